@@ -1,0 +1,163 @@
+//! What a game provides. Nothing outside its folder knows its field names.
+
+use std::{borrow::Cow, sync::Arc};
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::{
+    Fault, Interpreter,
+    layers::{Step, Trail, compression, plain},
+    socketio,
+};
+use crate::model::{Authority, Body, Carrier, HostPattern, Http, Json, Kind, Node, Protocol, Record};
+
+pub trait Game: Send + Sync {
+    /// As `--profile` takes it.
+    fn name(&self) -> &str;
+
+    /// Whether records of that protocol are this game's.
+    fn speaks(&self, protocol: &Protocol) -> bool;
+
+    /// Decrypted and recorded by default.
+    fn hosts(&self) -> Vec<HostPattern>;
+
+    /// Decodes one session.
+    fn reader(&self) -> Box<dyn Reader>;
+
+    /// Fills in what follows from a body that another tool decoded: `failure`, `heartbeat`, a missing name.
+    fn describe(&self, record: &mut Record);
+
+    /// The payload that holds `body`, wrapped as `record`'s was and for its `key`: an HTTP body before
+    /// any `Content-Encoding`, or a Socket.IO event's one attachment. It updates headers that depend on it.
+    fn encode(&self, record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault>;
+
+    /// Reads a payload that came with no context, if it is this game's.
+    fn read_loose(&self, _payload: &[u8], _trail: &mut Trail) -> Option<Result<Json, Fault>> {
+        None
+    }
+
+    /// One line about a message, for a list.
+    fn summary(&self, _record: &Record) -> Option<String> {
+        None
+    }
+
+    /// What a value in the body means. `path` is the keys down to it, without array positions.
+    fn explain(&self, _record: &Record, _path: &[&str], _value: Node) -> Option<String> {
+        None
+    }
+
+    /// The plain value of a header that the game disguises.
+    fn reveal_header(&self, _name: &str, _value: &str) -> Option<String> {
+        None
+    }
+
+    /// Whether the answer to this request may send the client to another server, such as a battle node.
+    fn may_redirect(&self, _request: &Http) -> bool {
+        false
+    }
+
+    /// The body with each such server swapped for what `swap` gives, or `None` where nothing was swapped.
+    fn redirect(&self, _response: &Record, _swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<Value> {
+        None
+    }
+}
+
+/// A game's state over one session.
+pub trait Reader: Send {
+    /// Fills in the record and says so, if it is this game's. An answer comes with the protocol, name,
+    /// player, battle and key of what it answers.
+    fn read(&mut self, record: &mut Record, content: Content, reading: &mut Reading) -> bool;
+}
+
+/// A record's payload, without the layers that belong to its transport.
+#[derive(Clone, Copy)]
+pub enum Content<'a> {
+    /// Without its `Content-Encoding`.
+    Http(&'a Bytes),
+    Event {
+        name: &'a str,
+        attachments: &'a [Bytes],
+    },
+    /// A WebSocket or TCP message.
+    Message(&'a Bytes),
+}
+
+#[derive(Default)]
+pub struct Reading {
+    pub trail: Trail,
+    /// Earlier records that decode only now.
+    pub revised: Vec<Record>,
+}
+
+/// The games in play, in the order in which they are offered a record.
+#[derive(Clone, Default)]
+pub struct Games(Arc<[Box<dyn Game>]>);
+
+impl Games {
+    pub fn new(games: Vec<Box<dyn Game>>) -> Self {
+        Self(games.into())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &dyn Game> {
+        self.0.iter().map(Box::as_ref)
+    }
+
+    pub fn of(&self, record: &Record) -> Option<&dyn Game> {
+        self.iter().find(|game| game.speaks(&record.protocol))
+    }
+
+    pub fn hosts(&self) -> Vec<HostPattern> {
+        self.iter().flat_map(Game::hosts).collect()
+    }
+
+    /// One line about a record, not yet made printable. It may be as long as the body.
+    pub fn summary<'a>(&self, record: &'a Record) -> Cow<'a, str> {
+        match (self.of(record).and_then(|game| game.summary(record)), &record.body) {
+            (Some(summary), _) => summary.into(),
+            (None, Body::Json(json)) => json.as_str().into(),
+            (None, Body::Bytes) => record.header("content-type").unwrap_or("bytes").into(),
+            (None, Body::None) => record.all_notes().next().unwrap_or_default().into(),
+        }
+    }
+
+    /// Each step from a record's wire bytes to its value.
+    pub fn steps(&self, record: &Record) -> Vec<Step> {
+        let mut reading = Reading { trail: Trail::with_steps(), ..Reading::default() };
+        Interpreter::new(self.clone()).read(&mut record.clone(), &mut reading);
+        reading.trail.into_steps()
+    }
+
+    /// Gives a record a new body, with the wire bytes and headers that go with it.
+    pub fn rewrite(&self, record: &mut Record, body: &Value) -> Result<(), Fault> {
+        let game = self.of(record).filter(|_| record.kind != Kind::Ack);
+        let encode = |record: &mut Record| match game {
+            Some(game) => game.encode(record, body),
+            None => plain::write(body, &record.layers),
+        };
+        let raw = match record.carrier {
+            Carrier::None | Carrier::Decoded => Vec::new(),
+            Carrier::WebSocket(_) | Carrier::Tcp => encode(record)?,
+            Carrier::SocketIo(_) if game.is_none() => socketio::write(record, body)?,
+            Carrier::SocketIo(_) => {
+                let attachment = Json::binary(&encode(record)?).value();
+                socketio::write(record, &json!([attachment]))?
+            }
+            Carrier::Http => {
+                let mut raw = encode(record)?;
+                // A `HEAD` or 304 response keeps the length of the body that it does not have.
+                if let Some(http) = record.http.as_mut().filter(|_| record.size > 0 || !raw.is_empty()) {
+                    raw = compression::encode_content(http, raw)?;
+                    if http.header("transfer-encoding").is_none() {
+                        http.set_header("Content-Length", &raw.len().to_string());
+                    }
+                }
+                raw
+            }
+        };
+        record.set_raw(raw.into());
+        record.spilled = false;
+        record.body = if body.is_null() { Body::None } else { Body::Json(Json::of(body)) };
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! The second stage: one record's raw payload to its protocol, name and body.
+
+use std::panic::{self, AssertUnwindSafe};
+
+use super::{
+    Content, Games, Reader, Reading, Recent,
+    layers::{compression, plain},
+    socketio,
+};
+use crate::model::{Body, Carrier, Id, Json, Kind, Opcode, Protocol, Record, limits};
+
+/// Reads one session's records in order.
+pub struct Interpreter {
+    games: Games,
+    readers: Vec<Box<dyn Reader>>,
+    asked: Recent<Id, Asked>,
+}
+
+/// What an answer inherits.
+struct Asked {
+    protocol: Protocol,
+    name: String,
+    event: Option<String>,
+    key: Option<String>,
+    battle: Option<String>,
+    player: Option<String>,
+    heartbeat: bool,
+}
+
+impl Asked {
+    fn of(record: &Record) -> Self {
+        Self {
+            protocol: record.protocol.clone(),
+            name: record.name.clone(),
+            event: record.event.clone(),
+            key: record.key.clone(),
+            battle: record.battle.clone(),
+            player: record.player.clone(),
+            heartbeat: record.heartbeat,
+        }
+    }
+}
+
+impl Interpreter {
+    pub fn new(games: Games) -> Self {
+        Self { readers: games.iter().map(|game| game.reader()).collect(), games, asked: Recent::default() }
+    }
+
+    /// Decodes a record afresh. Gives the earlier records that decode only now.
+    pub fn interpret(&mut self, record: &mut Record) -> Vec<Record> {
+        let mut reading = Reading::default();
+        // A bug in one decoder must cost one record's body, not the capture.
+        if panic::catch_unwind(AssertUnwindSafe(|| self.read(record, &mut reading))).is_err() {
+            record.undecoded = Some("not decoded: the decoder crashed, which is a bug in shadowtap".into());
+        }
+        if record.carrier != Carrier::Decoded {
+            record.layers = reading.trail.layers;
+        }
+        reading.revised
+    }
+
+    pub(super) fn read(&mut self, record: &mut Record, reading: &mut Reading) {
+        match record.carrier {
+            Carrier::None => return,
+            Carrier::Decoded => return self.games.of(record).into_iter().for_each(|game| game.describe(record)),
+            _ => self.reset(record),
+        }
+        if record.undecoded.is_none() {
+            match record.carrier {
+                Carrier::Http => self.http(record, reading),
+                Carrier::SocketIo(_) => {
+                    socketio::read(record, reading, |record, content, reading| self.offer(record, content, reading))
+                }
+                Carrier::WebSocket(Opcode::Close) => record.body = close_reason(&record.raw),
+                _ => self.message(record, reading),
+            }
+        }
+        if record.asks() {
+            self.asked.insert(record.id, Asked::of(record));
+        }
+    }
+
+    /// Leaves what can be said without reading the payload.
+    fn reset(&mut self, record: &mut Record) {
+        // An answer that is read again without its question still knows what it answered.
+        let asked = record
+            .pair
+            .filter(|_| record.is_answer())
+            .and_then(|id| self.asked.remove(&id).or_else(|| (!record.name.is_empty()).then(|| Asked::of(record))));
+        (record.body, record.event, record.battle, record.player) = (Body::None, None, None, None);
+        label(record);
+        if record.spilled && record.raw.is_empty() {
+            record.undecoded = Some(match record.size > limits::MESSAGE as u64 {
+                true => format!("not decoded: larger than the limit of {} MiB", limits::MESSAGE >> 20),
+                false => {
+                    "not decoded: too many large bodies were arriving at once; `shadowtap redecode` reads it".into()
+                }
+            });
+        }
+        if let Some(asked) = asked {
+            (record.protocol, record.name, record.event) = (asked.protocol, asked.name, asked.event);
+            (record.battle, record.player, record.heartbeat) = (asked.battle, asked.player, asked.heartbeat);
+            record.key = record.key.take().or(asked.key);
+        }
+    }
+
+    fn http(&mut self, record: &mut Record, reading: &mut Reading) {
+        let Some(http) = &record.http else { return };
+        let payload = match compression::decode_content(http, &record.raw, &mut reading.trail) {
+            Ok(payload) => payload,
+            Err(fault) => return record.undecoded = fault.note(),
+        };
+        if !self.offer(record, Content::Http(&payload), reading) {
+            let (body, fault) =
+                plain::read(&payload, record.header("content-type").unwrap_or_default(), &mut reading.trail);
+            (record.body, record.undecoded) = (body, fault.and_then(|fault| fault.note()));
+        }
+    }
+
+    fn message(&mut self, record: &mut Record, reading: &mut Reading) {
+        let payload = record.raw.clone();
+        if record.kind == Kind::Control || !self.offer(record, Content::Message(&payload), reading) {
+            record.body = match record.carrier {
+                Carrier::WebSocket(Opcode::Text) if payload.is_empty() => Body::Json(Json::of("")),
+                _ => plain::read(&payload, "", &mut reading.trail).0,
+            };
+        }
+    }
+
+    fn offer(&mut self, record: &mut Record, content: Content, reading: &mut Reading) -> bool {
+        self.readers.iter_mut().any(|reader| reader.read(record, content, reading))
+    }
+}
+
+/// Names a record by its transport alone.
+pub(super) fn label(record: &mut Record) {
+    let (protocol, name) = match (&record.carrier, &record.http) {
+        (Carrier::Http, Some(http)) => (Protocol::HTTP, http.path()),
+        (Carrier::WebSocket(Opcode::Text), _) => (Protocol::WEBSOCKET, "text"),
+        (Carrier::WebSocket(Opcode::Binary), _) => (Protocol::WEBSOCKET, "binary"),
+        (Carrier::WebSocket(Opcode::Close), _) => (Protocol::WEBSOCKET, "close"),
+        (Carrier::WebSocket(Opcode::Ping), _) => (Protocol::WEBSOCKET, "ping"),
+        (Carrier::WebSocket(Opcode::Pong), _) => (Protocol::WEBSOCKET, "pong"),
+        (Carrier::SocketIo(_), _) => (Protocol::SOCKETIO, record.kind.as_str()),
+        _ => (Protocol::TCP, "bytes"),
+    };
+    (record.protocol, record.name, record.undecoded) = (protocol, name.into(), None);
+    record.heartbeat = matches!(record.carrier, Carrier::WebSocket(Opcode::Ping | Opcode::Pong));
+    record.failure = record.status().filter(|&status| status >= 400).map(|status| {
+        let reason = hyper::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
+        format!("{status} {}", reason.unwrap_or("error").to_lowercase())
+    });
+}
+
+fn close_reason(payload: &[u8]) -> Body {
+    let Some((code, reason)) = payload.split_first_chunk() else { return Body::None };
+    Body::Json(Json::of(
+        &serde_json::json!({"code": u16::from_be_bytes(*code), "reason": String::from_utf8_lossy(reason)}),
+    ))
+}

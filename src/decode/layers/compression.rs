@@ -1,0 +1,104 @@
+//! Compression, and HTTP's `Content-Encoding`.
+
+use std::io::Read;
+
+use bytes::Bytes;
+use flate2::{Compression, bufread};
+
+use super::Trail;
+use crate::{
+    decode::Fault,
+    model::{Http, Layer, limits},
+};
+
+pub fn inflate(layer: Layer, packed: &[u8]) -> Result<Vec<u8>, Fault> {
+    let fault = |error| Fault::new(layer, error);
+    let reader: Box<dyn Read> = match layer {
+        Layer::Gzip => Box::new(bufread::MultiGzDecoder::new(packed)),
+        Layer::Zlib => Box::new(bufread::ZlibDecoder::new(packed)),
+        Layer::Deflate => Box::new(bufread::DeflateDecoder::new(packed)),
+        Layer::Brotli => Box::new(brotli::Decompressor::new(packed, 4096)),
+        Layer::Zstd => Box::new(zstd::Decoder::with_buffer(packed).map_err(fault)?),
+        _ => return Err(Fault::new(layer, "it is no compression")),
+    };
+    let mut plain = Vec::new();
+    reader.take(limits::INFLATED as u64 + 1).read_to_end(&mut plain).map_err(fault)?;
+    if plain.len() > limits::INFLATED {
+        return Err(Fault::new(layer, format!("it inflates past the limit of {} MiB", limits::INFLATED >> 20)));
+    }
+    Ok(plain)
+}
+
+pub fn deflate(layer: Layer, plain: &[u8]) -> Result<Vec<u8>, Fault> {
+    let fault = |error| Fault::new(layer, error);
+    let mut reader: Box<dyn Read> = match layer {
+        Layer::Gzip => Box::new(bufread::GzEncoder::new(plain, Compression::fast())),
+        Layer::Zlib => Box::new(bufread::ZlibEncoder::new(plain, Compression::fast())),
+        Layer::Deflate => Box::new(bufread::DeflateEncoder::new(plain, Compression::fast())),
+        Layer::Brotli => Box::new(brotli::CompressorReader::new(plain, 4096, 2, 22)),
+        Layer::Zstd => Box::new(zstd::stream::read::Encoder::with_buffer(plain, 1).map_err(fault)?),
+        _ => return Err(Fault::new(layer, "it is no compression")),
+    };
+    let mut packed = Vec::new();
+    reader.read_to_end(&mut packed).map_err(fault)?;
+    Ok(packed)
+}
+
+/// In the order in which the sender applied them. A name that is no compression (servers put
+/// `identity`, `none` and charsets here) is passed over, as browsers do.
+fn content_encodings(http: &Http) -> Vec<Layer> {
+    let layer = |name: &str| match name.to_ascii_lowercase().as_str() {
+        "gzip" | "x-gzip" => Some(Layer::Gzip),
+        "deflate" => Some(Layer::Zlib),
+        "br" => Some(Layer::Brotli),
+        "zstd" => Some(Layer::Zstd),
+        _ => None,
+    };
+    http.list("content-encoding").filter_map(layer).take(8).collect()
+}
+
+/// A body without its `Content-Encoding`.
+pub fn decode_content(http: &Http, body: &Bytes, trail: &mut Trail) -> Result<Bytes, Fault> {
+    let mut body = body.clone();
+    if body.is_empty() {
+        return Ok(body);
+    }
+    for mut layer in content_encodings(http).into_iter().rev() {
+        let has_zlib_header = matches!(body[..], [first, second, ..] if first & 0x0f == 8 && u16::from_be_bytes([first, second]) % 31 == 0);
+        if layer == Layer::Zlib && !has_zlib_header {
+            layer = Layer::Deflate;
+        }
+        body = inflate(layer, &body)?.into();
+        trail.passed(layer, &body);
+    }
+    Ok(body)
+}
+
+/// A body in the `Content-Encoding` that its head names.
+pub fn encode_content(http: &Http, body: Vec<u8>) -> Result<Vec<u8>, Fault> {
+    if body.is_empty() {
+        return Ok(body);
+    }
+    content_encodings(http).into_iter().try_fold(body, |body, layer| deflate(layer, &body))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_content_encoding_goes_both_ways() {
+        for name in ["gzip", "Deflate", "br", "zstd", "gzip, br", "identity"] {
+            let http = Http::response(200, "OK", [("Content-Encoding", name)]);
+            let packed = encode_content(&http, b"again and again".to_vec()).unwrap();
+            assert_eq!(packed == b"again and again", name == "identity");
+            assert_eq!(decode_content(&http, &packed.into(), &mut Trail::default()).unwrap(), "again and again");
+        }
+    }
+
+    #[test]
+    fn a_bomb_stops_at_the_limit() {
+        let bomb = deflate(Layer::Zstd, &vec![0; limits::INFLATED + 1]).unwrap();
+        assert_eq!(inflate(Layer::Zstd, &bomb).unwrap_err().to_string(), "zstd: it inflates past the limit of 32 MiB");
+    }
+}

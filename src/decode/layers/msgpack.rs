@@ -1,0 +1,324 @@
+//! msgpack straight to JSON text, and values back.
+//!
+//! What JSON cannot hold is tagged: `{"$bin": base64}`, `{"$str": base64}` for a string that is not
+//! UTF-8, `{"$ext": [type, base64]}` and `{"$float": "NaN"}`. A key that is no string is shown as its text.
+
+use std::io::Write;
+
+use rmp::{Marker, encode};
+use serde_json::{Map, Value};
+
+use super::{Trail, from_base64, to_base64};
+use crate::{
+    decode::Fault,
+    model::{Json, Layer, limits},
+};
+
+/// Whether the first byte opens a map or an array.
+pub fn opens_container(bytes: &[u8]) -> bool {
+    matches!(bytes.first(), Some(0x80..=0x9f | 0xdc..=0xdf))
+}
+
+/// Reads one value, which must use up every byte.
+pub fn read(bytes: &[u8], trail: &mut Trail) -> Result<Json, Fault> {
+    let mut reader =
+        Transcoder { rest: bytes, json: Vec::with_capacity(bytes.len() * 3 / 2 + 16), integer_keys: false };
+    let read = reader.value(0).and(reader.rest.is_empty().then_some(()).ok_or("bytes are left over"));
+    read.map_err(|why| Fault::new(Layer::Msgpack, format!("{why} at byte {}", bytes.len() - reader.rest.len())))?;
+    trail.passed(Layer::Msgpack, &reader.json);
+    trail.layers.extend(reader.integer_keys.then_some(Layer::IntegerKeys));
+    Ok(Json::trusted(String::from_utf8(reader.json).expect("only UTF-8 is written")))
+}
+
+struct Transcoder<'a> {
+    rest: &'a [u8],
+    json: Vec<u8>,
+    integer_keys: bool,
+}
+
+type Step<T = ()> = Result<T, &'static str>;
+
+impl<'a> Transcoder<'a> {
+    fn value(&mut self, depth: usize) -> Step {
+        match Marker::from_u8(self.fixed::<1>()?[0]) {
+            Marker::FixPos(number) => self.integer(number),
+            Marker::FixNeg(number) => self.integer(number),
+            Marker::U8 => self.fixed().and_then(|bytes| self.integer(u8::from_be_bytes(bytes))),
+            Marker::U16 => self.fixed().and_then(|bytes| self.integer(u16::from_be_bytes(bytes))),
+            Marker::U32 => self.fixed().and_then(|bytes| self.integer(u32::from_be_bytes(bytes))),
+            Marker::U64 => self.fixed().and_then(|bytes| self.integer(u64::from_be_bytes(bytes))),
+            Marker::I8 => self.fixed().and_then(|bytes| self.integer(i8::from_be_bytes(bytes))),
+            Marker::I16 => self.fixed().and_then(|bytes| self.integer(i16::from_be_bytes(bytes))),
+            Marker::I32 => self.fixed().and_then(|bytes| self.integer(i32::from_be_bytes(bytes))),
+            Marker::I64 => self.fixed().and_then(|bytes| self.integer(i64::from_be_bytes(bytes))),
+            Marker::F32 => self.fixed().and_then(|bytes| self.float(f32::from_be_bytes(bytes))),
+            Marker::F64 => self.fixed().and_then(|bytes| self.float(f64::from_be_bytes(bytes))),
+            Marker::Null => self.put("null"),
+            Marker::True => self.put("true"),
+            Marker::False => self.put("false"),
+            Marker::FixStr(length) => self.string(length.into()),
+            Marker::Str8 => self.length(1).and_then(|length| self.string(length)),
+            Marker::Str16 => self.length(2).and_then(|length| self.string(length)),
+            Marker::Str32 => self.length(4).and_then(|length| self.string(length)),
+            Marker::Bin8 => self.length(1).and_then(|length| self.binary(length)),
+            Marker::Bin16 => self.length(2).and_then(|length| self.binary(length)),
+            Marker::Bin32 => self.length(4).and_then(|length| self.binary(length)),
+            Marker::FixArray(length) => self.array(length.into(), depth),
+            Marker::Array16 => self.length(2).and_then(|length| self.array(length, depth)),
+            Marker::Array32 => self.length(4).and_then(|length| self.array(length, depth)),
+            Marker::FixMap(length) => self.map(length.into(), depth),
+            Marker::Map16 => self.length(2).and_then(|length| self.map(length, depth)),
+            Marker::Map32 => self.length(4).and_then(|length| self.map(length, depth)),
+            Marker::FixExt1 => self.extension(1),
+            Marker::FixExt2 => self.extension(2),
+            Marker::FixExt4 => self.extension(4),
+            Marker::FixExt8 => self.extension(8),
+            Marker::FixExt16 => self.extension(16),
+            Marker::Ext8 => self.length(1).and_then(|length| self.extension(length)),
+            Marker::Ext16 => self.length(2).and_then(|length| self.extension(length)),
+            Marker::Ext32 => self.length(4).and_then(|length| self.extension(length)),
+            Marker::Reserved => Err("the marker c1 is never used"),
+        }
+    }
+
+    fn take(&mut self, length: usize) -> Step<&'a [u8]> {
+        self.rest.split_off(..length).ok_or("it ends too early")
+    }
+
+    fn fixed<const N: usize>(&mut self) -> Step<[u8; N]> {
+        Ok(self.take(N)?.try_into().expect("N bytes were taken"))
+    }
+
+    fn length(&mut self, bytes: usize) -> Step<usize> {
+        Ok(self.take(bytes)?.iter().fold(0, |length, &byte| length << 8 | usize::from(byte)))
+    }
+
+    fn put(&mut self, text: &str) -> Step {
+        self.json.extend_from_slice(text.as_bytes());
+        Ok(())
+    }
+
+    fn serialize(&mut self, value: impl serde::Serialize) -> Step {
+        serde_json::to_writer(&mut self.json, &value).map_err(|_| "JSON cannot hold a value")
+    }
+
+    fn integer(&mut self, number: impl itoa::Integer) -> Step {
+        self.put(itoa::Buffer::new().format(number))
+    }
+
+    fn float(&mut self, number: impl Into<f64> + serde::Serialize + Copy) -> Step {
+        let wide: f64 = number.into();
+        if wide.is_finite() { self.serialize(number) } else { self.put(&format!(r#"{{"$float":"{wide}"}}"#)) }
+    }
+
+    fn string(&mut self, length: usize) -> Step {
+        let bytes = self.take(length)?;
+        // Without an early exit, so that it is vectorised.
+        if bytes
+            .iter()
+            .fold(true, |plain, &byte| plain & (0x20..0x80).contains(&byte) & (byte != b'"') & (byte != b'\\'))
+        {
+            self.json.push(b'"');
+            self.json.extend_from_slice(bytes);
+            return self.put("\"");
+        }
+        match str::from_utf8(bytes) {
+            Ok(text) => self.serialize(text),
+            Err(_) => self.put(&format!(r#"{{"$str":"{}"}}"#, to_base64(bytes))),
+        }
+    }
+
+    fn binary(&mut self, length: usize) -> Step {
+        let tagged = Json::binary(self.take(length)?);
+        self.put(tagged.as_str())
+    }
+
+    fn extension(&mut self, length: usize) -> Step {
+        let (kind, data) = (i8::from_be_bytes(self.fixed()?), self.take(length)?);
+        self.put(&format!(r#"{{"$ext":[{kind},"{}"]}}"#, to_base64(data)))
+    }
+
+    fn array(&mut self, length: usize, depth: usize) -> Step {
+        self.container(*b"[]", length, depth, |this| this.value(depth + 1))
+    }
+
+    fn map(&mut self, length: usize, depth: usize) -> Step {
+        self.container(*b"{}", length, depth, |this| {
+            this.key(depth + 1)?;
+            this.json.push(b':');
+            this.value(depth + 1)
+        })
+    }
+
+    fn container(
+        &mut self,
+        [open, close]: [u8; 2],
+        length: usize,
+        depth: usize,
+        member: impl Fn(&mut Self) -> Step,
+    ) -> Step {
+        // Tags nest two levels more.
+        if depth + 2 >= limits::DEPTH {
+            return Err("it is nested deeper than the limit");
+        }
+        self.json.push(open);
+        for index in 0..length {
+            if index > 0 {
+                self.json.push(b',');
+            }
+            member(self)?;
+        }
+        self.json.push(close);
+        Ok(())
+    }
+
+    fn key(&mut self, depth: usize) -> Step {
+        let start = self.json.len();
+        // Quoting a key inside a key doubles its backslashes each time, so only flat containers may be keys.
+        self.value(depth.max(limits::DEPTH - 3))?;
+        if self.json[start] == b'"' {
+            return Ok(());
+        }
+        let text = self.json.split_off(start);
+        self.integer_keys |= text.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-');
+        self.serialize(String::from_utf8_lossy(&text))
+    }
+}
+
+/// How a sender spells its msgpack.
+#[derive(Clone, Copy, Default)]
+pub struct Style {
+    /// Every map and array in its 32-bit form.
+    pub wide: bool,
+    /// Keys that spell an integer are integers, as PHP's are.
+    pub integer_keys: bool,
+}
+
+impl Style {
+    pub fn of(layers: &[Layer]) -> Self {
+        Self { wide: false, integer_keys: layers.contains(&Layer::IntegerKeys) }
+    }
+}
+
+pub fn write(value: &Value, style: Style) -> Vec<u8> {
+    let mut out = Vec::new();
+    write_value(&mut out, value, style).expect("writing to memory cannot fail");
+    out
+}
+
+fn write_value(out: &mut Vec<u8>, value: &Value, style: Style) -> std::io::Result<()> {
+    let wide = |out: &mut Vec<u8>, marker: Marker, length: usize| {
+        out.push(marker.to_u8());
+        out.write_all(&(length as u32).to_be_bytes())
+    };
+    match value {
+        Value::Null => encode::write_nil(out)?,
+        Value::Bool(truth) => encode::write_bool(out, *truth)?,
+        Value::Number(number) => match (number.as_u64(), number.as_i64()) {
+            (Some(number), _) => encode::write_uint(out, number).map(drop)?,
+            (_, Some(number)) => encode::write_sint(out, number).map(drop)?,
+            _ => encode::write_f64(out, number.as_f64().unwrap_or_default())?,
+        },
+        Value::String(text) => encode::write_str(out, text)?,
+        Value::Array(items) => {
+            if style.wide {
+                wide(out, Marker::Array32, items.len())?
+            } else {
+                encode::write_array_len(out, items.len() as u32).map(drop)?
+            }
+            items.iter().try_for_each(|item| write_value(out, item, style))?;
+        }
+        Value::Object(entries) if write_tagged(out, entries).is_some() => {}
+        Value::Object(entries) => {
+            if style.wide {
+                wide(out, Marker::Map32, entries.len())?
+            } else {
+                encode::write_map_len(out, entries.len() as u32).map(drop)?
+            }
+            for (key, value) in entries {
+                match style
+                    .integer_keys
+                    .then(|| key.parse::<i64>().ok().filter(|number| number.to_string() == *key))
+                    .flatten()
+                {
+                    Some(number) => encode::write_sint(out, number).map(drop)?,
+                    None => encode::write_str(out, key)?,
+                }
+                write_value(out, value, style)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Writes nothing unless `object` is a well-formed tag.
+fn write_tagged(out: &mut Vec<u8>, object: &Map<String, Value>) -> Option<()> {
+    let bytes = |text: &Value| from_base64(text.as_str()?.as_bytes()).ok();
+    let (tag, content) = object.iter().next().filter(|_| object.len() == 1)?;
+    match tag.as_str() {
+        "$bin" => encode::write_bin(out, &bytes(content)?).ok(),
+        "$float" => encode::write_f64(out, content.as_str()?.parse().ok()?).ok(),
+        "$str" => {
+            let text = bytes(content)?;
+            encode::write_str_len(out, text.len() as u32).ok()?;
+            out.write_all(&text).ok()
+        }
+        "$ext" => {
+            let (kind, data) = (content.get(0)?.as_i64()?.try_into().ok()?, bytes(content.get(1)?)?);
+            encode::write_ext_meta(out, data.len() as u32, kind).ok()?;
+            out.write_all(&data).ok()
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{any_json, seeded};
+
+    fn json(bytes: &[u8]) -> Result<String, String> {
+        read(bytes, &mut Trail::default()).map(|json| json.to_string()).map_err(|fault| fault.to_string())
+    }
+
+    #[test]
+    fn what_json_cannot_hold_comes_back_the_same() {
+        let bytes = b"\x84\x05\xc4\x01\xff\xa1s\xa1\xff\xa1e\xd4\xff\x07\xa1f\xcb\x7f\xf0\0\0\0\0\0\0";
+        let mut trail = Trail::default();
+        let json = read(bytes, &mut trail).unwrap();
+        assert_eq!(
+            json.as_str(),
+            r#"{"5":{"$bin":"/w=="},"s":{"$str":"/w=="},"e":{"$ext":[-1,"Bw=="]},"f":{"$float":"inf"}}"#
+        );
+        assert_eq!(write(&json.value(), Style::of(&trail.layers)), bytes);
+    }
+
+    #[test]
+    fn faults_say_where() {
+        assert_eq!(json(br#"{"a":1}"#), Err("msgpack: bytes are left over at byte 1".into()));
+        assert_eq!(json(b"\xdd\xff\xff\xff\xff\x01"), Err("msgpack: it ends too early at byte 6".into()));
+        assert!(json(&[0x91; 500]).unwrap_err().contains("nested deeper"));
+        assert!(json(&[0x81; 100]).unwrap_err().contains("nested deeper"));
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn agrees_with_rmp_serde(value in any_json()) {
+            let packed = rmp_serde::to_vec(&value).unwrap();
+            prop_assert_eq!(json(&packed), Ok(value.to_string()));
+            prop_assert_eq!(write(&value, Style::default()), packed);
+            prop_assert_eq!(json(&write(&value, Style { wide: true, ..Style::default() })), Ok(value.to_string()));
+        }
+
+        #[test]
+        fn any_bytes_give_a_fault_or_compact_json(bytes in proptest::collection::vec(any::<u8>(), 0..6)) {
+            if let Ok(text) = json(&bytes) {
+                prop_assert_eq!(Json::parse(text.clone()).unwrap().to_string(), text);
+            }
+        }
+    }
+}

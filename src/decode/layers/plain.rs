@@ -1,0 +1,98 @@
+//! Payloads that belong to no game: JSON, forms, msgpack, text and bytes.
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::{Trail, form, msgpack};
+use crate::{
+    decode::Fault,
+    model::{Body, Json, Layer},
+};
+
+pub fn json(text: impl Into<Bytes>, trail: &mut Trail) -> Result<Json, Fault> {
+    let json = Json::parse(text).map_err(|error| Fault::new(Layer::Json, error))?;
+    trail.passed(Layer::Json, json.as_bytes());
+    Ok(json)
+}
+
+/// Whether the text starts as a JSON object or array does.
+pub fn opens_json(text: &[u8]) -> bool {
+    matches!(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text).trim_ascii_start().first(), Some(b'{' | b'['))
+}
+
+/// A JSON or msgpack container, whichever it starts as.
+pub fn structured(bytes: &[u8], trail: &mut Trail) -> Result<Json, Fault> {
+    if opens_json(bytes) { json(Bytes::copy_from_slice(bytes), trail) } else { msgpack::read(bytes, trail) }
+}
+
+/// The best reading of a payload, and the fault if it is not what its `Content-Type` says.
+pub fn read(payload: &Bytes, content_type: &str, trail: &mut Trail) -> (Body, Option<Fault>) {
+    if payload.is_empty() {
+        return (Body::None, None);
+    }
+    let media = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let (says_json, says_msgpack) = (media.ends_with("/json") || media.ends_with("+json"), media.ends_with("msgpack"));
+    let parsed = if says_json || opens_json(payload) {
+        Some(json(payload.clone(), trail))
+    } else {
+        (says_msgpack || msgpack::opens_container(payload)).then(|| msgpack::read(payload, trail))
+    };
+    let fault = match parsed {
+        Some(Ok(json)) => return (Body::Json(json), None),
+        Some(Err(fault)) if says_json || says_msgpack => Some(fault),
+        _ => None,
+    };
+    let (layer, json) = match str::from_utf8(payload).ok().filter(|text| !text.contains('\0')) {
+        Some(text) if media == "application/x-www-form-urlencoded" && text.contains('=') => {
+            (Layer::Form, Json::of(&form::read(payload)))
+        }
+        Some(text) => (Layer::Text, Json::of(text)),
+        None if trail.layers.is_empty() => return (Body::Bytes, fault),
+        None => return (Body::Json(Json::binary(payload)), fault),
+    };
+    trail.passed(layer, json.as_bytes());
+    (Body::Json(json), fault)
+}
+
+/// The inverse of [`read`], for a payload that had these layers. With none, the value decides.
+pub fn write(value: &Value, layers: &[Layer]) -> Result<Vec<u8>, Fault> {
+    let has = |layer| layers.contains(&layer);
+    Ok(match value {
+        _ if has(Layer::Msgpack) => msgpack::write(value, msgpack::Style::of(layers)),
+        _ if has(Layer::Form) => form::write(value)?.into_bytes(),
+        _ if has(Layer::Json) => value.to_string().into_bytes(),
+        Value::Null => Vec::new(),
+        Value::String(text) => text.clone().into_bytes(),
+        _ => Json::untag_binary(value).unwrap_or_else(|| value.to_string().into_bytes()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_payload_goes_both_ways() {
+        let cases: [(&[u8], &str, &str); 6] = [
+            (br#"{"a":1}"#, "application/x-www-form-urlencoded", r#"{"a":1}"#),
+            (b"a=1", "Application/X-WWW-Form-Urlencoded; charset=UTF-8", r#"{"a":"1"}"#),
+            (b"\x81\xa1a\x01", "", r#"{"a":1}"#),
+            (b"123", "text/plain", r#""123""#),
+            (b"[not json", "", r#""[not json""#),
+            (b"\x89PNG", "image/png", r#"{"$bin":"iVBORw=="}"#),
+        ];
+        for (payload, content_type, expected) in cases {
+            let mut trail = Trail::default();
+            let (body, fault) = read(&Bytes::from_static(payload), content_type, &mut trail);
+            let json = body.json().cloned().unwrap_or_else(|| Json::binary(payload));
+            assert_eq!((json.as_str(), fault), (expected, None));
+            assert_eq!(write(&json.value(), &trail.layers).unwrap(), payload);
+        }
+    }
+
+    #[test]
+    fn broken_json_stays_readable_and_says_why() {
+        let (body, fault) = read(&Bytes::from_static(b"{oops"), "application/json", &mut Trail::default());
+        assert_eq!((body, fault.unwrap().layer), (Body::Json(Json::of("{oops")), Layer::Json));
+    }
+}

@@ -1,0 +1,79 @@
+//! A payload that someone pasted or saved, with nothing to say what it is.
+
+use super::{
+    Fault, Games,
+    layers::{Step, Trail, compression, form, from_base64, msgpack, plain},
+};
+use crate::model::{Json, Layer};
+
+/// Far more than any real payload has.
+const MOST_LAYERS: usize = 8;
+
+impl Games {
+    /// Peels one payload down to a value, and gives the steps that led there.
+    ///
+    /// ```
+    /// let games = shadowtap::games::builtin();
+    /// let (value, steps) = games.read_loose(b"gaNrZXnNAQA=").unwrap();
+    /// assert_eq!(value.as_str(), r#"{"key":256}"#);
+    /// assert_eq!(steps.iter().map(|step| step.layer.to_string()).collect::<Vec<_>>(), ["base64", "msgpack"]);
+    /// ```
+    pub fn read_loose(&self, payload: &[u8]) -> Result<(Json, Vec<Step>), Fault> {
+        let mut trail = Trail::with_steps();
+        let unknown =
+            || Fault::new(Layer::Text, "it is no JSON, msgpack, form, base64, hex, gzip, zlib or game's message");
+        let json = self.peel(payload, &mut trail).map_err(|fault| fault.unwrap_or_else(unknown))?;
+        Ok((json, trail.into_steps()))
+    }
+
+    /// Fails with `None` where nothing recognised the payload.
+    fn peel(&self, payload: &[u8], trail: &mut Trail) -> Result<Json, Option<Fault>> {
+        let mut fault = None;
+        for game in self.iter() {
+            match trail.attempt(|trail| game.read_loose(payload, trail).ok_or(None)?.map_err(Some)) {
+                Ok(json) => return Ok(json),
+                Err(found) => fault = fault.or(found),
+            }
+        }
+        if plain::opens_json(payload) || msgpack::opens_container(payload) {
+            match plain::structured(payload, trail) {
+                Ok(json) => return Ok(json),
+                Err(found) => fault = fault.or(Some(found)),
+            }
+        }
+        for (layer, inner) in wrappings(payload).take(MOST_LAYERS.saturating_sub(trail.layers.len())) {
+            let peeled = trail.attempt(|trail| {
+                trail.passed(layer, &inner);
+                self.peel(&inner, trail)
+            });
+            match peeled {
+                Ok(json) => return Ok(json),
+                Err(found) => fault = fault.or(found),
+            }
+        }
+        let text = str::from_utf8(payload).ok().filter(|text| fault.is_none() && !text.contains('\0'));
+        let (layer, json) = match text.map(str::trim) {
+            Some(text) if text.trim_end_matches('=').contains('=') && !text.contains(char::is_whitespace) => {
+                (Layer::Form, Json::of(&form::read(text.as_bytes())))
+            }
+            Some(text) if !trail.layers.is_empty() && !text.is_empty() => (Layer::Text, Json::of(text)),
+            _ => return Err(fault),
+        };
+        trail.passed(layer, json.as_bytes());
+        Ok(json)
+    }
+}
+
+/// Each outer layer that the payload could have, and what is inside it.
+fn wrappings(payload: &[u8]) -> impl Iterator<Item = (Layer, Vec<u8>)> {
+    let unwrap = |layer| match layer {
+        Layer::Hex => {
+            hex::decode(payload.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>()).ok()
+        }
+        Layer::Base64 => from_base64(payload).ok(),
+        _ => compression::inflate(layer, payload).ok(),
+    };
+    [Layer::Gzip, Layer::Zlib, Layer::Zstd, Layer::Hex, Layer::Base64]
+        .into_iter()
+        .filter_map(move |layer| Some((layer, unwrap(layer).filter(|inner| !inner.is_empty())?)))
+}

@@ -1,0 +1,41 @@
+//! Messages to records, and values back to payloads. No I/O and no clock.
+//!
+//! There are two stages. The [`Decoder`] frames: it turns a connection's wire events into records that
+//! hold raw payloads, and pairs them. The [`Interpreter`] reads one such record, and fills in its
+//! protocol, name and body. Decoding stored records again is the second stage alone.
+
+mod bodies;
+mod decoder;
+mod engineio;
+mod game;
+mod interpreter;
+pub mod layers;
+mod loose;
+mod recent;
+pub mod socketio;
+
+pub use decoder::Decoder;
+pub use game::{Content, Game, Games, Reader, Reading};
+pub use interpreter::Interpreter;
+pub use recent::Recent;
+
+use crate::model::Layer;
+
+/// Which layer failed, and why.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{layer}: {why}")]
+pub struct Fault {
+    pub layer: Layer,
+    pub why: String,
+}
+
+impl Fault {
+    pub fn new(layer: Layer, why: impl ToString) -> Self {
+        Self { layer, why: why.to_string() }
+    }
+
+    /// As a record's `undecoded`.
+    pub fn note(&self) -> Option<String> {
+        Some(format!("not decoded: {self}"))
+    }
+}

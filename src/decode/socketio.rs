@@ -1,0 +1,221 @@
+//! One Socket.IO packet, both ways: `4<type>[<attachments>-][<namespace>,][<ack id>][<JSON>]`, or a
+//! msgpack map under `socket.io-msgpack-parser`.
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::{
+    Content, Fault, Reading,
+    layers::{Trail, msgpack, plain},
+};
+use crate::{
+    model::{Body, Carrier, EngineIo, Json, Kind, Layer, Node, Opcode, Packet, Record, Shape},
+    wire::Message,
+};
+
+const ENGINE_TYPES: [&str; 7] = ["open", "close", "ping", "pong", "message", "upgrade", "noop"];
+const SOCKET_TYPES: [&str; 7] = ["connect", "disconnect", "event", "ack", "connect_error", "event", "ack"];
+
+/// A packet, as far as its data.
+pub(super) struct Header {
+    /// One of Engine.IO's types, or within a message one of Socket.IO's.
+    pub(super) name: &'static str,
+    pub(super) attachments: usize,
+    pub(super) namespace: Option<String>,
+    pub(super) ack_id: Option<u64>,
+    pub(super) data: Bytes,
+}
+
+impl Header {
+    /// `None` where it is not even Engine.IO.
+    pub(super) fn of_text(text: &Bytes) -> Option<Self> {
+        let named =
+            |types: [&'static str; 7], at: usize| types.get(usize::from(text.get(at)?.checked_sub(b'0')?)).copied();
+        let mut header = Self {
+            name: named(ENGINE_TYPES, 0)?,
+            attachments: 0,
+            namespace: None,
+            ack_id: None,
+            data: text.slice(1..),
+        };
+        let Some(name) = named(SOCKET_TYPES, 1).filter(|_| header.name == "message") else { return Some(header) };
+        let mut rest = &text[2..];
+        if text[1] >= b'5' {
+            header.attachments = take_number(&mut rest)? as usize;
+            rest = rest.strip_prefix(b"-")?;
+        }
+        if rest.starts_with(b"/") {
+            let (namespace, after) =
+                memchr::memchr(b',', rest).map_or((rest, &[][..]), |end| (&rest[..end], &rest[end + 1..]));
+            (header.namespace, rest) = (Some(String::from_utf8_lossy(namespace).into_owned()), after);
+        }
+        header.ack_id = take_number(&mut rest);
+        header.namespace.take_if(|namespace| namespace == "/");
+        Some(Self { name, data: text.slice_ref(rest), ..header })
+    }
+
+    pub(super) fn of_packed(message: &[u8], trail: &mut Trail) -> Option<Self> {
+        // No map starts with Engine.IO 3's `04`.
+        let json = msgpack::read(message.strip_prefix(&[4]).unwrap_or(message), trail).ok()?;
+        let packet = json.node();
+        Some(Self {
+            name: SOCKET_TYPES.get(usize::try_from(packet.get("type")?.integer()?).ok()?)?,
+            attachments: 0,
+            namespace: packet.get("nsp").and_then(Node::as_str).filter(|namespace| namespace != "/").map(Into::into),
+            ack_id: packet.get("id").and_then(|id| id.text().parse().ok()),
+            data: packet.get("data").map_or_else(Bytes::new, |data| json.as_bytes().slice_ref(data.text().as_bytes())),
+        })
+    }
+
+    pub(super) fn kind(&self) -> Kind {
+        match self.name {
+            "event" => Kind::Event,
+            "ack" => Kind::Ack,
+            "message" => Kind::Message,
+            _ => Kind::Control,
+        }
+    }
+}
+
+fn take_number(text: &mut &[u8]) -> Option<u64> {
+    let (digits, rest) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
+    let number = str::from_utf8(digits).ok()?.parse().ok()?;
+    *text = rest;
+    Some(number)
+}
+
+/// The WebSocket messages that make up a record: a packet and its attachments, or one plain message.
+pub fn messages(record: &Record) -> Vec<Message> {
+    let packet = match &record.carrier {
+        Carrier::SocketIo(packet) => packet,
+        Carrier::WebSocket(opcode) => return vec![Message::new(*opcode, record.raw.clone())],
+        _ => return Vec::new(),
+    };
+    let mut raw = record.raw.clone();
+    let mut attachment =
+        |&length: &u32| Message::new(Opcode::Binary, raw.split_off(raw.len().saturating_sub(length as usize)));
+    let mut messages: Vec<Message> = packet.attachments.iter().rev().map(&mut attachment).collect();
+    messages.push(Message::new(if packet.packed { Opcode::Binary } else { Opcode::Text }, raw));
+    messages.reverse();
+    messages
+}
+
+/// Fills in a record. `offer` lets the games have an event first.
+pub(super) fn read(
+    record: &mut Record,
+    reading: &mut Reading,
+    offer: impl FnOnce(&mut Record, Content, &mut Reading) -> bool,
+) {
+    let Some(&Packet { engine, packed, .. }) = record.packet() else { return };
+    let mut parts = messages(record).into_iter().map(|message| message.payload);
+    let first = parts.next().unwrap_or_default();
+    let unmark = |part: Bytes| if engine == EngineIo::V3 && part.starts_with(&[4]) { part.slice(1..) } else { part };
+    let attachments: Vec<Bytes> = parts.map(unmark).collect();
+    let Some(header) = (if packed { Header::of_packed(&first, &mut reading.trail) } else { Header::of_text(&first) })
+    else {
+        return record.undecoded = Some("not decoded: it is no Socket.IO packet".into());
+    };
+    if !matches!(record.kind, Kind::Event | Kind::Ack) {
+        record.name = header.name.into();
+        record.heartbeat = matches!(header.name, "ping" | "pong" | "noop");
+        record.failure = (header.name == "connect_error").then(|| "connection refused by the server".into());
+        record.body = match plain::read(&header.data, "", &mut reading.trail).0 {
+            Body::Bytes => Body::Json(Json::binary(&header.data)),
+            body => body,
+        };
+        return;
+    }
+    let data = match Json::parse(header.data) {
+        Ok(data) if data.node().shape() == Shape::Array => data,
+        Ok(_) => return record.undecoded = Fault::new(Layer::Json, "the packet's data is not an array").note(),
+        Err(error) => return record.undecoded = Fault::new(Layer::Json, error).note(),
+    };
+    let mut arguments = data.clone();
+    if let Some(event) = data.node().items().next().filter(|_| record.kind == Kind::Event) {
+        let name = event.scalar().unwrap_or(event.text().into());
+        (record.name, record.event) = (name.to_string(), Some(name.to_string()));
+        if offer(record, Content::Event { name: &name, attachments: &attachments }, reading) {
+            return;
+        }
+        let rest = &data.as_str()[1 + event.text().len()..];
+        arguments = Json::trusted(["[", rest.strip_prefix(',').unwrap_or(rest)].concat());
+    }
+    if !attachments.is_empty() {
+        let mut value = arguments.value();
+        join(&mut value, &mut attachments.iter().map(Some).collect::<Vec<_>>());
+        arguments = Json::of(&value);
+    }
+    if !packed {
+        reading.trail.passed(Layer::Json, arguments.as_bytes());
+    }
+    record.body = Body::Json(arguments);
+}
+
+/// Each attachment goes in once, so that many placeholders cannot multiply it.
+fn join(value: &mut Value, attachments: &mut [Option<&Bytes>]) {
+    let number = value.get("num").and_then(Value::as_u64).filter(|_| value["_placeholder"] == true);
+    match (number.and_then(|number| attachments.get_mut(number as usize)?.take()), value) {
+        (Some(attachment), value) => *value = Json::binary(attachment).value(),
+        (None, Value::Array(items)) => items.iter_mut().for_each(|item| join(item, attachments)),
+        (None, Value::Object(entries)) => entries.values_mut().for_each(|entry| join(entry, attachments)),
+        _ => {}
+    }
+}
+
+fn separate(value: &mut Value, attachments: &mut Vec<Vec<u8>>) {
+    match (Json::untag_binary(value), value) {
+        (Some(bytes), value) => {
+            *value = json!({"_placeholder": true, "num": attachments.len()});
+            attachments.push(bytes);
+        }
+        (None, Value::Array(items)) => items.iter_mut().for_each(|item| separate(item, attachments)),
+        (None, Value::Object(entries)) => entries.values_mut().for_each(|entry| separate(entry, attachments)),
+        _ => {}
+    }
+}
+
+/// The raw form of `record` with another body: for an event or ack, its array of arguments.
+pub(super) fn write(record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault> {
+    let Carrier::SocketIo(packet) = &mut record.carrier else { return Err(Fault::new(Layer::Json, "it is no packet")) };
+    let mut data = body.clone();
+    let name = match (record.kind, data.as_array_mut()) {
+        (Kind::Event, Some(arguments)) => {
+            arguments.insert(0, record.event.clone().into());
+            "event"
+        }
+        (Kind::Ack, Some(_)) => "ack",
+        (Kind::Event | Kind::Ack, None) => {
+            return Err(Fault::new(Layer::Json, "a packet's body must be an array of arguments"));
+        }
+        _ => &record.name,
+    };
+    let number = |types: [&str; 7]| types.iter().position(|found| *found == name);
+    let Some(socket_type) = number(SOCKET_TYPES) else {
+        let engine_type =
+            number(ENGINE_TYPES).ok_or_else(|| Fault::new(Layer::Json, format!("no packet is called {name}")))?;
+        return Ok([engine_type.to_string().into_bytes(), plain::write(body, &[])?].concat());
+    };
+    let mark: &[u8] = if packet.engine == EngineIo::V3 { &[4] } else { &[] };
+    if packet.packed {
+        let mut map = json!({"type": socket_type, "nsp": packet.namespace.as_deref().unwrap_or("/")});
+        for (key, value) in
+            [("data", data), ("id", packet.ack_id.into())].into_iter().filter(|(_, value)| !value.is_null())
+        {
+            map[key] = value;
+        }
+        return Ok([mark, &msgpack::write(&map, msgpack::Style::of(&record.layers))].concat());
+    }
+    let mut attachments = Vec::new();
+    separate(&mut data, &mut attachments);
+    let mut text = match attachments.len() {
+        0 => format!("4{socket_type}"),
+        count => format!("4{}{count}-", socket_type + 3),
+    };
+    text.extend(packet.namespace.as_ref().map(|namespace| format!("{namespace},")));
+    text.extend(packet.ack_id.map(|id| id.to_string()));
+    text.extend((!data.is_null()).then(|| data.to_string()));
+    packet.attachments = attachments.iter().map(|bytes| (mark.len() + bytes.len()) as u32).collect();
+    let mut raw = text.into_bytes();
+    raw.extend(attachments.iter().flat_map(|bytes| mark.iter().chain(bytes)));
+    Ok(raw)
+}

@@ -1,0 +1,205 @@
+//! One API body, both ways: a request is the envelope's bytes, and a response their base64.
+
+use serde_json::Value;
+
+use super::{
+    codes,
+    envelope::{self, Envelope},
+    identity::Udid,
+};
+use crate::{
+    decode::{
+        Fault,
+        layers::{Trail, aes::Iv, from_base64, msgpack, plain, to_base64},
+    },
+    model::{Body, Dir, Json, Layer, Node, Record, Shape},
+};
+
+/// The name of a call: its URL path without the base.
+pub fn endpoint(path: &str) -> &str {
+    let after = |base| Some(path.split_once(base)?.1);
+    after("/shadowverse/").or_else(|| after("/game_api/")).unwrap_or(path).trim_start_matches('/')
+}
+
+/// A body, and the UDID that opened it or its `viewer_id`.
+pub(super) struct Opened {
+    pub(super) body: Json,
+    pub(super) udid: Option<Udid>,
+}
+
+pub(super) enum Unread {
+    /// No IV that is known or can be worked out fits. The body is there if only its `viewer_id` is closed.
+    NeedsUdid(Option<Json>),
+    Broken(Fault),
+}
+
+impl From<Fault> for Unread {
+    fn from(fault: Fault) -> Self {
+        Self::Broken(fault)
+    }
+}
+
+impl From<Unread> for Fault {
+    fn from(unread: Unread) -> Self {
+        let why = "the IV comes from the UDID, which was never seen; give it with --key shadowverse.udid=UDID";
+        if let Unread::Broken(fault) = unread { fault } else { Fault::new(Layer::Aes, why) }
+    }
+}
+
+/// Whose message it may be.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Senders<'a> {
+    /// The headers say so.
+    pub(super) named: Option<&'a Udid>,
+    pub(super) others: &'a [Udid],
+}
+
+pub(super) fn read(payload: &[u8], dir: Dir, senders: Senders, trail: &mut Trail) -> Result<Opened, Unread> {
+    let unwrapped = (dir == Dir::Down && !plain::opens_json(payload)).then(|| from_base64(payload));
+    let bytes = match &unwrapped {
+        Some(Ok(bytes)) => {
+            trail.passed(Layer::Base64, bytes);
+            bytes
+        }
+        Some(Err(fault)) if str::from_utf8(payload).is_ok() => return Err(fault.clone().into()),
+        _ => payload,
+    };
+    // Ciphertext starts like a map one time in seven, and then fails to parse.
+    let is_container = plain::opens_json(bytes) || msgpack::opens_container(bytes);
+    let unencrypted = is_container.then(|| plain::structured(bytes, trail));
+    match (unencrypted, Envelope::new(bytes)) {
+        (Some(Ok(body)), _) if dir == Dir::Up && nested_viewer_id(&body).is_some() => {
+            let mut udids = senders.named.into_iter().chain(senders.others);
+            let opened = udids.find_map(|udid| {
+                Some(Opened { body: open_viewer_id(&body, udid.iv(), trail)?, udid: Some(udid.clone()) })
+            });
+            opened.ok_or(Unread::NeedsUdid(Some(body)))
+        }
+        (Some(Ok(body)), _) => Ok(Opened { body, udid: senders.named.cloned() }),
+        (_, Ok(envelope)) => open(envelope, dir, senders, trail),
+        (Some(Err(fault)), Err(_)) if !bytes.len().is_multiple_of(16) => Err(fault.into()),
+        (_, Err(fault)) => Err(fault.into()),
+    }
+}
+
+fn open(mut envelope: Envelope, dir: Dir, senders: Senders, trail: &mut Trail) -> Result<Opened, Unread> {
+    let opened = |body, udid: &Udid| Opened { body, udid: Some(udid.clone()) };
+    let mut fault = None;
+    if let Some(udid) = senders.named {
+        match trail.attempt(|trail| envelope.read(udid.iv(), trail)) {
+            Ok(body) => return Ok(opened(open_viewer_id(&body, udid.iv(), trail).unwrap_or(body), udid)),
+            Err(found) => fault = Some(found),
+        }
+    }
+    let possible = envelope.possible_ivs();
+    // A wrong IV can parse by luck, so a guess must also give what every body of that direction has.
+    let mut guess = |iv: &Iv, trail: &mut Trail| {
+        let guessed = trail.attempt(|trail| {
+            let body = envelope.read(iv, trail).map_err(drop)?;
+            match dir {
+                Dir::Up if nested_viewer_id(&body).is_some() => open_viewer_id(&body, iv, trail).ok_or(()),
+                Dir::Up => body.node().get("viewer_id").map(|_| body.clone()).ok_or(()),
+                Dir::Down => result_code(body.node()).map(|_| body.clone()).ok_or(()),
+            }
+        });
+        guessed.ok()
+    };
+    if let Some(found) = senders.others.iter().find_map(|udid| Some(opened(guess(udid.iv(), trail)?, udid))) {
+        return Ok(found);
+    }
+    let mut fitting: Vec<(Iv, bool)> = (possible.into_iter())
+        .filter_map(|iv| {
+            Some((iv, guess(&iv, &mut Trail::default())?.node().descendants("servertime").next().is_some()))
+        })
+        .collect();
+    if fitting.len() > 1 {
+        fitting.retain(|&(_, has_servertime)| has_servertime);
+    }
+    if let [(iv, _)] = fitting[..]
+        && let Some(body) = guess(&iv, trail)
+    {
+        return Ok(Opened { body, udid: Udid::from_iv(&iv) });
+    }
+    Err(fault.map_or(Unread::NeedsUdid(None), Unread::Broken))
+}
+
+/// A request's `viewer_id`, where it is encrypted again: one block and a key make 64 characters of base64.
+fn nested_viewer_id(body: &Json) -> Option<Node<'_>> {
+    // The search is far quicker than a walk through a large response, which has none.
+    body.node().descendants("viewer_id").find(|id| id.text().len() >= 64)?;
+    body.node().get("viewer_id").filter(|id| id.shape() == Shape::String && id.text().len() >= 64)
+}
+
+fn open_viewer_id(body: &Json, iv: &Iv, trail: &mut Trail) -> Option<Json> {
+    let nested = nested_viewer_id(body)?;
+    let sealed = from_base64(nested.as_str()?.as_bytes()).ok()?;
+    let id = String::from_utf8(envelope::open(&sealed, iv).ok()?).ok().filter(|id| id.parse::<i64>().is_ok())?;
+    let details = [("field", &b"viewer_id"[..]), ("key", &sealed[sealed.len() - 32..]), ("IV", iv)];
+    trail.passed_with(Layer::Field, id.as_bytes(), &details);
+    Some(body.replace(nested, &Json::of(&id)))
+}
+
+/// Raw or as base64, a request or a response.
+pub(super) fn read_loose(payload: &[u8], udid: Option<&Udid>, trail: &mut Trail) -> Option<Result<Json, Fault>> {
+    let envelope = Envelope::new(payload).ok().filter(|_| envelope::is_plausible(payload))?;
+    let is_request = envelope.contains("steam_") || !envelope.contains("result_code");
+    let senders = Senders { named: udid, others: &[] };
+    let opened = open(envelope, if is_request { Dir::Up } else { Dir::Down }, senders, trail);
+    Some(opened.map(|opened| opened.body).map_err(Fault::from))
+}
+
+/// A record with no layers is written as the game writes it.
+pub(super) fn encode(record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault> {
+    let usual: &[Layer] = match record.dir {
+        Dir::Up => &[Layer::Aes, Layer::Msgpack, Layer::Field],
+        Dir::Down => &[Layer::Base64, Layer::Aes, Layer::Msgpack],
+    };
+    let layers = if record.layers.is_empty() && body.is_object() { usual } else { &record.layers };
+    let udid = record.key.as_deref().and_then(Udid::new);
+    let iv = || udid.as_ref().map(Udid::iv).ok_or_else(|| Fault::new(Layer::Aes, "there is no UDID to encrypt it for"));
+
+    let viewer_id = body["viewer_id"].as_str().map_or_else(|| body["viewer_id"].to_string(), str::to_owned);
+    let mut nested = None;
+    if layers.contains(&Layer::Field) && viewer_id.parse::<i64>().is_ok() {
+        nested.insert(body.clone())["viewer_id"] = to_base64(&envelope::seal(viewer_id.as_bytes(), iv()?)).into();
+    }
+    let body = nested.as_ref().unwrap_or(body);
+    let mut payload = match layers.contains(&Layer::Msgpack) {
+        true => msgpack::write(body, msgpack::Style { wide: record.dir == Dir::Up, ..msgpack::Style::of(layers) }),
+        false => plain::write(body, layers)?,
+    };
+    if let (Some(http), Some(udid)) = (&mut record.http, udid.as_ref().filter(|udid| udid.is_whole()))
+        && http.header("PARAM").is_some()
+    {
+        http.replace_header("PARAM", Some(&udid.param(http.path(), &payload, &viewer_id)));
+    }
+    if layers.contains(&Layer::Aes) {
+        payload = envelope::seal(&payload, iv()?);
+    }
+    Ok(if layers.contains(&Layer::Base64) { to_base64(&payload).into_bytes() } else { payload })
+}
+
+pub fn result_code(response: Node) -> Option<i64> {
+    response.get("data_headers")?.get("result_code")?.integer()
+}
+
+pub(super) fn describe(record: &mut Record) {
+    if let Some(http) = &record.http {
+        record.name = endpoint(http.path()).into();
+    }
+    let body = record.node();
+    let id = |id: Node| id.scalar().filter(|id| !matches!(&**id, "" | "0" | "null") && id.len() < 64).map(String::from);
+    let battle =
+        body.descendants("battle_id").next().and_then(|_| id(body.get("data").unwrap_or(body).get("battle_id")?));
+    let player = if record.dir == Dir::Up { body.get("viewer_id").and_then(id) } else { None };
+    let failure = match result_code(body) {
+        _ if record.dir == Dir::Up || record.undecoded.is_some() => None,
+        Some(code) => codes::api_failure(code),
+        None if record.body == Body::None => Some("empty answer".into()),
+        None if body.text() == "{}" => Some("bare {}".into()),
+        None => None,
+    };
+    record.battle = battle.or(record.battle.take());
+    record.player = player.or(record.player.take());
+    record.failure = record.failure.take().or(failure);
+}

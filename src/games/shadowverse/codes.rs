@@ -1,0 +1,53 @@
+//! The game's numbers in words.
+
+/// What `data_headers.result_code` means.
+pub fn api_result(code: i64) -> Option<&'static str> {
+    Some(match code {
+        1 | 1768 | 3502 => "fine",
+        100 => "database error",
+        101 => "full maintenance",
+        102 => "server error",
+        201 => "session error",
+        203 | 330 => "account blocked",
+        204 => "wrong app version",
+        213 => "already processed",
+        217 => "timed block",
+        308 => "payment validation failed",
+        1352 => "battle already over",
+        1710 | 5013 => "card maintenance",
+        2000..=2999 => "feature maintenance",
+        _ => return None,
+    })
+}
+
+/// What a battle message's `resultCode` means.
+pub fn node_result(code: i64) -> Option<&'static str> {
+    Some(match code {
+        0 => "none",
+        1 => "success",
+        30001 => "UUID mismatch",
+        30002 => "Redis error",
+        30003 => "no such user",
+        30101..=30112 => "room error",
+        30201 => "matching timed out",
+        30211 => "unmatched",
+        30212 => "already in battle",
+        30213 => "unexpected phase",
+        30302 => "watch error",
+        31001 => "mulligan timed out",
+        32101..=32108 => "removed or timed out",
+        _ => return None,
+    })
+}
+
+pub(super) fn api_failure(code: i64) -> Option<String> {
+    (api_result(code) != Some("fine")).then(|| in_words(code, api_result(code)))
+}
+
+pub(super) fn node_failure(code: i64) -> Option<String> {
+    (!matches!(code, 0 | 1)).then(|| in_words(code, node_result(code)))
+}
+
+fn in_words(code: i64, meaning: Option<&str>) -> String {
+    format!("{code} {}", meaning.unwrap_or("unknown result"))
+}

@@ -1,0 +1,117 @@
+//! The API's cipher: AES-256-CBC, then the key itself. Only the IV is not in the message.
+
+use aws_lc_rs::digest;
+
+use crate::{
+    decode::{
+        Fault,
+        layers::{
+            Trail,
+            aes::{self, BLOCK, Iv},
+            plain,
+        },
+    },
+    model::{Json, Layer},
+};
+
+const KEY: usize = 32;
+
+/// How bodies are known to start. Against the first block, each gives away as much of the IV as it is long.
+const OPENINGS: &[&[u8]] = &[
+    b"\x82\xacdata_headers",
+    b"\x83\xacdata_headers",
+    b"\xde\x00\x02\xacdata_headers",
+    b"\xdf\x00\x00\x00\x02\xacdata_heade",
+    b"{\"data_headers\":",
+    b"\x82\xa4data\x90\xacdata_hea",
+    b"\x82\xa4data\x80\xacdata_hea",
+    b"\xdf\x00\x00\x00\x03\xa9viewer_id\xd9",
+];
+
+/// The key travels with the message, so it needs no randomness. Deriving it makes exports repeat.
+pub(super) fn key_for(plain: &[u8]) -> String {
+    hex::encode(&digest::digest(&digest::SHA256, plain).as_ref()[..KEY / 2])
+}
+
+pub fn seal(plain: &[u8], iv: &Iv) -> Vec<u8> {
+    let key = key_for(plain);
+    let mut sealed = aes::encrypt(plain, key.as_bytes(), Some(iv)).expect("the key has 32 bytes");
+    sealed.extend_from_slice(key.as_bytes());
+    sealed
+}
+
+pub fn open(sealed: &[u8], iv: &Iv) -> Result<Vec<u8>, Fault> {
+    Ok(Envelope::new(sealed)?.with_iv(iv)?.to_vec())
+}
+
+/// Whether the padding is right, which takes one block's work and no IV.
+pub(super) fn is_plausible(sealed: &[u8]) -> bool {
+    let Some((cipher, key)) = sealed.split_last_chunk::<KEY>() else { return false };
+    match cipher.as_chunks::<BLOCK>() {
+        ([.., before, last], []) => aes::decrypt(last, key, Some(before)).is_ok(),
+        _ => false,
+    }
+}
+
+/// A message decrypted but for its first block, so that trying an IV costs no more AES.
+pub(super) struct Envelope<'a> {
+    key: &'a [u8],
+    padded: Vec<u8>,
+    /// Under an IV of zeros.
+    first_block: [u8; BLOCK],
+}
+
+impl<'a> Envelope<'a> {
+    pub(super) fn new(sealed: &'a [u8]) -> Result<Self, Fault> {
+        let short = || Fault::new(Layer::Aes, format!("{} bytes are too few for a block and its key", sealed.len()));
+        let (cipher, key) = sealed.split_last_chunk::<KEY>().ok_or_else(short)?;
+        let padded = aes::decrypt_padded(cipher, key, Some(&Iv::default()))?;
+        if padded.len() > BLOCK {
+            aes::unpad(&padded)?;
+        }
+        Ok(Self { key, first_block: *padded.first_chunk().ok_or_else(short)?, padded })
+    }
+
+    pub(super) fn contains(&self, text: &str) -> bool {
+        memchr::memmem::find(&self.padded, text.as_bytes()).is_some()
+    }
+
+    fn with_iv(&mut self, iv: &Iv) -> Result<&[u8], Fault> {
+        self.padded
+            .iter_mut()
+            .zip(self.first_block.iter().zip(iv))
+            .for_each(|(plain, (block, iv))| *plain = block ^ iv);
+        aes::unpad(&self.padded)
+    }
+
+    /// The msgpack or JSON inside, if that is the IV.
+    pub(super) fn read(&mut self, iv: &Iv, trail: &mut Trail) -> Result<Json, Fault> {
+        let key = self.key;
+        let inner = self.with_iv(iv)?;
+        trail.passed_with(Layer::Aes, inner, &[("key", key), ("IV", iv)]);
+        plain::structured(inner, trail)
+    }
+
+    /// Every IV of hex digits under which the message starts as some body does.
+    pub(super) fn possible_ivs(&self) -> Vec<Iv> {
+        let mut ivs = Vec::new();
+        for opening in OPENINGS {
+            let mut iv = self.first_block;
+            iv.iter_mut().zip(*opening).for_each(|(iv, plain)| *iv ^= plain);
+            let known = &iv[..opening.len()];
+            let digits =
+                if known.iter().any(u8::is_ascii_uppercase) { b"0123456789ABCDEF" } else { b"0123456789abcdef" };
+            if !known.iter().all(|byte| digits.contains(byte)) {
+                continue;
+            }
+            for guess in 0..16_usize.pow((BLOCK - opening.len()) as u32) {
+                iv[opening.len()..]
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(place, byte)| *byte = digits[guess >> (4 * place) & 15]);
+                ivs.push(iv);
+            }
+        }
+        ivs
+    }
+}

@@ -1,0 +1,95 @@
+//! Shadowverse: its HTTP API and its battle node.
+
+pub mod api;
+pub mod codes;
+pub mod envelope;
+pub mod identity;
+pub mod node;
+mod reader;
+mod redirect;
+
+pub use reader::next_sid;
+
+use anyhow::Context;
+use serde_json::Value;
+
+use self::identity::Udid;
+use super::Keys;
+use crate::{
+    decode::{Fault, Game, Reader, layers::Trail},
+    model::{Authority, HostPattern, Http, Json, Protocol, Record},
+};
+
+pub const API: Protocol = Protocol::fixed("shadowverse-api");
+pub const NODE: Protocol = Protocol::fixed("shadowverse-node");
+
+pub const API_HOST: &str = "utoongaize.shadowverse.jp";
+const PORTAL_HOST: &str = "shadowverse-portal.com";
+const CDN_HOST: &str = "shadowverse.akamaized.net";
+
+#[derive(Default)]
+pub struct Shadowverse {
+    /// From `--key`, for a request that comes with nothing else.
+    udid: Option<Udid>,
+}
+
+impl Shadowverse {
+    pub fn new(keys: &Keys) -> anyhow::Result<Self> {
+        let udid = keys
+            .get("shadowverse.udid")
+            .map(|text| Udid::new(text).context("shadowverse.udid is too short to be a UDID"));
+        Ok(Self { udid: udid.transpose()? })
+    }
+}
+
+impl Game for Shadowverse {
+    fn name(&self) -> &str {
+        "shadowverse"
+    }
+
+    fn speaks(&self, protocol: &Protocol) -> bool {
+        *protocol == API || *protocol == NODE
+    }
+
+    fn hosts(&self) -> Vec<HostPattern> {
+        let exact = [API_HOST, CDN_HOST, PORTAL_HOST].map(|host| HostPattern::Exact(host.into()));
+        exact.into_iter().chain([HostPattern::Under("shadowverse.jp".into())]).collect()
+    }
+
+    fn reader(&self) -> Box<dyn Reader> {
+        Box::new(reader::Session::new(self.udid.clone()))
+    }
+
+    fn describe(&self, record: &mut Record) {
+        if record.protocol == API { api::describe(record) } else { drop(node::describe(record)) }
+    }
+
+    fn encode(&self, record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault> {
+        if record.protocol == API {
+            api::encode(record, body)
+        } else {
+            Ok(node::encode(record.event.as_deref().unwrap_or_default(), body))
+        }
+    }
+
+    fn read_loose(&self, payload: &[u8], trail: &mut Trail) -> Option<Result<Json, Fault>> {
+        (identity::read_loose(payload, trail).or_else(|| node::read_loose(payload, trail)).map(Ok))
+            .or_else(|| api::read_loose(payload, self.udid.as_ref(), trail))
+    }
+
+    fn reveal_header(&self, name: &str, value: &str) -> Option<String> {
+        match name.to_ascii_uppercase().as_str() {
+            "UDID" | "SHORT_UDID" => identity::reveal(value),
+            "VIEWERID" => node::open_text(value),
+            _ => None,
+        }
+    }
+
+    fn may_redirect(&self, request: &Http) -> bool {
+        redirect::may_name_node(request)
+    }
+
+    fn redirect(&self, response: &Record, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<Value> {
+        redirect::swap_nodes(response, swap)
+    }
+}

@@ -1,0 +1,119 @@
+//! One battle message, both ways: a msgpack string that holds a key and the base64 of encrypted JSON.
+
+use serde_json::Value;
+
+use super::{codes, envelope, identity::Udid};
+use crate::{
+    decode::{
+        Fault,
+        layers::{Trail, aes, from_base64, msgpack, plain, to_base64},
+    },
+    model::{Dir, Json, Kind, Layer, Node, Record},
+};
+
+pub const EVENTS: [&str; 4] = ["msg", "synchronize", "alive", "hand"];
+
+pub const HEARTBEAT: &str = "Gungnir";
+
+const GESTURES: [&str; 5] = ["Touch", "SelectSkill", "SelectObject", "TurnEndReady", "SlideObject"];
+
+/// The node's cipher, as in the `viewerId` header.
+pub fn seal_text(plain: &str) -> String {
+    let key = envelope::key_for(plain.as_bytes());
+    let cipher =
+        aes::encrypt(plain.as_bytes(), key.as_bytes(), key.as_bytes().first_chunk()).expect("the key has 32 bytes");
+    key + &to_base64(&cipher)
+}
+
+pub fn open_text(sealed: &str) -> Option<String> {
+    String::from_utf8(open(sealed.as_bytes(), &mut Trail::default()).ok()?).ok()
+}
+
+fn open(sealed: &[u8], trail: &mut Trail) -> Result<Vec<u8>, Fault> {
+    let (key, base64) =
+        sealed.split_at_checked(32).ok_or_else(|| Fault::new(Layer::Aes, "the text is shorter than its key"))?;
+    let cipher = from_base64(base64)?;
+    trail.passed(Layer::Base64, &cipher);
+    let inner = aes::decrypt(&cipher, key, key.first_chunk())?;
+    trail.passed_with(Layer::Aes, &inner, &[("key", key), ("IV", &key[..aes::BLOCK])]);
+    Ok(inner)
+}
+
+/// The string that is the whole attachment.
+pub(super) fn unpack<'a>(mut attachment: &'a [u8], trail: &mut Trail) -> Result<&'a [u8], Fault> {
+    let length = rmp::decode::read_str_len(&mut attachment).ok();
+    if length.is_none_or(|length| length as usize != attachment.len()) {
+        return Err(Fault::new(Layer::Msgpack, "the attachment is not one string"));
+    }
+    trail.passed(Layer::Msgpack, attachment);
+    Ok(attachment)
+}
+
+/// The string of `hand` is not encrypted.
+pub(super) fn read(text: &[u8], trail: &mut Trail) -> Result<Json, Fault> {
+    let inner = if text.starts_with(b"[") && text.ends_with(b"]") { text.to_vec() } else { open(text, trail)? };
+    plain::json(inner, trail)
+}
+
+pub(super) fn read_loose(payload: &[u8], trail: &mut Trail) -> Option<Json> {
+    let attachment = unpack(payload.strip_prefix(&[4]).unwrap_or(payload), trail).ok();
+    let text = attachment.unwrap_or(payload.trim_ascii());
+    if attachment.is_some() && plain::opens_json(text) {
+        return read(text, trail).ok();
+    }
+    let inner = String::from_utf8(trail.attempt(|trail| open(text, trail)).ok()?).ok()?;
+    Some(plain::json(inner.clone(), trail).unwrap_or_else(|_| Json::of(&inner)))
+}
+
+/// The attachment of an event.
+pub(super) fn encode(event: &str, body: &Value) -> Vec<u8> {
+    let text = if event == "hand" { body.to_string() } else { seal_text(&body.to_string()) };
+    msgpack::write(&text.into(), msgpack::Style::default())
+}
+
+/// Gives the sender's UDID, where the message holds it.
+pub(super) fn describe(record: &mut Record) -> Option<Udid> {
+    if record.kind != Kind::Event {
+        return None;
+    }
+    let body = record.body.json().map_or(Node::NULL, Json::node);
+    let (mut name, mut viewer_id, mut udid) = (None, None, None);
+    for (key, value) in body.entries() {
+        match &*key {
+            "uri" => name = value.as_str(),
+            "viewerId" => viewer_id = Some(value),
+            "uuid" => udid = Some(value),
+            "bid" if !matches!(value.text(), "null" | "\"\"" | "0") => record.battle = value.scalar().map(Into::into),
+            "resultCode" => record.failure = value.integer().and_then(codes::node_failure),
+            _ => {}
+        }
+    }
+    let mut items = body.items();
+    if let Some(kind) = items.next().and_then(Node::integer) {
+        name = usize::try_from(kind).ok().and_then(|kind| GESTURES.get(kind.checked_sub(1)?)).map(|&name| name.into());
+        (viewer_id, udid) = (items.next(), items.next());
+    }
+    if record.event.as_deref() == Some("alive") {
+        name = Some(HEARTBEAT.into());
+    }
+    if let Some(name) = name {
+        record.name = name.into();
+    }
+    record.heartbeat = record.name == HEARTBEAT;
+    // A push may carry the other player's ids.
+    if record.dir == Dir::Up && viewer_id.is_some() {
+        record.player = viewer_id.and_then(Node::scalar).map(Into::into);
+    }
+    Udid::new(&udid?.as_str()?).filter(Udid::is_whole)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cipher_goes_both_ways() {
+        assert_eq!(open_text("012345678901234567890123456789015mEezM5MgR7UUEkmx5OzPQ==").unwrap(), "hello, node!");
+        assert_eq!(open_text(&seal_text("進化")).unwrap(), "進化");
+    }
+}

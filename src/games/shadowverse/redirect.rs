@@ -1,0 +1,72 @@
+//! `node_server_url`: where a response sends the client for its battle.
+
+use serde_json::Value;
+
+use crate::model::{Authority, Dir, Http, Record};
+
+const FIELD: &str = "node_server_url";
+
+/// Parts of the endpoints that name a node: matching, rooms, spectating, and wherever a client
+/// that has just logged in may hear of a battle to recover.
+const ENDPOINTS: [&str; 7] = ["matching", "room", "gathering", "watch", "recover", "load/index", "mypage/index"];
+
+pub(super) fn may_name_node(request: &Http) -> bool {
+    request.method == "POST"
+        && ENDPOINTS.iter().any(|part| request.path().contains(part))
+        && (request.header("SID").is_some()
+            || request.header("User-Agent").is_some_and(|agent| agent.contains("UnityPlayer")))
+}
+
+pub(super) fn swap_nodes(response: &Record, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<Value> {
+    let json = response.body.json().filter(|json| response.dir == Dir::Down && json.as_str().contains(FIELD))?;
+    let mut body = json.value();
+    swap_within(&mut body, swap).then_some(body)
+}
+
+fn swap_within(value: &mut Value, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> bool {
+    let mut swapped = false;
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| swapped |= swap_within(item, swap)),
+        Value::Object(entries) => {
+            for (key, value) in entries {
+                swapped |= match value {
+                    Value::String(url) if key == FIELD => swap_url(url, swap).is_some(),
+                    _ => swap_within(value, swap),
+                };
+            }
+        }
+        // Recovery data is JSON inside a string.
+        Value::String(text) if text.contains(FIELD) => {
+            if let Ok(mut inner) = serde_json::from_str::<Value>(text)
+                && swap_within(&mut inner, swap)
+            {
+                (*text, swapped) = (inner.to_string(), true);
+            }
+        }
+        _ => {}
+    }
+    swapped
+}
+
+/// Keeps any scheme and path.
+fn swap_url(url: &mut String, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<()> {
+    let start = url.find("://").map_or(0, |scheme| scheme + 3);
+    let end = url[start..].find(['/', '?']).map_or(url.len(), |path| start + path);
+    let ours = swap(&url[start..end].parse().ok()?)?;
+    url.replace_range(start..end, &ours.to_string());
+    Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn swaps_the_address_alone_at_any_depth() {
+        let mut body = json!([{FIELD: "node.test:3001/socket.io/"}, {FIELD: ""}, r#"{"node_server_url":"[::1]:9"}"#]);
+        assert!(swap_within(&mut body, &mut |node| Some(Authority::new("ours", node.port))));
+        assert_eq!(body, json!([{FIELD: "ours:3001/socket.io/"}, {FIELD: ""}, r#"{"node_server_url":"ours:9"}"#]));
+    }
+}

@@ -1,0 +1,201 @@
+use std::fmt;
+
+use bytes::Bytes;
+use bytestring::ByteString;
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde_json::Value;
+
+use super::{Node, limits, node::string_end};
+
+/// A JSON value as compact text: no white space, and no escape that JSON does not require.
+///
+/// Bodies stay in this form from the decoder to the screen, so that storing and searching them builds
+/// no tree, and key order, repeated keys and the spelling of numbers survive.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Json(ByteString);
+
+#[derive(Debug, thiserror::Error)]
+pub enum JsonError {
+    #[error("not UTF-8")]
+    NotText,
+    #[error(transparent)]
+    Syntax(#[from] serde_json::Error),
+    #[error("nested deeper than the limit of {}", limits::DEPTH)]
+    TooDeep,
+}
+
+impl Json {
+    /// Checks and compacts. Text that is already compact is shared, not copied.
+    pub fn parse(text: impl Into<Bytes>) -> Result<Self, JsonError> {
+        let mut text: Bytes = text.into();
+        if text.starts_with(b"\xef\xbb\xbf") {
+            text = text.slice(3..);
+        }
+        let text = ByteString::try_from(text).map_err(|_| JsonError::NotText)?;
+        serde_json::from_str::<IgnoredAny>(&text)?;
+        Ok(Self(compact(&text)?.map_or(text, ByteString::from)))
+    }
+
+    /// For text that its producer guarantees to be valid and compact.
+    pub(crate) fn trusted(text: impl Into<ByteString>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
+        Self::trusted(serde_json::to_string(value).expect("maps that become JSON have string keys"))
+    }
+
+    /// `{"$bin": "base64"}`.
+    pub fn binary(bytes: &[u8]) -> Self {
+        Self::trusted(format!(r#"{{"$bin":"{}"}}"#, base64_simd::STANDARD.encode_to_string(bytes)))
+    }
+
+    /// The bytes of a value that [`Self::binary`] tagged.
+    pub fn untag_binary(value: &Value) -> Option<Vec<u8>> {
+        let tagged = value.as_object().filter(|object| object.len() == 1)?;
+        base64_simd::STANDARD.decode_to_vec(tagged.get("$bin")?.as_str()?).ok()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn as_bytes(&self) -> &Bytes {
+        self.0.as_bytes()
+    }
+
+    pub fn node(&self) -> Node<'_> {
+        Node::new(&self.0)
+    }
+
+    pub fn value(&self) -> Value {
+        self.node().value()
+    }
+
+    /// Indented by two spaces, with a line for each member.
+    pub fn pretty(&self) -> String {
+        let (bytes, mut out, mut at, mut depth) = (self.0.as_bytes(), String::with_capacity(self.0.len() * 2), 0, 0);
+        let new_line = |out: &mut String, depth| {
+            out.push('\n');
+            out.extend(std::iter::repeat_n("  ", depth));
+        };
+        while let Some(&byte) = bytes.get(at) {
+            let is_empty = matches!((byte, bytes.get(at + 1)), (b'[', Some(b']')) | (b'{', Some(b'}')));
+            let end = if byte == b'"' { string_end(bytes, at) } else { at + 1 + usize::from(is_empty) };
+            if matches!(byte, b']' | b'}') {
+                depth -= 1;
+                new_line(&mut out, depth);
+            }
+            out.push_str(&self.0[at..end]);
+            match byte {
+                b'[' | b'{' if !is_empty => {
+                    depth += 1;
+                    new_line(&mut out, depth);
+                }
+                b',' => new_line(&mut out, depth),
+                b':' => out.push(' '),
+                _ => {}
+            }
+            at = end;
+        }
+        out
+    }
+
+    /// A copy with `new` in place of `old`, which must be a node of this text.
+    pub fn replace(&self, old: Node, new: &Json) -> Self {
+        let start = old.text().as_ptr().addr() - self.0.as_ptr().addr();
+        Self::trusted([&self.0[..start], new.as_str(), &self.0[start + old.text().len()..]].concat())
+    }
+}
+
+impl From<Node<'_>> for Json {
+    fn from(node: Node) -> Self {
+        Self::trusted(node.text())
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+/// The compact form of valid JSON, or `None` where it is compact already.
+fn compact(text: &str) -> Result<Option<String>, JsonError> {
+    let bytes = text.as_bytes();
+    let has_escapes = memchr::memchr(b'\\', bytes).is_some();
+    let (mut out, mut copied, mut at, mut depth) = (String::new(), 0, 0, 0);
+    while at < bytes.len() {
+        let start = at;
+        at += 1;
+        match bytes[start] {
+            b'"' => {
+                at = string_end(bytes, start);
+                if has_escapes && bytes[start..at].contains(&b'\\') {
+                    out.push_str(&text[copied..start]);
+                    out.push_str(&serde_json::to_string(&serde_json::from_str::<String>(&text[start..at])?)?);
+                    copied = at;
+                }
+            }
+            b'[' | b'{' if depth == limits::DEPTH => return Err(JsonError::TooDeep),
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth -= 1,
+            b' ' | b'\t' | b'\r' | b'\n' => {
+                out.push_str(&text[copied..start]);
+                copied = at;
+            }
+            b'-' | b'0'..=b'9' => {
+                at += bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+                let rest = bytes[at..].iter().take_while(|byte| b"0123456789.eE+-".contains(byte)).count();
+                at += rest;
+                // Skipping a number does not check that it is finite, which a `Value` needs.
+                if rest > 0 || at - start > 300 {
+                    serde_json::from_str::<f64>(&text[start..at])?;
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok((copied > 0).then(|| out + &text[copied..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{any_json, seeded};
+
+    #[test]
+    fn keeps_what_a_tree_would_lose() {
+        let json =
+            Json::parse("\u{feff} {\"b\": 1.50, \"a\": \"\\u9032\\/\\n\", \"b\": 18446744073709551616}\r\n").unwrap();
+        assert_eq!(json.as_str(), r#"{"b":1.50,"a":"進/\n","b":18446744073709551616}"#);
+    }
+
+    #[test]
+    fn refuses_what_could_not_become_a_value() {
+        for text in
+            ["[1e999]".to_owned(), r#""\ud800""#.to_owned(), "[".repeat(121) + &"]".repeat(121), "1 2".to_owned()]
+        {
+            assert!(Json::parse(text).is_err());
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn pretty_text_compacts_as_serde_would_write_it(value in any_json()) {
+            let json = Json::parse(serde_json::to_string_pretty(&value).unwrap()).unwrap();
+            prop_assert_eq!(json.as_str(), value.to_string());
+            prop_assert_eq!(json.pretty(), serde_json::to_string_pretty(&value).unwrap());
+        }
+    }
+}

@@ -1,0 +1,63 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// One step between a payload's wire bytes and its value. A record lists those it went through,
+/// outermost first, which is all that its codec needs to encode it the same way again.
+///
+/// Stored by name: a variant may be added, but never renamed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Layer {
+    Gzip,
+    Zlib,
+    /// Without zlib's header, as some servers send `Content-Encoding: deflate`.
+    Deflate,
+    Brotli,
+    Zstd,
+    Base64,
+    Hex,
+    Aes,
+    Msgpack,
+    /// Follows `Msgpack` where maps had integer keys, which JSON shows as strings.
+    IntegerKeys,
+    Json,
+    Form,
+    Text,
+    /// A field held a further encoding, and was unwrapped in place.
+    Field,
+    /// A disguise that needs no key.
+    Obfuscation,
+}
+
+impl Layer {
+    pub fn is_compression(self) -> bool {
+        matches!(self, Self::Gzip | Self::Zlib | Self::Deflate | Self::Brotli | Self::Zstd)
+    }
+
+    /// Whether bytes under this layer look random, so that compressing them is wasted work.
+    pub fn is_opaque(self) -> bool {
+        self.is_compression() || self == Self::Aes
+    }
+}
+
+impl fmt::Display for Layer {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Gzip => "gzip",
+            Self::Zlib => "zlib",
+            Self::Deflate => "deflate",
+            Self::Brotli => "brotli",
+            Self::Zstd => "zstd",
+            Self::Base64 => "base64",
+            Self::Hex => "hex",
+            Self::Aes => "AES",
+            Self::Msgpack => "msgpack",
+            Self::IntegerKeys => "integer keys",
+            Self::Json => "JSON",
+            Self::Form => "form",
+            Self::Text => "text",
+            Self::Field => "nested field",
+            Self::Obfuscation => "obfuscation",
+        })
+    }
+}

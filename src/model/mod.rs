@@ -1,0 +1,37 @@
+//! Plain data that every other module shares. No I/O.
+
+mod host;
+mod http;
+mod json;
+mod layer;
+mod node;
+mod record;
+mod record_json;
+mod sink;
+pub mod text;
+mod time;
+
+pub use host::{Authority, HostPattern};
+pub use http::Http;
+pub use json::{Json, JsonError};
+pub use layer::Layer;
+pub use node::{Node, Shape};
+pub use record::{Body, Carrier, Conn, Dir, EngineIo, Id, Kind, Opcode, Packet, Protocol, Record};
+pub use sink::Sink;
+pub use time::Time;
+
+/// Limits on what is decoded. Past one, traffic is still relayed and stored raw, with a note.
+pub mod limits {
+    /// An HTTP head, a chunk-size line or a block of trailers.
+    pub const HEAD: usize = 256 << 10;
+    /// One body or message as it is on the wire.
+    pub const MESSAGE: usize = 16 << 20;
+    /// What one compressed payload may inflate to.
+    pub const INFLATED: usize = 32 << 20;
+    /// Nested arrays and objects. Below serde_json's 128, so that every body can become a `Value`.
+    pub const DEPTH: usize = 120;
+    /// Binary attachments of one Socket.IO packet.
+    pub const ATTACHMENTS: usize = 1024;
+    /// Requests, or events that asked for an ack, awaiting their answer on one connection.
+    pub const UNANSWERED: usize = 16_384;
+}

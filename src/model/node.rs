@@ -1,0 +1,177 @@
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+/// A value inside a [`Json`](super::Json) text, read in place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Node<'a>(&'a str);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Shape {
+    Null,
+    Bool,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+impl<'a> Node<'a> {
+    pub const NULL: Node<'static> = Node("null");
+
+    pub(super) fn new(text: &'a str) -> Self {
+        Self(text)
+    }
+
+    /// Its JSON text.
+    pub fn text(self) -> &'a str {
+        self.0
+    }
+
+    pub fn value(self) -> Value {
+        serde_json::from_str(self.0).unwrap_or_default()
+    }
+
+    pub fn shape(self) -> Shape {
+        match self.0.as_bytes().first() {
+            Some(b'{') => Shape::Object,
+            Some(b'[') => Shape::Array,
+            Some(b'"') => Shape::String,
+            Some(b't' | b'f') => Shape::Bool,
+            Some(b'n') | None => Shape::Null,
+            Some(_) => Shape::Number,
+        }
+    }
+
+    /// An array's elements; nothing for any other value.
+    pub fn items(self) -> impl Iterator<Item = Node<'a>> {
+        let mut rest = self.inside(Shape::Array);
+        std::iter::from_fn(move || take_value(&mut rest))
+    }
+
+    /// An object's keys and values; nothing for any other value.
+    pub fn entries(self) -> impl Iterator<Item = (Cow<'a, str>, Node<'a>)> {
+        let mut rest = self.inside(Shape::Object);
+        std::iter::from_fn(move || Some((take_value(&mut rest)?.as_str()?, take_value(&mut rest)?)))
+    }
+
+    pub fn get(self, key: &str) -> Option<Node<'a>> {
+        self.entries().find(|(found, _)| found == key).map(|(_, value)| value)
+    }
+
+    /// The values of `key` at any depth, in text order.
+    pub fn descendants(self, key: &str) -> impl Iterator<Item = Node<'a>> + use<'a> {
+        let needle = format!("{}:", Value::from(key));
+        let finder = memchr::memmem::Finder::new(&needle).into_owned();
+        let (text, mut from) = (self.0, 0);
+        std::iter::from_fn(move || {
+            loop {
+                let start = from + finder.find(&text.as_bytes()[from..])?;
+                from = start + needle.len();
+                // A quote inside a string follows a backslash, so this one opens a key.
+                if text[..start].ends_with(['{', ',']) {
+                    return take_value(&mut &text[from..]);
+                }
+            }
+        })
+    }
+
+    pub fn as_str(self) -> Option<Cow<'a, str>> {
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        if inner.contains('\\') { serde_json::from_str(self.0).ok().map(Cow::Owned) } else { Some(inner.into()) }
+    }
+
+    /// A string's content, or the spelling of a number, a boolean or null.
+    pub fn scalar(self) -> Option<Cow<'a, str>> {
+        match self.shape() {
+            Shape::Array | Shape::Object => None,
+            Shape::String => self.as_str(),
+            _ => Some(self.0.into()),
+        }
+    }
+
+    /// `5` or `"5"`: servers send both.
+    pub fn integer(self) -> Option<i64> {
+        self.0.trim_matches('"').parse().ok()
+    }
+
+    fn inside(self, shape: Shape) -> &'a str {
+        if self.shape() == shape { self.0.get(1..self.0.len() - 1).unwrap_or_default() } else { "" }
+    }
+}
+
+/// Takes the first value, and the comma or colon after it.
+fn take_value<'a>(rest: &mut &'a str) -> Option<Node<'a>> {
+    let bytes = rest.as_bytes();
+    let end = match bytes.first()? {
+        b'"' => string_end(bytes, 0),
+        b'[' | b'{' => container_end(bytes),
+        _ => bytes.iter().position(|byte| matches!(byte, b',' | b']' | b'}')).unwrap_or(bytes.len()),
+    };
+    let value = Node(rest.get(..end)?);
+    *rest = rest.get(end + 1..).unwrap_or_default();
+    Some(value)
+}
+
+/// Just past the quote that closes the string which opens at `start`.
+pub(super) fn string_end(bytes: &[u8], start: usize) -> usize {
+    let mut at = start + 1;
+    while let Some(&byte) = bytes.get(at) {
+        match byte {
+            b'"' => return at + 1,
+            b'\\' => at += 2,
+            // Most strings are keys, for which starting a vector search costs more than it saves.
+            _ if at - start > 24 => at += memchr::memchr2(b'"', b'\\', &bytes[at..]).unwrap_or(bytes.len()),
+            _ => at += 1,
+        }
+    }
+    bytes.len()
+}
+
+fn container_end(bytes: &[u8]) -> usize {
+    let (mut at, mut depth) = (0, 0);
+    while let Some(&byte) = bytes.get(at) {
+        at = if byte == b'"' { string_end(bytes, at) } else { at + 1 };
+        match byte {
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' if depth == 1 => break,
+            b']' | b'}' => depth -= 1,
+            _ => {}
+        }
+    }
+    at
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{
+        model::Json,
+        testing::{any_json, seeded},
+    };
+
+    fn rebuild(node: Node) -> Value {
+        match node.shape() {
+            Shape::Array => node.items().map(rebuild).collect(),
+            Shape::Object => node.entries().map(|(key, value)| (key.into_owned(), rebuild(value))).collect(),
+            _ => node.value(),
+        }
+    }
+
+    #[test]
+    fn a_key_quoted_in_a_string_is_no_descendant() {
+        let json = Json::parse(r#"{"a":1,"t":"{\"a\":2}","x\"a":3,"b":[{"a":[4]}]}"#).unwrap();
+        assert_eq!(json.node().descendants("a").map(Node::text).collect::<Vec<_>>(), ["1", "[4]"]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn walking_finds_what_serde_finds(value in any_json()) {
+            prop_assert_eq!(rebuild(Json::of(&value).node()), value);
+        }
+    }
+}

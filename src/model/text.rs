@@ -1,0 +1,148 @@
+//! Captured text and quantities as people read and type them.
+
+use std::{borrow::Cow, time::Duration};
+
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+/// Text that is safe on one line of a terminal: what a terminal would obey is shown instead.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_obeyed) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for character in text.chars() {
+        match character {
+            '\n' => shown.push_str("\\n"),
+            '\r' => shown.push_str("\\r"),
+            '\t' => shown.push_str("\\t"),
+            // JSON's spelling, so that printable JSON is still the same JSON.
+            _ if is_obeyed(character) => shown.push_str(&format!("\\u{:04x}", u32::from(character))),
+            _ => shown.push(character),
+        }
+    }
+    shown.into()
+}
+
+/// Control characters, line separators, and those that reverse the text after them.
+fn is_obeyed(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The printable start of `text` in at most `columns` cells, ending in `…` where it was cut.
+pub fn clip(text: &str, columns: usize) -> String {
+    // The bound keeps the cost of a huge text down; no real cluster of one cell is this long.
+    let start = &text[..text.floor_char_boundary(columns.saturating_mul(32))];
+    let shown = printable(start);
+    if start.len() == text.len() && shown.len() <= columns {
+        return shown.into_owned();
+    }
+    let (mut used, mut fits) = (0, 0);
+    for (offset, cluster) in shown.grapheme_indices(true) {
+        used += cluster.width();
+        if used > columns {
+            break;
+        } else if used < columns {
+            fits = offset + cluster.len();
+        }
+    }
+    match used <= columns && start.len() == text.len() {
+        true => shown.into_owned(),
+        false if columns == 0 => String::new(),
+        false => format!("{}…", &shown[..fits]),
+    }
+}
+
+/// [`clip`], then filled with spaces to exactly `columns` cells.
+pub fn pad(text: &str, columns: usize) -> String {
+    let clipped = clip(text, columns);
+    let spaces = " ".repeat(columns.saturating_sub(clipped.width()));
+    clipped + &spaces
+}
+
+/// A key or the like: as it is if it is plain ASCII, else in hex.
+pub fn bytes(bytes: &[u8]) -> String {
+    if bytes.iter().all(u8::is_ascii_graphic) {
+        String::from_utf8_lossy(bytes).into()
+    } else {
+        format!("hex {}", hex::encode(bytes))
+    }
+}
+
+/// "3 records", "1 record".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        0..1024 => format!("{bytes} B"),
+        1024..0x10_0000 => format!("{:.1} KiB", bytes as f64 / 1024.0),
+        0x10_0000..0x4000_0000 => format!("{:.1} MiB", bytes as f64 / 1_048_576.0),
+        _ => format!("{:.1} GiB", bytes as f64 / 1_073_741_824.0),
+    }
+}
+
+pub fn duration(duration: Duration) -> String {
+    match duration.as_micros() {
+        micros @ 0..10_000 => format!("{:.1} ms", micros as f64 / 1e3),
+        micros @ 10_000..1_000_000 => format!("{} ms", micros / 1000),
+        _ => format!("{:.1} s", duration.as_secs_f64()),
+    }
+}
+
+/// Reads `500ms`, `1.5s`, `10m`, `2h`, `30d` or `2w`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const UNITS: &[(&str, f64)] =
+        &[("us", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0), ("w", 604_800.0)];
+    quantity(text, UNITS)
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or_else(|| format!("{text:?} is not a length of time such as 500ms, 10m, 2h or 30d"))
+}
+
+/// Reads `200`, `10k`, `1.5MB` or `2GiB`. A `k` is 1024 bytes.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    const UNITS: &[(&str, f64)] = &[("", 1.0), ("k", 1024.0), ("m", 1_048_576.0), ("g", 1_073_741_824.0)];
+    quantity(text.trim_end_matches(['b', 'B']).trim_end_matches('i'), UNITS)
+        .map(|bytes| bytes as u64)
+        .ok_or_else(|| format!("{text:?} is not a size such as 200, 10k or 1.5m"))
+}
+
+fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (_, scale) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
+    Some(number.parse::<f64>().ok()? * scale)
+}
+
+/// The candidate that a mistyped word most likely stands for.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let distances = candidates.into_iter().map(|found| (strsim::osa_distance(&word, &found.to_lowercase()), found));
+    distances
+        .min_by_key(|(distance, _)| *distance)
+        .filter(|(distance, _)| *distance <= 1 + word.len() / 3)
+        .map(|(_, found)| found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_are_shown_not_obeyed() {
+        assert_eq!(printable("a\x1b[2J\u{9b}\n\u{202e}進"), "a\\u001b[2J\\u009b\\n\\u202e進");
+    }
+
+    #[test]
+    fn wide_characters_are_never_cut_in_half() {
+        assert_eq!([pad("進化する", 8), pad("進化する", 7), pad("進化する", 6)], ["進化する", "進化す…", "進化… "]);
+        assert_eq!([clip("abc", 0), clip("abc", 1), clip("abc", 3)], ["", "…", "abc"]);
+    }
+
+    #[test]
+    fn quantities_read_in_any_case() {
+        assert_eq!([parse_size("10k"), parse_size("1.5MiB"), parse_size("7B")], [Ok(10_240), Ok(1_572_864), Ok(7)]);
+        assert_eq!(parse_duration("500MS"), Ok(Duration::from_millis(500)));
+        assert!(parse_duration("30").is_err());
+    }
+}
