@@ -1,0 +1,215 @@
+//! What a record has besides its body, by the names that queries use.
+
+use std::{borrow::Cow, str::FromStr};
+
+use super::path::Path;
+use crate::{
+    model::{Node, Record, Shape, text},
+    store::Tag,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Field {
+    Name,
+    Kind,
+    Dir,
+    Protocol,
+    Event,
+    Host,
+    Method,
+    Url,
+    Header,
+    Battle,
+    Player,
+    Conn,
+    Session,
+    Note,
+    Comment,
+    Status,
+    Size,
+    Took,
+    Id,
+    After,
+    Before,
+    Is,
+}
+
+impl Field {
+    pub const NAMES: [(&str, Self); 23] = [
+        ("name", Self::Name),
+        ("uri", Self::Name),
+        ("kind", Self::Kind),
+        ("dir", Self::Dir),
+        ("protocol", Self::Protocol),
+        ("event", Self::Event),
+        ("host", Self::Host),
+        ("method", Self::Method),
+        ("url", Self::Url),
+        ("header", Self::Header),
+        ("battle", Self::Battle),
+        ("player", Self::Player),
+        ("conn", Self::Conn),
+        ("session", Self::Session),
+        ("note", Self::Note),
+        ("comment", Self::Comment),
+        ("status", Self::Status),
+        ("size", Self::Size),
+        ("took", Self::Took),
+        ("id", Self::Id),
+        ("after", Self::After),
+        ("before", Self::Before),
+        ("is", Self::Is),
+    ];
+
+    /// Whether `test` holds for any of its values. Most fields have one, or none.
+    pub(super) fn any(self, record: &Record, test: &mut dyn FnMut(&str) -> bool) -> bool {
+        let value: Option<Cow<str>> = match self {
+            Self::Name => Some(record.name.as_str().into()),
+            Self::Kind => Some(record.kind.as_str().into()),
+            Self::Dir => Some(record.dir.as_str().into()),
+            Self::Protocol => Some(record.protocol.as_str().into()),
+            Self::Event => record.event.as_deref().map(Into::into),
+            Self::Host => Some(record.host.as_str().into()),
+            Self::Method => record.http.as_ref().map(|http| http.method.as_str().into()),
+            Self::Url => record.http.as_ref().map(|http| http.url.as_str().into()),
+            Self::Battle => record.battle.as_deref().map(Into::into),
+            Self::Player => record.player.as_deref().map(Into::into),
+            Self::Session => record.session.as_deref().map(Into::into),
+            Self::Comment => record.comment.as_deref().map(Into::into),
+            Self::Conn | Self::Status | Self::Size | Self::Id => {
+                self.number(record).map(|number| number.to_string().into())
+            }
+            Self::Took => record.took.map(|took| text::duration(took).into()),
+            Self::After | Self::Before => None,
+            Self::Note => return record.all_notes().any(test),
+            Self::Is => return State::NAMES.iter().any(|(name, state)| state.holds(record) && test(name)),
+            Self::Header => {
+                return record
+                    .http
+                    .iter()
+                    .flat_map(|http| http.headers())
+                    .any(|(name, value)| test(&format!("{name}: {value}")));
+            }
+        };
+        value.is_some_and(|value| test(&value))
+    }
+
+    /// Times and lengths of time are in nanoseconds.
+    pub(super) fn number(self, record: &Record) -> Option<i128> {
+        match self {
+            Self::Conn => Some(record.conn.into()),
+            Self::Status => record.status().map(Into::into),
+            Self::Size => Some(record.size.into()),
+            Self::Id => Some(record.id.into()),
+            Self::Took => record.took.map(|took| took.as_nanos() as i128),
+            Self::After | Self::Before => Some(record.time.nanos().into()),
+            _ => None,
+        }
+    }
+
+    pub(super) fn tag(self) -> Option<Tag> {
+        Some(match self {
+            Self::Name => Tag::Name,
+            Self::Kind => Tag::Kind,
+            Self::Protocol => Tag::Protocol,
+            Self::Event => Tag::Event,
+            Self::Host => Tag::Host,
+            Self::Battle => Tag::Battle,
+            Self::Player => Tag::Player,
+            Self::Conn => Tag::Conn,
+            _ => return None,
+        })
+    }
+}
+
+impl FromStr for Field {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        choose("field", name, &Self::NAMES)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    Failed,
+    Undecoded,
+    Heartbeat,
+    Marked,
+    Edited,
+}
+
+impl State {
+    pub const NAMES: [(&str, Self); 5] = [
+        ("failed", Self::Failed),
+        ("undecoded", Self::Undecoded),
+        ("heartbeat", Self::Heartbeat),
+        ("marked", Self::Marked),
+        ("edited", Self::Edited),
+    ];
+
+    pub(super) fn holds(self, record: &Record) -> bool {
+        match self {
+            Self::Failed => record.failure.is_some(),
+            Self::Undecoded => record.undecoded.is_some(),
+            Self::Heartbeat => record.heartbeat,
+            Self::Marked => record.marked,
+            Self::Edited => record.delivered.is_some(),
+        }
+    }
+}
+
+/// The choice of that name, or an error that suggests the nearest.
+pub(super) fn choose<T: Copy>(what: &str, name: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let names = || choices.iter().map(|(name, _)| *name);
+    let found = choices.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    found.map(|(_, choice)| *choice).ok_or_else(|| match text::nearest(name, names()) {
+        Some(nearest) => format!("there is no {what} {name:?}; did you mean {nearest}?"),
+        None => format!("there is no {what} {name:?}; it can be {}", names().collect::<Vec<_>>().join(", ")),
+    })
+}
+
+/// What `--count-by` counts: a field, or a path in the body.
+#[derive(Clone, Debug)]
+pub enum Column {
+    Field(Field),
+    Path(Path),
+}
+
+impl Column {
+    /// Each value that a record has here, once.
+    pub fn values(&self, record: &Record) -> Vec<String> {
+        fn flatten(node: Node, values: &mut Vec<String>) {
+            match node.shape() {
+                Shape::Array => node.items().for_each(|item| flatten(item, values)),
+                _ => values.push(node.scalar().unwrap_or(node.text().into()).into()),
+            }
+        }
+        let mut values = Vec::new();
+        match self {
+            Self::Field(field) => field.any(record, &mut |value| {
+                values.push(value.into());
+                false
+            }),
+            Self::Path(path) => path.any(record.node(), &mut |node| {
+                flatten(node, &mut values);
+                false
+            }),
+        };
+        values.sort_unstable();
+        values.dedup();
+        values
+    }
+}
+
+impl FromStr for Column {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.starts_with('.').then(|| Path::split(text)).transpose()? {
+            Some((path, "")) => Ok(Self::Path(path)),
+            Some((_, rest)) => Err(format!("{rest:?} is no part of a path")),
+            None => text.parse().map(Self::Field),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! A field of a body: `.data.room_id`, `..cardId`, `.list[0]`, `."odd key"`, and a test of its value.
+
+use super::{
+    number::{Comparison, Decimal},
+    pattern::json_spelling,
+};
+use crate::{
+    model::{Json, Node, Shape},
+    store::Need,
+};
+
+#[derive(Clone, Debug)]
+pub struct Path(Vec<Step>);
+
+#[derive(Clone, Debug)]
+enum Step {
+    Key(String),
+    AnyDepth(String),
+    Index(usize),
+}
+
+/// A key or value as a query must spell it.
+pub fn quote(text: &str) -> String {
+    let is_bare =
+        !text.is_empty() && text.chars().all(|character| character.is_alphanumeric() || "_-$".contains(character));
+    if is_bare { text.to_owned() } else { Json::of(text).to_string() }
+}
+
+/// A quoted text at the start of `text`, and what follows it. A backslash is itself unless JSON gives it a meaning.
+pub(super) fn unquote(text: &str) -> Option<Result<(String, &str), String>> {
+    let mark = text.chars().next().filter(|mark| "\"'".contains(*mark))?;
+    let mut escaped = false;
+    let closes = |&(_, character): &(usize, char)| {
+        let closes = character == mark && !escaped;
+        escaped = character == '\\' && !escaped && mark == '"';
+        closes
+    };
+    let Some((end, _)) = text.char_indices().skip(1).find(closes) else {
+        return Some(Err("this quote is never closed".into()));
+    };
+    let inner = serde_json::from_str(&text[..=end]).unwrap_or_else(|_| text[1..end].replace("\\\"", "\""));
+    Some(Ok((inner, &text[end + 1..])))
+}
+
+impl Path {
+    /// The path that `text` starts with, and the rest.
+    pub(super) fn split(mut text: &str) -> Result<(Self, &str), String> {
+        let mut steps = Vec::new();
+        loop {
+            if let Some(rest) = text.strip_prefix(".[").or_else(|| text.strip_prefix('[')) {
+                let (index, rest) = rest.split_once(']').ok_or("this [ is never closed")?;
+                if !matches!(index, "" | "*") {
+                    steps.push(Step::Index(
+                        index.parse().map_err(|_| format!("{index:?} is not a position in an array"))?,
+                    ));
+                }
+                text = rest;
+            } else if let Some(rest) = text.strip_prefix('.') {
+                let (step, rest): (fn(String) -> Step, _) =
+                    rest.strip_prefix('.').map_or((Step::Key, rest), |rest| (Step::AnyDepth, rest));
+                let key;
+                (key, text) = unquote(rest).unwrap_or_else(|| {
+                    let end = rest.find(|character: char| character.is_whitespace() || ".[=!<>()".contains(character));
+                    match rest.split_at(end.unwrap_or(rest.len())) {
+                        ("", _) => Err("a key must follow the dot, as in .data.room_id".into()),
+                        (key, _) if key.contains(':') => {
+                            Err("a field is compared with =, as in .data.room_id=12345".into())
+                        }
+                        (key, rest) => Ok((key.into(), rest)),
+                    }
+                })?;
+                steps.push(step(key));
+            } else {
+                return Ok((Self(steps), text));
+            }
+        }
+    }
+
+    /// Whether `test` holds for any value at this path.
+    pub(super) fn any<'a>(&self, body: Node<'a>, test: &mut dyn FnMut(Node<'a>) -> bool) -> bool {
+        walk(&self.0, body, test)
+    }
+
+    /// The last key, as it stands in a body's text.
+    pub(super) fn last_key(&self) -> Option<String> {
+        self.0.iter().rev().find_map(|step| match step {
+            Step::Key(key) | Step::AnyDepth(key) => Some(format!("\"{}\":", json_spelling(key))),
+            Step::Index(_) => None,
+        })
+    }
+}
+
+fn walk<'a>(steps: &[Step], node: Node<'a>, test: &mut dyn FnMut(Node<'a>) -> bool) -> bool {
+    match steps {
+        [] => test(node),
+        [Step::Index(index), rest @ ..] => node.items().nth(*index).is_some_and(|item| walk(rest, item, test)),
+        [Step::Key(_), ..] if node.shape() == Shape::Array => node.items().any(|item| walk(steps, item, test)),
+        [Step::Key(key), rest @ ..] => node.get(key).is_some_and(|value| walk(rest, value, test)),
+        [Step::AnyDepth(key), rest @ ..] => node.descendants(key).any(|value| walk(rest, value, test)),
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Test {
+    comparison: Comparison,
+    text: String,
+    number: Option<Decimal>,
+    /// How every value that equals it starts, so that the index can look for it.
+    start: String,
+}
+
+impl Test {
+    pub(super) fn new(comparison: Comparison, text: String) -> Result<Self, String> {
+        let number = Decimal::parse(&text);
+        let start = match &number {
+            Some(_) if text.contains(['e', 'E']) => String::new(),
+            Some(_) if text.contains('.') => text.trim_end_matches('0').trim_end_matches('.').into(),
+            Some(_) => text.clone(),
+            None if matches!(comparison, Comparison::Equal | Comparison::Unequal) => json_spelling(&text),
+            None => return Err(format!("{text:?} is not a number")),
+        };
+        Ok(Self { comparison, text, number, start })
+    }
+
+    /// Looks through arrays.
+    pub(super) fn holds(&self, value: Node) -> bool {
+        if value.shape() == Shape::Array && value.text() != "[]" {
+            return value.items().any(|item| self.holds(item));
+        }
+        let found = value.scalar().unwrap_or(value.text().into());
+        let order = || Some(Decimal::parse(&found)?.compare(self.number.as_ref()?));
+        let is_equal =
+            || found == self.text || (found.starts_with(&self.start) && order().is_some_and(|order| order.is_eq()));
+        match self.comparison {
+            Comparison::Equal => is_equal(),
+            Comparison::Unequal => !is_equal(),
+            comparison => order().is_some_and(|order| comparison.holds(order)),
+        }
+    }
+
+    /// The start of the value that it asks for, where it asks for one.
+    pub(super) fn start(&self) -> Option<&str> {
+        // An object is compared by its text, which is not spelled as a string's is.
+        (self.comparison == Comparison::Equal && !self.text.starts_with('{')).then_some(&self.start)
+    }
+}
+
+/// What a block must hold for a value that starts so to stand under that key.
+pub(super) fn need(key: Option<&str>, start: Option<&str>) -> Need {
+    let text = |parts: &[&str]| Need::Text(parts.concat().into());
+    match (key, start) {
+        (Some(key), Some(start)) => Need::All(vec![
+            text(&[start]),
+            Need::Any(vec![text(&[key, start]), text(&[key, "\"", start]), text(&[key, "["])]),
+        ]),
+        _ => text(&[key.or(start).unwrap_or_default()]),
+    }
+}

@@ -1,0 +1,121 @@
+//! One term: what it matches, and what it lets the store skip.
+
+use std::ops::{Range, RangeInclusive};
+
+use memchr::memmem;
+
+use super::{
+    field::{Field, State},
+    path::{self, Path, Test},
+    pattern::Pattern,
+};
+use crate::{
+    model::{Record, Time},
+    store::{Need, Tag},
+};
+
+#[derive(Clone, Debug)]
+pub(super) enum Term {
+    /// In the name, URL or body.
+    Anywhere(Pattern),
+    Body(Pattern),
+    /// With its value, where that has no wildcard.
+    Field(Field, Pattern, Option<String>),
+    /// A header's name, its value, or both as `name: value` or `name=value`.
+    Header(Pattern),
+    Within(Field, RangeInclusive<i128>),
+    Path {
+        path: Path,
+        key: Option<String>,
+        test: Option<Test>,
+    },
+    Is(State),
+}
+
+impl Term {
+    pub(super) fn matches(&self, record: &Record) -> bool {
+        let body = || record.body.json().map(|json| json.as_str());
+        match self {
+            Self::Anywhere(pattern) => [Some(&*record.name), record.http.as_ref().map(|_| record.url()), body()]
+                .into_iter()
+                .flatten()
+                .any(|text| pattern.is_match(text)),
+            Self::Body(pattern) => body().is_some_and(|text| pattern.is_match(text)),
+            Self::Field(field, pattern, _) => field.any(record, &mut |value| pattern.is_match(value)),
+            Self::Header(pattern) => record.http.iter().flat_map(|http| http.headers()).any(|(name, value)| {
+                pattern.is_match(&name)
+                    || pattern.is_match(&value)
+                    || [": ", ":", "="].iter().any(|between| pattern.is_match(&[&name, *between, &value].concat()))
+            }),
+            Self::Within(field, range) => field.number(record).is_some_and(|number| range.contains(&number)),
+            Self::Path { path, test, .. } => {
+                body().is_some()
+                    && path.any(record.node(), &mut |value| test.as_ref().is_none_or(|test| test.holds(value)))
+            }
+            Self::Is(state) => state.holds(record),
+        }
+    }
+
+    pub(super) fn may_match_text(&self, text: &[u8]) -> bool {
+        match self {
+            Self::Anywhere(pattern) | Self::Body(pattern) => pattern.may_match_lines(text),
+            Self::Field(Field::Name | Field::Url, pattern, _) => pattern.may_match_lines(text),
+            Self::Path { key, test, .. } => {
+                let needles = [test.as_ref().and_then(Test::start), key.as_deref()];
+                needles.into_iter().flatten().all(|needle| memmem::find(text, needle.as_bytes()).is_some())
+            }
+            _ => true,
+        }
+    }
+
+    pub(super) fn need(&self) -> Need {
+        let clamp = |range: &RangeInclusive<i128>, least: i64| {
+            [range.start(), range.end()].map(|&end| end.clamp(least.into(), i64::MAX.into()) as i64)
+        };
+        match self {
+            Self::Anywhere(pattern) | Self::Body(pattern) => pattern.need.clone(),
+            Self::Field(field, _, Some(value))
+                if value.is_ascii()
+                    && let Some(tag) = field.tag() =>
+            {
+                Need::Tag(tag, value.clone())
+            }
+            Self::Field(Field::Name | Field::Url, pattern, _) => pattern.need.clone(),
+            Self::Field(Field::Comment, ..) | Self::Is(State::Marked) => Need::Marked,
+            Self::Within(Field::After | Field::Before, range) => {
+                let [start, end] = clamp(range, i64::MIN);
+                Need::Times(Time::new(start, 0)..=Time::new(end, 9))
+            }
+            Self::Within(Field::Id, range) => {
+                let [start, end] = clamp(range, 0);
+                Need::Ids(start as u64..=end as u64)
+            }
+            Self::Path { key, test, .. } => path::need(key.as_deref(), test.as_ref().and_then(Test::start)),
+            Self::Is(State::Failed) => Need::Tag(Tag::State, "failed".into()),
+            Self::Is(State::Undecoded) => Need::Tag(Tag::State, "undecoded".into()),
+            Self::Is(State::Edited) => Need::Tag(Tag::State, "edited".into()),
+            Self::Field(..) | Self::Header(_) | Self::Within(..) | Self::Is(State::Heartbeat) => Need::Anything,
+        }
+    }
+
+    pub(super) fn highlight(&self, text: &str) -> Option<Range<usize>> {
+        match self {
+            Self::Anywhere(pattern) | Self::Body(pattern) => {
+                let found = pattern.regex.find(text.as_bytes())?;
+                Some(text.floor_char_boundary(found.start())..text.ceil_char_boundary(found.end()))
+            }
+            Self::Path { path, key, test } => {
+                let body = crate::model::Json::parse(text.to_owned()).ok().filter(|json| json.as_str() == text)?;
+                let mut found = None;
+                path.any(body.node(), &mut |value| {
+                    found = test.as_ref().is_none_or(|test| test.holds(value)).then_some(value.text());
+                    found.is_some()
+                });
+                let start = found?.as_ptr().addr() - body.as_str().as_ptr().addr();
+                let key = key.as_ref().filter(|key| text[..start].ends_with(*key)).map_or(0, String::len);
+                Some(start - key..start + found?.len())
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What lets a search skip a block: a bit for the hash of every six bytes of its text, and a few for
+//! each tag of its records. A clear bit proves absence.
+
+use std::ops::RangeInclusive;
+
+use crate::model::{Id, Record, Time};
+
+const BITS: usize = 1 << 17;
+
+pub(super) const BYTES: usize = BITS / 8;
+
+/// Shorter runs are in every block of numbers. Two Japanese characters are this long.
+const GRAM: usize = 6;
+
+/// What a block must hold for a search to read it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Need {
+    Anything,
+    /// These bytes in a name, URL or body, whatever their ASCII case.
+    Text(Vec<u8>),
+    /// A record with this whole value, whatever its ASCII case.
+    Tag(Tag, String),
+    Times(RangeInclusive<Time>),
+    Ids(RangeInclusive<Id>),
+    Marked,
+    All(Vec<Need>),
+    Any(Vec<Need>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tag {
+    Name,
+    Kind,
+    Protocol,
+    Event,
+    Host,
+    Battle,
+    Player,
+    Conn,
+    /// `failed`, `undecoded` or `edited`.
+    State,
+}
+
+/// Builds filters. It has a byte for each bit, because plain stores are much quicker than setting bits.
+pub(super) struct Sieve(Box<[u8; BITS]>);
+
+impl Default for Sieve {
+    fn default() -> Self {
+        Self(vec![0; BITS].try_into().expect("it has that length"))
+    }
+}
+
+impl Sieve {
+    pub(super) fn text(&mut self, text: &[u8]) {
+        let sieve = &mut *self.0;
+        // Whole words where there is room, which is all but the last two.
+        text.array_windows::<8>().for_each(|word| sieve[gram_bit(*word)] = 1);
+        text_bits(&text[text.len().saturating_sub(7)..]).for_each(|bit| sieve[bit] = 1);
+    }
+
+    pub(super) fn tags(&mut self, record: &Record) {
+        let mut conn = itoa::Buffer::new();
+        let tags = [
+            (Tag::Name, Some(record.name.as_str())),
+            (Tag::Kind, Some(record.kind.as_str())),
+            (Tag::Protocol, Some(record.protocol.as_str())),
+            (Tag::Event, record.event.as_deref()),
+            (Tag::Host, Some(record.host.as_str())),
+            (Tag::Battle, record.battle.as_deref()),
+            (Tag::Player, record.player.as_deref()),
+            (Tag::Conn, Some(conn.format(record.conn))),
+            (Tag::State, record.failure.as_ref().map(|_| "failed")),
+            (Tag::State, record.undecoded.as_ref().map(|_| "undecoded")),
+            (Tag::State, record.delivered.as_ref().map(|_| "edited")),
+        ];
+        for (tag, value) in tags {
+            value.into_iter().flat_map(|value| tag_bits(tag, value)).for_each(|bit| self.0[bit] = 1);
+        }
+    }
+
+    /// The filter of all that was added since the last one.
+    pub(super) fn take(&mut self) -> Vec<u8> {
+        // The product gathers the low bit of each byte into its top byte.
+        let pack = |bytes: &[u8; 8]| (u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+        let filter = self.0.as_chunks().0.iter().map(pack).collect();
+        self.0.fill(0);
+        filter
+    }
+}
+
+pub(super) fn text_bits(text: &[u8]) -> impl Iterator<Item = usize> {
+    text.array_windows::<GRAM>().map(|&[a, b, c, d, e, f]| gram_bit([a, b, c, d, e, f, 0, 0]))
+}
+
+/// Of a word's first six bytes. Setting bit 5 folds ASCII case.
+fn gram_bit(word: [u8; 8]) -> usize {
+    spread((u64::from_le_bytes(word) | 0x2020_2020_2020) << 16)
+}
+
+pub(super) fn tag_bits(tag: Tag, value: &str) -> [usize; 4] {
+    let hash = value.bytes().fold(tag as u64 + 1, |hash, byte| {
+        (hash.rotate_left(23) ^ u64::from(byte | 0x20)).wrapping_mul(0x0100_0000_01b3)
+    });
+    [0, 16, 32, 48].map(|turn| spread(hash.rotate_left(turn)))
+}
+
+fn spread(value: u64) -> usize {
+    (value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BITS.ilog2())) as usize
+}

@@ -1,0 +1,332 @@
+//! Writes one session.
+//!
+//! Records gather in memory until they fill a block. [`Writer::flush`] copies the new ones to a tail file
+//! meanwhile, so slow traffic is on disk at once, and fast traffic is written only once.
+
+use std::{
+    fs::{self, File},
+    io,
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+
+use super::{
+    Session, Store,
+    block::{Encoder, Place},
+    bodies::Spills,
+    chores::{Batch, Chores},
+    frames::{self, Log},
+    ids,
+    index::{GROUP, Group},
+    late::{Amendment, Answer},
+};
+use crate::model::{Id, Record, Sink, text};
+
+/// A block is sealed at this much text, at twice as much payload, or at [`BLOCK_RECORDS`].
+const BLOCK_TEXT: usize = 512 << 10;
+const BLOCK_RECORDS: usize = 2048;
+
+/// How often what was written is made to survive a power cut.
+const SYNC_EVERY: Duration = Duration::from_millis(400);
+
+/// What could not be written.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Loss {
+    pub records: u64,
+    pub bytes: u64,
+    /// Why, for as long as writing keeps failing.
+    pub cause: Option<String>,
+}
+
+impl std::fmt::Display for Loss {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{} and {} of payload went unrecorded", text::count(self.records, "record"), text::size(self.bytes))
+    }
+}
+
+pub struct Writer {
+    store: Store,
+    session: Session,
+    _lock: File,
+    ids: Range<Id>,
+    next_run: u64,
+    added: u64,
+    /// It copies records that already know their answers.
+    is_rewrite: bool,
+
+    open: Vec<Record>,
+    open_weight: usize,
+    /// How many of the open records are in the tail, and which of those were revised since.
+    tailed: usize,
+    stale: Vec<usize>,
+    tail: Option<Log>,
+
+    encoder: Encoder,
+    blocks: Log,
+    group: Group,
+    late: Option<Log>,
+    answers: Vec<Answer>,
+    revisions: Vec<u8>,
+    spills: Spills,
+
+    batch: Batch,
+    handed_over: Instant,
+    chores: Chores,
+    loss: Loss,
+}
+
+impl Writer {
+    pub(super) fn new(store: Store, session: Session, lock: File) -> io::Result<Self> {
+        Ok(Self {
+            blocks: Log::open(&session.blocks())?,
+            chores: Chores::start(store.clone(), session.clone()),
+            store,
+            session,
+            _lock: lock,
+            ids: 0..0,
+            next_run: 1024,
+            added: 0,
+            is_rewrite: false,
+            open: Vec::new(),
+            open_weight: 0,
+            tailed: 0,
+            stale: Vec::new(),
+            tail: None,
+            encoder: Encoder::default(),
+            group: Group::default(),
+            late: None,
+            answers: Vec::new(),
+            revisions: Vec::new(),
+            spills: Spills::default(),
+            batch: Batch::default(),
+            handed_over: Instant::now(),
+            loss: Loss::default(),
+        })
+    }
+
+    /// Writes another edition of a session, for records that keep their ids.
+    pub(super) fn rewriting(store: Store, session: Session, lock: File) -> io::Result<Self> {
+        Ok(Self { is_rewrite: true, spills: Spills::inheriting(&session), ..Self::new(store, session, lock)? })
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    pub fn loss(&self) -> &Loss {
+        &self.loss
+    }
+
+    /// How many records it was given.
+    pub fn added(&self) -> u64 {
+        self.added
+    }
+
+    /// Makes everything so far visible to readers, and safe from the death of this process.
+    /// Says whether it should be called again soon, even if nothing more is added.
+    pub fn flush(&mut self) -> bool {
+        let written = self.write_tail().and_then(|()| self.write_late());
+        self.account(written);
+        if self.handed_over.elapsed() >= SYNC_EVERY {
+            self.hand_over();
+        }
+        !self.batch.is_empty()
+    }
+
+    /// Ends the open block early.
+    pub fn seal(&mut self) {
+        let written = self.write_block().and_then(|()| self.write_late());
+        self.account(written);
+        if self.group.places.len() == GROUP {
+            self.end_group();
+        }
+    }
+
+    /// Fails if anything was lost on the way.
+    pub fn finish(mut self) -> Result<Session> {
+        self.close();
+        self.chores.finish();
+        match &self.loss {
+            Loss { records: 0, bytes: 0, .. } => Ok(self.session),
+            loss => bail!("{loss}: {}", loss.cause.as_deref().unwrap_or("the store could not be written for a while")),
+        }
+    }
+
+    /// Leaves nothing of the session behind.
+    pub fn discard(self) {
+        let Self { store, session, ids, chores, _lock: lock, blocks, tail, late, spills, batch, .. } = self;
+        chores.finish();
+        drop((lock, blocks, tail, late, spills, batch));
+        let _ = ids::release(&store, &ids);
+        let _ = fs::remove_file(session.folder.join("session.json")).and_then(|()| fs::remove_dir_all(&session.folder));
+    }
+
+    fn close(&mut self) {
+        self.seal();
+        self.end_group();
+        let _ = ids::release(&self.store, &self.ids);
+    }
+
+    fn end_group(&mut self) {
+        let next = Group { start: self.blocks.length, ..Group::default() };
+        let group = Group { end: self.blocks.length, ..std::mem::replace(&mut self.group, next) };
+        self.batch.groups.extend((!group.places.is_empty()).then_some(group));
+        self.hand_over();
+    }
+
+    fn hand_over(&mut self) {
+        if !self.batch.is_empty() {
+            self.chores.hand_over(std::mem::take(&mut self.batch));
+            self.handed_over = Instant::now();
+        }
+    }
+
+    fn write_tail(&mut self) -> io::Result<()> {
+        let mut frames = Vec::new();
+        let stale = self.stale.iter().map(|&position| &self.open[position]);
+        stale.chain(&self.open[self.tailed..]).for_each(|record| frames::push(&mut frames, record));
+        if frames.is_empty() {
+            return Ok(());
+        }
+        let tail = match &mut self.tail {
+            Some(tail) => tail,
+            none => none.insert(Log::open(&self.session.tail(self.blocks.length))?),
+        };
+        tail.append(&[&frames])?;
+        self.batch.wrote(&tail.file);
+        (self.tailed, self.loss.cause) = (self.open.len(), None);
+        self.stale.clear();
+        Ok(())
+    }
+
+    fn write_block(&mut self) -> io::Result<()> {
+        if self.open.is_empty() {
+            return Ok(());
+        }
+        let (block, start) = (self.encoder.encode(&mut self.open), self.blocks.length);
+        let [text, meta, raw, opaque] = &block.sections;
+        self.blocks.append(&[&block.head, text, meta, raw, opaque])?;
+        self.batch.wrote(&self.blocks.file);
+        self.batch.superseded.extend(self.tail.take().map(|_| self.session.tail(start)));
+        self.group.places.push(Place { offset: start + block.head.len() as u64, summary: block.summary });
+        self.group.filters.push(block.filter);
+        (self.open_weight, self.tailed, self.loss.cause) = (0, 0, None);
+        self.open.clear();
+        self.stale.clear();
+        Ok(())
+    }
+
+    fn write_late(&mut self) -> io::Result<()> {
+        let mut frames = std::mem::take(&mut self.revisions);
+        if !self.answers.is_empty() {
+            frames::push(&mut frames, &Amendment::Answers(std::mem::take(&mut self.answers)));
+        }
+        if frames.is_empty() {
+            return Ok(());
+        }
+        let late = match &mut self.late {
+            Some(late) => late,
+            none => none.insert(Log::open(&self.session.late())?),
+        };
+        late.append(&[&frames]).inspect_err(|_| self.loss.bytes += frames.len() as u64)?;
+        self.batch.wrote(&late.file);
+        Ok(())
+    }
+
+    /// When a write fails, what is not on disk yet is given up, so that memory stays flat on a full disk.
+    fn account(&mut self, written: io::Result<()>) {
+        let Err(error) = written else { return };
+        for lost in self.open.drain(self.tailed..) {
+            self.loss.records += 1;
+            self.loss.bytes += lost.raw.len() as u64;
+        }
+        self.open_weight = self.open.iter().map(weight).sum();
+        let kept = self.open.last().map_or(0, |record| record.id);
+        self.open
+            .iter_mut()
+            .filter(|record| record.pair > Some(kept))
+            .for_each(|record| (record.pair, record.took) = (None, None));
+        self.answers.retain(|answer| answer.answer <= kept);
+        self.loss.bytes += std::mem::take(&mut self.revisions).len() as u64;
+        self.loss.cause = Some(error.to_string());
+    }
+
+    fn position(&self, id: Id) -> Option<usize> {
+        self.open.binary_search_by_key(&id, |record| record.id).ok()
+    }
+
+    fn seal_if_full(&mut self) {
+        if self.open_weight + self.revisions.len() >= BLOCK_TEXT || self.open.len() >= BLOCK_RECORDS {
+            self.seal();
+        }
+    }
+}
+
+/// A record's share of [`BLOCK_TEXT`].
+fn weight(record: &Record) -> usize {
+    let text = record.name.len() + record.url().len() + record.node().text().len();
+    text.max((record.raw.len() + record.http.as_ref().map_or(0, |http| http.head.len())) / 2)
+}
+
+impl Sink for Writer {
+    fn next_id(&mut self) -> Id {
+        if self.ids.is_empty() {
+            // If even the counter cannot be written, neither can the records that get these ids.
+            let after = self.ids.end.max(1);
+            self.ids = ids::reserve(&self.store, self.next_run)
+                .ok()
+                .filter(|run| run.start >= after)
+                .unwrap_or(after..after + 1);
+            self.next_run = (self.next_run * 4).min(1 << 20);
+        }
+        self.ids.next().expect("a run is never empty")
+    }
+
+    fn add(&mut self, mut record: Record) {
+        if let Some(asked) = record.pair.filter(|_| record.is_answer() && !self.is_rewrite) {
+            match self.position(asked) {
+                Some(position) => self.open[position].answered_by(record.id, record.took),
+                None => self.answers.push(Answer { asked, answer: record.id, took: record.took }),
+            }
+        }
+        if self.is_rewrite {
+            self.spills.settle(&self.session, &mut record);
+        }
+        self.open_weight += weight(&record);
+        self.open.push(record);
+        self.added += 1;
+        self.seal_if_full();
+    }
+
+    fn revise(&mut self, mut record: Record) {
+        let emptied = self.spills.settle(&self.session, &mut record);
+        match self.position(record.id) {
+            Some(position) => {
+                self.open_weight += weight(&record);
+                self.open[position].revise(record);
+                self.stale.extend((position < self.tailed && !self.stale.contains(&position)).then_some(position));
+            }
+            None => frames::push(&mut self.revisions, &Amendment::Revision(record.into())),
+        }
+        if let Some(file) = emptied {
+            // The record must be on its way to the disk before its file may go.
+            let written = self.write_tail().and_then(|()| self.write_late());
+            self.batch.superseded.extend(written.is_ok().then_some(file));
+            self.account(written);
+        }
+        self.seal_if_full();
+    }
+
+    fn spill(&mut self, id: Id, piece: Bytes) {
+        match self.spills.write(&self.session, id, &piece) {
+            Ok(log) => self.batch.wrote(&log.file),
+            Err(error) => {
+                self.loss.bytes += piece.len() as u64;
+                self.loss.cause.get_or_insert_with(|| error.to_string());
+            }
+        }
+    }
+}
