@@ -1,0 +1,162 @@
+//! The local certificate authority, and the leaves that it signs.
+
+mod constraints;
+mod leaves;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+pub use leaves::{KeyKind, Leaves};
+use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use time::{Duration, OffsetDateTime};
+
+use crate::{files, model::HostPattern};
+
+const LIFETIME: Duration = Duration::days(5 * 365);
+
+/// For clients whose clocks are behind.
+const BACKDATING: Duration = Duration::days(2);
+
+const CERTIFICATE: &str = "ca.pem";
+const KEY: &str = "ca.key";
+
+pub struct Ca {
+    folder: PathBuf,
+    pem: String,
+    der: CertificateDer<'static>,
+    name: String,
+    issuer: Issuer<'static, KeyPair>,
+    /// Besides loopback. Each covers the names under it too.
+    hosts: Vec<String>,
+    expires: OffsetDateTime,
+}
+
+/// How [`Ca::open`] came by it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Provenance {
+    Found,
+    Made,
+    /// The one on disk had expired.
+    Renewed,
+}
+
+impl Ca {
+    /// The CA in that folder. A missing or expired one is made, for `hosts` and those that it had.
+    pub fn open(folder: &Path, hosts: &[HostPattern]) -> Result<(Self, Provenance)> {
+        let usable = |found: &Self| found.expires > OffsetDateTime::now_utc();
+        if let Ok(Some(found)) = Self::find(folder)
+            && usable(&found)
+        {
+            return Ok((found, Provenance::Found));
+        }
+        let _lock = lock(folder)?;
+        Ok(match Self::find(folder)? {
+            Some(found) if usable(&found) => (found, Provenance::Found),
+            Some(expired) => (Self::write(folder, hosts, &expired.hosts)?, Provenance::Renewed),
+            None => (Self::write(folder, hosts, &[])?, Provenance::Made),
+        })
+    }
+
+    /// Makes a new one, for `hosts` and those of the old one, whose certificate stays as `ca.old.pem`.
+    pub fn replace(folder: &Path, hosts: &[HostPattern]) -> Result<Self> {
+        let _lock = lock(folder)?;
+        Self::write(folder, hosts, &Self::find(folder).ok().flatten().map(|old| old.hosts).unwrap_or_default())
+    }
+
+    /// The CA in that folder, expired or not.
+    pub fn find(folder: &Path) -> Result<Option<Self>> {
+        let unusable = || format!("the CA in {} is unusable (`shadowtap ca new` replaces it)", folder.display());
+        folder.join(CERTIFICATE).exists().then(|| Self::read(folder).with_context(unusable)).transpose()
+    }
+
+    fn read(folder: &Path) -> Result<Self> {
+        let pem = files::read_text(&folder.join(CERTIFICATE))?;
+        let der = CertificateDer::from_pem_slice(pem.as_bytes()).context("ca.pem is no certificate")?;
+        let key = KeyPair::from_pem(&files::read_text(&folder.join(KEY))?).context("ca.key is no private key")?;
+        let (_, certificate) = x509_parser::parse_x509_certificate(&der).context("ca.pem is no certificate")?;
+        ensure!(certificate.public_key().raw == key.subject_public_key_info(), "ca.key is not the key of ca.pem");
+        let name =
+            certificate.subject().iter_common_name().find_map(|name| name.as_str().ok()).unwrap_or_default().into();
+        let (hosts, expires) = (constraints::read(&certificate), certificate.validity().not_after.to_datetime());
+        Ok(Self { folder: folder.into(), issuer: Issuer::from_ca_cert_der(&der, key)?, pem, name, hosts, expires, der })
+    }
+
+    fn write(folder: &Path, hosts: &[HostPattern], inherited: &[String]) -> Result<Self> {
+        let mut hosts: Vec<&str> =
+            hosts.iter().map(HostPattern::base).chain(inherited.iter().map(String::as_str)).collect();
+        hosts.sort_unstable();
+        hosts.dedup();
+        // Each has its own name, so that a trust store never takes one for another.
+        let mut params = params(Some(&format!("shadowtap local CA {:08x}", rand::random::<u32>())), LIFETIME);
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        params.custom_extensions.push(constraints::extension(&hosts));
+        let key = KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256)?;
+        let certificate = params.self_signed(&key)?;
+
+        let unwritable = || format!("cannot write the CA to {}", folder.display());
+        if folder.join(CERTIFICATE).exists() {
+            fs::rename(folder.join(CERTIFICATE), folder.join("ca.old.pem")).with_context(unwritable)?;
+        }
+        files::replace(&folder.join(KEY), key.serialize_pem().as_bytes()).with_context(unwritable)?;
+        files::replace(&folder.join(CERTIFICATE), certificate.pem().as_bytes()).with_context(unwritable)?;
+        Self::read(folder)
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.folder.join(CERTIFICATE)
+    }
+
+    pub fn pem(&self) -> &str {
+        &self.pem
+    }
+
+    pub fn der(&self) -> &CertificateDer<'static> {
+        &self.der
+    }
+
+    /// Its subject's common name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What it may sign for besides loopback.
+    pub fn hosts(&self) -> &[String] {
+        &self.hosts
+    }
+
+    pub fn expires(&self) -> OffsetDateTime {
+        self.expires
+    }
+
+    /// Fails, with the cure, unless its name constraints allow that host.
+    pub fn check_covers(&self, host: &str) -> Result<()> {
+        ensure!(
+            constraints::allow(&self.hosts, host),
+            "the CA may not sign for {host}. Make one that may with `shadowtap ca new --host {host}`, then trust that one"
+        );
+        Ok(())
+    }
+}
+
+fn lock(folder: &Path) -> Result<fs::File> {
+    let file = files::private_folder(folder).and_then(|()| files::private_file().open(folder.join("lock")));
+    file.and_then(|file| file.lock().map(|()| file)).with_context(|| format!("cannot write to {}", folder.display()))
+}
+
+/// What a CA and a leaf have in common.
+fn params(common_name: Option<&str>, lifetime: Duration) -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name = rcgen::DistinguishedName::new();
+    params.distinguished_name.push(DnType::OrganizationName, "shadowtap");
+    common_name.into_iter().for_each(|name| params.distinguished_name.push(DnType::CommonName, name));
+    params.not_before = OffsetDateTime::now_utc() - BACKDATING;
+    params.not_after = OffsetDateTime::now_utc() + lifetime;
+    // Positive, and with no leading zero.
+    params.serial_number = Some((rand::random::<u128>() >> 2 | 1 << 126).to_be_bytes().to_vec().into());
+    params
+}

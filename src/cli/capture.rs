@@ -1,0 +1,85 @@
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
+
+use anyhow::Result;
+use clap::{Args, ValueHint};
+
+use super::{Answer, Decoders, Places, ca, signals::Stop, watch::Watch};
+use crate::{
+    ca::Leaves,
+    model::HostPattern,
+    net::{self, Override},
+    proxy::{Proxy, Route, Settings},
+};
+
+/// Run the proxy, record what passes, and show it
+#[derive(Args)]
+#[command(after_help = "Examples:
+  shadowtap capture
+  shadowtap capture --route 127.0.0.1:5149=http://127.0.0.1:5148 --name svsim
+  shadowtap capture --listen 127.0.0.1:443 --resolve utoongaize.shadowverse.jp=192.0.2.7 --upstream-ca openverse.cer")]
+pub(super) struct Capture {
+    /// Take proxy requests, CONNECT, SOCKS5 and hosts-file traffic here [default: 127.0.0.1:8080, unless there is a route]
+    #[arg(long, value_name = "ADDR", value_parser = net::parse_address)]
+    listen: Vec<SocketAddr>,
+    /// Send all that arrives at ADDR to an http://, https:// or tcp:// URL
+    #[arg(long, value_name = "ADDR=URL")]
+    route: Vec<Route>,
+    /// Where to connect for that name; it keeps its SNI and certificate check
+    #[arg(long, value_name = "HOST[:PORT]=ADDR[:PORT]")]
+    resolve: Vec<Override>,
+    /// The DNS server to ask for upstreams' names, in place of the system's
+    #[arg(long, value_name = "ADDR", value_parser = dns_address)]
+    dns: Option<SocketAddr>,
+    /// Also trust this certificate upstream: PEM or DER, a CA or a server's own
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    upstream_ca: Vec<PathBuf>,
+    /// Also decrypt and record this host; *.example.com works
+    #[arg(long, value_name = "HOST")]
+    intercept: Vec<HostPattern>,
+    /// Leave node_server_url alone, so that battles bypass the proxy
+    #[arg(long)]
+    no_follow: bool,
+    #[command(flatten)]
+    decoders: Decoders,
+    #[command(flatten)]
+    watch: Watch,
+}
+
+fn dns_address(text: &str) -> Result<SocketAddr, String> {
+    text.parse().map(|ip| SocketAddr::new(ip, 53)).or_else(|_| net::parse_address(text))
+}
+
+impl Capture {
+    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+        let (store, games) = (places.store()?, self.decoders.games()?);
+        let mut settings = Settings {
+            listen: self.listen,
+            routes: self.route,
+            resolve: self.resolve,
+            dns: self.dns,
+            upstream_ca: self.upstream_ca,
+            intercept: self.intercept,
+            follow: !self.no_follow,
+        };
+        if settings.listen.is_empty() && settings.routes.is_empty() {
+            settings.listen.push((Ipv4Addr::LOCALHOST, 8080).into());
+        }
+        let ca = ca::open(places, &[games.hosts(), hosts_named(&settings)].concat())?;
+        settings.intercept.iter().try_for_each(|host| ca.check_covers(host.base()))?;
+
+        let stop = Stop::on_signals()?;
+        let proxy = Proxy::start(settings, games.clone(), Leaves::new(ca)?, || self.watch.create_session(&store, ""))?;
+        self.watch.run(proxy, &store, &games, &stop)
+    }
+}
+
+/// What a client may ask these listeners for, and so what a new CA must cover.
+fn hosts_named(settings: &Settings) -> Vec<HostPattern> {
+    let listeners = settings.listen.iter().chain(settings.routes.iter().map(|route| &route.listen));
+    let addresses = listeners.map(SocketAddr::ip).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
+    let routed = settings.routes.iter().map(|route| route.target.host.clone());
+    addresses.chain(routed).map(HostPattern::Exact).chain(settings.intercept.iter().cloned()).collect()
+}

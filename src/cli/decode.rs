@@ -1,0 +1,88 @@
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Read, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueHint};
+
+use super::{
+    Answer, Decoders,
+    output::{self, Out},
+};
+use crate::{
+    files,
+    model::{Json, limits, text},
+};
+
+/// Decode one pasted or saved payload, and say which layers it had
+#[derive(Args)]
+#[command(after_help = "Examples:
+  shadowtap decode response.txt
+  echo gaNrZXnNAQA= | shadowtap decode
+  shadowtap decode request.bin --key shadowverse.udid=01234567-89ab-4cde-8f01-23456789abcd")]
+pub(super) struct Decode {
+    /// Raw bytes, base64 or hex [default: standard input]
+    #[arg(value_hint = ValueHint::FilePath)]
+    file: Option<PathBuf>,
+    /// Print one line of JSON, with `layers` and `body`
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    decoders: Decoders,
+}
+
+impl Decode {
+    pub(super) fn run(self) -> Result<Answer> {
+        let (games, payload) = (self.decoders.games()?, self.read()?);
+        let mut text = Vec::new();
+        files::text_reader(&payload[..]).read_to_end(&mut text)?;
+        // Ciphertext may start like a byte order mark, so the bytes as they are go first.
+        let read = games.read_loose(&payload).or_else(|_| games.read_loose(text.trim_ascii()));
+        let (body, steps) = read.context("cannot decode it")?;
+
+        let mut out = Out::new();
+        if self.json {
+            let layers: Vec<String> = steps.iter().map(|step| step.layer.to_string()).collect();
+            out.json(&format!(r#"{{"layers":{},"body":{body}}}"#, Json::of(&layers)))?;
+        } else {
+            for step in &steps {
+                let details: String =
+                    step.details.iter().map(|(name, value)| format!("  {name} {}", text::bytes(value))).collect();
+                output::say(format_args!(
+                    "{:<13} {:>9}{details}",
+                    step.layer.to_string(),
+                    text::size(step.output.len() as u64)
+                ));
+            }
+            out.lines(&body.pretty())?;
+        }
+        out.flush()?;
+        Ok(Answer::Yes)
+    }
+
+    fn read(&self) -> Result<Vec<u8>> {
+        let source: Box<dyn Read> = match self.file.as_ref().filter(|path| path.as_os_str() != "-") {
+            Some(path) => Box::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?),
+            None => {
+                if io::stdin().is_terminal() {
+                    output::say(format_args!(
+                        "Paste the payload, then press Enter and {}.",
+                        if cfg!(windows) { "Ctrl-Z, Enter" } else { "Ctrl-D" }
+                    ));
+                }
+                Box::new(io::stdin())
+            }
+        };
+        let mut payload = Vec::new();
+        source.take(limits::MESSAGE as u64 + 1).read_to_end(&mut payload).context("cannot read the payload")?;
+        ensure!(
+            payload.len() <= limits::MESSAGE,
+            "the payload is larger than the limit of {}",
+            text::size(limits::MESSAGE as u64)
+        );
+        ensure!(!payload.trim_ascii().is_empty(), "the payload is empty");
+        Ok(payload)
+    }
+}

@@ -1,0 +1,157 @@
+//! The command line: a file a command, each with its arguments and what it prints.
+
+mod ca;
+mod capture;
+mod config;
+mod decode;
+mod lines;
+mod output;
+mod redecode;
+mod search;
+mod sessions;
+mod show;
+mod signals;
+mod watch;
+
+use std::{
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
+
+use crate::{
+    decode::Games,
+    games::{self, Keys},
+    store::{Reader, Session, Store},
+};
+
+/// Decrypts, decodes and stores a retired game's traffic. With no command, it captures.
+#[derive(Parser)]
+#[command(name = "shadowtap", version, max_term_width = 110)]
+#[command(after_help = "Examples:
+  shadowtap demo
+  shadowtap capture --route 127.0.0.1:5149=http://127.0.0.1:5148
+  shadowtap search name:TurnEnd dir:up")]
+struct Cli {
+    #[command(flatten)]
+    places: Places,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Capture(capture::Capture),
+    Sessions(sessions::Sessions),
+    Search(search::Search),
+    Show(show::Show),
+    Decode(decode::Decode),
+    Redecode(redecode::Redecode),
+    Ca(ca::CaCommand),
+}
+
+/// How a command that did its job ends.
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    Yes,
+    /// Nothing matched, or there are findings.
+    No,
+}
+
+impl From<bool> for Answer {
+    fn from(yes: bool) -> Self {
+        if yes { Self::Yes } else { Self::No }
+    }
+}
+
+pub fn main() -> ExitCode {
+    match run() {
+        Ok(Answer::Yes) => ExitCode::SUCCESS,
+        Ok(Answer::No) => ExitCode::from(1),
+        Err(error)
+            if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            output::error(format_args!("{error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run() -> Result<Answer> {
+    let Cli { places, command } = Cli::from_arg_matches(&config::parse(Cli::command())?)?;
+    match command {
+        Command::Capture(command) => command.run(&places),
+        Command::Sessions(command) => command.run(&places),
+        Command::Search(command) => command.run(&places),
+        Command::Show(command) => command.run(&places),
+        Command::Decode(command) => command.run(),
+        Command::Redecode(command) => command.run(&places),
+        Command::Ca(command) => command.run(&places),
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Everywhere", next_display_order = 900)]
+struct Places {
+    /// The capture store [default: in the per-user data folder]
+    #[arg(long, global = true, env = "SHADOWTAP_STORE", value_name = "DIR", value_hint = ValueHint::DirPath)]
+    store: Option<PathBuf>,
+    /// The local CA; its certificate is DIR/ca.pem [default: in the per-user data folder]
+    #[arg(long, global = true, env = "SHADOWTAP_CERTS", value_name = "DIR", value_hint = ValueHint::DirPath)]
+    certs: Option<PathBuf>,
+    /// Settings, named as the flags are [default: shadowtap.toml]
+    #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    config: Option<PathBuf>,
+}
+
+impl Places {
+    fn store(&self) -> Result<Store> {
+        Store::open(&folder(self.store.as_deref(), "captures")?)
+    }
+
+    fn certs(&self) -> Result<PathBuf> {
+        folder(self.certs.as_deref(), "certs")
+    }
+}
+
+fn folder(given: Option<&Path>, name: &str) -> Result<PathBuf> {
+    let usual = || Some(dirs::data_local_dir()?.join("shadowtap").join(name));
+    Ok(std::path::absolute(
+        given
+            .map(Path::to_owned)
+            .or_else(usual)
+            .context("there is no per-user data folder; give --store and --certs")?,
+    )?)
+}
+
+#[derive(Args, Default)]
+struct Decoders {
+    /// Choose a decoder where content cannot tell
+    #[arg(long, value_name = "NAME|FILE")]
+    profile: Vec<String>,
+    /// A key for a decoder, such as shadowverse.udid=UDID
+    #[arg(long, value_name = "NAME=VALUE")]
+    key: Vec<String>,
+}
+
+impl Decoders {
+    fn games(&self) -> Result<Games> {
+        games::load(&self.profile, &Keys::parse(&self.key)?)
+    }
+}
+
+/// Those named, or else all.
+fn sessions_named(store: &Store, names: &[String]) -> Result<Vec<Session>> {
+    if names.is_empty() { store.sessions() } else { names.iter().map(|name| store.session(name)).collect() }
+}
+
+/// Says whether there was any.
+fn report_damage(reader: &Reader) -> bool {
+    reader.take_damage().iter().map(output::warn).count() > 0
+}

@@ -1,0 +1,61 @@
+use anyhow::Result;
+use clap::Args;
+
+use super::{Answer, Decoders, Places, output, sessions_named};
+use crate::{decode::Interpreter, model::text};
+
+/// Decode stored raw bytes again, with today's decoders and keys
+///
+/// Ids, marks and comments stay. It is safe to interrupt: a session changes all at once, or not at all.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  shadowtap redecode
+  shadowtap redecode --session evening --key shadowverse.udid=01234567-89ab-4cde-8f01-23456789abcd")]
+pub(super) struct Redecode {
+    /// This session only [default: all]
+    #[arg(long, value_name = "S")]
+    session: Vec<String>,
+    #[command(flatten)]
+    decoders: Decoders,
+}
+
+impl Redecode {
+    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+        let (store, games) = (places.store()?, self.decoders.games()?);
+        let (sessions, mut failures) = (sessions_named(&store, &self.session)?, 0);
+        for session in &sessions {
+            if session.is_live() && self.session.is_empty() {
+                output::warn(format_args!("session {} is still being written, and was left alone", session.name()));
+                continue;
+            }
+            let records = store.reader(session)?.totals().records;
+            let (progress, mut interpreter) =
+                (output::progress(session.name(), records), Interpreter::new(games.clone()));
+            let mut undecoded = 0_u64;
+            let rewritten = store.rewrite(session, |record| {
+                progress.inc(1);
+                let revised = interpreter.interpret(record);
+                let solved = revised.iter().filter(|earlier| earlier.undecoded.is_none()).count() as u64;
+                undecoded = (undecoded + u64::from(record.undecoded.is_some())).saturating_sub(solved);
+                revised
+            });
+            drop(progress);
+            match rewritten {
+                Ok(()) => output::say(format_args!(
+                    "{}: {}, {undecoded} undecoded",
+                    session.name(),
+                    text::count(records, "record")
+                )),
+                Err(error) => {
+                    output::warn(format_args!("{error:#}"));
+                    failures += 1;
+                }
+            }
+        }
+        if !sessions.is_empty() {
+            store.tidy_index()?;
+        }
+        anyhow::ensure!(failures == 0, "{} could not be decoded again", text::count(failures, "session"));
+        Ok(Answer::Yes)
+    }
+}

@@ -1,0 +1,131 @@
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::{
+    Answer, Places,
+    output::{self, BAD, BOLD, DIM, ODD, Out},
+    report_damage,
+};
+use crate::{
+    games,
+    model::{Body, Id, Record, text},
+};
+
+/// Print one record
+#[derive(Args)]
+#[command(after_help = "Examples:
+  shadowtap show 42
+  shadowtap show 42 --json
+  shadowtap show 42 --raw")]
+pub(super) struct Show {
+    /// As `search` and the inspector show it
+    id: Id,
+    /// As one line of JSON
+    #[arg(long)]
+    json: bool,
+    /// Its payload exactly as it was on the wire; an HTTP body without its chunk framing
+    #[arg(long, conflicts_with = "json")]
+    raw: bool,
+}
+
+impl Show {
+    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+        let (reader, record) =
+            places.store()?.find(self.id)?.with_context(|| format!("there is no record {}", self.id))?;
+        let mut out = Out::new();
+        if self.raw && out.is_terminal {
+            reader.copy_raw(&record, &mut Escaped(&mut out))?;
+            writeln!(out).and_then(|()| out.flush())?;
+            output::say("(escaped for the terminal; a file or a pipe gets the exact bytes)");
+        } else if self.raw {
+            reader.copy_raw(&record, &mut out)?;
+        } else if self.json {
+            out.record(&record)?;
+        } else {
+            describe(&mut out, &record)?;
+        }
+        out.flush()?;
+        anyhow::ensure!(
+            !(report_damage(&reader) && self.raw && record.raw.is_empty() && !record.spilled),
+            "its payload is lost"
+        );
+        Ok(Answer::Yes)
+    }
+}
+
+struct Escaped<'a>(&'a mut Out);
+
+impl Write for Escaped<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        for chunk in bytes.utf8_chunks() {
+            write!(self.0, "{}{}", text::printable(chunk.valid()), chunk.invalid().escape_ascii())?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+fn describe(out: &mut Out, record: &Record) -> io::Result<()> {
+    let title =
+        format!("{} {} {} {}", record.id, record.dir.arrow(), record.kind.as_str(), text::printable(&record.name));
+    writeln!(out, "{}", out.paint(BOLD, title))?;
+    let layers: Vec<String> = record.layers.iter().map(ToString::to_string).collect();
+    let took = record.took.map(|took| format!(", after {}", text::duration(took))).unwrap_or_default();
+    let facts = [
+        ("session", record.session.as_deref().map(Into::into)),
+        ("time", Some(record.time.to_string())),
+        ("protocol", Some(record.protocol.to_string())),
+        ("event", record.event.clone()),
+        ("conn", Some(format!("{} {}", record.conn, record.host))),
+        ("url", record.http.as_ref().map(|http| http.url.clone())),
+        ("player", record.player.clone()),
+        ("battle", record.battle.clone()),
+        (if record.is_answer() { "answers" } else { "answer" }, record.pair.map(|pair| format!("{pair}{took}"))),
+        ("size", Some(text::size(record.size))),
+        ("layers", (!layers.is_empty()).then(|| layers.join(" → "))),
+        ("marked", record.marked.then(|| "yes".into())),
+        ("comment", record.comment.clone()),
+    ];
+    let facts = facts.into_iter().filter_map(|(label, fact)| Some((DIM, label, fact?)));
+    let troubles = record
+        .failure
+        .iter()
+        .map(|failure| (BAD, "failed", failure.clone()))
+        .chain(record.all_notes().map(|note| (ODD, "note", note.into())));
+    for (style, label, fact) in facts.chain(troubles) {
+        writeln!(out, "{} {}", out.paint(style, format_args!("{label:<9}")), text::printable(&fact))?;
+    }
+    if let Some(http) = &record.http {
+        let games = games::builtin();
+        writeln!(out, "\n{}", text::printable(&String::from_utf8_lossy(http.start_line())))?;
+        for (name, value) in http.headers().chain(http.trailers()) {
+            let revealed = games
+                .iter()
+                .find_map(|game| game.reveal_header(&name, &value))
+                .map(|plain| format!("{plain} (revealed)"));
+            writeln!(
+                out,
+                "{}: {}",
+                out.paint(DIM, text::printable(&name)),
+                text::printable(revealed.as_deref().unwrap_or(&value))
+            )?;
+        }
+    }
+    match &record.body {
+        Body::Json(json) => {
+            out.lines(&format!("\n{}", json.node().as_str().map_or_else(|| json.pretty(), Into::into)))?
+        }
+        _ if record.size > 0 => writeln!(out, "\n`shadowtap show {} --raw` writes its bytes.", record.id)?,
+        _ => {}
+    }
+    if let Some(delivered) = &record.delivered {
+        writeln!(out, "\n{}", out.paint(BOLD, "Delivered instead:"))?;
+        out.lines(&delivered.pretty())?;
+    }
+    Ok(())
+}

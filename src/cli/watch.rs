@@ -1,0 +1,100 @@
+//! Showing a session while it is recorded, and putting it away afterwards.
+
+use std::{io::Write, thread, time::Duration};
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{
+    Answer,
+    lines::Lines,
+    output::{self, Out},
+    signals::Stop,
+};
+use crate::{
+    decode::Games,
+    model::{Time, text},
+    proxy::Proxy,
+    query::Query,
+    store::{Follower, Loss, Session, Store, Writer},
+};
+
+const POLL: Duration = Duration::from_millis(50);
+
+#[derive(Args)]
+pub(super) struct Watch {
+    /// The session's name [default: the date and time]
+    #[arg(long, value_name = "S")]
+    name: Option<String>,
+    /// Print a line a record instead of opening the inspector, as it does without a terminal
+    #[arg(long)]
+    headless: bool,
+    /// Headless, and without those lines
+    #[arg(long)]
+    quiet: bool,
+}
+
+impl Watch {
+    pub(super) fn create_session(&self, store: &Store, prefix: &str) -> Result<Writer> {
+        match &self.name {
+            Some(name) => store.create(name),
+            None => store.create_like(&format!("{prefix}{}", Time::now().local("%Y-%m-%d-%H%M%S"))),
+        }
+    }
+
+    /// Until `stop` is set.
+    pub(super) fn run(&self, proxy: Proxy, store: &Store, games: &Games, stop: &Stop) -> Result<Answer> {
+        proxy.status().listeners.iter().for_each(|address| output::say(format_args!("listening on {address}")));
+        let (session, stored) = (proxy.session().clone(), Stop::default());
+        thread::scope(|scope| {
+            // On a thread of its own, so that a stalled terminal holds up nothing but itself.
+            if !self.quiet {
+                scope.spawn(|| print_lines(store, &session, games, &stored));
+            }
+            let mut told = Loss::default();
+            while !stop.wait(Duration::from_secs(1)) {
+                let loss = proxy.status().loss;
+                tell_loss(&told, &loss);
+                told = loss;
+            }
+            let finished = proxy.stop().map(|writer| self.put_away(writer));
+            stored.set();
+            finished.map(|()| Answer::Yes)
+        })
+    }
+
+    fn put_away(&self, writer: Writer) {
+        if writer.added() == 0 && self.name.is_none() {
+            writer.discard();
+            return output::say("nothing was recorded");
+        }
+        let (name, records) = (writer.session().name().to_owned(), writer.added());
+        match writer.finish() {
+            Ok(_) => output::say(format_args!("stored {} as session {name}", text::count(records, "record"))),
+            Err(loss) => output::warn(format_args!("session {name} has gaps: {loss}")),
+        }
+    }
+}
+
+fn tell_loss(before: &Loss, now: &Loss) {
+    match &now.cause {
+        _ if before == now => {}
+        Some(cause) => output::warn(format_args!("NOT RECORDING: {cause}. The game goes on; so far {now}")),
+        None => output::warn(format_args!("recording again; {now}")),
+    }
+}
+
+/// A closed pipe ends the lines, not the capture: the game is still using it.
+fn print_lines(store: &Store, session: &Session, games: &Games, stored: &Stop) -> Result<()> {
+    let mut out = Out::new();
+    let (lines, mut follower) =
+        (Lines::new(&out, games.clone(), Query::default(), false), Follower::new(store.reader(session)?));
+    loop {
+        let is_last = stored.wait(POLL);
+        follower.poll(|record| lines.write(&mut out, record))?;
+        out.flush()?;
+        if is_last {
+            return Ok(());
+        }
+    }
+}

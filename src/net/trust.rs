@@ -1,0 +1,110 @@
+//! Which servers to believe: those that the system does, and those that the user names.
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+};
+
+use anyhow::{Context, Result, ensure};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    client::{
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_cert_signed_by_trust_anchor, verify_server_name,
+    },
+    crypto::{self, CryptoProvider, aws_lc_rs},
+    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    server::ParsedCertificate,
+};
+
+use crate::files;
+
+/// Verifies servers against the system's roots and the certificates in `trusted`, and offers no ALPN.
+pub fn client_config(trusted: &[PathBuf]) -> Result<ClientConfig> {
+    let mut verifier = Verifier {
+        provider: aws_lc_rs::default_provider().into(),
+        named: Vec::new(),
+        roots: RootCertStore::empty(),
+        system: OnceLock::new(),
+    };
+    for path in trusted {
+        verifier.named.extend(read_certificates(path).with_context(|| format!("--upstream-ca {}", path.display()))?);
+    }
+    verifier.roots.add_parsable_certificates(verifier.named.iter().cloned());
+    let builder =
+        ClientConfig::builder_with_provider(verifier.provider.clone()).with_safe_default_protocol_versions()?;
+    Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let mut bytes = Vec::new();
+    files::text_reader(std::fs::File::open(path)?).read_to_end(&mut bytes)?;
+    let mut certificates: Vec<_> =
+        CertificateDer::pem_slice_iter(&bytes).collect::<Result<_, _>>().context("its PEM is damaged")?;
+    if certificates.is_empty() {
+        certificates.push(bytes.into());
+    }
+    ensure!(
+        certificates.iter().all(|der| x509_parser::parse_x509_certificate(der).is_ok()),
+        "it is no certificate in PEM or DER"
+    );
+    Ok(certificates)
+}
+
+#[derive(Debug)]
+struct Verifier {
+    provider: Arc<CryptoProvider>,
+    named: Vec<CertificateDer<'static>>,
+    roots: RootCertStore,
+    /// Slow to load, and often never needed.
+    system: OnceLock<Result<rustls_platform_verifier::Verifier, Error>>,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer,
+        chain: &[CertificateDer],
+        name: &ServerName,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let parsed = ParsedCertificate::try_from(leaf)?;
+        let by_name = || verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion());
+        // A server's own certificate is no CA, so it cannot anchor a chain. It stands for itself.
+        if self.named.contains(leaf) {
+            let is_current =
+                x509_parser::parse_x509_certificate(leaf).is_ok_and(|(_, leaf)| leaf.validity().is_valid());
+            return if is_current { by_name() } else { Err(CertificateError::Expired.into()) };
+        }
+        let algorithms = self.provider.signature_verification_algorithms.all;
+        if verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, algorithms).is_ok() {
+            return by_name();
+        }
+        let system = self.system.get_or_init(|| rustls_platform_verifier::Verifier::new(self.provider.clone()));
+        system.as_ref().map_err(|_| CertificateError::UnknownIssuer)?.verify_server_cert(leaf, chain, name, ocsp, now)
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        crypto::verify_tls12_signature(message, leaf, signed, &self.provider.signature_verification_algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        crypto::verify_tls13_signature(message, leaf, signed, &self.provider.signature_verification_algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.provider.signature_verification_algorithms.supported_schemes()
+    }
+}

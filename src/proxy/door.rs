@@ -1,0 +1,196 @@
+//! The ways in: finding out where a new connection wants to go, and whether it may.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::io::AsyncWriteExt;
+
+use super::{
+    Scheme, Target, ca_page,
+    connection::{Connection, Manner, in_time},
+    failure::{Failure, Side},
+    socks,
+    upstream::{self, Reach},
+};
+use crate::{
+    model::{Authority, Http, limits},
+    net::{Hello, Socket, Stream},
+    wire::{self, Origin},
+};
+
+pub(super) enum Door {
+    /// Proxy requests, CONNECT, SOCKS5, and what a hosts file sends. Only this machine reaches a private one.
+    Open {
+        is_private: bool,
+    },
+    Route(Target),
+    /// A battle node, which speaks TLS if the client does.
+    Node(Authority),
+}
+
+enum Opening {
+    Socks,
+    Tls,
+    Http,
+    Unknown,
+}
+
+pub(super) async fn enter(connection: Connection, door: Arc<Door>, client: Socket) {
+    match &*door {
+        Door::Open { is_private } => Box::pin(open(connection, *is_private, client)).await,
+        Door::Route(target) => {
+            let dialled = connection.dial(target, Reach::Anywhere).await;
+            connection.intercept(client, target, dialled, Manner::Routed).await;
+        }
+        Door::Node(node) => to_node(connection, node, client).await,
+    }
+}
+
+async fn to_node(connection: Connection, node: &Authority, mut client: Socket) {
+    let Ok(Ok(is_tls)) = in_time(client.look_until(|start| Hello::is_next(start))).await else { return };
+    let (scheme, usual_port) = if is_tls { (Scheme::Https, 443) } else { (Scheme::Http, 80) };
+    let target = Target { scheme, host: node.host.clone(), port: node.port.unwrap_or(usual_port) };
+    let dialled = connection.dial(&target, Reach::Anywhere).await;
+    connection.intercept(client, &target, dialled, Manner::Followed).await;
+}
+
+async fn open(mut connection: Connection, is_private: bool, mut client: Socket) {
+    loop {
+        let opening = client.look_until(|start| match (start.first()?, Hello::is_next(start)?) {
+            (&socks::VERSION, _) => Some(Opening::Socks),
+            (_, true) => Some(Opening::Tls),
+            _ => Some(if wire::looks_like_request(start)? { Opening::Http } else { Opening::Unknown }),
+        });
+        let next = match in_time(opening).await {
+            Ok(Ok(Opening::Socks)) => return by_socks(connection, is_private, client).await,
+            Ok(Ok(Opening::Tls)) => return by_sni(connection, client).await,
+            Ok(Ok(Opening::Http)) => by_request(&connection, is_private, client).await,
+            Ok(Ok(Opening::Unknown)) => {
+                let why = "the client speaks neither HTTP, SOCKS5 nor TLS. For another protocol use --route ADDR=tcp://HOST:PORT";
+                return connection.fail("", &Side::Client.failed(why));
+            }
+            _ => return,
+        };
+        // A proxy's client may ask for another server on the same connection.
+        let Some(next) = next else { return };
+        (client, connection) = (next, connection.successor());
+    }
+}
+
+async fn by_socks(connection: Connection, is_private: bool, mut client: Socket) {
+    let target = match in_time(socks::request(&mut client)).await.flatten() {
+        Ok(Authority { host, port }) => Target { scheme: Scheme::Http, host, port: port.unwrap_or_default() },
+        Err(error) => return connection.fail("", &Side::Client.failed(error)),
+    };
+    tunnel(&connection, is_private, client, target, &socks::GRANTED, |failure| socks::refusal(failure).into()).await;
+}
+
+async fn by_sni(connection: Connection, mut client: Socket) {
+    let host = match in_time(Hello::peek(&mut client)).await.flatten() {
+        Ok(Hello { host: Some(host), .. }) => host,
+        Ok(_) => {
+            return connection.fail(
+                "",
+                &Side::Client.failed("the client's TLS names no server. Say where it goes with --route ADDR=URL"),
+            );
+        }
+        Err(error) => return connection.fail("", &Side::Client.failed(error)),
+    };
+    // The client dialled the port that it meant, unless a port forward stands in for 443.
+    let is_named = |port| connection.shared.upstreams.resolver.overridden(&host, port).is_some();
+    let port = Some(connection.local.port()).filter(|&port| is_named(port) || !is_named(443)).unwrap_or(443);
+    let target = Target { scheme: Scheme::Http, host, port };
+    let dialled = dial_for(&connection, &target, false).await;
+    connection.join(client, &target, dialled).await;
+}
+
+/// Gives the client back if its next request is for another server.
+async fn by_request(connection: &Connection, is_private: bool, mut client: Socket) -> Option<Socket> {
+    let origin = Origin { authority: connection.local.into(), secure: false };
+    let request = in_time(peek_request(&mut client, &origin)).await.flatten().and_then(|request| {
+        let url = if request.method == "CONNECT" { format!("https://{}", request.url) } else { request.url.clone() };
+        Ok((Target::of_url(&url).map_err(anyhow::Error::msg)?, request))
+    });
+    let (target, request) = match request {
+        Ok(both) => both,
+        Err(error) => {
+            connection.refuse(Stream::Plain(client), "", Side::Client.failed(error)).await;
+            return None;
+        }
+    };
+    let is_proxied = !request.start_line()[request.method.len()..].trim_ascii_start().starts_with(b"/");
+    if request.method == "CONNECT" {
+        client.skip(request.head.len());
+        let target = Target { scheme: Scheme::Http, ..target };
+        tunnel(
+            connection,
+            is_private,
+            client,
+            target,
+            b"HTTP/1.1 200 Connection established\r\n\r\n",
+            Failure::response,
+        )
+        .await;
+    } else if is_own_address(connection, &target) {
+        ca_page::serve(client, connection.shared.leaves.ca()).await;
+    } else if is_proxied {
+        let dialled = dial_for(connection, &target, is_private).await;
+        return connection.forward(client, &target, dialled).await;
+    } else {
+        let dialled = dial_for(connection, &target, false).await;
+        connection.join(client, &target, dialled).await;
+    }
+    None
+}
+
+async fn peek_request(client: &mut Socket, origin: &Origin) -> anyhow::Result<Http> {
+    let mut seen = 0;
+    let whole = |bytes: &Bytes| match wire::head_end(bytes, std::mem::replace(&mut seen, bytes.len())) {
+        None if bytes.len() <= limits::HEAD => None,
+        end => Some(end.map(|end| bytes.slice(..end))),
+    };
+    let head = client
+        .look_until(whole)
+        .await?
+        .ok_or_else(|| anyhow::anyhow!("the request's head is longer than {} KiB", limits::HEAD >> 10))?;
+    wire::parse_request(head, origin).map_err(anyhow::Error::msg)
+}
+
+fn is_own_address(connection: &Connection, target: &Target) -> bool {
+    let authority = target.authority();
+    let ip = authority.ip().or(authority.is_loopback().then_some(connection.local.ip()));
+    ip.is_some_and(|ip| upstream::is_own((ip, target.port).into(), &[connection.local]))
+}
+
+/// CONNECT or SOCKS5: the client hears whether the server is there, and then speaks to it.
+async fn tunnel(
+    connection: &Connection,
+    is_private: bool,
+    mut client: Socket,
+    target: Target,
+    granted: &[u8],
+    refusal: fn(&Failure) -> Vec<u8>,
+) {
+    match dial_for(connection, &target, is_private).await {
+        Ok(server) if client.write_all(granted).await.is_ok() => connection.join(client, &target, Ok(server)).await,
+        Ok(_) => {}
+        Err(failure) => {
+            connection.fail(&target.host, &failure);
+            let _ = client.write_all(&refusal(&failure)).await;
+        }
+    }
+}
+
+/// Only a program on this machine that asks for a proxy by name may go anywhere. For all others (another
+/// machine, or a web page that makes a browser send us a `Host`) this is no open relay.
+async fn dial_for(connection: &Connection, target: &Target, is_trusted: bool) -> Result<Socket, Failure> {
+    let is_named = connection.intercepts(target)
+        || connection.shared.upstreams.resolver.overridden(&target.host, target.port).is_some();
+    if !is_trusted && !is_named {
+        return Err(Side::Proxy.failed(format!(
+            "this way in leads only to intercepted hosts. To let it reach {0}, add --intercept {0}",
+            target.host
+        )));
+    }
+    connection.dial(target, if is_trusted { Reach::Anywhere } else { Reach::Outward }).await
+}

@@ -1,0 +1,116 @@
+//! From the relays to the recorder. It is bounded in bytes, and a full queue slows the traffic: nothing is dropped.
+
+use std::{
+    net::IpAddr,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::{Notify, oneshot};
+
+use crate::{
+    model::{Conn, Dir, Record, Time},
+    wire::Event,
+};
+
+const FULL: usize = 4 << 20;
+
+/// Waking a thread for each message would cost more than relaying it, so the recorder is left to its
+/// timer until this much is waiting.
+const WORTH_WAKING: usize = 512 << 10;
+
+pub(super) enum Input {
+    Open {
+        conn: Conn,
+        host: String,
+    },
+    Event {
+        conn: Conn,
+        dir: Dir,
+        time: Time,
+        event: Event,
+    },
+    /// One whole message, which waits for `reply` to say what goes in its place, if anything.
+    Held {
+        conn: Conn,
+        dir: Dir,
+        events: Vec<(Time, Event)>,
+        local: IpAddr,
+        reply: oneshot::Sender<Option<Bytes>>,
+    },
+    Record(Box<Record>),
+    Close {
+        conn: Conn,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    state: Mutex<State>,
+    is_full: AtomicBool,
+    filled: Condvar,
+    emptied: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    inputs: Vec<Input>,
+    weight: usize,
+    /// The recorder has no timer running.
+    is_asleep: bool,
+    is_closed: bool,
+}
+
+impl Queue {
+    pub(super) fn push(&self, inputs: impl IntoIterator<Item = Input>) {
+        let mut state = self.state.lock();
+        for input in inputs {
+            state.weight += size_of::<Input>()
+                + match &input {
+                    Input::Event { event, .. } => event.weight(),
+                    Input::Held { .. } => WORTH_WAKING,
+                    _ => 0,
+                };
+            state.inputs.push(input);
+        }
+        self.is_full.store(state.weight >= FULL, Ordering::Relaxed);
+        if state.is_asleep || state.weight >= WORTH_WAKING {
+            self.filled.notify_one();
+        }
+    }
+
+    pub(super) async fn room(&self) {
+        while self.is_full.load(Ordering::Relaxed) {
+            let emptied = self.emptied.notified();
+            if self.state.lock().weight >= FULL {
+                emptied.await;
+            }
+        }
+    }
+
+    /// Swaps what is waiting into the empty `batch`, after `timer` or, with none, as soon as there is anything.
+    /// Says whether more can come.
+    pub(super) fn take(&self, batch: &mut Vec<Input>, timer: Option<Duration>) -> bool {
+        let mut state = self.state.lock();
+        state.is_asleep = timer.is_none();
+        match timer {
+            _ if state.is_closed || state.weight >= WORTH_WAKING => {}
+            Some(timer) => drop(self.filled.wait_for(&mut state, timer)),
+            None if state.inputs.is_empty() => self.filled.wait(&mut state),
+            None => {}
+        }
+        std::mem::swap(&mut state.inputs, batch);
+        (state.weight, state.is_asleep) = (0, false);
+        if self.is_full.swap(false, Ordering::Relaxed) {
+            self.emptied.notify_waiters();
+        }
+        !state.is_closed
+    }
+
+    pub(super) fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.filled.notify_one();
+    }
+}

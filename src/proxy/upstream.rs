@@ -1,0 +1,133 @@
+//! Connecting to servers.
+
+use std::{
+    io,
+    net::{IpAddr, SocketAddr, UdpSocket},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::future::select_ok;
+use rustls::{CertificateError, Error, pki_types::ServerName};
+use tokio::{net::TcpStream, time};
+use tokio_rustls::TlsConnector;
+
+use super::{
+    Settings, Target,
+    failure::{Failure, Side},
+};
+use crate::net::{self, Resolver, Socket, Stream};
+
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// Windows takes two seconds to refuse a connection, so a name's addresses are tried side by side.
+const HEAD_START: Duration = Duration::from_millis(150);
+
+pub(super) struct Upstreams {
+    pub(super) resolver: Resolver,
+    tls: TlsConnector,
+}
+
+/// Whether a connection may lead to this machine's loopback.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    Anywhere,
+    /// Only where `--resolve` says so.
+    Outward,
+}
+
+impl Upstreams {
+    pub(super) fn new(settings: &Settings) -> anyhow::Result<Self> {
+        let mut config = net::client_config(&settings.upstream_ca)?;
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        Ok(Self { resolver: Resolver::new(settings.resolve.clone(), settings.dns), tls: Arc::new(config).into() })
+    }
+
+    pub(super) async fn dial(
+        &self,
+        target: &Target,
+        reach: Reach,
+        listeners: &[SocketAddr],
+    ) -> Result<Socket, Failure> {
+        let addresses =
+            self.resolver.resolve(&target.host, target.port).await.map_err(|error| Side::Upstream.failed(error))?;
+        if let Some(own) = addresses.iter().find(|&&address| is_own(address, listeners)) {
+            return Err(Side::Upstream.failed(format!(
+                "{target} is at {own}, where shadowtap itself listens, so the connection would loop. Say where the real server is with --resolve {}=ADDR:PORT or --route",
+                target.host
+            )));
+        }
+        let is_local = addresses.iter().any(|address| address.ip().is_loopback() || address.ip().is_unspecified());
+        if is_local && reach == Reach::Outward && self.resolver.overridden(&target.host, target.port).is_none() {
+            return Err(Side::Proxy.failed(format!(
+                "{target} is on this machine's loopback, which this way in reaches only by --route or --resolve"
+            )));
+        }
+        let attempts = addresses.iter().zip(0..).map(|(&address, place)| {
+            Box::pin(async move {
+                if place > 0 {
+                    time::sleep(HEAD_START * place).await;
+                }
+                TcpStream::connect(address).await
+            })
+        });
+        let connected = match addresses.is_empty() {
+            true => Err(io::ErrorKind::NotFound.into()),
+            false => time::timeout(PATIENCE, select_ok(attempts)).await.unwrap_or_else(|late| Err(late.into())),
+        };
+        connected.map(|(tcp, _)| Socket::new(tcp)).map_err(|error| {
+            let address = addresses.first().map(ToString::to_string).filter(|address| *address != target.to_string());
+            let at = address.map(|address| format!(" at {address}")).unwrap_or_default();
+            Side::Upstream.failed(format!(
+                "the upstream {target}{at} is down or unreachable ({error}). Start it, or check --route and --resolve"
+            ))
+        })
+    }
+
+    pub(super) async fn secure(&self, socket: Socket, host: &str) -> Result<Stream, Failure> {
+        let name = ServerName::try_from(host.to_owned())
+            .map_err(|_| Side::Client.failed(format!("{host:?} cannot be a TLS server's name")))?;
+        match time::timeout(PATIENCE, self.tls.connect(name, socket)).await.unwrap_or_else(|late| Err(late.into())) {
+            Ok(tls) => Ok(Stream::Tls(Box::new(tls.into()))),
+            Err(error) => Err(Side::Upstream.failed(explain(&error, host))),
+        }
+    }
+}
+
+fn explain(error: &io::Error, host: &str) -> String {
+    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(Error::InvalidCertificate(
+            why @ (CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. }),
+        )) => {
+            format!(
+                "the upstream's certificate is not for {host} ({why}). Use a name that it has, with --resolve NAME=ADDR if need be"
+            )
+        }
+        Some(Error::InvalidCertificate(
+            why @ (CertificateError::Expired | CertificateError::ExpiredContext { .. }),
+        )) => {
+            format!(
+                "the upstream's certificate for {host} has expired ({why}). Give the server a new one, and name that with --upstream-ca FILE"
+            )
+        }
+        Some(Error::InvalidCertificate(why)) => {
+            format!(
+                "the upstream's certificate for {host} is untrusted ({why}). If the server is yours, name its certificate with --upstream-ca FILE"
+            )
+        }
+        _ => {
+            format!("TLS with the upstream {host} failed ({error}). If it speaks plain HTTP, use --route ADDR=http://…")
+        }
+    }
+}
+
+/// Whether connecting there would reach one of these listeners.
+pub(super) fn is_own(address: SocketAddr, listeners: &[SocketAddr]) -> bool {
+    // Only this machine's addresses can be bound.
+    let is_local = |ip: IpAddr| UdpSocket::bind((ip, 0)).is_ok();
+    listeners.iter().filter(|own| own.port() == address.port() && own.is_ipv4() == address.is_ipv4()).any(|own| {
+        own.ip() == address.ip()
+            || address.ip().is_unspecified()
+            || (own.ip().is_unspecified() && is_local(address.ip()))
+    })
+}
