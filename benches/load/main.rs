@@ -1,0 +1,57 @@
+//! The traffic, clients and origin that `scripts/bench.py` measures with. All of it stays on loopback.
+
+mod files;
+mod other_games;
+mod sockets;
+mod traffic;
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use clap::Parser;
+
+use self::{sockets::Work, traffic::Flavour};
+
+#[derive(Parser)]
+enum Command {
+    /// Decode made-up traffic into a store, and print its size on the wire
+    Store {
+        folder: PathBuf,
+        flavour: Flavour,
+        records: usize,
+        #[arg(default_value_t = 1)]
+        sessions: usize,
+    },
+    /// Write the same traffic as a packet capture
+    Pcap { file: PathBuf, flavour: Flavour, records: usize },
+    /// Answer calls and echo WebSocket messages over TLS, and print the port
+    Origin { certificate: PathBuf, key: PathBuf },
+    /// Load the origin through a proxy, and print how many round trips took how many seconds
+    Client {
+        work: Work,
+        proxy: SocketAddr,
+        origin: SocketAddr,
+        /// The proxy's CA
+        trusted: PathBuf,
+        seconds: f64,
+        /// Stop early after this many round trips
+        #[arg(default_value_t = u64::MAX)]
+        most: u64,
+    },
+}
+
+fn main() -> Result<()> {
+    // A plain `cargo bench` has nothing to run here.
+    if std::env::args().any(|argument| argument == "--bench") {
+        return Ok(());
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    match Command::parse() {
+        Command::Store { folder, flavour, records, sessions } => files::store(&folder, flavour, records, sessions),
+        Command::Pcap { file, flavour, records } => files::pcap(&file, flavour, records),
+        Command::Origin { certificate, key } => runtime.block_on(sockets::origin(&certificate, &key)),
+        Command::Client { work, proxy, origin, trusted, seconds, most } => {
+            runtime.block_on(sockets::client(work, proxy, origin, trusted, Duration::from_secs_f64(seconds), most))
+        }
+    }
+}

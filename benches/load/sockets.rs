@@ -1,0 +1,236 @@
+//! An origin and its clients that cost little themselves: all that they send is made beforehand.
+
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+use rustls::{
+    ServerConfig,
+    crypto::aws_lc_rs,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use shadowtap::{
+    model::{Dir, Opcode},
+    net::{self, Socket, Stream},
+    wire::{self, Conversation, Event, Origin},
+};
+use tokio::{io::AsyncWriteExt, net::TcpStream};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use crate::traffic::{self, Flavour, Game};
+
+const IN_FLIGHT: usize = 32;
+
+const IDLE_SOCKETS: usize = 2000;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Work {
+    /// Encrypted calls on 32 connections
+    Calls,
+    /// Text of 400 bytes, 32 in flight on one WebSocket
+    Echoes,
+    /// The same with encrypted battle events
+    Events,
+    /// Opens 2,000 WebSockets, says so, and holds them
+    Idle,
+}
+
+/// For each connection, one player's requests and their responses.
+fn calls() -> Vec<Vec<[Vec<u8>; 2]>> {
+    let mut game = Game::new(1);
+    let mut visit = |number| {
+        let player = game.player(number);
+        // Numbered, so that the origin can find the response without decrypting anything.
+        let mut call = |call: usize| {
+            let [request, response] = game.call(&player, Flavour::Calls, call == 0);
+            let line = memchr::memchr(b'\n', &request).map_or(0, |end| end + 1);
+            [[&request[..line], format!("Call: {number}/{call}\r\n").as_bytes(), &request[line..]].concat(), response]
+        };
+        (0..200).map(&mut call).collect()
+    };
+    (0..IN_FLIGHT).map(&mut visit).collect()
+}
+
+pub async fn origin(certificate: &Path, key: &Path) -> Result<()> {
+    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()?;
+    let chain = vec![CertificateDer::from_pem_file(certificate)?];
+    let acceptor = TlsAcceptor::from(Arc::new(
+        config.with_no_client_auth().with_single_cert(chain, PrivateKeyDer::from_pem_file(key)?)?,
+    ));
+    let numbered = |(number, visit): (usize, Vec<_>)| {
+        visit
+            .into_iter()
+            .enumerate()
+            .map(move |(call, [_, response]): (_, [_; 2])| (format!("{number}/{call}"), response))
+    };
+    let responses: Arc<HashMap<String, Vec<u8>>> =
+        Arc::new(calls().into_iter().enumerate().flat_map(numbered).collect());
+    let _ = rlimit::increase_nofile_limit(1 << 14);
+    let listener = net::bind(([127, 0, 0, 1], 0).into())?;
+    println!("{}", listener.local_addr()?.port());
+    loop {
+        let (accepted, responses) = (acceptor.accept(net::accept(&listener).await), responses.clone());
+        tokio::spawn(async move { answer(Stream::Tls(Box::new(accepted.await?.into())), &responses).await });
+    }
+}
+
+async fn answer(mut stream: Stream, responses: &HashMap<String, Vec<u8>>) -> Result<()> {
+    let (mut conversation, [_, switch]) = (Conversation::new(Origin::default()), traffic::handshake("/", ""));
+    let mut response = &switch;
+    loop {
+        let (mut bytes, mut out) = (net::read_some(&mut stream).await?, Vec::new());
+        ensure!(!bytes.is_empty(), "the client left");
+        while let Some(event) = conversation.step(Dir::Up, &mut bytes) {
+            match event {
+                Event::Head(request) => {
+                    response = request.header("Call").and_then(|call| responses.get(call)).unwrap_or(&switch)
+                }
+                Event::End(_) => {
+                    out.extend_from_slice(response);
+                    conversation = if *response == switch {
+                        Conversation::websocket(Origin::default())
+                    } else {
+                        Conversation::new(Origin::default())
+                    };
+                }
+                Event::Message(message) => out.extend(wire::frame(message.opcode, &message.payload, None)),
+                _ => {}
+            }
+        }
+        stream.write_all(&out).await?;
+        stream.flush().await?;
+    }
+}
+
+struct Client {
+    stream: Stream,
+    conversation: Conversation,
+}
+
+impl Client {
+    async fn connect(proxy: SocketAddr, origin: SocketAddr, tls: &TlsConnector) -> Result<Self> {
+        let mut socket = Socket::new(TcpStream::connect(proxy).await?);
+        socket.write_all(format!("CONNECT {origin} HTTP/1.1\r\nHost: {origin}\r\n\r\n").as_bytes()).await?;
+        let head = socket.look_until(|bytes| wire::head_end(bytes, 0)).await?;
+        socket.skip(head);
+        let stream = Stream::Tls(Box::new(tls.connect("localhost".try_into()?, socket).await?.into()));
+        Ok(Self { stream, conversation: Conversation::new(Origin::default()) })
+    }
+
+    /// Sends, and gives how many whole answers the next read that has any completes.
+    async fn send(&mut self, bytes: &[u8], ends_answer: impl Fn(&Event) -> bool) -> Result<usize> {
+        self.stream.write_all(bytes).await?;
+        self.stream.flush().await?;
+        loop {
+            let mut bytes: Bytes = net::read_some(&mut self.stream).await?;
+            ensure!(!bytes.is_empty(), "the proxy hung up");
+            let mut answers = 0;
+            while let Some(event) = self.conversation.step(Dir::Down, &mut bytes) {
+                ensure!(!matches!(&event, Event::Head(head) if head.status > Some(200)), "the proxy refused");
+                answers += usize::from(ends_answer(&event));
+            }
+            if answers > 0 {
+                return Ok(answers);
+            }
+        }
+    }
+
+    async fn request(&mut self, request: &[u8]) -> Result<usize> {
+        self.send(request, |event| matches!(event, Event::End(_))).await
+    }
+
+    async fn upgrade(mut self, request: &[u8]) -> Result<Self> {
+        self.request(request).await?;
+        Ok(Self { conversation: Conversation::websocket(Origin::default()), ..self })
+    }
+}
+
+pub async fn client(
+    work: Work,
+    proxy: SocketAddr,
+    origin: SocketAddr,
+    trusted: PathBuf,
+    length: Duration,
+    most: u64,
+) -> Result<()> {
+    let _ = rlimit::increase_nofile_limit(1 << 14);
+    let tls = TlsConnector::from(Arc::new(net::client_config(&[trusted])?));
+    let connect = || Client::connect(proxy, origin, &tls);
+    // Some proxies go by `Host`.
+    let addressed = |request: &[u8]| {
+        let host = memchr::memmem::find(request, b"\r\nHost: ").context("no Host")? + 8;
+        let end = host + memchr::memchr(b'\r', &request[host..]).context("no line end")?;
+        anyhow::Ok([&request[..host], origin.to_string().as_bytes(), &request[end..]].concat())
+    };
+    let mut game = Game::new(1);
+    let player = game.player(0);
+    let (upgrade, last_frame) = match work {
+        Work::Events => (addressed(&traffic::upgrade(&player, 1)[0])?, Opcode::Binary),
+        _ => (addressed(&traffic::handshake("/echo", "")[0])?, Opcode::Text),
+    };
+    let is_echo = |event: &Event| matches!(event, Event::Message(message) if message.opcode == last_frame);
+    let message = |number: u64| match work {
+        Work::Events => traffic::emit(&player, 1, "PlayActions", number, &game.action()),
+        _ => traffic::text(Dir::Up, &format!("{:.<400.400}", format!("{number} {}", game.action()))),
+    };
+    let messages: Vec<Vec<u8>> = (1..5000).map(message).collect();
+
+    let (start, done);
+    match work {
+        Work::Calls => {
+            let visits = calls()
+                .into_iter()
+                .map(|visit| visit.iter().map(|[request, _]| addressed(request)).collect::<Result<Vec<_>>>());
+            let visits = visits.collect::<Result<Vec<_>>>()?;
+            start = Instant::now();
+            let play = async |visit: &Vec<Vec<u8>>| {
+                let (mut client, mut done) = (connect().await?, 0);
+                for request in visit
+                    .iter()
+                    .cycle()
+                    .take((most / IN_FLIGHT as u64) as usize)
+                    .take_while(|_| start.elapsed() < length)
+                {
+                    done += client.request(request).await?;
+                }
+                anyhow::Ok(done)
+            };
+            done = try_join_all(visits.iter().map(play)).await?.into_iter().sum();
+        }
+        Work::Echoes | Work::Events => {
+            let (mut client, mut messages) = (connect().await?.upgrade(&upgrade).await?, messages.iter().cycle());
+            let (mut sent, mut echoed) = (0, 0);
+            start = Instant::now();
+            while echoed < sent || start.elapsed() < length {
+                let room = if start.elapsed() < length { IN_FLIGHT - (sent - echoed) } else { 0 };
+                let batch: Vec<&[u8]> = messages.by_ref().take(room).map(Vec::as_slice).collect();
+                sent += room;
+                if echoed < sent {
+                    echoed += client.send(&batch.concat(), is_echo).await?;
+                }
+            }
+            done = echoed;
+        }
+        Work::Idle => {
+            let mut held = Vec::new();
+            for message in &messages[..IDLE_SOCKETS] {
+                let mut client = connect().await?.upgrade(&upgrade).await?;
+                client.send(message, is_echo).await?;
+                held.push(client);
+            }
+            println!("{IDLE_SOCKETS}");
+            tokio::time::sleep(length).await;
+            return Ok(());
+        }
+    }
+    println!("{done} {}", start.elapsed().as_secs_f64());
+    Ok(())
+}
