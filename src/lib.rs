@@ -18,6 +18,8 @@ pub mod store;
 
 pub mod query;
 
+pub mod import;
+
 pub mod ca;
 
 pub mod net;

@@ -4,6 +4,7 @@ mod ca;
 mod capture;
 mod config;
 mod decode;
+mod import;
 mod lines;
 mod output;
 mod redecode;
@@ -11,6 +12,8 @@ mod search;
 mod sessions;
 mod show;
 mod signals;
+#[allow(dead_code)]
+mod source;
 mod watch;
 
 use std::{
@@ -50,6 +53,7 @@ enum Command {
     Show(show::Show),
     Decode(decode::Decode),
     Redecode(redecode::Redecode),
+    Import(import::Import),
     Ca(ca::CaCommand),
 }
 
@@ -92,6 +96,7 @@ fn run() -> Result<Answer> {
         Command::Show(command) => command.run(&places),
         Command::Decode(command) => command.run(),
         Command::Redecode(command) => command.run(&places),
+        Command::Import(command) => command.run(&places),
         Command::Ca(command) => command.run(&places),
     }
 }

@@ -120,6 +120,11 @@ pub(super) fn progress(task: &str, total: u64) -> ProgressBar {
     bar(task, total, "{msg} {wide_bar} {human_pos}/{human_len} {eta}")
 }
 
+/// Its length is added as it becomes known.
+pub(super) fn progress_in_bytes(task: &str) -> ProgressBar {
+    bar(task, 0, "{msg} {wide_bar} {bytes}/{total_bytes} {eta}")
+}
+
 fn bar(task: &str, total: u64, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the template is valid");
     ProgressBar::new(total)

@@ -1,9 +1,19 @@
 //! Every way in which the system asks a program to end, as one flag.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use anyhow::Result;
 use parking_lot::{Condvar, Mutex};
+
+/// Whether the command ends itself after a signal, and so drops what it holds.
+static IS_HEEDED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Default)]
 pub(super) struct Stop(Arc<(Mutex<bool>, Condvar)>);
@@ -11,14 +21,15 @@ pub(super) struct Stop(Arc<(Mutex<bool>, Condvar)>);
 impl Stop {
     /// From now on, Ctrl-C and its kin set it instead of ending the process.
     pub(super) fn on_signals() -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-        let (stop, signal) = (Self::default(), runtime.block_on(async { any_signal() })?);
+        let stop = Self::default();
         let flag = stop.clone();
-        std::thread::spawn(move || {
-            runtime.block_on(signal);
-            flag.set();
-        });
+        IS_HEEDED.store(true, Ordering::Relaxed);
+        after_signal(move || flag.set())?;
         Ok(stop)
+    }
+
+    pub(super) fn is_set(&self) -> bool {
+        *self.0.0.lock()
     }
 
     pub(super) fn set(&self) {
@@ -32,6 +43,33 @@ impl Stop {
         self.0.1.wait_while_for(&mut is_set, |is_set| !*is_set, longest);
         *is_set
     }
+}
+
+/// Where a signal would end the process on the spot, it removes that folder first.
+pub(super) fn remove_on_signal(folder: PathBuf) -> Result<()> {
+    static FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+    FOLDERS.lock().push(folder);
+    after_signal(|| {
+        if !IS_HEEDED.load(Ordering::Relaxed) {
+            // More than once, since the command may still be adding files.
+            FOLDERS
+                .lock()
+                .iter()
+                .flat_map(|folder| [folder; 3])
+                .for_each(|folder| drop(std::fs::remove_dir_all(folder)));
+            std::process::exit(130);
+        }
+    })
+}
+
+fn after_signal(act: impl FnOnce() + Send + 'static) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let signal = runtime.block_on(async { any_signal() })?;
+    std::thread::spawn(move || {
+        runtime.block_on(signal);
+        act();
+    });
+    Ok(())
 }
 
 #[cfg(unix)]

@@ -37,6 +37,11 @@ pub trait Game: Send + Sync {
         None
     }
 
+    /// The reader for a file of this game's community, if one starts with that text.
+    fn rows(&self, _start: &str) -> Option<Box<dyn super::Rows>> {
+        None
+    }
+
     /// One line about a message, for a list.
     fn summary(&self, _record: &Record) -> Option<String> {
         None

@@ -12,12 +12,14 @@ mod interpreter;
 pub mod layers;
 mod loose;
 mod recent;
+mod rows;
 pub mod socketio;
 
 pub use decoder::Decoder;
 pub use game::{Content, Game, Games, Reader, Reading};
 pub use interpreter::Interpreter;
 pub use recent::Recent;
+pub use rows::Rows;
 
 use crate::model::Layer;
 

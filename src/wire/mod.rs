@@ -6,6 +6,7 @@ mod http;
 mod websocket;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 pub use conversation::{Conversation, Origin};
 pub use http::{head_end, looks_like_request, parse_request, reframe};
@@ -14,7 +15,7 @@ pub use websocket::frame;
 use crate::model::{Http, Opcode};
 
 /// What one direction of a connection said.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     /// A request or a final response begins. `Body` pieces follow, and always an `End`.
     Head(Http),
@@ -30,7 +31,7 @@ pub enum Event {
     Lost(Bytes, String),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
     Whole,
     Trailers(Bytes),
@@ -39,7 +40,7 @@ pub enum Ending {
 }
 
 /// A WebSocket message: joined, unmasked and inflated.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub opcode: Opcode,
     pub payload: Bytes,

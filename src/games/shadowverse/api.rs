@@ -130,7 +130,7 @@ fn nested_viewer_id(body: &Json) -> Option<Node<'_>> {
     body.node().get("viewer_id").filter(|id| id.shape() == Shape::String && id.text().len() >= 64)
 }
 
-fn open_viewer_id(body: &Json, iv: &Iv, trail: &mut Trail) -> Option<Json> {
+pub(super) fn open_viewer_id(body: &Json, iv: &Iv, trail: &mut Trail) -> Option<Json> {
     let nested = nested_viewer_id(body)?;
     let sealed = from_base64(nested.as_str()?.as_bytes()).ok()?;
     let id = String::from_utf8(envelope::open(&sealed, iv).ok()?).ok().filter(|id| id.parse::<i64>().is_ok())?;

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod codes;
+mod community;
 pub mod envelope;
 pub mod identity;
 pub mod node;
@@ -75,6 +76,10 @@ impl Game for Shadowverse {
     fn read_loose(&self, payload: &[u8], trail: &mut Trail) -> Option<Result<Json, Fault>> {
         (identity::read_loose(payload, trail).or_else(|| node::read_loose(payload, trail)).map(Ok))
             .or_else(|| api::read_loose(payload, self.udid.as_ref(), trail))
+    }
+
+    fn rows(&self, start: &str) -> Option<Box<dyn crate::decode::Rows>> {
+        community::rows(start, self.udid.as_ref())
     }
 
     fn reveal_header(&self, name: &str, value: &str) -> Option<String> {

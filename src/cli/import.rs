@@ -1,0 +1,113 @@
+use std::{
+    cell::Cell,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+use anyhow::Result;
+use clap::{Args, ValueHint};
+use indicatif::ProgressBar;
+
+use super::{Answer, Decoders, Places, output, signals::Stop};
+use crate::{
+    decode::Games,
+    import::{self, Watcher},
+    model::text,
+    store::{Session, Writer},
+};
+
+/// Past this many, warnings are only counted.
+const WARNINGS: u64 = 200;
+
+/// Read other tools' captures into one new session
+///
+/// The format is told by content: HAR, mitmproxy flows, Fiddler SAZ, pcap, pcapng, the SVSim loader's NDJSON,
+/// OpenVerse's TSV, and shadowtap's own fixtures and ndjson. Several files are merged by time. What is damaged is
+/// reported, and the rest is kept.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  shadowtap import svsim-captures.zip
+  shadowtap import mine.ndjson theirs.ndjson --name rematch
+  shadowtap import evening.pcapng --keylog sslkeys.log")]
+pub(super) struct Import {
+    /// A capture, or a folder or zip archive of them
+    #[arg(required = true, value_name = "FILE", value_hint = ValueHint::AnyPath)]
+    files: Vec<PathBuf>,
+    /// The session's name [default: the first file's]
+    #[arg(long, value_name = "S")]
+    name: Option<String>,
+    #[command(flatten)]
+    decoders: Decoders,
+}
+
+impl Import {
+    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+        let (store, games) = (places.store()?, self.decoders.games()?);
+        let stop = Stop::on_signals()?;
+        let writer = match &self.name {
+            Some(name) => store.create(name)?,
+            None => store.create_like(&name_for(&self.files[0]))?,
+        };
+        let session = fill(writer, &self.files, &games, stop)?;
+        let records = text::count(store.reader(&session)?.totals().records, "record");
+        output::say(format_args!("imported {records} as session {}", session.name()));
+        Ok(Answer::Yes)
+    }
+}
+
+pub(super) fn name_for(path: &Path) -> String {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let name = if path.is_dir() { path.file_name() } else { path.file_stem() };
+    let name = name.unwrap_or_default().to_string_lossy();
+    if name.trim().is_empty() { "import".into() } else { name.into() }
+}
+
+/// Reads the files into a new session, or else leaves nothing of it.
+pub(super) fn fill(mut writer: Writer, files: &[PathBuf], games: &Games, stop: Stop) -> Result<Session> {
+    let bar = output::progress_in_bytes(writer.session().name());
+    let terminal = Rc::new(Terminal { bar, stop, warnings: Cell::new(0) });
+    let imported = import::import(files, games, terminal.clone(), &mut writer).and_then(|()| {
+        writer.seal();
+        let loss = writer.loss();
+        let cause = loss.cause.as_deref().unwrap_or("it could not be written for a while");
+        anyhow::ensure!(loss.records + loss.bytes == 0, "nothing was imported, because the store failed: {cause}");
+        Ok(())
+    });
+    terminal.bar.finish_and_clear();
+    if let Some(unsaid) = terminal.warnings.get().checked_sub(WARNINGS).filter(|&unsaid| unsaid > 0) {
+        output::warn(format_args!("and {unsaid} more like these"));
+    }
+    match imported {
+        Ok(()) => writer.finish(),
+        Err(error) => {
+            writer.discard();
+            Err(error)
+        }
+    }
+}
+
+struct Terminal {
+    bar: ProgressBar,
+    stop: Stop,
+    warnings: Cell<u64>,
+}
+
+impl Watcher for Terminal {
+    fn expect(&self, bytes: u64) {
+        self.bar.inc_length(bytes);
+    }
+
+    fn advance(&self, bytes: u64) {
+        self.bar.inc(bytes);
+    }
+
+    fn warn(&self, message: &str) {
+        if self.warnings.replace(self.warnings.get() + 1) < WARNINGS {
+            self.bar.suspend(|| output::warn(text::clip(message, 1000)));
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.stop.is_set()
+    }
+}

@@ -1,0 +1,58 @@
+//! SOURCE: a session's name, or a path that `import` reads.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
+
+use super::{
+    Places, import, output,
+    signals::{self, Stop},
+};
+use crate::{
+    decode::Games,
+    store::{Reader, Session, Store},
+};
+
+/// Keep it for as long as its records are read: a path's store is temporary, and goes with it.
+pub(super) struct Source {
+    pub(super) store: Store,
+    pub(super) session: Session,
+    _folder: Option<TempDir>,
+}
+
+impl Source {
+    pub(super) fn open(places: &Places, games: &Games, source: &str) -> Result<Self> {
+        Self::stored(places, source)?.map_or_else(|| Self::of_paths(games, &[source.into()]), Ok)
+    }
+
+    /// Files and folders as one session, merged by time.
+    pub(super) fn of_paths(games: &Games, paths: &[PathBuf]) -> Result<Self> {
+        let folder =
+            tempfile::Builder::new().prefix("shadowtap-").tempdir().context("cannot make a temporary store")?;
+        signals::remove_on_signal(folder.path().into())?;
+        let store = Store::open(folder.path())?;
+        let writer = store.create_like(&import::name_for(paths.first().context("no file was given")?))?;
+        let session = import::fill(writer, paths, games, Stop::default())?;
+        Ok(Self { store, session, _folder: Some(folder) })
+    }
+
+    pub(super) fn reader(&self) -> Result<Reader> {
+        self.store.reader(&self.session)
+    }
+
+    /// `None` for a path.
+    fn stored(places: &Places, name: &str) -> Result<Option<Self>> {
+        let found = places.store().and_then(|store| Ok(Self { session: store.session(name)?, store, _folder: None }));
+        match (found, Path::new(name).exists()) {
+            (Ok(source), is_path) => {
+                if is_path {
+                    output::say(format_args!("reading the session {name}; ./{name} means the path of that name"));
+                }
+                Ok(Some(source))
+            }
+            (Err(_), true) => Ok(None),
+            (Err(why), false) => bail!("{name:?} is no file or folder, and {why:#}"),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! OpenVerse's `battle_capture.tsv`: recipient, uri and push. It has no times, so its records are of 1970.
+
+use bytes::Bytes;
+
+use super::{battle_event, parse};
+use crate::{
+    decode::Rows,
+    model::{Conn, Dir, Record},
+};
+
+fn columns(line: &str) -> Option<[&str; 3]> {
+    let mut columns = line.splitn(3, '\t').map(str::trim);
+    Some([columns.next()?, columns.next()?, columns.next()?])
+}
+
+/// A recipient is twelve hex digits, which also serve to number its connection.
+fn connection(recipient: &str) -> Option<Conn> {
+    Conn::from_str_radix(recipient, 16).ok().filter(|_| recipient.len() == 12)
+}
+
+pub(super) fn is_row(line: &str) -> bool {
+    columns(line).is_some_and(|[recipient, _, push]| connection(recipient).is_some() && push.starts_with('{'))
+}
+
+pub(super) struct Tsv;
+
+impl Rows for Tsv {
+    fn read(&mut self, line: Bytes) -> Result<Record, String> {
+        let text = str::from_utf8(&line).map_err(|_| "it is not UTF-8")?;
+        let [recipient, uri, push] = columns(text).ok_or("it is not a recipient, a uri and a push between tabs")?;
+        let conn = connection(recipient).ok_or("its recipient is not twelve hex digits")?;
+        let push = parse(line.slice_ref(push.as_bytes()))?;
+        Ok(Record { conn, player: Some(recipient.into()), ..battle_event(line.clone(), Dir::Down, Some(uri), push) })
+    }
+}

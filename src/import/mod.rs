@@ -1,0 +1,45 @@
+//! Other tools' captures, through the same decoders as live traffic.
+//!
+//! Each file becomes a [`feed::Feed`] of steps in order of time; `formats` chooses its reader by content, and
+//! `merge` plays all of them into one decoder.
+
+mod feed;
+mod formats;
+mod input;
+mod merge;
+mod rows;
+
+use std::{path::PathBuf, rc::Rc};
+
+use anyhow::{Context, Result, ensure};
+
+use self::formats::Opener;
+use crate::{decode::Games, model::Sink};
+
+/// Whoever waits for an import.
+pub trait Watcher {
+    /// That many more bytes are to be read.
+    fn expect(&self, bytes: u64);
+
+    fn advance(&self, bytes: u64);
+
+    /// Something was damaged or left out, and the import goes on.
+    fn warn(&self, message: &str);
+
+    fn is_stopped(&self) -> bool;
+}
+
+/// Reads files and folders as one session, merged by time. After an error, the sink may hold a part of it.
+pub fn import(paths: &[PathBuf], games: &Games, watcher: Rc<dyn Watcher>, sink: &mut dyn Sink) -> Result<()> {
+    // Merging keeps every file open.
+    let _ = rlimit::increase_nofile_limit(1 << 16);
+    let mut opener = Opener { games, feeds: Vec::new() };
+    for path in paths {
+        opener.open(path, &watcher).with_context(|| format!("cannot import {}", path.display()))?;
+    }
+    let records = merge::play(opener.feeds, games, &*watcher, sink)?;
+    ensure!(!watcher.is_stopped(), "interrupted; nothing was imported");
+    let names: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
+    ensure!(records > 0, "there is no traffic to read in {}", names.join(", "));
+    Ok(())
+}
