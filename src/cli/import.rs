@@ -36,6 +36,9 @@ pub(super) struct Import {
     /// The session's name [default: the first file's]
     #[arg(long, value_name = "S")]
     name: Option<String>,
+    /// TLS secrets for a pcap, as SSLKEYLOGFILE gives them
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    keylog: Vec<PathBuf>,
     #[command(flatten)]
     decoders: Decoders,
 }
@@ -48,7 +51,7 @@ impl Import {
             Some(name) => store.create(name)?,
             None => store.create_like(&name_for(&self.files[0]))?,
         };
-        let session = fill(writer, &self.files, &games, stop)?;
+        let session = fill(writer, &self.files, &self.keylog, &games, stop)?;
         let records = text::count(store.reader(&session)?.totals().records, "record");
         output::say(format_args!("imported {records} as session {}", session.name()));
         Ok(Answer::Yes)
@@ -63,10 +66,16 @@ pub(super) fn name_for(path: &Path) -> String {
 }
 
 /// Reads the files into a new session, or else leaves nothing of it.
-pub(super) fn fill(mut writer: Writer, files: &[PathBuf], games: &Games, stop: Stop) -> Result<Session> {
+pub(super) fn fill(
+    mut writer: Writer,
+    files: &[PathBuf],
+    key_logs: &[PathBuf],
+    games: &Games,
+    stop: Stop,
+) -> Result<Session> {
     let bar = output::progress_in_bytes(writer.session().name());
     let terminal = Rc::new(Terminal { bar, stop, warnings: Cell::new(0) });
-    let imported = import::import(files, games, terminal.clone(), &mut writer).and_then(|()| {
+    let imported = import::import(files, key_logs, games, terminal.clone(), &mut writer).and_then(|()| {
         writer.seal();
         let loss = writer.loss();
         let cause = loss.cause.as_deref().unwrap_or("it could not be written for a while");

@@ -33,7 +33,7 @@ impl Source {
         signals::remove_on_signal(folder.path().into())?;
         let store = Store::open(folder.path())?;
         let writer = store.create_like(&import::name_for(paths.first().context("no file was given")?))?;
-        let session = import::fill(writer, paths, games, Stop::default())?;
+        let session = import::fill(writer, paths, &[], games, Stop::default())?;
         Ok(Self { store, session, _folder: Some(folder) })
     }
 

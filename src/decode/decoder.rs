@@ -51,8 +51,10 @@ struct Asked {
 
 #[derive(Default)]
 enum Socket {
-    /// Its first message will tell.
+    /// Its handshake was missed, so it counts as plain only until an event shows otherwise.
     #[default]
+    Joined,
+    /// Its first message will tell.
     Unknown,
     Plain,
     EngineIo(engineio::Shared),
@@ -252,10 +254,12 @@ impl Connection {
             out.emit(Record { protocol, name, undecoded, ..record });
             return;
         }
-        if is_data && matches!(self.socket, Socket::Unknown) {
-            // The second is a binary event, on a socket whose start was missed.
-            let is_engine_io = engineio::open_sid(&message).is_some() || message.payload.starts_with(b"451-");
-            self.socket = if is_engine_io { Socket::EngineIo(Session::unannounced()) } else { Socket::Plain };
+        if is_data && matches!(self.socket, Socket::Unknown | Socket::Joined) {
+            if engineio::open_sid(&message).is_some() || engineio::is_event(&message) {
+                self.socket = Socket::EngineIo(Session::unannounced());
+            } else if matches!(self.socket, Socket::Unknown) {
+                self.socket = Socket::Plain;
+            }
         }
         match &self.socket {
             Socket::EngineIo(session) if is_data => {

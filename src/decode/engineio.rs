@@ -57,6 +57,12 @@ pub(super) fn open_sid(message: &Message) -> Option<String> {
     Some(open.node().get("sid")?.as_str()?.into_owned())
 }
 
+/// Whether it can only be a Socket.IO event.
+pub(super) fn is_event(message: &Message) -> bool {
+    let header = (message.opcode == Opcode::Text).then(|| Header::of_text(&message.payload)).flatten();
+    header.is_some_and(|header| header.kind() == Kind::Event && header.data.starts_with(b"[\""))
+}
+
 #[derive(Default)]
 pub(super) struct Session {
     engine: EngineIo,

@@ -33,6 +33,12 @@ pub(super) enum Step {
     Close,
 }
 
+impl Item {
+    pub(super) fn event(time: Time, conn: Conn, dir: Dir, event: Event) -> Self {
+        Self { time, conn, step: Step::Event(dir, event) }
+    }
+}
+
 impl From<Record> for Item {
     fn from(record: Record) -> Self {
         Self { time: record.time, conn: record.conn, step: Step::Record(record.into()) }

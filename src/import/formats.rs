@@ -9,7 +9,15 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Watcher, feed::Feed, input::Input, rows::Lines};
+use super::{
+    Watcher,
+    feed::Feed,
+    flows, har,
+    input::Input,
+    pcap::{self, KeyLog},
+    rows::Lines,
+    saz,
+};
 use crate::{decode::Games, files};
 
 const KNOWN: &str = "shadowtap reads HAR, mitmproxy flows, Fiddler SAZ, pcap, pcapng, the SVSim loader's NDJSON, \
@@ -17,6 +25,7 @@ const KNOWN: &str = "shadowtap reads HAR, mitmproxy flows, Fiddler SAZ, pcap, pc
 
 pub(super) struct Opener<'a> {
     pub(super) games: &'a Games,
+    pub(super) keys: Rc<KeyLog>,
     pub(super) feeds: Vec<Box<dyn Feed>>,
 }
 
@@ -77,17 +86,27 @@ impl Opener<'_> {
     }
 
     fn archive(&mut self, input: &Input) -> Result<Found> {
-        let before = self.feeds.len();
-        for member in input.members()? {
+        let (before, members) = (self.feeds.len(), input.members()?);
+        if saz::is_saz(&members) {
+            self.feeds.push(Box::new(saz::read(input, &members)?));
+            return Ok(Found::Capture);
+        }
+        for member in members {
             pass_over(&member.name, self.file(&member), &*input.watcher);
         }
         Ok(if self.feeds.len() > before { Found::Capture } else { Found::Unknown })
     }
 
     /// `text` is `start` as UTF-8, from its first visible character.
-    fn feed(&self, input: &Input, _start: &[u8], text: &str) -> Result<Option<Box<dyn Feed>>> {
+    fn feed(&self, input: &Input, start: &[u8], text: &str) -> Result<Option<Box<dyn Feed>>> {
         let input = input.clone();
-        Ok(Some(if let Some(rows) = self.games.iter().find_map(|game| game.rows(text)) {
+        Ok(Some(if pcap::is_pcap(start) {
+            Box::new(pcap::Capture::new(input, self.keys.clone())?)
+        } else if flows::is_flows(start) {
+            Box::new(flows::read(&input)?)
+        } else if har::is_har(text) {
+            Box::new(har::read(&input, text)?)
+        } else if let Some(rows) = self.games.iter().find_map(|game| game.rows(text)) {
             Box::new(Lines::new(input, rows)?)
         } else {
             return Ok(None);

@@ -100,8 +100,22 @@ impl Input {
 
     /// Its content, which moves the progress bar. It never fails: a fault is reported, and is its end.
     pub(super) fn read(&self) -> Result<impl Read + use<>> {
+        self.metered(1)
+    }
+
+    /// The same, but it leaves half of the bar for playing what was sorted.
+    pub(super) fn read_to_sort(&self) -> Result<impl Read + use<>> {
+        self.metered(2)
+    }
+
+    /// For a second look, of which the user hears nothing.
+    pub(super) fn read_again(&self) -> Result<impl Read + use<>> {
+        Ok(self.unpack(self.stored()?))
+    }
+
+    fn metered(&self, passes: u64) -> Result<Forgiving> {
         self.watcher.expect(self.size);
-        let metered = Metered { stored: self.stored()?, watcher: self.watcher.clone() };
+        let metered = Metered { stored: self.stored()?, watcher: self.watcher.clone(), passes };
         Ok(Forgiving { content: Some(self.unpack(metered)), input: self.clone(), offset: 0, sum: Default::default() })
     }
 
@@ -133,11 +147,12 @@ impl Input {
 struct Metered {
     stored: io::Take<File>,
     watcher: Rc<dyn Watcher>,
+    passes: u64,
 }
 
 impl Read for Metered {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stored.read(buffer).inspect(|&length| self.watcher.advance(length as u64))
+        self.stored.read(buffer).inspect(|&length| self.watcher.advance(length as u64 / self.passes))
     }
 }
 

@@ -3,17 +3,24 @@
 //! Each file becomes a [`feed::Feed`] of steps in order of time; `formats` chooses its reader by content, and
 //! `merge` plays all of them into one decoder.
 
+mod exchange;
 mod feed;
+mod flows;
 mod formats;
+mod har;
 mod input;
 mod merge;
+mod pcap;
 mod rows;
+mod saz;
+mod sorter;
+mod window;
 
 use std::{path::PathBuf, rc::Rc};
 
 use anyhow::{Context, Result, ensure};
 
-use self::formats::Opener;
+use self::{formats::Opener, pcap::KeyLog};
 use crate::{decode::Games, model::Sink};
 
 /// Whoever waits for an import.
@@ -30,10 +37,16 @@ pub trait Watcher {
 }
 
 /// Reads files and folders as one session, merged by time. After an error, the sink may hold a part of it.
-pub fn import(paths: &[PathBuf], games: &Games, watcher: Rc<dyn Watcher>, sink: &mut dyn Sink) -> Result<()> {
+pub fn import(
+    paths: &[PathBuf],
+    key_logs: &[PathBuf],
+    games: &Games,
+    watcher: Rc<dyn Watcher>,
+    sink: &mut dyn Sink,
+) -> Result<()> {
     // Merging keeps every file open.
     let _ = rlimit::increase_nofile_limit(1 << 16);
-    let mut opener = Opener { games, feeds: Vec::new() };
+    let mut opener = Opener { games, keys: KeyLog::load(key_logs, &*watcher)?.into(), feeds: Vec::new() };
     for path in paths {
         opener.open(path, &watcher).with_context(|| format!("cannot import {}", path.display()))?;
     }

@@ -26,6 +26,11 @@ impl Time {
         self.nanos
     }
 
+    /// Another moment, as precise as this one.
+    pub fn moved_to(self, nanos: i64) -> Self {
+        Self::new(nanos, self.decimals)
+    }
+
     /// Zero when `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.nanos.saturating_sub(earlier.nanos).max(0) as u64)

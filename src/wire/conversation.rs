@@ -73,6 +73,12 @@ impl Conversation {
         conversation
     }
 
+    /// Reads that side afresh, after bytes of it went missing: from an HTTP head, or else from a WebSocket frame.
+    pub fn resume(&mut self, dir: Dir, at_head: bool) {
+        let state = if at_head { State::Head } else { State::WebSocket(Box::default()) };
+        self.sides[dir] = Side { state, ..Side::default() };
+    }
+
     /// Whether the next bytes from that side belong to an HTTP head.
     pub fn expects_head(&self, dir: Dir) -> bool {
         matches!(self.sides[dir].state, State::Head)

@@ -1,0 +1,106 @@
+//! From a captured frame to its TCP segment.
+
+use std::net::{IpAddr, SocketAddr};
+
+use bytes::Bytes;
+use etherparse::{EtherType, IpNumber, LaxNetSlice, LaxSlicedPacket, SlicedPacket, TcpSlice, defrag::IpDefragPool};
+
+/// After this many fragments, the packets that are still not whole are forgotten.
+const FRAGMENTS: u64 = 512;
+
+pub(super) struct Segment {
+    pub(super) from: SocketAddr,
+    pub(super) to: SocketAddr,
+    pub(super) seq: u32,
+    pub(super) ack: Option<u32>,
+    pub(super) syn: bool,
+    pub(super) fin: bool,
+    pub(super) reset: bool,
+    pub(super) payload: Bytes,
+}
+
+pub(super) enum Frame {
+    Tcp(Segment),
+    /// It is not TCP, or not all there yet.
+    Other,
+    Udp,
+    UnknownLink,
+    Damaged,
+}
+
+#[derive(Default)]
+pub(super) struct Links {
+    pool: Option<IpDefragPool<u64>>,
+    fragments: u64,
+}
+
+/// By the link types' registered numbers: what the frame carries, and where that starts.
+fn unwrap(link: u16, frame: &[u8]) -> Option<(Option<EtherType>, &[u8])> {
+    let (type_at, start) = match link {
+        // Ethernet, and Linux's cooked captures.
+        1 => (Some(12), 14),
+        113 => (Some(14), 16),
+        276 => (Some(0), 20),
+        // BSD's and Windows' loopback, and bare IP.
+        0 | 108 => (None, 4),
+        12 | 14 | 101 | 228 | 229 => (None, 0),
+        _ => return None,
+    };
+    let inner = frame.get(start..).unwrap_or_default();
+    let ether_type = match (type_at, inner.first().map(|byte| byte >> 4)) {
+        (_, None) => None,
+        (Some(at), _) => Some(EtherType(u16::from_be_bytes([frame[at], frame[at + 1]]))),
+        (None, Some(6)) => Some(EtherType::IPV6),
+        (None, _) => Some(EtherType::IPV4),
+    };
+    Some((ether_type, inner))
+}
+
+impl Links {
+    pub(super) fn read(&mut self, link: u16, frame: &[u8]) -> Frame {
+        let Some((ether_type, inner)) = unwrap(link, frame) else { return Frame::UnknownLink };
+        let Some(ether_type) = ether_type else { return Frame::Damaged };
+        // Lax, because a sender that leaves segmenting to its network card records a length of zero.
+        let packet = LaxSlicedPacket::from_ether_type(ether_type, inner);
+        let (ends, payload): ([IpAddr; 2], _) = match &packet.net {
+            Some(LaxNetSlice::Ipv4(ip)) => {
+                ([ip.header().source_addr().into(), ip.header().destination_addr().into()], ip.payload())
+            }
+            Some(LaxNetSlice::Ipv6(ip)) => {
+                ([ip.header().source_addr().into(), ip.header().destination_addr().into()], ip.payload())
+            }
+            _ if packet.stop_err.is_some() => return Frame::Damaged,
+            _ => return Frame::Other,
+        };
+        match payload.ip_number {
+            IpNumber::TCP if payload.fragmented => {
+                self.join(ether_type, inner).map_or(Frame::Other, |whole| segment(ends, &whole))
+            }
+            IpNumber::TCP => segment(ends, payload.payload),
+            IpNumber::UDP => Frame::Udp,
+            _ => Frame::Other,
+        }
+    }
+
+    fn join(&mut self, ether_type: EtherType, fragment: &[u8]) -> Option<Vec<u8>> {
+        let pool = self.pool.get_or_insert_with(IpDefragPool::new);
+        self.fragments += 1;
+        pool.retain(|&begun| begun + FRAGMENTS > self.fragments);
+        let packet = SlicedPacket::from_ether_type(ether_type, fragment).ok()?;
+        Some(pool.process_sliced_packet(&packet, self.fragments, ()).ok()??.payload)
+    }
+}
+
+fn segment([from, to]: [IpAddr; 2], bytes: &[u8]) -> Frame {
+    let Ok(tcp) = TcpSlice::from_slice(bytes) else { return Frame::Damaged };
+    Frame::Tcp(Segment {
+        from: (from, tcp.source_port()).into(),
+        to: (to, tcp.destination_port()).into(),
+        seq: tcp.sequence_number(),
+        ack: tcp.ack().then(|| tcp.acknowledgment_number()),
+        syn: tcp.syn(),
+        fin: tcp.fin(),
+        reset: tcp.rst(),
+        payload: Bytes::copy_from_slice(if tcp.rst() { &[] } else { tcp.payload() }),
+    })
+}
