@@ -1,5 +1,6 @@
 use std::{
     net::{Ipv4Addr, SocketAddr},
+    num::NonZeroUsize,
     path::PathBuf,
 };
 
@@ -11,7 +12,7 @@ use crate::{
     ca::Leaves,
     model::HostPattern,
     net::{self, Override},
-    proxy::{Proxy, Route, Settings},
+    proxy::{Breakpoint, Proxy, Route, Rule, Settings},
 };
 
 /// Run the proxy, record what passes, and show it
@@ -19,6 +20,7 @@ use crate::{
 #[command(after_help = "Examples:
   shadowtap capture
   shadowtap capture --route 127.0.0.1:5149=http://127.0.0.1:5148 --name svsim
+  shadowtap capture --rule 'name:load/index dir:down => del(.data.user_info.rank)' --break 'name:TurnEnd dir:up'
   shadowtap capture --listen 127.0.0.1:443 --resolve utoongaize.shadowverse.jp=192.0.2.7 --upstream-ca openverse.cer")]
 pub(super) struct Capture {
     /// Take proxy requests, CONNECT, SOCKS5 and hosts-file traffic here [default: 127.0.0.1:8080, unless there is a route]
@@ -42,6 +44,15 @@ pub(super) struct Capture {
     /// Leave node_server_url alone, so that battles bypass the proxy
     #[arg(long)]
     no_follow: bool,
+    /// Edit what matches on its way. ACTION is a jq filter on the body, drop, delay TIME or answer FILE
+    #[arg(long, value_name = "QUERY => ACTION")]
+    rule: Vec<Rule>,
+    /// Hold what matches, to be edited, resumed or dropped: in the inspector, or headless by commands on stdin
+    #[arg(long = "break", value_name = "QUERY")]
+    breakpoints: Vec<Breakpoint>,
+    /// Close new connections while this many are open [default: 30000]
+    #[arg(long, value_name = "N")]
+    max_connections: Option<NonZeroUsize>,
     #[command(flatten)]
     decoders: Decoders,
     #[command(flatten)]
@@ -63,6 +74,9 @@ impl Capture {
             upstream_ca: self.upstream_ca,
             intercept: self.intercept,
             follow: !self.no_follow,
+            rules: self.rule,
+            breakpoints: self.breakpoints,
+            most_connections: self.max_connections.map(NonZeroUsize::get),
         };
         if settings.listen.is_empty() && settings.routes.is_empty() {
             settings.listen.push((Ipv4Addr::LOCALHOST, 8080).into());

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, error::ErrorKind};
 use toml::{Spanned, Value};
 
-use crate::{files, model::text};
+use crate::{files, model::text, proxy::Rule};
 
 const USUAL: &str = "shadowtap.toml";
 
@@ -101,6 +101,8 @@ fn values(flags: &[Arg], long: &str, value: Value, folder: &Path) -> Result<Vec<
         let is_path = matches!(flag.get_value_hint(), ValueHint::AnyPath | ValueHint::FilePath | ValueHint::DirPath);
         Ok(if is_path || (long == "profile" && folder.join(&text).is_file()) {
             folder.join(text).into()
+        } else if long == "rule" {
+            text.parse::<Rule>().map_or(text, |rule| rule.text_within(folder)).into()
         } else {
             text.into()
         })

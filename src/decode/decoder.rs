@@ -8,7 +8,7 @@ use super::{
     Games, Interpreter,
     bodies::Arriving,
     engineio::{self, Session, Sessions},
-    layers::{Trail, compression},
+    polling,
 };
 use crate::{
     model::{Authority, Carrier, Conn, Dir, Http, Id, Kind, Opcode, Protocol, Record, Sink, Time, limits},
@@ -236,12 +236,7 @@ impl Connection {
         if http.status == Some(101) {
             self.socket = sessions.of(http).map_or(Socket::Unknown, Socket::EngineIo);
         }
-        let carries_packets = matches!((http.method.as_str(), http.status), ("POST", None) | ("GET", Some(200)));
-        if !carries_packets || http.parameter("transport") != Some("polling") {
-            return None;
-        }
-        let body = compression::decode_content(http, &record.raw, &mut Trail::default()).ok()?;
-        Some((sessions.of(http)?, engineio::unpoll(&body)?))
+        polling::carries_packets(http).then(|| Some((sessions.of(http)?, polling::read(record)?)))?
     }
 
     fn message(&mut self, mut record: Record, mut message: Message, shared: &mut Shared, out: &mut Out) {

@@ -5,12 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{
-    Recent,
-    decoder::Out,
-    layers::{Trail, from_base64},
-    socketio::Header,
-};
+use super::{Recent, decoder::Out, layers::Trail, socketio::Header};
 use crate::{
     model::{Carrier, Dir, EngineIo, Http, Id, Json, Kind, Opcode, Packet, Record, Time, limits},
     wire::Message,
@@ -160,88 +155,6 @@ impl Session {
         let id = out.emit(Record { carrier: Carrier::SocketIo(packet), ..record });
         if let Some(key) = key.filter(|_| kind == Kind::Event) {
             self.awaiting_acks[dir].insert(key, (id, time));
-        }
-    }
-}
-
-/// The packets in a polling body, each as the WebSocket message that it would have been.
-pub(super) fn unpoll(body: &Bytes) -> Option<Vec<Message>> {
-    match body.first()? {
-        0 | 1 => binary_payload(body.clone()),
-        _ => {
-            let text = str::from_utf8(body).ok()?;
-            let packets =
-                counted_payload(text).map_or_else(|| (text.split('\x1e').collect(), false), |packets| (packets, true));
-            packets.0.into_iter().map(|packet| text_packet(body.slice_ref(packet.as_bytes()), packets.1)).collect()
-        }
-    }
-}
-
-/// Version 3: `<length>:<packet>`, the length in UTF-16 units.
-fn counted_payload(mut text: &str) -> Option<Vec<&str>> {
-    let mut packets = Vec::new();
-    while !text.is_empty() {
-        let (length, rest) = text.split_once(':')?;
-        let (mut left, mut characters) = (length.parse::<usize>().ok()?, rest.chars());
-        while left > 0 {
-            left = left.checked_sub(characters.next()?.len_utf16())?;
-        }
-        text = characters.as_str();
-        packets.push(&rest[..rest.len() - text.len()]);
-    }
-    Some(packets)
-}
-
-/// Version 3: `00` for text or `01` for binary, the length's digit values, `ff`, the packet.
-fn binary_payload(mut body: Bytes) -> Option<Vec<Message>> {
-    let mut messages = Vec::new();
-    while let Some(&kind) = body.first() {
-        let head = body.split_to(memchr::memchr(0xff, &body)? + 1);
-        let mut digits = head.get(1..head.len() - 1)?.iter();
-        let length = digits.try_fold(0_usize, |length, &digit| length.checked_mul(10)?.checked_add(digit.into()))?;
-        let packet = (length <= body.len()).then(|| body.split_to(length))?;
-        messages.push(Message::new(if kind == 0 { Opcode::Text } else { Opcode::Binary }, packet));
-    }
-    Some(messages)
-}
-
-fn text_packet(packet: Bytes, version_3: bool) -> Option<Message> {
-    match &packet[..] {
-        [b'b', b'4', base64 @ ..] if version_3 => {
-            Some(Message::new(Opcode::Binary, [vec![4], from_base64(base64).ok()?].concat()))
-        }
-        [b'b', base64 @ ..] => Some(Message::new(Opcode::Binary, from_base64(base64).ok()?)),
-        [b'0'..=b'6', ..] => Some(Message::new(Opcode::Text, packet)),
-        _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::testing::seeded;
-
-    fn packets(body: &'static [u8]) -> Option<Vec<Bytes>> {
-        Some(unpoll(&Bytes::from_static(body))?.into_iter().map(|message| message.payload).collect())
-    }
-
-    #[test]
-    fn reads_all_three_polling_framings() {
-        assert_eq!(packets("4:42🎴6:b4AAE=".as_bytes()).unwrap(), ["42🎴".as_bytes(), b"\x04\x00\x01"]);
-        assert_eq!(packets(b"\x00\x02\xff40\x01\x02\xff\x04\xff").unwrap(), [&b"40"[..], b"\x04\xff"]);
-        assert_eq!(packets(b"42[\"a:b\"]\x1eb4AE=").unwrap(), [&b"42[\"a:b\"]"[..], b"\xe0\x01"]);
-        assert_eq!(packets(b"ok"), None);
-    }
-
-    proptest! {
-        #![proptest_config(seeded())]
-
-        #[test]
-        fn packets_never_outgrow_their_body(body in proptest::collection::vec(proptest::sample::select(&b"\0\x01\x02\xff\x1e0124:b="[..]), 0..12)) {
-            let packets = unpoll(&body.clone().into()).unwrap_or_default();
-            prop_assert!(packets.iter().map(|packet| packet.payload.len()).sum::<usize>() <= body.len());
         }
     }
 }

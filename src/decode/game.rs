@@ -10,7 +10,7 @@ use super::{
     layers::{Step, Trail, compression, plain},
     socketio,
 };
-use crate::model::{Authority, Body, Carrier, HostPattern, Http, Json, Kind, Node, Protocol, Record};
+use crate::model::{Authority, Body, Carrier, HostPattern, Http, Json, Kind, Layer, Node, Protocol, Record};
 
 pub trait Game: Send + Sync {
     /// As `--profile` takes it.
@@ -31,6 +31,11 @@ pub trait Game: Send + Sync {
     /// The payload that holds `body`, wrapped as `record`'s was and for its `key`: an HTTP body before
     /// any `Content-Encoding`, or a Socket.IO event's one attachment. It updates headers that depend on it.
     fn encode(&self, record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault>;
+
+    /// The layers of a response to this request, where there is none to go by.
+    fn answer_layers(&self, _request: &Record) -> Vec<Layer> {
+        vec![Layer::Json]
+    }
 
     /// Reads a payload that came with no context, if it is this game's.
     fn read_loose(&self, _payload: &[u8], _trail: &mut Trail) -> Option<Result<Json, Fault>> {

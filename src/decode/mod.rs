@@ -11,6 +11,7 @@ mod game;
 mod interpreter;
 pub mod layers;
 mod loose;
+pub mod polling;
 mod recent;
 mod rows;
 pub mod socketio;

@@ -9,7 +9,7 @@ use super::{
     layers::{Trail, msgpack, plain},
 };
 use crate::{
-    model::{Body, Carrier, EngineIo, Json, Kind, Layer, Node, Opcode, Packet, Record, Shape},
+    model::{Body, Carrier, EngineIo, Json, Kind, Layer, Node, Opcode, Packet, Record, Shape, limits},
     wire::Message,
 };
 
@@ -82,6 +82,12 @@ fn take_number(text: &mut &[u8]) -> Option<u64> {
     let number = str::from_utf8(digits).ok()?.parse().ok()?;
     *text = rest;
     Some(number)
+}
+
+/// How many binary messages belong to this text, if it is a packet.
+pub fn attachments_after(text: &Bytes) -> usize {
+    let header = Header::of_text(text).filter(|header| header.data.starts_with(b"["));
+    header.map(|header| header.attachments).filter(|&count| count <= limits::ATTACHMENTS).unwrap_or_default()
 }
 
 /// The WebSocket messages that make up a record: a packet and its attachments, or one plain message.

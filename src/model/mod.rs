@@ -34,4 +34,6 @@ pub mod limits {
     pub const ATTACHMENTS: usize = 1024;
     /// Requests, or events that asked for an ack, awaiting their answer on one connection.
     pub const UNANSWERED: usize = 16_384;
+    /// Clients' connections at once. Past it, a new one is closed, and those that are open go on.
+    pub const CONNECTIONS: usize = 30_000;
 }

@@ -169,11 +169,18 @@ impl Stream {
 
     /// Ends it with a reset, so that the peer does not take it for a clean end.
     pub fn reset(self) {
-        let socket = match &self {
-            Self::Plain(socket) => socket,
-            Self::Tls(tls) => tls.get_ref().0,
-        };
-        let _ = socket2::SockRef::from(&socket.tcp).set_linger(Some(Duration::ZERO));
+        let _ = socket2::SockRef::from(self.tcp()).set_linger(Some(Duration::ZERO));
+    }
+
+    pub fn peer(&self) -> io::Result<SocketAddr> {
+        self.tcp().peer_addr()
+    }
+
+    fn tcp(&self) -> &TcpStream {
+        match self {
+            Self::Plain(socket) => &socket.tcp,
+            Self::Tls(tls) => &tls.get_ref().0.tcp,
+        }
     }
 
     fn inner(&mut self) -> &mut dyn Io {

@@ -15,7 +15,7 @@ use super::{
     queue::Input,
     relay,
     tap::{Mode, Tap},
-    upstream::Reach,
+    upstream::{Reach, Server},
 };
 use crate::{
     model::{Conn, Dir, Kind, Record, Time},
@@ -52,6 +52,19 @@ impl Connection {
     pub(super) fn new(shared: Arc<Shared>, local: SocketAddr) -> Self {
         shared.connections.fetch_add(1, Ordering::Relaxed);
         Self { number: shared.numbered.fetch_add(1, Ordering::Relaxed) + 1, shared, local }
+    }
+
+    /// `None` past the limit. Of a run of refusals, only the first is recorded.
+    pub(super) fn admit(shared: Arc<Shared>, local: SocketAddr) -> Option<Self> {
+        let connection = Self::new(shared, local);
+        let Shared { connections, most_connections: most, is_crowded, .. } = &*connection.shared;
+        let is_too_many = connections.load(Ordering::Relaxed) > *most;
+        if !is_crowded.swap(is_too_many, Ordering::Relaxed) && is_too_many {
+            let why =
+                format!("new connections are closed while the limit of {most} are open; --max-connections raises it");
+            connection.fail("", &Side::Proxy.failed(why));
+        }
+        (!is_too_many).then_some(connection)
     }
 
     /// For the same client and another server.
@@ -102,6 +115,7 @@ impl Connection {
         // Boxed, so that an idle connection does not keep the room that its handshakes took.
         if let Some((client, server, origin)) = Box::pin(self.shake_hands(client, target, dialled, manner)).await {
             let mode = if target.scheme == Scheme::Tcp { Mode::Raw } else { Mode::Http };
+            self.remember(&server, &origin);
             relay::run(client, server, Tap::new(self, origin, mode, true)).await;
         }
     }
@@ -121,11 +135,33 @@ impl Connection {
                 return None;
             }
         };
-        if !self.intercepts(target) {
-            self.note_tunnel(target);
-        }
         let origin = Origin { authority: target.authority(), secure };
+        if self.intercepts(target) {
+            self.remember(&server, &origin)
+        } else {
+            self.note_tunnel(target)
+        }
         relay::run(client, server, Tap::new(self, origin, Mode::Proxied(target.clone()), self.intercepts(target))).await
+    }
+
+    fn remember(&self, server: &Stream, origin: &Origin) {
+        if let Ok(address) = server.peer() {
+            let server = Server { address, is_tls: server.is_tls(), origin: origin.clone() };
+            self.shared.servers.lock().insert(self.number, server);
+        }
+    }
+
+    /// Gives the client back, with a new connection to the same server.
+    pub(super) async fn redial(&self, mut client: Stream) -> Option<(Stream, Stream)> {
+        let server = self.shared.servers.lock().get(&self.number)?.clone();
+        match self.shared.upstreams.dial_again(&server).await {
+            Ok(server) => Some((client, server)),
+            Err(failure) => {
+                self.fail(&server.origin.authority.host, &failure);
+                let _ = client.write_all(&failure.response()).await.and(client.shutdown().await);
+                None
+            }
+        }
     }
 
     async fn shake_hands(

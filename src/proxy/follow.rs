@@ -7,13 +7,18 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use bytes::Bytes;
 use foldhash::HashMap;
 
-use super::{Shared, door::Door, upstream};
+use super::{
+    Shared,
+    door::Door,
+    draft::{self, Draft},
+    upstream,
+};
 use crate::{
-    model::{Authority, Record},
-    net, wire,
+    decode::{Game, Games},
+    model::{Authority, Json, Kind, Record},
+    net,
 };
 
 /// Far more than any game has. A server cannot make us open ports without end.
@@ -29,31 +34,43 @@ impl Nodes {
         Self { shared, listeners: HashMap::default() }
     }
 
-    /// The bytes to deliver in place of a response that names a node. `held` is the address by which the
-    /// client reached us, or `None` if the response has gone on already.
-    pub(super) fn follow(&mut self, response: &mut Record, held: Option<IpAddr>) -> Option<Bytes> {
-        let games = self.shared.follows.then(|| self.shared.games.clone())?;
-        let mut notes = Vec::new();
-        let body = games.of(response)?.redirect(response, &mut |node| {
-            let ours = self.listener(node, held);
-            notes.push(match &ours {
-                Ok(ours) => format!("edited: the client was sent to {ours}, which leads to the node {node}"),
-                Err(why) => format!("the node {node} was not followed: {why}"),
-            });
-            ours.ok().map(Authority::from)
+    /// Makes a held response name our listeners. `local` is the address by which its client reached us.
+    pub(super) fn follow(&mut self, draft: &mut Draft, local: IpAddr) {
+        let (games, mut notes) = (self.shared.games.clone(), Vec::new());
+        let body = self.game(&games, draft.outgoing()).and_then(|game| {
+            game.redirect(draft.outgoing(), &mut |node| {
+                let ours = self.listener(node, local);
+                notes.push(match &ours {
+                    Ok(ours) => format!("edited: the client was sent to {ours}, which leads to the node {node}"),
+                    Err(why) => format!("the node {node} was not followed: {why}"),
+                });
+                ours.ok().map(Authority::from)
+            })
         });
-        response.notes.append(&mut notes);
-        let (body, mut delivered) = (body?, response.clone());
-        if let Err(fault) = games.rewrite(&mut delivered, &body) {
-            response.notes.push(format!("passed on as it was, because it could not be encoded again: {fault}"));
-            return None;
+        match body.map(|body| draft::with_body(&games, draft.outgoing(), &Json::of(&body))) {
+            Some(Ok(Some(edited))) => draft.take_edit(edited),
+            Some(Err(why)) => notes = vec![format!("the node was not followed: {why:#}")],
+            _ => {}
         }
-        response.delivered = Some(delivered.body_json());
-        Some(wire::reframe(delivered.http.as_ref()?, &delivered.raw))
+        draft.record.notes.append(&mut notes);
     }
 
-    fn listener(&mut self, node: &Authority, held: Option<IpAddr>) -> Result<SocketAddr> {
-        let local = held.ok_or_else(|| anyhow::anyhow!("this endpoint is not one that is known to name a node"))?;
+    /// Notes any node that is named by a response which has gone on already.
+    pub(super) fn miss(&self, response: &mut Record) {
+        let Some(game) = self.game(&self.shared.games, response) else { return };
+        let mut notes = Vec::new();
+        game.redirect(response, &mut |node| {
+            notes.push(format!("the node {node} was not followed: this response was not expected to name one"));
+            None
+        });
+        response.notes.append(&mut notes);
+    }
+
+    fn game<'a>(&self, games: &'a Games, response: &Record) -> Option<&'a dyn Game> {
+        (response.kind == Kind::Response && self.shared.follows).then(|| games.of(response))?
+    }
+
+    fn listener(&mut self, node: &Authority, local: IpAddr) -> Result<SocketAddr> {
         if let Some(&known) = self.listeners.get(&(local, node.clone())) {
             return Ok(known);
         }

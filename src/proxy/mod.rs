@@ -2,15 +2,26 @@
 //!
 //! A connection enters by a `door`, is joined to its `upstream`, and is then relayed as bytes. On the way a
 //! `tap` parses a copy and queues it for the `recorder`, the one thread that decodes and stores.
+//!
+//! A message whose `prospects` are to change is held until it is whole. The recorder's `editor` then says what goes
+//! in its place, while the `lane` keeps all that follows it in order.
 
 mod ca_page;
 mod connection;
+mod controls;
 mod door;
+mod draft;
+mod editor;
 mod failure;
 mod follow;
+mod hold;
+mod lane;
+mod prospects;
 mod queue;
 mod recorder;
 mod relay;
+mod resend;
+mod rule;
 mod settings;
 mod socks;
 mod tap;
@@ -20,22 +31,30 @@ use std::{
     net::SocketAddr,
     sync::{
         Arc,
-        atomic::{AtomicU64, AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering},
     },
     thread::JoinHandle,
     time::Duration,
 };
 
 use anyhow::{Result, anyhow};
+pub use controls::{Controls, Held};
 use parking_lot::Mutex;
+pub use rule::{Breakpoint, Rule};
 pub use settings::{Route, Scheme, Settings, Target};
 use tokio::{net::TcpListener, runtime::Runtime};
 
-use self::{connection::Connection, door::Door, queue::Queue, upstream::Upstreams};
+use self::{
+    connection::Connection,
+    controls::Orders,
+    door::Door,
+    queue::Queue,
+    upstream::{Server, Upstreams},
+};
 use crate::{
     ca::Leaves,
-    decode::Games,
-    model::HostPattern,
+    decode::{Games, Recent},
+    model::{Conn, HostPattern, limits},
     net,
     store::{Loss, Session, Writer},
 };
@@ -60,6 +79,10 @@ struct Shared {
     games: Games,
     intercept: Vec<HostPattern>,
     follows: bool,
+    orders: Orders,
+    session: String,
+    /// Where each connection led, for sending one of its requests again.
+    servers: Mutex<Recent<Conn, Server, 8192>>,
     leaves: Leaves,
     upstreams: Upstreams,
     queue: Queue,
@@ -67,6 +90,9 @@ struct Shared {
     listeners: Mutex<Vec<SocketAddr>>,
     numbered: AtomicU64,
     connections: AtomicUsize,
+    most_connections: usize,
+    /// The last connection was one too many.
+    is_crowded: AtomicBool,
     loss: Mutex<Loss>,
 }
 
@@ -82,6 +108,7 @@ impl Proxy {
         let _ = rlimit::increase_nofile_limit(1 << 16);
         let runtime = net::runtime()?;
         let upstreams = Upstreams::new(&settings)?;
+        settings.rules.iter().filter_map(Rule::file).try_for_each(draft::check_file)?;
         let doors =
             settings.listen.iter().map(|&address| (address, Door::Open { is_private: address.ip().is_loopback() }));
         let doors = doors.chain(settings.routes.iter().map(|route| (route.listen, Door::Route(route.target.clone()))));
@@ -94,6 +121,9 @@ impl Proxy {
             intercept: games.hosts().into_iter().chain(settings.intercept).collect(),
             games,
             follows: settings.follow,
+            orders: Orders::new(settings.rules, settings.breakpoints),
+            session: writer.session().name().into(),
+            servers: Mutex::default(),
             leaves,
             upstreams,
             queue: Queue::default(),
@@ -101,6 +131,8 @@ impl Proxy {
             listeners: Mutex::default(),
             numbered: AtomicU64::new(0),
             connections: AtomicUsize::new(0),
+            most_connections: settings.most_connections.unwrap_or(limits::CONNECTIONS),
+            is_crowded: AtomicBool::new(false),
             loss: Mutex::default(),
         });
         let session = writer.session().clone();
@@ -111,6 +143,11 @@ impl Proxy {
 
     pub fn session(&self) -> &Session {
         &self.session
+    }
+
+    /// For breakpoints, and for sending a request again.
+    pub fn controls(&self) -> Controls {
+        Controls(self.shared.clone())
     }
 
     pub fn status(&self) -> Status {
@@ -141,8 +178,9 @@ impl Shared {
         self.runtime.spawn(async move {
             loop {
                 let client = net::accept(&listener).await;
-                if let Ok(local) = client.local() {
-                    tokio::spawn(door::enter(Connection::new(shared.clone(), local), door.clone(), client));
+                if let Some(connection) = client.local().ok().and_then(|local| Connection::admit(shared.clone(), local))
+                {
+                    tokio::spawn(door::enter(connection, door.clone(), client));
                 }
             }
         });

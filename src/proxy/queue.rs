@@ -6,12 +6,12 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
+use super::{controls::Decision, lane::Verdict};
 use crate::{
-    model::{Conn, Dir, Record, Time},
+    model::{Conn, Dir, Id, Record, Time},
     wire::Event,
 };
 
@@ -38,7 +38,17 @@ pub(super) enum Input {
         dir: Dir,
         events: Vec<(Time, Event)>,
         local: IpAddr,
-        reply: oneshot::Sender<Option<Bytes>>,
+        reply: oneshot::Sender<Verdict>,
+    },
+    /// No rule or breakpoint gets the next message that way, and this note says why.
+    Exempt {
+        conn: Conn,
+        dir: Dir,
+        note: String,
+    },
+    Decided {
+        id: Id,
+        decision: Decision,
     },
     Record(Box<Record>),
     Close {
@@ -60,6 +70,8 @@ struct State {
     weight: usize,
     /// The recorder has no timer running.
     is_asleep: bool,
+    /// Some traffic waits for what is in the queue.
+    is_awaited: bool,
     is_closed: bool,
 }
 
@@ -70,13 +82,14 @@ impl Queue {
             state.weight += size_of::<Input>()
                 + match &input {
                     Input::Event { event, .. } => event.weight(),
-                    Input::Held { .. } => WORTH_WAKING,
+                    Input::Held { events, .. } => events.iter().map(|(_, event)| event.weight()).sum(),
                     _ => 0,
                 };
+            state.is_awaited |= matches!(input, Input::Held { .. } | Input::Decided { .. });
             state.inputs.push(input);
         }
         self.is_full.store(state.weight >= FULL, Ordering::Relaxed);
-        if state.is_asleep || state.weight >= WORTH_WAKING {
+        if state.is_asleep || state.is_awaited || state.weight >= WORTH_WAKING {
             self.filled.notify_one();
         }
     }
@@ -96,13 +109,13 @@ impl Queue {
         let mut state = self.state.lock();
         state.is_asleep = timer.is_none();
         match timer {
-            _ if state.is_closed || state.weight >= WORTH_WAKING => {}
+            _ if state.is_closed || state.is_awaited || state.weight >= WORTH_WAKING => {}
             Some(timer) => drop(self.filled.wait_for(&mut state, timer)),
             None if state.inputs.is_empty() => self.filled.wait(&mut state),
             None => {}
         }
         std::mem::swap(&mut state.inputs, batch);
-        (state.weight, state.is_asleep) = (0, false);
+        (state.weight, state.is_asleep, state.is_awaited) = (0, false, false);
         if self.is_full.swap(false, Ordering::Relaxed) {
             self.emptied.notify_waiters();
         }

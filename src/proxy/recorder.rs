@@ -2,7 +2,6 @@
 
 use std::{
     io,
-    net::IpAddr,
     sync::Arc,
     thread::{self, JoinHandle},
     time::{Duration, Instant},
@@ -10,7 +9,12 @@ use std::{
 
 use bytes::Bytes;
 
-use super::{Shared, follow::Nodes, queue::Input};
+use super::{
+    Shared,
+    editor::{Case, Editor},
+    hold,
+    queue::Input,
+};
 use crate::{
     decode::Decoder,
     model::{Id, Kind, Record, Sink, Time},
@@ -25,7 +29,7 @@ const FLUSH_EVERY: Duration = Duration::from_millis(30);
 
 pub(super) fn start(shared: Arc<Shared>, writer: Writer) -> io::Result<JoinHandle<Writer>> {
     let decoder = Decoder::new(shared.games.clone());
-    let desk = Desk { nodes: Nodes::new(shared.clone()), writer, held: None, edited: None };
+    let desk = Desk { editor: Editor::new(shared.clone()), writer };
     thread::Builder::new()
         .name("recorder".into())
         .spawn(move || Recorder { shared, decoder, desk, told: Loss::default() }.run())
@@ -42,10 +46,7 @@ struct Recorder {
 /// Where records pass on their way to the writer, and a held one may be edited.
 struct Desk {
     writer: Writer,
-    nodes: Nodes,
-    /// While a held message is decoded: the address by which its client reached us.
-    held: Option<IpAddr>,
-    edited: Option<Bytes>,
+    editor: Editor,
 }
 
 impl Recorder {
@@ -73,13 +74,17 @@ impl Recorder {
             Input::Open { conn, host } => self.decoder.open(conn, host),
             Input::Event { conn, dir, time, event } => self.decoder.event(conn, dir, time, event, &mut self.desk),
             Input::Held { conn, dir, events, local, reply } => {
-                self.desk.held = Some(local);
+                self.desk.editor.open(Case::new(conn, dir, local, hold::messages(&events)));
                 events.into_iter().for_each(|(time, event)| self.decoder.event(conn, dir, time, event, &mut self.desk));
-                self.desk.held = None;
-                let _ = reply.send(self.desk.edited.take());
+                let _ = reply.send(self.desk.editor.verdict());
             }
+            Input::Exempt { conn, dir, note } => self.desk.editor.exempt(conn, dir, note),
+            Input::Decided { id, decision } => self.desk.editor.decide(id, decision, &mut self.desk.writer),
             Input::Record(record) => drop(self.decoder.record(*record, &mut self.desk)),
-            Input::Close { conn } => self.decoder.close(conn, &mut self.desk),
+            Input::Close { conn } => {
+                self.decoder.close(conn, &mut self.desk);
+                self.desk.editor.close(conn, &mut self.desk.writer);
+            }
         }
     }
 
@@ -106,27 +111,18 @@ impl Recorder {
     }
 }
 
-impl Desk {
-    fn look_at(&mut self, record: &mut Record) {
-        if record.kind == Kind::Response
-            && let Some(edited) = self.nodes.follow(record, self.held)
-        {
-            self.edited = Some(edited);
-        }
-    }
-}
-
 impl Sink for Desk {
     fn next_id(&mut self) -> Id {
         self.writer.next_id()
     }
 
     fn add(&mut self, mut record: Record) {
-        self.look_at(&mut record);
+        self.editor.look_at(&mut record);
         self.writer.add(record);
     }
 
-    fn revise(&mut self, record: Record) {
+    fn revise(&mut self, mut record: Record) {
+        self.editor.note_exemption(&mut record);
         self.writer.revise(record);
     }
 

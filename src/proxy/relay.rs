@@ -1,99 +1,179 @@
 //! Copies bytes both ways, each direction at its own pace.
 
-use std::io;
+use std::{
+    future::poll_fn,
+    io,
+    pin::pin,
+    task::{Context, Poll},
+};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
-    sync::Notify,
-};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use super::tap::{Passage, Tap};
+use super::tap::Tap;
 use crate::{
     model::Dir,
     net::{self, Socket, Stream},
 };
 
 /// Gives the client back if its next request is for another server.
-pub(super) async fn run(client: Stream, server: Stream, tap: Tap<'_>) -> Option<Socket> {
-    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
-        (tokio::io::split(client), tokio::io::split(server));
-    let relay = Relay { tap: Mutex::new(tap), diverted: Notify::new() };
-    let ended = tokio::try_join!(
-        relay.pump(Dir::Up, &mut from_client, &mut to_server),
-        relay.pump(Dir::Down, &mut from_server, &mut to_client)
-    );
-    let (client, server, mut tap) =
-        (from_client.unsplit(to_client), from_server.unsplit(to_server), relay.tap.into_inner());
-    match (ended, client) {
-        (Ok(_), Stream::Plain(mut client)) => {
-            client.unread(&tap.take_diverted()?);
-            return Some(client);
+pub(super) async fn run(mut client: Stream, mut server: Stream, tap: Tap<'_>) -> Option<Socket> {
+    let connection = tap.connection;
+    let mut relay = Mutex::new(Relay { tap, senders: [Sender::Open; 2] });
+    loop {
+        let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
+            (tokio::io::split(client), tokio::io::split(server));
+        let ended = tokio::try_join!(
+            pump(&relay, Dir::Up, &mut from_client, &mut to_server),
+            pump(&relay, Dir::Down, &mut from_server, &mut to_client)
+        );
+        (client, server) = (from_client.unsplit(to_client), from_server.unsplit(to_server));
+        let relay = relay.get_mut();
+        match ended {
+            Ok(_) if relay.senders[Dir::Down] == Sender::Wanted => {
+                relay.senders[Dir::Down] = Sender::Open;
+                (client, server) = Box::pin(connection.redial(client)).await?;
+                continue;
+            }
+            Ok(_) => {
+                let Stream::Plain(mut client) = client else { return None };
+                client.unread(&relay.tap.take_diverted()?);
+                return Some(client);
+            }
+            Err(Stop::Broken(Dir::Up)) => server.reset(),
+            Err(Stop::Broken(Dir::Down)) => client.reset(),
+            Err(Stop::Cut) => {}
         }
-        (Ok(_), _) => {}
-        (Err(Dir::Up), _) => server.reset(),
-        (Err(Dir::Down), client) => client.reset(),
+        return None;
     }
-    None
 }
 
+/// Both pumps run in one task, so each can wake the other through its own waker.
 struct Relay<'a> {
-    tap: Mutex<Tap<'a>>,
-    diverted: Notify,
+    tap: Tap<'a>,
+    senders: [Sender; 2],
 }
 
-impl Relay<'_> {
-    /// Fails with its direction if the sender broke the connection, which ends the other direction too.
-    async fn pump(
-        &self,
-        dir: Dir,
-        from: &mut (impl AsyncRead + Unpin),
-        to: &mut (impl AsyncWrite + Unpin),
-    ) -> Result<(), Dir> {
-        let (queue, may_divert) = {
-            let tap = self.tap.lock();
-            (tap.queue(), dir == Dir::Down && tap.may_divert())
-        };
-        let mut passages = Vec::new();
-        while !self.tap.lock().is_done(dir) {
-            queue.room().await;
-            let read = tokio::select! {
-                biased;
-                read = net::read_some(from) => read,
-                () = self.diverted.notified(), if may_divert => continue,
-            };
-            let goes_on = matches!(&read, Ok(bytes) if !bytes.is_empty());
-            match &read {
-                Ok(bytes) if goes_on => self.tap.lock().feed(dir, bytes.clone(), &mut passages),
-                _ => self.tap.lock().finish(dir, read.as_ref().err(), &mut passages),
-            }
+#[derive(Clone, Copy, PartialEq)]
+enum Sender {
+    Open,
+    Closed,
+    Broken,
+    /// A server that tired of waiting for a held request.
+    Away,
+    /// That request is ready to go, on a new connection.
+    Wanted,
+}
+
+/// What ends both directions at once.
+enum Stop {
+    Broken(Dir),
+    /// An HTTP message was dropped.
+    Cut,
+}
+
+/// What a pump does once it has sent what is ready.
+enum Then {
+    GoOn,
+    /// Tells the receiver that the stream has ended.
+    Close,
+    Leave,
+    Stop(Stop),
+}
+
+async fn pump(
+    relay: &Mutex<Relay<'_>>,
+    dir: Dir,
+    from: &mut (impl AsyncRead + Unpin),
+    to: &mut (impl AsyncWrite + Unpin),
+) -> Result<(), Stop> {
+    let (connection, mut ready) = (relay.lock().tap.connection, Vec::new());
+    loop {
+        connection.shared.queue.room().await;
+        let then = poll_fn(|context| relay.lock().poll(dir, from, context, &mut ready)).await;
+        let is_delivered = deliver(&mut ready, to).await.is_ok();
+        match then {
+            Then::GoOn if is_delivered => continue,
             // A receiver that is gone shows in the other direction's next read.
-            if deliver(&mut passages, to).await.is_err() {
-                break;
-            } else if !goes_on {
-                read.map_err(|_| dir)?;
-                if !self.tap.lock().is_done(dir) {
-                    let _ = to.shutdown().await;
-                }
-                break;
+            Then::GoOn => relay.lock().tap.abandon(dir),
+            Then::Close => drop(to.shutdown().await),
+            Then::Leave => {}
+            Then::Stop(Stop::Cut) => {
+                let _ = to.shutdown().await;
+                return Err(Stop::Cut);
             }
+            Then::Stop(stop) => return Err(stop),
         }
-        self.diverted.notify_one();
-        Ok(())
+        // Has the other pump look again.
+        tokio::task::yield_now().await;
+        return Ok(());
     }
 }
 
-async fn deliver(passages: &mut Vec<Passage>, to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-    for passage in passages.drain(..) {
-        let bytes: Bytes = match passage {
-            Passage::Bytes(bytes) => bytes,
-            Passage::Held { original, edited } => {
-                to.flush().await?;
-                edited.await.ok().flatten().unwrap_or(original)
-            }
-        };
+async fn deliver(ready: &mut Vec<Bytes>, to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+    for bytes in ready.drain(..) {
         to.write_all(&bytes).await?;
     }
     to.flush().await
+}
+
+impl Relay<'_> {
+    /// Reads once, and puts in `ready` what can be sent on.
+    fn poll(
+        &mut self,
+        dir: Dir,
+        from: &mut (impl AsyncRead + Unpin),
+        context: &mut Context,
+        ready: &mut Vec<Bytes>,
+    ) -> Poll<Then> {
+        let may_read = self.may_read(dir);
+        let read = if may_read { pin!(net::read_some(from)).poll(context) } else { Poll::Pending };
+        let has_read = read.map(|read| self.take(dir, read)).is_ready();
+        let has_spoken = self.tap.advance(dir, context);
+        if has_spoken || (has_read && self.tap.lanes[dir.opposite()].is_waiting()) {
+            context.waker().wake_by_ref();
+        }
+        let lane = &mut self.tap.lanes[dir];
+        match (dir, self.senders[Dir::Down]) {
+            (Dir::Up, Sender::Away) if !lane.ready.is_empty() => {
+                self.senders[Dir::Down] = Sender::Wanted;
+                return Poll::Ready(Then::Leave);
+            }
+            (Dir::Down, Sender::Wanted) => return Poll::Ready(Then::Leave),
+            _ => std::mem::swap(&mut lane.ready, ready),
+        }
+        let has_work = has_read || !ready.is_empty() || (!may_read && self.may_read(dir));
+        self.ending(dir).or(has_work.then_some(Then::GoOn)).map_or(Poll::Pending, Poll::Ready)
+    }
+
+    fn may_read(&self, dir: Dir) -> bool {
+        self.senders[dir] == Sender::Open && self.tap.lanes[dir].has_room() && !self.tap.is_done(dir)
+    }
+
+    fn take(&mut self, dir: Dir, read: io::Result<Bytes>) {
+        match read {
+            Ok(bytes) if !bytes.is_empty() => self.tap.feed(dir, bytes),
+            _ if dir == Dir::Down && self.tap.keeps_server_waiting() => self.senders[dir] = Sender::Away,
+            read => {
+                self.senders[dir] = if read.is_ok() { Sender::Closed } else { Sender::Broken };
+                self.tap.finish(dir, read.as_ref().err());
+            }
+        }
+    }
+
+    /// How that direction ends, if it does now.
+    fn ending(&self, dir: Dir) -> Option<Then> {
+        let lanes = &self.tap.lanes;
+        let has_client_ended = || self.senders[Dir::Up] == Sender::Closed && !lanes[Dir::Up].is_waiting();
+        match self.senders[dir] {
+            _ if lanes[dir].is_cut => Some(if dir == Dir::Down { Then::Stop(Stop::Cut) } else { Then::Leave }),
+            _ if lanes[dir].is_waiting() => None,
+            _ if self.tap.is_done(dir) => Some(Then::Leave),
+            Sender::Closed => Some(Then::Close),
+            Sender::Broken => Some(Then::Stop(Stop::Broken(dir))),
+            Sender::Away if has_client_ended() => Some(Then::Close),
+            _ => None,
+        }
+    }
 }

@@ -1,5 +1,6 @@
 use std::{fmt, net::SocketAddr, path::PathBuf, str::FromStr};
 
+use super::{Breakpoint, Rule};
 use crate::{
     model::{Authority, HostPattern},
     net::{self, Override},
@@ -17,6 +18,10 @@ pub struct Settings {
     pub intercept: Vec<HostPattern>,
     /// Whether to lead the client's battle socket through the proxy too.
     pub follow: bool,
+    pub rules: Vec<Rule>,
+    pub breakpoints: Vec<Breakpoint>,
+    /// In place of [`limits::CONNECTIONS`](crate::model::limits::CONNECTIONS).
+    pub most_connections: Option<usize>,
 }
 
 /// `ADDR=URL`.

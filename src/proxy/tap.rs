@@ -1,6 +1,6 @@
 //! Parses what a relay carries, queues it for the recorder, and holds back the few messages that may change.
 
-use std::{collections::VecDeque, io};
+use std::{io, task::Context};
 
 use bytes::Bytes;
 use tokio::sync::oneshot;
@@ -9,11 +9,14 @@ use super::{
     Target,
     connection::Connection,
     failure::Side,
-    queue::{Input, Queue},
+    hold::{self, Hold},
+    lane::{Change, Lane, Passage, Unit},
+    prospects::{Outlook, Prospects},
+    queue::Input,
 };
 use crate::{
-    model::{Dir, Http, Time, limits},
-    wire::{Conversation, Ending, Event, Origin},
+    model::{Dir, Http, Opcode, Time},
+    wire::{Conversation, Ending, Event, Message, Origin},
 };
 
 pub(super) enum Mode {
@@ -23,37 +26,22 @@ pub(super) enum Mode {
     Raw,
 }
 
-/// What to send on, in order.
-pub(super) enum Passage {
-    Bytes(Bytes),
-    /// A whole message, and what the recorder will say goes in its place.
-    Held {
-        original: Bytes,
-        edited: oneshot::Receiver<Option<Bytes>>,
-    },
-}
-
 pub(super) struct Tap<'a> {
-    connection: &'a Connection,
+    pub(super) connection: &'a Connection,
+    /// What is to be sent on.
+    pub(super) lanes: [Lane; 2],
     conversation: Conversation,
+    prospects: Prospects<'a>,
     host: String,
     mode: Mode,
     records: bool,
-    /// For each unanswered request, whether to hold its response.
-    to_hold: VecDeque<bool>,
-    held: [Held; 2],
+    held: [Option<Box<Hold>>; 2],
+    requests: u64,
+    has_ended: [bool; 2],
+    client_left: bool,
     /// A request for another server, and all that followed it.
     diverted: Option<Bytes>,
-    client_left: bool,
     outbox: Vec<Input>,
-}
-
-/// The message that is being held, so far.
-#[derive(Default)]
-struct Held {
-    is_holding: bool,
-    wire: Vec<u8>,
-    events: Vec<(Time, Event)>,
 }
 
 impl<'a> Tap<'a> {
@@ -61,27 +49,22 @@ impl<'a> Tap<'a> {
         let host = origin.authority.host.clone();
         Self {
             connection,
+            lanes: Default::default(),
             conversation: if matches!(mode, Mode::Raw) { Conversation::raw(origin) } else { Conversation::new(origin) },
+            prospects: Prospects::new(connection, records),
             outbox: vec![Input::Open { conn: connection.number, host: host.clone() }],
             host,
             mode,
             records,
-            to_hold: VecDeque::new(),
             held: Default::default(),
-            diverted: None,
+            requests: 0,
+            has_ended: [false; 2],
             client_left: false,
+            diverted: None,
         }
     }
 
-    pub(super) fn queue(&self) -> &'a Queue {
-        &self.connection.shared.queue
-    }
-
-    pub(super) fn may_divert(&self) -> bool {
-        matches!(self.mode, Mode::Proxied(_))
-    }
-
-    /// Whether that direction has nothing more to do with this server, the client having turned to another.
+    /// Whether that direction has nothing more to read for this server, the client having turned to another.
     pub(super) fn is_done(&self, dir: Dir) -> bool {
         self.diverted.is_some()
             && (dir == Dir::Up || (self.conversation.unanswered() == 1 && self.conversation.expects_head(dir)))
@@ -91,47 +74,82 @@ impl<'a> Tap<'a> {
         self.is_done(Dir::Down).then(|| self.diverted.take())?
     }
 
+    /// Whether a request is held, and the server owes nothing: it may well close a connection that seems idle.
+    pub(super) fn keeps_server_waiting(&self) -> bool {
+        self.lanes[Dir::Up].next_request() == Some(self.answered()) && self.conversation.is_between(Dir::Down)
+    }
+
+    fn answered(&self) -> u64 {
+        self.requests.saturating_sub(self.conversation.unanswered() as u64)
+    }
+
     /// Queues what these bytes say before they are sent on, so that no answer is recorded ahead of its question.
-    pub(super) fn feed(&mut self, dir: Dir, chunk: Bytes, out: &mut Vec<Passage>) {
+    pub(super) fn feed(&mut self, dir: Dir, chunk: Bytes) {
         let (time, mut input) = (Time::now(), chunk.clone());
-        // Where the bytes start that are neither held nor in `out`.
+        // Where the bytes start that are neither held nor in the lane.
         let mut start = 0;
         while self.diverted.is_none() || dir == Dir::Down {
             let before = chunk.len() - input.len();
-            if !self.held[dir].is_holding && !input.is_empty() && self.starts_hold(dir) {
-                self.held[dir].is_holding = true;
-                out.extend((start < before).then(|| Passage::Bytes(chunk.slice(start..before))));
+            if self.held[dir].is_none() && !input.is_empty() && self.starts_hold(dir) {
+                self.held[dir] = Some(Box::default());
+                self.lanes[dir].push_bytes(chunk.slice(start..before));
             }
             let event = self.conversation.step(dir, &mut input);
-            if self.held[dir].is_holding {
+            if let Some(held) = &mut self.held[dir] {
                 start = chunk.len() - input.len();
-                self.held[dir].wire.extend_from_slice(&chunk[before..start]);
+                held.wire.extend_from_slice(&chunk[before..start]);
+                if held.is_too_large() {
+                    self.exempt(dir, Prospects::too_large());
+                    self.release(dir);
+                }
             }
             let Some(event) = event else { break };
             self.track(dir, &event);
             match event {
-                event if !self.held[dir].is_holding => self.record(dir, time, event),
-                Event::Head(request) if dir == Dir::Up => self.forward(request, time, &input, out),
-                event => self.hold(dir, time, event, out),
+                event if self.held[dir].is_none() => self.record(dir, time, event),
+                Event::Head(request) if dir == Dir::Up && matches!(self.mode, Mode::Proxied(_)) => {
+                    self.forward(request, time, &input)
+                }
+                event => self.hold(dir, time, event),
             }
         }
         if start < chunk.len() && (self.diverted.is_none() || dir == Dir::Down) {
-            out.push(Passage::Bytes(chunk.slice(start..)));
+            self.lanes[dir].push_bytes(if start == 0 { chunk } else { chunk.slice(start..) });
         }
         self.send();
     }
 
-    /// That side has stopped sending, cleanly or with an error.
-    pub(super) fn finish(&mut self, dir: Dir, error: Option<&io::Error>, out: &mut Vec<Passage>) {
-        if self.is_done(dir) {
-            return;
+    /// Makes ready what has waited long enough. Says whether that gave the opposite direction something to send.
+    pub(super) fn advance(&mut self, dir: Dir, context: &mut Context) -> bool {
+        let (back, mut spoke) = (dir.opposite(), false);
+        while self.lanes[dir].is_waiting() {
+            let is_between = self.conversation.is_between(back) && !self.prospects.awaits_attachment(back);
+            let (answered, has_ended) = (self.answered(), self.has_ended[back]);
+            let is_its_turn = |unit: &Unit| !matches!(unit, Unit::Http { earlier } if *earlier > answered);
+            match self.lanes[dir].advance(dir, context, |unit| has_ended || (is_between && is_its_turn(unit))) {
+                None => break,
+                Some(_) if has_ended => {}
+                Some(Change::Answer(answer)) => {
+                    self.exempt(back, answer.note);
+                    self.feed(back, answer.wire);
+                }
+                Some(Change::Continue) => self.lanes[back].push_bytes("HTTP/1.1 100 Continue\r\n\r\n".into()),
+                Some(cut) => self.lanes[back].push(Passage::new(Bytes::new(), Unit::Bytes, cut)),
+            }
+            spoke = true;
         }
+        spoke
+    }
+
+    /// That side has stopped sending, cleanly or with an error.
+    pub(super) fn finish(&mut self, dir: Dir, error: Option<&io::Error>) {
         let was_awaited = dir == Dir::Down
             && !self.client_left
+            && !self.lanes[Dir::Up].is_cut
             && self.conversation.unanswered() > 0
             && self.conversation.expects_head(dir);
         self.client_left |= dir == Dir::Up;
-        self.end(dir, error.map(|error| format!("the connection broke ({error})")), out);
+        self.end(dir, error.map(|error| format!("the connection broke ({error})")));
         if was_awaited && self.records {
             let how = error.map_or("closed the connection".into(), |error| format!("broke the connection ({error})"));
             self.connection.fail(
@@ -141,72 +159,124 @@ impl<'a> Tap<'a> {
         }
     }
 
-    fn end(&mut self, dir: Dir, cut: Option<String>, out: &mut Vec<Passage>) {
+    /// Nothing more can be sent that way.
+    pub(super) fn abandon(&mut self, dir: Dir) {
+        self.has_ended[dir] = true;
+    }
+
+    fn end(&mut self, dir: Dir, cut: Option<String>) {
         let time = Time::now();
+        self.has_ended[dir] = true;
         for mut event in self.conversation.finish(dir) {
             if let (Event::End(ending), Some(why)) = (&mut event, &cut) {
                 *ending = Ending::Cut(why.clone());
             }
-            if self.held[dir].is_holding { self.hold(dir, time, event, out) } else { self.record(dir, time, event) }
+            self.hold(dir, time, event);
         }
-        self.release(dir, out);
+        self.release(dir);
         self.send();
     }
 
     fn starts_hold(&self, dir: Dir) -> bool {
-        self.conversation.expects_head(dir)
-            && if dir == Dir::Up { self.may_divert() } else { self.to_hold.front() == Some(&true) }
+        let is_wanted = if self.conversation.expects_head(dir) {
+            (dir == Dir::Up && matches!(self.mode, Mode::Proxied(_))) || self.prospects.wants_head(dir)
+        } else {
+            self.conversation.is_websocket(dir)
+                && (self.lanes[dir].needs_messages() || self.prospects.wants_message(dir))
+        };
+        is_wanted && self.conversation.is_between(dir)
     }
 
     fn track(&mut self, dir: Dir, event: &Event) {
-        let (Event::Head(http), shared) = (event, &self.connection.shared) else { return };
-        match dir {
-            Dir::Up => self
-                .to_hold
-                .push_back(self.records && shared.follows && shared.games.iter().any(|game| game.may_redirect(http))),
-            Dir::Down => drop(self.to_hold.pop_front()),
+        self.prospects.track(dir, event);
+        match event {
+            Event::Head(_) if dir == Dir::Up => self.requests += 1,
+            Event::Head(http) if http.status == Some(101) => {
+                let extensions = http.all("sec-websocket-extensions").collect::<String>().to_ascii_lowercase();
+                self.lanes[Dir::Up].shares_history = !extensions.contains("client_no_context_takeover");
+                self.lanes[Dir::Down].shares_history = !extensions.contains("server_no_context_takeover");
+            }
+            _ => {}
         }
     }
 
     /// Passes on a proxy request's head as a server expects it, unless it is for another server.
-    fn forward(&mut self, mut request: Http, time: Time, rest: &Bytes, out: &mut Vec<Passage>) {
-        self.held[Dir::Up] = Held::default();
+    fn forward(&mut self, mut request: Http, time: Time, rest: &Bytes) {
         if !matches!(&self.mode, Mode::Proxied(target) if Target::of_url(&request.url).as_ref() == Ok(target)) {
+            self.held[Dir::Up] = None;
             return self.diverted = Some([&request.head[..], rest].concat().into());
         }
         request.set_url(request.url.clone());
         for for_the_proxy in ["Proxy-Connection", "Proxy-Authorization"] {
             request.replace_header(for_the_proxy, None);
         }
-        out.push(Passage::Bytes(request.head.clone()));
-        self.record(Dir::Up, time, Event::Head(request));
+        self.held[Dir::Up].get_or_insert_default().wire = request.head.to_vec();
+        self.hold(Dir::Up, time, Event::Head(request));
     }
 
-    fn hold(&mut self, dir: Dir, time: Time, event: Event, out: &mut Vec<Passage>) {
-        let held = &mut self.held[dir];
-        let is_whole = matches!(event, Event::End(Ending::Whole | Ending::Trailers(_)));
-        let goes_on = matches!(event, Event::Head(_) | Event::Body(_)) && held.wire.len() <= limits::MESSAGE;
-        held.events.push((time, event));
-        if is_whole {
-            let (Held { wire, events, .. }, (reply, edited)) = (std::mem::take(held), oneshot::channel());
-            self.outbox.push(Input::Held {
-                conn: self.connection.number,
-                dir,
-                events,
-                local: self.connection.local.ip(),
-                reply,
-            });
-            out.push(Passage::Held { original: wire.into(), edited });
-        } else if !goes_on {
-            self.release(dir, out);
-        }
+    /// Adds an event to what is held, if anything is.
+    fn hold(&mut self, dir: Dir, time: Time, event: Event) {
+        let Some(held) = &mut self.held[dir] else { return self.record(dir, time, event) };
+        let next: fn(&mut Self, Dir) = match &event {
+            Event::Message(ping) if hold::is_ping(ping) => {
+                let frame = held.take_ping(ping);
+                self.held[dir].take_if(|held| held.wire.is_empty());
+                frame.into_iter().for_each(|frame| self.lanes[dir].push(Passage::new(frame, Unit::Ping, Change::Keep)));
+                return self.record(dir, time, event);
+            }
+            Event::Message(Message { opcode: Opcode::Text | Opcode::Binary, flaw: None, .. }) => {
+                if self.prospects.awaits_attachment(dir) { Self::go_on } else { Self::submit }
+            }
+            Event::Interim(interim) if self.prospects.is_repeat(interim) => {
+                held.wire.clear();
+                Self::release
+            }
+            Event::Head(head) => match self.prospects.outlook(dir, head) {
+                Outlook::Hold if dir == Dir::Up && expects_continue(head) => Self::ask_for_body,
+                Outlook::Hold => Self::go_on,
+                Outlook::Pass => Self::release,
+                Outlook::Exempt(note) => {
+                    self.exempt(dir, note);
+                    Self::release
+                }
+            },
+            Event::Body(_) => Self::go_on,
+            Event::End(Ending::Whole | Ending::Trailers(_)) => Self::submit,
+            _ => Self::release,
+        };
+        self.held[dir].get_or_insert_default().add(time, event);
+        next(self, dir);
+    }
+
+    fn go_on(&mut self, _: Dir) {}
+
+    fn ask_for_body(&mut self, dir: Dir) {
+        self.prospects.note_continued();
+        self.lanes[dir].push(Passage::new(Bytes::new(), Unit::Http { earlier: self.requests - 1 }, Change::Continue));
+    }
+
+    /// What is held is whole, and waits for the recorder's verdict.
+    fn submit(&mut self, dir: Dir) {
+        let Some(held) = self.held[dir].take() else { return };
+        let ((wire, unit, events), (reply, verdict)) =
+            (held.whole(self.requests.saturating_sub(1)), oneshot::channel());
+        let (conn, local) = (self.connection.number, self.connection.local.ip());
+        self.outbox.push(Input::Held { conn, dir, events, local, reply });
+        self.lanes[dir].push(Passage::awaiting(wire, unit, verdict));
     }
 
     /// Lets what is held go as it is.
-    fn release(&mut self, dir: Dir, out: &mut Vec<Passage>) {
-        let Held { wire, events, .. } = std::mem::take(&mut self.held[dir]);
-        out.extend((!wire.is_empty()).then(|| Passage::Bytes(wire.into())));
+    fn release(&mut self, dir: Dir) {
+        let Some((wire, unit, events)) = self.held[dir].take().map(|held| held.partial()) else { return };
+        match unit {
+            Unit::Bytes => self.lanes[dir].push_bytes(wire),
+            unit => self.lanes[dir].push(Passage::new(wire, unit, Change::Keep)),
+        }
         events.into_iter().for_each(|(time, event)| self.record(dir, time, event));
+    }
+
+    fn exempt(&mut self, dir: Dir, note: String) {
+        self.outbox.push(Input::Exempt { conn: self.connection.number, dir, note });
     }
 
     fn record(&mut self, dir: Dir, time: Time, event: Event) {
@@ -222,11 +292,15 @@ impl<'a> Tap<'a> {
     }
 }
 
+fn expects_continue(request: &Http) -> bool {
+    request.header("expect").is_some_and(|expected| expected.eq_ignore_ascii_case("100-continue"))
+}
+
 /// Also when the proxy stops, so that what was under way is stored.
 impl Drop for Tap<'_> {
     fn drop(&mut self) {
         if self.diverted.is_none() {
-            Dir::BOTH.into_iter().for_each(|dir| self.end(dir, Some("the connection was cut".into()), &mut Vec::new()));
+            Dir::BOTH.into_iter().for_each(|dir| self.end(dir, Some("the connection was cut".into())));
         }
         self.outbox.push(Input::Close { conn: self.connection.number });
         self.send();

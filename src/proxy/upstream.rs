@@ -16,7 +16,10 @@ use super::{
     Settings, Target,
     failure::{Failure, Side},
 };
-use crate::net::{self, Resolver, Socket, Stream};
+use crate::{
+    net::{self, Resolver, Socket, Stream},
+    wire::Origin,
+};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -26,6 +29,14 @@ const HEAD_START: Duration = Duration::from_millis(150);
 pub(super) struct Upstreams {
     pub(super) resolver: Resolver,
     tls: TlsConnector,
+}
+
+/// Where a connection led.
+#[derive(Clone)]
+pub(super) struct Server {
+    pub(super) address: SocketAddr,
+    pub(super) is_tls: bool,
+    pub(super) origin: Origin,
 }
 
 /// Whether a connection may lead to this machine's loopback.
@@ -78,10 +89,15 @@ impl Upstreams {
         connected.map(|(tcp, _)| Socket::new(tcp)).map_err(|error| {
             let address = addresses.first().map(ToString::to_string).filter(|address| *address != target.to_string());
             let at = address.map(|address| format!(" at {address}")).unwrap_or_default();
-            Side::Upstream.failed(format!(
-                "the upstream {target}{at} is down or unreachable ({error}). Start it, or check --route and --resolve"
-            ))
+            unreachable(&format!("{target}{at}"), &error)
         })
+    }
+
+    pub(super) async fn dial_again(&self, server: &Server) -> Result<Stream, Failure> {
+        let tcp =
+            time::timeout(PATIENCE, TcpStream::connect(server.address)).await.unwrap_or_else(|late| Err(late.into()));
+        let socket = Socket::new(tcp.map_err(|error| unreachable(&server.address.to_string(), &error))?);
+        if server.is_tls { self.secure(socket, &server.origin.authority.host).await } else { Ok(Stream::Plain(socket)) }
     }
 
     pub(super) async fn secure(&self, socket: Socket, host: &str) -> Result<Stream, Failure> {
@@ -92,6 +108,12 @@ impl Upstreams {
             Err(error) => Err(Side::Upstream.failed(explain(&error, host))),
         }
     }
+}
+
+fn unreachable(upstream: &str, error: &io::Error) -> Failure {
+    Side::Upstream.failed(format!(
+        "the upstream {upstream} is down or unreachable ({error}). Start it, or check --route and --resolve"
+    ))
 }
 
 fn explain(error: &io::Error, host: &str) -> String {

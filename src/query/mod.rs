@@ -3,6 +3,7 @@
 mod field;
 mod jq;
 mod number;
+mod outline;
 mod parser;
 mod path;
 mod pattern;

@@ -84,6 +84,21 @@ impl Conversation {
         matches!(self.sides[dir].state, State::Head)
     }
 
+    pub fn is_websocket(&self, dir: Dir) -> bool {
+        matches!(self.sides[dir].state, State::WebSocket(_))
+    }
+
+    /// Whether the next byte from that side starts an HTTP or WebSocket message.
+    pub fn is_between(&self, dir: Dir) -> bool {
+        let side = &self.sides[dir];
+        side.ready.is_empty()
+            && match &side.state {
+                State::Head => side.line.0.is_empty(),
+                State::WebSocket(frames) => frames.is_between(),
+                State::Body(_) | State::Raw => false,
+            }
+    }
+
     /// The requests whose responses have not begun.
     pub fn unanswered(&self) -> usize {
         self.unanswered.len()

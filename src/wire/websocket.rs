@@ -101,6 +101,10 @@ impl Frames {
         }
     }
 
+    pub(super) fn is_between(&self) -> bool {
+        self.header.0.is_empty() && self.frame.is_none() && self.partial.is_none()
+    }
+
     /// What there is of a message that will never be finished.
     pub(super) fn unfinished(&mut self) -> Option<Message> {
         let partial = self.partial.take()?;

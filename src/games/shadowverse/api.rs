@@ -179,6 +179,12 @@ pub(super) fn encode(record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault
     Ok(if layers.contains(&Layer::Base64) { to_base64(&payload).into_bytes() } else { payload })
 }
 
+/// A request that was not encrypted gets a response that is not.
+pub(super) fn answer_layers(request: &Record) -> Vec<Layer> {
+    let is_encrypted = request.layers.contains(&Layer::Aes) || request.undecoded.is_some();
+    [Some(Layer::Base64), is_encrypted.then_some(Layer::Aes), Some(Layer::Msgpack)].into_iter().flatten().collect()
+}
+
 pub fn result_code(response: Node) -> Option<i64> {
     response.get("data_headers")?.get("result_code")?.integer()
 }

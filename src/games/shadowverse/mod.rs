@@ -18,7 +18,7 @@ use self::identity::Udid;
 use super::Keys;
 use crate::{
     decode::{Fault, Game, Reader, layers::Trail},
-    model::{Authority, HostPattern, Http, Json, Protocol, Record},
+    model::{Authority, HostPattern, Http, Json, Layer, Protocol, Record},
 };
 
 pub const API: Protocol = Protocol::fixed("shadowverse-api");
@@ -71,6 +71,10 @@ impl Game for Shadowverse {
         } else {
             Ok(node::encode(record.event.as_deref().unwrap_or_default(), body))
         }
+    }
+
+    fn answer_layers(&self, request: &Record) -> Vec<Layer> {
+        api::answer_layers(request)
     }
 
     fn read_loose(&self, payload: &[u8], trail: &mut Trail) -> Option<Result<Json, Fault>> {

@@ -1,0 +1,143 @@
+//! Engine.IO's polling bodies, both ways.
+
+use bytes::Bytes;
+
+use super::{
+    Fault,
+    layers::{Trail, compression, from_base64, to_base64},
+};
+use crate::{
+    model::{Http, Opcode, Record},
+    wire::Message,
+};
+
+pub fn carries_packets(http: &Http) -> bool {
+    matches!((http.method.as_str(), http.status), ("POST", None) | ("GET", Some(200)))
+        && http.parameter("transport") == Some("polling")
+}
+
+/// The packets of a request or a response, if it has any.
+pub fn read(record: &Record) -> Option<Vec<Message>> {
+    let http = record.http.as_ref().filter(|http| carries_packets(http))?;
+    unpoll(&compression::decode_content(http, &record.raw, &mut Trail::default()).ok()?)
+}
+
+/// Gives it other packets. A body cannot have none, so it then gets one that means nothing.
+pub fn write(record: &mut Record, messages: &[Message]) -> Result<(), Fault> {
+    let Some(http) = &mut record.http else { return Ok(()) };
+    let like = compression::decode_content(http, &record.raw, &mut Trail::default())?;
+    let noop = [Message::new(Opcode::Text, "6")];
+    let raw = compression::encode_content(http, repoll(if messages.is_empty() { &noop } else { messages }, &like))?;
+    http.replace_header("Content-Length", Some(&raw.len().to_string()));
+    record.set_raw(raw.into());
+    Ok(())
+}
+
+/// The packets in a polling body, each as the WebSocket message that it would have been.
+fn unpoll(body: &Bytes) -> Option<Vec<Message>> {
+    match body.first()? {
+        0 | 1 => binary_payload(body.clone()),
+        _ => {
+            let text = str::from_utf8(body).ok()?;
+            let packets =
+                counted_payload(text).map_or_else(|| (text.split('\x1e').collect(), false), |packets| (packets, true));
+            packets.0.into_iter().map(|packet| text_packet(body.slice_ref(packet.as_bytes()), packets.1)).collect()
+        }
+    }
+}
+
+/// Version 3: `<length>:<packet>`, the length in UTF-16 units.
+fn counted_payload(mut text: &str) -> Option<Vec<&str>> {
+    let mut packets = Vec::new();
+    while !text.is_empty() {
+        let (length, rest) = text.split_once(':')?;
+        let (mut left, mut characters) = (length.parse::<usize>().ok()?, rest.chars());
+        while left > 0 {
+            left = left.checked_sub(characters.next()?.len_utf16())?;
+        }
+        text = characters.as_str();
+        packets.push(&rest[..rest.len() - text.len()]);
+    }
+    Some(packets)
+}
+
+/// Version 3: `00` for text or `01` for binary, the length's digit values, `ff`, the packet.
+fn binary_payload(mut body: Bytes) -> Option<Vec<Message>> {
+    let mut messages = Vec::new();
+    while let Some(&kind) = body.first() {
+        let head = body.split_to(memchr::memchr(0xff, &body)? + 1);
+        let mut digits = head.get(1..head.len() - 1)?.iter();
+        let length = digits.try_fold(0_usize, |length, &digit| length.checked_mul(10)?.checked_add(digit.into()))?;
+        let packet = (length <= body.len()).then(|| body.split_to(length))?;
+        messages.push(Message::new(if kind == 0 { Opcode::Text } else { Opcode::Binary }, packet));
+    }
+    Some(messages)
+}
+
+fn text_packet(packet: Bytes, version_3: bool) -> Option<Message> {
+    match &packet[..] {
+        [b'b', b'4', base64 @ ..] if version_3 => {
+            Some(Message::new(Opcode::Binary, [vec![4], from_base64(base64).ok()?].concat()))
+        }
+        [b'b', base64 @ ..] => Some(Message::new(Opcode::Binary, from_base64(base64).ok()?)),
+        [b'0'..=b'6', ..] => Some(Message::new(Opcode::Text, packet)),
+        _ => None,
+    }
+}
+
+/// In the framing of the body `like`.
+fn repoll(messages: &[Message], like: &[u8]) -> Vec<u8> {
+    let text = |message: &Message, mark: &str| match message.opcode {
+        Opcode::Text => String::from_utf8_lossy(&message.payload).into_owned(),
+        _ => format!("b{mark}{}", to_base64(message.payload.get(mark.len()..).unwrap_or_default())),
+    };
+    let binary = |message: &Message| {
+        let digits: Vec<u8> = message.payload.len().to_string().bytes().map(|digit| digit - b'0').collect();
+        [&[u8::from(message.opcode != Opcode::Text)], &digits[..], &[0xff], &message.payload].concat()
+    };
+    if matches!(like.first(), Some(0 | 1)) {
+        messages.iter().flat_map(binary).collect()
+    } else if str::from_utf8(like).ok().and_then(counted_payload).is_some() {
+        let packets = messages.iter().map(|message| text(message, "4"));
+        packets.flat_map(|packet| format!("{}:{packet}", packet.encode_utf16().count()).into_bytes()).collect()
+    } else {
+        messages.iter().map(|message| text(message, "")).collect::<Vec<_>>().join("\x1e").into_bytes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn packets(body: &'static [u8]) -> Option<Vec<Bytes>> {
+        Some(unpoll(&Bytes::from_static(body))?.into_iter().map(|message| message.payload).collect())
+    }
+
+    #[test]
+    fn reads_all_three_polling_framings() {
+        assert_eq!(packets("4:42🎴6:b4AAE=".as_bytes()).unwrap(), ["42🎴".as_bytes(), b"\x04\x00\x01"]);
+        assert_eq!(packets(b"\x00\x02\xff40\x01\x02\xff\x04\xff").unwrap(), [&b"40"[..], b"\x04\xff"]);
+        assert_eq!(packets(b"42[\"a:b\"]\x1eb4AE=").unwrap(), [&b"42[\"a:b\"]"[..], b"\xe0\x01"]);
+        assert_eq!(packets(b"ok"), None);
+    }
+
+    #[test]
+    fn writes_each_framing_as_it_was_read() {
+        for body in ["4:42🎴6:b4AAE=".as_bytes(), b"\x00\x02\xff40\x01\x02\xff\x04\xff", b"42[\"a:b\"]\x1eb4AE="] {
+            assert_eq!(repoll(&unpoll(&Bytes::from_static(body)).unwrap(), body), body);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn packets_never_outgrow_their_body(body in proptest::collection::vec(proptest::sample::select(&b"\0\x01\x02\xff\x1e0124:b="[..]), 0..12)) {
+            let packets = unpoll(&body.clone().into()).unwrap_or_default();
+            prop_assert!(packets.iter().map(|packet| packet.payload.len()).sum::<usize>() <= body.len());
+        }
+    }
+}

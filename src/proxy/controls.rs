@@ -1,0 +1,137 @@
+//! The handle through which another thread, such as the inspector's, steers a running proxy.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use anyhow::{Context, Result, ensure};
+use parking_lot::{Mutex, RwLock};
+
+use super::{Breakpoint, Rule, Shared, draft, queue::Input, resend};
+use crate::{
+    model::{Id, Json, Kind, Record},
+    query::QueryError,
+};
+
+/// No call waits for the network.
+#[derive(Clone)]
+pub struct Controls(pub(super) Arc<Shared>);
+
+/// A message that waits at a breakpoint.
+#[derive(Clone, Debug)]
+pub struct Held {
+    /// As it is stored.
+    pub record: Record,
+    /// As it would go on now, which differs if a rule has edited it.
+    pub(super) outgoing: Record,
+}
+
+impl Held {
+    /// What to show in an editor.
+    pub fn body(&self) -> Json {
+        self.outgoing.body_json()
+    }
+}
+
+/// What the user made of a held message.
+pub(super) enum Decision {
+    /// With its new form, if it has one.
+    Resume(Option<Box<Record>>),
+    Drop,
+}
+
+impl Controls {
+    /// The queries at which messages are held.
+    pub fn breakpoints(&self) -> Vec<String> {
+        self.0.orders.breakpoints.read().iter().map(ToString::to_string).collect()
+    }
+
+    /// Holds what matches from now on, on open connections too.
+    pub fn add_breakpoint(&self, query: &str) -> Result<(), QueryError> {
+        let breakpoint = query.parse()?;
+        self.0.orders.change_breakpoints(|breakpoints| breakpoints.push(breakpoint));
+        Ok(())
+    }
+
+    /// What is held already stays held.
+    pub fn clear_breakpoints(&self) {
+        self.0.orders.change_breakpoints(Vec::clear);
+    }
+
+    /// Oldest first.
+    pub fn held(&self) -> Vec<Held> {
+        self.0.orders.held.lock().clone()
+    }
+
+    /// Lets a held message go on, with another body if one is given. If that cannot be encoded, it stays held.
+    pub fn resume(&self, id: Id, body: Option<&Json>) -> Result<()> {
+        self.decide(id, |held| {
+            let edited = body.map(|body| draft::with_body(&self.0.games, &held.outgoing, body)).transpose()?;
+            Ok(Decision::Resume(edited.flatten().map(Box::new)))
+        })
+    }
+
+    /// HTTP cannot skip a message, so dropping a request or a response closes its connection.
+    pub fn drop_held(&self, id: Id) -> Result<()> {
+        self.decide(id, |_| Ok(Decision::Drop))
+    }
+
+    /// Sends a request of this capture to its server again, with another body if one is given. It and its
+    /// response, or an error, become new records.
+    pub fn resend(&self, request: &Record, body: Option<&Json>) -> Result<()> {
+        ensure!(request.kind == Kind::Request, "only a request can be sent again, and this is no request");
+        let is_whole = request.raw.len() as u64 == request.size && !request.is_unfinished();
+        ensure!(is_whole, "its body is too large to send again, or has not all arrived");
+        let is_ours = request.session.as_deref().is_none_or(|session| session == self.0.session);
+        let server = self.0.servers.lock().get(&request.conn).filter(|_| is_ours).cloned();
+        let server = server.context("only a recent request of the running capture can be sent again")?;
+        let edited = body.map(|body| draft::with_body(&self.0.games, request, body)).transpose()?.flatten();
+        let note = format!("sent again from record {}{}", request.id, if edited.is_some() { ", edited" } else { "" });
+        let wire = draft::http_wire(edited.as_ref().unwrap_or(request));
+        self.0.runtime.spawn(resend::run(self.0.clone(), server, wire, note));
+        Ok(())
+    }
+
+    fn decide(&self, id: Id, decide: impl FnOnce(&Held) -> Result<Decision>) -> Result<()> {
+        let mut held = self.0.orders.held.lock();
+        let place = held.iter().position(|held| held.record.id == id);
+        let place = place.with_context(|| format!("record {id} is not held"))?;
+        let decision = decide(&held[place])?;
+        held.remove(place);
+        self.0.queue.push([Input::Decided { id, decision }]);
+        Ok(())
+    }
+}
+
+/// What the user has asked to be done to the traffic.
+pub(super) struct Orders {
+    pub(super) rules: Vec<Rule>,
+    pub(super) breakpoints: RwLock<Vec<Breakpoint>>,
+    pub(super) held: Mutex<Vec<Held>>,
+    /// All that a relay reads while there is no rule and no breakpoint.
+    are_any: AtomicBool,
+}
+
+impl Orders {
+    pub(super) fn new(rules: Vec<Rule>, breakpoints: Vec<Breakpoint>) -> Self {
+        let are_any = AtomicBool::new(!rules.is_empty() || !breakpoints.is_empty());
+        Self { rules, breakpoints: breakpoints.into(), held: Mutex::default(), are_any }
+    }
+
+    pub(super) fn are_any(&self) -> bool {
+        self.are_any.load(Ordering::Relaxed)
+    }
+
+    /// Whether any could apply to a message of which only this much is known yet.
+    pub(super) fn could_apply(&self, outline: &Record) -> bool {
+        self.rules.iter().any(|rule| rule.query.could_match(outline))
+            || self.breakpoints.read().iter().any(|breakpoint| breakpoint.query.could_match(outline))
+    }
+
+    fn change_breakpoints(&self, change: impl FnOnce(&mut Vec<Breakpoint>)) {
+        let mut breakpoints = self.breakpoints.write();
+        change(&mut breakpoints);
+        self.are_any.store(!self.rules.is_empty() || !breakpoints.is_empty(), Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,205 @@
+//! What one direction has read and not yet sent on. It leaves in the order in which it came, except that pings
+//! pass a WebSocket message that has to wait.
+
+use std::{
+    collections::VecDeque,
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use tokio::{
+    sync::oneshot,
+    time::{self, Sleep},
+};
+
+use super::draft::{self, Answer};
+use crate::{
+    model::{Dir, limits},
+    wire::Message,
+};
+
+/// What a passage counts for besides its bytes.
+const OVERHEAD: usize = 1024;
+
+/// What the recorder says of a held message.
+#[derive(Default)]
+pub(super) struct Verdict {
+    pub(super) change: Change,
+    pub(super) delay: Duration,
+    pub(super) may_overtake: bool,
+}
+
+#[derive(Default)]
+pub(super) enum Change {
+    #[default]
+    Keep,
+    Replace(Bytes),
+    /// It goes no further, and this goes back to its sender.
+    Answer(Answer),
+    /// Its sender is told to go on with a body that the server cannot ask for, because it has not heard of it.
+    Continue,
+    /// The connection ends here.
+    Cut,
+    /// At a breakpoint.
+    Undecided(oneshot::Receiver<Change>),
+}
+
+/// What a passage's bytes are.
+pub(super) enum Unit {
+    Bytes,
+    Ping,
+    /// A request, after so many others, or a response.
+    Http {
+        earlier: u64,
+    },
+    /// Whole WebSocket messages.
+    Messages {
+        plain: Vec<Message>,
+        is_deflated: bool,
+    },
+    /// The start of a compressed WebSocket message that could not be read.
+    Unreadable,
+}
+
+pub(super) struct Passage {
+    wire: Bytes,
+    unit: Unit,
+    change: Change,
+    verdict: Option<oneshot::Receiver<Verdict>>,
+    delay: Option<Pin<Box<Sleep>>>,
+}
+
+impl Passage {
+    pub(super) fn new(wire: Bytes, unit: Unit, change: Change) -> Self {
+        Self { wire, unit, change, verdict: None, delay: None }
+    }
+
+    pub(super) fn awaiting(wire: Bytes, unit: Unit, verdict: oneshot::Receiver<Verdict>) -> Self {
+        Self { verdict: Some(verdict), ..Self::new(wire, unit, Change::Keep) }
+    }
+
+    fn is_due(&mut self, context: &mut Context) -> bool {
+        if let Change::Undecided(told) = &mut self.change {
+            let Poll::Ready(change) = Pin::new(told).poll(context) else { return false };
+            self.change = change.unwrap_or_default();
+        }
+        self.delay.as_mut().is_none_or(|delay| delay.as_mut().poll(context).is_ready())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Lane {
+    pub(super) ready: Vec<Bytes>,
+    /// Behind a message that the recorder has yet to see.
+    unjudged: VecDeque<Passage>,
+    /// Behind one that is delayed, or at a breakpoint.
+    waiting: VecDeque<Passage>,
+    weight: usize,
+    /// Under permessage-deflate, the sender's messages may refer to its earlier ones.
+    pub(super) shares_history: bool,
+    /// The receiver has missed some of that history, so from now on it gets each message uncompressed.
+    is_out_of_step: bool,
+    pub(super) is_cut: bool,
+}
+
+impl Lane {
+    pub(super) fn is_waiting(&self) -> bool {
+        !self.unjudged.is_empty() || !self.waiting.is_empty()
+    }
+
+    /// Whether a WebSocket message must be read whole even if nothing could match it.
+    pub(super) fn needs_messages(&self) -> bool {
+        self.is_out_of_step || self.is_waiting()
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.weight <= limits::MESSAGE
+    }
+
+    /// If a request is the next to go, how many came before it.
+    pub(super) fn next_request(&self) -> Option<u64> {
+        let next = self.waiting.front().or(self.unjudged.front())?;
+        if let Unit::Http { earlier } = next.unit { Some(earlier) } else { None }
+    }
+
+    pub(super) fn push_bytes(&mut self, bytes: Bytes) {
+        match self.is_waiting() {
+            _ if self.is_cut || bytes.is_empty() => {}
+            true => self.push(Passage::new(bytes, Unit::Bytes, Change::Keep)),
+            false => self.ready.push(bytes),
+        }
+    }
+
+    pub(super) fn push(&mut self, passage: Passage) {
+        if !self.is_cut {
+            self.weight += passage.wire.len() + OVERHEAD;
+            self.unjudged.push_back(passage);
+        }
+    }
+
+    /// Makes ready all that is due, as far as a change that concerns the opposite direction, which it gives.
+    /// `may_speak` says whether the proxy can put in a word there, in answer to that unit.
+    pub(super) fn advance(
+        &mut self,
+        dir: Dir,
+        context: &mut Context,
+        may_speak: impl Fn(&Unit) -> bool,
+    ) -> Option<Change> {
+        loop {
+            while let Some(next) = self.waiting.front_mut() {
+                let speaks = |change: &Change| match change {
+                    Change::Answer(_) | Change::Continue => true,
+                    Change::Cut => dir == Dir::Up,
+                    _ => false,
+                };
+                if !next.is_due(context) || (speaks(&next.change) && !may_speak(&next.unit)) {
+                    break;
+                }
+                let next = self.waiting.pop_front()?;
+                if let Some(back) = self.let_go(dir, next, false) {
+                    return Some(back);
+                }
+            }
+            let next = self.unjudged.front_mut()?;
+            let mut may_overtake = matches!(next.unit, Unit::Ping);
+            if let Some(verdict) = &mut next.verdict {
+                let Poll::Ready(verdict) = Pin::new(verdict).poll(context) else { return None };
+                let Verdict { change, delay, may_overtake: is_heartbeat } = verdict.unwrap_or_default();
+                may_overtake = is_heartbeat && matches!(change, Change::Keep | Change::Replace(_));
+                (next.change, next.delay) = (change, (!delay.is_zero()).then(|| Box::pin(time::sleep(delay))));
+            }
+            let next = self.unjudged.pop_front()?;
+            match self.waiting.front().map(|first| &first.unit) {
+                Some(Unit::Messages { .. }) if may_overtake => drop(self.let_go(dir, next, true)),
+                _ => self.waiting.push_back(next),
+            }
+        }
+    }
+
+    fn let_go(&mut self, dir: Dir, passage: Passage, overtakes: bool) -> Option<Change> {
+        let Passage { wire, unit, change, .. } = passage;
+        self.weight -= wire.len() + OVERHEAD;
+        let is_deflated = matches!(unit, Unit::Messages { is_deflated: true, .. });
+        self.is_out_of_step |= is_deflated && self.shares_history && (overtakes || !matches!(change, Change::Keep));
+        match (change, unit) {
+            (Change::Keep, Unit::Messages { plain, .. }) if is_deflated && self.is_out_of_step => {
+                self.ready.push(draft::socket_wire(&plain, dir));
+            }
+            // The receiver would inflate it to something else.
+            (Change::Keep, Unit::Unreadable) if self.is_out_of_step => return self.cut(dir),
+            (Change::Keep, _) => self.ready.push(wire),
+            (Change::Replace(other), _) => self.ready.push(other),
+            (Change::Cut, _) => return self.cut(dir),
+            (back, _) => return Some(back),
+        }
+        None
+    }
+
+    /// It is the client that must see the connection end, after all that it is owed.
+    fn cut(&mut self, dir: Dir) -> Option<Change> {
+        *self = Self { ready: std::mem::take(&mut self.ready), is_cut: true, ..Self::default() };
+        (dir == Dir::Up).then_some(Change::Cut)
+    }
+}

@@ -1,0 +1,146 @@
+//! Which of a connection's messages may have to change, judged before their bodies are known.
+
+use std::collections::VecDeque;
+
+use super::{Shared, connection::Connection};
+use crate::{
+    decode::{polling, socketio},
+    model::{Authority, Conn, Dir, Http, Kind, Opcode, Record, limits},
+    wire::{Event, Message},
+};
+
+pub(super) struct Prospects<'a> {
+    shared: &'a Shared,
+    conn: Conn,
+    is_recorded: bool,
+    /// As the last request named it. Empty if there was no rule to care then.
+    host: String,
+    unanswered: VecDeque<Asked>,
+    /// What the response that is arriving answers.
+    answered: Asked,
+    /// How many attachments the last Socket.IO packet still awaits.
+    attachments: [usize; 2],
+}
+
+#[derive(Default)]
+struct Asked {
+    may_redirect: bool,
+    /// The proxy has said `100 Continue` already.
+    is_continued: bool,
+    /// Kept only while there are rules.
+    request: Option<Box<Http>>,
+}
+
+/// What to do with an HTTP message, once its head is there.
+pub(super) enum Outlook {
+    Pass,
+    Hold,
+    /// It could match, but cannot wait. With the note that says so.
+    Exempt(String),
+}
+
+impl<'a> Prospects<'a> {
+    pub(super) fn new(connection: &'a Connection, is_recorded: bool) -> Self {
+        Self {
+            shared: &connection.shared,
+            conn: connection.number,
+            is_recorded,
+            host: String::new(),
+            unanswered: VecDeque::new(),
+            answered: Asked::default(),
+            attachments: [0; 2],
+        }
+    }
+
+    fn has_orders(&self) -> bool {
+        self.shared.orders.are_any() && self.is_recorded
+    }
+
+    /// Every event passes here first.
+    pub(super) fn track(&mut self, dir: Dir, event: &Event) {
+        match (event, dir) {
+            (Event::Head(http), Dir::Up) => {
+                let request = self.has_orders().then(|| Box::new(http.clone()));
+                let named = request.as_ref().and_then(|request| Authority::of_url(&request.url));
+                self.host = named.unwrap_or_default().host;
+                let may_redirect = self.is_recorded
+                    && self.shared.follows
+                    && self.shared.games.iter().any(|game| game.may_redirect(http));
+                self.unanswered.push_back(Asked { may_redirect, is_continued: false, request });
+            }
+            (Event::Head(_), Dir::Down) => self.answered = self.unanswered.pop_front().unwrap_or_default(),
+            (Event::Message(message), _) if self.attachments[dir] > 0 || self.has_orders() => {
+                self.count_attachments(dir, message)
+            }
+            _ => {}
+        }
+    }
+
+    fn count_attachments(&mut self, dir: Dir, message: &Message) {
+        self.attachments[dir] = match message.opcode {
+            Opcode::Text => socketio::attachments_after(&message.payload),
+            Opcode::Binary => self.attachments[dir].saturating_sub(1),
+            _ => self.attachments[dir],
+        };
+    }
+
+    pub(super) fn awaits_attachment(&self, dir: Dir) -> bool {
+        self.attachments[dir] > 0
+    }
+
+    pub(super) fn wants_head(&self, dir: Dir) -> bool {
+        self.has_orders()
+            || (dir == Dir::Down
+                && self.unanswered.front().is_some_and(|asked| asked.may_redirect || asked.is_continued))
+    }
+
+    pub(super) fn wants_message(&self, dir: Dir) -> bool {
+        self.has_orders()
+            && [Kind::Event, Kind::Ack, Kind::Message].into_iter().any(|kind| self.could_match(dir, kind, None))
+    }
+
+    /// For the head that was tracked last.
+    pub(super) fn outlook(&self, dir: Dir, head: &Http) -> Outlook {
+        let could_match = self.has_orders()
+            && match (dir, &self.answered.request) {
+                (Dir::Up, _) => self.could_match_http(dir, Kind::Request, head.clone()),
+                (Dir::Down, Some(request)) => {
+                    let (method, url) = (request.method.clone(), request.url.clone());
+                    self.could_match_http(dir, Kind::Response, Http { method, url, ..head.clone() })
+                }
+                (Dir::Down, None) => true,
+            };
+        let length = head.header("content-length").and_then(|length| length.parse::<u64>().ok());
+        let is_stream = head.header("content-type").is_some_and(|media| media.starts_with("text/event-stream"));
+        match (length.is_some_and(|length| length > limits::MESSAGE as u64), is_stream) {
+            (true, _) if could_match => Outlook::Exempt(Self::too_large()),
+            (_, true) if could_match => Outlook::Exempt("no rule or breakpoint applies to an event stream".into()),
+            (false, false) if could_match || (dir == Dir::Down && self.answered.may_redirect) => Outlook::Hold,
+            _ => Outlook::Pass,
+        }
+    }
+
+    pub(super) fn too_large() -> String {
+        format!("passed on as it came: the limit on editing is {} MiB", limits::MESSAGE >> 20)
+    }
+
+    /// For the request that was tracked last.
+    pub(super) fn note_continued(&mut self) {
+        self.unanswered.iter_mut().next_back().into_iter().for_each(|asked| asked.is_continued = true);
+    }
+
+    /// Whether the client has heard this interim response from the proxy already.
+    pub(super) fn is_repeat(&mut self, interim: &Http) -> bool {
+        let asked = self.unanswered.front_mut().filter(|_| interim.status == Some(100));
+        asked.is_some_and(|asked| std::mem::take(&mut asked.is_continued))
+    }
+
+    fn could_match_http(&self, dir: Dir, kind: Kind, http: Http) -> bool {
+        (polling::carries_packets(&http) && self.wants_message(dir)) || self.could_match(dir, kind, Some(http))
+    }
+
+    fn could_match(&self, dir: Dir, kind: Kind, http: Option<Http>) -> bool {
+        let outline = Record { conn: self.conn, dir, kind, host: self.host.clone(), http, ..Record::default() };
+        self.shared.orders.could_apply(&outline)
+    }
+}

@@ -1,0 +1,101 @@
+//! Whether a message could match, judged before its body is known.
+
+use super::{
+    Expression, Query,
+    field::{Field, State},
+    term::Term,
+};
+use crate::model::{Protocol, Record};
+
+/// In this order, `and` is the least and `or` the greatest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Chance {
+    No,
+    Maybe,
+    Yes,
+}
+
+impl Query {
+    /// Never false for a message that will match. An `outline` is a record with only its `conn`, `dir` and
+    /// `kind`, its `host` or else an empty one, and the `http` of a request or a response.
+    pub fn could_match(&self, outline: &Record) -> bool {
+        chance(&self.0, outline) != Chance::No
+    }
+}
+
+fn chance(expression: &Expression, outline: &Record) -> Chance {
+    match expression {
+        Expression::Term(term) => of_term(term, outline),
+        Expression::All(parts) => parts.iter().map(|part| chance(part, outline)).min().unwrap_or(Chance::Yes),
+        Expression::Any(parts) => parts.iter().map(|part| chance(part, outline)).max().unwrap_or(Chance::No),
+        Expression::Not(inner) => match chance(inner, outline) {
+            Chance::No => Chance::Yes,
+            Chance::Maybe => Chance::Maybe,
+            Chance::Yes => Chance::No,
+        },
+    }
+}
+
+fn of_term(term: &Term, outline: &Record) -> Chance {
+    let maybe_if = |possible| if possible { Chance::Maybe } else { Chance::No };
+    let known = || if term.matches(outline) { Chance::Yes } else { Chance::No };
+    match (term, &outline.http) {
+        (Term::Field(Field::Host, ..), _) if outline.host.is_empty() => Chance::Maybe,
+        (Term::Field(Field::Kind | Field::Dir | Field::Host | Field::Method | Field::Url, ..), _)
+        | (Term::Field(Field::Conn | Field::Status | Field::Comment, ..), _)
+        | (Term::Within(Field::Conn | Field::Status, _) | Term::Header(_), _)
+        | (Term::Is(State::Marked | State::Edited), _)
+        | (Term::Field(Field::Event, ..), Some(_)) => known(),
+        // An HTTP message is named after its path, or what is left of that without a base.
+        (Term::Field(Field::Name, pattern, _), Some(http)) => {
+            let path = http.path();
+            let mut starts = path.match_indices('/').flat_map(|(slash, _)| [slash, slash + 1]);
+            maybe_if(starts.any(|start| pattern.is_match(&path[start..])))
+        }
+        (Term::Field(Field::Protocol, _, Some(name)), http) => {
+            let others: &[Protocol] = match http {
+                Some(_) => &[Protocol::TCP, Protocol::WEBSOCKET, Protocol::SOCKETIO],
+                None => &[Protocol::TCP, Protocol::HTTP],
+            };
+            maybe_if(!others.iter().any(|other| other.as_str().eq_ignore_ascii_case(name)))
+        }
+        (Term::Within(Field::Size, range), Some(http)) if http.header("transfer-encoding").is_none() => {
+            // The answer to `HEAD` has a length and no body.
+            let length = http.header("content-length").and_then(|length| length.parse().ok());
+            maybe_if(length.is_none_or(|length| range.contains(&length) || range.contains(&0)))
+        }
+        _ => Chance::Maybe,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Dir, Http, Kind};
+
+    #[test]
+    fn only_what_is_known_rules_a_message_out() {
+        let http = Http::request("POST", "https://game.test/base/deck/info?a=1", [("Content-Length", "40")]);
+        let request = Record { kind: Kind::Request, host: "game.test".into(), http: Some(http), ..Record::default() };
+        let event = Record { kind: Kind::Event, dir: Dir::Down, ..Record::default() };
+        for (query, expected) in [
+            ("", [true, true]),
+            ("name:deck/info", [true, true]),
+            ("name:Ready", [false, true]),
+            ("not name:deck/*", [true, true]),
+            ("dir:down .spin=0", [false, true]),
+            ("not (dir:down or .spin=0)", [true, false]),
+            ("not (dir:down .spin=0)", [true, true]),
+            ("method:post", [true, false]),
+            ("host:other.test", [false, true]),
+            ("event:msg or status:200", [false, true]),
+            ("protocol:http", [true, false]),
+            ("protocol:socketio", [false, true]),
+            ("size:>1k", [false, true]),
+            ("kind:ack", [false, false]),
+        ] {
+            let parsed: Query = query.parse().unwrap();
+            assert_eq!([&request, &event].map(|outline| parsed.could_match(outline)), expected, "{query}");
+        }
+    }
+}
