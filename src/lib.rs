@@ -20,6 +20,8 @@ pub mod query;
 
 pub mod import;
 
+pub mod scrub;
+
 pub mod ca;
 
 pub mod net;

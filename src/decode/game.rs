@@ -57,6 +57,11 @@ pub trait Game: Send + Sync {
         None
     }
 
+    /// What an export must hide, beyond what is secret in any protocol.
+    fn secrets(&self) -> super::Secrets {
+        super::Secrets::default()
+    }
+
     /// The plain value of a header that the game disguises.
     fn reveal_header(&self, _name: &str, _value: &str) -> Option<String> {
         None

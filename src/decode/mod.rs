@@ -14,6 +14,7 @@ mod loose;
 pub mod polling;
 mod recent;
 mod rows;
+mod secrets;
 pub mod socketio;
 
 pub use decoder::Decoder;
@@ -21,6 +22,7 @@ pub use game::{Content, Game, Games, Reader, Reading};
 pub use interpreter::Interpreter;
 pub use recent::Recent;
 pub use rows::Rows;
+pub use secrets::{Codec, Derived, Secrets};
 
 use crate::model::Layer;
 

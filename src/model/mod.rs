@@ -10,6 +10,7 @@ mod record_json;
 mod sink;
 pub mod text;
 mod time;
+mod tokens;
 
 pub use host::{Authority, HostPattern};
 pub use http::Http;
@@ -19,6 +20,7 @@ pub use node::{Node, Shape};
 pub use record::{Body, Carrier, Conn, Dir, EngineIo, Id, Kind, Opcode, Packet, Protocol, Record};
 pub use sink::Sink;
 pub use time::Time;
+pub use tokens::{Token, Tokens};
 
 /// Limits on what is decoded. Past one, traffic is still relayed and stored raw, with a note.
 pub mod limits {

@@ -8,6 +8,7 @@ pub mod identity;
 pub mod node;
 mod reader;
 mod redirect;
+mod secrets;
 
 pub use reader::next_sid;
 
@@ -84,6 +85,10 @@ impl Game for Shadowverse {
 
     fn rows(&self, start: &str) -> Option<Box<dyn crate::decode::Rows>> {
         community::rows(start, self.udid.as_ref())
+    }
+
+    fn secrets(&self) -> crate::decode::Secrets {
+        secrets::secrets()
     }
 
     fn reveal_header(&self, name: &str, value: &str) -> Option<String> {

@@ -15,7 +15,7 @@ pub const EVENTS: [&str; 4] = ["msg", "synchronize", "alive", "hand"];
 
 pub const HEARTBEAT: &str = "Gungnir";
 
-const GESTURES: [&str; 5] = ["Touch", "SelectSkill", "SelectObject", "TurnEndReady", "SlideObject"];
+pub(super) const GESTURES: [&str; 5] = ["Touch", "SelectSkill", "SelectObject", "TurnEndReady", "SlideObject"];
 
 /// The node's cipher, as in the `viewerId` header.
 pub fn seal_text(plain: &str) -> String {

@@ -1,0 +1,67 @@
+//! What an export must hide of a game's traffic. `docs/scrubbing.md` has the rules.
+
+use serde::Deserialize;
+
+use crate::model::Record;
+
+/// Lists of patterns. Letter case, `_` and `-` do not count, and `*` stands for anything.
+///
+/// | Pattern | Matches |
+/// |---|---|
+/// | `token`, `*viewer_id*` | That key at any depth, or that parameter of a URL, with all that it holds |
+/// | `user_info.name` | The key within that one. Arrays are looked through. |
+/// | `name+viewer_id` | `name`, in an object that also has `viewer_id` |
+/// | `Chat*:text` | The key, in messages of that name only |
+/// | `Touch:1` | That position of a body that is an array |
+/// | `header:DEVICE_ID` | That HTTP header |
+///
+/// Cookies, authorization, passwords and the usual names of tokens need no listing.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Secrets {
+    /// Credentials, and the ids of devices.
+    pub tokens: Vec<String>,
+    /// Of accounts, and of what links to them, such as battles and rooms.
+    pub ids: Vec<String>,
+    /// Of people.
+    pub names: Vec<String>,
+    /// Personal, but often an everyday word: a country, a birthday, a chat line, a device's model.
+    pub details: Vec<String>,
+    /// A host, an IP address or a URL, of which only the host is replaced.
+    pub addresses: Vec<String>,
+    /// Hashes of the message, which are zeroed for [`Game::encode`](super::Game::encode) to make again.
+    pub digests: Vec<String>,
+    /// Text in which an id may follow its key after a mere space.
+    pub logs: Vec<String>,
+    /// Game data, which stays even where it equals someone's id or name.
+    pub keep: Vec<String>,
+    /// Names of messages whose bodies are left out whole.
+    pub drop: Vec<String>,
+    #[serde(skip)]
+    pub codec: Codec,
+}
+
+impl Secrets {
+    /// A list, from patterns with white space between them.
+    pub fn list(patterns: &str) -> Vec<String> {
+        patterns.split_whitespace().map(Into::into).collect()
+    }
+}
+
+/// For a game that computes some secrets from others.
+#[derive(Clone, Debug, Default)]
+pub struct Codec {
+    /// Every such value that follows from this record, whether it is ever sent or not.
+    pub derive: Option<fn(&Record) -> Vec<Derived>>,
+    /// The inverse of [`Game::reveal_header`](super::Game::reveal_header), from a name and a plain value.
+    pub disguise_header: Option<fn(&str, &str) -> String>,
+    /// A made-up `key`, to give wire bytes to a call that another tool decoded.
+    pub spare_key: Option<&'static str>,
+}
+
+/// A secret whose stand-in must follow from the stand-ins of other secrets.
+pub struct Derived {
+    pub value: String,
+    pub from: Vec<String>,
+    pub make: fn(&[&str]) -> String,
+}

@@ -1,0 +1,90 @@
+//! What an export hides, and how the headers that are made from secrets follow their stand-ins.
+
+use super::{
+    API,
+    identity::{self, Udid},
+    node,
+};
+use crate::{
+    decode::{Codec, Derived, Secrets},
+    model::{Dir, Node, Record},
+};
+
+/// The keys under which an object with a `name` is a person, even without a viewer id.
+const PEOPLE: &str =
+    "user user_info *_user *user_info users user_list user_data *friend* oppo* *member* *player* *ranking*
+    self_info owner* guest* visitor* profile* applicant* guild guild_info guild_list guild_detail";
+
+pub(super) fn secrets() -> Secrets {
+    let list = Secrets::list;
+    // A gesture is an array: its kind, the viewer id, the UDID.
+    let gestures = |position: u8| node::GESTURES.iter().chain(&["hand"]).map(move |name| format!("{name}:{position}"));
+    let tokens = list(
+        "steam_session_ticket udid uuid sid serial_code order_id campaign_* keychain idfa
+         header:UDID header:SID header:DEVICE_ID header:KEYCHAIN header:IDFA",
+    );
+    let ids = list(
+        "short_udid *steam_id social_account_id transition_account_data *viewer_id* vid vid1 vid2 oppoId opponent_id
+         friend_id *guild_id bid battle_id *room_id deck_code
+         header:SHORT_UDID header:viewerId header:BattleId",
+    );
+    let names = list(
+        "name+*viewer_id* name+vid name+oppoId name+friend_id name+guild_id name+country_code name+*emblem_id
+         name1 name2 now_name *user_name nick_name display_name opponent_name oppo_name owner_name target_name
+         leader_name player_name guild_name",
+    );
+    Secrets {
+        tokens: tokens.into_iter().chain(gestures(2)).collect(),
+        ids: ids.into_iter().chain(gestures(1)).collect(),
+        names: names.into_iter().chain(PEOPLE.split_whitespace().map(|key| format!("{key}.name"))).collect(),
+        details: list(
+            "deck_name birth birthday birth_date *country_code* country device_name graphics_device_name carrier
+             platform_os_version chat chat_text chat_message *chat*:message *chat*:text *chat*:body *chat*:comment
+             *chat*.message *chat*.text *chat*.body message+*viewer_id* text+*viewer_id* comment+*viewer_id*
+             header:DEVICE_NAME header:GRAPHICS_DEVICE_NAME header:PLATFORM_OS_VERSION",
+        ),
+        addresses: list("node_server_url header:IP_ADDRESS"),
+        digests: list("header:PARAM"),
+        logs: list("log last_log setting_log recovery_data"),
+        keep: list(
+            "*seed spin battleCode *card_id* *card_set_id card_master* *emblem_id *degree_id *sleeve_id *skin_id
+             chara_id item_id reward_detail_id servertime uri scs ocs",
+        ),
+        drop: list("account/* payment*"),
+        codec: Codec {
+            derive: Some(derive),
+            disguise_header: Some(disguise_header),
+            spare_key: Some("00000000-0000-4000-8000-000000000000"),
+        },
+    }
+}
+
+fn disguise_header(name: &str, plain: &str) -> String {
+    if name.eq_ignore_ascii_case("viewerId") { node::seal_text(plain) } else { identity::obfuscate(plain) }
+}
+
+/// Each `SID` that the record may lead to, and the half of a UDID that other records may have as their key.
+fn derive(record: &Record) -> Vec<Derived> {
+    let (body, is_answer) = (record.node(), record.protocol == API && record.dir == Dir::Down);
+    let scalar = |value: Option<Node>| value?.scalar().filter(|text| !text.is_empty()).map(String::from);
+    let headers = is_answer.then(|| body.get("data_headers")).flatten().unwrap_or(Node::NULL);
+    let sid = |from: Vec<String>| Derived {
+        value: identity::sid(&from.concat()),
+        from,
+        make: |parts| identity::sid(&parts.concat()),
+    };
+    let mut derived: Vec<Derived> = scalar(headers.get("sid")).map(|seed| sid(vec![seed])).into_iter().collect();
+
+    let udid = match record.protocol == API {
+        true => record.key.clone().or_else(|| identity::reveal(record.header("UDID")?)),
+        false => (record.dir == Dir::Up).then(|| scalar(body.get("uuid"))).flatten(),
+    };
+    let Some(udid) = udid.as_deref().and_then(Udid::new).filter(Udid::is_whole) else { return derived };
+    let given = is_answer.then(|| body.descendants("rewrite_viewer_id").next().or(headers.get("viewer_id")));
+    let viewer_id = scalar(given.flatten()).or_else(|| record.player.clone()).unwrap_or_else(|| "0".into());
+    derived.push(sid(vec![viewer_id, udid.as_str().into()]));
+    // The whole stand-in takes the half's place, so that those requests get a right `PARAM` too.
+    let half = String::from_utf8_lossy(udid.iv()).into_owned();
+    derived.push(Derived { value: half, from: vec![udid.as_str().into()], make: |whole| whole.concat() });
+    derived
+}

@@ -1,0 +1,117 @@
+//! URLs, headers and trailers.
+
+use super::{
+    known::Place,
+    rules::{Class, Path},
+    text::host_of,
+    walk::{Splice, Visit, Walk},
+};
+use crate::{
+    decode::layers::{from_base64, to_base64},
+    model::Http,
+};
+
+impl<V: Visit> Walk<'_, V> {
+    /// `place` is what the URL's path counts as.
+    pub(super) fn head(&mut self, http: &mut Http, place: Place) {
+        let url = self.url(&http.url, place).unwrap_or_else(|| http.url.clone());
+        // Also where the URL stays: a proxy's request line repeats it, password and all.
+        http.set_url(url);
+        if http.status.is_some()
+            && let Some(line) = self.text(&String::from_utf8_lossy(http.start_line()), Place::Vocabulary)
+        {
+            http.head = [line.as_bytes(), &http.head[http.start_line().len()..]].concat().into();
+        }
+        self.headers(http);
+        if !http.trailers.is_empty() {
+            let mut trailers = Http { head: [b"\n", &http.trailers[..]].concat().into(), ..Http::default() };
+            self.headers(&mut trailers);
+            http.trailers = trailers.head.slice(1..);
+        }
+    }
+
+    fn url(&mut self, url: &str, place: Place) -> Option<String> {
+        let Some((_, rest)) = url.split_once("://") else { return self.text(url, place) };
+        let (authority, target) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+        let (user, authority) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+        let (path, query) = target.split_at(target.find(['?', '#']).unwrap_or(target.len()));
+        let mut splice = Splice::new(url);
+        if let Some(user) = user.strip_suffix('@') {
+            user.split(':').for_each(|part| splice.put(part, self.escaped(Some(Class::Token), part)));
+        }
+        let host = host_of(authority).unwrap_or(authority);
+        splice.put(host, self.host(host));
+        splice.put(path, self.text(path, place));
+        splice.put(query, self.text(query, place));
+        splice.finish()
+    }
+
+    fn headers(&mut self, http: &mut Http) {
+        http.edit_headers(|name, value| {
+            // A folded line goes on with a value that is gone by now.
+            if name.starts_with([' ', '\t']) || self.visit.text(name, Place::Vocabulary).is_some() {
+                return Some(None);
+            }
+            self.header(name, value).map(Some)
+        });
+    }
+
+    fn header(&mut self, name: &str, value: &str) -> Option<String> {
+        let is = |names: &[&str]| names.iter().any(|known| name.eq_ignore_ascii_case(known));
+        match self.book.headers.class("", &Path::alone(name)) {
+            _ if is(&["cookie"]) => self.cookies(value, usize::MAX),
+            _ if is(&["set-cookie"]) => self.cookies(value, 1),
+            _ if is(&["authorization", "proxy-authorization", "x-authorization"]) => self.authorization(value),
+            Some(class) => self.disguised(class, name, value),
+            None if is(&["host", ":authority"]) => {
+                let (host, mut splice) = (host_of(value).unwrap_or(value), Splice::new(value));
+                splice.put(host, self.host(host));
+                splice.finish()
+            }
+            None if is(&["user-agent", ":path"]) => self.text(value, Place::Vocabulary),
+            None if value.starts_with("http") && value.contains("://") => self.url(value, Place::Value),
+            None => self.string(value),
+        }
+    }
+
+    /// A disguised secret gets the stand-in that it has in the plain, disguised again.
+    fn disguised(&mut self, class: Class, name: &str, value: &str) -> Option<String> {
+        let book = self.book;
+        let mut games = book.each_game();
+        match games.find_map(|(game, rules)| Some((rules.codec.disguise_header?, game.reveal_header(name, value)?))) {
+            Some((disguise, plain)) => Some(disguise(name, &self.secret(class, &plain).unwrap_or(plain))),
+            None => self.secret(class, value),
+        }
+    }
+
+    /// Names stay, and so do the attributes after the first `count` pairs.
+    fn cookies(&mut self, header: &str, count: usize) -> Option<String> {
+        let mut splice = Splice::new(header);
+        for (number, pair) in header.split(';').enumerate() {
+            if number >= count {
+                splice.put(pair, self.text(pair, Place::Vocabulary));
+                continue;
+            }
+            let (name, value) = pair.split_once('=').unwrap_or((&pair[..0], pair));
+            let value = value.trim_matches([' ', '"']);
+            splice.put(name, self.visit.text(name, Place::Vocabulary));
+            splice.put(value, self.escaped(Some(Class::Token), value));
+        }
+        splice.finish()
+    }
+
+    fn authorization(&mut self, value: &str) -> Option<String> {
+        let is_scheme = |(scheme, _): &(&str, &str)| scheme.len() < 20 && !scheme.contains(['=', ':']);
+        let Some((scheme, credentials)) = value.split_once(' ').filter(is_scheme) else {
+            return self.secret(Class::Token, value);
+        };
+        let stand_in = self.secret(Class::Token, credentials.trim());
+        let basic = scheme
+            .eq_ignore_ascii_case("basic")
+            .then(|| String::from_utf8(from_base64(credentials.as_bytes()).ok()?).ok());
+        let Some(pair) = basic.flatten() else { return Some(format!("{scheme} {}", stand_in?)) };
+        let parts: Vec<String> =
+            pair.splitn(2, ':').map(|part| self.secret(Class::Token, part).unwrap_or_default()).collect();
+        Some(format!("{scheme} {}", to_base64(parts.join(":").as_bytes())))
+    }
+}

@@ -1,0 +1,120 @@
+//! Stand-ins for what is secret or personal. `docs/scrubbing.md` has the rules. No I/O.
+//!
+//! A [`Learner`] reads every record first, because a value may show itself to be secret only after it has
+//! turned up elsewhere. It then becomes a [`Scrubber`], which threads can share.
+
+mod head;
+mod known;
+mod polling;
+mod replace;
+mod report;
+mod rules;
+mod stand_in;
+#[cfg(test)]
+mod tests;
+mod text;
+mod walk;
+
+pub use polling::refill_polls;
+pub use report::{Omission, Report};
+
+use self::{
+    known::{Known, Learned, Place},
+    replace::Replace,
+    rules::{Class, Path, Rulebook},
+    walk::{Visit, Walk},
+};
+use crate::{
+    decode::Games,
+    model::{Json, Kind, Node, Protocol, Record},
+};
+
+pub struct Learner {
+    book: Rulebook,
+    learned: Learned,
+}
+
+pub struct Scrubber {
+    book: Rulebook,
+    known: Known,
+}
+
+impl Rulebook {
+    fn walk<'a, V>(&'a self, protocol: &Protocol, message: &'a str, visit: &'a mut V) -> Walk<'a, V> {
+        Walk { book: self, rules: self.of(protocol), message, visit, nesting: 0 }
+    }
+}
+
+impl Visit for Learned {
+    fn secret(&mut self, class: Class, value: &str) -> Option<String> {
+        self.add(class, value);
+        None
+    }
+}
+
+impl Learner {
+    pub fn new(games: &Games) -> Self {
+        Self { book: Rulebook::new(games), learned: Learned::default() }
+    }
+
+    /// Stand-ins are numbered in the order of these calls. The record needs no `raw`.
+    pub fn learn(&mut self, record: &Record) {
+        // An ack has its event's name, but not its layout.
+        let message = if record.kind == Kind::Ack { "" } else { &record.name };
+        let mut walk = self.book.walk(&record.protocol, message, &mut self.learned);
+        walk.surroundings(&mut record.clone());
+        walk.json(record.node(), None, None);
+        if let Some(derive) = self.book.of(&record.protocol).codec.derive {
+            derive(record).into_iter().for_each(|derived| self.learned.derive(derived));
+        }
+    }
+
+    pub fn finish(self) -> Scrubber {
+        let hosts = self.book.games.hosts();
+        Scrubber {
+            known: self.learned.finish(|host| hosts.iter().any(|official| official.matches(host))),
+            book: self.book,
+        }
+    }
+}
+
+impl Scrubber {
+    /// A value from the body of the message of that name. `path` is the keys down to it; array positions, as
+    /// numbers or `*`, may be among them. Null where that message's body is left out whole.
+    pub fn value(&self, protocol: &Protocol, message: &str, path: &[&str], value: Node) -> Json {
+        if self.book.of(protocol).drops(message) {
+            return Node::NULL.into();
+        }
+        let is_position = |key: &str| key == "*" || stand_in::is_number(key);
+        let keys = path.iter().enumerate().filter(|&(depth, key)| depth == 0 || !is_position(key));
+        let keys: Vec<&str> = keys.map(|(_, key)| *key).collect();
+        let visit = &mut Replace { scrubber: self, report: &mut Report::default() };
+        // Without the object around it, a name is told only by having been learned as one.
+        let is_name =
+            value.as_str().and_then(|text| self.known.get(&text)).is_some_and(|(class, _)| class == Class::Name);
+        descend(&mut self.book.walk(protocol, message, visit), &keys, None, is_name.then_some(Class::Name), value)
+            .unwrap_or_else(|| value.into())
+    }
+
+    /// Any text, such as a finding's message or a path with ids among its keys.
+    pub fn text(&self, text: &str) -> String {
+        self.known.replace(text, Place::Value, drop).unwrap_or_else(|| text.into())
+    }
+
+    /// The stand-in of a record's `battle` or `player`, however short.
+    pub fn id(&self, id: &str) -> String {
+        self.known.get(id).map_or(id, |(_, stand_in)| stand_in).into()
+    }
+}
+
+fn descend(
+    walk: &mut Walk<Replace>,
+    keys: &[&str],
+    above: Option<&Path>,
+    class: Option<Class>,
+    value: Node,
+) -> Option<Json> {
+    let Some((key, rest)) = keys.split_first() else { return walk.json(value, above, class) };
+    let path = Path { key, above, object: None };
+    descend(walk, rest, Some(&path), walk.class(&path, class), value)
+}

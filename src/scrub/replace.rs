@@ -1,0 +1,170 @@
+//! The second pass: stand-ins go in, and wire bytes are made again.
+
+use bytes::Bytes;
+
+use super::{Omission, Report, Scrubber, known::Place, rules::Class, stand_in::Mould, walk::Visit};
+use crate::{
+    decode::layers::{Trail, compression, from_base64, to_base64},
+    model::{Body, Carrier, Json, Kind, Layer, Node, Opcode, Protocol, Record},
+};
+
+pub(super) struct Replace<'a> {
+    pub(super) scrubber: &'a Scrubber,
+    pub(super) report: &'a mut Report,
+}
+
+impl Visit for Replace<'_> {
+    fn secret(&mut self, class: Class, value: &str) -> Option<String> {
+        self.report.replace(class);
+        // A value that was never learned gets a stand-in that no learned one has.
+        Some(self.scrubber.known.get(value).map_or_else(|| Mould::of(class, value).cast(0), |(_, new)| new.into()))
+    }
+
+    fn text(&mut self, text: &str, place: Place) -> Option<String> {
+        let found = self.scrubber.known.replace(text, place, |class| self.report.replace(class));
+        found.or_else(|| (place == Place::Value && is_base64(text, 12)).then(|| self.encoded(text))?)
+    }
+
+    fn number(&mut self, number: &str, place: Place) -> Option<String> {
+        let (class, new) = self.scrubber.known.number(number, place)?;
+        self.report.replace(class);
+        Some(new.into())
+    }
+
+    fn bytes(&mut self, base64: &str) -> Option<String> {
+        (!base64.is_empty()).then(|| {
+            self.report.leave_out(Omission::Bytes);
+            String::new()
+        })
+    }
+}
+
+impl Replace<'_> {
+    /// Looks inside a string that may be base64, or a game's ciphertext.
+    fn encoded(&mut self, text: &str) -> Option<String> {
+        let bytes = from_base64(text.as_bytes()).ok()?;
+        if let Ok(inner) = str::from_utf8(&bytes) {
+            return Some(to_base64(self.text(inner, Place::Value)?.as_bytes()));
+        }
+        let opens = |payload: &[u8]| {
+            self.scrubber.book.games.iter().any(|game| game.read_loose(payload, &mut Trail::default()).is_some())
+        };
+        let is_sealed = bytes.len() >= 40 && (opens(text.as_bytes()) || opens(&bytes));
+        let inflated = match bytes[..] {
+            [0x1f, 0x8b, ..] => compression::inflate(Layer::Gzip, &bytes).ok(),
+            [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => compression::inflate(Layer::Zlib, &bytes).ok(),
+            _ => None,
+        };
+        // In noise, a short name turns up by chance.
+        let place = if inflated.is_some() { Place::Vocabulary } else { Place::Kept };
+        let inner = String::from_utf8_lossy(inflated.as_ref().unwrap_or(&bytes));
+        (is_sealed || self.scrubber.known.replace(&inner, place, drop).is_some()).then(|| self.bytes(text))?
+    }
+}
+
+fn is_base64(text: &str, shortest: usize) -> bool {
+    text.len() >= shortest && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+}
+
+impl Scrubber {
+    /// Scrubs all of a record, and encodes its wire bytes again. What cannot be vouched for is left out, with a note.
+    pub fn record(&self, record: &mut Record, report: &mut Report) {
+        let (omission, message) = (self.omission(record), record.name.clone());
+        let visit = &mut Replace { scrubber: self, report };
+        let mut walk = self.book.walk(&record.protocol, &message, visit);
+        if record.kind == Kind::Ack {
+            walk.message = "";
+        }
+        walk.surroundings(record);
+        record.session = record.session.take().map(|name| self.text(&name).into());
+        if super::polling::holds_packets(record) {
+            return empty(record);
+        }
+        if let Some(omission) = omission {
+            report.leave_out(omission);
+            record.notes.push(omission.note());
+            record.delivered = None;
+            return empty(record);
+        }
+        let new = record.body.json().and_then(|body| walk.json(body.node(), None, None));
+        if self.encode(record, new).is_none() {
+            report.leave_out(Omission::Wire);
+            (record.raw, record.carrier) = (Bytes::new(), Carrier::Decoded);
+        }
+    }
+
+    fn omission(&self, record: &Record) -> Option<Omission> {
+        let is_shared =
+            [Protocol::HTTP, Protocol::WEBSOCKET, Protocol::SOCKETIO, Protocol::TCP].contains(&record.protocol);
+        let is_opaque = |text: &str| is_base64(text.trim(), 32) && text.contains(|found: char| found.is_ascii_digit());
+        match &record.body {
+            Body::None if record.size == 0 && record.raw.is_empty() => None,
+            _ if record.undecoded.is_some() => Some(Omission::Undecoded),
+            Body::None => None,
+            Body::Bytes => Some(Omission::Bytes),
+            _ if !is_shared && self.book.games.of(record).is_none() => Some(Omission::NoProfile),
+            _ if self.book.of(&record.protocol).drops(&record.name) => Some(Omission::Unlisted),
+            Body::Json(body) => body.node().as_str().filter(|text| is_opaque(text)).map(|_| Omission::Bytes),
+        }
+    }
+
+    /// Gives the record its `new` body, if there is one, and wire bytes to match.
+    fn encode(&self, record: &mut Record, new: Option<Json>) -> Option<()> {
+        let games = &self.book.games;
+        // Elsewhere the wire bytes can hold more than the body shows, such as a key.
+        let body_is_all = games.of(record).is_none() && record.packet().is_none() && !record.is_unfinished();
+        let is_changed = new.is_some();
+        let body = new.map_or_else(|| record.body.clone(), Body::Json);
+        let encoded = match (&record.carrier, body.json()) {
+            (Carrier::None | Carrier::Decoded, _) => {
+                record.raw = Bytes::new();
+                Some(())
+            }
+            (Carrier::WebSocket(Opcode::Close), Some(body)) => {
+                close_payload(body.node()).map(|raw| record.set_raw(raw))
+            }
+            (_, Some(_)) if body_is_all && !is_changed => Some(()),
+            (Carrier::SocketIo(_), None) => games.rewrite(record, &serde_json::Value::Null).ok(),
+            (_, None) => {
+                record.set_raw(Bytes::new());
+                record.spilled = false;
+                Some(())
+            }
+            (_, Some(body)) => {
+                forget_digests(record);
+                games.rewrite(record, &body.value()).ok()
+            }
+        };
+        // The text keeps what a tree loses, such as the spelling of numbers.
+        record.body = body;
+        encoded
+    }
+}
+
+fn close_payload(body: Node) -> Option<Bytes> {
+    let code = u16::try_from(body.get("code")?.integer()?).ok()?;
+    Some([&code.to_be_bytes(), body.get("reason")?.as_str()?.as_bytes()].concat().into())
+}
+
+/// A hash of the real body would confirm a guess at what was in it.
+fn forget_digests(record: &mut Record) {
+    let is_digest = |name: &str| {
+        ["etag", "content-md5", "digest", "content-digest", "repr-digest"]
+            .iter()
+            .any(|known| name.eq_ignore_ascii_case(known))
+    };
+    if let Some(http) = record.http.as_mut().filter(|http| http.headers().any(|(name, _)| is_digest(&name))) {
+        http.edit_headers(|name, _| is_digest(name).then_some(None));
+    }
+}
+
+fn empty(record: &mut Record) {
+    record.set_raw(Bytes::new());
+    (record.body, record.spilled) = (Body::None, false);
+    forget_digests(record);
+    match &mut record.http {
+        Some(http) => http.replace_header("Content-Length", Some("0")),
+        None if matches!(record.carrier, Carrier::WebSocket(Opcode::Ping | Opcode::Pong)) => {}
+        None => record.carrier = Carrier::Decoded,
+    }
+}

@@ -1,0 +1,249 @@
+//! Which keys and headers hold what.
+
+use std::{borrow::Cow, hash::BuildHasher, sync::OnceLock};
+
+use foldhash::fast::FixedState;
+
+use crate::{
+    decode::{Codec, Game, Games, Secrets},
+    model::{Node, Protocol, Tokens},
+};
+
+/// The lists of [`Secrets`]. Where a value is in several, the first counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Class {
+    Address,
+    Token,
+    Id,
+    Name,
+    Detail,
+    Digest,
+    Log,
+    Keep,
+}
+
+/// What is secret in any protocol.
+fn common() -> Secrets {
+    Secrets {
+        tokens: Secrets::list(
+            "*password *passwd *passphrase *passcode password_confirm* password1 password2 pwd pass pw otp
+             *token *token_secret *secret *secret_key *private_key *api_key *access_key *session_key
+             auth authorization *auth_key *auth_code code_verifier code+state code+grant_type *credential *credentials
+             sid *session_id *sessid *csrf* *xsrf* jwt sig *signature cookie cookies set-cookie *email *email_address
+             *device_id
+             header:*token* header:*secret* header:*password* header:*-key header:*auth header:*authentication
+             header:*session* header:*csrf* header:*xsrf* header:*signature* header:*credential* header:*jwt*
+             header:*device-id header:*ticket*",
+        ),
+        addresses: Secrets::list(
+            "ip ip_address client_ip remote_addr
+             header:x-forwarded-for header:forwarded header:*-real-ip header:*-client-ip header:*-connecting-ip",
+        ),
+        keep: Secrets::list(
+            "header:sec-websocket-key header:content-length header:content-type header:content-encoding
+             header:transfer-encoding header:connection header:upgrade header:accept* header:date",
+        ),
+        ..Secrets::default()
+    }
+}
+
+/// The rules of every game in play.
+pub(super) struct Rulebook {
+    pub(super) games: Games,
+    each: Vec<Rules>,
+    /// For traffic that no game claimed, which may be a game's all the same.
+    ordinary: Rules,
+    pub(super) headers: Patterns,
+}
+
+pub(super) struct Rules {
+    pub(super) fields: Patterns,
+    dropped: Vec<Glob>,
+    pub(super) codec: Codec,
+}
+
+impl Rulebook {
+    pub(super) fn new(games: &Games) -> Self {
+        let all: Vec<Secrets> = games.iter().map(Game::secrets).collect();
+        let common = common();
+        let fields = |secrets| listed(secrets).filter(|(_, text)| !text.starts_with(HEADER));
+        let rules = |secrets| Rules {
+            fields: Patterns::new(fields(secrets).chain(fields(&common))),
+            dropped: secrets.drop.iter().map(|name| Glob::new(name)).collect(),
+            codec: secrets.codec.clone(),
+        };
+        let borrowed = all.iter().flat_map(fields).filter(|(class, _)| matches!(class, Class::Token | Class::Id));
+        let ordinary = Patterns::new(fields(&common).chain(borrowed));
+        // The common ones that are kept go first, being exceptions to the wildcards.
+        let (kept, headers): (Vec<_>, Vec<_>) = (all.iter().chain([&common]).flat_map(listed))
+            .filter_map(|(class, text)| Some((class, text.strip_prefix(HEADER)?)))
+            .partition(|(class, _)| *class == Class::Keep);
+        Self {
+            games: games.clone(),
+            each: all.iter().map(rules).collect(),
+            ordinary: Rules { fields: ordinary, dropped: Vec::new(), codec: Codec::default() },
+            headers: Patterns::new(kept.into_iter().chain(headers)),
+        }
+    }
+
+    pub(super) fn of(&self, protocol: &Protocol) -> &Rules {
+        self.each_game().find(|(game, _)| game.speaks(protocol)).map_or(&self.ordinary, |(_, rules)| rules)
+    }
+
+    pub(super) fn each_game(&self) -> impl Iterator<Item = (&dyn Game, &Rules)> {
+        self.games.iter().zip(&self.each)
+    }
+}
+
+impl Rules {
+    pub(super) fn drops(&self, message: &str) -> bool {
+        self.dropped.iter().any(|glob| glob.matches(message))
+    }
+}
+
+const HEADER: &str = "header:";
+
+fn listed(secrets: &Secrets) -> impl Iterator<Item = (Class, &str)> {
+    let lists = [
+        (Class::Digest, &secrets.digests),
+        (Class::Address, &secrets.addresses),
+        (Class::Token, &secrets.tokens),
+        (Class::Id, &secrets.ids),
+        (Class::Name, &secrets.names),
+        (Class::Detail, &secrets.details),
+        (Class::Log, &secrets.logs),
+        (Class::Keep, &secrets.keep),
+    ];
+    lists.into_iter().flat_map(|(class, list)| list.iter().map(move |text| (class, text.as_str())))
+}
+
+/// Where a value is: its key, and the keys above it.
+#[derive(Clone, Copy)]
+pub(super) struct Path<'a> {
+    pub(super) key: &'a str,
+    pub(super) above: Option<&'a Path<'a>>,
+    pub(super) object: Option<&'a Object<'a>>,
+}
+
+impl<'a> Path<'a> {
+    pub(super) fn alone(key: &'a str) -> Self {
+        Self { key, above: None, object: None }
+    }
+}
+
+/// An object, whose keys are read only if a pattern asks about them.
+pub(super) struct Object<'a> {
+    start: Tokens<'a>,
+    /// The patterns whose second key it has.
+    satisfies: OnceLock<Vec<usize>>,
+}
+
+impl<'a> Object<'a> {
+    pub(super) fn new(start: Tokens<'a>) -> Self {
+        Self { start, satisfies: OnceLock::new() }
+    }
+}
+
+struct Pattern {
+    class: Class,
+    message: Option<Glob>,
+    key: Glob,
+    /// Nearest first.
+    above: Vec<Glob>,
+    beside: Option<Glob>,
+}
+
+/// A key, and the patterns that end in it.
+type Memo = (Box<str>, Vec<usize>);
+
+pub(super) struct Patterns {
+    patterns: Vec<Pattern>,
+    /// A session has few keys and repeats them endlessly. Filled once, so that threads share it without a lock.
+    memos: Vec<OnceLock<Memo>>,
+}
+
+impl Patterns {
+    const MEMOS: usize = 8192;
+
+    fn new<'a>(listed: impl Iterator<Item = (Class, &'a str)>) -> Self {
+        let parse = |(class, text): (Class, &str)| {
+            let (message, text) = text.rsplit_once(':').map_or((None, text), |(name, rest)| (Some(name), rest));
+            let (text, beside) = text.split_once('+').map_or((text, None), |(text, key)| (text, Some(key)));
+            let mut keys = text.trim_start_matches('.').rsplit('.').map(Glob::new);
+            let key = keys.next()?;
+            Some(Pattern {
+                class,
+                message: message.map(Glob::new),
+                key,
+                above: keys.collect(),
+                beside: beside.map(Glob::new),
+            })
+        };
+        Self { patterns: listed.filter_map(parse).collect(), memos: vec![OnceLock::new(); Self::MEMOS] }
+    }
+
+    /// What the first pattern that matches says, in a message of that name.
+    pub(super) fn class(&self, message: &str, path: &Path) -> Option<Class> {
+        let holds = |&&number: &&usize| {
+            let (pattern, mut above) = (&self.patterns[number], std::iter::successors(path.above, |path| path.above));
+            pattern.message.as_ref().is_none_or(|glob| glob.matches(message))
+                && pattern.above.iter().all(|glob| above.next().is_some_and(|path| glob.matches(path.key)))
+                && (pattern.beside.is_none()
+                    || path.object.is_some_and(|object| self.satisfied(object).contains(&number)))
+        };
+        self.ending_in(path.key).iter().find(holds).map(|&number| self.patterns[number].class)
+    }
+
+    fn satisfied<'a>(&self, object: &'a Object) -> &'a [usize] {
+        object.satisfies.get_or_init(|| {
+            let keys: Vec<String> = object.start.keys().filter_map(Node::as_str).map(|key| fold(&key)).collect();
+            let has = |glob: &Glob| keys.iter().any(|key| glob.matches_folded(key));
+            (0..self.patterns.len()).filter(|&number| self.patterns[number].beside.as_ref().is_some_and(has)).collect()
+        })
+    }
+
+    fn ending_in(&self, key: &str) -> Cow<'_, [usize]> {
+        let work_out = || {
+            let key = fold(key);
+            (0..self.patterns.len()).filter(|&number| self.patterns[number].key.matches_folded(&key)).collect()
+        };
+        // Ids that serve as keys would crowd out the keys that repeat.
+        if key.len() < 64 && (key.len() == 1 || !key.starts_with(|first: char| first.is_ascii_digit())) {
+            let first = FixedState::default().hash_one(key) as usize % Self::MEMOS;
+            for slot in self.memos[first..].iter().take(4) {
+                let (known, numbers) = slot.get_or_init(|| (key.into(), work_out()));
+                if **known == *key {
+                    return numbers.into();
+                }
+            }
+        }
+        Cow::Owned(work_out())
+    }
+}
+
+/// The parts between its stars.
+struct Glob(Vec<String>);
+
+impl Glob {
+    fn new(text: &str) -> Self {
+        Self(fold(text).split('*').map(Into::into).collect())
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        self.matches_folded(&fold(text))
+    }
+
+    fn matches_folded(&self, text: &str) -> bool {
+        let [first, middle @ .., last] = &self.0[..] else { return self.0[0] == text };
+        let between = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+        between.and_then(|rest| middle.iter().try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+    }
+}
+
+/// A form's `user[password]` ends in `password` too.
+fn fold(text: &str) -> String {
+    text.chars()
+        .filter(|found| !matches!(found, '_' | '-' | '[' | ']'))
+        .map(|found| found.to_ascii_lowercase())
+        .collect()
+}

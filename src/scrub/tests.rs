@@ -1,0 +1,158 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    games::{self, shadowverse},
+    model::{Body, Carrier, Http},
+    testing::{any_json, seeded},
+};
+
+fn message(protocol: Protocol, name: &str, body: &Value) -> Record {
+    Record {
+        protocol,
+        name: name.into(),
+        carrier: Carrier::Decoded,
+        body: Body::Json(Json::of(body)),
+        ..Record::default()
+    }
+}
+
+fn scrubber(records: &[Record]) -> Scrubber {
+    let mut learner = Learner::new(&games::builtin());
+    records.iter().for_each(|record| learner.learn(record));
+    learner.finish()
+}
+
+fn scrubbed(mut record: Record) -> Record {
+    scrubber(std::slice::from_ref(&record)).record(&mut record, &mut Report::default());
+    record
+}
+
+fn game(body: Value) -> Value {
+    scrubbed(message(shadowverse::NODE, "Matched", &body)).node().value()
+}
+
+#[test]
+fn a_distinctive_value_goes_wherever_it_is() {
+    let body = |id: u64, name: &str, escaped: &str| {
+        json!({
+            "early": format!("{name} is vid{id}, see /u/{escaped}"), id.to_string(): [id, id.to_string()], name: 1,
+            "nested": json!({"who": id}).to_string(), "base64": crate::decode::layers::to_base64(format!("id {id}").as_bytes()),
+            "friend": {"viewer_id": id, "name": name},
+        })
+    };
+    assert_eq!(
+        game(body(123_456_789, "アリサ 7", "%E3%82%A2%E3%83%AA%E3%82%B5%207")),
+        body(900_000_001, "Player1", "Player1")
+    );
+}
+
+#[test]
+fn game_data_stays_though_it_equals_a_secret() {
+    let data = json!({
+        "idx": 6, "cardId": 101_334_020, "seed": 101_334_020, "points": 12_000, "rank": 1, "uri": "Ready",
+        "longer": "1013340209", "quest": {"name": "Dawn"}, "hash": "0cc175b9c0f1b6a12000c399e2697726", "guild_id": 0,
+    });
+    let secrets = json!({"oppoId": 6, "vid": 101_334_020, "room_id": "12000", "name1": "rank", "name2": "Ready"});
+    let after = game(json!({"secrets": secrets, "data": data}));
+    assert_eq!(after["data"], data);
+    assert_eq!(
+        after["secrets"],
+        json!({"oppoId": 1, "vid": 900_000_001, "room_id": "10001", "name1": "Player1", "name2": "Player2"})
+    );
+}
+
+#[test]
+fn no_stand_in_is_a_real_value_even_when_a_shape_runs_out() {
+    assert_eq!(game(json!({"viewer_ids": [2, 1, 2, 900_000_001]})), json!({"viewer_ids": [3, 4, 3, 900_000_002]}));
+    let all: Vec<u64> = (1..200).collect();
+    let after: std::collections::BTreeSet<u64> =
+        serde_json::from_value(game(json!({"vid": all}))["vid"].take()).unwrap();
+    assert_eq!((after.len(), after.first()), (199, Some(&200)));
+}
+
+#[test]
+fn stand_ins_keep_the_shape_and_nothing_else() {
+    let body = |udid, ticket, node| {
+        game(
+            json!({"udid": udid, "steam_session_ticket": ticket, "node_server_url": node, "birth": "1987-06-05", "country_code": "KOR"}),
+        )
+    };
+    let one = body("01234567-89ab-4cde-8f01-23456789abcd", "14000000AB", "203.0.113.9:3001/socket.io/");
+    assert_eq!(one, body("fedcba98-7654-4321-bfed-cba987654321", "FFFF0123CD", "198.51.100.77:3001/socket.io/"));
+    assert!(stand_in::is_uuid(one["udid"].as_str().unwrap()));
+    assert_eq!(
+        [&one["node_server_url"], &one["birth"], &one["country_code"]],
+        ["192.0.2.1:3001/socket.io/", "1900-02-01", "XXB"]
+    );
+}
+
+#[test]
+fn short_ids_in_a_log_go_by_their_labels() {
+    let after = game(json!({"oppoId": 6, "log": "1/16:34:02:382:[bid 7 vid 6]CardID112821010Idx6 6"}));
+    assert_eq!(after, json!({"oppoId": 1, "log": "1/16:34:02:382:[bid 2 vid 1]CardID112821010Idx6 6"}));
+}
+
+#[test]
+fn a_value_alone_is_scrubbed_by_its_path() {
+    let gesture = message(shadowverse::NODE, "Touch", &json!([1, 6, "01234567-89ab-4cde-8f01-23456789abcd", 6]));
+    let (scrubber, six) = (scrubber(&[gesture]), Json::of(&6));
+    let at = |name, path: &[&str]| scrubber.value(&shadowverse::NODE, name, path, six.node()).to_string();
+    assert_eq!(
+        [at("Touch", &["1"]), at("Touch", &["3"]), at("Matched", &["oppoId", "*"]), at("account/x", &[])],
+        ["1", "6", "1", "null"]
+    );
+}
+
+#[test]
+fn ordinary_http_loses_its_credentials() {
+    let headers = [
+        ("Cookie", "theme=hush1; auth=\"hush2hush2\""),
+        ("Authorization", "Basic aHVzaDM6aHVzaDRodXNoNA=="),
+        ("X-Api-Key", "hush5"),
+        ("Referer", "http://a.test/?next=%2Fb%3Faccess_token%3Dhush6"),
+        ("X-Forwarded-For", "203.0.113.9, 2001:470::7"),
+    ];
+    let text =
+        "hush4hush4 <password>hush7</password> <input name=\"csrf\" type=\"hidden\" value=\"hush8\"> token: 'hush9'
+        Content-Disposition: form-data; name=\"passwd\"\r\n\r\nhush ten\r\n eyJhushhushhush.hushhushhush.hush";
+    let mut http = Http::request("GET", "http://me:hush0@203.0.113.9/a?page=2&api_key=hush11", headers);
+    http.trailers = "X-Token: hush12\r\n".into();
+    let notes = vec!["no route to 198.51.100.3:443".into()];
+    let after = scrubbed(Record { http: Some(http), notes, ..message(Protocol::HTTP, "/a", &text.into()) });
+    let all = format!("{after:?}");
+    for secret in ["hush", "aHVzaD", "203.0.113", "2001:470", "198.51"] {
+        assert!(!all.contains(secret), "{secret} in {all}");
+    }
+    assert!(all.contains("/a?page=2&api_key=") && all.contains("Cookie: theme="));
+}
+
+#[test]
+fn ciphertext_within_a_field_is_left_out() {
+    let sealed = shadowverse::node::seal_text(r#"{"uuid":"never learned"}"#);
+    assert_eq!(game(json!({"relayed": sealed, "raw": {"$bin": "AAEC"}})), json!({"relayed": "", "raw": {"$bin": ""}}));
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn what_holds_no_secret_is_untouched(value in any_json()) {
+        prop_assert_eq!(game(json!({"udid": "01234567-89ab-4cde-8f01-23456789abcd", "data": value}))["data"].take(), value);
+    }
+
+    #[test]
+    fn any_secret_leaves_valid_json(value in any_json(), key in "udid|vid|name1|birth|node_server_url|log|seed") {
+        let record = scrubbed(message(shadowverse::NODE, "Matched", &json!({key: value, "again": value})));
+        prop_assert!(Json::parse(record.node().text().to_owned()).is_ok());
+    }
+
+    #[test]
+    fn any_text_is_safe_to_scan(text in "(name|token|vid|ip|code|log|[=:> \"'%&?\\\\<\\]/@]|\r\n|進|1|%5D|eyJ){0,24}") {
+        let http = Http::request("GET", &format!("http://{text}"), ["Cookie", "Authorization", "Forwarded", "Host"].map(|name| (name, &text)));
+        let record = message(shadowverse::NODE, &text, &json!({"log": text, "other": text}));
+        let after = scrubbed(Record { http: Some(http), comment: Some(text), ..record });
+        prop_assert!(Json::parse(after.to_json().to_string()).is_ok());
+    }
+}

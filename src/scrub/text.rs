@@ -1,0 +1,210 @@
+//! Secrets within text: JSON in a string, `key=value` in its many spellings, addresses.
+
+use std::{net::IpAddr, sync::LazyLock};
+
+use regex::Regex;
+
+use super::{
+    known::Place,
+    rules::{Class, Path},
+    walk::{Splice, Visit, Walk},
+};
+use crate::{
+    decode::layers::plain,
+    model::{Authority, Json},
+};
+
+/// Encodings within encodings are followed this deep. Below that, text is only searched.
+const NESTING: usize = 4;
+
+static JWT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"));
+static IP: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?-u)\d{1,3}(\.\d{1,3}){3}|[[:xdigit:]]*(:[[:xdigit:]]*){2,7}"));
+/// From the end of a field's name to its value, in a multipart body or in HTML.
+static FIELD_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"^"(?:(?:\r\n[^\r]{1,200}){0,3}\r\n\r\n([^\r]*)|[^<>]{0,200}?\s(?:value|content)="([^"]*))"#)
+});
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+pub(super) fn percent_encode(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+fn percent_decode(text: &str) -> String {
+    let whole = text.replace('&', "%26").replace('=', "%3D");
+    form_urlencoded::parse(whole.as_bytes()).map(|(decoded, _)| decoded).collect()
+}
+
+impl<V: Visit> Walk<'_, V> {
+    /// A string whose key says nothing.
+    pub(super) fn string(&mut self, text: &str) -> Option<String> {
+        match self.nested_json(text) {
+            Some(new) => new,
+            None => self.text(text, Place::Value),
+        }
+    }
+
+    pub(super) fn text(&mut self, text: &str, place: Place) -> Option<String> {
+        self.labelled(text, place, memchr::memchr3_iter(b'=', b':', b'>', text.as_bytes()))
+    }
+
+    pub(super) fn log(&mut self, text: &str) -> Option<String> {
+        let separators = text.bytes().enumerate().filter(|(_, byte)| b"=:> ".contains(byte)).map(|(at, _)| at);
+        self.nested_json(text).unwrap_or_else(|| self.labelled(text, Place::Value, separators))
+    }
+
+    /// A note or a comment, which may name a peer that nothing else does.
+    pub(super) fn remark(&mut self, text: &str) -> Option<String> {
+        let mut splice = Splice::new(text);
+        let mut done = 0;
+        for found in IP.find_iter(text).filter(|found| found.as_str().parse::<IpAddr>().is_ok()) {
+            splice.put(&text[done..found.start()], self.log(&text[done..found.start()]));
+            splice.put(found.as_str(), self.host(found.as_str()));
+            done = found.end();
+        }
+        splice.put(&text[done..], self.log(&text[done..]));
+        splice.finish()
+    }
+
+    /// A server's name is public, unless it is learned to be someone's. Its address is not.
+    pub(super) fn host(&mut self, host: &str) -> Option<String> {
+        match host.parse::<IpAddr>() {
+            Ok(ip) if ip.is_loopback() || ip.is_unspecified() => None,
+            Ok(_) => self.visit.secret(Class::Address, host),
+            Err(_) => self.visit.text(host, Place::Value),
+        }
+    }
+
+    /// A list of addresses, or a URL with or without its scheme.
+    pub(super) fn address(&mut self, value: &str) -> Option<String> {
+        let mut splice = Splice::new(value);
+        for item in value.split([',', ';', ' ', '"']).filter(|item| !item.is_empty()) {
+            let item = item.strip_prefix("for=").unwrap_or(item);
+            let rest = item.split_once("://").map_or(item, |(_, rest)| rest);
+            let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+            match host_of(authority) {
+                Some(host) => splice.put(host, self.visit.secret(Class::Address, &host.to_ascii_lowercase())),
+                None => splice.put(authority, self.secret(Class::Detail, authority)),
+            }
+            splice.put(path, self.text(path, Place::Vocabulary));
+        }
+        splice.finish()
+    }
+
+    /// `None` where the text is no JSON.
+    fn nested_json(&mut self, text: &str) -> Option<Option<String>> {
+        let json = (self.nesting < NESTING && plain::opens_json(text.as_bytes()))
+            .then(|| Json::parse(text.to_owned()))?
+            .ok()?;
+        // With a key above it, positions in it are not taken for those of the body.
+        Some(self.deeper(|walk| walk.json(json.node(), Some(&Path::alone("")), None)).map(|json| json.to_string()))
+    }
+
+    fn deeper<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        self.nesting += 1;
+        let result = step(self);
+        self.nesting -= 1;
+        result
+    }
+
+    /// Takes what follows a secret key for a secret, and searches the rest.
+    fn labelled(&mut self, text: &str, place: Place, separators: impl Iterator<Item = usize>) -> Option<String> {
+        let (mut splice, mut done, mut searched) = (Splice::new(text), 0, 0);
+        for at in separators {
+            let Some(label) = (at >= done).then(|| label_before(&text[done..at])).flatten() else { continue };
+            let found = match self.labelled_value(label, text, at) {
+                Some((class, value)) => Some((Some(class), value)),
+                None if text.as_bytes()[at] == b'=' && at >= searched && self.nesting < NESTING => {
+                    let value = unquoted(&text[at + 1..]);
+                    searched = at + value.len();
+                    value.contains('%').then_some((None, value))
+                }
+                None => None,
+            };
+            let Some((class, value)) = found else { continue };
+            let start = value.as_ptr().addr() - text.as_ptr().addr();
+            splice.put(&text[done..start], self.unlabelled(&text[done..start], place));
+            splice.put(value, self.escaped(class, value));
+            done = start + value.len();
+        }
+        splice.put(&text[done..], self.unlabelled(&text[done..], place));
+        splice.finish()
+    }
+
+    /// A value that may be percent-encoded.
+    pub(super) fn escaped(&mut self, class: Option<Class>, value: &str) -> Option<String> {
+        let is_encoded = value.contains('%');
+        let decoded = if is_encoded { &percent_decode(value) } else { value };
+        let new = self.deeper(|walk| match class {
+            Some(class) => walk.secret(class, decoded),
+            None => walk.string(decoded),
+        })?;
+        Some(if is_encoded { percent_encode(&new) } else { new })
+    }
+
+    fn labelled_value<'t>(&self, label: &str, text: &'t str, at: usize) -> Option<(Class, &'t str)> {
+        let class_of = |label| self.class(&Path::alone(label), None).filter(|&class| class < Class::Digest);
+        let (separator, after) = (text.as_bytes()[at], &text[at + 1..]);
+        if label == "name"
+            && let Some(field) = after
+                .strip_prefix('"')
+                .and_then(|rest| rest.get(..rest.bytes().take(64).position(|byte| byte == b'"')?))
+            && let Some(class) = class_of(field)
+        {
+            let value = FIELD_VALUE.captures(&after[1 + field.len()..])?.iter().skip(1).flatten().next()?;
+            return Some((class, value.as_str()));
+        }
+        let is_oauth_code = label == "code" && text[..at].ends_with("?code") | text[..at].ends_with("&code");
+        let class =
+            class_of(label).or_else(|| (is_oauth_code && unquoted(after).len() >= 12).then_some(Class::Token))?;
+        let after = after.trim_start_matches([' ', '\\']);
+        let after = ["Bearer ", "Basic "].iter().find_map(|scheme| after.strip_prefix(scheme)).unwrap_or(after);
+        let (value, is_delimited) = match after.chars().next()? {
+            quote @ ('"' | '\'') => (after[1..].split([quote, '\n']).next()?.trim_end_matches('\\'), true),
+            _ if separator == b'>' => (after.split(['<', '\n']).next()?, !text[..at - label.len()].ends_with('/')),
+            _ => (unquoted(after), separator == b'='),
+        };
+        // In prose or code, what follows "token:" may be any word.
+        match is_delimited || (separator != b'>' && value.contains(|found: char| found.is_ascii_digit())) {
+            true => Some((class, value)),
+            false => (separator == b':' && class == Class::Token).then_some((Class::Detail, value)),
+        }
+    }
+
+    fn unlabelled(&mut self, text: &str, place: Place) -> Option<String> {
+        if text.len() < 20 || !JWT.is_match(text) {
+            return self.visit.text(text, place);
+        }
+        let (mut splice, mut done) = (Splice::new(text), 0);
+        for token in JWT.find_iter(text) {
+            splice.put(&text[done..token.start()], self.visit.text(&text[done..token.start()], place));
+            splice.put(token.as_str(), self.visit.secret(Class::Token, token.as_str()));
+            done = token.end();
+        }
+        splice.put(&text[done..], self.visit.text(&text[done..], place));
+        splice.finish()
+    }
+}
+
+/// The host as it is spelled in `host[:port]`.
+pub(super) fn host_of(authority: &str) -> Option<&str> {
+    let length = authority.parse::<Authority>().ok()?.host.len();
+    authority.strip_prefix('[').unwrap_or(authority).get(..length)
+}
+
+fn label_before(text: &str) -> Option<&str> {
+    let text = text.strip_suffix(' ').unwrap_or(text);
+    let text = text.strip_suffix(['"', '\'', ']']).unwrap_or(text);
+    let text = text.strip_suffix('\\').or(text.strip_suffix("%5D")).unwrap_or(text);
+    let length =
+        text.bytes().rev().take(64).take_while(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte)).count();
+    Some(&text[text.len() - length..]).filter(|label| label.bytes().any(|byte| byte.is_ascii_alphabetic()))
+}
+
+fn unquoted(text: &str) -> &str {
+    let ends = |byte: u8| byte.is_ascii_whitespace() || b"&;,\"'<>()[]{}#\\".contains(&byte);
+    &text[..text.bytes().position(ends).unwrap_or(text.len())]
+}
