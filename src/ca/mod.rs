@@ -1,5 +1,6 @@
 //! The local certificate authority, and the leaves that it signs.
 
+mod certificate;
 mod constraints;
 mod leaves;
 
@@ -9,9 +10,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+pub use certificate::{Certificate, certificates, replaced};
 pub use leaves::{KeyKind, Leaves};
-use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    PublicKeyData,
+};
+use rustls::pki_types::CertificateDer;
 use time::{Duration, OffsetDateTime};
 
 use crate::{files, model::HostPattern};
@@ -24,11 +29,13 @@ const BACKDATING: Duration = Duration::days(2);
 const CERTIFICATE: &str = "ca.pem";
 const KEY: &str = "ca.key";
 
+/// All earlier certificates, newest first, so that they can still be found in a trust store.
+const REPLACED: &str = "ca.old.pem";
+
 pub struct Ca {
     folder: PathBuf,
     pem: String,
-    der: CertificateDer<'static>,
-    name: String,
+    certificate: Certificate,
     issuer: Issuer<'static, KeyPair>,
     /// Besides loopback. Each covers the names under it too.
     hosts: Vec<String>,
@@ -61,7 +68,7 @@ impl Ca {
         })
     }
 
-    /// Makes a new one, for `hosts` and those of the old one, whose certificate stays as `ca.old.pem`.
+    /// Makes a new one, for `hosts` and those of the old one, whose certificate stays in `ca.old.pem`.
     pub fn replace(folder: &Path, hosts: &[HostPattern]) -> Result<Self> {
         let _lock = lock(folder)?;
         Self::write(folder, hosts, &Self::find(folder).ok().flatten().map(|old| old.hosts).unwrap_or_default())
@@ -75,14 +82,13 @@ impl Ca {
 
     fn read(folder: &Path) -> Result<Self> {
         let pem = files::read_text(&folder.join(CERTIFICATE))?;
-        let der = CertificateDer::from_pem_slice(pem.as_bytes()).context("ca.pem is no certificate")?;
+        let certificate = Certificate::all_in(&pem).into_iter().next().context("ca.pem is no certificate")?;
         let key = KeyPair::from_pem(&files::read_text(&folder.join(KEY))?).context("ca.key is no private key")?;
-        let (_, certificate) = x509_parser::parse_x509_certificate(&der).context("ca.pem is no certificate")?;
-        ensure!(certificate.public_key().raw == key.subject_public_key_info(), "ca.key is not the key of ca.pem");
-        let name =
-            certificate.subject().iter_common_name().find_map(|name| name.as_str().ok()).unwrap_or_default().into();
-        let (hosts, expires) = (constraints::read(&certificate), certificate.validity().not_after.to_datetime());
-        Ok(Self { folder: folder.into(), issuer: Issuer::from_ca_cert_der(&der, key)?, pem, name, hosts, expires, der })
+        let (_, parsed) = x509_parser::parse_x509_certificate(&certificate.der)?;
+        ensure!(parsed.public_key().raw == key.subject_public_key_info(), "ca.key is not the key of ca.pem");
+        let (hosts, expires) = (constraints::read(&parsed), parsed.validity().not_after.to_datetime());
+        let issuer = Issuer::from_ca_cert_der(&certificate.der, key)?;
+        Ok(Self { folder: folder.into(), pem, certificate, issuer, hosts, expires })
     }
 
     fn write(folder: &Path, hosts: &[HostPattern], inherited: &[String]) -> Result<Self> {
@@ -94,13 +100,17 @@ impl Ca {
         let mut params = params(Some(&format!("shadowtap local CA {:08x}", rand::random::<u32>())), LIFETIME);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        // Name constraints alone would let its key sign programs and mail.
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.custom_extensions.push(constraints::extension(&hosts));
         let key = KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256)?;
         let certificate = params.self_signed(&key)?;
 
         let unwritable = || format!("cannot write the CA to {}", folder.display());
         if folder.join(CERTIFICATE).exists() {
-            fs::rename(folder.join(CERTIFICATE), folder.join("ca.old.pem")).with_context(unwritable)?;
+            files::replace(&folder.join(REPLACED), certificate::every_pem(folder).as_bytes())
+                .with_context(unwritable)?;
+            fs::remove_file(folder.join(CERTIFICATE)).with_context(unwritable)?;
         }
         files::replace(&folder.join(KEY), key.serialize_pem().as_bytes()).with_context(unwritable)?;
         files::replace(&folder.join(CERTIFICATE), certificate.pem().as_bytes()).with_context(unwritable)?;
@@ -111,17 +121,25 @@ impl Ca {
         self.folder.join(CERTIFICATE)
     }
 
+    pub fn key_path(&self) -> PathBuf {
+        self.folder.join(KEY)
+    }
+
+    pub fn certificate(&self) -> &Certificate {
+        &self.certificate
+    }
+
     pub fn pem(&self) -> &str {
         &self.pem
     }
 
     pub fn der(&self) -> &CertificateDer<'static> {
-        &self.der
+        &self.certificate.der
     }
 
     /// Its subject's common name.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.certificate.name
     }
 
     /// What it may sign for besides loopback.

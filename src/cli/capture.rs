@@ -7,7 +7,7 @@ use std::{
 use anyhow::Result;
 use clap::{Args, ValueHint};
 
-use super::{Answer, Decoders, Places, ca, signals::Stop, watch::Watch};
+use super::{Answer, Decoders, Places, ca, redirect::Redirection, signals::Stop, watch::Watch};
 use crate::{
     ca::Leaves,
     model::HostPattern,
@@ -54,6 +54,8 @@ pub(super) struct Capture {
     #[arg(long, value_name = "N")]
     max_connections: Option<NonZeroUsize>,
     #[command(flatten)]
+    redirection: Redirection,
+    #[command(flatten)]
     decoders: Decoders,
     #[command(flatten)]
     watch: Watch,
@@ -85,6 +87,7 @@ impl Capture {
         settings.intercept.iter().try_for_each(|host| ca.check_covers(host.base()))?;
 
         let stop = Stop::on_signals()?;
+        let _redirected = self.redirection.begin(&mut settings, &self.decoders, &games)?;
         let proxy = Proxy::start(settings, games.clone(), Leaves::new(ca)?, || self.watch.create_session(&store, ""))?;
         self.watch.run(proxy, &store, &games, &stop)
     }

@@ -16,6 +16,9 @@ const USUAL: &str = "shadowtap.toml";
 /// The file takes the global flags and this command's. Other commands share those that they have too.
 const CAPTURE: &str = "capture";
 
+/// It checks the capture that the file describes.
+const DOCTOR: &str = "doctor";
+
 /// Other commands have flags of these names that mean something else.
 const CAPTURE_ONLY: [&str; 2] = ["listen", "name"];
 
@@ -61,7 +64,9 @@ fn apply(mut command: Command, path: &Path) -> Result<Command> {
             true => flag.default_values(values.clone()).hide_default_value(true),
             false => flag,
         };
-        let shares = |command: &Command| command.get_name() == CAPTURE || !CAPTURE_ONLY.contains(&long.as_str());
+        let shares = |command: &Command| {
+            [CAPTURE, DOCTOR].contains(&command.get_name()) || !CAPTURE_ONLY.contains(&long.as_str())
+        };
         command = command
             .mut_args(set)
             .mut_subcommands(|command| if shares(&command) { command.mut_args(set) } else { command });

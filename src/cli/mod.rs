@@ -2,12 +2,15 @@
 
 mod ca;
 mod capture;
+mod completions;
 mod config;
 mod decode;
+mod doctor;
 mod import;
 mod lines;
 mod output;
 mod redecode;
+mod redirect;
 mod search;
 mod sessions;
 mod show;
@@ -28,6 +31,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 use crate::{
     decode::Games,
     games::{self, Keys},
+    setup::CommandLine,
     store::{Reader, Session, Store},
 };
 
@@ -55,6 +59,8 @@ enum Command {
     Redecode(redecode::Redecode),
     Import(import::Import),
     Ca(ca::CaCommand),
+    Doctor(doctor::DoctorCommand),
+    Completions(completions::Completions),
 }
 
 /// How a command that did its job ends.
@@ -98,6 +104,8 @@ fn run() -> Result<Answer> {
         Command::Redecode(command) => command.run(&places),
         Command::Import(command) => command.run(&places),
         Command::Ca(command) => command.run(&places),
+        Command::Doctor(command) => command.run(&places),
+        Command::Completions(command) => command.run(),
     }
 }
 
@@ -122,6 +130,11 @@ impl Places {
 
     fn certs(&self) -> Result<PathBuf> {
         folder(self.certs.as_deref(), "certs")
+    }
+
+    /// The start of a command that means these same places.
+    fn program(&self) -> CommandLine {
+        CommandLine::new("shadowtap").option("--store", self.store.as_ref()).option("--certs", self.certs.as_ref())
     }
 }
 

@@ -16,6 +16,7 @@ mod failure;
 mod follow;
 mod hold;
 mod lane;
+mod probe;
 mod prospects;
 mod queue;
 mod recorder;
@@ -40,6 +41,7 @@ use std::{
 use anyhow::{Result, anyhow};
 pub use controls::{Controls, Held};
 use parking_lot::Mutex;
+pub use probe::{Unreached, probe};
 pub use rule::{Breakpoint, Rule};
 pub use settings::{Route, Scheme, Settings, Target};
 use tokio::{net::TcpListener, runtime::Runtime};

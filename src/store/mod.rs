@@ -74,6 +74,11 @@ impl Store {
         &self.root
     }
 
+    /// Where every record is.
+    pub fn sessions_folder(&self) -> PathBuf {
+        self.root.join("sessions")
+    }
+
     /// Oldest first.
     pub fn sessions(&self) -> Result<Vec<Session>> {
         Ok(self.session_folders()?.into_iter().filter_map(|(_, folder)| Session::load(folder)).collect())
@@ -121,7 +126,7 @@ impl Store {
         let guard = self.lock().with_context(unwritable)?;
         let name = name(&self.sessions()?)?;
         let number = self.session_folders()?.last().map_or(1, |(number, _)| number + 1);
-        let folder = self.root.join("sessions").join(format!("{number:06}"));
+        let folder = self.sessions_folder().join(format!("{number:06}"));
         let (session, lock) = Session::create(folder, name, Time::now()).with_context(unwritable)?;
         drop(guard);
         Writer::new(self.clone(), session, lock).with_context(unwritable)
@@ -170,14 +175,14 @@ impl Store {
             files::private_folder(&self.root)?;
             files::replace(&self.root.join("format"), format!("{FORMAT_PREFIX}{FORMAT}\n").as_bytes())?;
         }
-        files::private_folder(&self.root.join("sessions"))?;
+        files::private_folder(&self.sessions_folder())?;
         let file = files::private_file().open(self.root.join("ids"))?;
         file.lock()?;
         Ok(file)
     }
 
     fn session_folders(&self) -> Result<Vec<(u64, PathBuf)>> {
-        let entries = match fs::read_dir(self.root.join("sessions")) {
+        let entries = match fs::read_dir(self.sessions_folder()) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.with_context(|| format!("cannot read the store at {}", self.root.display()))?,
         };

@@ -1,4 +1,5 @@
 //! The product as users meet it: processes, sockets, TLS and files. One binary, so that it links once.
 
+mod setup;
 mod store;
 mod support;

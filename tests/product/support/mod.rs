@@ -29,6 +29,7 @@ impl Tap {
         let mut command = Command::new(env!("CARGO_BIN_EXE_shadowtap"));
         command.args(arguments).current_dir(&self.folder).stdin(Stdio::null());
         command.env("SHADOWTAP_STORE", self.path("store")).env("SHADOWTAP_CERTS", self.path("certs"));
+        command.env("SHADOWTAP_HOSTS", self.path("hosts")).env("SHADOWTAP_TRUST_STORE", self.path("trusted"));
         command
     }
 

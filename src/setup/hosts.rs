@@ -1,0 +1,167 @@
+//! Changing the hosts file, and knowing whose lines are in it.
+
+use std::{
+    fs::{File, OpenOptions},
+    io::{self, ErrorKind, Read, Seek, Write},
+    net::{IpAddr, Ipv4Addr, UdpSocket},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow};
+
+use super::{
+    CommandLine,
+    hosts_text::{Entry, Owner, Text},
+};
+
+#[derive(Clone, Debug)]
+pub struct Hosts {
+    /// In place of the system's.
+    given: Option<PathBuf>,
+}
+
+/// Lines that stay for as long as this lives. They carry the number of a port that it holds, so any process, of
+/// any user, can tell that their capture has died, and there is no other file to leave behind.
+pub struct Lease {
+    hosts: Hosts,
+    owner: Owner,
+    _port: UdpSocket,
+}
+
+impl Hosts {
+    pub fn new(given: Option<PathBuf>) -> Self {
+        Self { given }
+    }
+
+    pub fn path(&self) -> PathBuf {
+        let windows = || PathBuf::from(std::env::var_os("SystemRoot").unwrap_or(r"C:\Windows".into()));
+        let system = || if cfg!(windows) { windows().join(r"System32\drivers\etc\hosts") } else { "/etc/hosts".into() };
+        self.given.clone().unwrap_or_else(system)
+    }
+
+    /// A file that is not there has none.
+    pub(super) fn entries(&self) -> Result<Vec<Entry>> {
+        Ok(self.read()?.entries())
+    }
+
+    /// Whether a capture that has ended left lines behind.
+    pub fn has_leftovers(&self) -> Result<bool> {
+        Ok(!dead_owners(&self.read()?).is_empty())
+    }
+
+    pub fn remove_leftovers(&self) -> Result<()> {
+        self.change(|text| text.remove(&dead_owners(text)))
+    }
+
+    /// The command that removes leftovers.
+    pub fn cure(&self) -> CommandLine {
+        let command = CommandLine::new("shadowtap doctor --fix").option("--hosts-file", self.given.as_ref());
+        if self.check_writable().is_ok() { command } else { command.elevated() }
+    }
+
+    pub(super) fn check_writable(&self) -> Result<()> {
+        self.open().map(drop).map_err(|error| self.unwritable(&error))
+    }
+
+    pub(super) fn lease(&self, addresses: &[IpAddr], names: &[String]) -> Result<Lease> {
+        let port = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot open a port on loopback")?;
+        let owner = port.local_addr()?.port();
+        self.change(|text| {
+            // A dead capture may have had the same number.
+            text.remove(&[owner]);
+            text.add(owner, addresses, names);
+        })?;
+        Ok(Lease { hosts: self.clone(), owner, _port: port })
+    }
+
+    fn read(&self) -> Result<Text> {
+        let mut bytes = Vec::new();
+        match File::open(self.path())
+            .and_then(|mut file| file.lock_shared().and_then(|()| file.read_to_end(&mut bytes)))
+        {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                Err(error).with_context(|| format!("cannot read {}", self.path().display()))
+            }
+            _ => Ok(Text::new(&bytes)),
+        }
+    }
+
+    /// In place, which keeps the file's owner, permissions, links and mounts.
+    fn change(&self, edit: impl FnOnce(&mut Text)) -> Result<()> {
+        let change = || {
+            let (mut file, mut old) = (self.open()?, Vec::new());
+            file.lock()?;
+            file.read_to_end(&mut old)?;
+            let mut text = Text::new(&old);
+            edit(&mut text);
+            // Padded to the old length, so that it is a whole hosts file even before it is cut.
+            overwrite(&file, &text.bytes(old.len()), text.bytes(0).len())
+                .inspect_err(|_| drop(overwrite(&file, &old, old.len())))
+        };
+        change().map_err(|error| self.unwritable(&error))?;
+        if self.given.is_none() {
+            forget_cached_names();
+        }
+        Ok(())
+    }
+
+    fn open(&self) -> io::Result<File> {
+        open_patiently(OpenOptions::new().read(true).write(true), &self.path())
+    }
+
+    fn unwritable(&self, error: &io::Error) -> anyhow::Error {
+        let cure = match error.kind() {
+            ErrorKind::PermissionDenied if cfg!(windows) => {
+                "; use a terminal opened with \"Run as administrator\". If this is one, the file is read-only or an antivirus guards it"
+            }
+            ErrorKind::PermissionDenied => "; that needs root, so put sudo before the command",
+            _ => "",
+        };
+        anyhow!("cannot change {}: {error}{cure}", self.path().display())
+    }
+}
+
+impl Lease {
+    /// Takes its lines out.
+    pub fn end(&self) -> Result<()> {
+        let removed = self.hosts.change(|text| text.remove(&[self.owner]));
+        removed.map_err(|error| anyhow!("{error}. The game stays redirected until you run: {}", self.hosts.cure()))
+    }
+}
+
+fn dead_owners(text: &Text) -> Vec<Owner> {
+    let is_held =
+        |port| UdpSocket::bind((Ipv4Addr::LOCALHOST, port)).is_err_and(|error| error.kind() == ErrorKind::AddrInUse);
+    text.owners().into_iter().filter(|&owner| !is_held(owner)).collect()
+}
+
+fn overwrite(mut file: &File, bytes: &[u8], length: usize) -> io::Result<()> {
+    file.rewind()?;
+    file.write_all(bytes)?;
+    file.set_len(length as u64)?;
+    file.sync_all()
+}
+
+/// Windows's resolver and antivirus each hold the file for a moment after a change.
+fn open_patiently(options: &OpenOptions, path: &Path) -> io::Result<File> {
+    const SHARING_VIOLATION: i32 = 32;
+    for _ in 0..40 {
+        match options.open(path) {
+            Err(error) if error.raw_os_error() == Some(SHARING_VIOLATION) => {
+                std::thread::sleep(Duration::from_millis(25))
+            }
+            opened => return opened,
+        }
+    }
+    options.open(path)
+}
+
+fn forget_cached_names() {
+    let command = match std::env::consts::OS {
+        "windows" => "ipconfig /flushdns",
+        "macos" => "dscacheutil -flushcache",
+        _ => return,
+    };
+    let _ = CommandLine::new(command).run();
+}

@@ -1,0 +1,143 @@
+//! Putting the CA in a trust store, and taking it out.
+
+use std::{
+    fmt, fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+
+use super::CommandLine;
+use crate::ca::Certificate;
+
+/// Each family's folder of added roots, and the command that makes it count.
+const LINUX: [(&str, &str); 4] = [
+    ("/etc/pki/ca-trust/source/anchors", "update-ca-trust"),
+    ("/etc/ca-certificates/trust-source/anchors", "update-ca-trust"),
+    ("/etc/pki/trust/anchors", "update-ca-certificates"),
+    ("/usr/local/share/ca-certificates", "update-ca-certificates --fresh"),
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TrustStore {
+    Windows,
+    MacOs,
+    Linux,
+    /// Certificates in a folder, and nothing that has to be told of them.
+    Folder(PathBuf),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    Run(CommandLine),
+    Write(PathBuf, String),
+    Delete(PathBuf),
+}
+
+impl TrustStore {
+    pub fn new(folder: Option<PathBuf>) -> Self {
+        match (folder, std::env::consts::OS) {
+            (Some(folder), _) => Self::Folder(folder),
+            (None, "windows") => Self::Windows,
+            (None, "macos") => Self::MacOs,
+            (None, _) => Self::Linux,
+        }
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        if let Self::Folder(folder) = self { Some(folder) } else { None }
+    }
+
+    /// However it got there.
+    pub fn trusts(&self, certificate: &Certificate) -> bool {
+        match self {
+            Self::Folder(folder) => file_in(folder, certificate).is_file(),
+            _ => rustls_native_certs::load_native_certs().certs.contains(&certificate.der),
+        }
+    }
+
+    /// The steps that add one certificate, which `path` holds.
+    pub fn adding(&self, certificate: &Certificate, path: &Path) -> Result<Vec<Step>> {
+        Ok(match self {
+            Self::Windows => vec![Step::Run(CommandLine::new("certutil -user -addstore Root").arg(path))],
+            Self::MacOs => {
+                let home = dirs::home_dir().context("there is no home folder, and so no login keychain")?;
+                let add = CommandLine::new("security add-trusted-cert -r trustRoot -p ssl -k");
+                vec![Step::Run(add.arg(home.join("Library/Keychains/login.keychain-db")).arg(path))]
+            }
+            Self::Linux => {
+                let (anchors, refresh) = linux()?;
+                let install = CommandLine::new("install -m 644").arg(path).arg(file_in(anchors, certificate));
+                vec![Step::Run(install.elevated()), refresh]
+            }
+            Self::Folder(folder) => vec![Step::Write(file_in(folder, certificate), crate::files::read_text(path)?)],
+        })
+    }
+
+    /// The steps that remove those of these certificates that are there.
+    pub fn removing(&self, certificates: &[Certificate]) -> Result<Vec<Step>> {
+        let by_name = |words| {
+            let trusted = certificates.iter().filter(|certificate| self.trusts(certificate));
+            trusted.map(|certificate| Step::Run(CommandLine::new(words).arg(&certificate.name))).collect()
+        };
+        let files = |folder: &Path| -> Vec<PathBuf> {
+            certificates.iter().map(|certificate| file_in(folder, certificate)).filter(|file| file.exists()).collect()
+        };
+        Ok(match self {
+            Self::Windows => by_name("certutil -user -delstore Root"),
+            Self::MacOs => by_name("security delete-certificate -t -c"),
+            Self::Linux => match linux().map(|(anchors, refresh)| (files(anchors), refresh))? {
+                (files, _) if files.is_empty() => Vec::new(),
+                (files, refresh) => {
+                    vec![Step::Run(files.iter().fold(CommandLine::new("rm"), CommandLine::arg).elevated()), refresh]
+                }
+            },
+            Self::Folder(folder) => files(folder).into_iter().map(Step::Delete).collect(),
+        })
+    }
+}
+
+fn linux() -> Result<(&'static Path, Step)> {
+    let (anchors, refresh) = LINUX.into_iter().find(|(anchors, _)| Path::new(anchors).is_dir()).context(
+        "this system has none of the usual folders for added roots. Install its ca-certificates package, or name the folder with --trust-store DIR",
+    )?;
+    Ok((Path::new(anchors), Step::Run(CommandLine::new(refresh).elevated())))
+}
+
+fn file_in(folder: &Path, certificate: &Certificate) -> PathBuf {
+    folder.join(format!("shadowtap-{:08x}.crt", crc32fast::hash(&certificate.der)))
+}
+
+impl fmt::Display for TrustStore {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Windows => out.write_str("this user's Windows certificate store"),
+            Self::MacOs => out.write_str("this user's login keychain"),
+            Self::Linux => out.write_str("the system's trust store"),
+            Self::Folder(folder) => write!(out, "the trust store in {}", folder.display()),
+        }
+    }
+}
+
+impl Step {
+    pub fn take(&self) -> Result<()> {
+        let done = match self {
+            Self::Run(command) => return command.run(),
+            Self::Write(file, pem) => {
+                file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(file, pem))
+            }
+            Self::Delete(file) => fs::remove_file(file),
+        };
+        done.with_context(|| format!("cannot {self}"))
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Run(command) => command.fmt(out),
+            Self::Write(file, _) => write!(out, "write {}", file.display()),
+            Self::Delete(file) => write!(out, "delete {}", file.display()),
+        }
+    }
+}
