@@ -18,7 +18,8 @@ NAME = "game.example.com"
 
 # Each with why it is so on purpose.
 EXPECTED = {
-    "pkix.name_constraints_extension_not_critical": "Unity's TLS library refuses it when it is critical",
+    "Extension 2.5.29.30 is not critical": "Unity's TLS library refuses critical name constraints",
+    'Invalid domain name syntax: "localhost"': "the CA must be able to sign for it",
 }
 
 
@@ -58,7 +59,7 @@ def findings(linter: str, *files: Path) -> Iterator[str]:
     command = [sys.executable, "-m", f"pkilint.bin.{linter}", "lint", "-s", "WARNING", "-f", "JSON", *map(str, files)]
     report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
     for result in report["results"]:
-        yield from (finding["code"] for finding in result["finding_descriptions"])
+        yield from (finding["message"] or finding["code"] for finding in result["finding_descriptions"])
 
 
 def main(program: str) -> int:
@@ -66,11 +67,12 @@ def main(program: str) -> int:
     with tempfile.TemporaryDirectory() as folder:
         found = certificates(os.path.abspath(program), Path(folder))
         for title, path in found.items():
-            codes = [*findings("lint_pkix_cert", path), *findings("lint_pkix_signer_signee_cert_chain", found["CA"], path)]
-            print(f"{title}: {len(codes)} found")
-            for code in codes:
-                print(f"  {code}: {EXPECTED.get(code, 'UNEXPECTED')}")
-                unexpected += code not in EXPECTED
+            messages = list(findings("lint_pkix_cert", path))
+            messages += findings("lint_pkix_signer_signee_cert_chain", found["CA"], path)
+            print(f"{title}: {len(messages)} found")
+            for message in messages:
+                print(f"  {message}: {EXPECTED.get(message, 'UNEXPECTED')}")
+                unexpected += message not in EXPECTED
     return 1 if unexpected else 0
 
 

@@ -80,7 +80,6 @@ impl Leaves {
             None => SanType::DnsName(host.try_into()?),
         }];
         leaf.is_ca = IsCa::ExplicitNoCa;
-        leaf.use_authority_key_identifier_extension = true;
         leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         leaf.key_usages.extend((kind == KeyKind::Rsa).then_some(KeyUsagePurpose::KeyEncipherment));
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];

@@ -172,6 +172,7 @@ fn params(common_name: Option<&str>, lifetime: Duration) -> CertificateParams {
     params.distinguished_name = rcgen::DistinguishedName::new();
     params.distinguished_name.push(DnType::OrganizationName, "shadowtap");
     common_name.into_iter().for_each(|name| params.distinguished_name.push(DnType::CommonName, name));
+    params.use_authority_key_identifier_extension = true;
     params.not_before = OffsetDateTime::now_utc() - BACKDATING;
     params.not_after = OffsetDateTime::now_utc() + lifetime;
     // Positive, and with no leading zero.

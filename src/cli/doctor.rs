@@ -93,7 +93,8 @@ impl Args for Intended {
     fn augment_args(command: Command) -> Command {
         let borrowed = ["listen", "route", "resolve", "dns", "upstream_ca", "intercept"];
         let capture = Capture::augment_args(Command::new("capture"));
-        command.args(capture.get_arguments().filter(|flag| borrowed.contains(&flag.get_id().as_str())))
+        let flags = capture.get_arguments().filter(|flag| borrowed.contains(&flag.get_id().as_str()));
+        command.args(flags.map(|flag| flag.clone().display_order(None)))
     }
 
     fn augment_args_for_update(command: Command) -> Command {

@@ -6,6 +6,7 @@ mod completions;
 mod config;
 mod decode;
 mod doctor;
+mod help;
 mod import;
 mod lines;
 mod output;
@@ -94,7 +95,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<Answer> {
-    let Cli { places, command } = Cli::from_arg_matches(&config::parse(Cli::command())?)?;
+    let Cli { places, command } = Cli::from_arg_matches(&config::parse(help::keep_examples_whole(Cli::command()))?)?;
     match command {
         Command::Capture(command) => command.run(&places),
         Command::Sessions(command) => command.run(&places),

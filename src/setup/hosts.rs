@@ -56,7 +56,12 @@ impl Hosts {
 
     /// The command that removes leftovers.
     pub fn cure(&self) -> CommandLine {
-        let command = CommandLine::new("shadowtap doctor --fix").option("--hosts-file", self.given.as_ref());
+        self.changed_by(CommandLine::new("shadowtap doctor --fix"))
+    }
+
+    /// That command, for this file and with the rights to change it.
+    pub(super) fn changed_by(&self, command: CommandLine) -> CommandLine {
+        let command = command.option("--hosts-file", self.given.as_ref());
         if self.check_writable().is_ok() { command } else { command.elevated() }
     }
 

@@ -37,6 +37,8 @@ pub(super) fn holders(port: u16) -> Vec<Holder> {
 pub(super) struct Obstacle {
     pub(super) why: String,
     pub(super) cure: CommandLine,
+    /// Most likely the very capture that the user asks about.
+    pub(super) is_shadowtap: bool,
 }
 
 /// What would keep a capture from listening there.
@@ -48,6 +50,7 @@ pub(super) fn obstacle(address: SocketAddr) -> Option<Obstacle> {
         holder.address.ip() == address.ip() || holder.address.ip().is_unspecified() || address.ip().is_unspecified()
     };
     let holder = holders(address.port()).into_iter().find(is_in_the_way);
+    let is_shadowtap = holder.as_ref().is_some_and(|holder| holder.name.trim_end_matches(".exe") == "shadowtap");
     let (why, cure) = match (holder, error.kind()) {
         (Some(holder), _) if cfg!(windows) && holder.pid == WINDOWS_KERNEL => (
             "Windows's HTTP service holds it for another program".into(),
@@ -67,5 +70,5 @@ pub(super) fn obstacle(address: SocketAddr) -> Option<Obstacle> {
         }
         (None, _) => (error.to_string(), CommandLine::new("shadowtap capture --listen 127.0.0.1:8080")),
     };
-    Some(Obstacle { why: format!("cannot listen on {address}: {why}"), cure })
+    Some(Obstacle { why: format!("cannot listen on {address}: {why}"), cure, is_shadowtap })
 }

@@ -18,7 +18,7 @@ impl Doctor {
             Err(error) => return vec![Check::failed("hosts", error, hosts.cure())],
         };
         if let Some(Err(error)) = self.redirects.then(|| hosts.check_writable()) {
-            checks.push(Check::failed("hosts", error, self.shadowtap("capture --redirect").elevated()));
+            checks.push(Check::failed("hosts", error, self.redirect_command()));
         }
         if checks.is_empty() {
             checks.push(Check::new(
@@ -60,10 +60,14 @@ impl Doctor {
                     State::Note,
                     format!("{found}; unless shadowtap listens there, it sees nothing"),
                 )
-                .cured_by(self.shadowtap("capture --redirect")),
+                .cured_by(self.redirect_command()),
             });
         }
         Ok(checks)
+    }
+
+    fn redirect_command(&self) -> CommandLine {
+        self.redirect.hosts.changed_by(self.shadowtap("capture --redirect"))
     }
 
     pub(super) fn ports(&self) -> Vec<Check> {
@@ -77,6 +81,9 @@ impl Doctor {
 
     fn port(&self, address: SocketAddr) -> Check {
         if let Some(obstacle) = ports::obstacle(address) {
+            if obstacle.is_shadowtap {
+                return Check::new("port", State::Note, format!("a running shadowtap listens on {address} already"));
+            }
             return Check::failed("port", obstacle.why, obstacle.cure);
         }
         let neighbour = ports::holders(address.port()).pop();
