@@ -15,7 +15,7 @@ use super::{
     Expression,
     field::{Field, State, choose},
     number::Comparison,
-    path::{Path, Test, unquote},
+    path::{Path, Test, Traces, unquote},
     pattern::Pattern,
     term::Term,
 };
@@ -151,7 +151,7 @@ impl<'a> Parser<'a> {
             (self.rest, self.mistake) = (value.trim_start(), value);
             test = Some(Test::new(comparison, self.value()?)?);
         }
-        Ok(Term::Path { key: path.last_key(), path, test })
+        Ok(Term::Path { traces: Traces::of(&path, test.as_ref()), path, test })
     }
 
     fn field(&mut self, field: Field) -> Parsed<Expression> {

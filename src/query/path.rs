@@ -1,12 +1,14 @@
 //! A field of a body: `.data.room_id`, `..cardId`, `.list[0]`, `."odd key"`, and a test of its value.
 
+use memchr::memmem::Finder;
+
 use super::{
     number::{Comparison, Decimal},
     pattern::json_spelling,
 };
 use crate::{
     model::{Json, Node, Shape},
-    store::Need,
+    store::{Need, Tag},
 };
 
 #[derive(Clone, Debug)]
@@ -82,7 +84,7 @@ impl Path {
     }
 
     /// The last key, as it stands in a body's text.
-    pub(super) fn last_key(&self) -> Option<String> {
+    fn last_key(&self) -> Option<String> {
         self.0.iter().rev().find_map(|step| match step {
             Step::Key(key) | Step::AnyDepth(key) => Some(format!("\"{}\":", json_spelling(key))),
             Step::Index(_) => None,
@@ -139,20 +141,40 @@ impl Test {
     }
 
     /// The start of the value that it asks for, where it asks for one.
-    pub(super) fn start(&self) -> Option<&str> {
+    fn start(&self) -> Option<&str> {
         // An object is compared by its text, which is not spelled as a string's is.
         (self.comparison == Comparison::Equal && !self.text.starts_with('{')).then_some(&self.start)
     }
 }
 
-/// What a block must hold for a value that starts so to stand under that key.
-pub(super) fn need(key: Option<&str>, start: Option<&str>) -> Need {
-    let text = |parts: &[&str]| Need::Text(parts.concat().into());
-    match (key, start) {
-        (Some(key), Some(start)) => Need::All(vec![
-            text(&[start]),
-            Need::Any(vec![text(&[key, start]), text(&[key, "\"", start]), text(&[key, "["])]),
-        ]),
-        _ => text(&[key.or(start).unwrap_or_default()]),
+/// What a text must hold for a path, and a value that it is to equal, to be in it.
+#[derive(Clone, Debug)]
+pub(super) struct Traces {
+    /// With its quotes and colon.
+    pub(super) key: Option<String>,
+    pub(super) need: Need,
+    finders: Vec<Finder<'static>>,
+}
+
+impl Traces {
+    pub(super) fn of(path: &Path, test: Option<&Test>) -> Self {
+        let (key, start) = (path.last_key(), test.and_then(Test::start));
+        let text = |parts: &[&str]| Need::Text(parts.concat().into());
+        let need = match (key.as_deref(), start) {
+            (Some(key), Some(start)) => {
+                let array = Need::Tag(Tag::ArrayKey, key.rsplit('"').nth(1).unwrap_or_default().into());
+                let element = Need::Any(["[", ",", "\""].map(|before| text(&[before, start])).into());
+                let places = vec![text(&[key, start]), text(&[key, "\"", start]), Need::All(vec![array, element])];
+                Need::All(vec![text(&[start]), Need::Any(places)])
+            }
+            (key, start) => text(&[key.or(start).unwrap_or_default()]),
+        };
+        let finders =
+            [start, key.as_deref()].into_iter().flatten().map(|needle| Finder::new(needle).into_owned()).collect();
+        Self { key, need, finders }
+    }
+
+    pub(super) fn are_in(&self, text: &[u8]) -> bool {
+        self.finders.iter().all(|finder| finder.find(text).is_some())
     }
 }

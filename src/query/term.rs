@@ -2,11 +2,9 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use memchr::memmem;
-
 use super::{
     field::{Field, State},
-    path::{self, Path, Test},
+    path::{Path, Test, Traces},
     pattern::Pattern,
 };
 use crate::{
@@ -26,7 +24,7 @@ pub(super) enum Term {
     Within(Field, RangeInclusive<i128>),
     Path {
         path: Path,
-        key: Option<String>,
+        traces: Traces,
         test: Option<Test>,
     },
     Is(State),
@@ -60,10 +58,7 @@ impl Term {
         match self {
             Self::Anywhere(pattern) | Self::Body(pattern) => pattern.may_match_lines(text),
             Self::Field(Field::Name | Field::Url, pattern, _) => pattern.may_match_lines(text),
-            Self::Path { key, test, .. } => {
-                let needles = [test.as_ref().and_then(Test::start), key.as_deref()];
-                needles.into_iter().flatten().all(|needle| memmem::find(text, needle.as_bytes()).is_some())
-            }
+            Self::Path { traces, .. } => traces.are_in(text),
             _ => true,
         }
     }
@@ -90,7 +85,7 @@ impl Term {
                 let [start, end] = clamp(range, 0);
                 Need::Ids(start as u64..=end as u64)
             }
-            Self::Path { key, test, .. } => path::need(key.as_deref(), test.as_ref().and_then(Test::start)),
+            Self::Path { traces, .. } => traces.need.clone(),
             Self::Is(State::Failed) => Need::Tag(Tag::State, "failed".into()),
             Self::Is(State::Undecoded) => Need::Tag(Tag::State, "undecoded".into()),
             Self::Is(State::Edited) => Need::Tag(Tag::State, "edited".into()),
@@ -104,7 +99,7 @@ impl Term {
                 let found = pattern.regex.find(text.as_bytes())?;
                 Some(text.floor_char_boundary(found.start())..text.ceil_char_boundary(found.end()))
             }
-            Self::Path { path, key, test } => {
+            Self::Path { path, traces, test } => {
                 let body = crate::model::Json::parse(text.to_owned()).ok().filter(|json| json.as_str() == text)?;
                 let mut found = None;
                 path.any(body.node(), &mut |value| {
@@ -112,7 +107,7 @@ impl Term {
                     found.is_some()
                 });
                 let start = found?.as_ptr().addr() - body.as_str().as_ptr().addr();
-                let key = key.as_ref().filter(|key| text[..start].ends_with(*key)).map_or(0, String::len);
+                let key = traces.key.as_ref().filter(|key| text[..start].ends_with(*key)).map_or(0, String::len);
                 Some(start - key..start + found?.len())
             }
             _ => None,

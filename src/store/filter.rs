@@ -39,6 +39,8 @@ pub enum Tag {
     Conn,
     /// `failed`, `undecoded` or `edited`.
     State,
+    /// A key that holds an array, as it is spelled after its last quote.
+    ArrayKey,
 }
 
 /// Builds filters. It has a byte for each bit, because plain stores are much quicker than setting bits.
@@ -56,6 +58,10 @@ impl Sieve {
         // Whole words where there is room, which is all but the last two.
         text.array_windows::<8>().for_each(|word| sieve[gram_bit(*word)] = 1);
         text_bits(&text[text.len().saturating_sub(7)..]).for_each(|bit| sieve[bit] = 1);
+        for end in memchr::memmem::find_iter(text, b"\":[") {
+            let start = memchr::memrchr(b'"', &text[..end]).map_or(0, |quote| quote + 1);
+            tag_bits(Tag::ArrayKey, &text[start..end]).into_iter().for_each(|bit| sieve[bit] = 1);
+        }
     }
 
     pub(super) fn tags(&mut self, record: &Record) {
@@ -74,7 +80,7 @@ impl Sieve {
             (Tag::State, record.delivered.as_ref().map(|_| "edited")),
         ];
         for (tag, value) in tags {
-            value.into_iter().flat_map(|value| tag_bits(tag, value)).for_each(|bit| self.0[bit] = 1);
+            value.into_iter().flat_map(|value| tag_bits(tag, value.as_bytes())).for_each(|bit| self.0[bit] = 1);
         }
     }
 
@@ -97,8 +103,8 @@ fn gram_bit(word: [u8; 8]) -> usize {
     spread((u64::from_le_bytes(word) | 0x2020_2020_2020) << 16)
 }
 
-pub(super) fn tag_bits(tag: Tag, value: &str) -> [usize; 4] {
-    let hash = value.bytes().fold(tag as u64 + 1, |hash, byte| {
+pub(super) fn tag_bits(tag: Tag, value: &[u8]) -> [usize; 4] {
+    let hash = value.iter().fold(tag as u64 + 1, |hash, byte| {
         (hash.rotate_left(23) ^ u64::from(byte | 0x20)).wrapping_mul(0x0100_0000_01b3)
     });
     [0, 16, 32, 48].map(|turn| spread(hash.rotate_left(turn)))

@@ -129,7 +129,7 @@ impl Lookup<'_> {
             // Past a few dozen, more of a long text's bits cost more than they save.
             Need::Text(text) => filter::text_bits(text).take(40).try_fold(mask, |mask, bit| self.test(bit, mask)),
             Need::Tag(tag, value) => {
-                filter::tag_bits(*tag, value).into_iter().try_fold(mask, |mask, bit| self.test(bit, mask))
+                filter::tag_bits(*tag, value.as_bytes()).into_iter().try_fold(mask, |mask, bit| self.test(bit, mask))
             }
             Need::Times(times) => Ok(blocks(&|block| block.latest >= *times.start() && block.earliest <= *times.end())),
             Need::Ids(ids) => Ok(blocks(&|block| block.last >= *ids.start() && block.first <= *ids.end())),

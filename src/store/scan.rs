@@ -16,7 +16,7 @@ use super::{
 use crate::model::{Body, Id, Record};
 
 /// How many inflated bytes of blocks are decoded at once, side by side.
-const BATCH: u64 = 8 << 20;
+const BATCH: u64 = 6 << 20;
 
 /// How many blocks [`Reader::get`] keeps decoded.
 const RECENT: usize = 4;
