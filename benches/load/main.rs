@@ -30,7 +30,8 @@ enum Command {
     Client {
         work: Work,
         proxy: SocketAddr,
-        origin: SocketAddr,
+        /// On localhost
+        origin_port: u16,
         /// The proxy's CA
         trusted: PathBuf,
         seconds: f64,
@@ -50,8 +51,9 @@ fn main() -> Result<()> {
         Command::Store { folder, flavour, records, sessions } => files::store(&folder, flavour, records, sessions),
         Command::Pcap { file, flavour, records } => files::pcap(&file, flavour, records),
         Command::Origin { certificate, key } => runtime.block_on(sockets::origin(&certificate, &key)),
-        Command::Client { work, proxy, origin, trusted, seconds, most } => {
-            runtime.block_on(sockets::client(work, proxy, origin, trusted, Duration::from_secs_f64(seconds), most))
+        Command::Client { work, proxy, origin_port, trusted, seconds, most } => {
+            let origin = format!("localhost:{origin_port}");
+            runtime.block_on(sockets::client(work, proxy, &origin, trusted, Duration::from_secs_f64(seconds), most))
         }
     }
 }

@@ -1,6 +1,7 @@
 //! An origin and its clients that cost little themselves: all that they send is made beforehand.
 
 use std::{
+    cell::Cell,
     collections::HashMap,
     net::SocketAddr,
     path::{Path, PathBuf},
@@ -116,7 +117,7 @@ struct Client {
 }
 
 impl Client {
-    async fn connect(proxy: SocketAddr, origin: SocketAddr, tls: &TlsConnector) -> Result<Self> {
+    async fn connect(proxy: SocketAddr, origin: &str, tls: &TlsConnector) -> Result<Self> {
         let mut socket = Socket::new(TcpStream::connect(proxy).await?);
         socket.write_all(format!("CONNECT {origin} HTTP/1.1\r\nHost: {origin}\r\n\r\n").as_bytes()).await?;
         let head = socket.look_until(|bytes| wire::head_end(bytes, 0)).await?;
@@ -156,7 +157,7 @@ impl Client {
 pub async fn client(
     work: Work,
     proxy: SocketAddr,
-    origin: SocketAddr,
+    origin: &str,
     trusted: PathBuf,
     length: Duration,
     most: u64,
@@ -168,7 +169,7 @@ pub async fn client(
     let addressed = |request: &[u8]| {
         let host = memchr::memmem::find(request, b"\r\nHost: ").context("no Host")? + 8;
         let end = host + memchr::memchr(b'\r', &request[host..]).context("no line end")?;
-        anyhow::Ok([&request[..host], origin.to_string().as_bytes(), &request[end..]].concat())
+        anyhow::Ok([&request[..host], origin.as_bytes(), &request[end..]].concat())
     };
     let mut game = Game::new(1);
     let player = game.player(0);
@@ -183,42 +184,35 @@ pub async fn client(
     };
     let messages: Vec<Vec<u8>> = (1..5000).map(message).collect();
 
-    let (start, done);
-    match work {
-        Work::Calls => {
-            let visits = calls()
-                .into_iter()
-                .map(|visit| visit.iter().map(|[request, _]| addressed(request)).collect::<Result<Vec<_>>>());
-            let visits = visits.collect::<Result<Vec<_>>>()?;
-            start = Instant::now();
-            let play = async |visit: &Vec<Vec<u8>>| {
-                let (mut client, mut done) = (connect().await?, 0);
-                for request in visit
-                    .iter()
-                    .cycle()
-                    .take((most / IN_FLIGHT as u64) as usize)
-                    .take_while(|_| start.elapsed() < length)
-                {
-                    done += client.request(request).await?;
-                }
-                anyhow::Ok(done)
-            };
-            done = try_join_all(visits.iter().map(play)).await?.into_iter().sum();
+    let visits = calls().into_iter().map(|visit| visit.iter().map(|[request, _]| addressed(request)).collect());
+    let visits: Vec<Vec<Vec<u8>>> = visits.collect::<Result<_>>()?;
+
+    let (start, done) = (Instant::now(), Cell::new(0));
+    let call = async |visit: &Vec<Vec<u8>>| {
+        let mut client = connect().await?;
+        let requests = visit.iter().cycle().take((most / IN_FLIGHT as u64) as usize);
+        for request in requests.take_while(|_| start.elapsed() < length) {
+            let answers = client.request(request).await?;
+            done.update(|done| done + answers);
         }
-        Work::Echoes | Work::Events => {
-            let (mut client, mut messages) = (connect().await?.upgrade(&upgrade).await?, messages.iter().cycle());
-            let (mut sent, mut echoed) = (0, 0);
-            start = Instant::now();
-            while echoed < sent || start.elapsed() < length {
-                let room = if start.elapsed() < length { IN_FLIGHT - (sent - echoed) } else { 0 };
-                let batch: Vec<&[u8]> = messages.by_ref().take(room).map(Vec::as_slice).collect();
-                sent += room;
-                if echoed < sent {
-                    echoed += client.send(&batch.concat(), is_echo).await?;
-                }
+        anyhow::Ok(())
+    };
+    let echo = async {
+        let (mut client, mut messages, mut sent) =
+            (connect().await?.upgrade(&upgrade).await?, messages.iter().cycle(), 0);
+        loop {
+            let room = if start.elapsed() < length { IN_FLIGHT - (sent - done.get()) } else { 0 };
+            let batch: Vec<&[u8]> = messages.by_ref().take(room).map(Vec::as_slice).collect();
+            sent += room;
+            if done.get() == sent {
+                return anyhow::Ok(());
             }
-            done = echoed;
+            done.set(done.get() + client.send(&batch.concat(), is_echo).await?);
         }
+    };
+    let outcome = match work {
+        Work::Calls => try_join_all(visits.iter().map(call)).await.map(drop),
+        Work::Echoes | Work::Events => echo.await,
         Work::Idle => {
             let mut held = Vec::new();
             for message in &messages[..IDLE_SOCKETS] {
@@ -230,7 +224,8 @@ pub async fn client(
             tokio::time::sleep(length).await;
             return Ok(());
         }
-    }
-    println!("{done} {}", start.elapsed().as_secs_f64());
-    Ok(())
+    };
+    // Also after a failure, which the soak brings about on purpose.
+    println!("{} {}", done.get(), start.elapsed().as_secs_f64());
+    outcome
 }
