@@ -39,13 +39,14 @@ def msgpack(rig: Rig) -> None:
     cases = [case for group in suite.values() for case in group]
     vectors = [(case, bytes.fromhex(spelled.replace("-", ""))) for case in cases for spelled in case["msgpack"]]
     head = "POST http://127.0.0.1:{}/ HTTP/1.1\r\nContent-Type: application/msgpack\r\nContent-Length: {}\r\n\r\n"
-    with socket.create_server(("127.0.0.1", 0)) as origin, Proxy(rig, "shadowtap", 0) as proxy:
-        with wait_for(proxy.port) as client:
-            client.sendall(
-                b"".join(head.format(origin.getsockname()[1], len(body)).encode() + body for _, body in vectors)
-            )
-            client.shutdown(socket.SHUT_WR)
-            origin.accept()[0].makefile("rb").read()
+    with (
+        socket.create_server(("127.0.0.1", 0)) as origin,
+        Proxy(rig, "shadowtap", 0) as proxy,
+        wait_for(proxy.port) as client,
+    ):
+        client.sendall(b"".join(head.format(origin.getsockname()[1], len(body)).encode() + body for _, body in vectors))
+        client.shutdown(socket.SHUT_WR)
+        origin.accept()[0].makefile("rb").read()
     found = output(*rig.ours(proxy.stored), "search", "kind:request", "--jq", ".body").splitlines()
     for (case, packed), line in zip(vectors, found, strict=True):
         assert json.loads(line) == expected(case, packed), f"{packed.hex()} was read as {line}"

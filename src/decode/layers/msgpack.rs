@@ -51,7 +51,7 @@ impl<'a> Transcoder<'a> {
             Marker::I16 => self.fixed().and_then(|bytes| self.integer(i16::from_be_bytes(bytes))),
             Marker::I32 => self.fixed().and_then(|bytes| self.integer(i32::from_be_bytes(bytes))),
             Marker::I64 => self.fixed().and_then(|bytes| self.integer(i64::from_be_bytes(bytes))),
-            Marker::F32 => self.fixed().and_then(|bytes| self.float(f32::from_be_bytes(bytes))),
+            Marker::F32 => self.fixed().and_then(|bytes| self.float(f32::from_be_bytes(bytes).into())),
             Marker::F64 => self.fixed().and_then(|bytes| self.float(f64::from_be_bytes(bytes))),
             Marker::Null => self.put("null"),
             Marker::True => self.put("true"),
@@ -106,9 +106,8 @@ impl<'a> Transcoder<'a> {
         self.put(itoa::Buffer::new().format(number))
     }
 
-    fn float(&mut self, number: impl Into<f64> + serde::Serialize + Copy) -> Step {
-        let wide: f64 = number.into();
-        if wide.is_finite() { self.serialize(number) } else { self.put(&format!(r#"{{"$float":"{wide}"}}"#)) }
+    fn float(&mut self, number: f64) -> Step {
+        if number.is_finite() { self.serialize(number) } else { self.put(&format!(r#"{{"$float":"{number}"}}"#)) }
     }
 
     fn string(&mut self, length: usize) -> Step {
@@ -293,6 +292,11 @@ mod tests {
             r#"{"5":{"$bin":"/w=="},"s":{"$str":"/w=="},"e":{"$ext":[-1,"Bw=="]},"f":{"$float":"inf"}}"#
         );
         assert_eq!(write(&json.value(), Style::of(&trail.layers)), bytes);
+    }
+
+    #[test]
+    fn a_short_float_keeps_its_exact_value() {
+        assert_eq!(json(b"\xca\x4f\0\0\0"), Ok("2147483648.0".into()));
     }
 
     #[test]
