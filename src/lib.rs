@@ -69,6 +69,8 @@ pub mod proxy;
 
 pub mod setup;
 
+pub mod replay;
+
 pub mod cli;
 
 #[cfg(test)]

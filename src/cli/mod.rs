@@ -5,6 +5,7 @@ mod capture;
 mod completions;
 mod config;
 mod decode;
+mod demo;
 mod doctor;
 mod help;
 mod import;
@@ -53,6 +54,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Capture(capture::Capture),
+    Demo(demo::Demo),
     Sessions(sessions::Sessions),
     Search(search::Search),
     Show(show::Show),
@@ -98,6 +100,7 @@ fn run() -> Result<Answer> {
     let Cli { places, command } = Cli::from_arg_matches(&config::parse(help::keep_examples_whole(Cli::command()))?)?;
     match command {
         Command::Capture(command) => command.run(&places),
+        Command::Demo(command) => command.run(&places),
         Command::Sessions(command) => command.run(&places),
         Command::Search(command) => command.run(&places),
         Command::Show(command) => command.run(&places),

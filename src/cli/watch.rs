@@ -35,6 +35,10 @@ pub(super) struct Watch {
 }
 
 impl Watch {
+    pub(super) fn opens_inspector(&self) -> bool {
+        !self.headless && !self.quiet && std::io::IsTerminal::is_terminal(&std::io::stdout())
+    }
+
     pub(super) fn create_session(&self, store: &Store, prefix: &str) -> Result<Writer> {
         match &self.name {
             Some(name) => store.create(name),

@@ -62,6 +62,11 @@ pub trait Game: Send + Sync {
         super::Secrets::default()
     }
 
+    /// How its client and server behave, for `serve` and `verify`.
+    fn dialect(&self) -> &dyn super::Dialect {
+        &super::Plain
+    }
+
     /// The plain value of a header that the game disguises.
     fn reveal_header(&self, _name: &str, _value: &str) -> Option<String> {
         None

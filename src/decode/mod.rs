@@ -6,6 +6,7 @@
 
 mod bodies;
 mod decoder;
+mod dialect;
 mod engineio;
 mod game;
 mod interpreter;
@@ -18,6 +19,7 @@ mod secrets;
 pub mod socketio;
 
 pub use decoder::Decoder;
+pub use dialect::{Account, Dialect, Plain, Setup};
 pub use game::{Content, Game, Games, Reader, Reading};
 pub use interpreter::Interpreter;
 pub use recent::Recent;

@@ -3,11 +3,13 @@
 pub mod api;
 pub mod codes;
 mod community;
+pub mod demo;
 pub mod envelope;
 pub mod identity;
 pub mod node;
 mod reader;
 mod redirect;
+mod replay;
 mod secrets;
 
 pub use reader::next_sid;
@@ -89,6 +91,10 @@ impl Game for Shadowverse {
 
     fn secrets(&self) -> crate::decode::Secrets {
         secrets::secrets()
+    }
+
+    fn dialect(&self) -> &dyn crate::decode::Dialect {
+        &replay::Replay
     }
 
     fn reveal_header(&self, name: &str, value: &str) -> Option<String> {

@@ -1,0 +1,180 @@
+//! How Shadowverse's client and server behave, for `serve` and `verify`.
+
+mod account;
+mod complete;
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+pub(super) use self::complete::{category, event};
+use super::{
+    API, NODE, api, envelope,
+    identity::{self, Udid},
+    node, redirect,
+};
+use crate::{
+    decode::{Account, Dialect, Setup, layers::msgpack},
+    model::{Authority, Body, Dir, Http, Json, Layer, Record, Time},
+};
+
+/// `matching_state`.
+const RETRY: i64 = 3002;
+
+/// `result_code`.
+const SERVER_ERROR: i64 = 102;
+
+/// Who sends a message, and on which attempt.
+const VOLATILE: &[&str] = &[
+    "viewer_id",
+    "steam_id",
+    "steam_session_ticket",
+    "viewerId",
+    "uuid",
+    "udid",
+    "bid",
+    "try",
+    "pubSeq",
+    "battle_id",
+    "room_id",
+    "device_name",
+    "carrier",
+    "log",
+    "last_log",
+    "setting_log",
+    "recovery_data",
+    "card_master_hash",
+    "need_init",
+    "format",
+];
+
+/// Parts of the endpoints whose requests report on the install or the battle, and ask for nothing by it.
+const REPORTS: [&str; 5] = ["tool/", "check/", "finish", "_log", "load/index"];
+
+pub(super) struct Replay;
+
+impl Dialect for Replay {
+    fn complete(&self, records: &mut Vec<Record>) {
+        complete::complete(records);
+    }
+
+    fn player<'a>(&self, record: &'a Record) -> Option<&'a str> {
+        record.player.as_deref()
+    }
+
+    fn endpoint<'a>(&self, request: &'a Http) -> &'a str {
+        api::endpoint(request.path())
+    }
+
+    fn is_volatile(&self, message: &Record, field: &str) -> bool {
+        VOLATILE.contains(&field) || (message.protocol == API && REPORTS.iter().any(|part| message.name.contains(part)))
+    }
+
+    fn id_kind<'a>(&self, field: &'a str) -> Option<&'a str> {
+        match field {
+            "bid" | "battle_id" | "battleId" | "BattleId" | "room_id" | "display_room_id" | "roomId" => Some("battle"),
+            "oppoId" | "friend_id" => Some("viewer"),
+            "deck_code" | "guild_id" => Some(field),
+            _ => field.contains("viewer_id").then_some("viewer"),
+        }
+    }
+
+    fn is_incidental(&self, emit: &Record) -> bool {
+        emit.event.as_deref() == Some("hand") || emit.name == "ChatStamp"
+    }
+
+    fn is_sequenced(&self) -> bool {
+        true
+    }
+
+    fn purpose<'a>(&self, emit: &'a Record) -> &'a str {
+        if emit.name == "InitRoomBattle" { "InitBattle" } else { &emit.name }
+    }
+
+    fn ack(&self, emit: &Record, recorded: Option<Value>) -> Option<Value> {
+        let Some(pub_seq) = emit.node().get("pubSeq").or_else(|| emit.node().items().nth(3)) else {
+            return recorded.or(Some(json!([])));
+        };
+        let rest = recorded.iter().flat_map(Value::as_array).flatten().skip(1).cloned();
+        Some(std::iter::once(pub_seq.value()).chain(rest).collect())
+    }
+
+    fn heartbeat(&self, dir: Dir) -> Option<Record> {
+        let body = match dir {
+            Dir::Up => json!({"currentSeq": 0}),
+            Dir::Down => json!({"uri": node::HEARTBEAT, "scs": "ONLINE", "ocs": "ONLINE"}),
+        };
+        Some(event(dir, "alive", &body))
+    }
+
+    fn retry_after(&self, response: &Record) -> Option<Duration> {
+        let data = response.node().get("data").filter(|_| response.name.ends_with("do_matching"))?;
+        let seconds = data.get("retry_period").and_then(|period| period.integer()).unwrap_or(1);
+        let pause = Duration::from_secs(seconds.clamp(0, 60) as u64).max(Duration::from_millis(200));
+        (data.get("matching_state")?.integer()? == RETRY).then_some(pause)
+    }
+
+    fn result_code(&self, answer: &Record) -> Option<(&'static str, i64)> {
+        match answer.protocol == API {
+            true => Some(("/data_headers/result_code", api::result_code(answer.node())?)),
+            false => Some(("/resultCode", answer.node().get("resultCode")?.integer()?)),
+        }
+    }
+
+    fn account_fields(&self) -> &'static [&'static str] {
+        &["udid", "viewer_id", "steam_id", "steam_session_ticket", "ticket"]
+    }
+
+    fn account(&self, setup: &Setup) -> anyhow::Result<Box<dyn Account>> {
+        Ok(Box::new(account::Install::new(setup)?))
+    }
+
+    fn visitor(&self, request: &Record) -> Option<String> {
+        match request.protocol == NODE {
+            true => node::open_text(request.header("viewerId")?),
+            false => Some(String::from_utf8_lossy(Udid::new(request.key.as_deref()?)?.iv()).into()),
+        }
+    }
+
+    /// Under an IV of zeros, the first block is the IV masked by how the request starts.
+    fn recover_key(&self, request: &Record, recorded: &Record) -> Option<String> {
+        let masked = envelope::open(&request.raw, &Default::default()).ok()?;
+        let start = msgpack::write(&recorded.node().value(), msgpack::Style { wide: true, ..Default::default() });
+        let iv: String = masked.iter().zip(start).take(16).map(|(masked, plain)| char::from(masked ^ plain)).collect();
+        (iv.len() == 16 && iv.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(iv)
+    }
+
+    fn answer(&self, request: &Record, response: &mut Record, body: &mut Value, address: &Authority) {
+        response.key.clone_from(&request.key);
+        let Some(headers) = body.get_mut("data_headers").and_then(Value::as_object_mut) else { return };
+        let udid = request.key.as_deref().and_then(Udid::new);
+        for (field, value) in headers {
+            let own = match (field.as_str(), &udid) {
+                ("servertime", _) => Some((Time::now().nanos() / 1_000_000_000).to_string()),
+                // The client would take another id for its own from then on.
+                ("viewer_id", _) => request.player.clone(),
+                ("udid", Some(udid)) if udid.is_whole() && *value != "" => Some(udid.as_str().into()),
+                ("sid", Some(udid)) if value.as_str().is_some_and(|sid| !sid.is_empty()) => {
+                    Some(identity::sid(&format!("{value}{}", udid.as_str())))
+                }
+                _ => None,
+            };
+            own.into_iter().for_each(|own| account::put(value, &own));
+        }
+        let is_encrypted = request.layers.contains(&Layer::Aes);
+        if is_encrypted != response.layers.contains(&Layer::Aes) || !response.layers.contains(&Layer::Base64) {
+            response.layers =
+                [Layer::Base64].into_iter().chain(is_encrypted.then_some(Layer::Aes)).chain([Layer::Msgpack]).collect();
+        }
+        response.body = Body::Json(Json::of(body));
+        response.set_raw(Default::default());
+        if let Some(redirected) = redirect::swap_nodes(response, &mut |_| Some(address.clone())) {
+            *body = redirected;
+        }
+    }
+
+    fn refusal(&self, request: &Record) -> Option<Value> {
+        let refusal = json!({"data_headers": {"sid": "", "servertime": 0, "result_code": SERVER_ERROR}, "data": []});
+        request.undecoded.is_none().then_some(refusal)
+    }
+}

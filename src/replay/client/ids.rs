@@ -1,0 +1,106 @@
+//! The ids that a live server hands out, in place of those that the recorded one did.
+
+use foldhash::HashMap;
+use serde_json::Value;
+
+use crate::decode::Dialect;
+
+/// From this length on, an id is replaced under any key and in URLs and headers. A shorter one, such as 6,
+/// could be anything there.
+const DISTINCTIVE: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Ids {
+    /// By kind and recorded value.
+    live: HashMap<(String, String), String>,
+    distinctive: HashMap<String, String>,
+}
+
+impl Ids {
+    /// Pairs the ids in the same places of two answers. The first pairing of an id stands.
+    pub(super) fn learn(&mut self, dialect: &dyn Dialect, recorded: &Value, live: &Value) {
+        match (recorded, live) {
+            (Value::Object(recorded), Value::Object(live)) => {
+                for (field, recorded, live) in recorded.iter().filter_map(|(key, old)| Some((key, old, live.get(key)?)))
+                {
+                    let Some(((kind, old), new)) = dialect.id_kind(field).zip(spelling(recorded)).zip(spelling(live))
+                    else {
+                        self.learn(dialect, recorded, live);
+                        continue;
+                    };
+                    if old.len() >= DISTINCTIVE {
+                        self.distinctive.entry(old.clone()).or_insert_with(|| new.clone());
+                    }
+                    self.live.entry((kind.into(), old)).or_insert(new);
+                }
+            }
+            (Value::Array(recorded), Value::Array(live)) if recorded.len() == live.len() => {
+                recorded.iter().zip(live).for_each(|(recorded, live)| self.learn(dialect, recorded, live));
+            }
+            _ => {}
+        }
+    }
+
+    /// `field` is the key that holds `value`.
+    pub(super) fn replace(&self, dialect: &dyn Dialect, field: &str, value: &mut Value) {
+        match value {
+            Value::Object(entries) => entries.iter_mut().for_each(|(key, entry)| self.replace(dialect, key, entry)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.replace(dialect, field, item)),
+            _ => {
+                if let Some(new) = spelling(value).and_then(|old| self.find(dialect, field, &old)) {
+                    respell(value, new);
+                }
+            }
+        }
+    }
+
+    /// Within a header's value or a URL. `field` names the first word, and any other word names the next,
+    /// as in `room=5`.
+    pub(super) fn replace_in_text<'a>(&self, dialect: &dyn Dialect, mut field: &'a str, text: &'a str) -> String {
+        const SEPARATORS: [char; 7] = ['/', '?', '&', '=', ' ', ';', ','];
+        let mut replaced = String::new();
+        for piece in text.split_inclusive(SEPARATORS) {
+            let word = piece.trim_end_matches(SEPARATORS);
+            replaced.extend([self.find(dialect, field, word).unwrap_or(word), &piece[word.len()..]]);
+            field = if piece.ends_with('/') { "id" } else { word };
+        }
+        replaced
+    }
+
+    fn find(&self, dialect: &dyn Dialect, field: &str, old: &str) -> Option<&str> {
+        let of_kind = dialect.id_kind(field).and_then(|kind| self.live.get(&(kind.into(), old.into())));
+        of_kind.or_else(|| self.distinctive.get(old)).map(String::as_str)
+    }
+}
+
+/// Of a number or a string, unless it stands for "none".
+fn spelling(value: &Value) -> Option<String> {
+    let text = value.as_str().map(str::to_owned).or_else(|| value.as_number().map(ToString::to_string))?;
+    (!matches!(text.as_str(), "" | "0")).then_some(text)
+}
+
+/// A string stays a string, and anything else keeps its type where the new text allows.
+pub(super) fn respell(value: &mut Value, text: &str) {
+    let parsed = serde_json::from_str(text).ok().filter(|_| !value.is_string());
+    *value = parsed.unwrap_or_else(|| text.into());
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::decode::Plain;
+
+    #[test]
+    fn a_short_id_is_replaced_only_under_its_own_key() {
+        let mut ids = Ids::default();
+        let answer = |room: Value, token: &str| json!({"data": {"room_id": room, "token": token, "gold": 6}});
+        ids.learn(&Plain, &answer(json!(6), "recorded-token"), &answer(json!("71"), "live"));
+        let mut later = json!({"room_id": 6, "in": [{"room_id": "6"}], "gold": 6, "auth": "recorded-token"});
+        ids.replace(&Plain, "", &mut later);
+        assert_eq!(later, json!({"room_id": 71, "in": [{"room_id": "71"}], "gold": 6, "auth": "live"}));
+        assert_eq!(ids.replace_in_text(&Plain, "", "/a?room_id=6&n=6"), "/a?room_id=71&n=6");
+        assert_eq!(ids.replace_in_text(&Plain, "Authorization", "Bearer recorded-token"), "Bearer live");
+    }
+}

@@ -1,0 +1,84 @@
+//! The clients' part: every player of a recording, in its order, against a live server.
+
+mod ids;
+mod link;
+mod plan;
+mod player;
+mod run;
+mod transport;
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Result, ensure};
+pub use plan::Target;
+
+use super::{Script, Speed};
+use crate::model::Record;
+
+pub struct Options {
+    pub target: Target,
+    /// Certificates to believe besides the system's.
+    pub trusted: Vec<PathBuf>,
+    /// How long an answer, a push or an ack may take.
+    pub timeout: Duration,
+    pub speed: Speed,
+    /// Whether to register each player first.
+    pub signup: bool,
+    /// Fields to send in place of the recorded ones. A repeated field's values go to the players in turn.
+    pub set: Vec<(String, String)>,
+}
+
+/// How one step went.
+pub struct Outcome<'a> {
+    /// From 1, where the recording has several.
+    pub player: Option<usize>,
+    pub verb: Verb,
+    /// The recorded request, upgrade, emit, push or ack.
+    pub step: &'a Record,
+    /// What the recorded server said.
+    pub expected: Option<&'a Record>,
+    pub ending: Ending,
+    pub took: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verb {
+    Call,
+    Connect,
+    Emit,
+    Push,
+    Ack,
+}
+
+pub enum Ending {
+    /// There is no answer to judge.
+    Done,
+    Heard(Box<Record>),
+    /// What was due did not come, and why.
+    Missing(String),
+    /// An ack came, but not the one that this emit needs.
+    WrongAck(String),
+    Skipped(String),
+}
+
+impl Verb {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Call => "call",
+            Self::Connect => "connect",
+            Self::Emit => "emit",
+            Self::Push => "push",
+            Self::Ack => "ack",
+        }
+    }
+}
+
+/// Plays to the end, whatever the server answers. It fails only if the server cannot be reached at all.
+pub async fn play(script: &Script, options: &Options, report: &mut dyn FnMut(Outcome) -> Result<()>) -> Result<()> {
+    ensure!(
+        script.has_client,
+        "it holds only the server's pushes and nothing that a client sent, so there is no client to play. \
+         `shadowtap serve` can play it"
+    );
+    run::Run::new(script, options, report)?.finish().await
+}

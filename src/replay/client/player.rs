@@ -1,0 +1,154 @@
+//! One player's client: what it has left to do, and what makes a recorded message its own.
+
+use std::collections::VecDeque;
+
+use anyhow::{Result, bail};
+use indexmap::IndexMap;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{
+    Options,
+    ids::{Ids, respell},
+    transport::Transport,
+};
+use crate::{
+    decode::{Account, Dialect, Plain, Setup},
+    model::{Dir, Record, text},
+    replay::{Script, script::Act},
+};
+
+pub(super) struct Player {
+    /// Positions in the plan.
+    pub(super) tasks: VecDeque<usize>,
+    /// When it began its present task.
+    pub(super) since: Instant,
+    /// When it repeats a call that was answered with "not yet".
+    pub(super) retry: Option<Instant>,
+    pub(super) transport: Transport,
+    pub(super) account: Box<dyn Account>,
+    fields: Vec<(String, String)>,
+    cookies: IndexMap<String, String>,
+}
+
+impl Player {
+    /// One for each seat.
+    pub(super) fn all(script: &Script, options: &Options) -> Result<Vec<Self>> {
+        refuse_unknown_fields(script, options)?;
+        let mut recorded: Vec<Vec<&Record>> = vec![Vec::new(); script.players.len()];
+        for step in &script.steps {
+            let response = if let Act::Call(response) = &step.act { response.as_deref() } else { None };
+            recorded[step.seat].extend(std::iter::once(&step.record).chain(response));
+        }
+        let (tls, mut seat) = (crate::net::client_config(&options.trusted)?, 0);
+        let player = |(recorded, name): (&Vec<&Record>, &Option<String>)| {
+            let game = recorded.iter().find_map(|record| script.games.of(record));
+            let dialect = game.map_or(&Plain as &dyn Dialect, |game| game.dialect());
+            let fields = fields_of(seat, options, dialect);
+            let setup = Setup { seat, recorded, fields: &fields, is_secure: options.target.is_secure() };
+            // Traffic that is nobody's, such as downloads, takes no player's values.
+            seat += usize::from(name.is_some());
+            Ok(Self {
+                tasks: VecDeque::new(),
+                since: Instant::now(),
+                retry: None,
+                transport: Transport::new(tls.clone()),
+                account: dialect.account(&setup)?,
+                cookies: IndexMap::new(),
+                fields,
+            })
+        };
+        recorded.iter().zip(&script.players).map(player).collect()
+    }
+
+    /// A recorded message as this player sends it now, and its body.
+    pub(super) fn adapt(
+        &mut self,
+        script: &Script,
+        options: &Options,
+        ids: &Ids,
+        recorded: &Record,
+    ) -> (Record, Value) {
+        let (dialect, mut message, mut body) = (script.dialect(recorded), recorded.clone(), recorded.node().value());
+        ids.replace(dialect, "", &mut body);
+        self.fields.iter().for_each(|(field, value)| set(&mut body, field, value));
+        if let Some(http) = &mut message.http {
+            http.edit_headers(|name, value| {
+                Some(Some(ids.replace_in_text(dialect, name, value))).filter(|new| new.as_deref() != Some(value))
+            });
+            let origin = http.url.strip_suffix(http.target()).unwrap_or(&http.url);
+            http.url = format!("{origin}{}", ids.replace_in_text(dialect, "", http.target()));
+            http.set_url(options.target.locate(http, dialect.endpoint(http)));
+            let sent = http.all("cookie").flat_map(|line| line.split(';')).filter_map(cookie);
+            let cookies: IndexMap<String, String> = sent.chain(self.cookies.clone()).collect();
+            if !self.cookies.is_empty() {
+                http.replace_header("Cookie", None);
+                let pairs: Vec<String> = cookies.iter().map(|(name, value)| format!("{name}={value}")).collect();
+                http.set_header("Cookie", &pairs.join("; "));
+            }
+            self.fields.iter().for_each(|(field, value)| http.replace_header(field, Some(value)));
+        }
+        self.account.prepare(&mut message, &mut body);
+        (message, body)
+    }
+
+    pub(super) fn heard(&mut self, message: &Record) {
+        let lines = message.http.iter().flat_map(|http| http.all("set-cookie"));
+        self.cookies.extend(lines.filter_map(|line| cookie(line.split(';').next()?)));
+        self.account.heard(message);
+    }
+}
+
+fn cookie(pair: &str) -> Option<(String, String)> {
+    pair.trim().split_once('=').map(|(name, value)| (name.into(), value.into()))
+}
+
+/// A field's nth value is the nth player's. Its last serves the rest, unless that would make them one account.
+fn fields_of(seat: usize, options: &Options, dialect: &dyn Dialect) -> Vec<(String, String)> {
+    let mut values: IndexMap<String, Vec<&String>> = IndexMap::new();
+    options.set.iter().for_each(|(field, value)| values.entry(field.to_ascii_lowercase()).or_default().push(value));
+    let own = |(field, values): (String, Vec<&String>)| {
+        let shared = values.last().filter(|_| !dialect.account_fields().contains(&field.as_str()));
+        Some((field, values.get(seat).or(shared)?.to_string()))
+    };
+    values.into_iter().filter_map(own).collect()
+}
+
+fn set(body: &mut Value, field: &str, text: &str) {
+    match body {
+        Value::Object(entries) => {
+            for (key, value) in entries {
+                if key.eq_ignore_ascii_case(field) { respell(value, text) } else { set(value, field, text) }
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| set(item, field, text)),
+        _ => {}
+    }
+}
+
+/// A mistyped name would otherwise look like a server that refuses the account.
+fn refuse_unknown_fields(script: &Script, options: &Options) -> Result<()> {
+    fn collect(node: crate::model::Node, names: &mut foldhash::HashSet<String>) {
+        node.items().for_each(|item| collect(item, names));
+        for (key, value) in node.entries() {
+            names.insert(key.to_ascii_lowercase());
+            collect(value, names);
+        }
+    }
+    let mut names = foldhash::HashSet::default();
+    for record in
+        script.steps.iter().map(|step| &step.record).filter(|record| record.dir == Dir::Up && !options.set.is_empty())
+    {
+        collect(record.node(), &mut names);
+        names.extend(record.http.iter().flat_map(|http| http.headers()).map(|(name, _)| name.to_ascii_lowercase()));
+        names.extend(script.dialect(record).account_fields().iter().map(|&field| field.to_owned()));
+    }
+    if let Some(field) =
+        options.set.iter().map(|(field, _)| field.to_ascii_lowercase()).find(|field| !names.contains(field))
+    {
+        let hint =
+            text::nearest(&field, names.iter().map(String::as_str)).map(|near| format!("; did you mean {near}?"));
+        bail!("--set {field}: the client sends no field or header of that name{}", hint.unwrap_or_default());
+    }
+    Ok(())
+}

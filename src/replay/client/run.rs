@@ -1,0 +1,345 @@
+//! Takes the players' steps in their recorded order, as far as the server lets it.
+
+use std::{rc::Rc, time::Duration};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bytes::Bytes;
+use tokio::{
+    sync::mpsc::{self, UnboundedReceiver, UnboundedSender},
+    time::{self, Instant},
+};
+
+use super::{
+    Ending, Options, Outcome, Verb,
+    ids::Ids,
+    link::{self, Arrival, Link},
+    plan::{self, Task},
+    player::Player,
+    transport::Unreachable,
+};
+use crate::{
+    model::{Carrier, Dir, EngineIo, Http, Kind, Record, Time, text},
+    replay::{
+        Script,
+        ear::Ear,
+        script::{Act, Step},
+        websocket,
+    },
+};
+
+/// How long a player who waits holds up the others. Two machines' clocks may have put a push before its cause.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// A call that is answered with "not yet" is repeated for this many time-outs.
+const RETRY_TIMEOUTS: u32 = 4;
+
+pub(super) struct Run<'a> {
+    script: &'a Script,
+    options: &'a Options,
+    report: &'a mut dyn FnMut(Outcome) -> Result<()>,
+    tasks: Rc<[Task]>,
+    players: Vec<Player>,
+    /// By recorded socket. `None` where it is not open, and that has been reported.
+    links: Vec<Option<Link>>,
+    arrivals: (UnboundedSender<Arrival>, UnboundedReceiver<Arrival>),
+    ear: Ear,
+    ids: Ids,
+    /// The run's start, and the recording's.
+    began: (Instant, Time),
+    /// When something was last sent or claimed.
+    active: Instant,
+    /// It shrinks with each time-out, so that a server that has stopped does not cost one for every step.
+    patience: Duration,
+    has_reached: bool,
+}
+
+enum Next {
+    Take(usize),
+    Wait(Instant),
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn new(
+        script: &'a Script,
+        options: &'a Options,
+        report: &'a mut dyn FnMut(Outcome) -> Result<()>,
+    ) -> Result<Self> {
+        let (mut players, now, start) = (Player::all(script, options)?, Instant::now(), script.steps[0].record.time);
+        let signup = |(seat, player): (usize, &Player)| {
+            let record = Record { time: start, ..player.account.signup().filter(|_| options.signup)? };
+            Some(Task::from(Step { seat, act: Act::Call(None), record }))
+        };
+        let tasks: Rc<[Task]> = players.iter().enumerate().filter_map(signup).chain(plan::tasks(script)).collect();
+        tasks.iter().enumerate().for_each(|(number, task)| players[task.step.seat].tasks.push_back(number));
+        Ok(Self {
+            links: script.sockets.iter().map(|_| None).collect(),
+            arrivals: mpsc::unbounded_channel(),
+            ear: Ear::new(script.games.clone()),
+            ids: Ids::default(),
+            began: (now, start),
+            active: now,
+            patience: options.timeout,
+            has_reached: false,
+            script,
+            options,
+            report,
+            tasks,
+            players,
+        })
+    }
+
+    pub(super) async fn finish(mut self) -> Result<()> {
+        while let Some(next) = self.next() {
+            match next {
+                Next::Take(seat) => self.take(seat).await?,
+                Next::Wait(until) => self.listen(until).await,
+            }
+        }
+        futures_util::future::join_all(self.links.into_iter().flatten().map(Link::closed)).await;
+        Ok(())
+    }
+
+    /// The player with the earliest step that can be taken, or that has been waited for long enough.
+    fn next(&self) -> Option<Next> {
+        let heads = self.players.iter().enumerate().filter_map(|(seat, player)| Some((*player.tasks.front()?, seat)));
+        let (mut heads, now) = (heads.collect::<Vec<_>>(), Instant::now());
+        heads.sort_unstable();
+        let mut wakes = Vec::new();
+        let mut is_first_to_wait = true;
+        for (task, seat) in heads {
+            let (Step { act, record, .. }, player) = (&self.tasks[task].step, &self.players[seat]);
+            let due = self.began.0 + self.options.speed.scale(record.time.since(self.began.1));
+            let link = act.socket().and_then(|socket| self.links[socket].as_ref());
+            let (at, holds_others_until) = match (act, link) {
+                (Act::Receive(_), Some(link)) if link.is_open() && !link.has(record) => {
+                    // Later players may be waiting for what the first will send once it has given up.
+                    let deadline = std::mem::take(&mut is_first_to_wait).then(|| due.max(self.active) + self.patience);
+                    (deadline, due.max(player.since) + GRACE)
+                }
+                (Act::Receive(_), _) => (Some(now), now),
+                _ => {
+                    is_first_to_wait &= player.retry.is_none();
+                    (Some(player.retry.unwrap_or(due)), due)
+                }
+            };
+            if at.is_some_and(|at| at <= now) {
+                return Some(Next::Take(seat));
+            }
+            wakes.extend(at);
+            if holds_others_until > now {
+                wakes.push(holds_others_until);
+                break;
+            }
+        }
+        wakes.into_iter().min().map(Next::Wait)
+    }
+
+    async fn take(&mut self, seat: usize) -> Result<()> {
+        let (tasks, started) = (self.tasks.clone(), Instant::now());
+        let task = &tasks[self.players[seat].tasks[0]];
+        let step = &task.step.record;
+        let (verb, expected) = match &task.step.act {
+            Act::Call(response) => (Verb::Call, response.as_deref()),
+            Act::Open(_) | Act::Close(_) => (Verb::Connect, None),
+            Act::Send(_) => (Verb::Emit, None),
+            Act::Receive(_) => (if step.kind == Kind::Ack { Verb::Ack } else { Verb::Push }, Some(step)),
+        };
+        let ending = match (&task.skipped, &task.step.act) {
+            (Some(why), _) => Ok(Some(Ending::Skipped(why.clone()))),
+            (_, Act::Call(_)) => self.call(seat, step, expected).await,
+            (_, &Act::Open(socket)) => self.open(seat, socket, step).await.map(|()| Some(Ending::Done)),
+            (_, &Act::Close(socket)) => Ok(self.links[socket].as_mut().map(Link::close).and(None)),
+            (_, &Act::Send(socket) | &Act::Receive(socket)) if self.links[socket].is_none() => {
+                Ok(Some(Ending::Skipped("its socket is not open".into())))
+            }
+            (_, &Act::Send(socket)) => self.emit(seat, socket, step).map(|()| Some(Ending::Done)),
+            (_, &Act::Receive(socket)) => self.claim(seat, socket, step).map(Some),
+        };
+        let ending = match ending {
+            Err(error) if !self.has_reached && error.is::<Unreachable>() => return Err(error),
+            ending => ending.unwrap_or_else(|why| Some(Ending::Missing(format!("{why:#}")))),
+        };
+        if step.dir == Dir::Up || matches!(ending, Some(Ending::Heard(_))) {
+            self.active = Instant::now();
+        }
+        let players = &self.script.players;
+        let number = players[..=seat].iter().flatten().count();
+        let number = (players[seat].is_some() && players.iter().flatten().count() > 1).then_some(number);
+        let player = &mut self.players[seat];
+        let took = if step.dir == Dir::Up { started.elapsed() } else { player.since.elapsed() };
+        let expected = if player.retry.is_some() { task.interim.as_deref() } else { expected };
+        if player.retry.is_none() {
+            player.tasks.pop_front();
+            player.since = Instant::now();
+        }
+        ending.map_or(Ok(()), |ending| (self.report)(Outcome { player: number, verb, step, expected, ending, took }))
+    }
+
+    async fn call(&mut self, seat: usize, recorded: &Record, expected: Option<&Record>) -> Result<Option<Ending>> {
+        let (script, player) = (self.script, &mut self.players[seat]);
+        if player.retry.take().is_none() {
+            player.since = Instant::now();
+        }
+        let (mut request, body) = player.adapt(script, self.options, &self.ids, recorded);
+        if let Err(why) = script.encode(&mut request, &body) {
+            return Ok(Some(Ending::Skipped(format!("{why:#}"))));
+        }
+        let http = request.http.unwrap_or_default();
+        let calling = player.transport.clone().call(http.clone(), request.raw.clone());
+        let (head, raw) = self.in_time(calling).await?;
+        let conn = self.ear.open();
+        self.ear.http(conn, http, request.raw);
+        let response = self.ear.http(conn, head, raw).0;
+        self.ear.close(conn);
+        self.has_reached = true;
+
+        let (dialect, player) = (script.dialect(recorded), &mut self.players[seat]);
+        player.heard(&response);
+        let wanted = expected.filter(|expected| dialect.retry_after(expected).is_none());
+        match (wanted, dialect.retry_after(&response)) {
+            (Some(_), Some(pause)) => {
+                let waited = player.since.elapsed();
+                ensure!(
+                    waited < self.options.timeout * RETRY_TIMEOUTS,
+                    "it still said to try again after {}",
+                    text::duration(waited)
+                );
+                player.retry = Some(Instant::now() + pause.min(self.options.timeout));
+            }
+            (Some(wanted), None) => self.ids.learn(dialect, &wanted.node().value(), &response.node().value()),
+            (None, _) => {}
+        }
+        Ok(Some(Ending::Heard(response.into())))
+    }
+
+    async fn open(&mut self, seat: usize, socket: usize, recorded: &Record) -> Result<()> {
+        let is_engine_io = self.script.sockets[socket].framing.is_some();
+        let mut recorded = recorded.clone();
+        recorded.http.iter_mut().filter(|_| is_engine_io).for_each(without_polling);
+        let http = self.players[seat].adapt(self.script, self.options, &self.ids, &recorded).0.http.unwrap_or_default();
+        let upgrading = self.players[seat].transport.clone().upgrade(http.clone());
+        let (head, connection) = self.in_time(upgrading).await?;
+        let (conn, deadline) = (self.ear.open(), Instant::now() + self.options.timeout);
+        for http in [http, head] {
+            self.ear.http(conn, http, Bytes::new());
+        }
+        self.has_reached = true;
+        self.links[socket] = Some(Link::new(socket, conn, connection, self.arrivals.0.clone()));
+        while let Some(link) = self.links[socket].as_ref().filter(|link| is_engine_io && !link.is_greeted) {
+            if !link.is_open() || Instant::now() >= deadline {
+                self.links[socket] = None;
+                return Err(anyhow!("the socket opened, but Engine.IO's open packet did not come"));
+            }
+            self.listen(deadline).await;
+        }
+        Ok(())
+    }
+
+    fn emit(&mut self, seat: usize, socket: usize, recorded: &Record) -> Result<()> {
+        let (mut emit, body) = self.players[seat].adapt(self.script, self.options, &self.ids, recorded);
+        self.links[socket].take_if(|link| !link.is_open());
+        let link = self.links[socket].as_mut().context(CLOSED)?;
+        if let (Carrier::SocketIo(packet), Some(framing)) = (&mut emit.carrier, &self.script.sockets[socket].framing) {
+            packet.engine = framing.engine;
+            let asked =
+                recorded.pair.filter(|_| recorded.kind == Kind::Ack).and_then(|event| link.asked.remove(&event));
+            packet.ack_id = asked.and_then(|event| event.packet()?.ack_id).or(packet.ack_id);
+        }
+        for message in self.script.messages(&mut emit, &body)? {
+            // The server's packets are read in the light of the client's.
+            self.ear.message(link.conn, Dir::Up, message.clone());
+            link.send([message]);
+        }
+        if emit.asks() {
+            link.asked.insert(recorded.id, emit);
+        }
+        Ok(())
+    }
+
+    fn claim(&mut self, seat: usize, socket: usize, expected: &Record) -> Result<Ending> {
+        let link = self.links[socket].as_mut().context(CLOSED)?;
+        let Some(heard) = link.take(expected) else {
+            let others: Vec<&str> = link.unclaimed().take(5).map(|heard| heard.name.as_str()).collect();
+            let others = (!others.is_empty()).then(|| format!("; what came was {}", others.join(", ")));
+            let why = if link.is_open() {
+                format!("it did not come within {}", text::duration(self.patience))
+            } else {
+                CLOSED.into()
+            };
+            self.patience = (self.patience / 2).max(self.options.timeout / 20);
+            self.links[socket].take_if(|link| !link.is_open());
+            return Ok(Ending::Missing(why + &others.unwrap_or_default()));
+        };
+        let dialect = self.script.dialect(expected);
+        self.ids.learn(dialect, &expected.node().value(), &heard.node().value());
+        self.players[seat].heard(&heard);
+        if heard.asks() {
+            link.asked.insert(expected.id, heard.clone());
+        }
+        let emit = expected.pair.filter(|_| heard.kind == Kind::Ack).and_then(|emit| link.asked.remove(&emit));
+        let arguments = heard.node().value();
+        Ok(match emit.and_then(|emit| dialect.ack(&emit, Some(arguments.clone()))) {
+            Some(needed) if needed != arguments => Ending::WrongAck(format!("it is {arguments}, and must be {needed}")),
+            _ => Ending::Heard(heard.into()),
+        })
+    }
+
+    /// Keeps the sockets alive meanwhile.
+    async fn in_time<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let (mut work, deadline) = (std::pin::pin!(work), Instant::now() + self.options.timeout);
+        while Instant::now() < deadline {
+            tokio::select! {
+                biased;
+                done = &mut work => return done,
+                () = self.listen(deadline) => {}
+            }
+        }
+        Err(anyhow!("no answer came within {}", text::duration(self.options.timeout)))
+    }
+
+    /// Returns when a message has come, a ping or heartbeat was due, or it is time. It is safe to cancel.
+    async fn listen(&mut self, until: Instant) {
+        let timers =
+            self.links.iter().flatten().filter(|link| link.is_open()).flat_map(|link| [link.next_ping, link.next_beat]);
+        if let Ok(Some((socket, message))) =
+            time::timeout_at(timers.fold(until, Instant::min), self.arrivals.1.recv()).await
+            && let Some(link) = &mut self.links[socket]
+        {
+            match message {
+                Some(message) => {
+                    self.ear.message(link.conn, Dir::Down, message).into_iter().for_each(|heard| link.hear(heard))
+                }
+                None => link.close(),
+            }
+        }
+        (0..self.links.len()).for_each(|socket| self.keep_alive(socket));
+    }
+
+    fn keep_alive(&mut self, socket: usize) {
+        let (Some(link), now) = (self.links[socket].as_mut().filter(|link| link.is_open()), Instant::now()) else {
+            return;
+        };
+        if link.next_ping <= now {
+            link.next_ping = now + link.ping_interval;
+            let framing = self.script.sockets[socket].framing.as_ref();
+            link.send(framing.filter(|framing| framing.engine == EngineIo::V3).map(|_| websocket::text("2")));
+        }
+        if link.next_beat <= now {
+            link.next_beat = now + link::HEARTBEAT;
+            let Step { seat, record, .. } = self.script.upgrade(socket);
+            if let Some(beat) = self.script.dialect(record).heartbeat(Dir::Up) {
+                let _ = self.emit(*seat, socket, &beat);
+            }
+        }
+    }
+}
+
+const CLOSED: &str = "the server had closed the socket";
+
+/// A session that started by polling is played over WebSocket from its start.
+fn without_polling(request: &mut Http) {
+    let (path, query) = request.url.split_once('?').unwrap_or((&request.url, ""));
+    let is_kept = |pair: &&str| !matches!(pair.split('=').next(), Some("sid" | "t" | "b64" | "transport" | ""));
+    let pairs: Vec<&str> = query.split('&').filter(is_kept).chain(["transport=websocket"]).collect();
+    (request.url, request.method) = (format!("{path}?{}", pairs.join("&")), "GET".into());
+}

@@ -1,0 +1,47 @@
+//! A recording played again: as its server (`serve`), as its clients (`verify`), or as both (`demo`).
+//!
+//! Both sides work from one [`Script`], decode what they hear with the decoders of a capture, and encode with
+//! `Games::rewrite`. What is special to a game is behind its [`Dialect`](crate::decode::Dialect).
+
+pub mod client;
+mod ear;
+mod script;
+pub mod server;
+mod websocket;
+
+use std::{str::FromStr, time::Duration};
+
+pub use script::Script;
+
+/// How many times faster than recorded. The default has no pauses at all.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Speed(Option<f64>);
+
+impl Speed {
+    pub const RECORDED: Self = Self(Some(1.0));
+
+    fn scale(self, recorded: Duration) -> Duration {
+        self.0.map_or(Duration::ZERO, |speed| recorded.div_f64(speed))
+    }
+}
+
+impl FromStr for Speed {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().parse() {
+            Ok(0.0) => Ok(Self(None)),
+            Ok(speed) if (0.001..=1e6).contains(&speed) => Ok(Self(Some(speed))),
+            _ => Err("it is a number from 0.001 up: 1 for the recorded pace, 2 for twice that, 0 for no pauses".into()),
+        }
+    }
+}
+
+/// Headers that describe one connection, and so are never replayed.
+fn is_hop_by_hop(name: &str) -> bool {
+    const NAMES: [&str; 8] =
+        ["connection", "content-length", "expect", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
+    let name = name.to_ascii_lowercase();
+    let is_of_handshake = name.starts_with("sec-websocket-") && name != "sec-websocket-protocol";
+    NAMES.contains(&name.as_str()) || name.starts_with("proxy-") || name.starts_with(':') || is_of_handshake
+}

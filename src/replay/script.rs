@@ -1,0 +1,267 @@
+//! A recording as steps: calls, and what passed over each socket, without the chatter of its transport.
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use foldhash::HashMap;
+use indexmap::IndexSet;
+use serde_json::Value;
+
+use crate::{
+    decode::{Dialect, Fault, Games, Plain, socketio},
+    model::{Body, Carrier, Conn, Dir, EngineIo, Http, Id, Kind, Opcode, Packet, Protocol, Record},
+    wire::Message,
+};
+
+/// Reads a payload that is too large to be in its record.
+type Spilled = Box<dyn Fn(&Record) -> Result<Bytes> + Send + Sync>;
+
+pub struct Script {
+    pub(super) games: Games,
+    pub(super) steps: Vec<Step>,
+    pub(super) sockets: Vec<Socket>,
+    /// A player's position here is their seat.
+    pub(super) players: IndexSet<Option<String>>,
+    /// Whether anything that a client sent was recorded.
+    pub(super) has_client: bool,
+    spilled: Spilled,
+}
+
+#[derive(Clone)]
+pub(super) struct Step {
+    pub(super) seat: usize,
+    pub(super) act: Act,
+    pub(super) record: Record,
+}
+
+/// What the client does. A number is a socket's.
+#[derive(Clone)]
+pub(super) enum Act {
+    /// With its response.
+    Call(Option<Box<Record>>),
+    Open(usize),
+    Send(usize),
+    Receive(usize),
+    Close(usize),
+}
+
+#[derive(Default)]
+pub(super) struct Socket {
+    /// Its `Open` step, whose record is the upgrade request under the protocol that the socket spoke.
+    pub(super) opening: usize,
+    /// Its `Send` and `Receive` steps.
+    pub(super) steps: Vec<usize>,
+    /// How its packets were framed, if it is Socket.IO.
+    pub(super) framing: Option<Packet>,
+    /// The server's 101.
+    pub(super) accepted: Option<Http>,
+    /// Engine.IO's open packet.
+    pub(super) greeting: Option<Value>,
+    is_closed: bool,
+}
+
+/// Where later records belong.
+#[derive(Default)]
+struct Places {
+    calls: HashMap<Id, usize>,
+    by_conn: HashMap<Conn, usize>,
+    /// An Engine.IO session that polls spans connections.
+    by_sid: HashMap<String, usize>,
+}
+
+impl Script {
+    pub fn new(mut records: Vec<Record>, games: Games) -> Result<Self> {
+        let raw = records.iter().find(|record| record.carrier == Carrier::Tcp).map(|record| record.protocol.clone());
+        records.iter_mut().filter(|record| record.carrier == Carrier::Decoded).for_each(give_carrier);
+        records.retain(|record| !matches!(record.carrier, Carrier::None | Carrier::Tcp | Carrier::Decoded));
+        let has_client = (records.iter())
+            .any(|record| record.dir == Dir::Up && record.kind != Kind::Control && !is_transport(record));
+        games.iter().for_each(|game| game.dialect().complete(&mut records));
+
+        let spilled = Box::new(|record: &Record| bail!("the body of record {} is not at hand", record.id));
+        let (steps, sockets, players) = Default::default();
+        let (mut script, mut places) =
+            (Self { games, steps, sockets, players, has_client, spilled }, Places::default());
+        records.into_iter().for_each(|record| script.add(record, &mut places));
+        script.seat_sockets();
+        match raw {
+            _ if !script.steps.is_empty() => Ok(script),
+            Some(protocol) => bail!(
+                "it holds only raw TCP traffic ({protocol}), for which serve and verify do not work: \
+                 they replay HTTP, WebSocket and Socket.IO"
+            ),
+            None => bail!("it holds no HTTP, WebSocket or Socket.IO traffic to replay"),
+        }
+    }
+
+    /// Says how to read the payloads that stayed in the store.
+    pub fn with_spilled(self, read: impl Fn(&Record) -> Result<Bytes> + Send + Sync + 'static) -> Self {
+        Self { spilled: Box::new(read), ..self }
+    }
+
+    pub(super) fn dialect(&self, record: &Record) -> &dyn Dialect {
+        self.games.of(record).map_or(&Plain, |game| game.dialect())
+    }
+
+    pub(super) fn upgrade(&self, socket: usize) -> &Step {
+        &self.steps[self.sockets[socket].opening]
+    }
+
+    /// Gives a record the wire bytes of `body`. Recorded bytes that still say that are kept.
+    pub(super) fn encode(&self, record: &mut Record, body: &Value) -> Result<()> {
+        if record.spilled && record.raw.is_empty() {
+            record.raw = (self.spilled)(record)?;
+            return Ok(());
+        }
+        let is_stale = match &record.body {
+            _ if record.undecoded.is_some() && !record.raw.is_empty() => false,
+            _ if record.packet().is_some() => true,
+            Body::Json(json) => record.raw.is_empty() || record.key.is_some() || json.value() != *body,
+            Body::None | Body::Bytes => false,
+        };
+        let unwritable = |fault: Fault| anyhow::anyhow!("it cannot be encoded again: {fault}");
+        if is_stale { self.games.rewrite(record, body).map_err(unwritable) } else { Ok(()) }
+    }
+
+    /// The WebSocket messages that carry `body` as that record did.
+    pub(super) fn messages(&self, record: &mut Record, body: &Value) -> Result<Vec<Message>> {
+        self.encode(record, body).map(|()| socketio::messages(record))
+    }
+
+    fn add(&mut self, record: Record, places: &mut Places) {
+        match record.kind {
+            Kind::Request if is_transport(&record) => drop(self.join(record, places)),
+            Kind::Request if record.http.is_some() => {
+                places.calls.insert(record.id, self.steps.len());
+                let seat = self.players.insert_full(self.dialect(&record).player(&record).map(Into::into)).0;
+                self.steps.push(Step { seat, act: Act::Call(None), record });
+            }
+            Kind::Response => {
+                match (record.pair.and_then(|id| places.calls.get(&id)), places.by_conn.get(&record.conn)) {
+                    (Some(&call), _) => self.steps[call].act = Act::Call(Some(record.into())),
+                    (None, Some(&socket)) if record.status() == Some(101) => {
+                        self.sockets[socket].accepted = record.http
+                    }
+                    _ => {}
+                }
+            }
+            _ if record.carrier == Carrier::Http => {}
+            _ => self.add_message(record, places),
+        }
+    }
+
+    /// The socket that an upgrade or a polling request opens or belongs to.
+    fn join(&mut self, request: Record, places: &mut Places) -> usize {
+        let http = request.http.as_ref().filter(|http| http.parameter("transport").is_some());
+        let sid = http.and_then(|http| http.parameter("sid"));
+        let socket = sid.and_then(|sid| places.by_sid.get(sid).copied()).unwrap_or(self.sockets.len());
+        places.by_sid.extend(sid.map(|sid| (sid.to_owned(), socket)));
+        places.by_conn.insert(request.conn, socket);
+        if socket == self.sockets.len() {
+            self.sockets.push(Socket { opening: self.steps.len(), ..Socket::default() });
+            self.steps.push(Step { seat: 0, act: Act::Open(socket), record: request });
+        }
+        socket
+    }
+
+    fn add_message(&mut self, record: Record, places: &mut Places) {
+        let number = match places.by_conn.get(&record.conn) {
+            Some(&number) => number,
+            None => self.join(missed_upgrade(&record), places),
+        };
+        let (is_games, socket) = (self.games.of(&record).is_some(), &mut self.sockets[number]);
+        let upgrade = &mut self.steps[socket.opening].record;
+        if is_games {
+            upgrade.protocol = record.protocol.clone();
+            upgrade.player = upgrade.player.take().or_else(|| record.player.clone());
+            upgrade.battle = upgrade.battle.take().or_else(|| record.battle.clone());
+        }
+        if let Some(&Packet { engine, packed, .. }) = record.packet() {
+            // The first packets come before either is known.
+            let framing = socket.framing.get_or_insert_default();
+            (framing.engine, framing.packed) = (engine, framing.packed || packed);
+        }
+        let act = match (record.kind, record.name.as_str(), record.packet()) {
+            (Kind::Control, "open", Some(_)) => {
+                let sid = record.node().get("sid").and_then(|sid| sid.as_str());
+                places.by_sid.extend(sid.map(|sid| (sid.into_owned(), number)));
+                return socket.greeting = Some(record.node().value());
+            }
+            (Kind::Control, "close", _) if std::mem::replace(&mut socket.is_closed, true) => return,
+            (Kind::Control, "close", _) if record.dir == Dir::Up => Act::Close(number),
+            (Kind::Control, "close", _) if socket.framing.is_some() => return,
+            (Kind::Control, "ping" | "pong" | "noop" | "upgrade", _) => return,
+            // Version 3 joins the main namespace unasked, and some servers do not say so.
+            (Kind::Control, "connect", Some(Packet { engine: EngineIo::V3, namespace: None, .. })) => return,
+            _ if record.dir == Dir::Up => Act::Send(number),
+            _ => Act::Receive(number),
+        };
+        if !matches!(act, Act::Close(_)) {
+            socket.steps.push(self.steps.len());
+        }
+        self.steps.push(Step { seat: 0, act, record });
+    }
+
+    /// Only its messages tell whose a socket is.
+    fn seat_sockets(&mut self) {
+        let mut seats = Vec::new();
+        for socket in 0..self.sockets.len() {
+            let upgrade = &self.upgrade(socket).record;
+            let player = self.dialect(upgrade).player(upgrade).map(Into::into);
+            seats.push(self.players.insert_full(player).0);
+        }
+        for step in &mut self.steps {
+            step.seat = step.act.socket().map_or(step.seat, |socket| seats[socket]);
+        }
+    }
+}
+
+impl Act {
+    pub(super) fn socket(&self) -> Option<usize> {
+        match *self {
+            Self::Call(_) => None,
+            Self::Open(socket) | Self::Send(socket) | Self::Receive(socket) | Self::Close(socket) => Some(socket),
+        }
+    }
+}
+
+pub(super) fn is_upgrade(request: &Http) -> bool {
+    request.list("upgrade").any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
+}
+
+pub(super) fn is_polling(request: &Http) -> bool {
+    request.parameter("transport") == Some("polling") && request.parameter("EIO").is_some()
+}
+
+/// Whether a request only opens or carries a socket.
+pub(super) fn is_transport(record: &Record) -> bool {
+    record.http.as_ref().is_some_and(|http| is_upgrade(http) || is_polling(http) || http.url.starts_with("ws"))
+}
+
+/// For a socket whose start was not recorded.
+fn missed_upgrade(first: &Record) -> Record {
+    let path = match first.packet().map(|packet| packet.engine) {
+        Some(EngineIo::V3) => "socket.io/?EIO=3&transport=websocket",
+        Some(EngineIo::V4) => "socket.io/?EIO=4&transport=websocket",
+        None => "",
+    };
+    let http = Http::request("GET", &format!("http://localhost/{path}"), [("Upgrade", "websocket")]);
+    let Record { id, time, conn, .. } = *first;
+    let (name, host, protocol) = (http.path().into(), first.host.clone(), Protocol::HTTP);
+    Record { id, time, conn, name, host, protocol, kind: Kind::Request, http: Some(http), ..Record::default() }
+}
+
+/// Puts a record that another tool decoded back on the transport that it must have had.
+fn give_carrier(record: &mut Record) {
+    let ack_id = if record.kind == Kind::Ack { record.pair } else { record.pair.map(|_| record.id) };
+    record.carrier = match record.kind {
+        Kind::Request | Kind::Response => Carrier::Http,
+        Kind::Event | Kind::Ack => Carrier::SocketIo(Packet { ack_id, ..Packet::default() }),
+        Kind::Message if record.protocol == Protocol::WEBSOCKET => {
+            Carrier::WebSocket(if record.name == "binary" { Opcode::Binary } else { Opcode::Text })
+        }
+        _ => return,
+    };
+    if record.body != Body::Bytes {
+        record.set_raw(Bytes::new());
+    }
+}

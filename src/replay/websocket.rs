@@ -1,0 +1,73 @@
+//! Messages over an upgraded connection, for either side.
+
+use std::time::Duration;
+
+use futures_util::{SinkExt, StreamExt};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use tokio::{sync::mpsc::UnboundedReceiver, time};
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{
+        Message as Frame,
+        protocol::{CloseFrame, Role, WebSocketConfig},
+    },
+};
+
+use crate::{
+    model::{Opcode, limits},
+    wire::Message,
+};
+
+/// How long the peer has to answer a Close.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// Sends `outgoing` and hands each text or binary message to `heard`, until either side has finished.
+pub(super) async fn carry(
+    connection: Upgraded,
+    role: Role,
+    mut outgoing: UnboundedReceiver<Message>,
+    mut heard: impl FnMut(Message),
+) {
+    let config = WebSocketConfig::default().max_message_size(Some(limits::MESSAGE));
+    let socket = WebSocketStream::from_raw_socket(TokioIo::new(connection), role, Some(config)).await;
+    let (mut sink, mut stream) = socket.split();
+    let write = async {
+        while let Some(message) = outgoing.recv().await {
+            if sink.send(frame(message)).await.is_err() {
+                break;
+            }
+        }
+        let _ = sink.close().await;
+        time::sleep(FAREWELL).await;
+    };
+    // Reading is also what answers the peer's pings.
+    let read = async {
+        while let Some(Ok(frame)) = stream.next().await {
+            match frame {
+                Frame::Text(text) => heard(Message::new(Opcode::Text, text)),
+                Frame::Binary(bytes) => heard(Message::new(Opcode::Binary, bytes)),
+                _ => {}
+            }
+        }
+    };
+    tokio::select! { () = write => {}, () = read => {} }
+}
+
+fn frame(Message { opcode, payload, .. }: Message) -> Frame {
+    match opcode {
+        Opcode::Text => Frame::text(String::from_utf8_lossy(&payload).into_owned()),
+        Opcode::Binary => Frame::Binary(payload),
+        Opcode::Ping => Frame::Ping(payload),
+        Opcode::Pong => Frame::Pong(payload),
+        Opcode::Close => Frame::Close(payload.split_first_chunk().map(|(code, reason)| CloseFrame {
+            code: u16::from_be_bytes(*code).into(),
+            reason: String::from_utf8_lossy(reason).into_owned().into(),
+        })),
+    }
+}
+
+/// An Engine.IO packet that is only its type, such as `2` for a ping.
+pub(super) fn text(packet: impl Into<String>) -> Message {
+    Message::new(Opcode::Text, packet.into())
+}
