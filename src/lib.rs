@@ -71,6 +71,8 @@ pub mod setup;
 
 pub mod replay;
 
+pub mod tui;
+
 pub mod cli;
 
 #[cfg(test)]

@@ -1,7 +1,9 @@
 //! The command line: a file a command, each with its arguments and what it prints.
 
+mod battle;
 mod ca;
 mod capture;
+mod cards;
 mod completions;
 mod config;
 mod decode;
@@ -9,6 +11,7 @@ mod demo;
 mod doctor;
 mod help;
 mod import;
+mod inspect;
 mod lines;
 mod output;
 mod redecode;
@@ -52,9 +55,12 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     Capture(capture::Capture),
     Demo(demo::Demo),
+    Inspect(inspect::Inspect),
+    Battle(battle::BattleCommand),
     Sessions(sessions::Sessions),
     Search(search::Search),
     Show(show::Show),
@@ -101,6 +107,8 @@ fn run() -> Result<Answer> {
     match command {
         Command::Capture(command) => command.run(&places),
         Command::Demo(command) => command.run(&places),
+        Command::Inspect(command) => command.run(&places),
+        Command::Battle(command) => command.run(&places),
         Command::Sessions(command) => command.run(&places),
         Command::Search(command) => command.run(&places),
         Command::Show(command) => command.run(&places),

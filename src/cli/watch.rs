@@ -7,6 +7,8 @@ use clap::Args;
 
 use super::{
     Answer,
+    cards::Cards,
+    inspect,
     lines::Lines,
     output::{self, Out},
     signals::Stop,
@@ -17,6 +19,7 @@ use crate::{
     proxy::Proxy,
     query::Query,
     store::{Follower, Loss, Session, Store, Writer},
+    tui::{self, Inspector, Options},
 };
 
 const POLL: Duration = Duration::from_millis(50);
@@ -32,11 +35,13 @@ pub(super) struct Watch {
     /// Headless, and without those lines
     #[arg(long)]
     quiet: bool,
+    #[command(flatten)]
+    cards: Cards,
 }
 
 impl Watch {
     pub(super) fn opens_inspector(&self) -> bool {
-        !self.headless && !self.quiet && std::io::IsTerminal::is_terminal(&std::io::stdout())
+        !self.headless && !self.quiet && inspect::has_terminal()
     }
 
     pub(super) fn create_session(&self, store: &Store, prefix: &str) -> Result<Writer> {
@@ -46,9 +51,17 @@ impl Watch {
         }
     }
 
-    /// Until `stop` is set.
+    /// Until `stop` is set, or the user leaves the inspector, which sets it.
     pub(super) fn run(&self, proxy: Proxy, store: &Store, games: &Games, stop: &Stop) -> Result<Answer> {
         proxy.status().listeners.iter().for_each(|address| output::say(format_args!("listening on {address}")));
+        if self.opens_inspector() {
+            let options = Options { controls: Some(proxy.controls()), ..inspect::options(&self.cards) };
+            let shown = Inspector::new(store, proxy.session(), games, options)
+                .and_then(|inspector| tui::run(inspector, Some(&proxy), &|| stop.is_set()));
+            stop.set();
+            self.put_away(proxy.stop()?);
+            return shown.map(|()| Answer::Yes);
+        }
         let (session, stored) = (proxy.session().clone(), Stop::default());
         thread::scope(|scope| {
             // On a thread of its own, so that a stalled terminal holds up nothing but itself.

@@ -10,7 +10,10 @@ use super::{
     layers::{Step, Trail, compression, plain},
     socketio,
 };
-use crate::model::{Authority, Body, Carrier, HostPattern, Http, Json, Kind, Layer, Node, Protocol, Record};
+use crate::model::{
+    Authority, Body, Carrier, HostPattern, Http, Json, Kind, Layer, Node, Protocol, Record,
+    battle::{Battle, CardNames},
+};
 
 pub trait Game: Send + Sync {
     /// As `--profile` takes it.
@@ -65,6 +68,16 @@ pub trait Game: Send + Sync {
     /// How its client and server behave, for `serve` and `verify`.
     fn dialect(&self) -> &dyn super::Dialect {
         &super::Plain
+    }
+
+    /// What a field holds that is too large to unwrap unasked.
+    fn unpack(&self, _path: &[&str], _value: Node) -> Option<Result<Json, Fault>> {
+        None
+    }
+
+    /// Tells the records of one battle id in words: a battle, or several where the id was used again.
+    fn battles(&self, _records: &[Record], _names: &CardNames) -> Vec<Battle> {
+        Vec::new()
     }
 
     /// The plain value of a header that the game disguises.
@@ -139,6 +152,10 @@ impl Games {
             (None, Body::Bytes) => record.header("content-type").unwrap_or("bytes").into(),
             (None, Body::None) => record.all_notes().next().unwrap_or_default().into(),
         }
+    }
+
+    pub fn battles(&self, records: &[Record], names: &CardNames) -> Vec<Battle> {
+        self.iter().flat_map(|game| game.battles(records, names)).collect()
     }
 
     /// Each step from a record's wire bytes to its value.

@@ -68,6 +68,11 @@ impl Json {
         Node::new(&self.0)
     }
 
+    /// The value at that part of the text, which must be where one of its nodes is.
+    pub(crate) fn node_at(&self, part: std::ops::Range<usize>) -> Node<'_> {
+        Node::new(&self.0[part])
+    }
+
     pub fn value(&self) -> Value {
         self.node().value()
     }

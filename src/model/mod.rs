@@ -1,5 +1,6 @@
 //! Plain data that every other module shares. No I/O.
 
+pub mod battle;
 mod host;
 mod http;
 mod json;

@@ -69,7 +69,7 @@ pub struct Proxy {
 }
 
 /// How things stand, for a status bar.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Status {
     /// Those of `--listen`, those of `--route`, then those opened for battle nodes.
     pub listeners: Vec<SocketAddr>,

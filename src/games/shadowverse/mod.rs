@@ -1,10 +1,12 @@
 //! Shadowverse: its HTTP API and its battle node.
 
+mod account;
 pub mod api;
 pub mod codes;
 mod community;
 pub mod demo;
 pub mod envelope;
+mod explain;
 pub mod identity;
 pub mod node;
 mod reader;
@@ -21,7 +23,10 @@ use self::identity::Udid;
 use super::Keys;
 use crate::{
     decode::{Fault, Game, Reader, layers::Trail},
-    model::{Authority, HostPattern, Http, Json, Layer, Protocol, Record},
+    model::{
+        Authority, HostPattern, Http, Json, Layer, Node, Protocol, Record,
+        battle::{Battle, CardNames},
+    },
 };
 
 pub const API: Protocol = Protocol::fixed("shadowverse-api");
@@ -95,6 +100,22 @@ impl Game for Shadowverse {
 
     fn dialect(&self) -> &dyn crate::decode::Dialect {
         &replay::Replay
+    }
+
+    fn summary(&self, record: &Record) -> Option<String> {
+        if record.protocol == API { explain::call(record) } else { account::summary(record) }
+    }
+
+    fn explain(&self, record: &Record, path: &[&str], value: Node) -> Option<String> {
+        explain::value(record, path, value)
+    }
+
+    fn unpack(&self, path: &[&str], value: Node) -> Option<Result<Json, Fault>> {
+        explain::unpack(path, value)
+    }
+
+    fn battles(&self, records: &[Record], names: &CardNames) -> Vec<Battle> {
+        account::battles(records, names)
     }
 
     fn reveal_header(&self, name: &str, value: &str) -> Option<String> {

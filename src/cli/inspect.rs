@@ -1,0 +1,49 @@
+use std::io::{self, IsTerminal};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use super::{Answer, Decoders, Places, cards::Cards, signals::Stop, source::Source};
+use crate::tui::{self, Inspector, Options};
+
+/// Open the inspector on stored traffic, or on a capture that is running elsewhere
+#[derive(Args)]
+#[command(after_help = "Press ? in it for the keys.
+
+Examples:
+  shadowtap inspect
+  shadowtap inspect evening --cards cards.csv
+  shadowtap inspect battle-traffic.ndjson")]
+pub(super) struct Inspect {
+    /// A session's name, or a path that `import` reads [default: the newest session]
+    #[arg(value_name = "SESSION")]
+    source: Option<String>,
+    #[command(flatten)]
+    cards: Cards,
+    #[command(flatten)]
+    decoders: Decoders,
+}
+
+impl Inspect {
+    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+        ensure!(has_terminal(), "the inspector needs a terminal; `shadowtap search` prints records without one");
+        let (games, options) = (self.decoders.games()?, options(&self.cards));
+        let name =
+            self.source.map_or_else(|| places.store()?.newest_session().map(|newest| newest.name().into()), Ok)?;
+        let source = Source::open(places, &games, &name)?;
+        let stop = Stop::on_signals()?;
+        tui::run(Inspector::new(&source.store, &source.session, &games, options)?, None, &|| stop.is_set())?;
+        Ok(Answer::Yes)
+    }
+}
+
+pub(super) fn has_terminal() -> bool {
+    io::stdout().is_terminal()
+        && io::stdin().is_terminal()
+        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+pub(super) fn options(cards: &Cards) -> Options {
+    let is_monochrome = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    Options { cards: cards.names(), is_monochrome, controls: None }
+}

@@ -1,0 +1,182 @@
+//! What the values in a body mean, a call in one line, and the card master.
+
+use serde_json::Value;
+
+use super::{API, codes};
+use crate::{
+    decode::{
+        Fault,
+        layers::{compression, from_base64},
+    },
+    model::{Dir, Json, Layer, Node, Record, Shape, text},
+};
+
+/// In the order in which a board lists them.
+pub(super) const ZONES: [(i64, &str); 11] = [
+    (20, "field"),
+    (10, "hand"),
+    (30, "cemetery"),
+    (40, "banished"),
+    (60, "fusion"),
+    (70, "riding"),
+    (80, "reserved"),
+    (90, "united"),
+    (999, "black hole"),
+    (50, "nowhere"),
+    (0, "deck"),
+];
+
+const ACTIONS: [(i64, &str); 6] = [
+    (10, "attack"),
+    (20, "evolve"),
+    (21, "evolve with a target"),
+    (30, "play"),
+    (31, "play with a target"),
+    (40, "fusion"),
+];
+
+pub(super) const KEY_ACTIONS: [(i64, &str); 8] = [
+    (1, "choice"),
+    (2, "accelerate"),
+    (3, "crystallize"),
+    (4, "fusion"),
+    (5, "choice before a skill"),
+    (6, "burial rite"),
+    (7, "choice on evolving"),
+    (8, "brave"),
+];
+
+const CATEGORIES: [(i64, &str); 5] = [(1, "battle"), (2, "matching"), (3, "room"), (11, "watch"), (99, "general")];
+
+const DECK_FORMATS: [(i64, &str); 11] = [
+    (0, "all formats"),
+    (1, "Rotation"),
+    (2, "Unlimited"),
+    (3, "Pre-rotation"),
+    (4, "Crossover"),
+    (5, "My Rotation"),
+    (10, "Two Pick"),
+    (20, "Sealed"),
+    (31, "Hall of Fame"),
+    (33, "Windfall"),
+    (39, "Avatar"),
+];
+
+pub(super) const CLASSES: [(i64, &str); 8] = [
+    (1, "Forestcraft"),
+    (2, "Swordcraft"),
+    (3, "Runecraft"),
+    (4, "Dragoncraft"),
+    (5, "Shadowcraft"),
+    (6, "Bloodcraft"),
+    (7, "Havencraft"),
+    (8, "Portalcraft"),
+];
+
+const MATCHING: [(i64, &str); 5] =
+    [(3001, "error"), (3002, "retry"), (3004, "matched"), (3007, "matched as the owner"), (3011, "against the AI")];
+
+/// In every call, so they say nothing about this one.
+const CALL_ENVELOPE: [&str; 3] = ["viewer_id", "steam_id", "steam_session_ticket"];
+
+pub(super) fn named(table: &[(i64, &'static str)], code: i64) -> Option<&'static str> {
+    table.iter().find(|(known, _)| *known == code).map(|(_, name)| *name)
+}
+
+/// BattleFinish's `result`, for its recipient.
+pub(super) fn verdict(code: i64) -> Option<String> {
+    let by = match code {
+        0 => return Some("unfinished".into()),
+        1 => return Some("no contest".into()),
+        2 => return Some("invalid".into()),
+        210 => return Some("turn limit".into()),
+        999 => return Some("error".into()),
+        101 | 102 => "life",
+        103 | 104 => "deck out",
+        105 | 106 => "retirement",
+        107 | 108 => "a special win",
+        201 | 202 => "disconnection",
+        203 | 204 => "time-out at the first card",
+        205 | 206 => "time-out at the turn's end",
+        207 | 208 => "time-out at the turn's start",
+        _ => return None,
+    };
+    Some(format!("{} by {by}", if code % 2 == 1 { "wins" } else { "loses" }))
+}
+
+pub(super) fn value(record: &Record, path: &[&str], value: Node) -> Option<String> {
+    if is_card_master(path, value) {
+        return Some("base64 of gzip; Enter unpacks it".into());
+    }
+    let code = Some(value).filter(|value| value.text().len() < 24)?.integer()?;
+    let meaning = match (path, record.name.as_str()) {
+        ([.., "result_code"], _) => codes::api_result(code),
+        ([.., "deck_format"], _) => named(&DECK_FORMATS, code),
+        ([.., "class_id" | "classId" | "sub_class_id" | "enemy_class_id"], _) => named(&CLASSES, code),
+        ([.., "matching_state"], _) => named(&MATCHING, code),
+        _ if record.protocol == API => None,
+        (["resultCode"], _) => codes::node_result(code),
+        (["cat"], _) => named(&CATEGORIES, code),
+        ([_, .., "from" | "to"], _) => named(&ZONES, code),
+        (["type"], "PlayActions" | "Echo") => named(&ACTIONS, code),
+        (["keyAction", "type"], _) => named(&KEY_ACTIONS, code),
+        (["turnState"], "BattleStart") => named(&[(0, "goes first"), (1, "goes second")], code),
+        (["result"], "BattleFinish") => return verdict(code),
+        (["battleCode", key], _) => return checksum(key),
+        _ => None,
+    };
+    meaning.map(Into::into)
+}
+
+fn checksum(key: &str) -> Option<String> {
+    let number = key.strip_prefix("key")?.parse::<usize>().ok()?.checked_sub(1)?;
+    Some(format!("{} {}", ["sender's", "opponent's"].get(number / 3)?, ["totals", "hand", "field"][number % 3]))
+}
+
+/// An API message without its envelope.
+pub(super) fn call(record: &Record) -> Option<String> {
+    let body = Some(record.node()).filter(|body| body.shape() == Shape::Object)?;
+    if record.dir == Dir::Up {
+        return Some(fields(record, body, &CALL_ENVELOPE));
+    }
+    Some(match body.get("data")? {
+        data if data.shape() == Shape::Object => fields(record, data, &[]),
+        data if data.text() == "[]" => String::new(),
+        data => brief(data),
+    })
+}
+
+/// The first members of an object as `key=value`, with known codes in words.
+pub(super) fn fields(record: &Record, object: Node, but: &[&str]) -> String {
+    let members = object.entries().filter(|(key, _)| !but.contains(&&**key)).take(16);
+    let member = |(key, found): (std::borrow::Cow<str>, Node)| {
+        let meaning = value(record, &[&key], found).filter(|_| found.text().len() < 24);
+        format!("{key}={}", meaning.unwrap_or_else(|| brief(found)))
+    };
+    members.map(member).collect::<Vec<_>>().join(" ")
+}
+
+fn brief(value: Node) -> String {
+    match value.shape() {
+        _ if value.text().len() <= 24 => value.text().into(),
+        Shape::Array => format!("[{}]", text::count(value.items().count() as u64, "item")),
+        Shape::Object => "{…}".into(),
+        _ => text::clip(value.text(), 40),
+    }
+}
+
+fn is_card_master(path: &[&str], value: Node) -> bool {
+    path.last() == Some(&"card_master") && value.shape() == Shape::String
+}
+
+/// Its tables are CSV texts, each of which becomes an array of lines.
+pub(super) fn unpack(path: &[&str], value: Node) -> Option<Result<Json, Fault>> {
+    let packed = is_card_master(path, value).then(|| value.as_str())??;
+    let plain = from_base64(packed.as_bytes()).and_then(|gzip| compression::inflate(Layer::Gzip, &gzip));
+    let master = plain.and_then(|plain| Json::parse(plain).map_err(|error| Fault::new(Layer::Json, error)));
+    let table = |value: Node| value.as_str().map_or_else(|| value.value(), |csv| csv.lines().collect());
+    Some(master.map(|master| match master.node().shape() {
+        Shape::Object => Json::of(&master.node().entries().map(|(name, csv)| (name, table(csv))).collect::<Value>()),
+        _ => master,
+    }))
+}

@@ -1,0 +1,86 @@
+//! A battle as its game tells it, for the battle view and `shadowtap battle`.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use super::{Dir, Id};
+
+/// By card id.
+pub type CardNames = foldhash::HashMap<i64, String>;
+
+/// What the two sides are called for short.
+pub const SIDES: [&str; 2] = ["P1", "P2"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Battle {
+    pub id: Option<String>,
+    pub players: [String; 2],
+    /// What the game calls a message's two sequence numbers.
+    pub counters: [&'static str; 2],
+    /// In the order of their turns.
+    pub moments: Vec<Moment>,
+    pub turns: Vec<Turn>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Turn {
+    pub title: String,
+    /// Never empty.
+    pub moments: Range<usize>,
+}
+
+/// One message.
+#[derive(Clone, Debug)]
+pub struct Moment {
+    pub record: Id,
+    /// Whose connection it was on.
+    pub side: usize,
+    pub dir: Dir,
+    pub name: String,
+    pub counters: [Option<i64>; 2],
+    /// A line for each thing that happens.
+    pub words: Vec<String>,
+    /// It relays or echoes what another message tells.
+    pub is_repeat: bool,
+    /// The cards that it moves or reveals.
+    pub cards: Vec<Card>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Card {
+    pub side: usize,
+    pub index: i64,
+    /// With its id or name, once that is known.
+    pub label: String,
+    /// Its place among the zones, and its name.
+    pub zone: (usize, &'static str),
+}
+
+impl Battle {
+    pub fn title(&self) -> String {
+        let id = self.id.as_ref().map(|id| format!(" {id}")).unwrap_or_default();
+        format!("Battle{id}: {} {} against {} {}", SIDES[0], self.players[0], SIDES[1], self.players[1])
+    }
+
+    /// Each zone with one side's known cards in it, just after that moment.
+    pub fn cards_at(&self, moment: usize, side: usize) -> Vec<(&'static str, Vec<&str>)> {
+        let changes = self.moments[..=moment].iter().flat_map(|moment| &moment.cards).filter(|card| card.side == side);
+        let mut latest = BTreeMap::new();
+        latest.extend(changes.map(|card| (card.index, card)));
+        let mut zones: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+        latest.into_values().for_each(|card| zones.entry(card.zone).or_default().push(&card.label));
+        zones.into_iter().map(|((_, name), cards)| (name, cards)).collect()
+    }
+}
+
+impl Moment {
+    pub fn who(&self) -> String {
+        format!("{} {}", SIDES[self.side], self.dir.arrow())
+    }
+
+    /// In two columns of that width, each with a space after it.
+    pub fn counters_in(&self, width: usize) -> String {
+        self.counters
+            .map(|count| format!("{:>width$} ", count.map(|count| count.to_string()).unwrap_or_default()))
+            .concat()
+    }
+}

@@ -1,0 +1,272 @@
+//! The battle screen: both players' messages by turn, and where the cards are at the selected one.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use ratatui::{buffer::Buffer, layout::Rect, style::Style};
+
+use super::{
+    cursor::{Cursor, Motion},
+    feed::Feed,
+    look::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Pen},
+    survey::Survey,
+    worker::{Job, Worker},
+};
+use crate::{
+    decode::Games,
+    model::{
+        Id, Record,
+        battle::{Battle, CardNames, Moment, SIDES},
+        text,
+    },
+    query::{Query, quote},
+    store::Reader,
+};
+
+const SIDE_STYLES: [Style; 2] = [ACCENT, GOOD];
+
+/// From this width, the cards are beside the timeline and not under it.
+const WIDE: u16 = 120;
+
+// Widths of columns.
+const NAME: usize = 14;
+const COUNTER: usize = 7;
+const ZONE: usize = 11;
+
+pub(super) struct BattleView {
+    worker: Worker<Vec<Battle>>,
+    /// `None` until they are read.
+    battles: Option<Vec<Battle>>,
+    rows: Vec<Row>,
+    pub(super) cursor: Cursor,
+    /// The record to stay at, or `None` to follow.
+    anchor: Option<Id>,
+    folds_repeats: bool,
+    pub(super) has_large_cards: bool,
+}
+
+/// A line of the timeline.
+struct Row {
+    battle: usize,
+    /// The one that it tells, or the first of the turn that it heads.
+    moment: usize,
+    /// Which of the moment's lines; `None` for a heading.
+    line: Option<usize>,
+}
+
+/// A battle is short, so it is told afresh whenever it has grown.
+struct Telling {
+    games: Games,
+    names: Arc<CardNames>,
+    records: Vec<Record>,
+    seen: Id,
+}
+
+impl Job for Telling {
+    type Report = Vec<Battle>;
+
+    fn step(&mut self, reader: &Reader, _changed: &[Id]) -> Vec<Battle> {
+        self.records.extend(reader.records_within(self.seen + 1..));
+        self.seen = reader.last_id().unwrap_or_default();
+        self.games.battles(&self.records, &self.names)
+    }
+
+    fn is_done(&self, _reader: &Reader) -> bool {
+        true
+    }
+}
+
+impl BattleView {
+    /// The battle of that id, or that of the messages which have none.
+    pub(super) fn open(feed: &Feed, id: Option<&str>, anchor: Option<Id>, names: &Arc<CardNames>) -> Result<Self> {
+        let battle = id.map_or("not battle:*".into(), |id| format!("battle:{}", quote(id)));
+        let query: Query = format!("{battle} (kind:event or kind:message) not is:heartbeat").parse()?;
+        let telling = Telling { games: feed.games.clone(), names: names.clone(), records: Vec::new(), seen: 0 };
+        Ok(Self {
+            worker: Worker::start(&feed.store, feed.session(), Arc::new(query), telling),
+            battles: None,
+            rows: Vec::new(),
+            cursor: Cursor::default(),
+            anchor,
+            folds_repeats: false,
+            has_large_cards: false,
+        })
+    }
+
+    pub(super) fn nudge(&self) {
+        self.worker.nudge();
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.worker.is_busy()
+    }
+
+    /// Says whether it was told anew.
+    pub(super) fn update(&mut self) -> Result<bool> {
+        let Some(battles) = self.worker.reports()?.pop() else { return Ok(false) };
+        let line = self.rows.get(self.cursor.at).map(|row| row.line);
+        self.battles = Some(battles);
+        self.lay_out(line.unwrap_or(Some(0)));
+        Ok(true)
+    }
+
+    pub(super) fn toggle_repeats(&mut self) {
+        self.folds_repeats = !self.folds_repeats;
+        self.lay_out(Some(0));
+    }
+
+    /// Puts the cursor on that line of the anchor.
+    fn lay_out(&mut self, line: Option<usize>) {
+        self.rows.clear();
+        for (battle, told) in self.battles.iter().flatten().enumerate() {
+            for turn in &told.turns {
+                self.rows.push(Row { battle, moment: turn.moments.start, line: None });
+                for moment in
+                    turn.moments.clone().filter(|&moment| !(self.folds_repeats && told.moments[moment].is_repeat))
+                {
+                    let lines = 0..told.moments[moment].words.len().max(1);
+                    self.rows.extend(lines.map(|line| Row { battle, moment, line: Some(line) }));
+                }
+            }
+        }
+        let distance = |anchor: Id, row: &Row| (self.moment(row).1.record.abs_diff(anchor), row.line != line);
+        let nearest = |anchor| (0..self.rows.len()).min_by_key(|&row| distance(anchor, &self.rows[row]));
+        self.cursor.at = self.anchor.and_then(nearest).unwrap_or(self.rows.len().saturating_sub(1));
+    }
+
+    fn moment(&self, row: &Row) -> (&Battle, &Moment) {
+        let battle = &self.battles.as_deref().unwrap_or_default()[row.battle];
+        (battle, &battle.moments[row.moment])
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub(super) fn selected(&self) -> Option<Id> {
+        Some(self.moment(self.rows.get(self.cursor.at)?).1.record)
+    }
+
+    pub(super) fn select(&mut self, id: Id) {
+        self.anchor = Some(id);
+        self.lay_out(Some(0));
+    }
+
+    pub(super) fn go(&mut self, motion: Motion) {
+        self.cursor.go(motion, self.rows.len());
+        self.anchor = self.selected().filter(|_| motion != Motion::Last);
+    }
+
+    pub(super) fn toggle_following(&mut self) {
+        self.go(if self.anchor.is_some() { Motion::Last } else { Motion::Rows(0) });
+    }
+
+    /// To the heading of the next turn, or the one before.
+    pub(super) fn step(&mut self, by: isize) {
+        let at = self.cursor.at;
+        let mut headings = (0..self.rows.len()).filter(|&row| self.rows[row].line.is_none());
+        if let Some(row) = if by > 0 { headings.find(|&row| row > at) } else { headings.rfind(|&row| row < at) } {
+            self.cursor.top = row;
+            self.go(Motion::Rows(row as isize - at as isize));
+        }
+    }
+
+    /// To the next message, or the one before.
+    pub(super) fn step_message(&mut self, by: isize) {
+        let from = self.selected();
+        while self.selected() == from && self.cursor.at.checked_add_signed(by).is_some_and(|row| row < self.len()) {
+            self.go(Motion::Rows(by));
+        }
+    }
+
+    pub(super) fn draw(&mut self, survey: &Survey, mut area: Rect, buffer: &mut Buffer) {
+        let Some(row) = self.rows.get(self.cursor.at) else {
+            let words =
+                if self.battles.is_none() { "Reading the battle…" } else { "No battle has been played here yet." };
+            return Pen::new(area.width).gap(2).put(words, DIM).draw(area, 1, buffer);
+        };
+        let (Rect { width, height, .. }, battle) = (area, self.moment(row).0);
+        Pen::new(width).gap(1).put(&battle.title(), BOLD).draw(look::take_top(&mut area, 1), 0, buffer);
+        let cards = match (width >= WIDE, self.has_large_cards) {
+            (true, is_large) => look::take_right(&mut area, if is_large { width / 2 } else { width * 3 / 10 }),
+            (false, is_large) => look::take_bottom(&mut area, if is_large { height * 3 / 4 } else { height / 3 + 1 }),
+        };
+        draw_cards(battle, row.moment, cards, buffer);
+        let mut pen = Pen::new(area.width);
+        pen.gap(7)
+            .column("MESSAGE", NAME, DIM)
+            .put(&battle.counters.map(|name| format!("{name:>COUNTER$} ")).concat(), DIM);
+        pen.draw(look::take_top(&mut area, 1), 0, buffer);
+        for (line, row) in self.cursor.show(area, self.rows.len()).enumerate() {
+            self.line(&self.rows[row], survey, area.width).draw(area, line, buffer);
+        }
+        look::select(area, self.cursor.at - self.cursor.top, true, buffer);
+    }
+
+    fn line(&self, row: &Row, survey: &Survey, width: u16) -> Pen {
+        let ((battle, moment), mut pen) = (self.moment(row), Pen::new(width));
+        let Some(line) = row.line else {
+            let turn = &battle.turns[battle.turns.partition_point(|turn| turn.moments.end <= row.moment)];
+            pen.put("── ", DIM).put(&turn.title, BOLD).gap(1);
+            let mut moments = battle.moments[turn.moments.clone()].iter();
+            if let Some(finding) = moments.find_map(|moment| survey.about(moment.record).next()) {
+                pen.put("! ", BAD).put(finding, BAD).gap(1);
+            }
+            pen.put(&"─".repeat(pen.room()), DIM);
+            return pen;
+        };
+        let style = if moment.is_repeat { DIM } else { PLAIN };
+        if line == 0 {
+            let mark = if survey.marked.contains(&moment.record) { "*" } else { " " };
+            pen.put(mark, look::ODD).put(survey.about(moment.record).next().map_or(" ", |_| "!"), BAD);
+            pen.column(&moment.who(), 4, SIDE_STYLES[moment.side]);
+            pen.column(&moment.name, NAME, if moment.is_repeat { DIM } else { BOLD });
+            pen.put(&moment.counters_in(COUNTER), DIM);
+        } else {
+            pen.gap(7 + NAME + 1 + 2 * (COUNTER + 1) + 2);
+        }
+        pen.put(moment.words.get(line).map_or("", String::as_str), style);
+        pen
+    }
+}
+
+/// Beside each other where the area is wider than tall.
+fn draw_cards(battle: &Battle, moment: usize, mut area: Rect, buffer: &mut Buffer) {
+    let Rect { width, height, .. } = area;
+    let second = match width > height * 3 {
+        true => look::take_right(&mut area, width / 2),
+        false => look::take_bottom(&mut area, height / 2),
+    };
+    for (side, area) in [area, second].into_iter().enumerate() {
+        let inside = look::frame(&format!("{} {}", SIDES[side], battle.players[side]), false, area, buffer);
+        let zones = battle.cards_at(moment, side);
+        let mut line = 0;
+        for (number, (zone, cards)) in zones.iter().enumerate() {
+            let heading = format!("{zone} {}", cards.len());
+            // Each later zone keeps a line.
+            let most = usize::from(inside.height).saturating_sub(line + zones.len() - number - 1).max(1);
+            let lines = pack(cards, usize::from(inside.width).saturating_sub(ZONE + 1), most);
+            for (number, cards) in lines.iter().enumerate() {
+                let mut pen = Pen::new(inside.width);
+                pen.column(if number == 0 { &heading } else { "" }, ZONE, SIDE_STYLES[side]).put(cards, PLAIN);
+                pen.draw(inside, line, buffer);
+                line += 1;
+            }
+        }
+    }
+}
+
+/// As many to a line as fit. The last line takes all that is left.
+fn pack(cards: &[&str], width: usize, most: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for card in cards {
+        let is_full = lines.len() == most;
+        match lines.last_mut() {
+            Some(line) if is_full || !text::clip(&format!("{line} {card}"), width).ends_with('…') => {
+                *line += &format!(" {card}")
+            }
+            _ => lines.push((*card).into()),
+        }
+    }
+    lines
+}

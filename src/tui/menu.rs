@@ -1,0 +1,86 @@
+//! A list in a box over the screen: the keys, or the findings.
+
+use ratatui::{
+    buffer::Buffer,
+    layout::{Constraint, Rect},
+    style::Style,
+    widgets::{Clear, Widget},
+};
+
+use super::{
+    cursor::{Cursor, Motion},
+    keys::{BINDINGS, Scope},
+    look::{self, ACCENT, BOLD, PLAIN, Pen},
+};
+use crate::model::Id;
+
+const LABEL: usize = 22;
+
+pub(super) struct Menu {
+    title: &'static str,
+    entries: Vec<Entry>,
+    /// An entry, and a line of its text.
+    rows: Vec<(usize, String)>,
+    pub(super) cursor: Cursor,
+}
+
+pub(super) struct Entry {
+    pub(super) label: (String, Style),
+    pub(super) text: String,
+    /// The record that choosing it goes to.
+    pub(super) target: Option<Id>,
+}
+
+impl Menu {
+    pub(super) fn new(title: &'static str, entries: Vec<Entry>) -> Self {
+        let rows = entries.iter().map(|entry| entry.text.clone()).enumerate().collect();
+        Self { title, entries, rows, cursor: Cursor::default() }
+    }
+
+    /// Every key, those of the current screen first.
+    pub(super) fn of_keys(current: Scope) -> Self {
+        let entry = |label, style, text: &str| Entry { label: (label, style), text: text.into(), target: None };
+        let mut scopes = Scope::TITLES;
+        scopes.sort_by_key(|(scope, _)| (*scope != current, *scope != Scope::Everywhere));
+        let mut entries = Vec::new();
+        for (scope, title) in scopes {
+            entries.push(entry(title.into(), BOLD, ""));
+            let bindings = BINDINGS.iter().filter(|binding| binding.scope == scope);
+            entries.extend(bindings.map(|binding| entry(format!("  {}", binding.keys), ACCENT, binding.help)));
+        }
+        Self::new("Keys", entries)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub(super) fn go(&mut self, motion: Motion) {
+        self.cursor.go(motion, self.rows.len());
+    }
+
+    pub(super) fn target(&self) -> Option<Id> {
+        self.entries[self.rows.get(self.cursor.at)?.0].target
+    }
+
+    pub(super) fn draw(&mut self, screen: Rect, buffer: &mut Buffer) {
+        let width = screen.width.min(104);
+        if self.cursor.area.width + 2 != width {
+            let room = width.saturating_sub(LABEL as u16 + 4);
+            let lines = self.entries.iter().map(|entry| look::wrap(&entry.text, room)).enumerate();
+            self.rows = lines.flat_map(|(entry, lines)| lines.into_iter().map(move |line| (entry, line))).collect();
+        }
+        let height = (self.rows.len() + 2).min(screen.height.into()) as u16;
+        let area = screen.centered(Constraint::Length(width), Constraint::Length(height));
+        Clear.render(area, buffer);
+        let more = if self.rows.len() + 2 > height.into() { " · j and k scroll" } else { "" };
+        let inside = look::frame(&format!("{}{more} · Esc closes", self.title), true, area, buffer);
+        for (line, row) in self.cursor.show(inside, self.rows.len()).enumerate() {
+            let (entry, text) = &self.rows[row];
+            let (label, style) = &self.entries[*entry].label;
+            let label = if row > 0 && self.rows[row - 1].0 == *entry { "" } else { label };
+            Pen::new(inside.width).gap(1).column(label, LABEL, *style).put(text, PLAIN).draw(inside, line, buffer);
+        }
+        look::select(inside, self.cursor.at - self.cursor.top, true, buffer);
+    }
+}

@@ -1,0 +1,171 @@
+//! Runs an [`Inspector`] in the real terminal, and gives the terminal back on every way out.
+
+use std::{
+    io::{self, BufWriter, Stdout, Write},
+    panic::{self, AssertUnwindSafe},
+    path::Path,
+    process::Command,
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, RecvTimeoutError},
+    },
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::FairMutex;
+use ratatui::{
+    Terminal,
+    backend::CrosstermBackend,
+    crossterm::{
+        cursor,
+        event::{self, Event, MouseEventKind},
+        execute,
+        terminal::{self, EnterAlternateScreen, LeaveAlternateScreen},
+    },
+};
+
+use super::{Effect, Inspector};
+use crate::{decode::layers::to_base64, model::text, proxy::Proxy};
+
+/// The longest that a signal, or giving up the keyboard, waits.
+const GLANCE: Duration = Duration::from_millis(200);
+
+type Screen = Terminal<CrosstermBackend<BufWriter<Stdout>>>;
+
+/// Until the user quits, or `is_stopped`. A panic becomes an error, so that the caller can still store its session.
+pub fn run(mut inspector: Inspector, proxy: Option<&Proxy>, is_stopped: &dyn Fn() -> bool) -> Result<()> {
+    let (own, report) = (thread::current().id(), panic::take_hook());
+    // Before the message, which would vanish with the screen. Another thread's panic may be one that is caught.
+    panic::set_hook(Box::new(move |panic| {
+        if thread::current().id() == own {
+            leave();
+        }
+        report(panic);
+    }));
+    let ended = panic::catch_unwind(AssertUnwindSafe(|| {
+        let ended = show(&mut inspector, proxy, is_stopped);
+        leave();
+        ended
+    }));
+    ended.unwrap_or_else(|_| Err(anyhow!("the inspector crashed, which is a bug in shadowtap")))
+}
+
+fn enter() -> io::Result<()> {
+    terminal::enable_raw_mode()?;
+    execute!(io::stdout(), EnterAlternateScreen, terminal::Clear(terminal::ClearType::All), event::EnableMouseCapture)?;
+    // The old Windows console has no such thing.
+    let _ = execute!(io::stdout(), event::EnableBracketedPaste);
+    Ok(())
+}
+
+fn leave() {
+    let _ = execute!(io::stdout(), event::DisableBracketedPaste);
+    let _ = execute!(io::stdout(), event::DisableMouseCapture, LeaveAlternateScreen, cursor::Show);
+    let _ = terminal::disable_raw_mode();
+}
+
+fn take_screen() -> Result<Screen> {
+    enter().context("cannot use this terminal")?;
+    Ok(Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(64 << 10, io::stdout())))?)
+}
+
+fn show(inspector: &mut Inspector, proxy: Option<&Proxy>, is_stopped: &dyn Fn() -> bool) -> Result<()> {
+    let (mut screen, keyboard, mut clipboard) = (take_screen()?, Keyboard::listen(), None);
+    let mut is_stale = true;
+    while !is_stopped() {
+        is_stale |= proxy.is_some_and(|proxy| inspector.set_status(proxy.status()));
+        let patience = inspector.patience();
+        if inspector.update() | std::mem::take(&mut is_stale) {
+            screen.draw(|frame| inspector.draw(frame))?;
+        }
+        let first = match keyboard.events.recv_timeout(patience.min(inspector.patience()).min(GLANCE * 2)) {
+            Ok(event) => event,
+            Err(RecvTimeoutError::Timeout) => continue,
+            Err(RecvTimeoutError::Disconnected) => break,
+        };
+        is_stale = true;
+        for event in std::iter::once(first).chain(keyboard.events.try_iter()) {
+            match inspector.handle(&event) {
+                None => {}
+                Some(Effect::Quit) => return Ok(()),
+                Some(Effect::Copy(text)) => inspector.say(copy(&text, &mut clipboard)?),
+                Some(Effect::Edit(path)) => {
+                    let _turn = keyboard.turn.lock();
+                    leave();
+                    inspector.or_complain(edit(&path));
+                    enter()?;
+                    // The screen is blank now, so nothing of the last frame may be taken as drawn.
+                    screen.swap_buffers();
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Reads on a thread of its own, because a read from a terminal that has hung up may never return.
+struct Keyboard {
+    events: Receiver<Event>,
+    /// Whoever holds it has the keys.
+    turn: Arc<FairMutex<()>>,
+}
+
+impl Keyboard {
+    fn listen() -> Self {
+        let ((send, events), turn) = (mpsc::channel(), Arc::new(FairMutex::new(())));
+        let shared = Arc::downgrade(&turn);
+        thread::spawn(move || -> io::Result<()> {
+            while let Some(turn) = shared.upgrade() {
+                let _reading = turn.lock();
+                if event::poll(GLANCE)? {
+                    match event::read()? {
+                        Event::Mouse(mouse) if mouse.kind == MouseEventKind::Moved => {}
+                        event => drop(send.send(event)),
+                    }
+                }
+            }
+            Ok(())
+        });
+        Self { events, turn }
+    }
+}
+
+/// Says what became of it. On X11 the text lasts only as long as `clipboard`.
+fn copy(copied: &str, clipboard: &mut Option<arboard::Clipboard>) -> io::Result<String> {
+    *clipboard = clipboard.take().or_else(|| arboard::Clipboard::new().ok());
+    let start = text::clip(copied, 40);
+    if clipboard.as_mut().is_some_and(|clipboard| clipboard.set_text(copied).is_ok()) {
+        return Ok(format!("Copied {start}"));
+    }
+    // Over SSH only the terminal can reach the clipboard.
+    write!(io::stdout(), "\x1b]52;c;{}\x07", to_base64(copied.as_bytes()))?;
+    Ok(format!("Asked the terminal to copy {start}"))
+}
+
+/// `$VISUAL` or `$EDITOR` is a command line, as Git takes it.
+fn edit(path: &Path) -> Result<()> {
+    let named =
+        ["VISUAL", "EDITOR"].into_iter().find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
+    let editor = named.unwrap_or_else(|| if cfg!(windows) { "notepad" } else { "vi" }.into());
+    let mut command = if Path::new(&editor).is_file() { Command::new(&editor) } else { shell(&editor) };
+    let status = command.arg(path).status().with_context(|| format!("cannot start {editor}"))?;
+    ensure!(status.success(), "{editor} failed ({status}); set EDITOR to an editor that works");
+    Ok(())
+}
+
+#[cfg(unix)]
+fn shell(editor: &str) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!(r#"{editor} "$1""#), "sh"]);
+    shell
+}
+
+#[cfg(windows)]
+fn shell(editor: &str) -> Command {
+    let mut shell = Command::new("cmd");
+    // `call` keeps cmd from stripping the quotes around a program's path.
+    std::os::windows::process::CommandExt::raw_arg(&mut shell, format!("/C call {editor}"));
+    shell
+}
