@@ -61,6 +61,8 @@ pub mod import;
 
 pub mod scrub;
 
+pub mod analyse;
+
 pub mod ca;
 
 pub mod net;

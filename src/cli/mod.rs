@@ -4,16 +4,20 @@ mod battle;
 mod ca;
 mod capture;
 mod cards;
+mod check;
 mod completions;
 mod config;
 mod decode;
 mod demo;
+mod diff;
 mod doctor;
+mod findings;
 mod help;
 mod import;
 mod inspect;
 mod lines;
 mod output;
+mod recordings;
 mod redecode;
 mod redirect;
 mod search;
@@ -67,6 +71,8 @@ enum Command {
     Decode(decode::Decode),
     Redecode(redecode::Redecode),
     Import(import::Import),
+    Check(check::Check),
+    Diff(diff::Diff),
     Ca(ca::CaCommand),
     Doctor(doctor::DoctorCommand),
     Completions(completions::Completions),
@@ -115,6 +121,8 @@ fn run() -> Result<Answer> {
         Command::Decode(command) => command.run(),
         Command::Redecode(command) => command.run(&places),
         Command::Import(command) => command.run(&places),
+        Command::Check(command) => command.run(&places),
+        Command::Diff(command) => command.run(&places),
         Command::Ca(command) => command.run(&places),
         Command::Doctor(command) => command.run(&places),
         Command::Completions(command) => command.run(),

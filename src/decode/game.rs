@@ -80,6 +80,11 @@ pub trait Game: Send + Sync {
         Vec::new()
     }
 
+    /// Its checks, and what `diff` should forgive.
+    fn referee(&self) -> Option<&dyn super::Referee> {
+        None
+    }
+
     /// The plain value of a header that the game disguises.
     fn reveal_header(&self, _name: &str, _value: &str) -> Option<String> {
         None

@@ -14,6 +14,7 @@ pub mod layers;
 mod loose;
 pub mod polling;
 mod recent;
+mod referee;
 mod rows;
 mod secrets;
 pub mod socketio;
@@ -23,6 +24,7 @@ pub use dialect::{Account, Dialect, Plain, Setup};
 pub use game::{Content, Game, Games, Reader, Reading};
 pub use interpreter::Interpreter;
 pub use recent::Recent;
+pub use referee::{Checks, Leeway, Referee};
 pub use rows::Rows;
 pub use secrets::{Codec, Derived, Secrets};
 

@@ -1,6 +1,8 @@
 //! Plain data that every other module shares. No I/O.
 
 pub mod battle;
+mod finding;
+mod findings;
 mod host;
 mod http;
 mod json;
@@ -13,10 +15,13 @@ pub mod text;
 mod time;
 mod tokens;
 
+pub use finding::{Cited, Detail, Finding, Rule, Unchecked};
+pub use findings::Findings;
 pub use host::{Authority, HostPattern};
 pub use http::Http;
 pub use json::{Json, JsonError};
 pub use layer::Layer;
+pub(crate) use node::string_end;
 pub use node::{Node, Shape};
 pub use record::{Body, Carrier, Conn, Dir, EngineIo, Id, Kind, Opcode, Packet, Protocol, Record};
 pub use sink::Sink;

@@ -114,7 +114,7 @@ fn take_value<'a>(rest: &mut &'a str) -> Option<Node<'a>> {
 }
 
 /// Just past the quote that closes the string which opens at `start`.
-pub(super) fn string_end(bytes: &[u8], start: usize) -> usize {
+pub(crate) fn string_end(bytes: &[u8], start: usize) -> usize {
     let mut at = start + 1;
     while let Some(&byte) = bytes.get(at) {
         match byte {

@@ -101,6 +101,16 @@ impl Scrubber {
         self.known.replace(text, Place::Value, drop).unwrap_or_else(|| text.into())
     }
 
+    /// An object's key, which is left alone where it only resembles a secret.
+    pub fn key(&self, key: &str) -> String {
+        self.known.replace(key, Place::Key, drop).unwrap_or_else(|| key.into())
+    }
+
+    /// The same for the name of one of a game's messages.
+    pub fn name(&self, name: &str) -> String {
+        self.known.replace(name, Place::Vocabulary, drop).unwrap_or_else(|| name.into())
+    }
+
     /// The stand-in of a record's `battle` or `player`, however short.
     pub fn id(&self, id: &str) -> String {
         self.known.get(id).map_or(id, |(_, stand_in)| stand_in).into()

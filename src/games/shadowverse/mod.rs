@@ -2,6 +2,7 @@
 
 mod account;
 pub mod api;
+mod checks;
 pub mod codes;
 mod community;
 pub mod demo;
@@ -116,6 +117,10 @@ impl Game for Shadowverse {
 
     fn battles(&self, records: &[Record], names: &CardNames) -> Vec<Battle> {
         account::battles(records, names)
+    }
+
+    fn referee(&self) -> Option<&dyn crate::decode::Referee> {
+        Some(&checks::Rules)
     }
 
     fn reveal_header(&self, name: &str, value: &str) -> Option<String> {

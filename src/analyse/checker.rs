@@ -1,0 +1,89 @@
+//! Runs every game's checks over records as they come, for `check` and for the inspector alike.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    decode::{Checks, Games},
+    model::{Finding, Findings, Kind, Protocol, Record, Rule, Time, Unchecked, text},
+};
+
+pub struct Checker {
+    games: Games,
+    checks: Vec<Box<dyn Checks>>,
+    findings: Findings,
+    /// Records of the games that have no checks of their own.
+    unrefereed: BTreeMap<Protocol, u64>,
+    /// Records that are no game's.
+    foreign: u64,
+    undecoded: u64,
+}
+
+impl Checker {
+    pub fn new(games: &Games) -> Self {
+        let checks = games.iter().filter_map(|game| Some(game.referee()?.checks())).collect();
+        let (findings, unrefereed) = Default::default();
+        Self { games: games.clone(), checks, findings, unrefereed, foreign: 0, undecoded: 0 }
+    }
+
+    /// Takes the next record. Several recordings may be interleaved, if their [`Record::session`]s differ.
+    /// A record whose body is still arriving may be given again once it is whole.
+    pub fn push(&mut self, record: &Record) {
+        self.checks.iter_mut().for_each(|checks| checks.read(record, &mut self.findings));
+        if matches!(record.kind, Kind::Control | Kind::Error) || record.is_unfinished() {
+            return;
+        }
+        self.undecoded += u64::from(record.undecoded.is_some());
+        match self.games.of(record) {
+            None => self.foreign += u64::from(record.status() != Some(101) && record.header("upgrade").is_none()),
+            Some(game) if game.referee().is_some() => {}
+            Some(_) => {
+                *self.unrefereed.entry(record.protocol.clone()).or_default() += 1;
+                if let Some(failure) = &record.failure {
+                    let message = format!("{} failed: {failure}", record.name);
+                    let finding = Finding::about(Rule::RESULT_CODE, record, &message);
+                    self.findings.add(&message, Finding { is_quoting: true, ..finding });
+                }
+            }
+        }
+    }
+
+    /// Lets answers become overdue while nothing arrives. Only for a capture that is running now.
+    pub fn tick(&mut self, now: Time) {
+        self.checks.iter_mut().for_each(|checks| checks.tick(now, &mut self.findings));
+    }
+
+    /// The recordings have ended, so what has not come is missing.
+    pub fn finish(&mut self) {
+        self.checks.iter_mut().for_each(|checks| checks.finish(&mut self.findings));
+    }
+
+    /// Those that are certain so far. A finding keeps its position, and grows as its fault repeats.
+    pub fn findings(&self) -> &[Finding] {
+        self.findings.list()
+    }
+
+    /// The positions of the findings that are new or have grown since the last call.
+    pub fn take_changed(&mut self) -> Vec<usize> {
+        self.findings.take_changed()
+    }
+
+    /// What was looked at, such as "14 turn boundaries".
+    pub fn checked(&self) -> Vec<String> {
+        self.checks.iter().flat_map(|checks| checks.checked()).collect()
+    }
+
+    /// The checks that could not be made.
+    pub fn unchecked(&self) -> Vec<Unchecked> {
+        let mut all: Vec<Unchecked> = self.checks.iter().flat_map(|checks| checks.unchecked()).collect();
+        let mut skipped = |count: u64, why: String| {
+            all.extend((count > 0).then(|| Unchecked::new(text::count(count, "record"), why)));
+        };
+        for (protocol, &count) in &self.unrefereed {
+            skipped(count, format!("{protocol} is checked only for answers that say they failed"));
+        }
+        skipped(self.foreign, "of no game that has checks".into());
+        skipped(self.undecoded, "not decoded; `shadowtap search is:undecoded` says why".into());
+        all.extend(self.findings.overflow());
+        all
+    }
+}

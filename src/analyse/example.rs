@@ -1,0 +1,131 @@
+//! The few records that are kept to be quoted, and finding a value in them again.
+
+use std::{cell::OnceCell, sync::Arc};
+
+use bytes::Bytes;
+use foldhash::HashMap;
+
+use super::{Shapes, shapes::Message, slot::is_id};
+use crate::{
+    decode::Games,
+    model::{Body, Carrier, Http, Json, Node, Protocol, Record},
+    scrub::{Learner, Report, Scrubber},
+};
+
+pub(super) type Example = Arc<Sample>;
+
+pub(super) struct Sample {
+    /// Its place among the records that were read.
+    pub(super) order: u64,
+    pub(super) record: Record,
+}
+
+impl Sample {
+    /// A real copy: a record's body is a slice of its whole block, and would keep that alive.
+    pub(super) fn of(record: &Record, order: u64) -> Example {
+        let copy =
+            |http: &Http| Http { head: Bytes::copy_from_slice(&http.head), trailers: Bytes::new(), ..http.clone() };
+        let body = match &record.body {
+            Body::Json(json) => Body::Json(json.node().into()),
+            other => other.clone(),
+        };
+        let http = record.http.as_ref().map(copy);
+        Arc::new(Self { order, record: Record { body, http, raw: Bytes::new(), delivered: None, ..record.clone() } })
+    }
+}
+
+/// One step of a path into a body.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Step {
+    Key(String),
+    Items,
+    /// The keys that are ids, or all keys.
+    Entries {
+        all: bool,
+    },
+}
+
+impl Step {
+    pub(super) fn as_str(&self) -> &str {
+        if let Self::Key(key) = self { key } else { "*" }
+    }
+}
+
+/// Quotes from examples. Nothing is learned or scrubbed until something is quoted.
+pub(super) struct Quoter<'a> {
+    /// `None` keeps secrets.
+    games: Option<&'a Games>,
+    shapes: Vec<&'a Shapes>,
+    scrubber: OnceCell<Scrubber>,
+    shown: HashMap<*const Sample, Option<Json>>,
+}
+
+impl<'a> Quoter<'a> {
+    pub(super) fn new(games: &'a Games, keep_secrets: bool, shapes: Vec<&'a Shapes>) -> Self {
+        Self { games: (!keep_secrets).then_some(games), shapes, scrubber: OnceCell::new(), shown: HashMap::default() }
+    }
+
+    /// The first value at `path` that is `wanted`. There is none where scrubbing took it away.
+    pub(super) fn quote(
+        &mut self,
+        example: &Example,
+        path: &[Step],
+        wanted: &dyn Fn(Node) -> bool,
+    ) -> Option<Node<'_>> {
+        let key = Arc::as_ptr(example);
+        if !self.shown.contains_key(&key) {
+            self.shown.insert(key, self.body(&example.record));
+        }
+        find(self.shown[&key].as_ref()?.node(), path, wanted)
+    }
+
+    /// A key may be somebody's id or name.
+    pub(super) fn key(&self, key: &str) -> String {
+        self.scrubber().map_or_else(|| key.into(), |scrubber| scrubber.key(key))
+    }
+
+    /// So may a part of a URL's path.
+    pub(super) fn name(&self, message: &Message) -> String {
+        match self.scrubber() {
+            None => message.name.clone(),
+            Some(scrubber) if message.protocol == Protocol::HTTP => scrubber.text(&message.name),
+            Some(scrubber) => scrubber.name(&message.name),
+        }
+    }
+
+    pub(super) fn pointer(&self, path: &[Step]) -> String {
+        path.iter().map(|step| format!("/{}", self.key(step.as_str()).replace('~', "~0").replace('/', "~1"))).collect()
+    }
+
+    fn body(&self, record: &Record) -> Option<Json> {
+        let Some(scrubber) = self.scrubber().filter(|_| record.body != Body::None) else {
+            return (record.body != Body::Bytes).then(|| record.body_json());
+        };
+        // With no carrier there are no wire bytes to make again.
+        let mut copy = Record { carrier: Carrier::Decoded, ..record.clone() };
+        scrubber.record(&mut copy, &mut Report::default());
+        copy.body.json().cloned()
+    }
+
+    fn scrubber(&self) -> Option<&Scrubber> {
+        let games = self.games?;
+        Some(self.scrubber.get_or_init(|| {
+            let mut learner = Learner::new(games);
+            self.shapes.iter().flat_map(|shapes| shapes.examples()).for_each(|record| learner.learn(record));
+            learner.finish()
+        }))
+    }
+}
+
+fn find<'a>(node: Node<'a>, path: &[Step], wanted: &dyn Fn(Node) -> bool) -> Option<Node<'a>> {
+    let Some((step, rest)) = path.split_first() else { return Some(node).filter(|&node| wanted(node)) };
+    let leads_on = |key: &str| match step {
+        Step::Key(name) => name == key,
+        Step::Entries { all } => *all || is_id(key),
+        Step::Items => false,
+    };
+    match step {
+        Step::Items => node.items().find_map(|item| find(item, rest, wanted)),
+        _ => node.entries().filter(|(key, _)| leads_on(key)).find_map(|(_, value)| find(value, rest, wanted)),
+    }
+}

@@ -1,0 +1,186 @@
+//! The shape of each kind of message in a recording.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::{
+    example::Example,
+    slot::{Slot, is_id},
+    walk::walk,
+};
+use crate::model::{Body, Carrier, Dir, Kind, Protocol, Record, Unchecked, text};
+
+/// How many distinct names are told apart.
+const NAMES: usize = 20_000;
+
+/// How many bytes of bodies are walked at once, side by side.
+const BATCH: usize = 4 << 20;
+
+/// What a record costs beside its body.
+const OVERHEAD: usize = 512;
+
+const MOST_LANES: usize = 8;
+
+#[derive(Default)]
+pub struct Shapes {
+    by_name: HashMap<String, Vec<Message>>,
+    /// The order of the next record.
+    next: u64,
+    /// Some of it was recorded from the wire, so what it lacks did not happen.
+    pub(super) is_whole: bool,
+    undecoded: u64,
+    past_limit: u64,
+}
+
+/// One name in one direction. An ack has the name of its event, and is a message of its own.
+pub(super) struct Message {
+    pub(super) protocol: Protocol,
+    pub(super) name: String,
+    pub(super) dir: Dir,
+    pub(super) is_ack: bool,
+    pub(super) body: Slot,
+}
+
+impl Message {
+    pub(super) fn first(&self) -> &Example {
+        self.body.first_example().expect("a message is made for its first record")
+    }
+
+    /// "request", "push", "ack" and so on.
+    pub(super) fn role(&self) -> &'static str {
+        match (self.first().record.kind, self.dir) {
+            (Kind::Event | Kind::Message, Dir::Down) => "push",
+            (Kind::Event, Dir::Up) => "message",
+            (kind, _) => kind.as_str(),
+        }
+    }
+
+    fn is(&self, protocol: &Protocol, dir: Dir, is_ack: bool) -> bool {
+        (self.dir, self.is_ack) == (dir, is_ack) && self.protocol == *protocol
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        self.is(&other.protocol, other.dir, other.is_ack)
+    }
+}
+
+impl Shapes {
+    /// Reads a whole recording, on every core.
+    pub fn of(records: impl IntoIterator<Item = Record>) -> Self {
+        let lanes = rayon::current_num_threads().min(MOST_LANES);
+        let mut lanes: Vec<Self> = std::iter::repeat_with(Self::default).take(lanes).collect();
+        let (mut records, mut batch, mut next) = (records.into_iter().fuse(), Vec::new(), 0);
+        loop {
+            let mut bytes = 0;
+            while bytes < BATCH
+                && let Some(record) = records.next()
+            {
+                bytes += OVERHEAD + record.node().text().len() + record.raw.len();
+                batch.push(record);
+            }
+            if batch.is_empty() {
+                break;
+            }
+            let share = batch.len().div_ceil(lanes.len());
+            lanes.par_iter_mut().zip(batch.par_chunks_mut(share)).enumerate().for_each(|(number, (lane, records))| {
+                lane.next = next + (number * share) as u64;
+                // Taken, so that freeing them is shared out too.
+                records.iter_mut().for_each(|record| lane.add(&std::mem::take(record)));
+            });
+            next += batch.len() as u64;
+            batch.clear();
+        }
+        let mut all = Self { next, ..Self::default() };
+        lanes.into_iter().for_each(|lane| all.merge(lane));
+        all
+    }
+
+    pub fn add(&mut self, record: &Record) {
+        self.next += 1;
+        if matches!(record.kind, Kind::Control | Kind::Error) {
+            return;
+        }
+        if record.body == Body::None && (record.undecoded.is_some() || record.is_unfinished()) {
+            return self.undecoded += 1;
+        }
+        self.is_whole |= record.carrier != Carrier::Decoded;
+        let (name, is_ack) = (general_name(&record.name), record.kind == Kind::Ack);
+        let has_room = self.by_name.len() < NAMES;
+        let messages = match self.by_name.get_mut(&*name) {
+            Some(messages) => messages,
+            None if has_room => self.by_name.entry(name.to_string()).or_default(),
+            None => return self.past_limit += 1,
+        };
+        let known = messages.iter().position(|message| message.is(&record.protocol, record.dir, is_ack));
+        let position = known.unwrap_or_else(|| {
+            let (protocol, name) = (record.protocol.clone(), name.into());
+            messages.push(Message { protocol, name, dir: record.dir, is_ack, body: Slot::default() });
+            messages.len() - 1
+        });
+        walk(&mut messages[position].body, record, self.next);
+    }
+
+    /// Adds what another recording showed.
+    pub fn merge(&mut self, other: Self) {
+        for theirs in other.by_name.into_values().flatten() {
+            let messages = self.by_name.entry(theirs.name.clone()).or_default();
+            match messages.iter_mut().find(|mine| mine.is_like(&theirs)) {
+                Some(mine) => mine.body.merge(theirs.body),
+                None => messages.push(theirs),
+            }
+        }
+        self.is_whole |= other.is_whole;
+        self.undecoded += other.undecoded;
+        self.past_limit += other.past_limit;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_name.is_empty()
+    }
+
+    /// The records that were left out.
+    pub fn unchecked(&self) -> Vec<Unchecked> {
+        let reasons = [
+            (self.undecoded, "not decoded; `shadowtap search is:undecoded` says why".into()),
+            (self.past_limit, format!("past the limit of {NAMES} distinct names")),
+        ];
+        let reasons = reasons.into_iter().filter(|(count, _)| *count > 0);
+        reasons.map(|(count, why)| Unchecked::new(text::count(count, "record"), why)).collect()
+    }
+
+    /// The records that findings and schemas may quote, for a scrubber to learn from.
+    pub(super) fn examples(&self) -> impl Iterator<Item = &Record> {
+        let mut found = BTreeMap::new();
+        let mut slots: Vec<&Slot> = self.by_name.values().flatten().map(|message| &message.body).collect();
+        while let Some(slot) = slots.pop() {
+            let absent = slot.fields.iter().filter_map(|field| field.absent.as_ref());
+            for example in slot.seen.iter().filter_map(|seen| seen.first.as_ref()).chain(absent) {
+                found.insert((&example.record.session, example.order), &example.record);
+            }
+            slots.extend(slot.fields.iter().map(|field| &field.slot));
+            slots.extend([&slot.items, &slot.entries].into_iter().filter_map(Option::as_deref));
+        }
+        found.into_values()
+    }
+
+    /// In the order in which they first came.
+    pub(super) fn messages(&self) -> Vec<&Message> {
+        let mut messages: Vec<&Message> = self.by_name.values().flatten().collect();
+        messages.sort_by_key(|message| (message.first().order, &message.name, message.dir));
+        messages
+    }
+
+    pub(super) fn counterpart(&self, other: &Message) -> Option<&Message> {
+        self.by_name.get(&other.name)?.iter().find(|message| message.is_like(other))
+    }
+}
+
+/// `/users/17/decks` and `/users/18/decks` are one message, `/users/{id}/decks`.
+fn general_name(name: &str) -> Cow<'_, str> {
+    if !name.bytes().any(|byte| byte.is_ascii_digit()) || !name.contains('/') || !name.split('/').any(is_id) {
+        return name.into();
+    }
+    name.split('/').map(|segment| if is_id(segment) { "{id}" } else { segment }).collect::<Vec<_>>().join("/").into()
+}

@@ -1,0 +1,126 @@
+//! Findings as `check`, `diff` and `verify` print them, and the flags that they share.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueHint};
+
+use super::output::{self, BAD, BOLD, DIM, ODD, Out};
+use crate::{
+    analyse::{Baseline, Comparison, Ignore},
+    decode::Games,
+    files,
+    model::{Cited, Finding, Unchecked, text},
+};
+
+/// How many of a finding's records the text lists.
+const LISTED: usize = 8;
+
+/// Which differences in shape count, and how they are quoted.
+#[derive(Args)]
+pub(super) struct Tolerance {
+    /// Say nothing of this path and all under it, of this message, or of NAME:/PATH
+    #[arg(long, value_name = "PATH")]
+    ignore: Vec<Ignore>,
+    /// Say nothing of the findings in this file
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    baseline: Option<PathBuf>,
+    /// Accept all that is found now, by writing it to this file as a baseline
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with = "baseline")]
+    write_baseline: Option<PathBuf>,
+    /// Also report keys that the reference does not have
+    #[arg(long)]
+    strict: bool,
+    /// Quote values as they are, not scrubbed
+    #[arg(long)]
+    pub(super) keep_secrets: bool,
+}
+
+impl Tolerance {
+    pub(super) fn comparison(&self, games: &Games) -> Result<Comparison> {
+        let baseline = self.baseline.as_deref().map(read_baseline).transpose()?.unwrap_or_default();
+        Ok(Comparison {
+            games: games.clone(),
+            strict: self.strict,
+            keep_secrets: self.keep_secrets,
+            ignored: self.ignore.clone(),
+            baseline,
+        })
+    }
+
+    /// Under `--write-baseline`, moves the findings into that file.
+    pub(super) fn accept(&self, findings: &mut Vec<Finding>) -> Result<()> {
+        let Some(path) = &self.write_baseline else { return Ok(()) };
+        if path.exists() {
+            read_baseline(path).context("--write-baseline replaces only a baseline")?;
+        }
+        let written = std::fs::write(path, Baseline::of(&*findings).to_text());
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+        output::say(format_args!("wrote {} to {}", text::count(findings.len() as u64, "finding"), path.display()));
+        findings.clear();
+        Ok(())
+    }
+}
+
+fn read_baseline(path: &std::path::Path) -> Result<Baseline> {
+    Baseline::parse(&files::read_text(path)?).with_context(|| format!("cannot read the baseline {}", path.display()))
+}
+
+/// To stdout, as text or as a line of JSON each.
+pub(super) fn print(findings: &[Finding], json: bool) -> io::Result<()> {
+    let mut out = Out::new();
+    for finding in findings {
+        if json { out.json(finding.to_json().as_str())? } else { write_text(&mut out, finding)? }
+    }
+    out.flush()
+}
+
+/// To stderr: what could not be checked, then how many findings there are `among` what.
+pub(super) fn summarise(findings: &[Finding], among: &str, unchecked: &[Unchecked]) {
+    unchecked.iter().for_each(|unchecked| output::say(format_args!("not checked: {unchecked}")));
+    match findings.len() {
+        0 => output::say(format_args!("no findings {among}")),
+        count => output::say(format_args!("{} {among}", text::count(count as u64, "finding"))),
+    }
+}
+
+fn write_text(out: &mut Out, finding: &Finding) -> io::Result<()> {
+    let head = out.paint(BAD, format_args!("error[{}]", finding.rule));
+    let message = out.paint(BOLD, format_args!(": {}", text::printable(&finding.message)));
+    let (arrow, bar) = (out.paint(DIM, "  -->"), out.paint(DIM, "   |"));
+    writeln!(out, "{head}{message}")?;
+    if !finding.records.is_empty() {
+        let times = if finding.count > 1 { format!(" ({} times in all)", finding.count) } else { String::new() };
+        writeln!(out, "{arrow} {}{times}", text::printable(&places(&finding.records)))?;
+    }
+    let width = finding.details.iter().map(|detail| detail.label.len()).max().unwrap_or_default();
+    for detail in &finding.details {
+        let label = out.paint(ODD, format_args!("{:width$}", detail.label));
+        let place = match detail.records.is_empty() {
+            true => String::new(),
+            false => out.paint(DIM, format_args!("  ({})", text::printable(&places(&detail.records)))),
+        };
+        writeln!(out, "{bar} {label}  {}{place}", text::printable(&detail.text))?;
+    }
+    if let Some(help) = finding.help {
+        let label = out.paint(BOLD, "   = help:");
+        writeln!(out, "{label} {help}")?;
+    }
+    writeln!(out)
+}
+
+/// "evening #66 #67", naming a source again only where it changes.
+fn places(records: &[Cited]) -> String {
+    let (mut words, mut source) = (Vec::new(), None);
+    for cited in records.iter().take(LISTED) {
+        if std::mem::replace(&mut source, cited.source.as_deref()) != source {
+            words.extend(source.map(str::to_owned));
+        }
+        words.push(format!("#{}", cited.id));
+    }
+    words.extend((records.len() > LISTED).then(|| "…".into()));
+    words.join(" ")
+}

@@ -1,0 +1,315 @@
+//! Finds each client's opponent, and brings their codes for one boundary together.
+
+use std::{collections::VecDeque, hash::BuildHasher, time::Duration};
+
+use foldhash::fast::FixedState;
+
+use super::{
+    desync::{Boundary, DESYNC},
+    message::Message,
+    view::{Mark, Progress, View, turn_message},
+};
+use crate::{
+    decode::Recent,
+    model::{Conn, Dir, Findings, Node, Record, Time, Unchecked, text},
+};
+
+/// How many clients' battles are followed at once.
+const PLAYERS: usize = 1024;
+
+/// Two clients get `Matched` within this of each other, even by two machines' clocks.
+const TOGETHER: Duration = Duration::from_secs(60);
+
+/// Numbers the players in the order in which their battles began.
+type Number = usize;
+
+/// What a socket knows of its battle.
+#[derive(Default)]
+pub(super) struct Seat {
+    pub(super) is_playing: bool,
+    player: Option<Number>,
+    has_sends: bool,
+    /// What came since the last turn.
+    opening: Opening,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Opening {
+    time: Option<Time>,
+    seed: Option<i64>,
+    /// The two shuffles of `Deal`, which tell a battle where there is no `Matched`.
+    shuffles: Option<i64>,
+    is_dealt: bool,
+}
+
+/// One client in one battle.
+struct Player {
+    identity: Identity,
+    view: View,
+    opponent: Option<Number>,
+    own_codes: u32,
+    was_compared: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Identity {
+    recording: usize,
+    conn: Conn,
+    account: Option<u64>,
+    battle: Option<u64>,
+    began: Time,
+    opening: Opening,
+}
+
+/// How sure it is that two players met, from the surest down.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Proof {
+    BattleId,
+    Seed,
+    /// A file of pushes has no ids, and their codes are compared within each recipient's.
+    SameFile,
+    /// They agree on a boundary. It says nothing of the boundaries before.
+    Codes,
+}
+
+#[derive(Default)]
+pub(super) struct Battles {
+    players: VecDeque<Player>,
+    /// The number of the first of them.
+    forgotten: Number,
+    /// For a client that comes back on another socket: by recording, account and battle.
+    seated: Recent<(usize, u64, u64), Number, PLAYERS>,
+    pub(super) compared: u64,
+    /// Of the forgotten ones.
+    blind: Blind,
+}
+
+/// Battles that could not be compared, in whole or in half.
+#[derive(Clone, Copy, Default)]
+struct Blind {
+    wholly: u64,
+    half: u64,
+}
+
+impl Battles {
+    pub(super) fn read(&mut self, recording: usize, seat: &mut Seat, message: &Message, findings: &mut Findings) {
+        seat.read(message.record);
+        if turn_message(message.name()).is_some() {
+            self.take_seat(recording, seat, message.record);
+        }
+        let Some(number) = seat.player.filter(|&number| number >= self.forgotten) else { return };
+        let player = self.player(number);
+        let Some(mark) = player.view.read(message) else { return };
+        player.own_codes += 1;
+        // Whichever of the two comes later finds the other at once. The rest is for recordings that begin midway.
+        if player.opponent.is_none() && player.own_codes.is_power_of_two() {
+            self.find_opponent(number, &mark, findings);
+        }
+        self.offer(number, mark, findings);
+    }
+
+    pub(super) fn unchecked(&self) -> Vec<Unchecked> {
+        let blind = self
+            .players
+            .iter()
+            .zip(self.forgotten..)
+            .fold(self.blind, |blind, (player, number)| blind.with(player, number));
+        let reasons = [
+            (blind.wholly, "no turn's end has both clients' codes; give the other player's recording too"),
+            (
+                blind.half,
+                "only the ends of the opponent's turns have both codes; give the other player's recording too",
+            ),
+        ];
+        let reasons = reasons.into_iter().filter(|(count, _)| *count > 0);
+        reasons
+            .map(|(count, why)| Unchecked::new(DESYNC, format!("in {}, {why}", text::count(count, "battle"))))
+            .collect()
+    }
+
+    fn player(&mut self, number: Number) -> &mut Player {
+        &mut self.players[number - self.forgotten]
+    }
+
+    /// A turn after a deal is a new battle's. Any other goes on with the battle that the client was in.
+    fn take_seat(&mut self, recording: usize, seat: &mut Seat, record: &Record) {
+        let opening = std::mem::take(&mut seat.opening);
+        seat.player.take_if(|&mut number| number < self.forgotten);
+        if seat.player.is_some() && !opening.is_dealt && opening.seed.is_none() {
+            return;
+        }
+        let hash = |id: &Option<String>| id.as_ref().map(|id| FixedState::default().hash_one(id));
+        let (account, battle, began) =
+            (hash(&record.player), hash(&record.battle), opening.time.unwrap_or(record.time));
+        let key = account.zip(battle).map(|(account, battle)| (recording, account, battle));
+        let earlier = seat.player.or_else(|| self.seated.get(&key?).copied());
+        seat.player = earlier.filter(|&number| {
+            !opening.is_dealt
+                && number >= self.forgotten
+                && agree(opening.seed, self.player(number).identity.opening.seed)
+        });
+        if seat.player.is_some() {
+            return;
+        }
+        if self.players.len() == PLAYERS
+            && let Some(oldest) = self.players.pop_front()
+        {
+            self.blind = self.blind.with(&oldest, self.forgotten);
+            self.forgotten += 1;
+        }
+        let (number, view) = (self.forgotten + self.players.len(), View::new(opening.is_dealt, seat.has_sends));
+        let identity = Identity { recording, conn: record.conn, account, battle, began, opening };
+        self.players.push_back(Player { identity, view, opponent: None, own_codes: 0, was_compared: false });
+        key.into_iter().for_each(|key| self.seated.insert(key, number));
+        seat.player = Some(number);
+    }
+
+    fn find_opponent(&mut self, number: Number, newest: &Mark, findings: &mut Findings) {
+        let me = &self.players[number - self.forgotten];
+        let candidates = self.players.iter().zip(self.forgotten..).filter(|(other, _)| other.opponent.is_none());
+        let proven = candidates.filter_map(|(other, theirs)| {
+            let apart = me.identity.apart(&other.identity);
+            Some((me.proof(other, newest).filter(|_| theirs != number)?, apart, theirs))
+        });
+        let Some((proof, _, theirs)) = proven.min() else { return };
+        let are_from_start = [number, theirs].iter().all(|&one| self.player(one).view.is_from_start);
+        for (one, other) in [(number, theirs), (theirs, number)] {
+            let player = self.player(one);
+            player.opponent = Some(other);
+            if are_from_start && proof == Proof::SameFile {
+                // Whoever is sent the first turn did not play it.
+                player.view.goes_first = Some(one > other);
+            } else if are_from_start && proof != Proof::Codes {
+                player.view.in_step_at = Some(Progress::default());
+            }
+        }
+        for mark in std::mem::take(&mut self.player(number).view.marks) {
+            self.offer(number, mark, findings);
+        }
+    }
+
+    /// Compares a client's code with the other client's for that boundary, or keeps it until that comes.
+    fn offer(&mut self, number: Number, mark: Mark, findings: &mut Findings) {
+        let (forgotten, opponent) = (self.forgotten, self.player(number).opponent);
+        let players = self.players.make_contiguous();
+        let (me, mut other) = match opponent.filter(|&opponent| opponent >= forgotten) {
+            None => (&mut players[number - forgotten], None),
+            Some(opponent) => {
+                let both = players.get_disjoint_mut([number - forgotten, opponent - forgotten]);
+                let [me, other] = both.expect("nobody is their own opponent");
+                (me, Some(other))
+            }
+        };
+        let relayed = me.view.relayed.take_if(|_| mark.is_judge());
+        let theirs = other.as_mut().and_then(|other| {
+            let position = match &relayed {
+                Some(relayed) => other.view.marks.iter().position(|sent| !sent.is_judge() && sent.code == relayed.code),
+                None => counterpart(&me.view, &mark, &other.view),
+            };
+            other.view.marks.remove(position?)
+        });
+        let boundary = match (&theirs, &mut other, &relayed) {
+            (Some(theirs), Some(other), _) if mark.is_judge() => {
+                Boundary { end: theirs, judge: &mark, ender: Some(&mut other.view), judger: &mut me.view }
+            }
+            (Some(theirs), Some(other), _) => {
+                Boundary { end: &mark, judge: theirs, ender: Some(&mut me.view), judger: &mut other.view }
+            }
+            (_, _, Some(relayed)) => Boundary { end: relayed, judge: &mark, ender: None, judger: &mut me.view },
+            _ => return me.view.keep(mark),
+        };
+        boundary.judge(opponent.map_or(number, |opponent| opponent.min(number)), findings);
+        [Some(me), other].into_iter().flatten().for_each(|player| player.was_compared = true);
+        self.compared += 1;
+    }
+}
+
+/// Which of the other client's codes is for the same boundary. One that agrees is, whatever the counts say.
+fn counterpart(view: &View, mark: &Mark, other: &View) -> Option<usize> {
+    let turn = view.turns_since_step(mark);
+    let is_same_turn = |theirs: &Mark| turn.is_some() && other.turns_since_step(theirs) == turn;
+    let answers = |theirs: &Mark| theirs.is_judge() != mark.is_judge();
+    (other.marks.iter().position(|theirs| mirrors(mark, theirs)))
+        .or_else(|| other.marks.iter().position(|theirs| answers(theirs) && is_same_turn(theirs)))
+}
+
+fn mirrors(one: &Mark, other: &Mark) -> bool {
+    one.is_judge() != other.is_judge() && one.code == other.code.mirrored()
+}
+
+/// They are equal, or one is unknown.
+fn agree<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one == other)
+}
+
+impl Seat {
+    fn read(&mut self, record: &Record) {
+        self.has_sends |= record.dir == Dir::Up;
+        let number =
+            |path: &[&str]| path.iter().try_fold(record.node(), |node, key| node.get(key)).and_then(Node::integer);
+        match (record.name.as_str(), record.dir) {
+            ("Matched", Dir::Down) => {
+                let seed = number(&["selfInfo", "seed"]).or_else(|| number(&["seed"]));
+                self.opening = Opening { time: Some(record.time), seed, ..Opening::default() };
+            }
+            ("Deal", Dir::Down) => {
+                let shuffles = number(&["idxChangeSeed"]).zip(number(&["oppoIdxChangeSeed"]));
+                self.opening =
+                    Opening { shuffles: shuffles.map(|(one, other)| one ^ other), is_dealt: true, ..self.opening };
+            }
+            ("Swap" | "Ready", Dir::Down) => self.opening.is_dealt = true,
+            ("TurnStart", _) => self.is_playing = true,
+            ("BattleFinish" | "TurnEndFinal" | "Retire" | "End", _) => self.is_playing = false,
+            _ => {}
+        }
+    }
+}
+
+impl Identity {
+    fn apart(&self, other: &Self) -> Duration {
+        self.began.since(other.began).max(other.began.since(self.began))
+    }
+}
+
+impl Player {
+    /// A room keeps its id through rematches, some servers always give one seed, and files that were scrubbed
+    /// apart have ids that say nothing about each other. So no one thing is proof.
+    fn proof(&self, other: &Self, newest: &Mark) -> Option<Proof> {
+        let (mine, theirs) = (&self.identity, &other.identity);
+        let is_same_file = mine.recording == theirs.recording;
+        let is_same_battle = mine.battle.is_some() && mine.battle == theirs.battle;
+        let seeds_agree = agree(mine.opening.seed, theirs.opening.seed);
+        let take_one_side = self.view.goes_first.is_some() && self.view.goes_first == other.view.goes_first;
+        if !(seeds_agree || is_same_battle) || is_same_file && mine.conn == theirs.conn || take_one_side {
+            return None;
+        }
+        if !self.view.has_sends && !other.view.has_sends {
+            let is_alike = seeds_agree && agree(mine.opening.shuffles, theirs.opening.shuffles);
+            return (is_same_file && is_alike && agree(mine.battle, theirs.battle)).then_some(Proof::SameFile);
+        }
+        let may_have_met = !is_same_file || mine.apart(theirs) < TOGETHER;
+        if is_same_battle && seeds_agree && (may_have_met || mine.account.is_none() || mine.account != theirs.account) {
+            return Some(Proof::BattleId);
+        }
+        if mine.opening.seed.is_some() && mine.opening.seed == theirs.opening.seed {
+            if may_have_met {
+                return Some(Proof::Seed);
+            }
+        } else if is_same_file && !agree(mine.battle, theirs.battle) && !may_have_met {
+            return None;
+        }
+        // First turns are much alike from one battle to the next, unless there are cards on the field.
+        let is_telling = |mark: &&Mark| is_same_battle || mark.code.0[2] != 0 || mark.code.0[5] != 0;
+        let mut own = self.view.marks.iter().chain([newest]).filter(is_telling);
+        own.any(|mark| other.view.marks.iter().any(|theirs| mirrors(mark, theirs))).then_some(Proof::Codes)
+    }
+}
+
+impl Blind {
+    fn with(mut self, player: &Player, number: Number) -> Self {
+        let is_counted = player.view.has_ended_a_turn && player.opponent.is_none_or(|opponent| opponent > number);
+        self.wholly += u64::from(is_counted && !player.was_compared);
+        self.half += u64::from(is_counted && player.was_compared && player.opponent.is_none());
+        self
+    }
+}

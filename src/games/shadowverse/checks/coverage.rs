@@ -1,0 +1,69 @@
+//! What a recording holds, and so which checks it allows.
+
+use std::sync::Arc;
+
+use super::{
+    acks::{MISSING_ACK, RESEND, WRONG_ACK},
+    calls::{BAD_ANSWER, EMPTY_ANSWER, LOST_SID, NO_ANSWER},
+    client_log::CLIENT_ERROR,
+    desync::DESYNC,
+    pulse::HEARTBEAT_STOPPED,
+    pushes::PLAY_SEQ_GAP,
+};
+use crate::model::{Dir, Kind, Record, Rule, Unchecked, text};
+
+#[derive(Default)]
+pub(super) struct Coverage {
+    pub(super) source: Option<Arc<str>>,
+    pub(super) acks_not_due: u64,
+    requests: bool,
+    responses: bool,
+    events: [bool; 2],
+    /// Some event is known to have asked for an ack, or not to have.
+    packets: bool,
+    heartbeats: bool,
+    polled: u64,
+}
+
+impl Coverage {
+    pub(super) fn of(record: &Record) -> Self {
+        Self { source: record.session.clone(), ..Self::default() }
+    }
+
+    /// Says whether the checks can follow it. Polling spreads one socket over many connections.
+    pub(super) fn note(&mut self, record: &Record) -> bool {
+        if record.packet().is_some_and(|packet| packet.polled) {
+            self.polled += 1;
+            return false;
+        }
+        self.requests |= record.kind == Kind::Request;
+        self.responses |= record.kind == Kind::Response;
+        self.events[record.dir] |= record.kind == Kind::Event;
+        self.packets |= record.packet().is_some();
+        self.heartbeats |= record.heartbeat && record.dir == Dir::Up;
+        true
+    }
+
+    pub(super) fn unchecked(&self, is_one_of_several: bool) -> Vec<Unchecked> {
+        let source = self.source.as_deref().filter(|_| is_one_of_several).unwrap_or("the recording");
+        let (has_battle, has_api) = (self.events.contains(&true), self.requests || self.responses);
+        let mut all = Vec::new();
+        let mut add = |applies: bool, rules: &[Rule], why: &str| {
+            let rules: Vec<&str> = rules.iter().map(|rule| rule.0).collect();
+            all.extend(applies.then(|| Unchecked::new(rules.join(", "), format!("{source} {why}"))));
+        };
+        let of_battle = [DESYNC, PLAY_SEQ_GAP, MISSING_ACK, WRONG_ACK, RESEND, HEARTBEAT_STOPPED];
+        let of_answers = [NO_ANSWER, EMPTY_ANSWER, BAD_ANSWER, LOST_SID];
+        add(!has_battle, &of_battle, "has no Shadowverse battle");
+        add(has_battle && !self.events[Dir::Down], &[PLAY_SEQ_GAP], "has no pushes");
+        add(has_battle && !self.packets, &[MISSING_ACK, WRONG_ACK, RESEND], "is of a kind that cannot hold acks");
+        add(has_battle && !self.heartbeats, &[HEARTBEAT_STOPPED], "has no heartbeats");
+        add(!has_api, &[&[CLIENT_ERROR][..], &of_answers].concat(), "has no Shadowverse API calls");
+        add(has_api && !self.requests, &[CLIENT_ERROR, NO_ANSWER], "has no API requests");
+        add(has_api && !self.responses, &of_answers[1..], "has no API responses");
+        let (not_due, polled) = (text::count(self.acks_not_due, "ack"), text::count(self.polled, "battle message"));
+        add(self.acks_not_due > 0, &[MISSING_ACK], &format!("ends while {not_due} may still be on the way"));
+        add(self.polled > 0, &of_battle, &format!("has {polled} sent by polling, which the real client does not use"));
+        all
+    }
+}
