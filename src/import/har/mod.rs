@@ -86,7 +86,7 @@ impl Archive<'_> {
                 Ok(None) => return Ok(Ok(())),
                 Ok(Some(key)) if key == "_webSocketMessages" && self.scanner.eat(b'[') => self.messages(messages)?,
                 Ok(Some(key)) => self.scanner.value().map(|value| entry.set(&key, value)),
-                Err(why) => Err(why),
+                Err(why) => return Ok(Err(why)),
             };
             key = scanned.and_then(|()| self.scanner.next_key());
         }
