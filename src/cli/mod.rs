@@ -20,12 +20,15 @@ mod output;
 mod recordings;
 mod redecode;
 mod redirect;
+mod script;
 mod search;
+mod serve;
 mod sessions;
 mod show;
 mod signals;
 #[allow(dead_code)]
 mod source;
+mod verify;
 mod watch;
 
 use std::{
@@ -73,6 +76,8 @@ enum Command {
     Import(import::Import),
     Check(check::Check),
     Diff(diff::Diff),
+    Serve(serve::Serve),
+    Verify(verify::Verify),
     Ca(ca::CaCommand),
     Doctor(doctor::DoctorCommand),
     Completions(completions::Completions),
@@ -123,6 +128,8 @@ fn run() -> Result<Answer> {
         Command::Import(command) => command.run(&places),
         Command::Check(command) => command.run(&places),
         Command::Diff(command) => command.run(&places),
+        Command::Serve(command) => command.run(&places),
+        Command::Verify(command) => command.run(&places),
         Command::Ca(command) => command.run(&places),
         Command::Doctor(command) => command.run(&places),
         Command::Completions(command) => command.run(),

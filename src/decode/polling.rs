@@ -86,7 +86,7 @@ fn text_packet(packet: Bytes, version_3: bool) -> Option<Message> {
 }
 
 /// In the framing of the body `like`.
-fn repoll(messages: &[Message], like: &[u8]) -> Vec<u8> {
+pub fn repoll(messages: &[Message], like: &[u8]) -> Vec<u8> {
     let text = |message: &Message, mark: &str| match message.opcode {
         Opcode::Text => String::from_utf8_lossy(&message.payload).into_owned(),
         _ => format!("b{mark}{}", to_base64(message.payload.get(mark.len()..).unwrap_or_default())),

@@ -5,12 +5,15 @@
 
 pub mod client;
 mod ear;
+mod judge;
+pub mod junit;
 mod script;
 pub mod server;
 mod websocket;
 
 use std::{str::FromStr, time::Duration};
 
+pub use judge::Judge;
 pub use script::Script;
 
 /// How many times faster than recorded. The default has no pauses at all.

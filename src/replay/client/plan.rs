@@ -6,10 +6,10 @@ use foldhash::{HashMap, HashSet};
 use url::Url;
 
 use crate::{
-    model::{Dir, Http, Kind, Record},
+    model::{Body, Dir, Http, Kind, Record},
     replay::{
         Script,
-        script::{Act, Step},
+        script::{Act, Step, is_transport},
     },
 };
 
@@ -89,8 +89,21 @@ pub(super) fn tasks(script: &Script) -> Vec<Task> {
             Act::Receive(_) if record.kind == Kind::Control && record.name == "close" => continue,
             _ => {}
         }
-        let skipped =
-            (is_foreign && record.kind == Kind::Request).then(|| format!("it went to another server, {}", record.host));
+        let is_unreadable = |response: &Record| {
+            script.games.of(response).is_some()
+                && (record.undecoded.is_some()
+                    || record.body == Body::None && record.http.as_ref().is_some_and(|http| http.method == "POST"))
+        };
+        let skipped = match &step.act {
+            _ if is_foreign && record.kind == Kind::Request => {
+                Some(format!("it went to another server, {}", record.host))
+            }
+            Act::Call(None) => Some("the recording has no response to it".into()),
+            Act::Call(Some(response)) if is_unreadable(response) => {
+                Some("its body is not in the recording, or did not decode".into())
+            }
+            _ => None,
+        };
         tasks.push(Task { skipped, ..step.clone().into() });
     }
     tasks
@@ -101,9 +114,7 @@ fn main_host(script: &Script) -> Option<&String> {
     let mut counts: indexmap::IndexMap<&String, (bool, usize)> = Default::default();
     for record in script.steps.iter().map(|step| &step.record).filter(|record| record.dir == Dir::Up) {
         let (has_api, count) = counts.entry(&record.host).or_default();
-        *has_api |= script.games.of(record).is_some()
-            && record.kind == Kind::Request
-            && !crate::replay::script::is_transport(record);
+        *has_api |= script.games.of(record).is_some() && record.kind == Kind::Request && !is_transport(record);
         *count += 1;
     }
     counts.into_iter().rev().max_by_key(|&(_, rank)| rank).map(|(host, _)| host)

@@ -38,6 +38,9 @@ use crate::{
 /// On an answer that is no recorded one, so that the reason is in the recorded session too.
 const MISS_HEADER: &str = "X-Shadowtap-Miss";
 
+/// How many keys are tried on a request whose sender is unknown.
+const GUESSES: usize = 32;
+
 pub struct Options {
     pub speed: Speed,
     /// More fields to leave out when requests are compared.
@@ -156,10 +159,17 @@ impl Stage {
     async fn call(&self, conn: Conn, mut request: Record, http: &Http) -> Result<Reply> {
         let (script, dialect) = (&self.script, self.script.dialect(&request));
         if request.undecoded.is_some() {
-            let key = self.calls.lock().alike(script, &request).find_map(|like| dialect.recover_key(&request, like));
-            if key.is_some() {
-                request = self.ear.lock().again(Record { key, ..request });
-            }
+            let keys: Vec<String> = self
+                .calls
+                .lock()
+                .alike(script, &request)
+                .filter_map(|like| dialect.recover_key(&request, like))
+                .collect();
+            let opened =
+                keys.into_iter().map(|key| self.ear.lock().again(Record { key: Some(key), ..request.clone() }));
+            // A key that is nearly right can open the body, but not what says who sent it.
+            let opened = opened.take(GUESSES).find(|opened| opened.player.is_some());
+            request = opened.unwrap_or(request);
         }
         let found = self.calls.lock().find(script, &request, &self.options);
         let mut response = match (found.response, &found.miss) {

@@ -17,8 +17,8 @@ use super::{
     socket::{self, Line},
 };
 use crate::{
-    decode::{Recent, layers::to_base64},
-    model::{EngineIo, Http, Kind, Opcode, Record},
+    decode::{Recent, polling},
+    model::{EngineIo, Http, Kind, Record},
     replay::websocket,
     wire::Message,
 };
@@ -90,7 +90,7 @@ pub(super) fn upgrade(stage: &Arc<Stage>, request: &Record) -> Option<Line> {
 }
 
 impl Session {
-    async fn poll(&self) -> String {
+    async fn poll(&self) -> Vec<u8> {
         let mut pushes = self.pushes.lock().await;
         let first = tokio::select! {
             () = self.probed.notified() => websocket::text(NOOP),
@@ -98,15 +98,8 @@ impl Session {
             push = pushes.recv() => push.unwrap_or_else(|| websocket::text("1")),
         };
         let messages = std::iter::once(first).chain(std::iter::from_fn(|| pushes.try_recv().ok()));
-        let packets = messages.map(|Message { opcode, payload, .. }| match (opcode, self.engine) {
-            (Opcode::Binary, EngineIo::V3) => format!("b4{}", to_base64(payload.get(1..).unwrap_or_default())),
-            (Opcode::Binary, EngineIo::V4) => format!("b{}", to_base64(&payload)),
-            _ => String::from_utf8_lossy(&payload).into_owned(),
-        });
-        match self.engine {
-            EngineIo::V3 => packets.map(|packet| format!("{}:{packet}", packet.encode_utf16().count())).collect(),
-            EngineIo::V4 => packets.collect::<Vec<_>>().join("\x1e"),
-        }
+        let like: &[u8] = if self.engine == EngineIo::V3 { b"1:6" } else { b"6" };
+        polling::repoll(&messages.collect::<Vec<_>>(), like)
     }
 
     async fn relay(&self, mut heard: UnboundedReceiver<Record>, out: UnboundedSender<Message>) {

@@ -7,9 +7,9 @@ use crate::{
     games::shadowverse::{
         API,
         identity::obfuscate,
-        replay::{category, event},
+        replay::{category, close, event},
     },
-    model::{Body, Carrier, Dir, Http, Json, Kind, Opcode, Packet, Record, Time},
+    model::{Body, Carrier, Dir, Http, Json, Kind, Packet, Record, Time},
 };
 
 pub(super) const ROOM_ID: &str = "24680";
@@ -114,8 +114,7 @@ impl Table {
     }
 
     pub(super) fn close(&mut self, seat: usize) {
-        let carrier = Carrier::WebSocket(Opcode::Close);
-        self.on_socket(seat, Record { kind: Kind::Control, name: "close".into(), carrier, ..Record::default() });
+        self.on_socket(seat, close());
     }
 
     pub(super) fn emit(&mut self, seat: usize, uri: &str, payload: Value) {

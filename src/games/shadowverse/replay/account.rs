@@ -55,6 +55,8 @@ impl Install {
         let calls = || sent().filter(|record| record.protocol == API);
         let signs_up = calls().any(|call| call.name == SIGNUP);
         let recorded_id = sent().find_map(|record| record.player.clone()).filter(|id| id.parse::<u64>().is_ok());
+        let recorded_id =
+            recorded_id.or_else(|| sent().find_map(|emit| super::complete::id(emit.node().get("viewerId")?)));
         let viewer_id = given("viewer_id").or(recorded_id).unwrap_or_else(|| (100_000_001 + setup.seat).to_string());
         ensure!(viewer_id.parse::<u64>().is_ok(), "--set viewer_id takes a number");
         let steam_id =

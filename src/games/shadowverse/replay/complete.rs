@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     games::shadowverse::{API, NODE, identity::Udid, node},
-    model::{Body, Carrier, Conn, Dir, Http, Id, Json, Kind, Layer, Node, Packet, Record},
+    model::{Body, Carrier, Conn, Dir, Http, Id, Json, Kind, Layer, Node, Opcode, Packet, Record},
 };
 
 /// Each push that the client asks for with an emit that the loader does not log.
@@ -15,6 +15,9 @@ const OPENINGS: [(&str, &str); 3] =
     [("InitNetwork", "InitNetwork"), ("Matched", "InitBattle"), ("BattleStart", "Loaded")];
 
 const UNACKED: [&str; 2] = ["ChatStamp", "JudgeResult"];
+
+/// Above any number that a capture or an importer gives a connection.
+const NEXT_BATTLE: Conn = 1 << 48;
 
 /// What is known of one battle socket.
 #[derive(Default)]
@@ -34,6 +37,7 @@ struct Socket {
 }
 
 pub(super) fn complete(records: &mut Vec<Record>) {
+    split_battles(records);
     let (callers, mut sockets) = (name_callers(records), survey(records));
     if sockets.is_empty() {
         return;
@@ -41,10 +45,12 @@ pub(super) fn complete(records: &mut Vec<Record>) {
     // A loader's two files do not say that they are one player's.
     let is_on_a_socket = |caller: &&String| sockets.values().any(|socket| socket.viewer_id.as_ref() == Some(caller));
     let mut unclaimed = callers.iter().filter(|caller| !is_on_a_socket(caller)).collect::<Vec<_>>().into_iter();
+    let mut by_file = HashMap::default();
     for (conn, socket) in &mut sockets {
+        let file = conn % NEXT_BATTLE;
         let named = socket.viewer_id.clone().filter(|id| socket.has_envelopes || callers.contains(id));
-        let player = named.or_else(|| unclaimed.next().cloned()).or(socket.viewer_id.clone());
-        socket.player = player.unwrap_or_else(|| format!("socket {conn}"));
+        let unnamed = || unclaimed.next().cloned().or(socket.viewer_id.clone()).unwrap_or(format!("socket {file}"));
+        socket.player = by_file.entry(file).or_insert_with(|| named.unwrap_or_else(unnamed)).clone();
     }
     let is_room = records.iter().any(|record| record.name.starts_with("open_room") || record.name == "RoomReady");
     let mut out = Completed {
@@ -59,6 +65,38 @@ pub(super) fn complete(records: &mut Vec<Record>) {
         }
     }
     *records = out.records;
+}
+
+/// One file holds all of a player's battles, and each had a socket of its own, which began with InitNetwork.
+fn split_battles(records: &mut Vec<Record>) {
+    let (mut battles, mut is_whole) = (HashMap::<Conn, u64>::default(), HashSet::default());
+    for mut record in std::mem::take(records) {
+        let is_start = record.protocol == NODE && record.kind == Kind::Event && record.name == "InitNetwork";
+        if record.header("upgrade").is_some() || (is_start && record.dir == Dir::Up) {
+            is_whole.insert(record.conn);
+        }
+        if record.protocol == NODE && !is_whole.contains(&record.conn) {
+            let (file, earlier) = (record.conn, battles.get(&record.conn).copied());
+            let conn = |battle: u64| file.wrapping_add(battle.wrapping_mul(NEXT_BATTLE));
+            if let Some(earlier) = earlier.filter(|_| is_start) {
+                records.push(Record { conn: conn(earlier), time: record.time, ..close() });
+            }
+            let battle = earlier.map_or(0, |earlier| earlier + u64::from(is_start));
+            battles.insert(file, battle);
+            record.conn = conn(battle);
+        }
+        records.push(record);
+    }
+}
+
+/// The client's end of a socket.
+pub(in crate::games::shadowverse) fn close() -> Record {
+    Record {
+        kind: Kind::Control,
+        name: "close".into(),
+        carrier: Carrier::WebSocket(Opcode::Close),
+        ..Record::default()
+    }
 }
 
 /// Gives every call of one install the same `player`, those before its signup too. Gives the players in order.
@@ -119,7 +157,7 @@ fn survey(records: &[Record]) -> IndexMap<Conn, Socket> {
     sockets
 }
 
-fn id(node: Node) -> Option<String> {
+pub(super) fn id(node: Node) -> Option<String> {
     node.integer().filter(|&id| id > 0).map(|id| id.to_string())
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-pub(super) use self::complete::{category, event};
+pub(super) use self::complete::{category, close, event};
 use super::{
     API, NODE, api, envelope,
     identity::{self, Udid},

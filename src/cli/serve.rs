@@ -1,0 +1,78 @@
+use std::{net::SocketAddr, sync::Arc};
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{Answer, Decoders, Places, ca, output, script::Recording, signals::Stop, watch::Watch};
+use crate::{
+    ca::Leaves,
+    model::HostPattern,
+    net,
+    proxy::{Proxy, Route, Scheme, Settings, Target},
+    replay::{
+        Speed,
+        server::{Options, Server},
+    },
+};
+
+/// How many misses are kept to be told once the inspector has left the screen.
+const MISSES: usize = 1000;
+
+/// Play a recording's server, to any client; it never connects out
+#[derive(Args)]
+#[command(after_help = "Examples:
+  shadowtap serve evening --listen 127.0.0.1:5148
+  shadowtap serve fixtures --listen 127.0.0.1:443 --speed 1
+  shadowtap serve site.har --ignore request_id --headless")]
+pub(super) struct Serve {
+    #[command(flatten)]
+    recording: Recording,
+    /// Take HTTP, TLS and sockets here
+    #[arg(long, value_name = "ADDR", value_parser = net::parse_address, default_value = "127.0.0.1:8080")]
+    listen: Vec<SocketAddr>,
+    /// Keep the recorded pauses: 1 is the recorded pace, 2 twice as fast [default: no pauses]
+    #[arg(long, value_name = "FACTOR")]
+    speed: Option<Speed>,
+    /// Leave this field or parameter out too when requests are compared
+    #[arg(long, value_name = "FIELD")]
+    ignore: Vec<String>,
+    /// Answer a request whose body was not recorded as the nearest one was, instead of refusing it
+    #[arg(long)]
+    nearest: bool,
+    #[command(flatten)]
+    decoders: Decoders,
+    #[command(flatten)]
+    watch: Watch,
+}
+
+impl Serve {
+    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+        let (store, games) = (places.store()?, self.decoders.games()?);
+        let script = self.recording.script(places, &games)?;
+        let addresses = self.listen.iter().map(SocketAddr::ip).filter(|ip| !ip.is_unspecified());
+        let hosts: Vec<HostPattern> =
+            addresses.map(|ip| HostPattern::Exact(ip.to_string())).chain(games.hosts()).collect();
+        let leaves = Leaves::new(ca::open(places, &hosts)?)?;
+
+        let ((miss, misses), has_screen) = (std::sync::mpsc::sync_channel(MISSES), self.watch.opens_inspector());
+        let options = Options {
+            speed: self.speed.unwrap_or_default(),
+            ignore: self.ignore,
+            takes_nearest: self.nearest,
+            awaits_everyone: false,
+            leaves: None,
+            log: Box::new(move |line| if has_screen { drop(miss.try_send(line)) } else { output::warn(line) }),
+        };
+        // The proxy in front of it ends TLS and records the session. Its one upstream is this server.
+        let server = Server::start(Arc::new(script), options)?;
+        let target =
+            Target { scheme: Scheme::Http, host: server.address().ip().to_string(), port: server.address().port() };
+        let routes = self.listen.iter().map(|&listen| Route { listen, target: target.clone() }).collect();
+        let (settings, stop) = (Settings { routes, ..Settings::default() }, Stop::on_signals()?);
+        let proxy = Proxy::start(settings, games.clone(), leaves, || self.watch.create_session(&store, "serve-"))?;
+        server.stand_behind(proxy.status().listeners[0]);
+        let answer = self.watch.run(proxy, &store, &games, &stop);
+        misses.try_iter().for_each(output::warn);
+        answer
+    }
+}

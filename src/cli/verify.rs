@@ -1,0 +1,179 @@
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueHint};
+
+use super::{
+    Answer, Decoders, Places,
+    findings::{self, Tolerance},
+    output::{BAD, DIM, ODD, Out},
+    script::Recording,
+};
+use crate::{
+    ca::Ca,
+    model::{Findings, Unchecked, text},
+    replay::{
+        Judge, Speed,
+        client::{self, Ending, Outcome, Target},
+        junit::{self, Case},
+    },
+};
+
+const GOOD: Style = AnsiColor::Green.on_default();
+
+/// Play a recording's clients against a server, and report where its answers differ
+#[derive(Args)]
+#[command(after_help = "Examples:
+  shadowtap verify fixtures --target http://127.0.0.1:5148/ --signup
+  shadowtap verify evening --target https://localhost/shadowverse/ --upstream-ca openverse.cer
+  shadowtap verify fixtures --target http://127.0.0.1:5148/ --baseline known.ndjson --junit report.xml")]
+pub(super) struct Verify {
+    #[command(flatten)]
+    recording: Recording,
+    /// What stands for the recorded base; the battle node, for a source with no API calls
+    #[arg(long, value_name = "URL")]
+    target: Target,
+    /// Register each player's account first
+    #[arg(long)]
+    signup: bool,
+    /// Send this udid, viewer_id, steam_id, ticket, or other field or header; repeat it for the next player
+    #[arg(long, value_name = "FIELD=VALUE")]
+    set: Vec<String>,
+    /// How long to wait for an answer, a push or an ack
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = timeout)]
+    timeout: Duration,
+    /// Keep the recorded pauses: 1 is the recorded pace, 2 twice as fast [default: no pauses]
+    #[arg(long, value_name = "FACTOR")]
+    speed: Option<Speed>,
+    /// Also trust this certificate: PEM or DER, a CA or a server's own
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    upstream_ca: Vec<PathBuf>,
+    /// Print each finding as a line of JSON, and no steps
+    #[arg(long)]
+    json: bool,
+    /// Write a JUnit XML report, with a test a step
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    junit: Option<PathBuf>,
+    #[command(flatten)]
+    tolerance: Tolerance,
+    #[command(flatten)]
+    decoders: Decoders,
+}
+
+/// A bare number is seconds.
+fn timeout(text: &str) -> Result<Duration, String> {
+    let timeout = text::parse_duration(&if text.parse::<f64>().is_ok() { format!("{text}s") } else { text.into() })?;
+    let allowed = Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
+    allowed.contains(&timeout).then_some(timeout).ok_or_else(|| "it must be from 1ms to 24h".into())
+}
+
+impl Verify {
+    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+        let (games, label) = (self.decoders.games()?, self.recording.label());
+        let (comparison, options) = (self.tolerance.comparison(&games)?, self.options(places)?);
+        let script = self.recording.script(places, &games)?;
+        let (judge, started) = (Judge::new(&script, comparison), Instant::now());
+        let (mut cases, mut out) = (Vec::new(), Out::new());
+        let mut report = |outcome: Outcome| {
+            let case = Case {
+                class: outcome.player.map_or("client".into(), |number| format!("player {number}")),
+                name: format!("{:03} {} {}", cases.len() + 1, outcome.verb.as_str(), judge.quote(&outcome.step.name)),
+                took: outcome.took,
+                findings: judge.findings(&outcome),
+                skipped: if let Ending::Skipped(why) = &outcome.ending { Some(judge.quote(why)) } else { None },
+            };
+            // A closed pipe must not turn a failing run into a passing one.
+            if !self.json {
+                let _ = write_step(&mut out, &case);
+            }
+            cases.push(case);
+            Ok(())
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime
+            .block_on(client::play(&script, &options, &mut report))
+            .with_context(|| format!("cannot verify {label}"))?;
+        // A name that is slow to resolve would hold it up.
+        runtime.shutdown_background();
+        drop(out);
+        self.conclude(&cases, started.elapsed())
+    }
+
+    fn options(&self, places: &Places) -> Result<client::Options> {
+        // The error must not show a value, which may be a ticket.
+        let field = |pair: &String| pair.split_once('=').map(|(field, value)| (field.trim().into(), value.into()));
+        let set =
+            self.set.iter().map(field).collect::<Option<_>>().context("a --set is FIELD=VALUE, such as steam_id=1")?;
+        // So that `serve` and `capture` can be its target.
+        let ours = places.certs().and_then(|folder| Ca::find(&folder)).ok().flatten().map(|ca| ca.path());
+        Ok(client::Options {
+            target: self.target.clone(),
+            trusted: self.upstream_ca.iter().cloned().chain(ours).collect(),
+            timeout: self.timeout,
+            speed: self.speed.unwrap_or_default(),
+            signup: self.signup,
+            set,
+        })
+    }
+
+    fn conclude(&self, cases: &[Case], took: Duration) -> Result<Answer> {
+        let (mut distinct, mut skipped) = (Findings::default(), indexmap::IndexMap::<&str, u64>::new());
+        for case in cases {
+            for finding in &case.findings {
+                let cause = (&finding.name, finding.dir, &finding.path);
+                let mut finding = finding.clone();
+                if distinct.has(finding.rule, cause) {
+                    finding.details.clear();
+                }
+                distinct.add(cause, finding);
+            }
+            case.skipped.iter().for_each(|why| *skipped.entry(why).or_default() += 1);
+        }
+        let played = cases.len() as u64 - skipped.values().sum::<u64>();
+        ensure!(played > 0, "no step could be played: {}", skipped.keys().next().unwrap_or(&"there is none"));
+        let mut found = distinct.list().to_vec();
+        self.tolerance.accept(&mut found)?;
+        if let Some(path) = &self.junit {
+            write_report(path, &junit::report(&self.recording.label(), cases))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        let gap = if self.json || found.is_empty() { Ok(()) } else { writeln!(io::stdout()) };
+        match gap.and_then(|()| findings::print(&found, self.json)) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
+            _ => {}
+        }
+        let skipped = skipped.into_iter().map(|(why, steps)| Unchecked::new(text::count(steps, "step"), why));
+        let unchecked: Vec<Unchecked> = skipped.chain(distinct.overflow()).collect();
+        findings::summarise(
+            &found,
+            &format!("in {} ({})", text::count(played, "step"), text::duration(took)),
+            &unchecked,
+        );
+        Ok(found.is_empty().into())
+    }
+}
+
+fn write_step(out: &mut Out, case: &Case) -> io::Result<()> {
+    let faults =
+        case.findings.iter().map(|finding| format!("{} {}", finding.rule, finding.path.as_deref().unwrap_or_default()));
+    let (style, verdict, remark) = match &case.skipped {
+        Some(why) => (ODD, "skip", why.clone()),
+        None if case.findings.is_empty() => (GOOD, "ok  ", text::duration(case.took)),
+        None => (BAD, "FAIL", faults.map(|fault| fault.trim_end().to_owned()).collect::<Vec<_>>().join(", ")),
+    };
+    let (verdict, remark) = (out.paint(style, verdict), out.paint(DIM, text::clip(&remark, 100)));
+    let name = text::clip(&case.name, 100);
+    writeln!(out, "{verdict}  {}  {name:<44}  {remark}", case.class)?;
+    out.flush()
+}
+
+fn write_report(path: &Path, xml: &str) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::write(path, xml)
+}
