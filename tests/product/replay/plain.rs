@@ -1,0 +1,152 @@
+//! Traffic of no game.
+
+use std::{
+    fs,
+    io::{Read, Write},
+    net::{SocketAddr, TcpListener, TcpStream},
+};
+
+use serde_json::{Value, json};
+use tokio_tungstenite::tungstenite::{self, Message};
+
+use super::{NOTHING, serve, served, verify};
+use crate::support::Tap;
+
+fn entry(method: &str, target: &str, sent: &str, answer: Value) -> Value {
+    let headers = json!([{"name": "Content-Type", "value": "application/json"}]);
+    json!({
+        "startedDateTime": "2026-06-07T12:00:00Z",
+        "request": {"method": method, "url": format!("http://site.test{target}"), "headers": [], "postData": {"text": sent}},
+        "response": {"status": 200, "headers": headers, "content": {"text": answer.to_string()}},
+    })
+}
+
+/// A message that starts with `>` is the client's.
+fn socket(target: &str, messages: &[&str]) -> Value {
+    let message = |text: &&str| {
+        let way = if text.starts_with('>') { "send" } else { "receive" };
+        json!({"type": way, "time": 1_780_833_601, "opcode": 1, "data": text.trim_start_matches('>')})
+    };
+    let headers = json!([{"name": "Upgrade", "value": "websocket"}]);
+    json!({
+        "startedDateTime": "2026-06-07T12:00:00Z",
+        "request": {"method": "GET", "url": format!("ws://site.test{target}"), "headers": headers},
+        "response": {"status": 101, "headers": headers},
+        "_webSocketMessages": messages.iter().map(message).collect::<Value>(),
+    })
+}
+
+fn har(tap: &Tap, name: &str, entries: &[Value]) {
+    fs::write(tap.path(name), json!({"log": {"version": "1.2", "entries": entries}}).to_string()).unwrap();
+}
+
+/// "200 body".
+fn fetch(server: SocketAddr, method: &str, target: &str, body: &str) -> String {
+    let (mut connection, mut answer) = (TcpStream::connect(server).unwrap(), String::new());
+    let head =
+        format!("{method} {target} HTTP/1.1\r\nHost: site.test\r\nConnection: close\r\nContent-Length: {}", body.len());
+    write!(connection, "{head}\r\n\r\n{body}").unwrap();
+    connection.read_to_string(&mut answer).unwrap();
+    format!("{} {}", &answer[9..12], answer.split_once("\r\n\r\n").unwrap().1)
+}
+
+/// Sends a text, or awaits one and gives it.
+fn connect(server: SocketAddr, target: &str) -> impl FnMut(Option<&str>) -> String + use<> {
+    let mut socket =
+        tungstenite::client(format!("ws://{server}{target}"), TcpStream::connect(server).unwrap()).unwrap().0;
+    move |text| match text {
+        Some(text) => socket.send(Message::text(text)).map(|()| String::new()).unwrap(),
+        None => socket.read().unwrap().to_string(),
+    }
+}
+
+#[test]
+fn requests_are_matched_by_endpoint_then_body_then_order() {
+    let tap = Tap::new();
+    let item = |id: u8, answer: u8| {
+        entry("POST", "/item?nonce=1", &json!({"id": id, "kind": "a"}).to_string(), json!([answer]))
+    };
+    har(&tap, "site.har", &[entry("GET", "/", "", json!([0])), item(1, 1), item(2, 2), item(1, 3)]);
+    let server = serve(&tap, &["site.har"]);
+    let item = |id: u8| {
+        fetch(server.address, "POST", "/item?nonce=9", &json!({"kind": "a", "id": id, "timestamp": 5}).to_string())
+    };
+    assert_eq!([2, 1, 1, 1].map(item), ["200 [2]", "200 [1]", "200 [3]", "200 [3]"]);
+    assert!(item(7).starts_with("404 "));
+    assert!(fetch(server.address, "POST", "/items", "").starts_with("404 "));
+    assert_eq!(verify(&tap, server.address, &["site.har"]), NOTHING);
+    let log = server.stop();
+    assert!(log.contains("body.id is 7, recorded 1") && log.contains("(POST /item), at another endpoint"), "{log}");
+
+    let lenient = tap.start(&["serve", "site.har", "--quiet", "--listen", "127.0.0.1:0", "--nearest"]);
+    assert_eq!(fetch(lenient.address, "POST", "/item", r#"{"id":2,"kind":"b"}"#), "200 [2]");
+}
+
+#[test]
+fn a_live_servers_token_and_cookie_replace_the_recorded_ones() {
+    let tap = Tap::new();
+    for run in ["recorded", "live-one"] {
+        let mut login = entry("POST", "/login", "", json!({"token": format!("{run}-token")}));
+        login["response"]["headers"][0] = json!({"name": "Set-Cookie", "value": format!("auth={run}; Path=/")});
+        let mut me = entry("GET", &format!("/me/{run}-token"), "", json!({"name": "a"}));
+        me["request"]["headers"] = json!([{"name": "Cookie", "value": format!("auth={run}")}]);
+        har(&tap, &format!("{run}.har"), &[login, me]);
+    }
+    let server = serve(&tap, &["live-one.har"]);
+    assert_eq!(verify(&tap, server.address, &["recorded.har"]), NOTHING);
+    server.stop();
+    assert!(served(&tap, "name:/me/live-one-token dir:up")[0].to_string().contains(r#"["Cookie","auth=live-one"]"#));
+}
+
+#[test]
+fn a_websocket_answers_each_message_with_what_followed_it() {
+    let tap = Tap::new();
+    har(&tap, "chat.har", &[socket("/chat", &["welcome", ">one", "1", ">two", "2", "and 2"])]);
+    let server = serve(&tap, &["chat.har"]);
+    let mut talk = connect(server.address, "/chat");
+    assert_eq!(
+        [None, Some("two"), None, None, Some("one"), None].map(&mut talk),
+        ["welcome", "", "2", "and 2", "", "1"]
+    );
+    assert_eq!(verify(&tap, server.address, &["chat.har"]), NOTHING);
+}
+
+#[test]
+fn socket_io_is_served_by_polling_and_after_an_upgrade() {
+    let tap = Tap::new();
+    let open = r#"0{"sid":"a","pingInterval":25000}"#;
+    let packets =
+        [open, ">40", r#"40{"sid":"b"}"#, r#">420["hello",1]"#, r#"430["hi"]"#, r#">42["more"]"#, r#"42["push","進"]"#];
+    har(&tap, "io.har", &[socket("/socket.io/?EIO=4&transport=websocket", &packets)]);
+    let server = serve(&tap, &["io.har"]);
+    let opened: Value =
+        serde_json::from_str(&fetch(server.address, "GET", "/socket.io/?EIO=4&transport=polling", "")[5..]).unwrap();
+    let target = |transport| format!("/socket.io/?EIO=4&transport={transport}&sid={}", opened["sid"].as_str().unwrap());
+    for (sent, heard) in [("40", r#"200 40{"sid":"b"}"#), (r#"427["hello",1]"#, r#"200 437["hi"]"#)] {
+        assert_eq!(fetch(server.address, "POST", &target("polling"), sent), "200 ok");
+        assert_eq!(fetch(server.address, "GET", &target("polling"), ""), heard);
+    }
+    let mut talk = connect(server.address, &target("websocket"));
+    let said = [Some("2probe"), None, Some("5"), Some(r#"42["more"]"#), None].map(&mut talk);
+    assert_eq!(said, ["", "3probe", "", "", r#"42["push","進"]"#]);
+    assert_eq!(verify(&tap, server.address, &["io.har"]), NOTHING);
+    server.stop();
+
+    // What was just recorded, polling and all, replays too.
+    let again = tap.start(&["serve", "served", "--quiet", "--listen", "127.0.0.1:0"]);
+    assert_eq!(verify(&tap, again.address, &["served"]), NOTHING);
+}
+
+#[test]
+fn raw_tcp_is_refused_by_both() {
+    let (tap, upstream) = (Tap::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let route = format!("127.0.0.1:0=tcp://{}", upstream.local_addr().unwrap());
+    let proxy = tap.start(&["capture", "--quiet", "--name", "raw", "--route", &route]);
+    TcpStream::connect(proxy.address).unwrap().write_all(b"\x01\x02").unwrap();
+    upstream.accept().unwrap().0.read_exact(&mut [0; 2]).unwrap();
+    proxy.stop();
+    let target = format!("http://{}/", upstream.local_addr().unwrap());
+    for command in [["serve", "raw", "--listen", "127.0.0.1:0"], ["verify", "raw", "--target", &target]] {
+        assert!(tap.error(&command).contains("raw TCP traffic (tcp), for which serve and verify do not work"));
+    }
+}
