@@ -57,11 +57,13 @@ pub mod store;
 
 pub mod query;
 
-pub mod import;
-
 pub mod scrub;
 
 pub mod analyse;
+
+pub mod export;
+
+pub mod import;
 
 pub mod ca;
 

@@ -11,6 +11,7 @@ mod decode;
 mod demo;
 mod diff;
 mod doctor;
+mod export;
 mod findings;
 mod help;
 mod import;
@@ -78,6 +79,7 @@ enum Command {
     Diff(diff::Diff),
     Serve(serve::Serve),
     Verify(verify::Verify),
+    Export(export::Export),
     Ca(ca::CaCommand),
     Doctor(doctor::DoctorCommand),
     Completions(completions::Completions),
@@ -125,6 +127,7 @@ fn run() -> Result<Answer> {
         Command::Show(command) => command.run(&places),
         Command::Decode(command) => command.run(),
         Command::Redecode(command) => command.run(&places),
+        Command::Export(command) => command.run(&places),
         Command::Import(command) => command.run(&places),
         Command::Check(command) => command.run(&places),
         Command::Diff(command) => command.run(&places),

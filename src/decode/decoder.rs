@@ -70,7 +70,10 @@ impl Out<'_> {
     pub(super) fn emit(&mut self, mut record: Record) -> Id {
         let id = self.sink.next_id();
         record.id = id;
+        // An imported record may know these from traffic that did not come with it.
+        let (battle, player) = (record.battle.clone(), record.player.clone());
         self.interpret(&mut record);
+        (record.battle, record.player) = (record.battle.or(battle), record.player.or(player));
         self.sink.add(record);
         id
     }

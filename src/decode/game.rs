@@ -60,6 +60,11 @@ pub trait Game: Send + Sync {
         None
     }
 
+    /// Its community's files that `export` writes.
+    fn formats(&self) -> Vec<super::FileFormat> {
+        Vec::new()
+    }
+
     /// What an export must hide, beyond what is secret in any protocol.
     fn secrets(&self) -> super::Secrets {
         super::Secrets::default()

@@ -16,6 +16,7 @@ pub mod polling;
 mod recent;
 mod referee;
 mod rows;
+mod scribe;
 mod secrets;
 pub mod socketio;
 
@@ -26,6 +27,7 @@ pub use interpreter::Interpreter;
 pub use recent::Recent;
 pub use referee::{Checks, Leeway, Referee};
 pub use rows::Rows;
+pub use scribe::{FileFormat, Piece, Scribe};
 pub use secrets::{Codec, Derived, Secrets};
 
 use crate::model::Layer;

@@ -12,9 +12,11 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{
     Watcher,
     feed::Feed,
+    fixtures::{self, Fixtures},
     flows, har,
     input::Input,
     pcap::{self, KeyLog},
+    records::Ndjson,
     rows::Lines,
     saz,
 };
@@ -40,6 +42,9 @@ enum Found {
 impl Opener<'_> {
     /// A path that the user named, which unlike a file in a folder must be understood.
     pub(super) fn open(&mut self, path: &Path, watcher: &Rc<dyn Watcher>) -> Result<()> {
+        if let Some(folder) = path.parent().filter(|_| fixtures::is_manifest_at(path, watcher)) {
+            return self.folder(folder, watcher);
+        }
         if path.is_dir() {
             let before = self.feeds.len();
             self.folder(path, watcher)?;
@@ -55,6 +60,10 @@ impl Opener<'_> {
     }
 
     fn folder(&mut self, folder: &Path, watcher: &Rc<dyn Watcher>) -> Result<()> {
+        if let Some(fixtures) = Fixtures::in_folder(folder, watcher, self.games)? {
+            self.feeds.push(Box::new(fixtures));
+            return Ok(());
+        }
         let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut paths: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", folder.display()))?;
         paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
@@ -86,10 +95,13 @@ impl Opener<'_> {
     }
 
     fn archive(&mut self, input: &Input) -> Result<Found> {
-        let (before, members) = (self.feeds.len(), input.members()?);
+        let (before, mut members) = (self.feeds.len(), input.members()?);
         if saz::is_saz(&members) {
             self.feeds.push(Box::new(saz::read(input, &members)?));
             return Ok(Found::Capture);
+        }
+        while let Some(fixtures) = Fixtures::take_from(&mut members, self.games)? {
+            self.feeds.push(Box::new(fixtures));
         }
         for member in members {
             pass_over(&member.name, self.file(&member), &*input.watcher);
@@ -104,6 +116,8 @@ impl Opener<'_> {
             Box::new(pcap::Capture::new(input, self.keys.clone())?)
         } else if flows::is_flows(start) {
             Box::new(flows::read(&input)?)
+        } else if let Some(rows) = Ndjson::detect(text, self.games) {
+            Box::new(Lines::new(input, Box::new(rows))?)
         } else if har::is_har(text) {
             Box::new(har::read(&input, text)?)
         } else if let Some(rows) = self.games.iter().find_map(|game| game.rows(text)) {

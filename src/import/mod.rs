@@ -5,12 +5,14 @@
 
 mod exchange;
 mod feed;
+mod fixtures;
 mod flows;
 mod formats;
 mod har;
 mod input;
 mod merge;
 mod pcap;
+mod records;
 mod rows;
 mod saz;
 mod sorter;

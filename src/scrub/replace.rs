@@ -1,11 +1,13 @@
 //! The second pass: stand-ins go in, and wire bytes are made again.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 
 use super::{Omission, Report, Scrubber, known::Place, rules::Class, stand_in::Mould, walk::Visit};
 use crate::{
     decode::layers::{Trail, compression, from_base64, to_base64},
-    model::{Body, Carrier, Json, Kind, Layer, Node, Opcode, Protocol, Record},
+    model::{Body, Carrier, Json, Kind, Layer, Node, Opcode, Protocol, Record, Shape},
 };
 
 pub(super) struct Replace<'a> {
@@ -82,8 +84,10 @@ impl Scrubber {
         }
         if let Some(omission) = omission {
             report.leave_out(omission);
-            record.notes.push(omission.note());
-            record.delivered = None;
+            record.notes.extend(record.undecoded.replace(omission.note()));
+            if !matches!(record.carrier, Carrier::WebSocket(Opcode::Ping | Opcode::Pong)) {
+                (record.carrier, record.delivered) = (Carrier::Decoded, None);
+            }
             return empty(record);
         }
         let new = record.body.json().and_then(|body| walk.json(body.node(), None, None));
@@ -117,7 +121,7 @@ impl Scrubber {
         let body = new.map_or_else(|| record.body.clone(), Body::Json);
         let encoded = match (&record.carrier, body.json()) {
             (Carrier::None | Carrier::Decoded, _) => {
-                record.raw = Bytes::new();
+                record.raw = flags(&record.raw);
                 Some(())
             }
             (Carrier::WebSocket(Opcode::Close), Some(body)) => {
@@ -162,9 +166,12 @@ fn empty(record: &mut Record) {
     record.set_raw(Bytes::new());
     (record.body, record.spilled) = (Body::None, false);
     forget_digests(record);
-    match &mut record.http {
-        Some(http) => http.replace_header("Content-Length", Some("0")),
-        None if matches!(record.carrier, Carrier::WebSocket(Opcode::Ping | Opcode::Pong)) => {}
-        None => record.carrier = Carrier::Decoded,
-    }
+    record.http.iter_mut().for_each(|http| http.replace_header("Content-Length", Some("0")));
+}
+
+/// Of another tool's row, only what it says with a yes or a no.
+fn flags(row: &Bytes) -> Bytes {
+    let Ok(row) = Json::parse(row.clone()) else { return Bytes::new() };
+    let flags = row.node().entries().filter(|(_, value)| value.shape() == Shape::Bool);
+    Json::of(&flags.map(|(key, value)| (key, value.text() == "true")).collect::<BTreeMap<_, _>>()).as_bytes().clone()
 }

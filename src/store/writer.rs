@@ -125,6 +125,13 @@ impl Writer {
         self.added
     }
 
+    /// An imported record may bring a mark and a comment.
+    fn keep_marks(&self, record: &mut Record) {
+        let marked = if record.marked { self.session.mark(record.id, true) } else { Ok(()) };
+        let commented = record.comment.as_ref().map_or(Ok(()), |comment| self.session.comment(record.id, comment));
+        record.notes.extend(marked.and(commented).err().map(|error| format!("its mark or comment is lost: {error:#}")));
+    }
+
     /// Makes everything so far visible to readers, and safe from the death of this process.
     /// Says whether it should be called again soon, even if nothing more is added.
     pub fn flush(&mut self) -> bool {
@@ -294,6 +301,8 @@ impl Sink for Writer {
         }
         if self.is_rewrite {
             self.spills.settle(&self.session, &mut record);
+        } else {
+            self.keep_marks(&mut record);
         }
         self.open_weight += weight(&record);
         self.open.push(record);

@@ -139,6 +139,15 @@ pub(super) fn open_viewer_id(body: &Json, iv: &Iv, trail: &mut Trail) -> Option<
     Some(body.replace(nested, &Json::of(&id)))
 }
 
+pub(super) fn seal_viewer_id(id: &str, iv: &Iv) -> String {
+    to_base64(&envelope::seal(id.as_bytes(), iv))
+}
+
+/// The deck portal's calls are not encrypted.
+pub(super) fn is_portal(endpoint: &str) -> bool {
+    matches!(endpoint, "deck" | "deck_code")
+}
+
 /// Raw or as base64, a request or a response.
 pub(super) fn read_loose(payload: &[u8], udid: Option<&Udid>, trail: &mut Trail) -> Option<Result<Json, Fault>> {
     let envelope = Envelope::new(payload).ok().filter(|_| envelope::is_plausible(payload))?;
@@ -151,6 +160,8 @@ pub(super) fn read_loose(payload: &[u8], udid: Option<&Udid>, trail: &mut Trail)
 /// A record with no layers is written as the game writes it.
 pub(super) fn encode(record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault> {
     let usual: &[Layer] = match record.dir {
+        Dir::Up if is_portal(&record.name) => &[Layer::Msgpack],
+        Dir::Down if is_portal(&record.name) => &[Layer::Base64, Layer::Msgpack],
         Dir::Up => &[Layer::Aes, Layer::Msgpack, Layer::Field],
         Dir::Down => &[Layer::Base64, Layer::Aes, Layer::Msgpack],
     };
@@ -161,7 +172,7 @@ pub(super) fn encode(record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault
     let viewer_id = body["viewer_id"].as_str().map_or_else(|| body["viewer_id"].to_string(), str::to_owned);
     let mut nested = None;
     if layers.contains(&Layer::Field) && viewer_id.parse::<i64>().is_ok() {
-        nested.insert(body.clone())["viewer_id"] = to_base64(&envelope::seal(viewer_id.as_bytes(), iv()?)).into();
+        nested.insert(body.clone())["viewer_id"] = seal_viewer_id(&viewer_id, iv()?).into();
     }
     let body = nested.as_ref().unwrap_or(body);
     let mut payload = match layers.contains(&Layer::Msgpack) {

@@ -95,6 +95,10 @@ impl Game for Shadowverse {
         community::rows(start, self.udid.as_ref())
     }
 
+    fn formats(&self) -> Vec<crate::decode::FileFormat> {
+        community::formats()
+    }
+
     fn secrets(&self) -> crate::decode::Secrets {
         secrets::secrets()
     }

@@ -3,9 +3,12 @@
 //! A row becomes a `Carrier::Decoded` record whose `raw` is the row's text, so that it can come back out unchanged.
 
 mod loader;
+mod stubs;
 mod tsv;
+mod write;
 
 use bytes::Bytes;
+pub(super) use write::formats;
 
 use super::{NODE, identity::Udid};
 use crate::{

@@ -14,7 +14,7 @@ fn columns(line: &str) -> Option<[&str; 3]> {
 }
 
 /// A recipient is twelve hex digits, which also serve to number its connection.
-fn connection(recipient: &str) -> Option<Conn> {
+pub(super) fn connection(recipient: &str) -> Option<Conn> {
     Conn::from_str_radix(recipient, 16).ok().filter(|_| recipient.len() == 12)
 }
 

@@ -1,0 +1,82 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{
+    Args, ValueHint,
+    builder::{PossibleValue, PossibleValuesParser},
+};
+
+use super::{Answer, Decoders, Places, output, search::parse_query, sessions_named, signals::Stop};
+use crate::{
+    export::{self, Format, Options},
+    games,
+    store::Selector,
+};
+
+/// Write a session, or the records that match a query, for tests and other tools
+///
+/// Tickets, ids and names get stand-ins, wire bytes are encrypted again to match, and what could not be decoded is
+/// left out. The output appears whole or not at all.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  shadowtap export --format fixtures --out fixtures/room-match
+  shadowtap export is:marked --session evening --format har --out bug.har
+  shadowtap export --all --format ndjson --out archive.ndjson --keep-secrets")]
+pub(super) struct Export {
+    /// As for `search`; with none, every record goes out
+    query: Vec<String>,
+    /// Export this session [default: the newest]
+    #[arg(long, value_name = "S")]
+    session: Vec<String>,
+    /// Export every session
+    #[arg(long, conflicts_with = "session")]
+    all: bool,
+    /// What to write
+    #[arg(long, value_name = "F", ignore_case = true, value_parser = format_names())]
+    format: String,
+    /// The file or folder to make
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    out: PathBuf,
+    /// Scrub nothing
+    #[arg(long)]
+    keep_secrets: bool,
+    /// Replace that file, or an earlier export in that folder
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    decoders: Decoders,
+}
+
+fn format_names() -> PossibleValuesParser {
+    Format::all(&games::builtin()).iter().map(|format| PossibleValue::new(format.name()).help(format.about())).into()
+}
+
+impl Export {
+    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+        let (store, games, query) = (places.store()?, self.decoders.games()?, parse_query(&self.query)?);
+        ensure!(self.out.as_os_str() != "-", "--out takes a path, because an export appears whole or not at all");
+        let format = Format::all(&games).into_iter().find(|format| format.name().eq_ignore_ascii_case(&self.format));
+        let format = format.with_context(|| format!("no game in play writes {}", self.format))?;
+        let mut sessions = sessions_named(&store, &self.session)?;
+        sessions.sort_by_key(|session| session.created());
+        sessions.dedup_by(|one, other| one.is(other));
+        if self.session.is_empty() && !self.all {
+            sessions = vec![store.newest_session()?];
+            output::say(format_args!("exporting session {}, the newest", sessions[0].name()));
+        }
+        let options = Options { format, out: self.out, keep_secrets: self.keep_secrets, force: self.force };
+        let (stop, bar) = (Stop::on_signals()?, output::progress("exporting", 0));
+        let progress = |done, steps| {
+            // Each record is read twice.
+            bar.set_length(steps / 2);
+            bar.set_position(done / 2);
+            !stop.is_set()
+        };
+        let summary = export::sessions(&store, &sessions, &|record| query.matches(record), &games, &options, &progress);
+        bar.finish_and_clear();
+        let summary = summary?;
+        summary.damage.iter().for_each(output::warn);
+        output::say(&summary);
+        Ok((summary.written > 0).into())
+    }
+}

@@ -1,0 +1,151 @@
+//! Output is written under a hidden name beside its place, and moved there once it is whole.
+
+use std::{
+    fs::{self, File, OpenOptions},
+    io::{self, BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use foldhash::HashMap;
+use tempfile::TempDir;
+
+use super::Options;
+use crate::files;
+
+/// How much a folder's files may hold in memory, all together.
+const HELD: usize = 1 << 20;
+
+pub(super) struct Draft<'a> {
+    options: &'a Options,
+    /// Goes with all that is in it, unless that has been moved out.
+    scratch: TempDir,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(options: &'a Options) -> Result<Self> {
+        refuse_to_overwrite(options)?;
+        let out = std::path::absolute(&options.out)?;
+        // A move is atomic only within one file system.
+        let near = out.ancestors().find(|folder| folder.is_dir()).context("its drive does not exist")?;
+        let scratch = tempfile::Builder::new().prefix(".shadowtap-draft-").tempdir_in(near)?;
+        if options.keep_secrets {
+            files::private_folder(scratch.path())?;
+        }
+        Ok(Self { options, scratch })
+    }
+
+    fn path(&self) -> PathBuf {
+        self.scratch.path().join("new")
+    }
+
+    fn open_options(&self) -> OpenOptions {
+        let mut options = if self.options.keep_secrets { files::private_file() } else { OpenOptions::new() };
+        options.create(true).append(true);
+        options
+    }
+
+    pub(super) fn file(&self) -> io::Result<BufWriter<File>> {
+        Ok(BufWriter::with_capacity(256 << 10, self.open_options().open(self.path())?))
+    }
+
+    pub(super) fn folder(&self) -> Folder {
+        Folder { root: self.path(), options: self.open_options(), unwritten: HashMap::default(), held: 0 }
+    }
+
+    /// A file to work in, on the output's disk, since the system's temporary folder may be memory.
+    pub(super) fn spare_file(&self) -> io::Result<File> {
+        tempfile::tempfile_in(self.scratch.path())
+    }
+
+    pub(super) fn publish(self) -> Result<()> {
+        refuse_to_overwrite(self.options)?;
+        let out = &self.options.out;
+        match self.options.format.owns().filter(|_| out.is_dir()) {
+            Some(owns) => self.merge(owns),
+            None => Ok(move_to(&self.path(), out)?),
+        }
+    }
+
+    /// Replaces an earlier export in a folder, and nothing else that the folder holds.
+    fn merge(&self, owns: fn(&str) -> bool) -> Result<()> {
+        let (out, new, old) = (&self.options.out, self.path(), self.scratch.path().join("old"));
+        let aside = contents(out)?.into_iter().filter(|name| owns(name)).map(|name| (out.join(&name), old.join(name)));
+        let moves: Vec<_> = aside.chain(contents(&new)?.iter().map(|name| (new.join(name), out.join(name)))).collect();
+        for (done, (from, to)) in moves.iter().enumerate() {
+            if let Err(error) = move_to(from, to) {
+                moves[..done].iter().rev().for_each(|(from, to)| drop(move_to(to, from)));
+                return Err(error).with_context(|| format!("cannot move {}", from.display()));
+            }
+        }
+        // Only a folder that this has emptied can be removed so.
+        let emptied = moves.iter().filter_map(|(from, _)| from.parent()).filter(|folder| folder != out);
+        emptied.for_each(|folder| drop(fs::remove_dir(folder)));
+        Ok(())
+    }
+}
+
+fn move_to(from: &Path, to: &Path) -> io::Result<()> {
+    to.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::rename(from, to)
+}
+
+/// The files of a folder and of the folders in it, which is as deep as an export goes.
+fn contents(folder: &Path) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if entry.file_type()?.is_dir() {
+            let inner =
+                fs::read_dir(entry.path()).into_iter().flatten().flatten().filter(|inner| !inner.path().is_dir());
+            names.extend(inner.map(|inner| format!("{name}/{}", inner.file_name().to_string_lossy())));
+        } else {
+            names.push(name);
+        }
+    }
+    Ok(names)
+}
+
+fn refuse_to_overwrite(Options { out, format, force, .. }: &Options) -> Result<()> {
+    if fs::symlink_metadata(out).is_err() {
+        return Ok(());
+    }
+    let is_ours = |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".shadowtap-draft-");
+    match (format.owns(), out.is_dir()) {
+        (Some(_), true) if fs::read_dir(out)?.flatten().all(is_ours) => return Ok(()),
+        (Some(_), false) => bail!("it is a file, and {} writes a folder", format.name()),
+        (None, _) if !out.is_file() => bail!("it is not a file, and {} writes one", format.name()),
+        _ => {}
+    }
+    ensure!(*force, "it exists already; choose another path, or replace it with --force");
+    Ok(())
+}
+
+/// Files that grow side by side, however many, with none of them kept open.
+pub(super) struct Folder {
+    root: PathBuf,
+    options: OpenOptions,
+    unwritten: HashMap<String, Vec<u8>>,
+    held: usize,
+}
+
+impl Folder {
+    pub(super) fn append(&mut self, file: &str, text: &str) -> io::Result<()> {
+        self.unwritten.entry(file.into()).or_default().extend_from_slice(text.as_bytes());
+        self.held += text.len();
+        if self.held > HELD { self.flush() } else { Ok(()) }
+    }
+
+    pub(super) fn flush(&mut self) -> io::Result<()> {
+        self.held = 0;
+        for (file, bytes) in self.unwritten.drain() {
+            let path = self.root.join(file);
+            let open = || self.options.open(&path);
+            open()
+                .or_else(|_| path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| open()))?
+                .write_all(&bytes)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,247 @@
+//! HAR 1.2, with Chrome's `_webSocketMessages`.
+
+use std::{borrow::Cow, io};
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::{
+    draft::Draft,
+    spool::Spool,
+    writers::{Exchange, Exchanges, Outgoing, Writer},
+};
+use crate::{
+    decode::{
+        layers::{Trail, compression, plain},
+        socketio,
+    },
+    model::{Authority, Carrier, Conn, Dir, Http, Kind, Layer, Opcode, Record},
+};
+
+const NO_HEADERS: [(&str, &str); 0] = [];
+
+pub(super) struct Har {
+    spool: Spool,
+    /// Where the next entry goes: after the last socket's, which is not finished yet.
+    part: usize,
+    entries: u64,
+    exchanges: Exchanges,
+    sockets: HashMap<Conn, Socket>,
+    text: Text,
+}
+
+struct Socket {
+    part: usize,
+    messages: u64,
+}
+
+impl Har {
+    pub(super) fn new(draft: &Draft) -> io::Result<Self> {
+        let mut spool = Spool::new(draft.file()?, draft.spare_file()?);
+        let creator = concat!(r#"{"name":"shadowtap","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);
+        spool
+            .append(Spool::FIRST, format!(r#"{{"log":{{"version":"1.2","creator":{creator},"entries":["#).as_bytes())?;
+        let (exchanges, sockets, text) = Default::default();
+        Ok(Self { spool, part: Spool::FIRST, entries: 0, exchanges, sockets, text })
+    }
+
+    fn entry(&mut self, Exchange { request, response }: Exchange) -> io::Result<()> {
+        let Some(first) = request.as_ref().or(response.as_ref()) else { return Ok(()) };
+        let waited = response.as_ref().map_or(0.0, |response| response.time.since(first.time).as_micros() as f64 / 1e3);
+        let text = self.text.clear().raw(if self.entries == 0 { "\n" } else { ",\n" });
+        self.entries += 1;
+        text.raw(r#"{"startedDateTime":"#).value(&first.time.to_string()).member("time", &waited);
+        text.member("connection", &first.conn.to_string()).request(first).response(response.as_ref());
+        text.raw(r#","cache":{},"timings":{"send":0"#).member("wait", &waited).raw(r#","receive":0}"#);
+        let remarks = [&request, &response].into_iter().flatten();
+        let remarks: Vec<&str> = remarks.flat_map(|half| half.all_notes().chain(half.comment.as_deref())).collect();
+        if !remarks.is_empty() {
+            text.member("comment", &remarks.join("; "));
+        }
+        if response.as_ref().and_then(Record::status) != Some(101) {
+            return self.spool.append(self.part, &text.raw("}").0);
+        }
+        self.spool.append(self.part, &text.raw(r#","_resourceType":"websocket","_webSocketMessages":["#).0)?;
+        self.sockets.insert(first.conn, Socket { part: self.part, messages: 0 });
+        self.part = self.spool.add_part();
+        self.spool.append(self.part, b"]}")
+    }
+
+    fn messages(&mut self, record: &Record) -> io::Result<()> {
+        if !self.sockets.contains_key(&record.conn) {
+            self.entry(missed_upgrade(record))?;
+        }
+        let Some(socket) = self.sockets.get_mut(&record.conn) else { return Ok(()) };
+        let (text, micros) = (self.text.clear(), record.time.nanos().max(0) / 1000);
+        let (way, time) = (
+            if record.dir == Dir::Up { "send" } else { "receive" },
+            format!("{}.{:06}", micros / 1_000_000, micros % 1_000_000),
+        );
+        for message in socketio::messages(record) {
+            text.raw(if socket.messages == 0 { "\n" } else { ",\n" });
+            socket.messages += 1;
+            text.raw(r#"{"type":"#).value(way).raw(r#","time":"#).raw(&time);
+            match str::from_utf8(&message.payload).ok().filter(|_| message.opcode == Opcode::Text) {
+                Some(data) => text.raw(r#","opcode":1"#).member("data", data),
+                None => text.raw(r#","opcode":2,"data":"#).base64(&message.payload),
+            }
+            .raw("}");
+        }
+        self.spool.append(socket.part, &text.0)
+    }
+}
+
+impl Writer for Har {
+    fn write(&mut self, Outgoing { record, .. }: Outgoing) -> io::Result<bool> {
+        match &record.carrier {
+            _ if Exchanges::is_half(&record) => self.exchanges.add(record).map_or(Ok(()), |whole| self.entry(whole))?,
+            // It is in the body that carried it.
+            Carrier::SocketIo(packet) if packet.polled => {}
+            Carrier::SocketIo(_) | Carrier::WebSocket(Opcode::Text | Opcode::Binary) => self.messages(&record)?,
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.exchanges.rest().try_for_each(|exchange| self.entry(exchange))?;
+        self.spool.append(self.part, b"\n]}}\n")?;
+        self.spool.finish()
+    }
+}
+
+/// HAR has messages only within an entry.
+fn missed_upgrade(first: &Record) -> Exchange {
+    let half =
+        |kind, http| Some(Record { kind, time: first.time, conn: first.conn, http: Some(http), ..Record::default() });
+    let path = if first.packet().is_some() { "/socket.io/?transport=websocket" } else { "/" };
+    let (url, headers) = (origin(first) + path, [("Connection", "Upgrade"), ("Upgrade", "websocket")]);
+    let mut request = half(Kind::Request, Http::request("GET", &url, headers));
+    request.iter_mut().for_each(|request| request.notes.push("made up: the socket's start was not recorded".into()));
+    Exchange { request, response: half(Kind::Response, Http::response(101, "Switching Protocols", headers)) }
+}
+
+fn origin(record: &Record) -> String {
+    format!("http://{}", Authority::new(if record.host.is_empty() { "unknown.invalid" } else { &record.host }, None))
+}
+
+/// A body without its `Content-Encoding`. Where the wire bytes are gone, the decoded value stands for them.
+fn content(record: &Record, http: &Http) -> Bytes {
+    match (&record.carrier, record.body.json()) {
+        (Carrier::Http, _) => {
+            compression::decode_content(http, &record.raw, &mut Trail::default()).unwrap_or_else(|_| record.raw.clone())
+        }
+        (_, Some(body)) => {
+            let is_form = http.header("content-type").is_some_and(|media| media.contains("form-urlencoded"));
+            let layers: &[Layer] = if is_form { &[Layer::Form] } else { &[] };
+            plain::write(&body.value(), layers).map_or_else(|_| body.as_bytes().clone(), Bytes::from)
+        }
+        (_, None) => Bytes::new(),
+    }
+}
+
+/// JSON, written straight from a record's bytes.
+#[derive(Default)]
+struct Text(Vec<u8>);
+
+impl Text {
+    fn clear(&mut self) -> &mut Self {
+        self.0.clear();
+        self
+    }
+
+    fn raw(&mut self, json: &str) -> &mut Self {
+        self.0.extend_from_slice(json.as_bytes());
+        self
+    }
+
+    fn value(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
+        serde_json::to_writer(&mut self.0, value).expect("writing to memory cannot fail");
+        self
+    }
+
+    /// Any but an object's first.
+    fn member(&mut self, key: &str, value: &(impl Serialize + ?Sized)) -> &mut Self {
+        self.raw(",\"").raw(key).raw("\":").value(value)
+    }
+
+    fn base64(&mut self, bytes: &[u8]) -> &mut Self {
+        base64_simd::STANDARD.encode_append(bytes, &mut self.raw("\"").0);
+        self.raw("\"")
+    }
+
+    fn pairs<'a>(&mut self, key: &str, pairs: impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)>) -> &mut Self {
+        self.raw(",\"").raw(key).raw("\":[");
+        for (number, (name, value)) in pairs.enumerate() {
+            self.raw(if number == 0 { r#"{"name":"# } else { r#",{"name":"# })
+                .value(&name)
+                .member("value", &value)
+                .raw("}");
+        }
+        self.raw("]")
+    }
+
+    /// What a request and a response have alike.
+    fn head<'a>(&mut self, http: &'a Http, cookies: impl Iterator<Item = &'a str>, size: u64) -> &mut Self {
+        let line = String::from_utf8_lossy(http.start_line());
+        let version = line.split(' ').find(|word| word.starts_with("HTTP/")).unwrap_or("HTTP/1.1");
+        let cookies =
+            cookies.filter_map(|pair| pair.trim().split_once('=')).map(|(name, value)| (name.into(), value.into()));
+        self.member("httpVersion", version).pairs("cookies", cookies).pairs("headers", http.headers());
+        self.raw(r#","headersSize":-1"#).member("bodySize", &size)
+    }
+
+    /// Ends the object that holds it.
+    fn body(&mut self, http: &Http, content: &[u8]) -> &mut Self {
+        self.raw(r#""mimeType":"#).value(http.header("content-type").unwrap_or_default());
+        match str::from_utf8(content) {
+            Ok(text) if memchr::memchr(0, content).is_none() => self.member("text", text),
+            _ => self.raw(r#","encoding":"base64","text":"#).base64(content),
+        }
+        .raw("}")
+    }
+
+    /// A response stands in for a request that was not recorded, with the method and URL if it knows them.
+    fn request(&mut self, record: &Record) -> &mut Self {
+        let Some(known) = &record.http else { return self };
+        let url = match known.url.contains("://") {
+            true => known.url.replace(char::is_whitespace, "%20"),
+            false => origin(record) + "/",
+        };
+        let method = if known.method.is_empty() { "GET" } else { &known.method };
+        let (http, content) = match record.kind {
+            Kind::Request => (known, content(record, known)),
+            _ => (&Http::request(method, &url, NO_HEADERS), Bytes::new()),
+        };
+        let query = url.split('#').next().and_then(|url| url.split_once('?')).map_or("", |(_, query)| query);
+        self.raw(r#","request":{"method":"#).value(method).member("url", &url);
+        self.head(http, http.all("cookie").flat_map(|header| header.split(';')), wire_size(record, &content));
+        self.pairs("queryString", form_urlencoded::parse(query.as_bytes()));
+        if !content.is_empty() {
+            self.raw(r#","postData":{"#).body(http, &content);
+        }
+        self.raw("}")
+    }
+
+    /// Browsers give a request that was never answered the status 0.
+    fn response(&mut self, record: Option<&Record>) -> &mut Self {
+        let (no_record, no_head) = (Record::default(), Http::default());
+        let record = record.unwrap_or(&no_record);
+        let http = record.http.as_ref().unwrap_or(&no_head);
+        let (content, line) = (content(record, http), String::from_utf8_lossy(http.start_line()));
+        self.raw(r#","response":{"status":"#).value(&http.status.unwrap_or(0));
+        self.member("statusText", line.splitn(3, ' ').nth(2).unwrap_or_default());
+        self.head(
+            http,
+            http.all("set-cookie").filter_map(|header| header.split(';').next()),
+            wire_size(record, &content),
+        );
+        self.member("redirectURL", http.header("location").unwrap_or_default());
+        self.raw(r#","content":{"size":"#).value(&content.len()).raw(",").body(http, &content).raw("}")
+    }
+}
+
+fn wire_size(record: &Record, content: &[u8]) -> u64 {
+    if record.carrier == Carrier::Http && !content.is_empty() { record.size } else { content.len() as u64 }
+}

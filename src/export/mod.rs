@@ -1,0 +1,255 @@
+//! Records to files that others read. `docs/export.md` describes the formats.
+//!
+//! Sessions are read twice: to learn their secrets and choose the records, and then to scrub and write.
+
+mod draft;
+pub mod fixtures;
+mod har;
+mod spool;
+mod survey;
+mod writers;
+
+use std::{fmt, io, path::PathBuf, sync::mpsc, thread};
+
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+
+use self::{
+    draft::Draft,
+    survey::{Numbering, Survey},
+    writers::{Outgoing, Writer},
+};
+use crate::{
+    decode::{FileFormat, Games},
+    model::{Body, Carrier, Id, Record, text},
+    scrub::{self, Learner, Omission, Report, Scrubber},
+    store::{Reader, Session, Store},
+};
+
+/// How many bytes of records are scrubbed at once, side by side.
+const BATCH: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Format {
+    Fixtures,
+    Ndjson,
+    Har,
+    Game(FileFormat),
+}
+
+impl Format {
+    pub fn all(games: &Games) -> Vec<Self> {
+        let theirs = games.iter().flat_map(|game| game.formats()).map(Self::Game);
+        [Self::Fixtures, Self::Ndjson, Self::Har].into_iter().chain(theirs).collect()
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Fixtures => "fixtures",
+            Self::Ndjson => "ndjson",
+            Self::Har => "har",
+            Self::Game(format) => format.name,
+        }
+    }
+
+    pub fn about(&self) -> &'static str {
+        match self {
+            Self::Fixtures => "A folder of JSON files for tests, `serve` and `verify`",
+            Self::Ndjson => "A record a line, as `search --json` prints them",
+            Self::Har => "HAR 1.2, with WebSocket messages",
+            Self::Game(format) => format.about,
+        }
+    }
+
+    /// See [`FileFormat::owns`].
+    fn owns(&self) -> Option<fn(&str) -> bool> {
+        match self {
+            Self::Fixtures => Some(fixtures::owns),
+            Self::Ndjson | Self::Har => None,
+            Self::Game(format) => format.owns,
+        }
+    }
+}
+
+pub struct Options {
+    pub format: Format,
+    pub out: PathBuf,
+    pub keep_secrets: bool,
+    /// Replace what is there.
+    pub force: bool,
+}
+
+/// How an export went. It prints as a few lines for the user.
+pub struct Summary {
+    /// How many were chosen, and how many of those the format holds. With none, nothing was written.
+    pub chosen: u64,
+    pub written: u64,
+    /// What the store could not read.
+    pub damage: Vec<String>,
+    out: PathBuf,
+    is_scrubbed: bool,
+    report: Report,
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match (self.chosen, self.written) {
+            (0, _) => return write!(out, "no record matches, so nothing was written"),
+            (chosen, 0) => {
+                return write!(
+                    out,
+                    "nothing was written: this format has no place for the {}",
+                    text::count(chosen, "record")
+                );
+            }
+            (_, written) => writeln!(out, "exported {} to {}", text::count(written, "record"), self.out.display())?,
+        }
+        match self.is_scrubbed {
+            true => writeln!(out, "replaced: {}", self.report.replaced())?,
+            false => writeln!(out, "replaced: nothing; it holds real tickets and ids, so do not share it")?,
+        }
+        let left_out: Vec<String> = self.report.left_out().collect();
+        write!(out, "left out: {}", if left_out.is_empty() { "nothing".into() } else { left_out.join("\nleft out: ") })
+    }
+}
+
+/// Exports those records of one session, such as the marked ones.
+pub fn records(store: &Store, session: &Session, ids: &[Id], games: &Games, options: &Options) -> Result<Summary> {
+    let ids: foldhash::HashSet<Id> = ids.iter().copied().collect();
+    sessions(store, std::slice::from_ref(session), &|record| ids.contains(&record.id), games, options, &|_, _| true)
+}
+
+/// Exports the records that `select` chooses. Secrets are learned from all others too.
+///
+/// `progress` hears how many steps are done of how many, and says whether to go on.
+pub fn sessions(
+    store: &Store,
+    sessions: &[Session],
+    select: &dyn Fn(&Record) -> bool,
+    games: &Games,
+    options: &Options,
+    progress: &dyn Fn(u64, u64) -> bool,
+) -> Result<Summary> {
+    let unwritable = || format!("cannot write {}", options.out.display());
+    let draft = Draft::new(options).with_context(unwritable)?;
+    // A reader sees its session as it was when it was opened, so both passes see the same of a live one.
+    let _ = rlimit::increase_nofile_limit(1 << 16);
+    let readers: Vec<Reader> = sessions.iter().map(|session| store.reader(session)).collect::<Result<_>>()?;
+    let (steps, done) =
+        (2 * readers.iter().map(|reader| reader.totals().records).sum::<u64>(), std::cell::Cell::new(0));
+    let step = || done.replace(done.get() + 1) % 64 != 0 || progress(done.get(), steps);
+    let not_stopped = || {
+        ensure!(progress(done.get(), steps), "interrupted; nothing was written");
+        Ok(())
+    };
+
+    let (mut learner, mut surveys) = ((!options.keep_secrets).then(|| Learner::new(games)), Vec::new());
+    for reader in &readers {
+        let mut survey = Survey::default();
+        for record in reader.records().take_while(|_| step()) {
+            survey.note(&record, select(&record), &options.format);
+            learner.iter_mut().for_each(|learner| learner.learn(&record));
+        }
+        survey.finish();
+        surveys.push(survey);
+    }
+    not_stopped()?;
+
+    let (scrubber, mut report) = (learner.map(Learner::finish), Report::default());
+    let writer = writers::new(options, games, &draft).with_context(unwritable)?;
+    let written = thread::scope(|scope| {
+        let (sender, batches) = mpsc::sync_channel(2);
+        let writing = scope.spawn(|| write(writer, batches));
+        let mut pass =
+            Pass { scrubber: scrubber.as_ref(), format: options.format, numbering: Numbering::default(), sender };
+        for (reader, survey) in readers.iter().zip(&surveys).filter(|(_, survey)| survey.count() > 0) {
+            pass.session(reader.whole_records().take_while(|_| step()), survey, &mut report);
+        }
+        drop(pass);
+        writing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
+    let (written, unwritten) = written.with_context(unwritable)?;
+    report.add(unwritten);
+    not_stopped()?;
+    if written > 0 {
+        draft.publish().with_context(unwritable)?;
+    }
+    let (chosen, damage) =
+        (surveys.iter().map(Survey::count).sum(), readers.iter().flat_map(Reader::take_damage).collect());
+    Ok(Summary { chosen, written, damage, out: options.out.clone(), is_scrubbed: scrubber.is_some(), report })
+}
+
+/// The second pass, up to the thread that writes.
+struct Pass<'a> {
+    scrubber: Option<&'a Scrubber>,
+    format: Format,
+    numbering: Numbering,
+    sender: mpsc::SyncSender<Vec<Outgoing>>,
+}
+
+impl Pass<'_> {
+    fn session(&mut self, records: impl Iterator<Item = Record>, survey: &Survey, report: &mut Report) {
+        let scrubber = self.scrubber;
+        let chosen = batches(records.filter(|record| survey.position(record.id).is_some()), weight);
+        let prepared = chosen.flat_map(|mut batch| {
+            let reports = batch.par_iter_mut().fold(Report::default, |mut report, record| {
+                prepare(record, scrubber, &mut report);
+                report
+            });
+            reports.collect::<Vec<_>>().into_iter().for_each(|part| report.add(part));
+            batch
+        });
+        let prepared: Box<dyn Iterator<Item = Record>> =
+            if scrubber.is_some() { Box::new(scrub::refill_polls(prepared)) } else { Box::new(prepared) };
+        let outgoing = prepared.map(|mut record| {
+            let first_battle = survey.first_battles.get(&record.conn).filter(|_| record.battle.is_none());
+            let first_battle = first_battle.map(|id| scrubber.map_or_else(|| id.clone(), |scrubber| scrubber.id(id)));
+            if !matches!(self.format, Format::Ndjson) {
+                self.numbering.apply(&mut record, survey);
+            }
+            Outgoing { record, first_battle }
+        });
+        // The writer hangs up only when it has failed, and then says why itself.
+        let _ = batches(outgoing, |outgoing| weight(&outgoing.record)).try_for_each(|batch| self.sender.send(batch));
+        self.numbering.end_session(survey);
+    }
+}
+
+fn prepare(record: &mut Record, scrubber: Option<&Scrubber>, report: &mut Report) {
+    match scrubber {
+        Some(scrubber) => scrubber.record(record, report),
+        None if record.spilled => {
+            report.leave_out(Omission::TooLarge);
+            record.notes.extend(record.undecoded.replace(Omission::TooLarge.note()));
+            (record.carrier, record.body, record.spilled) = (Carrier::Decoded, Body::None, false);
+        }
+        None => {}
+    }
+}
+
+fn weight(record: &Record) -> usize {
+    1024 + record.raw.len() + record.node().text().len()
+}
+
+fn batches<T>(mut items: impl Iterator<Item = T>, weight: fn(&T) -> usize) -> impl Iterator<Item = Vec<T>> {
+    std::iter::from_fn(move || {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while bytes < BATCH
+            && let Some(item) = items.next()
+        {
+            bytes += weight(&item);
+            batch.push(item);
+        }
+        (!batch.is_empty()).then_some(batch)
+    })
+}
+
+/// Gives how many records it wrote, and what it left out.
+fn write(mut writer: Box<dyn Writer>, batches: mpsc::Receiver<Vec<Outgoing>>) -> io::Result<(u64, Report)> {
+    let (mut written, mut report) = (0, Report::default());
+    for outgoing in batches.into_iter().flatten() {
+        if writer.write(outgoing)? { written += 1 } else { report.leave_out(Omission::NoPlace) }
+    }
+    writer.finish()?;
+    Ok((written, report))
+}

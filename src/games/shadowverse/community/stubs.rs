@@ -1,0 +1,73 @@
+//! OpenVerse's `stubs/*.json`. The server edits them as text, so their spelling matters.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::{
+    decode::{FileFormat, Piece, Scribe},
+    games::shadowverse::API,
+    model::{Json, Kind, Record, Shape},
+};
+
+/// An endpoint, and its file.
+const STUBS: [(&str, &str); 4] = [
+    ("check/game_start", "game_start.json"),
+    ("load/index", "load_index.json"),
+    ("mypage/index", "mypage_index.json"),
+    ("mypage/refresh", "mypage_refresh.json"),
+];
+
+pub(super) const FORMAT: FileFormat = FileFormat {
+    name: "openverse-stubs",
+    about: "A folder of OpenVerse's stubs, from the last good answer to each of its four calls",
+    owns: Some(|path| STUBS.iter().any(|(_, file)| *file == path)),
+    scribe: |_| Box::new(Stubs::default()),
+};
+
+/// The newest `data` for each file.
+#[derive(Default)]
+struct Stubs(BTreeMap<&'static str, Json>);
+
+impl Scribe for Stubs {
+    fn write(&mut self, record: &Record, _out: &mut Vec<Piece>) -> bool {
+        let is_good = record.protocol == API && record.kind == Kind::Response && record.failure.is_none();
+        let Some((_, file)) = STUBS.iter().find(|(endpoint, _)| is_good && *endpoint == record.name) else {
+            return false;
+        };
+        let data = match record.node().get("data") {
+            Some(data) if data.shape() == Shape::Object => data.into(),
+            // The official server's way to write an empty object.
+            Some(data) if data.text() == "[]" => Json::of(&json!({})),
+            _ => return false,
+        };
+        self.0.insert(file, data);
+        true
+    }
+
+    fn finish(&mut self, out: &mut Vec<Piece>) {
+        out.extend(self.0.iter().map(|(&file, data)| Piece { file: file.into(), text: stub(file, data.value()) }));
+    }
+}
+
+fn stub(file: &str, mut data: Value) -> String {
+    if let Some(name) = data.pointer_mut("/user_info/name") {
+        *name = "__OPENVERSE_NAME__".into();
+    }
+    let filled_in = [
+        ("user_sleeve_list", json!([])),
+        ("user_leader_skin_list", json!([])),
+        ("unlimited_restricted_base_card_id_list", json!({})),
+    ];
+    for (key, empty) in filled_in {
+        if file == "load_index.json" || data.get(key).is_some() {
+            data[key] = empty;
+        }
+    }
+    let is_appended = |key: &str| {
+        ["card_master_hash", "user_card_list", "open_battle_field_id_list"].contains(&key)
+            || key.starts_with("user_deck_")
+    };
+    data.as_object_mut().into_iter().for_each(|members| members.retain(|key, _| !is_appended(key)));
+    Json::of(&data).pretty() + "\n"
+}

@@ -1,0 +1,171 @@
+//! The loader's two files and OpenVerse's TSV, from any records.
+
+use foldhash::{HashMap, HashSet};
+
+use super::{loader, stubs, tsv};
+use crate::{
+    decode::{FileFormat, Piece, Scribe},
+    games::shadowverse::{API, NODE, api, identity::Udid},
+    model::{Carrier, Conn, Dir, Json, Kind, Layer, Node, Record, Shape, Time},
+};
+
+const CALLS: &str = "traffic.ndjson";
+const BATTLES: &str = "battle-traffic.ndjson";
+
+/// What the client adds to a payload after the loader has seen it.
+const ENVELOPE: [&str; 7] = ["uri", "viewerId", "uuid", "bid", "try", "cat", "pubSeq"];
+
+/// The recipient that OpenVerse's tests take for the first player.
+const FIRST_RECIPIENT: &str = "8ec5668bd6ed";
+
+pub(in crate::games::shadowverse) fn formats() -> Vec<FileFormat> {
+    let is_loaders = |path: &str| {
+        let in_folder = path.strip_prefix("player-").and_then(|rest| rest.split_once('/'));
+        [CALLS, BATTLES].contains(&in_folder.map_or(path, |(_, file)| file))
+    };
+    vec![
+        FileFormat {
+            name: "svsim",
+            about: "A folder with the SVSim loader's traffic.ndjson and battle-traffic.ndjson",
+            owns: Some(is_loaders),
+            scribe: |_| Box::new(Loader::default()),
+        },
+        FileFormat {
+            name: "openverse-tsv",
+            about: "OpenVerse's battle_capture.tsv",
+            owns: None,
+            scribe: |is_scrubbed| Box::new(Tsv { is_scrubbed, clients: Clients::default() }),
+        },
+        stubs::FORMAT,
+    ]
+}
+
+/// The row that a record was imported from, if it is of that kind and scrubbing has not taken it.
+fn original_row(record: &Record, is_row: fn(&str) -> bool) -> Option<&str> {
+    str::from_utf8(&record.raw).ok().filter(|row| record.carrier == Carrier::Decoded && is_row(row))
+}
+
+/// Numbers the clients from 0, by whatever tells them apart.
+#[derive(Default)]
+struct Clients {
+    /// By viewer id or UDID.
+    named: HashMap<String, usize>,
+    connected: HashMap<Conn, usize>,
+    /// Those that have calls, and those that have battles. A client of each kind may be the same one.
+    seen: [HashSet<usize>; 2],
+    with_viewer_id: HashSet<usize>,
+}
+
+impl Clients {
+    fn of(&mut self, record: &Record) -> usize {
+        let names = || record.player.iter().chain(&record.key);
+        let seen = &mut self.seen[usize::from(record.protocol == NODE)];
+        let is_free = |number: &usize| record.player.is_none() || !self.with_viewer_id.contains(number);
+        let is_stray_call = record.protocol == API && record.carrier != Carrier::Decoded && names().next().is_none();
+        let number = (names().find_map(|name| self.named.get(name).copied()))
+            .or_else(|| self.connected.get(&record.conn).copied().filter(is_free))
+            .or(is_stray_call.then_some(0))
+            .or_else(|| (0..).filter(is_free).find(|number| !seen.contains(number)))
+            .unwrap_or_default();
+        seen.insert(number);
+        self.connected.insert(record.conn, number);
+        self.named.extend(names().map(|name| (name.clone(), number)));
+        self.with_viewer_id.extend(record.player.is_some().then_some(number));
+        number
+    }
+}
+
+#[derive(Default)]
+struct Loader {
+    clients: Clients,
+}
+
+impl Scribe for Loader {
+    fn write(&mut self, record: &Record, out: &mut Vec<Piece>) -> bool {
+        let (file, fields) = match record.kind {
+            Kind::Request | Kind::Response if record.protocol == API => (CALLS, call(record)),
+            _ if is_battle_message(record) => (BATTLES, battle_message(record)),
+            _ => return false,
+        };
+        let text = match original_row(record, loader::is_row) {
+            Some(row) => format!("{row}\n"),
+            None => format!("{{\"ts\":\"{}\",{fields}}}\n", Time::new(record.time.nanos(), 7)),
+        };
+        // Rows pair by order, so each client needs files of its own.
+        let file = match self.clients.of(record) {
+            0 => file.into(),
+            client => format!("player-{}/{file}", client + 1),
+        };
+        out.push(Piece { file, text });
+        true
+    }
+}
+
+fn is_battle_message(record: &Record) -> bool {
+    record.protocol == NODE
+        && record.kind == Kind::Event
+        && matches!(record.event.as_deref(), Some("msg" | "synchronize"))
+        && (record.body.json().is_some() || record.all_notes().next().is_none())
+}
+
+fn call(record: &Record) -> String {
+    let mut body = record.body_json();
+    if record.layers.contains(&Layer::Field)
+        && let (Some(id), Some(udid)) = (body.node().get("viewer_id"), record.key.as_deref().and_then(Udid::new))
+    {
+        body = body.replace(id, &Json::of(&api::seal_viewer_id(&id.scalar().unwrap_or_default(), udid.iv())));
+    }
+    let is_encrypted = match record.carrier {
+        _ if record.dir == Dir::Down => false,
+        Carrier::Decoded => {
+            let said = Json::parse(record.raw.clone())
+                .ok()
+                .and_then(|row| Some(row.node().get("encrypted")?.text() == "true"));
+            said.unwrap_or(!api::is_portal(&record.name))
+        }
+        _ => record.layers.contains(&Layer::Aes) || record.undecoded.is_some(),
+    };
+    let (direction, url) = (record.kind.as_str(), Json::of(record.url()));
+    format!(r#""direction":"{direction}","url":{url},"encrypted":{is_encrypted},"body":{body}"#)
+}
+
+fn battle_message(record: &Record) -> String {
+    let body = record.node();
+    if record.dir == Dir::Down {
+        return format!(r#""direction":"receive","uri":null,"body":{}"#, body.text());
+    }
+    let member = |(key, value): (_, Node)| format!("{}:{}", Json::of(&key), value.text());
+    let bare = match body.shape() == Shape::Object && body.get("uri").is_some() {
+        true => {
+            let members: Vec<String> =
+                body.entries().filter(|(key, _)| !ENVELOPE.contains(&&**key)).map(member).collect();
+            format!("{{{}}}", members.join(","))
+        }
+        false => body.text().into(),
+    };
+    format!(r#""direction":"send","uri":{},"body":{bare}"#, Json::of(&record.name))
+}
+
+struct Tsv {
+    is_scrubbed: bool,
+    clients: Clients,
+}
+
+impl Scribe for Tsv {
+    fn write(&mut self, record: &Record, out: &mut Vec<Piece>) -> bool {
+        if !is_battle_message(record) || record.dir == Dir::Up || record.node().shape() != Shape::Object {
+            return false;
+        }
+        let own = record.player.clone().filter(|player| !self.is_scrubbed && tsv::connection(player).is_some());
+        let recipient = own.unwrap_or_else(|| match self.clients.of(record) {
+            0 => FIRST_RECIPIENT.into(),
+            client => format!("{:012x}", client + 1),
+        });
+        let text = match original_row(record, tsv::is_row) {
+            Some(row) => format!("{row}\n"),
+            None => format!("{recipient}\t{}\t{}\n", crate::model::text::printable(&record.name), record.node().text()),
+        };
+        out.push(Piece { file: String::new(), text });
+        true
+    }
+}

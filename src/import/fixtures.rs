@@ -1,0 +1,167 @@
+//! shadowtap's own fixtures: the files that a manifest lists, with their messages back in one order.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io::{self, Read},
+    iter::Peekable,
+    path::Path,
+    rc::Rc,
+    vec,
+};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use serde::Deserialize;
+
+use super::{
+    Watcher,
+    feed::{Feed, Item},
+    input::Input,
+    records::Shown,
+};
+use crate::{
+    decode::{Games, Interpreter},
+    export::fixtures::{FORMAT, Listed, MANIFEST, VERSION, owns},
+    files,
+    model::{Carrier, Id, Record},
+};
+
+/// Finds a file by its path from the manifest's folder.
+type Find = Box<dyn Fn(&str) -> Result<Input>>;
+
+pub(super) struct Fixtures {
+    manifest: Input,
+    find: Find,
+    unread: Peekable<vec::IntoIter<Listed>>,
+    /// By id, and then by arrival, should an edit have given two the same id.
+    ahead: BTreeMap<(Id, u64), Record>,
+    arrivals: u64,
+    games: Games,
+    interpreter: Interpreter,
+}
+
+/// An exchange or a script.
+#[derive(Deserialize)]
+struct File {
+    request: Option<Shown>,
+    response: Option<Shown>,
+    #[serde(default)]
+    steps: Vec<Shown>,
+}
+
+fn text(input: &Input) -> Result<String> {
+    Ok(io::read_to_string(files::text_reader(input.read()?))?)
+}
+
+fn is_manifest(input: &Input) -> bool {
+    let says_so = |start: Vec<u8>| {
+        let mut text = Vec::new();
+        files::text_reader(&start[..]).read_to_end(&mut text).is_ok() && String::from_utf8_lossy(&text).contains(FORMAT)
+    };
+    input.name.rsplit(['/', '\\']).next() == Some(MANIFEST) && input.start().is_ok_and(says_so)
+}
+
+pub(super) fn is_manifest_at(path: &Path, watcher: &Rc<dyn Watcher>) -> bool {
+    path.is_file() && Input::new(path, watcher).is_ok_and(|input| is_manifest(&input))
+}
+
+impl Fixtures {
+    pub(super) fn in_folder(folder: &Path, watcher: &Rc<dyn Watcher>, games: &Games) -> Result<Option<Self>> {
+        let (manifest, folder, watcher) = (folder.join(MANIFEST), folder.to_owned(), watcher.clone());
+        if !is_manifest_at(&manifest, &watcher) {
+            return Ok(None);
+        }
+        let manifest = Input::new(&manifest, &watcher)?;
+        Self::new(manifest, Box::new(move |path| Input::new(&folder.join(path), &watcher)), games).map(Some)
+    }
+
+    /// Takes one folder of fixtures out of an archive's members.
+    pub(super) fn take_from(members: &mut Vec<Input>, games: &Games) -> Result<Option<Self>> {
+        let Some(position) = members.iter().position(is_manifest) else { return Ok(None) };
+        let manifest = members.remove(position);
+        let folder = manifest.name.strip_suffix(MANIFEST).unwrap_or_default();
+        let own = members.extract_if(.., |member| member.name.strip_prefix(folder).is_some_and(owns));
+        let own: HashMap<String, Input> = own.map(|member| (member.name[folder.len()..].into(), member)).collect();
+        let find = move |path: &str| own.get(path).cloned().context("it is not in the archive");
+        Self::new(manifest, Box::new(find), games).map(Some)
+    }
+
+    fn new(manifest: Input, find: Find, games: &Games) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            version: u64,
+        }
+        #[derive(Deserialize)]
+        struct Contents {
+            files: Vec<Listed>,
+        }
+        let (text, broken) = (text(&manifest)?, || format!("{} is broken", manifest.name));
+        let Version { version } = serde_json::from_str(&text).with_context(broken)?;
+        ensure!(
+            version <= VERSION,
+            "these fixtures have format version {version}, and this shadowtap reads up to {VERSION}: upgrade to a newer shadowtap"
+        );
+        let Contents { mut files } = serde_json::from_str(&text).with_context(broken)?;
+        files.sort_by_key(|listed| listed.first);
+        let (unread, interpreter) = (files.into_iter().peekable(), Interpreter::new(games.clone()));
+        Ok(Self { manifest, find, unread, ahead: BTreeMap::new(), arrivals: 0, games: games.clone(), interpreter })
+    }
+
+    fn load(&mut self, path: &str) -> Result<()> {
+        let is_within = path.split('/').all(|part| !matches!(part, "" | "..") && !part.contains(['\\', ':']));
+        ensure!(is_within, "it is outside the folder");
+        let input = (self.find)(path)?;
+        let File { request, response, steps } = serde_json::from_str(&text(&input)?)?;
+        for (number, shown) in request.into_iter().chain(response).chain(steps).enumerate() {
+            self.arrivals += 1;
+            match restore(shown) {
+                Ok(record) => drop(self.ahead.insert((record.id, self.arrivals), record)),
+                Err(why) => input.left_out(format_args!("message {}", number + 1), why),
+            }
+        }
+        Ok(())
+    }
+
+    /// Where the wire bytes do not say what the body does, the body counts: it is what people read and edit.
+    fn reconcile(&mut self, record: Record) -> Record {
+        let mut decoded = record.clone();
+        self.interpreter.interpret(&mut decoded);
+        let (theirs, ours) = (decoded.body_json(), record.body_json());
+        if record.undecoded.is_some() || theirs == ours || theirs.value() == ours.value() {
+            return record;
+        }
+        let is_understood = decoded.protocol == record.protocol && decoded.undecoded.is_none();
+        match is_understood && self.games.rewrite(&mut decoded, &ours.value()).is_ok() {
+            true => decoded,
+            false => Record { carrier: Carrier::Decoded, raw: Bytes::new(), ..record },
+        }
+    }
+}
+
+fn restore(mut shown: Shown) -> Result<Record, String> {
+    let wire = shown.wire.take().filter(|wire| !wire.made_up);
+    let (mut record, packet) = shown.record()?;
+    let Some(wire) = wire else { return Ok(record) };
+    if let (Some(http), Some(line)) =
+        (&mut record.http, wire.start_line.as_ref().filter(|line| !line.contains(['\r', '\n'])))
+    {
+        http.head = [line.as_bytes(), &http.head[http.start_line().len()..]].concat().into();
+    }
+    wire.restore(&mut record, packet).ok_or("its wire bytes are broken")?;
+    Ok(record)
+}
+
+impl Feed for Fixtures {
+    fn read(&mut self, out: &mut Vec<Item>) -> Result<bool> {
+        loop {
+            let next = self.ahead.first_key_value().map_or(Id::MAX, |((id, _), _)| *id);
+            let Some(listed) = self.unread.next_if(|listed| listed.first <= next) else { break };
+            if let Err(why) = self.load(&listed.path) {
+                self.manifest.left_out(&listed.path, format_args!("{why:#}"));
+            }
+        }
+        let Some((_, record)) = self.ahead.pop_first() else { return Ok(false) };
+        out.push(self.reconcile(record).into());
+        Ok(true)
+    }
+}

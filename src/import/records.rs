@@ -1,0 +1,162 @@
+//! Records as shadowtap prints them: the lines of its `ndjson`, and the messages of its fixtures.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use indexmap::IndexSet;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::{
+    decode::{Games, Rows},
+    export::fixtures::Wire,
+    model::{Body, Carrier, Conn, Dir, Http, Id, Json, Kind, Opcode, Packet, Protocol, Record},
+};
+
+#[derive(Deserialize)]
+pub(super) struct Shown {
+    id: Id,
+    session: Option<String>,
+    time: String,
+    conn: Conn,
+    dir: Dir,
+    kind: Kind,
+    protocol: Protocol,
+    name: String,
+    event: Option<String>,
+    namespace: Option<String>,
+    ack_id: Option<u64>,
+    pair: Option<Id>,
+    took_ms: Option<f64>,
+    battle: Option<String>,
+    player: Option<String>,
+    host: Option<String>,
+    size: Option<u64>,
+    http: Option<Head>,
+    body: Option<Box<RawValue>>,
+    delivered: Option<Box<RawValue>>,
+    failure: Option<String>,
+    marked: Option<bool>,
+    comment: Option<String>,
+    notes: Option<Vec<String>>,
+    /// In fixtures only.
+    pub(super) wire: Option<Wire>,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    method: String,
+    url: String,
+    status: Option<u16>,
+    headers: Option<Vec<(String, String)>>,
+    trailers: Option<Vec<(String, String)>>,
+}
+
+impl Head {
+    fn http(self) -> Http {
+        let headers = self.headers.unwrap_or_default();
+        let mut http = match self.status {
+            None => Http::request(&self.method, &self.url, headers),
+            Some(status) => {
+                let reason = hyper::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
+                Http {
+                    method: self.method,
+                    url: self.url,
+                    ..Http::response(status, reason.unwrap_or_default(), headers)
+                }
+            }
+        };
+        if let Some(trailers) = self.trailers {
+            let block = Http::response(0, "", trailers);
+            http.trailers = block.head.slice(block.start_line().len() + 2..);
+        }
+        http
+    }
+}
+
+impl Shown {
+    /// The record without wire bytes, and what it says of its Socket.IO framing.
+    pub(super) fn record(self) -> Result<(Record, Packet), String> {
+        let json = |raw: Option<Box<RawValue>>| {
+            raw.map(|raw| Json::parse(raw.get().to_owned()))
+                .transpose()
+                .map_err(|error| format!("its body is broken: {error}"))
+        };
+        let (body, mut notes) = (json(self.body)?, self.notes.unwrap_or_default());
+        let undecoded = notes.pop_if(|note| note.starts_with("not decoded") || note.starts_with("left out"));
+        let is_remark =
+            self.protocol == Protocol::TCP && matches!(self.kind, Kind::Error | Kind::Control) && body.is_none();
+        let record = Record {
+            id: self.id,
+            time: self.time.parse()?,
+            conn: self.conn,
+            dir: self.dir,
+            kind: self.kind,
+            host: self.host.unwrap_or_default(),
+            http: self.http.map(Head::http),
+            carrier: if is_remark { Carrier::None } else { Carrier::Decoded },
+            size: self.size.unwrap_or_default(),
+            pair: self.pair,
+            took: self.took_ms.map(|millis| Duration::from_micros((millis * 1e3).round() as u64)),
+            delivered: json(self.delivered)?,
+            notes,
+            heartbeat: self.kind == Kind::Control && matches!(&*self.name, "ping" | "pong" | "noop"),
+            protocol: self.protocol,
+            name: self.name,
+            event: self.event,
+            body: body.map_or(Body::None, Body::Json),
+            battle: self.battle,
+            player: self.player,
+            failure: self.failure,
+            undecoded,
+            marked: self.marked.unwrap_or_default(),
+            comment: self.comment,
+            ..Record::default()
+        };
+        Ok((record, Packet { namespace: self.namespace, ack_id: self.ack_id, ..Packet::default() }))
+    }
+}
+
+pub(super) struct Ndjson {
+    games: Games,
+    /// Each session numbers its own connections.
+    conns: IndexSet<(Option<String>, Conn)>,
+}
+
+impl Ndjson {
+    /// For a file that starts so. Any line may tell, since the first could be damaged.
+    pub(super) fn detect(start: &str, games: &Games) -> Option<Self> {
+        let is_row = |line: &str| {
+            let start = &line[..line.floor_char_boundary(400)];
+            let opens =
+                start.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with("\"id\""));
+            (opens && start.contains("\"dir\"") && start.contains("\"protocol\""))
+                || serde_json::from_str::<Shown>(line).is_ok()
+        };
+        start.lines().any(is_row).then(|| Self { games: games.clone(), conns: IndexSet::new() })
+    }
+}
+
+impl Rows for Ndjson {
+    fn read(&mut self, line: Bytes) -> Result<Record, String> {
+        let broken = |error| format!("it is not a record: {error}").replace(" at line 1 column", " at column");
+        let mut shown: Shown = serde_json::from_slice(&line).map_err(broken)?;
+        let conn = self.conns.insert_full((shown.session.take(), shown.conn)).0 as Conn;
+        let (mut record, packet) = shown.record()?;
+        record.conn = conn;
+        // A socket's message needs nothing but its body to be framed again. One with no host came from another tool's row.
+        let carrier = match record.kind {
+            _ if record.undecoded.is_some() || record.host.is_empty() => return Ok(record),
+            Kind::Message if record.protocol == Protocol::WEBSOCKET && record.name == "text" => {
+                Carrier::WebSocket(Opcode::Text)
+            }
+            _ if record.event.is_some() || record.protocol == Protocol::SOCKETIO => Carrier::SocketIo(packet),
+            _ => return Ok(record),
+        };
+        let mut framed = Record { carrier, ..record.clone() };
+        Ok(match self.games.rewrite(&mut framed, &record.node().value()) {
+            Ok(()) => Record { size: record.size, ..framed },
+            Err(_) => record,
+        })
+    }
+}
