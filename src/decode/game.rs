@@ -40,6 +40,11 @@ pub trait Game: Send + Sync {
         vec![Layer::Json]
     }
 
+    /// As [`Self::encode`], for a game that can do it without building a tree.
+    fn encode_text(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
+        self.encode(record, &body.value())
+    }
+
     /// Reads a payload that came with no context, if it is this game's.
     fn read_loose(&self, _payload: &[u8], _trail: &mut Trail) -> Option<Result<Json, Fault>> {
         None
@@ -177,15 +182,20 @@ impl Games {
 
     /// Gives a record a new body, with the wire bytes and headers that go with it.
     pub fn rewrite(&self, record: &mut Record, body: &Value) -> Result<(), Fault> {
+        self.rewrite_text(record, &Json::of(body))
+    }
+
+    /// As [`Self::rewrite`], and keeps what a tree would lose, such as the spelling of numbers.
+    pub fn rewrite_text(&self, record: &mut Record, body: &Json) -> Result<(), Fault> {
         let game = self.of(record).filter(|_| record.kind != Kind::Ack);
         let encode = |record: &mut Record| match game {
-            Some(game) => game.encode(record, body),
-            None => plain::write(body, &record.layers),
+            Some(game) => game.encode_text(record, body),
+            None => plain::write_text(body, &record.layers),
         };
         let raw = match record.carrier {
             Carrier::None | Carrier::Decoded => Vec::new(),
             Carrier::WebSocket(_) | Carrier::Tcp => encode(record)?,
-            Carrier::SocketIo(_) if game.is_none() => socketio::write(record, body)?,
+            Carrier::SocketIo(_) if game.is_none() => socketio::write(record, &body.value())?,
             Carrier::SocketIo(_) => {
                 let attachment = Json::binary(&encode(record)?).value();
                 socketio::write(record, &json!([attachment]))?
@@ -204,7 +214,7 @@ impl Games {
         };
         record.set_raw(raw.into());
         record.spilled = false;
-        record.body = if body.is_null() { Body::None } else { Body::Json(Json::of(body)) };
+        record.body = if body.node() == Node::NULL { Body::None } else { Body::Json(body.clone()) };
         Ok(())
     }
 }

@@ -135,7 +135,7 @@ fn content(record: &Record, http: &Http) -> Bytes {
         (_, Some(body)) => {
             let is_form = http.header("content-type").is_some_and(|media| media.contains("form-urlencoded"));
             let layers: &[Layer] = if is_form { &[Layer::Form] } else { &[] };
-            plain::write(&body.value(), layers).map_or_else(|_| body.as_bytes().clone(), Bytes::from)
+            plain::write_text(body, layers).map_or_else(|_| body.as_bytes().clone(), Bytes::from)
         }
         (_, None) => Bytes::new(),
     }

@@ -146,9 +146,9 @@ pub fn sessions(
     let (mut learner, mut surveys) = ((!options.keep_secrets).then(|| Learner::new(games)), Vec::new());
     for reader in &readers {
         let mut survey = Survey::default();
-        for record in reader.records().take_while(|_| step()) {
-            survey.note(&record, select(&record), &options.format);
-            learner.iter_mut().for_each(|learner| learner.learn(&record));
+        for batch in batches(reader.records().take_while(|_| step()), weight) {
+            batch.iter().for_each(|record| survey.note(record, select(record), &options.format));
+            learner.iter_mut().for_each(|learner| learner.learn_all(&batch));
         }
         survey.finish();
         surveys.push(survey);

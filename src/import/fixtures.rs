@@ -131,7 +131,7 @@ impl Fixtures {
             return record;
         }
         let is_understood = decoded.protocol == record.protocol && decoded.undecoded.is_none();
-        match is_understood && self.games.rewrite(&mut decoded, &ours.value()).is_ok() {
+        match is_understood && self.games.rewrite_text(&mut decoded, &ours).is_ok() {
             true => decoded,
             false => Record { carrier: Carrier::Decoded, raw: Bytes::new(), ..record },
         }

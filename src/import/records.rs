@@ -154,7 +154,7 @@ impl Rows for Ndjson {
             _ => return Ok(record),
         };
         let mut framed = Record { carrier, ..record.clone() };
-        Ok(match self.games.rewrite(&mut framed, &record.node().value()) {
+        Ok(match self.games.rewrite_text(&mut framed, &record.body_json()) {
             Ok(()) => Record { size: record.size, ..framed },
             Err(_) => record,
         })

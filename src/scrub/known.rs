@@ -70,7 +70,7 @@ fn reach(class: Class, value: &str) -> Reach {
             return match length {
                 12.. => Reach::Everywhere,
                 _ if class == Class::Detail || length < 5 => Reach::Nowhere,
-                _ if length == 5 || value.ends_with("0000") => Reach::Text,
+                _ if length == 5 || (length < 8 && value.ends_with("0000")) => Reach::Text,
                 _ => Reach::Unusual,
             };
         }
@@ -188,6 +188,7 @@ pub(super) struct Known {
     starts: Vec<(u64, usize)>,
     /// A bit for each of those hashes.
     filter: Vec<u64>,
+    shortest: usize,
 }
 
 /// How many first bytes are hashed: of a value that has as many, and of a shorter one.
@@ -214,7 +215,8 @@ impl Known {
             let word = (hash >> 6) as usize & (filter.len() - 1);
             filter[word] |= 1 << (hash & 63);
         }
-        Self { entries, starts, filter }
+        let shortest = starts.iter().map(|&(_, length)| length).min().unwrap_or(usize::MAX);
+        Self { entries, starts, filter, shortest }
     }
 
     pub(super) fn get(&self, value: &str) -> Option<(Class, &str)> {
@@ -231,7 +233,7 @@ impl Known {
     /// `text` with a stand-in for each distinctive value, if it has any.
     pub(super) fn replace(&self, text: &str, place: Place, mut replaced: impl FnMut(Class)) -> Option<String> {
         let (mut out, mut copied, mut at) = (String::new(), 0, 0);
-        while at + SHORT <= text.len() {
+        while text.len() - at >= self.shortest {
             let fits = |end, entry: &Entry| {
                 // Two secrets may be joined with nothing between them.
                 let clear_before = at == copied || !runs_on(text, at);

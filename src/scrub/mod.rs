@@ -16,6 +16,7 @@ mod text;
 mod walk;
 
 pub use polling::refill_polls;
+use rayon::prelude::*;
 pub use report::{Omission, Report};
 
 use self::{
@@ -25,7 +26,7 @@ use self::{
     walk::{Visit, Walk},
 };
 use crate::{
-    decode::Games,
+    decode::{Derived, Games},
     model::{Json, Kind, Node, Protocol, Record},
 };
 
@@ -45,11 +46,23 @@ impl Rulebook {
     }
 }
 
-impl Visit for Learned {
+/// What one record teaches.
+#[derive(Default)]
+struct Lesson {
+    secrets: Vec<(Class, String)>,
+    derived: Vec<Derived>,
+}
+
+impl Visit for Lesson {
     fn secret(&mut self, class: Class, value: &str) -> Option<String> {
-        self.add(class, value);
+        self.secrets.push((class, value.into()));
         None
     }
+}
+
+/// The name by which patterns know it. An ack has its event's name, but not its layout.
+fn message_name(record: &Record) -> &str {
+    if record.kind == Kind::Ack { "" } else { &record.name }
 }
 
 impl Learner {
@@ -59,14 +72,29 @@ impl Learner {
 
     /// Stand-ins are numbered in the order of these calls. The record needs no `raw`.
     pub fn learn(&mut self, record: &Record) {
-        // An ack has its event's name, but not its layout.
-        let message = if record.kind == Kind::Ack { "" } else { &record.name };
-        let mut walk = self.book.walk(&record.protocol, message, &mut self.learned);
+        self.take(self.lesson(record));
+    }
+
+    /// As [`Self::learn`] for each in turn, on every core.
+    pub fn learn_all(&mut self, records: &[Record]) {
+        let lessons: Vec<Lesson> = records.par_iter().map(|record| self.lesson(record)).collect();
+        lessons.into_iter().for_each(|lesson| self.take(lesson));
+    }
+
+    fn lesson(&self, record: &Record) -> Lesson {
+        let derived = self.book.of(&record.protocol).codec.derive.map_or_else(Vec::new, |derive| derive(record));
+        let mut lesson = Lesson { derived, ..Lesson::default() };
+        let mut walk = self.book.walk(&record.protocol, message_name(record), &mut lesson);
         walk.surroundings(&mut record.clone());
         walk.json(record.node(), None, None);
-        if let Some(derive) = self.book.of(&record.protocol).codec.derive {
-            derive(record).into_iter().for_each(|derived| self.learned.derive(derived));
+        lesson
+    }
+
+    fn take(&mut self, lesson: Lesson) {
+        for (class, value) in lesson.secrets {
+            self.learned.add(class, &value);
         }
+        lesson.derived.into_iter().for_each(|derived| self.learned.derive(derived));
     }
 
     pub fn finish(self) -> Scrubber {

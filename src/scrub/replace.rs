@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-use super::{Omission, Report, Scrubber, known::Place, rules::Class, stand_in::Mould, walk::Visit};
+use super::{Omission, Report, Scrubber, known::Place, polling, rules::Class, stand_in::Mould, walk::Visit};
 use crate::{
     decode::layers::{Trail, compression, from_base64, to_base64},
-    model::{Body, Carrier, Json, Kind, Layer, Node, Opcode, Protocol, Record, Shape},
+    model::{Body, Carrier, Json, Layer, Node, Opcode, Protocol, Record, Shape},
 };
 
 pub(super) struct Replace<'a> {
@@ -71,16 +71,14 @@ fn is_base64(text: &str, shortest: usize) -> bool {
 impl Scrubber {
     /// Scrubs all of a record, and encodes its wire bytes again. What cannot be vouched for is left out, with a note.
     pub fn record(&self, record: &mut Record, report: &mut Report) {
-        let (omission, message) = (self.omission(record), record.name.clone());
+        let (omission, message) = (self.omission(record), super::message_name(record).to_owned());
         let visit = &mut Replace { scrubber: self, report };
         let mut walk = self.book.walk(&record.protocol, &message, visit);
-        if record.kind == Kind::Ack {
-            walk.message = "";
-        }
         walk.surroundings(record);
         record.session = record.session.take().map(|name| self.text(&name).into());
-        if super::polling::holds_packets(record) {
-            return empty(record);
+        if polling::is_poll(record) && polling::fill(record, &[]).is_some() {
+            record.delivered = None;
+            return forget_digests(record);
         }
         if let Some(omission) = omission {
             report.leave_out(omission);
@@ -103,7 +101,7 @@ impl Scrubber {
         let is_opaque = |text: &str| is_base64(text.trim(), 32) && text.contains(|found: char| found.is_ascii_digit());
         match &record.body {
             Body::None if record.size == 0 && record.raw.is_empty() => None,
-            _ if record.undecoded.is_some() => Some(Omission::Undecoded),
+            _ if record.undecoded.is_some() || polling::is_poll(record) => Some(Omission::Undecoded),
             Body::None => None,
             Body::Bytes => Some(Omission::Bytes),
             _ if !is_shared && self.book.games.of(record).is_none() => Some(Omission::NoProfile),
@@ -136,10 +134,9 @@ impl Scrubber {
             }
             (_, Some(body)) => {
                 forget_digests(record);
-                games.rewrite(record, &body.value()).ok()
+                games.rewrite_text(record, body).ok()
             }
         };
-        // The text keeps what a tree loses, such as the spelling of numbers.
         record.body = body;
         encoded
     }

@@ -14,6 +14,8 @@ use crate::{
 pub(super) enum Class {
     Address,
     Token,
+    /// A token by the name of its key, in any protocol.
+    Guess,
     Id,
     Name,
     Detail,
@@ -29,7 +31,7 @@ fn common() -> Secrets {
             "*password *passwd *passphrase *passcode password_confirm* password1 password2 pwd pass pw otp
              *token *token_secret *secret *secret_key *private_key *api_key *access_key *session_key
              auth authorization *auth_key *auth_code code_verifier code+state code+grant_type *credential *credentials
-             sid *session_id *sessid *csrf* *xsrf* jwt sig *signature cookie cookies set-cookie *email *email_address
+             sid session ticket *session_id *sessid *csrf* *xsrf* jwt sig *signature cookie cookies set-cookie *email *email_address
              *device_id
              header:*token* header:*secret* header:*password* header:*-key header:*auth header:*authentication
              header:*session* header:*csrf* header:*xsrf* header:*signature* header:*credential* header:*jwt*
@@ -67,13 +69,15 @@ impl Rulebook {
         let all: Vec<Secrets> = games.iter().map(Game::secrets).collect();
         let common = common();
         let fields = |secrets| listed(secrets).filter(|(_, text)| !text.starts_with(HEADER));
+        let guesses =
+            || fields(&common).map(|(class, text)| (if class == Class::Token { Class::Guess } else { class }, text));
         let rules = |secrets| Rules {
-            fields: Patterns::new(fields(secrets).chain(fields(&common))),
+            fields: Patterns::new(fields(secrets).chain(guesses())),
             dropped: secrets.drop.iter().map(|name| Glob::new(name)).collect(),
             codec: secrets.codec.clone(),
         };
         let borrowed = all.iter().flat_map(fields).filter(|(class, _)| matches!(class, Class::Token | Class::Id));
-        let ordinary = Patterns::new(fields(&common).chain(borrowed));
+        let ordinary = Patterns::new(guesses().chain(borrowed));
         // The common ones that are kept go first, being exceptions to the wildcards.
         let (kept, headers): (Vec<_>, Vec<_>) = (all.iter().chain([&common]).flat_map(listed))
             .filter_map(|(class, text)| Some((class, text.strip_prefix(HEADER)?)))

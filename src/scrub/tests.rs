@@ -53,6 +53,7 @@ fn game_data_stays_though_it_equals_a_secret() {
     let data = json!({
         "idx": 6, "cardId": 101_334_020, "seed": 101_334_020, "points": 12_000, "rank": 1, "uri": "Ready",
         "longer": "1013340209", "quest": {"name": "Dawn"}, "hash": "0cc175b9c0f1b6a12000c399e2697726", "guild_id": 0,
+        "token": 5, "is_secret": "1",
     });
     let secrets = json!({"oppoId": 6, "vid": 101_334_020, "room_id": "12000", "name1": "rank", "name2": "Ready"});
     let after = game(json!({"secrets": secrets, "data": data}));
@@ -111,6 +112,8 @@ fn ordinary_http_loses_its_credentials() {
         ("Cookie", "theme=hush1; auth=\"hush2hush2\""),
         ("Authorization", "Basic aHVzaDM6aHVzaDRodXNoNA=="),
         ("X-Api-Key", "hush5"),
+        ("X-Context", "eyJwdyI6Imh1c2gxMyJ9"),
+        ("Location", "/back?code=hush14hush14hush14"),
         ("Referer", "http://a.test/?next=%2Fb%3Faccess_token%3Dhush6"),
         ("X-Forwarded-For", "203.0.113.9, 2001:470::7"),
     ];
@@ -122,7 +125,7 @@ fn ordinary_http_loses_its_credentials() {
     let notes = vec!["no route to 198.51.100.3:443".into()];
     let after = scrubbed(Record { http: Some(http), notes, ..message(Protocol::HTTP, "/a", &text.into()) });
     let all = format!("{after:?}");
-    for secret in ["hush", "aHVzaD", "203.0.113", "2001:470", "198.51"] {
+    for secret in ["hush", "aHVzaD", "Imh1c2gx", "203.0.113", "2001:470", "198.51"] {
         assert!(!all.contains(secret), "{secret} in {all}");
     }
     assert!(all.contains("/a?page=2&api_key=") && all.contains("Cookie: theme="));

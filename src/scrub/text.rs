@@ -10,7 +10,7 @@ use super::{
     walk::{Splice, Visit, Walk},
 };
 use crate::{
-    decode::layers::plain,
+    decode::layers::{from_base64, plain, to_base64},
     model::{Authority, Json},
 };
 
@@ -41,10 +41,13 @@ fn percent_decode(text: &str) -> String {
 impl<V: Visit> Walk<'_, V> {
     /// A string whose key says nothing.
     pub(super) fn string(&mut self, text: &str) -> Option<String> {
-        match self.nested_json(text) {
-            Some(new) => new,
-            None => self.text(text, Place::Value),
-        }
+        let nested = self.nested_json(text).or_else(|| {
+            // How `{"` and a letter start in base64.
+            let inner =
+                String::from_utf8(from_base64(text.starts_with("eyJ").then_some(text)?.as_bytes()).ok()?).ok()?;
+            Some(self.nested_json(&inner)?.map(|new| to_base64(new.as_bytes())))
+        });
+        nested.unwrap_or_else(|| self.text(text, Place::Value))
     }
 
     pub(super) fn text(&mut self, text: &str, place: Place) -> Option<String> {
@@ -157,9 +160,10 @@ impl<V: Visit> Walk<'_, V> {
             let value = FIELD_VALUE.captures(&after[1 + field.len()..])?.iter().skip(1).flatten().next()?;
             return Some((class, value.as_str()));
         }
-        let is_oauth_code = label == "code" && text[..at].ends_with("?code") | text[..at].ends_with("&code");
-        let class =
-            class_of(label).or_else(|| (is_oauth_code && unquoted(after).len() >= 12).then_some(Class::Token))?;
+        // These words mean a credential only as long parameters of a URL.
+        let is_parameter = text[..at].strip_suffix(label).is_some_and(|before| before.ends_with(['?', '&']));
+        let is_credential = || is_parameter && matches!(label, "code" | "key") && unquoted(after).len() >= 12;
+        let class = class_of(label).or_else(|| is_credential().then_some(Class::Token))?;
         let after = after.trim_start_matches([' ', '\\']);
         let after = ["Bearer ", "Basic "].iter().find_map(|scheme| after.strip_prefix(scheme)).unwrap_or(after);
         let (value, is_delimited) = match after.chars().next()? {
@@ -170,7 +174,7 @@ impl<V: Visit> Walk<'_, V> {
         // In prose or code, what follows "token:" may be any word.
         match is_delimited || (separator != b'>' && value.contains(|found: char| found.is_ascii_digit())) {
             true => Some((class, value)),
-            false => (separator == b':' && class == Class::Token).then_some((Class::Detail, value)),
+            false => (separator == b':' && class <= Class::Guess).then_some((Class::Detail, value)),
         }
     }
 

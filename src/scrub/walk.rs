@@ -4,7 +4,7 @@ use super::{
     known::{Place, is_blank},
     rules::{Class, Object, Path, Rulebook, Rules},
 };
-use crate::model::{Json, Node, Record, Shape, Token, Tokens};
+use crate::model::{Carrier, Json, Node, Record, Shape, Token, Tokens};
 
 /// Each method gives what to put in the value's place, or `None` to leave it.
 pub(super) trait Visit {
@@ -85,7 +85,7 @@ impl<V: Visit> Walk<'_, V> {
         let host = self.host(&record.host);
         set(&mut record.host, host);
         let namespace = match &mut record.carrier {
-            crate::model::Carrier::SocketIo(packet) => packet.namespace.as_mut(),
+            Carrier::SocketIo(packet) => packet.namespace.as_mut(),
             _ => None,
         };
         for name in [&mut record.name].into_iter().chain(&mut record.event).chain(namespace) {
@@ -103,6 +103,7 @@ impl<V: Visit> Walk<'_, V> {
     pub(super) fn secret(&mut self, class: Class, value: &str) -> Option<String> {
         match class {
             _ if is_blank(value) => None,
+            Class::Guess => self.visit.secret(Class::Token, value),
             Class::Address => self.address(value),
             Class::Digest => Some("0".repeat(value.len())),
             Class::Log => self.log(value),
@@ -149,11 +150,11 @@ impl<V: Visit> Walk<'_, V> {
             Token::Open(_) => {
                 let object = Object::new(*tokens);
                 let place = if class == Some(Class::Keep) { Place::Kept } else { Place::Key };
-                while let (Some(Token::Scalar(key)), before) = (tokens.next(), path)
+                while let Some(Token::Scalar(key)) = tokens.next()
                     && let (Some(name), Some(first)) = (key.as_str(), tokens.next())
                 {
                     splice.put(key.text(), self.visit.text(&name, place).map(quoted));
-                    let path = Path { key: &name, above: before, object: Some(&object) };
+                    let path = Path { key: &name, above: path, object: Some(&object) };
                     self.value(first, tokens, Some(&path), self.class(&path, class), splice);
                 }
             }
@@ -167,7 +168,7 @@ impl<V: Visit> Walk<'_, V> {
                 None | Some(Class::Log) => self.visit.number(number, Place::Value),
                 Some(Class::Keep) => self.visit.number(number, Place::Kept),
                 // No credential is so short; this is a count of tokens, or a flag.
-                Some(Class::Token) if number.len() < 4 => None,
+                Some(Class::Guess) if number.len() < 4 => None,
                 Some(class) => self.secret(class, number),
             }?;
             // A number with an exponent has a stand-in with letters.
@@ -175,7 +176,7 @@ impl<V: Visit> Walk<'_, V> {
         };
         let new = match class {
             Some(Class::Keep) => self.secret(Class::Keep, &text),
-            _ if path.is_some_and(|path| path.key == "$bin") => self.visit.bytes(&text),
+            _ if path.is_some_and(|path| matches!(path.key, "$bin" | "$str" | "$ext")) => self.visit.bytes(&text),
             Some(class) => self.secret(class, &text),
             None => self.string(&text),
         };

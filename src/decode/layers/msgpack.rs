@@ -6,12 +6,12 @@
 use std::io::Write;
 
 use rmp::{Marker, encode};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{Trail, from_base64, to_base64};
 use crate::{
     decode::Fault,
-    model::{Json, Layer, limits},
+    model::{Json, Layer, Node, Shape, Token, Tokens, limits},
 };
 
 /// Whether the first byte opens a map or an array.
@@ -200,61 +200,96 @@ impl Style {
 }
 
 pub fn write(value: &Value, style: Style) -> Vec<u8> {
-    let mut out = Vec::new();
-    write_value(&mut out, value, style).expect("writing to memory cannot fail");
+    write_text(Json::of(value).node(), style)
+}
+
+pub fn write_text(node: Node, style: Style) -> Vec<u8> {
+    let (mut out, mut tokens) = (Vec::with_capacity(node.text().len()), node.tokens());
+    if let Some(first) = tokens.next() {
+        write_value(&mut out, first, &mut tokens, style).expect("writing to memory cannot fail");
+    }
     out
 }
 
-fn write_value(out: &mut Vec<u8>, value: &Value, style: Style) -> std::io::Result<()> {
-    let wide = |out: &mut Vec<u8>, marker: Marker, length: usize| {
-        out.push(marker.to_u8());
-        out.write_all(&(length as u32).to_be_bytes())
+fn write_value(out: &mut Vec<u8>, first: Token, tokens: &mut Tokens, style: Style) -> std::io::Result<()> {
+    let is_map = match first {
+        Token::Scalar(scalar) => return write_scalar(out, scalar),
+        Token::Close => return Ok(()),
+        Token::Open(shape) => shape == Shape::Object,
     };
-    match value {
-        Value::Null => encode::write_nil(out)?,
-        Value::Bool(truth) => encode::write_bool(out, *truth)?,
-        Value::Number(number) => match (number.as_u64(), number.as_i64()) {
-            (Some(number), _) => encode::write_uint(out, number).map(drop)?,
-            (_, Some(number)) => encode::write_sint(out, number).map(drop)?,
-            _ => encode::write_f64(out, number.as_f64().unwrap_or_default())?,
-        },
-        Value::String(text) => encode::write_str(out, text)?,
-        Value::Array(items) => {
-            if style.wide {
-                wide(out, Marker::Array32, items.len())?
-            } else {
-                encode::write_array_len(out, items.len() as u32).map(drop)?
-            }
-            items.iter().try_for_each(|item| write_value(out, item, style))?;
+    if is_map && let Some(after) = write_if_tag(out, *tokens) {
+        *tokens = after;
+        return Ok(());
+    }
+    // The length goes in once it is known, and mostly takes this one byte.
+    let (start, mut length) = (out.len(), 0_u32);
+    out.push(0);
+    while let Some(token) = tokens.next().filter(|&token| token != Token::Close) {
+        length += 1;
+        let Some(key) = (if let Token::Scalar(key) = token { is_map.then_some(key) } else { None }) else {
+            write_value(out, token, tokens, style)?;
+            continue;
+        };
+        let spelled = style.integer_keys.then(|| key.integer()).flatten();
+        match spelled.filter(|number| key.as_str().is_some_and(|key| key == number.to_string())) {
+            Some(number) => encode::write_sint(out, number).map(drop)?,
+            None => write_scalar(out, key)?,
         }
-        Value::Object(entries) if write_tagged(out, entries).is_some() => {}
-        Value::Object(entries) => {
-            if style.wide {
-                wide(out, Marker::Map32, entries.len())?
-            } else {
-                encode::write_map_len(out, entries.len() as u32).map(drop)?
-            }
-            for (key, value) in entries {
-                match style
-                    .integer_keys
-                    .then(|| key.parse::<i64>().ok().filter(|number| number.to_string() == *key))
-                    .flatten()
-                {
-                    Some(number) => encode::write_sint(out, number).map(drop)?,
-                    None => encode::write_str(out, key)?,
-                }
-                write_value(out, value, style)?;
-            }
+        write_value(out, tokens.next().unwrap_or(Token::Close), tokens, style)?;
+    }
+    let mut head = std::io::Cursor::new([0; 5]);
+    match (style.wide, is_map) {
+        (true, _) => {
+            head.write_all(&[if is_map { Marker::Map32 } else { Marker::Array32 }.to_u8()])?;
+            head.write_all(&length.to_be_bytes())?
         }
+        (false, true) => encode::write_map_len(&mut head, length).map(drop)?,
+        (false, false) => encode::write_array_len(&mut head, length).map(drop)?,
+    }
+    match &head.get_ref()[..head.position() as usize] {
+        [byte] => out[start] = *byte,
+        head => drop(out.splice(start..=start, head.iter().copied())),
     }
     Ok(())
 }
 
-/// Writes nothing unless `object` is a well-formed tag.
-fn write_tagged(out: &mut Vec<u8>, object: &Map<String, Value>) -> Option<()> {
+fn write_scalar(out: &mut Vec<u8>, scalar: Node) -> std::io::Result<()> {
+    let text = scalar.text();
+    match scalar.shape() {
+        Shape::String => encode::write_str(out, &scalar.as_str().unwrap_or_default())?,
+        Shape::Bool => encode::write_bool(out, text == "true")?,
+        Shape::Number => match text.parse() {
+            Ok(number) => encode::write_uint(out, number).map(drop)?,
+            Err(_) => match text.parse() {
+                Ok(number) => encode::write_sint(out, number).map(drop)?,
+                Err(_) => encode::write_f64(out, text.parse().unwrap_or_default())?,
+            },
+        },
+        _ => encode::write_nil(out)?,
+    }
+    Ok(())
+}
+
+/// If the object that has just opened is a tag, writes what it stands for and gives what follows it.
+fn write_if_tag<'a>(out: &mut Vec<u8>, mut tokens: Tokens<'a>) -> Option<Tokens<'a>> {
+    let scalar = |token| if let Some(Token::Scalar(node)) = token { Some(node) } else { None };
+    let tag = scalar(tokens.next()).filter(|key| key.text().starts_with("\"$"))?.as_str()?;
+    let content = match tokens.next()? {
+        Token::Scalar(content) => content.value(),
+        Token::Open(Shape::Array) => {
+            let pair = [scalar(tokens.next())?.value(), scalar(tokens.next())?.value()];
+            (tokens.next()? == Token::Close).then(|| pair.to_vec().into())?
+        }
+        _ => return None,
+    };
+    (tokens.next()? == Token::Close).then(|| write_tagged(out, &tag, &content))??;
+    Some(tokens)
+}
+
+/// Writes nothing unless it is a well-formed tag.
+fn write_tagged(out: &mut Vec<u8>, tag: &str, content: &Value) -> Option<()> {
     let bytes = |text: &Value| from_base64(text.as_str()?.as_bytes()).ok();
-    let (tag, content) = object.iter().next().filter(|_| object.len() == 1)?;
-    match tag.as_str() {
+    match tag {
         "$bin" => encode::write_bin(out, &bytes(content)?).ok(),
         "$float" => encode::write_f64(out, content.as_str()?.parse().ok()?).ok(),
         "$str" => {

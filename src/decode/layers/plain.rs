@@ -56,14 +56,18 @@ pub fn read(payload: &Bytes, content_type: &str, trail: &mut Trail) -> (Body, Op
 
 /// The inverse of [`read`], for a payload that had these layers. With none, the value decides.
 pub fn write(value: &Value, layers: &[Layer]) -> Result<Vec<u8>, Fault> {
-    let has = |layer| layers.contains(&layer);
-    Ok(match value {
-        _ if has(Layer::Msgpack) => msgpack::write(value, msgpack::Style::of(layers)),
-        _ if has(Layer::Form) => form::write(value)?.into_bytes(),
-        _ if has(Layer::Json) => value.to_string().into_bytes(),
-        Value::Null => Vec::new(),
-        Value::String(text) => text.clone().into_bytes(),
-        _ => Json::untag_binary(value).unwrap_or_else(|| value.to_string().into_bytes()),
+    write_text(&Json::of(value), layers)
+}
+
+pub fn write_text(json: &Json, layers: &[Layer]) -> Result<Vec<u8>, Fault> {
+    let (has, text) = (|layer| layers.contains(&layer), || json.as_bytes().to_vec());
+    Ok(match json.node().as_str() {
+        _ if has(Layer::Msgpack) => msgpack::write_text(json.node(), msgpack::Style::of(layers)),
+        _ if has(Layer::Form) => form::write(&json.value())?.into_bytes(),
+        _ if has(Layer::Json) => text(),
+        _ if json.as_str() == "null" => Vec::new(),
+        Some(string) => string.into_owned().into_bytes(),
+        None => Json::untag_binary(&json.value()).unwrap_or_else(text),
     })
 }
 

@@ -1,7 +1,5 @@
 //! One API body, both ways: a request is the envelope's bytes, and a response their base64.
 
-use serde_json::Value;
-
 use super::{
     codes,
     envelope::{self, Envelope},
@@ -158,26 +156,30 @@ pub(super) fn read_loose(payload: &[u8], udid: Option<&Udid>, trail: &mut Trail)
 }
 
 /// A record with no layers is written as the game writes it.
-pub(super) fn encode(record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault> {
+pub(super) fn encode(record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
     let usual: &[Layer] = match record.dir {
         Dir::Up if is_portal(&record.name) => &[Layer::Msgpack],
         Dir::Down if is_portal(&record.name) => &[Layer::Base64, Layer::Msgpack],
         Dir::Up => &[Layer::Aes, Layer::Msgpack, Layer::Field],
         Dir::Down => &[Layer::Base64, Layer::Aes, Layer::Msgpack],
     };
-    let layers = if record.layers.is_empty() && body.is_object() { usual } else { &record.layers };
+    let layers = if record.layers.is_empty() && body.node().shape() == Shape::Object { usual } else { &record.layers };
     let udid = record.key.as_deref().and_then(Udid::new);
     let iv = || udid.as_ref().map(Udid::iv).ok_or_else(|| Fault::new(Layer::Aes, "there is no UDID to encrypt it for"));
 
-    let viewer_id = body["viewer_id"].as_str().map_or_else(|| body["viewer_id"].to_string(), str::to_owned);
+    let field = (record.dir == Dir::Up).then(|| body.node().get("viewer_id")).flatten();
+    let viewer_id = field.and_then(Node::scalar).unwrap_or_default();
     let mut nested = None;
-    if layers.contains(&Layer::Field) && viewer_id.parse::<i64>().is_ok() {
-        nested.insert(body.clone())["viewer_id"] = seal_viewer_id(&viewer_id, iv()?).into();
+    if let Some(field) = field.filter(|_| layers.contains(&Layer::Field) && viewer_id.parse::<i64>().is_ok()) {
+        nested = Some(body.replace(field, &Json::of(&seal_viewer_id(&viewer_id, iv()?))));
     }
     let body = nested.as_ref().unwrap_or(body);
     let mut payload = match layers.contains(&Layer::Msgpack) {
-        true => msgpack::write(body, msgpack::Style { wide: record.dir == Dir::Up, ..msgpack::Style::of(layers) }),
-        false => plain::write(body, layers)?,
+        true => msgpack::write_text(
+            body.node(),
+            msgpack::Style { wide: record.dir == Dir::Up, ..msgpack::Style::of(layers) },
+        ),
+        false => plain::write_text(body, layers)?,
     };
     if let (Some(http), Some(udid)) = (&mut record.http, udid.as_ref().filter(|udid| udid.is_whole()))
         && http.header("PARAM").is_some()

@@ -75,6 +75,10 @@ impl Game for Shadowverse {
     }
 
     fn encode(&self, record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault> {
+        self.encode_text(record, &Json::of(body))
+    }
+
+    fn encode_text(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
         if record.protocol == API {
             api::encode(record, body)
         } else {

@@ -1,7 +1,5 @@
 //! One battle message, both ways: a msgpack string that holds a key and the base64 of encrypted JSON.
 
-use serde_json::Value;
-
 use super::{codes, envelope, identity::Udid};
 use crate::{
     decode::{
@@ -66,8 +64,8 @@ pub(super) fn read_loose(payload: &[u8], trail: &mut Trail) -> Option<Json> {
 }
 
 /// The attachment of an event.
-pub(super) fn encode(event: &str, body: &Value) -> Vec<u8> {
-    let text = if event == "hand" { body.to_string() } else { seal_text(&body.to_string()) };
+pub(super) fn encode(event: &str, body: &Json) -> Vec<u8> {
+    let text = if event == "hand" { body.to_string() } else { seal_text(body.as_str()) };
     msgpack::write(&text.into(), msgpack::Style::default())
 }
 

@@ -48,7 +48,7 @@ pub(super) fn secrets() -> Secrets {
         logs: list("log last_log setting_log recovery_data"),
         keep: list(
             "*seed spin battleCode *card_id* *card_set_id card_master* *emblem_id *degree_id *sleeve_id *skin_id
-             chara_id item_id reward_detail_id servertime uri scs ocs",
+             chara_id item_id reward_detail_id servertime uri scs ocs ticket is_*token is_*secret",
         ),
         drop: list("account/* payment*"),
         codec: Codec {
