@@ -7,7 +7,7 @@ use std::{
 use anyhow::Result;
 use clap::{Args, ValueHint};
 
-use super::{Answer, Decoders, Places, ca, redirect::Redirection, signals::Stop, watch::Watch};
+use super::{Answer, Decoders, Places, ca, console, redirect::Redirection, signals::Stop, watch::Watch};
 use crate::{
     ca::Leaves,
     model::HostPattern,
@@ -89,6 +89,9 @@ impl Capture {
         let stop = Stop::on_signals()?;
         let _redirected = self.redirection.begin(&mut settings, &self.decoders, &games)?;
         let proxy = Proxy::start(settings, games.clone(), Leaves::new(ca)?, || self.watch.create_session(&store, ""))?;
+        if !self.watch.opens_inspector() && !proxy.controls().breakpoints().is_empty() {
+            console::start(proxy.controls(), store.clone());
+        }
         self.watch.run(proxy, &store, &games, &stop)
     }
 }

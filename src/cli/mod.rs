@@ -7,6 +7,7 @@ mod cards;
 mod check;
 mod completions;
 mod config;
+mod console;
 mod decode;
 mod demo;
 mod diff;

@@ -109,6 +109,11 @@ impl Lane {
         !self.unjudged.is_empty() || !self.waiting.is_empty()
     }
 
+    /// At a breakpoint or for a delay, which may be long.
+    pub(super) fn is_stalled(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     /// Whether a WebSocket message must be read whole even if nothing could match it.
     pub(super) fn needs_messages(&self) -> bool {
         self.is_out_of_step || self.is_waiting()

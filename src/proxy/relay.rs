@@ -168,6 +168,7 @@ impl Relay<'_> {
         let has_client_ended = || self.senders[Dir::Up] == Sender::Closed && !lanes[Dir::Up].is_waiting();
         match self.senders[dir] {
             _ if lanes[dir].is_cut => Some(if dir == Dir::Down { Then::Stop(Stop::Cut) } else { Then::Leave }),
+            Sender::Broken if dir == Dir::Up && lanes[dir].is_stalled() => Some(Then::Stop(Stop::Broken(dir))),
             _ if lanes[dir].is_waiting() => None,
             _ if self.tap.is_done(dir) => Some(Then::Leave),
             Sender::Closed => Some(Then::Close),
