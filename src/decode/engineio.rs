@@ -66,6 +66,7 @@ pub(super) struct Session {
     awaiting_attachments: [Option<Partial>; 2],
     /// By the direction of the event.
     awaiting_acks: [Recent<AckKey, (Id, Time)>; 2],
+    unacked: [usize; 2],
 }
 
 /// A namespace, and an ack id within it.
@@ -151,6 +152,15 @@ impl Session {
             && let Some((event, asked)) = key.as_ref().and_then(|key| self.awaiting_acks[dir.opposite()].remove(key))
         {
             (record.pair, record.took) = (Some(event), Some(time.since(asked)));
+            self.unacked[dir.opposite()] -= 1;
+        } else if kind == Kind::Event && key.is_some() {
+            self.unacked[dir] += 1;
+            if self.unacked[dir] == limits::UNANSWERED + 1 {
+                let limit = limits::UNANSWERED;
+                record
+                    .notes
+                    .push(format!("more than the limit of {limit} events await an ack; the oldest may not be paired"));
+            }
         }
         let id = out.emit(Record { carrier: Carrier::SocketIo(packet), ..record });
         if let Some(key) = key.filter(|_| kind == Kind::Event) {

@@ -3,7 +3,7 @@
 use std::io;
 
 use anyhow::{Result, anyhow, bail};
-use rustls::{AlertDescription as Alert, CipherSuite, Error, PeerIncompatible, server::Acceptor};
+use rustls::{AlertDescription as Alert, CipherSuite, Error, PeerIncompatible as Lack, server::Acceptor};
 use tokio_rustls::TlsAcceptor;
 
 use super::{Socket, Stream};
@@ -63,8 +63,10 @@ impl Hello {
             )) => {
                 format!("the client does not trust the CA ({error}). {cure}")
             }
-            Some(Error::PeerIncompatible(PeerIncompatible::NoCipherSuitesInCommon) | Error::General(_)) => {
-                let offer: Vec<String> = self.suites.iter().map(|suite| format!("{suite:?}")).collect();
+            Some(
+                Error::PeerIncompatible(Lack::NoCipherSuitesInCommon | Lack::NoKxGroupsInCommon) | Error::General(_),
+            ) => {
+                let offer: Vec<String> = self.suites.iter().map(suite_name).collect();
                 format!(
                     "no cipher in common with the client, which needs ECDHE with AES-GCM or ChaCha20. It offers {}",
                     offer.join(", ")
@@ -81,4 +83,28 @@ impl Hello {
             ),
         }
     }
+}
+
+/// rustls names only the suites of today, and those are not the ones that fail.
+fn suite_name(suite: &CipherSuite) -> String {
+    const OLD: [(u16, &str); 15] = [
+        (0x0004, "RSA_WITH_RC4_128_MD5"),
+        (0x0005, "RSA_WITH_RC4_128_SHA"),
+        (0x000a, "RSA_WITH_3DES_EDE_CBC_SHA"),
+        (0x002f, "RSA_WITH_AES_128_CBC_SHA"),
+        (0x0033, "DHE_RSA_WITH_AES_128_CBC_SHA"),
+        (0x0035, "RSA_WITH_AES_256_CBC_SHA"),
+        (0x0039, "DHE_RSA_WITH_AES_256_CBC_SHA"),
+        (0x003c, "RSA_WITH_AES_128_CBC_SHA256"),
+        (0x003d, "RSA_WITH_AES_256_CBC_SHA256"),
+        (0x009c, "RSA_WITH_AES_128_GCM_SHA256"),
+        (0x009d, "RSA_WITH_AES_256_GCM_SHA384"),
+        (0x009e, "DHE_RSA_WITH_AES_128_GCM_SHA256"),
+        (0x009f, "DHE_RSA_WITH_AES_256_GCM_SHA384"),
+        (0xc013, "ECDHE_RSA_WITH_AES_128_CBC_SHA"),
+        (0xc014, "ECDHE_RSA_WITH_AES_256_CBC_SHA"),
+    ];
+    let code = u16::from(*suite);
+    let old = || OLD.iter().find(|(old, _)| *old == code).map(|(_, name)| format!("TLS_{name}"));
+    suite.as_str().map(String::from).or_else(old).unwrap_or_else(|| format!("{code:#06x}"))
 }

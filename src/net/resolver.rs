@@ -72,6 +72,7 @@ impl Resolver {
         Ok(found
             .map_err(|error| if error.is_no_records_found() { "no such name".into() } else { error.to_string() })?
             .iter()
+            .map(|ip| ip.to_canonical())
             .collect())
     }
 

@@ -100,8 +100,11 @@ async fn by_sni(connection: Connection, mut client: Socket) {
     let is_named = |port| connection.shared.upstreams.resolver.overridden(&host, port).is_some();
     let port = Some(connection.local.port()).filter(|&port| is_named(port) || !is_named(443)).unwrap_or(443);
     let target = Target { scheme: Scheme::Http, host, port };
-    let dialled = dial_for(&connection, &target, false).await;
-    connection.join(client, &target, dialled).await;
+    match dial_for(&connection, &target, false).await {
+        // There is no certificate under which to tell the client.
+        Err(failure) if !connection.intercepts(&target) => connection.fail(&target.host, &failure),
+        dialled => connection.join(client, &target, dialled).await,
+    }
 }
 
 /// Gives the client back if its next request is for another server.

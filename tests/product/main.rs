@@ -1,7 +1,9 @@
 //! The product as users meet it: processes, sockets, TLS and files. One binary, so that it links once.
 
+mod decoding;
 mod export;
 mod import;
+mod proxy;
 mod replay;
 mod setup;
 mod store;
