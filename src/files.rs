@@ -6,8 +6,7 @@ use std::{
     path::Path,
 };
 
-#[cfg(windows)]
-use windows_permissions::constants::{SeObjectType::SE_FILE_OBJECT, SecurityInformation};
+pub(crate) use rights::{is_shared, restrict};
 
 /// Makes the folder if need be. One that already holds something of the user's keeps its permissions.
 pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
@@ -16,43 +15,6 @@ pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
         restrict(path)?;
     }
     Ok(())
-}
-
-#[cfg(unix)]
-pub(crate) fn restrict(path: &Path) -> io::Result<()> {
-    let mode = if path.is_dir() { 0o700 } else { 0o600 };
-    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode))
-}
-
-/// Whether other users have any right to it.
-#[cfg(unix)]
-pub(crate) fn is_shared(path: &Path) -> io::Result<bool> {
-    Ok(std::os::unix::fs::MetadataExt::mode(&fs::metadata(path)?) & 0o077 != 0)
-}
-
-/// Gives it, and all that is or will be in it, to this user and the system alone. Outside a profile, Windows
-/// would let every user in.
-#[cfg(windows)]
-pub(crate) fn restrict(path: &Path) -> io::Result<()> {
-    use windows_permissions::{LocalBox, SecurityDescriptor, utilities, wrappers};
-    let (user, inherited) = (utilities::current_process_sid()?, if path.is_dir() { "OICI" } else { "" });
-    let rights: LocalBox<SecurityDescriptor> =
-        format!("D:P(A;{inherited};FA;;;{user})(A;{inherited};FA;;;SY)").parse()?;
-    let (path, which) = (fs::canonicalize(path)?, SecurityInformation::Dacl | SecurityInformation::ProtectedDacl);
-    match wrappers::SetNamedSecurityInfo(&path, SE_FILE_OBJECT, which, None, None, rights.dacl(), None) {
-        // ERROR_INVALID_FUNCTION or ERROR_NOT_SUPPORTED: a FAT disk, say, which has no rights to set.
-        Err(error) if matches!(error.raw_os_error(), Some(1 | 50)) => Ok(()),
-        done => done,
-    }
-}
-
-/// Whether Everyone, Users or Authenticated Users have any right to it.
-#[cfg(windows)]
-pub(crate) fn is_shared(path: &Path) -> io::Result<bool> {
-    use windows_permissions::wrappers;
-    let rights = wrappers::GetNamedSecurityInfo(&fs::canonicalize(path)?, SE_FILE_OBJECT, SecurityInformation::Dacl)?;
-    let rights = wrappers::ConvertSecurityDescriptorToStringSecurityDescriptor(&rights, SecurityInformation::Dacl)?;
-    Ok([";WD)", ";BU)", ";AU)"].iter().any(|group| rights.to_string_lossy().contains(group)))
 }
 
 /// For reading and writing, and made if it is not there.
@@ -84,4 +46,64 @@ pub(crate) fn text_reader(file: impl Read) -> impl Read {
 pub(crate) fn read_text(path: &Path) -> anyhow::Result<String> {
     let text = fs::File::open(path).and_then(|file| io::read_to_string(text_reader(file)));
     anyhow::Context::with_context(text, || format!("cannot read {}", path.display()))
+}
+
+#[cfg(unix)]
+mod rights {
+    use std::{fs, io, os::unix::fs::PermissionsExt, path::Path};
+
+    pub(crate) fn restrict(path: &Path) -> io::Result<()> {
+        fs::set_permissions(path, PermissionsExt::from_mode(if path.is_dir() { 0o700 } else { 0o600 }))
+    }
+
+    /// Whether other users have any right to it.
+    pub(crate) fn is_shared(path: &Path) -> io::Result<bool> {
+        Ok(fs::metadata(path)?.permissions().mode() & 0o077 != 0)
+    }
+}
+
+#[cfg(windows)]
+mod rights {
+    use std::{fs, io, os::windows::fs::OpenOptionsExt, path::Path};
+
+    use windows_permissions::{
+        LocalBox, SecurityDescriptor,
+        constants::{
+            AccessRights,
+            SeObjectType::{SE_FILE_OBJECT, SE_KERNEL_OBJECT},
+            SecurityInformation,
+        },
+        utilities, wrappers,
+    };
+
+    /// Gives it, and all that is or will be in it, to this user and the system alone. Outside a profile,
+    /// Windows would let every user in.
+    pub(crate) fn restrict(path: &Path) -> io::Result<()> {
+        const EVEN_A_FOLDER: u32 = 0x0200_0000;
+        let (user, inherited) = (utilities::current_process_sid()?, if path.is_dir() { "OICI" } else { "" });
+        let rights: LocalBox<SecurityDescriptor> =
+            format!("D:P(A;{inherited};FA;;;{user})(A;{inherited};FA;;;SY)").parse()?;
+        let (path, which) = (fs::canonicalize(path)?, SecurityInformation::Dacl | SecurityInformation::ProtectedDacl);
+        match wrappers::SetNamedSecurityInfo(&path, SE_FILE_OBJECT, which, None, None, rights.dacl(), None) {
+            // ERROR_INVALID_FUNCTION or ERROR_NOT_SUPPORTED: a FAT disk, say, which has no rights to set.
+            Err(error) if matches!(error.raw_os_error(), Some(1 | 50)) => return Ok(()),
+            done => done?,
+        }
+        // Wine adds the parent's rights again, unless it is given a bare handle.
+        let access = (AccessRights::ReadControl | AccessRights::WriteDac).bits();
+        if is_shared(&path).unwrap_or(false)
+            && let Ok(mut handle) = fs::OpenOptions::new().access_mode(access).custom_flags(EVEN_A_FOLDER).open(&path)
+        {
+            let _ = wrappers::SetSecurityInfo(&mut handle, SE_KERNEL_OBJECT, which, None, None, rights.dacl(), None);
+        }
+        Ok(())
+    }
+
+    /// Whether Everyone, Users or Authenticated Users have any right to it.
+    pub(crate) fn is_shared(path: &Path) -> io::Result<bool> {
+        let rights =
+            wrappers::GetNamedSecurityInfo(&fs::canonicalize(path)?, SE_FILE_OBJECT, SecurityInformation::Dacl)?;
+        let rights = wrappers::ConvertSecurityDescriptorToStringSecurityDescriptor(&rights, SecurityInformation::Dacl)?;
+        Ok([";WD)", ";BU)", ";AU)"].iter().any(|group| rights.to_string_lossy().contains(group)))
+    }
 }

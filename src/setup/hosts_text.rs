@@ -75,10 +75,10 @@ impl Text {
 
     pub(super) fn entries(&self) -> Vec<Entry> {
         let mut entries = Vec::new();
-        for line in self.read() {
+        for line in self.read().collect::<String>().split(['\r', '\n']) {
             let mut words = line.split('#').next().unwrap_or_default().split_ascii_whitespace();
             if let Some(Ok(address)) = words.next().map(str::parse::<IpAddr>) {
-                let (address, owner) = (address.to_canonical(), owner(&line));
+                let (address, owner) = (address.to_canonical(), owner(line));
                 let names = words.map(|name| name.trim_end_matches('.').to_ascii_lowercase());
                 entries.extend(names.map(|name| Entry { address, name, owner }));
             }

@@ -56,7 +56,11 @@ pub(super) fn obstacle(address: SocketAddr) -> Option<Obstacle> {
             "Windows's HTTP service holds it for another program".into(),
             CommandLine::new("netsh http show servicestate"),
         ),
-        (Some(holder), _) => (format!("{holder} holds it"), CommandLine::new("kill").arg(holder.pid.to_string())),
+        (Some(holder), _) => {
+            let recipe = " at all addresses. If that is the game's server, docs/setup.md says how to run beside it";
+            let recipe = if holder.address.ip().is_unspecified() { recipe } else { "" };
+            (format!("{holder} holds it{recipe}"), CommandLine::new("kill").arg(holder.pid.to_string()))
+        }
         (None, ErrorKind::PermissionDenied) if cfg!(windows) => {
             ("Windows has reserved it".into(), CommandLine::new("netsh int ipv4 show excludedportrange protocol=tcp"))
         }

@@ -75,7 +75,7 @@ impl Redirect {
         ensure!(!self.names.is_empty(), "that profile has no host to redirect; name one with --intercept HOST");
         self.hosts.check_writable()?;
         if let Some(obstacle) = listeners(settings).find_map(ports::obstacle) {
-            bail!("{}. The hosts file was not changed; `shadowtap doctor --redirect` has the cure", obstacle.why);
+            bail!("{}. The hosts file was not changed. To get the port: {}", obstacle.why, obstacle.cure);
         }
         self.hosts.lease(&LOOPBACK, &self.names)
     }

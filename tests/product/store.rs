@@ -110,6 +110,8 @@ fn a_writer_killed_at_any_moment_keeps_all_that_a_reader_saw() {
         let name = format!("round-{round}");
         let (mut proxy, answered) = (capture(&tap, &name), AtomicUsize::new(0));
         let (mut client, size) = (Client::new(&proxy), [10, 3000, 90_000][round % 3]);
+        // Wine may keep a killed process's sockets open.
+        client.0.get_ref().set_read_timeout(Some(Duration::from_secs(2))).unwrap();
         let seen = thread::scope(|scope| {
             scope.spawn(|| {
                 (0..20_000)
