@@ -100,6 +100,11 @@ pub trait Game: Send + Sync {
         None
     }
 
+    /// Whether a call to that URL may be named after something in its body, and not after its path.
+    fn may_name_by_body(&self, _call: &Http) -> bool {
+        false
+    }
+
     /// Whether the answer to this request may send the client to another server, such as a battle node.
     fn may_redirect(&self, _request: &Http) -> bool {
         false

@@ -57,7 +57,7 @@ impl<'a> Prospects<'a> {
     }
 
     /// Every event passes here first.
-    pub(super) fn track(&mut self, dir: Dir, event: &Event) {
+    pub(super) fn track(&mut self, dir: Dir, event: &Event, is_held: bool) {
         match (event, dir) {
             (Event::Head(http), Dir::Up) => {
                 let request = self.has_orders().then(|| Box::new(http.clone()));
@@ -69,7 +69,7 @@ impl<'a> Prospects<'a> {
                 self.unanswered.push_back(Asked { may_redirect, is_continued: false, request });
             }
             (Event::Head(_), Dir::Down) => self.answered = self.unanswered.pop_front().unwrap_or_default(),
-            (Event::Message(message), _) if self.attachments[dir] > 0 || self.has_orders() => {
+            (Event::Message(message), _) if is_held || self.attachments[dir] > 0 || self.has_orders() => {
                 self.count_attachments(dir, message)
             }
             _ => {}
@@ -110,13 +110,16 @@ impl<'a> Prospects<'a> {
                 }
                 (Dir::Down, None) => true,
             };
+        if !(could_match || (dir == Dir::Down && self.answered.may_redirect)) {
+            return Outlook::Pass;
+        }
         let length = head.header("content-length").and_then(|length| length.parse::<u64>().ok());
-        let is_stream = head.header("content-type").is_some_and(|media| media.starts_with("text/event-stream"));
-        match (length.is_some_and(|length| length > limits::MESSAGE as u64), is_stream) {
-            (true, _) if could_match => Outlook::Exempt(Self::too_large()),
-            (_, true) if could_match => Outlook::Exempt("no rule or breakpoint applies to an event stream".into()),
-            (false, false) if could_match || (dir == Dir::Down && self.answered.may_redirect) => Outlook::Hold,
-            _ => Outlook::Pass,
+        if length.is_some_and(|length| length > limits::MESSAGE as u64) {
+            Outlook::Exempt(Self::too_large())
+        } else if head.header("content-type").is_some_and(|media| media.starts_with("text/event-stream")) {
+            Outlook::Exempt("no rule or breakpoint applies to an event stream".into())
+        } else {
+            Outlook::Hold
         }
     }
 
@@ -140,7 +143,9 @@ impl<'a> Prospects<'a> {
     }
 
     fn could_match(&self, dir: Dir, kind: Kind, http: Option<Http>) -> bool {
-        let outline = Record { conn: self.conn, dir, kind, host: self.host.clone(), http, ..Record::default() };
+        let by_path = http.as_ref().filter(|http| !self.shared.games.iter().any(|game| game.may_name_by_body(http)));
+        let (name, host) = (by_path.map(Http::path).unwrap_or_default().into(), self.host.clone());
+        let outline = Record { conn: self.conn, dir, kind, name, host, http, ..Record::default() };
         self.shared.orders.could_apply(&outline)
     }
 }

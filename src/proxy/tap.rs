@@ -188,7 +188,7 @@ impl<'a> Tap<'a> {
     }
 
     fn track(&mut self, dir: Dir, event: &Event) {
-        self.prospects.track(dir, event);
+        self.prospects.track(dir, event, self.held[dir].is_some());
         match event {
             Event::Head(_) if dir == Dir::Up => self.requests += 1,
             Event::Head(http) if http.status == Some(101) => {

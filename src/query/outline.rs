@@ -17,7 +17,8 @@ enum Chance {
 
 impl Query {
     /// Never false for a message that will match. An `outline` is a record with only its `conn`, `dir` and
-    /// `kind`, its `host` or else an empty one, and the `http` of a request or a response.
+    /// `kind`, and the `http` of a request or a response. Its `host` is empty if that is unknown, and so is its
+    /// `name`, unless it will be named after its path.
     pub fn could_match(&self, outline: &Record) -> bool {
         chance(&self.0, outline) != Chance::No
     }
@@ -46,9 +47,9 @@ fn of_term(term: &Term, outline: &Record) -> Chance {
         | (Term::Within(Field::Conn | Field::Status, _) | Term::Header(_), _)
         | (Term::Is(State::Marked | State::Edited), _)
         | (Term::Field(Field::Event, ..), Some(_)) => known(),
-        // An HTTP message is named after its path, or what is left of that without a base.
-        (Term::Field(Field::Name, pattern, _), Some(http)) => {
-            let path = http.path();
+        // A game may leave out the path's base.
+        (Term::Field(Field::Name, pattern, _), _) if !outline.name.is_empty() => {
+            let path = &outline.name;
             let mut starts = path.match_indices('/').flat_map(|(slash, _)| [slash, slash + 1]);
             maybe_if(starts.any(|start| pattern.is_match(&path[start..])))
         }
@@ -76,7 +77,8 @@ mod tests {
     #[test]
     fn only_what_is_known_rules_a_message_out() {
         let http = Http::request("POST", "https://game.test/base/deck/info?a=1", [("Content-Length", "40")]);
-        let request = Record { kind: Kind::Request, host: "game.test".into(), http: Some(http), ..Record::default() };
+        let (name, host) = (http.path().into(), "game.test".into());
+        let request = Record { kind: Kind::Request, name, host, http: Some(http), ..Record::default() };
         let event = Record { kind: Kind::Event, dir: Dir::Down, ..Record::default() };
         for (query, expected) in [
             ("", [true, true]),

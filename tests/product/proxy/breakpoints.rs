@@ -26,6 +26,12 @@ fn a_held_battle_keeps_its_order_and_its_heartbeats() {
 
     let held = rig.records("note:held*", 3);
     rig.says("↑ Third");
+    rig.command("clear");
+    rig.command("drop 0");
+    rig.says("record 0 is not held");
+    client.send([client.frame(TEXT, header("alive")), client.frame(BINARY, attachment(&json!({})))].concat());
+    server.expect_frame(TEXT, header("alive"));
+    server.read_frame();
     rig.command(&format!("resume {}", held[2]["id"]));
     rig.command(&format!("drop {}", held[1]["id"]));
     rig.command("resume {oops");
