@@ -10,7 +10,7 @@ use clap::{Args, ValueHint};
 use super::{Answer, Decoders, Places, ca, console, redirect::Redirection, signals::Stop, watch::Watch};
 use crate::{
     ca::Leaves,
-    model::HostPattern,
+    model::{HostPattern, limits},
     net::{self, Override},
     proxy::{Breakpoint, Proxy, Route, Rule, Settings},
 };
@@ -50,9 +50,9 @@ pub(super) struct Capture {
     /// Hold what matches, to be edited, resumed or dropped: in the inspector, or headless by commands on stdin
     #[arg(long = "break", value_name = "QUERY")]
     breakpoints: Vec<Breakpoint>,
-    /// Close new connections while this many are open [default: 30000]
-    #[arg(long, value_name = "N")]
-    max_connections: Option<NonZeroUsize>,
+    /// Close new connections while this many are open
+    #[arg(long, value_name = "N", default_value = limits::CONNECTIONS.to_string())]
+    max_connections: NonZeroUsize,
     #[command(flatten)]
     redirection: Redirection,
     #[command(flatten)]
@@ -78,7 +78,7 @@ impl Capture {
             follow: !self.no_follow,
             rules: self.rule,
             breakpoints: self.breakpoints,
-            most_connections: self.max_connections.map(NonZeroUsize::get),
+            most_connections: Some(self.max_connections.get()),
         };
         if settings.listen.is_empty() && settings.routes.is_empty() {
             settings.listen.push((Ipv4Addr::LOCALHOST, 8080).into());

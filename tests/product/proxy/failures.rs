@@ -102,6 +102,33 @@ fn an_upstreams_tls_trouble_is_explained() {
 }
 
 #[test]
+fn an_upstream_may_be_vouched_for_by_a_ca_in_der_but_not_once_it_has_expired() {
+    let (tap, mut params) = (Tap::new(), rcgen::CertificateParams::default());
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let ca = rcgen::CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate().unwrap()).unwrap();
+    let until = |year, mut params: rcgen::CertificateParams| {
+        params.not_after = rcgen::date_time_ymd(year, 1, 1);
+        params
+    };
+    let current = Origin::certified(|params, key| params.signed_by(key, &ca).unwrap());
+    let expired = [
+        Origin::certified(|params, key| until(2020, params).signed_by(key, &ca).unwrap()),
+        Origin::certified(|params, key| until(2020, params).self_signed(key).unwrap()),
+    ];
+    std::fs::write(tap.path("ca.cer"), ca.der()).unwrap();
+    std::fs::write(tap.path("own.pem"), &expired[1].certificate).unwrap();
+    let rig = Rig::within(tap, &["--listen", "127.0.0.1:0", "--upstream-ca", "ca.cer", "--upstream-ca", "own.pem"]);
+    let client_of =
+        |origin: &Origin| rig.connect(&origin.address.to_string()).secure(rig.trusting_the_ca(), "localhost");
+    exchange(&mut client_of(&current), &mut current.accept_tls());
+    for origin in &expired {
+        let _client = client_of(origin);
+        assert!(origin.shake_hands(origin.accept()).is_err());
+    }
+    rig.records(&format!("{UPSTREAM} note:\"*has expired*\""), 2);
+}
+
+#[test]
 fn a_name_that_leads_back_to_the_proxy_does_not_loop() {
     let rig = Rig::listening(&["--intercept", "game.test"]);
     let ours = format!("game.test:{}", rig.proxy.address.port());

@@ -9,6 +9,7 @@ use std::{
 };
 
 use flate2::{Compress, Compression, FlushCompress};
+use rcgen::{Certificate, CertificateParams, KeyPair};
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection, StreamOwned,
     SupportedProtocolVersion, crypto::aws_lc_rs::default_provider, pki_types::PrivatePkcs8KeyDer,
@@ -202,20 +203,20 @@ pub struct Origin {
 
 impl Origin {
     pub fn new() -> Self {
+        Self::certified(|params, key| params.self_signed(key).unwrap())
+    }
+
+    pub fn certified(sign: impl FnOnce(CertificateParams, &KeyPair) -> Certificate) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let made = rcgen::generate_simple_self_signed(
-            ["localhost", "127.0.0.1", "::1", "game.test", "other.test"].map(String::from),
-        )
-        .unwrap();
-        let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der()).into();
-        let tls = ServerConfig::builder_with_provider(default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![made.cert.der().clone()], key)
-            .unwrap();
-        Self { address: listener.local_addr().unwrap(), listener, certificate: made.cert.pem(), tls: tls.into() }
+        let names = ["localhost", "127.0.0.1", "::1", "game.test", "other.test"].map(String::from);
+        let key = KeyPair::generate().unwrap();
+        let certificate = sign(CertificateParams::new(names).unwrap(), &key);
+        let builder = ServerConfig::builder_with_provider(default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
+        let tls = builder.with_single_cert(vec![certificate.der().clone()], key).unwrap().into();
+        Self { address: listener.local_addr().unwrap(), listener, certificate: certificate.pem(), tls }
     }
 
     /// One that is waiting already.
