@@ -28,7 +28,6 @@ mod serve;
 mod sessions;
 mod show;
 mod signals;
-#[allow(dead_code)]
 mod source;
 mod verify;
 mod watch;

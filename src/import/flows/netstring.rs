@@ -45,7 +45,7 @@ impl<'a> Value<'a> {
     }
 
     pub(super) fn get(self, key: &str) -> Self {
-        let mut items = self.items();
+        let mut items = self.items().take_while(|_| self.kind == b'}');
         let mut entries = std::iter::from_fn(|| Some((items.next()?, items.next()?)));
         entries.find(|(found, _)| found.data == key.as_bytes()).map(|(_, value)| value).unwrap_or_default()
     }

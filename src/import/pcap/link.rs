@@ -104,3 +104,47 @@ fn segment([from, to]: [IpAddr; 2], bytes: &[u8]) -> Frame {
         payload: Bytes::copy_from_slice(if tcp.rst() { &[] } else { tcp.payload() }),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use etherparse::PacketBuilder;
+
+    use super::*;
+
+    const BARE_IP: u16 = 101;
+
+    fn packet() -> Vec<u8> {
+        let mut packet = Vec::new();
+        PacketBuilder::ipv4([10, 0, 0, 1], [10, 0, 0, 2], 64)
+            .tcp(1, 2, 3, 4)
+            .write(&mut packet, b"twelve bytes")
+            .unwrap();
+        packet
+    }
+
+    fn payload(frame: Frame) -> Option<Bytes> {
+        if let Frame::Tcp(segment) = frame { Some(segment.payload) } else { None }
+    }
+
+    #[test]
+    fn a_vlan_tag_padding_and_an_offloaded_length_change_nothing() {
+        let tagged = [&[0; 12][..], &[0x81, 0, 0, 5, 8, 0], &packet(), &[0; 6]].concat();
+        let mut offloaded = packet();
+        offloaded[2..4].fill(0);
+        for (link, frame) in [(1, tagged), (BARE_IP, offloaded)] {
+            assert_eq!(payload(Links::default().read(link, &frame)).unwrap(), "twelve bytes");
+        }
+    }
+
+    #[test]
+    fn fragments_are_joined_in_any_order() {
+        let (packet, mut links) = (packet(), Links::default());
+        let fragment = |from: usize, to: usize, more: u8| {
+            let mut fragment = [&packet[..20], &packet[20 + from..20 + to]].concat();
+            (fragment[3], fragment[6], fragment[7]) = (fragment.len() as u8, more << 5, from as u8 / 8);
+            fragment
+        };
+        assert_eq!(payload(links.read(BARE_IP, &fragment(24, 32, 0))), None);
+        assert_eq!(payload(links.read(BARE_IP, &fragment(0, 24, 1))).unwrap(), "twelve bytes");
+    }
+}

@@ -38,7 +38,7 @@ use crate::{
 };
 
 /// Past this many at once, the half that have been silent longest are closed.
-const CONNECTIONS: usize = 32_768;
+const CONNECTIONS: usize = 16_384;
 
 /// Past this many bytes that wait for earlier ones, those are given up.
 const HELD: usize = 32 << 20;

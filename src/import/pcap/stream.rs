@@ -29,6 +29,7 @@ pub(super) struct Stream {
     /// How many bytes were of no protocol that is known, or `None` once a message was read.
     preamble: Option<usize>,
     is_tunnel: bool,
+    has_gap: bool,
 }
 
 /// Whether the parser knows where it is in one direction.
@@ -58,7 +59,17 @@ impl Stream {
         let origin = Origin { authority: ends[1 - client].into(), secure: false };
         out.items.push(Item { time, conn, step: Step::Open(origin.authority.host.clone()) });
         let conversation = Conversation::new(origin.clone());
-        Self { conn, client, origin, tls: None, conversation, places: [place; 2], preamble: Some(0), is_tunnel: false }
+        Self {
+            conn,
+            client,
+            origin,
+            tls: None,
+            conversation,
+            places: [place; 2],
+            preamble: Some(0),
+            is_tunnel: false,
+            has_gap: false,
+        }
     }
 
     pub(super) fn piece(&mut self, end: End, time: Time, piece: Piece, out: &mut Out) {
@@ -184,7 +195,11 @@ impl Stream {
             tls.close(dir);
             why += ", and TLS cannot be read past them";
         }
-        out.warn(format_args!("{} {}: {why}", if dir == Dir::Up { "to" } else { "from" }, self.origin.authority));
+        if std::mem::replace(&mut self.has_gap, true) {
+            out.count("further gap", "followed; `shadowtap search name:gap` lists all".into());
+        } else {
+            out.warn(format_args!("{} {}: {why}", if dir == Dir::Up { "to" } else { "from" }, self.origin.authority));
+        }
         self.end(dir, time, Some(&why), out);
         self.remark(dir, time, Kind::Error, "gap", why, out);
         self.places[dir] = Place::JustLost;

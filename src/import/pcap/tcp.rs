@@ -16,6 +16,9 @@ pub(super) const REORDERING: Duration = Duration::from_secs(1);
 /// How long a sender may take to repeat what the receiver is missing too.
 const RETRANSMISSION: Duration = Duration::from_secs(120);
 
+/// An acknowledgement further ahead than this is taken for damage.
+const BELIEVED_GAP: i64 = 16 << 20;
+
 /// What keeping a segment costs beyond its payload.
 const OVERHEAD: usize = 128;
 
@@ -72,6 +75,19 @@ impl Half {
 
     fn has_hole(&self) -> bool {
         self.front().is_some_and(|(position, _)| self.next.is_none_or(|next| next < position))
+    }
+
+    /// Gives the length of what was passed over, if anything is known to have been.
+    fn skip_to(&mut self, position: i64) -> Option<u64> {
+        let before = self.next;
+        self.next = before.max(Some(position));
+        before.filter(|&before| before < position).map(|before| before.abs_diff(position))
+    }
+
+    /// Passes over what the other end says it received. One byte may be just a FIN.
+    fn skip_acknowledged(&mut self, ack: Option<i64>) -> Option<u64> {
+        let (next, ack) = self.next.zip(ack).filter(|_| self.waiting.is_empty())?;
+        (2..BELIEVED_GAP).contains(&(ack - next)).then(|| self.skip_to(ack))?
     }
 
     /// Whether all that the other end had received by `ack` was given out.
@@ -148,13 +164,14 @@ impl Tcp {
                     if now.is_some_and(|now| now.since(waiting.time) < patience) {
                         return None;
                     }
-                    let time = self.time.max(waiting.time);
-                    match self.halves[end].next.replace(position) {
-                        None => continue,
-                        Some(next) if next < position => {
-                            return Some((end, time, Piece::Gap((position - next) as u64)));
-                        }
-                        next => self.halves[end].next = next,
+                    let (time, ack) = (self.time.max(waiting.time), waiting.ack);
+                    let is_unknown = half.next.is_none();
+                    if let Some(length) = self.halves[end].skip_to(position) {
+                        return Some((end, time, Piece::Gap(length)));
+                    } else if is_unknown {
+                        continue;
+                    } else if let Some(length) = self.halves[1 - end].skip_acknowledged(ack) {
+                        return Some((1 - end, time, Piece::Gap(length)));
                     }
                     end
                 }
@@ -169,6 +186,10 @@ impl Tcp {
     fn take(&mut self, end: End) -> Option<Piece> {
         let half = &mut self.halves[end];
         let (start, waiting) = half.waiting.pop_first()?;
+        if half.waiting.is_empty() {
+            // An emptied map keeps a node, which is most of what an idle connection would cost.
+            half.waiting.clear();
+        }
         let (next, stop) = (half.next?, start + waiting.payload.len() as i64);
         self.held -= waiting.payload.len() + OVERHEAD;
         self.time = self.time.max(waiting.time);
@@ -223,6 +244,8 @@ mod tests {
         let pieces = play([(0, segment(0, 0, b"a?")), (0, segment(2, 5, b"b?")), (1, segment(5, 4, b"b!"))]);
         let data = |text: &'static str| Piece::Data(text.into());
         assert_eq!(pieces, [(0, data("a?")), (1, Piece::Gap(5)), (0, data("b?")), (1, data("b!"))]);
+        // Also where nothing after it shows the hole yet.
+        assert_eq!(play([(0, segment(0, 0, b"a?")), (0, segment(2, 5, b"b?"))]), pieces[..3]);
     }
 
     proptest! {

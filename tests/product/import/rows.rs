@@ -73,7 +73,10 @@ fn players_files_merge_by_time_from_paths_a_folder_or_a_zip() {
 fn a_tsv_has_a_connection_for_each_recipient() {
     let rows = ["00000000000a", "00000000000b", "00000000000a"].map(|to| format!("{to}\tDeal\t{{\"playSeq\":3}}\n"));
     let expected = json!([[1, "00000000000a", "Deal"], [2, "00000000000b", "Deal"], [1, "00000000000a", "Deal"]]);
-    assert_eq!(fields(&import(rows.concat()).0, &["conn", "player", "name"]), expected);
+    let records = import(rows.concat()).0;
+    assert_eq!(fields(&records, &["conn", "player", "name"]), expected);
+    let from_a_spreadsheet = rows.concat().replace('"', "\"\"").replace('{', "\"{").replace('}', "}\"");
+    assert_eq!(import(from_a_spreadsheet).0, records);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! OpenVerse's `battle_capture.tsv`: recipient, uri and push. It has no times, so its records are of 1970.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 
 use super::{battle_event, parse};
@@ -8,8 +10,12 @@ use crate::{
     model::{Conn, Dir, Record},
 };
 
-fn columns(line: &str) -> Option<[&str; 3]> {
-    let mut columns = line.splitn(3, '\t').map(str::trim);
+fn columns(line: &str) -> Option<[Cow<'_, str>; 3]> {
+    // A spreadsheet saves a cell that holds quotes in quotes, and doubles them.
+    let mut columns = line.splitn(3, '\t').map(str::trim).map(|cell| {
+        let quoted = cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"'));
+        quoted.map_or(cell.into(), |cell| cell.replace("\"\"", "\"").into())
+    });
     Some([columns.next()?, columns.next()?, columns.next()?])
 }
 
@@ -19,7 +25,7 @@ pub(super) fn connection(recipient: &str) -> Option<Conn> {
 }
 
 pub(super) fn is_row(line: &str) -> bool {
-    columns(line).is_some_and(|[recipient, _, push]| connection(recipient).is_some() && push.starts_with('{'))
+    columns(line).is_some_and(|[recipient, _, push]| connection(&recipient).is_some() && push.starts_with('{'))
 }
 
 pub(super) struct Tsv;
@@ -28,8 +34,9 @@ impl Rows for Tsv {
     fn read(&mut self, line: Bytes) -> Result<Record, String> {
         let text = str::from_utf8(&line).map_err(|_| "it is not UTF-8")?;
         let [recipient, uri, push] = columns(text).ok_or("it is not a recipient, a uri and a push between tabs")?;
-        let conn = connection(recipient).ok_or("its recipient is not twelve hex digits")?;
-        let push = parse(line.slice_ref(push.as_bytes()))?;
-        Ok(Record { conn, player: Some(recipient.into()), ..battle_event(line.clone(), Dir::Down, Some(uri), push) })
+        let conn = connection(&recipient).ok_or("its recipient is not twelve hex digits")?;
+        let row = Bytes::from(format!("{recipient}\t{uri}\t{push}"));
+        let push = parse(row.slice(row.len() - push.len()..))?;
+        Ok(Record { conn, player: Some(recipient.into()), ..battle_event(row, Dir::Down, Some(&uri), push) })
     }
 }
