@@ -24,8 +24,9 @@ pub trait Dialect: Send + Sync {
     fn is_volatile(&self, _message: &Record, field: &str) -> bool {
         const USUAL: [&str; 13] =
             ["_", "t", "ts", "time", "timestamp", "nonce", "rand", "rnd", "sig", "signature", "sid", "uid", "user_id"];
+        const PERSONAL: [&str; 7] = ["password", "secret", "api_key", "apikey", "csrf", "device_id", "email"];
         let field = field.to_ascii_lowercase();
-        USUAL.contains(&field.as_str()) || is_credential(&field) || field.contains("password")
+        USUAL.contains(&field.as_str()) || is_credential(&field) || PERSONAL.iter().any(|part| field.contains(part))
     }
 
     /// Which sort of id a field holds, if it is one that servers hand out.
@@ -92,6 +93,11 @@ pub trait Dialect: Send + Sync {
 
     /// Fits a recorded response to a live request. The server is at `address`.
     fn answer(&self, _request: &Record, _response: &mut Record, _body: &mut Value, _address: &Authority) {}
+
+    /// The answer to a call that every client makes before a recording may have begun. `player` is the recorded one.
+    fn prelude(&self, _request: &Record, _player: Option<&str>) -> Option<Value> {
+        None
+    }
 
     /// The body by which the game's server refuses a request. With none, HTTP does.
     fn refusal(&self, _request: &Record) -> Option<Value> {

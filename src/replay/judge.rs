@@ -63,7 +63,9 @@ impl<'a> Judge<'a> {
             }
         };
         for finding in &mut findings {
-            finding.records = vec![outcome.expected.unwrap_or(outcome.step).into()];
+            // A signup that the recording lacks has no id.
+            let recorded = Some(outcome.expected.unwrap_or(outcome.step)).filter(|record| record.id > 0);
+            finding.records = recorded.map(Into::into).into_iter().collect();
             finding.details.iter_mut().filter(|detail| detail.label == "found").for_each(|live| live.records.clear());
         }
         findings.retain(|finding| !self.comparison.silences(finding));
@@ -75,9 +77,7 @@ impl<'a> Judge<'a> {
         let code = |record: &Record| dialect.result_code(record);
         let changed_code = outcome.expected.and_then(code).zip(code(live)).filter(|(recorded, live)| recorded != live);
         let is_changed = match outcome.expected {
-            Some(expected) => {
-                expected.status() != live.status() || expected.failure.is_some() != live.failure.is_some()
-            }
+            Some(expected) => expected.status() != live.status() || expected.failure != live.failure,
             None => live.failure.is_some(),
         };
         if is_changed || changed_code.is_some() {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     decode::{Dialect, Fault, Games, Plain, socketio},
-    model::{Body, Carrier, Conn, Dir, EngineIo, Http, Id, Kind, Opcode, Packet, Protocol, Record},
+    model::{Body, Carrier, Conn, Dir, EngineIo, Http, Id, Kind, Layer, Opcode, Packet, Protocol, Record, Shape},
     wire::Message,
 };
 
@@ -56,7 +56,8 @@ pub(super) struct Socket {
     pub(super) accepted: Option<Http>,
     /// Engine.IO's open packet.
     pub(super) greeting: Option<Value>,
-    is_closed: bool,
+    /// The side that began to close it.
+    closed_by: Option<Dir>,
 }
 
 /// Where later records belong.
@@ -71,7 +72,8 @@ struct Places {
 impl Script {
     pub fn new(mut records: Vec<Record>, games: Games) -> Result<Self> {
         let raw = records.iter().find(|record| record.carrier == Carrier::Tcp).map(|record| record.protocol.clone());
-        records.iter_mut().filter(|record| record.carrier == Carrier::Decoded).for_each(give_carrier);
+        let decoded = records.iter_mut().filter(|record| record.carrier == Carrier::Decoded);
+        decoded.for_each(give_carrier);
         records.retain(|record| !matches!(record.carrier, Carrier::None | Carrier::Tcp | Carrier::Decoded));
         let has_client = (records.iter())
             .any(|record| record.dir == Dir::Up && record.kind != Kind::Control && !is_transport(record));
@@ -164,8 +166,14 @@ impl Script {
     }
 
     fn add_message(&mut self, record: Record, places: &mut Places) {
-        let number = match places.by_conn.get(&record.conn) {
-            Some(&number) => number,
+        let is_close = record.kind == Kind::Control && record.name == "close";
+        let number = match places.by_conn.get(&record.conn).map(|&number| (number, self.sockets[number].closed_by)) {
+            Some((number, None)) => number,
+            // Some tools keep one upgrade for several sockets.
+            Some((number, Some(Dir::Up))) if record.dir == Dir::Up && !is_close => self
+                .join(Record { time: record.time, conn: record.conn, ..self.upgrade(number).record.clone() }, places),
+            // It crossed the close, and nobody was listening any more.
+            Some(_) => return,
             None => self.join(missed_upgrade(&record), places),
         };
         let (is_games, socket) = (self.games.of(&record).is_some(), &mut self.sockets[number]);
@@ -180,13 +188,14 @@ impl Script {
             let framing = socket.framing.get_or_insert_default();
             (framing.engine, framing.packed) = (engine, framing.packed || packed);
         }
+        socket.closed_by = is_close.then_some(record.dir);
         let act = match (record.kind, record.name.as_str(), record.packet()) {
             (Kind::Control, "open", Some(_)) => {
                 let sid = record.node().get("sid").and_then(|sid| sid.as_str());
                 places.by_sid.extend(sid.map(|sid| (sid.into_owned(), number)));
                 return socket.greeting = Some(record.node().value());
             }
-            (Kind::Control, "close", _) if std::mem::replace(&mut socket.is_closed, true) => return,
+
             (Kind::Control, "close", _) if record.dir == Dir::Up => Act::Close(number),
             (Kind::Control, "close", _) if socket.framing.is_some() => return,
             (Kind::Control, "ping" | "pong" | "noop" | "upgrade", _) => return,
@@ -261,6 +270,14 @@ fn give_carrier(record: &mut Record) {
         }
         _ => return,
     };
+    if record.protocol == Protocol::HTTP && record.layers.is_empty() {
+        let media = record.header("content-type").unwrap_or_default().to_ascii_lowercase();
+        let formats = [("x-www-form-urlencoded", Layer::Form), ("msgpack", Layer::Msgpack)];
+        let is_structured = matches!(record.node().shape(), Shape::Object | Shape::Array);
+        record.layers.extend(
+            formats.into_iter().find(|(name, _)| is_structured && media.contains(name)).map(|(_, layer)| layer),
+        );
+    }
     if record.body != Body::Bytes {
         record.set_raw(Bytes::new());
     }

@@ -10,8 +10,11 @@ use crate::{
 /// Its query and its body, without their volatile fields and with keys in one order.
 pub(super) fn essence(script: &Script, message: &Record, ignore: &[String]) -> Value {
     let dialect = script.dialect(message);
+    // In scrubbed fixtures a game's credentials are stand-ins, which no live client sends.
+    let secrets = script.games.of(message).map(|game| game.secrets()).unwrap_or_default();
     let is_kept = |field: &str| {
-        !dialect.is_volatile(message, field) && !ignore.iter().any(|name| name.eq_ignore_ascii_case(field))
+        let mut ignored = ignore.iter().chain(&secrets.tokens).chain(&secrets.digests);
+        !dialect.is_volatile(message, field) && !ignored.any(|name| name.eq_ignore_ascii_case(field))
     };
     let mut query = Map::new();
     for (name, value) in form_urlencoded::parse(message.url().split_once('?').unwrap_or_default().1.as_bytes()) {

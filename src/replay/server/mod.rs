@@ -171,10 +171,13 @@ impl Stage {
             let opened = opened.take(GUESSES).find(|opened| opened.player.is_some());
             request = opened.unwrap_or(request);
         }
-        let found = self.calls.lock().find(script, &request, &self.options);
+        let mut found = self.calls.lock().find(script, &request, &self.options);
+        let player = script.players.iter().find_map(Option::as_deref);
+        let prelude = dialect.prelude(&request, player).filter(|_| found.response.is_none());
+        found.miss.take_if(|_| prelude.is_some());
         let mut response = match (found.response, &found.miss) {
             (Some(recorded), _) => recorded.clone(),
-            (None, why) => match dialect.refusal(&request) {
+            (None, why) => match prelude.or_else(|| dialect.refusal(&request)) {
                 Some(body) => blank_response(&request, Json::of(&body)),
                 None => return Ok(self.fail(StatusCode::NOT_FOUND, http, why.as_deref().unwrap_or_default())),
             },

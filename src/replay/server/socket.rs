@@ -176,6 +176,12 @@ impl Performance<'_> {
                 self.send(packet(Kind::Ack, &emit.name, asking.clone(), arguments));
             }
         }
+        if let Some(joining) =
+            emit.packet().filter(|_| cue.is_none() && emit.kind == Kind::Control && emit.name == "connect")
+        {
+            let body = if joining.engine == EngineIo::V4 { json!({"sid": new_sid()}) } else { Value::Null };
+            self.send(packet(Kind::Control, "connect", joining.clone(), body));
+        }
         if emit.heartbeat {
             let recorded = self.cues.heartbeats.get(self.beats).map(|&step| script.steps[step].record.clone());
             recorded.or_else(|| dialect.heartbeat(Dir::Down)).into_iter().for_each(|beat| self.send(beat));

@@ -138,6 +138,19 @@ fn socket_io_is_served_by_polling_and_after_an_upgrade() {
 }
 
 #[test]
+fn a_changed_status_or_message_is_a_finding() {
+    let tap = Tap::new();
+    let mut gone = entry("GET", "/a", "", json!({}));
+    gone["response"]["status"] = 410.into();
+    har(&tap, "old.har", &[entry("GET", "/a", "", json!({"a": 1})), socket("/s", &[">1", r#"{"a":1}"#, r#"{"b":1}"#])]);
+    har(&tap, "new.har", &[gone, socket("/s", &[">1", r#"{"a":2}"#, r#"{"B":1}"#])]);
+    let server = serve(&tap, &["new.har"]);
+    assert_eq!(verify(&tap, server.address, &["old.har"]), ["result-code /a", "key-case text /b"]);
+    assert_eq!(verify(&tap, server.address, &["old.har", "--write-baseline", "known.ndjson"]), NOTHING);
+    assert_eq!(verify(&tap, server.address, &["old.har", "--baseline", "known.ndjson"]), NOTHING);
+}
+
+#[test]
 fn raw_tcp_is_refused_by_both() {
     let (tap, upstream) = (Tap::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let route = format!("127.0.0.1:0=tcp://{}", upstream.local_addr().unwrap());

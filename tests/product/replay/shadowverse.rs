@@ -1,7 +1,18 @@
-use std::fs;
+use std::{
+    fs,
+    io::{Read, Write},
+    net::TcpStream,
+};
 
 use serde_json::{Value, json};
-use shadowtap::games::shadowverse::identity::{Udid, reveal};
+use shadowtap::{
+    decode::layers::from_base64,
+    games::shadowverse::{
+        API, envelope,
+        identity::{Udid, reveal},
+    },
+    model::{Carrier, Record},
+};
 
 use super::{NOTHING, serve, served, verify};
 use crate::support::Tap;
@@ -63,6 +74,36 @@ fn a_recording_passes_against_itself_again_and_again() {
 }
 
 #[test]
+fn scrubbed_fixtures_replay_on_both_sides() {
+    let tap = with_demo();
+    tap.run(&["export", "--format", "fixtures", "--out", "fixtures"]);
+    let server = serve(&tap, &["fixtures"]);
+    assert_eq!(verify(&tap, server.address, &["fixtures"]), NOTHING);
+    assert_eq!(verify(&tap, server.address, &["demo"]), NOTHING);
+}
+
+#[test]
+fn a_client_that_never_said_its_udid_is_answered_too() {
+    let tap = with_demo();
+    let server = serve(&tap, &["demo"]);
+    let (games, mut answer) = (shadowtap::games::builtin(), Vec::new());
+    let mut request = Record { protocol: API, carrier: Carrier::Http, key: Some(STRANGER.into()), ..Record::default() };
+    games
+        .rewrite(
+            &mut request,
+            &json!({"deck_format": 2, "viewer_id": "5", "steam_id": 5, "steam_session_ticket": "00"}),
+        )
+        .unwrap();
+    let mut connection = TcpStream::connect(server.address).unwrap();
+    let head = format!("POST /deck/info HTTP/1.0\r\nHost: a\r\nContent-Length: {}\r\n\r\n", request.size);
+    connection.write_all(&[head.as_bytes(), &request.raw].concat()).unwrap();
+    connection.read_to_end(&mut answer).unwrap();
+    let sealed = from_base64(answer.rsplit(|&byte| byte == b'\n').next().unwrap()).unwrap();
+    let plain = envelope::open(&sealed, Udid::new(STRANGER).unwrap().iv()).unwrap();
+    assert!(plain.starts_with(b"\x82\xacdata_headers") && String::from_utf8_lossy(&plain).contains("user_deck_list"));
+}
+
+#[test]
 fn another_install_is_answered_under_its_own_key() {
     let tap = with_demo();
     let server = serve(&tap, &["demo"]);
@@ -111,7 +152,7 @@ fn each_fault_of_a_server_is_found_and_the_run_goes_on() {
         "missing-message Deal",
         "wrong-ack Swap",
     ];
-    let mut found = verify(&tap, faulty.address, &["demo", "--timeout", "3s", "--junit", "report.xml"]);
+    let mut found = verify(&tap, faulty.address, &["demo", "--timeout", "2s", "--junit", "report.xml"]);
     found.sort_by_key(|finding| expected.iter().position(|known| known == finding));
     assert_eq!(found, expected);
     let report = fs::read_to_string(tap.path("report.xml")).unwrap();
@@ -180,12 +221,15 @@ fn a_call_that_was_not_recorded_is_refused_in_the_games_own_terms() {
     loader_files(&tap, "recorded", "111", 0);
     let server = serve(&tap, &["recorded"]);
     let found = verify(&tap, server.address, &["recorded/traffic.ndjson", "--signup", "--set", "deck_no=2"]);
-    let refused = ["tool/signup", "deck/info", "battle/do_matching"]
-        .map(|name| format!("result-code {name} /data_headers/result_code"));
+    let refused =
+        ["deck/info", "battle/do_matching"].map(|name| format!("result-code {name} /data_headers/result_code"));
     assert_eq!(found, refused);
     let log = server.stop();
     assert!(log.contains("(deck/info), but body.deck_no is 2, recorded 1"), "{log}");
-    assert_eq!(served(&tap, "dir:down .data_headers.result_code=102").len(), 3);
+    assert_eq!(served(&tap, "dir:down .data_headers.result_code=102").len(), 2);
+    // A new install gets an account all the same, and goes on under its id.
+    let given = &served(&tap, "name:tool/signup dir:down")[0]["body"]["data_headers"]["viewer_id"];
+    assert_eq!(served(&tap, "name:deck/info dir:up")[0]["body"]["viewer_id"], given.to_string());
 }
 
 #[test]

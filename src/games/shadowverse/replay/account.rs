@@ -13,7 +13,11 @@ use crate::{
     model::{Body, Carrier, Dir, Http, Json, Kind, Layer, Node, Record},
 };
 
-const SIGNUP: &str = "tool/signup";
+pub(super) const SIGNUP: &str = "tool/signup";
+pub(super) const TITLE: &str = "check/special_title";
+
+/// For a recording that does not give its player's away.
+pub(super) const SPARE_VIEWER_ID: u64 = 100_000_001;
 
 /// What a server needs in order to take a request for the game's.
 const USUAL_HEADERS: [(&str, &str); 7] = [
@@ -57,7 +61,8 @@ impl Install {
         let recorded_id = sent().find_map(|record| record.player.clone()).filter(|id| id.parse::<u64>().is_ok());
         let recorded_id =
             recorded_id.or_else(|| sent().find_map(|emit| super::complete::id(emit.node().get("viewerId")?)));
-        let viewer_id = given("viewer_id").or(recorded_id).unwrap_or_else(|| (100_000_001 + setup.seat).to_string());
+        let viewer_id =
+            given("viewer_id").or(recorded_id).unwrap_or_else(|| (SPARE_VIEWER_ID + setup.seat as u64).to_string());
         ensure!(viewer_id.parse::<u64>().is_ok(), "--set viewer_id takes a number");
         let steam_id =
             given("steam_id").map(|id| id.parse::<u64>()).transpose().context("--set steam_id takes a number")?;
@@ -91,10 +96,7 @@ impl Install {
             http.set_header(name, value);
         }
         // A recording that starts after the title screen lacks the call that introduces the install.
-        if !std::mem::replace(&mut self.is_known, true)
-            || http.header("UDID").is_some()
-            || request.name == "check/special_title"
-        {
+        if !std::mem::replace(&mut self.is_known, true) || http.header("UDID").is_some() || request.name == TITLE {
             http.set_header("UDID", &identity::obfuscate(self.udid.as_str()));
         }
         http.set_header("SID", &self.sid);

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     games::shadowverse::{API, NODE, identity::Udid, node},
-    model::{Body, Carrier, Conn, Dir, Http, Id, Json, Kind, Layer, Node, Opcode, Packet, Record},
+    model::{Body, Carrier, Conn, Dir, Http, Json, Kind, Layer, Node, Opcode, Packet, Record},
 };
 
 /// Each push that the client asks for with an emit that the loader does not log.
@@ -53,11 +53,7 @@ pub(super) fn complete(records: &mut Vec<Record>) {
         socket.player = by_file.entry(file).or_insert_with(|| named.unwrap_or_else(unnamed)).clone();
     }
     let is_room = records.iter().any(|record| record.name.starts_with("open_room") || record.name == "RoomReady");
-    let mut out = Completed {
-        last_id: records.iter().map(|record| record.id).max().unwrap_or_default(),
-        is_room,
-        records: Vec::new(),
-    };
+    let mut out = Completed { is_room, records: Vec::new() };
     for record in std::mem::take(records) {
         match sockets.get_mut(&record.conn).filter(|_| record.protocol == NODE) {
             Some(socket) => out.add(record, socket),
@@ -163,7 +159,7 @@ pub(super) fn id(node: Node) -> Option<String> {
 
 struct Completed {
     records: Vec<Record>,
-    last_id: Id,
+
     is_room: bool,
 }
 
@@ -188,13 +184,7 @@ impl Completed {
         if record.dir == Dir::Down {
             if let Some((_, uri)) = socket.openings.pop_if(|(push, _)| *push == record.name) {
                 let uri = if uri == "InitBattle" && self.is_room { "InitRoomBattle" } else { uri };
-                self.last_id += 1;
-                let Record { time, conn, .. } = record;
-                let player = record.player.clone();
-                self.emit(
-                    Record { id: self.last_id, time, conn, player, ..event(Dir::Up, "msg", &json!({"uri": uri})) },
-                    socket,
-                );
+                self.emit(placed(event(Dir::Up, "msg", &json!({"uri": uri})), &record), socket);
             }
             return self.records.push(record);
         }
@@ -232,12 +222,15 @@ impl Completed {
         }
     }
 
-    /// Adds a record that was not recorded, at the time and on the socket of one that was.
     fn insert(&mut self, record: Record, beside: &Record) {
-        self.last_id += 1;
-        let (time, conn, player) = (beside.time, beside.conn, beside.player.clone());
-        self.records.push(Record { id: self.last_id, time, conn, player, ..record });
+        self.records.push(placed(record, beside));
     }
+}
+
+/// Puts a record that was not recorded where one that was is, so that a finding about it cites that one.
+fn placed(record: Record, beside: &Record) -> Record {
+    let Record { id, time, conn, .. } = *beside;
+    Record { id, time, conn, player: beside.player.clone(), session: beside.session.clone(), ..record }
 }
 
 /// A battle message that has yet to be encoded.

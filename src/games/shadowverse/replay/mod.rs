@@ -22,6 +22,7 @@ use crate::{
 const RETRY: i64 = 3002;
 
 /// `result_code`.
+const FINE: i64 = 1;
 const SERVER_ERROR: i64 = 102;
 
 /// Who sends a message, and on which attempt.
@@ -173,8 +174,27 @@ impl Dialect for Replay {
         }
     }
 
-    fn refusal(&self, request: &Record) -> Option<Value> {
-        let refusal = json!({"data_headers": {"sid": "", "servertime": 0, "result_code": SERVER_ERROR}, "data": []});
-        request.undecoded.is_none().then_some(refusal)
+    fn prelude(&self, request: &Record, player: Option<&str>) -> Option<Value> {
+        let mut answer = bare_answer(FINE);
+        match request.name.as_str() {
+            _ if request.undecoded.is_some() => return None,
+            account::SIGNUP => {
+                let viewer_id = player.and_then(|id| id.parse().ok()).unwrap_or(account::SPARE_VIEWER_ID);
+                let headers = &mut answer["data_headers"];
+                (headers["viewer_id"], headers["short_udid"]) = (viewer_id.into(), viewer_id.into());
+                headers["udid"] = request.key.clone().into();
+            }
+            account::TITLE => {}
+            _ => return None,
+        }
+        Some(answer)
     }
+
+    fn refusal(&self, request: &Record) -> Option<Value> {
+        request.undecoded.is_none().then(|| bare_answer(SERVER_ERROR))
+    }
+}
+
+fn bare_answer(result_code: i64) -> Value {
+    json!({"data_headers": {"sid": "", "servertime": 0, "result_code": result_code}, "data": []})
 }
