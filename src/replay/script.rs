@@ -183,11 +183,18 @@ impl Script {
             upgrade.player = upgrade.player.take().or_else(|| record.player.clone());
             upgrade.battle = upgrade.battle.take().or_else(|| record.battle.clone());
         }
+        let joins_main = record.name == "connect"
+            && record.kind == Kind::Control
+            && record.packet().is_some_and(|packet| packet.namespace.is_none());
         if let Some(&Packet { engine, packed, .. }) = record.packet() {
-            // The first packets come before either is known.
+            // The first packets come before either is known, and exported records do not say.
             let framing = socket.framing.get_or_insert_default();
-            (framing.engine, framing.packed) = (engine, framing.packed || packed);
+            framing.packed |= packed;
+            if engine == EngineIo::V4 || (joins_main && record.dir == Dir::Up && !packed) {
+                framing.engine = EngineIo::V4;
+            }
         }
+        let is_3 = socket.framing.as_ref().is_some_and(|framing| framing.engine == EngineIo::V3);
         socket.closed_by = is_close.then_some(record.dir);
         let act = match (record.kind, record.name.as_str(), record.packet()) {
             (Kind::Control, "open", Some(_)) => {
@@ -200,7 +207,7 @@ impl Script {
             (Kind::Control, "close", _) if socket.framing.is_some() => return,
             (Kind::Control, "ping" | "pong" | "noop" | "upgrade", _) => return,
             // Version 3 joins the main namespace unasked, and some servers do not say so.
-            (Kind::Control, "connect", Some(Packet { engine: EngineIo::V3, namespace: None, .. })) => return,
+            _ if joins_main && is_3 => return,
             _ if record.dir == Dir::Up => Act::Send(number),
             _ => Act::Receive(number),
         };

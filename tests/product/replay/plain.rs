@@ -135,6 +135,9 @@ fn socket_io_is_served_by_polling_and_after_an_upgrade() {
     // What was just recorded, polling and all, replays too.
     let again = tap.start(&["serve", "served", "--quiet", "--listen", "127.0.0.1:0"]);
     assert_eq!(verify(&tap, again.address, &["served"]), NOTHING);
+    tap.run(&["export", "--session", "served", "--format", "ndjson", "--out", "served.ndjson"]);
+    let steps = tap.run(&["verify", "served.ndjson", "--target", &format!("http://{}/", again.address)]);
+    assert!(steps.contains("push connect"), "{steps}");
 }
 
 #[test]
