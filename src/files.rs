@@ -26,6 +26,15 @@ pub(crate) fn private_file() -> OpenOptions {
     options
 }
 
+/// The part of a name that is safe in a file's name anywhere. With something joined to it, it is never a device's.
+pub(crate) fn slug(name: &str) -> String {
+    let words =
+        name.split(|found: char| !found.is_ascii_alphanumeric() && found != '_').filter(|word| !word.is_empty());
+    let mut slug = words.take(12).collect::<Vec<_>>().join("-");
+    slug.truncate(48);
+    if slug.is_empty() { "index".into() } else { slug }
+}
+
 /// Whole or not at all, even across a power cut.
 pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_extension(format!("{:x}.draft", rand::random::<u32>()));

@@ -15,14 +15,14 @@ pub struct Checker {
     unrefereed: BTreeMap<Protocol, u64>,
     /// Records that are no game's.
     foreign: u64,
-    undecoded: u64,
+    bodiless: u64,
 }
 
 impl Checker {
     pub fn new(games: &Games) -> Self {
         let checks = games.iter().filter_map(|game| Some(game.referee()?.checks())).collect();
         let (findings, unrefereed) = Default::default();
-        Self { games: games.clone(), checks, findings, unrefereed, foreign: 0, undecoded: 0 }
+        Self { games: games.clone(), checks, findings, unrefereed, foreign: 0, bodiless: 0 }
     }
 
     /// Takes the next record. Several recordings may be interleaved, if their [`Record::session`]s differ.
@@ -32,7 +32,7 @@ impl Checker {
         if matches!(record.kind, Kind::Control | Kind::Error) || record.is_unfinished() {
             return;
         }
-        self.undecoded += u64::from(record.undecoded.is_some());
+        self.bodiless += u64::from(record.is_body_unknown());
         match self.games.of(record) {
             None => self.foreign += u64::from(record.status() != Some(101) && record.header("upgrade").is_none()),
             Some(game) if game.referee().is_some() => {}
@@ -82,7 +82,7 @@ impl Checker {
             skipped(count, format!("{protocol} is checked only for answers that say they failed"));
         }
         skipped(self.foreign, "of no game that has checks".into());
-        skipped(self.undecoded, "not decoded; `shadowtap search is:undecoded` says why".into());
+        skipped(self.bodiless, "the body is missing or not decoded".into());
         all.extend(self.findings.overflow());
         all
     }

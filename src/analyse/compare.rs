@@ -1,7 +1,7 @@
 //! Where one recording's messages differ in shape from a reference's. Values do not count.
 
 use foldhash::HashSet;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::{
     Baseline, Ignore, Shapes,
@@ -268,10 +268,12 @@ fn missing_messages(
     let sort = |message: &Message| (message.protocol.clone(), message.role(), message.first().record.event.clone());
     let (expected, held) = (reference.messages(), source.messages().into_iter().map(sort).collect::<HashSet<_>>());
     let is_excerpt = !source.is_whole && expected.iter().any(|message| held.contains(&sort(message)));
-    let (mut missing, mut unheld) = (IndexMap::<_, Vec<&Message>>::new(), IndexMap::<_, u64>::new());
+    let (mut missing, mut unheld) = (IndexMap::<_, Vec<&Message>>::new(), IndexSet::new());
     for message in expected.into_iter().filter(|message| source.counterpart(message).is_none()) {
         if is_excerpt && !held.contains(&sort(message)) {
-            *unheld.entry(sort(message)).or_default() += 1;
+            let event = message.first().record.event.as_ref().filter(|_| !message.is_ack);
+            let kin = event.map_or_else(|| message.protocol.to_string(), |event| format!("`{event}`"));
+            unheld.insert(format!("{kin} {}s", message.role()));
         } else {
             missing.entry((&message.protocol, &message.name)).or_default().push(message);
         }
@@ -283,10 +285,7 @@ fn missing_messages(
         let about = Finding::about(Rule::MISSING_MESSAGE, &first.first().record, message);
         Finding { name, dir: about.dir.filter(|_| messages.len() == 1), count, ..about }
     }));
-    let unchecked = unheld.into_iter().map(|((protocol, role, event), count)| {
-        let event = event.map(|event| format!(" ({event})")).unwrap_or_default();
-        let what = format!("{} of {protocol} {role}{event}", text::count(count, "kind"));
-        Unchecked::new(what, "the source is another tool's file, and holds nothing of that sort")
-    });
-    unchecked.collect()
+    let sorts: Vec<String> = unheld.into_iter().collect();
+    let why = "the source is another tool's file, which has none like them";
+    (!sorts.is_empty()).then(|| Unchecked::new(sorts.join(", "), why)).into_iter().collect()
 }

@@ -1,14 +1,14 @@
 //! The few records that are kept to be quoted, and finding a value in them again.
 
-use std::{cell::OnceCell, sync::Arc};
+use std::{cell::OnceCell, hash::BuildHasher, sync::Arc};
 
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::{HashMap, quality::FixedState};
 
 use super::{Shapes, shapes::Message, slot::is_id};
 use crate::{
     decode::Games,
-    model::{Body, Carrier, Http, Json, Node, Protocol, Record},
+    model::{Body, Carrier, Http, Json, Node, Protocol, Record, Shape},
     scrub::{Learner, Report, Scrubber},
 };
 
@@ -58,11 +58,21 @@ pub(super) struct Quoter<'a> {
     shapes: Vec<&'a Shapes>,
     scrubber: OnceCell<Scrubber>,
     shown: HashMap<*const Sample, Option<Json>>,
+    scalars: HashMap<*const Sample, Scalars>,
 }
+
+/// The first plain value of each type at each path, by the path's hash.
+type Scalars = HashMap<(u64, Shape), Json>;
 
 impl<'a> Quoter<'a> {
     pub(super) fn new(games: &'a Games, keep_secrets: bool, shapes: Vec<&'a Shapes>) -> Self {
-        Self { games: (!keep_secrets).then_some(games), shapes, scrubber: OnceCell::new(), shown: HashMap::default() }
+        Self {
+            games: (!keep_secrets).then_some(games),
+            shapes,
+            scrubber: OnceCell::new(),
+            shown: HashMap::default(),
+            scalars: HashMap::default(),
+        }
     }
 
     /// The first value at `path` that is `wanted`. There is none where scrubbing took it away.
@@ -77,6 +87,20 @@ impl<'a> Quoter<'a> {
             self.shown.insert(key, self.body(&example.record));
         }
         find(self.shown[&key].as_ref()?.node(), path, wanted)
+    }
+
+    /// As [`Self::quote`], for a caller that wants every plain value of a body: it is walked only once.
+    pub(super) fn scalar(&mut self, example: &Example, path: &[Step], shape: Shape) -> Option<Json> {
+        if path.contains(&Step::Entries { all: true }) {
+            return self.quote(example, path, &|node| node.shape() == shape).map(Json::from);
+        }
+        let key = Arc::as_ptr(example);
+        if !self.scalars.contains_key(&key) {
+            let mut scalars = Scalars::default();
+            self.quote(example, &[], &|_| true).inspect(|&body| gather(body, 0, &mut scalars));
+            self.scalars.insert(key, scalars);
+        }
+        self.scalars[&key].get(&(path.iter().map(Step::as_str).fold(0, hash_step), shape)).cloned()
     }
 
     /// A key may be somebody's id or name.
@@ -128,4 +152,20 @@ fn find<'a>(node: Node<'a>, path: &[Step], wanted: &dyn Fn(Node) -> bool) -> Opt
         Step::Items => node.items().find_map(|item| find(item, rest, wanted)),
         _ => node.entries().filter(|(key, _)| leads_on(key)).find_map(|(_, value)| find(value, rest, wanted)),
     }
+}
+
+fn gather(node: Node, path: u64, scalars: &mut Scalars) {
+    match node.shape() {
+        Shape::Array => node.items().for_each(|item| gather(item, hash_step(path, "*"), scalars)),
+        Shape::Object => {
+            for (key, value) in node.entries() {
+                gather(value, hash_step(path, if is_id(&key) { "*" } else { &key }), scalars);
+            }
+        }
+        shape => drop(scalars.entry((path, shape)).or_insert_with(|| node.into())),
+    }
+}
+
+fn hash_step(path: u64, step: &str) -> u64 {
+    FixedState::default().hash_one((path, step))
 }

@@ -6,11 +6,15 @@ mod checker;
 mod compare;
 mod example;
 mod known;
+mod schema;
 mod shapes;
 mod slot;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 pub use checker::Checker;
 pub use compare::Comparison;
 pub use known::{Baseline, Ignore};
+pub use schema::{SUFFIX, Schema};
 pub use shapes::Shapes;

@@ -10,7 +10,7 @@ use super::{
     slot::{Slot, is_id},
     walk::walk,
 };
-use crate::model::{Body, Carrier, Dir, Kind, Protocol, Record, Unchecked, text};
+use crate::model::{Carrier, Dir, Kind, Protocol, Record, Unchecked, text};
 
 /// How many distinct names are told apart.
 const NAMES: usize = 20_000;
@@ -30,7 +30,7 @@ pub struct Shapes {
     next: u64,
     /// Some of it was recorded from the wire, so what it lacks did not happen.
     pub(super) is_whole: bool,
-    undecoded: u64,
+    bodiless: u64,
     past_limit: u64,
 }
 
@@ -102,8 +102,8 @@ impl Shapes {
         if matches!(record.kind, Kind::Control | Kind::Error) {
             return;
         }
-        if record.body == Body::None && (record.undecoded.is_some() || record.is_unfinished()) {
-            return self.undecoded += 1;
+        if record.is_body_unknown() {
+            return self.bodiless += 1;
         }
         self.is_whole |= record.carrier != Carrier::Decoded;
         let (name, is_ack) = (general_name(&record.name), record.kind == Kind::Ack);
@@ -132,7 +132,7 @@ impl Shapes {
             }
         }
         self.is_whole |= other.is_whole;
-        self.undecoded += other.undecoded;
+        self.bodiless += other.bodiless;
         self.past_limit += other.past_limit;
     }
 
@@ -143,7 +143,7 @@ impl Shapes {
     /// The records that were left out.
     pub fn unchecked(&self) -> Vec<Unchecked> {
         let reasons = [
-            (self.undecoded, "not decoded; `shadowtap search is:undecoded` says why".into()),
+            (self.bodiless, "the body is missing or not decoded".into()),
             (self.past_limit, format!("past the limit of {NAMES} distinct names")),
         ];
         let reasons = reasons.into_iter().filter(|(count, _)| *count > 0);

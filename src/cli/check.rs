@@ -48,6 +48,8 @@ impl Check {
         recordings.finish();
 
         let mut found = checker.findings().to_vec();
+        // A cause comes before its effects, but may become certain only after them.
+        found.sort_by_key(|finding| finding.records.first().map(|cited| (cited.source.clone(), cited.id)));
         if !self.keep_secrets {
             sampler.scrub(&mut found, &recordings);
         }

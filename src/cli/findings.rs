@@ -93,15 +93,21 @@ fn write_text(out: &mut Out, finding: &Finding) -> io::Result<()> {
     let (arrow, bar) = (out.paint(DIM, "  -->"), out.paint(DIM, "   |"));
     writeln!(out, "{head}{message}")?;
     if !finding.records.is_empty() {
-        let times = if finding.count > 1 { format!(" ({} times in all)", finding.count) } else { String::new() };
-        writeln!(out, "{arrow} {}{times}", text::printable(&places(&finding.records)))?;
+        let times = if finding.count > 1 { format!(" ({} in all)", finding.count) } else { String::new() };
+        writeln!(out, "{arrow} {}{times}", text::printable(&places(&finding.records, None)))?;
     }
+    let mut sources = finding
+        .records
+        .iter()
+        .chain(finding.details.iter().flat_map(|detail| &detail.records))
+        .map(|cited| cited.source.as_deref());
+    let only_source = sources.next().flatten().filter(|&first| sources.all(|source| source == Some(first)));
     let width = finding.details.iter().map(|detail| detail.label.len()).max().unwrap_or_default();
     for detail in &finding.details {
         let label = out.paint(ODD, format_args!("{:width$}", detail.label));
         let place = match detail.records.is_empty() {
             true => String::new(),
-            false => out.paint(DIM, format_args!("  ({})", text::printable(&places(&detail.records)))),
+            false => out.paint(DIM, format_args!("  ({})", text::printable(&places(&detail.records, only_source)))),
         };
         writeln!(out, "{bar} {label}  {}{place}", text::printable(&detail.text))?;
     }
@@ -113,8 +119,8 @@ fn write_text(out: &mut Out, finding: &Finding) -> io::Result<()> {
 }
 
 /// "evening #66 #67", naming a source again only where it changes.
-fn places(records: &[Cited]) -> String {
-    let (mut words, mut source) = (Vec::new(), None);
+fn places<'a>(records: &'a [Cited], mut source: Option<&'a str>) -> String {
+    let mut words = Vec::new();
     for cited in records.iter().take(LISTED) {
         if std::mem::replace(&mut source, cited.source.as_deref()) != source {
             words.extend(source.map(str::to_owned));

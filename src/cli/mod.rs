@@ -22,6 +22,7 @@ mod output;
 mod recordings;
 mod redecode;
 mod redirect;
+mod schema;
 mod script;
 mod search;
 mod serve;
@@ -80,6 +81,7 @@ enum Command {
     Serve(serve::Serve),
     Verify(verify::Verify),
     Export(export::Export),
+    Schema(schema::Schema),
     Ca(ca::CaCommand),
     Doctor(doctor::DoctorCommand),
     Completions(completions::Completions),
@@ -133,6 +135,7 @@ fn run() -> Result<Answer> {
         Command::Diff(command) => command.run(&places),
         Command::Serve(command) => command.run(&places),
         Command::Verify(command) => command.run(&places),
+        Command::Schema(command) => command.run(&places),
         Command::Ca(command) => command.run(&places),
         Command::Doctor(command) => command.run(&places),
         Command::Completions(command) => command.run(),

@@ -15,6 +15,7 @@ use crate::{
         layers::{from_base64, to_base64},
         socketio,
     },
+    files,
     model::{Carrier, Conn, EngineIo, Id, Json, Opcode, Packet, Record, Shape},
 };
 
@@ -206,7 +207,7 @@ impl Fixtures {
     fn list(&mut self, folder: &str, name: &str, first: Id) -> io::Result<String> {
         self.files += 1;
         let (path, kind) =
-            (format!("{folder}/{:04}-{}.json", self.files, slug(name)), folder.trim_end_matches('s').into());
+            (format!("{folder}/{:04}-{}.json", self.files, files::slug(name)), folder.trim_end_matches('s').into());
         let listed = Listed { path, kind, name: name.into(), first };
         self.folder
             .append(MANIFEST, &format!("{}\n    {}", if self.files == 1 { "" } else { "," }, Json::of(&listed)))?;
@@ -280,13 +281,4 @@ impl Writer for Fixtures {
         self.folder.append(MANIFEST, "\n  ]\n}\n")?;
         self.folder.flush()
     }
-}
-
-/// The part of a name that is safe in a file's name anywhere. With a number before it, it is never a device's.
-fn slug(name: &str) -> String {
-    let words =
-        name.split(|found: char| !found.is_ascii_alphanumeric() && found != '_').filter(|word| !word.is_empty());
-    let mut slug = words.take(12).collect::<Vec<_>>().join("-");
-    slug.truncate(48);
-    if slug.is_empty() { "index".into() } else { slug }
 }

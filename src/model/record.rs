@@ -127,6 +127,11 @@ impl Record {
         self.notes.iter().any(|note| note == Self::UNFINISHED)
     }
 
+    /// Whether it may have had a body that is not here: not decoded, cut short, or left out of an export.
+    pub fn is_body_unknown(&self) -> bool {
+        self.body == Body::None && self.all_notes().next().is_some()
+    }
+
     /// Every note, decoding's included.
     pub fn all_notes(&self) -> impl Iterator<Item = &str> {
         self.notes.iter().chain(&self.undecoded).map(String::as_str)

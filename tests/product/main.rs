@@ -1,5 +1,6 @@
 //! The product as users meet it: processes, sockets, TLS and files. One binary, so that it links once.
 
+mod analyse;
 mod decoding;
 mod export;
 mod import;

@@ -79,7 +79,7 @@ impl Acks {
         self.awaited.iter_mut().take(position).for_each(|earlier| earlier.was_passed = true);
         let Some(Awaited { memo, pub_seq: Some(due), .. }) = self.awaited.remove(position) else { return };
         let first = ack.node().items().next();
-        if ack.undecoded.is_some() || first.and_then(Node::integer) == Some(due) {
+        if ack.is_body_unknown() || first.and_then(Node::integer) == Some(due) {
             return;
         }
         let found = first.and_then(Node::integer).map_or_else(|| "no number".into(), |number| number.to_string());

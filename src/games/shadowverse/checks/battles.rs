@@ -1,27 +1,25 @@
 //! Finds each client's opponent, and brings their codes for one boundary together.
 
-use std::{collections::VecDeque, hash::BuildHasher, time::Duration};
+use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 
 use super::{
     desync::{Boundary, DESYNC},
     message::Message,
+    player::{Identity, Number, Opening, Player, Proof, agree, mirrors},
     view::{Mark, Progress, View, turn_message},
 };
 use crate::{
     decode::Recent,
-    model::{Conn, Dir, Findings, Node, Record, Time, Unchecked, text},
+    model::{Dir, Findings, Node, Record, Unchecked, text},
 };
 
 /// How many clients' battles are followed at once.
 const PLAYERS: usize = 1024;
 
-/// Two clients get `Matched` within this of each other, even by two machines' clocks.
-const TOGETHER: Duration = Duration::from_secs(60);
-
-/// Numbers the players in the order in which their battles began.
-type Number = usize;
+/// Among how many of the newest an opponent is looked for by its codes alone, which is slow.
+const NEAR: usize = 32;
 
 /// What a socket knows of its battle.
 #[derive(Default)]
@@ -33,49 +31,11 @@ pub(super) struct Seat {
     opening: Opening,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Opening {
-    time: Option<Time>,
-    seed: Option<i64>,
-    /// The two shuffles of `Deal`, which tell a battle where there is no `Matched`.
-    shuffles: Option<i64>,
-    is_dealt: bool,
-}
-
-/// One client in one battle.
-struct Player {
-    identity: Identity,
-    view: View,
-    opponent: Option<Number>,
-    own_codes: u32,
-    was_compared: bool,
-}
-
-#[derive(Clone, Copy)]
-struct Identity {
-    recording: usize,
-    conn: Conn,
-    account: Option<u64>,
-    battle: Option<u64>,
-    began: Time,
-    opening: Opening,
-}
-
-/// How sure it is that two players met, from the surest down.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Proof {
-    BattleId,
-    Seed,
-    /// A file of pushes has no ids, and their codes are compared within each recipient's.
-    SameFile,
-    /// They agree on a boundary. It says nothing of the boundaries before.
-    Codes,
-}
-
 #[derive(Default)]
 pub(super) struct Battles {
-    players: VecDeque<Player>,
-    /// The number of the first of them.
+    /// A ring, by number.
+    players: Vec<Player>,
+    /// The number of the oldest of them.
     forgotten: Number,
     /// For a client that comes back on another socket: by recording, account and battle.
     seated: Recent<(usize, u64, u64), Number, PLAYERS>,
@@ -109,11 +69,7 @@ impl Battles {
     }
 
     pub(super) fn unchecked(&self) -> Vec<Unchecked> {
-        let blind = self
-            .players
-            .iter()
-            .zip(self.forgotten..)
-            .fold(self.blind, |blind, (player, number)| blind.with(player, number));
+        let blind = self.players.iter().fold(self.blind, Blind::with);
         let reasons = [
             (blind.wholly, "no turn's end has both clients' codes; give the other player's recording too"),
             (
@@ -128,7 +84,7 @@ impl Battles {
     }
 
     fn player(&mut self, number: Number) -> &mut Player {
-        &mut self.players[number - self.forgotten]
+        &mut self.players[number % PLAYERS]
     }
 
     /// A turn after a deal is a new battle's. Any other goes on with the battle that the client was in.
@@ -151,25 +107,25 @@ impl Battles {
         if seat.player.is_some() {
             return;
         }
-        if self.players.len() == PLAYERS
-            && let Some(oldest) = self.players.pop_front()
-        {
-            self.blind = self.blind.with(&oldest, self.forgotten);
-            self.forgotten += 1;
-        }
         let (number, view) = (self.forgotten + self.players.len(), View::new(opening.is_dealt, seat.has_sends));
         let identity = Identity { recording, conn: record.conn, account, battle, began, opening };
-        self.players.push_back(Player { identity, view, opponent: None, own_codes: 0, was_compared: false });
+        let player = Player { number, identity, view, opponent: None, own_codes: 0, was_compared: false };
+        if self.players.len() < PLAYERS {
+            self.players.push(player);
+        } else {
+            let oldest = std::mem::replace(self.player(number), player);
+            (self.blind, self.forgotten) = (self.blind.with(&oldest), self.forgotten + 1);
+        }
         key.into_iter().for_each(|key| self.seated.insert(key, number));
         seat.player = Some(number);
     }
 
     fn find_opponent(&mut self, number: Number, newest: &Mark, findings: &mut Findings) {
-        let me = &self.players[number - self.forgotten];
-        let candidates = self.players.iter().zip(self.forgotten..).filter(|(other, _)| other.opponent.is_none());
-        let proven = candidates.filter_map(|(other, theirs)| {
-            let apart = me.identity.apart(&other.identity);
-            Some((me.proof(other, newest).filter(|_| theirs != number)?, apart, theirs))
+        let me = &self.players[number % PLAYERS];
+        let candidates = self.players.iter().filter(|other| other.opponent.is_none() && other.number != number);
+        let proven = candidates.filter_map(|other| {
+            let proof = me.proof(other, newest, other.number.abs_diff(number) <= NEAR)?;
+            Some((proof, me.identity.apart(&other.identity), other.number))
         });
         let Some((proof, _, theirs)) = proven.min() else { return };
         let are_from_start = [number, theirs].iter().all(|&one| self.player(one).view.is_from_start);
@@ -191,11 +147,11 @@ impl Battles {
     /// Compares a client's code with the other client's for that boundary, or keeps it until that comes.
     fn offer(&mut self, number: Number, mark: Mark, findings: &mut Findings) {
         let (forgotten, opponent) = (self.forgotten, self.player(number).opponent);
-        let players = self.players.make_contiguous();
+        let players = &mut self.players;
         let (me, mut other) = match opponent.filter(|&opponent| opponent >= forgotten) {
-            None => (&mut players[number - forgotten], None),
+            None => (&mut players[number % PLAYERS], None),
             Some(opponent) => {
-                let both = players.get_disjoint_mut([number - forgotten, opponent - forgotten]);
+                let both = players.get_disjoint_mut([number % PLAYERS, opponent % PLAYERS]);
                 let [me, other] = both.expect("nobody is their own opponent");
                 (me, Some(other))
             }
@@ -233,15 +189,6 @@ fn counterpart(view: &View, mark: &Mark, other: &View) -> Option<usize> {
         .or_else(|| other.marks.iter().position(|theirs| answers(theirs) && is_same_turn(theirs)))
 }
 
-fn mirrors(one: &Mark, other: &Mark) -> bool {
-    one.is_judge() != other.is_judge() && one.code == other.code.mirrored()
-}
-
-/// They are equal, or one is unknown.
-fn agree<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
-    one.zip(other).is_none_or(|(one, other)| one == other)
-}
-
 impl Seat {
     fn read(&mut self, record: &Record) {
         self.has_sends |= record.dir == Dir::Up;
@@ -265,49 +212,10 @@ impl Seat {
     }
 }
 
-impl Identity {
-    fn apart(&self, other: &Self) -> Duration {
-        self.began.since(other.began).max(other.began.since(self.began))
-    }
-}
-
-impl Player {
-    /// A room keeps its id through rematches, some servers always give one seed, and files that were scrubbed
-    /// apart have ids that say nothing about each other. So no one thing is proof.
-    fn proof(&self, other: &Self, newest: &Mark) -> Option<Proof> {
-        let (mine, theirs) = (&self.identity, &other.identity);
-        let is_same_file = mine.recording == theirs.recording;
-        let is_same_battle = mine.battle.is_some() && mine.battle == theirs.battle;
-        let seeds_agree = agree(mine.opening.seed, theirs.opening.seed);
-        let take_one_side = self.view.goes_first.is_some() && self.view.goes_first == other.view.goes_first;
-        if !(seeds_agree || is_same_battle) || is_same_file && mine.conn == theirs.conn || take_one_side {
-            return None;
-        }
-        if !self.view.has_sends && !other.view.has_sends {
-            let is_alike = seeds_agree && agree(mine.opening.shuffles, theirs.opening.shuffles);
-            return (is_same_file && is_alike && agree(mine.battle, theirs.battle)).then_some(Proof::SameFile);
-        }
-        let may_have_met = !is_same_file || mine.apart(theirs) < TOGETHER;
-        if is_same_battle && seeds_agree && (may_have_met || mine.account.is_none() || mine.account != theirs.account) {
-            return Some(Proof::BattleId);
-        }
-        if mine.opening.seed.is_some() && mine.opening.seed == theirs.opening.seed {
-            if may_have_met {
-                return Some(Proof::Seed);
-            }
-        } else if is_same_file && !agree(mine.battle, theirs.battle) && !may_have_met {
-            return None;
-        }
-        // First turns are much alike from one battle to the next, unless there are cards on the field.
-        let is_telling = |mark: &&Mark| is_same_battle || mark.code.0[2] != 0 || mark.code.0[5] != 0;
-        let mut own = self.view.marks.iter().chain([newest]).filter(is_telling);
-        own.any(|mark| other.view.marks.iter().any(|theirs| mirrors(mark, theirs))).then_some(Proof::Codes)
-    }
-}
-
 impl Blind {
-    fn with(mut self, player: &Player, number: Number) -> Self {
-        let is_counted = player.view.has_ended_a_turn && player.opponent.is_none_or(|opponent| opponent > number);
+    fn with(mut self, player: &Player) -> Self {
+        let is_counted =
+            player.view.has_ended_a_turn && player.opponent.is_none_or(|opponent| opponent > player.number);
         self.wholly += u64::from(is_counted && !player.was_compared);
         self.half += u64::from(is_counted && player.was_compared && player.opponent.is_none());
         self

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::{client_log, message::Memo};
 use crate::{
     games::shadowverse::api,
-    model::{Body, Conn, Detail, Finding, Findings, Id, Kind, Node, Record, Rule, Time, limits},
+    model::{Carrier, Conn, Detail, Finding, Findings, Id, Kind, Node, Record, Rule, Time, limits},
 };
 
 pub(super) const NO_ANSWER: Rule = Rule("no-answer");
@@ -94,7 +94,7 @@ impl Calls {
 
     fn request(&mut self, record: &Record, findings: &mut Findings) {
         client_log::read(record, findings);
-        self.is_excerpt = record.carrier == crate::model::Carrier::Decoded;
+        self.is_excerpt = record.carrier == Carrier::Decoded;
         let (sid, introduces) = (record.header("SID").map(str::to_owned), record.header("UDID").is_some());
         let asked =
             Asked { memo: record.into(), conn: record.conn, sid, introduces, is_answered: record.pair.is_some() };
@@ -141,7 +141,7 @@ impl Calls {
                 }
             }
             (_, Some(_)) => return,
-            _ if record.body == Body::None && record.undecoded.is_some() => return,
+            _ if record.is_body_unknown() => return,
             _ if matches!(body.text(), "null" | "\"\"") => {
                 Finding::about(EMPTY_ANSWER, record, format!("{name} was answered with an empty body"))
                     .with_help(ENVELOPE)

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 use super::{
     acks::{MISSING_ACK, RESEND, WRONG_ACK},
     calls::{BAD_ANSWER, EMPTY_ANSWER, LOST_SID, NO_ANSWER},
@@ -44,26 +46,41 @@ impl Coverage {
         true
     }
 
-    pub(super) fn unchecked(&self, is_one_of_several: bool) -> Vec<Unchecked> {
-        let source = self.source.as_deref().filter(|_| is_one_of_several).unwrap_or("the recording");
+    /// The rules that it does not allow, and why.
+    fn lacks(&self) -> Vec<(String, String)> {
         let (has_battle, has_api) = (self.events.contains(&true), self.requests || self.responses);
         let mut all = Vec::new();
         let mut add = |applies: bool, rules: &[Rule], why: &str| {
             let rules: Vec<&str> = rules.iter().map(|rule| rule.0).collect();
-            all.extend(applies.then(|| Unchecked::new(rules.join(", "), format!("{source} {why}"))));
+            all.extend(applies.then(|| (rules.join(", "), why.to_owned())));
         };
         let of_battle = [DESYNC, PLAY_SEQ_GAP, MISSING_ACK, WRONG_ACK, RESEND, HEARTBEAT_STOPPED];
         let of_answers = [NO_ANSWER, EMPTY_ANSWER, BAD_ANSWER, LOST_SID];
-        add(!has_battle, &of_battle, "has no Shadowverse battle");
-        add(has_battle && !self.events[Dir::Down], &[PLAY_SEQ_GAP], "has no pushes");
-        add(has_battle && !self.packets, &[MISSING_ACK, WRONG_ACK, RESEND], "is of a kind that cannot hold acks");
-        add(has_battle && !self.heartbeats, &[HEARTBEAT_STOPPED], "has no heartbeats");
-        add(!has_api, &[&[CLIENT_ERROR][..], &of_answers].concat(), "has no Shadowverse API calls");
-        add(has_api && !self.requests, &[CLIENT_ERROR, NO_ANSWER], "has no API requests");
-        add(has_api && !self.responses, &of_answers[1..], "has no API responses");
+        add(!has_battle, &of_battle, "there is no Shadowverse battle");
+        add(has_battle && !self.events[Dir::Down], &[PLAY_SEQ_GAP], "there are no pushes");
+        add(has_battle && !self.packets, &[MISSING_ACK, WRONG_ACK, RESEND], "this kind of file cannot hold acks");
+        add(has_battle && !self.heartbeats, &[HEARTBEAT_STOPPED], "there are no heartbeats");
+        add(!has_api, &[&[CLIENT_ERROR][..], &of_answers].concat(), "there are no Shadowverse API calls");
+        add(has_api && !self.requests, &[CLIENT_ERROR, NO_ANSWER], "there are no API requests");
+        add(has_api && !self.responses, &of_answers[1..], "there are no API responses");
         let (not_due, polled) = (text::count(self.acks_not_due, "ack"), text::count(self.polled, "battle message"));
-        add(self.acks_not_due > 0, &[MISSING_ACK], &format!("ends while {not_due} may still be on the way"));
-        add(self.polled > 0, &of_battle, &format!("has {polled} sent by polling, which the real client does not use"));
+        add(self.acks_not_due > 0, &[MISSING_ACK], &format!("{not_due} may still have been on the way at the end"));
+        add(self.polled > 0, &of_battle, &format!("{polled} went by polling, which the real client does not use"));
         all
     }
+}
+
+/// A reason is given once, and names the recordings only where it does not hold for all.
+pub(super) fn unchecked(recordings: &[&Coverage]) -> Vec<Unchecked> {
+    let mut sources = IndexMap::<_, Vec<&str>>::new();
+    for recording in recordings {
+        for lack in recording.lacks() {
+            sources.entry(lack).or_default().push(recording.source.as_deref().unwrap_or_default());
+        }
+    }
+    let unchecked = sources.into_iter().map(|((rules, why), sources)| match sources.len() == recordings.len() {
+        true => Unchecked::new(rules, why),
+        false => Unchecked::new(rules, format!("{why} ({})", sources.join(", "))),
+    });
+    unchecked.collect()
 }

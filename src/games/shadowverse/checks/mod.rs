@@ -9,9 +9,12 @@ mod coverage;
 mod desync;
 mod leeway;
 mod message;
+mod player;
 mod pulse;
 mod pushes;
 mod socket;
+#[cfg(test)]
+mod tests;
 mod view;
 
 use foldhash::HashMap;
@@ -71,8 +74,10 @@ impl Checks for All {
             if socket.read(&message, findings) {
                 self.battles.read(number, &mut socket.seat, &message, findings);
             }
-        } else if record.kind == Kind::Control {
-            recording.control(record, findings);
+        } else if record.kind == Kind::Control
+            && let Some(socket) = recording.sockets.get_mut(&record.conn)
+        {
+            socket.control(record, findings);
         }
     }
 
@@ -91,9 +96,8 @@ impl Checks for All {
     }
 
     fn unchecked(&self) -> Vec<Unchecked> {
-        let are_several = self.recordings.len() > 1;
-        let lacks = self.recordings.iter().flat_map(|recording| recording.coverage.unchecked(are_several));
-        self.battles.unchecked().into_iter().chain(lacks).collect()
+        let coverages: Vec<&Coverage> = self.recordings.iter().map(|recording| &recording.coverage).collect();
+        [self.battles.unchecked(), coverage::unchecked(&coverages)].concat()
     }
 
     fn checked(&self) -> Vec<String> {
@@ -108,11 +112,6 @@ impl Recording {
             self.end_oldest_sockets(SOCKETS / 2, findings);
         }
         self.sockets.entry(conn).or_default()
-    }
-
-    fn control(&mut self, record: &Record, findings: &mut Findings) {
-        let Some(socket) = self.sockets.get_mut(&record.conn) else { return };
-        socket.control(record, findings);
     }
 
     fn end_oldest_sockets(&mut self, count: usize, findings: &mut Findings) {

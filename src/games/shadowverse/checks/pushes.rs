@@ -36,7 +36,7 @@ impl Pushes {
         match message.name() {
             "InitNetwork" => {
                 self.end(findings);
-                *self = Self { awaits_match: true, ..Self::default() };
+                *self = Self { awaits_match: self.last.is_none(), ..Self::default() };
             }
             "Matched" => self.awaits_match = false,
             _ => {}
@@ -48,7 +48,7 @@ impl Pushes {
         let due = match &self.last {
             Some((last, _)) => last.saturating_add(1),
             // After a recovery the count may start anywhere, but a new battle cannot do without its first push.
-            None if self.awaits_match && matches!(message.name(), "BattleStart" | "Deal") => 1,
+            None if self.awaits_match && seq <= 3 && matches!(message.name(), "BattleStart" | "Deal") => 1,
             None => seq,
         };
         let here = (seq, Memo::from(message.record));

@@ -38,7 +38,7 @@ impl Socket {
         match (record.kind, record.dir) {
             _ if record.heartbeat => self.heartbeat(record, findings),
             (Kind::Ack, Dir::Down) => self.acks.ack(record, findings),
-            (Kind::Event, Dir::Down) if record.undecoded.is_some() => self.pushes.lose_count(),
+            (Kind::Event, Dir::Down) if record.is_body_unknown() => self.pushes.lose_count(),
             (Kind::Event, Dir::Down) => return self.pushes.read(message, findings),
             (Kind::Event, Dir::Up) => return self.acks.sent(message, findings),
             _ => {}
@@ -90,8 +90,8 @@ impl Socket {
     fn advance(&mut self, record: &Record, findings: &mut Findings) {
         (self.now, self.last_id) = (record.time, record.id);
         self.tick(record.time, findings);
-        // Another tool's file has one connection for all that a client did, and so has long pauses.
-        if self.seat.is_playing && record.dir == Dir::Up && !record.heartbeat && record.packet().is_some() {
+        let is_gungnir = record.heartbeat && record.kind == Kind::Event;
+        if self.seat.is_playing && record.dir == Dir::Up && !is_gungnir {
             self.heartbeats.expect_more(record, findings);
         }
     }

@@ -1,0 +1,157 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    games::{self, shadowverse::NODE},
+    model::{Body, Json, Protocol, Record},
+    testing::{any_json, seeded},
+};
+
+fn records(protocol: &Protocol, bodies: &[Value]) -> Vec<Record> {
+    let record = |(body, id)| Record {
+        id,
+        protocol: protocol.clone(),
+        name: "m".into(),
+        body: Body::Json(Json::of(body)),
+        ..Record::default()
+    };
+    bodies.iter().zip(1..).map(record).collect()
+}
+
+fn shapes(bodies: &[Value]) -> Shapes {
+    Shapes::of(records(&Protocol::WEBSOCKET, bodies))
+}
+
+fn differences(protocol: &Protocol, reference: &[Value], source: &[Value]) -> Vec<String> {
+    let comparison = Comparison { games: games::builtin(), ..Comparison::default() };
+    let [reference, source] = [reference, source].map(|bodies| Shapes::of(records(protocol, bodies)));
+    let (findings, _) = comparison.shapes(&reference, &source);
+    findings.iter().map(|found| format!("{} {} {}", found.rule, found.path.as_deref().unwrap(), found.count)).collect()
+}
+
+fn diff(reference: Value, source: Value) -> Vec<String> {
+    differences(&Protocol::WEBSOCKET, reference.as_array().unwrap(), source.as_array().unwrap())
+}
+
+fn schema_of(shapes: Shapes) -> Value {
+    let schema = Schema::new([shapes], &games::builtin(), true);
+    serde_json::from_str(&schema.json_files().next().unwrap().1).unwrap()
+}
+
+/// JSON Schema's meaning of the keywords that are written.
+fn accepts(schema: &Value, value: &Value) -> bool {
+    let is =
+        |name: &str| schema["type"] == name || schema["type"].as_array().is_some_and(|all| all.contains(&name.into()));
+    let inner = |schema: &Value, value| schema.is_null() || accepts(schema, value);
+    match value {
+        Value::Null => is("null"),
+        Value::Bool(_) => is("boolean"),
+        Value::String(_) => is("string"),
+        Value::Number(number) => is("number") || is("integer") && !number.is_f64(),
+        Value::Array(items) => is("array") && items.iter().all(|item| inner(&schema["items"], item)),
+        Value::Object(entries) => {
+            let of = |key| schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]);
+            let mut required = schema["required"].as_array().into_iter().flatten();
+            is("object")
+                && required.all(|key| entries.contains_key(key.as_str().unwrap()))
+                && entries.iter().all(|(key, value)| inner(of(key), value))
+        }
+    }
+}
+
+#[test]
+fn a_key_is_required_only_if_the_reference_always_has_it() {
+    let reference = json!([{"a": 1, "b": 1, "n": null}, {"a": 2, "c": 1, "n": null}]);
+    assert_eq!(diff(reference.clone(), json!([{"a": 3, "n": [1], "extra": 1}])), [""; 0]);
+    assert_eq!(diff(reference, json!([{"a": 1, "n": 1}, {"n": 1}, {}])), ["missing-key /a 2", "missing-key /n 1"]);
+}
+
+#[test]
+fn each_change_of_type_or_case_is_named() {
+    let found = diff(
+        json!([{"a": 1, "b": {}, "c": "x", "d/~": 1.5, "Key": 1}]),
+        json!([{"a": "1", "b": [], "c": null, "d/~": true, "key": 1}]),
+    );
+    let expected =
+        ["type-changed /a 1", "type-changed /b 1", "type-changed /c 1", "type-changed /d~1~0 1", "key-case /Key 1"];
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn maps_and_operations_are_collections() {
+    let stars = |one: &str, uid: Value| json!([{"stars": {one: {"uid": uid}}}]);
+    assert_eq!(diff(stars("1", json!(1)), stars("77", json!(77))), [""; 0]);
+    assert_eq!(diff(stars("1", json!(1)), stars("77", json!("77"))), ["type-changed /stars/*/uid 1"]);
+    assert_eq!(
+        diff(json!([[{"move": {"to": 1}}]]), json!([[{"add": {}}, {"move": {}}]])),
+        ["missing-key /*/move/to 1"]
+    );
+    assert_eq!(diff(json!([[{"card_id": 1}]]), json!([[{"id": 1}]])), ["missing-key /*/card_id 1"]);
+}
+
+#[test]
+fn an_object_with_ever_new_keys_becomes_a_map() {
+    let named = |number: usize| json!({format!("k{number}x"): {"n": number}});
+    let many: Vec<Value> = (0..3 * slot::FIELDS).map(named).collect();
+    let shapes = shapes(&many);
+    assert!(shapes.examples().count() < 4);
+    assert_eq!(schema_of(shapes)["additionalProperties"]["required"], json!(["n"]));
+    assert_eq!(diff(many.into(), json!([{"other": {}}])), ["missing-key /*/n 1"]);
+}
+
+#[test]
+fn what_depends_on_the_cards_is_forgiven_in_a_battle() {
+    let moved = json!({"move": {"idx": [1], "from": 10, "to": 20}});
+    let reference = [json!({"pubSeq": 1, "knownList": [], "orderList": [moved, {"trigger": {"avarice": 1}}]})];
+    let other = json!({"orderList": [{"move": {"idx": "g1", "from": 0, "to": 10}}, {"trigger": {"maxAtk": 1}}]});
+    assert_eq!(differences(&NODE, &reference, &[other, reference[0].clone()]), [""; 0]);
+    let broken = [json!({"orderList": [{"move": {"idx": 1, "from": 0}}]})];
+    let expected =
+        ["missing-key /knownList 1", "type-changed /orderList/*/move/idx 1", "missing-key /orderList/*/move/to 1"];
+    assert_eq!(differences(&NODE, &reference, &broken), expected);
+}
+
+#[test]
+fn a_repeated_key_counts_once() {
+    let twice = Record { body: Body::Json(Json::parse(r#"{"a":1,"a":"x"}"#).unwrap()), ..Record::default() };
+    let once = Record { body: Body::Json(Json::parse(r#"{"b":1}"#).unwrap()), ..Record::default() };
+    assert_eq!(schema_of(Shapes::of([twice, once]))["required"], json!([]));
+}
+
+#[test]
+fn ignoring_takes_a_path_a_name_or_both() {
+    let [reference, found] = &records(&Protocol::WEBSOCKET, &[json!({"a": [{"b": 1}]}), json!({"a": [{}]})])[..] else {
+        panic!()
+    };
+    let silences = |pattern: &str| {
+        Comparison { ignored: vec![pattern.parse().unwrap()], ..Comparison::default() }
+            .records(reference, found)
+            .is_empty()
+    };
+    assert_eq!(["/a/*/b", "/a", "a/0/b", "/*/*/b", "M", "m:/a"].map(silences), [true; 6]);
+    assert_eq!(["/a/b", "/a/*/b/c", "/ab", "n:/a"].map(silences), [false; 4]);
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_schema_accepts_all_that_it_was_drawn_from(bodies in proptest::collection::vec(any_json(), 1..6)) {
+        let schema = schema_of(shapes(&bodies));
+        prop_assert!(bodies.iter().all(|body| accepts(&schema, body)));
+    }
+
+    #[test]
+    fn no_part_differs_from_the_whole(bodies in proptest::collection::vec(any_json(), 1..6)) {
+        let comparison = Comparison { strict: true, ..Comparison::default() };
+        prop_assert_eq!(comparison.shapes(&shapes(&bodies), &shapes(&bodies[..1])).0, []);
+    }
+
+    #[test]
+    fn sharing_out_the_work_changes_nothing(bodies in proptest::collection::vec(any_json(), 1..6)) {
+        let mut one_by_one = Shapes::default();
+        records(&Protocol::WEBSOCKET, &bodies).iter().for_each(|record| one_by_one.add(record));
+        prop_assert_eq!(schema_of(one_by_one).to_string(), schema_of(shapes(&bodies)).to_string());
+    }
+}
