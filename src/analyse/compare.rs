@@ -271,9 +271,8 @@ fn missing_messages(
     let (mut missing, mut unheld) = (IndexMap::<_, Vec<&Message>>::new(), IndexSet::new());
     for message in expected.into_iter().filter(|message| source.counterpart(message).is_none()) {
         if is_excerpt && !held.contains(&sort(message)) {
-            let event = message.first().record.event.as_ref().filter(|_| !message.is_ack);
-            let kin = event.map_or_else(|| message.protocol.to_string(), |event| format!("`{event}`"));
-            unheld.insert(format!("{kin} {}s", message.role()));
+            let event = message.first().record.event.as_ref().map(|event| format!(" ({event})")).unwrap_or_default();
+            unheld.insert(format!("{} {}{event}", message.protocol, message.role()));
         } else {
             missing.entry((&message.protocol, &message.name)).or_default().push(message);
         }
@@ -286,6 +285,6 @@ fn missing_messages(
         Finding { name, dir: about.dir.filter(|_| messages.len() == 1), count, ..about }
     }));
     let sorts: Vec<String> = unheld.into_iter().collect();
-    let why = "the source is another tool's file, which has none like them";
-    (!sorts.is_empty()).then(|| Unchecked::new(sorts.join(", "), why)).into_iter().collect()
+    let why = format!("the source is another tool's file, and has no {}", sorts.join(", "));
+    (!sorts.is_empty()).then(|| Unchecked::new(Rule::MISSING_MESSAGE, why)).into_iter().collect()
 }

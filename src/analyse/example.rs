@@ -21,17 +21,19 @@ pub(super) struct Sample {
 }
 
 impl Sample {
-    /// A real copy: a record's body is a slice of its whole block, and would keep that alive.
     pub(super) fn of(record: &Record, order: u64) -> Example {
-        let copy =
-            |http: &Http| Http { head: Bytes::copy_from_slice(&http.head), trailers: Bytes::new(), ..http.clone() };
-        let body = match &record.body {
-            Body::Json(json) => Body::Json(json.node().into()),
-            other => other.clone(),
-        };
-        let http = record.http.as_ref().map(copy);
-        Arc::new(Self { order, record: Record { body, http, raw: Bytes::new(), delivered: None, ..record.clone() } })
+        Arc::new(Self { order, record: detach(record) })
     }
+}
+
+/// A real copy: a record's body is a slice of its whole block, and would keep that alive.
+pub(super) fn detach(record: &Record) -> Record {
+    let copy = |http: &Http| Http { head: Bytes::copy_from_slice(&http.head), trailers: Bytes::new(), ..http.clone() };
+    let body = match &record.body {
+        Body::Json(json) => Body::Json(json.node().into()),
+        other => other.clone(),
+    };
+    Record { body, http: record.http.as_ref().map(copy), raw: Bytes::new(), delivered: None, ..record.clone() }
 }
 
 /// One step of a path into a body.
@@ -135,7 +137,10 @@ impl<'a> Quoter<'a> {
         let games = self.games?;
         Some(self.scrubber.get_or_init(|| {
             let mut learner = Learner::new(games);
-            self.shapes.iter().flat_map(|shapes| shapes.examples()).for_each(|record| learner.learn(record));
+            self.shapes
+                .iter()
+                .flat_map(|shapes| shapes.samples.records().iter().chain(shapes.examples()))
+                .for_each(|record| learner.learn(record));
             learner.finish()
         }))
     }

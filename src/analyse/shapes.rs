@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::{
     example::Example,
+    samples::{Samples, weight},
     slot::{Slot, is_id},
     walk::walk,
 };
@@ -18,14 +19,12 @@ const NAMES: usize = 20_000;
 /// How many bytes of bodies are walked at once, side by side.
 const BATCH: usize = 4 << 20;
 
-/// What a record costs beside its body.
-const OVERHEAD: usize = 512;
-
 const MOST_LANES: usize = 8;
 
 #[derive(Default)]
 pub struct Shapes {
     by_name: HashMap<String, Vec<Message>>,
+    pub(super) samples: Samples,
     /// The order of the next record.
     next: u64,
     /// Some of it was recorded from the wire, so what it lacks did not happen.
@@ -69,15 +68,22 @@ impl Message {
 impl Shapes {
     /// Reads a whole recording, on every core.
     pub fn of(records: impl IntoIterator<Item = Record>) -> Self {
+        Self::default().sequel(records)
+    }
+
+    /// Reads another recording, whose records count as later than this one's.
+    pub(super) fn sequel(&self, records: impl IntoIterator<Item = Record>) -> Self {
+        let mut all = Self::default();
         let lanes = rayon::current_num_threads().min(MOST_LANES);
         let mut lanes: Vec<Self> = std::iter::repeat_with(Self::default).take(lanes).collect();
-        let (mut records, mut batch, mut next) = (records.into_iter().fuse(), Vec::new(), 0);
+        let (mut records, mut batch, mut next) = (records.into_iter().fuse(), Vec::new(), self.next);
         loop {
             let mut bytes = 0;
             while bytes < BATCH
                 && let Some(record) = records.next()
             {
-                bytes += OVERHEAD + record.node().text().len() + record.raw.len();
+                bytes += weight(&record) + record.raw.len();
+                all.samples.offer(&record);
                 batch.push(record);
             }
             if batch.is_empty() {
@@ -92,7 +98,7 @@ impl Shapes {
             next += batch.len() as u64;
             batch.clear();
         }
-        let mut all = Self { next, ..Self::default() };
+        all.next = next;
         lanes.into_iter().for_each(|lane| all.merge(lane));
         all
     }
@@ -123,7 +129,7 @@ impl Shapes {
     }
 
     /// Adds what another recording showed.
-    pub fn merge(&mut self, other: Self) {
+    pub(super) fn merge(&mut self, other: Self) {
         for theirs in other.by_name.into_values().flatten() {
             let messages = self.by_name.entry(theirs.name.clone()).or_default();
             match messages.iter_mut().find(|mine| mine.is_like(&theirs)) {
@@ -131,6 +137,8 @@ impl Shapes {
                 None => messages.push(theirs),
             }
         }
+        self.samples.merge(other.samples);
+        self.next = self.next.max(other.next);
         self.is_whole |= other.is_whole;
         self.bodiless += other.bodiless;
         self.past_limit += other.past_limit;

@@ -46,6 +46,8 @@ pub(super) struct Field {
     /// As it stands in the text, with its quotes and colon.
     pub(super) token: Box<str>,
     pub(super) slot: Slot,
+    /// Where it first came: the record's order, and the offset in its body.
+    pub(super) origin: (u64, usize),
     /// How many objects had it.
     pub(super) count: u64,
     /// The first message in which an object lacked it.
@@ -111,6 +113,7 @@ impl Slot {
             if let Some(&position) = self.positions.get(&theirs.token) {
                 let mine = &mut self.fields[position];
                 mine.count += theirs.count;
+                mine.origin = mine.origin.min(theirs.origin);
                 keep_earlier(&mut mine.absent, theirs.absent);
                 mine.slot.merge(theirs.slot);
             } else {
@@ -138,7 +141,7 @@ impl Slot {
     /// In the order in which they first came, however the work was shared out.
     pub(super) fn fields_in_order(&self) -> Vec<&Field> {
         let mut fields: Vec<&Field> = self.fields.iter().collect();
-        fields.sort_by_key(|field| field.slot.first_example().map(|example| example.order));
+        fields.sort_by_key(|field| field.origin);
         fields
     }
 }

@@ -34,8 +34,8 @@ fn diff(reference: Value, source: Value) -> Vec<String> {
     differences(&Protocol::WEBSOCKET, reference.as_array().unwrap(), source.as_array().unwrap())
 }
 
-fn schema_of(shapes: Shapes) -> Value {
-    let schema = Schema::new([shapes], &games::builtin(), true);
+fn schema_of(records: impl IntoIterator<Item = Record>) -> Value {
+    let schema = Schema::new([records], &games::builtin(), true);
     serde_json::from_str(&schema.json_files().next().unwrap().1).unwrap()
 }
 
@@ -94,9 +94,8 @@ fn maps_and_operations_are_collections() {
 fn an_object_with_ever_new_keys_becomes_a_map() {
     let named = |number: usize| json!({format!("k{number}x"): {"n": number}});
     let many: Vec<Value> = (0..3 * slot::FIELDS).map(named).collect();
-    let shapes = shapes(&many);
-    assert!(shapes.examples().count() < 4);
-    assert_eq!(schema_of(shapes)["additionalProperties"]["required"], json!(["n"]));
+    assert!(shapes(&many).examples().count() < 4);
+    assert_eq!(schema_of(records(&Protocol::WEBSOCKET, &many))["additionalProperties"]["required"], json!(["n"]));
     assert_eq!(diff(many.into(), json!([{"other": {}}])), ["missing-key /*/n 1"]);
 }
 
@@ -116,7 +115,7 @@ fn what_depends_on_the_cards_is_forgiven_in_a_battle() {
 fn a_repeated_key_counts_once() {
     let twice = Record { body: Body::Json(Json::parse(r#"{"a":1,"a":"x"}"#).unwrap()), ..Record::default() };
     let once = Record { body: Body::Json(Json::parse(r#"{"b":1}"#).unwrap()), ..Record::default() };
-    assert_eq!(schema_of(Shapes::of([twice, once]))["required"], json!([]));
+    assert_eq!(schema_of([twice, once])["required"], json!([]));
 }
 
 #[test]
@@ -138,7 +137,7 @@ proptest! {
 
     #[test]
     fn a_schema_accepts_all_that_it_was_drawn_from(bodies in proptest::collection::vec(any_json(), 1..6)) {
-        let schema = schema_of(shapes(&bodies));
+        let schema = schema_of(records(&Protocol::WEBSOCKET, &bodies));
         prop_assert!(bodies.iter().all(|body| accepts(&schema, body)));
     }
 
@@ -149,9 +148,10 @@ proptest! {
     }
 
     #[test]
-    fn sharing_out_the_work_changes_nothing(bodies in proptest::collection::vec(any_json(), 1..6)) {
-        let mut one_by_one = Shapes::default();
-        records(&Protocol::WEBSOCKET, &bodies).iter().for_each(|record| one_by_one.add(record));
-        prop_assert_eq!(schema_of(one_by_one).to_string(), schema_of(shapes(&bodies)).to_string());
+    fn how_the_records_are_shared_out_changes_nothing(bodies in proptest::collection::vec(any_json(), 1..6)) {
+        let all = records(&Protocol::WEBSOCKET, &bodies);
+        let apart = Schema::new(all.chunks(1).map(<[Record]>::to_vec), &games::builtin(), true);
+        let together = Schema::new([all], &games::builtin(), true);
+        prop_assert_eq!(apart.markdown(), together.markdown());
     }
 }

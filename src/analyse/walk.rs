@@ -141,7 +141,13 @@ impl Walker<'_> {
             None => {
                 let absent = slot.of(Shape::Object).first.clone().filter(|_| slot.objects() > 1);
                 let name = serde_json::from_str(quoted).unwrap_or_default();
-                slot.add_field(Field { name, token: token.into(), absent, ..Field::default() })
+                slot.add_field(Field {
+                    name,
+                    token: token.into(),
+                    origin: (self.order, start),
+                    absent,
+                    ..Field::default()
+                })
             }
         };
         match previous {

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum, ValueHint};
 
 use super::{Answer, Decoders, Places, output, recordings::Recordings};
 use crate::{
-    analyse::{self, SUFFIX, Shapes},
+    analyse::{self, SUFFIX},
     files,
     model::text,
 };
@@ -52,7 +52,7 @@ impl Schema {
         self.refuse_to_overwrite().with_context(cannot_write)?;
         let games = self.decoders.games()?;
         let recordings = Recordings::open(places, &games, &self.sources)?;
-        let schema = analyse::Schema::new(recordings.each().map(Shapes::of), &games, self.keep_secrets);
+        let schema = analyse::Schema::new(recordings.each(), &games, self.keep_secrets);
         recordings.finish();
         schema.unchecked().iter().for_each(|left_out| output::warn(format_args!("left out {left_out}")));
         ensure!(schema.messages() > 0, "there are no decoded messages to describe");

@@ -244,10 +244,15 @@ fn schemas_join_their_sources_and_replace_only_themselves() {
 }
 
 #[test]
-fn the_demo_is_healthy_and_like_itself() {
+fn the_demo_has_one_call_in_maintenance_and_no_other_fault() {
     let tap = Tap::new();
     tap.run(&["demo", "--headless", "--quiet", "--name", "s"]);
-    let summary = String::from_utf8(tap.exits(0, &["check", "s"]).stderr).unwrap();
+    let output = tap.exits(1, &["check", "s"]);
+    let [text, summary] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(
+        text.starts_with("error[result-code]: gift/top failed: 2011") && summary.starts_with("1 finding "),
+        "{text}"
+    );
     assert!(summary.contains("turn ends compared") && !summary.contains("not checked"), "{summary}");
     assert_eq!(tap.run(&["diff", "s", "s", "--strict"]), "");
 }

@@ -58,7 +58,7 @@ impl Outline {
                 .map(|(number, name)| format!("participant S{number} as {}", label(name.as_str()))),
         );
         for run in arrows.chunk_by(|one, other| one.repeats == other.repeats) {
-            let is_loop = run[0].repeats;
+            let is_loop = run[0].repeats && run.len() > 1;
             lines.extend(is_loop.then(|| "loop repeatedly".into()));
             for message in run.iter().filter_map(|arrow| all.counterpart(&arrow.message)) {
                 let server = servers.get_index_of(&message.protocol).unwrap_or_default();

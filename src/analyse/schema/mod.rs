@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     decode::Games,
-    model::{Json, Shape, Unchecked},
+    model::{Json, Record, Shape, Unchecked},
 };
 
 /// A longer value makes a poor example.
@@ -28,9 +28,14 @@ pub struct Schema {
 }
 
 impl Schema {
-    pub fn new(recordings: impl IntoIterator<Item = Shapes>, games: &Games, keep_secrets: bool) -> Self {
+    pub fn new(
+        recordings: impl IntoIterator<Item = impl IntoIterator<Item = Record>>,
+        games: &Games,
+        keep_secrets: bool,
+    ) -> Self {
         let (mut shapes, mut outline) = (Shapes::default(), Outline::default());
-        for recording in recordings {
+        for records in recordings {
+            let recording = shapes.sequel(records);
             outline.consider(&recording);
             shapes.merge(recording);
         }

@@ -44,7 +44,7 @@ pub(super) struct Battles {
     blind: Blind,
 }
 
-/// Battles that could not be compared, in whole or in half.
+/// Players whose battle could not be compared, in whole or in half.
 #[derive(Clone, Copy, Default)]
 struct Blind {
     wholly: u64,
@@ -79,7 +79,7 @@ impl Battles {
         ];
         let reasons = reasons.into_iter().filter(|(count, _)| *count > 0);
         reasons
-            .map(|(count, why)| Unchecked::new(DESYNC, format!("in {}, {why}", text::count(count, "battle"))))
+            .map(|(count, why)| Unchecked::new(DESYNC, format!("for {}, {why}", text::count(count, "player"))))
             .collect()
     }
 
@@ -131,10 +131,10 @@ impl Battles {
         let are_from_start = [number, theirs].iter().all(|&one| self.player(one).view.is_from_start);
         for (one, other) in [(number, theirs), (theirs, number)] {
             let player = self.player(one);
-            player.opponent = Some(other);
+            (player.opponent, player.view.has_opponent) = (Some(other), true);
             if are_from_start && proof == Proof::SameFile {
                 // Whoever is sent the first turn did not play it.
-                player.view.goes_first = Some(one > other);
+                player.view.opener = Some(if one > other { Dir::Up } else { Dir::Down });
             } else if are_from_start && proof != Proof::Codes {
                 player.view.in_step_at = Some(Progress::default());
             }
@@ -182,7 +182,7 @@ impl Battles {
 
 /// Which of the other client's codes is for the same boundary. One that agrees is, whatever the counts say.
 fn counterpart(view: &View, mark: &Mark, other: &View) -> Option<usize> {
-    let turn = view.turns_since_step(mark);
+    let turn = view.turns_since_step(mark).filter(|_| !view.has_side_of(other));
     let is_same_turn = |theirs: &Mark| turn.is_some() && other.turns_since_step(theirs) == turn;
     let answers = |theirs: &Mark| theirs.is_judge() != mark.is_judge();
     (other.marks.iter().position(|theirs| mirrors(mark, theirs)))
@@ -214,8 +214,7 @@ impl Seat {
 
 impl Blind {
     fn with(mut self, player: &Player) -> Self {
-        let is_counted =
-            player.view.has_ended_a_turn && player.opponent.is_none_or(|opponent| opponent > player.number);
+        let is_counted = player.view.has_ended_a_turn;
         self.wholly += u64::from(is_counted && !player.was_compared);
         self.half += u64::from(is_counted && player.was_compared && player.opponent.is_none());
         self

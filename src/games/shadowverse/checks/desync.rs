@@ -47,8 +47,8 @@ impl Boundary<'_> {
 
     /// Who ended the turn, and who judged it.
     fn players(&self) -> [&'static str; 2] {
-        let ender_goes_first = self.ender.as_ref().and_then(|ender| ender.goes_first);
-        match ender_goes_first.or(self.judger.goes_first.map(|first| !first)) {
+        let ender_goes_first = self.ender.as_ref().and_then(|ender| ender.goes_first());
+        match ender_goes_first.or(self.judger.goes_first().map(|first| !first)) {
             Some(true) => ["the first player", "the second player"],
             Some(false) => ["the second player", "the first player"],
             None => ["the active player", "the waiting player"],

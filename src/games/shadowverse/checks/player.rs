@@ -65,7 +65,7 @@ impl Player {
         let is_same_file = mine.recording == theirs.recording;
         let is_same_battle = mine.battle.is_some() && mine.battle == theirs.battle;
         let seeds_agree = agree(mine.opening.seed, theirs.opening.seed);
-        let take_one_side = self.view.goes_first.is_some() && self.view.goes_first == other.view.goes_first;
+        let take_one_side = self.view.has_side_of(&other.view);
         if !(seeds_agree || is_same_battle) || is_same_file && mine.conn == theirs.conn || take_one_side {
             return None;
         }

@@ -62,8 +62,9 @@ pub(super) struct View {
     pub(super) has_sends: bool,
     /// It saw the deal, so it counts turns from the first.
     pub(super) is_from_start: bool,
-    /// Known only from the start.
-    pub(super) goes_first: Option<bool>,
+    /// Whose turn was the battle's first. In a file of pushes it is a guess until the opponent is found.
+    pub(super) opener: Option<Side>,
+    pub(super) has_opponent: bool,
     /// Where it stood when the two clients were last known to be at the same boundary.
     pub(super) in_step_at: Option<Progress>,
     /// Its own codes that have not met the other client's.
@@ -122,6 +123,15 @@ impl View {
         mark(self).filter(|_| dir == Dir::Up)
     }
 
+    pub(super) fn goes_first(&self) -> Option<bool> {
+        self.opener.filter(|_| self.has_sends || self.has_opponent).map(|side| side == Dir::Up)
+    }
+
+    /// Both go first or both second, so they are two recordings of one player.
+    pub(super) fn has_side_of(&self, other: &Self) -> bool {
+        self.goes_first().is_some() && self.goes_first() == other.goes_first()
+    }
+
     pub(super) fn keep(&mut self, mark: Mark) {
         if self.marks.len() == MARKS {
             self.marks.pop_front();
@@ -161,8 +171,8 @@ impl View {
         if !begins {
             return;
         }
-        if self.active.is_none() && self.is_from_start && self.has_sends {
-            self.goes_first = Some(side == Dir::Up);
+        if self.active.is_none() && self.is_from_start {
+            self.opener = Some(side);
         }
         self.progress.turns[side] += 1;
         (self.active, self.has_ended, self.is_judged, self.relayed) = (Some(side), false, false, None);
