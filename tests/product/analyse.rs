@@ -136,6 +136,17 @@ fn files_pair_up_by_seed_whatever_their_ids_clocks_and_first_rows() {
 }
 
 #[test]
+fn a_hole_in_one_file_is_no_desync() {
+    let (tap, mut files) = (Tap::new(), [Vec::new(), Vec::new()]);
+    for start in 2..14 {
+        let mut clients = battle(start, start * 200, false);
+        clients[0].drain(start..start + 20);
+        files.iter_mut().zip(clients).for_each(|(file, rows)| file.extend(rows));
+    }
+    assert_eq!(desyncs(check_both(&tap, &files)), [""; 0]);
+}
+
+#[test]
 fn different_battles_are_not_compared() {
     let (tap, [first, second], [_, rematch]) = (Tap::new(), battle(1, 0, false), battle(2, 0, false));
     assert_eq!(check_both(&tap, &[first.clone(), rematch]), [Value::Null; 0]);

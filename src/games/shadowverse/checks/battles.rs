@@ -58,13 +58,41 @@ impl Battles {
             self.take_seat(recording, seat, message.record);
         }
         let Some(number) = seat.player.filter(|&number| number >= self.forgotten) else { return };
-        let player = self.player(number);
-        let Some(mark) = player.view.read(message) else { return };
+        let mark = self.player(number).view.read(message);
+        if mark.is_some() || message.play_seq.is_some() {
+            self.settle_doubt(number, findings);
+        }
+        let (Some(mark), player) = (mark, self.player(number)) else { return };
         player.own_codes += 1;
         // Whichever of the two comes later finds the other at once. The rest is for recordings that begin midway.
         if player.opponent.is_none() && player.own_codes.is_power_of_two() {
             self.find_opponent(number, &mark, findings);
         }
+        if self.is_doubtful(number, &mark) {
+            self.player(number).doubtful = Some(mark);
+        } else {
+            self.offer(number, mark, findings);
+        }
+    }
+
+    pub(super) fn finish(&mut self, findings: &mut Findings) {
+        (self.forgotten..self.forgotten + self.players.len()).for_each(|number| self.settle_doubt(number, findings));
+    }
+
+    /// It disagrees with a code that the opponent has long passed. Its recording may have skipped turns, which
+    /// only the next push can show.
+    fn is_doubtful(&self, number: Number, mark: &Mark) -> bool {
+        let me = &self.players[number % PLAYERS];
+        let Some(opponent) = me.opponent.filter(|&opponent| opponent >= self.forgotten) else { return false };
+        let other = &self.players[opponent % PLAYERS].view;
+        counterpart(&me.view, mark, other)
+            .is_some_and(|at| at + 1 < other.marks.len() && !mirrors(mark, &other.marks[at]))
+    }
+
+    fn settle_doubt(&mut self, number: Number, findings: &mut Findings) {
+        let player = self.player(number);
+        let Some(mut mark) = player.doubtful.take() else { return };
+        mark.progress.stretch = player.view.stretch();
         self.offer(number, mark, findings);
     }
 
@@ -109,7 +137,8 @@ impl Battles {
         }
         let (number, view) = (self.forgotten + self.players.len(), View::new(opening.is_dealt, seat.has_sends));
         let identity = Identity { recording, conn: record.conn, account, battle, began, opening };
-        let player = Player { number, identity, view, opponent: None, own_codes: 0, was_compared: false };
+        let player =
+            Player { number, identity, view, opponent: None, doubtful: None, own_codes: 0, was_compared: false };
         if self.players.len() < PLAYERS {
             self.players.push(player);
         } else {

@@ -93,6 +93,7 @@ impl Checks for All {
             recording.end_oldest_sockets(usize::MAX, findings);
             recording.calls.finish(findings);
         }
+        self.battles.finish(findings);
     }
 
     fn unchecked(&self) -> Vec<Unchecked> {

@@ -26,6 +26,8 @@ pub(super) struct Player {
     pub(super) identity: Identity,
     pub(super) view: View,
     pub(super) opponent: Option<Number>,
+    /// A code whose turn is not sure yet.
+    pub(super) doubtful: Option<Mark>,
     pub(super) own_codes: u32,
     pub(super) was_compared: bool,
 }

@@ -132,6 +132,10 @@ impl View {
         self.goes_first().is_some() && self.goes_first() == other.goes_first()
     }
 
+    pub(super) fn stretch(&self) -> u32 {
+        self.progress.stretch
+    }
+
     pub(super) fn keep(&mut self, mark: Mark) {
         if self.marks.len() == MARKS {
             self.marks.pop_front();
