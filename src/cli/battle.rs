@@ -37,7 +37,7 @@ pub(super) struct BattleCommand {
     source: Vec<String>,
     #[command(flatten)]
     cards: Cards,
-    /// Leave out relays and echoes of what another message tells
+    /// Leave out relays, echoes and gestures, which repeat what another message tells
     #[arg(long)]
     brief: bool,
 }
@@ -50,7 +50,7 @@ impl BattleCommand {
             paths => Source::of_paths(&games, &paths.iter().map(Into::into).collect::<Vec<_>>())?,
         };
         let (reader, mut told) = (source.reader()?, 0);
-        let is_told = |record: &Record| record.http.is_none() && !record.heartbeat && games.of(record).is_some();
+        let is_told = |record: &Record| games.may_be_of_battle(record);
         // A first pass finds where each battle ends, so that the second holds only those that are under way.
         let ends: IndexMap<Option<String>, Id> =
             reader.records().filter(is_told).map(|record| (record.battle, record.id)).collect();

@@ -174,6 +174,11 @@ impl Games {
         }
     }
 
+    /// Whether it is of the kind that [`Self::battles`] tells.
+    pub fn may_be_of_battle(&self, record: &Record) -> bool {
+        record.kind == Kind::Event && !record.heartbeat && self.of(record).is_some()
+    }
+
     pub fn battles(&self, records: &[Record], names: &CardNames) -> Vec<Battle> {
         self.iter().flat_map(|game| game.battles(records, names)).collect()
     }

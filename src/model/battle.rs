@@ -39,7 +39,7 @@ pub struct Moment {
     pub counters: [Option<i64>; 2],
     /// A line for each thing that happens.
     pub words: Vec<String>,
-    /// It relays or echoes what another message tells.
+    /// It relays, echoes or is the gesture for what another message tells.
     pub is_repeat: bool,
     /// The cards that it moves or reveals.
     pub cards: Vec<Card>,

@@ -9,7 +9,7 @@ use super::{
     detail::Detail,
     keys::{Action, Part, Scope},
     look::ALARM,
-    menu::Menu,
+    menu::{Choice, Menu},
     pane::for_copying,
     prompt::{Purpose, name_term},
 };
@@ -38,10 +38,14 @@ impl Inspector {
                 let record = self.record()?;
                 self.ask(Purpose::Comment(record.id), record.comment.unwrap_or_default());
             }
+            Action::Findings if self.feed.survey.findings.is_empty() => {
+                self.say(if self.feed.survey.is_busy() { "No findings so far." } else { "No findings." })
+            }
+            Action::Findings => self.menu = Some(Menu::of_findings(self.feed.survey.findings.values())),
             Action::Compare => self.compare()?,
             Action::Battle if self.scope() == Scope::Battle => self.back()?,
             Action::Battle => self.open_battle()?,
-            Action::Export => self.ask(Purpose::Export, String::new()),
+            Action::Export => self.choose_format()?,
             Action::Break | Action::Edit | Action::Resume | Action::ResumeAll | Action::Drop | Action::Resend => {
                 return self.steer(action);
             }
@@ -57,11 +61,11 @@ impl Inspector {
     fn act_in_menu(&mut self, action: Action) -> Result<()> {
         match action {
             Action::Move(motion) => self.menu.iter_mut().for_each(|menu| menu.go(motion)),
-            Action::Open => {
-                if let Some(id) = self.menu.take().and_then(|menu| menu.target()) {
-                    self.jump_to(id)?;
-                }
-            }
+            Action::Open => match self.menu.take().and_then(|menu| menu.choice()) {
+                Some(Choice::Record(id)) => self.jump_to(id)?,
+                Some(Choice::Format(format)) => self.ask_where(format),
+                None => {}
+            },
             Action::Back | Action::Quit | Action::Help | Action::Findings => self.menu = None,
             _ => {}
         }
@@ -152,7 +156,7 @@ impl Inspector {
             && !self.traffic.list.halt()
             && !self.traffic.filter().is_empty()
         {
-            self.set_filter("")?;
+            self.traffic.set_filter("")?;
         }
         Ok(())
     }
@@ -170,6 +174,7 @@ impl Inspector {
     /// Shows that record on the current screen, or opens it where that screen does not list it.
     pub(super) fn jump_to(&mut self, id: Id) -> Result<()> {
         let was_open = self.detail.take().is_some();
+        self.traffic.names_have_focus = false;
         self.traffic.list.select(id);
         self.battle.iter_mut().for_each(|battle| battle.select(id));
         if was_open || self.selected() != Some(id) {
@@ -180,7 +185,7 @@ impl Inspector {
 
     fn apply_filter(&mut self, filter: &str) -> Result<()> {
         self.remember(filter);
-        self.set_filter(filter)
+        self.traffic.set_filter(filter)
     }
 
     fn part(&mut self, part: Part) -> Result<String> {
@@ -205,14 +210,29 @@ impl Inspector {
     /// The battle that the cursor is in, or else the one before it, or else the next.
     fn open_battle(&mut self) -> Result<()> {
         let (reader, selected) = (&self.feed.reader, self.selected().unwrap_or_default());
-        let mut nearby = (reader.records_back(..=selected).take(BATTLE_REACH))
-            .chain(reader.records_within(selected..).take(BATTLE_REACH));
-        let id = nearby.find_map(|record| record.battle);
-        drop(nearby);
+        let id = (reader.records_back(..=selected).take(BATTLE_REACH))
+            .chain(reader.records_within(selected..).take(BATTLE_REACH))
+            .find_map(battle_of);
         let is_following = self.detail.is_none() && self.traffic.list.unseen().is_none();
         self.battle =
             Some(BattleView::open(&self.feed, id.as_deref(), (!is_following).then_some(selected), &self.cards)?);
         self.detail = None;
         Ok(())
     }
+
+    /// A battle screen that was opened too early shows the battle once it starts.
+    pub(super) fn await_battle(&mut self) -> Result<()> {
+        if let Some(battle) = self.battle.as_ref().filter(|battle| battle.len() == 0)
+            && let Some(id) = self.feed.reader.records_back(..).take(64).find_map(battle_of)
+            && battle.yields_to(&id)
+        {
+            self.battle = Some(BattleView::open(&self.feed, Some(&id), None, &self.cards)?);
+        }
+        Ok(())
+    }
+}
+
+/// A call to the API may know the same battle by another id.
+fn battle_of(record: Record) -> Option<String> {
+    record.battle.filter(|_| record.http.is_none())
 }

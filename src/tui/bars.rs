@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{
     feed::Feed,
-    keys::{BINDINGS, Scope},
+    keys::{Action, BINDINGS, Scope},
     look::{ACCENT, BAD, BOLD, CHOSEN, DIM, GOOD, ODD, PLAIN, Pen},
     traffic::Traffic,
 };
@@ -48,8 +48,8 @@ pub(super) fn draw_status(feed: &Feed, status: Option<&Status>, breakpoints: &st
     } else if gauges.is_live {
         facts.push(("captured by another process".into(), ACCENT));
     }
-    facts.push((text::size(gauges.disk_size), DIM));
-    let counts = [(feed.survey.marked.len(), "mark", ODD), (0, "finding", BAD)];
+    facts.push((format!("{} stored", text::size(gauges.disk_size)), DIM));
+    let counts = [(feed.survey.marked.len(), "mark", ODD), (feed.survey.findings.len(), "finding", BAD)];
     let counts = counts.into_iter().filter(|(count, ..)| *count > 0);
     facts.extend(counts.map(|(count, noun, style)| (text::count(count as u64, noun), style)));
     facts.extend((!breakpoints.is_empty()).then(|| (format!("break on {breakpoints}"), ODD)));
@@ -80,7 +80,8 @@ pub(super) fn draw_hints(scope: Scope, area: Rect, buffer: &mut Buffer) {
     let mut pen = Pen::new(area.width);
     for binding in BINDINGS.iter().filter(|binding| [scope, Scope::Everywhere].contains(&binding.scope)) {
         let key = binding.keys.split(' ').next().unwrap_or_default();
-        if !binding.hint.is_empty() && key.len() + binding.hint.len() + 3 + last.len() <= pen.room() {
+        let is_here = scope == Scope::Battle && binding.action == Action::Battle;
+        if !binding.hint.is_empty() && !is_here && key.len() + binding.hint.len() + 3 + last.len() <= pen.room() {
             pen.gap(1).put(key, BOLD).gap(1).put(binding.hint, DIM).gap(1);
         }
     }

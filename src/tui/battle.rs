@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use ratatui::{buffer::Buffer, layout::Rect, style::Style};
+use unicode_width::UnicodeWidthStr;
 
 use super::{
     cursor::{Cursor, Motion},
@@ -34,6 +35,7 @@ const COUNTER: usize = 7;
 const ZONE: usize = 11;
 
 pub(super) struct BattleView {
+    id: Option<String>,
     worker: Worker<Vec<Battle>>,
     /// `None` until they are read.
     battles: Option<Vec<Battle>>,
@@ -66,7 +68,8 @@ impl Job for Telling {
     type Report = Vec<Battle>;
 
     fn step(&mut self, reader: &Reader, _changed: &[Id]) -> Vec<Battle> {
-        self.records.extend(reader.records_within(self.seen + 1..));
+        self.records
+            .extend(reader.records_within(self.seen + 1..).filter(|record| self.games.may_be_of_battle(record)));
         self.seen = reader.last_id().unwrap_or_default();
         self.games.battles(&self.records, &self.names)
     }
@@ -79,10 +82,10 @@ impl Job for Telling {
 impl BattleView {
     /// The battle of that id, or that of the messages which have none.
     pub(super) fn open(feed: &Feed, id: Option<&str>, anchor: Option<Id>, names: &Arc<CardNames>) -> Result<Self> {
-        let battle = id.map_or("not battle:*".into(), |id| format!("battle:{}", quote(id)));
-        let query: Query = format!("{battle} (kind:event or kind:message) not is:heartbeat").parse()?;
+        let query: Query = id.map_or("not battle:*".into(), |id| format!("battle:{}", quote(id))).parse()?;
         let telling = Telling { games: feed.games.clone(), names: names.clone(), records: Vec::new(), seen: 0 };
         Ok(Self {
+            id: id.map(Into::into),
             worker: Worker::start(&feed.store, feed.session(), Arc::new(query), telling),
             battles: None,
             rows: Vec::new(),
@@ -91,6 +94,11 @@ impl BattleView {
             folds_repeats: false,
             has_large_cards: false,
         })
+    }
+
+    /// Whether it has no battle to show, and the traffic has moved on to that other id.
+    pub(super) fn yields_to(&self, id: &str) -> bool {
+        self.battles.as_ref().is_some_and(Vec::is_empty) && self.id.as_deref() != Some(id)
     }
 
     pub(super) fn nudge(&self) {
@@ -207,10 +215,11 @@ impl BattleView {
         let ((battle, moment), mut pen) = (self.moment(row), Pen::new(width));
         let Some(line) = row.line else {
             let turn = &battle.turns[battle.turns.partition_point(|turn| turn.moments.end <= row.moment)];
-            pen.put("── ", DIM).put(&turn.title, BOLD).gap(1);
             let mut moments = battle.moments[turn.moments.clone()].iter();
-            if let Some(finding) = moments.find_map(|moment| survey.about(moment.record).next()) {
-                pen.put("! ", BAD).put(finding, BAD).gap(1);
+            let finding = moments.find_map(|moment| survey.about(moment.record).next());
+            pen.put("── ", DIM).put(&turn.title, if finding.is_some() { BAD } else { BOLD }).gap(1);
+            if let Some(finding) = finding {
+                pen.put(&format!("! {}: ", finding.rule), BAD).put(&finding.message, BAD).gap(1);
             }
             pen.put(&"─".repeat(pen.room()), DIM);
             return pen;
@@ -256,14 +265,18 @@ fn draw_cards(battle: &Battle, moment: usize, mut area: Rect, buffer: &mut Buffe
     }
 }
 
-/// As many to a line as fit. The last line takes all that is left.
+/// As many to a line as fit, and then how many were left out.
 fn pack(cards: &[&str], width: usize, most: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
-    for card in cards {
+    for (number, card) in cards.iter().enumerate() {
         let is_full = lines.len() == most;
+        let reserved = if is_full && number + 1 < cards.len() { " +00".len() } else { 0 };
         match lines.last_mut() {
-            Some(line) if is_full || !text::clip(&format!("{line} {card}"), width).ends_with('…') => {
-                *line += &format!(" {card}")
+            Some(line) if line.width() + 1 + card.width() + reserved <= width => *line += &format!(" {card}"),
+            Some(line) if is_full => {
+                let more = format!(" +{}", cards.len() - number);
+                *line = text::clip(line, width.saturating_sub(more.len())) + &more;
+                break;
             }
             _ => lines.push((*card).into()),
         }

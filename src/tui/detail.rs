@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     decode::Games,
-    model::{Id, Record, text},
+    model::{Id, Kind, Record, text},
     store::Reader,
 };
 
@@ -177,15 +177,24 @@ impl Detail {
     pub(super) fn draw(&mut self, survey: &Survey, mut area: Rect, buffer: &mut Buffer) {
         self.draw_tabs(look::take_top(&mut area, 1), buffer);
         let Rect { width, height, .. } = area;
+        let is_mere_ack = (self.tab, self.focus, self.differences) == (Tab::Body, 0, None)
+            && self
+                .panes
+                .last()
+                .is_some_and(|pane| pane.record.kind == Kind::Ack && pane.record.node().text().len() < 16);
         let second = match self.panes.len() {
             1 => Rect::default(),
+            _ if is_mere_ack && width >= SIDE_BY_SIDE => look::take_right(&mut area, width / 4),
+            _ if is_mere_ack => look::take_bottom(&mut area, 4),
             _ if width >= SIDE_BY_SIDE || self.differences.is_some() => look::take_right(&mut area, width / 2),
             _ => look::take_bottom(&mut area, if self.focus == 0 { height / 3 } else { height - height / 3 }),
         };
         for (number, (pane, area)) in self.panes.iter_mut().zip([area, second]).enumerate() {
             let has_focus = number == self.focus;
             let mut inside = look::frame(&pane.title(), has_focus, area, buffer);
-            look::paragraphs(&pane.remarks(survey), inside.height / 2, &mut inside, buffer);
+            // In a comparison they would push one side's rows out of line with the other's.
+            let most = if self.differences.is_some() { 0 } else { inside.height / 2 };
+            look::paragraphs(&pane.remarks(survey), most, &mut inside, buffer);
             let cursor = (has_focus || self.differences.is_some()).then_some(has_focus);
             pane.draw(self.tab, self.search.as_ref(), cursor, inside, buffer);
         }

@@ -46,7 +46,7 @@ impl Feed {
             store: store.clone(),
             reader,
             games: games.clone(),
-            survey: Survey::start(store, session),
+            survey: Survey::start(store, session, games, is_live),
             first: None,
             gauges: Gauges { records, disk_size: session.disk_size(), is_live, rate: [0; SECONDS].into() },
             measured: Instant::now(),
@@ -87,6 +87,12 @@ impl Feed {
         self.gauges.rate.push_back(before.records.saturating_sub(self.counted));
         (self.gauges.disk_size, self.gauges.is_live) = (self.session().disk_size(), self.session().is_live());
         (self.measured, self.counted) = (Instant::now(), before.records);
+        match self.gauges.is_live {
+            // An answer can become overdue while nothing arrives.
+            true => self.survey.nudge(),
+            // Only a pass that began after the end can tell what never came.
+            false => self.survey = Survey::start(&self.store, self.session(), &self.games, false),
+        }
         self.gauges != before
     }
 }

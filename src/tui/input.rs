@@ -95,7 +95,7 @@ impl Inspector {
             (Some(Action::Open), _) => return self.accept(),
             (Some(Action::Back), _) => {
                 let cancelled = self.prompt.take().filter(|prompt| prompt.purpose == Purpose::Filter);
-                return cancelled.map_or(Ok(()), |prompt| self.set_filter(&prompt.before));
+                return cancelled.map_or(Ok(()), |prompt| self.traffic.set_filter(&prompt.before));
             }
             (Some(Action::Type(typing)), _) => prompt.edit(typing),
             (_, Some(typed)) => prompt.insert(typed.encode_utf8(&mut [0; 4])),
@@ -111,7 +111,8 @@ impl Inspector {
             && let Some(query) = prompt.check(self.feed.survey.names.keys().map(String::as_str))
             && prompt.purpose == Purpose::Filter
         {
-            self.traffic.set_filter(&prompt.text, query);
+            let applied = self.traffic.set_filter(&query);
+            self.or_complain(applied);
         }
     }
 
@@ -122,21 +123,16 @@ impl Inspector {
             self.remember(text);
         }
         match purpose {
-            Purpose::Filter => self.set_filter(text),
+            Purpose::Filter => self.traffic.set_filter(text),
             Purpose::Search => self.detail.as_mut().map_or(Ok(()), |detail| detail.search(text)),
             Purpose::Comment(id) => self.feed.session().comment(id, text),
             Purpose::Break => self.steering.iter().try_for_each(|steering| steering.break_on(text)),
-            Purpose::Export => Ok(()),
+            Purpose::Export(format) => self.start_export(format, text),
         }
     }
 
     pub(super) fn remember(&mut self, query: &str) {
         self.history.retain(|earlier| earlier != query);
         self.history.extend((!query.is_empty()).then(|| query.into()));
-    }
-
-    pub(super) fn set_filter(&mut self, text: &str) -> Result<()> {
-        self.traffic.set_filter(text, text.parse()?);
-        Ok(())
     }
 }

@@ -91,7 +91,7 @@ pub(super) struct Binding {
     pub(super) scope: Scope,
     /// Separated by spaces, as [`name`] spells them.
     pub(super) keys: &'static str,
-    action: Action,
+    pub(super) action: Action,
     pub(super) help: &'static str,
     /// Its word in the line of hints, or empty.
     pub(super) hint: &'static str,
@@ -129,7 +129,7 @@ pub(super) const BINDINGS: &[Binding] = {
         bind(Battle, "Enter l Right", A::Open, "open", "open the message"),
         bind(Battle, "J ]", A::Step(1), "next turn", "next turn"),
         bind(Battle, "K [", A::Step(-1), "", "previous turn"),
-        bind(Battle, "H", A::Repeats, "repeats", "fold or show relays and echoes"),
+        bind(Battle, "H", A::Repeats, "repeats", "fold or show relays, echoes and gestures"),
         bind(Battle, "Tab", A::Cards, "cards", "give the cards more room, or less"),
         bind(Everywhere, "j Down", A::Move(Motion::Rows(1)), "", "down"),
         bind(Everywhere, "k Up", A::Move(Motion::Rows(-1)), "", "up"),

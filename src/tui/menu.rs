@@ -1,4 +1,4 @@
-//! A list in a box over the screen: the keys, or the findings.
+//! A list in a box over the screen: the keys, the findings or the export formats.
 
 use ratatui::{
     buffer::Buffer,
@@ -10,11 +10,14 @@ use ratatui::{
 use super::{
     cursor::{Cursor, Motion},
     keys::{BINDINGS, Scope},
-    look::{self, ACCENT, BOLD, PLAIN, Pen},
+    look::{self, ACCENT, BAD, BOLD, DIM, PLAIN, Pen},
 };
-use crate::model::Id;
+use crate::model::{Finding, Id};
 
-const LABEL: usize = 22;
+const LABEL: usize = 20;
+
+/// How many lines of evidence a finding shows; `shadowtap check` prints more.
+const DETAILS: usize = 8;
 
 pub(super) struct Menu {
     title: &'static str,
@@ -27,8 +30,15 @@ pub(super) struct Menu {
 pub(super) struct Entry {
     pub(super) label: (String, Style),
     pub(super) text: String,
-    /// The record that choosing it goes to.
-    pub(super) target: Option<Id>,
+    pub(super) choice: Option<Choice>,
+}
+
+/// What Enter on an entry does.
+#[derive(Clone, Copy)]
+pub(super) enum Choice {
+    Record(Id),
+    /// By its position among all export formats.
+    Format(usize),
 }
 
 impl Menu {
@@ -39,7 +49,7 @@ impl Menu {
 
     /// Every key, those of the current screen first.
     pub(super) fn of_keys(current: Scope) -> Self {
-        let entry = |label, style, text: &str| Entry { label: (label, style), text: text.into(), target: None };
+        let entry = |label, style, text: &str| Entry { label: (label, style), text: text.into(), choice: None };
         let mut scopes = Scope::TITLES;
         scopes.sort_by_key(|(scope, _)| (*scope != current, *scope != Scope::Everywhere));
         let mut entries = Vec::new();
@@ -51,6 +61,29 @@ impl Menu {
         Self::new("Keys", entries)
     }
 
+    /// Each with its evidence, which leads to records of its own.
+    pub(super) fn of_findings<'a>(findings: impl Iterator<Item = &'a Finding>) -> Self {
+        let mut entries = Vec::new();
+        for finding in findings {
+            let first = finding.records.first().map(|cited| cited.id);
+            let mut add = |label, style, text, target: Option<Id>| {
+                entries.push(Entry { label: (label, style), text, choice: target.or(first).map(Choice::Record) })
+            };
+            let times = if finding.count > 1 { format!(" ({} times)", finding.count) } else { String::new() };
+            add(finding.rule.to_string(), BAD, finding.message.clone() + &times, None);
+            for detail in finding.details.iter().take(DETAILS) {
+                add(
+                    format!("  {}", detail.label),
+                    DIM,
+                    detail.text.clone(),
+                    detail.records.first().map(|cited| cited.id),
+                );
+            }
+            finding.help.into_iter().for_each(|help| add("  help".into(), DIM, help.into(), None));
+        }
+        Self::new("Findings · Enter jumps", entries)
+    }
+
     pub(super) fn len(&self) -> usize {
         self.rows.len()
     }
@@ -59,8 +92,8 @@ impl Menu {
         self.cursor.go(motion, self.rows.len());
     }
 
-    pub(super) fn target(&self) -> Option<Id> {
-        self.entries[self.rows.get(self.cursor.at)?.0].target
+    pub(super) fn choice(&self) -> Option<Choice> {
+        self.entries[self.rows.get(self.cursor.at)?.0].choice
     }
 
     pub(super) fn draw(&mut self, screen: Rect, buffer: &mut Buffer) {

@@ -8,6 +8,7 @@ mod bars;
 mod battle;
 mod cursor;
 mod detail;
+mod exporting;
 mod feed;
 mod input;
 mod keys;
@@ -41,6 +42,7 @@ pub use terminal::run;
 use self::{
     battle::BattleView,
     detail::Detail,
+    exporting::Export,
     feed::Feed,
     keys::Scope,
     look::{ALARM, BAD, CHOSEN, ODD, Pen},
@@ -80,6 +82,7 @@ pub struct Inspector {
     /// This process's proxy's, if it has one.
     status: Option<Status>,
     steering: Option<Steering>,
+    export: Option<Export>,
 
     // The screens. Each covers those before it.
     traffic: Traffic,
@@ -102,6 +105,7 @@ impl Inspector {
             cards: options.cards.into(),
             is_monochrome: options.is_monochrome,
             status: None,
+            export: None,
             steering: options.controls.map(Steering::new),
             traffic: Traffic::new(),
             battle: None,
@@ -128,20 +132,31 @@ impl Inspector {
         let has_news = news.into_iter().fold(false, |any, news| self.or_complain(news).unwrap_or(true) | any);
         let damage = self.feed.reader.take_damage().pop().map(|damage| self.message = Some((damage, BAD)));
         let has_held = self.steering.as_mut().is_some_and(Steering::update);
-        self.refresh() | self.feed.measure() | has_held | has_news | damage.is_some()
+        self.report_export() | self.refresh() | self.feed.measure() | has_held | has_news | damage.is_some()
+    }
+
+    fn report_export(&mut self) -> bool {
+        let has_ended = self.export.as_ref().is_some_and(Export::is_finished);
+        if has_ended && let Some(words) = self.finish_export().and_then(|ended| self.or_complain(ended)) {
+            self.say(words);
+        }
+        has_ended
     }
 
     fn refresh(&mut self) -> bool {
         let Some(changed) = self.feed.refresh() else { return false };
         self.traffic.forget(&changed);
         self.traffic.list.nudge(self.feed.newest());
+        let awaited = self.await_battle();
+        self.or_complain(awaited);
         self.battle.iter().for_each(BattleView::nudge);
         self.detail.iter_mut().for_each(|detail| detail.refresh(&changed, &self.feed.reader, &self.feed.games));
         true
     }
 
     fn is_busy(&self) -> bool {
-        self.traffic.list.is_busy()
+        self.export.is_some()
+            || self.traffic.list.is_busy()
             || self.feed.survey.is_busy()
             || self.battle.as_ref().is_some_and(BattleView::is_busy)
     }

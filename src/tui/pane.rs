@@ -141,9 +141,17 @@ impl Pane {
         let failure = record.failure.iter().filter(|_| record.kind != Kind::Error).map(|why| (why.clone(), BAD));
         // Without a body, the notes stand in its place.
         let notes = record.all_notes().filter(|_| record.body != Body::None).map(|note| (note.into(), ODD));
-        let findings = survey.about(record.id).map(|finding| (format!("! {finding}"), BAD));
+        let findings = survey.about(record.id).map(|finding| (format!("! {}: {}", finding.rule, finding.message), BAD));
         let comment = record.comment.iter().map(|comment| (format!("; {comment}"), MEANING));
         failure.chain(findings).chain(notes).chain(comment).collect()
+    }
+
+    pub(super) fn draw_glance(&mut self, area: Rect, buffer: &mut Buffer) {
+        let lens = Lens { record: &self.record, game: self.games.of(&self.record), search: None };
+        match top_view(&mut self.views[Tab::Body as usize], Tab::Body, &self.record, &self.games) {
+            View::Tree(tree) => tree.draw_glance(lens, area, buffer),
+            View::Sheet(sheet) => drop(sheet.draw(None, area, buffer)),
+        }
     }
 
     /// `cursor` says whether its cursor has the keys, where it shows one.
@@ -215,7 +223,7 @@ fn hex(record: &Record) -> View {
 fn headers(record: &Record, games: &Games) -> Vec<Item> {
     let mut items = Vec::new();
     if let Some(http) = &record.http {
-        items.push(Item::text("", String::from_utf8_lossy(http.start_line()), BOLD));
+        items.push(Item::text("start line", String::from_utf8_lossy(http.start_line()), BOLD));
         for (name, value) in http.headers().chain(http.trailers()) {
             let revealed = games.iter().find_map(|game| game.reveal_header(&name, &value));
             items.push(Item::text(name, value, if revealed.is_some() { DIM } else { PLAIN }));

@@ -21,7 +21,8 @@ pub(super) enum Purpose {
     Filter,
     Search,
     Comment(Id),
-    Export,
+    /// In the format at that position.
+    Export(usize),
     Break,
 }
 
@@ -36,7 +37,7 @@ impl Purpose {
             Self::Filter => ("filter", "such as  name:Turn*  ..cardId=101334020  is:failed  not dir:up"),
             Self::Search => ("search", "keys and values, in any letter case; then n and N"),
             Self::Comment(_) => ("comment", "stored with the record; empty removes it"),
-            Self::Export => ("export", "a folder for fixtures, or a .ndjson, .har or .tsv file; secrets are scrubbed"),
+            Self::Export(_) => ("export to", "a file or folder that does not exist yet; secrets are scrubbed"),
             Self::Break => ("break on", "a query, such as  name:PlayActions dir:down ; empty holds nothing"),
         }
     }
@@ -117,15 +118,19 @@ impl Prompt {
         (self.caret, self.offered) = (caret, None);
     }
 
-    /// Finds mistakes and completions in a query, given the names seen. Gives the query if it has no mistake.
-    pub(super) fn check<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> Option<Query> {
+    /// Finds mistakes and completions in a query, given the names seen. Without a mistake, gives what to show.
+    pub(super) fn check<'a>(&mut self, mut names: impl Iterator<Item = &'a str> + Clone) -> Option<String> {
         if self.offered.is_none() {
             self.word = self.text[..self.caret].rfind([' ', '(']).map_or(0, |gap| gap + 1);
-            self.offers = completions(&self.text[self.word..self.caret], names);
+            self.offers = completions(&self.text[self.word..self.caret], names.clone());
         }
-        let parsed = self.text.parse::<Query>();
-        self.error = parsed.as_ref().err().cloned();
-        parsed.ok()
+        self.error = self.text.parse::<Query>().err();
+        // A name that is half typed shows what it may become, and not an empty list.
+        let is_half_typed = !self.offers.is_empty()
+            && self.text[self.word..].starts_with("name:")
+            && self.caret == self.text.len()
+            && !names.any(|name| name_term(name).eq_ignore_ascii_case(&self.text[self.word..]));
+        self.error.is_none().then(|| format!("{}{}", self.text, if is_half_typed { "*" } else { "" }))
     }
 
     /// A row of advice, and the line under it. Gives where the caret is.

@@ -1,6 +1,7 @@
 //! A record as a row of the list. Rows are made when they first show, and kept for a while.
 
 use ratatui::{buffer::Buffer, layout::Rect, style::Style};
+use unicode_width::UnicodeWidthStr;
 
 use super::{
     look::{self, BAD, BOLD, DIM, GOOD, MEANING, ODD, PLAIN, Pen},
@@ -36,17 +37,25 @@ struct Columns {
     time: usize,
     who: usize,
     name: usize,
+    /// For the size and the time to the answer.
+    figures: u16,
 }
 
 const SIZE: usize = 9;
 const TOOK: usize = 7;
 
 impl Columns {
+    fn figures(&self, size: &str, took: &str) -> String {
+        if self.figures == 0 { String::new() } else { format!("{size:>SIZE$} {took:>TOOK$}") }
+    }
+
     fn within(width: u16) -> Self {
+        let figures = (SIZE + TOOK + 1) as u16;
         match width {
-            0..100 => Self { time: 8, who: 6, name: 16 },
-            100..150 => Self { time: 12, who: 9, name: 22 },
-            _ => Self { time: 12, who: 12, name: 30 },
+            0..72 => Self { time: 8, who: 6, name: 16, figures: 0 },
+            72..100 => Self { time: 8, who: 6, name: 16, figures },
+            100..150 => Self { time: 12, who: 9, name: 22, figures },
+            _ => Self { time: 12, who: 12, name: 30, figures },
         }
     }
 }
@@ -74,7 +83,7 @@ impl Row {
             _ if record.heartbeat => DIM,
             _ => BOLD,
         };
-        let waiting = if record.asks() { "…" } else { "" };
+        let waiting = if record.asks() && record.pair.is_none() { "…" } else { "" };
         Self {
             is_marked: record.marked,
             time: record.time.local("%H:%M:%S%.3f"),
@@ -91,21 +100,23 @@ impl Row {
 
     fn line(&self, sign: Option<&str>, width: u16) -> (Pen, String) {
         let columns = Columns::within(width);
-        let mut pen = Pen::new(width.saturating_sub((SIZE + TOOK + 1) as u16));
+        let mut pen = Pen::new(width - columns.figures);
         pen.put(if self.is_marked { "*" } else { " " }, ODD).put(sign.unwrap_or(" "), BAD);
         pen.column(self.time.get(..columns.time).unwrap_or(&self.time), columns.time, DIM);
         pen.column(self.dir.arrow(), 1, look::of_dir(self.dir));
         // Two players' ids tend to differ at the end.
         let tail = self.who.char_indices().nth_back(columns.who - 1).map_or(0, |(start, _)| start);
         pen.column(&self.who[tail..], columns.who, look::of_dir(self.dir));
-        pen.column(&self.name.0, columns.name, self.name.1);
+        // A long name takes room from the summary, but never from a failure.
+        let most = if self.outcome.1 == BAD { columns.name } else { columns.name + 12 };
+        pen.column(&self.name.0, self.name.0.width().clamp(columns.name, most), self.name.1);
         for (text, style) in [(&self.outcome.0, self.outcome.1), (&self.comment, MEANING.patch(ODD))] {
             if !text.is_empty() {
                 pen.put(text, style).gap(1);
             }
         }
         pen.put(&self.summary, PLAIN);
-        (pen, format!("{:>SIZE$} {:>TOOK$}", self.size, self.took))
+        (pen, columns.figures(&self.size, &self.took))
     }
 }
 
@@ -130,6 +141,6 @@ impl Rows {
 pub(super) fn draw_headings(area: Rect, buffer: &mut Buffer) {
     let (columns, mut pen) = (Columns::within(area.width), Pen::new(area.width));
     pen.gap(2).column("TIME", columns.time + 2, DIM).column("PLAYER", columns.who, DIM);
-    pen.column("NAME", columns.name, DIM).put("SUMMARY", DIM).right(&format!("SIZE {:>TOOK$}", "TOOK"), DIM);
+    pen.column("NAME", columns.name, DIM).put("SUMMARY", DIM).right(&columns.figures("SIZE", "TOOK"), DIM);
     pen.draw(area, 0, buffer);
 }

@@ -6,11 +6,13 @@ use std::{
 };
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::worker::{Job, STRIDE, Worker, records_of};
 use crate::{
-    model::{Id, Kind, Record},
+    analyse::Checker,
+    decode::Games,
+    model::{Finding, Id, Kind, Record, Time},
     store::{Everything, Reader, Session, Store},
 };
 
@@ -21,6 +23,10 @@ pub(super) struct Survey {
     worker: Worker<Report>,
     pub(super) names: BTreeMap<String, Tally>,
     pub(super) marked: BTreeSet<Id>,
+    /// By their positions in the checker's list.
+    pub(super) findings: BTreeMap<usize, Finding>,
+    /// Each record with the findings that cite it.
+    cited: BTreeSet<(Id, usize)>,
     /// The last connection that failed, until its host is reached.
     pub(super) trouble: Option<Record>,
 }
@@ -37,20 +43,34 @@ pub(super) struct Tally {
 struct Report {
     names: HashMap<String, Tally>,
     marks: Vec<(Id, bool)>,
+    findings: Vec<(usize, Finding)>,
     /// Where it has changed.
     trouble: Option<Option<Record>>,
 }
 
-#[derive(Default)]
 struct Pass {
     seen: Id,
+    is_live: bool,
+    /// `None` once the session is checked to its end.
+    checker: Option<Checker>,
+    /// Records to check again when the rest of their body has come.
+    unfinished: HashSet<Id>,
     failed_host: Option<String>,
 }
 
 impl Survey {
-    pub(super) fn start(store: &Store, session: &Session) -> Self {
-        let worker = Worker::start(store, session, Arc::new(Everything), Pass::default());
-        Self { worker, names: BTreeMap::new(), marked: BTreeSet::new(), trouble: None }
+    pub(super) fn start(store: &Store, session: &Session, games: &Games, is_live: bool) -> Self {
+        let checker = Some(Checker::new(games));
+        let pass = Pass { seen: 0, is_live, checker, unfinished: HashSet::default(), failed_host: None };
+        let (names, marked, findings, cited) = Default::default();
+        Self {
+            worker: Worker::start(store, session, Arc::new(Everything), pass),
+            names,
+            marked,
+            findings,
+            cited,
+            trouble: None,
+        }
     }
 
     pub(super) fn nudge(&self) {
@@ -61,10 +81,11 @@ impl Survey {
         self.worker.is_busy()
     }
 
-    /// Says whether there was word from the pass.
+    /// Says whether the pass had anything new.
     pub(super) fn update(&mut self) -> Result<bool> {
         let reports = self.worker.reports()?;
-        let has_news = !reports.is_empty();
+        let is_news = |report: &Report| report.names.len() + report.marks.len() + report.findings.len() > 0;
+        let has_news = reports.iter().any(is_news);
         for report in reports {
             for (name, more) in report.names {
                 if self.names.len() < MOST_NAMES || self.names.contains_key(&name) {
@@ -73,6 +94,10 @@ impl Survey {
                 }
             }
             report.marks.into_iter().for_each(|(id, marked)| self.set_mark(id, marked));
+            for (position, finding) in report.findings {
+                self.cited.extend(finding.records.iter().map(|cited| (cited.id, position)));
+                self.findings.insert(position, finding);
+            }
             self.trouble = report.trouble.unwrap_or(self.trouble.take());
         }
         Ok(has_news)
@@ -82,8 +107,8 @@ impl Survey {
         let _ = if marked { self.marked.insert(id) } else { self.marked.remove(&id) };
     }
 
-    pub(super) fn about(&self, _id: Id) -> impl Iterator<Item = &str> {
-        std::iter::empty()
+    pub(super) fn about(&self, id: Id) -> impl Iterator<Item = &Finding> {
+        self.cited.range((id, 0)..=(id, usize::MAX)).map(|(_, position)| &self.findings[position])
     }
 }
 
@@ -93,15 +118,33 @@ impl Job for Pass {
     fn step(&mut self, reader: &Reader, changed: &[Id]) -> Report {
         let mut report = Report::default();
         let known = &changed[..changed.partition_point(|&id| id <= self.seen)];
-        report.marks.extend(records_of(reader, known).map(|record| (record.id, record.marked)));
+        for record in records_of(reader, known) {
+            report.marks.push((record.id, record.marked));
+            if self.unfinished.remove(&record.id) {
+                self.check(&record);
+            }
+        }
         for record in reader.records_within(self.seen + 1..).take(STRIDE as usize) {
             self.seen = record.id;
+            self.check(&record);
             self.count(record, &mut report);
         }
         if report.names.is_empty() {
             // Whatever is left is damaged.
             self.seen = reader.last_id().unwrap_or_default();
         }
+        let is_done = self.is_done(reader);
+        if let Some(checker) = &mut self.checker {
+            match (is_done, self.is_live) {
+                (true, true) => checker.tick(Time::now()),
+                (true, false) => checker.finish(),
+                (false, _) => {}
+            }
+            report.findings.extend(
+                checker.take_changed().into_iter().map(|position| (position, checker.findings()[position].clone())),
+            );
+        }
+        self.checker.take_if(|_| is_done && !self.is_live);
         report
     }
 
@@ -111,6 +154,11 @@ impl Job for Pass {
 }
 
 impl Pass {
+    fn check(&mut self, record: &Record) {
+        self.checker.iter_mut().for_each(|checker| checker.push(record));
+        self.unfinished.extend(record.is_unfinished().then_some(record.id));
+    }
+
     fn count(&mut self, record: Record, report: &mut Report) {
         let tally = report.names.entry(record.name.clone()).or_default();
         tally.count += u64::from(!record.is_answer());

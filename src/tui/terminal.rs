@@ -49,7 +49,8 @@ pub fn run(mut inspector: Inspector, proxy: Option<&Proxy>, is_stopped: &dyn Fn(
         leave();
         ended
     }));
-    ended.unwrap_or_else(|_| Err(anyhow!("the inspector crashed, which is a bug in shadowtap")))
+    let exported = inspector.finish_export().transpose();
+    ended.unwrap_or_else(|_| Err(anyhow!("the inspector crashed, which is a bug in shadowtap"))).and(exported.map(drop))
 }
 
 fn enter() -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! The traffic screen: the list, the names seen beside it, and the selected body under it.
 
+use anyhow::Result;
 use ratatui::{
     buffer::Buffer,
     layout::{Margin, Rect},
@@ -12,7 +13,7 @@ use super::{
     list::List,
     look::{self, BAD, BOLD, DIM, PLAIN, Pen},
     matches::Filter,
-    pane::{Pane, Tab},
+    pane::Pane,
     rows::{self, Rows},
     survey::{Survey, Tally},
 };
@@ -54,9 +55,11 @@ impl Traffic {
         &self.filter.0
     }
 
-    pub(super) fn set_filter(&mut self, text: &str, query: Query) {
-        self.must_search |= self.filter.0 != text.trim() || self.list.is_halted();
-        self.filter = (text.trim().into(), query);
+    pub(super) fn set_filter(&mut self, text: &str) -> Result<()> {
+        let filter = (text.trim().into(), text.parse()?);
+        self.must_search |= self.filter.0 != filter.0 || self.list.is_halted();
+        self.filter = filter;
+        Ok(())
     }
 
     pub(super) fn toggle_chatter(&mut self) {
@@ -145,7 +148,7 @@ impl Traffic {
         let mut inside = look::frame(&pane.title(), false, area, buffer);
         look::paragraphs(&pane.remarks(&feed.survey), inside.height / 2, &mut inside, buffer);
         match pane.record.node().text().len().max(pane.record.raw.len()) {
-            0..PREVIEW_LIMIT => pane.draw(Tab::Body, None, None, inside, buffer),
+            0..PREVIEW_LIMIT => pane.draw_glance(inside, buffer),
             size => notice(&[(format!("Enter opens its {}.", text::size(size as u64)), DIM)], inside, buffer),
         }
     }

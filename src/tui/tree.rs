@@ -15,7 +15,7 @@ use crate::{
     query::quote,
 };
 
-/// A container of plain values starts folded if its text is this short, as it then reads well on a line.
+/// An array of plain values, or such an object in a list, starts folded if its text is this short.
 const INLINE: usize = 48;
 
 pub(super) struct Tree {
@@ -48,7 +48,7 @@ pub(super) struct Row {
 impl Tree {
     pub(super) fn new(json: Json) -> Self {
         let mut rows = Vec::new();
-        flatten(json.node(), json.as_str().as_ptr().addr(), Row::default(), &mut rows);
+        flatten(json.node(), json.as_str().as_ptr().addr(), Row::default(), false, &mut rows);
         rows[0].is_folded = false;
         Self { json, rows, at: 0, top: 0, area: Rect::default() }
     }
@@ -229,20 +229,26 @@ impl Tree {
 }
 
 /// `row` comes with its place in its parent, and `base` is the address of the whole text.
-fn flatten(node: Node, base: usize, mut row: Row, rows: &mut Vec<Row>) {
+fn flatten(node: Node, base: usize, mut row: Row, is_in_list: bool, rows: &mut Vec<Row>) {
     let own = rows.len();
     row.start = (node.text().as_ptr().addr() - base) as u32;
     row.end = row.start + node.text().len() as u32;
     rows.push(row);
-    let mut key = row.start + 1;
+    let (mut key, is_list) = (row.start + 1, node.items().nth(2).is_some());
     for child in node.items().chain(node.entries().map(|(_, value)| value)) {
         let (place, depth) = (rows.len(), row.depth + 1);
-        flatten(child, base, Row { key, parent: own as u32, position: row.children, depth, ..Row::default() }, rows);
+        flatten(
+            child,
+            base,
+            Row { key, parent: own as u32, position: row.children, depth, ..Row::default() },
+            is_list,
+            rows,
+        );
         (key, row.children) = (rows[place].end + 1, row.children + 1);
     }
     row.after = rows.len() as u32;
     let is_plain = row.children > 0 && rows.len() - own - 1 == row.children as usize;
-    row.is_folded = is_plain && node.shape() == Shape::Array && node.text().len() <= INLINE;
+    row.is_folded = is_plain && (node.shape() == Shape::Array || is_in_list) && node.text().len() <= INLINE;
     rows[own] = row;
 }
 

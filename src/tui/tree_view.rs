@@ -5,13 +5,16 @@ use regex::bytes::Regex;
 use unicode_width::UnicodeWidthStr;
 
 use super::{
-    look::{ACCENT, BAD, BOLD, DIM, GOOD, MEANING, NUMBER, Pen},
+    look::{ACCENT, BAD, BOLD, DIM, GOOD, MEANING, NUMBER, PLAIN, Pen},
     tree::Tree,
 };
 use crate::{
     decode::Game,
     model::{Record, Shape, text},
 };
+
+/// The least width of a column of rows.
+const NARROWEST: u16 = 36;
 
 /// What the rows are drawn with.
 #[derive(Clone, Copy)]
@@ -33,6 +36,17 @@ impl Tree {
             cursor = if row == self.at { line } else { cursor };
         }
         cursor
+    }
+
+    /// From the start and without a cursor, in as many columns as it needs and `area` can hold.
+    pub(super) fn draw_glance(&self, lens: Lens, area: Rect, buffer: &mut Buffer) {
+        let (height, most) = (usize::from(area.height.max(1)), usize::from(area.width / NARROWEST).max(1));
+        let rows: Vec<usize> = std::iter::successors(Some(0), |&row| self.next(row)).take(height * most).collect();
+        let width = area.width / rows.len().div_ceil(height) as u16;
+        for (number, rows) in rows.chunks(height).enumerate() {
+            let column = Rect { x: area.x + number as u16 * width, width, ..area };
+            rows.iter().enumerate().for_each(|(line, &row)| self.line(row, lens, width).draw(column, line, buffer));
+        }
     }
 
     fn line(&self, number: usize, lens: Lens, width: u16) -> Pen {
@@ -59,7 +73,7 @@ impl Tree {
         let (shown, style) = match value.shape() {
             Shape::Array if row.children > 0 && !row.is_folded => (format!("[{}]", count("item")), DIM),
             Shape::Object if row.children > 0 && !row.is_folded => (format!("{{{}}}", count("key")), DIM),
-            Shape::Array | Shape::Object => (text::clip(value.text(), room), DIM),
+            Shape::Array | Shape::Object => (text::clip(value.text(), room), PLAIN),
             Shape::String => (text::clip(value.text(), room), GOOD),
             Shape::Number => (text::clip(value.text(), room), NUMBER),
             Shape::Bool | Shape::Null => (value.text().into(), BOLD),

@@ -4,6 +4,7 @@ mod analyse;
 mod decoding;
 mod export;
 mod import;
+mod inspector;
 mod proxy;
 mod replay;
 mod setup;

@@ -148,25 +148,31 @@ fn tell(messages: &[Message], names: &CardNames) -> Option<Battle> {
     let (tellers, movers) = ([0, 1].map(|actor| best(actor, false)), [0, 1].map(|actor| best(actor, true)));
     let players = [0, 1].map(|side| player(messages, side));
     let mut battle = Battle { id, players, counters: ["pubSeq", "playSeq"], ..Battle::default() };
-    let mut table = Table::default();
+    let (mut table, mut played) = (Table::default(), [0; 2]);
     for (number, (actor, messages)) in turns(messages).into_iter().enumerate().filter(|(_, turn)| !turn.1.is_empty()) {
         let title = match number {
             0 => "Opening".into(),
-            _ => format!("Turn {number}: {} {}", SIDES[actor], battle.players[actor]),
+            _ => {
+                played[actor] += 1;
+                format!("Turn {number}: {} {}, their turn {}", SIDES[actor], battle.players[actor], played[actor])
+            }
         };
         battle.turns.push(Turn { title, moments: battle.moments.len()..battle.moments.len() + messages.len() });
         for message in messages {
             let (record, source, actor) = (message.record, message.source(), message.actor());
             // A bare relay still says where the card that it reveals went, which the echo will confirm.
             let moves = source.is_none() || movers[actor].is_none_or(|best| source <= Some(best));
+            let [sent, pushed] = battle.counters.map(|key| record.node().get(key).and_then(Node::integer));
+            let gesture = record.node().items().nth(3).and_then(Node::integer);
             battle.moments.push(Moment {
                 record: record.id,
                 side: message.side,
                 dir: record.dir,
                 name: record.name.clone(),
-                counters: battle.counters.map(|key| record.node().get(key).and_then(Node::integer)),
+                counters: [gesture.or(sent), pushed],
                 words: Telling::of(message, &mut table, names, moves),
-                is_repeat: source.is_some() && source != tellers[actor] && source != movers[actor],
+                is_repeat: gesture.is_some()
+                    || (source.is_some() && source != tellers[actor] && source != movers[actor]),
                 cards: table.take_changes(names),
             });
         }

@@ -122,17 +122,19 @@ impl<'a> Telling<'a> {
             }
             "Deal" | "Swap" | "Ready" => self.deal(),
             "TurnStart" => "starts the turn".into(),
-            "TurnEndActions" => String::new(),
+            "TurnEndActions" => "resolves end-of-turn effects".into(),
             "TurnEnd" | "TurnEndFinal" => {
                 format!("ends the turn{}", self.code().map(|code| format!(", {code}")).unwrap_or_default())
             }
-            "Judge" => self.code().unwrap_or_default(),
+            "Judge" => self.code().map_or("the turn is judged".into(), |code| format!("judges the turn, {code}")),
             "PlayActions" => self.action()?,
-            "Echo" => self.action().unwrap_or_default(),
+            "Echo" => self.action().map_or("echoes".into(), |action| format!("echoes: {action}")),
             "Retire" => "concedes".into(),
             "BattleFinish" => explain::verdict(integer(body, "result")?)?,
             // A gesture, after its kind, account, UDID and `pubSeq`.
-            _ if body.shape() == Shape::Array => body.items().skip(4).map(Node::text).collect::<Vec<_>>().join(" "),
+            _ if body.shape() == Shape::Array => {
+                format!("gesture {}", body.items().skip(4).map(Node::text).collect::<Vec<_>>().join(" "))
+            }
             _ => return None,
         };
         Some(words)
@@ -222,7 +224,7 @@ impl<'a> Telling<'a> {
                     (Some(DECK), HAND) if keys.iter().all(|key| key.0 == self.message.actor()) => {
                         format!("draws {cards}")
                     }
-                    (Some(NOWHERE), _) => format!("creates {cards} in the {}", zone(to)),
+                    (Some(NOWHERE), _) => format!("creates {cards} → {}", zone(to)),
                     _ => format!("{cards}: {} → {}", from.map_or("?".into(), zone), zone(to)),
                 }
             }
@@ -242,7 +244,14 @@ impl<'a> Telling<'a> {
             "evolution" if keys.first().copied() != self.played() => format!("evolves {cards}"),
             "playerParam" => {
                 let changes = order.entries().filter(|(key, value)| key != "isSelf" && value.text() != "0");
-                let changes: Vec<String> = changes.map(|(key, value)| format!("{key} {}", value.text())).collect();
+                let changes: Vec<String> = changes
+                    .map(|(key, value)| match (&*key, value.text()) {
+                        ("maxPP", gain) if !gain.starts_with('-') => format!("max PP +{gain}"),
+                        ("addPP", gain) if !gain.starts_with('-') => format!("PP +{gain}"),
+                        ("damage", damage) => format!("takes {damage} damage"),
+                        (key, value) => format!("{key} {value}"),
+                    })
+                    .collect();
                 let leader = self.label((owner(order, self.message.author()), 0));
                 (!changes.is_empty()).then(|| format!("{leader}: {}", changes.join(", ")))?
             }

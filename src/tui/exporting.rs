@@ -1,0 +1,69 @@
+//! `x`: the marked records to a file or folder, written on a thread of its own.
+
+use std::{
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::{
+    Inspector,
+    look::ACCENT,
+    menu::{Choice, Entry, Menu},
+    prompt::Purpose,
+};
+use crate::{
+    export::{self, Format, Options, Summary},
+    model::{Id, Time},
+    query::Query,
+};
+
+pub(super) type Export = JoinHandle<Result<Summary>>;
+
+impl Inspector {
+    pub(super) fn choose_format(&mut self) -> Result<()> {
+        ensure!(self.export.is_none(), "the last export is still being written");
+        ensure!(
+            !self.feed.survey.marked.is_empty(),
+            "mark records with m first; `shadowtap export` writes a whole session"
+        );
+        let entry = |(number, format): (usize, &Format)| Entry {
+            label: (format.name().into(), ACCENT),
+            text: format.about().into(),
+            choice: Some(Choice::Format(number)),
+        };
+        let entries = Format::all(&self.feed.games).iter().enumerate().map(entry).collect();
+        self.menu = Some(Menu::new("Export the marked records · Enter chooses", entries));
+        Ok(())
+    }
+
+    /// `format` is a position in [`Format::all`].
+    pub(super) fn ask_where(&mut self, format: usize) {
+        let name = Format::all(&self.feed.games)[format].name();
+        self.ask(Purpose::Export(format), format!("marked-{}.{name}", Time::now().local("%Y-%m-%d-%H%M%S")));
+    }
+
+    pub(super) fn start_export(&mut self, format: usize, out: &str) -> Result<()> {
+        // Windows puts quotes around a path that it copies.
+        let out = out.trim_matches('"');
+        ensure!(!out.is_empty(), "nothing was exported: it needs a path");
+        let (store, session, games) = (self.feed.store.clone(), self.feed.session().clone(), self.feed.games.clone());
+        let options =
+            Options { format: Format::all(&games)[format], out: out.into(), keep_secrets: false, force: false };
+        self.export = Some(thread::spawn(move || {
+            // From the store, because the survey may not have reached every mark yet.
+            let marked = store.reader_of(&session, Arc::new("is:marked".parse::<Query>()?))?;
+            let ids: Vec<Id> = marked.records().map(|record| record.id).collect();
+            export::records(&store, &session, &ids, &games, &options)
+        }));
+        self.say("Exporting…");
+        Ok(())
+    }
+
+    /// Waits for it, and says how it went.
+    pub(super) fn finish_export(&mut self) -> Option<Result<String>> {
+        let ended = self.export.take()?.join().unwrap_or_else(|_| Err(anyhow!("the export crashed")));
+        Some(ended.map(|summary| summary.to_string().replace('\n', "; ")))
+    }
+}
