@@ -7,12 +7,14 @@ pub mod fixtures;
 mod har;
 mod spool;
 mod survey;
+mod wire;
 mod writers;
 
 use std::{fmt, io, path::PathBuf, sync::mpsc, thread};
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
+pub use wire::Wire;
 
 use self::{
     draft::Draft,

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     decode::{Games, Rows},
-    export::fixtures::Wire,
+    export::Wire,
     model::{Body, Carrier, Conn, Dir, Http, Id, Json, Kind, Opcode, Packet, Protocol, Record},
 };
 

@@ -33,9 +33,8 @@ pub fn refill_polls(records: impl Iterator<Item = Record>) -> impl Iterator<Item
         }
         let mut record = records.next()?;
         if is_poll(&record) {
-            let is_within = |next: &Record| {
-                (next.conn, next.dir) == (record.conn, record.dir) && next.packet().is_some_and(|packet| packet.polled)
-            };
+            // A packet whose attachments came in a later body follows that one, which may be on another connection.
+            let is_within = |next: &Record| next.dir == record.dir && next.packet().is_some_and(|packet| packet.polled);
             let within: Vec<Record> = std::iter::from_fn(|| records.next_if(is_within)).collect();
             fill(&mut record, &within.iter().flat_map(socketio::messages).collect::<Vec<_>>());
             packets = within.into_iter();

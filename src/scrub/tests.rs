@@ -122,13 +122,13 @@ fn ordinary_http_loses_its_credentials() {
         Content-Disposition: form-data; name=\"passwd\"\r\n\r\nhush ten\r\n eyJhushhushhush.hushhushhush.hush";
     let mut http = Http::request("GET", "http://me:hush0@203.0.113.9/a?page=2&api_key=hush11", headers);
     http.trailers = "X-Token: hush12\r\n".into();
-    let notes = vec!["no route to 198.51.100.3:443".into()];
+    let notes = vec!["net::ERR: no route to 198.51.100.3:443".into()];
     let after = scrubbed(Record { http: Some(http), notes, ..message(Protocol::HTTP, "/a", &text.into()) });
     let all = format!("{after:?}");
     for secret in ["hush", "aHVzaD", "Imh1c2gx", "203.0.113", "2001:470", "198.51"] {
         assert!(!all.contains(secret), "{secret} in {all}");
     }
-    assert!(all.contains("/a?page=2&api_key=") && all.contains("Cookie: theme="));
+    assert!(all.contains("/a?page=2&api_key=") && all.contains("Cookie: theme=") && all.contains("net::ERR"));
 }
 
 #[test]

@@ -63,7 +63,13 @@ impl<V: Visit> Walk<'_, V> {
     pub(super) fn remark(&mut self, text: &str) -> Option<String> {
         let mut splice = Splice::new(text);
         let mut done = 0;
-        for found in IP.find_iter(text).filter(|found| found.as_str().parse::<IpAddr>().is_ok()) {
+        // `net::ERR` holds no address.
+        let stands_alone = |found: &regex::Match| {
+            !text[..found.start()].ends_with(|before: char| before.is_ascii_alphanumeric())
+                && !text[found.end()..].starts_with(|after: char| after.is_ascii_alphanumeric())
+        };
+        for found in IP.find_iter(text).filter(|found| stands_alone(found) && found.as_str().parse::<IpAddr>().is_ok())
+        {
             splice.put(&text[done..found.start()], self.log(&text[done..found.start()]));
             splice.put(found.as_str(), self.host(found.as_str()));
             done = found.end();

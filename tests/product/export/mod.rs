@@ -305,3 +305,12 @@ fn edited_fixtures_count_damaged_ones_are_named_and_newer_ones_refused() {
     edit("out/manifest.json", "\"version\": 1", "\"version\": 2");
     assert!(tap.error(&["import", "out", "--name", "newer"]).contains("format version 2"));
 }
+
+#[test]
+fn scrubbed_fixtures_replay() {
+    let tap = Tap::new();
+    tap.run(&["demo", "--headless", "--quiet"]);
+    export(&tap, "fixtures", "out", &[]);
+    let server = tap.start(&["serve", "out", "--listen", "127.0.0.1:0"]);
+    tap.run(&["verify", "out", "--target", &format!("http://{}/", server.address)]);
+}

@@ -1,0 +1,129 @@
+//! The `wire` of a fixture's message, both ways.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    decode::{
+        Games,
+        layers::{from_base64, to_base64},
+        socketio,
+    },
+    model::{Carrier, EngineIo, Opcode, Packet, Record, Shape},
+};
+
+/// A message's bytes as they travelled, and what is needed to read them.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Wire {
+    transport: Transport,
+    /// Encoded from the body, because the real bytes were never recorded.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub made_up: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_line: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    engine_io: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base64: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    frames: Vec<Frame>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Transport {
+    #[default]
+    Http,
+    WebSocket,
+    Polling,
+    Tcp,
+}
+
+/// A WebSocket message: text as it is, and all else as base64.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Frame {
+    Text(String),
+    Binary(String),
+    Close(String),
+    Ping(String),
+    Pong(String),
+}
+
+impl Frame {
+    fn of(opcode: Opcode, payload: &[u8]) -> Self {
+        match (opcode, str::from_utf8(payload)) {
+            (Opcode::Text, Ok(text)) => Self::Text(text.into()),
+            (Opcode::Text | Opcode::Binary, _) => Self::Binary(to_base64(payload)),
+            (Opcode::Close, _) => Self::Close(to_base64(payload)),
+            (Opcode::Ping, _) => Self::Ping(to_base64(payload)),
+            (Opcode::Pong, _) => Self::Pong(to_base64(payload)),
+        }
+    }
+
+    fn message(&self) -> Option<(Opcode, Vec<u8>)> {
+        let (opcode, base64) = match self {
+            Self::Text(text) => return Some((Opcode::Text, text.clone().into())),
+            Self::Binary(base64) => (Opcode::Binary, base64),
+            Self::Close(base64) => (Opcode::Close, base64),
+            Self::Ping(base64) => (Opcode::Ping, base64),
+            Self::Pong(base64) => (Opcode::Pong, base64),
+        };
+        Some((opcode, from_base64(base64.as_bytes()).ok()?))
+    }
+}
+
+impl Wire {
+    pub(super) fn of(record: &Record, games: &Games) -> Option<Self> {
+        let (key, base64) = (record.key.clone(), || Some(to_base64(&record.raw)));
+        let frames =
+            socketio::messages(record).iter().map(|message| Frame::of(message.opcode, &message.payload)).collect();
+        Some(match &record.carrier {
+            Carrier::None => return None,
+            Carrier::Decoded => return Self::made_up(record, games),
+            Carrier::Http => {
+                let start_line = record.http.as_ref().map(|http| String::from_utf8_lossy(http.start_line()).into());
+                Self { key, start_line, base64: base64(), ..Self::default() }
+            }
+            Carrier::Tcp => Self { transport: Transport::Tcp, key, base64: base64(), ..Self::default() },
+            Carrier::WebSocket(_) => Self { transport: Transport::WebSocket, key, frames, ..Self::default() },
+            Carrier::SocketIo(packet) => {
+                let transport = if packet.polled { Transport::Polling } else { Transport::WebSocket };
+                let engine_io = Some(if packet.engine == EngineIo::V3 { 3 } else { 4 });
+                Self { transport, key, engine_io, frames, ..Self::default() }
+            }
+        })
+    }
+
+    fn made_up(record: &Record, games: &Games) -> Option<Self> {
+        let game = games.of(record).filter(|_| record.http.is_some() && record.node().shape() == Shape::Object)?;
+        let key = Some(game.secrets().codec.spare_key?.to_owned());
+        let raw = game.encode_text(&mut Record { key: key.clone(), ..record.clone() }, record.body.json()?).ok()?;
+        Some(Self { made_up: true, key, base64: Some(to_base64(&raw)), ..Self::default() })
+    }
+
+    /// Gives a record these bytes. `packet` has what the message itself says of its framing.
+    pub fn restore(self, record: &mut Record, packet: Packet) -> Option<()> {
+        let frames: Vec<(Opcode, Vec<u8>)> = self.frames.iter().map(Frame::message).collect::<Option<_>>()?;
+        record.carrier = match (self.transport, self.engine_io) {
+            (Transport::Http, _) => record.http.as_ref().map(|_| Carrier::Http)?,
+            (Transport::Tcp, _) => Carrier::Tcp,
+            (_, None) => Carrier::WebSocket(frames.first()?.0),
+            (transport, Some(version)) => Carrier::SocketIo(Packet {
+                engine: if version == 3 { EngineIo::V3 } else { EngineIo::V4 },
+                packed: frames.first()?.0 == Opcode::Binary,
+                attachments: frames[1..].iter().map(|(_, bytes)| bytes.len() as u32).collect(),
+                polled: transport == Transport::Polling,
+                ..packet
+            }),
+        };
+        record.set_raw(match self.base64 {
+            Some(base64) => from_base64(base64.as_bytes()).ok()?.into(),
+            None => frames.into_iter().flat_map(|(_, bytes)| bytes).collect(),
+        });
+        record.key = self.key;
+        Some(())
+    }
+}
