@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, str::FromStr};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Dir, Finding, Json};
+use crate::model::{Finding, Json};
 
 /// `--ignore`: a path and all under it, a message's name, or `NAME:/PATH`.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,15 +60,26 @@ struct Known {
     name: String,
     /// Without one, it stands for both.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    dir: Option<Dir>,
+    dir: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     path: Option<String>,
     rule: String,
 }
 
 impl Known {
+    /// Letter case matters in names and paths, but not in our own words.
+    fn tidied(self) -> Self {
+        let tidy = |word: String| word.trim().to_lowercase();
+        Self { rule: tidy(self.rule), dir: self.dir.map(tidy), ..self }
+    }
+
     fn of(finding: &Finding) -> Self {
-        Self { name: finding.name.clone(), dir: finding.dir, path: finding.path.clone(), rule: finding.rule.0.into() }
+        Self {
+            name: finding.name.clone(),
+            dir: finding.dir.map(|dir| dir.as_str().into()),
+            path: finding.path.clone(),
+            rule: finding.rule.0.into(),
+        }
     }
 }
 
@@ -82,6 +93,7 @@ impl Baseline {
         let lines = text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
         let known = lines.map(|(line, number)| {
             serde_json::from_str(line)
+                .map(Known::tidied)
                 .with_context(|| format!("line {number} is not a finding with a \"rule\" and a \"name\""))
         });
         Ok(Self(known.collect::<Result<_>>()?))

@@ -205,8 +205,10 @@ fn a_baseline_silences_what_is_known_and_no_more() {
     assert_eq!(rules(&[]), ["type-changed 2", "missing-key 2", "missing-message 1"]);
     tap.run(&["diff", "official", "mine", "--ignore", "/data/user_info/rank", "--write-baseline", "known"]);
     assert_eq!(rules(&["--baseline", "known", "--strict"]), ["missing-key 2", "extra-key 2"]);
-    let saved =
-        format!("\u{feff}# accepted\r\n\r\n{}", fs::read_to_string(tap.path("known")).unwrap().replace('\n', "\r\n"));
+    let saved = format!(
+        "\u{feff}# accepted\r\n\r\n{}",
+        fs::read_to_string(tap.path("known")).unwrap().replace('\n', "\r\n").replace("down", "Down")
+    );
     fs::write(tap.path("known"), saved.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
     tap.run(&["diff", "official", "mine", "--baseline", "known", "--ignore", "load/index:/data/*/rank"]);
     assert!(tap.error(&["diff", "official", "mine", "--baseline", "mine"]).contains("line 1"));
