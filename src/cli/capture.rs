@@ -67,7 +67,7 @@ fn dns_address(text: &str) -> Result<SocketAddr, String> {
 
 impl Capture {
     pub(super) fn run(self, places: &Places) -> Result<Answer> {
-        let (store, games) = (places.store()?, self.decoders.games()?);
+        let (store, games) = (places.store()?, self.decoders.games_to_store()?);
         let mut settings = Settings {
             listen: self.listen,
             routes: self.route,

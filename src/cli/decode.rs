@@ -12,6 +12,7 @@ use super::{
     output::{self, Out},
 };
 use crate::{
+    decode::layers::Step,
     files,
     model::{Json, limits, text},
 };
@@ -21,6 +22,7 @@ use crate::{
 #[command(after_help = "Examples:
   shadowtap decode response.txt
   echo gaNrZXnNAQA= | shadowtap decode
+  shadowtap decode response.txt --profile my-game.toml
   shadowtap decode request.bin --key shadowverse.udid=01234567-89ab-4cde-8f01-23456789abcd")]
 pub(super) struct Decode {
     /// Raw bytes, base64 or hex [default: standard input]
@@ -39,23 +41,22 @@ impl Decode {
         let mut text = Vec::new();
         files::text_reader(&payload[..]).read_to_end(&mut text)?;
         // Ciphertext may start like a byte order mark, so the bytes as they are go first.
-        let read = games.read_loose(&payload).or_else(|_| games.read_loose(text.trim_ascii()));
-        let (body, steps) = read.context("cannot decode it")?;
+        let (body, steps) = match games.read_as_chosen(&[&payload, text.trim_ascii()]) {
+            Some((Ok(body), steps)) => (body, steps),
+            Some((Err(fault), steps)) => {
+                steps.iter().for_each(show);
+                return Err(fault).context("the profile cannot decode it");
+            }
+            None => (games.read_loose(&payload).or_else(|_| games.read_loose(text.trim_ascii())))
+                .context("cannot decode it")?,
+        };
 
         let mut out = Out::new();
         if self.json {
             let layers: Vec<String> = steps.iter().map(|step| step.layer.to_string()).collect();
             out.json(&format!(r#"{{"layers":{},"body":{body}}}"#, Json::of(&layers)))?;
         } else {
-            for step in &steps {
-                let details: String =
-                    step.details.iter().map(|(name, value)| format!("  {name} {}", text::bytes(value))).collect();
-                output::say(format_args!(
-                    "{:<13} {:>9}{details}",
-                    step.layer.to_string(),
-                    text::size(step.output.len() as u64)
-                ));
-            }
+            steps.iter().for_each(show);
             out.lines(&body.pretty())?;
         }
         out.flush()?;
@@ -85,4 +86,15 @@ impl Decode {
         ensure!(!payload.trim_ascii().is_empty(), "the payload is empty");
         Ok(payload)
     }
+}
+
+/// A layer, and the start of what it gave.
+fn show(step: &Step) {
+    let details: String = step.details.iter().map(|(name, value)| format!("  {name} {}", text::bytes(value))).collect();
+    let start = match str::from_utf8(&step.output) {
+        Ok(text) if !text.contains('\0') => text::clip(text, 48),
+        _ => text::clip(&hex::encode(&step.output[..step.output.len().min(25)]), 48),
+    };
+    let size = text::size(step.output.len() as u64);
+    output::say(format_args!("{:<13} {size:>9}  {start}{details}", step.layer.to_string()));
 }

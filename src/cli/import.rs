@@ -45,7 +45,7 @@ pub(super) struct Import {
 
 impl Import {
     pub(super) fn run(self, places: &Places) -> Result<Answer> {
-        let (store, games) = (places.store()?, self.decoders.games()?);
+        let (store, games) = (places.store()?, self.decoders.games_to_store()?);
         let stop = Stop::on_signals()?;
         let writer = match &self.name {
             Some(name) => store.create(name)?,

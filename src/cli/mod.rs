@@ -44,7 +44,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 
 use crate::{
     decode::Games,
-    games::{self, Keys},
+    games::{self, Keys, Library},
     setup::CommandLine,
     store::{Reader, Session, Store},
 };
@@ -161,6 +161,11 @@ impl Places {
         Store::open(&folder(self.store.as_deref(), "captures")?)
     }
 
+    /// For a command without `--profile`: the built-in games, and those that the store's records were decoded with.
+    fn games(&self) -> Result<Games> {
+        Decoders { store: self.store.clone(), ..Decoders::default() }.games()
+    }
+
     fn certs(&self) -> Result<PathBuf> {
         folder(self.certs.as_deref(), "certs")
     }
@@ -183,17 +188,34 @@ fn folder(given: Option<&Path>, name: &str) -> Result<PathBuf> {
 
 #[derive(Args, Default)]
 struct Decoders {
-    /// Choose a decoder where content cannot tell
+    /// A built-in decoder, for where content cannot tell; or a TOML file that describes another game
     #[arg(long, value_name = "NAME|FILE")]
     profile: Vec<String>,
     /// A key for a decoder, such as shadowverse.udid=UDID
     #[arg(long, value_name = "NAME=VALUE")]
     key: Vec<String>,
+    /// A file of such keys, a NAME=VALUE a line, which keeps them out of the shell's history
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    key_file: Vec<PathBuf>,
+    #[arg(from_global)]
+    store: Option<PathBuf>,
 }
 
 impl Decoders {
     fn games(&self) -> Result<Games> {
-        games::load(&self.profile, &Keys::parse(&self.key)?)
+        Ok(self.load()?.0)
+    }
+
+    /// For a command that stores what it decodes. The store keeps the user's profiles too, for later commands.
+    fn games_to_store(&self) -> Result<Games> {
+        let (games, library) = self.load()?;
+        library.iter().try_for_each(Library::keep).context("cannot keep the profile in the store")?;
+        Ok(games)
+    }
+
+    fn load(&self) -> Result<(Games, Option<Library>)> {
+        let library = folder(self.store.as_deref(), "captures").ok().map(|store| Library::of_store(&store));
+        Ok((games::load_with(&self.profile, &Keys::read(&self.key_file, &self.key)?, library.as_ref())?, library))
     }
 }
 

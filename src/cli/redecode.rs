@@ -6,7 +6,8 @@ use crate::{decode::Interpreter, model::text};
 
 /// Decode stored raw bytes again, with today's decoders and keys
 ///
-/// Ids, marks and comments stay. It is safe to interrupt: a session changes all at once, or not at all.
+/// Ids, marks and comments stay. A record that an earlier profile or key read, and these cannot, stays as it is.
+/// It is safe to interrupt: a session changes all at once, or not at all.
 #[derive(Args)]
 #[command(after_help = "Examples:
   shadowtap redecode
@@ -21,7 +22,7 @@ pub(super) struct Redecode {
 
 impl Redecode {
     pub(super) fn run(self, places: &Places) -> Result<Answer> {
-        let (store, games) = (places.store()?, self.decoders.games()?);
+        let (store, games) = (places.store()?, self.decoders.games_to_store()?);
         let (sessions, mut failures) = (sessions_named(&store, &self.session)?, 0);
         for session in &sessions {
             if session.is_live() && self.session.is_empty() {
@@ -31,18 +32,24 @@ impl Redecode {
             let records = store.reader(session)?.totals().records;
             let (progress, mut interpreter) =
                 (output::progress(session.name(), records), Interpreter::new(games.clone()));
-            let mut undecoded = 0_u64;
+            let (mut undecoded, mut kept) = (0_u64, 0);
             let rewritten = store.rewrite(session, |record| {
                 progress.inc(1);
-                let revised = interpreter.interpret(record);
+                let revised = interpreter.interpret_again(record);
+                kept += u64::from(revised.is_none());
+                let revised = revised.unwrap_or_default();
                 let solved = revised.iter().filter(|earlier| earlier.undecoded.is_none()).count() as u64;
                 undecoded = (undecoded + u64::from(record.undecoded.is_some())).saturating_sub(solved);
                 revised
             });
             drop(progress);
+            let kept = match kept {
+                0 => String::new(),
+                _ => format!("; {kept} left as decoded before, with a profile or key that reads them better"),
+            };
             match rewritten {
                 Ok(()) => output::say(format_args!(
-                    "{}: {}, {undecoded} undecoded",
+                    "{}: {}, {undecoded} undecoded{kept}",
                     session.name(),
                     text::count(records, "record")
                 )),

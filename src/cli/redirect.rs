@@ -61,7 +61,8 @@ impl Redirection {
 
 /// Those of `--intercept` and of the games that `--profile` names, or else the first: other games are left alone.
 pub(super) fn hosts_in_play(decoders: &Decoders, games: &Games, settings: &Settings) -> Vec<HostPattern> {
-    let named = games.iter().take(decoders.profile.len().max(1));
+    let named = games.iter().skip_while(|game| !game.is_chosen() && game.hosts().is_empty());
+    let named = named.take(decoders.profile.len().max(1));
     named.flat_map(Game::hosts).chain(settings.intercept.iter().cloned()).collect()
 }
 

@@ -13,7 +13,6 @@ use super::{
     signals::Stop,
 };
 use crate::{
-    games,
     model::Record,
     query::{Column, Jq, Query},
     store::{Follower, Session, Store},
@@ -81,7 +80,7 @@ pub(super) fn parse_query(words: &[String]) -> Result<Query> {
 impl Search {
     pub(super) fn run(self, places: &Places) -> Result<Answer> {
         let (store, query, out) = (places.store()?, parse_query(&self.query)?, Out::new());
-        let lines = Lines::new(&out, games::builtin(), query.clone(), true);
+        let lines = Lines::new(&out, places.games()?, query.clone(), true);
         let mut printer = Printer { search: &self, out, lines, matches: 0, counts: HashMap::default(), jq_failures: 0 };
         let (sessions, query) = (sessions_named(&store, &self.session)?, Arc::new(query));
         match self.last {

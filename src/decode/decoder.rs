@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Duration};
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Games, Interpreter,
+    Frames, Framing, Games, Interpreter, Portion,
     bodies::Arriving,
     engineio::{self, Session, Sessions},
     polling,
@@ -21,6 +21,7 @@ const PATIENCE: Duration = Duration::from_millis(25);
 /// Decodes one session, of any number of connections.
 pub struct Decoder {
     interpreter: Interpreter,
+    framings: Vec<Framing>,
     connections: HashMap<Conn, Connection>,
     shared: Shared,
 }
@@ -40,6 +41,7 @@ struct Connection {
     /// The request that is still arriving has joined `unanswered` already.
     asked_early: bool,
     socket: Socket,
+    frames: Frames,
 }
 
 struct Asked {
@@ -85,7 +87,13 @@ impl Out<'_> {
 
 impl Decoder {
     pub fn new(games: Games) -> Self {
-        Self { interpreter: Interpreter::new(games), connections: HashMap::default(), shared: Shared::default() }
+        let framings = games.iter().filter_map(|game| game.framing()).collect();
+        Self {
+            interpreter: Interpreter::new(games),
+            framings,
+            connections: HashMap::default(),
+            shared: Shared::default(),
+        }
     }
 
     /// Names a connection's server, for records that have no URL to name it.
@@ -99,6 +107,7 @@ impl Decoder {
         let seen = || Record { conn, dir, time, ..Record::default() };
         match event {
             Event::Head(http) => {
+                connection.frames.rule_out();
                 connection.end(dir, Ending::Cut("another message began".into()), shared, out);
                 connection.begin(seen(), http, out);
                 shared.unfinished.insert((conn, dir));
@@ -112,8 +121,14 @@ impl Decoder {
             Event::Interim(http) => connection.interim(seen(), http, out),
             Event::Message(message) => connection.message(seen(), message, shared, out),
             Event::Raw(bytes) | Event::Lost(bytes, _) if bytes.is_empty() => {}
-            Event::Raw(bytes) => drop(out.emit(connection.raw(seen(), bytes))),
+            Event::Raw(mut bytes) => {
+                while !bytes.is_empty() {
+                    let piece = connection.frames.cut(dir, &mut bytes, &self.framings);
+                    connection.piece(seen(), piece, shared, out);
+                }
+            }
             Event::Lost(bytes, why) => {
+                connection.frames.rule_out();
                 let notes = vec![format!("kept raw from here on: {why}")];
                 out.emit(connection.raw(Record { notes, ..seen() }, bytes));
             }
@@ -269,6 +284,24 @@ impl Connection {
                 let kind = if is_data { Kind::Message } else { Kind::Control };
                 out.emit(Record { kind, carrier: Carrier::WebSocket(message.opcode), ..record });
             }
+        }
+    }
+
+    /// A frame that spans reads arrives as a body does, within the same limits.
+    fn piece(&mut self, record: Record, piece: Portion, shared: &mut Shared, out: &mut Out) {
+        let (dir, is_last) = (record.dir, matches!(piece, Portion::Last(_)));
+        let bytes = match piece {
+            Portion::Whole(bytes) => {
+                out.emit(self.raw(record, bytes));
+                return;
+            }
+            Portion::Part(bytes) | Portion::Last(bytes) => bytes,
+        };
+        shared.unfinished.insert((record.conn, dir));
+        let record = self.raw(record, bytes::Bytes::new());
+        self.arriving[dir].get_or_insert_with(|| Box::new(Arriving::new(record))).push(bytes, &mut shared.held, out);
+        if is_last {
+            self.end(dir, Ending::Whole, shared, out);
         }
     }
 

@@ -19,11 +19,26 @@ pub trait Game: Send + Sync {
     /// As `--profile` takes it.
     fn name(&self) -> &str;
 
+    /// Whether `--profile` asked for it.
+    fn is_chosen(&self) -> bool {
+        false
+    }
+
     /// Whether records of that protocol are this game's.
     fn speaks(&self, protocol: &Protocol) -> bool;
 
     /// Decrypted and recorded by default.
     fn hosts(&self) -> Vec<HostPattern>;
+
+    /// How its messages are cut from a TCP stream, if it has no other transport.
+    fn framing(&self) -> Option<super::Framing> {
+        None
+    }
+
+    /// For one connection, where the user's keys ask the proxy to change its bytes.
+    fn go_between(&self) -> Option<Box<dyn super::GoBetween>> {
+        None
+    }
 
     /// Decodes one session.
     fn reader(&self) -> Box<dyn Reader>;
@@ -53,6 +68,11 @@ pub trait Game: Send + Sync {
     /// The reader for a file of this game's community, if one starts with that text.
     fn rows(&self, _start: &str) -> Option<Box<dyn super::Rows>> {
         None
+    }
+
+    /// Gives a stored record's steps and says so, where reading that record alone would not find them.
+    fn retrace(&self, _record: &Record, _trail: &mut Trail) -> bool {
+        false
     }
 
     /// One line about a message, for a list.
@@ -139,6 +159,8 @@ pub enum Content<'a> {
 #[derive(Default)]
 pub struct Reading {
     pub trail: Trail,
+    /// What the record was last taken for, if it has been read before.
+    pub earlier: Protocol,
     /// Earlier records that decode only now.
     pub revised: Vec<Record>,
 }
@@ -186,7 +208,10 @@ impl Games {
     /// Each step from a record's wire bytes to its value.
     pub fn steps(&self, record: &Record) -> Vec<Step> {
         let mut reading = Reading { trail: Trail::with_steps(), ..Reading::default() };
-        Interpreter::new(self.clone()).read(&mut record.clone(), &mut reading);
+        let game = self.of(record).filter(|_| record.carrier != Carrier::Decoded);
+        if !game.is_some_and(|game| game.retrace(record, &mut reading.trail)) {
+            Interpreter::new(self.clone()).read(&mut record.clone(), &mut reading);
+        }
         reading.trail.into_steps()
     }
 

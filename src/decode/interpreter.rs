@@ -59,13 +59,31 @@ impl Interpreter {
         reading.revised
     }
 
+    /// The same for a stored record, which stays as it is where a profile or key that once read it is now
+    /// wanting. Gives `None` then.
+    pub fn interpret_again(&mut self, record: &mut Record) -> Option<Vec<Record>> {
+        let before = record.clone();
+        let revised = self.interpret(record);
+        let is_unread = before.undecoded.is_none() && before.body != Body::None && record.undecoded.is_some();
+        if before.protocol.is_transport() || !(is_unread || self.games.of(record).is_none()) || !revised.is_empty() {
+            return Some(revised);
+        }
+        *record = before;
+        if record.asks() {
+            self.asked.insert(record.id, Asked::of(record));
+        }
+        None
+    }
+
     pub(super) fn read(&mut self, record: &mut Record, reading: &mut Reading) {
+        reading.earlier.clone_from(&record.protocol);
         match record.carrier {
             Carrier::None => return,
             Carrier::Decoded => return self.games.of(record).into_iter().for_each(|game| game.describe(record)),
             _ => self.reset(record),
         }
-        if record.undecoded.is_none() {
+        // A stream cipher must hear even of a frame that was too large to hold.
+        if record.undecoded.is_none() || record.carrier == Carrier::Tcp {
             match record.carrier {
                 Carrier::Http => self.http(record, reading),
                 Carrier::SocketIo(_) => {

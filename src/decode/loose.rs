@@ -26,6 +26,25 @@ impl Games {
         Ok((json, trail.into_steps()))
     }
 
+    /// Reads it as `--profile` asks, if that was given: from any of its spellings, or else from the hex or base64
+    /// that bytes are pasted as. A failure comes with the steps of the attempt that got furthest.
+    pub fn read_as_chosen(&self, spellings: &[&[u8]]) -> Option<(Result<Json, Fault>, Vec<Step>)> {
+        let pasted = wrappings(spellings.last()?).filter(|(layer, _)| !layer.is_compression());
+        let payloads: Vec<(Option<Layer>, Vec<u8>)> = (spellings.iter().map(|payload| (None, payload.to_vec())))
+            .chain(pasted.map(|(layer, inner)| (Some(layer), inner)))
+            .collect();
+        let attempts = self.iter().filter(|game| game.is_chosen()).flat_map(|game| {
+            payloads.iter().filter_map(move |(pasted_as, payload)| {
+                let mut trail = Trail::with_steps();
+                pasted_as.iter().for_each(|&layer| trail.passed(layer, payload));
+                let read = game.read_loose(payload, &mut trail)?;
+                let reached = if read.is_ok() { usize::MAX } else { trail.layers.len() - pasted_as.iter().len() };
+                Some((reached, read, trail.into_steps()))
+            })
+        });
+        attempts.min_by_key(|(reached, ..)| std::cmp::Reverse(*reached)).map(|(_, read, steps)| (read, steps))
+    }
+
     /// Fails with `None` where nothing recognised the payload.
     fn peel(&self, payload: &[u8], trail: &mut Trail) -> Result<Json, Option<Fault>> {
         let mut fault = None;

@@ -8,6 +8,7 @@ mod bodies;
 mod decoder;
 mod dialect;
 mod engineio;
+mod framing;
 mod game;
 mod interpreter;
 pub mod layers;
@@ -22,6 +23,7 @@ pub mod socketio;
 
 pub use decoder::Decoder;
 pub use dialect::{Account, Dialect, Plain, Setup};
+pub use framing::{Frames, Framing, GoBetween, Portion};
 pub use game::{Content, Game, Games, Reader, Reading};
 pub use interpreter::Interpreter;
 pub use recent::Recent;

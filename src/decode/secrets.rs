@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::model::Record;
+use crate::model::{Json, Record};
 
 /// Lists of patterns. Letter case, `_` and `-` do not count, and `*` stands for anything.
 ///
@@ -57,6 +57,8 @@ pub struct Codec {
     pub disguise_header: Option<fn(&str, &str) -> String>,
     /// A made-up `key`, to give wire bytes to a call that another tool decoded.
     pub spare_key: Option<&'static str>,
+    /// For a body that says one thing twice: makes its scrubbed form agree with itself, given the unscrubbed record.
+    pub settle: Option<fn(&Record, &Json) -> Option<Json>>,
 }
 
 /// A secret whose stand-in must follow from the stand-ins of other secrets.

@@ -1,11 +1,12 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
 };
 
 use anyhow::{Context, Result, bail};
 
-use crate::model::text;
+use crate::{files, model::text};
 
 /// The user's `--key NAME=VALUE` pairs. It has no `Debug`, and no error shows a value.
 #[derive(Clone, Default)]
@@ -16,12 +17,32 @@ pub struct Keys {
 
 impl Keys {
     pub fn parse(pairs: &[String]) -> Result<Self> {
+        Self::read(&[], pairs)
+    }
+
+    /// Files of a pair a line, and then pairs that override them.
+    pub fn read(files: &[PathBuf], pairs: &[String]) -> Result<Self> {
         let mut keys = Self::default();
+        for path in files {
+            for (line, number) in files::read_text(path)?.lines().map(str::trim).zip(1..) {
+                if !line.is_empty() && !line.starts_with('#') {
+                    keys.add(line)
+                        .with_context(|| format!("{}, line {number}: a key is NAME=VALUE", path.display()))?;
+                }
+            }
+        }
         for pair in pairs {
-            let (name, value) = pair.split_once('=').context("a --key is NAME=VALUE, such as shadowverse.udid=…")?;
-            keys.values.insert(name.trim().to_ascii_lowercase(), value.trim().to_owned());
+            keys.add(pair).context("a --key is NAME=VALUE, such as shadowverse.udid=…")?;
         }
         Ok(keys)
+    }
+
+    fn add(&mut self, pair: &str) -> Option<()> {
+        let (name, value) = pair.split_once('=')?;
+        let value = value.trim();
+        let unquoted = ['"', '\''].iter().find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote));
+        self.values.insert(name.trim().to_ascii_lowercase(), unquoted.unwrap_or(value).to_owned());
+        Some(())
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -41,4 +62,9 @@ impl Keys {
             ),
         }
     }
+}
+
+/// Hex as tools print it: with or without `0x`, spaces, colons or dashes.
+pub(super) fn hex(text: &str) -> Option<Vec<u8>> {
+    hex::decode(text.strip_prefix("0x").unwrap_or(text).replace([' ', ':', '-'], "")).ok()
 }

@@ -2,12 +2,25 @@
 //! folder and the list in [`load`].
 
 mod keys;
+mod profile;
 pub mod shadowverse;
+pub mod supercell;
+
+use std::path::Path;
 
 use anyhow::{Result, bail};
 pub use keys::Keys;
+pub use profile::Library;
 
-use crate::decode::{Game, Games};
+use self::profile::{Profile, Role};
+use crate::{
+    decode::{Game, Games},
+    model::text,
+};
+
+/// The games that a profile describes in full.
+const PROFILES: [(&str, &str); 2] =
+    [("galaxy-life", include_str!("galaxy_life/profile.toml")), ("triton", include_str!("triton/profile.toml"))];
 
 /// Every built-in game, with no keys.
 pub fn builtin() -> Games {
@@ -16,14 +29,48 @@ pub fn builtin() -> Games {
 
 /// The games that `--profile` and `--key` ask for. Those named come first.
 pub fn load(profiles: &[String], keys: &Keys) -> Result<Games> {
-    let mut games: Vec<Box<dyn Game>> = vec![Box::new(shadowverse::Shadowverse::new(keys)?)];
-    for profile in profiles.iter().rev() {
-        let Some(position) = games.iter().position(|game| game.name().eq_ignore_ascii_case(profile)) else {
-            let names: Vec<&str> = games.iter().map(|game| game.name()).collect();
-            bail!("there is no profile called {profile:?}; the built-in ones are {}", names.join(", "));
-        };
-        games[..=position].rotate_right(1);
+    load_with(profiles, keys, None)
+}
+
+/// The same for a store, which keeps the profiles that are named, and knows again those that it kept before.
+pub fn load_with(profiles: &[String], keys: &Keys, library: Option<&Library>) -> Result<Games> {
+    let is_chosen = |name: &str| profiles.iter().any(|profile| profile.eq_ignore_ascii_case(name));
+    let mut rest: Vec<Box<dyn Game>> = vec![
+        Box::new(shadowverse::Shadowverse::new(keys)?),
+        Box::new(supercell::Supercell::new(keys, is_chosen(supercell::NAME))?),
+    ];
+    for (name, text) in PROFILES {
+        let role = if is_chosen(name) { Role::Chosen } else { Role::BuiltIn };
+        rest.push(Box::new(Profile::parse(text, Path::new(name), keys, role)?));
     }
+    let built_in: Vec<String> = rest.iter().map(|game| game.name().into()).collect();
+
+    let mut games: Vec<Box<dyn Game>> = Vec::new();
+    for profile in profiles {
+        if built_in.iter().any(|name| name.eq_ignore_ascii_case(profile)) {
+            games.extend(rest.extract_if(.., |game| game.name().eq_ignore_ascii_case(profile)));
+        } else if Path::new(profile).exists() || profile.contains(['.', '/', '\\']) {
+            let own = Profile::read(Path::new(profile), keys, Role::Own)?;
+            if rest.iter().chain(&games).any(|game| game.name() == own.name() || game.speaks(own.protocol())) {
+                bail!("{profile}: another profile is called {} already; give this one its own `name`", own.name());
+            }
+            library.into_iter().for_each(|library| library.offer(&own));
+            games.push(Box::new(own));
+        } else {
+            let hint = text::nearest(profile, built_in.iter().map(String::as_str));
+            let hint = hint.map(|name| format!("did you mean {name}? ")).unwrap_or_default();
+            bail!(
+                "there is no profile or file called {profile:?}; {hint}the built-in ones are {}",
+                built_in.join(", ")
+            );
+        }
+    }
+    for path in library.into_iter().flat_map(Library::files) {
+        if !games.iter().chain(&rest).any(|game| path.file_stem().is_some_and(|name| name == game.name())) {
+            games.push(Box::new(Profile::read(&path, keys, Role::Kept)?));
+        }
+    }
+    games.append(&mut rest);
     keys.refuse_unused()?;
     Ok(Games::new(games))
 }

@@ -27,6 +27,14 @@ pub enum Layer {
     Field,
     /// A disguise that needs no key.
     Obfuscation,
+    /// A header that gives a message's length within a TCP stream.
+    Frame,
+    Rc4,
+    Nacl,
+    /// Binary values, one after another in a known order.
+    Fields,
+    /// Text with commas between its parts.
+    List,
 }
 
 impl Layer {
@@ -36,7 +44,7 @@ impl Layer {
 
     /// Whether bytes under this layer look random, so that compressing them is wasted work.
     pub fn is_opaque(self) -> bool {
-        self.is_compression() || self == Self::Aes
+        self.is_compression() || matches!(self, Self::Aes | Self::Rc4 | Self::Nacl)
     }
 }
 
@@ -58,6 +66,11 @@ impl fmt::Display for Layer {
             Self::Text => "text",
             Self::Field => "nested field",
             Self::Obfuscation => "obfuscation",
+            Self::Frame => "frame",
+            Self::Rc4 => "RC4",
+            Self::Nacl => "NaCl",
+            Self::Fields => "fields",
+            Self::List => "list",
         })
     }
 }

@@ -291,6 +291,11 @@ impl Protocol {
         Self(Cow::Borrowed(name))
     }
 
+    /// Whether no game has claimed it.
+    pub fn is_transport(&self) -> bool {
+        [Self::HTTP, Self::WEBSOCKET, Self::SOCKETIO, Self::TCP].contains(self)
+    }
+
     pub fn named(name: &str) -> Self {
         Self(Cow::Owned(name.into()))
     }

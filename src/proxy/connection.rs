@@ -247,7 +247,7 @@ impl Connection {
         self.shared.queue.push([Input::Record(self.remark(&target.host, "tunnel", note).into())]);
     }
 
-    fn remark(&self, host: &str, name: &str, note: String) -> Record {
+    pub(super) fn remark(&self, host: &str, name: &str, note: String) -> Record {
         let (time, conn, kind) = (Time::now(), self.number, Kind::Control);
         Record { time, conn, kind, host: host.into(), name: name.into(), notes: vec![note], ..Record::default() }
     }

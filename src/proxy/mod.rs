@@ -6,6 +6,7 @@
 //! A message whose `prospects` are to change is held until it is whole. The recorder's `editor` then says what goes
 //! in its place, while the `lane` keeps all that follows it in order.
 
+mod between;
 mod ca_page;
 mod connection;
 mod controls;

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use super::tap::Tap;
+use super::{between::Between, tap::Tap};
 use crate::{
     model::Dir,
     net::{self, Socket, Stream},
@@ -20,7 +20,7 @@ use crate::{
 /// Gives the client back if its next request is for another server.
 pub(super) async fn run(mut client: Stream, mut server: Stream, tap: Tap<'_>) -> Option<Socket> {
     let connection = tap.connection;
-    let mut relay = Mutex::new(Relay { tap, senders: [Sender::Open; 2] });
+    let mut relay = Mutex::new(Relay { between: tap.between(), tap, senders: [Sender::Open; 2] });
     loop {
         let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
             (tokio::io::split(client), tokio::io::split(server));
@@ -52,6 +52,7 @@ pub(super) async fn run(mut client: Stream, mut server: Stream, tap: Tap<'_>) ->
 /// Both pumps run in one task, so each can wake the other through its own waker.
 struct Relay<'a> {
     tap: Tap<'a>,
+    between: Option<Between<'a>>,
     senders: [Sender; 2],
 }
 
@@ -143,6 +144,9 @@ impl Relay<'_> {
             (Dir::Down, Sender::Wanted) => return Poll::Ready(Then::Leave),
             _ => std::mem::swap(&mut lane.ready, ready),
         }
+        if let (Dir::Up, Some(between)) = (dir, &mut self.between) {
+            between.pass_up(ready, self.senders[dir] != Sender::Open);
+        }
         let has_work = has_read || !ready.is_empty() || (!may_read && self.may_read(dir));
         self.ending(dir).or(has_work.then_some(Then::GoOn)).map_or(Poll::Pending, Poll::Ready)
     }
@@ -152,6 +156,12 @@ impl Relay<'_> {
     }
 
     fn take(&mut self, dir: Dir, read: io::Result<Bytes>) {
+        if let (Dir::Down, Some(between)) = (dir, &mut self.between) {
+            match &read {
+                Ok(bytes) if !bytes.is_empty() => return self.tap.feed(dir, between.pass(dir, bytes.clone())),
+                _ => self.tap.feed(dir, between.finish(dir)),
+            }
+        }
         match read {
             Ok(bytes) if !bytes.is_empty() => self.tap.feed(dir, bytes),
             _ if dir == Dir::Down && self.tap.keeps_server_waiting() => self.senders[dir] = Sender::Away,

@@ -7,6 +7,7 @@ use tokio::sync::oneshot;
 
 use super::{
     Target,
+    between::Between,
     connection::Connection,
     failure::Side,
     hold::{self, Hold},
@@ -62,6 +63,10 @@ impl<'a> Tap<'a> {
             client_left: false,
             diverted: None,
         }
+    }
+
+    pub(super) fn between(&self) -> Option<Between<'a>> {
+        self.records.then(|| Between::new(self.connection, &self.host))?
     }
 
     /// Whether that direction has nothing more to read for this server, the client having turned to another.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::{Omission, Report, Scrubber, known::Place, polling, rules::Class, stand_in::Mould, walk::Visit};
 use crate::{
     decode::layers::{Trail, compression, from_base64, to_base64},
-    model::{Body, Carrier, Json, Layer, Node, Opcode, Protocol, Record, Shape},
+    model::{Body, Carrier, Json, Layer, Node, Opcode, Record, Shape},
 };
 
 pub(super) struct Replace<'a> {
@@ -89,6 +89,8 @@ impl Scrubber {
             return empty(record);
         }
         let new = record.body.json().and_then(|body| walk.json(body.node(), None, None));
+        let settle = self.book.of(&record.protocol).codec.settle;
+        let new = new.map(|new| settle.and_then(|settle| settle(record, &new)).unwrap_or(new));
         if self.encode(record, new).is_none() {
             report.leave_out(Omission::Wire);
             (record.raw, record.carrier) = (Bytes::new(), Carrier::Decoded);
@@ -96,15 +98,13 @@ impl Scrubber {
     }
 
     fn omission(&self, record: &Record) -> Option<Omission> {
-        let is_shared =
-            [Protocol::HTTP, Protocol::WEBSOCKET, Protocol::SOCKETIO, Protocol::TCP].contains(&record.protocol);
         let is_opaque = |text: &str| is_base64(text.trim(), 32) && text.contains(|found: char| found.is_ascii_digit());
         match &record.body {
             Body::None if record.size == 0 && record.raw.is_empty() => None,
             _ if record.undecoded.is_some() || polling::is_poll(record) => Some(Omission::Undecoded),
             Body::None => None,
             Body::Bytes => Some(Omission::Bytes),
-            _ if !is_shared && self.book.games.of(record).is_none() => Some(Omission::NoProfile),
+            _ if !record.protocol.is_transport() && self.book.games.of(record).is_none() => Some(Omission::NoProfile),
             _ if self.book.of(&record.protocol).drops(&record.name) => Some(Omission::Unlisted),
             Body::Json(body) => body.node().as_str().filter(|text| is_opaque(text)).map(|_| Omission::Bytes),
         }

@@ -3,6 +3,7 @@
 mod analyse;
 mod decoding;
 mod export;
+mod games;
 mod import;
 mod inspector;
 mod proxy;

@@ -55,6 +55,7 @@ pub(super) fn secrets() -> Secrets {
             derive: Some(derive),
             disguise_header: Some(disguise_header),
             spare_key: Some("00000000-0000-4000-8000-000000000000"),
+            settle: None,
         },
     }
 }

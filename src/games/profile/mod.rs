@@ -1,0 +1,210 @@
+//! A game that a TOML file describes. Decoding, encoding and scrubbing all follow from that one description.
+
+mod chain;
+mod cipher;
+mod codec;
+mod file;
+mod library;
+mod meaning;
+mod path;
+mod reader;
+#[cfg(test)]
+mod tests;
+
+use std::{cmp::Reverse, path::Path, sync::Arc};
+
+use anyhow::{Result, anyhow};
+use bytes::Bytes;
+pub use library::Library;
+use serde_json::Value;
+
+use self::{
+    cipher::{Aes, Refusal},
+    codec::Codec,
+    file::{File, Mistake},
+    path::Wildcard,
+};
+use super::Keys;
+use crate::{
+    decode::{
+        Dialect, Fault, Game, Plain, Reader, Secrets,
+        layers::{Trail, compression},
+    },
+    files,
+    model::{Dir, HostPattern, Json, Layer, Node, Protocol, Record},
+};
+
+#[derive(Clone)]
+pub(super) struct Profile(Arc<Described>);
+
+struct Described {
+    text: String,
+    file: File,
+    ciphers: [Aes; 2],
+    role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    BuiltIn,
+    /// A built-in one that `--profile` names: it holds at any host.
+    Chosen,
+    /// The user's file.
+    Own,
+    /// A store's copy of a user's file. It knows the records that it decoded, and claims no others.
+    Kept,
+}
+
+impl Profile {
+    pub(super) fn read(path: &Path, keys: &Keys, role: Role) -> Result<Self> {
+        Self::parse(&files::read_text(path)?, path, keys, role)
+    }
+
+    pub(super) fn parse(text: &str, path: &Path, keys: &Keys, role: Role) -> Result<Self> {
+        let placed = |Mistake { at, what }| {
+            anyhow!(
+                "{}, line {}: {what}",
+                path.display(),
+                text[..text.floor_char_boundary(at)].matches('\n').count() + 1
+            )
+        };
+        let file = File::parse(text).map_err(placed)?;
+        let cipher = |dir| {
+            let side = file.side(dir);
+            let chains =
+                [&side.layers].into_iter().chain(&side.or).chain(side.fields.iter().map(|field| &field.layers));
+            // A profile that encrypts nothing takes no key.
+            let keys = if chains.flat_map(|chain| chain.layers()).any(|layer| layer == Layer::Aes) {
+                keys
+            } else {
+                &Keys::default()
+            };
+            Aes::new(side.aes.as_ref().unwrap_or(&file.aes), file.name.0.as_str(), keys).map_err(
+                |refusal| match refusal {
+                    Refusal::File(mistake) => placed(mistake),
+                    Refusal::Key(why) => anyhow!(why),
+                },
+            )
+        };
+        let ciphers = [cipher(Dir::Up)?, cipher(Dir::Down)?];
+        Ok(Self(Arc::new(Described { text: text.into(), file, ciphers, role })))
+    }
+
+    pub(super) fn protocol(&self) -> &Protocol {
+        &self.0.file.name.0
+    }
+
+    fn codec(&self, dir: Dir) -> Codec<'_> {
+        Codec { side: self.0.file.side(dir), aes: &self.0.ciphers[dir] }
+    }
+
+    fn open_whole(&self, dir: Dir, payload: &Bytes, trail: &mut Trail) -> Result<Json, Fault> {
+        self.codec(dir).open(payload, trail).and_then(|opened| opened.fault.map_or(Ok(opened.body), Err))
+    }
+}
+
+impl Game for Profile {
+    fn name(&self) -> &str {
+        self.protocol().as_str()
+    }
+
+    fn is_chosen(&self) -> bool {
+        matches!(self.0.role, Role::Chosen | Role::Own)
+    }
+
+    fn speaks(&self, protocol: &Protocol) -> bool {
+        protocol == self.protocol()
+    }
+
+    fn hosts(&self) -> Vec<HostPattern> {
+        self.0.file.hosts.iter().filter(|_| self.0.role != Role::Kept).map(|host| host.0.clone()).collect()
+    }
+
+    fn reader(&self) -> Box<dyn Reader> {
+        Box::new(reader::Session::new(self.clone()))
+    }
+
+    fn describe(&self, record: &mut Record) {
+        meaning::describe(&self.0.file, record);
+    }
+
+    fn encode(&self, record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault> {
+        if body.is_null() && record.body.json().is_none() {
+            return Ok(Vec::new());
+        }
+        self.codec(record.dir).seal(body, &record.layers)
+    }
+
+    fn answer_layers(&self, request: &Record) -> Vec<Layer> {
+        let (asked, answer) = (&self.0.file.request, &self.0.file.response);
+        let took_other =
+            asked.or.as_ref().is_some_and(|other| request.layers.starts_with(&Vec::from_iter(other.layers())));
+        answer.or.as_ref().filter(|_| took_other).unwrap_or(&answer.layers).layers().chain([Layer::Field]).collect()
+    }
+
+    /// Unless it was asked for, only a payload with a field that it unwraps is told as this game's.
+    fn read_loose(&self, payload: &[u8], trail: &mut Trail) -> Option<Result<Json, Fault>> {
+        let payload = Bytes::copy_from_slice(payload);
+        let mut attempts = Dir::BOTH.map(|dir| {
+            let mut trail = Trail::default();
+            (dir, self.open_whole(dir, &payload, &mut trail), trail.layers)
+        });
+        attempts.sort_by_key(|(_, read, layers)| Reverse((read.is_ok(), layers.len())));
+        let [(dir, read, layers), (_, other, _)] = attempts;
+        let has_signs = |body: &Json| self.0.file.signs.iter().any(|sign| sign.first(body.node()).is_some());
+        if !(self.is_chosen() || layers.contains(&Layer::Field) && read.as_ref().is_ok_and(has_signs)) {
+            return None;
+        }
+        let sides = ["request", "response"];
+        Some(self.open_whole(dir, &payload, trail).map_err(|fault| match other {
+            Err(other) if other != fault => {
+                let why = format!("{} (as a {}; as a {}, {other})", fault.why, sides[dir], sides[dir.opposite()]);
+                Fault::new(fault.layer, why)
+            }
+            _ => fault,
+        }))
+    }
+
+    fn retrace(&self, record: &Record, trail: &mut Trail) -> bool {
+        let payload = match &record.http {
+            Some(http) => compression::decode_content(http, &record.raw, trail).unwrap_or_default(),
+            None => record.raw.clone(),
+        };
+        // Without the key that it was decoded with, what is known is where the rest led.
+        if !payload.is_empty()
+            && self.open_whole(record.dir, &payload, trail).is_err()
+            && let (Some(body), Some(&last), None) = (record.body.json(), record.layers.last(), &record.undecoded)
+        {
+            trail.passed(last, body.as_bytes());
+        }
+        true
+    }
+
+    fn summary(&self, record: &Record) -> Option<String> {
+        meaning::summary(&self.0.file, record)
+    }
+
+    fn explain(&self, _: &Record, path: &[&str], value: Node) -> Option<String> {
+        meaning::explain(&self.0.file, path, value)
+    }
+
+    fn dialect(&self) -> &dyn Dialect {
+        self
+    }
+
+    fn secrets(&self) -> Secrets {
+        self.0.file.secrets.clone()
+    }
+}
+
+impl Dialect for Profile {
+    /// Secrets too: scrubbed fixtures hold stand-ins, which no live client sends.
+    fn is_volatile(&self, message: &Record, field: &str) -> bool {
+        let (Secrets { tokens, ids, names, details, addresses, digests, .. }, file) =
+            (&self.0.file.secrets, &self.0.file);
+        let mut secrets = [tokens, ids, names, details, addresses, digests].into_iter().flatten();
+        Plain.is_volatile(message, field)
+            || Wildcard::any(&file.volatile, field)
+            || secrets.any(|pattern| Wildcard::of_secret(pattern).matches(&path::fold(field)))
+    }
+}

@@ -1,0 +1,116 @@
+//! Tells a profile's messages from all others, and reads them.
+
+use bytes::Bytes;
+
+use super::{Profile, Role, codec::Opened, meaning};
+use crate::{
+    decode::{
+        Content, Fault, Reader, Reading, Recent,
+        layers::{Trail, plain},
+    },
+    model::{Authority, Body, Carrier, Conn, Http, Kind, Record},
+};
+
+pub(super) struct Session {
+    profile: Profile,
+    /// Those that asked for a WebSocket at one of the profile's paths.
+    sockets: Recent<Conn, Claim>,
+}
+
+/// How much a message's address says.
+#[derive(Clone, Copy, PartialEq)]
+enum Claim {
+    /// It is the profile's, and if it does not decode the user should hear why.
+    Certain,
+    /// It is at a server that may stand in for the game's, and is the profile's if it decodes.
+    IfItOpens,
+    IfItHasSigns,
+}
+
+impl Session {
+    pub(super) fn new(profile: Profile) -> Self {
+        Self { profile, sockets: Recent::default() }
+    }
+
+    fn claim(&self, http: &Http, host: &str) -> Option<Claim> {
+        let (file, role) = (&self.profile.0.file, self.profile.0.role);
+        let has_path = file.paths.is_empty() || file.paths.iter().any(|path| path.get_ref().matches(http.path()));
+        let is_stand_in = || {
+            let server = Authority::new(host, None);
+            server.ip().is_some() || server.is_loopback()
+        };
+        match role {
+            _ if !has_path => None,
+            Role::Kept => None,
+            Role::Chosen => Some(Claim::Certain),
+            _ if file.hosts.iter().any(|listed| listed.0.matches(host)) => Some(Claim::Certain),
+            _ if !file.signs.is_empty() => Some(Claim::IfItHasSigns),
+            _ if file.hosts.is_empty() => Some(Claim::Certain),
+            _ => is_stand_in().then_some(Claim::IfItOpens),
+        }
+    }
+
+    fn take(&self, record: &mut Record, payload: &Bytes, claim: Claim, trail: &mut Trail) -> bool {
+        let (file, codec) = (&self.profile.0.file, self.profile.codec(record.dir));
+        let has_signs = |opened: &Opened| file.signs.iter().any(|sign| sign.first(opened.body.node()).is_some());
+        let guess = |trail: &mut Trail| {
+            codec.open(payload, trail).ok().filter(|opened| claim == Claim::IfItOpens || has_signs(opened)).ok_or(())
+        };
+        match claim {
+            Claim::Certain if payload.is_empty() => {}
+            Claim::Certain => fill(record, codec.open(payload, trail), payload),
+            _ => match trail.attempt(guess) {
+                Ok(opened) => fill(record, Ok(opened), payload),
+                Err(()) => return false,
+            },
+        }
+        record.protocol = self.profile.protocol().clone();
+        meaning::describe(file, record);
+        true
+    }
+}
+
+impl Reader for Session {
+    fn read(&mut self, record: &mut Record, content: Content, reading: &mut Reading) -> bool {
+        let (payload, claim) = match (content, &record.http) {
+            (Content::Http(payload), Some(http)) => match record.kind {
+                Kind::Response if record.protocol == *self.profile.protocol() => (payload, Some(Claim::Certain)),
+                Kind::Request if http.header("upgrade").is_some_and(|to| to.eq_ignore_ascii_case("websocket")) => {
+                    self.claim(http, &record.host)
+                        .into_iter()
+                        .for_each(|claim| self.sockets.insert(record.conn, claim));
+                    return false;
+                }
+                Kind::Request => (payload, self.claim(http, &record.host)),
+                _ => return false,
+            },
+            (Content::Message(payload), _) if matches!(record.carrier, Carrier::WebSocket(_)) => {
+                (payload, self.sockets.get(&record.conn).copied())
+            }
+            _ => return false,
+        };
+        // What it read before stays its own without `--profile`, unless its author now says otherwise.
+        let was_its = reading.earlier == *self.profile.protocol() && self.profile.0.role != Role::Own;
+        let claim = if was_its { Some(Claim::Certain) } else { claim };
+        let is_taken = claim.is_some_and(|claim| self.take(record, payload, claim, &mut reading.trail));
+        if is_taken && record.http.is_none() {
+            self.sockets.insert(record.conn, Claim::Certain);
+        }
+        is_taken
+    }
+}
+
+fn fill(record: &mut Record, opened: Result<Opened, Fault>, payload: &Bytes) {
+    match opened {
+        Ok(Opened { body, fault, mut remarks }) => {
+            (record.body, record.undecoded) = (Body::Json(body), fault.and_then(|fault| fault.note()));
+            // Notes outlive decoding again.
+            remarks.retain(|remark| !record.notes.contains(remark));
+            record.notes.append(&mut remarks);
+        }
+        // An error page says more as text than as a note.
+        Err(fault) => {
+            (record.body, record.undecoded) = (plain::read(payload, "", &mut Trail::default()).0, fault.note())
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The RC4 era: a keystream for each direction, and the two ways of scrambling the nonce that restarts them.
+
+use rc4::{KeyInit, Rc4, StreamCipher};
+
+/// The same in every client of the era.
+const BASE_KEY: &[u8] = b"fhsd6f86f67rt8fw78fw789we78r9789wer6re";
+
+pub(super) const FIRST_NONCE: &[u8] = b"nonce";
+
+/// The `method` of a `SetEncryption` that asks for the twister. Any other, or none, is xorshift.
+pub(super) const TWISTER: i64 = 1;
+
+pub(super) struct Keystream(Rc4);
+
+impl Keystream {
+    pub(super) fn new(nonce: &[u8]) -> Self {
+        let key = [BASE_KEY, nonce].concat();
+        // RC4's schedule reads no further.
+        let mut stream = Self(Rc4::new_from_slice(&key[..key.len().min(256)]).expect("the key has 1 to 256 bytes"));
+        stream.skip(key.len());
+        stream
+    }
+
+    pub(super) fn apply(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut bytes = bytes.to_vec();
+        self.0.apply_keystream(&mut bytes);
+        bytes
+    }
+
+    pub(super) fn skip(&mut self, count: usize) {
+        self.0.apply_keystream(&mut vec![0; count]);
+    }
+}
+
+/// The nonce that the server's random bytes and the client's seed stand for.
+pub(super) fn scramble(random: &[u8], seed: i32, method: Option<i64>) -> Vec<u8> {
+    if method == Some(TWISTER) {
+        let mut draws = twister(seed).skip(99).map(low_byte);
+        let mask = draws.next().unwrap_or_default();
+        random.iter().zip(draws).map(|(byte, draw)| byte ^ (draw & mask)).collect()
+    } else {
+        random.iter().zip(xorshift(seed)).map(|(byte, draw)| byte ^ low_byte(draw)).collect()
+    }
+}
+
+fn low_byte(draw: i32) -> u8 {
+    draw.unsigned_abs() as u8
+}
+
+fn xorshift(mut state: i32) -> impl Iterator<Item = i32> {
+    std::iter::repeat_with(move || {
+        if state == 0 {
+            state = -1;
+        }
+        state ^= state << 13;
+        state ^= state >> 17;
+        state ^= state << 5;
+        state
+    })
+}
+
+/// MT19937, but for its seeding and for right shifts that keep the sign, so no crate's will do.
+fn twister(seed: i32) -> impl Iterator<Item = i32> {
+    const SIZE: usize = 624;
+    let next = |&word: &i32| Some((word ^ (word >> 30)).wrapping_add(1).wrapping_mul(1_812_433_253));
+    let mut state: Vec<i32> = std::iter::successors(Some(seed), next).take(SIZE).collect();
+    (0..SIZE).cycle().map(move |at| {
+        let joined = (state[at] & i32::MIN) | (state[(at + 1) % SIZE] & i32::MAX);
+        let twist = if joined & 1 == 1 { 0x9908_b0df_u32.cast_signed() } else { 0 };
+        state[at] = state[(at + 397) % SIZE] ^ (joined >> 1) ^ twist;
+        let mut draw = state[at];
+        draw ^= draw >> 11;
+        draw ^= (draw << 7) & 0x9d2c_5680_u32.cast_signed();
+        draw ^= (draw << 15) & 0xefc6_0000_u32.cast_signed();
+        draw ^ (draw >> 18)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn xorshift_treats_zero_as_minus_one() {
+        assert_eq!(hex::encode(scramble(&[0; 8], 0, None)), "1f0143269114b0fb");
+        assert_eq!(hex::encode(scramble(&[0; 8], 1, Some(2))), "210122e706c9f84c");
+    }
+
+    #[test]
+    fn the_twister_gives_the_nonce_of_a_real_session() {
+        let random = hex::decode("bcf3886d291a6fd6ece45d9953d721211a4f").unwrap();
+        let nonce = scramble(&random, 1_809_032_991, Some(TWISTER));
+        assert_eq!(hex::encode(&nonce), "a6fa8e2725072c9cbee553ca11d43f7e1756");
+        assert_eq!(hex::encode(Keystream::new(&nonce).apply(&[0; 8])), "2657e3812697eea4");
+    }
+}
