@@ -1,11 +1,12 @@
 //! A recording as steps: calls, and what passed over each socket, without the chatter of its transport.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use foldhash::HashMap;
 use indexmap::IndexSet;
 use serde_json::Value;
 
+use super::ear::Ear;
 use crate::{
     decode::{Dialect, Fault, Games, Plain, socketio},
     model::{Body, Carrier, Conn, Dir, EngineIo, Http, Id, Kind, Layer, Opcode, Packet, Protocol, Record, Shape},
@@ -71,9 +72,12 @@ struct Places {
 
 impl Script {
     pub fn new(mut records: Vec<Record>, games: Games) -> Result<Self> {
-        let raw = records.iter().find(|record| record.carrier == Carrier::Tcp).map(|record| record.protocol.clone());
         let decoded = records.iter_mut().filter(|record| record.carrier == Carrier::Decoded);
         decoded.for_each(give_carrier);
+        let is_raw = |record: &&Record| {
+            record.kind == Kind::Message && matches!(record.carrier, Carrier::Tcp | Carrier::Decoded)
+        };
+        let raw = records.iter().find(is_raw).map(|record| record.protocol.clone());
         records.retain(|record| !matches!(record.carrier, Carrier::None | Carrier::Tcp | Carrier::Decoded));
         let has_client = (records.iter())
             .any(|record| record.dir == Dir::Up && record.kind != Kind::Control && !is_transport(record));
@@ -85,6 +89,7 @@ impl Script {
             (Self { games, steps, sockets, players, has_client, spilled }, Places::default());
         records.into_iter().for_each(|record| script.add(record, &mut places));
         script.seat_sockets();
+        script.refuse_missing_profiles()?;
         match raw {
             _ if !script.steps.is_empty() => Ok(script),
             Some(protocol) => bail!(
@@ -215,6 +220,23 @@ impl Script {
             socket.steps.push(self.steps.len());
         }
         self.steps.push(Step { seat: 0, act, record });
+    }
+
+    /// Without the profile that decoded the recording, no live message would be like a recorded one.
+    fn refuse_missing_profiles(&self) -> Result<()> {
+        let (mut ear, mut tried) = (Ear::new(self.games.clone()), vec![Protocol::HTTP]);
+        for Step { act, record, .. } in &self.steps {
+            if let (Act::Call(_), Some(http)) = (act, &record.http)
+                && !record.raw.is_empty()
+                && !tried.contains(&record.protocol)
+            {
+                let (conn, protocol) = (ear.open(), &record.protocol);
+                let is_known = ear.http(conn, http.clone(), record.raw.clone()).0.protocol == *protocol;
+                ensure!(is_known, "it was decoded as {protocol}; give that --profile again, with any --key");
+                tried.push(protocol.clone());
+            }
+        }
+        Ok(())
     }
 
     /// Only its messages tell whose a socket is.
