@@ -47,12 +47,14 @@ fn gather(node: Node, names: &mut CardNames) {
     fn member<'a>(node: Node<'a>, word: &str) -> Option<Node<'a>> {
         node.entries().find(|(key, _)| means(key, word)).map(|(_, value)| value)
     }
-    let name = |node: Node| Some(member(node, "name").unwrap_or(node).as_str()?.into_owned());
-    if let Some(id) = member(node, "id").and_then(Node::integer) {
+    let name = |node: Node| {
+        Some(member(node, "name").unwrap_or(node).as_str()?.trim().to_owned()).filter(|name| !name.is_empty())
+    };
+    if let Some(id) = member(node, "id").and_then(|id| card_id(&id.scalar()?)) {
         return names.extend(name(node).map(|name| (id, name)));
     }
     for (key, value) in node.entries() {
-        match key.trim().parse().ok().zip(name(value)) {
+        match card_id(&key).zip(name(value)) {
             Some((id, name)) => drop(names.insert(id, name)),
             None => gather(value, names),
         }
@@ -60,7 +62,18 @@ fn gather(node: Node, names: &mut CardNames) {
     node.items().for_each(|item| gather(item, names));
 }
 
-/// The columns are those that the first line names, or else the first two.
+/// A spreadsheet may have made `7.0` of it.
+fn card_id(text: &str) -> Option<i64> {
+    text.trim().trim_end_matches(".0").parse().ok()
+}
+
+/// The columns of a row that starts with an id and a name.
+fn first_card(row: &csv::StringRecord) -> Option<(usize, usize)> {
+    let mut filled = (0..row.len()).filter(|&column| !row[column].is_empty());
+    filled.next().filter(|&id| card_id(&row[id]).is_some()).zip(filled.next())
+}
+
+/// The columns are those that a row of headings names, or else those of the first card. What is above is a title.
 fn read_csv(text: &str, names: &mut CardNames) -> Result<()> {
     let first = text.trim_start().bytes().find(|byte| b",;\t".contains(byte));
     let mut format = csv::ReaderBuilder::new();
@@ -71,12 +84,15 @@ fn read_csv(text: &str, names: &mut CardNames) -> Result<()> {
         if row.iter().all(str::is_empty) {
             continue;
         }
-        let (is_first, column) = (columns.is_none(), |word| row.iter().position(|heading| means(heading, word)));
-        let (id, name) = *columns.get_or_insert_with(|| column("id").zip(column("name")).unwrap_or((0, 1)));
-        match (row.get(id).and_then(|id| id.parse().ok()), row.get(name)) {
+        let Some((id, name)) = columns.or_else(|| first_card(&row)) else {
+            let column = |word| row.iter().position(|heading| means(heading, word));
+            columns = column("id").zip(column("name"));
+            continue;
+        };
+        columns = Some((id, name));
+        match (row.get(id).and_then(card_id), row.get(name)) {
             (Some(_), Some("")) => {}
             (Some(id), Some(name)) => drop(names.insert(id, name.into())),
-            _ if is_first => {}
             _ => {
                 let start = row.position().map_or(0, |position| position.byte() as usize);
                 let before = text.len() - text[start..].trim_start().len();
@@ -96,7 +112,8 @@ mod tests {
         for text in [
             "7,\"Knight, Errant\"\n",
             "\r\nCost;Card Name;CARD_ID\r\n\r\n2; Knight, Errant ;7\r\n;;\r\n",
-            r#"{"7": "Knight, Errant"}"#,
+            "My cards\n,7.0,,\"Knight, Errant\"\n",
+            r#"{"7": "Knight, Errant", "8": ""}"#,
             r#"{"7": {"name": "Knight, Errant"}}"#,
             r#"{"data": {"cards": [{"card_id": "7", "card_name": "Knight, Errant"}, {"card_id": 8, "card_name": null}]}}"#,
         ] {
