@@ -31,7 +31,7 @@ use crate::{
         layers::{Trail, compression},
     },
     files,
-    model::{Dir, HostPattern, Json, Layer, Node, Protocol, Record},
+    model::{Dir, HostPattern, Http, Json, Layer, Node, Protocol, Record},
 };
 
 #[derive(Clone)]
@@ -94,6 +94,11 @@ impl Profile {
         &self.0.file.name.0
     }
 
+    fn has_path(&self, call: &Http) -> bool {
+        let paths = &self.0.file.paths;
+        paths.is_empty() || paths.iter().any(|path| path.get_ref().matches(call.path()))
+    }
+
     fn codec(&self, dir: Dir) -> Codec<'_> {
         Codec { side: self.0.file.side(dir), aes: &self.0.ciphers[dir] }
     }
@@ -133,6 +138,10 @@ impl Game for Profile {
             return Ok(Vec::new());
         }
         self.codec(record.dir).seal(body, &record.layers)
+    }
+
+    fn may_name_by_body(&self, call: &Http) -> bool {
+        self.0.role != Role::Kept && !self.0.file.request.name.is_empty() && self.has_path(call)
     }
 
     fn answer_layers(&self, request: &Record) -> Vec<Layer> {

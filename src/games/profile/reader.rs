@@ -34,13 +34,12 @@ impl Session {
 
     fn claim(&self, http: &Http, host: &str) -> Option<Claim> {
         let (file, role) = (&self.profile.0.file, self.profile.0.role);
-        let has_path = file.paths.is_empty() || file.paths.iter().any(|path| path.get_ref().matches(http.path()));
         let is_stand_in = || {
             let server = Authority::new(host, None);
             server.ip().is_some() || server.is_loopback()
         };
         match role {
-            _ if !has_path => None,
+            _ if !self.profile.has_path(http) => None,
             Role::Kept => None,
             Role::Chosen => Some(Claim::Certain),
             _ if file.hosts.iter().any(|listed| listed.0.matches(host)) => Some(Claim::Certain),

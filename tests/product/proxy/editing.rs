@@ -145,6 +145,16 @@ fn the_api_is_edited_and_answered_under_its_encryption() {
 }
 
 #[test]
+fn a_call_that_is_named_by_its_body_is_found_by_that_name() {
+    let rig = ruled(&["name:login dir:up => .alias = \"b\"", "name:login dir:down => .report = 2"]);
+    let ((mut client, mut server), form) = (rig.pair(), "Content-Type: application/x-www-form-urlencoded\r\n");
+    client.send(post("/arequest/any", form, "type=login&alias=a"));
+    server.expect(post("/arequest/any", form, "type=login&alias=b"));
+    server.send(response("", r#"{"event":"e","report":1}"#));
+    client.expect(response("", r#"{"event":"e","report":2}"#));
+}
+
+#[test]
 fn fragments_are_joined_to_be_edited_and_pings_between_them_go_on() {
     let rig = ruled(&[".n=1 => .n = 2", "secret => drop"]);
     let (mut client, mut server) = rig.socket("/ws", "");
