@@ -97,6 +97,18 @@ fn the_next_capture_or_the_doctor_cleans_up_after_a_crash() {
     assert_eq!(setup.hosts(), HOSTS);
 }
 
+#[test]
+fn only_the_game_that_is_meant_is_redirected() {
+    let setup = Offline::new(HOSTS);
+    let profile = "name = \"mine\"\nhosts = [\"mine.test\"]\n";
+    fs::write(setup.tap.path("mine.toml"), profile).unwrap();
+    let capture = setup.capture("--listen 127.0.0.1:0 --redirect --redirect-port 0 --profile mine.toml --name mine");
+    assert_eq!((setup.entries("::1 mine.test"), setup.entries("::1 ")), (1, 1));
+    drop(capture);
+    let _capture = setup.redirect();
+    assert_eq!((setup.entries("::1 utoongaize"), setup.entries("::1 ")), (1, 3));
+}
+
 #[cfg(unix)]
 #[test]
 fn each_of_two_captures_takes_out_its_own_lines() {

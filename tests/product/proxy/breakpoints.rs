@@ -88,6 +88,7 @@ fn a_request_outlives_a_server_that_tires_of_waiting() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Wine cannot reset a connection")]
 fn what_is_held_at_the_end_is_stored_as_never_delivered() {
     let rig = Rig::routed(&["--break", ""]);
     let (mut client, _server) = rig.pair();

@@ -144,6 +144,7 @@ fn a_name_that_leads_back_to_the_proxy_does_not_loop() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Wine cannot reset a connection")]
 fn a_reset_is_passed_on_and_what_came_before_it_is_kept() {
     let rig = Rig::routed(&[]);
     let (mut client, mut server) = rig.pair();
