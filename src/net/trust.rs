@@ -79,11 +79,15 @@ impl ServerCertVerifier for Verifier {
             return if is_current { by_name() } else { Err(CertificateError::Expired.into()) };
         }
         let algorithms = self.provider.signature_verification_algorithms.all;
-        if verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, algorithms).is_ok() {
+        let Err(ours) = verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, algorithms) else {
             return by_name();
-        }
+        };
         let system = self.system.get_or_init(|| rustls_platform_verifier::Verifier::new(self.provider.clone()));
-        system.as_ref().map_err(|_| CertificateError::UnknownIssuer)?.verify_server_cert(leaf, chain, name, ocsp, now)
+        let system = system.as_ref().map_err(|_| Error::from(CertificateError::UnknownIssuer));
+        // Windows would say only that it does not know the issuer, which the user may well have named.
+        let has_expired = matches!(ours, Error::InvalidCertificate(CertificateError::ExpiredContext { .. }));
+        let verified = system.and_then(|system| system.verify_server_cert(leaf, chain, name, ocsp, now));
+        verified.map_err(|theirs| if has_expired { ours } else { theirs })
     }
 
     fn verify_tls12_signature(

@@ -100,7 +100,8 @@ fn the_next_capture_or_the_doctor_cleans_up_after_a_crash() {
 #[test]
 fn only_the_game_that_is_meant_is_redirected() {
     let setup = Offline::new(HOSTS);
-    let profile = "name = \"mine\"\nhosts = [\"mine.test\"]\n";
+    let profile =
+        "name = \"mine\"\nhosts = [\"mine.test\"]\nrequest.layers = [\"json\"]\nresponse.layers = [\"json\"]\n";
     fs::write(setup.tap.path("mine.toml"), profile).unwrap();
     let capture = setup.capture("--listen 127.0.0.1:0 --redirect --redirect-port 0 --profile mine.toml --name mine");
     assert_eq!((setup.entries("::1 mine.test"), setup.entries("::1 ")), (1, 1));
