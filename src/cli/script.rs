@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use parking_lot::Mutex;
 
-use super::{Places, report_damage, source::Source};
+use super::{Places, output, report_damage, source::Source};
 use crate::{
     decode::Games,
     model::{Body, Kind, Record},
@@ -42,6 +42,9 @@ impl Recording {
         });
         let script = Script::new(records.collect(), games.clone()).with_context(|| format!("cannot replay {label}"))?;
         report_damage(&reader);
+        if let Some(protocol) = script.left_out() {
+            output::warn(format_args!("the raw TCP traffic ({protocol}) of {label} is not replayed"));
+        }
         let kept = Mutex::new((reader, source));
         Ok(script.with_spilled(move |record| {
             let (reader, mut raw) = (&kept.lock().0, Vec::new());

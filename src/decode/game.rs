@@ -24,6 +24,11 @@ pub trait Game: Send + Sync {
         false
     }
 
+    /// Whether it knows only stored records, and would take no live message for its own.
+    fn is_dormant(&self) -> bool {
+        false
+    }
+
     /// Whether records of that protocol are this game's.
     fn speaks(&self, protocol: &Protocol) -> bool;
 

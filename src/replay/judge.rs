@@ -81,8 +81,9 @@ impl<'a> Judge<'a> {
             None => live.failure.is_some(),
         };
         if is_changed || changed_code.is_some() {
+            let has_other_status = outcome.expected.is_none_or(|expected| expected.status() != live.status());
             let result = |record: &Record| {
-                let status = || record.status().map(|status| status.to_string());
+                let status = || record.status().filter(|_| has_other_status).map(|status| status.to_string());
                 let known = record.failure.clone().or(code(record).map(|(_, code)| code.to_string())).or_else(status);
                 known.unwrap_or("success".into())
             };

@@ -24,6 +24,8 @@ pub struct Script {
     pub(super) players: IndexSet<Option<String>>,
     /// Whether anything that a client sent was recorded.
     pub(super) has_client: bool,
+    /// The protocol of any TCP traffic beside the steps.
+    raw: Option<Protocol>,
     spilled: Spilled,
 }
 
@@ -73,7 +75,7 @@ struct Places {
 impl Script {
     pub fn new(mut records: Vec<Record>, games: Games) -> Result<Self> {
         let decoded = records.iter_mut().filter(|record| record.carrier == Carrier::Decoded);
-        decoded.for_each(give_carrier);
+        decoded.for_each(|record| give_carrier(record, &games));
         let is_raw = |record: &&Record| {
             record.kind == Kind::Message && matches!(record.carrier, Carrier::Tcp | Carrier::Decoded)
         };
@@ -86,11 +88,11 @@ impl Script {
         let spilled = Box::new(|record: &Record| bail!("the body of record {} is not at hand", record.id));
         let (steps, sockets, players) = Default::default();
         let (mut script, mut places) =
-            (Self { games, steps, sockets, players, has_client, spilled }, Places::default());
+            (Self { games, steps, sockets, players, has_client, raw, spilled }, Places::default());
         records.into_iter().for_each(|record| script.add(record, &mut places));
         script.seat_sockets();
         script.refuse_missing_profiles()?;
-        match raw {
+        match &script.raw {
             _ if !script.steps.is_empty() => Ok(script),
             Some(protocol) => bail!(
                 "it holds only raw TCP traffic ({protocol}), for which serve and verify do not work: \
@@ -98,6 +100,11 @@ impl Script {
             ),
             None => bail!("it holds no HTTP, WebSocket or Socket.IO traffic to replay"),
         }
+    }
+
+    /// The protocol of what the recording holds and cannot be replayed.
+    pub fn left_out(&self) -> Option<&Protocol> {
+        self.raw.as_ref()
     }
 
     /// Says how to read the payloads that stayed in the store.
@@ -224,17 +231,20 @@ impl Script {
 
     /// Without the profile that decoded the recording, no live message would be like a recorded one.
     fn refuse_missing_profiles(&self) -> Result<()> {
-        let (mut ear, mut tried) = (Ear::new(self.games.clone()), vec![Protocol::HTTP]);
+        let mut ear = Ear::new(self.games.clone());
+        let mut known = vec![Protocol::TCP, Protocol::HTTP, Protocol::WEBSOCKET, Protocol::SOCKETIO];
         for Step { act, record, .. } in &self.steps {
-            if let (Act::Call(_), Some(http)) = (act, &record.http)
-                && !record.raw.is_empty()
-                && !tried.contains(&record.protocol)
-            {
-                let (conn, protocol) = (ear.open(), &record.protocol);
-                let is_known = ear.http(conn, http.clone(), record.raw.clone()).0.protocol == *protocol;
-                ensure!(is_known, "it was decoded as {protocol}; give that --profile again, with any --key");
-                tried.push(protocol.clone());
+            let protocol = &record.protocol;
+            if known.contains(protocol) {
+                continue;
             }
+            let mut is_known = self.games.of(record).is_some_and(|game| !game.is_dormant());
+            if let (Act::Call(_), Some(http), false) = (act, &record.http, record.raw.is_empty()) {
+                let conn = ear.open();
+                is_known &= ear.http(conn, http.clone(), record.raw.clone()).0.protocol == *protocol;
+                known.push(protocol.clone());
+            }
+            ensure!(is_known, "it was decoded as {protocol}; give that --profile again, with any --key");
         }
         Ok(())
     }
@@ -289,12 +299,13 @@ fn missed_upgrade(first: &Record) -> Record {
 }
 
 /// Puts a record that another tool decoded back on the transport that it must have had.
-fn give_carrier(record: &mut Record) {
+fn give_carrier(record: &mut Record, games: &Games) {
+    let is_tcp = record.protocol == Protocol::TCP || games.of(record).is_some_and(|game| game.framing().is_some());
     let ack_id = if record.kind == Kind::Ack { record.pair } else { record.pair.map(|_| record.id) };
     record.carrier = match record.kind {
         Kind::Request | Kind::Response => Carrier::Http,
         Kind::Event | Kind::Ack => Carrier::SocketIo(Packet { ack_id, ..Packet::default() }),
-        Kind::Message if record.protocol == Protocol::WEBSOCKET => {
+        Kind::Message if !is_tcp => {
             Carrier::WebSocket(if record.name == "binary" { Opcode::Binary } else { Opcode::Text })
         }
         _ => return,

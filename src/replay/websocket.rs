@@ -56,7 +56,8 @@ pub(super) async fn carry(
 
 fn frame(Message { opcode, payload, .. }: Message) -> Frame {
     match opcode {
-        Opcode::Text => Frame::text(String::from_utf8_lossy(&payload).into_owned()),
+        // A record that has only its body does not say which of the two it was.
+        Opcode::Text => payload.clone().try_into().map_or(Frame::Binary(payload), Frame::Text),
         Opcode::Binary => Frame::Binary(payload),
         Opcode::Ping => Frame::Ping(payload),
         Opcode::Pong => Frame::Pong(payload),

@@ -320,3 +320,44 @@ fn a_profile_is_served_and_verified_from_scrubbed_fixtures() {
     assert!(std::io::read_to_string(client).unwrap().ends_with(SEALED));
     tap.run(&["verify", "s", "--profile", "sky.toml", "--target", &format!("http://{}/", server.address)]);
 }
+
+#[test]
+fn a_profile_over_websocket_replays_from_bodies_alone_and_only_with_the_profile() {
+    let (tap, elsewhere) = (Tap::new(), Tap::new());
+    fs::write(tap.path("sky.toml"), PROFILE.replace(r#"["hex", "aes""#, r#"["aes""#)).unwrap();
+    let mut ends = Ends::new(&tap, "http", &["--profile", "sky.toml", "--name", "s"]);
+    let (upgrade, asked) = ("Upgrade: websocket\r\nConnection: Upgrade\r\n\r\n", hex::encode(r#"{"cmd":"buy"}"#));
+    ends.send(true, format!("GET /v2/live HTTP/1.1\r\nHost: 127.0.0.1\r\n{upgrade}").as_bytes());
+    ends.send(false, format!("HTTP/1.1 101 Switching Protocols\r\n{upgrade}").as_bytes());
+    ends.send(true, &[&[0x81, 0x80 | asked.len() as u8, 0, 0, 0, 0], asked.as_bytes()].concat());
+    ends.send(false, &[&[0x82, 16], &hex::decode(SEALED).unwrap()[..]].concat());
+    ends.stop();
+    tap.run(&["export", "--format", "ndjson", "--out", "s.ndjson"]);
+
+    let server = tap.start(&["serve", "s.ndjson", "--listen", "127.0.0.1:0", "--profile", "sky.toml"]);
+    let (target, file) = (format!("http://{}/", server.address), tap.path("s.ndjson"));
+    for source in ["s", "s.ndjson"] {
+        let steps = tap.run(&["verify", source, "--target", &target, "--profile", "sky.toml"]);
+        assert!(steps.contains("emit buy") && steps.contains("push"), "{steps}");
+    }
+    for (tap, source) in [(&tap, "s"), (&elsewhere, file.to_str().unwrap())] {
+        assert!(tap.error(&["verify", source, "--target", &target]).contains("give that --profile again"));
+    }
+}
+
+#[test]
+fn a_rule_finds_a_profiles_response_by_its_requests_name_and_verify_tells_the_result() {
+    let tap = capture_with_profile();
+    let mut ends =
+        Ends::new(&tap, "http", &["--profile", "sky.toml", "--name", "ruled", "--rule", "name:buy dir:down => .a = 2"]);
+    ends.exchange("/v2/call", &hex::encode(r#"{"cmd":"buy","item":"lantern"}"#), SEALED);
+    ends.stop();
+    assert_eq!(tap.search("is:edited")[0]["delivered"], json!({"a": 2}));
+
+    let fine = tap.run(&["search", "--session", "s", "--json"]).replace(r#"{"a":1}"#, r#"{"a":2}"#);
+    fs::write(tap.path("fine.ndjson"), fine.replace(r#""failure":"1","#, "")).unwrap();
+    let server = tap.start(&["serve", "s", "--listen", "127.0.0.1:0", "--profile", "sky.toml"]);
+    let target = format!("http://{}/", server.address);
+    let findings = tap.json(&["verify", "fine.ndjson", "--target", &target, "--profile", "sky.toml"]);
+    assert_eq!(findings[0]["message"], "the buy response has the result 1 where the recording has success");
+}

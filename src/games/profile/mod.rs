@@ -117,6 +117,10 @@ impl Game for Profile {
         matches!(self.0.role, Role::Chosen | Role::Own)
     }
 
+    fn is_dormant(&self) -> bool {
+        self.0.role == Role::Kept
+    }
+
     fn speaks(&self, protocol: &Protocol) -> bool {
         protocol == self.protocol()
     }

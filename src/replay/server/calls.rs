@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
+use serde_json::json;
 
 use super::{Options, likeness};
 use crate::{
@@ -34,7 +35,7 @@ struct Visitor {
 
 pub(super) struct Found<'a> {
     pub(super) response: Option<&'a Record>,
-    /// Why there is none, or why it is only the nearest.
+    /// Why there is none, or why it is only the nearest or lacks its body.
     pub(super) miss: Option<String>,
 }
 
@@ -72,7 +73,12 @@ impl Calls {
             return Found { response: None, miss: Some(why) };
         };
         let essence = likeness::essence(script, request, &options.ignore);
-        let (steps, miss) = match (bodies.get(&essence.to_string()), &request.undecoded) {
+        // Any body may be the one that an export left out.
+        let unknown = || {
+            let steps = bodies.get(&json!({"body": null, "query": essence["query"]}).to_string())?;
+            script.steps[steps[0]].record.is_body_unknown().then_some(steps)
+        };
+        let (steps, miss) = match (bodies.get(&essence.to_string()).or_else(unknown), &request.undecoded) {
             (Some(steps), _) => (steps, None),
             (None, Some(why)) => return Found { response: None, miss: Some(format!("the request was {why}")) },
             (None, None) => {
@@ -90,7 +96,8 @@ impl Calls {
         };
         let step = self.next_of(script, request, steps.clone());
         let Act::Call(response) = &script.steps[step].act else { unreachable!("only calls are listed") };
-        Found { response: response.as_deref(), miss }
+        let response = response.as_deref();
+        Found { response, miss: miss.or_else(|| response.and_then(lost_body)) }
     }
 
     /// Of equal requests, the one whose turn it is for this client. The last is repeated.
@@ -152,6 +159,12 @@ impl Calls {
     fn remember(&mut self, script: &Script, request: &Record, seat: usize) {
         names(script, request).for_each(|name| self.seats.insert(name, seat));
     }
+}
+
+/// Why a response is served without the body that it had.
+fn lost_body(response: &Record) -> Option<String> {
+    let why = response.undecoded.as_ref().filter(|_| response.raw.is_empty() && !response.spilled)?;
+    response.is_body_unknown().then(|| format!("record {} is served without its body, which was {why}", response.id))
 }
 
 /// What a request's sender is known by.

@@ -165,4 +165,24 @@ fn raw_tcp_is_refused_by_both() {
     for command in [["serve", "raw", "--listen", "127.0.0.1:0"], ["verify", "raw", "--target", &target]] {
         assert!(tap.error(&command).contains("raw TCP traffic (tcp), for which serve and verify do not work"));
     }
+
+    har(&tap, "site.har", &[entry("GET", "/", "", json!({}))]);
+    tap.run(&["export", "--session", "raw", "--format", "ndjson", "--out", "raw.ndjson"]);
+    let log = serve(&tap, &["site.har", "raw.ndjson"]).stop();
+    assert!(log.contains("warning: the raw TCP traffic (tcp)"), "{log}");
+}
+
+#[test]
+fn bodies_that_an_export_left_out_match_anything_and_are_missed_aloud() {
+    let (tap, mut upload) = (Tap::new(), entry("PUT", "/save", "", json!(null)));
+    let bytes = json!({"text": "/v8AgQ==", "encoding": "base64"});
+    upload["request"]["postData"] = bytes.clone();
+    upload["response"] = json!({"status": 200, "headers": [], "content": bytes});
+    har(&tap, "site.har", &[upload]);
+    tap.run(&["import", "site.har"]);
+    tap.run(&["export", "--format", "fixtures", "--out", "fixtures"]);
+    let server = serve(&tap, &["fixtures"]);
+    assert_eq!(fetch(server.address, "PUT", "/save", "any"), "200 ");
+    let log = server.stop();
+    assert!(log.contains("is served without its body, which was left out"), "{log}");
 }
