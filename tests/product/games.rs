@@ -361,3 +361,13 @@ fn a_rule_finds_a_profiles_response_by_its_requests_name_and_verify_tells_the_re
     let findings = tap.json(&["verify", "fine.ndjson", "--target", &target, "--profile", "sky.toml"]);
     assert_eq!(findings[0]["message"], "the buy response has the result 1 where the recording has success");
 }
+
+#[test]
+fn a_profile_is_verified_at_a_target_that_it_does_not_list() {
+    let tap = capture_with_profile();
+    let moved = tap.run(&["search", "--json"]).replace("/v2/call", "/staging/v2/call");
+    fs::write(tap.path("moved.ndjson"), moved).unwrap();
+    fs::write(tap.path("moved.toml"), PROFILE.replace("/v2/*", "/staging/*")).unwrap();
+    let server = tap.start(&["serve", "moved.ndjson", "--listen", "127.0.0.1:0", "--profile", "moved.toml"]);
+    tap.run(&["verify", "s", "--profile", "sky.toml", "--target", &format!("http://{}/staging/", server.address)]);
+}

@@ -188,7 +188,7 @@ impl<'a> Run<'a> {
         let calling = player.transport.clone().call(http.clone(), request.raw.clone());
         let (head, raw) = self.in_time(calling).await?;
         let conn = self.ear.open();
-        self.ear.http(conn, http, request.raw);
+        self.ear.http(conn, as_if_sent_to(recorded, http), request.raw);
         let response = self.ear.http(conn, head, raw).0;
         self.ear.close(conn);
         self.has_reached = true;
@@ -220,7 +220,7 @@ impl<'a> Run<'a> {
         let upgrading = self.players[seat].transport.clone().upgrade(http.clone());
         let (head, connection) = self.in_time(upgrading).await?;
         let (conn, deadline) = (self.ear.open(), Instant::now() + self.options.timeout);
-        for http in [http, head] {
+        for http in [as_if_sent_to(&recorded, http), head] {
             self.ear.http(conn, http, Bytes::new());
         }
         self.has_reached = true;
@@ -342,4 +342,9 @@ fn without_polling(request: &mut Http) {
     let is_kept = |pair: &&str| !matches!(pair.split('=').next(), Some("sid" | "t" | "b64" | "transport" | ""));
     let pairs: Vec<&str> = query.split('&').filter(is_kept).chain(["transport=websocket"]).collect();
     (request.url, request.method) = (format!("{path}?{}", pairs.join("&")), "GET".into());
+}
+
+/// A profile knows its traffic by the recorded host and path, which the target need not share.
+fn as_if_sent_to(recorded: &Record, request: Http) -> Http {
+    Http { url: recorded.url().into(), ..request }
 }
