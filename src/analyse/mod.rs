@@ -17,6 +17,5 @@ mod walk;
 pub use checker::Checker;
 pub use compare::Comparison;
 pub use known::{Baseline, Ignore};
-pub use samples::Samples;
 pub use schema::{SUFFIX, Schema};
 pub use shapes::Shapes;

@@ -3,11 +3,7 @@
 use foldhash::HashSet;
 
 use super::example::detach;
-use crate::{
-    decode::Games,
-    model::Record,
-    scrub::{Learner, Scrubber},
-};
+use crate::model::Record;
 
 /// A recording of up to this many bytes is learned whole. That is a long evening's play.
 const BUDGET: usize = 16 << 20;
@@ -16,14 +12,16 @@ const BUDGET: usize = 16 << 20;
 const NAMES: usize = 1024;
 
 #[derive(Default)]
-pub struct Samples {
+pub(super) struct Samples {
     records: Vec<Record>,
     bytes: usize,
     names: HashSet<String>,
+    /// Some records were passed over.
+    pub(super) is_partial: bool,
 }
 
 impl Samples {
-    pub fn offer(&mut self, record: &Record) {
+    pub(super) fn offer(&mut self, record: &Record) {
         let is_new = self.names.len() < NAMES && !self.names.contains(&record.name);
         if is_new {
             self.names.insert(record.name.clone());
@@ -31,17 +29,13 @@ impl Samples {
         if is_new || self.bytes < BUDGET {
             self.bytes += weight(record);
             self.records.push(detach(record));
+        } else {
+            self.is_partial = true;
         }
     }
 
-    /// It must also learn from the records that it is to scrub.
-    pub fn scrubber<'a>(&'a self, games: &Games, quoted: impl IntoIterator<Item = &'a Record>) -> Scrubber {
-        let mut learner = Learner::new(games);
-        self.records.iter().chain(quoted).for_each(|record| learner.learn(record));
-        learner.finish()
-    }
-
     pub(super) fn merge(&mut self, other: Self) {
+        self.is_partial |= other.is_partial;
         other.records.iter().for_each(|record| self.offer(record));
     }
 

@@ -132,6 +132,21 @@ fn ignoring_takes_a_path_a_name_or_both() {
     assert_eq!(["/a/b", "/a/*/b/c", "/ab", "n:/a"].map(silences), [false; 4]);
 }
 
+#[test]
+fn a_recording_too_long_to_learn_from_shows_no_free_text() {
+    let body = |text: &str, name: &str, id: u64| json!({"text": text, "n": id, "seed": 1_234_567, "name1": name, "vid": id + 1});
+    let page = |fillers| {
+        let mut bodies = vec![body("Arisa wins", "Luna", 123_456_789)];
+        bodies.extend(std::iter::repeat_n(body(&" ".repeat(1 << 20), "Luna", 0), fillers));
+        bodies.push(body("", "Arisa", 123_456_788));
+        Schema::new([records(&NODE, &bodies)], &games::builtin(), false).markdown()
+    };
+    assert!(page(0).contains("Player2 wins"));
+    let long = page(17);
+    assert!(!long.contains("Arisa") && !long.contains("123456789"), "{long}");
+    assert!(["\"…\"", "Player1", "1234567"].iter().all(|shown| long.contains(shown)), "{long}");
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

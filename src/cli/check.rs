@@ -3,10 +3,14 @@ use clap::Args;
 
 use super::{Answer, Decoders, Places, findings, recordings::Recordings};
 use crate::{
-    analyse::{Checker, Samples},
+    analyse::Checker,
     decode::Games,
     model::{Finding, Record, text},
+    scrub::Learner,
 };
+
+/// How many records are learned from at once, side by side.
+const BATCH: usize = 256;
 
 /// Find protocol faults: desyncs, lost pushes and acks, failed calls
 #[derive(Args)]
@@ -32,10 +36,9 @@ impl Check {
     pub(super) fn run(self, places: &Places) -> Result<Answer> {
         let games = self.decoders.games()?;
         let recordings = Recordings::open(places, &games, &self.sources)?;
-        let (mut checker, mut samples, mut records) = (Checker::new(&games), Samples::default(), 0);
+        let (mut checker, mut records) = (Checker::new(&games), 0);
         for record in recordings.by_time() {
             checker.push(&record);
-            samples.offer(&record);
             records += 1;
         }
         checker.finish();
@@ -45,7 +48,7 @@ impl Check {
         // A cause comes before its effects, but may become certain only after them.
         found.sort_by_key(|finding| finding.records.first().map(|cited| (cited.source.clone(), cited.id)));
         if !self.keep_secrets {
-            scrub(&mut found, &samples, &recordings, &games);
+            scrub(&mut found, &recordings, &games);
         }
         findings::print(&found, self.json)?;
         let checked: Vec<String> = [text::count(records, "record")].into_iter().chain(checker.checked()).collect();
@@ -54,13 +57,17 @@ impl Check {
     }
 }
 
-fn scrub(findings: &mut [Finding], samples: &Samples, recordings: &Recordings, games: &Games) {
+/// Any record may tell that a quoted word is a name, so a finding that quotes costs a second reading.
+fn scrub(findings: &mut [Finding], recordings: &Recordings, games: &Games) {
     let quoting: Vec<&mut Finding> = findings.iter_mut().filter(|finding| finding.is_quoting).collect();
     if quoting.is_empty() {
         return;
     }
-    let quoted: Vec<Record> = quoting.iter().filter_map(|finding| recordings.get(finding.records.first()?)).collect();
-    let scrubber = samples.scrubber(games, &quoted);
+    let (mut learner, mut records) = (Learner::new(games), recordings.each().flatten().peekable());
+    while records.peek().is_some() {
+        learner.learn_all(&records.by_ref().take(BATCH).collect::<Vec<Record>>());
+    }
+    let scrubber = learner.finish();
     for finding in quoting {
         (finding.name, finding.message) = (scrubber.name(&finding.name), scrubber.text(&finding.message));
     }

@@ -7,11 +7,7 @@ use indexmap::IndexSet;
 use indicatif::ProgressBar;
 
 use super::{Places, output, report_damage, source::Source};
-use crate::{
-    decode::Games,
-    model::{Cited, Record},
-    store::Reader,
-};
+use crate::{decode::Games, model::Record, store::Reader};
 
 /// The progress bar moves once in this many records.
 const STRIDE: usize = 4096;
@@ -61,10 +57,6 @@ impl Recordings {
             let (_, earliest) = times.min()?;
             streams[earliest].next()
         })
-    }
-
-    pub(super) fn get(&self, cited: &Cited) -> Option<Record> {
-        self.all.iter().find(|recording| cited.source.as_ref() == Some(&recording.label))?.reader.get(cited.id)
     }
 
     /// Ends the progress bar, and warns of what could not be read.

@@ -59,7 +59,7 @@ impl<V: Visit> Walk<'_, V> {
     fn header(&mut self, name: &str, value: &str) -> Option<String> {
         let is = |names: &[&str]| names.iter().any(|known| name.eq_ignore_ascii_case(known));
         match self.book.headers.class("", &Path::alone(name)) {
-            _ if is(&["cookie"]) => self.cookies(value, usize::MAX),
+            _ if is(&["cookie", "cookie2"]) => self.cookies(value, usize::MAX),
             _ if is(&["set-cookie"]) => self.cookies(value, 1),
             _ if is(&["authorization", "proxy-authorization", "x-authorization"]) => self.authorization(value),
             Some(class) => self.disguised(class, name, value),
@@ -87,10 +87,14 @@ impl<V: Visit> Walk<'_, V> {
     /// Names stay, and so do the attributes after the first `count` pairs.
     fn cookies(&mut self, header: &str, count: usize) -> Option<String> {
         let mut splice = Splice::new(header);
-        for (number, pair) in header.split(';').enumerate() {
+        for (number, mut pair) in header.split(';').enumerate() {
             if number >= count {
-                splice.put(pair, self.text(pair, Place::Vocabulary));
-                continue;
+                // Some tools join several `Set-Cookie`s with commas.
+                let next = pair.rsplit_once(',').filter(|(_, next)| next.contains('='));
+                let attribute = next.map_or(pair, |(attribute, _)| attribute);
+                splice.put(attribute, self.text(attribute, Place::Vocabulary));
+                let Some((_, next)) = next else { continue };
+                pair = next;
             }
             let (name, value) = pair.split_once('=').unwrap_or((&pair[..0], pair));
             let value = value.trim_matches([' ', '"']);

@@ -78,6 +78,7 @@ fn reach(class: Class, value: &str) -> Reach {
         Class::Address => return if is_word { Reach::Word } else { Reach::Unusual },
         Class::Detail | Class::Token if length < 26 && value.contains(':') && is_date() => return Reach::Nowhere,
         Class::Detail if is_date() => return Reach::Nowhere,
+        Class::Name if !value.is_ascii() => 2,
         Class::Name => 3,
         Class::Detail if is_word => 12,
         Class::Detail => 8,
@@ -147,7 +148,8 @@ impl Learned {
         Known::new(self.entries)
     }
 
-    /// A distinctive value may also turn up escaped for a URL or for JSON, or a UUID without its dashes.
+    /// A distinctive value may also turn up escaped for a URL or for JSON, a UUID without its dashes, or a name
+    /// that is no plain word in another letter case.
     fn add_spellings(&mut self) {
         let mut spellings = Vec::new();
         for (value, entry) in self.entries.iter().filter(|(_, entry)| entry.reach != Reach::Nowhere) {
@@ -156,6 +158,9 @@ impl Learned {
                     spellings.push((spelling.into(), Entry { stand_in: stand_in.into(), ..*entry }));
                 }
             };
+            if entry.class == Class::Name && entry.reach != Reach::Word {
+                add(value.to_ascii_lowercase(), &entry.stand_in);
+            }
             if is_uuid(value) {
                 add(value.replace('-', ""), &entry.stand_in.replace('-', ""));
             } else if value.len() < 4096 && !value.bytes().all(|byte| byte.is_ascii_alphanumeric()) {

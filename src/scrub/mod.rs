@@ -14,6 +14,7 @@ mod stand_in;
 mod tests;
 mod text;
 mod walk;
+mod wrapped;
 
 pub use polling::refill_polls;
 use rayon::prelude::*;
@@ -38,6 +39,7 @@ pub struct Learner {
 pub struct Scrubber {
     book: Rulebook,
     known: Known,
+    is_wary: bool,
 }
 
 impl Rulebook {
@@ -102,11 +104,18 @@ impl Learner {
         Scrubber {
             known: self.learned.finish(|host| hosts.iter().any(|official| official.matches(host))),
             book: self.book,
+            is_wary: false,
         }
     }
 }
 
 impl Scrubber {
+    /// For one that has learned from only some of the records. In a body, it withholds any text or long number that
+    /// no key accounts for, since a record that it never saw might have shown that to be a secret.
+    pub fn wary(self) -> Self {
+        Self { is_wary: true, ..self }
+    }
+
     /// A value from the body of the message of that name. `path` is the keys down to it; array positions, as
     /// numbers or `*`, may be among them. Null where that message's body is left out whole.
     pub fn value(&self, protocol: &Protocol, message: &str, path: &[&str], value: Node) -> Json {

@@ -4,10 +4,18 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-use super::{Omission, Report, Scrubber, known::Place, polling, rules::Class, stand_in::Mould, walk::Visit};
+use super::{
+    Omission, Report, Scrubber,
+    known::Place,
+    polling,
+    rules::Class,
+    stand_in::{Mould, is_number},
+    walk::{Splice, Visit},
+    wrapped,
+};
 use crate::{
-    decode::layers::{Trail, compression, from_base64, to_base64},
-    model::{Body, Carrier, Json, Layer, Node, Opcode, Record, Shape},
+    decode::layers::{Trail, to_base64},
+    model::{Body, Carrier, Json, Node, Opcode, Record, Shape},
 };
 
 pub(super) struct Replace<'a> {
@@ -23,12 +31,19 @@ impl Visit for Replace<'_> {
     }
 
     fn text(&mut self, text: &str, place: Place) -> Option<String> {
+        if self.scrubber.is_wary && place == Place::Value && !is_plain(text) {
+            return Some("…".into());
+        }
         let found = self.scrubber.known.replace(text, place, |class| self.report.replace(class));
-        found.or_else(|| (place == Place::Value && is_base64(text, 12)).then(|| self.encoded(text))?)
+        let within = (place == Place::Value).then(|| self.within_base64(found.as_deref().unwrap_or(text)));
+        within.flatten().or(found)
     }
 
     fn number(&mut self, number: &str, place: Place) -> Option<String> {
-        let (class, new) = self.scrubber.known.number(number, place)?;
+        let Some((class, new)) = self.scrubber.known.number(number, place) else {
+            let may_be_an_id = self.scrubber.is_wary && place == Place::Value && number.len() > 5 && is_number(number);
+            return may_be_an_id.then(|| Mould::of(Class::Id, number).cast(0));
+        };
         self.report.replace(class);
         Some(new.into())
     }
@@ -42,9 +57,26 @@ impl Visit for Replace<'_> {
 }
 
 impl Replace<'_> {
-    /// Looks inside a string that may be base64, or a game's ciphertext.
+    /// Looks inside each word that may be base64.
+    fn within_base64(&mut self, text: &str) -> Option<String> {
+        let (mut splice, mut at) = (Splice::new(text), 0);
+        while at < text.len() {
+            let letters = text.as_bytes()[at..].iter().take_while(|&&byte| wrapped::is_base64_letter(byte)).count();
+            if letters < wrapped::SHORTEST {
+                at += letters + 1;
+                continue;
+            }
+            let padding = text[at + letters..].bytes().take((4 - letters % 4) % 4).take_while(|&byte| byte == b'=');
+            let word = &text[at..at + letters + padding.count()];
+            splice.put(word, self.encoded(word));
+            at += word.len();
+        }
+        splice.finish()
+    }
+
+    /// It may also be a game's ciphertext.
     fn encoded(&mut self, text: &str) -> Option<String> {
-        let bytes = from_base64(text.as_bytes()).ok()?;
+        let bytes = wrapped::unwrap(text)?;
         if let Ok(inner) = str::from_utf8(&bytes) {
             return Some(to_base64(self.text(inner, Place::Value)?.as_bytes()));
         }
@@ -52,16 +84,19 @@ impl Replace<'_> {
             self.scrubber.book.games.iter().any(|game| game.read_loose(payload, &mut Trail::default()).is_some())
         };
         let is_sealed = bytes.len() >= 40 && (opens(text.as_bytes()) || opens(&bytes));
-        let inflated = match bytes[..] {
-            [0x1f, 0x8b, ..] => compression::inflate(Layer::Gzip, &bytes).ok(),
-            [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => compression::inflate(Layer::Zlib, &bytes).ok(),
-            _ => None,
-        };
+        let inflated = wrapped::inflate(&bytes);
         // In noise, a short name turns up by chance.
         let place = if inflated.is_some() { Place::Vocabulary } else { Place::Kept };
         let inner = String::from_utf8_lossy(inflated.as_ref().unwrap_or(&bytes));
         (is_sealed || self.scrubber.known.replace(&inner, place, drop).is_some()).then(|| self.bytes(text))?
     }
+}
+
+/// Neither a word nor a long number, as in a date or a count.
+fn is_plain(text: &str) -> bool {
+    text.is_ascii()
+        && !text.contains(|found: char| found.is_ascii_alphabetic())
+        && text.split(|found: char| !found.is_ascii_digit()).all(|digits| digits.len() < 5)
 }
 
 fn is_base64(text: &str, shortest: usize) -> bool {

@@ -28,7 +28,9 @@ pub(super) enum Class {
 fn common() -> Secrets {
     Secrets {
         tokens: Secrets::list(
-            "*password *passwd *passphrase *passcode password_confirm* password1 password2 pwd pass pw otp
+            "*password *passwd *passphrase *passcode password_confirm* *password1 *password2 *password_hash *pwd
+             pass user_pass old_pass new_pass pw otp bearer client_assertion token_value *token_hash
+             *session_ticket *auth_ticket *login_ticket
              *token *token_secret *secret *secret_key *private_key *api_key *access_key *session_key
              auth authorization *auth_key *auth_code code_verifier code+state code+grant_type *credential *credentials
              sid session ticket *session_id *sessid *csrf* *xsrf* jwt sig *signature cookie cookies set-cookie *email *email_address

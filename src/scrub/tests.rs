@@ -137,6 +137,69 @@ fn ciphertext_within_a_field_is_left_out() {
     assert_eq!(game(json!({"relayed": sealed, "raw": {"$bin": "AAEC"}})), json!({"relayed": "", "raw": {"$bin": ""}}));
 }
 
+#[test]
+fn secrets_are_found_within_every_wrapping() {
+    use crate::decode::layers::{compression::deflate, from_base64, to_base64};
+    let udid = "01234567-89ab-4cde-8f01-23456789abcd";
+    let packed = |text: &str| deflate(crate::model::Layer::Zlib, text.as_bytes()).unwrap();
+    let sized = |text| to_base64(&[&[0, 0, 0, 9], &packed(text)[..]].concat());
+    let harmless =
+        json!([sized(r#"{"level":3}"#), to_base64(b"nothing to hide"), "icon@2x.png", "card_master_node_10015"]);
+    let after = game(json!({
+        "udid": udid, "harmless": harmless, "sized": sized(r#"{"token":"hush"}"#),
+        "wrapped": [
+            to_base64(b"{\n \"token\": \"hush1\"}"), to_base64(b"password=hush2&page=1"),
+            to_base64(format!("??>>{udid}").as_bytes()).replace('+', "-"), format!("進 {}", to_base64(udid.as_bytes())),
+        ],
+    }));
+    assert_eq!([&after["harmless"], &after["sized"]], [&harmless, &json!("")]);
+    for wrapped in after["wrapped"].as_array().unwrap() {
+        let base64 = wrapped.as_str().unwrap().trim_start_matches('進').replace('-', "+").replace('_', "/");
+        let inner = String::from_utf8(from_base64(base64.as_bytes()).unwrap()).unwrap();
+        assert!(inner.len() > 12 && !inner.contains("hush") && !inner.contains(udid), "{inner}");
+    }
+}
+
+#[test]
+fn a_token_goes_whole_though_it_has_parts() {
+    for token in [crate::decode::layers::to_base64(b"vid=123456789 signed hush"), "v=hushQx81LmZp0w9Kd7Tt".into()] {
+        let after = game(json!({"token": token, "echo": token}));
+        assert!(after["echo"] == after["token"] && after["echo"] != token, "{after}");
+    }
+}
+
+#[test]
+fn credentials_are_known_in_their_less_usual_spellings() {
+    let body = json!({
+        "newPassword2": "hush1", "password_hash": "hush2", "user_pwd": "hush3", "sessionTicket": "hush4",
+        "fields": [{"name": "password", "value": "hush5"}, {"name": "page", "value": "front"}],
+        "texts": [
+            "sent Bearer hush6", "https://me:hush7@a.test/", "write to hush8@a.test", "Cookie: a=hush9; b=hush10",
+            "<token><![CDATA[hush11]]></token>", "<input name='password' value='hush12'>",
+        ],
+    });
+    let joined = "a=hush13; Expires=Wed, 09 Jun 2021 10:18:14 GMT, b=hush14; Path=/";
+    let http = Some(Http::response(200, "OK", [("Set-Cookie", joined)]));
+    let all = format!("{:?}", scrubbed(Record { http, ..message(Protocol::HTTP, "/a", &body) }));
+    assert!(!all.contains("hush") && all.contains("front") && all.contains("2021 10:18:14 GMT, b="), "{all}");
+}
+
+#[test]
+fn a_name_spreads_from_a_call_that_is_left_out_and_in_any_script() {
+    let renamed = |name: &str| message(shadowverse::API, "account/update_name", &json!({"name": name}));
+    let scrubber = scrubber(&[renamed("山田"), renamed("Arisa77")]);
+    assert_eq!(scrubber.text("山田さん, ARISA77, arisa77"), "Player1さん, Player2, Player2");
+}
+
+#[test]
+fn a_chat_line_keeps_its_type_and_its_deck() {
+    let body = |text| {
+        let deck = json!({"class_id": 3, "deck_format": 1, "card_id_array": [100_211_010]});
+        json!({"chat_message": [{"message_id": 7, "message_type": 2, "body": text, "deck": deck}]})
+    };
+    assert_eq!(game(body("hello")), body("Text1"));
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

@@ -8,21 +8,32 @@ use super::{
     known::Place,
     rules::{Class, Path},
     walk::{Splice, Visit, Walk},
+    wrapped,
 };
 use crate::{
-    decode::layers::{from_base64, plain, to_base64},
+    decode::layers::plain,
     model::{Authority, Json},
 };
 
 /// Encodings within encodings are followed this deep. Below that, text is only searched.
 const NESTING: usize = 4;
 
-static JWT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"));
+const CDATA: &str = "<![CDATA[";
+
+/// What needs no key to show that it is secret: a JWT, a bearer token, a URL's password, an e-mail address.
+static EVIDENT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?-u)(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)|Bearer ([\w.~+/=-]*\d[\w.~+/=-]*)|://[\w.%+-]*:([\w.%+~!$*=-]+)@",
+        r"|([\w.+-]+@[a-zA-Z][\w.-]*\.[a-zA-Z]{2,})"
+    ))
+});
 static IP: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?-u)\d{1,3}(\.\d{1,3}){3}|[[:xdigit:]]*(:[[:xdigit:]]*){2,7}"));
 /// From the end of a field's name to its value, in a multipart body or in HTML.
 static FIELD_VALUE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"^"(?:(?:\r\n[^\r]{1,200}){0,3}\r\n\r\n([^\r]*)|[^<>]{0,200}?\s(?:value|content)="([^"]*))"#)
+    pattern(
+        r#"^["'](?:(?:\r\n[^\r]{1,200}){0,3}\r\n\r\n([^\r]*)|[^<>]{0,200}?\s(?:value|content)=(?:"([^"]*)|'([^']*)))"#,
+    )
 });
 
 fn pattern(text: &str) -> Regex {
@@ -41,13 +52,7 @@ fn percent_decode(text: &str) -> String {
 impl<V: Visit> Walk<'_, V> {
     /// A string whose key says nothing.
     pub(super) fn string(&mut self, text: &str) -> Option<String> {
-        let nested = self.nested_json(text).or_else(|| {
-            // How `{"` and a letter start in base64.
-            let inner =
-                String::from_utf8(from_base64(text.starts_with("eyJ").then_some(text)?.as_bytes()).ok()?).ok()?;
-            Some(self.nested_json(&inner)?.map(|new| to_base64(new.as_bytes())))
-        });
-        nested.unwrap_or_else(|| self.text(text, Place::Value))
+        self.nested_json(text).unwrap_or_else(|| self.wrapped(text).or_else(|| self.text(text, Place::Value)))
     }
 
     pub(super) fn text(&mut self, text: &str, place: Place) -> Option<String> {
@@ -105,14 +110,17 @@ impl<V: Visit> Walk<'_, V> {
 
     /// `None` where the text is no JSON.
     fn nested_json(&mut self, text: &str) -> Option<Option<String>> {
-        let json = (self.nesting < NESTING && plain::opens_json(text.as_bytes()))
-            .then(|| Json::parse(text.to_owned()))?
-            .ok()?;
+        let json =
+            (self.can_go_deeper() && plain::opens_json(text.as_bytes())).then(|| Json::parse(text.to_owned()))?.ok()?;
         // With a key above it, positions in it are not taken for those of the body.
         Some(self.deeper(|walk| walk.json(json.node(), Some(&Path::alone("")), None)).map(|json| json.to_string()))
     }
 
-    fn deeper<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn can_go_deeper(&self) -> bool {
+        self.nesting < NESTING
+    }
+
+    pub(super) fn deeper<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
         self.nesting += 1;
         let result = step(self);
         self.nesting -= 1;
@@ -126,10 +134,10 @@ impl<V: Visit> Walk<'_, V> {
             let Some(label) = (at >= done).then(|| label_before(&text[done..at])).flatten() else { continue };
             let found = match self.labelled_value(label, text, at) {
                 Some((class, value)) => Some((Some(class), value)),
-                None if text.as_bytes()[at] == b'=' && at >= searched && self.nesting < NESTING => {
+                None if text.as_bytes()[at] == b'=' && at >= searched && self.can_go_deeper() => {
                     let value = unquoted(&text[at + 1..]);
                     searched = at + value.len();
-                    value.contains('%').then_some((None, value))
+                    (value.contains('%') || wrapped::holds_text(value)).then_some((None, value))
                 }
                 None => None,
             };
@@ -159,8 +167,8 @@ impl<V: Visit> Walk<'_, V> {
         let (separator, after) = (text.as_bytes()[at], &text[at + 1..]);
         if label == "name"
             && let Some(field) = after
-                .strip_prefix('"')
-                .and_then(|rest| rest.get(..rest.bytes().take(64).position(|byte| byte == b'"')?))
+                .strip_prefix(['"', '\''])
+                .and_then(|rest| rest.get(..rest.bytes().take(64).position(|byte| b"\"'".contains(&byte))?))
             && let Some(class) = class_of(field)
         {
             let value = FIELD_VALUE.captures(&after[1 + field.len()..])?.iter().skip(1).flatten().next()?;
@@ -174,6 +182,10 @@ impl<V: Visit> Walk<'_, V> {
         let after = ["Bearer ", "Basic "].iter().find_map(|scheme| after.strip_prefix(scheme)).unwrap_or(after);
         let (value, is_delimited) = match after.chars().next()? {
             quote @ ('"' | '\'') => (after[1..].split([quote, '\n']).next()?.trim_end_matches('\\'), true),
+            '<' if after.starts_with(CDATA) => (after[CDATA.len()..].split([']', '\n']).next()?, true),
+            _ if label.eq_ignore_ascii_case("cookie") && separator == b':' => {
+                (after.lines().next()?, after.lines().next()?.contains('='))
+            }
             _ if separator == b'>' => (after.split(['<', '\n']).next()?, !text[..at - label.len()].ends_with('/')),
             _ => (unquoted(after), separator == b'='),
         };
@@ -185,11 +197,12 @@ impl<V: Visit> Walk<'_, V> {
     }
 
     fn unlabelled(&mut self, text: &str, place: Place) -> Option<String> {
-        if text.len() < 20 || !JWT.is_match(text) {
+        let may_hold_one = text.contains('@') || text.len() >= 12 && (text.contains("eyJ") || text.contains("Bearer "));
+        if !may_hold_one {
             return self.visit.text(text, place);
         }
         let (mut splice, mut done) = (Splice::new(text), 0);
-        for token in JWT.find_iter(text) {
+        for token in EVIDENT.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next()) {
             splice.put(&text[done..token.start()], self.visit.text(&text[done..token.start()], place));
             splice.put(token.as_str(), self.visit.secret(Class::Token, token.as_str()));
             done = token.end();

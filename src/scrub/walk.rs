@@ -150,12 +150,25 @@ impl<V: Visit> Walk<'_, V> {
             Token::Open(_) => {
                 let object = Object::new(*tokens);
                 let place = if class == Some(Class::Keep) { Place::Kept } else { Place::Key };
+                // As in `{"name": "password", "value": "…"}`.
+                let mut label = None;
                 while let Some(Token::Scalar(key)) = tokens.next()
                     && let (Some(name), Some(first)) = (key.as_str(), tokens.next())
                 {
                     splice.put(key.text(), self.visit.text(&name, place).map(quoted));
                     let path = Path { key: &name, above: path, object: Some(&object) };
-                    self.value(first, tokens, Some(&path), self.class(&path, class), splice);
+                    let labelled = match (&*name, first) {
+                        ("name" | "key", Token::Scalar(node)) => {
+                            label = Some(node);
+                            None
+                        }
+                        ("value", _) => {
+                            label.and_then(Node::as_str).and_then(|label| self.class(&Path::alone(&label), None))
+                        }
+                        _ => None,
+                    };
+                    let own = labelled.filter(|&class| class < Class::Digest).or_else(|| self.class(&path, class));
+                    self.value(first, tokens, Some(&path), own, splice);
                 }
             }
         }

@@ -216,6 +216,18 @@ fn a_baseline_silences_what_is_known_and_no_more() {
 }
 
 #[test]
+fn a_quoted_log_loses_a_name_that_comes_much_later() {
+    let tap = Tap::new();
+    let log = json!({"log": "1/1:[bid 1 vid 2]no card for Arisa4711&&1/2:[bid 1 vid 2]ConductError"});
+    let mut calls = vec![("battle/add_client_log", log, json!([]))];
+    calls.extend(vec![("load/index", json!({}), json!({"filler": " ".repeat(1 << 20)})); 17]);
+    calls.push(("load/index", json!({}), json!({"user_info": {"name": "Arisa4711"}})));
+    write_calls(&tap, "log", &calls);
+    let printed = String::from_utf8(tap.exits(1, &["check", "log"]).stdout).unwrap();
+    assert!(printed.contains("no card for Player1"), "{printed}");
+}
+
+#[test]
 fn what_is_shown_is_scrubbed_unless_secrets_are_kept() {
     let tap = Tap::new();
     two_servers(&tap);

@@ -204,6 +204,15 @@ fn nacl_opens_later_with_a_key_from_a_file_and_stays_open() {
     tap.run(&["redecode", "--key", &format!("supercell.server_secret={}", "09".repeat(32))]);
     assert_nacl_is_read(&tap);
 
+    tap.run(&["export", "--format", "fixtures", "--out", "fixtures"]);
+    tap.run(&["import", "fixtures", "--name", "scrubbed"]);
+    for name in ["name:Login", "name:LoginOk"] {
+        let [real, scrubbed] = &tap.search(name)[..] else { panic!("{name} is not in both") };
+        let token = real["body"]["fields"]["token"].as_str().unwrap();
+        assert!(!scrubbed.to_string().contains(token) && !String::from_utf8_lossy(&payload(scrubbed)).contains(token));
+        assert_eq!(tap.run(&["show", &scrubbed["id"].to_string(), "--raw"]), "");
+    }
+
     fs::write(tap.path("keys"), "\n0707070707\n").unwrap();
     let error = tap.error(&["redecode", "--key-file", "keys"]);
     assert!(error.contains("keys, line 2") && !error.contains("0707"), "{error}");

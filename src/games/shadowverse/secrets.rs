@@ -13,7 +13,7 @@ use crate::{
 /// The keys under which an object with a `name` is a person, even without a viewer id.
 const PEOPLE: &str =
     "user user_info *_user *user_info users user_list user_data *friend* oppo* *member* *player* *ranking*
-    self_info owner* guest* visitor* profile* applicant* guild guild_info guild_list guild_detail";
+    self self_info owner* guest* visitor* profile* applicant* guild guild_info guild_list guild_detail";
 
 pub(super) fn secrets() -> Secrets {
     let list = Secrets::list;
@@ -31,7 +31,7 @@ pub(super) fn secrets() -> Secrets {
     let names = list(
         "name+*viewer_id* name+vid name+oppoId name+friend_id name+guild_id name+country_code name+*emblem_id
          name1 name2 now_name *user_name nick_name display_name opponent_name oppo_name owner_name target_name
-         leader_name player_name guild_name",
+         leader_name player_name guild_name name+battle_point account/*:name *signup:name",
     );
     Secrets {
         tokens: tokens.into_iter().chain(gestures(2)).collect(),
@@ -48,7 +48,8 @@ pub(super) fn secrets() -> Secrets {
         logs: list("log last_log setting_log recovery_data"),
         keep: list(
             "*seed spin battleCode *card_id* *card_set_id card_master* *emblem_id *degree_id *sleeve_id *skin_id
-             chara_id item_id reward_detail_id servertime uri scs ocs ticket is_*token is_*secret",
+             chara_id item_id reward_detail_id servertime uri scs ocs ticket is_*token is_*secret
+             class_id deck_format chat*.*type chat*.message_id chat*.create_time",
         ),
         drop: list("account/* payment*"),
         codec: Codec {
