@@ -31,6 +31,9 @@ use crate::{
 /// How many bytes of records are scrubbed at once, side by side.
 const BATCH: usize = 1 << 20;
 
+/// DuckDB takes its columns from this many lines, and refuses a key that comes only later.
+const DUCKDB_SAMPLE: u64 = 20_480;
+
 #[derive(Clone, Copy)]
 pub enum Format {
     Fixtures,
@@ -90,6 +93,7 @@ pub struct Summary {
     pub damage: Vec<String>,
     out: PathBuf,
     is_scrubbed: bool,
+    is_ndjson: bool,
     report: Report,
 }
 
@@ -105,6 +109,9 @@ impl fmt::Display for Summary {
                 );
             }
             (_, written) => writeln!(out, "exported {} to {}", text::count(written, "record"), self.out.display())?,
+        }
+        if self.is_ndjson && self.written > DUCKDB_SAMPLE {
+            writeln!(out, "for a file this long, DuckDB needs read_ndjson(FILE, sample_size = -1)")?;
         }
         match self.is_scrubbed {
             true => writeln!(out, "replaced: {}", self.report.replaced())?,
@@ -178,7 +185,8 @@ pub fn sessions(
     }
     let (chosen, damage) =
         (surveys.iter().map(Survey::count).sum(), readers.iter().flat_map(Reader::take_damage).collect());
-    Ok(Summary { chosen, written, damage, out: options.out.clone(), is_scrubbed: scrubber.is_some(), report })
+    let (is_scrubbed, is_ndjson) = (scrubber.is_some(), matches!(options.format, Format::Ndjson));
+    Ok(Summary { chosen, written, damage, out: options.out.clone(), is_scrubbed, is_ndjson, report })
 }
 
 /// The second pass, up to the thread that writes.

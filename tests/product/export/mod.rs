@@ -168,6 +168,15 @@ fn fixtures_come_back_out_unchanged() {
 }
 
 #[test]
+fn ndjson_past_duckdbs_sample_says_how_to_load_it() {
+    let tap = Tap::new();
+    let row = json!({"id": 1, "time": "2026-01-01T00:00:00Z", "conn": 1, "dir": "up", "kind": "message", "protocol": "tcp", "name": "a"});
+    fs::write(tap.path("rows"), format!("{row}\n").repeat(20_481)).unwrap();
+    tap.run(&["import", "rows"]);
+    assert!(export(&tap, "ndjson", "out", &[]).contains("sample_size = -1"));
+}
+
+#[test]
 fn ndjson_comes_back_out_unchanged() {
     let (tap, other) = (played(), Tap::new());
     export(&tap, "ndjson", "out", &["--keep-secrets"]);
