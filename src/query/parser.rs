@@ -109,6 +109,10 @@ impl<'a> Parser<'a> {
             return self.path().map(Expression::Term);
         } else if let Some(regex) = self.regex()? {
             return Ok(Expression::Term(Term::Anywhere(regex)));
+        } else if let Some((name, _)) = start.strip_prefix('-').and_then(|rest| rest.split_once(':'))
+            && name.parse::<Field>().is_ok()
+        {
+            return Err(format!("to leave records out, write: not {}", &self.word()[1..]));
         }
         // A URL's scheme, or a time of day, is no field.
         match start.split_once(':').filter(|(name, rest)| is_field_name(name) && !rest.starts_with("//")) {
@@ -155,6 +159,12 @@ impl<'a> Parser<'a> {
     }
 
     fn field(&mut self, field: Field) -> Parsed<Expression> {
+        if unquote(self.rest).is_none()
+            && let Some(bar) = self.word().find('|')
+        {
+            self.mistake = &self.rest[bar..];
+            return Err("write a choice as in name:Deal or name:Ready, or put a value that has | in quotes".into());
+        }
         let value = self.value()?;
         let whole =
             |text: &str| text.parse::<u64>().map(i128::from).map_err(|_| format!("{text:?} is not a whole number"));
@@ -166,6 +176,7 @@ impl<'a> Parser<'a> {
             Field::Status if value.ends_with(['*', 'x', 'X']) => {
                 Term::Field(field, Pattern::wildcard(&value.replace(['x', 'X'], "*"))?, None)
             }
+            Field::Conn if Comparison::split(&value).is_some() => return compare(field, &value, whole),
             Field::Status | Field::Id => return compare(field, &value, whole),
             Field::Size => return compare(field, &value, |text| text::parse_size(text).map(Into::into)),
             Field::Took => {

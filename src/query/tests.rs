@@ -43,6 +43,7 @@ fn each_kind_of_term_says_yes_and_no() {
         ("kind:response dir:down method:post host:*.test", "event:*"),
         (r#"header:x-mode header:"x-mode: two*" header:X-Mode=*pick"#, "header:mode"),
         ("status:>=400 status:4xx size:>10k took:>500ms id:12", "status:!=404 or size:<19k or took:<=0.5s"),
+        ("conn:0 conn:<1", "conn:>0"),
         ("after:2026-06-14 before:2026-06-15T12:00:01Z before:10m", "after:10m or before:2026-06-15T12:00:00Z"),
         (".data.id=76561198000000001 .data.id>76561198000000000", ".data.id=76561198000000000"),
         (r#".data.n=5 .data.n="5" .data.n>=5.0 .data.x=1.5 .data.e=[]"#, ".data.n=50 or .data.t>1 or .data.x=1"),
@@ -69,6 +70,8 @@ fn a_mistake_is_pointed_at() {
         ("a or", 4, "missing"),
         ("/(/", 0, "unclosed"),
         (".a>b", 3, "not a number"),
+        ("a -name:Deal b", 2, "not name:Deal"),
+        ("name:Deal|Ready", 9, "name:Deal or name:Ready"),
     ];
     for (query, offset, message) in cases {
         let error = query.parse::<Query>().unwrap_err();
