@@ -132,7 +132,7 @@ impl Sheet {
     }
 }
 
-/// At line ends, and wherever a row is full.
+/// At line ends, and wherever a row is full: after its last word, if that wastes little of the row.
 fn break_lines(text: &str, columns: usize, mut add: impl FnMut(usize, usize)) {
     let (mut start, mut used) = (0, 0);
     for (offset, character) in text.char_indices() {
@@ -148,10 +148,25 @@ fn break_lines(text: &str, columns: usize, mut add: impl FnMut(usize, usize)) {
             _ => text::printable(character.encode_utf8(&mut [0; 4])).chars().filter_map(|shown| shown.width()).sum(),
         };
         if used + width > columns {
-            add(start, offset);
-            (start, used) = (offset, 0);
+            let word = text[start..offset].bytes().rev().take_while(u8::is_ascii_graphic).count();
+            let follows_space = text[start..offset - word].ends_with(' ');
+            let carried = if follows_space && character != ' ' && word <= columns / 4 { word } else { 0 };
+            add(start, offset - carried);
+            (start, used) = (offset - carried, carried);
         }
         used += width;
     }
     add(start, text.len());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_break_between_words_and_keep_every_character() {
+        let (text, mut rows) = ("the connection was refused by 0123456789abcdef0123456789", Vec::new());
+        break_lines(text, 22, |start, end| rows.push(&text[start..end]));
+        assert_eq!(rows, ["the connection was ", "refused by 0123456789a", "bcdef0123456789"]);
+    }
 }
