@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Fault, Interpreter,
-    layers::{Step, Trail, compression, plain},
+    layers::{Step, Trail, charset, compression, plain},
     socketio,
 };
 use crate::model::{
@@ -244,6 +244,7 @@ impl Games {
                 let mut raw = encode(record)?;
                 // A `HEAD` or 304 response keeps the length of the body that it does not have.
                 if let Some(http) = record.http.as_mut().filter(|_| record.size > 0 || !raw.is_empty()) {
+                    raw = charset::encode(raw, http.header("content-type").unwrap_or_default(), &record.layers);
                     raw = compression::encode_content(http, raw)?;
                     if http.header("transfer-encoding").is_none() {
                         http.set_header("Content-Length", &raw.len().to_string());

@@ -2,9 +2,11 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
+use foldhash::HashMap;
+
 use super::{
     Content, Games, Reader, Reading, Recent,
-    layers::{compression, plain},
+    layers::{charset, compression, plain},
     socketio,
 };
 use crate::model::{Body, Carrier, Id, Json, Kind, Opcode, Protocol, Record, limits};
@@ -56,7 +58,25 @@ impl Interpreter {
         if record.carrier != Carrier::Decoded {
             record.layers = reading.trail.layers;
         }
+        self.pass_on(&mut reading.revised, record);
         reading.revised
+    }
+
+    /// A question that decodes late tells its answer whose it is, whether that came before, with or after `newest`.
+    fn pass_on(&mut self, revised: &mut [Record], newest: &mut Record) {
+        let mut questions = HashMap::default();
+        for question in revised.iter().filter(|record| record.asks()) {
+            if self.asked.get(&question.id).is_some() {
+                self.asked.insert(question.id, Asked::of(question));
+            }
+            questions.insert(question.id, Asked::of(question));
+        }
+        for answer in revised.iter_mut().chain([newest]).filter(|record| record.is_answer()) {
+            if let Some(asked) = answer.pair.and_then(|id| questions.remove(&id)) {
+                answer.battle = answer.battle.take().or(asked.battle);
+                answer.player = answer.player.take().or(asked.player);
+            }
+        }
     }
 
     /// The same for a stored record, which stays as it is where a profile or key that once read it is now
@@ -129,8 +149,9 @@ impl Interpreter {
             Err(fault) => return record.undecoded = fault.note(),
         };
         if !self.offer(record, Content::Http(&payload), reading) {
-            let (body, fault) =
-                plain::read(&payload, record.header("content-type").unwrap_or_default(), &mut reading.trail);
+            let content_type = record.header("content-type").unwrap_or_default();
+            let payload = charset::decode(payload, content_type, &mut reading.trail);
+            let (body, fault) = plain::read(&payload, content_type, &mut reading.trail);
             (record.body, record.undecoded) = (body, fault.and_then(|fault| fault.note()));
         }
     }

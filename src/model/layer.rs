@@ -35,6 +35,8 @@ pub enum Layer {
     Fields,
     /// Text with commas between its parts.
     List,
+    /// Text in the charset that `Content-Type` names, such as Shift_JIS.
+    Charset,
 }
 
 impl Layer {
@@ -71,6 +73,7 @@ impl fmt::Display for Layer {
             Self::Nacl => "NaCl",
             Self::Fields => "fields",
             Self::List => "list",
+            Self::Charset => "charset",
         })
     }
 }

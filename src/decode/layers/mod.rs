@@ -1,6 +1,7 @@
 //! The encodings that games share. Each goes both ways.
 
 pub mod aes;
+pub mod charset;
 pub mod compression;
 pub mod form;
 pub mod msgpack;

@@ -62,9 +62,15 @@ pub(super) fn read(payload: &[u8], dir: Dir, senders: Senders, trail: &mut Trail
         Some(Err(fault)) if str::from_utf8(payload).is_ok() => return Err(fault.clone().into()),
         _ => payload,
     };
-    // Ciphertext starts like a map one time in seven, and then fails to parse.
+    // Ciphertext starts like a container one time in seven, and now and then it even parses.
     let is_container = plain::opens_json(bytes) || msgpack::opens_container(bytes);
-    let unencrypted = is_container.then(|| plain::structured(bytes, trail));
+    let unless_sealed = |trail: &mut Trail| match plain::structured(bytes, trail)? {
+        body if envelope::is_plausible(bytes) && !has_named_fields(body.node()) => {
+            Err(Fault::new(Layer::Msgpack, "it is ciphertext"))
+        }
+        body => Ok(body),
+    };
+    let unencrypted = is_container.then(|| trail.attempt(unless_sealed));
     match (unencrypted, Envelope::new(bytes)) {
         (Some(Ok(body)), _) if dir == Dir::Up && nested_viewer_id(&body).is_some() => {
             let mut udids = senders.named.into_iter().chain(senders.others);
@@ -105,20 +111,35 @@ fn open(mut envelope: Envelope, dir: Dir, senders: Senders, trail: &mut Trail) -
     if let Some(found) = senders.others.iter().find_map(|udid| Some(opened(guess(udid.iv(), trail)?, udid))) {
         return Ok(found);
     }
-    let mut fitting: Vec<(Iv, bool)> = (possible.into_iter())
-        .filter_map(|iv| {
-            Some((iv, guess(&iv, &mut Trail::default())?.node().descendants("servertime").next().is_some()))
-        })
+    let mut fitting: Vec<(Iv, _)> = (possible.into_iter())
+        .filter_map(|iv| Some((iv, likelihood(guess(&iv, &mut Trail::default())?.node()))))
         .collect();
-    if fitting.len() > 1 {
-        fitting.retain(|&(_, has_servertime)| has_servertime);
-    }
+    let likeliest = fitting.iter().map(|&(_, likelihood)| likelihood).max();
+    fitting.retain(|&(_, likelihood)| Some(likelihood) == likeliest);
     if let [(iv, _)] = fitting[..]
         && let Some(body) = guess(&iv, trail)
     {
         return Ok(Opened { body, udid: Udid::from_iv(&iv) });
     }
     Err(fault.map_or(Unread::NeedsUdid(None), Unread::Broken))
+}
+
+/// Ranks the readings of a response that several IVs give. Under a wrong one, `{"sid": ""}` parses as
+/// `{"s": 105, 100: ""}`, whose second key is no word, or a key slips into or out of `data_headers`.
+fn likelihood(body: Node) -> [bool; 4] {
+    let Some(headers) = body.get("data_headers") else { return [false; 4] };
+    [
+        has_named_fields(headers),
+        headers.get("servertime").is_some(),
+        body.get("data").is_some(),
+        body.entries().count() == 2,
+    ]
+}
+
+/// Whether it is an object whose keys are words, as noise that parses by luck is not.
+fn has_named_fields(node: Node) -> bool {
+    let is_word = |key: &str| key.starts_with(|first: char| first.is_ascii_alphabetic());
+    node.shape() == Shape::Object && node.entries().all(|(key, _)| is_word(&key))
 }
 
 /// A request's `viewer_id`, where it is encrypted again: one block and a key make 64 characters of base64.

@@ -28,6 +28,11 @@ const OPENINGS: &[&[u8]] = &[
     b"\xdf\x00\x00\x00\x03\xa9viewer_id\xd9",
 ];
 
+/// With `data` first, a response starts with one of its own keys. These are of the responses that name the battle
+/// node, which cannot wait for a later call to give the IV away. Each is long enough to show in the second block.
+const MATCHING_KEYS: [&str; 5] =
+    ["matching_state", "timeout_period", "retry_period", "node_server_url", "display_room_id"];
+
 /// The key travels with the message, so it needs no randomness. Deriving it makes exports repeat.
 pub(super) fn key_for(plain: &[u8]) -> String {
     hex::encode(&digest::digest(&digest::SHA256, plain).as_ref()[..KEY / 2])
@@ -95,9 +100,9 @@ impl<'a> Envelope<'a> {
     /// Every IV of hex digits under which the message starts as some body does.
     pub(super) fn possible_ivs(&self) -> Vec<Iv> {
         let mut ivs = Vec::new();
-        for opening in OPENINGS {
+        for opening in OPENINGS.iter().map(|opening| opening.to_vec()).chain(self.matching_openings()) {
             let mut iv = self.first_block;
-            iv.iter_mut().zip(*opening).for_each(|(iv, plain)| *iv ^= plain);
+            iv.iter_mut().zip(&opening).for_each(|(iv, plain)| *iv ^= plain);
             let known = &iv[..opening.len()];
             let digits =
                 if known.iter().any(u8::is_ascii_uppercase) { b"0123456789ABCDEF" } else { b"0123456789abcdef" };
@@ -113,5 +118,14 @@ impl<'a> Envelope<'a> {
             }
         }
         ivs
+    }
+
+    /// The first blocks of `{"data": {KEY: …`, for each key that the second block bears out.
+    fn matching_openings(&self) -> impl Iterator<Item = Vec<u8>> {
+        let keys = MATCHING_KEYS.into_iter().filter(|key| self.padded[BLOCK..].starts_with(&key.as_bytes()[8..]));
+        keys.flat_map(|key| {
+            let start = [&[0xa0 + key.len() as u8], &key.as_bytes()[..8]].concat();
+            (0x81..=0x8f).map(move |map| [&b"\x82\xa4data"[..], &[map], &start].concat())
+        })
     }
 }

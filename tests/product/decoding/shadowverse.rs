@@ -155,6 +155,28 @@ fn a_response_gives_away_a_udid_that_was_never_seen() {
 }
 
 #[test]
+fn the_first_matching_response_gives_away_any_udid() {
+    let data = json!({"matching_state": 3004, "timeout_period": 60, "node_server_url": "node.test:3001"});
+    let mut bodies = Vec::new();
+    for first in [json!({"sid": ""}), json!({"sid": "0f".repeat(16)}), json!({"short_udid": 7, "sid": ""}), json!({})] {
+        bodies.push(json!({"data_headers": with(first, fine()), "data": data}));
+    }
+    bodies.push(json!({"data_headers": with(fine(), json!({"sid": ""})), "data": data}));
+    for first in ["matching_state", "timeout_period", "node_server_url"] {
+        bodies.push(json!({"data": with(json!({first: 0}), data.clone()), "data_headers": fine()}));
+    }
+    // The opening of a response leaves these two digits to be guessed.
+    for (body, digits) in bodies.iter().flat_map(|body| (0..=255).map(move |digits| (body, digits))) {
+        let udid = format!("01234567-89ab-4c{digits:02x}-8f01-23456789abcd");
+        let (mut recording, player) = (Recording::new(), Player { udid, ..Player::new(1) });
+        recording.ask(1, &player, false);
+        recording.response(1, 200, &player.wrap(&pack(body)));
+        assert_eq!(&recording.body(0), body, "{}", player.udid);
+        assert!(recording.records.iter().all(|record| record.player.as_deref() == Some("100000001")));
+    }
+}
+
+#[test]
 fn earlier_calls_decode_once_the_udid_turns_up() {
     let reveals: [fn(&mut Recording, &Player); 3] = [
         |recording, player| recording.ask(2, player, true),
@@ -177,7 +199,7 @@ fn earlier_calls_decode_once_the_udid_turns_up() {
         reveal(&mut recording, &player);
         recording.assert_all_decoded();
         assert_eq!(recording.records[1].body_json().value(), body);
-        assert_eq!(recording.records[0].player.as_deref(), Some("100000001"));
+        assert!(recording.records[..2].iter().all(|record| record.player.as_deref() == Some("100000001")));
     }
 }
 
