@@ -13,7 +13,7 @@ use rustls::{
 };
 use time::Duration;
 
-use super::{Ca, params};
+use super::{Ca, params, provider};
 use crate::{decode::Recent, files};
 
 /// Apple's systems refuse leaves that live much longer.
@@ -86,11 +86,12 @@ impl Leaves {
         let chain = vec![leaf.signed_by(key, &self.ca.issuer)?.der().clone()];
 
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-        let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+        let builder = ServerConfig::builder_with_provider(provider());
         let mut config =
             builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key)?;
         config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
         (config.ticketer, config.send_tls13_tickets) = (self.tickets.clone(), 1);
+        config.ignore_client_order = true;
         let config = Arc::new(config);
         state.configs.insert(wanted, config.clone());
         Ok(config)
@@ -99,7 +100,7 @@ impl Leaves {
     /// An RSA key takes long enough to make that it is kept.
     fn key(&self, kind: KeyKind) -> Result<KeyPair> {
         if kind == KeyKind::Ecdsa {
-            return Ok(KeyPair::generate()?);
+            return Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?);
         }
         let path = self.ca.folder.join("leaf.key");
         if let Some(key) = files::read_text(&path).ok().and_then(|pem| KeyPair::from_pem(&pem).ok()) {

@@ -3,6 +3,7 @@
 mod certificate;
 mod constraints;
 mod leaves;
+mod provider;
 
 use std::{
     fs,
@@ -12,6 +13,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 pub use certificate::{Certificate, certificates, replaced};
 pub use leaves::{KeyKind, Leaves};
+pub use provider::provider;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
     PublicKeyData,

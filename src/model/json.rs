@@ -2,10 +2,10 @@ use std::fmt;
 
 use bytes::Bytes;
 use bytestring::ByteString;
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Node, limits, node::string_end};
+use super::{Node, compact::compact, limits, node::string_end};
 
 /// A JSON value as compact text: no white space, and no escape that JSON does not require.
 ///
@@ -32,7 +32,6 @@ impl Json {
             text = text.slice(3..);
         }
         let text = ByteString::try_from(text).map_err(|_| JsonError::NotText)?;
-        serde_json::from_str::<IgnoredAny>(&text)?;
         Ok(Self(compact(&text)?.map_or(text, ByteString::from)))
     }
 
@@ -131,45 +130,6 @@ impl fmt::Debug for Json {
     }
 }
 
-/// The compact form of valid JSON, or `None` where it is compact already.
-fn compact(text: &str) -> Result<Option<String>, JsonError> {
-    let bytes = text.as_bytes();
-    let has_escapes = memchr::memchr(b'\\', bytes).is_some();
-    let (mut out, mut copied, mut at, mut depth) = (String::new(), 0, 0, 0);
-    while at < bytes.len() {
-        let start = at;
-        at += 1;
-        match bytes[start] {
-            b'"' => {
-                at = string_end(bytes, start);
-                if has_escapes && bytes[start..at].contains(&b'\\') {
-                    out.push_str(&text[copied..start]);
-                    out.push_str(&serde_json::to_string(&serde_json::from_str::<String>(&text[start..at])?)?);
-                    copied = at;
-                }
-            }
-            b'[' | b'{' if depth == limits::DEPTH => return Err(JsonError::TooDeep),
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth -= 1,
-            b' ' | b'\t' | b'\r' | b'\n' => {
-                out.push_str(&text[copied..start]);
-                copied = at;
-            }
-            b'-' | b'0'..=b'9' => {
-                at += bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-                let rest = bytes[at..].iter().take_while(|byte| b"0123456789.eE+-".contains(byte)).count();
-                at += rest;
-                // Skipping a number does not check that it is finite, which a `Value` needs.
-                if rest > 0 || at - start > 300 {
-                    serde_json::from_str::<f64>(&text[start..at])?;
-                }
-            }
-            _ => {}
-        }
-    }
-    Ok((copied > 0).then(|| out + &text[copied..]))
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -190,6 +150,16 @@ mod tests {
             ["[1e999]".to_owned(), r#""\ud800""#.to_owned(), "[".repeat(121) + &"]".repeat(121), "1 2".to_owned()]
         {
             assert!(Json::parse(text).is_err());
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, ..seeded() })]
+
+        #[test]
+        fn accepts_just_what_serde_does(text in r#"([\[\]{},:"\\ \n\x01.eE+-]|[01]{1,2}|"a"|"a":|\\u00e9|true|nul|null){0,7}"#) {
+            let value = Json::parse(text.clone()).ok().map(|json| json.value());
+            prop_assert_eq!(value, serde_json::from_str::<Value>(&text).ok());
         }
     }
 

@@ -1,6 +1,7 @@
 //! Plain data that every other module shares. No I/O.
 
 pub mod battle;
+mod compact;
 mod finding;
 mod findings;
 mod host;

@@ -13,17 +13,17 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
-    crypto::{self, CryptoProvider, aws_lc_rs},
+    crypto::{self, CryptoProvider},
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
 };
 
-use crate::files;
+use crate::{ca, files};
 
 /// Verifies servers against the system's roots and the certificates in `trusted`, and offers no ALPN.
 pub fn client_config(trusted: &[PathBuf]) -> Result<ClientConfig> {
     let mut verifier = Verifier {
-        provider: aws_lc_rs::default_provider().into(),
+        provider: ca::provider(),
         named: Vec::new(),
         roots: RootCertStore::empty(),
         system: OnceLock::new(),
