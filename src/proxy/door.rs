@@ -57,7 +57,7 @@ async fn to_node(connection: Connection, node: &Authority, mut client: Socket) {
 async fn open(mut connection: Connection, is_private: bool, mut client: Socket) {
     loop {
         let opening = client.look_until(|start| match (start.first()?, Hello::is_next(start)?) {
-            (&socks::VERSION, _) => Some(Opening::Socks),
+            (&wire::socks::VERSION, _) => Some(Opening::Socks),
             (_, true) => Some(Opening::Tls),
             _ => Some(if wire::looks_like_request(start)? { Opening::Http } else { Opening::Unknown }),
         });

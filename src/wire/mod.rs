@@ -3,6 +3,7 @@
 
 mod conversation;
 mod http;
+pub mod socks;
 mod websocket;
 
 use bytes::Bytes;

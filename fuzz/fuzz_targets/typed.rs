@@ -1,0 +1,32 @@
+//! What users type or save: queries, flags' values, baselines and hosts files.
+#![no_main]
+
+use shadowtap::{
+    analyse::{Baseline, Ignore},
+    model::{Body, HostPattern, Json, Record, Time, text},
+    net::Override,
+    proxy::{Route, Rule},
+    query::{Column, Query},
+    setup::Hosts,
+    store::Selector,
+};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    if input.contains(&b'#') {
+        let _ = Hosts::new(Some(shadowtap_fuzz::file("hosts", input))).has_leftovers();
+    }
+    let Ok(typed) = str::from_utf8(input) else { return };
+    let body = Json::parse(r#"{"a":[{"b":5},"進化"],"c":"1.50"}"#).unwrap();
+    let record = Record { name: "name".into(), body: Body::Json(body.clone()), ..Record::default() };
+    match typed.parse::<Query>() {
+        // The quick look at a block's text must never hide a match.
+        Ok(query) => {
+            assert!(!query.matches(&record) || query.may_match_text(format!("x\nname\n\n{body}\n").as_bytes()));
+            query.highlight(body.as_str()).map(|found| &body.as_str()[found]);
+        }
+        Err(error) => drop(error.to_string()),
+    }
+    let _ = (typed.parse::<Column>().map(|column| column.values(&record)), typed.parse::<Rule>(), typed.parse::<Ignore>());
+    let _ = (typed.parse::<Route>(), typed.parse::<Override>(), typed.parse::<HostPattern>(), typed.parse::<Time>());
+    let _ = (Baseline::parse(typed), text::parse_duration(typed), text::parse_size(typed), text::pad(typed, 9));
+});
