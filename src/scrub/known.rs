@@ -230,7 +230,8 @@ impl Known {
 
     /// For a JSON number, which is a secret whole or not at all.
     pub(super) fn number(&self, number: &str, place: Place) -> Option<(Class, &str)> {
-        let entry = (number.len() > 5).then(|| self.entries.get(number))??;
+        let may_be_known = number.len() > 5 && start::<LONG>(number.as_bytes()).is_none_or(|hash| self.passes(hash));
+        let entry = may_be_known.then(|| self.entries.get(number))??;
         let counts = entry.reach == Reach::Everywhere || (entry.reach == Reach::Unusual && place != Place::Kept);
         counts.then_some((entry.class, &*entry.stand_in))
     }
@@ -265,7 +266,7 @@ impl Known {
     #[inline]
     fn longest(&self, text: &str, at: usize, fits: impl Fn(usize, &Entry) -> bool) -> Option<(usize, &Entry)> {
         let rest = &text.as_bytes()[at..];
-        let passes = |hash: &u64| self.filter[(hash >> 6) as usize & (self.filter.len() - 1)] >> (hash & 63) & 1 == 1;
+        let passes = |hash: &u64| self.passes(*hash);
         let find = |hash: u64| {
             let starts = &self.starts[..self.starts.partition_point(|&(found, _)| found <= hash)];
             starts.iter().rev().take_while(|&&(found, _)| found == hash).find_map(|&(_, length)| {
@@ -274,6 +275,10 @@ impl Known {
             })
         };
         start::<LONG>(rest).filter(passes).and_then(find).or_else(|| start::<SHORT>(rest).filter(passes).and_then(find))
+    }
+
+    fn passes(&self, hash: u64) -> bool {
+        self.filter[(hash >> 6) as usize & (self.filter.len() - 1)] >> (hash & 63) & 1 == 1
     }
 
     /// Hex and host names are spelled in either case.

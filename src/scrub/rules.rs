@@ -159,8 +159,14 @@ struct Pattern {
     beside: Option<Glob>,
 }
 
-/// A key, and the patterns that end in it.
-type Memo = (Box<str>, Vec<usize>);
+/// The patterns that end in a key, and those that ask for it beside theirs.
+#[derive(Clone)]
+struct Roles {
+    ends: Vec<usize>,
+    beside: Vec<usize>,
+}
+
+type Memo = (Box<str>, Roles);
 
 pub(super) struct Patterns {
     patterns: Vec<Pattern>,
@@ -197,29 +203,36 @@ impl Patterns {
                 && (pattern.beside.is_none()
                     || path.object.is_some_and(|object| self.satisfied(object).contains(&number)))
         };
-        self.ending_in(path.key).iter().find(holds).map(|&number| self.patterns[number].class)
+        self.roles(path.key).ends.iter().find(holds).map(|&number| self.patterns[number].class)
     }
 
     fn satisfied<'a>(&self, object: &'a Object) -> &'a [usize] {
         object.satisfies.get_or_init(|| {
-            let keys: Vec<String> = object.start.keys().filter_map(Node::as_str).map(|key| fold(&key)).collect();
-            let has = |glob: &Glob| keys.iter().any(|key| glob.matches_folded(key));
-            (0..self.patterns.len()).filter(|&number| self.patterns[number].beside.as_ref().is_some_and(has)).collect()
+            let mut satisfied = Vec::new();
+            for key in object.start.keys().filter_map(Node::as_str) {
+                satisfied.extend_from_slice(&self.roles(&key).beside);
+            }
+            satisfied
         })
     }
 
-    fn ending_in(&self, key: &str) -> Cow<'_, [usize]> {
+    fn roles(&self, key: &str) -> Cow<'_, Roles> {
         let work_out = || {
             let key = fold(key);
-            (0..self.patterns.len()).filter(|&number| self.patterns[number].key.matches_folded(&key)).collect()
+            let matching = |glob: fn(&Pattern) -> Option<&Glob>| {
+                let matches =
+                    |&number: &usize| glob(&self.patterns[number]).is_some_and(|glob| glob.matches_folded(&key));
+                (0..self.patterns.len()).filter(matches).collect()
+            };
+            Roles { ends: matching(|pattern| Some(&pattern.key)), beside: matching(|pattern| pattern.beside.as_ref()) }
         };
         // Ids that serve as keys would crowd out the keys that repeat.
         if key.len() < 64 && (key.len() == 1 || !key.starts_with(|first: char| first.is_ascii_digit())) {
             let first = FixedState::default().hash_one(key) as usize % Self::MEMOS;
             for slot in self.memos[first..].iter().take(4) {
-                let (known, numbers) = slot.get_or_init(|| (key.into(), work_out()));
+                let (known, roles) = slot.get_or_init(|| (key.into(), work_out()));
                 if **known == *key {
-                    return numbers.into();
+                    return Cow::Borrowed(roles);
                 }
             }
         }
