@@ -310,3 +310,25 @@ fn a_newer_format_is_refused() {
     fs::write(tap.path("store/format"), "shadowtap store, format 2\n").unwrap();
     assert!(tap.error(&["sessions"]).contains("has format 2, and this shadowtap reads up to 1"));
 }
+
+/// `store-v1` is the start of a demo, with a mark, a comment, a late answer, a tail and a spilled body.
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    let (tap, data) = (Tap::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data"));
+    for file in files_under(&data.join("store-v1")) {
+        let copy = tap.path("store").join(file.strip_prefix(data.join("store-v1")).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).and_then(|()| fs::copy(file, copy)).unwrap();
+    }
+    let expected = fs::read_to_string(data.join("store-v1.ndjson")).unwrap();
+    let expected: Vec<serde_json::Value> = expected.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(tap.search(""), expected);
+    let spilled = &tap.search("name:/large kind:response")[0]["id"];
+    assert_eq!(tap.run(&["show", &spilled.to_string(), "--raw"]), "large ".repeat(200));
+    // This reads every payload too.
+    tap.run(&["redecode", "--session", "demo"]);
+    assert!(tap.search("session:demo is:undecoded").is_empty());
+    assert_eq!(
+        tap.search("session:demo ..result_code").len(),
+        expected.iter().filter(|record| record["body"]["data_headers"].is_object()).count()
+    );
+}
