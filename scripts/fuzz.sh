@@ -18,7 +18,7 @@ if [ ! -d $corpus ]; then
   find "$scratch/svsim" -type f -exec cp {} $corpus/import \;
   cp "$scratch"/store/sessions/*/*.blocks $corpus/store
   for id in 1 2 60 61; do tap show $id --raw >$corpus/payload/$id; done
-  cp src/games/*/*.toml $corpus/profile
+  for game in galaxy_life triton; do sed 's/^name = .*/name = "own"/' src/games/$game/profile.toml >$corpus/profile/$game; done
   printf 'POST /a HTTP/1.1\r\nSID: 1\r\nPARAM: 1\r\nContent-Length: 2\r\n\r\n{}~~HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n' >$corpus/stream/http
   printf 'GET /?EIO=4 HTTP/1.1\r\nUpgrade: websocket\r\n\r\n~~HTTP/1.1 101 OK\r\n\r\n\x81\x0c451-1["msg"]\x82\x02\x04\xa0~~\x81\x06431[1]' >$corpus/stream/socket
   printf 'POST /?EIO=3&transport=polling HTTP/1.1\r\nContent-Length: 9\r\n\r\n7:42["a"]' >$corpus/stream/polling

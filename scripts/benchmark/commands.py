@@ -4,6 +4,7 @@ import base64
 import json
 import zipfile
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +31,7 @@ INPUTS = [
     Input("Sessions of 100 records", "calls", (100, 5000, 50_000), 100),
     Input("Supercell", "supercell", (100, 5000, 50_000)),
     Input("Galaxy Life", "galaxy-life", (100, 5000, 50_000)),
-    Input("Triton", "triton", (100, 5000, 50_000)),
+    Input("Triton", "triton", (100, 2000, 20_000)),
 ]
 
 
@@ -87,7 +88,9 @@ def jobs(rig: Rig, kind: Input, records: int) -> Iterator[tuple[str, Usage]]:
     imports = ["pcap", *(form for form in forms if form != "openverse-stubs")]
     if kind.flavour == "japanese":
         timed(MITMDUMP, "-qnr", exported / "har", "--set", f"confdir={rig.scratch}/mitmdump", "-w", exported / "flows")
-        write_saz(exported / "har", exported / "saz")
+        # In a process of its own, since every later child would report this one's peak memory as its own.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_saz, exported / "har", exported / "saz").result()
         imports += ["flows", "saz"]
     for form in imports:
         yield f"import {form}", ours("import", exported / form, on=scratch)

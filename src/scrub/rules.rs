@@ -172,6 +172,7 @@ pub(super) struct Patterns {
     patterns: Vec<Pattern>,
     /// A session has few keys and repeats them endlessly. Filled once, so that threads share it without a lock.
     memos: Vec<OnceLock<Memo>>,
+    names_numbers: bool,
 }
 
 impl Patterns {
@@ -191,7 +192,11 @@ impl Patterns {
                 beside: beside.map(Glob::new),
             })
         };
-        Self { patterns: listed.filter_map(parse).collect(), memos: vec![OnceLock::new(); Self::MEMOS] }
+        let patterns: Vec<Pattern> = listed.filter_map(parse).collect();
+        let keys = || patterns.iter().flat_map(|pattern| pattern.beside.iter().chain([&pattern.key]));
+        let names_numbers =
+            keys().any(|Glob(parts)| parts.concat().parse::<u64>().is_ok_and(|number| number > 9 || parts.len() > 1));
+        Self { patterns, names_numbers, memos: vec![OnceLock::new(); Self::MEMOS] }
     }
 
     /// What the first pattern that matches says, in a message of that name.
@@ -217,6 +222,9 @@ impl Patterns {
     }
 
     fn roles(&self, key: &str) -> Cow<'_, Roles> {
+        // Where no pattern names a number, all ids that serve as keys are one key.
+        let is_id = !self.names_numbers && key.len() > 1 && key.bytes().all(|byte| byte.is_ascii_digit());
+        let key = if is_id { "#" } else { key };
         let work_out = || {
             let key = fold(key);
             let matching = |glob: fn(&Pattern) -> Option<&Glob>| {
@@ -226,7 +234,7 @@ impl Patterns {
             };
             Roles { ends: matching(|pattern| Some(&pattern.key)), beside: matching(|pattern| pattern.beside.as_ref()) }
         };
-        // Ids that serve as keys would crowd out the keys that repeat.
+        // Other ids that serve as keys would crowd out the keys that repeat.
         if key.len() < 64 && (key.len() == 1 || !key.starts_with(|first: char| first.is_ascii_digit())) {
             let first = FixedState::default().hash_one(key) as usize % Self::MEMOS;
             for slot in self.memos[first..].iter().take(4) {

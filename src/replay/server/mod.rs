@@ -182,7 +182,11 @@ impl Stage {
                 None => return Ok(self.fail(StatusCode::NOT_FOUND, http, why.as_deref().unwrap_or_default())),
             },
         };
-        time::sleep(self.options.speed.scale(response.took.unwrap_or_default())).await;
+        let pause = self.options.speed.scale(response.took.unwrap_or_default());
+        // Even a pause of nothing would wait for the timer's next tick.
+        if !pause.is_zero() {
+            time::sleep(pause).await;
+        }
         let mut body = response.node().value();
         response.http.get_or_insert_with(ok);
         dialect.answer(&request, &mut response, &mut body, &self.address_for(http));
