@@ -26,7 +26,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
         Err(error) => drop(error.to_string()),
     }
-    let _ = (typed.parse::<Column>().map(|column| column.values(&record)), typed.parse::<Rule>(), typed.parse::<Ignore>());
+    let _ =
+        (typed.parse::<Column>().map(|column| column.values(&record)), typed.parse::<Rule>(), typed.parse::<Ignore>());
     let _ = (typed.parse::<Route>(), typed.parse::<Override>(), typed.parse::<HostPattern>(), typed.parse::<Time>());
     let _ = (Baseline::parse(typed), text::parse_duration(typed), text::parse_size(typed), text::pad(typed, 9));
 });

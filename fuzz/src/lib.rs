@@ -34,7 +34,10 @@ pub fn converse(games: &Games, input: &[u8]) -> Vec<Record> {
         (rest, dir) = (rest.get(end + 2..).unwrap_or_default(), dir.opposite());
     }
     for dir in Dir::BOTH {
-        conversation.finish(dir).into_iter().for_each(|event| decoder.event(1, dir, Time::default(), event, &mut records));
+        conversation
+            .finish(dir)
+            .into_iter()
+            .for_each(|event| decoder.event(1, dir, Time::default(), event, &mut records));
     }
     decoder.close_all(&mut records);
     records
@@ -42,6 +45,10 @@ pub fn converse(games: &Games, input: &[u8]) -> Vec<Record> {
 
 /// Everything that reads decoded records must take whatever the decoders give.
 pub fn consume(games: &Games, records: Vec<Record>) {
+    // Setting these up costs far more than parsing, so they see one input in sixteen.
+    if records.is_empty() || !records.iter().map(|record| record.size).sum::<u64>().is_multiple_of(16) {
+        return;
+    }
     let (mut checker, mut shapes, mut learner) = (Checker::new(games), Shapes::default(), Learner::new(games));
     for record in &records {
         serde_json::from_str::<serde_json::Value>(record.to_json().as_str()).unwrap();

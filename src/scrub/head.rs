@@ -62,6 +62,15 @@ impl<V: Visit> Walk<'_, V> {
             _ if is(&["cookie", "cookie2"]) => self.cookies(value, usize::MAX),
             _ if is(&["set-cookie"]) => self.cookies(value, 1),
             _ if is(&["authorization", "proxy-authorization", "x-authorization"]) => self.authorization(value),
+            // A browser can set no other header on a WebSocket, so tokens travel as subprotocols.
+            _ if is(&["sec-websocket-protocol"]) => {
+                let mut splice = Splice::new(value);
+                for item in value.split(',').map(str::trim) {
+                    let is_token = item.len() >= 16 && item.bytes().filter(u8::is_ascii_digit).count() >= 3;
+                    splice.put(item, if is_token { self.secret(Class::Token, item) } else { self.string(item) });
+                }
+                splice.finish()
+            }
             Some(class) => self.disguised(class, name, value),
             None if is(&["host", ":authority"]) => {
                 let (host, mut splice) = (host_of(value).unwrap_or(value), Splice::new(value));

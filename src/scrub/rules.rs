@@ -29,7 +29,7 @@ fn common() -> Secrets {
     Secrets {
         tokens: Secrets::list(
             "*password *passwd *passphrase *passcode password_confirm* *password1 *password2 *password_hash *pwd
-             pass user_pass old_pass new_pass pw otp bearer client_assertion token_value *token_hash
+             pass user_pass old_pass new_pass pw otp pin pin_code secrets access_tokens refresh_tokens auth_tokens api_tokens bearer client_assertion token_value *token_hash
              *session_ticket *auth_ticket *login_ticket
              *token *token_secret *secret *secret_key *private_key *api_key *access_key *session_key
              auth authorization *auth_key *auth_code code_verifier code+state code+grant_type *credential *credentials

@@ -34,6 +34,19 @@ fn game(body: Value) -> Value {
 }
 
 #[test]
+fn a_token_among_subprotocols_goes() {
+    let http = Http::request(
+        "GET",
+        "http://localhost/",
+        [("Sec-WebSocket-Protocol", "graphql-transport-ws, k93jf82hd74hs6aa")],
+    );
+    let record = scrubbed(Record { http: Some(http), ..message(Protocol::HTTP, "/", &json!({"pin": "4711"})) });
+    let offer = record.header("sec-websocket-protocol").unwrap();
+    assert!(offer.starts_with("graphql-transport-ws, ") && !offer.contains("k93jf82"), "{offer}");
+    assert_ne!(record.node().value()["pin"], "4711");
+}
+
+#[test]
 fn a_distinctive_value_goes_wherever_it_is() {
     let body = |id: u64, name: &str, escaped: &str| {
         json!({
