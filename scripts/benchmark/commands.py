@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .proxies import client
-from .rig import MITMDUMP, Argument, Rig, Usage, build, milliseconds, output, remove, spawn, table, timed
+from .rig import MITMDUMP, Argument, Rig, Usage, milliseconds, output, remove, spawn, table, timed
 from .servers import Proxy, free_port, game_origin, wait_for
 
 FORMATS = ["fixtures", "ndjson", "har", "svsim", "openverse-tsv", "openverse-stubs"]
@@ -136,5 +136,5 @@ def run(rig: Rig) -> None:
     table("Rules", ["Rules", "Encrypted calls", "Peak"], rules(rig))
 
 
-def inspector(_: Rig) -> None:
-    print(f"\n### The inspector\n\n{output(build('--bench', 'inspector'))}")
+def inspector(rig: Rig) -> None:
+    print(f"\n### The inspector\n\n{output(rig.inspector)}")

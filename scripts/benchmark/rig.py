@@ -75,16 +75,18 @@ def install_peers() -> None:
         output(PEERS / "python/bin/pip", "install", "mitmproxy==12.3.2")
 
 
-def build(*target: str) -> Path:
-    messages = output("cargo", "build", "--release", "--locked", "--message-format=json", *target).splitlines()
-    built = [message for message in map(json.loads, messages) if message.get("executable")]
-    return next(Path(message["executable"]) for message in built if message["target"]["name"] == target[-1])
+def build() -> dict[str, Path]:
+    """The product and the benchmarks' programs, by name."""
+    command = ["cargo", "build", "--release", "--locked", "--message-format=json", "--bins", "--bench=*"]
+    built = [message for message in map(json.loads, output(*command).splitlines()) if message.get("executable")]
+    return {message["target"]["name"]: Path(message["executable"]) for message in built}
 
 
 class Rig:
     def __init__(self, scratch: Path, runs: int, seconds: float) -> None:
         install_peers()
-        self.load, self.shadowtap = build("--bench", "load"), build("--bin", "shadowtap")
+        programs = build()
+        self.load, self.shadowtap, self.inspector = programs["load"], programs["shadowtap"], programs["inspector"]
         self.scratch, self.runs, self.seconds = scratch, runs, seconds
         self.out = scratch / "out"
         self.certificate, self.key = scratch / "origin.pem", scratch / "origin.key"

@@ -165,7 +165,7 @@ impl Proxy {
     pub fn stop(self) -> Result<Writer> {
         // What has reached the machine but not yet the relay still counts as seen.
         if self.status().connections > 0 {
-            std::thread::sleep(Duration::from_millis(30));
+            std::thread::sleep(Duration::from_millis(15));
         }
         self.runtime.shutdown_timeout(Duration::from_secs(2));
         self.shared.queue.close();

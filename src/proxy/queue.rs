@@ -15,7 +15,7 @@ use crate::{
     wire::Event,
 };
 
-const FULL: usize = 4 << 20;
+const FULL: usize = 2 << 20;
 
 /// Waking a thread for each message would cost more than relaying it, so the recorder is left to its
 /// timer until this much is waiting.
