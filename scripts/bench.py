@@ -12,6 +12,7 @@ from benchmark.rig import Rig, main
 PARTS: dict[str, Callable[[Rig], None]] = {
     "proxy": proxies.run,
     "store": store.run,
+    "memory": store.memory,
     "files": store.convert,
     "commands": commands.run,
     "inspector": commands.inspector,

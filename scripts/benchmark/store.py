@@ -76,17 +76,6 @@ def rows(rig: Rig) -> Iterator[list[str]]:
         "at most 1.5×",
     ]
 
-    peaks: dict[str, list[float]] = {"writing": [], "searching for a word": [], "printing every record": []}
-    for records in (MILLION, 10 * MILLION):
-        fresh = rig.scratch / "fresh"
-        peaks["writing"].append(timed(rig.load, "store", fresh, "usual", records).peak_mib)
-        peaks["searching for a word"].append(search(fresh, "moonlit", runs=3).peak_mib)
-        peaks["printing every record"].append(search(fresh, "--json", runs=1).peak_mib)
-        remove(fresh)
-    for work, (one, ten) in peaks.items():
-        growth = f"{(ten - one) / 9:+.1f} MiB a million"
-        yield [f"Memory, {work}", f"{one:.0f} MiB", f"10,000,000 records: {ten:.0f} MiB", growth, "under 96 MiB"]
-
     for command in (
         ["check", "made-up"],
         ["diff", "made-up", "made-up"],
@@ -107,6 +96,20 @@ def rows(rig: Rig) -> Iterator[list[str]]:
 
 def run(rig: Rig) -> None:
     table("A store of 1,000,000 records", ["Work", "shadowtap", "Compared with", "Ratio", "Goal"], rows(rig))
+
+
+def memory(rig: Rig) -> None:
+    peaks: dict[str, list[float]] = {"writing": [], "searching for a word": [], "printing every record": []}
+    for records in (MILLION, 10 * MILLION):
+        fresh = rig.scratch / "fresh"
+        peaks["writing"].append(timed(rig.load, "store", fresh, "usual", records).peak_mib)
+        peaks["searching for a word"].append(rig.run(fresh, "search", "moonlit", runs=3).peak_mib)
+        peaks["printing every record"].append(rig.run(fresh, "search", "--json", runs=1).peak_mib)
+        remove(fresh)
+    rows = (
+        [work, f"{one:.0f} MiB", f"{ten:.0f} MiB", f"{(ten - one) / 9:+.1f} MiB"] for work, (one, ten) in peaks.items()
+    )
+    table("Peak memory", ["Work", "1,000,000 records", "10,000,000", "Each further million"], rows)
 
 
 def convert(rig: Rig) -> None:
