@@ -139,7 +139,7 @@ def soak(rig: Rig, messages: int = 5_000_000) -> None:
     print(f"\nSoak: {len(samples)} restarts of the upstream; peak {peak} MiB; (MiB, descriptors) after each: {samples}")
     for work, query in queries.items():
         up, down = (
-            rig.records(proxy.stored, f"{query} dir:{way} not is:undecoded not note:*") for way in ("up", "down")
+            rig.records(proxy.stored, f"{query} dir:{way} not is:undecoded not note:cut*") for way in ("up", "down")
         )
         print(f"{work}: the clients heard {heard[work]:,} answers; stored are {up:,} up and {down:,} down")
         assert up >= down >= heard[work]

@@ -12,7 +12,7 @@ from .servers import Proxy, free_port, wait_for
 
 WSTEST = PEERS / "python2/bin/wstest"
 
-#: These send up to 128 MiB through a Python 2 inflater each, and take most of an hour. The shorter ones of their kinds run.
+#: The larger compression cases are very slow in Python 2. The three smallest of each kind run.
 SLOW_CASES = [f"{group}.*.{size}" for group in (12, 13) for size in range(4, 19)]
 
 
