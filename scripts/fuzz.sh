@@ -27,6 +27,8 @@ if [ ! -d $corpus ]; then
   printf '127.0.0.1 game.test # note\r\n' >$corpus/typed/hosts
 fi
 
+cp Cargo.lock fuzz/.crate
 # There is no unsafe code for a sanitizer to watch, and without one cargo-fuzz runs on stable Rust.
-cargo fuzz list | xargs -P 2 -I{} cargo fuzz run --sanitizer none -O -a --codegen-units 16 {} -- \
-  -max_total_time="$seconds" -timeout=10 -rss_limit_mb=1024 -max_len=32768 -verbosity=0 -print_final_stats=1
+cargo fuzz list --fuzz-dir fuzz/.crate |
+  xargs -P 2 -I{} cargo fuzz run --fuzz-dir fuzz/.crate --sanitizer none -O -a --codegen-units 16 {} $corpus/{} -- \
+    -max_total_time="$seconds" -timeout=10 -rss_limit_mb=1024 -max_len=32768 -verbosity=0 -print_final_stats=1
