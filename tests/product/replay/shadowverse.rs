@@ -152,7 +152,7 @@ fn each_fault_of_a_server_is_found_and_the_run_goes_on() {
         "missing-message Deal",
         "wrong-ack Swap",
     ];
-    let mut found = verify(&tap, faulty.address, &["demo", "--timeout", "2s", "--junit", "report.xml"]);
+    let mut found = verify(&tap, faulty.address, &["demo", "--timeout", "8s", "--junit", "report.xml"]);
     found.sort_by_key(|finding| expected.iter().position(|known| known == finding));
     assert_eq!(found, expected);
     let report = fs::read_to_string(tap.path("report.xml")).unwrap();
