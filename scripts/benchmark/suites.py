@@ -12,9 +12,6 @@ from .servers import Proxy, free_port, wait_for
 
 WSTEST = PEERS / "python2/bin/wstest"
 
-#: The larger compression cases are very slow in Python 2. The three smallest of each kind run.
-SLOW_CASES = [f"{group}.*.{size}" for group in (12, 13) for size in range(4, 19)]
-
 
 def expected(case: dict[str, Any], packed: bytes) -> Any:
     def tagged(spelled: str) -> str:
@@ -74,9 +71,7 @@ def autobahn(rig: Rig) -> None:
         {"agent": name, "url": f"ws://127.0.0.{host}:{direct}"} for name, host in (("direct", 1), ("proxied", 2))
     ]
     spec = rig.scratch / "autobahn.json"
-    spec.write_text(
-        json.dumps({"outdir": str(rig.out), "servers": servers, "cases": ["*"], "exclude-cases": SLOW_CASES})
-    )
+    spec.write_text(json.dumps({"outdir": str(rig.out), "servers": servers, "cases": ["*"]}))
     echo = f"""
 from autobahntestsuite.testee import TesteeServerFactory
 from twisted.internet import reactor
