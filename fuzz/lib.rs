@@ -1,13 +1,12 @@
 //! What the targets share.
 
-use std::{fs, path::PathBuf, sync::LazyLock};
+use std::{fs, path::PathBuf, rc::Rc, sync::LazyLock};
 
 use shadowtap::{
-    analyse::{Checker, Shapes},
     decode::{Decoder, Games},
     games,
+    import::{self, Watcher},
     model::{Dir, Record, Time},
-    scrub::Learner,
     wire::{Conversation, Origin},
 };
 
@@ -19,6 +18,11 @@ pub fn file(name: &str, content: &[u8]) -> PathBuf {
     let path = FOLDER.path().join(name);
     fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(&path, content)).unwrap();
     path
+}
+
+/// What stands before and after the first zero byte.
+pub fn halves(input: &[u8]) -> (&[u8], &[u8]) {
+    input.iter().position(|&byte| byte == 0).map_or((input, &[]), |zero| (&input[..zero], &input[zero + 1..]))
 }
 
 /// Decodes one connection. `~~` parts the input into turns, the client's first.
@@ -43,22 +47,31 @@ pub fn converse(games: &Games, input: &[u8]) -> Vec<Record> {
     records
 }
 
-/// Everything that reads decoded records must take whatever the decoders give.
-pub fn consume(games: &Games, records: Vec<Record>) {
-    // Setting these up costs far more than parsing, so they see one input in sixteen.
-    if records.is_empty() || !records.iter().map(|record| record.size).sum::<u64>().is_multiple_of(16) {
-        return;
+/// What `import` makes of a file or a folder.
+pub fn import(path: PathBuf, key_logs: &[PathBuf]) -> Vec<Record> {
+    struct Nobody;
+
+    impl Watcher for Nobody {
+        fn expect(&self, _: u64) {}
+
+        fn advance(&self, _: u64) {}
+
+        fn warn(&self, _: &str) {}
+
+        fn is_stopped(&self) -> bool {
+            false
+        }
     }
-    let (mut checker, mut shapes, mut learner) = (Checker::new(games), Shapes::default(), Learner::new(games));
-    for record in &records {
-        serde_json::from_str::<serde_json::Value>(record.to_json().as_str()).unwrap();
-        let _ = (games.summary(record), games.rewrite(&mut record.clone(), &record.body_json().value()));
-        checker.push(record);
-        shapes.add(record);
-        learner.learn(record);
+
+    let mut records = Vec::new();
+    let _ = import::import(&[path], key_logs, &GAMES, Rc::new(Nobody), &mut records);
+    records
+}
+
+/// Whatever the decoders give must print as JSON, and have a summary and a way back to the wire.
+pub fn show(games: &Games, records: &[Record]) {
+    for record in records {
+        serde_json::from_str::<serde::de::IgnoredAny>(record.to_json().as_str()).unwrap();
+        let _ = (games.summary(record), games.rewrite_text(&mut record.clone(), &record.body_json()));
     }
-    checker.finish();
-    games.battles(&records, &Default::default());
-    let scrubber = learner.finish();
-    records.into_iter().for_each(|mut record| scrubber.record(&mut record, &mut Default::default()));
 }

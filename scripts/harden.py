@@ -1,12 +1,12 @@
 #!/usr/bin/env python3
-"""Runs other people's test suites, hostile traffic and a long soak through shadowtap, all on loopback.
+"""Runs other people's test suites, hostile traffic and a long soak through shadowtap on loopback, and fuzzes it.
 
 It needs what `bench.py` does, and npm. It fails at the first fault.
 """
 
 from collections.abc import Callable
 
-from benchmark import endurance, suites
+from benchmark import endurance, fuzzing, suites
 from benchmark.rig import Rig, main
 
 PARTS: dict[str, Callable[[Rig], None]] = {
@@ -14,7 +14,8 @@ PARTS: dict[str, Callable[[Rig], None]] = {
     "autobahn": suites.autobahn,
     "hostile": endurance.hostile,
     "soak": endurance.soak,
+    "fuzz": fuzzing.run,
 }
 
 if __name__ == "__main__":
-    main(__doc__, PARTS)
+    main(__doc__, PARTS, seconds=180)

@@ -1,28 +1,10 @@
 //! Every kind of file that `import` reads. The input is also its own TLS key log.
 #![no_main]
 
-use std::rc::Rc;
-
-use shadowtap::import::{Watcher, import};
-use shadowtap_fuzz::{GAMES, consume, file};
-
-struct Nobody;
-
-impl Watcher for Nobody {
-    fn expect(&self, _: u64) {}
-
-    fn advance(&self, _: u64) {}
-
-    fn warn(&self, _: &str) {}
-
-    fn is_stopped(&self) -> bool {
-        false
-    }
-}
+use shadowtap_fuzz::{GAMES, file, import, show};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let (paths, mut records) = ([file("input", input)], Vec::new());
-    let key_logs = if input.windows(7).any(|word| word == b"CLIENT_") { &paths[..] } else { &[] };
-    let _ = import(&paths, key_logs, &GAMES, Rc::new(Nobody), &mut records);
-    consume(&GAMES, records);
+    let path = file("input", input);
+    let key_log = input.starts_with(b"CLIENT_").then(|| path.clone());
+    show(&GAMES, &import(path, key_log.as_slice()));
 });

@@ -1,6 +1,6 @@
 //! HTTP, WebSocket, Engine.IO, Socket.IO, TCP framing, and every game's reader.
 #![no_main]
 
-use shadowtap_fuzz::{GAMES, consume, converse};
+use shadowtap_fuzz::{GAMES, converse, show};
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| consume(&GAMES, converse(&GAMES, input)));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| show(&GAMES, &converse(&GAMES, input)));

@@ -1,4 +1,4 @@
-//! What users type or save: queries, flags' values, baselines and hosts files.
+//! What users type: queries, rules, flags' values and baselines.
 #![no_main]
 
 use shadowtap::{
@@ -7,14 +7,10 @@ use shadowtap::{
     net::Override,
     proxy::{Route, Rule},
     query::{Column, Query},
-    setup::Hosts,
     store::Selector,
 };
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    if input.contains(&b'#') {
-        let _ = Hosts::new(Some(shadowtap_fuzz::file("hosts", input))).has_leftovers();
-    }
     let Ok(typed) = str::from_utf8(input) else { return };
     let body = Json::parse(r#"{"a":[{"b":5},"進化"],"c":"1.50"}"#).unwrap();
     let record = Record { name: "name".into(), body: Body::Json(body.clone()), ..Record::default() };

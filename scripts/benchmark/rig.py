@@ -142,11 +142,11 @@ def remove(path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
-def main(description: str, parts: dict[str, Callable[[Rig], None]]) -> None:
+def main(description: str, parts: dict[str, Callable[[Rig], None]], seconds: float = 3) -> None:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--runs", type=int, default=3, help="each figure is the median of this many")
-    parser.add_argument("--seconds", type=float, default=4, help="the length of each run under load")
+    parser.add_argument("--seconds", type=float, default=seconds, help="the length of each timed run")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()}")

@@ -22,11 +22,8 @@ const DOCTOR: &str = "doctor";
 /// Other commands have flags of these names that mean something else.
 const CAPTURE_ONLY: [&str; 2] = ["listen", "name"];
 
-/// Exits on a mistake in the arguments, and after `--help`.
-pub(super) fn parse(command: Command) -> Result<ArgMatches> {
-    let mut arguments: Vec<OsString> = std::env::args_os().collect();
-    let glance =
-        command.clone().ignore_errors(true).try_get_matches_from(&arguments).unwrap_or_else(|help| help.exit());
+pub(super) fn parse(command: Command, mut arguments: Vec<OsString>) -> Result<ArgMatches> {
+    let glance = command.clone().ignore_errors(true).try_get_matches_from(&arguments)?;
     let starts_with_flag = arguments.get(1).is_none_or(|first| first.as_encoded_bytes().starts_with(b"-"));
     if glance.subcommand().is_none() && starts_with_flag && !arguments.is_empty() {
         arguments.insert(1, CAPTURE.into());
@@ -37,7 +34,7 @@ pub(super) fn parse(command: Command) -> Result<ArgMatches> {
         Some(path) => apply(command, path)?,
         None => command,
     };
-    Ok(command.get_matches_from(arguments))
+    Ok(command.try_get_matches_from(arguments)?)
 }
 
 fn apply(mut command: Command, path: &Path) -> Result<Command> {

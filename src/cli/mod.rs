@@ -34,6 +34,7 @@ mod verify;
 mod watch;
 
 use std::{
+    ffi::OsString,
     io::ErrorKind,
     path::{Path, PathBuf},
     process::ExitCode,
@@ -56,11 +57,18 @@ use crate::{
   shadowtap demo
   shadowtap capture --route 127.0.0.1:5149=http://127.0.0.1:5148
   shadowtap search name:TurnEnd dir:up")]
-struct Cli {
+pub struct Cli {
     #[command(flatten)]
     places: Places,
     #[command(subcommand)]
     command: Command,
+}
+
+impl Cli {
+    /// The arguments over the settings file. A mistake in them, and `--help`, give a [`clap::Error`].
+    pub fn read(arguments: Vec<OsString>) -> Result<Self> {
+        Ok(Self::from_arg_matches(&config::parse(help::keep_examples_whole(Self::command()), arguments)?)?)
+    }
 }
 
 #[derive(Subcommand)]
@@ -111,6 +119,9 @@ pub fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
+            if let Some(usage) = error.downcast_ref::<clap::Error>() {
+                usage.exit();
+            }
             output::error(format_args!("{error:#}"));
             ExitCode::from(2)
         }
@@ -118,7 +129,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<Answer> {
-    let Cli { places, command } = Cli::from_arg_matches(&config::parse(help::keep_examples_whole(Cli::command()))?)?;
+    let Cli { places, command } = Cli::read(std::env::args_os().collect())?;
     match command {
         Command::Capture(command) => command.run(&places),
         Command::Demo(command) => command.run(&places),
