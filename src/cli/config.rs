@@ -57,9 +57,13 @@ fn apply(mut command: Command, path: &Path) -> Result<Command> {
         let long = key.get_ref().to_ascii_lowercase().replace('_', "-");
         let values = values(&flags, &long, value, path.parent().unwrap_or(Path::new("")))
             .with_context(|| place(key.span().start))?;
-        let set = |flag: Arg| match flag.get_long() == Some(&long) {
-            true => flag.default_values(values.clone()).hide_default_value(true),
-            false => flag,
+        let set = |flag: Arg| {
+            if flag.get_long() != Some(&long) {
+                return flag;
+            }
+            // Help would show it, and it may be a key. A switch has no default to show.
+            let takes_value = flag.get_action().takes_values();
+            flag.default_values(values.clone()).hide_default_value(takes_value)
         };
         let shares = |command: &Command| {
             [CAPTURE, DOCTOR].contains(&command.get_name()) || !CAPTURE_ONLY.contains(&long.as_str())

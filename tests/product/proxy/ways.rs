@@ -178,7 +178,7 @@ fn the_settings_file_holds_the_same_as_the_flags() {
     let (tap, origin) = (Tap::new(), Origin::new());
     std::fs::write(
         tap.path("shadowtap.toml"),
-        format!("route = ['127.0.0.1:0=http://{}']\nname = 'filed'", origin.address),
+        format!("route = ['127.0.0.1:0=http://{}']\nname = 'filed'\nno-follow = true", origin.address),
     )
     .unwrap();
     let rig = Rig::within(tap, &[]);
