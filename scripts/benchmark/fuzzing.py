@@ -20,9 +20,9 @@ LIMITS = ["-timeout=10", "-rss_limit_mb=1024", "-max_len=32768"]
 
 def run(rig: Rig) -> None:
     def fuzz(corpus: Path) -> list[str]:
-        target, seconds = corpus.name.split("-")[0], f"-max_total_time={rig.seconds:.0f}"
-        command = ["cargo", "fuzz", "run", *BUILD, target, str(corpus), "--", seconds, *LIMITS]
-        done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace", check=False, cwd=ROOT)
+        [target] = CRATE.glob(f"target/*/release/{corpus.name.split('-')[0]}")
+        command = [str(target), str(corpus), f"-max_total_time={rig.seconds:.0f}", *LIMITS]
+        done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace", check=False, cwd=CRATE)
         if done.returncode or not (last := re.search(r"#(\d+)\s+DONE\s+cov: (\d+)", done.stderr)):
             raise SystemExit(f"{corpus.name} failed:\n{done.stderr[-4000:]}")
         return [f"`{corpus.name}`", *(f"{int(count):,}" for count in last.groups())]
