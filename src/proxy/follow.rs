@@ -71,6 +71,8 @@ impl Nodes {
     }
 
     fn listener(&mut self, node: &Authority, local: IpAddr) -> Result<SocketAddr> {
+        // Either loopback is this machine, and no real server is known to name its node by an IPv6 address.
+        let local = if local.is_ipv6() && local.is_loopback() { Ipv4Addr::LOCALHOST.into() } else { local };
         if let Some(&known) = self.listeners.get(&(local, node.clone())) {
             return Ok(known);
         }

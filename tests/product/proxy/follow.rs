@@ -65,7 +65,7 @@ fn every_framing_of_the_response_leads_to_one_listener_for_ws_and_wss() {
 }
 
 #[test]
-fn the_listener_is_on_the_address_by_which_the_client_came() {
+fn a_client_that_came_by_the_ipv6_loopback_is_sent_to_the_ipv4_one() {
     if !has_ipv6() {
         return;
     }
@@ -74,7 +74,7 @@ fn the_listener_is_on_the_address_by_which_the_client_came() {
     cross(&mut client, &mut server, post(MATCHING, &player.headers(false), player.request(json!({}))));
     server.send(response("", player.response(json!({}), json!({"node_server_url": rig.origin.address}))));
     let ours = player.read_response(&client.http().1)["data"]["node_server_url"].take();
-    assert!(ours.as_str().unwrap().starts_with("[::1]:"), "{ours}");
+    assert!(ours.as_str().unwrap().starts_with("127.0.0.1:"), "{ours}");
 }
 
 #[test]
