@@ -143,6 +143,7 @@ fn triton_splits_orders_and_explains_its_keys() {
         let [_, answer] = exchange(&games, "http://np.ironhelmet.com/arequest/login", b"type=login", reply.as_bytes());
         assert_eq!(answer.failure.as_deref(), Some(failure));
     }
+    assert!(games.hosts().iter().all(|host| host.base() != "np.ironhelmet.com"), "a live site is intercepted");
 }
 
 #[test]
