@@ -88,7 +88,8 @@ fn show(ca: &Ca, store: &TrustStore, places: &Places) -> Result<Answer> {
     let mut out = Out::new();
     out.lines(&format!(
         "Certificate  {}\nName         {}\nExpires      {}\nSigns for    {}\nTrusted      {trusted}\n\n\
-         On a phone or another PC, open http://ADDR/ of a running capture, and install the file that it gives.",
+         On a phone or another PC, open a running capture's --listen address in a browser, such as\n\
+         http://192.168.1.20:8080/, and install the file that it gives.",
         ca.path().display(),
         ca.name(),
         ca.expires().date(),
@@ -154,7 +155,8 @@ fn carry_out(steps: &[Step], consent: &Consent) -> Result<()> {
 /// The CA, made for these hosts on first use.
 pub(super) fn open(places: &Places, hosts: &[HostPattern]) -> Result<Ca> {
     let (ca, provenance) = Ca::open(&places.certs()?, hosts)?;
-    let cure = format!("{}; `shadowtap ca trust` makes this machine trust it", ca.path().display());
+    let cure =
+        format!("{}; for a client that speaks TLS, run: {}", ca.path().display(), places.program().words("ca trust"));
     match provenance {
         Provenance::Found => {}
         Provenance::Made => output::say(format_args!("made a local CA, {cure}")),

@@ -54,9 +54,9 @@ pub(super) struct Capture {
     #[arg(long, value_name = "N", default_value = limits::CONNECTIONS.to_string())]
     max_connections: NonZeroUsize,
     #[command(flatten)]
-    redirection: Redirection,
+    pub(super) redirection: Redirection,
     #[command(flatten)]
-    decoders: Decoders,
+    pub(super) decoders: Decoders,
     #[command(flatten)]
     watch: Watch,
 }
@@ -66,23 +66,27 @@ fn dns_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 impl Capture {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
-        let (store, games) = (places.store()?, self.decoders.games_to_store()?);
+    pub(super) fn settings(&self) -> Settings {
         let mut settings = Settings {
-            listen: self.listen,
-            routes: self.route,
-            resolve: self.resolve,
+            listen: self.listen.clone(),
+            routes: self.route.clone(),
+            resolve: self.resolve.clone(),
             dns: self.dns,
-            upstream_ca: self.upstream_ca,
-            intercept: self.intercept,
+            upstream_ca: self.upstream_ca.clone(),
+            intercept: self.intercept.clone(),
             follow: !self.no_follow,
-            rules: self.rule,
-            breakpoints: self.breakpoints,
+            rules: self.rule.clone(),
+            breakpoints: self.breakpoints.clone(),
             most_connections: Some(self.max_connections.get()),
         };
         if settings.listen.is_empty() && settings.routes.is_empty() {
             settings.listen.push((Ipv4Addr::LOCALHOST, 8080).into());
         }
+        settings
+    }
+
+    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+        let (store, games, mut settings) = (places.store()?, self.decoders.games_to_store()?, self.settings());
         let ca = ca::open(places, &[games.hosts(), hosts_named(&settings)].concat())?;
         settings.intercept.iter().try_for_each(|host| ca.check_covers(host.base()))?;
 

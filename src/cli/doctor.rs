@@ -1,33 +1,35 @@
-use std::{io::Write, net::Ipv4Addr};
+use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
-use clap::{ArgMatches, Args, Command, FromArgMatches};
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, parser::ValueSource};
 
 use super::{
-    Answer, Decoders, Places,
+    Answer, Places,
     ca::Trust,
     capture::Capture,
     output::{BAD, BOLD, ODD, Out},
-    redirect::{self, Redirection},
+    redirect,
 };
 use crate::{
     model::text,
-    proxy::Settings,
-    setup::{Check, Doctor, State},
+    net,
+    setup::{Check, Doctor, Flags, State},
 };
 
 const GOOD: Style = AnsiColor::Green.on_default();
 
 /// Check the CA, hosts file, ports, upstream and store, and say how to cure each fault
 ///
-/// Give it the flags that you give to capture. It contacts only an upstream that --route or --resolve names.
+/// Give it the flags that you give to capture. It contacts only an upstream that --route or --resolve names or, with
+/// --redirect, the hosts file.
 #[derive(Args)]
+#[command(mut_args(hide_unchecked))]
 #[command(after_help = "Examples:
   shadowtap doctor
   shadowtap doctor --fix
   shadowtap doctor --route 127.0.0.1:5149=http://127.0.0.1:5148
-  shadowtap doctor --redirect --resolve utoongaize.shadowverse.jp=192.0.2.7 --upstream-ca openverse.cer")]
+  shadowtap doctor --redirect --upstream-ca openverse.cer")]
 pub(super) struct DoctorCommand {
     /// Remove what a crashed capture left in the hosts file, and make the key and the store private
     #[arg(long)]
@@ -36,32 +38,32 @@ pub(super) struct DoctorCommand {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    intended: Intended,
+    typed: Typed,
     #[command(flatten)]
-    decoders: Decoders,
-    #[command(flatten)]
-    redirection: Redirection,
+    capture: Capture,
     #[command(flatten)]
     trust: Trust,
 }
 
 impl DoctorCommand {
     pub(super) fn run(self, places: &Places) -> Result<Answer> {
-        let Intended(mut settings) = self.intended;
-        let hosts = redirect::hosts_in_play(&self.decoders, &self.decoders.games()?, &settings);
-        let redirect = self.redirection.plan(&hosts);
-        if self.redirection.redirect {
+        let (Capture { decoders, redirection, .. }, mut settings) = (&self.capture, self.capture.settings());
+        net::client_config(&settings.upstream_ca)?;
+        let hosts = redirect::hosts_in_play(decoders, &decoders.games()?, &settings);
+        let redirect = redirection.plan(&hosts);
+        if redirection.redirect {
             redirect.add_listeners(&mut settings);
         }
         let doctor = Doctor {
             settings,
             hosts,
             redirect,
-            redirects: self.redirection.redirect,
+            redirects: redirection.redirect,
             certs: places.certs()?,
             store: super::folder(places.store.as_deref(), "captures")?,
             trust_store: self.trust.store(),
             program: places.program(),
+            capture: self.typed.0,
             fixes: self.fix,
         };
         let (mut out, mut is_well) = (Out::new(), true);
@@ -72,6 +74,12 @@ impl DoctorCommand {
         }
         Ok(is_well.into())
     }
+}
+
+/// All of `capture`'s flags are taken, so that only the command's name need be changed, but these are not looked at.
+fn hide_unchecked(flag: Arg) -> Arg {
+    let unchecked = ["no-follow", "rule", "break", "max-connections", "name", "headless", "quiet", "cards"];
+    if flag.get_long().is_some_and(|long| unchecked.contains(&long)) { flag.hide(true) } else { flag }
 }
 
 fn write_check(out: &mut Out, check: &Check) -> std::io::Result<()> {
@@ -86,40 +94,31 @@ fn write_check(out: &mut Out, check: &Check) -> std::io::Result<()> {
     cure.map_or(Ok(()), |cure| writeln!(out, "{:17}run: {cure}", ""))
 }
 
-/// The flags of `capture` that say where traffic goes, borrowed so that each is described and parsed once.
-struct Intended(Settings);
+/// The flags that were typed, for cures to repeat. It adds none, and must come before the fields that consume them.
+struct Typed(Flags);
 
-impl Args for Intended {
+impl Args for Typed {
     fn augment_args(command: Command) -> Command {
-        let borrowed = ["listen", "route", "resolve", "dns", "upstream_ca", "intercept"];
-        let capture = Capture::augment_args(Command::new("capture"));
-        let flags = capture.get_arguments().filter(|flag| borrowed.contains(&flag.get_id().as_str()));
-        command.args(flags.map(|flag| flag.clone().display_order(None)))
+        command
     }
 
     fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
+        command
     }
 }
 
-impl FromArgMatches for Intended {
+impl FromArgMatches for Typed {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        fn all<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, id: &str) -> Vec<T> {
-            matches.get_many(id).into_iter().flatten().cloned().collect()
+        let (capture, mut flags) = (Capture::augment_args(Places::augment_args(Command::new(""))), Vec::new());
+        for flag in capture.get_arguments() {
+            let (id, long) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
+            // The report gets pasted into chats, so it repeats no key.
+            if long != "key" && matches.value_source(id) == Some(ValueSource::CommandLine) {
+                let values = matches.get_raw(id).into_iter().flatten();
+                flags.extend(values.map(|value| (long.into(), flag.get_action().takes_values().then(|| value.into()))));
+            }
         }
-        let mut settings = Settings {
-            listen: all(matches, "listen"),
-            routes: all(matches, "route"),
-            resolve: all(matches, "resolve"),
-            dns: all(matches, "dns").pop(),
-            upstream_ca: all(matches, "upstream_ca"),
-            intercept: all(matches, "intercept"),
-            ..Settings::default()
-        };
-        if settings.listen.is_empty() && settings.routes.is_empty() {
-            settings.listen.push((Ipv4Addr::LOCALHOST, 8080).into());
-        }
-        Ok(Self(settings))
+        Ok(Self(Flags(flags)))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

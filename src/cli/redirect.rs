@@ -47,8 +47,7 @@ impl Redirection {
             return Ok(None);
         }
         redirect.add_listeners(settings);
-        let mut servers = redirect.servers()?;
-        servers.retain(|server| settings.resolve.iter().all(|given| given.name != server.name));
+        let servers = redirect.servers_besides(&settings.resolve)?;
         let lease = redirect.begin(settings)?;
         output::say(format_args!("redirected {} in {}", redirect.names().join(", "), redirect.hosts.path().display()));
         for server in &servers {

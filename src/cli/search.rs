@@ -83,6 +83,9 @@ impl Search {
         let lines = Lines::new(&out, places.games()?, query.clone(), true);
         let mut printer = Printer { search: &self, out, lines, matches: 0, counts: HashMap::default(), jq_failures: 0 };
         let (sessions, query) = (sessions_named(&store, &self.session)?, Arc::new(query));
+        if sessions.is_empty() && !self.follow {
+            super::output::say(format_args!("no sessions in {}", store.root().display()));
+        }
         match self.last {
             Some(last) => newest(&store, sessions, query, last)?.iter().try_for_each(|record| printer.print(record))?,
             None if self.follow => self.follow(&store, sessions, query, &mut printer)?,

@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow};
 use socket2::{Domain, Type};
 use tokio::net::TcpListener;
 
-use super::Socket;
+use super::{Holder, Socket};
 
 /// `127.0.0.1:8080`, `[::1]:443`, `localhost:8080`, or a port on loopback.
 pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
@@ -34,8 +34,9 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener> {
         TcpListener::from_std(socket.into())
     };
     bind().map_err(|error| {
+        let holder = Holder::of(address).map_or("another program".into(), |holder| holder.to_string());
         let cure = match error.kind() {
-            ErrorKind::AddrInUse => "; stop the program that holds it, or choose another port",
+            ErrorKind::AddrInUse => &format!("; {holder} holds it: stop that, or choose another port"),
             ErrorKind::PermissionDenied => "; the port is reserved or in use, or needs an administrator",
             ErrorKind::AddrNotAvailable => "; this machine has no such address",
             _ => "",

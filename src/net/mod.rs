@@ -1,12 +1,14 @@
 //! Sockets, names and TLS, for the proxy and for whatever plays a client or a server.
 
 mod hello;
+mod holders;
 mod listen;
 mod resolver;
 mod stream;
 mod trust;
 
 pub use hello::Hello;
+pub use holders::Holder;
 pub use listen::{accept, bind, parse_address};
 pub use resolver::{Override, Resolver};
 pub use stream::{Socket, Stream, read_some};

@@ -2,16 +2,19 @@
 
 use std::net::SocketAddr;
 
+use rustls::pki_types::ServerName;
+
 use super::{
     Scheme, Settings, Target,
-    upstream::{Reach, Upstreams},
+    upstream::{self, Reach, Upstreams},
 };
 use crate::net;
 
 /// How far it got, and why no further.
 pub enum Unreached {
     Connection(String),
-    Tls(String),
+    Handshake(String),
+    Certificate(String),
 }
 
 /// An HTTPS upstream's certificate must be good for one of `names`. A failure is that of the first.
@@ -21,7 +24,7 @@ pub fn probe(
     target: &Target,
     names: &[String],
 ) -> Result<(), Unreached> {
-    let upstreams = Upstreams::new(settings).map_err(|error| Unreached::Tls(format!("{error:#}")))?;
+    let upstreams = Upstreams::new(settings).map_err(|error| Unreached::Certificate(format!("{error:#}")))?;
     net::runtime().map_err(|error| Unreached::Connection(error.to_string()))?.block_on(async {
         let mut first_failure = None;
         for name in names {
@@ -30,8 +33,14 @@ pub fn probe(
             if target.scheme != Scheme::Https {
                 break;
             }
-            let Err(failure) = upstreams.secure(socket, name).await else { return Ok(()) };
-            first_failure.get_or_insert(Unreached::Tls(failure.why));
+            let server =
+                ServerName::try_from(name.clone()).map_err(|error| Unreached::Handshake(format!("{name}: {error}")))?;
+            let Err(error) = upstreams.handshake(socket, server).await else { return Ok(()) };
+            let why = upstream::explain(&error, name);
+            first_failure.get_or_insert(match error.downcast() {
+                Ok(rustls::Error::InvalidCertificate(_)) => Unreached::Certificate(why),
+                _ => Unreached::Handshake(why),
+            });
         }
         first_failure.map_or(Ok(()), Err)
     })

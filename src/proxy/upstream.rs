@@ -103,10 +103,12 @@ impl Upstreams {
     pub(super) async fn secure(&self, socket: Socket, host: &str) -> Result<Stream, Failure> {
         let name = ServerName::try_from(host.to_owned())
             .map_err(|_| Side::Client.failed(format!("{host:?} cannot be a TLS server's name")))?;
-        match time::timeout(PATIENCE, self.tls.connect(name, socket)).await.unwrap_or_else(|late| Err(late.into())) {
-            Ok(tls) => Ok(Stream::Tls(Box::new(tls.into()))),
-            Err(error) => Err(Side::Upstream.failed(explain(&error, host))),
-        }
+        self.handshake(socket, name).await.map_err(|error| Side::Upstream.failed(explain(&error, host)))
+    }
+
+    pub(super) async fn handshake(&self, socket: Socket, name: ServerName<'static>) -> io::Result<Stream> {
+        let tls = time::timeout(PATIENCE, self.tls.connect(name, socket)).await??;
+        Ok(Stream::Tls(Box::new(tls.into())))
     }
 }
 
@@ -116,7 +118,7 @@ fn unreachable(upstream: &str, error: &io::Error) -> Failure {
     ))
 }
 
-fn explain(error: &io::Error, host: &str) -> String {
+pub(super) fn explain(error: &io::Error, host: &str) -> String {
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(Error::InvalidCertificate(
             why @ (CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. }),

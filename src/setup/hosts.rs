@@ -56,13 +56,12 @@ impl Hosts {
 
     /// The command that removes leftovers.
     pub fn cure(&self) -> CommandLine {
-        self.changed_by(CommandLine::new("shadowtap doctor --fix"))
+        let command = CommandLine::new("shadowtap doctor --fix").option("--hosts-file", self.given.as_ref());
+        if self.needs_administrator() { command.elevated() } else { command }
     }
 
-    /// That command, for this file and with the rights to change it.
-    pub(super) fn changed_by(&self, command: CommandLine) -> CommandLine {
-        let command = command.option("--hosts-file", self.given.as_ref());
-        if self.check_writable().is_ok() { command } else { command.elevated() }
+    pub(super) fn needs_administrator(&self) -> bool {
+        self.open().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
     }
 
     pub(super) fn check_writable(&self) -> Result<()> {
@@ -120,7 +119,7 @@ impl Hosts {
             ErrorKind::PermissionDenied if cfg!(windows) => {
                 "; use a terminal opened with \"Run as administrator\". If this is one, the file is read-only or an antivirus guards it"
             }
-            ErrorKind::PermissionDenied => "; that needs root, so put sudo before the command",
+            ErrorKind::PermissionDenied => "; that needs root",
             _ => "",
         };
         anyhow!("cannot change {}: {error}{cure}", self.path().display())

@@ -11,5 +11,5 @@ mod trust;
 pub use doctor::{Check, Doctor, State};
 pub use hosts::{Hosts, Lease};
 pub use redirect::Redirect;
-pub use shell::CommandLine;
+pub use shell::{CommandLine, Flags};
 pub use trust::{Step, TrustStore};

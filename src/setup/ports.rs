@@ -1,56 +1,28 @@
-//! Whether a port can be had, and who holds it.
+//! Whether a port can be had, and how to get it.
 
 use std::{
-    fmt,
     io::ErrorKind,
     net::{SocketAddr, TcpListener},
 };
 
-use listeners::{Protocol, SocketState};
-
 use super::CommandLine;
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Holder {
-    pub(super) address: SocketAddr,
-    name: String,
-    pid: u32,
-}
-
-impl fmt::Display for Holder {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{} (process {})", self.name, self.pid)
-    }
-}
-
-/// Those that the system lets this user see, at any address.
-pub(super) fn holders(port: u16) -> Vec<Holder> {
-    let sockets = listeners::get_all().unwrap_or_default().into_iter();
-    let mut holders: Vec<Holder> = sockets
-        .filter(|one| one.protocol == Protocol::TCP && one.state == SocketState::Listen && one.socket.port() == port)
-        .map(|one| Holder { address: one.socket, name: one.process.name, pid: one.process.pid })
-        .collect();
-    holders.sort();
-    holders
-}
+use crate::net::Holder;
 
 pub(super) struct Obstacle {
     pub(super) why: String,
     pub(super) cure: CommandLine,
     /// Most likely the very capture that the user asks about.
     pub(super) is_shadowtap: bool,
+    pub(super) needs_root: bool,
 }
 
 /// What would keep a capture from listening there.
 pub(super) fn obstacle(address: SocketAddr) -> Option<Obstacle> {
     /// The process that listens on behalf of IIS and other users of Windows's own HTTP server.
     const WINDOWS_KERNEL: u32 = 4;
-    let error = TcpListener::bind(address).err()?;
-    let is_in_the_way = |holder: &Holder| {
-        holder.address.ip() == address.ip() || holder.address.ip().is_unspecified() || address.ip().is_unspecified()
-    };
-    let holder = holders(address.port()).into_iter().find(is_in_the_way);
+    let (error, holder) = (TcpListener::bind(address).err()?, Holder::of(address));
     let is_shadowtap = holder.as_ref().is_some_and(|holder| holder.name.trim_end_matches(".exe") == "shadowtap");
+    let needs_root = cfg!(target_os = "linux") && holder.is_none() && error.kind() == ErrorKind::PermissionDenied;
     let (why, cure) = match (holder, error.kind()) {
         (Some(holder), _) if cfg!(windows) && holder.pid == WINDOWS_KERNEL => (
             "Windows's HTTP service holds it for another program".into(),
@@ -64,15 +36,21 @@ pub(super) fn obstacle(address: SocketAddr) -> Option<Obstacle> {
         (None, ErrorKind::PermissionDenied) if cfg!(windows) => {
             ("Windows has reserved it".into(), CommandLine::new("netsh int ipv4 show excludedportrange protocol=tcp"))
         }
-        (None, ErrorKind::PermissionDenied) if cfg!(target_os = "linux") => {
+        (None, _) if needs_root => {
             let cure = format!("sysctl net.ipv4.ip_unprivileged_port_start={}", address.port());
             ("only root may use this port".into(), CommandLine::new(&cure).elevated())
         }
-        (None, ErrorKind::AddrInUse) => {
-            let list = if cfg!(windows) { "netstat -ano".into() } else { format!("lsof -nP -iTCP:{}", address.port()) };
-            ("a program that this user cannot see holds it".into(), CommandLine::new(&list).elevated())
-        }
-        (None, _) => (error.to_string(), CommandLine::new("shadowtap capture --listen 127.0.0.1:8080")),
+        (None, ErrorKind::AddrNotAvailable) => (
+            "this machine has no such address; give one of those that it has".into(),
+            CommandLine::by_system("ipconfig", "ifconfig", "ip -brief address"),
+        ),
+        (None, ErrorKind::AddrInUse) => ("a program that this user cannot see holds it".into(), listing().elevated()),
+        (None, _) => (error.to_string(), listing()),
     };
-    Some(Obstacle { why: format!("cannot listen on {address}: {why}"), cure, is_shadowtap })
+    Some(Obstacle { why: format!("cannot listen on {address}: {why}"), cure, is_shadowtap, needs_root })
+}
+
+/// The command that lists who listens where.
+pub(super) fn listing() -> CommandLine {
+    CommandLine::by_system("netstat -ano", "lsof -nP -iTCP -sTCP:LISTEN", "ss -ltnp")
 }

@@ -2,9 +2,9 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
-use super::{Hosts, Lease, hosts_text::Entry, ports};
+use super::{Hosts, Lease, hosts_text::Entry, ports, shell::ADMINISTRATORS_SHELL};
 use crate::{
     model::{Authority, HostPattern},
     net::Override,
@@ -59,7 +59,7 @@ impl Redirect {
     }
 
     /// Where other entries, such as OpenVerse's, send these names: that is where the game was going.
-    pub fn servers(&self) -> Result<Vec<Override>> {
+    pub(super) fn servers(&self) -> Result<Vec<Override>> {
         let entries = self.hosts.entries()?;
         let server = |name: &String| {
             let theirs = entries.iter().filter(|entry| entry.owner.is_none() && entry.name == *name);
@@ -70,10 +70,20 @@ impl Redirect {
         Ok(self.names.iter().filter_map(server).collect())
     }
 
+    /// Those of them that `--resolve` does not name.
+    pub fn servers_besides(&self, given: &[Override]) -> Result<Vec<Override>> {
+        let mut servers = self.servers()?;
+        servers.retain(|server| given.iter().all(|given| given.name != server.name));
+        Ok(servers)
+    }
+
     /// Changes the hosts file, unless the proxy could not then listen.
     pub fn begin(&self, settings: &Settings) -> Result<Lease> {
         ensure!(!self.names.is_empty(), "that profile has no host to redirect; name one with --intercept HOST");
-        self.hosts.check_writable()?;
+        self.hosts.check_writable().map_err(|error| match self.hosts.needs_administrator() {
+            true => anyhow!("{error}. Run `{ADMINISTRATORS_SHELL}`, and take every step in the shell that it opens"),
+            false => error,
+        })?;
         if let Some(obstacle) = listeners(settings).find_map(ports::obstacle) {
             bail!("{}. The hosts file was not changed. To get the port: {}", obstacle.why, obstacle.cure);
         }

@@ -3,10 +3,38 @@
 use std::{
     ffi::{OsStr, OsString},
     fmt,
+    io::ErrorKind,
     process::Command,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+
+/// Opens a shell in which `--redirect` works. `sudo` before one command would not do: root has a CA and a store of its own.
+pub(super) const ADMINISTRATORS_SHELL: &str =
+    if cfg!(windows) { "Start-Process powershell -Verb RunAs" } else { "sudo env \"PATH=$PATH\" bash" };
+
+/// Those of a `capture`, each by its long name and with its value if it takes one.
+pub struct Flags(pub Vec<(String, Option<OsString>)>);
+
+impl Flags {
+    /// That capture, with one flag given these values in place of its own.
+    pub(super) fn with(&self, name: &str, values: impl IntoIterator<Item = impl Into<OsString>>) -> CommandLine {
+        self.replacing(name, values.into_iter().map(|value| Some(value.into())))
+    }
+
+    /// That capture, with a flag that takes no value.
+    pub(super) fn and(&self, name: &str) -> CommandLine {
+        self.replacing(name, std::iter::once(None))
+    }
+
+    fn replacing(&self, name: &str, values: impl Iterator<Item = Option<OsString>>) -> CommandLine {
+        let kept = self.0.iter().filter(|(given, _)| given != name).cloned();
+        kept.chain(values.map(|value| (name.into(), value)))
+            .fold(CommandLine::new("shadowtap capture"), |command, (name, value)| {
+                value.iter().fold(command.arg(format!("--{name}")), CommandLine::arg)
+            })
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CommandLine(Vec<OsString>);
@@ -15,6 +43,14 @@ impl CommandLine {
     /// `words` is split at spaces, so a path goes in [`Self::arg`].
     pub fn new(words: &str) -> Self {
         Self::default().words(words)
+    }
+
+    pub(super) fn by_system(windows: &str, macos: &str, linux: &str) -> Self {
+        Self::new(match std::env::consts::OS {
+            "windows" => windows,
+            "macos" => macos,
+            _ => linux,
+        })
     }
 
     pub fn words(self, words: &str) -> Self {
@@ -46,7 +82,10 @@ impl CommandLine {
     /// What it prints is shown only if it fails.
     pub(super) fn run(&self) -> Result<()> {
         let output = Command::new(&self.0[0]).args(&self.0[1..]).output();
-        let output = output.with_context(|| format!("cannot run `{self}`"))?;
+        let output = output.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => anyhow!("cannot run `{self}`: there is no {} on the PATH", self.0[0].display()),
+            _ => anyhow!("cannot run `{self}`: {error}"),
+        })?;
         let said = [output.stdout, output.stderr].concat();
         ensure!(output.status.success(), "`{self}` failed: {}", String::from_utf8_lossy(&said).trim());
         Ok(())
@@ -95,6 +134,12 @@ fn for_powershell(word: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_missing_program_is_named() {
+        let error = CommandLine::new("shadowtap-has-no-such-helper now").run().unwrap_err().to_string();
+        assert!(error.ends_with("there is no shadowtap-has-no-such-helper on the PATH"), "{error}");
+    }
 
     #[test]
     fn a_path_stays_one_word() {

@@ -80,6 +80,14 @@ fn server(address: &str) -> (TcpListener, SocketAddr) {
     (listener, address)
 }
 
+/// Bound, so that it stays ours, but not listening.
+fn closed_port(address: &str) -> (socket2::Socket, SocketAddr) {
+    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    socket.bind(&address.parse::<SocketAddr>().unwrap().into()).unwrap();
+    let address = socket.local_addr().unwrap().as_socket().unwrap();
+    (socket, address)
+}
+
 #[test]
 fn the_next_capture_or_the_doctor_cleans_up_after_a_crash() {
     let setup = Offline::new(HOSTS);
@@ -136,7 +144,11 @@ fn a_start_that_fails_leaves_the_hosts_file_as_it_was() {
     assert_eq!(setup.hosts(), HOSTS);
     setup.fails("port", &taken, &[&address.to_string()]);
     #[cfg(unix)]
-    setup.fails("port", &taken, &[&format!("=> kill {}", std::process::id())]);
+    {
+        setup.fails("port", &taken, &[&format!("=> kill {}", std::process::id())]);
+        let said = setup.tap.error(&["capture", "--listen", &address.to_string()]);
+        assert!(said.contains(&format!("(process {}) holds it", std::process::id())), "{said}");
+    }
 }
 
 /// macOS has no 127.0.0.2 until it is given one.
@@ -159,6 +171,16 @@ fn another_programs_entry_says_where_the_server_is() {
 
     let checks = setup.doctor("--listen 127.0.0.1:0 --intercept game.test");
     assert!(checks.iter().any(|line| line["message"].as_str().unwrap().contains("game.test to 127.0.0.1 and ::1")));
+
+    let (_listener, address) = server("127.0.0.2:0");
+    let checks =
+        setup.doctor(&format!("{ANYWHERE} --intercept game.test --redirect --redirect-port {}", address.port()));
+    assert!(checks.iter().any(|line| line["message"] == format!("game.test:{} answers", address.port())), "{checks:?}");
+    let (_closed, silent) = closed_port("127.0.0.2:0");
+    let ports = format!("--redirect-port {} --redirect-port {}", silent.port(), address.port());
+    let checks = setup.doctor(&format!("{ANYWHERE} --intercept game.test --redirect {ports}"));
+    let said = format!("game.test:{} answers, but game.test:{} does not", address.port(), silent.port());
+    assert!(checks.iter().any(|line| line["message"] == said && line["state"] == "note"), "{checks:?}");
     assert!(setup.dns.recv(&mut [0; 512]).is_err(), "a name was looked up");
 }
 
@@ -214,7 +236,35 @@ fn the_doctors_cures_lead_to_a_clean_bill() {
     assert!(setup.failures("ca", ANYWHERE)[0].contains("expired on 2020-02-03"));
 
     fs::write(tap.path("store"), "a file").unwrap();
-    setup.fails("store", ANYWHERE, &["--store"]);
+    setup.fails("store", "--listen 127.0.0.1:0 --store store", &["capture --listen", "--store shadowtap-captures"]);
+}
+
+#[test]
+fn the_doctor_finds_damage_without_reading_a_large_store() {
+    let setup = Offline::new(HOSTS);
+    setup.tap.run(&["demo", "--quiet", "--name", "evening"]);
+    let folder = setup.tap.path("store/sessions/000001");
+    let mut files = fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path());
+    let blocks = files.find(|file| file.extension().is_some_and(|ending| ending == "blocks")).unwrap();
+    let mut bytes = fs::read(&blocks).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    fs::write(&blocks, &bytes).unwrap();
+    setup.fails("store", ANYWHERE, &["is damaged", "sessions delete evening"]);
+
+    // As if it had recorded a download.
+    fs::create_dir_all(folder.join("bodies")).unwrap();
+    fs::File::create(folder.join("bodies/1")).unwrap().set_len(40 << 20).unwrap();
+    let last = setup.doctor(ANYWHERE).pop().unwrap();
+    assert!(last["state"] == "note" && last["cure"].as_str().unwrap().ends_with("sessions repair"), "{last}");
+    fs::write(&blocks, &bytes[..middle]).unwrap();
+    setup.fails("store", ANYWHERE, &["is damaged"]);
+}
+
+#[test]
+fn a_search_of_an_empty_store_says_which_store() {
+    let said = Tap::new().exits(1, &["search", "word"]).stderr;
+    assert!(String::from_utf8(said).unwrap().starts_with("no sessions in "));
 }
 
 #[test]
@@ -225,13 +275,26 @@ fn the_doctor_tries_the_upstream_that_is_named() {
     let upstream = other.capture(&format!("--route 127.0.0.1:0=http://{plain} --intercept game.test"));
     fs::copy(other.tap.path("certs/ca.pem"), setup.tap.path("server.pem")).unwrap();
     let named = format!("{ANYWHERE} --resolve game.test={}", upstream.address);
-    setup.fails("upstream", &named, &["untrusted", "=> shadowtap capture --upstream-ca"]);
+    fs::write(setup.tap.path("another.crt"), "no certificate").unwrap();
+    // The cure is the capture that was asked about, without its keys.
+    let more = format!("{named} --name evening --quiet --key shadowverse.udid=01234567-89ab-4cde-8f01-23456789abcd");
+    let cure = format!("=> shadowtap capture {} --name evening --quiet --upstream-ca server.pem", setup.flags(&named));
+    setup.fails("upstream", &more, &["untrusted", &cure]);
     assert_eq!(setup.failures("upstream", &format!("{named} --upstream-ca server.pem")), [""; 0]);
 
-    // Bound, so that it stays ours, but not listening.
-    let closed = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
-    closed.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
-    let route = format!("route = [\"127.0.0.1:0=http://{}\"]", closed.local_addr().unwrap().as_socket().unwrap());
+    fs::remove_file(setup.tap.path("server.pem")).unwrap();
+    setup.fails("upstream", &named, &["whoever runs the server", "--upstream-ca server.cer"]);
+    assert!(setup.tap.error(&["doctor", "--upstream-ca", "server.pem"]).contains("server.pem"));
+
+    let (listener, no_tls) = server("127.0.0.1:0");
+    thread::spawn(move || {
+        listener.incoming().flatten().for_each(|mut client| drop(client.write(b"HTTP/1.1 400 \r\n\r\n")))
+    });
+    let cure = format!("--route 127.0.0.1:0=http://{no_tls}");
+    setup.fails("upstream", &format!("--route 127.0.0.1:0=https://{no_tls}"), &["=> shadowtap capture", &cure]);
+
+    let (_closed, silent) = closed_port("127.0.0.1:0");
+    let route = format!("route = [\"127.0.0.1:0=http://{silent}\"]");
     fs::write(setup.tap.path("shadowtap.toml"), route).unwrap();
     setup.fails("upstream", ANYWHERE, &["down or unreachable"]);
     assert!(setup.dns.recv(&mut [0; 512]).is_err(), "a name was looked up");

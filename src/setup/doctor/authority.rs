@@ -55,11 +55,12 @@ impl Doctor {
         std::iter::once(current).chain(replaced).collect()
     }
 
-    /// No failure where all that is asked for is routes to servers without TLS, whose clients seldom speak it.
+    /// No failure where all that is asked for is routes to servers without TLS, whose clients seldom speak it,
+    /// or listeners for other devices.
     fn untrusted(&self, subject: &'static str, message: String) -> Check {
         let routes = &self.settings.routes;
         let has_tls = routes.iter().any(|route| route.target.scheme == Scheme::Https);
-        let is_needed = self.redirects || has_tls || !self.settings.listen.is_empty();
+        let is_needed = self.is_for_this_machine() && (self.redirects || has_tls || !self.settings.listen.is_empty());
         Check::new(subject, if is_needed { State::Failed } else { State::Note }, message).cured_by(self.trust_command())
     }
 

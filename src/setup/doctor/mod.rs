@@ -3,12 +3,13 @@
 mod authority;
 mod network;
 mod storage;
+mod upstream;
 
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{CommandLine, Redirect, TrustStore};
+use super::{CommandLine, Flags, Redirect, TrustStore};
 use crate::{files, model::HostPattern, proxy::Settings};
 
 /// The capture that is meant to run, and where.
@@ -23,6 +24,8 @@ pub struct Doctor {
     pub trust_store: TrustStore,
     /// `shadowtap` and the flags that name these folders, to start a cure with.
     pub program: CommandLine,
+    /// As the user gave them, for a cure that is the same capture with a change.
+    pub capture: Flags,
     /// Whether to mend what is shadowtap's own and needs no decision.
     pub fixes: bool,
 }
@@ -51,11 +54,11 @@ impl Check {
         Self { subject, state, message: format!("{message:#}"), cure: None }
     }
 
-    fn failed(subject: &'static str, message: impl std::fmt::Display, cure: CommandLine) -> Self {
+    fn failed(subject: &'static str, message: impl std::fmt::Display, cure: impl ToString) -> Self {
         Self::new(subject, State::Failed, message).cured_by(cure)
     }
 
-    fn cured_by(self, cure: CommandLine) -> Self {
+    fn cured_by(self, cure: impl ToString) -> Self {
         Self { cure: Some(cure.to_string()), ..self }
     }
 }
@@ -69,6 +72,11 @@ impl Doctor {
 
     fn shadowtap(&self, words: &str) -> CommandLine {
         self.program.clone().words(words)
+    }
+
+    /// Whether the game may be on this machine, and not on a phone.
+    fn is_for_this_machine(&self) -> bool {
+        super::redirect::listeners(&self.settings).any(|own| own.ip().is_loopback() || own.ip().is_unspecified())
     }
 
     /// Nothing, if only its owner can read it.

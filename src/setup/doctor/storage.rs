@@ -1,18 +1,26 @@
 //! The store: readable, writable, private, and with room.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 
 use super::{Check, Doctor, State};
-use crate::{model::text, setup::CommandLine, store::Store};
+use crate::{
+    model::text,
+    store::{Everything, Session, Store},
+};
 
 /// A game's download of its assets alone can take more.
 const LITTLE_ROOM: u64 = 1 << 30;
 const NO_ROOM: u64 = 16 << 20;
 
+/// How much of the store is read record by record. It takes a fraction of a second.
+const MOST_READ: u64 = 32 << 20;
+
 impl Doctor {
     pub(super) fn storage(&self) -> Vec<Check> {
-        let elsewhere = |error| vec![Check::failed("store", error, CommandLine::new("shadowtap capture --store DIR"))];
-        self.store_checks().unwrap_or_else(elsewhere)
+        let elsewhere = self.capture.with("store", ["shadowtap-captures"]);
+        self.store_checks().unwrap_or_else(|error| vec![Check::failed("store", error, elsewhere)])
     }
 
     fn store_checks(&self) -> Result<Vec<Check>> {
@@ -31,9 +39,23 @@ impl Doctor {
             _ => Check::new("store", State::Ok, summary),
         }];
         checks.extend(self.privacy("store", &store.sessions_folder()));
-        for session in sessions {
-            let damage = store.reader(&session).map(|reader| {
-                reader.whole_records().for_each(drop);
+        checks.extend(self.damage(&store, sessions));
+        Ok(checks)
+    }
+
+    /// Opening a session finds missing and torn files. Only reading it finds a damaged block, so the newest are read.
+    fn damage(&self, store: &Store, mut sessions: Vec<Session>) -> Vec<Check> {
+        sessions.reverse();
+        let (mut checks, mut allowance, mut unread) = (Vec::new(), MOST_READ, 0);
+        for (session, reader) in sessions.iter().zip(store.read(sessions.clone(), Arc::new(Everything))) {
+            let damage = reader.map(|reader| {
+                match allowance.checked_sub(session.disk_size()) {
+                    Some(left) => {
+                        allowance = left;
+                        reader.whole_records().for_each(drop);
+                    }
+                    None => unread += 1,
+                }
                 reader.take_damage()
             });
             if let Some(first) = damage.unwrap_or_else(|error| vec![format!("{error:#}")]).first() {
@@ -41,6 +63,10 @@ impl Doctor {
                 checks.push(Check::failed("store", message, self.shadowtap("sessions delete").arg(session.name())));
             }
         }
-        Ok(checks)
+        if unread > 0 {
+            let message = format!("to be quick, the records of {} were not read", text::count(unread, "session"));
+            checks.push(Check::new("store", State::Note, message).cured_by(self.shadowtap("sessions repair")));
+        }
+        checks
     }
 }

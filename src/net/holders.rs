@@ -1,0 +1,41 @@
+//! Which programs listen on a port, as far as the system lets this user see.
+
+use std::{fmt, net::SocketAddr};
+
+use listeners::{Protocol, SocketState};
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Holder {
+    pub address: SocketAddr,
+    pub name: String,
+    pub pid: u32,
+}
+
+impl Holder {
+    /// At any address.
+    pub fn all(port: u16) -> Vec<Self> {
+        let sockets = listeners::get_all().unwrap_or_default().into_iter();
+        let mut holders: Vec<Self> = sockets
+            .filter(|one| {
+                one.protocol == Protocol::TCP && one.state == SocketState::Listen && one.socket.port() == port
+            })
+            .map(|one| Self { address: one.socket, name: one.process.name, pid: one.process.pid })
+            .collect();
+        holders.sort();
+        holders
+    }
+
+    /// The one that is in the way of listening there.
+    pub fn of(address: SocketAddr) -> Option<Self> {
+        let overlaps = |theirs: SocketAddr| {
+            theirs.ip() == address.ip() || theirs.ip().is_unspecified() || address.ip().is_unspecified()
+        };
+        Self::all(address.port()).into_iter().find(|holder| overlaps(holder.address))
+    }
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} (process {})", self.name, self.pid)
+    }
+}
