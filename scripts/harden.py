@@ -13,6 +13,7 @@ PARTS: dict[str, Callable[[Rig], None]] = {
     "msgpack": suites.msgpack,
     "autobahn": suites.autobahn,
     "hostile": endurance.hostile,
+    "kills": endurance.kills,
     "soak": endurance.soak,
     "fuzz": fuzzing.run,
 }

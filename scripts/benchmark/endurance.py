@@ -1,22 +1,25 @@
-"""Traffic that is meant to exhaust the proxy."""
+"""What is meant to exhaust the proxy, or to make it lose something."""
 
 import contextlib
+import functools
 import gzip
 import os
 import random
+import resource
 import socket
+import statistics
 import subprocess
 import threading
 import time
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from .proxies import client
-from .rig import Rig, output, spawn, table
+from .rig import Rig, milliseconds, output, spawn, table
 from .servers import Proxy, game_origin, wait_for
 
-MEMORY_CAP_MIB, TIME_CAP = 256, 30
+MEMORY_CAP_MIB, TIME_CAP, CONNECTIONS = 256, 30, 5000
 
 GET = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
 UPGRADE = b"GET / HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\n\r\n"
@@ -61,6 +64,8 @@ def cases() -> Iterator[tuple[str, bytes, bytes]]:
         UPGRADE,
         opening + frame(0x81, b'451000000000-["e"]') + frame(0x82, b"\4") * 100_000,
     )
+    asking = b"".join(frame(0x81, b'42%d["e"]' % number) for number in range(1_000_000))
+    yield "1,000,000 events that get no ack", UPGRADE, opening + asking
 
 
 def exchange(origin: socket.socket, proxy: Proxy, up: bytes, down: bytes) -> None:
@@ -102,12 +107,28 @@ def never_read(origin: socket.socket, proxy: Proxy) -> None:
             raise AssertionError("the proxy took 1 GiB that nobody read")
 
 
+def crowd(origin: socket.socket, proxy: Proxy) -> None:
+    """Twice as many as the limit, which say nothing. One that came before them must go on."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with tunnel(origin, proxy) as connection, origin.accept()[0] as server, contextlib.ExitStack() as others:
+        last = [others.enter_context(wait_for(proxy.port)) for _ in range(2 * CONNECTIONS)][-1]
+        assert last.recv(1) == b""
+        connection.sendall(GET)
+        assert server.recv(len(GET), socket.MSG_WAITALL) == GET
+
+
 def hostile(rig: Rig) -> None:
     def rows() -> Iterator[list[str]]:
-        for title, up, down in [*cases(), ("A client that never reads", b"", b"")]:
-            with socket.create_server(("127.0.0.1", 0)) as origin, Proxy(rig, "shadowtap", 0) as proxy:
+        plays: list[tuple[str, Callable[[socket.socket, Proxy], None]]] = [
+            *((title, functools.partial(exchange, up=up, down=down)) for title, up, down in cases()),
+            ("A client that never reads", never_read),
+            (f"{2 * CONNECTIONS:,} connections, with `--max-connections {CONNECTIONS}`", crowd),
+        ]
+        flags = ["--max-connections", str(CONNECTIONS)]
+        for title, play in plays:
+            with socket.create_server(("127.0.0.1", 0)) as origin, Proxy(rig, "shadowtap", 0, flags=flags) as proxy:
                 start = time.perf_counter()
-                exchange(origin, proxy, up, down) if up else never_read(origin, proxy)
+                play(origin, proxy)
                 time.sleep(0.5)
                 peak = proxy.resident_kib("VmHWM") / 1024
             assert proxy.process.returncode == 0 and peak < MEMORY_CAP_MIB and time.perf_counter() - start < TIME_CAP, (
@@ -115,11 +136,33 @@ def hostile(rig: Rig) -> None:
                 peak,
             )
             notes = output(
-                *rig.ours(proxy.stored), "search", "note:* not kind:error", "--limit", 1, "--jq", ".notes[0]"
+                *rig.ours(proxy.stored), "search", "note:* not name:upstream*", "--limit", 1, "--jq", ".notes[0]"
             )
             yield [title, f"{peak:.0f} MiB", notes.strip().strip('"')]
 
     table(f"Hostile traffic, within {MEMORY_CAP_MIB} MiB and {TIME_CAP} s", ["Case", "Peak", "Its note"], rows())
+
+
+def kills(rig: Rig, times: int = 100) -> None:
+    """Each capture is killed amid calls at an easy pace, which leaves the most in memory for longest."""
+    rng, ages = random.Random(1), list[float]()
+    for _ in range(times):
+        with socket.create_server(("127.0.0.1", 0)) as origin, Proxy(rig, "shadowtap", 0) as proxy:
+            with tunnel(origin, proxy) as connection, origin.accept()[0] as server:
+                heard, end = list[float](), time.perf_counter() + rng.uniform(0.2, 0.6)
+                while time.perf_counter() < end:
+                    for sender, message, receiver in ((connection, GET, server), (server, response(b"{}"), connection)):
+                        sender.sendall(message)
+                        receiver.recv(len(message), socket.MSG_WAITALL)
+                        heard.append(time.perf_counter())
+                    time.sleep(rng.uniform(0, 0.004))
+                proxy.process.kill()
+                killed = time.perf_counter()
+            proxy.process.wait()
+        ages.append(max((killed - moment for moment in heard[rig.records(proxy.stored) :]), default=0))
+    oldest, usual = milliseconds(max(ages)), milliseconds(statistics.median(ages))
+    print(f"\nKills: over {times}, the oldest message lost was {oldest} old, and {usual} at the median")
+    assert max(ages) < 0.1
 
 
 def soak(rig: Rig, messages: int = 5_000_000) -> None:
