@@ -65,7 +65,7 @@ impl Sessions {
             Some(Action::Rename { session, new_name }) => store.rename(&store.session(&session)?, &new_name)?,
             Some(Action::Delete { session, yes }) => delete(&store, sessions_named(&store, &session)?, yes)?,
             Some(Action::Prune { older_than, yes }) => delete(&store, ended_before(&store, older_than)?, yes)?,
-            Some(Action::Repair) => repair(&store)?,
+            Some(Action::Repair) => return repair(&store),
         }
         Ok(Answer::Yes)
     }
@@ -141,14 +141,16 @@ fn delete(store: &Store, mut sessions: Vec<Session>, agreed: bool) -> Result<()>
     Ok(())
 }
 
-fn repair(store: &Store) -> Result<()> {
+/// The answer is whether nothing is damaged.
+fn repair(store: &Store) -> Result<Answer> {
     store.forget_index();
+    let mut is_whole = true;
     for reader in store.read(store.sessions()?, Arc::new(Everything)) {
         let reader = reader?;
         let (name, records) = (reader.session().name(), reader.totals().records);
         let whole = output::progress(name, records).wrap_iter(reader.whole_records()).count();
-        report_damage(&reader);
+        is_whole &= !report_damage(&reader);
         output::say(format_args!("{name}: indexed; {whole} of {} are readable", text::count(records, "record")));
     }
-    Ok(())
+    Ok(is_whole.into())
 }

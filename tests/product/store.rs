@@ -189,7 +189,7 @@ fn damage_costs_one_block_and_is_reported() {
             let output = tap.exits(0, &["search", "--count"]);
             assert_eq!(output.stdout, b"90\n");
             assert!(String::from_utf8_lossy(&output.stderr).contains(report), "{output:?}");
-            tap.run(&["sessions", "repair"]);
+            tap.exits(1, &["sessions", "repair"]);
         }
     }
 }
