@@ -64,6 +64,21 @@ impl Decimal {
         })
     }
 
+    /// How its spellings with an exponent can start: the point may stand anywhere in its digits, or before them.
+    pub(super) fn mantissas(&self) -> Vec<String> {
+        // More digits before the point than any number type has.
+        const WHOLE_DIGITS: usize = 40;
+        let (sign, digits) = (if self.sign < 0 { "-" } else { "" }, &self.digits);
+        let pointed =
+            (1..digits.len().min(WHOLE_DIGITS)).map(|point| format!("{sign}{}.{}", &digits[..point], &digits[point..]));
+        pointed.chain([format!("{sign}{digits}"), format!("{sign}0.")]).filter(|_| self.sign != 0).collect()
+    }
+
+    /// Without a point or outer zeros.
+    pub(super) fn digits(&self) -> &str {
+        &self.digits
+    }
+
     pub(super) fn compare(&self, other: &Self) -> Ordering {
         let by_size = (self.exponent, &self.digits).cmp(&(other.exponent, &other.digits));
         self.sign.cmp(&other.sign).then(if self.sign < 0 { by_size.reverse() } else { by_size })

@@ -155,7 +155,7 @@ impl<'a> Parser<'a> {
             (self.rest, self.mistake) = (value.trim_start(), value);
             test = Some(Test::new(comparison, self.value()?)?);
         }
-        Ok(Term::Path { traces: Traces::of(&path, test.as_ref()), path, test })
+        Ok(Term::Path { traces: Traces::of(&path, test.as_ref()).into(), path, test })
     }
 
     fn field(&mut self, field: Field) -> Parsed<Expression> {

@@ -1,6 +1,7 @@
 //! A field of a body: `.data.room_id`, `..cardId`, `.list[0]`, `."odd key"`, and a test of its value.
 
 use memchr::memmem::Finder;
+use regex::bytes::Regex;
 
 use super::{
     number::{Comparison, Decimal},
@@ -109,6 +110,8 @@ pub(super) struct Test {
     number: Option<Decimal>,
     /// How every value that equals it starts, so that the index can look for it.
     start: String,
+    /// The same for one that has an exponent.
+    mantissas: Vec<String>,
 }
 
 impl Test {
@@ -121,7 +124,8 @@ impl Test {
             None if matches!(comparison, Comparison::Equal | Comparison::Unequal) => json_spelling(&text),
             None => return Err(format!("{text:?} is not a number")),
         };
-        Ok(Self { comparison, text, number, start })
+        let mantissas = number.as_ref().map(Decimal::mantissas).unwrap_or_default();
+        Ok(Self { comparison, text, number, start, mantissas })
     }
 
     /// Looks through arrays.
@@ -131,8 +135,11 @@ impl Test {
         }
         let found = value.scalar().unwrap_or(value.text().into());
         let order = || Some(Decimal::parse(&found)?.compare(self.number.as_ref()?));
-        let is_equal =
-            || found == self.text || (found.starts_with(&self.start) && order().is_some_and(|order| order.is_eq()));
+        let starts_right = || {
+            found.starts_with(&self.start)
+                || (self.mantissas.iter().any(|start| found.starts_with(start)) && found.contains(['e', 'E']))
+        };
+        let is_equal = || found == self.text || (starts_right() && order().is_some_and(|order| order.is_eq()));
         match self.comparison {
             Comparison::Equal => is_equal(),
             Comparison::Unequal => !is_equal(),
@@ -140,10 +147,10 @@ impl Test {
         }
     }
 
-    /// The start of the value that it asks for, where it asks for one.
-    fn start(&self) -> Option<&str> {
+    /// Whether it asks for one value, which a text must then hold.
+    fn is_traceable(&self) -> bool {
         // An object is compared by its text, which is not spelled as a string's is.
-        (self.comparison == Comparison::Equal && !self.text.starts_with('{')).then_some(&self.start)
+        self.comparison == Comparison::Equal && !self.text.starts_with('{')
     }
 }
 
@@ -153,28 +160,49 @@ pub(super) struct Traces {
     /// With its quotes and colon.
     pub(super) key: Option<String>,
     pub(super) need: Need,
-    finders: Vec<Finder<'static>>,
+    key_finder: Finder<'static>,
+    value_finder: Finder<'static>,
+    /// Finds the same number with an exponent.
+    exponential: Option<Regex>,
 }
 
 impl Traces {
     pub(super) fn of(path: &Path, test: Option<&Test>) -> Self {
-        let (key, start) = (path.last_key(), test.and_then(Test::start));
-        let text = |parts: &[&str]| Need::Text(parts.concat().into());
-        let need = match (key.as_deref(), start) {
-            (Some(key), Some(start)) => {
-                let array = Need::Tag(Tag::ArrayKey, key.rsplit('"').nth(1).unwrap_or_default().into());
-                let element = Need::Any(["[", ",", "\""].map(|before| text(&[before, start])).into());
-                let places = vec![text(&[key, start]), text(&[key, "\"", start]), Need::All(vec![array, element])];
-                Need::All(vec![text(&[start]), Need::Any(places)])
-            }
-            (key, start) => text(&[key.or(start).unwrap_or_default()]),
-        };
-        let finders =
-            [start, key.as_deref()].into_iter().flatten().map(|needle| Finder::new(needle).into_owned()).collect();
-        Self { key, need, finders }
+        let (key, test) = (path.last_key(), test.filter(|test| test.is_traceable()));
+        let (start, mantissas) = test.map_or(("", &[][..]), |test| (&test.start, &test.mantissas));
+        let digits = test.and_then(|test| test.number.as_ref()).map_or("", Decimal::digits);
+        // The digits follow `0.` only after some more zeros.
+        let is_fraction = |mantissa: &str| mantissa.ends_with('.');
+        let spellings = mantissas.iter().map(|mantissa| {
+            let later = Need::Text(if is_fraction(mantissa) { digits.into() } else { Vec::new() });
+            Need::All(vec![later, value_at(key.as_deref(), mantissa)])
+        });
+        let need = Need::Any([value_at(key.as_deref(), start)].into_iter().chain(spellings).collect());
+        let middles: Vec<String> = mantissas
+            .iter()
+            .map(|mantissa| regex::escape(if is_fraction(mantissa) { digits } else { mantissa }))
+            .collect();
+        let exponential = (!middles.is_empty()).then(|| Regex::new(&format!("(?:{})[0.]*[eE]", middles.join("|"))));
+        let finder = |needle: &str| Finder::new(needle).into_owned();
+        // A number too long for a regular expression is looked for in every text.
+        let value_finder = finder(if matches!(exponential, Some(Err(_))) { "" } else { start });
+        let key_finder = finder(key.as_deref().unwrap_or_default());
+        Self { key, need, key_finder, value_finder, exponential: exponential.and_then(Result::ok) }
     }
 
     pub(super) fn are_in(&self, text: &[u8]) -> bool {
-        self.finders.iter().all(|finder| finder.find(text).is_some())
+        self.key_finder.find(text).is_some()
+            && (self.value_finder.find(text).is_some()
+                || self.exponential.as_ref().is_some_and(|regex| regex.is_match(text)))
     }
+}
+
+/// What a block has if a value that starts so is at that key: right after it, or in an array.
+fn value_at(key: Option<&str>, start: &str) -> Need {
+    let text = |parts: &[&str]| Need::Text(parts.concat().into());
+    let Some(key) = key.filter(|_| !start.is_empty()) else { return text(&[key.unwrap_or(start)]) };
+    let array = Need::Tag(Tag::ArrayKey, key.rsplit('"').nth(1).unwrap_or_default().into());
+    let element = Need::Any(["[", ",", "\""].map(|before| text(&[before, start])).into());
+    let places = vec![text(&[key, start]), text(&[key, "\"", start]), Need::All(vec![array, element])];
+    Need::All(vec![text(&[start]), Need::Any(places)])
 }

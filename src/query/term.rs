@@ -24,7 +24,7 @@ pub(super) enum Term {
     Within(Field, RangeInclusive<i128>),
     Path {
         path: Path,
-        traces: Traces,
+        traces: Box<Traces>,
         test: Option<Test>,
     },
     Is(State),

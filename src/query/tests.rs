@@ -59,6 +59,25 @@ fn each_kind_of_term_says_yes_and_no() {
 }
 
 #[test]
+fn a_number_equals_each_of_its_spellings() {
+    let groups: [&[&str]; 4] = [
+        &["1000", "1000.0", "1e3", "1.0E+3", "10.00e2", "0.001e6", "10000e-1", "\"1e3\""],
+        &["-0.025", "-2.5e-2", "-25e-3", "-0.25E-1"],
+        &["1230", "1.23e3", "12.30e2", "123e1"],
+        &["0", "0.0", "0e9"],
+    ];
+    let all =
+        || groups.iter().enumerate().flat_map(|(group, spellings)| spellings.iter().map(move |text| (group, text)));
+    for ((asked_group, asked), (sent_group, sent)) in all().flat_map(|asked| all().map(move |sent| (asked, sent))) {
+        let body = format!(r#"{{"a":{sent}}}"#);
+        let record = Record { body: Body::Json(Json::parse(body.clone()).unwrap()), ..Record::default() };
+        let [equal, unequal] = ["=", "!="].map(|operator| format!(".a{operator}{asked}").parse::<Query>().unwrap());
+        let found = (equal.may_match_text(body.as_bytes()) && equal.matches(&record), !unequal.matches(&record));
+        assert_eq!(found, (asked_group == sent_group, asked_group == sent_group), "{asked} {sent}");
+    }
+}
+
+#[test]
 fn a_mistake_is_pointed_at() {
     let error = "進化 nmae:Turn".parse::<Query>().unwrap_err().to_string();
     assert!(error.starts_with("query, column 4: there is no field \"nmae\"; did you mean name?"), "{error}");
@@ -94,7 +113,7 @@ fn jq_keeps_large_integers_and_explains_mistakes() {
     assert_eq!("nope".parse::<Jq>().err().unwrap(), "this is no jq filter: there is no filter nope");
 }
 
-const WORDS: [&str; 12] = [
+const WORDS: [&str; 17] = [
     "spellboost",
     "SpellBoost2",
     "進化する",
@@ -105,6 +124,11 @@ const WORDS: [&str; 12] = [
     "10133402",
     "1500",
     "1500.0",
+    "1.5e3",
+    "150E+1",
+    "1.0133402e8",
+    "0.010133402e10",
+    "-15e2",
     "\u{212a}elvins",
     "x",
 ];
@@ -115,8 +139,9 @@ fn varied_store(folder: &std::path::Path) -> Store {
     let mut writer = store.create("varied").unwrap();
     let word = |seed: u64| WORDS[(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % WORDS.len()];
     let record = |id: u64, seed: u64| {
-        let number = serde_json::from_str(word(seed + 2)).unwrap_or(serde_json::Value::Null);
-        let body = serde_json::json!({word(seed): word(seed + 1), "cardId": if id.is_multiple_of(2) { number } else { [number].into() }});
+        let number = Json::parse(word(seed + 2)).map_or("null".into(), |number| number.to_string());
+        let card = if id.is_multiple_of(2) { number } else { format!("[{number}]") };
+        let body = format!(r#"{{{}:{},"cardId":{card}}}"#, Json::of(word(seed)), Json::of(word(seed + 1)));
         let failure = seed.is_multiple_of(17).then(String::new);
         let time = crate::model::Time::new(1_780_000_000_000_000_000 + id as i64 * 3_600_000_000_000, 6);
         Record {
@@ -124,7 +149,7 @@ fn varied_store(folder: &std::path::Path) -> Store {
             time,
             conn: id / 40,
             name: word(seed + 3).into(),
-            body: Body::Json(Json::of(&body)),
+            body: Body::Json(Json::parse(body).unwrap()),
             failure,
             ..Record::default()
         }
