@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     decode::{Checks, Games},
-    model::{Finding, Findings, Kind, Protocol, Record, Rule, Time, Unchecked, text},
+    model::{Dir, Finding, Findings, Kind, Protocol, Record, Rule, Time, Unchecked, text},
 };
 
 pub struct Checker {
@@ -39,7 +39,7 @@ impl Checker {
             Some(_) => {
                 *self.unrefereed.entry(record.protocol.clone()).or_default() += 1;
                 if let Some(failure) = &record.failure {
-                    let message = format!("{} failed: {failure}", record.name);
+                    let message = failure_in_words(record, failure);
                     let finding = Finding::about(Rule::RESULT_CODE, record, &message);
                     self.findings.add(&message, Finding { is_quoting: true, ..finding });
                 }
@@ -85,5 +85,15 @@ impl Checker {
         skipped(self.bodiless, "the body is missing or not decoded".into());
         all.extend(self.findings.overflow());
         all
+    }
+}
+
+/// A plain message answers nothing, so it did not fail: it tells of a failure, often by its name alone.
+fn failure_in_words(record: &Record, failure: &str) -> String {
+    let (name, sender) = (&record.name, if record.dir == Dir::Up { "client" } else { "server" });
+    match record.kind {
+        Kind::Message if failure == name => format!("the {sender} reports {name}"),
+        Kind::Message => format!("the {sender} reports {name}: {failure}"),
+        _ => format!("{name} failed: {failure}"),
     }
 }

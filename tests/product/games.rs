@@ -141,6 +141,18 @@ fn an_rc4_session_is_told_by_its_login() {
 }
 
 #[test]
+fn a_message_that_tells_of_a_failure_is_not_said_to_have_failed() {
+    let tap = Tap::new();
+    let mut ends = Ends::new(&tap, "tcp", &["--name", "s"]);
+    play_rc4(&mut ends);
+    ends.frame(24103, &[]);
+    ends.stop();
+    let findings = tap.json(&["check", "s"]);
+    let messages: Vec<_> = findings.iter().map(|finding| &finding["message"]).collect();
+    assert_eq!(messages, ["the server reports LoginFailed: 10 maintenance", "the server reports AttackHomeFailed"]);
+}
+
+#[test]
 fn another_protocol_is_recorded_as_bytes_even_if_its_server_speaks_first() {
     let tap = Tap::new();
     let mut ends = Ends::new(&tap, "tcp", &[]);
