@@ -3,7 +3,7 @@
 use std::{borrow::Cow, sync::Arc};
 
 use bytes::Bytes;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     Fault, Interpreter,
@@ -53,16 +53,11 @@ pub trait Game: Send + Sync {
 
     /// The payload that holds `body`, wrapped as `record`'s was and for its `key`: an HTTP body before
     /// any `Content-Encoding`, or a Socket.IO event's one attachment. It updates headers that depend on it.
-    fn encode(&self, record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault>;
+    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault>;
 
     /// The layers of a response to this request, where there is none to go by.
     fn answer_layers(&self, _request: &Record) -> Vec<Layer> {
         vec![Layer::Json]
-    }
-
-    /// As [`Self::encode`], for a game that can do it without building a tree.
-    fn encode_text(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
-        self.encode(record, &body.value())
     }
 
     /// Reads a payload that came with no context, if it is this game's.
@@ -132,6 +127,11 @@ pub trait Game: Send + Sync {
 
     /// Whether the answer to this request may send the client to another server, such as a battle node.
     fn may_redirect(&self, _request: &Http) -> bool {
+        false
+    }
+
+    /// Whether such an answer's payload may name one. The relay asks, so this must be quick and need no state.
+    fn may_name_server(&self, _payload: &[u8]) -> bool {
         false
     }
 
@@ -229,16 +229,16 @@ impl Games {
     pub fn rewrite_text(&self, record: &mut Record, body: &Json) -> Result<(), Fault> {
         let game = self.of(record).filter(|_| record.kind != Kind::Ack);
         let encode = |record: &mut Record| match game {
-            Some(game) => game.encode_text(record, body),
+            Some(game) => game.encode(record, body),
             None => plain::write_text(body, &record.layers),
         };
         let raw = match record.carrier {
             Carrier::None | Carrier::Decoded => Vec::new(),
             Carrier::WebSocket(_) | Carrier::Tcp => encode(record)?,
-            Carrier::SocketIo(_) if game.is_none() => socketio::write(record, &body.value())?,
+            Carrier::SocketIo(_) if game.is_none() => socketio::write(record, body)?,
             Carrier::SocketIo(_) => {
-                let attachment = Json::binary(&encode(record)?).value();
-                socketio::write(record, &json!([attachment]))?
+                let arguments = Json::trusted(format!("[{}]", Json::binary(&encode(record)?)));
+                socketio::write(record, &arguments)?
             }
             Carrier::Http => {
                 let mut raw = encode(record)?;

@@ -181,45 +181,49 @@ fn separate(value: &mut Value, attachments: &mut Vec<Vec<u8>>) {
 }
 
 /// The raw form of `record` with another body: for an event or ack, its array of arguments.
-pub(super) fn write(record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault> {
+pub(super) fn write(record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
     let Carrier::SocketIo(packet) = &mut record.carrier else { return Err(Fault::new(Layer::Json, "it is no packet")) };
-    let mut data = body.clone();
-    let name = match (record.kind, data.as_array_mut()) {
+    let (name, mut data) = match (record.kind, body.as_str().strip_prefix('[')) {
         (Kind::Event, Some(arguments)) => {
-            arguments.insert(0, record.event.clone().into());
-            "event"
+            let comma = if arguments == "]" { "" } else { "," };
+            ("event", Json::trusted(format!("[{}{comma}{arguments}", Json::of(&record.event))))
         }
-        (Kind::Ack, Some(_)) => "ack",
+        (Kind::Ack, Some(_)) => ("ack", body.clone()),
         (Kind::Event | Kind::Ack, None) => {
             return Err(Fault::new(Layer::Json, "a packet's body must be an array of arguments"));
         }
-        _ => &record.name,
+        _ => (record.name.as_str(), body.clone()),
     };
     let number = |types: [&str; 7]| types.iter().position(|found| *found == name);
     let Some(socket_type) = number(SOCKET_TYPES) else {
         let engine_type =
             number(ENGINE_TYPES).ok_or_else(|| Fault::new(Layer::Json, format!("no packet is called {name}")))?;
-        return Ok([engine_type.to_string().into_bytes(), plain::write(body, &[])?].concat());
+        return Ok([engine_type.to_string().into_bytes(), plain::write_text(body, &[])?].concat());
     };
     let mark: &[u8] = if packet.engine == EngineIo::V3 { &[4] } else { &[] };
     if packet.packed {
         let mut map = json!({"type": socket_type, "nsp": packet.namespace.as_deref().unwrap_or("/")});
         for (key, value) in
-            [("data", data), ("id", packet.ack_id.into())].into_iter().filter(|(_, value)| !value.is_null())
+            [("data", data.value()), ("id", packet.ack_id.into())].into_iter().filter(|(_, value)| !value.is_null())
         {
             map[key] = value;
         }
         return Ok([mark, &msgpack::write(&map, msgpack::Style::of(&record.layers))].concat());
     }
     let mut attachments = Vec::new();
-    separate(&mut data, &mut attachments);
+    // Only attachments are worth a tree, which would respell numbers.
+    if data.node().descendants("$bin").next().is_some() {
+        let mut value = data.value();
+        separate(&mut value, &mut attachments);
+        data = Json::of(&value);
+    }
     let mut text = match attachments.len() {
         0 => format!("4{socket_type}"),
         count => format!("4{}{count}-", socket_type + 3),
     };
     text.extend(packet.namespace.as_ref().map(|namespace| format!("{namespace},")));
     text.extend(packet.ack_id.map(|id| id.to_string()));
-    text.extend((!data.is_null()).then(|| data.to_string()));
+    text.extend((data.node() != Node::NULL).then(|| data.to_string()));
     packet.attachments = attachments.iter().map(|bytes| (mark.len() + bytes.len()) as u32).collect();
     let mut raw = text.into_bytes();
     raw.extend(attachments.iter().flat_map(|bytes| mark.iter().chain(bytes)));

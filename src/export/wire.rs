@@ -100,7 +100,7 @@ impl Wire {
     fn made_up(record: &Record, games: &Games) -> Option<Self> {
         let game = games.of(record).filter(|_| record.http.is_some() && record.node().shape() == Shape::Object)?;
         let key = Some(game.secrets().codec.spare_key?.to_owned());
-        let raw = game.encode_text(&mut Record { key: key.clone(), ..record.clone() }, record.body.json()?).ok()?;
+        let raw = game.encode(&mut Record { key: key.clone(), ..record.clone() }, record.body.json()?).ok()?;
         Some(Self { made_up: true, key, base64: Some(to_base64(&raw)), ..Self::default() })
     }
 

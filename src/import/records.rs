@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use indexmap::IndexSet;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::{
@@ -34,6 +34,8 @@ pub(super) struct Shown {
     size: Option<u64>,
     http: Option<Head>,
     body: Option<Box<RawValue>>,
+    /// Null where nothing was delivered, which is not the same as absent.
+    #[serde(default, deserialize_with = "present")]
     delivered: Option<Box<RawValue>>,
     failure: Option<String>,
     marked: Option<bool>,
@@ -41,6 +43,10 @@ pub(super) struct Shown {
     notes: Option<Vec<String>>,
     /// In fixtures only.
     pub(super) wire: Option<Wire>,
+}
+
+fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<RawValue>>, D::Error> {
+    Deserialize::deserialize(from).map(Some)
 }
 
 #[derive(Deserialize)]

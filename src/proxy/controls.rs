@@ -8,10 +8,11 @@ use std::sync::{
 use anyhow::{Context, Result, ensure};
 use parking_lot::{Mutex, RwLock};
 
-use super::{Breakpoint, Rule, Shared, draft, queue::Input, resend};
+use super::{Breakpoint, Rule, Scheme, Settings, Shared, draft, queue::Input, resend};
 use crate::{
-    model::{Id, Json, Kind, Record},
-    query::QueryError,
+    decode::Games,
+    model::{Id, Json, Kind, Protocol, Record},
+    query::{Query, QueryError},
 };
 
 /// No call waits for the network.
@@ -49,7 +50,12 @@ impl Controls {
 
     /// Holds what matches from now on, on open connections too.
     pub fn add_breakpoint(&self, query: &str) -> Result<(), QueryError> {
-        let breakpoint = query.parse()?;
+        let breakpoint: Breakpoint = query.parse()?;
+        check_reach(&breakpoint.query, self.0.orders.is_all_tcp, &self.0.games).map_err(|why| QueryError {
+            query: query.into(),
+            offset: 0,
+            message: why.to_string(),
+        })?;
         self.0.orders.change_breakpoints(|breakpoints| breakpoints.push(breakpoint));
         Ok(())
     }
@@ -111,12 +117,25 @@ pub(super) struct Orders {
     pub(super) held: Mutex<Vec<Held>>,
     /// All that a relay reads while there is no rule and no breakpoint.
     are_any: AtomicBool,
+    is_all_tcp: bool,
 }
 
 impl Orders {
-    pub(super) fn new(rules: Vec<Rule>, breakpoints: Vec<Breakpoint>) -> Self {
+    /// Refuses a rule or a breakpoint that would never do anything.
+    pub(super) fn new(settings: &Settings, games: &Games) -> Result<Self> {
+        let (rules, breakpoints) = (settings.rules.clone(), settings.breakpoints.clone());
+        let is_all_tcp =
+            settings.listen.is_empty() && settings.routes.iter().all(|route| route.target.scheme == Scheme::Tcp);
+        for rule in &rules {
+            check_reach(&rule.query, is_all_tcp, games).with_context(|| format!("{rule} would do nothing"))?;
+            rule.file().into_iter().try_for_each(draft::check_file)?;
+        }
+        for breakpoint in &breakpoints {
+            check_reach(&breakpoint.query, is_all_tcp, games)
+                .with_context(|| format!("the breakpoint `{breakpoint}` would do nothing"))?;
+        }
         let are_any = AtomicBool::new(!rules.is_empty() || !breakpoints.is_empty());
-        Self { rules, breakpoints: breakpoints.into(), held: Mutex::default(), are_any }
+        Ok(Self { rules, breakpoints: breakpoints.into(), held: Mutex::default(), are_any, is_all_tcp })
     }
 
     pub(super) fn are_any(&self) -> bool {
@@ -134,4 +153,18 @@ impl Orders {
         change(&mut breakpoints);
         self.are_any.store(!self.rules.is_empty() || !breakpoints.is_empty(), Ordering::Relaxed);
     }
+}
+
+fn check_reach(query: &Query, is_all_tcp: bool, games: &Games) -> Result<()> {
+    const REACH: &str = "only HTTP, WebSocket and Socket.IO messages can be edited or held";
+    ensure!(!is_all_tcp, "{REACH}, and this capture has only tcp:// routes");
+    let is_on_tcp = |protocol: &Protocol| {
+        *protocol == Protocol::TCP || games.iter().any(|game| game.framing().is_some() && game.speaks(protocol))
+    };
+    let kinds = [Kind::Request, Kind::Response, Kind::Event, Kind::Ack, Kind::Message];
+    ensure!(
+        kinds.into_iter().any(|kind| query.could_match_kind(kind, &is_on_tcp)),
+        "{REACH}, and it matches none of those as they arrive"
+    );
+    Ok(())
 }

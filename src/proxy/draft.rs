@@ -2,7 +2,7 @@
 
 use std::{fs, io::Read, path::Path, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
 use super::{Rule, rule::Action};
@@ -83,12 +83,7 @@ impl Draft {
             Action::Answer(file) => read_body(file)?.0,
             Action::Rewrite(filter) => {
                 ensure!(self.outgoing().undecoded.is_none(), "the body did not decode");
-                let results: Result<Vec<Json>, _> = filter.run(&self.outgoing().body_json()).take(2).collect();
-                match results.map_err(anyhow::Error::msg)?.as_slice() {
-                    [body] => body.clone(),
-                    [] => bail!("the filter gave no body"),
-                    _ => bail!("the filter gave more than one body"),
-                }
+                filter.run_once(&self.outgoing().body_json()).map_err(anyhow::Error::msg)?
             }
         };
         let edited = with_body(games, self.outgoing(), &body)?;
@@ -108,13 +103,12 @@ impl Draft {
 
 /// A copy with that body encoded in it, or `None` where it has that body already.
 pub(super) fn with_body(games: &Games, record: &Record, body: &Json) -> Result<Option<Record>> {
-    let body = body.value();
-    if body == record.body_json().value() {
+    if *body == record.body_json() {
         return Ok(None);
     }
     ensure!(record.size > 0 || record.http.as_ref().is_none_or(may_have_body), "such a message can have no body");
     let mut edited = Record { undecoded: None, ..record.clone() };
-    games.rewrite(&mut edited, &body).context("the new body cannot be encoded")?;
+    games.rewrite_text(&mut edited, body).context("the new body cannot be encoded")?;
     Ok(Some(edited))
 }
 
@@ -136,7 +130,7 @@ pub(super) fn socket_wire(messages: &[Message], dir: Dir) -> Bytes {
 fn answer(games: &Games, question: &Record, file: &Path) -> Result<Bytes> {
     let (body, is_json) = read_body(file)?;
     let mut answer = Record { dir: question.dir.opposite(), size: 0, body: Body::None, ..question.clone() };
-    let encode = |answer: &mut Record| games.rewrite(answer, &body.value()).context("the file cannot be encoded");
+    let encode = |answer: &mut Record| games.rewrite_text(answer, &body).context("the file cannot be encoded");
     let Some(request) = &question.http else {
         let packet = question.packet().filter(|packet| !packet.polled).context("an ack cannot be added to polling")?;
         (answer.kind, answer.carrier) = (Kind::Ack, Carrier::SocketIo(Packet::clone(packet)));

@@ -60,7 +60,9 @@ impl Nodes {
         let Some(game) = self.game(&self.shared.games, response) else { return };
         let mut notes = Vec::new();
         game.redirect(response, &mut |node| {
-            notes.push(format!("the node {node} was not followed: this response was not expected to name one"));
+            notes.push(format!(
+                "the node {node} was not followed: the response failed, or its request did not look like a call"
+            ));
             None
         });
         response.notes.append(&mut notes);

@@ -16,7 +16,7 @@ pub(super) struct Hold {
     pub(super) wire: Vec<u8>,
     events: Vec<(Time, Event)>,
     /// In one piece, however small its chunks were.
-    body: Vec<u8>,
+    pub(super) body: Vec<u8>,
     /// Where in `wire` the WebSocket message starts that is still arriving.
     message_start: usize,
     is_deflated: bool,

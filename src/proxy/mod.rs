@@ -111,7 +111,7 @@ impl Proxy {
         let _ = rlimit::increase_nofile_limit(1 << 16);
         let runtime = net::runtime()?;
         let upstreams = Upstreams::new(&settings)?;
-        settings.rules.iter().filter_map(Rule::file).try_for_each(draft::check_file)?;
+        let orders = Orders::new(&settings, &games)?;
         let doors =
             settings.listen.iter().map(|&address| (address, Door::Open { is_private: address.ip().is_loopback() }));
         let doors = doors.chain(settings.routes.iter().map(|route| (route.listen, Door::Route(route.target.clone()))));
@@ -124,7 +124,7 @@ impl Proxy {
             intercept: games.hosts().into_iter().chain(settings.intercept).collect(),
             games,
             follows: settings.follow,
-            orders: Orders::new(settings.rules, settings.breakpoints),
+            orders,
             session: writer.session().name().into(),
             servers: Mutex::default(),
             leaves,

@@ -27,6 +27,8 @@ struct Asked {
     may_redirect: bool,
     /// The proxy has said `100 Continue` already.
     is_continued: bool,
+    /// Its response is held for a node that it may name, and for no rule.
+    is_only_for_node: bool,
     /// Kept only while there are rules.
     request: Option<Box<Http>>,
 }
@@ -66,7 +68,7 @@ impl<'a> Prospects<'a> {
                 let may_redirect = self.is_recorded
                     && self.shared.follows
                     && self.shared.games.iter().any(|game| game.may_redirect(http));
-                self.unanswered.push_back(Asked { may_redirect, is_continued: false, request });
+                self.unanswered.push_back(Asked { may_redirect, request, ..Asked::default() });
             }
             (Event::Head(_), Dir::Down) => self.answered = self.unanswered.pop_front().unwrap_or_default(),
             (Event::Message(message), _) if is_held || self.attachments[dir] > 0 || self.has_orders() => {
@@ -100,7 +102,7 @@ impl<'a> Prospects<'a> {
     }
 
     /// For the head that was tracked last.
-    pub(super) fn outlook(&self, dir: Dir, head: &Http) -> Outlook {
+    pub(super) fn outlook(&mut self, dir: Dir, head: &Http) -> Outlook {
         let could_match = self.has_orders()
             && match (dir, &self.answered.request) {
                 (Dir::Up, _) => self.could_match_http(dir, Kind::Request, head.clone()),
@@ -110,8 +112,12 @@ impl<'a> Prospects<'a> {
                 }
                 (Dir::Down, None) => true,
             };
-        if !(could_match || (dir == Dir::Down && self.answered.may_redirect)) {
-            return Outlook::Pass;
+        if !could_match {
+            if dir == Dir::Up || !self.answered.may_redirect || head.status != Some(200) {
+                return Outlook::Pass;
+            }
+            // Inflating is the recorder's work.
+            self.answered.is_only_for_node = head.header("content-encoding").is_none();
         }
         let length = head.header("content-length").and_then(|length| length.parse::<u64>().ok());
         if length.is_some_and(|length| length > limits::MESSAGE as u64) {
@@ -121,6 +127,13 @@ impl<'a> Prospects<'a> {
         } else {
             Outlook::Hold
         }
+    }
+
+    /// Whether a held HTTP message must wait for the recorder, now that its body is whole. Few responses name a node.
+    pub(super) fn may_change(&self, dir: Dir, body: &[u8]) -> bool {
+        dir == Dir::Up
+            || !self.answered.is_only_for_node
+            || self.shared.games.iter().any(|game| game.may_name_server(body))
     }
 
     pub(super) fn too_large() -> String {

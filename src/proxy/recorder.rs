@@ -18,6 +18,7 @@ use super::{
 use crate::{
     decode::Decoder,
     model::{Id, Kind, Record, Sink, Time},
+    query::Jq,
     store::{Loss, Writer},
 };
 
@@ -56,9 +57,9 @@ impl Manners {
 pub(super) fn start(shared: Arc<Shared>, writer: Writer) -> io::Result<JoinHandle<Writer>> {
     let decoder = Decoder::new(shared.games.clone());
     let desk = Desk { editor: Editor::new(shared.clone()), writer };
-    thread::Builder::new()
-        .name("recorder".into())
-        .spawn(move || Recorder { shared, decoder, desk, told: Loss::default() }.run())
+    let thread = thread::Builder::new().name("recorder".into());
+    let thread = if shared.orders.rules.is_empty() { thread } else { thread.stack_size(Jq::STACK) };
+    thread.spawn(move || Recorder { shared, decoder, desk, told: Loss::default() }.run())
 }
 
 struct Recorder {

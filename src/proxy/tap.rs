@@ -246,7 +246,9 @@ impl<'a> Tap<'a> {
                 }
             },
             Event::Body(_) => Self::go_on,
-            Event::End(Ending::Whole | Ending::Trailers(_)) => Self::submit,
+            Event::End(Ending::Whole | Ending::Trailers(_)) if self.prospects.may_change(dir, &held.body) => {
+                Self::submit
+            }
             _ => Self::release,
         };
         self.held[dir].get_or_insert_default().add(time, event);

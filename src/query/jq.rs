@@ -1,18 +1,47 @@
 //! jq filters, through jaq.
 
-use std::{str::FromStr, sync::Arc};
+use std::{
+    panic::{self, AssertUnwindSafe},
+    str::FromStr,
+    sync::Arc,
+};
 
 use jaq_core::{
-    Compiler, Ctx, Filter, Vars,
-    data::JustLut,
+    Compiler, Ctx, DataT, Filter, Lut, Vars,
+    data::HasLut,
     load::{self, Arena, File, Loader},
 };
 use jaq_json::Val;
 
+use super::budget::{Budget, Overrun};
 use crate::model::{Json, text};
 
+/// jaq's own `range` loops without evaluating a term, and so would escape a [`Budget`].
+const METERED_RANGE: &str = "def range($from; $to; $by): _range($from; $to; $by) | .;";
+
 #[derive(Clone)]
-pub struct Jq(Arc<Filter<JustLut<Val>>>);
+pub struct Jq(Arc<Filter<Metered>>);
+
+struct Metered;
+
+impl DataT for Metered {
+    type V<'a> = Val;
+    type Data<'a> = Meter<'a>;
+}
+
+#[derive(Clone)]
+struct Meter<'a> {
+    terms: &'a Lut<Metered>,
+    budget: Option<&'a Budget>,
+}
+
+/// jaq asks for this at each term that it evaluates. It has no other hook.
+impl<'a> HasLut<'a, Metered> for Meter<'a> {
+    fn lut(&self) -> &'a Lut<Metered> {
+        self.budget.inspect(|budget| budget.spend());
+        self.terms
+    }
+}
 
 impl FromStr for Jq {
     type Err = String;
@@ -23,7 +52,9 @@ impl FromStr for Jq {
             _ => format!("expected {what} at {:?}", text::clip(found, 30)),
         };
         let arena = Arena::default();
-        let loader = Loader::new(jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs()));
+        let range = load::parse(METERED_RANGE, |parser| parser.defs()).expect("it is a definition");
+        let loader =
+            Loader::new(range.into_iter().chain(jaq_core::defs()).chain(jaq_std::defs()).chain(jaq_json::defs()));
         let modules = loader.load(&arena, File { code, path: () }).map_err(|errors| {
             errors.into_iter().find_map(|(_, error)| match error {
                 load::Error::Lex(errors) => errors.first().map(|(what, found)| expected(what.as_str(), found)),
@@ -32,8 +63,9 @@ impl FromStr for Jq {
             })
         });
         let filter = modules.and_then(|modules| {
-            let compiler =
-                Compiler::default().with_funs(jaq_core::funs().chain(jaq_std::funs()).chain(jaq_json::funs()));
+            let core = jaq_core::funs()
+                .map(|(name, arguments, run)| (if name == "range" { "_range" } else { name }, arguments, run));
+            let compiler = Compiler::default().with_funs(core.chain(jaq_std::funs()).chain(jaq_json::funs()));
             compiler.compile(modules).map_err(|errors| {
                 let (name, what) = errors.into_iter().find_map(|(_, errors)| errors.into_iter().next())?;
                 Some(format!("there is no {} {name}", what.as_str()))
@@ -46,10 +78,34 @@ impl FromStr for Jq {
 }
 
 impl Jq {
-    /// Each of its outputs.
+    /// The stack of a thread that calls [`Self::run_once`]. Dropping a value recurses as deep as a filter nested it.
+    pub const STACK: usize = 256 << 20;
+
+    /// Each of its outputs, however long they take.
     pub fn run(&self, input: &Json) -> impl Iterator<Item = Result<Json, String>> {
+        self.outputs(input, None)
+    }
+
+    /// Its one output, from a thread that cannot wait for ever.
+    pub fn run_once(&self, input: &Json) -> Result<Json, String> {
+        let budget = Budget::for_input(input.as_str().len());
+        let outputs = || self.outputs(input, Some(&budget)).take(2).collect::<Result<Vec<_>, _>>();
+        let outputs = panic::catch_unwind(AssertUnwindSafe(outputs))
+            .map_err(|cause| cause.downcast_ref().map_or("the filter crashed".into(), Overrun::to_string))??;
+        match &outputs[..] {
+            [body] => Ok(body.clone()),
+            [] => Err("the filter gave no body".into()),
+            _ => Err("the filter gave more than one body".into()),
+        }
+    }
+
+    fn outputs<'a>(
+        &'a self,
+        input: &Json,
+        budget: Option<&'a Budget>,
+    ) -> impl Iterator<Item = Result<Json, String>> + use<'a> {
         let input = jaq_json::read::parse_single(input.as_bytes()).unwrap_or_default();
-        let outputs = self.0.id.run((Ctx::<JustLut<Val>>::new(&self.0.lut, Vars::new([])), input));
+        let outputs = self.0.id.run((Ctx::<Metered>::new(Meter { terms: &self.0.lut, budget }, Vars::new([])), input));
         outputs.map(|output| match output {
             Ok(value) => Json::parse(value.to_string()).map_err(|error| format!("its result is not JSON: {error}")),
             Err(exception) => Err(exception

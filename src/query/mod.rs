@@ -1,5 +1,6 @@
 //! The query language: one parser and one matcher for search, export, the inspector and rules.
 
+mod budget;
 mod field;
 mod jq;
 mod number;

@@ -5,7 +5,7 @@ use super::{
     field::{Field, State},
     term::Term,
 };
-use crate::model::{Protocol, Record};
+use crate::model::{Kind, Protocol, Record};
 
 /// In this order, `and` is the least and `or` the greatest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,16 +20,30 @@ impl Query {
     /// `kind`, and the `http` of a request or a response. Its `host` is empty if that is unknown, and so is its
     /// `name`, unless it will be named after its path.
     pub fn could_match(&self, outline: &Record) -> bool {
-        chance(&self.0, outline) != Chance::No
+        chance(&self.0, &|term| of_term(term, outline)) != Chance::No
+    }
+
+    /// Whether any message of that kind could match as it arrives, if it cannot be of an `excluded` protocol.
+    pub fn could_match_kind(&self, kind: Kind, excluded: &dyn Fn(&Protocol) -> bool) -> bool {
+        let of_term = |term: &Term| match term {
+            Term::Field(Field::Kind | Field::Comment, ..) | Term::Is(State::Marked | State::Edited) => {
+                of_term(term, &Record { kind, ..Record::default() })
+            }
+            Term::Field(Field::Protocol, _, Some(name)) if excluded(&Protocol::named(&name.to_ascii_lowercase())) => {
+                Chance::No
+            }
+            _ => Chance::Maybe,
+        };
+        chance(&self.0, &of_term) != Chance::No
     }
 }
 
-fn chance(expression: &Expression, outline: &Record) -> Chance {
+fn chance(expression: &Expression, of_term: &impl Fn(&Term) -> Chance) -> Chance {
     match expression {
-        Expression::Term(term) => of_term(term, outline),
-        Expression::All(parts) => parts.iter().map(|part| chance(part, outline)).min().unwrap_or(Chance::Yes),
-        Expression::Any(parts) => parts.iter().map(|part| chance(part, outline)).max().unwrap_or(Chance::No),
-        Expression::Not(inner) => match chance(inner, outline) {
+        Expression::Term(term) => of_term(term),
+        Expression::All(parts) => parts.iter().map(|part| chance(part, of_term)).min().unwrap_or(Chance::Yes),
+        Expression::Any(parts) => parts.iter().map(|part| chance(part, of_term)).max().unwrap_or(Chance::No),
+        Expression::Not(inner) => match chance(inner, of_term) {
             Chance::No => Chance::Yes,
             Chance::Maybe => Chance::Maybe,
             Chance::Yes => Chance::No,
@@ -72,7 +86,7 @@ fn of_term(term: &Term, outline: &Record) -> Chance {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Dir, Http, Kind};
+    use crate::model::{Dir, Http};
 
     #[test]
     fn only_what_is_known_rules_a_message_out() {

@@ -10,7 +10,7 @@ use crate::{
         Fault,
         layers::{Trail, compression, form, from_base64, msgpack, plain, to_base64},
     },
-    model::{Json, Layer, text},
+    model::{Json, Layer, Node, Shape, text},
 };
 
 /// As a profile spells them.
@@ -137,11 +137,11 @@ impl Chain {
     }
 
     /// `passed` is the layers that the message first went through, which tell how its msgpack was written.
-    pub(super) fn seal(&self, value: &Value, aes: &Aes, passed: &[Layer]) -> Result<Vec<u8>, Fault> {
+    pub(super) fn seal(&self, value: &Json, aes: &Aes, passed: &[Layer]) -> Result<Vec<u8>, Fault> {
         let core = match self.core {
-            Layer::Msgpack => msgpack::write(value, msgpack::Style::of(passed)),
-            Layer::List => join(value, ",").into_bytes(),
-            core => plain::write(value, &[core])?,
+            Layer::Msgpack => msgpack::write_text(value.node(), msgpack::Style::of(passed)),
+            Layer::List => join(value.node(), ",").into_bytes(),
+            core => plain::write_text(value, &[core])?,
         };
         self.wrappings.iter().rev().try_fold(core, |bytes, step| match step {
             Step::SizedZlib => {
@@ -179,10 +179,9 @@ fn split(text: &str) -> Value {
     text.split(',').map(|part| if is_list(part) { part.split('_').collect() } else { Value::from(part) }).collect()
 }
 
-fn join(value: &Value, separator: &str) -> String {
-    match value {
-        Value::Array(parts) => parts.iter().map(|part| join(part, "_")).collect::<Vec<_>>().join(separator),
-        Value::String(text) => text.clone(),
-        _ => value.to_string(),
+fn join(value: Node, separator: &str) -> String {
+    match value.shape() {
+        Shape::Array => value.items().map(|part| join(part, "_")).collect::<Vec<_>>().join(separator),
+        _ => value.scalar().unwrap_or(value.text().into()).into(),
     }
 }

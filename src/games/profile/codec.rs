@@ -1,7 +1,6 @@
 //! One direction's payloads, both ways: its layers, and those inside its fields.
 
 use bytes::Bytes;
-use serde_json::Value;
 
 use super::{
     chain::Chain,
@@ -113,7 +112,7 @@ impl<'a> Codec<'a> {
     }
 
     /// `passed` is the layers that the message first went through, if it ever was on a wire.
-    pub(super) fn seal(self, body: &Value, passed: &[Layer]) -> Result<Vec<u8>, Fault> {
+    pub(super) fn seal(self, body: &Json, passed: &[Layer]) -> Result<Vec<u8>, Fault> {
         let mut own: Vec<Layer> = passed.iter().copied().take_while(|&layer| layer != Layer::Field).collect();
         own.retain(|&layer| layer != Layer::IntegerKeys);
         let chains = self.chains().filter(|chain| own.ends_with(&chain.layers().collect::<Vec<_>>()));
@@ -122,15 +121,15 @@ impl<'a> Codec<'a> {
         if self.side.fields.is_empty() || (chain.is_some() && !passed.contains(&Layer::Field)) {
             return chain.unwrap_or(&self.side.layers).seal(body, self.aes, passed);
         }
-        let whole = Json::of(body);
+
         let mut fields =
-            self.side.fields.iter().enumerate().rev().filter(|&(position, _)| self.applies(position, whole.node()));
-        let wrapped = fields.try_fold(whole.clone(), |body, (_, field)| {
+            self.side.fields.iter().enumerate().rev().filter(|&(position, _)| self.applies(position, body.node()));
+        let wrapped = fields.try_fold(body.clone(), |body, (_, field)| {
             replace(&body, field, |node| {
                 if !is_unwrapped(field, node) {
                     return Ok(None);
                 }
-                let bytes = field.layers.seal(&node.value(), self.aes, passed)?;
+                let bytes = field.layers.seal(&node.into(), self.aes, passed)?;
                 Ok(Some(if field.layers.is_text() {
                     Json::of(&String::from_utf8_lossy(&bytes))
                 } else {
@@ -138,7 +137,7 @@ impl<'a> Codec<'a> {
                 }))
             })
         })?;
-        chain.unwrap_or(&self.side.layers).seal(&wrapped.value(), self.aes, passed)
+        chain.unwrap_or(&self.side.layers).seal(&wrapped, self.aes, passed)
     }
 }
 

@@ -16,7 +16,6 @@ use std::{cmp::Reverse, path::Path, sync::Arc};
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
 pub use library::Library;
-use serde_json::Value;
 
 use self::{
     cipher::{Aes, Refusal},
@@ -137,8 +136,8 @@ impl Game for Profile {
         meaning::describe(&self.0.file, record);
     }
 
-    fn encode(&self, record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault> {
-        if body.is_null() && record.body.json().is_none() {
+    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
+        if body.node() == Node::NULL && record.body.json().is_none() {
             return Ok(Vec::new());
         }
         self.codec(record.dir).seal(body, &record.layers)

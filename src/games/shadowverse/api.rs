@@ -1,5 +1,7 @@
 //! One API body, both ways: a request is the envelope's bytes, and a response their base64.
 
+use std::borrow::Cow;
+
 use super::{
     codes,
     envelope::{self, Envelope},
@@ -8,15 +10,28 @@ use super::{
 use crate::{
     decode::{
         Fault,
-        layers::{Trail, aes::Iv, from_base64, msgpack, plain, to_base64},
+        layers::{
+            Trail,
+            aes::{self, Iv},
+            from_base64, msgpack, plain, to_base64,
+        },
     },
     model::{Body, Dir, Json, Layer, Node, Record, Shape},
 };
+
+/// The length of an encrypted `viewer_id`: one block and a key, as base64.
+const SEALED_ID: usize = 64;
 
 /// The name of a call: its URL path without the base.
 pub fn endpoint(path: &str) -> &str {
     let after = |base| Some(path.split_once(base)?.1);
     after("/shadowverse/").or_else(|| after("/game_api/")).unwrap_or(path).trim_start_matches('/')
+}
+
+/// All that can be read of a request or a response with no IV. If it is encrypted, its first block is noise.
+pub(super) fn without_iv(payload: &[u8]) -> Cow<'_, [u8]> {
+    let bytes = from_base64(payload).map_or(Cow::Borrowed(payload), Cow::Owned);
+    Envelope::new(&bytes).map(Envelope::into_bytes).map_or(bytes, Cow::Owned)
 }
 
 /// A body, and the UDID that opened it or its `viewer_id`.
@@ -142,11 +157,11 @@ fn has_named_fields(node: Node) -> bool {
     node.shape() == Shape::Object && node.entries().all(|(key, _)| is_word(&key))
 }
 
-/// A request's `viewer_id`, where it is encrypted again: one block and a key make 64 characters of base64.
+/// A request's `viewer_id`, where it is encrypted again.
 fn nested_viewer_id(body: &Json) -> Option<Node<'_>> {
     // The search is far quicker than a walk through a large response, which has none.
-    body.node().descendants("viewer_id").find(|id| id.text().len() >= 64)?;
-    body.node().get("viewer_id").filter(|id| id.shape() == Shape::String && id.text().len() >= 64)
+    body.node().descendants("viewer_id").find(|id| id.text().len() >= SEALED_ID)?;
+    body.node().get("viewer_id").filter(|id| id.shape() == Shape::String && id.text().len() >= SEALED_ID)
 }
 
 pub(super) fn open_viewer_id(body: &Json, iv: &Iv, trail: &mut Trail) -> Option<Json> {
@@ -156,6 +171,20 @@ pub(super) fn open_viewer_id(body: &Json, iv: &Iv, trail: &mut Trail) -> Option<
     let details = [("field", &b"viewer_id"[..]), ("key", &sealed[sealed.len() - 32..]), ("IV", iv)];
     trail.passed_with(Layer::Field, id.as_bytes(), &details);
     Some(body.replace(nested, &Json::of(&id)))
+}
+
+/// Where a response starts with `data`, its start gives too little of the IV away. But its headers then come last
+/// and can be read, and the `viewer_id` in them is what its request holds encrypted under the same IV.
+pub(super) fn udid_of_call(request: &[u8], response: &[u8]) -> Option<Udid> {
+    let (request, response) = (without_iv(request), without_iv(response));
+    // Either key may start in the first block. So this goes by the end of one, and by the length before the other's value.
+    let headers = &response[memchr::memmem::rfind(&response, b"ders")? + 4..];
+    let headers = msgpack::read(aes::unpad(headers).ok()?, &mut Trail::default()).ok()?;
+    let viewer_id = headers.node().get("viewer_id")?.scalar()?;
+    memchr::memchr_iter(SEALED_ID as u8, &request).find_map(|length| {
+        let sealed = from_base64(request[length + 1..].get(..SEALED_ID)?).ok()?;
+        Udid::from_iv(&Envelope::new(&sealed).ok()?.iv_for(viewer_id.as_bytes())?)
+    })
 }
 
 pub(super) fn seal_viewer_id(id: &str, iv: &Iv) -> String {
@@ -172,8 +201,24 @@ pub(super) fn read_loose(payload: &[u8], udid: Option<&Udid>, trail: &mut Trail)
     let envelope = Envelope::new(payload).ok().filter(|_| envelope::is_plausible(payload))?;
     let is_request = envelope.contains("steam_") || !envelope.contains("result_code");
     let senders = Senders { named: udid, others: &[] };
-    let opened = open(envelope, if is_request { Dir::Up } else { Dir::Down }, senders, trail);
-    Some(opened.map(|opened| opened.body).map_err(Fault::from))
+    Some(match open(envelope, if is_request { Dir::Up } else { Dir::Down }, senders, trail) {
+        Ok(opened) => Ok(opened.body),
+        Err(unread) => read_masked(payload, trail).ok_or_else(|| unread.into()),
+    })
+}
+
+/// A response that starts with `data`, but for the letters that nothing in it gives away. It is for a person to
+/// read: in a record, a key that is not whole would get past the scrubber.
+fn read_masked(payload: &[u8], trail: &mut Trail) -> Option<Json> {
+    let mut envelope = Envelope::new(payload).ok()?;
+    let mut readings = envelope.masked_readings();
+    let is_word = |key: &str| key.starts_with(|first: char| first == '?' || first.is_ascii_alphabetic());
+    let has_words = |body: Node| body.get("data").is_some_and(|data| data.entries().all(|(key, _)| is_word(&key)));
+    readings.retain(|body| likelihood(body.node()) == [true; 4] && has_words(body.node()));
+    let [body] = readings.try_into().ok()?;
+    trail.passed_with(Layer::Aes, &envelope.into_bytes(), &[("IV (each ? is a letter that it hides)", b"unknown")]);
+    trail.passed(Layer::Msgpack, body.as_bytes());
+    Some(body)
 }
 
 /// A record with no layers is written as the game writes it.

@@ -28,6 +28,8 @@ const OPENINGS: &[&[u8]] = &[
     b"\xdf\x00\x00\x00\x03\xa9viewer_id\xd9",
 ];
 
+const DATA_FIRST: &[u8] = b"\x82\xa4data";
+
 /// With `data` first, a response starts with one of its own keys. These are of the responses that name the battle
 /// node, which cannot wait for a later call to give the IV away. Each is long enough to show in the second block.
 const MATCHING_KEYS: [&str; 5] =
@@ -77,6 +79,23 @@ impl<'a> Envelope<'a> {
         Ok(Self { key, first_block: *padded.first_chunk().ok_or_else(short)?, padded })
     }
 
+    /// With its padding.
+    pub(super) fn into_bytes(self) -> Vec<u8> {
+        self.padded
+    }
+
+    /// The start of the IV under which the message starts so, if that is hex digits.
+    fn iv_start(&self, opening: &[u8]) -> Option<Vec<u8>> {
+        let start: Vec<u8> = self.first_block.iter().zip(opening).map(|(masked, plain)| masked ^ plain).collect();
+        start.iter().all(|byte| hex_digits(&start).contains(byte)).then_some(start)
+    }
+
+    /// The IV of a message that is known to hold this text, which is shorter than a block.
+    pub(super) fn iv_for(&self, text: &[u8]) -> Option<Iv> {
+        let padding = BLOCK.checked_sub(text.len())?;
+        self.iv_start(&[text, &vec![padding as u8; padding]].concat())?.try_into().ok()
+    }
+
     pub(super) fn contains(&self, text: &str) -> bool {
         memchr::memmem::find(&self.padded, text.as_bytes()).is_some()
     }
@@ -101,14 +120,9 @@ impl<'a> Envelope<'a> {
     pub(super) fn possible_ivs(&self) -> Vec<Iv> {
         let mut ivs = Vec::new();
         for opening in OPENINGS.iter().map(|opening| opening.to_vec()).chain(self.matching_openings()) {
-            let mut iv = self.first_block;
-            iv.iter_mut().zip(&opening).for_each(|(iv, plain)| *iv ^= plain);
-            let known = &iv[..opening.len()];
-            let digits =
-                if known.iter().any(u8::is_ascii_uppercase) { b"0123456789ABCDEF" } else { b"0123456789abcdef" };
-            if !known.iter().all(|byte| digits.contains(byte)) {
-                continue;
-            }
+            let Some(known) = self.iv_start(&opening) else { continue };
+            let (mut iv, digits) = (Iv::default(), hex_digits(&known));
+            iv[..known.len()].copy_from_slice(&known);
             for guess in 0..16_usize.pow((BLOCK - opening.len()) as u32) {
                 iv[opening.len()..]
                     .iter_mut()
@@ -120,12 +134,33 @@ impl<'a> Envelope<'a> {
         ivs
     }
 
+    /// Every reading as `{"data": {KEY: …` in which all that the IV hides is the start of KEY, with a `?` for each
+    /// hidden letter.
+    pub(super) fn masked_readings(&mut self) -> Vec<Json> {
+        let maps = (0x81..=0x8f).map(|short| vec![short]).chain((16..=255).map(|length| vec![0xde, 0, length]));
+        let openings = maps.flat_map(|map| (0xa0..=0xbf).map(move |key| [DATA_FIRST, &map, &[key]].concat()));
+        let is_all_key =
+            |opening: &Vec<u8>| opening.last().is_some_and(|key| opening.len() + usize::from(key - 0xa0) >= BLOCK);
+        let openings: Vec<Vec<u8>> =
+            openings.filter(|opening| is_all_key(opening) && self.iv_start(opening).is_some()).collect();
+        let read = |mut block: Vec<u8>| {
+            block.resize(BLOCK, b'?');
+            self.read(&std::array::from_fn(|place| self.first_block[place] ^ block[place]), &mut Trail::default()).ok()
+        };
+        openings.into_iter().filter_map(read).collect()
+    }
+
     /// The first blocks of `{"data": {KEY: …`, for each key that the second block bears out.
     fn matching_openings(&self) -> impl Iterator<Item = Vec<u8>> {
         let keys = MATCHING_KEYS.into_iter().filter(|key| self.padded[BLOCK..].starts_with(&key.as_bytes()[8..]));
         keys.flat_map(|key| {
             let start = [&[0xa0 + key.len() as u8], &key.as_bytes()[..8]].concat();
-            (0x81..=0x8f).map(move |map| [&b"\x82\xa4data"[..], &[map], &start].concat())
+            (0x81..=0x8f).map(move |map| [DATA_FIRST, &[map], &start].concat())
         })
     }
+}
+
+/// In the letter case of those that are known.
+fn hex_digits(known: &[u8]) -> &'static [u8; 16] {
+    if known.iter().any(u8::is_ascii_uppercase) { b"0123456789ABCDEF" } else { b"0123456789abcdef" }
 }

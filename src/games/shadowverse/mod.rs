@@ -74,11 +74,7 @@ impl Game for Shadowverse {
         if record.protocol == API { api::describe(record) } else { drop(node::describe(record)) }
     }
 
-    fn encode(&self, record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault> {
-        self.encode_text(record, &Json::of(body))
-    }
-
-    fn encode_text(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
+    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
         if record.protocol == API {
             api::encode(record, body)
         } else {
@@ -140,7 +136,11 @@ impl Game for Shadowverse {
     }
 
     fn may_redirect(&self, request: &Http) -> bool {
-        redirect::may_name_node(request)
+        redirect::is_call(request)
+    }
+
+    fn may_name_server(&self, payload: &[u8]) -> bool {
+        redirect::may_name_node(payload)
     }
 
     fn redirect(&self, response: &Record, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<Value> {

@@ -89,6 +89,12 @@ impl Session {
             }
         };
         record.protocol = API;
+        if let Some(request) =
+            self.waiting.iter().rfind(|waiting| Some(waiting.record.id) == record.pair && record.is_answer())
+            && let Some(udid) = api::udid_of_call(&request.payload, payload)
+        {
+            self.learn(udid);
+        }
         let mut before = None;
         if !self.call(record, payload, sid.as_deref(), trail, &mut before) {
             self.wait(before.map(|record| Waiting { record, payload: payload.clone(), sid: sid.clone() }));

@@ -2,19 +2,23 @@
 
 use serde_json::Value;
 
+use super::api;
 use crate::model::{Authority, Dir, Http, Record};
 
-const FIELD: &str = "node_server_url";
+pub(super) const FIELD: &str = "node_server_url";
 
-/// Parts of the endpoints that name a node: matching, rooms, spectating, and wherever a client
-/// that has just logged in may hear of a battle to recover.
-const ENDPOINTS: [&str; 7] = ["matching", "room", "gathering", "watch", "recover", "load/index", "mypage/index"];
-
-pub(super) fn may_name_node(request: &Http) -> bool {
+/// Any call's response may: a battle to recover can come up anywhere. A server needs one of these headers to
+/// encrypt its answer, and the paths are for a script that sends none.
+pub(super) fn is_call(request: &Http) -> bool {
     request.method == "POST"
-        && ENDPOINTS.iter().any(|part| request.path().contains(part))
-        && (request.header("SID").is_some()
-            || request.header("User-Agent").is_some_and(|agent| agent.contains("UnityPlayer")))
+        && (["/shadowverse/", "do_matching", "open_room/"].iter().any(|part| request.path().contains(part))
+            || ["SID", "UDID"].iter().any(|name| request.header(name).is_some()))
+}
+
+pub(super) fn may_name_node(payload: &[u8]) -> bool {
+    // As the first key of all, it starts in the block that only the IV opens.
+    let end = &FIELD.as_bytes()[8..];
+    memchr::memmem::find(&api::without_iv(payload), end).is_some()
 }
 
 pub(super) fn swap_nodes(response: &Record, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<Value> {

@@ -14,7 +14,6 @@ mod secrets;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use crypto_box::{PublicKey, SecretKey};
-use serde_json::Value;
 
 use self::{reader::Session, reseal::Reseal};
 use super::Keys;
@@ -88,8 +87,8 @@ impl Game for Supercell {
         message::describe(record);
     }
 
-    fn encode(&self, record: &mut Record, body: &Value) -> Result<Vec<u8>, Fault> {
-        message::encode(record, body)
+    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
+        message::encode(record, &body.value())
     }
 
     /// Only a connection's first frames can be read without those before them.

@@ -101,7 +101,7 @@ impl Player {
         with(body, json!({"viewer_id": String::from_utf8(id).unwrap()}))
     }
 
-    fn wrap(&self, plain: &[u8]) -> Vec<u8> {
+    pub fn wrap(&self, plain: &[u8]) -> Vec<u8> {
         BASE64.encode_to_string(self.seal(plain)).into()
     }
 
@@ -174,6 +174,37 @@ fn the_first_matching_response_gives_away_any_udid() {
         assert_eq!(&recording.body(0), body, "{}", player.udid);
         assert!(recording.records.iter().all(|record| record.player.as_deref() == Some("100000001")));
     }
+}
+
+#[test]
+fn a_call_gives_its_udid_away_whatever_data_comes_first() {
+    for (number, data) in
+        (0..16).zip([json!({"a": 1}), json!([7]), json!(null), json!({"user_info": {}})].iter().cycle())
+    {
+        let (mut recording, player) = (Recording::new(), Player::new(number));
+        let body = json!({"data": data, "data_headers": with(fine(), json!({"viewer_id": player.viewer_id}))});
+        recording.ask(1, &player, false);
+        recording.response(1, 200, &player.wrap(&pack(&body)));
+        assert_eq!([recording.body(1), recording.body(0)], [player.plain_request(json!({"deck_format": 1})), body]);
+        recording.assert_all_decoded();
+    }
+}
+
+#[test]
+fn a_lone_response_is_read_but_for_the_letters_that_the_iv_hides() {
+    for (others, shown) in [(0, "????????_list"), (3, "????????_list"), (40, "??????rd_list")] {
+        let body = |first: &str| {
+            let others: Value = (0..others).map(|number| (format!("key_{number}"), number)).collect();
+            json!({"data": with(json!({first: [1, 2]}), others), "data_headers": fine()})
+        };
+        for player in (0..16).map(Player::new) {
+            let (read, _) = games::builtin().read_loose(&player.wrap(&pack(&body("all_card_list")))).unwrap();
+            assert_eq!(read.value(), body(shown));
+        }
+    }
+    // Here it hides a value too.
+    let short = json!({"data": {"n": 1000}, "data_headers": fine()});
+    assert!(games::builtin().read_loose(&Player::new(1).wrap(&pack(&short))).is_err());
 }
 
 #[test]

@@ -52,6 +52,67 @@ fn a_rule_that_fails_or_changes_nothing_passes_the_very_bytes() {
 }
 
 #[test]
+fn a_filter_that_never_ends_fails_as_any_other() {
+    let filters = ["until(false; .)", "[repeat(.)]", "try last(range(1e12))", "until(false; [.])", "def f: 1 + f; f"];
+    let rules: Vec<String> = filters.iter().zip(0..).map(|(filter, n)| format!("name:/{n} => {filter}")).collect();
+    let rig = ruled(&rules.iter().map(String::as_str).chain(["name:/fine => [range(3)]"]).collect::<Vec<_>>());
+    let (mut client, mut server) = rig.pair();
+    (0..filters.len()).for_each(|n| cross(&mut client, &mut server, post(&format!("/{n}"), "", r#"{ "n": 1 }"#)));
+    client.send(post("/fine", "", "{}"));
+    server.expect(post("/fine", "", "[0,1,2]"));
+    rig.records("note:\"*changed nothing: the filter did not end*\"", filters.len());
+}
+
+#[test]
+fn a_rule_changes_only_what_it_names() {
+    let rig = ruled(&["name:/order => {b, a}", "dir:up .n => .n = 2", "kind:event => .[0] = 2"]);
+    let (mut client, mut server) = rig.pair();
+    let numbers = "[1.50,1e3,123456789012345678901234567890]";
+    let form = "Content-Type: application/x-www-form-urlencoded\r\n";
+    for (path, lines, sent, delivered) in [
+        ("/a", "", &*format!(r#"{{"n":1,"m":{numbers}}}"#), &*format!(r#"{{"n":2,"m":{numbers}}}"#)),
+        ("/order", "", r#"{"a":1,"b":2}"#, r#"{"b":2,"a":1}"#),
+        ("/a", form, "n=1&shift_jis=%90i+%89%BB", "n=2&shift_jis=%90i+%89%BB"),
+    ] {
+        client.send(post(path, lines, sent));
+        server.expect(post(path, lines, delivered));
+    }
+    let (mut client, mut server) = rig.socket("/socket.io/?EIO=4&transport=websocket", "");
+    client.send_frame(TEXT, format!(r#"42["e",1,{numbers}]"#));
+    server.expect_frame(TEXT, format!(r#"42["e",2,{numbers}]"#));
+}
+
+#[test]
+fn a_rule_or_breakpoint_that_could_never_apply_is_refused() {
+    let (tcp, http) = ("127.0.0.1:0=tcp://127.0.0.1:9", "127.0.0.1:0=http://127.0.0.1:9");
+    for (route, flag, order, why) in [
+        (tcp, "--rule", "name:Login => drop", "only tcp:// routes"),
+        (tcp, "--break", "name:Login", "only tcp:// routes"),
+        (http, "--rule", "protocol:Supercell name:Login => drop", "matches none of those"),
+        (http, "--break", "protocol:tcp or kind:control", "matches none of those"),
+        (http, "--break", "is:edited", "matches none of those"),
+    ] {
+        let tap = Tap::new();
+        let error = tap.error(&["capture", "--route", tcp, "--route", route, flag, order]);
+        assert!(error.contains(order) && error.contains(why), "{error}");
+        assert!(tap.json(&["sessions"]).is_empty());
+    }
+    let mut rig = Rig::routed(&["--route", tcp, "--break", "protocol:tcp or not protocol:supercell"]);
+    rig.command("break kind:error");
+    rig.says("matches none of those");
+}
+
+#[test]
+fn a_dropped_message_is_still_one_after_export_and_import() {
+    let rig = ruled(&["dir:up => drop"]);
+    rig.pair().0.send(GET);
+    rig.record("is:edited");
+    rig.tap.run(&["export", "--format", "ndjson", "--out", "out.ndjson"]);
+    rig.tap.run(&["import", "out.ndjson"]);
+    rig.record("is:edited session:out");
+}
+
+#[test]
 fn what_could_not_match_is_not_held() {
     let rig = ruled(&["name:Ready dir:down => .spin = 0", "name:/events => drop", "status:404 .x => drop"]);
     let (mut client, mut server) = rig.pair();

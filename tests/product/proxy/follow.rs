@@ -84,9 +84,25 @@ fn nothing_else_is_touched() {
     cross(&mut client, &mut server, post(MATCHING, &player.headers(true), player.request(json!({}))));
     cross(&mut server, &mut client, chunked("", &player.response(json!({}), json!({"node_server_url": ""}))));
 
+    cross(&mut client, &mut server, post("/deck/info", &player.headers(false), player.request(json!({}))));
+    cross(&mut server, &mut client, chunked("", &player.response(json!({}), json!({"deck_no": 1}))));
+    // What is no call's answer does not even wait for its end.
+    let not_found = b"HTTP/1.1 404 No\r\nTransfer-Encoding: chunked\r\n\r\n";
+    for (request, head) in [
+        (GET.to_vec(), CHUNKED),
+        (post("/upload", "User-Agent: UnityPlayer\r\n", "a"), CHUNKED),
+        (post(MATCHING, &player.headers(false), player.request(json!({}))), not_found),
+    ] {
+        cross(&mut client, &mut server, request);
+        for piece in [head, b"1\r\na\r\n", b"0\r\n\r\n"] {
+            cross(&mut server, &mut client, piece);
+        }
+    }
+
     let named = json!({"node_server_url": rig.origin.address});
-    assert_eq!(call(&rig, "/shadowverse/deck/info", named.clone(), |body| response("", body)), named);
-    rig.noted("name:deck/info", "was not followed");
+    cross(&mut client, &mut server, post("/bare/call", "", player.request(json!({}))));
+    cross(&mut server, &mut client, response("", player.response(json!({}), named.clone())));
+    rig.noted("name:bare/call", "was not followed");
     assert_eq!(call(&Rig::routed(&["--no-follow"]), MATCHING, named.clone(), |body| response("", body)), named);
 }
 
@@ -98,4 +114,26 @@ fn a_node_that_a_rule_names_is_followed_too() {
     assert_ne!(client.tcp.peer_addr().unwrap(), rig.origin.address);
     client.send(GET);
     rig.origin.accept().expect(GET);
+}
+
+#[test]
+fn any_call_may_name_the_node_wherever_and_however_it_is_written() {
+    let (rig, player) = (Rig::routed(&[]), Player::new(1));
+    let (named, headers) = (json!({"node_server_url": rig.origin.address}), json!({"result_code": 1}));
+    let data_first = json!({"data": named, "data_headers": headers});
+    let packed = rmp_serde::to_vec(&data_first).unwrap();
+    let answers = [
+        player.response(json!({}), named.clone()),
+        player.response(json!({}), json!({"recovery_data": named.to_string()})),
+        player.wrap(&packed),
+        base64_simd::STANDARD.encode_to_string(&packed).into(),
+        data_first.to_string().into(),
+    ];
+    let (mut client, mut server) = rig.pair();
+    for answer in &answers {
+        cross(&mut client, &mut server, post("/check/game_start", &player.headers(true), player.request(json!({}))));
+        server.send(response("", answer));
+        assert_ne!(&client.http().1, answer);
+    }
+    rig.records("is:edited note:*leads*", answers.len());
 }
