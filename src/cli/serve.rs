@@ -48,7 +48,7 @@ pub(super) struct Serve {
 impl Serve {
     pub(super) fn run(self, places: &Places) -> Result<Answer> {
         let (store, games) = (places.store()?, self.decoders.games()?);
-        let script = self.recording.script(places, &games)?;
+        let (script, _source) = self.recording.script(places, &games)?;
         let addresses = self.listen.iter().map(SocketAddr::ip).filter(|ip| !ip.is_unspecified());
         let hosts: Vec<HostPattern> =
             addresses.map(|ip| HostPattern::Exact(ip.to_string())).chain(games.hosts()).collect();

@@ -77,8 +77,8 @@ impl Verify {
     pub(super) fn run(self, places: &Places) -> Result<Answer> {
         let (games, label) = (self.decoders.games()?, self.recording.label());
         let (comparison, options) = (self.tolerance.comparison(&games)?, self.options(places)?);
-        let script = self.recording.script(places, &games)?;
-        let (judge, started) = (Judge::new(&script, comparison), Instant::now());
+        let (script, _source) = self.recording.script(places, &games)?;
+        let (judge, started) = (Judge::new(&script, comparison)?, Instant::now());
         let (mut cases, mut out) = (Vec::new(), Out::new());
         let mut report = |outcome: Outcome| {
             let case = Case {

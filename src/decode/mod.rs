@@ -43,6 +43,9 @@ pub struct Fault {
 }
 
 impl Fault {
+    /// Starts the reason where only a key of the user's can help.
+    pub const NEEDS_KEY: &str = "it needs --key";
+
     pub fn new(layer: Layer, why: impl ToString) -> Self {
         Self { layer, why: why.to_string() }
     }

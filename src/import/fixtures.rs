@@ -123,7 +123,7 @@ impl Fixtures {
     }
 
     /// Where the wire bytes do not say what the body does, the body counts: it is what people read and edit.
-    fn reconcile(&mut self, record: Record) -> Record {
+    fn reconcile(&mut self, mut record: Record) -> Record {
         let mut decoded = record.clone();
         self.interpreter.interpret(&mut decoded);
         let (theirs, ours) = (decoded.body_json(), record.body_json());
@@ -131,6 +131,9 @@ impl Fixtures {
             return record;
         }
         let is_understood = decoded.protocol == record.protocol && decoded.undecoded.is_none();
+        if !is_understood && record.key.is_none() && self.games.of(&record).is_some_and(|game| !game.is_dormant()) {
+            record.notes.push(Record::LOCKED.into());
+        }
         match is_understood && self.games.rewrite_text(&mut decoded, &ours).is_ok() {
             true => decoded,
             false => Record { carrier: Carrier::Decoded, raw: Bytes::new(), ..record },

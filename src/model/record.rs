@@ -70,6 +70,8 @@ pub struct Record {
 }
 
 impl Record {
+    /// The note on a fixture whose body is there, and whose wire bytes could not be read.
+    pub const LOCKED: &str = "its wire bytes do not decode without the --key that it was exported with";
     pub const UNFINISHED: &str = "unfinished: the rest of the body had not arrived";
 
     /// The decoded body to walk; null where there is none, or only bytes.

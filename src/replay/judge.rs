@@ -1,9 +1,13 @@
 //! What is wrong with how a step went: a changed result, a changed shape, or silence.
 
+use std::cell::OnceCell;
+
+use anyhow::Result;
+
 use super::{
     Script,
     client::{Ending, Outcome, Verb},
-    script::Act,
+    script::Step,
 };
 use crate::{
     analyse::{Comparison, Shapes},
@@ -21,25 +25,28 @@ const ACCOUNT_HELP: &str =
 pub struct Judge<'a> {
     script: &'a Script,
     comparison: Comparison,
-    /// Of all that the recorded server said.
-    reference: Shapes,
+    /// Of all that the recorded server said. A run that finds nothing never needs it.
+    reference: OnceCell<Shapes>,
     /// `None` keeps secrets.
     scrubber: Option<Scrubber>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(script: &'a Script, comparison: Comparison) -> Self {
-        let (mut reference, mut learner) = (Shapes::default(), Learner::new(&script.games));
-        for step in &script.steps {
-            let response = if let Act::Call(response) = &step.act { response.as_deref() } else { None };
-            for record in std::iter::once(&step.record).chain(response) {
-                learner.learn(record);
-                if record.dir == Dir::Down {
-                    reference.add(record);
-                }
+    pub fn new(script: &'a Script, comparison: Comparison) -> Result<Self> {
+        let mut learner = (!comparison.keep_secrets).then(|| Learner::new(&script.games));
+        if let Some(learner) = &mut learner {
+            for record in script.steps.iter().flat_map(Step::records) {
+                learner.learn(&*script.whole(record)?);
             }
         }
-        Self { script, reference, scrubber: (!comparison.keep_secrets).then(|| learner.finish()), comparison }
+        Ok(Self { script, reference: OnceCell::new(), scrubber: learner.map(Learner::finish), comparison })
+    }
+
+    fn reference(&self) -> &Shapes {
+        let said = self.script.steps.iter().flat_map(Step::records).filter(|record| record.dir == Dir::Down);
+        // One that cannot be read fails its own step.
+        self.reference
+            .get_or_init(|| Shapes::of(said.filter_map(|record| Some(self.script.whole(record).ok()?.into_owned()))))
     }
 
     /// Text from the traffic, fit for a report.
@@ -115,7 +122,7 @@ impl<'a> Judge<'a> {
             return differences;
         }
         // As in `diff`, a key is required only if every recorded message of that name has it.
-        let mut findings = self.comparison.shapes(&self.reference, &Shapes::of([live])).0;
+        let mut findings = self.comparison.shapes(self.reference(), &Shapes::of([live])).0;
         findings.retain(|finding| finding.rule != Rule::MISSING_MESSAGE);
         findings
     }

@@ -7,8 +7,10 @@ pub mod client;
 mod ear;
 mod judge;
 pub mod junit;
+mod readable;
 mod script;
 pub mod server;
+mod shelf;
 mod websocket;
 
 use std::{str::FromStr, time::Duration};

@@ -1,21 +1,20 @@
 //! A recording as steps: calls, and what passed over each socket, without the chatter of its transport.
 
-use anyhow::{Result, bail, ensure};
-use bytes::Bytes;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
 use foldhash::HashMap;
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::ear::Ear;
 use crate::{
     decode::{Dialect, Fault, Games, Plain, socketio},
-    model::{Body, Carrier, Conn, Dir, EngineIo, Http, Id, Kind, Layer, Opcode, Packet, Protocol, Record, Shape},
+    model::{Body, Carrier, Conn, Dir, EngineIo, Http, Id, Kind, Packet, Protocol, Record},
+    store::Reader,
     wire::Message,
 };
 
-/// Reads a payload that is too large to be in its record.
-type Spilled = Box<dyn Fn(&Record) -> Result<Bytes> + Send + Sync>;
-
+/// A record that is `spilled` has at most an outline of its body: see [`Script::whole`].
 pub struct Script {
     pub(super) games: Games,
     pub(super) steps: Vec<Step>,
@@ -26,10 +25,9 @@ pub struct Script {
     pub(super) has_client: bool,
     /// The protocol of any TCP traffic beside the steps.
     raw: Option<Protocol>,
-    spilled: Spilled,
+    pub(super) store: Option<Arc<Reader>>,
 }
 
-#[derive(Clone)]
 pub(super) struct Step {
     pub(super) seat: usize,
     pub(super) act: Act,
@@ -37,7 +35,6 @@ pub(super) struct Step {
 }
 
 /// What the client does. A number is a socket's.
-#[derive(Clone)]
 pub(super) enum Act {
     /// With its response.
     Call(Option<Box<Record>>),
@@ -73,9 +70,7 @@ struct Places {
 }
 
 impl Script {
-    pub fn new(mut records: Vec<Record>, games: Games) -> Result<Self> {
-        let decoded = records.iter_mut().filter(|record| record.carrier == Carrier::Decoded);
-        decoded.for_each(|record| give_carrier(record, &games));
+    pub(super) fn of(mut records: Vec<Record>, games: Games, store: Option<Arc<Reader>>) -> Result<Self> {
         let is_raw = |record: &&Record| {
             record.kind == Kind::Message && matches!(record.carrier, Carrier::Tcp | Carrier::Decoded)
         };
@@ -85,13 +80,12 @@ impl Script {
             .any(|record| record.dir == Dir::Up && record.kind != Kind::Control && !is_transport(record));
         games.iter().for_each(|game| game.dialect().complete(&mut records));
 
-        let spilled = Box::new(|record: &Record| bail!("the body of record {} is not at hand", record.id));
         let (steps, sockets, players) = Default::default();
         let (mut script, mut places) =
-            (Self { games, steps, sockets, players, has_client, raw, spilled }, Places::default());
+            (Self { games, steps, sockets, players, has_client, raw, store }, Places::default());
         records.into_iter().for_each(|record| script.add(record, &mut places));
         script.seat_sockets();
-        script.refuse_missing_profiles()?;
+        script.refuse_missing_decoders()?;
         match &script.raw {
             _ if !script.steps.is_empty() => Ok(script),
             Some(protocol) => bail!(
@@ -107,11 +101,6 @@ impl Script {
         self.raw.as_ref()
     }
 
-    /// Says how to read the payloads that stayed in the store.
-    pub fn with_spilled(self, read: impl Fn(&Record) -> Result<Bytes> + Send + Sync + 'static) -> Self {
-        Self { spilled: Box::new(read), ..self }
-    }
-
     pub(super) fn dialect(&self, record: &Record) -> &dyn Dialect {
         self.games.of(record).map_or(&Plain, |game| game.dialect())
     }
@@ -120,10 +109,10 @@ impl Script {
         &self.steps[self.sockets[socket].opening]
     }
 
-    /// Gives a record the wire bytes of `body`. Recorded bytes that still say that are kept.
+    /// Gives a whole record the wire bytes of `body`. Recorded bytes that still say that are kept.
     pub(super) fn encode(&self, record: &mut Record, body: &Value) -> Result<()> {
         if record.spilled && record.raw.is_empty() {
-            record.raw = (self.spilled)(record)?;
+            record.raw = self.spilled(record)?;
             return Ok(());
         }
         let is_stale = match &record.body {
@@ -229,26 +218,6 @@ impl Script {
         self.steps.push(Step { seat: 0, act, record });
     }
 
-    /// Without the profile that decoded the recording, no live message would be like a recorded one.
-    fn refuse_missing_profiles(&self) -> Result<()> {
-        let mut ear = Ear::new(self.games.clone());
-        let mut known = vec![Protocol::TCP, Protocol::HTTP, Protocol::WEBSOCKET, Protocol::SOCKETIO];
-        for Step { act, record, .. } in &self.steps {
-            let protocol = &record.protocol;
-            if known.contains(protocol) {
-                continue;
-            }
-            let mut is_known = self.games.of(record).is_some_and(|game| !game.is_dormant());
-            if let (Act::Call(_), Some(http), false) = (act, &record.http, record.raw.is_empty()) {
-                let conn = ear.open();
-                is_known &= ear.http(conn, http.clone(), record.raw.clone()).0.protocol == *protocol;
-                known.push(protocol.clone());
-            }
-            ensure!(is_known, "it was decoded as {protocol}; give that --profile again, with any --key");
-        }
-        Ok(())
-    }
-
     /// Only its messages tell whose a socket is.
     fn seat_sockets(&mut self) {
         let mut seats = Vec::new();
@@ -260,6 +229,17 @@ impl Script {
         for step in &mut self.steps {
             step.seat = step.act.socket().map_or(step.seat, |socket| seats[socket]);
         }
+    }
+}
+
+impl Step {
+    pub(super) fn response(&self) -> Option<&Record> {
+        if let Act::Call(response) = &self.act { response.as_deref() } else { None }
+    }
+
+    /// Its record, and any response.
+    pub(super) fn records(&self) -> impl Iterator<Item = &Record> {
+        std::iter::once(&self.record).chain(self.response())
     }
 }
 
@@ -296,29 +276,4 @@ fn missed_upgrade(first: &Record) -> Record {
     let Record { id, time, conn, .. } = *first;
     let (name, host, protocol) = (http.path().into(), first.host.clone(), Protocol::HTTP);
     Record { id, time, conn, name, host, protocol, kind: Kind::Request, http: Some(http), ..Record::default() }
-}
-
-/// Puts a record that another tool decoded back on the transport that it must have had.
-fn give_carrier(record: &mut Record, games: &Games) {
-    let is_tcp = record.protocol == Protocol::TCP || games.of(record).is_some_and(|game| game.framing().is_some());
-    let ack_id = if record.kind == Kind::Ack { record.pair } else { record.pair.map(|_| record.id) };
-    record.carrier = match record.kind {
-        Kind::Request | Kind::Response => Carrier::Http,
-        Kind::Event | Kind::Ack => Carrier::SocketIo(Packet { ack_id, ..Packet::default() }),
-        Kind::Message if !is_tcp => {
-            Carrier::WebSocket(if record.name == "binary" { Opcode::Binary } else { Opcode::Text })
-        }
-        _ => return,
-    };
-    if record.protocol == Protocol::HTTP && record.layers.is_empty() {
-        let media = record.header("content-type").unwrap_or_default().to_ascii_lowercase();
-        let formats = [("x-www-form-urlencoded", Layer::Form), ("msgpack", Layer::Msgpack)];
-        let is_structured = matches!(record.node().shape(), Shape::Object | Shape::Array);
-        record.layers.extend(
-            formats.into_iter().find(|(name, _)| is_structured && media.contains(name)).map(|(_, layer)| layer),
-        );
-    }
-    if record.body != Body::Bytes {
-        record.set_raw(Bytes::new());
-    }
 }

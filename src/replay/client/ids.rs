@@ -3,7 +3,10 @@
 use foldhash::HashMap;
 use serde_json::Value;
 
-use crate::decode::Dialect;
+use crate::{
+    decode::Dialect,
+    model::{Node, Shape},
+};
 
 /// From this length on, an id is replaced under any key and in URLs and headers. A shorter one, such as 6,
 /// could be anything there.
@@ -18,26 +21,34 @@ pub(super) struct Ids {
 
 impl Ids {
     /// Pairs the ids in the same places of two answers. The first pairing of an id stands.
-    pub(super) fn learn(&mut self, dialect: &dyn Dialect, recorded: &Value, live: &Value) {
-        match (recorded, live) {
-            (Value::Object(recorded), Value::Object(live)) => {
-                for (field, recorded, live) in recorded.iter().filter_map(|(key, old)| Some((key, old, live.get(key)?)))
-                {
-                    let Some(((kind, old), new)) = dialect.id_kind(field).zip(spelling(recorded)).zip(spelling(live))
-                    else {
-                        self.learn(dialect, recorded, live);
-                        continue;
-                    };
-                    if old.len() >= DISTINCTIVE {
-                        self.distinctive.entry(old.clone()).or_insert_with(|| new.clone());
-                    }
-                    self.live.entry((kind.into(), old)).or_insert(new);
+    pub(super) fn learn(&mut self, dialect: &dyn Dialect, recorded: Node, live: Node) {
+        match recorded.shape() {
+            Shape::Object => {
+                let (mut in_order, mut by_key) = (live.entries(), None::<HashMap<_, _>>);
+                for (field, recorded) in recorded.entries() {
+                    // Most servers keep the order of their keys, which saves looking each up.
+                    let next = in_order.next().filter(|(key, _)| *key == field).map(|(_, live)| live);
+                    let found = || by_key.get_or_insert_with(|| live.entries().collect()).get(&field).copied();
+                    next.or_else(found).into_iter().for_each(|live| self.learn_field(dialect, &field, recorded, live));
                 }
             }
-            (Value::Array(recorded), Value::Array(live)) if recorded.len() == live.len() => {
-                recorded.iter().zip(live).for_each(|(recorded, live)| self.learn(dialect, recorded, live));
+            Shape::Array if recorded.text().contains('{') && recorded.items().count() == live.items().count() => {
+                recorded.items().zip(live.items()).for_each(|(recorded, live)| self.learn(dialect, recorded, live));
             }
             _ => {}
+        }
+    }
+
+    fn learn_field(&mut self, dialect: &dyn Dialect, field: &str, recorded: Node, live: Node) {
+        if matches!(recorded.shape(), Shape::Object | Shape::Array) {
+            self.learn(dialect, recorded, live);
+        } else if let Some(kind) = dialect.id_kind(field)
+            && let Some((old, new)) = spelling(&recorded.value()).zip(spelling(&live.value()))
+        {
+            if old.len() >= DISTINCTIVE {
+                self.distinctive.entry(old.clone()).or_insert_with(|| new.clone());
+            }
+            self.live.entry((kind.into(), old)).or_insert(new);
         }
     }
 
@@ -90,13 +101,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::decode::Plain;
+    use crate::{decode::Plain, model::Json};
 
     #[test]
     fn a_short_id_is_replaced_only_under_its_own_key() {
         let mut ids = Ids::default();
-        let answer = |room: Value, token: &str| json!({"data": {"room_id": room, "token": token, "gold": 6}});
-        ids.learn(&Plain, &answer(json!(6), "recorded-token"), &answer(json!("71"), "live"));
+        let recorded = Json::of(&json!({"data": [{"room_id": 6, "token": "recorded-token", "gold": 6}]}));
+        let live = Json::of(&json!({"data": [{"room_id": "71", "gold": 7, "token": "live"}]}));
+        ids.learn(&Plain, recorded.node(), live.node());
         let mut later = json!({"room_id": 6, "in": [{"room_id": "6"}], "gold": 6, "auth": "recorded-token"});
         ids.replace(&Plain, "", &mut later);
         assert_eq!(later, json!({"room_id": 71, "in": [{"room_id": "71"}], "gold": 6, "auth": "live"}));

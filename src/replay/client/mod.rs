@@ -12,7 +12,11 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, ensure};
 pub use plan::Target;
 
-use super::{Script, Speed};
+use self::{plan::Task, player::Player};
+use super::{
+    Script, Speed,
+    script::{Act, Step},
+};
 use crate::model::Record;
 
 pub struct Options {
@@ -80,5 +84,14 @@ pub async fn play(script: &Script, options: &Options, report: &mut dyn FnMut(Out
         "it holds only the server's pushes and nothing that a client sent, so there is no client to play. \
          `shadowtap serve` can play it"
     );
-    run::Run::new(script, options, report)?.finish().await
+    script.refuse_undecrypted()?;
+    let players = Player::all(script, options)?;
+    let signup = |(seat, player): (usize, &Player)| {
+        let record =
+            Record { time: script.steps[0].record.time, ..player.account.signup().filter(|_| options.signup)? };
+        Some(Step { seat, act: Act::Call(None), record })
+    };
+    let signups: Vec<Step> = players.iter().enumerate().filter_map(signup).collect();
+    let tasks: Vec<Task> = signups.iter().map(Task::from).chain(plan::tasks(script)).collect();
+    run::Run::new(script, options, report, players, &tasks).finish().await
 }

@@ -44,22 +44,24 @@ impl Target {
     }
 }
 
-pub(super) struct Task {
-    pub(super) step: Step,
-    /// A recorded "not yet" that came before this call's response.
-    pub(super) interim: Option<Box<Record>>,
+pub(super) struct Task<'a> {
+    pub(super) step: &'a Step,
+    /// That of the call's last attempt.
+    pub(super) response: Option<&'a Record>,
+    /// A recorded "not yet" that came before it.
+    pub(super) interim: Option<&'a Record>,
     /// Why it is not played.
     pub(super) skipped: Option<String>,
 }
 
-impl From<Step> for Task {
-    fn from(step: Step) -> Self {
-        Self { step, interim: None, skipped: None }
+impl<'a> From<&'a Step> for Task<'a> {
+    fn from(step: &'a Step) -> Self {
+        Self { step, response: step.response(), interim: None, skipped: None }
     }
 }
 
 /// A call that was repeated until it succeeded becomes one task, for a live server takes its own time.
-pub(super) fn tasks(script: &Script) -> Vec<Task> {
+pub(super) fn tasks(script: &Script) -> Vec<Task<'_>> {
     let (mut tasks, host) = (Vec::<Task>::new(), main_host(script));
     let mut unsettled: HashMap<(usize, &str), usize> = HashMap::default();
     let (mut beating, mut foreign) = (HashSet::default(), HashSet::default());
@@ -75,9 +77,7 @@ pub(super) fn tasks(script: &Script) -> Vec<Task> {
                     unsettled.insert((step.seat, &record.name), earlier.unwrap_or(tasks.len()));
                 }
                 if let Some(task) = earlier.map(|earlier| &mut tasks[earlier]) {
-                    if let Act::Call(interim) = std::mem::replace(&mut task.step.act, step.act.clone()) {
-                        task.interim = interim;
-                    }
+                    (task.interim, task.response) = (task.response, step.response());
                     continue;
                 }
             }
@@ -104,7 +104,7 @@ pub(super) fn tasks(script: &Script) -> Vec<Task> {
             }
             _ => None,
         };
-        tasks.push(Task { skipped, ..step.clone().into() });
+        tasks.push(Task { skipped, ..step.into() });
     }
     tasks
 }

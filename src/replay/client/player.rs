@@ -15,7 +15,7 @@ use super::{
 use crate::{
     decode::{Account, Dialect, Plain, Setup},
     model::{Dir, Record, text},
-    replay::{Script, script::Act},
+    replay::Script,
 };
 
 pub(super) struct Player {
@@ -36,10 +36,7 @@ impl Player {
     pub(super) fn all(script: &Script, options: &Options) -> Result<Vec<Self>> {
         refuse_unknown_fields(script, options)?;
         let mut recorded: Vec<Vec<&Record>> = vec![Vec::new(); script.players.len()];
-        for step in &script.steps {
-            let response = if let Act::Call(response) = &step.act { response.as_deref() } else { None };
-            recorded[step.seat].extend(std::iter::once(&step.record).chain(response));
-        }
+        script.steps.iter().for_each(|step| recorded[step.seat].extend(step.records()));
         let (tls, mut seat) = (crate::net::client_config(&options.trusted)?, 0);
         let player = |(recorded, name): (&Vec<&Record>, &Option<String>)| {
             let game = recorded.iter().find_map(|record| script.games.of(record));

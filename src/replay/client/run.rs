@@ -1,6 +1,6 @@
 //! Takes the players' steps in their recorded order, as far as the server lets it.
 
-use std::{rc::Rc, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
@@ -13,7 +13,7 @@ use super::{
     Ending, Options, Outcome, Verb,
     ids::Ids,
     link::{self, Arrival, Link},
-    plan::{self, Task},
+    plan::Task,
     player::Player,
     transport::Unreachable,
 };
@@ -37,7 +37,7 @@ pub(super) struct Run<'a> {
     script: &'a Script,
     options: &'a Options,
     report: &'a mut dyn FnMut(Outcome) -> Result<()>,
-    tasks: Rc<[Task]>,
+    tasks: &'a [Task<'a>],
     players: Vec<Player>,
     /// By recorded socket. `None` where it is not open, and that has been reported.
     links: Vec<Option<Link>>,
@@ -63,15 +63,12 @@ impl<'a> Run<'a> {
         script: &'a Script,
         options: &'a Options,
         report: &'a mut dyn FnMut(Outcome) -> Result<()>,
-    ) -> Result<Self> {
-        let (mut players, now, start) = (Player::all(script, options)?, Instant::now(), script.steps[0].record.time);
-        let signup = |(seat, player): (usize, &Player)| {
-            let record = Record { time: start, ..player.account.signup().filter(|_| options.signup)? };
-            Some(Task::from(Step { seat, act: Act::Call(None), record }))
-        };
-        let tasks: Rc<[Task]> = players.iter().enumerate().filter_map(signup).chain(plan::tasks(script)).collect();
+        mut players: Vec<Player>,
+        tasks: &'a [Task<'a>],
+    ) -> Self {
+        let (now, start) = (Instant::now(), script.steps[0].record.time);
         tasks.iter().enumerate().for_each(|(number, task)| players[task.step.seat].tasks.push_back(number));
-        Ok(Self {
+        Self {
             links: script.sockets.iter().map(|_| None).collect(),
             arrivals: mpsc::unbounded_channel(),
             ear: Ear::new(script.games.clone()),
@@ -85,7 +82,7 @@ impl<'a> Run<'a> {
             report,
             tasks,
             players,
-        })
+        }
     }
 
     pub(super) async fn finish(mut self) -> Result<()> {
@@ -107,7 +104,7 @@ impl<'a> Run<'a> {
         let mut wakes = Vec::new();
         let mut is_first_to_wait = true;
         for (task, seat) in heads {
-            let (Step { act, record, .. }, player) = (&self.tasks[task].step, &self.players[seat]);
+            let (Step { act, record, .. }, player) = (self.tasks[task].step, &self.players[seat]);
             let due = self.began.0 + self.options.speed.scale(record.time.since(self.began.1));
             let link = act.socket().and_then(|socket| self.links[socket].as_ref());
             let (at, holds_others_until) = match (act, link) {
@@ -135,11 +132,13 @@ impl<'a> Run<'a> {
     }
 
     async fn take(&mut self, seat: usize) -> Result<()> {
-        let (tasks, started) = (self.tasks.clone(), Instant::now());
+        let (tasks, script, started) = (self.tasks, self.script, Instant::now());
         let task = &tasks[self.players[seat].tasks[0]];
-        let step = &task.step.record;
+        let whole = |record: Option<&'a Record>| record.map(|record| script.whole(record)).transpose();
+        let (step, response, interim) = (script.whole(&task.step.record)?, whole(task.response)?, whole(task.interim)?);
+        let step = &*step;
         let (verb, expected) = match &task.step.act {
-            Act::Call(response) => (Verb::Call, response.as_deref()),
+            Act::Call(_) => (Verb::Call, response.as_deref()),
             Act::Open(_) | Act::Close(_) => (Verb::Connect, None),
             Act::Send(_) => (Verb::Emit, None),
             Act::Receive(_) => (if step.kind == Kind::Ack { Verb::Ack } else { Verb::Push }, Some(step)),
@@ -167,7 +166,7 @@ impl<'a> Run<'a> {
         let number = (players[seat].is_some() && players.iter().flatten().count() > 1).then_some(number);
         let player = &mut self.players[seat];
         let took = if step.dir == Dir::Up { started.elapsed() } else { player.since.elapsed() };
-        let expected = if player.retry.is_some() { task.interim.as_deref() } else { expected };
+        let expected = if player.retry.is_some() { interim.as_deref() } else { expected };
         if player.retry.is_none() {
             player.tasks.pop_front();
             player.since = Instant::now();
@@ -206,7 +205,7 @@ impl<'a> Run<'a> {
                 );
                 player.retry = Some(Instant::now() + pause.min(self.options.timeout));
             }
-            (Some(wanted), None) => self.ids.learn(dialect, &wanted.node().value(), &response.node().value()),
+            (Some(wanted), None) => self.ids.learn(dialect, wanted.node(), response.node()),
             (None, _) => {}
         }
         Ok(Some(Ending::Heard(response.into())))
@@ -271,15 +270,17 @@ impl<'a> Run<'a> {
             return Ok(Ending::Missing(why + &others.unwrap_or_default()));
         };
         let dialect = self.script.dialect(expected);
-        self.ids.learn(dialect, &expected.node().value(), &heard.node().value());
+        self.ids.learn(dialect, expected.node(), heard.node());
         self.players[seat].heard(&heard);
         if heard.asks() {
             link.asked.insert(expected.id, heard.clone());
         }
         let emit = expected.pair.filter(|_| heard.kind == Kind::Ack).and_then(|emit| link.asked.remove(&emit));
-        let arguments = heard.node().value();
-        Ok(match emit.and_then(|emit| dialect.ack(&emit, Some(arguments.clone()))) {
-            Some(needed) if needed != arguments => Ending::WrongAck(format!("it is {arguments}, and must be {needed}")),
+        let arguments = || heard.node().value();
+        Ok(match emit.and_then(|emit| Some((dialect.ack(&emit, Some(arguments()))?, arguments()))) {
+            Some((needed, arguments)) if needed != arguments => {
+                Ending::WrongAck(format!("it is {arguments}, and must be {needed}"))
+            }
             _ => Ending::Heard(heard.into()),
         })
     }

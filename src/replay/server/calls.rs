@@ -13,8 +13,10 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Calls {
-    /// By method and endpoint, then by the text of their essence.
-    endpoints: IndexMap<String, IndexMap<String, Vec<usize>>>,
+    /// By method and endpoint, then by the text of their essence: the first such call, which stands for them all.
+    endpoints: IndexMap<String, IndexMap<String, usize>>,
+    /// Equal calls by their first and their seat: all of them, and those to each host.
+    repeats: HashMap<(usize, usize, Option<String>), Vec<usize>>,
     visitors: Recent<Option<String>, Visitor, 1024>,
     /// The seat of each install and account, recorded or live.
     seats: Recent<String, usize>,
@@ -46,7 +48,11 @@ impl Calls {
             let request = &step.record;
             if let Act::Call(Some(_)) = step.act {
                 let essence = likeness::essence(script, request, ignore).to_string();
-                calls.endpoints.entry(endpoint(script, request)).or_default().entry(essence).or_default().push(number);
+                let first =
+                    *calls.endpoints.entry(endpoint(script, request)).or_default().entry(essence).or_insert(number);
+                for host in [None, Some(request.host.clone())] {
+                    calls.repeats.entry((first, step.seat, host)).or_default().push(number);
+                }
                 calls.openers.entry(step.seat).or_insert(number);
             }
             if matches!(step.act, Act::Call(_) | Act::Open(_)) {
@@ -59,7 +65,7 @@ impl Calls {
     /// One recorded request for each body that this endpoint was sent.
     pub(super) fn alike<'a>(&self, script: &'a Script, request: &Record) -> impl Iterator<Item = &'a Record> {
         let bodies = self.endpoints.get(&endpoint(script, request)).into_iter().flat_map(IndexMap::values);
-        bodies.map(|steps| &script.steps[steps[0]].record)
+        bodies.map(|&first| &script.steps[first].record)
     }
 
     pub(super) fn find<'a>(&mut self, script: &'a Script, request: &Record, options: &Options) -> Found<'a> {
@@ -67,7 +73,7 @@ impl Calls {
         let Some(bodies) = self.endpoints.get(&wanted) else {
             let nearest = self.endpoints.iter().min_by_key(|(known, _)| distance(known, &wanted));
             let nearest = nearest.map(|(known, bodies)| {
-                format!("the nearest is record {} ({known}), at another endpoint", script.steps[bodies[0][0]].record.id)
+                format!("the nearest is record {} ({known}), at another endpoint", script.steps[bodies[0]].record.id)
             });
             let why = format!("{wanted} was not recorded; {}", nearest.unwrap_or("no call was".into()));
             return Found { response: None, miss: Some(why) };
@@ -75,43 +81,40 @@ impl Calls {
         let essence = likeness::essence(script, request, &options.ignore);
         // Any body may be the one that an export left out.
         let unknown = || {
-            let steps = bodies.get(&json!({"body": null, "query": essence["query"]}).to_string())?;
-            script.steps[steps[0]].record.is_body_unknown().then_some(steps)
+            let first = bodies.get(&json!({"body": null, "query": essence["query"]}).to_string())?;
+            script.steps[*first].record.is_body_unknown().then_some(first)
         };
-        let (steps, miss) = match (bodies.get(&essence.to_string()).or_else(unknown), &request.undecoded) {
-            (Some(steps), _) => (steps, None),
+        let (&first, miss) = match (bodies.get(&essence.to_string()).or_else(unknown), &request.undecoded) {
+            (Some(first), _) => (first, None),
             (None, Some(why)) => return Found { response: None, miss: Some(format!("the request was {why}")) },
             (None, None) => {
-                let compared = bodies.iter().map(|(recorded, steps)| {
-                    (steps, likeness::differences(&essence, &serde_json::from_str(recorded).unwrap_or_default()))
+                let compared = bodies.iter().map(|(recorded, first)| {
+                    (first, likeness::differences(&essence, &serde_json::from_str(recorded).unwrap_or_default()))
                 });
-                let (steps, differences) =
+                let (first, differences) =
                     compared.min_by_key(|(_, differences)| differences.len()).expect("an endpoint has a call");
-                let why = likeness::explain(&script.steps[steps[0]].record, &differences);
+                let why = likeness::explain(&script.steps[*first].record, &differences);
                 if !options.takes_nearest {
                     return Found { response: None, miss: Some(why) };
                 }
-                (steps, Some(format!("{why}; it was answered as that one")))
+                (first, Some(format!("{why}; it was answered as that one")))
             }
         };
-        let step = self.next_of(script, request, steps.clone());
-        let Act::Call(response) = &script.steps[step].act else { unreachable!("only calls are listed") };
-        let response = response.as_deref();
+        let response = script.steps[self.next_of(script, request, first)].response();
         Found { response, miss: miss.or_else(|| response.and_then(lost_body)) }
     }
 
     /// Of equal requests, the one whose turn it is for this client. The last is repeated.
-    fn next_of(&mut self, script: &Script, request: &Record, mut steps: Vec<usize>) -> usize {
+    fn next_of(&mut self, script: &Script, request: &Record, equal: usize) -> usize {
         let seat = self.seat_of(script, request).unwrap_or_else(|| {
             self.strangers += 1;
             self.openers.get_index((self.strangers - 1) % self.openers.len()).map_or(0, |(&seat, _)| seat)
         });
         // A request that only another player made moves the client to that player's seat.
-        prefer(&mut steps, |step| script.steps[step].seat == seat);
-        let seat = script.steps[steps[0]].seat;
-        steps.retain(|&step| script.steps[step].seat == seat);
-        prefer(&mut steps, |step| script.steps[step].record.host == request.host);
+        let seat = if self.repeats.contains_key(&(equal, seat, None)) { seat } else { script.steps[equal].seat };
         self.remember(script, request, seat);
+        let to_its_host = self.repeats.get(&(equal, seat, Some(request.host.clone())));
+        let steps = to_its_host.unwrap_or_else(|| &self.repeats[&(equal, seat, None)]);
 
         let (visitor, first) = (self.visitors.entry(script.dialect(request).visitor(request)), steps[0]);
         let is_spent = visitor.turns.get(&first).is_some_and(|&turn| turn >= steps.len());

@@ -176,7 +176,7 @@ impl Stage {
         let prelude = dialect.prelude(&request, player).filter(|_| found.response.is_none());
         found.miss.take_if(|_| prelude.is_some());
         let mut response = match (found.response, &found.miss) {
-            (Some(recorded), _) => recorded.clone(),
+            (Some(recorded), _) => script.whole(recorded)?.into_owned(),
             (None, why) => match prelude.or_else(|| dialect.refusal(&request)) {
                 Some(body) => blank_response(&request, Json::of(&body)),
                 None => return Ok(self.fail(StatusCode::NOT_FOUND, http, why.as_deref().unwrap_or_default())),

@@ -1,6 +1,6 @@
 //! One recorded socket, played to one live client.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::VecDeque, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use hyper::upgrade::OnUpgrade;
@@ -170,8 +170,9 @@ impl Performance<'_> {
         }
         let cue = (!emit.heartbeat && !dialect.is_incidental(emit)).then(|| self.find(emit)).flatten();
         if let Some(asking) = emit.packet().filter(|_| emit.asks()) {
-            let recorded =
-                cue.and_then(|cue| self.cues.emits[cue].ack).map(|ack| script.steps[ack].record.node().value());
+            let recorded = cue
+                .and_then(|cue| self.cues.emits[cue].ack)
+                .and_then(|ack| Some(script.whole(&script.steps[ack].record).ok()?.node().value()));
             if let Some(arguments) = dialect.ack(emit, recorded) {
                 self.send(packet(Kind::Ack, &emit.name, asking.clone(), arguments));
             }
@@ -241,14 +242,18 @@ impl Performance<'_> {
         found
     }
 
-    fn send(&self, mut record: Record) {
-        if let (Carrier::SocketIo(packet), Some(framing)) =
-            (&mut record.carrier, &self.stage.script.sockets[self.socket].framing)
-        {
-            packet.engine = framing.engine;
-        }
-        let body = record.node().value();
-        match self.stage.script.messages(&mut record, &body) {
+    fn send(&self, record: Record) {
+        let script = &self.stage.script;
+        let messages = script.whole(&record).map(Cow::into_owned).and_then(|mut record| {
+            if let (Carrier::SocketIo(packet), Some(framing)) =
+                (&mut record.carrier, &script.sockets[self.socket].framing)
+            {
+                packet.engine = framing.engine;
+            }
+            let body = record.node().value();
+            script.messages(&mut record, &body)
+        });
+        match messages {
             Ok(messages) => messages.into_iter().for_each(|message| drop(self.out.send(message))),
             Err(why) => {
                 (self.stage.options.log)(format!("{} (record {}) was not sent: {why:#}", record.name, record.id))

@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
+use shadowtap::decode::layers::{aes, to_base64};
 use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::{NOTHING, serve, served, verify};
@@ -151,6 +152,55 @@ fn a_changed_status_or_message_is_a_finding() {
     assert_eq!(verify(&tap, server.address, &["old.har"]), ["result-code /a", "key-case text /b"]);
     assert_eq!(verify(&tap, server.address, &["old.har", "--write-baseline", "known.ndjson"]), NOTHING);
     assert_eq!(verify(&tap, server.address, &["old.har", "--baseline", "known.ndjson"]), NOTHING);
+}
+
+#[test]
+fn large_answers_and_pushes_are_read_whole_when_their_turn_comes() {
+    let tap = Tap::new();
+    let large = |key: &str| json!({"token": format!("the-{key}-token"), "cards": vec![json!({key: "進化"}); 400]});
+    for (file, key) in [("old.har", "name"), ("new.har", "Name")] {
+        let me = entry("GET", &format!("/me/the-{key}-token"), "", json!({}));
+        har(&tap, file, &[entry("GET", "/cards", "", large(key)), me, socket("/s", &[">1", &large(key).to_string()])]);
+    }
+    let server = serve(&tap, &["new.har"]);
+    assert_eq!(fetch(server.address, "GET", "/cards", ""), format!("200 {}", large("Name")));
+    assert_eq!(verify(&tap, server.address, &["new.har"]), NOTHING);
+    assert_eq!(
+        verify(&tap, server.address, &["old.har"]),
+        ["key-case /cards /cards/*/name", "key-case text /cards/*/name"]
+    );
+}
+
+#[test]
+fn encrypted_traffic_is_refused_without_its_key() {
+    let tap = Tap::new();
+    let call = |wrap: &dyn Fn(&str) -> String| {
+        let mut call = entry("POST", "/", &wrap("data=%7B%7D"), json!(null));
+        call["request"]["url"] = "http://ios.galaxylifegame.com/star/game".into();
+        call["response"]["content"]["text"] = wrap(r#"{"data":{"coins":5}}"#).into();
+        call
+    };
+    let seal = |text: &str| to_base64(&aes::encrypt(text.as_bytes(), &[0x11; 16], Some(&[0x11; 16])).unwrap());
+    har(&tap, "game.har", &[call(&|text| text.into()), call(&seal)]);
+    for (file, digit) in [("right", "1"), ("wrong", "2")] {
+        fs::write(tap.path(file), format!("galaxy-life.key={0}\ngalaxy-life.iv={0}", digit.repeat(32))).unwrap();
+    }
+    tap.run(&["import", "game.har", "--name", "opened", "--key-file", "right"]);
+    tap.run(&["export", "--format", "fixtures", "--out", "fixtures", "--key-file", "right"]);
+    let server = serve(&tap, &["opened", "--key-file", "right"]);
+    let target = format!("http://{}/", server.address);
+    for source in ["opened", "game.har"] {
+        let refusal = tap.error(&["verify", source, "--target", &target]);
+        assert!(refusal.contains("it needs --key galaxy-life.key=HEX"), "{source}: {refusal}");
+    }
+    assert!(tap.error(&["verify", "opened", "--target", &target, "--key-file", "wrong"]).contains("missing or wrong"));
+    assert!(tap.error(&["serve", "opened", "--listen", "127.0.0.1:0"]).contains("it needs --key"));
+    assert!(tap.error(&["verify", "fixtures", "--target", &target]).contains("do not decode without the --key"));
+    for source in ["opened", "fixtures"] {
+        assert_eq!(verify(&tap, server.address, &[source, "--key-file", "right"]), NOTHING);
+    }
+    server.stop();
+    assert_eq!(served(&tap, "kind:request").len(), 4);
 }
 
 #[test]
