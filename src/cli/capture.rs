@@ -13,6 +13,7 @@ use crate::{
     model::{HostPattern, limits},
     net::{self, Override},
     proxy::{Breakpoint, Proxy, Route, Rule, Settings},
+    tui::Setup,
 };
 
 /// Run the proxy, record what passes, and show it
@@ -92,11 +93,16 @@ impl Capture {
 
         let stop = Stop::on_signals()?;
         let _redirected = self.redirection.begin(&mut settings, &self.decoders, &games)?;
+        let setup = match settings.routes.first() {
+            _ if self.redirection.redirect => Setup::Redirect,
+            Some(route) => Setup::Route(settings.listen.len(), route.target.clone()),
+            None => Setup::Open,
+        };
         let proxy = Proxy::start(settings, games.clone(), Leaves::new(ca)?, || self.watch.create_session(&store, ""))?;
         if !self.watch.opens_inspector() && !proxy.controls().breakpoints().is_empty() {
             console::start(proxy.controls(), store.clone());
         }
-        self.watch.run(proxy, &store, &games, &stop)
+        self.watch.run(proxy, &store, &games, &stop, setup, None)
     }
 }
 

@@ -19,6 +19,7 @@ use crate::{
         client::{self, Ending, Outcome},
         server::{self, Server},
     },
+    tui::Setup,
 };
 
 /// Watch two scripted players battle on a stand-in server, through the proxy; all of it is made up
@@ -76,7 +77,7 @@ impl Demo {
                 }
             }
         });
-        let answer = self.watch.run(proxy, &store, &games, &stop)?;
+        let answer = self.watch.run(proxy, &store, &games, &stop, Setup::Demo, None)?;
         result.try_recv().unwrap_or(Ok(())).map_err(|why| anyhow!("the demo broke off: {why:#}")).map(|()| answer)
     }
 }

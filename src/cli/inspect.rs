@@ -45,5 +45,5 @@ pub(super) fn has_terminal() -> bool {
 
 pub(super) fn options(cards: &Cards) -> Options {
     let is_monochrome = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    Options { cards: cards.names(), is_monochrome, controls: None }
+    Options { cards: cards.names(), is_monochrome, ..Options::default() }
 }

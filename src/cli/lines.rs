@@ -3,12 +3,14 @@
 use std::io::{self, Write};
 
 use anstyle::Style;
-use unicode_width::UnicodeWidthStr;
 
 use super::output::{BAD, BOLD, DIM, FOUND, ODD, Out};
 use crate::{
     decode::Games,
-    model::{Kind, Record, text},
+    model::{
+        Kind, Record,
+        text::{self, Width},
+    },
     query::Query,
 };
 

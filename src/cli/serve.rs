@@ -1,4 +1,7 @@
-use std::{net::SocketAddr, sync::Arc};
+use std::{
+    net::SocketAddr,
+    sync::{Arc, mpsc},
+};
 
 use anyhow::Result;
 use clap::Args;
@@ -13,9 +16,10 @@ use crate::{
         Speed,
         server::{Options, Server},
     },
+    tui::Setup,
 };
 
-/// How many misses are kept to be told once the inspector has left the screen.
+/// How many misses are kept to be told again once the inspector has left the screen.
 const MISSES: usize = 1000;
 
 /// Play a recording's server, to any client; it never connects out
@@ -54,14 +58,18 @@ impl Serve {
             addresses.map(|ip| HostPattern::Exact(ip.to_string())).chain(games.hosts()).collect();
         let leaves = Leaves::new(ca::open(places, &hosts)?)?;
 
-        let ((miss, misses), has_screen) = (std::sync::mpsc::sync_channel(MISSES), self.watch.opens_inspector());
+        let [(keep, kept), (show, shown)] = [MISSES; 2].map(mpsc::sync_channel);
+        let has_screen = self.watch.opens_inspector();
         let options = Options {
             speed: self.speed.unwrap_or_default(),
             ignore: self.ignore,
             takes_nearest: self.nearest,
             awaits_everyone: false,
             leaves: None,
-            log: Box::new(move |line| if has_screen { drop(miss.try_send(line)) } else { output::warn(line) }),
+            log: Box::new(move |line| match has_screen {
+                true => [&keep, &show].iter().for_each(|misses| drop(misses.try_send(line.clone()))),
+                false => output::warn(line),
+            }),
         };
         // The proxy in front of it ends TLS and records the session. Its one upstream is this server.
         let server = Server::start(Arc::new(script), options)?;
@@ -71,8 +79,8 @@ impl Serve {
         let (settings, stop) = (Settings { routes, ..Settings::default() }, Stop::on_signals()?);
         let proxy = Proxy::start(settings, games.clone(), leaves, || self.watch.create_session(&store, "serve-"))?;
         server.stand_behind(proxy.status().listeners[0]);
-        let answer = self.watch.run(proxy, &store, &games, &stop);
-        misses.try_iter().for_each(output::warn);
+        let answer = self.watch.run(proxy, &store, &games, &stop, Setup::Serve(self.recording.label()), Some(shown));
+        kept.try_iter().for_each(output::warn);
         answer
     }
 }

@@ -1,6 +1,6 @@
 //! Showing a session while it is recorded, and putting it away afterwards.
 
-use std::{io::Write, thread, time::Duration};
+use std::{io::Write, sync::mpsc::Receiver, thread, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
@@ -19,7 +19,7 @@ use crate::{
     proxy::Proxy,
     query::Query,
     store::{Follower, Loss, Session, Store, Writer},
-    tui::{self, Inspector, Options},
+    tui::{self, Inspector, Options, Setup},
 };
 
 const POLL: Duration = Duration::from_millis(50);
@@ -52,10 +52,19 @@ impl Watch {
     }
 
     /// Until `stop` is set, or the user leaves the inspector, which sets it.
-    pub(super) fn run(&self, proxy: Proxy, store: &Store, games: &Games, stop: &Stop) -> Result<Answer> {
+    pub(super) fn run(
+        &self,
+        proxy: Proxy,
+        store: &Store,
+        games: &Games,
+        stop: &Stop,
+        setup: Setup,
+        warnings: Option<Receiver<String>>,
+    ) -> Result<Answer> {
         proxy.status().listeners.iter().for_each(|address| output::say(format_args!("listening on {address}")));
         if self.opens_inspector() {
-            let options = Options { controls: Some(proxy.controls()), ..inspect::options(&self.cards) };
+            let options =
+                Options { controls: Some(proxy.controls()), setup, warnings, ..inspect::options(&self.cards) };
             let shown = Inspector::new(store, proxy.session(), games, options)
                 .and_then(|inspector| tui::run(inspector, Some(&proxy), &|| stop.is_set()));
             stop.set();

@@ -107,19 +107,29 @@ fn contents(folder: &Path) -> io::Result<Vec<String>> {
     Ok(names)
 }
 
-fn refuse_to_overwrite(Options { out, format, force, .. }: &Options) -> Result<()> {
-    if fs::symlink_metadata(out).is_err() {
-        return Ok(());
-    }
-    let is_ours = |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".shadowtap-draft-");
-    match (format.owns(), out.is_dir()) {
-        (Some(_), true) if fs::read_dir(out)?.flatten().all(is_ours) => return Ok(()),
-        (Some(_), false) => bail!("it is a file, and {} writes a folder", format.name()),
-        (None, _) if !out.is_file() => bail!("it is not a file, and {} writes one", format.name()),
-        _ => {}
-    }
-    ensure!(*force, "it exists already; choose another path, or replace it with --force");
+fn refuse_to_overwrite(options: &Options) -> Result<()> {
+    ensure!(
+        !options.would_replace()? || options.force,
+        "it exists already; choose another path, or replace it with --force"
+    );
     Ok(())
+}
+
+impl Options {
+    /// Whether it needs `force`. It fails where not even that would do.
+    pub fn would_replace(&self) -> Result<bool> {
+        let Self { out, format, .. } = self;
+        if fs::symlink_metadata(out).is_err() {
+            return Ok(false);
+        }
+        let is_ours = |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".shadowtap-draft-");
+        match (format.owns(), out.is_dir()) {
+            (Some(_), true) => Ok(!fs::read_dir(out)?.flatten().all(is_ours)),
+            (Some(_), false) => bail!("it is a file, and {} writes a folder", format.name()),
+            (None, _) if !out.is_file() => bail!("it is not a file, and {} writes one", format.name()),
+            (None, _) => Ok(true),
+        }
+    }
 }
 
 /// Files that grow side by side, however many, with none of them kept open.

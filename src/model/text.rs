@@ -3,7 +3,21 @@
 use std::{borrow::Cow, time::Duration};
 
 use unicode_segmentation::UnicodeSegmentation;
-use unicode_width::UnicodeWidthStr;
+
+pub trait Width {
+    /// How many cells of a terminal it takes, counted as the inspector's screen counts them.
+    fn width(&self) -> usize;
+}
+
+impl Width for str {
+    fn width(&self) -> usize {
+        if self.is_ascii() {
+            return self.len();
+        }
+        // Unicode joins a half-width voicing mark to its kana, but terminals give it a cell.
+        self.graphemes(true).map(unicode_width::UnicodeWidthStr::width).sum::<usize>() + self.matches(['ﾞ', 'ﾟ']).count()
+    }
+}
 
 /// Text that is safe on one line of a terminal: what a terminal would obey is shown instead.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -137,6 +151,7 @@ mod tests {
     fn wide_characters_are_never_cut_in_half() {
         assert_eq!([pad("進化する", 8), pad("進化する", 7), pad("進化する", 6)], ["進化する", "進化す…", "進化… "]);
         assert_eq!([clip("abc", 0), clip("abc", 1), clip("abc", 3)], ["", "…", "abc"]);
+        assert_eq!([pad("ｶﾞﾊﾟ", 5), pad("ｶﾞﾊﾟ", 3), pad("か\u{3099}", 3)], ["ｶﾞﾊﾟ ", "ｶﾞ…", "か\u{3099} "]);
     }
 
     #[test]

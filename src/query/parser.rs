@@ -9,7 +9,6 @@
 use std::{fmt, ops::RangeInclusive};
 
 use jiff::{civil, tz::TimeZone};
-use unicode_width::UnicodeWidthStr;
 
 use super::{
     Expression,
@@ -19,7 +18,10 @@ use super::{
     pattern::Pattern,
     term::Term,
 };
-use crate::model::{Dir, Kind, Time, text};
+use crate::model::{
+    Dir, Kind, Time,
+    text::{self, Width},
+};
 
 const DEEPEST: usize = 64;
 

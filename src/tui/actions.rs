@@ -3,12 +3,11 @@
 use anyhow::{Context, Result, bail};
 
 use super::{
-    Effect, Inspector,
+    Effect, Inspector, Question,
     battle::BattleView,
     cursor::Motion,
     detail::Detail,
     keys::{Action, Part, Scope},
-    look::ALARM,
     menu::{Choice, Menu},
     pane::for_copying,
     prompt::{Purpose, name_term},
@@ -138,8 +137,8 @@ impl Inspector {
     fn quit(&mut self) -> Option<Effect> {
         let connections = self.status.as_ref().map_or(0, |status| status.connections);
         let open = text::count(connections as u64, "connection");
-        self.is_asking_to_quit = connections > 0;
-        self.message = Some((format!("The game is connected, and quitting cuts {open}. Quit? (y/n)"), ALARM));
+        let words = format!("The game is connected, and quitting cuts {open}. Quit? (y/n)");
+        self.question = (connections > 0).then_some((Question::Quit, words));
         (connections == 0).then_some(Effect::Quit)
     }
 
@@ -150,7 +149,7 @@ impl Inspector {
                 self.detail = None;
             }
         } else if self.trouble().is_some() && !self.traffic.names_have_focus {
-            self.feed.survey.trouble = None;
+            (self.feed.survey.trouble, self.warning) = (None, None);
         } else if self.battle.take().is_none()
             && !std::mem::take(&mut self.traffic.names_have_focus)
             && !self.traffic.list.halt()

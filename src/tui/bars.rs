@@ -1,7 +1,6 @@
 //! The lines around every screen: the title, the status and the hints.
 
 use ratatui::{buffer::Buffer, layout::Rect};
-use unicode_width::UnicodeWidthStr;
 
 use super::{
     feed::Feed,
@@ -9,11 +8,15 @@ use super::{
     look::{ACCENT, BAD, BOLD, CHOSEN, DIM, GOOD, ODD, PLAIN, Pen},
     traffic::Traffic,
 };
-use crate::{model::text, proxy::Status};
+use crate::{
+    model::text::{self, Width},
+    proxy::Status,
+};
 
-pub(super) fn draw_title(feed: &Feed, traffic: &Traffic, area: Rect, buffer: &mut Buffer) {
+/// `unseen` is how many rows have come since the user moved, and `None` while the screen follows.
+pub(super) fn draw_title(feed: &Feed, traffic: &Traffic, unseen: Option<usize>, area: Rect, buffer: &mut Buffer) {
     let list = &traffic.list;
-    let (state, style) = match (list.percent(), list.unseen()) {
+    let (state, style) = match (list.percent(), unseen) {
         (Some(percent), _) if list.is_halted() => (format!("stopped at {percent}%"), ODD),
         (Some(percent), _) => (format!("searching {percent}%, Esc stops"), ODD),
         (_, Some(unseen @ 1..)) => (format!("↓ {unseen} new, G follows"), ODD),
@@ -49,9 +52,9 @@ pub(super) fn draw_status(feed: &Feed, status: Option<&Status>, breakpoints: &st
         facts.push(("captured by another process".into(), ACCENT));
     }
     facts.push((format!("{} stored", text::size(gauges.disk_size)), DIM));
-    let counts = [(feed.survey.marked.len(), "mark", ODD), (feed.survey.findings.len(), "finding", BAD)];
-    let counts = counts.into_iter().filter(|(count, ..)| *count > 0);
-    facts.extend(counts.map(|(count, noun, style)| (text::count(count as u64, noun), style)));
+    let (marks, findings) = (feed.survey.marked.len() as u64, feed.survey.findings.len() as u64);
+    facts.extend((marks > 0).then(|| (text::count(marks, "mark"), ODD)));
+    facts.extend((findings > 0).then(|| (format!("! {}", text::count(findings, "finding")), BAD)));
     facts.extend((!breakpoints.is_empty()).then(|| (format!("break on {breakpoints}"), ODD)));
 
     let mut pen = Pen::new(area.width);

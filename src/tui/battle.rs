@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use ratatui::{buffer::Buffer, layout::Rect, style::Style};
-use unicode_width::UnicodeWidthStr;
 
 use super::{
     cursor::{Cursor, Motion},
@@ -18,7 +17,7 @@ use crate::{
     model::{
         Id, Record,
         battle::{Battle, CardNames, Moment, SIDES},
-        text,
+        text::{self, Width},
     },
     query::{Query, quote},
     store::Reader,
@@ -43,6 +42,8 @@ pub(super) struct BattleView {
     pub(super) cursor: Cursor,
     /// The record to stay at, or `None` to follow.
     anchor: Option<Id>,
+    /// The last message when the user stopped following.
+    left_at: Option<Id>,
     folds_repeats: bool,
     pub(super) has_large_cards: bool,
 }
@@ -91,6 +92,7 @@ impl BattleView {
             rows: Vec::new(),
             cursor: Cursor::default(),
             anchor,
+            left_at: anchor.map(|_| feed.newest()),
             folds_repeats: false,
             has_large_cards: false,
         })
@@ -156,13 +158,24 @@ impl BattleView {
     }
 
     pub(super) fn select(&mut self, id: Id) {
-        self.anchor = Some(id);
+        self.stay_at(Some(id));
         self.lay_out(Some(0));
     }
 
     pub(super) fn go(&mut self, motion: Motion) {
         self.cursor.go(motion, self.rows.len());
-        self.anchor = self.selected().filter(|_| motion != Motion::Last);
+        self.stay_at(self.selected().filter(|_| motion != Motion::Last));
+    }
+
+    fn stay_at(&mut self, anchor: Option<Id>) {
+        let last = self.rows.last().map(|row| self.moment(row).1.record);
+        (self.anchor, self.left_at) = (anchor, anchor.and(self.left_at.or(last)));
+    }
+
+    /// How many messages have come since the user moved; `None` while following.
+    pub(super) fn unseen(&self) -> Option<usize> {
+        let messages = self.rows.iter().filter(|row| row.line == Some(0));
+        self.left_at.map(|left| messages.filter(|row| self.moment(row).1.record > left).count())
     }
 
     pub(super) fn toggle_following(&mut self) {
@@ -249,6 +262,9 @@ fn draw_cards(battle: &Battle, moment: usize, mut area: Rect, buffer: &mut Buffe
     for (side, area) in [area, second].into_iter().enumerate() {
         let inside = look::frame(&format!("{} {}", SIDES[side], battle.players[side]), false, area, buffer);
         let zones = battle.cards_at(moment, side);
+        if zones.is_empty() {
+            Pen::new(inside.width).put("No card is known yet.", DIM).draw(inside, 0, buffer);
+        }
         let mut line = 0;
         for (number, (zone, cards)) in zones.iter().enumerate() {
             let heading = format!("{zone} {}", cards.len());

@@ -17,7 +17,10 @@ use super::{
 };
 use crate::{
     decode::Games,
-    model::{Id, Kind, Record, text},
+    model::{
+        Id, Kind, Record,
+        text::{self, Width},
+    },
     store::Reader,
 };
 
@@ -131,16 +134,20 @@ impl Detail {
         if text.is_empty() { Ok(()) } else { self.act(Action::Find(Way::Forward)) }
     }
 
+    /// A search goes over to the other pane if this one has no match.
     fn find(&mut self, way: Way) -> Result<()> {
-        let view = self.panes[self.focus].view(self.tab);
-        match (view, &self.search) {
-            (View::Tree(tree), Some(search)) => ensure!(tree.find(search, way), "not found in this pane"),
-            (View::Sheet(sheet), Some(search)) => ensure!(sheet.find(search, way), "not found in this pane"),
-            (View::Tree(tree), None) if self.differences.is_some() => {
-                ensure!(tree.find_difference(way), "no other difference on this side")
-            }
-            _ => anyhow::bail!("press / to search first"),
-        }
+        let Some(search) = &self.search else {
+            let is_comparison = self.differences.is_some();
+            let tree = self.tree().filter(|_| is_comparison).context("press / to search first")?;
+            ensure!(tree.find_difference(way), "no other difference on this side");
+            return Ok(());
+        };
+        let mut panes = [self.focus, (self.focus + 1) % self.panes.len()].into_iter();
+        let found = panes.find(|&pane| match self.panes[pane].view(self.tab) {
+            View::Tree(tree) => tree.find(search, way),
+            View::Sheet(sheet) => sheet.find(search, way),
+        });
+        self.focus = found.context("not found in this tab")?;
         Ok(())
     }
 
@@ -187,7 +194,7 @@ impl Detail {
             _ if is_mere_ack && width >= SIDE_BY_SIDE => look::take_right(&mut area, width / 4),
             _ if is_mere_ack => look::take_bottom(&mut area, 4),
             _ if width >= SIDE_BY_SIDE || self.differences.is_some() => look::take_right(&mut area, width / 2),
-            _ => look::take_bottom(&mut area, if self.focus == 0 { height / 3 } else { height - height / 3 }),
+            _ => look::take_bottom(&mut area, self.lower_height(height, survey)),
         };
         for (number, (pane, area)) in self.panes.iter_mut().zip([area, second]).enumerate() {
             let has_focus = number == self.focus;
@@ -198,6 +205,16 @@ impl Detail {
             let cursor = (has_focus || self.differences.is_some()).then_some(has_focus);
             pane.draw(self.tab, self.search.as_ref(), cursor, inside, buffer);
         }
+    }
+
+    /// The pane with the keys may have two thirds, and each gives the other the rows that it has no use for.
+    fn lower_height(&mut self, height: u16, survey: &Survey) -> u16 {
+        let [upper, lower] = [0, 1].map(|pane| {
+            let rows = self.panes[pane].rows_wanted(self.tab, survey);
+            rows.map_or(height, |rows| (rows + 2).min(height.into()) as u16)
+        });
+        let share = if self.focus == 0 { height - height / 3 } else { height / 3 };
+        height - upper.min(share.max(height - lower))
     }
 
     fn draw_tabs(&mut self, area: Rect, buffer: &mut Buffer) {
@@ -220,6 +237,10 @@ impl Detail {
             }
         };
         let path = self.tree().filter(|tree| tree.at > 0).map(|tree| tree.path());
-        pen.gap(2).put(&path.unwrap_or_default(), BOLD).gap(2).right(&facts, DIM).draw(area, 0, buffer);
+        let path = look::tail(&path.unwrap_or_default(), pen.gap(2).room());
+        if pen.put(&path, BOLD).gap(2).room() >= facts.width() {
+            pen.right(&facts, DIM);
+        }
+        pen.draw(area, 0, buffer);
     }
 }

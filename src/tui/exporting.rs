@@ -1,14 +1,15 @@
 //! `x`: the marked records to a file or folder, written on a thread of its own.
 
 use std::{
+    path::{Path, PathBuf},
     sync::Arc,
     thread::{self, JoinHandle},
 };
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{
-    Inspector,
+    Inspector, Question,
     look::ACCENT,
     menu::{Choice, Entry, Menu},
     prompt::Purpose,
@@ -44,13 +45,31 @@ impl Inspector {
         self.ask(Purpose::Export(format), format!("marked-{}.{name}", Time::now().local("%Y-%m-%d-%H%M%S")));
     }
 
-    pub(super) fn start_export(&mut self, format: usize, out: &str) -> Result<()> {
+    /// Asks before it replaces anything.
+    pub(super) fn export_to(&mut self, format: usize, out: &str) -> Result<()> {
         // Windows puts quotes around a path that it copies.
         let out = out.trim_matches('"');
         ensure!(!out.is_empty(), "nothing was exported: it needs a path");
+        let format = Format::all(&self.feed.games)[format];
+        let options = Options { format, out: expand_home(out), keep_secrets: false, force: false };
+        if options.would_replace().with_context(|| format!("cannot write {out}"))? {
+            let what = if options.out.is_dir() { "any earlier export in it" } else { "it" };
+            let words = format!("{out} exists already. Replace {what}? (y/n)");
+            self.question = Some((Question::Replace(Options { force: true, ..options }), words));
+        } else {
+            self.start_export(options);
+        }
+        Ok(())
+    }
+
+    /// For another path, starting from the one that was taken.
+    pub(super) fn ask_again(&mut self, taken: &Options) {
+        let format = Format::all(&self.feed.games).iter().position(|format| format.name() == taken.format.name());
+        self.ask(Purpose::Export(format.unwrap_or_default()), taken.out.display().to_string());
+    }
+
+    pub(super) fn start_export(&mut self, options: Options) {
         let (store, session, games) = (self.feed.store.clone(), self.feed.session().clone(), self.feed.games.clone());
-        let options =
-            Options { format: Format::all(&games)[format], out: out.into(), keep_secrets: false, force: false };
         self.export = Some(thread::spawn(move || {
             // From the store, because the survey may not have reached every mark yet.
             let marked = store.reader_of(&session, Arc::new("is:marked".parse::<Query>()?))?;
@@ -58,12 +77,28 @@ impl Inspector {
             export::records(&store, &session, &ids, &games, &options)
         }));
         self.say("Exporting…");
-        Ok(())
     }
 
     /// Waits for it, and says how it went.
     pub(super) fn finish_export(&mut self) -> Option<Result<String>> {
         let ended = self.export.take()?.join().unwrap_or_else(|_| Err(anyhow!("the export crashed")));
         Some(ended.map(|summary| summary.to_string().replace('\n', "; ")))
+    }
+}
+
+/// No shell has read what is typed here, and a folder named `~` is a trap.
+fn expand_home(typed: &str) -> PathBuf {
+    let within = Path::new(typed).strip_prefix("~").ok();
+    within.zip(dirs::home_dir()).map_or_else(|| typed.into(), |(within, home)| home.join(within))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tilde_is_the_home_folder() {
+        assert_eq!(expand_home("~/a.har"), dirs::home_dir().unwrap().join("a.har"));
+        assert_eq!(expand_home("~a.har"), Path::new("~a.har"));
     }
 }

@@ -7,7 +7,7 @@ use ratatui::{
 };
 
 use super::{
-    Effect, Inspector,
+    Effect, Inspector, Question,
     cursor::Motion,
     keys::{self, Action, Scope},
     prompt::{Prompt, Purpose},
@@ -21,7 +21,7 @@ impl Inspector {
         let handled = match event {
             // Windows reports releases too.
             Event::Key(key) if key.kind != KeyEventKind::Release => self.press(*key),
-            Event::Mouse(mouse) if self.prompt.is_none() => self.point(*mouse),
+            Event::Mouse(mouse) if self.prompt.is_none() && self.question.is_none() => self.point(*mouse),
             Event::Paste(text) => {
                 self.prompt.iter_mut().for_each(|prompt| prompt.insert(text.trim_end_matches(['\r', '\n'])));
                 self.review_prompt();
@@ -37,14 +37,21 @@ impl Inspector {
         let scope = if self.prompt.is_some() { Scope::Typing } else { self.scope() };
         match keys::action(scope, key) {
             Some(Action::Abort) => return Ok(Some(Effect::Quit)),
-            _ if std::mem::take(&mut self.is_asking_to_quit) => {
-                return Ok(matches!(keys::character(key), Some('y' | 'Y')).then_some(Effect::Quit));
-            }
+            _ if self.question.is_some() => return Ok(self.answer(matches!(keys::character(key), Some('y' | 'Y')))),
             action if scope == Scope::Typing => self.type_in(action, keys::character(key))?,
             Some(action) => return self.act(action),
             None => {}
         }
         Ok(None)
+    }
+
+    fn answer(&mut self, agrees: bool) -> Option<Effect> {
+        match self.question.take()?.0 {
+            Question::Quit => return agrees.then_some(Effect::Quit),
+            Question::Replace(options) if agrees => self.start_export(options),
+            Question::Replace(options) => self.ask_again(&options),
+        }
+        None
     }
 
     fn point(&mut self, mouse: MouseEvent) -> Result<Option<Effect>> {
@@ -127,7 +134,7 @@ impl Inspector {
             Purpose::Search => self.detail.as_mut().map_or(Ok(()), |detail| detail.search(text)),
             Purpose::Comment(id) => self.feed.session().comment(id, text),
             Purpose::Break => self.steering.iter().try_for_each(|steering| steering.break_on(text)),
-            Purpose::Export(format) => self.start_export(format, text),
+            Purpose::Export(format) => self.export_to(format, text),
         }
     }
 

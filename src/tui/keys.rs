@@ -114,7 +114,7 @@ pub(super) const BINDINGS: &[Binding] = {
         bind(Record, "Tab", A::Tab(1), "tabs", "next tab: body, headers, hex, layers"),
         bind(Record, "Shift-Tab", A::Tab(-1), "", "previous tab"),
         bind(Record, "Enter Space", A::Open, "fold", "fold or unfold; unpack a long or packed value"),
-        bind(Record, "/", A::Search, "search", "search this pane"),
+        bind(Record, "/", A::Search, "search", "search this pane, or else the other"),
         bind(Record, "n", A::Find(Forward), "", "next match, or next difference in a comparison"),
         bind(Record, "N", A::Find(Backward), "", "previous match or difference"),
         bind(Record, "w", A::OtherPane, "other side", "go to the request, answer or other record"),

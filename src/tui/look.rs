@@ -11,9 +11,12 @@ use ratatui::{
     widgets::{Block, BorderType, Widget},
 };
 use regex::bytes::Regex;
-use unicode_width::UnicodeWidthStr;
+use unicode_segmentation::UnicodeSegmentation;
 
-use crate::model::{Dir, text};
+use crate::model::{
+    Dir,
+    text::{self, Width},
+};
 
 pub(super) const PLAIN: Style = Style::new();
 pub(super) const DIM: Style = Style::new().add_modifier(Modifier::DIM);
@@ -109,13 +112,33 @@ pub(super) fn frame(title: &str, has_focus: bool, area: Rect, buffer: &mut Buffe
     inside
 }
 
-/// Prose in lines of at most `width` cells, broken at spaces.
+/// The end of `text` in at most `columns` cells: paths and ids tend to differ there.
+pub(super) fn tail(text: &str, columns: usize) -> String {
+    let shown = text::printable(text);
+    if shown.width() <= columns {
+        return shown.into();
+    }
+    let starts = shown.grapheme_indices(true).rev().map(|(start, _)| start);
+    let start = starts.take_while(|&start| shown[start..].width() < columns).last();
+    format!("…{}", &shown[start.unwrap_or(shown.len())..])
+}
+
+/// Prose in lines of at most `width` cells, broken at spaces, and within a word such as a path only if it must be.
 pub(super) fn wrap(prose: &str, width: u16) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
+    let (mut lines, width) = (Vec::<String>::new(), usize::from(width));
     for word in text::clip(prose, 2000).split(' ') {
-        match lines.last_mut().filter(|line| line.width() + 1 + word.width() <= width.into()) {
+        match lines.last_mut().filter(|line| line.width() + 1 + word.width() <= width) {
             Some(line) => *line += &format!(" {word}"),
-            None => lines.push(word.into()),
+            None => {
+                let mut line = String::new();
+                for cluster in word.graphemes(true) {
+                    if !line.is_empty() && line.width() + cluster.width() > width {
+                        lines.push(std::mem::take(&mut line));
+                    }
+                    line += cluster;
+                }
+                lines.push(line);
+            }
         }
     }
     lines

@@ -89,7 +89,16 @@ impl Menu {
     }
 
     pub(super) fn go(&mut self, motion: Motion) {
+        // With nothing to choose, the first key scrolls already.
+        if let (Motion::Rows(by) | Motion::HalfPages(by), false) = (motion, self.has_choices()) {
+            self.cursor.at = self.cursor.top + if by > 0 { usize::from(self.cursor.area.height.max(1)) - 1 } else { 0 };
+        }
         self.cursor.go(motion, self.rows.len());
+        self.cursor.show(self.cursor.area, self.rows.len());
+    }
+
+    fn has_choices(&self) -> bool {
+        self.entries.iter().any(|entry| entry.choice.is_some())
     }
 
     pub(super) fn choice(&self) -> Option<Choice> {
@@ -114,6 +123,8 @@ impl Menu {
             let label = if row > 0 && self.rows[row - 1].0 == *entry { "" } else { label };
             Pen::new(inside.width).gap(1).column(label, LABEL, *style).put(text, PLAIN).draw(inside, line, buffer);
         }
-        look::select(inside, self.cursor.at - self.cursor.top, true, buffer);
+        if self.has_choices() {
+            look::select(inside, self.cursor.at - self.cursor.top, true, buffer);
+        }
     }
 }

@@ -6,6 +6,7 @@
 mod actions;
 mod bars;
 mod battle;
+mod clusters;
 mod cursor;
 mod detail;
 mod exporting;
@@ -26,9 +27,14 @@ mod terminal;
 mod traffic;
 mod tree;
 mod tree_view;
+mod welcome;
 mod worker;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{Arc, mpsc::Receiver},
+    time::Duration,
+};
 
 use anyhow::Result;
 use ratatui::{
@@ -38,6 +44,7 @@ use ratatui::{
     style::{Color, Style},
 };
 pub use terminal::run;
+pub use welcome::Setup;
 
 use self::{
     battle::BattleView,
@@ -53,6 +60,7 @@ use self::{
 };
 use crate::{
     decode::Games,
+    export,
     model::{Id, battle::CardNames},
     proxy::{Controls, Status},
     store::{Session, Store},
@@ -64,6 +72,9 @@ pub struct Options {
     pub is_monochrome: bool,
     /// Of the proxy that records the session, where that is in this process.
     pub controls: Option<Controls>,
+    pub setup: Setup,
+    /// What the server that the session is recorded from complains of.
+    pub warnings: Option<Receiver<String>>,
 }
 
 /// What only the terminal's owner can do.
@@ -75,6 +86,12 @@ pub enum Effect {
     Edit(PathBuf),
 }
 
+/// What `y` agrees to.
+enum Question {
+    Quit,
+    Replace(export::Options),
+}
+
 pub struct Inspector {
     feed: Feed,
     cards: Arc<CardNames>,
@@ -82,6 +99,10 @@ pub struct Inspector {
     /// This process's proxy's, if it has one.
     status: Option<Status>,
     steering: Option<Steering>,
+    setup: Setup,
+    warnings: Option<Receiver<String>>,
+    /// The latest, until Esc.
+    warning: Option<String>,
     export: Option<Export>,
 
     // The screens. Each covers those before it.
@@ -93,7 +114,8 @@ pub struct Inspector {
     prompt: Option<Prompt>,
     /// Queries that were accepted, oldest first.
     history: Vec<String>,
-    is_asking_to_quit: bool,
+    /// With its words.
+    question: Option<(Question, String)>,
     /// It shows until the next key.
     message: Option<(String, Style)>,
 }
@@ -105,6 +127,9 @@ impl Inspector {
             cards: options.cards.into(),
             is_monochrome: options.is_monochrome,
             status: None,
+            setup: options.setup,
+            warnings: options.warnings,
+            warning: None,
             export: None,
             steering: options.controls.map(Steering::new),
             traffic: Traffic::new(),
@@ -113,7 +138,7 @@ impl Inspector {
             menu: None,
             prompt: None,
             history: Vec::new(),
-            is_asking_to_quit: false,
+            question: None,
             message: None,
         })
     }
@@ -132,7 +157,13 @@ impl Inspector {
         let has_news = news.into_iter().fold(false, |any, news| self.or_complain(news).unwrap_or(true) | any);
         let damage = self.feed.reader.take_damage().pop().map(|damage| self.message = Some((damage, BAD)));
         let has_held = self.steering.as_mut().is_some_and(Steering::update);
-        self.report_export() | self.refresh() | self.feed.measure() | has_held | has_news | damage.is_some()
+        let warning = self.warnings.iter().flat_map(Receiver::try_iter).last().map(|last| self.warning = Some(last));
+        let has_news = self.refresh() | has_news;
+        if has_news {
+            let awaited = self.await_battle();
+            self.or_complain(awaited);
+        }
+        self.report_export() | self.feed.measure() | has_held | has_news | damage.or(warning).is_some()
     }
 
     fn report_export(&mut self) -> bool {
@@ -147,8 +178,6 @@ impl Inspector {
         let Some(changed) = self.feed.refresh() else { return false };
         self.traffic.forget(&changed);
         self.traffic.list.nudge(self.feed.newest());
-        let awaited = self.await_battle();
-        self.or_complain(awaited);
         self.battle.iter().for_each(BattleView::nudge);
         self.detail.iter_mut().for_each(|detail| detail.refresh(&changed, &self.feed.reader, &self.feed.games));
         true
@@ -179,7 +208,8 @@ impl Inspector {
 
     pub fn draw(&mut self, frame: &mut Frame) {
         let (mut area, buffer) = (frame.area(), frame.buffer_mut());
-        bars::draw_title(&self.feed, &self.traffic, look::take_top(&mut area, 1), buffer);
+        let unseen = self.battle.as_ref().map_or_else(|| self.traffic.list.unseen(), BattleView::unseen);
+        bars::draw_title(&self.feed, &self.traffic, unseen, look::take_top(&mut area, 1), buffer);
         let mut caret = None;
         if let Some(prompt) = &self.prompt {
             caret = Some(prompt.draw(look::take_bottom(&mut area, 2), buffer));
@@ -193,8 +223,8 @@ impl Inspector {
             (Some(detail), _) => detail.draw(&self.feed.survey, area, buffer),
             (_, Some(battle)) => battle.draw(&self.feed.survey, area, buffer),
             _ if self.feed.gauges.records == 0 => {
-                let listener = self.status.as_ref().and_then(|status| status.listeners.first());
-                traffic::draw_welcome(&self.feed, listener.map(ToString::to_string), area, buffer);
+                let listeners = self.status.as_ref().map_or(&[][..], |status| &status.listeners);
+                traffic::notice(&welcome::paragraphs(&self.setup, listeners, self.feed.gauges.is_live), area, buffer);
             }
             _ => self.traffic.draw(
                 &self.feed,
@@ -211,7 +241,8 @@ impl Inspector {
     }
 
     fn draw_last_lines(&self, area: &mut Rect, buffer: &mut Buffer) {
-        let Some((message, style)) = &self.message else {
+        let message = self.message.as_ref().map(|(words, style)| (words, style));
+        let Some((message, style)) = self.question.as_ref().map(|(_, words)| (words, &ALARM)).or(message) else {
             return bars::draw_hints(self.scope(), look::take_bottom(area, 1), buffer);
         };
         for line in look::wrap(message, area.width.saturating_sub(2)).iter().take(4).rev() {
@@ -231,8 +262,13 @@ impl Inspector {
             .collect()
     }
 
+    /// Why the last connection failed, with its cure; or else the last warning.
     fn trouble(&self) -> Option<String> {
-        traffic::trouble(&self.feed.survey).filter(|_| self.feed.gauges.is_live && self.scope() == Scope::Traffic)
+        let failed =
+            self.feed.survey.trouble.as_ref().map(|record| format!("{}: {}", record.name, record.notes.join("; ")));
+        let words =
+            failed.or(self.warning.clone()).filter(|_| self.feed.gauges.is_live && self.scope() == Scope::Traffic)?;
+        Some(format!("{words} (Esc hides this)"))
     }
 
     fn scope(&self) -> Scope {

@@ -129,6 +129,16 @@ impl Pane {
         views.len() > 1 && views.pop().is_some()
     }
 
+    /// How many rows its body could fill, with nothing folded. `None` where that depends on the width.
+    pub(super) fn rows_wanted(&mut self, tab: Tab, survey: &Survey) -> Option<usize> {
+        let (remarks, is_empty) =
+            (self.remarks(survey).len(), self.record.body == Body::None && self.record.all_notes().next().is_none());
+        match self.view(tab) {
+            View::Tree(tree) => Some(tree.rows.len() + 2 * remarks),
+            View::Sheet(_) => (tab == Tab::Body && is_empty).then_some(1 + 2 * remarks),
+        }
+    }
+
     pub(super) fn title(&self) -> String {
         let record = &self.record;
         let mark = if record.marked { "* " } else { "" };
@@ -138,7 +148,10 @@ impl Pane {
     /// What the user should know before reading the body.
     pub(super) fn remarks(&self, survey: &Survey) -> Vec<(String, Style)> {
         let record = &self.record;
-        let failure = record.failure.iter().filter(|_| record.kind != Kind::Error).map(|why| (why.clone(), BAD));
+        let is_news = |why: &&String| {
+            record.kind != Kind::Error && !survey.about(record.id).any(|finding| finding.message.contains(*why))
+        };
+        let failure = record.failure.iter().filter(is_news).map(|why| (why.clone(), BAD));
         // Without a body, the notes stand in its place.
         let notes = record.all_notes().filter(|_| record.body != Body::None).map(|note| (note.into(), ODD));
         let findings = survey.about(record.id).map(|finding| (format!("! {}: {}", finding.rule, finding.message), BAD));

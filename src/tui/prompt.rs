@@ -5,14 +5,16 @@ use ratatui::{
     layout::{Position, Rect},
 };
 use unicode_segmentation::UnicodeSegmentation;
-use unicode_width::UnicodeWidthStr;
 
 use super::{
     keys::{Typing, Way},
     look::{ACCENT, ALARM, BAD, BOLD, DIM, PLAIN, Pen},
 };
 use crate::{
-    model::{Dir, Id, Kind, text},
+    model::{
+        Dir, Id, Kind,
+        text::{self, Width},
+    },
     query::{Field, Query, QueryError, State, quote},
 };
 
@@ -37,7 +39,7 @@ impl Purpose {
             Self::Filter => ("filter", "such as  name:Turn*  ..cardId=101334020  is:failed  not dir:up"),
             Self::Search => ("search", "keys and values, in any letter case; then n and N"),
             Self::Comment(_) => ("comment", "stored with the record; empty removes it"),
-            Self::Export(_) => ("export to", "a file or folder that does not exist yet; secrets are scrubbed"),
+            Self::Export(_) => ("export to", "a file or folder; secrets are scrubbed"),
             Self::Break => ("break on", "a query, such as  name:PlayActions dir:down ; empty holds nothing"),
         }
     }

@@ -1,7 +1,6 @@
 //! A record as a row of the list. Rows are made when they first show, and kept for a while.
 
 use ratatui::{buffer::Buffer, layout::Rect, style::Style};
-use unicode_width::UnicodeWidthStr;
 
 use super::{
     look::{self, BAD, BOLD, DIM, GOOD, MEANING, ODD, PLAIN, Pen},
@@ -9,7 +8,10 @@ use super::{
 };
 use crate::{
     decode::{Games, Recent},
-    model::{Dir, Id, Kind, Record, text},
+    model::{
+        Conn, Dir, Id, Kind, Record,
+        text::{self, Width},
+    },
     store::Reader,
 };
 
@@ -23,7 +25,8 @@ struct Row {
     is_marked: bool,
     time: String,
     dir: Dir,
-    who: String,
+    player: Option<String>,
+    conn: Conn,
     name: (String, Style),
     outcome: (String, Style),
     comment: String,
@@ -32,31 +35,40 @@ struct Row {
     took: String,
 }
 
-/// The widths of the columns that change with the terminal's.
+/// Widths, which suit the terminal and the rows that it shows.
 struct Columns {
     time: usize,
     who: usize,
     name: usize,
-    /// For the size and the time to the answer.
-    figures: u16,
+    /// Of the size and of the time to the answer, where there is room for them.
+    figures: Option<(usize, usize)>,
 }
 
-const SIZE: usize = 9;
-const TOOK: usize = 7;
+/// What a name leaves the summary, and what it may take whatever it leaves.
+const LEAST_SUMMARY: usize = 21;
+const SHORT_NAME: usize = 14;
 
 impl Columns {
-    fn figures(&self, size: &str, took: &str) -> String {
-        if self.figures == 0 { String::new() } else { format!("{size:>SIZE$} {took:>TOOK$}") }
+    fn fitting(rows: &[&Row], width: u16) -> Self {
+        let widest = |least, cell: fn(&Row) -> &str| rows.iter().map(|row| cell(row).width()).fold(least, usize::max);
+        let (time, who, longest_name) = match width {
+            0..100 => (8, 6, 30),
+            100..150 => (12, 9, 36),
+            _ => (12, 12, 48),
+        };
+        let figures = (width >= 72).then(|| (widest(8, |row| &row.size), widest(6, |row| &row.took)));
+        let mut columns = Self { time, who, name: 0, figures };
+        // The signs, the arrow and the gaps take the rest.
+        let room = usize::from(width).saturating_sub(time + who + columns.figures("", "").len() + 7);
+        // A long name takes room from the summary, but never from a failure.
+        let summary = widest(LEAST_SUMMARY, |row| if row.outcome.1 == BAD { &row.outcome.0 } else { "" });
+        let most = room.saturating_sub(summary).clamp(SHORT_NAME, longest_name);
+        columns.name = widest(SHORT_NAME, |row| &row.name.0).min(most);
+        columns
     }
 
-    fn within(width: u16) -> Self {
-        let figures = (SIZE + TOOK + 1) as u16;
-        match width {
-            0..72 => Self { time: 8, who: 6, name: 16, figures: 0 },
-            72..100 => Self { time: 8, who: 6, name: 16, figures },
-            100..150 => Self { time: 12, who: 9, name: 22, figures },
-            _ => Self { time: 12, who: 12, name: 30, figures },
-        }
+    fn figures(&self, size: &str, took: &str) -> String {
+        self.figures.map(|(sizes, times)| format!(" {size:>sizes$} {took:>times$}")).unwrap_or_default()
     }
 }
 
@@ -88,8 +100,9 @@ impl Row {
             is_marked: record.marked,
             time: record.time.local("%H:%M:%S%.3f"),
             dir: record.dir,
-            who: record.player.as_ref().map_or_else(|| format!("conn {}", record.conn), |id| text::clip(id, 64)),
-            name: (text::clip(&record.name, LONGEST), name),
+            player: record.player.as_ref().map(|id| look::tail(id, LONGEST)),
+            conn: record.conn,
+            name: (look::tail(&record.name, LONGEST), name),
             outcome,
             comment: text::clip(record.comment.as_deref().unwrap_or_default(), 40),
             summary: text::clip(&games.summary(record), LONGEST),
@@ -98,25 +111,26 @@ impl Row {
         }
     }
 
-    fn line(&self, sign: Option<&str>, width: u16) -> (Pen, String) {
-        let columns = Columns::within(width);
-        let mut pen = Pen::new(width - columns.figures);
+    fn who(&self, width: usize) -> String {
+        let conn = || Some(format!("conn {}", self.conn)).filter(|conn| conn.len() <= width);
+        look::tail(&self.player.clone().or_else(conn).unwrap_or_else(|| format!("c {}", self.conn)), width)
+    }
+
+    fn draw(&self, sign: Option<&str>, columns: &Columns, area: Rect, buffer: &mut Buffer) {
+        let figures = columns.figures(&self.size, &self.took);
+        let mut pen = Pen::new(area.width - figures.width() as u16);
+        Pen::new(area.width).right(&figures, DIM).draw(area, 0, buffer);
         pen.put(if self.is_marked { "*" } else { " " }, ODD).put(sign.unwrap_or(" "), BAD);
         pen.column(self.time.get(..columns.time).unwrap_or(&self.time), columns.time, DIM);
         pen.column(self.dir.arrow(), 1, look::of_dir(self.dir));
-        // Two players' ids tend to differ at the end.
-        let tail = self.who.char_indices().nth_back(columns.who - 1).map_or(0, |(start, _)| start);
-        pen.column(&self.who[tail..], columns.who, look::of_dir(self.dir));
-        // A long name takes room from the summary, but never from a failure.
-        let most = if self.outcome.1 == BAD { columns.name } else { columns.name + 12 };
-        pen.column(&self.name.0, self.name.0.width().clamp(columns.name, most), self.name.1);
+        pen.column(&self.who(columns.who), columns.who, look::of_dir(self.dir));
+        pen.column(&look::tail(&self.name.0, columns.name), columns.name, self.name.1);
         for (text, style) in [(&self.outcome.0, self.outcome.1), (&self.comment, MEANING.patch(ODD))] {
             if !text.is_empty() {
                 pen.put(text, style).gap(1);
             }
         }
-        pen.put(&self.summary, PLAIN);
-        (pen, columns.figures(&self.size, &self.took))
+        pen.put(&self.summary, PLAIN).draw(area, 0, buffer);
     }
 }
 
@@ -130,17 +144,22 @@ impl Rows {
         records_of(reader, &missing).for_each(|record| self.0.insert(record.id, Row::of(&record, games)));
     }
 
-    pub(super) fn draw(&self, id: Id, sign: Option<&str>, area: Rect, row: usize, buffer: &mut Buffer) {
-        if let Some((mut pen, figures)) = self.0.get(&id).map(|found| found.line(sign, area.width)) {
-            Pen::new(area.width).right(&figures, DIM).draw(area, row, buffer);
-            pen.draw(area, row, buffer);
+    /// Under their headings. They must be loaded.
+    pub(super) fn draw(
+        &self,
+        ids: &[Id],
+        sign: impl Fn(Id) -> Option<&'static str>,
+        mut area: Rect,
+        buffer: &mut Buffer,
+    ) {
+        let rows: Vec<&Row> = ids.iter().filter_map(|id| self.0.get(id)).collect();
+        let (columns, mut pen) = (Columns::fitting(&rows, area.width), Pen::new(area.width));
+        pen.gap(2).column("TIME", columns.time + 2, DIM).column("PLAYER", columns.who, DIM);
+        pen.column("NAME", columns.name, DIM).put("SUMMARY", DIM).right(&columns.figures("SIZE", "TOOK"), DIM);
+        pen.draw(look::take_top(&mut area, 1), 0, buffer);
+        for id in ids {
+            let line = look::take_top(&mut area, 1);
+            self.0.get(id).into_iter().for_each(|row| row.draw(sign(*id), &columns, line, buffer));
         }
     }
-}
-
-pub(super) fn draw_headings(area: Rect, buffer: &mut Buffer) {
-    let (columns, mut pen) = (Columns::within(area.width), Pen::new(area.width));
-    pen.gap(2).column("TIME", columns.time + 2, DIM).column("PLAYER", columns.who, DIM);
-    pen.column("NAME", columns.name, DIM).put("SUMMARY", DIM).right(&columns.figures("SIZE", "TOOK"), DIM);
-    pen.draw(area, 0, buffer);
 }

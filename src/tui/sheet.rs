@@ -5,14 +5,13 @@ use std::ops::Range;
 use bytes::Bytes;
 use ratatui::{buffer::Buffer, layout::Rect, style::Style};
 use regex::bytes::Regex;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::{
     cursor::{Cursor, Motion},
     keys::Way,
     look::{ACCENT, DIM, GOOD, PLAIN, Pen},
 };
-use crate::model::text;
+use crate::model::text::{self, Width};
 
 pub(super) struct Item {
     label: String,
@@ -145,7 +144,7 @@ fn break_lines(text: &str, columns: usize, mut add: impl FnMut(usize, usize)) {
             ' '..='~' => 1,
             // The selector that makes the character before it a wide emoji.
             '\u{fe0f}' => 1,
-            _ => text::printable(character.encode_utf8(&mut [0; 4])).chars().filter_map(|shown| shown.width()).sum(),
+            _ => text::printable(character.encode_utf8(&mut [0; 4])).width(),
         };
         if used + width > columns {
             let word = text[start..offset].bytes().rev().take_while(u8::is_ascii_graphic).count();

@@ -1,7 +1,8 @@
 //! Runs an [`Inspector`] in the real terminal, and gives the terminal back on every way out.
 
 use std::{
-    io::{self, BufWriter, Stdout, Write},
+    io::{self, BufWriter, IsTerminal, Stdout, Write},
+    mem::ManuallyDrop,
     panic::{self, AssertUnwindSafe},
     path::Path,
     process::Command,
@@ -26,15 +27,17 @@ use ratatui::{
     },
 };
 
-use super::{Effect, Inspector};
+use super::{Effect, Inspector, clusters::Clusters};
 use crate::{decode::layers::to_base64, model::text, proxy::Proxy};
 
 /// The longest that a signal, or giving up the keyboard, waits.
 const GLANCE: Duration = Duration::from_millis(200);
 
-type Screen = Terminal<CrosstermBackend<BufWriter<Stdout>>>;
+/// It is never dropped, because that panics once the terminal has gone. [`leave`] does the work instead.
+type Screen = ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>;
 
-/// Until the user quits, or `is_stopped`. A panic becomes an error, so that the caller can still store its session.
+/// Until the user quits, the terminal is closed, or `is_stopped`.
+/// A panic becomes an error, so that the caller can still store its session.
 pub fn run(mut inspector: Inspector, proxy: Option<&Proxy>, is_stopped: &dyn Fn() -> bool) -> Result<()> {
     let (own, report) = (thread::current().id(), panic::take_hook());
     // Before the message, which would vanish with the screen. Another thread's panic may be one that is caught.
@@ -45,9 +48,15 @@ pub fn run(mut inspector: Inspector, proxy: Option<&Proxy>, is_stopped: &dyn Fn(
         report(panic);
     }));
     let ended = panic::catch_unwind(AssertUnwindSafe(|| {
-        let ended = show(&mut inspector, proxy, is_stopped);
+        // A terminal that hangs up need not send a signal.
+        let is_over = || is_stopped() || !io::stdout().is_terminal();
+        let shown = take_screen().map(|screen| show(&mut inspector, screen, proxy, &is_over));
         leave();
-        ended
+        // That is one more way to quit, and any signal for it may come only later.
+        if let Err(why) = shown.context("cannot use this terminal")? {
+            let _ = writeln!(io::stderr(), "the terminal has gone: {why}");
+        }
+        Ok(())
     }));
     let exported = inspector.finish_export().transpose();
     ended.unwrap_or_else(|_| Err(anyhow!("the inspector crashed, which is a bug in shadowtap"))).and(exported.map(drop))
@@ -67,19 +76,26 @@ fn leave() {
     let _ = terminal::disable_raw_mode();
 }
 
-fn take_screen() -> Result<Screen> {
-    enter().context("cannot use this terminal")?;
-    Ok(Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(64 << 10, io::stdout())))?)
+fn take_screen() -> io::Result<Screen> {
+    enter()?;
+    Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(64 << 10, io::stdout()))).map(ManuallyDrop::new)
 }
 
-fn show(inspector: &mut Inspector, proxy: Option<&Proxy>, is_stopped: &dyn Fn() -> bool) -> Result<()> {
-    let (mut screen, keyboard, mut clipboard) = (take_screen()?, Keyboard::listen(), None);
-    let mut is_stale = true;
-    while !is_stopped() {
+/// Only the terminal can make it fail.
+fn show(
+    inspector: &mut Inspector,
+    mut screen: Screen,
+    proxy: Option<&Proxy>,
+    is_over: &dyn Fn() -> bool,
+) -> io::Result<()> {
+    let (keyboard, mut clipboard) = (Keyboard::listen(), None);
+    let (mut is_stale, mut clusters) = (true, Clusters::default());
+    while !is_over() {
         is_stale |= proxy.is_some_and(|proxy| inspector.set_status(proxy.status()));
         let patience = inspector.patience();
         if inspector.update() | std::mem::take(&mut is_stale) {
-            screen.draw(|frame| inspector.draw(frame))?;
+            let drawn = screen.draw(|frame| inspector.draw(frame))?;
+            clusters.repairs(drawn.buffer).write(screen.backend_mut())?;
         }
         let first = match keyboard.events.recv_timeout(patience.min(inspector.patience()).min(GLANCE * 2)) {
             Ok(event) => event,
@@ -93,9 +109,9 @@ fn show(inspector: &mut Inspector, proxy: Option<&Proxy>, is_stopped: &dyn Fn() 
                 Some(Effect::Quit) => return Ok(()),
                 Some(Effect::Copy(text)) => inspector.say(copy(&text, &mut clipboard)?),
                 Some(Effect::Edit(path)) => {
-                    let _turn = keyboard.turn.lock();
+                    let _turn = keyboard.turn.try_lock_for(GLANCE * 10);
                     leave();
-                    inspector.or_complain(edit(&path));
+                    inspector.or_complain(edit(&path, is_over));
                     enter()?;
                     // The screen is blank now, so nothing of the last frame may be taken as drawn.
                     screen.swap_buffers();
@@ -136,7 +152,10 @@ impl Keyboard {
 /// Says what became of it. On X11 the text lasts only as long as `clipboard`.
 fn copy(copied: &str, clipboard: &mut Option<arboard::Clipboard>) -> io::Result<String> {
     *clipboard = clipboard.take().or_else(|| arboard::Clipboard::new().ok());
-    let start = text::clip(copied, 40);
+    let start = match copied.lines().count() {
+        0 | 1 => text::clip(copied, 40),
+        lines => text::count(lines as u64, "line"),
+    };
     if clipboard.as_mut().is_some_and(|clipboard| clipboard.set_text(copied).is_ok()) {
         return Ok(format!("Copied {start}"));
     }
@@ -146,12 +165,20 @@ fn copy(copied: &str, clipboard: &mut Option<arboard::Clipboard>) -> io::Result<
 }
 
 /// `$VISUAL` or `$EDITOR` is a command line, as Git takes it.
-fn edit(path: &Path) -> Result<()> {
+fn edit(path: &Path, is_over: &dyn Fn() -> bool) -> Result<()> {
     let named =
         ["VISUAL", "EDITOR"].into_iter().find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
     let editor = named.unwrap_or_else(|| if cfg!(windows) { "notepad" } else { "vi" }.into());
     let mut command = if Path::new(&editor).is_file() { Command::new(&editor) } else { shell(&editor) };
-    let status = command.arg(path).status().with_context(|| format!("cannot start {editor}"))?;
+    let mut running = command.arg(path).spawn().with_context(|| format!("cannot start {editor}"))?;
+    let status = loop {
+        match running.try_wait()? {
+            Some(status) => break status,
+            // An editor with a window of its own outlives the terminal, and the session cannot wait for it.
+            None if is_over() => return Ok(()),
+            None => thread::sleep(GLANCE / 10),
+        }
+    };
     ensure!(status.success(), "{editor} failed ({status}); set EDITOR to an editor that works");
     Ok(())
 }

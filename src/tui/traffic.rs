@@ -11,10 +11,10 @@ use super::{
     cursor::Cursor,
     feed::Feed,
     list::List,
-    look::{self, BAD, BOLD, DIM, PLAIN, Pen},
+    look::{self, BAD, DIM, PLAIN, Pen},
     matches::Filter,
     pane::Pane,
-    rows::{self, Rows},
+    rows::Rows,
     survey::{Survey, Tally},
 };
 use crate::{
@@ -104,20 +104,26 @@ impl Traffic {
         self.names.area = Rect::default();
         if self.names_have_focus || width >= ROOMY.0 {
             self.draw_names(&feed.survey, look::take_right(&mut area, NAMES_WIDTH), buffer);
+            look::take_right(&mut area, 1);
         }
         if shows_preview {
             self.draw_preview(feed, look::take_bottom(&mut area, height * 3 / 8), buffer);
         }
-        rows::draw_headings(look::take_top(&mut area, 1), buffer);
+        let headings = look::take_top(&mut area, 1);
         let (ids, selected) = self.list.show(area);
         self.rows.load(&ids, &feed.reader, &feed.games);
-        for (row, &id) in ids.iter().enumerate() {
-            let sign = held.contains(&id).then_some("‖").or_else(|| feed.survey.about(id).next().map(|_| "!"));
-            self.rows.draw(id, sign, area, row, buffer);
-        }
+        let sign = |id| held.contains(&id).then_some("‖").or_else(|| feed.survey.about(id).next().map(|_| "!"));
+        self.rows.draw(&ids, sign, headings.union(area), buffer);
         if !ids.is_empty() {
             look::select(area, selected, !self.names_have_focus, buffer);
-        } else if self.list.percent().is_none() {
+        } else if self.list.percent().is_some() {
+            let words = if self.list.is_halted() {
+                "Nothing matched before you stopped. f and Enter search again."
+            } else {
+                "Searching…"
+            };
+            notice(&[(words.into(), DIM)], area, buffer);
+        } else {
             let folded = if self.shows_chatter { "" } else { " H shows heartbeats and acks." };
             let clear = if self.filter().is_empty() { "" } else { " Esc clears the filter." };
             notice(&[(format!("Nothing matches.{clear}{folded}"), DIM)], area, buffer);
@@ -131,7 +137,8 @@ impl Traffic {
             let count = format!("{}{}", if tally.failed > 0 { "✗ " } else { "" }, tally.count);
             let room = usize::from(inside.width).saturating_sub(count.chars().count() + 1);
             let style = if tally.failed > 0 { BAD } else { PLAIN };
-            Pen::new(inside.width).column(name, room, style).put(&count, style.patch(DIM)).draw(inside, line, buffer);
+            let name = look::tail(name, room);
+            Pen::new(inside.width).column(&name, room, style).put(&count, style.patch(DIM)).draw(inside, line, buffer);
         }
         if self.names_have_focus {
             look::select(inside, self.names.at - self.names.top, true, buffer);
@@ -154,36 +161,6 @@ impl Traffic {
     }
 }
 
-fn notice(texts: &[(String, Style)], area: Rect, buffer: &mut Buffer) {
+pub(super) fn notice(texts: &[(String, Style)], area: Rect, buffer: &mut Buffer) {
     look::paragraphs(texts, area.height, &mut area.inner(Margin::new(2, 1)), buffer);
-}
-
-/// What stands in for the list until there is traffic. `listener` is this process's first.
-pub(super) fn draw_welcome(feed: &Feed, listener: Option<String>, area: Rect, buffer: &mut Buffer) {
-    let Some(address) = listener else {
-        let words =
-            if feed.gauges.is_live { "Waiting for the capture's first record." } else { "This session is empty." };
-        return notice(&[(words.into(), BOLD)], area, buffer);
-    };
-    let lines = [
-        (format!("Waiting for the game on {address}. Connect it in one of these ways:"), BOLD),
-        (String::new(), PLAIN),
-        ("By its server's URL".into(), BOLD),
-        (format!("Start with --route {address}=http://SERVER:PORT, and set the game or its loader to http://{address}/"), PLAIN),
-        (String::new(), PLAIN),
-        ("By the hosts file".into(), BOLD),
-        ("Start with --redirect, which sends the game's hosts here until you quit.".into(), PLAIN),
-        (String::new(), PLAIN),
-        ("As a proxy".into(), BOLD),
-        (format!("Set the client's HTTP or SOCKS5 proxy to {address}."), PLAIN),
-        (String::new(), PLAIN),
-        ("For HTTPS, run `shadowtap ca trust` once. `shadowtap doctor` explains a set-up that does not work, and `shadowtap demo` needs no game.".into(), DIM),
-    ];
-    notice(&lines, area, buffer);
-}
-
-/// Why the last connection failed, with its cure.
-pub(super) fn trouble(survey: &Survey) -> Option<String> {
-    let record = survey.trouble.as_ref()?;
-    Some(format!("{}: {} (Esc hides this)", record.name, record.notes.join("; ")))
 }

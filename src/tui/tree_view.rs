@@ -2,7 +2,6 @@
 
 use ratatui::{buffer::Buffer, layout::Rect};
 use regex::bytes::Regex;
-use unicode_width::UnicodeWidthStr;
 
 use super::{
     look::{ACCENT, BAD, BOLD, DIM, GOOD, MEANING, NUMBER, PLAIN, Pen},
@@ -10,7 +9,10 @@ use super::{
 };
 use crate::{
     decode::Game,
-    model::{Record, Shape, text},
+    model::{
+        Record, Shape,
+        text::{self, Width},
+    },
 };
 
 /// The least width of a column of rows.

@@ -9,13 +9,14 @@ mod terminal;
 use ratatui::{
     Terminal,
     backend::TestBackend,
+    buffer::{Buffer, CellWidth},
     crossterm::event::{Event, KeyCode, KeyModifiers, MouseEvent, MouseEventKind},
 };
 use regex::Regex;
 use shadowtap::{
     games,
     store::{Session, Store},
-    tui::{Effect, Inspector, Options},
+    tui::{Effect, Inspector, Options, Setup},
 };
 
 use crate::support::eventually;
@@ -23,6 +24,8 @@ use crate::support::eventually;
 struct Driver {
     inspector: Inspector,
     terminal: Terminal<TestBackend>,
+    /// As it was drawn. The backend keeps old text under the second half of a wide character.
+    frame: Buffer,
     /// That of the last key.
     effect: Option<Effect>,
 }
@@ -30,8 +33,12 @@ struct Driver {
 impl Driver {
     fn new(store: &Store, session: &Session, (width, height): (u16, u16), options: Options) -> Self {
         let inspector = Inspector::new(store, session, &games::builtin(), options).unwrap();
-        let mut driver =
-            Self { inspector, terminal: Terminal::new(TestBackend::new(width, height)).unwrap(), effect: None };
+        let mut driver = Self {
+            inspector,
+            terminal: Terminal::new(TestBackend::new(width, height)).unwrap(),
+            frame: Buffer::default(),
+            effect: None,
+        };
         driver.screen();
         driver
     }
@@ -58,17 +65,17 @@ impl Driver {
 
     fn draw(&mut self) {
         self.inspector.settle();
-        self.terminal.draw(|frame| self.inspector.draw(frame)).unwrap();
+        self.frame = self.terminal.draw(|frame| self.inspector.draw(frame)).unwrap().buffer.clone();
     }
 
     fn screen(&mut self) -> String {
         self.draw();
-        let buffer = self.terminal.backend().buffer();
+        let buffer = &self.frame;
         let line = |cells: &[ratatui::buffer::Cell]| {
             let (mut line, mut hidden) = (String::new(), 0);
             for cell in cells {
                 line += if hidden == 0 { cell.symbol() } else { "" };
-                hidden = if hidden == 0 { unicode_width::UnicodeWidthStr::width(cell.symbol()) } else { hidden } - 1;
+                hidden = if hidden == 0 { cell.cell_width() } else { hidden } - 1;
             }
             line.trim_end().to_owned() + "\n"
         };

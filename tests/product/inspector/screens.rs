@@ -13,7 +13,7 @@ use shadowtap::{
     },
     games::shadowverse::{API, demo, node},
     model::{Body, Carrier, Dir, Http, Json, Kind, Layer, Packet, Record, Sink, Time},
-    proxy::Status,
+    proxy::{Route, Status},
     store::{Loss, Writer},
 };
 
@@ -31,10 +31,14 @@ struct Live {
 
 impl Live {
     fn new(size: (u16, u16)) -> (Self, Driver) {
+        Self::with(size, Options::default())
+    }
+
+    fn with(size: (u16, u16), options: Options) -> (Self, Driver) {
         let tap = Tap::new();
         let store = Store::open(&tap.path("store")).unwrap();
         let writer = store.create("live").unwrap();
-        let driver = Driver::new(&store, writer.session(), size, Options::default());
+        let driver = Driver::new(&store, writer.session(), size, options);
         (Self { writer, _tap: tap }, driver)
     }
 
@@ -125,6 +129,13 @@ fn a_record_beside_its_answer() {
 }
 
 #[test]
+fn the_panes_share_the_room_and_the_search() {
+    let (_tap, mut driver) = demo(SMALL);
+    driver.press("fname:load/index\ng\n").shows("steam_session_ticket").shows("user_info");
+    driver.press("/country\n").copies("p", ".data.user_info.country_code").press("/nowhere\n").shows("not found");
+}
+
+#[test]
 fn headers_hex_and_layers() {
     let text = node::seal_text(r#"{"uri":"Loaded","cat":1}"#);
     let attachment = [&[4, 0xd9, text.len() as u8], text.as_bytes()].concat();
@@ -174,8 +185,12 @@ fn marked_records_are_exported_scrubbed() {
     driver.shows("exported 2 records");
     let written = std::fs::read_to_string(tap.path("out.ndjson")).unwrap();
     assert!(written.lines().count() == 2 && written.contains("selfDeck") && !written.contains("Made-up Player"));
-    export(driver.press("x"));
-    driver.shows("cannot write");
+
+    export(driver.press("mx"));
+    driver.shows("(y/n)").hides("--force").press("n").shows("export to: ").shows("out.ndjson");
+    assert_eq!(std::fs::read_to_string(tap.path("out.ndjson")).unwrap(), written);
+    driver.press("\ny").shows("exported 1 record");
+    assert_eq!(std::fs::read_to_string(tap.path("out.ndjson")).unwrap().lines().count(), 1);
 }
 
 #[test]
@@ -273,6 +288,59 @@ fn it_says_how_to_connect_and_what_went_wrong() {
     let banners = driver.snapshot().lines().skip(1).take(6).collect::<Vec<_>>().join("\n");
     assert_snapshot!("banners", banners);
     driver.press("⎋").hides("Esc hides this").shows("NOT RECORDING");
+}
+
+#[test]
+fn the_advice_suits_what_is_running() {
+    let route: Route = "127.0.0.1:8080=http://127.0.0.1:5148".parse().unwrap();
+    for (setup, advice) in [
+        (Setup::Route(0, route.target), "loader to http://127.0.0.1:8080/"),
+        (Setup::Redirect, "Start the game"),
+        (Setup::Serve("evening".into()), "Serving evening on 127.0.0.1:8080"),
+        (Setup::Demo, "The demo's players"),
+    ] {
+        let (_live, mut driver) = Live::with(SMALL, Options { setup, ..Options::default() });
+        driver.inspector.set_status(listening(0, Loss::default()));
+        driver.shows(advice).hides("--route").hides("--redirect").hides("SOCKS5");
+    }
+}
+
+#[test]
+fn a_servers_warning_shows_until_esc() {
+    let (warn, warnings) = std::sync::mpsc::channel();
+    let (_live, mut driver) = Live::with(SMALL, Options { warnings: Some(warnings), ..Options::default() });
+    warn.send(format!("miss: GET /{}/end", "long".repeat(30))).unwrap();
+    driver.shows("miss: GET").shows("long/end").press("⎋").hides("miss");
+}
+
+#[test]
+fn columns_line_up_whatever_the_rows_hold() {
+    let row = |name: &str, conn, size| Record { conn, size, ..message(name, json!("body")) };
+    let failed = Record { failure: Some("2011 feature maintenance".into()), ..row("deck/info", 1, 1) };
+    let long = format!("{}/finish", "long_".repeat(9));
+    let records = vec![failed, row("ｶﾞﾁｬ", 12, 1), row("open_room_battle/finish", 3, (1 << 20) - 200), row(&long, 4, 1)];
+    assert_snapshot!("columns", stored(records, (80, 8), Options::default()).1.snapshot());
+}
+
+#[test]
+fn the_battle_says_whether_it_follows() {
+    let (mut live, mut driver) = Live::new(SMALL);
+    let mut records = recording().into_iter();
+    records.by_ref().take_while(|record| record.name != "Judge").for_each(|record| live.add(record));
+    driver.press("b").shows("● following").press("k").shows("paused");
+    records.for_each(|record| live.add(record));
+    driver.shows(" new, G follows").press("G").shows("● following");
+}
+
+#[test]
+fn esc_stops_a_search_and_then_clears_the_filter() {
+    let (_tap, mut driver) =
+        stored((0..40_000).map(|number| message("n", json!(number))).collect(), SMALL, Options::default());
+    driver.press("fname:n\n").shows("40000 of 40000");
+    // Without waiting for the search that H starts, whose end the inspector has not heard of by then.
+    driver.inspector.handle(&Event::Key(KeyCode::Char('H').into()));
+    driver.inspector.update();
+    driver.press("⎋").shows("name:n").hides("searching").press("⎋").hides("name:n").shows("40000 of 40000");
 }
 
 #[test]

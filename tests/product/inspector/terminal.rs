@@ -1,4 +1,11 @@
-use std::process::Command;
+use std::{env, fs, path::Path, process::Command};
+
+use serde_json::json;
+use shadowtap::{
+    games,
+    store::Store,
+    tui::{self, Inspector, Options},
+};
 
 use super::steering::{echo_server, post};
 use crate::support::{Tap, eventually};
@@ -8,10 +15,20 @@ struct Tmux<'a>(&'a Tap, &'static str);
 
 impl<'a> Tmux<'a> {
     fn start(tap: &'a Tap, socket: &'static str, arguments: &str) -> Self {
-        let (tmux, program) = (Self(tap, socket), env!("CARGO_BIN_EXE_shadowtap"));
+        Self::running(
+            tap,
+            socket,
+            &format!("'{}' --store store --certs certs {arguments}", env!("CARGO_BIN_EXE_shadowtap")),
+        )
+    }
+
+    /// The shell outlives a hang-up, and does not pass it on.
+    fn running(tap: &'a Tap, socket: &'static str, command: &str) -> Self {
+        let tmux = Self(tap, socket);
         let line = format!(
-            r#"before=$(stty -g); sh -c 'echo $$ >{socket}.pid; exec "$0" "$@"' '{program}' --store store --certs certs {arguments}
-            echo left $?; [ "$before" = "$(stty -g)" ] && echo restored; sleep 60"#
+            r#"trap : HUP; before=$(stty -g); sh -c 'echo $$ >{socket}.pid; exec "$0" "$@"' {command}
+            status=$?; echo $status >{socket}.status
+            echo left $status && [ "$before" = "$(stty -g)" ] && echo restored && read end"#
         );
         tmux.run(&["-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24", "sh", "-c", &line]);
         tmux
@@ -20,6 +37,7 @@ impl<'a> Tmux<'a> {
     fn run(&self, arguments: &[&str]) -> String {
         let mut tmux = Command::new("tmux");
         tmux.current_dir(self.0.path("")).args(["-u", "-S"]).arg(self.0.path(self.1)).args(arguments);
+        tmux.env_remove("DISPLAY").env_remove("NO_COLOR").env("LC_ALL", "C.UTF-8");
         tmux.env("VISUAL", r#"printf '{"say":"edited"}' >"#);
         String::from_utf8(tmux.output().unwrap().stdout).unwrap()
     }
@@ -28,6 +46,16 @@ impl<'a> Tmux<'a> {
     fn press(&self, keys: &[&str], until: &str) -> String {
         keys.iter().for_each(|key| drop(self.run(&["send-keys", key])));
         eventually(until, || Some(self.run(&["capture-pane", "-p"])).filter(|screen| screen.contains(until)))
+    }
+
+    fn signal(&self, name: &str) {
+        let process = fs::read_to_string(self.0.path(&format!("{}.pid", self.1))).unwrap();
+        Command::new("kill").args(["-s", name, process.trim()]).output().unwrap();
+    }
+
+    fn listener(&self) -> std::net::SocketAddr {
+        let welcome = self.press(&[], "Point it here");
+        welcome.split_once("game on ").unwrap().1.split_once(".\n").unwrap().0.parse().unwrap()
     }
 
     #[track_caller]
@@ -49,8 +77,7 @@ impl Drop for Tmux<'_> {
 fn a_capture_is_steered_in_one_terminal_and_followed_in_another() {
     let tap = Tap::new();
     let capture = Tmux::start(&tap, "one", &format!("capture --route 127.0.0.1:0=http://{}", echo_server()));
-    let welcome = capture.press(&[], "Connect it");
-    let address = welcome.split_once("game on ").unwrap().1.split_once(". ").unwrap().0.parse().unwrap();
+    let address = capture.listener();
     let follower = Tmux::start(&tap, "two", "inspect");
     follower.press(&[], "Waiting for the capture");
 
@@ -68,7 +95,77 @@ fn a_capture_is_steered_in_one_terminal_and_followed_in_another() {
     follower.press(&["q"], "left");
     follower.has_left();
 
-    let process = std::fs::read_to_string(tap.path("one.pid")).unwrap();
-    Command::new("kill").arg(process.trim()).status().unwrap();
+    capture.signal("TERM");
     assert!(capture.has_left().contains("stored 2 records"));
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn closing_the_terminal_stores_everything_and_is_no_error() {
+    for order in
+        [&["close"][..], &["close", "HUP"], &["STOP", "HUP", "close", "CONT"], &["STOP", "close", "WINCH", "CONT"]]
+    {
+        let tap = Tap::new();
+        let capture = Tmux::start(&tap, "one", &format!("capture --route 127.0.0.1:0=http://{}", echo_server()));
+        post(capture.listener(), "last words").join().unwrap();
+        order
+            .iter()
+            .for_each(|&step| if step == "close" { drop(capture.run(&["kill-server"])) } else { capture.signal(step) });
+        let status = || fs::read_to_string(tap.path("one.status")).ok().filter(|status| !status.is_empty());
+        assert_eq!(eventually("the exit", status), "0\n", "{order:?}");
+        assert_eq!(tap.search(r#""last words""#).len(), 2, "{order:?}");
+    }
+}
+
+/// In tmux it runs itself again, as a caller of the inspector that panics on the inspector's thread.
+#[test]
+#[ignore = "needs tmux"]
+fn a_panic_gives_the_terminal_back() {
+    if env::var_os("IS_THE_CALLER").is_some() {
+        let store = Store::open(&env::current_dir().unwrap().join("store")).unwrap();
+        let session = store.create("doomed").unwrap().finish().unwrap();
+        let inspector = Inspector::new(&store, &session, &games::builtin(), Options::default()).unwrap();
+        let ended = tui::run(inspector, None, &|| Path::new("now").exists() && panic!("on purpose"));
+        return assert!(ended.unwrap_err().to_string().contains("the inspector crashed"));
+    }
+    let (tap, own) = (Tap::new(), env::current_exe().unwrap());
+    let command =
+        format!("env IS_THE_CALLER=1 RUST_BACKTRACE=0 '{}' --ignored --nocapture a_panic_gives", own.display());
+    let caller = Tmux::running(&tap, "one", &command);
+    caller.press(&[], "This session is empty");
+    fs::write(tap.path("now"), "").unwrap();
+    assert!(caller.has_left().contains("\non purpose\n"));
+}
+
+/// An inspector on one request, for `/deck`.
+fn inspecting(tap: &Tap) -> Tmux<'_> {
+    let request = json!({"method": "GET", "url": "http://site.test/deck", "headers": []});
+    let entries = json!([{"startedDateTime": "2026-06-07T12:00:00Z", "request": request}]);
+    fs::write(tap.path("site.har"), json!({"log": {"entries": entries}}).to_string()).unwrap();
+    let tmux = Tmux::start(tap, "one", "inspect site.har");
+    tmux.press(&[], "/deck");
+    tmux
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_cluster_leaves_no_stale_cell() {
+    let tap = Tap::new();
+    let tmux = inspecting(&tap);
+    tmux.press(&["\\;", "XXXXXXXXXXXX"], "comment: XXXXXXXXXXXX");
+    // In one frame, so that they land on the old text.
+    tmux.run(&["send-keys", "C-u", "ｶﾞﾊﾟ❤\u{fe0f}end"]);
+    assert!(!tmux.press(&[], "end").contains('X'));
+    assert!(!tmux.press(&["C-u", "Enter"], "? keys").contains(['ﾞ', 'ﾟ']));
+}
+
+#[test]
+#[ignore = "needs tmux"]
+#[cfg(target_os = "linux")]
+fn without_a_display_the_terminal_copies() {
+    let tap = Tap::new();
+    let tmux = inspecting(&tap);
+    tmux.run(&["set", "-s", "set-clipboard", "on"]);
+    tmux.press(&["Y"], "Asked the terminal to copy");
+    assert_eq!(tmux.run(&["show-buffer"]), "name:/deck");
 }
