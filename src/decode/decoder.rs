@@ -101,6 +101,7 @@ impl Decoder {
         self.connections.entry(conn).or_default().host = host;
     }
 
+    /// Takes what a [`Conversation`](crate::wire::Conversation) gave. Each record that this completes goes to `sink`.
     pub fn event(&mut self, conn: Conn, dir: Dir, time: Time, event: Event, sink: &mut dyn Sink) {
         let (connection, shared) = (self.connections.entry(conn).or_default(), &mut self.shared);
         let out = &mut Out { interpreter: &mut self.interpreter, sink };

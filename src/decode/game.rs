@@ -15,6 +15,7 @@ use crate::model::{
     battle::{Battle, CardNames},
 };
 
+/// All that the rest of the crate knows of a game.
 pub trait Game: Send + Sync {
     /// As `--profile` takes it.
     fn name(&self) -> &str;

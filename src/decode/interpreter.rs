@@ -9,7 +9,7 @@ use super::{
     layers::{charset, compression, plain},
     socketio,
 };
-use crate::model::{Body, Carrier, Id, Json, Kind, Opcode, Protocol, Record, limits};
+use crate::model::{Body, Carrier, Http, Id, Json, Kind, Opcode, Protocol, Record, limits};
 
 /// Reads one session's records in order.
 pub struct Interpreter {
@@ -185,10 +185,10 @@ pub(super) fn label(record: &mut Record) {
     };
     (record.protocol, record.name, record.undecoded) = (protocol, name.into(), None);
     record.heartbeat = matches!(record.carrier, Carrier::WebSocket(Opcode::Ping | Opcode::Pong));
-    record.failure = record.status().filter(|&status| status >= 400).map(|status| {
-        let reason = hyper::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
-        format!("{status} {}", reason.unwrap_or("error").to_lowercase())
-    });
+    record.failure = record
+        .status()
+        .filter(|&status| status >= 400)
+        .map(|status| format!("{status} {}", Http::reason(status).unwrap_or("error").to_lowercase()));
 }
 
 fn close_reason(payload: &[u8]) -> Body {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::model::{Record, limits};
+use crate::model::Record;
 
 /// Reads one such file, in order.
 pub trait Rows {
@@ -10,9 +10,4 @@ pub trait Rows {
     ///
     /// `conn`, `id` and `pair` are the file's own numbers. Only a row that may be answered needs an `id`.
     fn read(&mut self, line: Bytes) -> Result<Record, String>;
-
-    /// The limit on a line's length.
-    fn longest(&self) -> usize {
-        4 * limits::INFLATED
-    }
 }

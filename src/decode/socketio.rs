@@ -84,6 +84,11 @@ fn take_number(text: &mut &[u8]) -> Option<u64> {
     Some(number)
 }
 
+/// By a control packet's name.
+pub(crate) fn is_heartbeat(name: &str) -> bool {
+    matches!(name, "ping" | "pong" | "noop")
+}
+
 /// How many binary messages belong to this text, if it is a packet.
 pub fn attachments_after(text: &Bytes) -> usize {
     let header = Header::of_text(text).filter(|header| header.data.starts_with(b"["));
@@ -123,7 +128,7 @@ pub(super) fn read(
     };
     if !matches!(record.kind, Kind::Event | Kind::Ack) {
         record.name = header.name.into();
-        record.heartbeat = matches!(header.name, "ping" | "pong" | "noop");
+        record.heartbeat = is_heartbeat(header.name);
         record.failure = (header.name == "connect_error").then(|| "connection refused by the server".into());
         record.body = match plain::read(&header.data, "", &mut reading.trail).0 {
             Body::Bytes => Body::Json(Json::binary(&header.data)),

@@ -4,12 +4,16 @@ use bytes::Bytes;
 
 use super::feed::{Item, Step};
 use crate::{
-    model::{Authority, Conn, Dir, Http, Kind, Opcode, Record, Time},
+    model::{Authority, Conn, Dir, Http, Kind, Opcode, Record, Time, text},
     wire::{Ending, Event, Message},
 };
 
 /// Past this, an entry of a HAR or flow file is left out: it has to be held whole.
 pub(super) const LARGEST: usize = 512 << 20;
+
+pub(super) fn too_large() -> String {
+    format!("it is larger than the limit of {}", text::size(LARGEST as u64))
+}
 
 pub(super) fn http(conn: Conn, time: Time, head: Http, body: impl Into<Bytes>, ending: Ending) -> Vec<Item> {
     let (dir, body) = (if head.status.is_some() { Dir::Down } else { Dir::Up }, body.into());

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::{
-    decode::{Games, Rows},
+    decode::{Games, Rows, socketio},
     export::Wire,
     model::{Body, Carrier, Conn, Dir, Http, Id, Json, Kind, Opcode, Packet, Protocol, Record},
 };
@@ -61,22 +61,16 @@ struct Head {
 impl Head {
     fn http(self) -> Http {
         let headers = self.headers.unwrap_or_default();
-        let mut http = match self.status {
+        let head = match self.status {
             None => Http::request(&self.method, &self.url, headers),
-            Some(status) => {
-                let reason = hyper::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
-                Http {
-                    method: self.method,
-                    url: self.url,
-                    ..Http::response(status, reason.unwrap_or_default(), headers)
-                }
-            }
+            Some(status) => Http::response(status, Http::reason(status).unwrap_or_default(), headers),
         };
-        if let Some(trailers) = self.trailers {
-            let block = Http::response(0, "", trailers);
-            http.trailers = block.head.slice(block.start_line().len() + 2..);
+        Http {
+            method: self.method,
+            url: self.url,
+            trailers: Http::header_lines(self.trailers.unwrap_or_default()),
+            ..head
         }
-        http
     }
 }
 
@@ -106,7 +100,7 @@ impl Shown {
             took: self.took_ms.map(|millis| Duration::from_micros((millis * 1e3).round() as u64)),
             delivered: json(self.delivered)?,
             notes,
-            heartbeat: self.kind == Kind::Control && matches!(&*self.name, "ping" | "pong" | "noop"),
+            heartbeat: self.kind == Kind::Control && socketio::is_heartbeat(&self.name),
             protocol: self.protocol,
             name: self.name,
             event: self.event,

@@ -9,7 +9,13 @@ use super::{
     feed::{Feed, Item},
     input::Input,
 };
-use crate::{decode::Rows, files, model::text};
+use crate::{
+    decode::Rows,
+    files,
+    model::{limits, text},
+};
+
+const LONGEST: usize = 4 * limits::INFLATED;
 
 pub(super) struct Lines {
     input: Input,
@@ -26,16 +32,16 @@ impl Lines {
 
 impl Feed for Lines {
     fn read(&mut self, out: &mut Vec<Item>) -> Result<bool> {
-        let (mut line, longest) = (Vec::new(), self.rows.longest());
-        if self.text.by_ref().take(longest as u64).read_until(b'\n', &mut line)? == 0 {
+        let mut line = Vec::new();
+        if self.text.by_ref().take(LONGEST as u64).read_until(b'\n', &mut line)? == 0 {
             return Ok(false);
         }
         self.number += 1;
         // Files that were joined end to end each bring their byte order mark.
         let row = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        let read = if line.len() == longest && !line.ends_with(b"\n") {
+        let read = if line.len() == LONGEST && !line.ends_with(b"\n") {
             self.text.skip_until(b'\n')?;
-            Err(format!("it is longer than the limit of {}", text::size(longest as u64)))
+            Err(format!("it is longer than the limit of {}", text::size(LONGEST as u64)))
         } else if row.is_empty() {
             return Ok(true);
         } else {

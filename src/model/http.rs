@@ -38,6 +38,18 @@ impl Http {
         Self { status: Some(status), head, ..Self::default() }
     }
 
+    /// The usual words for a status, such as "Not Found".
+    pub fn reason(status: u16) -> Option<&'static str> {
+        hyper::StatusCode::from_u16(status).ok()?.canonical_reason()
+    }
+
+    /// As the field `trailers` holds them.
+    pub fn header_lines<N: AsRef<[u8]>, V: AsRef<[u8]>>(headers: impl IntoIterator<Item = (N, V)>) -> Bytes {
+        let mut lines = Vec::new();
+        headers.into_iter().for_each(|(name, value)| write_header(&mut lines, name.as_ref(), value.as_ref()));
+        lines.into()
+    }
+
     /// The URL's path and query.
     pub fn target(&self) -> &str {
         let rest = self.url.split_once("://").map_or(self.url.as_str(), |(_, rest)| rest);

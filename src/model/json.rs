@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use bytes::Bytes;
 use bytestring::ByteString;
@@ -68,7 +68,7 @@ impl Json {
     }
 
     /// The value at that part of the text, which must be where one of its nodes is.
-    pub(crate) fn node_at(&self, part: std::ops::Range<usize>) -> Node<'_> {
+    pub(crate) fn node_at(&self, part: Range<usize>) -> Node<'_> {
         Node::new(&self.0[part])
     }
 
@@ -105,10 +105,16 @@ impl Json {
         out
     }
 
+    /// Where a node of this text is in it.
+    pub(crate) fn span(&self, node: Node) -> Range<usize> {
+        let start = node.text().as_ptr().addr() - self.0.as_ptr().addr();
+        start..start + node.text().len()
+    }
+
     /// A copy with `new` in place of `old`, which must be a node of this text.
     pub fn replace(&self, old: Node, new: &Json) -> Self {
-        let start = old.text().as_ptr().addr() - self.0.as_ptr().addr();
-        Self::trusted([&self.0[..start], new.as_str(), &self.0[start + old.text().len()..]].concat())
+        let Range { start, end } = self.span(old);
+        Self::trusted([&self.0[..start], new.as_str(), &self.0[end..]].concat())
     }
 }
 

@@ -74,6 +74,9 @@ impl Record {
     pub const LOCKED: &str = "its wire bytes do not decode without the --key that it was exported with";
     pub const UNFINISHED: &str = "unfinished: the rest of the body had not arrived";
 
+    /// The name of an error that stands for traffic which the store could not take.
+    pub const UNRECORDED: &str = "unrecorded";
+
     /// The decoded body to walk; null where there is none, or only bytes.
     pub fn node(&self) -> Node<'_> {
         self.body.json().map_or(Node::NULL, Json::node)

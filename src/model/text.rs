@@ -138,6 +138,16 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, found)| found)
 }
 
+/// The choice of that name, or an error that suggests the nearest.
+pub fn choose<T: Copy>(what: &str, name: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let names = || choices.iter().map(|(name, _)| *name);
+    let found = choices.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    found.map(|(_, choice)| *choice).ok_or_else(|| match nearest(name, names()) {
+        Some(nearest) => format!("there is no {what} {name:?}; did you mean {nearest}?"),
+        None => format!("there is no {what} {name:?}; it can be {}", names().collect::<Vec<_>>().join(", ")),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

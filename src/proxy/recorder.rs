@@ -127,7 +127,8 @@ impl Recorder {
             return false;
         }
         let gap = Loss { records: loss.records - self.told.records, bytes: loss.bytes - self.told.bytes, cause: None };
-        let (name, notes) = ("unrecorded".to_owned(), vec![format!("{gap} while the store could not be written")]);
+        let (name, notes) =
+            (Record::UNRECORDED.to_owned(), vec![format!("{gap} while the store could not be written")]);
         let record = Record {
             time: Time::now(),
             kind: Kind::Error,

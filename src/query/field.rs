@@ -126,7 +126,7 @@ impl FromStr for Field {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        choose("field", name, &Self::NAMES)
+        text::choose("field", name, &Self::NAMES)
     }
 }
 
@@ -157,16 +157,6 @@ impl State {
             Self::Edited => record.delivered.is_some(),
         }
     }
-}
-
-/// The choice of that name, or an error that suggests the nearest.
-pub(super) fn choose<T: Copy>(what: &str, name: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let names = || choices.iter().map(|(name, _)| *name);
-    let found = choices.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-    found.map(|(_, choice)| *choice).ok_or_else(|| match text::nearest(name, names()) {
-        Some(nearest) => format!("there is no {what} {name:?}; did you mean {nearest}?"),
-        None => format!("there is no {what} {name:?}; it can be {}", names().collect::<Vec<_>>().join(", ")),
-    })
 }
 
 /// What `--count-by` counts: a field, or a path in the body.

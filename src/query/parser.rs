@@ -12,7 +12,7 @@ use jiff::{civil, tz::TimeZone};
 
 use super::{
     Expression,
-    field::{Field, State, choose},
+    field::{Field, State},
     number::Comparison,
     path::{Path, Test, Traces, unquote},
     pattern::Pattern,
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::model::{
     Dir, Kind, Time,
-    text::{self, Width},
+    text::{self, Width, choose},
 };
 
 const DEEPEST: usize = 64;

@@ -103,12 +103,12 @@ impl Term {
                 let body = crate::model::Json::parse(text.to_owned()).ok().filter(|json| json.as_str() == text)?;
                 let mut found = None;
                 path.any(body.node(), &mut |value| {
-                    found = test.as_ref().is_none_or(|test| test.holds(value)).then_some(value.text());
+                    found = test.as_ref().is_none_or(|test| test.holds(value)).then_some(value);
                     found.is_some()
                 });
-                let start = found?.as_ptr().addr() - body.as_str().as_ptr().addr();
+                let Range { start, end } = body.span(found?);
                 let key = traces.key.as_ref().filter(|key| text[..start].ends_with(*key)).map_or(0, String::len);
-                Some(start - key..start + found?.len())
+                Some(start - key..end)
             }
             _ => None,
         }

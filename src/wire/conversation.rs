@@ -19,6 +19,7 @@ pub struct Origin {
     pub secure: bool,
 }
 
+/// Parses one connection. Give each side's bytes to [`Self::step`], in the order in which they were seen.
 pub struct Conversation {
     origin: Origin,
     sides: [Side; 2],

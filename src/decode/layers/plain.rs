@@ -1,7 +1,6 @@
 //! Payloads that belong to no game: JSON, forms, msgpack, text and bytes.
 
 use bytes::Bytes;
-use serde_json::Value;
 
 use super::{Trail, form, msgpack};
 use crate::{
@@ -55,10 +54,6 @@ pub fn read(payload: &Bytes, content_type: &str, trail: &mut Trail) -> (Body, Op
 }
 
 /// The inverse of [`read`], for a payload that had these layers. With none, the value decides.
-pub fn write(value: &Value, layers: &[Layer]) -> Result<Vec<u8>, Fault> {
-    write_text(&Json::of(value), layers)
-}
-
 pub fn write_text(json: &Json, layers: &[Layer]) -> Result<Vec<u8>, Fault> {
     let (has, text) = (|layer| layers.contains(&layer), || json.as_bytes().to_vec());
     Ok(match json.node().as_str() {
@@ -90,7 +85,7 @@ mod tests {
             let (body, fault) = read(&Bytes::from_static(payload), content_type, &mut trail);
             let json = body.json().cloned().unwrap_or_else(|| Json::binary(payload));
             assert_eq!((json.as_str(), fault), (expected, None));
-            assert_eq!(write(&json.value(), &trail.layers).unwrap(), payload);
+            assert_eq!(write_text(&json, &trail.layers).unwrap(), payload);
         }
     }
 

@@ -48,12 +48,7 @@ impl std::str::FromStr for Step {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        let names = NAMES.map(|(name, _)| name);
-        found.map(|&(_, step)| step).ok_or_else(|| match text::nearest(name, names) {
-            Some(nearest) => format!("there is no layer {name:?}; did you mean {nearest}?"),
-            None => format!("there is no layer {name:?}; there are {}", names.join(", ")),
-        })
+        text::choose("layer", name, &NAMES)
     }
 }
 

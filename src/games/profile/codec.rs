@@ -159,9 +159,9 @@ fn replace(
     let (text, mut out, mut copied) = (body.as_str(), String::new(), 0);
     for node in field.path.find(body.node()) {
         if let Some(value) = new(node)? {
-            let start = node.text().as_ptr().addr() - text.as_ptr().addr();
-            out.extend([&text[copied..start], value.as_str()]);
-            copied = start + node.text().len();
+            let span = body.span(node);
+            out.extend([&text[copied..span.start], value.as_str()]);
+            copied = span.end;
         }
     }
     if copied == 0 {

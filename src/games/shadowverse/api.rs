@@ -23,7 +23,7 @@ use crate::{
 const SEALED_ID: usize = 64;
 
 /// The name of a call: its URL path without the base.
-pub fn endpoint(path: &str) -> &str {
+pub(super) fn endpoint(path: &str) -> &str {
     let after = |base| Some(path.split_once(base)?.1);
     after("/shadowverse/").or_else(|| after("/game_api/")).unwrap_or(path).trim_start_matches('/')
 }
@@ -225,9 +225,9 @@ fn read_masked(payload: &[u8], trail: &mut Trail) -> Option<Json> {
 pub(super) fn encode(record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
     let usual: &[Layer] = match record.dir {
         Dir::Up if is_portal(&record.name) => &[Layer::Msgpack],
-        Dir::Down if is_portal(&record.name) => &[Layer::Base64, Layer::Msgpack],
+
         Dir::Up => &[Layer::Aes, Layer::Msgpack, Layer::Field],
-        Dir::Down => &[Layer::Base64, Layer::Aes, Layer::Msgpack],
+        Dir::Down => response_layers(!is_portal(&record.name)),
     };
     let layers = if record.layers.is_empty() && body.node().shape() == Shape::Object { usual } else { &record.layers };
     let udid = record.key.as_deref().and_then(Udid::new);
@@ -258,13 +258,27 @@ pub(super) fn encode(record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault>
     Ok(if layers.contains(&Layer::Base64) { to_base64(&payload).into_bytes() } else { payload })
 }
 
-/// A request that was not encrypted gets a response that is not.
-pub(super) fn answer_layers(request: &Record) -> Vec<Layer> {
-    let is_encrypted = request.layers.contains(&Layer::Aes) || request.undecoded.is_some();
-    [Some(Layer::Base64), is_encrypted.then_some(Layer::Aes), Some(Layer::Msgpack)].into_iter().flatten().collect()
+pub(super) fn is_encrypted(request: &Record) -> bool {
+    request.layers.contains(&Layer::Aes) || request.undecoded.is_some()
 }
 
-pub fn result_code(response: Node) -> Option<i64> {
+/// A request that was not encrypted gets a response that is not.
+pub(super) fn response_layers(is_encrypted: bool) -> &'static [Layer] {
+    if is_encrypted { &[Layer::Base64, Layer::Aes, Layer::Msgpack] } else { &[Layer::Base64, Layer::Msgpack] }
+}
+
+/// Of a response to `do_matching`.
+pub(super) fn matching_state(response: &Record) -> Option<i64> {
+    response.name.ends_with("do_matching").then(|| response.node().get("data")?.get("matching_state")?.integer())?
+}
+
+/// The viewer id that a response tells its client to use.
+pub(super) fn given_viewer_id(response: Node<'_>) -> Option<Node<'_>> {
+    let headers = response.get("data_headers")?;
+    response.descendants("rewrite_viewer_id").chain(headers.get("viewer_id")).find(|id| id.integer() > Some(0))
+}
+
+pub(super) fn result_code(response: Node) -> Option<i64> {
     response.get("data_headers")?.get("result_code")?.integer()
 }
 

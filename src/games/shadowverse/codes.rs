@@ -1,13 +1,42 @@
 //! The game's numbers in words.
 
-/// What `data_headers.result_code` means.
-pub fn api_result(code: i64) -> Option<&'static str> {
+// Zones.
+pub(super) const DECK: i64 = 0;
+pub(super) const HAND: i64 = 10;
+pub(super) const FIELD: i64 = 20;
+pub(super) const CEMETERY: i64 = 30;
+pub(super) const NOWHERE: i64 = 50;
+
+// `data_headers.result_code`.
+pub(super) const FINE: i64 = 1;
+pub(super) const SERVER_ERROR: i64 = 102;
+pub(super) const SESSION_ERROR: i64 = 201;
+
+// `matching_state`.
+pub(super) const MATCHING_ERROR: i64 = 3001;
+pub(super) const RETRY: i64 = 3002;
+pub(super) const MATCHED: i64 = 3004;
+pub(super) const MATCHED_AS_OWNER: i64 = 3007;
+
+pub(super) fn matching_state(code: i64) -> Option<&'static str> {
     Some(match code {
-        1 | 1768 | 3502 => "fine",
+        MATCHING_ERROR => "error",
+        RETRY => "retry",
+        MATCHED => "matched",
+        MATCHED_AS_OWNER => "matched as the owner",
+        3011 => "against the AI",
+        _ => return None,
+    })
+}
+
+/// What `data_headers.result_code` means.
+pub(super) fn api_result(code: i64) -> Option<&'static str> {
+    Some(match code {
+        FINE | 1768 | 3502 => "fine",
         100 => "database error",
         101 => "full maintenance",
-        102 => "server error",
-        201 => "session error",
+        SERVER_ERROR => "server error",
+        SESSION_ERROR => "session error",
         203 | 330 => "account blocked",
         204 => "wrong app version",
         213 => "already processed",
@@ -21,7 +50,7 @@ pub fn api_result(code: i64) -> Option<&'static str> {
 }
 
 /// What a battle message's `resultCode` means.
-pub fn node_result(code: i64) -> Option<&'static str> {
+pub(super) fn node_result(code: i64) -> Option<&'static str> {
     Some(match code {
         0 => "none",
         1 => "success",

@@ -40,6 +40,7 @@ pub(super) fn key_for(plain: &[u8]) -> String {
     hex::encode(&digest::digest(&digest::SHA256, plain).as_ref()[..KEY / 2])
 }
 
+/// A request's body. A response's is the base64 of this.
 pub fn seal(plain: &[u8], iv: &Iv) -> Vec<u8> {
     let key = key_for(plain);
     let mut sealed = aes::encrypt(plain, key.as_bytes(), Some(iv)).expect("the key has 32 bytes");
@@ -47,6 +48,7 @@ pub fn seal(plain: &[u8], iv: &Iv) -> Vec<u8> {
     sealed
 }
 
+/// The inverse of [`seal`]. A wrong IV is no error: it spoils the first block.
 pub fn open(sealed: &[u8], iv: &Iv) -> Result<Vec<u8>, Fault> {
     Ok(Envelope::new(sealed)?.with_iv(iv)?.to_vec())
 }

@@ -2,7 +2,12 @@
 
 use serde_json::Value;
 
-use super::{API, codes};
+use super::{
+    API,
+    action::Action,
+    battle_code,
+    codes::{self, CEMETERY, DECK, FIELD, HAND, NOWHERE},
+};
 use crate::{
     decode::{
         Fault,
@@ -13,26 +18,17 @@ use crate::{
 
 /// In the order in which a board lists them.
 pub(super) const ZONES: [(i64, &str); 11] = [
-    (20, "field"),
-    (10, "hand"),
-    (30, "cemetery"),
+    (FIELD, "field"),
+    (HAND, "hand"),
+    (CEMETERY, "cemetery"),
     (40, "banished"),
     (60, "fusion"),
     (70, "riding"),
     (80, "reserved"),
     (90, "united"),
     (999, "black hole"),
-    (50, "nowhere"),
-    (0, "deck"),
-];
-
-const ACTIONS: [(i64, &str); 6] = [
-    (10, "attack"),
-    (20, "evolve"),
-    (21, "evolve with a target"),
-    (30, "play"),
-    (31, "play with a target"),
-    (40, "fusion"),
+    (NOWHERE, "nowhere"),
+    (DECK, "deck"),
 ];
 
 pub(super) const KEY_ACTIONS: [(i64, &str); 8] = [
@@ -73,9 +69,6 @@ pub(super) const CLASSES: [(i64, &str); 8] = [
     (8, "Portalcraft"),
 ];
 
-const MATCHING: [(i64, &str); 5] =
-    [(3001, "error"), (3002, "retry"), (3004, "matched"), (3007, "matched as the owner"), (3011, "against the AI")];
-
 /// In every call, so they say nothing about this one.
 const CALL_ENVELOPE: [&str; 3] = ["viewer_id", "steam_id", "steam_session_ticket"];
 
@@ -113,42 +106,37 @@ pub(super) fn value(record: &Record, path: &[&str], value: Node) -> Option<Strin
         ([.., "result_code"], _) => codes::api_result(code),
         ([.., "deck_format"], _) => named(&DECK_FORMATS, code),
         ([.., "class_id" | "classId" | "sub_class_id" | "enemy_class_id"], _) => named(&CLASSES, code),
-        ([.., "matching_state"], _) => named(&MATCHING, code),
+        ([.., "matching_state"], _) => codes::matching_state(code),
         _ if record.protocol == API => None,
         (["resultCode"], _) => codes::node_result(code),
         (["cat"], _) => named(&CATEGORIES, code),
         ([_, .., "from" | "to"], _) => named(&ZONES, code),
-        (["type"], "PlayActions" | "Echo") => named(&ACTIONS, code),
+        (["type"], "PlayActions" | "Echo") => return Action::of(code).map(Action::name),
         (["keyAction", "type"], _) => named(&KEY_ACTIONS, code),
         (["turnState"], "BattleStart") => named(&[(0, "goes first"), (1, "goes second")], code),
         (["result"], "BattleFinish") => return verdict(code),
-        (["battleCode", key], _) => return checksum(key),
+        (["battleCode", key], _) => return battle_code::meaning(key),
         _ => None,
     };
     meaning.map(Into::into)
-}
-
-fn checksum(key: &str) -> Option<String> {
-    let number = key.strip_prefix("key")?.parse::<usize>().ok()?.checked_sub(1)?;
-    Some(format!("{} {}", ["sender's", "opponent's"].get(number / 3)?, ["totals", "hand", "field"][number % 3]))
 }
 
 /// An API message without its envelope.
 pub(super) fn call(record: &Record) -> Option<String> {
     let body = Some(record.node()).filter(|body| body.shape() == Shape::Object)?;
     if record.dir == Dir::Up {
-        return Some(fields(record, body, &CALL_ENVELOPE));
+        return Some(fields(record, body, |key| CALL_ENVELOPE.contains(&key)));
     }
     Some(match body.get("data")? {
-        data if data.shape() == Shape::Object => fields(record, data, &[]),
+        data if data.shape() == Shape::Object => fields(record, data, |_| false),
         data if data.text() == "[]" => String::new(),
         data => brief(data),
     })
 }
 
 /// The first members of an object as `key=value`, with known codes in words.
-pub(super) fn fields(record: &Record, object: Node, but: &[&str]) -> String {
-    let members = object.entries().filter(|(key, _)| !but.contains(&&**key)).take(16);
+pub(super) fn fields(record: &Record, object: Node, is_routine: fn(&str) -> bool) -> String {
+    let members = object.entries().filter(|(key, _)| !is_routine(key)).take(16);
     let member = |(key, found): (std::borrow::Cow<str>, Node)| {
         let meaning = value(record, &[&key], found).filter(|_| found.text().len() < 24);
         format!("{key}={}", meaning.unwrap_or_else(|| brief(found)))

@@ -29,7 +29,7 @@ impl Udid {
         Some(Self { text: text.into(), iv })
     }
 
-    pub fn from_iv(iv: &Iv) -> Option<Self> {
+    pub(super) fn from_iv(iv: &Iv) -> Option<Self> {
         Self::new(str::from_utf8(iv).ok()?)
     }
 
@@ -76,6 +76,7 @@ pub fn obfuscate(text: &str) -> String {
     header
 }
 
+/// The inverse of [`obfuscate`].
 pub fn reveal(header: &str) -> Option<String> {
     let length = usize::from_str_radix(header.get(..4)?, 16).ok()?;
     let groups = header.as_bytes().get(4..4 + 4 * length)?.chunks(4);

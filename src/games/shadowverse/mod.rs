@@ -1,10 +1,13 @@
 //! Shadowverse: its HTTP API and its battle node.
 
 mod account;
-pub mod api;
+mod action;
+mod api;
+mod battle_code;
 mod checks;
-pub mod codes;
+mod codes;
 mod community;
+#[doc(hidden)]
 pub mod demo;
 pub mod envelope;
 mod explain;
@@ -14,8 +17,6 @@ mod reader;
 mod redirect;
 mod replay;
 mod secrets;
-
-pub use reader::next_sid;
 
 use anyhow::Context;
 use serde_json::Value;
@@ -83,7 +84,7 @@ impl Game for Shadowverse {
     }
 
     fn answer_layers(&self, request: &Record) -> Vec<Layer> {
-        api::answer_layers(request)
+        api::response_layers(api::is_encrypted(request)).into()
     }
 
     fn read_loose(&self, payload: &[u8], trail: &mut Trail) -> Option<Result<Json, Fault>> {

@@ -9,11 +9,30 @@ use crate::{
     model::{Dir, Json, Kind, Layer, Node, Record},
 };
 
-pub const EVENTS: [&str; 4] = ["msg", "synchronize", "alive", "hand"];
+pub(super) const EVENTS: [&str; 4] = ["msg", "synchronize", "alive", "hand"];
 
 pub const HEARTBEAT: &str = "Gungnir";
 
 pub(super) const GESTURES: [&str; 5] = ["Touch", "SelectSkill", "SelectObject", "TurnEndReady", "SlideObject"];
+
+/// What the client wraps around each payload. The loader's files leave it out.
+pub(super) const ENVELOPE: [&str; 7] = ["uri", "viewerId", "uuid", "bid", "try", "cat", "pubSeq"];
+
+/// No ack is due to these, whatever their packet asks.
+pub(super) const UNACKED: [&str; 2] = ["ChatStamp", "JudgeResult"];
+
+/// What the player whose turn it is sends, and the server passes on.
+pub(super) const OF_THE_TURN: [&str; 5] = ["TurnStart", "PlayActions", "TurnEndActions", "TurnEnd", "TurnEndFinal"];
+
+/// The event of a message that is no heartbeat and no gesture.
+pub(super) fn usual_event(dir: Dir) -> &'static str {
+    if dir == Dir::Up { "msg" } else { "synchronize" }
+}
+
+/// A gesture is an array: its kind, the viewer id, the UDID, and then its `pubSeq`.
+pub(super) fn gesture_seq(body: Node<'_>) -> Option<Node<'_>> {
+    body.items().nth(3)
+}
 
 /// The node's cipher, as in the `viewerId` header.
 pub fn seal_text(plain: &str) -> String {
@@ -23,6 +42,7 @@ pub fn seal_text(plain: &str) -> String {
     key + &to_base64(&cipher)
 }
 
+/// The inverse of [`seal_text`].
 pub fn open_text(sealed: &str) -> Option<String> {
     String::from_utf8(open(sealed.as_bytes(), &mut Trail::default()).ok()?).ok()
 }

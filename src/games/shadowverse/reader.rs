@@ -216,13 +216,13 @@ impl Session {
 }
 
 /// The `SID` that the client sends after this response, if it changes.
-pub fn next_sid(response: Node, udid: &Udid) -> Option<String> {
+pub(super) fn next_sid(response: Node, udid: &Udid) -> Option<String> {
     let headers = response.get("data_headers")?;
     if let Some(sid) = headers.get("sid").and_then(Node::as_str).filter(|sid| !sid.is_empty()) {
         return Some(identity::sid(&sid));
     }
-    let viewer_id = response.descendants("rewrite_viewer_id").next().or_else(|| headers.get("viewer_id"))?;
-    Some(udid.first_sid(&viewer_id.integer().filter(|&id| id > 0 && udid.is_whole())?.to_string()))
+    let viewer_id = api::given_viewer_id(response).filter(|_| udid.is_whole())?;
+    Some(udid.first_sid(&viewer_id.scalar()?))
 }
 
 /// The host's name and `Content-Type` prove nothing, so a call is told by its headers or its content.

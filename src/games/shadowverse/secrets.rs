@@ -1,7 +1,7 @@
 //! What an export hides, and how the headers that are made from secrets follow their stand-ins.
 
 use super::{
-    API,
+    API, api,
     identity::{self, Udid},
     node,
 };
@@ -82,7 +82,7 @@ fn derive(record: &Record) -> Vec<Derived> {
         false => (record.dir == Dir::Up).then(|| scalar(body.get("uuid"))).flatten(),
     };
     let Some(udid) = udid.as_deref().and_then(Udid::new).filter(Udid::is_whole) else { return derived };
-    let given = is_answer.then(|| body.descendants("rewrite_viewer_id").next().or(headers.get("viewer_id")));
+    let given = is_answer.then(|| api::given_viewer_id(body));
     let viewer_id = scalar(given.flatten()).or_else(|| record.player.clone()).unwrap_or_else(|| "0".into());
     derived.push(sid(vec![viewer_id, udid.as_str().into()]));
     // The whole stand-in takes the half's place, so that those requests get a right `PARAM` too.

@@ -119,7 +119,7 @@ fn cipher(record: &Record) -> Option<Layer> {
 }
 
 /// The payload that a body stands for: its `payload`, with any changes to its `fields` and `trailing`.
-pub(super) fn assemble(body: &Value) -> Result<(Header, Vec<u8>), Fault> {
+fn assemble(body: &Value) -> Result<(Header, Vec<u8>), Fault> {
     let fault = || Fault::new(Layer::Frame, "a body needs its id, version and payload");
     let number = |name| body[name].as_u64().and_then(|number| u16::try_from(number).ok()).ok_or_else(fault);
     let (id, version) = (number("id")?, number("version")?);

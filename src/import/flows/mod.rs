@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     decode::Recent,
-    model::{Authority, Conn, Dir, Http, Opcode, Time, text},
+    model::{Authority, Conn, Dir, Http, Opcode, Time},
     wire::{Ending, Event, Message},
 };
 
@@ -56,7 +56,7 @@ pub(super) fn read(input: &Input) -> Result<Sorted> {
 fn measure(window: &mut Window) -> Result<usize, String> {
     let (_, end) = netstring::extent(window.peek(LONGEST_PREFIX)).ok_or("it does not start with a length")?;
     if end > LARGEST {
-        return Err(format!("it is larger than the limit of {}", text::size(LARGEST as u64)));
+        return Err(exchange::too_large());
     }
     let mut bytes = window.peek(end + 1).get(..=end).ok_or("the file ends too early")?;
     let is_flow = |flow: &Value| !flow.get("type").is_null() && !flow.get("version").is_null();
@@ -120,12 +120,11 @@ impl Flows {
 
     /// A request or a response. Its content still has its `Content-Encoding`.
     fn whole(&mut self, message: Value, head: Http) -> Vec<Item> {
-        let trailer = |(name, value)| [name, &b": "[..], value, b"\r\n"].concat();
-        let trailers: Vec<u8> = pairs(message.get("trailers")).flat_map(trailer).collect();
+        let trailers = Http::header_lines(pairs(message.get("trailers")));
         let ending = match message.get("content").is_null() {
             true => Ending::Cut("the flow was saved without it".into()),
             false if trailers.is_empty() => Ending::Whole,
-            false => Ending::Trailers(trailers.into()),
+            false => Ending::Trailers(trailers),
         };
         let body = message.get("content").bytes().to_vec();
         exchange::http(self.conn, self.time(message.get("timestamp_start")), head, body, ending)

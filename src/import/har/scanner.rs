@@ -3,8 +3,11 @@
 use serde::de::IgnoredAny;
 
 use crate::{
-    import::{exchange::LARGEST, window::Window},
-    model::{Json, text},
+    import::{
+        exchange::{LARGEST, too_large},
+        window::Window,
+    },
+    model::Json,
 };
 
 const ENDED: &str = "the file ends too early";
@@ -179,8 +182,4 @@ impl Scanner {
     fn unexpected(&mut self) -> String {
         if self.peek().is_none() { ENDED.into() } else { format!("its JSON is broken at {}", self.place()) }
     }
-}
-
-fn too_large() -> String {
-    format!("it is larger than the limit of {}", text::size(LARGEST as u64))
 }

@@ -12,14 +12,12 @@ use self::{table::Table, words::Telling};
 use super::{
     NODE,
     explain::{self, CLASSES, named},
+    node::{self, OF_THE_TURN},
 };
 use crate::model::{
     Dir, Kind, Node, Record,
     battle::{Battle, CardNames, Moment, SIDES, Turn},
 };
-
-/// What the player whose turn it is sends, and the server passes on.
-const OF_THE_TURN: [&str; 5] = ["TurnStart", "PlayActions", "TurnEndActions", "TurnEnd", "TurnEndFinal"];
 
 /// How a message knows of an action, from the best source to the worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -163,7 +161,7 @@ fn tell(messages: &[Message], names: &CardNames) -> Option<Battle> {
             // A bare relay still says where the card that it reveals went, which the echo will confirm.
             let moves = source.is_none() || movers[actor].is_none_or(|best| source <= Some(best));
             let [sent, pushed] = battle.counters.map(|key| record.node().get(key).and_then(Node::integer));
-            let gesture = record.node().items().nth(3).and_then(Node::integer);
+            let gesture = node::gesture_seq(record.node()).and_then(Node::integer);
             battle.moments.push(Moment {
                 record: record.id,
                 side: message.side,

@@ -3,11 +3,10 @@
 use foldhash::HashMap;
 
 use super::explain::ZONES;
-use crate::model::battle::{Card, CardNames};
-
-pub(super) const DECK: i64 = 0;
-pub(super) const HAND: i64 = 10;
-pub(super) const NOWHERE: i64 = 50;
+use crate::{
+    games::shadowverse::codes::{DECK, HAND},
+    model::battle::{Card, CardNames},
+};
 
 /// A side and an index. Each side numbers its own cards.
 pub(super) type Key = (usize, i64);

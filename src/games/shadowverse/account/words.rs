@@ -3,12 +3,17 @@
 use super::{
     Message, Source,
     explain::{self, KEY_ACTIONS, ZONES, named},
-    table::{DECK, HAND, Key, NOWHERE, Table, card_name},
+    table::{Key, Table, card_name},
 };
-use crate::model::{Node, Shape, battle::CardNames};
-
-/// In most messages, so they say nothing about this one.
-const ENVELOPE: [&str; 9] = ["uri", "viewerId", "uuid", "bid", "try", "cat", "pubSeq", "playSeq", "resultCode"];
+use crate::{
+    games::shadowverse::{
+        action::{Action, Deed},
+        battle_code,
+        codes::{DECK, HAND, NOWHERE},
+        node,
+    },
+    model::{Node, Shape, battle::CardNames},
+};
 
 /// What a client is told in place of a card that it may not see.
 const HIDDEN: [i64; 2] = [100_011_010, 100_111_010];
@@ -40,6 +45,11 @@ fn owner(object: Node, own: usize) -> usize {
     }
 }
 
+/// It is in most messages, and so says nothing about this one.
+fn is_routine(key: &str) -> bool {
+    node::ENVELOPE.contains(&key) || matches!(key, "playSeq" | "resultCode")
+}
+
 fn zone(code: i64) -> String {
     named(&ZONES, code).map_or_else(|| format!("zone {code}"), Into::into)
 }
@@ -49,7 +59,7 @@ impl<'a> Telling<'a> {
         let mut telling = Self { message, body: message.record.node(), table, names, moves, lines: Vec::new() };
         telling.learn_cards();
         let headline = telling.headline();
-        telling.lines.push(headline.unwrap_or_else(|| explain::fields(message.record, telling.body, &ENVELOPE)));
+        telling.lines.push(headline.unwrap_or_else(|| explain::fields(message.record, telling.body, is_routine)));
         telling.follow_orders();
         telling.lines.retain(|line| !line.is_empty());
         telling.lines
@@ -157,9 +167,9 @@ impl<'a> Telling<'a> {
     /// The checksums of the sender's side, then the opponent's.
     fn code(&self) -> Option<String> {
         let code = self.body.get("battleCode")?;
-        let half =
-            |keys: [&str; 3]| keys.map(|key| code.get(key).and_then(Node::scalar).unwrap_or("?".into())).join("/");
-        Some(format!("code {} | {}", half(["key1", "key2", "key3"]), half(["key4", "key5", "key6"])))
+        let sums = battle_code::KEYS.map(|key| code.get(key).and_then(Node::scalar).unwrap_or("?".into()));
+        let (own, opponents) = sums.split_at(battle_code::PARTS.len());
+        Some(format!("code {} | {}", own.join("/"), opponents.join("/")))
     }
 
     fn action(&self) -> Option<String> {
@@ -169,22 +179,16 @@ impl<'a> Telling<'a> {
             .filter_map(|target| Some((owner(target, self.message.author()), integer(target, "targetIdx")?)))
             .collect();
         let (card, aim) = (self.label(played), self.labels(&targets));
-        let mut words = match kind {
-            10 if targets.is_empty() => format!("attacks with {card}"),
-            10 => format!("attacks {aim} with {card}"),
-            20 | 21 => format!("evolves {card}"),
-            30 | 31 => format!("plays {card}"),
-            40 => format!("fuses {card}"),
-            _ => format!("uses {card} in action {kind}"),
+        let mut words = match Action::of(kind) {
+            Some(action) => action.told(&card, &aim),
+            None if aim.is_empty() => format!("uses {card} in action {kind}"),
+            None => format!("uses {card} in action {kind} on {aim}"),
         };
-        if kind != 10 && !targets.is_empty() {
-            words += &format!(" on {aim}");
-        }
         for way in items(body, "keyAction").filter_map(|action| named(&KEY_ACTIONS, integer(action, "type")?)) {
             words += &format!(" by {way}");
         }
         let known = items(body, "knownList").find(|known| integer(*known, "idx") == Some(played.1));
-        let way = self.play().or(known).filter(|_| matches!(kind, 30 | 31));
+        let way = self.play().or(known).filter(|_| self.is_play());
         if let Some((from, to)) = way.and_then(|way| Some((integer(way, "from").unwrap_or(HAND), integer(way, "to")?)))
         {
             words += &format!(": {} → {}", zone(from), zone(to));
@@ -192,9 +196,13 @@ impl<'a> Telling<'a> {
         Some(words)
     }
 
+    fn is_play(&self) -> bool {
+        integer(self.body, "type").and_then(Action::of).is_some_and(|action| action.deed == Deed::Play)
+    }
+
     /// The order that takes the played card, and no other, out of the hand.
     fn play(&self) -> Option<Node<'a>> {
-        let played = self.played().filter(|_| matches!(integer(self.body, "type"), Some(30 | 31)))?;
+        let played = self.played().filter(|_| self.is_play())?;
         let mut moves = items(self.body, "orderList").filter_map(|order| order.get("move"));
         moves.find(|order| self.keys(*order, "idx") == [played])
     }

@@ -3,7 +3,10 @@
 use std::{collections::VecDeque, time::Duration};
 
 use super::message::{Memo, Message};
-use crate::model::{Cited, Dir, Finding, Findings, Node, Record, Rule, Time, text};
+use crate::{
+    games::shadowverse::node::UNACKED,
+    model::{Cited, Dir, Finding, Findings, Node, Record, Rule, Time, text},
+};
 
 pub(super) const MISSING_ACK: Rule = Rule("missing-ack");
 pub(super) const WRONG_ACK: Rule = Rule("wrong-ack");
@@ -19,9 +22,6 @@ const AWAITED: usize = 256;
 
 /// How many of the latest messages a resend is looked for among.
 const LATEST: usize = 8;
-
-/// No ack is due to these, whatever their packet asks.
-const UNACKED: [&str; 2] = ["ChatStamp", "JudgeResult"];
 
 #[derive(Default)]
 pub(super) struct Acks {

@@ -6,8 +6,11 @@ use foldhash::HashSet;
 
 use super::{client_log, message::Memo};
 use crate::{
-    games::shadowverse::api,
-    model::{Carrier, Conn, Detail, Finding, Findings, Id, Kind, Node, Record, Rule, Time, limits},
+    games::shadowverse::{
+        api,
+        codes::{MATCHING_ERROR, SESSION_ERROR},
+    },
+    model::{Carrier, Conn, Detail, Finding, Findings, Id, Kind, Record, Rule, Time, limits},
 };
 
 pub(super) const NO_ANSWER: Rule = Rule("no-answer");
@@ -23,8 +26,6 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 /// How many endpoints, clients with a bare `{}`, and such answers in a row are remembered.
 const REMEMBERED: usize = 1024;
-
-const MATCHING_ERROR: i64 = 3001;
 
 #[derive(Default)]
 pub(super) struct Calls {
@@ -173,15 +174,14 @@ impl Calls {
 const ENVELOPE: &str = "the client needs {data_headers: {result_code: 1}, data: …} even where there is nothing to say";
 
 fn failed(record: &Record, failure: &str, code: i64) -> Finding {
-    let is_about_sid = code == 201;
+    let is_about_sid = code == SESSION_ERROR;
     let cause = if is_about_sid { "; the server does not know the client's SID" } else { "" };
     let finding = Finding::about(Rule::RESULT_CODE, record, format!("{} failed: {failure}{cause}", record.name));
     Finding { path: Some("/data_headers/result_code".into()), help: is_about_sid.then_some(RESTART), ..finding }
 }
 
 fn is_matching_error(record: &Record) -> bool {
-    let state = || record.node().get("data")?.get("matching_state").and_then(Node::integer);
-    record.name.ends_with("do_matching") && state() == Some(MATCHING_ERROR)
+    api::matching_state(record) == Some(MATCHING_ERROR)
 }
 
 const RESTART: &str = "a server learns a SID only from a call with a UDID header, so it forgets at a restart unless it \

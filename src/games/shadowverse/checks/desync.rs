@@ -1,10 +1,10 @@
 //! The verdict on one turn's end, and its words.
 
-use super::{
-    code::PARTS,
-    view::{Action, Mark, View},
+use super::view::{Mark, Move, View};
+use crate::{
+    games::shadowverse::battle_code::PARTS,
+    model::{Cited, Detail, Dir, Finding, Findings, Rule},
 };
-use crate::model::{Cited, Detail, Dir, Finding, Findings, Rule};
 
 pub(super) const DESYNC: Rule = Rule("desync");
 
@@ -111,9 +111,9 @@ impl Boundary<'_> {
         })
     }
 
-    fn deed(&self, action: &Action) -> String {
+    fn deed(&self, action: &Move) -> String {
         // Only a push names the card: its own client knows it by its index.
-        let is_its_push = |other: &&Action| other.side == Dir::Down && other.card_index == action.card_index;
+        let is_its_push = |other: &&Move| other.side == Dir::Down && other.card_index == action.card_index;
         let pushes = self.judger.actions.iter().filter(is_its_push).filter(|_| action.side == self.end.dir);
         let card = match (action.card_index, action.card_id.or_else(|| pushes.filter_map(|push| push.card_id).next())) {
             (Some(index), Some(id)) => format!("card {id} (index {index})"),
@@ -123,13 +123,8 @@ impl Boundary<'_> {
         match (action.name, action.kind) {
             ("TurnStart", _) => "starts the turn".into(),
             ("TurnEndActions", _) => "runs what ends the turn".into(),
-            (_, Some(10)) => format!("attacks with {card}"),
-            (_, Some(20)) => format!("evolves {card}"),
-            (_, Some(21)) => format!("evolves {card} with a target"),
-            (_, Some(30)) => format!("plays {card}"),
-            (_, Some(31)) => format!("plays {card} with a target"),
-            (_, Some(40)) => format!("fuses {card}"),
-            _ => format!("uses {card}"),
+            (_, Some(kind)) => kind.told(&card, ""),
+            (_, None) => format!("uses {card}"),
         }
     }
 }

@@ -1,16 +1,14 @@
 //! What differs between two healthy battles, or between two healthy servers.
 
-use crate::{decode::Leeway, model::Shape};
-
-/// Servers differ in which of these they send, and the loader's files leave them out of what a client sent.
-const ENVELOPE: [&str; 8] = ["uri", "viewerId", "uuid", "try", "cat", "bid", "pubSeq", "playSeq"];
+use crate::{decode::Leeway, games::shadowverse::node::ENVELOPE, model::Shape};
 
 /// Whether a message has these depends on the cards.
 const LISTS: [&str; 6] = ["orderList", "keyAction", "uList", "knownList", "targetList", "oppoTargetList"];
 
 pub(super) fn of_battle(path: &[&str]) -> Leeway {
     match path {
-        [key] if ENVELOPE.contains(key) => Leeway::Ignored,
+        // Servers differ in which of these they send.
+        [key] if ENVELOPE.contains(key) || *key == "playSeq" => Leeway::Ignored,
         [list] if LISTS.contains(list) => Leeway::Situational,
         ["orderList", "*", _, "idx"] => Leeway::Either(Shape::Array, Shape::String),
         ["orderList", "*", "move", "isSelf" | "from" | "to"]

@@ -1,6 +1,9 @@
 //! The few fields of a battle message that the checks read, found in one pass.
 
-use crate::model::{Cited, Dir, Finding, Kind, Node, Record, Rule, Time};
+use crate::{
+    games::shadowverse::{action::Action, node},
+    model::{Cited, Dir, Finding, Kind, Node, Record, Rule, Time},
+};
 
 pub(super) struct Message<'a> {
     pub(super) record: &'a Record,
@@ -8,7 +11,7 @@ pub(super) struct Message<'a> {
     pub(super) pub_seq: Option<i64>,
     pub(super) play_seq: Option<i64>,
     pub(super) code: Option<Node<'a>>,
-    pub(super) kind: Option<i64>,
+    pub(super) kind: Option<Action>,
     pub(super) card_index: Option<i64>,
     pub(super) known_cards: Option<Node<'a>>,
 }
@@ -26,14 +29,13 @@ impl<'a> Message<'a> {
                 ("pubSeq", Dir::Up) => message.pub_seq = counted(value),
                 ("playSeq", Dir::Down) => message.play_seq = counted(value),
                 ("battleCode", _) => message.code = Some(value),
-                ("type", _) => message.kind = value.integer(),
+                ("type", _) => message.kind = value.integer().and_then(Action::of),
                 ("playIdx", _) => message.card_index = value.integer(),
                 ("knownList", _) => message.known_cards = Some(value),
                 _ => {}
             }
         }
-        // A gesture is an array.
-        message.pub_seq = message.pub_seq.or_else(|| counted(record.node().items().nth(3)?));
+        message.pub_seq = message.pub_seq.or_else(|| counted(node::gesture_seq(record.node())?));
         message
     }
 

@@ -4,7 +4,7 @@ mod acks;
 mod battles;
 mod calls;
 mod client_log;
-mod code;
+
 mod coverage;
 mod desync;
 mod leeway;
@@ -62,7 +62,7 @@ impl Checks for All {
             self.recordings.len() - 1
         });
         let recording = &mut self.recordings[number];
-        if record.kind == Kind::Error && record.name == "unrecorded" {
+        if record.kind == Kind::Error && record.name == Record::UNRECORDED {
             // What seems lost across a hole in the recording may be in the hole.
             recording.sockets.values_mut().for_each(Socket::forget);
             recording.calls.forget();

@@ -2,8 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::{code::Code, message::Message};
-use crate::model::{Cited, Dir, Id, Node};
+use super::message::Message;
+use crate::{
+    games::shadowverse::{action::Action, battle_code::Code, node},
+    model::{Cited, Dir, Id, Node},
+};
 
 /// How many codes wait for the other client's.
 const MARKS: usize = 128;
@@ -47,11 +50,11 @@ impl Mark {
     }
 }
 
-pub(super) struct Action {
+pub(super) struct Move {
     pub(super) name: &'static str,
     pub(super) id: Id,
     pub(super) side: Side,
-    pub(super) kind: Option<i64>,
+    pub(super) kind: Option<Action>,
     pub(super) card_index: Option<i64>,
     pub(super) card_id: Option<i64>,
 }
@@ -71,7 +74,7 @@ pub(super) struct View {
     pub(super) marks: VecDeque<Mark>,
     /// The opponent's code for this turn, where the server passes it on.
     pub(super) relayed: Option<Mark>,
-    pub(super) actions: VecDeque<Action>,
+    pub(super) actions: VecDeque<Move>,
     /// The two records of the last boundary at which the clients agreed.
     pub(super) last_good: Vec<Cited>,
     pub(super) has_ended_a_turn: bool,
@@ -85,9 +88,7 @@ pub(super) struct View {
 
 /// The messages of a turn, by a name that needs no copy.
 pub(super) fn turn_message(name: &str) -> Option<&'static str> {
-    ["TurnStart", "PlayActions", "TurnEndActions", "TurnEnd", "TurnEndFinal", "Judge"]
-        .into_iter()
-        .find(|known| *known == name)
+    node::OF_THE_TURN.into_iter().chain(["Judge"]).find(|known| *known == name)
 }
 
 impl View {
@@ -191,6 +192,6 @@ impl View {
             self.actions.pop_front();
         }
         let (record, &Message { kind, card_index, .. }) = (message.record, message);
-        self.actions.push_back(Action { name, id: record.id, side: record.dir, kind, card_index, card_id });
+        self.actions.push_back(Move { name, id: record.id, side: record.dir, kind, card_index, card_id });
     }
 }

@@ -10,7 +10,7 @@ mod write;
 use bytes::Bytes;
 pub(super) use write::formats;
 
-use super::{NODE, identity::Udid};
+use super::{NODE, identity::Udid, node};
 use crate::{
     decode::Rows,
     model::{Body, Carrier, Dir, Json, Kind, Record},
@@ -38,7 +38,7 @@ fn decoded(row: Bytes, dir: Dir, body: Json) -> Record {
 
 /// A `uri` in the body takes the place of this one.
 fn battle_event(row: Bytes, dir: Dir, uri: Option<&str>, body: Json) -> Record {
-    let event = if dir == Dir::Up { "msg" } else { "synchronize" };
+    let event = node::usual_event(dir);
     let name = uri.filter(|uri| !uri.is_empty()).unwrap_or(event).into();
     Record { kind: Kind::Event, protocol: NODE, event: Some(event.into()), name, ..decoded(row, dir, body) }
 }

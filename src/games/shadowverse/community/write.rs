@@ -5,15 +5,12 @@ use foldhash::{HashMap, HashSet};
 use super::{loader, stubs, tsv};
 use crate::{
     decode::{FileFormat, Piece, Scribe},
-    games::shadowverse::{API, NODE, api, identity::Udid},
+    games::shadowverse::{API, NODE, api, identity::Udid, node::ENVELOPE},
     model::{Carrier, Conn, Dir, Json, Kind, Layer, Node, Record, Shape, Time},
 };
 
 const CALLS: &str = "traffic.ndjson";
 const BATTLES: &str = "battle-traffic.ndjson";
-
-/// What the client adds to a payload after the loader has seen it.
-const ENVELOPE: [&str; 7] = ["uri", "viewerId", "uuid", "bid", "try", "cat", "pubSeq"];
 
 /// The recipient that OpenVerse's tests take for the first player.
 const FIRST_RECIPIENT: &str = "8ec5668bd6ed";
@@ -123,7 +120,7 @@ fn call(record: &Record) -> String {
                 .and_then(|row| Some(row.node().get("encrypted")?.text() == "true"));
             said.unwrap_or(!api::is_portal(&record.name))
         }
-        _ => record.layers.contains(&Layer::Aes) || record.undecoded.is_some(),
+        _ => api::is_encrypted(record),
     };
     let (direction, url) = (record.kind.as_str(), Json::of(record.url()));
     format!(r#""direction":"{direction}","url":{url},"encrypted":{is_encrypted},"body":{body}"#)

@@ -3,6 +3,11 @@
 use serde_json::{Value, json};
 
 use super::table::{BATTLE_ID, PLAYERS, Table, joined};
+use crate::games::shadowverse::{
+    action::Action,
+    battle_code,
+    codes::{self, CEMETERY, FIELD, HAND},
+};
 
 pub(super) const DECK: u64 = 40;
 
@@ -13,17 +18,6 @@ const LEADER: u64 = 0;
 
 /// By seat, the turn in which that player evolves.
 const EVOLVES_IN: [u64; 2] = [5, 4];
-
-/// Zones.
-const IN_DECK: u8 = 0;
-const HAND: u8 = 10;
-const FIELD: u8 = 20;
-const CEMETERY: u8 = 30;
-
-/// Action types.
-const ATTACK: u8 = 10;
-const EVOLVE: u8 = 20;
-const PLAY: u8 = 30;
 
 pub(super) fn card_id(seat: usize, idx: u64) -> u64 {
     900_111_000 + 100_000 * seat as u64 + 10 * idx.min(5 + idx % 9)
@@ -112,7 +106,7 @@ impl Battle<'_> {
         (side.turn, side.drawn) = (side.turn + 1, side.drawn + 1);
         side.hand.push(side.drawn);
         let (turn, ready) = (side.turn, side.field.clone());
-        let orders = json!([{"playerParam": {"isSelf": 1, "maxPP": 1}}, moved(side.drawn, 1, IN_DECK, HAND)]);
+        let orders = json!([{"playerParam": {"isSelf": 1, "maxPP": 1}}, moved(side.drawn, 1, codes::DECK, HAND)]);
         self.act(seat, "TurnStart", json!({"orderList": orders, "actionSeq": self.actions}), json!({"spin": 0}));
 
         self.summon(seat);
@@ -149,14 +143,26 @@ impl Battle<'_> {
         let idx = side.hand.remove(0);
         side.field.push(Follower { idx, attack: idx as i64, life: idx as i64 });
         let known = json!([{"idx": idx, "cardId": card_id(seat, idx), "to": FIELD, "cost": idx}]);
-        self.action(seat, idx, PLAY, json!({"orderList": [moved(idx, 1, HAND, FIELD)]}), json!({"knownList": known}));
+        self.action(
+            seat,
+            idx,
+            Action::PLAY,
+            json!({"orderList": [moved(idx, 1, HAND, FIELD)]}),
+            json!({"knownList": known}),
+        );
     }
 
     /// The newest follower evolves, and destroys the opponent's newest.
     fn evolve_and_fight(&mut self, seat: usize) {
         let Some(Follower { idx, attack, life }) = self.sides[seat].field.pop() else { return };
         self.sides[seat].evolutions -= 1;
-        self.action(seat, idx, EVOLVE, json!({"orderList": [{"evolution": {"idx": [idx], "isSelf": 1}}]}), json!({}));
+        self.action(
+            seat,
+            idx,
+            Action::EVOLVE,
+            json!({"orderList": [{"evolution": {"idx": [idx], "isSelf": 1}}]}),
+            json!({}),
+        );
         let victim = self.sides[1 - seat].field.pop();
         let life = life + 2 - victim.map_or(0, |victim| victim.attack);
         self.sides[seat].field.push(Follower { idx, attack: attack + 2, life });
@@ -171,14 +177,14 @@ impl Battle<'_> {
         self.action(
             seat,
             idx,
-            ATTACK,
+            Action::ATTACK,
             json!({"targetList": targets, "orderList": orders}),
             json!({"oppoTargetList": targets}),
         );
     }
 
-    fn action(&mut self, seat: usize, idx: u64, kind: u8, sent: Value, relayed: Value) {
-        let what = json!({"playIdx": idx, "type": kind});
+    fn action(&mut self, seat: usize, idx: u64, action: Action, sent: Value, relayed: Value) {
+        let what = json!({"playIdx": idx, "type": action.code});
         self.table.pause(450);
         self.table.drag(seat, idx);
         self.act(seat, "PlayActions", joined(what.clone(), sent), joined(what, relayed));
@@ -214,11 +220,11 @@ impl Battle<'_> {
             });
             [totals, hand, field.sum()]
         };
-        let keys = sums(seat).into_iter().chain(sums(1 - seat)).zip(1..);
-        keys.map(|(sum, key)| (format!("key{key}"), sum.to_string())).collect()
+        let keys = sums(seat).into_iter().chain(sums(1 - seat)).zip(battle_code::KEYS);
+        keys.map(|(sum, key)| (key, sum.to_string())).collect()
     }
 }
 
-fn moved(idx: u64, is_self: u8, from: u8, to: u8) -> Value {
+fn moved(idx: u64, is_self: u8, from: i64, to: i64) -> Value {
     json!({"move": {"idx": [idx], "isSelf": is_self, "from": from, "to": to}})
 }

@@ -6,6 +6,7 @@ mod table;
 use serde_json::{Value, json};
 
 use self::table::{BATTLE_ID, PLAYERS, ROOM_ID, Table};
+use super::codes;
 use crate::model::Record;
 
 /// The path under which the stand-in's API is.
@@ -77,7 +78,7 @@ fn meet(table: &mut Table) {
         (0..2).for_each(|to| table.tell(to, "SetupComplete", json!({"resultCode": 1, "isSelf": u8::from(to == seat)})));
     }
     (0..2).for_each(|seat| table.tell(seat, "RoomReady", json!({"resultCode": 1})));
-    for (seat, state) in [3007, 3004].into_iter().enumerate() {
+    for (seat, state) in [codes::MATCHED_AS_OWNER, codes::MATCHED].into_iter().enumerate() {
         let matched = json!({
             "matching_state": state, "timeout_period": 60, "retry_period": 1,
             "battle_id": BATTLE_ID, "node_server_url": NODE_URL,

@@ -6,9 +6,11 @@ use serde_json::{Value, json};
 use crate::{
     decode::{Account, Setup},
     games::shadowverse::{
-        API, NODE,
+        API, NODE, api,
         identity::{self, Udid},
-        next_sid, node,
+        node,
+        reader::next_sid,
+        redirect,
     },
     model::{Body, Carrier, Dir, Http, Json, Kind, Layer, Node, Record},
 };
@@ -149,15 +151,14 @@ impl Account for Install {
         let body = message.node();
         self.play_seq = body.get("playSeq").and_then(Node::integer).unwrap_or(self.play_seq);
         let Some(headers) = body.get("data_headers") else { return };
-        let viewer_id = body.descendants("rewrite_viewer_id").chain(headers.get("viewer_id")).filter_map(Node::integer);
-        let viewer_id = viewer_id.filter(|&id| id > 0).map(|id| id.to_string()).next();
+        let viewer_id = api::given_viewer_id(body).and_then(Node::scalar).map(String::from);
         if let Some(viewer_id) = viewer_id.filter(|id| *id != self.viewer_id) {
             self.become_viewer(viewer_id);
         }
         if headers.get("sid").and_then(Node::as_str).is_some_and(|sid| !sid.is_empty()) {
             (self.sid, self.is_known) = (next_sid(body, &self.udid).unwrap_or_default(), true);
         }
-        let named = body.descendants("node_server_url").filter_map(Node::as_str).find(|url| !url.is_empty());
+        let named = body.descendants(redirect::FIELD).filter_map(Node::as_str).find(|url| !url.is_empty());
         self.node = named.map(Into::into).or(self.node.take());
     }
 }

@@ -6,15 +6,13 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    games::shadowverse::{API, NODE, identity::Udid, node},
+    games::shadowverse::{API, NODE, api, identity::Udid, node},
     model::{Body, Carrier, Conn, Dir, Http, Json, Kind, Layer, Node, Opcode, Packet, Record},
 };
 
 /// Each push that the client asks for with an emit that the loader does not log.
 const OPENINGS: [(&str, &str); 3] =
     [("InitNetwork", "InitNetwork"), ("Matched", "InitBattle"), ("BattleStart", "Loaded")];
-
-const UNACKED: [&str; 2] = ["ChatStamp", "JudgeResult"];
 
 /// Above any number that a capture or an importer gives a connection.
 const NEXT_BATTLE: Conn = 1 << 48;
@@ -112,7 +110,7 @@ fn name_callers(records: &mut [Record]) -> Vec<String> {
     let player = |install: &String| viewers[install].clone().unwrap_or_else(|| install.clone());
     for record in records.iter_mut().filter(|record| record.protocol == API && record.kind == Kind::Request) {
         record.player = Some(player(&asked[&record.id]));
-        if record.layers.is_empty() && matches!(record.name.as_str(), "deck" | "deck_code") {
+        if record.layers.is_empty() && api::is_portal(&record.name) {
             record.layers = vec![Layer::Msgpack, Layer::Field];
         }
     }
@@ -166,8 +164,7 @@ struct Completed {
 impl Completed {
     fn add(&mut self, mut record: Record, socket: &mut Socket) {
         record.player = Some(socket.player.clone());
-        record.event =
-            record.event.take().or_else(|| Some(if record.dir == Dir::Up { "msg" } else { "synchronize" }.into()));
+        record.event = record.event.take().or_else(|| Some(node::usual_event(record.dir).into()));
         if !std::mem::replace(&mut socket.has_upgrade, true) {
             let battle = socket.battle.as_deref().unwrap_or("0");
             let headers = [("Upgrade", "websocket"), ("BattleId", battle)];
@@ -205,7 +202,7 @@ impl Completed {
             "try": 1,
             "cat": category(&record.name),
         });
-        let ack_id = (!UNACKED.contains(&record.name.as_str())).then(|| {
+        let ack_id = (!node::UNACKED.contains(&record.name.as_str())).then(|| {
             socket.pub_seq += 1;
             body["pubSeq"] = socket.pub_seq.into();
             socket.pub_seq

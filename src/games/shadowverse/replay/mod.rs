@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 
 pub(super) use self::complete::{category, close, event};
 use super::{
-    API, NODE, api, envelope,
+    API, NODE, api,
+    codes::{FINE, RETRY, SERVER_ERROR},
+    envelope,
     identity::{self, Udid},
     node, redirect,
 };
@@ -17,13 +19,6 @@ use crate::{
     decode::{Account, Dialect, Setup, layers::msgpack},
     model::{Authority, Body, Dir, Http, Json, Layer, Record, Time},
 };
-
-/// `matching_state`.
-const RETRY: i64 = 3002;
-
-/// `result_code`.
-const FINE: i64 = 1;
-const SERVER_ERROR: i64 = 102;
 
 /// Who sends a message, and on which attempt.
 const VOLATILE: &[&str] = &[
@@ -93,7 +88,7 @@ impl Dialect for Replay {
     }
 
     fn ack(&self, emit: &Record, recorded: Option<Value>) -> Option<Value> {
-        let Some(pub_seq) = emit.node().get("pubSeq").or_else(|| emit.node().items().nth(3)) else {
+        let Some(pub_seq) = emit.node().get("pubSeq").or_else(|| node::gesture_seq(emit.node())) else {
             return recorded.or(Some(json!([])));
         };
         let rest = recorded.iter().flat_map(Value::as_array).flatten().skip(1).cloned();
@@ -109,10 +104,9 @@ impl Dialect for Replay {
     }
 
     fn retry_after(&self, response: &Record) -> Option<Duration> {
-        let data = response.node().get("data").filter(|_| response.name.ends_with("do_matching"))?;
+        let data = response.node().get("data").filter(|_| api::matching_state(response) == Some(RETRY))?;
         let seconds = data.get("retry_period").and_then(|period| period.integer()).unwrap_or(1);
-        let pause = Duration::from_secs(seconds.clamp(0, 60) as u64).max(Duration::from_millis(200));
-        (data.get("matching_state")?.integer()? == RETRY).then_some(pause)
+        Some(Duration::from_secs(seconds.clamp(0, 60) as u64).max(Duration::from_millis(200)))
     }
 
     fn result_code(&self, answer: &Record) -> Option<(&'static str, i64)> {
@@ -164,8 +158,7 @@ impl Dialect for Replay {
         }
         let is_encrypted = request.layers.contains(&Layer::Aes);
         if is_encrypted != response.layers.contains(&Layer::Aes) || !response.layers.contains(&Layer::Base64) {
-            response.layers =
-                [Layer::Base64].into_iter().chain(is_encrypted.then_some(Layer::Aes)).chain([Layer::Msgpack]).collect();
+            response.layers = api::response_layers(is_encrypted).into();
         }
         response.body = Body::Json(Json::of(body));
         response.set_raw(Default::default());

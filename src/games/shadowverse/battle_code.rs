@@ -4,9 +4,15 @@ use std::fmt;
 
 use crate::model::Node;
 
-const KEYS: [&str; 6] = ["key1", "key2", "key3", "key4", "key5", "key6"];
+pub(super) const KEYS: [&str; 6] = ["key1", "key2", "key3", "key4", "key5", "key6"];
 
 pub(super) const PARTS: [&str; 3] = ["totals", "hand", "field"];
+
+/// "sender's hand".
+pub(super) fn meaning(key: &str) -> Option<String> {
+    let place = KEYS.iter().position(|known| *known == key)?;
+    Some(format!("{} {}", ["sender's", "opponent's"][place / PARTS.len()], PARTS[place % PARTS.len()]))
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Code(pub(super) [i64; 6]);
