@@ -1,6 +1,13 @@
 //! Decrypts, decodes and stores a retired game's traffic.
 //!
-//! Modules depend only on those listed before them; `docs/architecture.md` has the reasons.
+//! | To | Use |
+//! |---|---|
+//! | Decode a connection's bytes | [`wire::Conversation`] and [`decode::Decoder`], as below |
+//! | Decode one payload with no context | [`decode::Games::read_loose`] |
+//! | Read a HAR, pcap or other capture file | [`import::import`], into a `Vec` of [`model::Record`]s |
+//! | Encode a record again, with another body | [`decode::Games::rewrite`] |
+//! | Give keys, or add a game's profile | [`games::load`] |
+//! | Use Shadowverse's ciphers alone | [`games::shadowverse`] |
 //!
 //! # Decoding without the proxy
 //!
@@ -43,6 +50,9 @@
 
 #![warn(unreachable_pub)]
 
+// A module imports only from those before it; `docs/architecture.md` has the reasons. The hidden ones are the program:
+// they are public for its binary, tests and benchmarks, and may change in any release.
+
 mod files;
 
 pub mod model;
@@ -53,30 +63,42 @@ pub mod decode;
 
 pub mod games;
 
+#[doc(hidden)]
 pub mod store;
 
+#[doc(hidden)]
 pub mod query;
 
+#[doc(hidden)]
 pub mod scrub;
 
+#[doc(hidden)]
 pub mod analyse;
 
+#[doc(hidden)]
 pub mod export;
 
 pub mod import;
 
+#[doc(hidden)]
 pub mod ca;
 
+#[doc(hidden)]
 pub mod net;
 
+#[doc(hidden)]
 pub mod proxy;
 
+#[doc(hidden)]
 pub mod setup;
 
+#[doc(hidden)]
 pub mod replay;
 
+#[doc(hidden)]
 pub mod tui;
 
+#[doc(hidden)]
 pub mod cli;
 
 #[cfg(test)]

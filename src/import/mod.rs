@@ -1,6 +1,6 @@
 //! Other tools' captures, through the same decoders as live traffic.
 //!
-//! Each file becomes a [`feed::Feed`] of steps in order of time; `formats` chooses its reader by content, and
+//! Each file becomes a `Feed` of steps in order of time; `formats` chooses its reader by content, and
 //! `merge` plays all of them into one decoder.
 
 mod exchange;

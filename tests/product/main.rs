@@ -1,6 +1,7 @@
 //! The product as users meet it: processes, sockets, TLS and files. One binary, so that it links once.
 
 mod analyse;
+mod architecture;
 mod decoding;
 mod export;
 mod games;
