@@ -43,6 +43,7 @@ impl Pushes {
         }
         let Some(seq) = message.play_seq else { return true };
         if self.fill(seq) {
+            self.report_while(|gaps| gaps.len() > OPEN_GAPS, findings);
             return true;
         }
         let due = match &self.last {

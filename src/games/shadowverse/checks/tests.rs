@@ -125,6 +125,15 @@ fn a_gap_is_certain_only_once_the_push_is_late() {
 }
 
 #[test]
+fn late_pushes_cannot_split_a_gap_without_end() {
+    let mut live = Live::default();
+    for seq in [2, 1000].into_iter().chain((4..=200).step_by(2)) {
+        live.push("PlayActions", seq);
+    }
+    assert_eq!((live.so_far().len(), live.finish().len()), (100 - 64, 100));
+}
+
+#[test]
 fn the_count_may_start_again_with_a_battle_or_a_socket() {
     let mut live = Live::default();
     for (uri, seq) in

@@ -51,18 +51,26 @@ struct Clients {
     /// Those that have calls, and those that have battles. A client of each kind may be the same one.
     seen: [HashSet<usize>; 2],
     with_viewer_id: HashSet<usize>,
+    /// Where the search for an unused number last ended, for each kind, without and with a viewer id.
+    searched: [[usize; 2]; 2],
 }
 
 impl Clients {
     fn of(&mut self, record: &Record) -> usize {
         let names = || record.player.iter().chain(&record.key);
-        let seen = &mut self.seen[usize::from(record.protocol == NODE)];
+        let kind = usize::from(record.protocol == NODE);
+        let (seen, searched) = (&mut self.seen[kind], &mut self.searched[kind][usize::from(record.player.is_some())]);
         let is_free = |number: &usize| record.player.is_none() || !self.with_viewer_id.contains(number);
         let is_stray_call = record.protocol == API && record.carrier != Carrier::Decoded && names().next().is_none();
         let number = (names().find_map(|name| self.named.get(name).copied()))
             .or_else(|| self.connected.get(&record.conn).copied().filter(is_free))
             .or(is_stray_call.then_some(0))
-            .or_else(|| (0..).filter(is_free).find(|number| !seen.contains(number)))
+            .or_else(|| {
+                (*searched..)
+                    .filter(is_free)
+                    .find(|number| !seen.contains(number))
+                    .inspect(|&number| *searched = number)
+            })
             .unwrap_or_default();
         seen.insert(number);
         self.connected.insert(record.conn, number);
@@ -164,5 +172,20 @@ impl Scribe for Tsv {
         };
         out.push(Piece { file: String::new(), text });
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_client_is_numbered_without_counting_the_earlier_ones() {
+        let mut clients = Clients::default();
+        let record = |conn: Conn| Record { conn, protocol: NODE, player: Some(conn.to_string()), ..Record::default() };
+        (0..100).for_each(|conn| assert_eq!(clients.of(&record(conn)), conn as usize));
+        assert_eq!((clients.of(&record(7)), clients.searched[1][1]), (7, 99));
+        // Calls without a viewer id may be the first player's.
+        assert_eq!(clients.of(&Record { conn: 500, protocol: API, carrier: Carrier::Decoded, ..Record::default() }), 0);
     }
 }
