@@ -87,8 +87,7 @@ impl Http {
     /// The values of every header of that name, in any letter case.
     pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
         lines(&self.head).skip(1).filter_map(move |line| {
-            let named = line.get(name.len()) == Some(&b':') && line[..name.len()].eq_ignore_ascii_case(name.as_bytes());
-            named.then(|| str::from_utf8(line[name.len() + 1..].trim_ascii()).ok())?
+            is_named(line, name).then(|| str::from_utf8(line[name.len() + 1..].trim_ascii()).ok())?
         })
     }
 
@@ -103,7 +102,7 @@ impl Http {
 
     /// Gives a header of that name a new value in its place, or removes it. It never adds one.
     pub fn replace_header(&mut self, name: &str, value: Option<&str>) {
-        self.edit_headers(|found, _| found.eq_ignore_ascii_case(name).then(|| value.map(str::to_owned)));
+        self.edit_lines(|line| is_named(line, name).then(|| value.map(str::to_owned)));
     }
 
     /// As [`Self::replace_header`], but adds the header at the end where there was none.
@@ -117,16 +116,24 @@ impl Http {
 
     /// `edit` gives `None` to keep a line byte for byte, `Some(None)` to remove it, or its new value.
     pub fn edit_headers(&mut self, mut edit: impl FnMut(&str, &str) -> Option<Option<String>>) {
-        let mut head = Vec::with_capacity(self.head.len());
-        for (number, line) in self.head.split_inclusive(|&byte| byte == b'\n').enumerate() {
-            let header = split_header(line).filter(|_| number > 0).map(as_text);
-            match header.and_then(|(name, value)| Some((edit(&name, &value)?, name))) {
-                None => head.extend_from_slice(line),
-                Some((Some(value), name)) => write_header(&mut head, name.as_bytes(), value.as_bytes()),
-                Some((None, _)) => {}
-            }
+        self.edit_lines(|line| split_header(line).map(as_text).and_then(|(name, value)| edit(&name, &value)));
+    }
+
+    fn edit_lines(&mut self, mut edit: impl FnMut(&[u8]) -> Option<Option<String>>) {
+        let (mut head, mut copied) = (Vec::new(), 0);
+        let mut ends = memchr::memchr_iter(b'\n', &self.head).map(|end| end + 1).chain([self.head.len()]);
+        let mut start = ends.next().unwrap_or_default();
+        for end in ends {
+            let line = &self.head[std::mem::replace(&mut start, end)..end];
+            let Some((new, (name, _))) = edit(line).and_then(|new| Some((new, split_header(line)?))) else { continue };
+            head.reserve(self.head.len().saturating_sub(head.len()));
+            head.extend_from_slice(&self.head[std::mem::replace(&mut copied, end)..end - line.len()]);
+            new.inspect(|value| write_header(&mut head, name, value.as_bytes()));
         }
-        self.head = head.into();
+        if copied > 0 {
+            head.extend_from_slice(&self.head[copied..]);
+            self.head = head.into();
+        }
     }
 
     /// Changes the URL, and a request's start line with it.
@@ -150,6 +157,10 @@ fn lines(head: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+fn is_named(line: &[u8], name: &str) -> bool {
+    line.get(name.len()) == Some(&b':') && line[..name.len()].eq_ignore_ascii_case(name.as_bytes())
+}
+
 fn split_header(line: &[u8]) -> Option<(&[u8], &[u8])> {
     // From the second byte, for HTTP/2's `:authority` in imported files.
     let colon = 1 + memchr::memchr(b':', line.get(1..)?)?;
@@ -157,7 +168,9 @@ fn split_header(line: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 fn as_text<'a>((name, value): (&'a [u8], &'a [u8])) -> (Cow<'a, str>, Cow<'a, str>) {
-    (String::from_utf8_lossy(name), String::from_utf8_lossy(value))
+    // The strict check is several times as quick.
+    let text = |bytes| str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+    (text(name), text(value))
 }
 
 fn write_head<N: AsRef<[u8]>, V: AsRef<[u8]>>(start: &[u8], headers: impl IntoIterator<Item = (N, V)>) -> Bytes {
@@ -172,7 +185,13 @@ fn write_head<N: AsRef<[u8]>, V: AsRef<[u8]>>(start: &[u8], headers: impl IntoIt
 /// Browsers join repeated headers with line feeds; each becomes a line of its own again.
 fn write_header(head: &mut Vec<u8>, name: &[u8], value: &[u8]) {
     for value in value.split(|&byte| byte == b'\n') {
-        head.extend(one_line(name).chain(*b": ").chain(one_line(value)).chain(*b"\r\n"));
+        for (part, end) in [(name, b": "), (value, b"\r\n")] {
+            match memchr::memchr2(b'\r', b'\n', part) {
+                None => head.extend_from_slice(part),
+                Some(_) => head.extend(one_line(part)),
+            }
+            head.extend_from_slice(end);
+        }
     }
 }
 

@@ -1,4 +1,7 @@
-use std::{fmt, ops::Range};
+use std::{
+    fmt::{self, Write},
+    ops::Range,
+};
 
 use bytes::Bytes;
 use bytestring::ByteString;
@@ -44,6 +47,18 @@ impl Json {
         Self::trusted(serde_json::to_string(value).expect("maps that become JSON have string keys"))
     }
 
+    /// Appends text as a string, as [`Self::of`] would spell it.
+    pub fn write_string(text: &str, out: &mut Vec<u8>) {
+        // With no early exit, this is checked a vector at a time.
+        if text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+            return serde_json::to_writer(out, text).expect("writing to memory cannot fail");
+        }
+        out.reserve(text.len() + 2);
+        for part in ["\"", text, "\""] {
+            out.extend_from_slice(part.as_bytes());
+        }
+    }
+
     /// `{"$bin": "base64"}`.
     pub fn binary(bytes: &[u8]) -> Self {
         Self::trusted(format!(r#"{{"$bin":"{}"}}"#, base64_simd::STANDARD.encode_to_string(bytes)))
@@ -78,31 +93,37 @@ impl Json {
 
     /// Indented by two spaces, with a line for each member.
     pub fn pretty(&self) -> String {
-        let (bytes, mut out, mut at, mut depth) = (self.0.as_bytes(), String::with_capacity(self.0.len() * 2), 0, 0);
-        let new_line = |out: &mut String, depth| {
-            out.push('\n');
-            out.extend(std::iter::repeat_n("  ", depth));
-        };
+        let mut out = String::with_capacity(self.0.len() * 2);
+        self.lay_out(0, |piece| out.write_str(piece)).expect("writing to memory cannot fail");
+        out
+    }
+
+    /// [`Self::pretty`] in pieces, to stand that many levels deep. No string is split.
+    pub fn lay_out<E>(&self, mut depth: usize, mut put: impl FnMut(&str) -> Result<(), E>) -> Result<(), E> {
+        let (bytes, mut at) = (self.0.as_bytes(), 0);
         while let Some(&byte) = bytes.get(at) {
             let is_empty = matches!((byte, bytes.get(at + 1)), (b'[', Some(b']')) | (b'{', Some(b'}')));
-            let end = if byte == b'"' { string_end(bytes, at) } else { at + 1 + usize::from(is_empty) };
-            if matches!(byte, b']' | b'}') {
-                depth -= 1;
-                new_line(&mut out, depth);
+            let end = match byte {
+                b'"' => string_end(bytes, at),
+                b'0'..=b'9' => at + bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count(),
+                _ => at + 1 + usize::from(is_empty),
+            };
+            let (piece, opens, closes) =
+                (&self.0[at..end], matches!(byte, b'[' | b'{') && !is_empty, matches!(byte, b']' | b'}'));
+            depth = depth + usize::from(opens) - usize::from(closes);
+            if !closes {
+                put(if byte == b':' { ": " } else { piece })?;
             }
-            out.push_str(&self.0[at..end]);
-            match byte {
-                b'[' | b'{' if !is_empty => {
-                    depth += 1;
-                    new_line(&mut out, depth);
-                }
-                b',' => new_line(&mut out, depth),
-                b':' => out.push(' '),
-                _ => {}
+            if opens || closes || byte == b',' {
+                put("\n")?;
+                (0..depth).try_for_each(|_| put("  "))?;
+            }
+            if closes {
+                put(piece)?;
             }
             at = end;
         }
-        out
+        Ok(())
     }
 
     /// Where a node of this text is in it.

@@ -1,5 +1,6 @@
 //! Plain data that every other module shares. No I/O.
 
+mod batch;
 pub mod battle;
 mod compact;
 mod finding;
@@ -16,6 +17,7 @@ pub mod text;
 mod time;
 mod tokens;
 
+pub use batch::batches;
 pub use finding::{Cited, Detail, Finding, Rule, Unchecked};
 pub use findings::Findings;
 pub use host::{Authority, HostPattern};

@@ -76,9 +76,11 @@ impl<'a> Node<'a> {
         })
     }
 
+    #[inline(always)]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        if inner.contains('\\') { serde_json::from_str(self.0).ok().map(Cow::Owned) } else { Some(inner.into()) }
+        let is_escaped = inner.bytes().fold(false, |found, byte| found | (byte == b'\\'));
+        if is_escaped { serde_json::from_str(self.0).ok().map(Cow::Owned) } else { Some(inner.into()) }
     }
 
     /// A string's content, or the spelling of a number, a boolean or null.
@@ -106,7 +108,7 @@ fn take_value<'a>(rest: &mut &'a str) -> Option<Node<'a>> {
     let end = match bytes.first()? {
         b'"' => string_end(bytes, 0),
         b'[' | b'{' => container_end(bytes),
-        _ => bytes.iter().position(|byte| matches!(byte, b',' | b']' | b'}')).unwrap_or(bytes.len()),
+        _ => literal_end(bytes),
     };
     let value = Node(rest.get(..end)?);
     *rest = rest.get(end + 1..).unwrap_or_default();
@@ -114,18 +116,46 @@ fn take_value<'a>(rest: &mut &'a str) -> Option<Node<'a>> {
 }
 
 /// Just past the quote that closes the string which opens at `start`.
+#[inline]
 pub(crate) fn string_end(bytes: &[u8], start: usize) -> usize {
     let mut at = start + 1;
-    while let Some(&byte) = bytes.get(at) {
-        match byte {
-            b'"' => return at + 1,
-            b'\\' => at += 2,
-            // Most strings are keys, for which starting a vector search costs more than it saves.
-            _ if at - start > 24 => at += memchr::memchr2(b'"', b'\\', &bytes[at..]).unwrap_or(bytes.len()),
-            _ => at += 1,
+    loop {
+        at = first_of(bytes, at, [b'"', b'\\'], |rest| memchr::memchr2(b'"', b'\\', rest));
+        match bytes.get(at) {
+            Some(b'"') => return at + 1,
+            Some(_) => at += 2,
+            None => return bytes.len(),
         }
     }
-    bytes.len()
+}
+
+/// Just past the number, boolean or null at the start.
+#[inline]
+pub(super) fn literal_end(bytes: &[u8]) -> usize {
+    first_of(bytes, 0, [b',', b']', b'}'], |rest| memchr::memchr3(b',', b']', b'}', rest))
+}
+
+/// The position of the first of those bytes from `at` on, or the end. Most values are short, and starting a vector
+/// search costs more than it saves, so their first bytes are looked at a word at a time.
+#[inline(always)]
+fn first_of<const N: usize>(
+    bytes: &[u8],
+    mut at: usize,
+    wanted: [u8; N],
+    search: impl Fn(&[u8]) -> Option<usize>,
+) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    for _ in 0..4 {
+        let Some(word) = bytes.get(at..).and_then(|rest| rest.first_chunk()) else { break };
+        let differences = wanted.map(|byte| u64::from_le_bytes(*word) ^ (ONES * u64::from(byte)));
+        // The lowest bit that this leaves is in the first byte that is zero.
+        let zeros = differences.iter().fold(0, |zeros, word| zeros | (word.wrapping_sub(ONES) & !word)) & (ONES << 7);
+        if zeros != 0 {
+            return at + zeros.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    bytes.get(at..).and_then(search).map_or(bytes.len(), |length| at + length)
 }
 
 fn container_end(bytes: &[u8]) -> usize {

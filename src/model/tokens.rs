@@ -1,4 +1,7 @@
-use super::{Node, Shape, node::string_end};
+use super::{
+    Node, Shape,
+    node::{literal_end, string_end},
+};
 
 /// A value's text from left to right. Unlike nested [`Node::entries`], it reads each byte once.
 #[derive(Clone, Copy)]
@@ -22,9 +25,9 @@ impl<'a> Node<'a> {
 impl<'a> Iterator for Tokens<'a> {
     type Item = Token<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Token<'a>> {
-        let text = self.0.strip_prefix([',', ':']).unwrap_or(self.0);
+        let text = &self.0[usize::from(matches!(self.0.as_bytes().first()?, b',' | b':'))..];
         let bytes = text.as_bytes();
         let scalar = |end| (Token::Scalar(Node::new(&text[..end])), end);
         let (token, end) = match bytes.first()? {
@@ -32,7 +35,7 @@ impl<'a> Iterator for Tokens<'a> {
             b'[' => (Token::Open(Shape::Array), 1),
             b'}' | b']' => (Token::Close, 1),
             b'"' => scalar(string_end(bytes, 0)),
-            _ => scalar(bytes.iter().position(|byte| matches!(byte, b',' | b']' | b'}')).unwrap_or(bytes.len())),
+            _ => scalar(literal_end(bytes)),
         };
         self.0 = &text[end..];
         Some(token)
