@@ -141,6 +141,7 @@ impl<'a> Quoter<'a> {
                 .iter()
                 .flat_map(|shapes| shapes.samples.records().iter().chain(shapes.examples()))
                 .for_each(|record| learner.learn(record));
+            self.shapes.iter().for_each(|shapes| learner.take(&shapes.samples.rest));
             let is_partial = self.shapes.iter().any(|shapes| shapes.samples.is_partial);
             if is_partial { learner.finish().wary() } else { learner.finish() }
         }))

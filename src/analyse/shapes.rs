@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::{
@@ -11,7 +11,11 @@ use super::{
     slot::{Slot, is_id},
     walk::walk,
 };
-use crate::model::{Carrier, Dir, Kind, Protocol, Record, Unchecked, text};
+use crate::{
+    decode::Games,
+    model::{Carrier, Dir, Kind, Node, Protocol, Record, Token, Unchecked, batches, text},
+    scrub::Lesson,
+};
 
 /// How many distinct names are told apart.
 const NAMES: usize = 20_000;
@@ -76,19 +80,9 @@ impl Shapes {
         let mut all = Self::default();
         let lanes = rayon::current_num_threads().min(MOST_LANES);
         let mut lanes: Vec<Self> = std::iter::repeat_with(Self::default).take(lanes).collect();
-        let (mut records, mut batch, mut next) = (records.into_iter().fuse(), Vec::new(), self.next);
-        loop {
-            let mut bytes = 0;
-            while bytes < BATCH
-                && let Some(record) = records.next()
-            {
-                bytes += weight(&record) + record.raw.len();
-                all.samples.offer(&record);
-                batch.push(record);
-            }
-            if batch.is_empty() {
-                break;
-            }
+        let mut next = self.next;
+        for mut batch in batches(records, BATCH, weight_with_payload) {
+            batch.iter().for_each(|record| all.samples.offer(record));
             let share = batch.len().div_ceil(lanes.len());
             lanes.par_iter_mut().zip(batch.par_chunks_mut(share)).enumerate().for_each(|(number, (lane, records))| {
                 lane.next = next + (number * share) as u64;
@@ -96,7 +90,6 @@ impl Shapes {
                 records.iter_mut().for_each(|record| lane.add(&std::mem::take(record)));
             });
             next += batch.len() as u64;
-            batch.clear();
         }
         all.next = next;
         lanes.into_iter().for_each(|lane| all.merge(lane));
@@ -144,6 +137,21 @@ impl Shapes {
         self.past_limit += other.past_limit;
     }
 
+    /// Any record may show a key or a message's name to be somebody's name. Where too many were read to learn from them
+    /// all, this reads `records`, which are those of all the recordings, again for that alone.
+    pub fn vet_keys(all: &mut [Self], games: &Games, records: impl IntoIterator<Item = Record>) {
+        if !all.iter().any(|shapes| shapes.samples.is_partial) {
+            return;
+        }
+        let mut words = HashSet::default();
+        for record in all.iter().flat_map(Self::examples) {
+            words.insert(Cow::Borrowed(&*record.name));
+            words.extend(keys(record.node()));
+        }
+        let words: Vec<&str> = words.iter().map(|word| &**word).collect();
+        all[0].samples.rest = Lesson::about(&words, games, batches(records, BATCH, weight_with_payload));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.by_name.is_empty()
     }
@@ -183,6 +191,19 @@ impl Shapes {
     pub(super) fn counterpart(&self, other: &Message) -> Option<&Message> {
         self.by_name.get(&other.name)?.iter().find(|message| message.is_like(other))
     }
+}
+
+fn weight_with_payload(record: &Record) -> usize {
+    weight(record) + record.raw.len()
+}
+
+/// At any depth.
+fn keys(body: Node<'_>) -> impl Iterator<Item = Cow<'_, str>> {
+    body.tokens().filter_map(move |token| {
+        let Token::Scalar(node) = token else { return None };
+        let end = node.text().as_ptr().addr() + node.text().len() - body.text().as_ptr().addr();
+        body.text()[end..].starts_with(':').then(|| node.as_str())?
+    })
 }
 
 /// `/users/17/decks` and `/users/18/decks` are one message, `/users/{id}/decks`.

@@ -35,12 +35,17 @@ impl Diff {
         let games = self.decoders.games()?;
         let comparison = self.tolerance.comparison(&games)?;
         let recordings = Recordings::open(places, &games, &[self.reference.clone(), self.source.clone()])?;
-        let shapes: Vec<Shapes> = recordings.each().map(Shapes::of).collect();
+        let mut shapes: Vec<Shapes> = recordings.each().map(Shapes::of).collect();
+        let compare = |shapes: &[Shapes]| comparison.shapes(&shapes[0], &shapes[shapes.len() - 1]);
+        let (mut found, mut unchecked) = compare(&shapes);
+        // With nothing to say, there is no key to show.
+        if !(comparison.keep_secrets || found.is_empty()) {
+            Shapes::vet_keys(&mut shapes, &games, recordings.each().flatten());
+            (found, unchecked) = compare(&shapes);
+        }
         recordings.finish();
-        let (reference, source) = (&shapes[0], &shapes[shapes.len() - 1]);
-        ensure!(!reference.is_empty(), "the reference {} has no decoded messages to compare with", self.reference);
+        ensure!(!shapes[0].is_empty(), "the reference {} has no decoded messages to compare with", self.reference);
 
-        let (mut found, mut unchecked) = comparison.shapes(reference, source);
         let (stale, all) = (comparison.baseline.stale(&found), found.len());
         found.retain(|finding| !comparison.silences(finding));
         let silenced = all - found.len();

@@ -52,7 +52,8 @@ impl Schema {
         self.refuse_to_overwrite().with_context(cannot_write)?;
         let games = self.decoders.games()?;
         let recordings = Recordings::open(places, &games, &self.sources)?;
-        let schema = analyse::Schema::new(recordings.each(), &games, self.keep_secrets);
+        let mut schema = analyse::Schema::new(recordings.each(), &games, self.keep_secrets);
+        schema.vet_keys(recordings.each().flatten());
         recordings.finish();
         schema.unchecked().iter().for_each(|left_out| output::warn(format_args!("left out {left_out}")));
         ensure!(schema.messages() > 0, "there are no decoded messages to describe");

@@ -1,17 +1,21 @@
-//! The secrets that were learned, their stand-ins, and how to find them in text.
+//! The secrets that were learned, and their stand-ins.
 
-use foldhash::{HashMap, HashSet, fast::RandomState};
+use std::hash::BuildHasher;
+
+use foldhash::{HashMap, HashSet, fast::RandomState, quality::FixedState};
 use indexmap::IndexMap;
 
 use super::{
+    Lesson,
     rules::Class,
+    search::Known,
     stand_in::{Mould, is_number, is_uuid},
 };
 use crate::{decode::Derived, model::Authority};
 
 /// How distinctive a value is, and so where it is replaced besides under its own keys.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Reach {
+pub(super) enum Reach {
     Nowhere,
     /// Five digits or a round number, which is an id within text but a score or a price on its own.
     Text,
@@ -24,7 +28,7 @@ enum Reach {
 }
 
 /// What kind of text is being searched.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub(super) enum Place {
     Value,
     Key,
@@ -34,16 +38,18 @@ pub(super) enum Place {
     Kept,
 }
 
-struct Entry {
-    class: Class,
-    reach: Reach,
-    stand_in: Box<str>,
+pub(super) struct Entry {
+    pub(super) class: Class,
+    pub(super) reach: Reach,
+    pub(super) stand_in: Box<str>,
 }
+
+/// In order of first appearance.
+pub(super) type Entries = IndexMap<Box<str>, Entry, RandomState>;
 
 #[derive(Default)]
 pub(super) struct Learned {
-    /// In order of first appearance.
-    entries: IndexMap<Box<str>, Entry, RandomState>,
+    entries: Entries,
     /// By the position of the derived value.
     recipes: IndexMap<usize, Recipe, RandomState>,
 }
@@ -55,13 +61,13 @@ struct Recipe {
 
 /// What servers send for "none" is no secret, and clients test for it.
 pub(super) fn is_blank(value: &str) -> bool {
-    !value.chars().any(|found| found != '0' && (found.is_alphanumeric() || !found.is_ascii()))
+    !value.chars().any(|found| found != '0' && (!found.is_ascii() || found.is_ascii_alphanumeric()))
         || ["-1", "none", "null", "true", "false", "undefined", "deleted"]
             .iter()
             .any(|word| value.eq_ignore_ascii_case(word))
 }
 
-fn reach(class: Class, value: &str) -> Reach {
+pub(super) fn reach(class: Class, value: &str) -> Reach {
     let length = value.chars().count();
     let is_word = value.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
     let is_date = || value.bytes().all(|byte| byte.is_ascii_digit() || b"-/:. TZ+".contains(&byte)) && !is_uuid(value);
@@ -94,8 +100,19 @@ fn reach(class: Class, value: &str) -> Reach {
 }
 
 impl Learned {
+    pub(super) fn take(&mut self, lesson: &Lesson) {
+        let mut derived = lesson.derived.iter().peekable();
+        for (number, (class, value)) in lesson.secrets().enumerate() {
+            while let Some((_, derived)) = derived.next_if(|(after, _)| *after == number) {
+                self.derive(derived);
+            }
+            self.add(class, value);
+        }
+        derived.for_each(|(_, derived)| self.derive(derived));
+    }
+
     /// Gives its position.
-    pub(super) fn add(&mut self, class: Class, value: &str) -> usize {
+    fn add(&mut self, class: Class, value: &str) -> usize {
         if let Some((position, _, entry)) = self.entries.get_full_mut(value) {
             if class < entry.class {
                 entry.class = class;
@@ -107,10 +124,10 @@ impl Learned {
         self.entries.insert_full(value.into(), entry).0
     }
 
-    pub(super) fn derive(&mut self, Derived { value, from, make }: Derived) {
-        if !is_blank(&value) {
-            let position = self.add(Class::Token, &value);
-            self.recipes.entry(position).or_insert(Recipe { from, make });
+    fn derive(&mut self, Derived { value, from, make }: &Derived) {
+        if !is_blank(value) {
+            let position = self.add(Class::Token, value);
+            self.recipes.entry(position).or_insert_with(|| Recipe { from: from.clone(), make: *make });
         }
     }
 
@@ -125,8 +142,7 @@ impl Learned {
             let stand_in = loop {
                 *count += 1;
                 let cast = mould.cast(*count);
-                // Long ones are too many to remember, and do not repeat.
-                if !self.entries.contains_key(&*cast) && (cast.len() >= 32 || used.insert(cast.clone())) {
+                if !self.entries.contains_key(&*cast) && used.insert(FixedState::default().hash_one(&cast)) {
                     break cast;
                 }
             };
@@ -144,174 +160,6 @@ impl Learned {
                 self.entries[position].stand_in = made.into();
             }
         }
-        self.add_spellings();
         Known::new(self.entries)
     }
-
-    /// A distinctive value may also turn up escaped for a URL or for JSON, a UUID without its dashes, or a name
-    /// that is no plain word in another letter case.
-    fn add_spellings(&mut self) {
-        let mut spellings = Vec::new();
-        for (value, entry) in self.entries.iter().filter(|(_, entry)| entry.reach != Reach::Nowhere) {
-            let mut add = |spelling: String, stand_in: &str| {
-                if *spelling != **value {
-                    spellings.push((spelling.into(), Entry { stand_in: stand_in.into(), ..*entry }));
-                }
-            };
-            if entry.class == Class::Name && entry.reach != Reach::Word {
-                add(value.to_ascii_lowercase(), &entry.stand_in);
-            }
-            if is_uuid(value) {
-                add(value.replace('-', ""), &entry.stand_in.replace('-', ""));
-            } else if value.len() < 4096 && !value.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-                let encoded = super::text::percent_encode(value);
-                add(encoded.replace("%20", "+"), &entry.stand_in);
-                add(encoded, &entry.stand_in);
-                add(json_escaped(value, |unit| format!("\\u{unit:04x}")), &entry.stand_in);
-                add(json_escaped(value, |unit| format!("\\u{unit:04X}")), &entry.stand_in);
-            }
-        }
-        for (spelling, entry) in spellings {
-            self.entries.entry(spelling).or_insert(entry);
-        }
-    }
-}
-
-fn json_escaped(value: &str, escape: fn(u16) -> String) -> String {
-    let spell = |unit: u16| match u8::try_from(unit) {
-        Ok(byte @ (b'"' | b'\\' | b'/')) => format!("\\{}", char::from(byte)),
-        Ok(byte @ 32..127) => char::from(byte).into(),
-        _ => escape(unit),
-    };
-    value.encode_utf16().map(spell).collect()
-}
-
-/// An automaton over a million session ids would take gigabytes. This keeps each value's first bytes.
-pub(super) struct Known {
-    entries: IndexMap<Box<str>, Entry, RandomState>,
-    /// The hash of a value's start, and its length. Sorted.
-    starts: Vec<(u64, usize)>,
-    /// A bit for each of those hashes.
-    filter: Vec<u64>,
-    shortest: usize,
-}
-
-/// How many first bytes are hashed: of a value that has as many, and of a shorter one.
-const LONG: usize = 8;
-const SHORT: usize = 3;
-
-fn start<const BYTES: usize>(text: &[u8]) -> Option<u64> {
-    let mut word = [0; 8];
-    word[..BYTES].copy_from_slice(text.first_chunk::<BYTES>()?);
-    // Letter case is folded away.
-    Some((u64::from_le_bytes(word) | 0x2020_2020_2020_2020).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32)
-}
-
-impl Known {
-    fn new(entries: IndexMap<Box<str>, Entry, RandomState>) -> Self {
-        let spread =
-            entries.iter().filter(|(_, entry)| entry.reach != Reach::Nowhere).map(|(value, _)| value.as_bytes());
-        let mut starts: Vec<_> =
-            spread.filter_map(|value| Some((start::<LONG>(value).or(start::<SHORT>(value))?, value.len()))).collect();
-        starts.sort_unstable();
-        starts.dedup();
-        let mut filter = vec![0_u64; starts.len().next_power_of_two().max(512)];
-        for &(hash, _) in &starts {
-            let word = (hash >> 6) as usize & (filter.len() - 1);
-            filter[word] |= 1 << (hash & 63);
-        }
-        let shortest = starts.iter().map(|&(_, length)| length).min().unwrap_or(usize::MAX);
-        Self { entries, starts, filter, shortest }
-    }
-
-    pub(super) fn get(&self, value: &str) -> Option<(Class, &str)> {
-        self.entries.get(value).map(|entry| (entry.class, &*entry.stand_in))
-    }
-
-    /// For a JSON number, which is a secret whole or not at all.
-    pub(super) fn number(&self, number: &str, place: Place) -> Option<(Class, &str)> {
-        let may_be_known = number.len() > 5 && start::<LONG>(number.as_bytes()).is_none_or(|hash| self.passes(hash));
-        let entry = may_be_known.then(|| self.entries.get(number))??;
-        let counts = entry.reach == Reach::Everywhere || (entry.reach == Reach::Unusual && place != Place::Kept);
-        counts.then_some((entry.class, &*entry.stand_in))
-    }
-
-    /// `text` with a stand-in for each distinctive value, if it has any.
-    pub(super) fn replace(&self, text: &str, place: Place, mut replaced: impl FnMut(Class)) -> Option<String> {
-        let (mut out, mut copied, mut at) = (String::new(), 0, 0);
-        while text.len() - at >= self.shortest {
-            let fits = |end, entry: &Entry| {
-                // Two secrets may be joined with nothing between them.
-                let clear_before = at == copied || !runs_on(text, at);
-                let clear_after = || {
-                    !runs_on(text, end) || self.longest(text, end, |_, next| next.reach == Reach::Everywhere).is_some()
-                };
-                entry.reach == Reach::Everywhere
-                    || (may_be_in(place, entry.reach, &text[at..end], text)
-                        && clear_before
-                        && clear_after()
-                        && !is_in_code(text, at, end))
-            };
-            let Some((end, entry)) = self.longest(text, at, fits) else {
-                at += 1;
-                continue;
-            };
-            replaced(entry.class);
-            out.extend([&text[copied..at], &entry.stand_in]);
-            (copied, at) = (end, end);
-        }
-        (copied > 0).then(|| out + &text[copied..])
-    }
-
-    #[inline]
-    fn longest(&self, text: &str, at: usize, fits: impl Fn(usize, &Entry) -> bool) -> Option<(usize, &Entry)> {
-        let rest = &text.as_bytes()[at..];
-        let passes = |hash: &u64| self.passes(*hash);
-        let find = |hash: u64| {
-            let starts = &self.starts[..self.starts.partition_point(|&(found, _)| found <= hash)];
-            starts.iter().rev().take_while(|&&(found, _)| found == hash).find_map(|&(_, length)| {
-                let entry = self.in_any_case(text.get(at..at + length)?)?;
-                (entry.reach != Reach::Nowhere && fits(at + length, entry)).then_some((at + length, entry))
-            })
-        };
-        start::<LONG>(rest).filter(passes).and_then(find).or_else(|| start::<SHORT>(rest).filter(passes).and_then(find))
-    }
-
-    fn passes(&self, hash: u64) -> bool {
-        self.filter[(hash >> 6) as usize & (self.filter.len() - 1)] >> (hash & 63) & 1 == 1
-    }
-
-    /// Hex and host names are spelled in either case.
-    fn in_any_case(&self, text: &str) -> Option<&Entry> {
-        let other = |spelling: String| self.entries.get(&*spelling).filter(|entry| entry.reach != Reach::Word);
-        self.entries.get(text).or_else(|| other(text.to_ascii_lowercase())).or_else(|| other(text.to_ascii_uppercase()))
-    }
-}
-
-fn may_be_in(place: Place, reach: Reach, value: &str, text: &str) -> bool {
-    let is_whole = value.len() == text.len();
-    match (place, reach) {
-        (Place::Kept, _) | (Place::Vocabulary, Reach::Word) => false,
-        (_, Reach::Text) => !is_whole,
-        // A player may well be called "rank", and the key of that name is not theirs.
-        (Place::Key, Reach::Word) => is_whole && (value.len() >= 8 || value.starts_with(char::is_uppercase)),
-        _ => true,
-    }
-}
-
-/// Whether a word or a number goes on across that position.
-fn runs_on(text: &str, at: usize) -> bool {
-    let Some([before, after]) = at.checked_sub(1).and_then(|before| text.as_bytes().get(before..=at)) else {
-        return false;
-    };
-    (before.is_ascii_digit() && after.is_ascii_digit()) || (before.is_ascii_alphabetic() && after.is_ascii_alphabetic())
-}
-
-/// A short value within a hash or base64 is there by chance.
-fn is_in_code(text: &str, start: usize, end: usize) -> bool {
-    const CODE: usize = 24;
-    let is_code = |byte: &u8| byte.is_ascii_alphanumeric();
-    let before = text[..start].bytes().rev().take(CODE).take_while(is_code).count();
-    let after = text[end..].bytes().take(CODE).take_while(is_code).count();
-    end - start < 9 && before + (end - start) + after >= CODE
 }

@@ -5,10 +5,16 @@
 
 mod head;
 mod known;
+mod lesson;
+mod markup;
+mod needles;
+mod nested;
 mod polling;
 mod replace;
 mod report;
 mod rules;
+mod search;
+mod spelling;
 mod stand_in;
 #[cfg(test)]
 mod tests;
@@ -16,24 +22,27 @@ mod text;
 mod walk;
 mod wrapped;
 
+pub use lesson::Lesson;
 pub use polling::refill_polls;
-use rayon::prelude::*;
 pub use report::{Omission, Report};
 
 use self::{
-    known::{Known, Learned, Place},
+    known::{Learned, Place},
     replace::Replace,
     rules::{Class, Path, Rulebook},
-    walk::{Visit, Walk},
+    search::Known,
+    walk::Walk,
 };
 use crate::{
-    decode::{Derived, Games},
+    decode::Games,
     model::{Json, Kind, Node, Protocol, Record},
 };
 
 pub struct Learner {
     book: Rulebook,
     learned: Learned,
+    /// Taken in while the next records are read, since only one thread can do that.
+    waiting: Vec<Lesson>,
 }
 
 pub struct Scrubber {
@@ -48,20 +57,6 @@ impl Rulebook {
     }
 }
 
-/// What one record teaches.
-#[derive(Default)]
-struct Lesson {
-    secrets: Vec<(Class, String)>,
-    derived: Vec<Derived>,
-}
-
-impl Visit for Lesson {
-    fn secret(&mut self, class: Class, value: &str) -> Option<String> {
-        self.secrets.push((class, value.into()));
-        None
-    }
-}
-
 /// The name by which patterns know it. An ack has its event's name, but not its layout.
 fn message_name(record: &Record) -> &str {
     if record.kind == Kind::Ack { "" } else { &record.name }
@@ -69,43 +64,29 @@ fn message_name(record: &Record) -> &str {
 
 impl Learner {
     pub fn new(games: &Games) -> Self {
-        Self { book: Rulebook::new(games), learned: Learned::default() }
+        Self { book: Rulebook::new(games), learned: Learned::default(), waiting: Vec::new() }
     }
 
     /// Stand-ins are numbered in the order of these calls. The record needs no `raw`.
     pub fn learn(&mut self, record: &Record) {
-        self.take(self.lesson(record));
+        self.take(&Lesson::of(&self.book, std::slice::from_ref(record)));
     }
 
     /// As [`Self::learn`] for each in turn, on every core.
     pub fn learn_all(&mut self, records: &[Record]) {
-        let lessons: Vec<Lesson> = records.par_iter().map(|record| self.lesson(record)).collect();
-        lessons.into_iter().for_each(|lesson| self.take(lesson));
+        let earlier = std::mem::take(&mut self.waiting);
+        let take = || earlier.into_iter().for_each(|lesson| self.learned.take(&lesson));
+        self.waiting = rayon::join(take, || Lesson::all(&self.book, records)).1;
     }
 
-    fn lesson(&self, record: &Record) -> Lesson {
-        let derived = self.book.of(&record.protocol).codec.derive.map_or_else(Vec::new, |derive| derive(record));
-        let mut lesson = Lesson { derived, ..Lesson::default() };
-        let mut walk = self.book.walk(&record.protocol, message_name(record), &mut lesson);
-        walk.surroundings(&mut record.clone());
-        walk.json(record.node(), None, None);
-        lesson
+    pub fn take(&mut self, lesson: &Lesson) {
+        self.waiting.drain(..).for_each(|earlier| self.learned.take(&earlier));
+        self.learned.take(lesson);
     }
 
-    fn take(&mut self, lesson: Lesson) {
-        for (class, value) in lesson.secrets {
-            self.learned.add(class, &value);
-        }
-        lesson.derived.into_iter().for_each(|derived| self.learned.derive(derived));
-    }
-
-    pub fn finish(self) -> Scrubber {
-        let hosts = self.book.games.hosts();
-        Scrubber {
-            known: self.learned.finish(|host| hosts.iter().any(|official| official.matches(host))),
-            book: self.book,
-            is_wary: false,
-        }
+    pub fn finish(mut self) -> Scrubber {
+        self.take(&Lesson::default());
+        Scrubber { known: self.learned.finish(|host| self.book.is_official(host)), book: self.book, is_wary: false }
     }
 }
 

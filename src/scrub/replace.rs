@@ -9,8 +9,9 @@ use super::{
     known::Place,
     polling,
     rules::Class,
+    spelling::runs,
     stand_in::{Mould, is_number},
-    walk::{Splice, Visit},
+    walk::{Splice, Visit, Walk},
     wrapped,
 };
 use crate::{
@@ -30,6 +31,7 @@ impl Visit for Replace<'_> {
         Some(self.scrubber.known.get(value).map_or_else(|| Mould::of(class, value).cast(0), |(_, new)| new.into()))
     }
 
+    #[inline]
     fn text(&mut self, text: &str, place: Place) -> Option<String> {
         if self.scrubber.is_wary && place == Place::Value && !is_plain(text) {
             return Some("…".into());
@@ -39,6 +41,7 @@ impl Visit for Replace<'_> {
         within.flatten().or(found)
     }
 
+    #[inline]
     fn number(&mut self, number: &str, place: Place) -> Option<String> {
         let Some((class, new)) = self.scrubber.known.number(number, place) else {
             let may_be_an_id = self.scrubber.is_wary && place == Place::Value && number.len() > 5 && is_number(number);
@@ -48,28 +51,21 @@ impl Visit for Replace<'_> {
         Some(new.into())
     }
 
-    fn bytes(&mut self, base64: &str) -> Option<String> {
-        (!base64.is_empty()).then(|| {
-            self.report.leave_out(Omission::Bytes);
-            String::new()
-        })
+    fn leave_out(&mut self, why: Omission) -> bool {
+        self.report.leave_out(why);
+        true
     }
 }
 
 impl Replace<'_> {
     /// Looks inside each word that may be base64.
     fn within_base64(&mut self, text: &str) -> Option<String> {
-        let (mut splice, mut at) = (Splice::new(text), 0);
-        while at < text.len() {
-            let letters = text.as_bytes()[at..].iter().take_while(|&&byte| wrapped::is_base64_letter(byte)).count();
-            if letters < wrapped::SHORTEST {
-                at += letters + 1;
-                continue;
-            }
-            let padding = text[at + letters..].bytes().take((4 - letters % 4) % 4).take_while(|&byte| byte == b'=');
-            let word = &text[at..at + letters + padding.count()];
+        let mut splice = Splice::new(text);
+        for letters in runs(text, wrapped::SHORTEST, |&byte| wrapped::is_base64_letter(byte)) {
+            let padding =
+                text[letters.end..].bytes().take((4 - letters.len() % 4) % 4).take_while(|&byte| byte == b'=');
+            let word = &text[letters.start..letters.end + padding.count()];
             splice.put(word, self.encoded(word));
-            at += word.len();
         }
         splice.finish()
     }
@@ -84,11 +80,13 @@ impl Replace<'_> {
             self.scrubber.book.games.iter().any(|game| game.read_loose(payload, &mut Trail::default()).is_some())
         };
         let is_sealed = bytes.len() >= 40 && (opens(text.as_bytes()) || opens(&bytes));
-        let inflated = wrapped::inflate(&bytes);
-        // In noise, a short name turns up by chance.
-        let place = if inflated.is_some() { Place::Vocabulary } else { Place::Kept };
-        let inner = String::from_utf8_lossy(inflated.as_ref().unwrap_or(&bytes));
-        (is_sealed || self.scrubber.known.replace(&inner, place, drop).is_some()).then(|| self.bytes(text))?
+        let known = &self.scrubber.known;
+        let holds_one = || match wrapped::inflate(&bytes) {
+            Some(inflated) => known.replace(&String::from_utf8_lossy(&inflated), Place::Vocabulary, drop).is_some(),
+            // In noise, a short name turns up by chance. A ticket or a UUID is itself the hex of some bytes.
+            None => known.has_long(&bytes) || known.has_long(hex::encode(&bytes).as_bytes()),
+        };
+        (is_sealed || holds_one()).then(|| self.bytes(text))?
     }
 }
 
@@ -123,7 +121,9 @@ impl Scrubber {
             }
             return empty(record);
         }
-        let new = record.body.json().and_then(|body| walk.json(body.node(), None, None));
+        let body = |walk: &mut Walk<_>| walk.json(record.body.json()?.node(), None, None);
+        // Text is withheld whole, with any keys in it.
+        let new = if self.is_wary { walk.shallow(body) } else { body(&mut walk) };
         let settle = self.book.of(&record.protocol).codec.settle;
         let new = new.map(|new| settle.and_then(|settle| settle(record, &new)).unwrap_or(new));
         if self.encode(record, new).is_none() {
@@ -184,13 +184,13 @@ fn close_payload(body: Node) -> Option<Bytes> {
 
 /// A hash of the real body would confirm a guess at what was in it.
 fn forget_digests(record: &mut Record) {
-    let is_digest = |name: &str| {
+    let is_digest = |name: &[u8]| {
         ["etag", "content-md5", "digest", "content-digest", "repr-digest"]
             .iter()
-            .any(|known| name.eq_ignore_ascii_case(known))
+            .any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
     };
-    if let Some(http) = record.http.as_mut().filter(|http| http.headers().any(|(name, _)| is_digest(&name))) {
-        http.edit_headers(|name, _| is_digest(name).then_some(None));
+    if let Some(http) = record.http.as_mut().filter(|http| http.raw_headers().any(|(name, _)| is_digest(name))) {
+        http.edit_headers(|name, _| is_digest(name.as_bytes()).then_some(None));
     }
 }
 

@@ -10,6 +10,7 @@ use crate::model::text;
 pub enum Omission {
     Undecoded,
     Bytes,
+    Broken,
     Unlisted,
     NoProfile,
     Wire,
@@ -28,10 +29,11 @@ impl Omission {
         match self {
             Self::Undecoded => ("payload", "not decoded, so it may hold anything"),
             Self::Bytes => ("binary value", "bytes that cannot be checked for secrets"),
+            Self::Broken => ("text", "JSON that is cut short or broken, so it may hold anything"),
             Self::Unlisted => ("payload", "a kind of message whose secret fields are not known"),
             Self::NoProfile => ("payload", "decoded by a profile that was not given with --profile"),
             Self::Wire => ("wire form", "could not be encoded again; the decoded body is there"),
-            Self::TooLarge => ("payload", "over 16 MiB; `shadowtap show ID --raw` writes it"),
+            Self::TooLarge => ("payload", "over 16 MiB, which only fixtures and har hold"),
             Self::NoPlace => ("record", "this format has no place for it"),
         }
     }

@@ -1,12 +1,12 @@
 //! Which keys and headers hold what.
 
-use std::{borrow::Cow, hash::BuildHasher, sync::OnceLock};
+use std::{borrow::Cow, cell::OnceCell, hash::BuildHasher, sync::OnceLock};
 
-use foldhash::fast::FixedState;
+use foldhash::quality::RandomState;
 
 use crate::{
     decode::{Codec, Game, Games, Secrets},
-    model::{Node, Protocol, Tokens},
+    model::{HostPattern, Node, Protocol, Tokens},
 };
 
 /// The lists of [`Secrets`]. Where a value is in several, the first counts.
@@ -45,7 +45,8 @@ fn common() -> Secrets {
         ),
         keep: Secrets::list(
             "header:sec-websocket-key header:content-length header:content-type header:content-encoding
-             header:transfer-encoding header:connection header:upgrade header:accept* header:date",
+             header:transfer-encoding header:connection header:upgrade header:accept* header:date
+             header:cache-control header:pragma header:vary header:keep-alive header:strict-transport-security",
         ),
         ..Secrets::default()
     }
@@ -54,6 +55,7 @@ fn common() -> Secrets {
 /// The rules of every game in play.
 pub(super) struct Rulebook {
     pub(super) games: Games,
+    official: Vec<HostPattern>,
     each: Vec<Rules>,
     /// For traffic that no game claimed, which may be a game's all the same.
     ordinary: Rules,
@@ -86,6 +88,7 @@ impl Rulebook {
             .partition(|(class, _)| *class == Class::Keep);
         Self {
             games: games.clone(),
+            official: games.hosts(),
             each: all.iter().map(rules).collect(),
             ordinary: Rules { fields: ordinary, dropped: Vec::new(), codec: Codec::default() },
             headers: Patterns::new(kept.into_iter().chain(headers)),
@@ -94,6 +97,10 @@ impl Rulebook {
 
     pub(super) fn of(&self, protocol: &Protocol) -> &Rules {
         self.each_game().find(|(game, _)| game.speaks(protocol)).map_or(&self.ordinary, |(_, rules)| rules)
+    }
+
+    pub(super) fn is_official(&self, host: &str) -> bool {
+        self.official.iter().any(|official| official.matches(host))
     }
 
     pub(super) fn each_game(&self) -> impl Iterator<Item = (&dyn Game, &Rules)> {
@@ -141,12 +148,12 @@ impl<'a> Path<'a> {
 pub(super) struct Object<'a> {
     start: Tokens<'a>,
     /// The patterns whose second key it has.
-    satisfies: OnceLock<Vec<usize>>,
+    satisfies: OnceCell<Vec<usize>>,
 }
 
 impl<'a> Object<'a> {
     pub(super) fn new(start: Tokens<'a>) -> Self {
-        Self { start, satisfies: OnceLock::new() }
+        Self { start, satisfies: OnceCell::new() }
     }
 }
 
@@ -166,12 +173,14 @@ struct Roles {
     beside: Vec<usize>,
 }
 
-type Memo = (Box<str>, Roles);
+/// With the hash of its key.
+type Memo = (u64, Roles);
 
 pub(super) struct Patterns {
     patterns: Vec<Pattern>,
     /// A session has few keys and repeats them endlessly. Filled once, so that threads share it without a lock.
     memos: Vec<OnceLock<Memo>>,
+    hasher: RandomState,
     names_numbers: bool,
 }
 
@@ -196,10 +205,11 @@ impl Patterns {
         let keys = || patterns.iter().flat_map(|pattern| pattern.beside.iter().chain([&pattern.key]));
         let names_numbers =
             keys().any(|Glob(parts)| parts.concat().parse::<u64>().is_ok_and(|number| number > 9 || parts.len() > 1));
-        Self { patterns, names_numbers, memos: vec![OnceLock::new(); Self::MEMOS] }
+        Self { patterns, names_numbers, hasher: RandomState::default(), memos: vec![OnceLock::new(); Self::MEMOS] }
     }
 
     /// What the first pattern that matches says, in a message of that name.
+    #[inline]
     pub(super) fn class(&self, message: &str, path: &Path) -> Option<Class> {
         let holds = |&&number: &&usize| {
             let (pattern, mut above) = (&self.patterns[number], std::iter::successors(path.above, |path| path.above));
@@ -221,30 +231,32 @@ impl Patterns {
         })
     }
 
+    #[inline]
     fn roles(&self, key: &str) -> Cow<'_, Roles> {
         // Where no pattern names a number, all ids that serve as keys are one key.
         let is_id = !self.names_numbers && key.len() > 1 && key.bytes().all(|byte| byte.is_ascii_digit());
         let key = if is_id { "#" } else { key };
-        let work_out = || {
-            let key = fold(key);
-            let matching = |glob: fn(&Pattern) -> Option<&Glob>| {
-                let matches =
-                    |&number: &usize| glob(&self.patterns[number]).is_some_and(|glob| glob.matches_folded(&key));
-                (0..self.patterns.len()).filter(matches).collect()
-            };
-            Roles { ends: matching(|pattern| Some(&pattern.key)), beside: matching(|pattern| pattern.beside.as_ref()) }
-        };
         // Other ids that serve as keys would crowd out the keys that repeat.
         if key.len() < 64 && (key.len() == 1 || !key.starts_with(|first: char| first.is_ascii_digit())) {
-            let first = FixedState::default().hash_one(key) as usize % Self::MEMOS;
-            for slot in self.memos[first..].iter().take(4) {
-                let (known, roles) = slot.get_or_init(|| (key.into(), work_out()));
-                if **known == *key {
+            let hash = self.hasher.hash_one(key);
+            for slot in self.memos[hash as usize % Self::MEMOS..].iter().take(4) {
+                let (known, roles) = slot.get_or_init(|| (hash, self.work_out(key)));
+                if *known == hash {
                     return Cow::Borrowed(roles);
                 }
             }
         }
-        Cow::Owned(work_out())
+        Cow::Owned(self.work_out(key))
+    }
+
+    #[cold]
+    fn work_out(&self, key: &str) -> Roles {
+        let key = fold(key);
+        let matching = |glob: fn(&Pattern) -> Option<&Glob>| {
+            let matches = |&number: &usize| glob(&self.patterns[number]).is_some_and(|glob| glob.matches_folded(&key));
+            (0..self.patterns.len()).filter(matches).collect()
+        };
+        Roles { ends: matching(|pattern| Some(&pattern.key)), beside: matching(|pattern| pattern.beside.as_ref()) }
     }
 }
 

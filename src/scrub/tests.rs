@@ -213,17 +213,160 @@ fn a_chat_line_keeps_its_type_and_its_deck() {
     assert_eq!(game(body("hello")), body("Text1"));
 }
 
+const UDID: &str = "01234567-89ab-4cde-8f01-23456789abcd";
+
+/// A scrubber that knows a few secrets of each kind.
+fn knowing() -> Scrubber {
+    let secrets = json!({
+        "udid": UDID, "vid": 123_456_789, "password": "p&ss <7>/é", "name1": "Arisa", "name2": "Dark Knight",
+        "now_name": "Élise", "user_name": "山田😀", "node_server_url": "203.0.113.9:80", "chat": "battle finish", "room_id": 12_345,
+    });
+    scrubber(&[message(shadowverse::NODE, "Matched", &secrets)])
+}
+
+#[test]
+fn a_secret_goes_however_it_is_spelled() {
+    let scrubber = knowing();
+    let (udid, password) = (scrubber.id(UDID), scrubber.id("p&ss <7>/é"));
+    let cases = [
+        (UDID.replace('-', ""), udid.replace('-', "")),
+        (UDID.replace('-', "_").to_uppercase(), udid.replace('-', "_")),
+        (UDID.replace('-', "%252D"), udid.clone()),
+        (hex::encode_upper(UDID), hex::encode_upper(&udid)),
+        ("123,456,789 or 123 456 789".into(), "900,000,001 or 900 000 001".into()),
+        ("123\u{202f}456\u{202f}789".into(), "900000001".into()),
+        ("id%20123456789".into(), "id%20900000001".into()),
+        ("LIKE '%123456789%'".into(), "LIKE '%900000001%'".into()),
+        ("0x75bcd15 075BCD15".into(), "0x35a4e901 35A4E901".into()),
+        (format!("id{}00ff", hex::encode("123456789")), format!("id{}00ff", hex::encode("900000001"))),
+        ("31 32 33 34 35 36 37 38 39".into(), hex::encode("900000001")),
+        (hex::encode("Arisa"), hex::encode("Player1")),
+        ("p&amp;ss &lt;7&gt;&#x2F;&eacute;".into(), password.clone()),
+        ("p&amp;amp;ss &#60;7&#62;/&#233;".into(), password.clone()),
+        (r"p\u0026ss \u003c7\u003E\/\u00e9".into(), password.clone()),
+        ("p%2526ss%2B%253c7%253e%252f%25c3%25a9".into(), password.clone()),
+        (r"\\u5c71\\u7530\\ud83d\\ude00 \xe5\xb1\xb1田&#128512;".into(), "Player4 Player4".into()),
+        (
+            "ARISA, arisa, aRiSa, &#65;risa, ÉLISE, élise".into(),
+            "Player1, Player1, Player1, Player1, Player3, Player3".into(),
+        ),
+        ("dark-knight DarkKnight Dark+Knight".into(), "Player2 Player2 Player2".into()),
+        ("203-0-113-9.isp.test".into(), "192.0.2.1.isp.test".into()),
+    ];
+    for (spelled, expected) in cases {
+        assert_eq!(scrubber.text(&format!("進 ({spelled})")), format!("進 ({expected})"), "{spelled}");
+    }
+    assert_eq!(["ARISA", "darkknight", "arisa"].map(|key| scrubber.key(key)), ["Player1", "Player2", "arisa"]);
+}
+
+#[test]
+fn what_only_resembles_a_respelled_secret_stays() {
+    let scrubber = knowing();
+    for text in
+        ["12,34,56,789", "1234567890", "12,345 points", "20301139", "Parisa, arisan", "a risa", "100% &c; \\u12 %e3"]
+    {
+        assert_eq!(scrubber.text(text), text);
+    }
+    assert_eq!(scrubber.name("battle/finish"), "battle/finish");
+    let body = |name| json!({"user_name": name, "uri": "UserName", "cardId": "123,456,789"});
+    assert_eq!(game(body("User Name")), body("Player1"));
+    let official = Record {
+        host: shadowverse::API_HOST.into(),
+        ..message(shadowverse::API, "", &json!({"name1": "Shadowverse"}))
+    };
+    assert_eq!(scrubbed(official).host, shadowverse::API_HOST);
+}
+
+#[test]
+fn the_bytes_of_a_token_in_base64_are_left_out() {
+    let bytes = crate::decode::layers::to_base64(&hex::decode(UDID.replace('-', "")).unwrap());
+    assert_eq!(game(json!({"udid": UDID, "device": bytes}))["device"], "");
+}
+
+#[test]
+fn markup_labels_a_value_in_any_order() {
+    let pages = [
+        r#"<token attr="x>y" session='hush'>hush</token>"#,
+        "<wsse:Password\n Type=\"text\">\n  hush\n</wsse:Password>",
+        r#"<input value="hush" type="hidden" name="csrf_token">"#,
+        r#"<meta content='hush' name='csrf-token'/><INPUT VALUE=hush TYPE=password>"#,
+        r#"write("<input value=\"hush\" name=\"user[password]\">")"#,
+        r#"<string name="api_key">hush</string><token value="hush"/>"#,
+        "<key>password</key>\n<string>hush</string>",
+        r#"<div data-state="{&quot;token&quot;:&quot;hush&quot;}">"#,
+    ];
+    for page in pages {
+        let page = page
+            .split("hush")
+            .enumerate()
+            .map(|(number, part)| if number == 0 { part.into() } else { format!("hush{number}{part}") });
+        let page: String = page.collect();
+        let after = game(page.as_str().into()).to_string();
+        assert!(!after.contains("hush") && after.len() == Value::from(page).to_string().len(), "{after}");
+    }
+    let harmless = json!(
+        r#"<h2 id="password">Password</h2><label><input name="pin"> Your pin</label><input value="Go" name="ok"><token/>Hi"#
+    );
+    assert_eq!(game(harmless.clone()), harmless);
+}
+
+#[test]
+fn json_within_text_is_scrubbed_if_whole_and_left_out_if_cut() {
+    let note = Omission::Broken.note();
+    let whole = r#"{"friend":{"name":"Arisa","rank":3},"viewer_ids":[123456789,7],"udid":"01234567-89ab"}"#;
+    for length in whole.find("Arisa").unwrap()..whole.len() {
+        let cut = &whole[..length];
+        assert_eq!(game(cut.into()), note, "{cut}");
+        assert_eq!(game(format!("got {cut}").into()), format!("got {note}"), "{cut}");
+        for text in
+            [format!("[{cut}"), format!("got {cut}...\nnext"), format!("got {cut}\r\nnext"), format!("{cut} [more]")]
+        {
+            let after = game(text.into()).to_string();
+            assert!(after.contains(&note) && !after.contains("Ar") && !after.contains("123"), "{after}");
+        }
+    }
+    let lines = |name: &str| {
+        json!(format!("{{\"a\": 1}}\n{{\"friend\":{{\"name\":\"{name}\"}}}}\nf({{\"b\": g(1)}}, \"[\") [1]"))
+    };
+    assert_eq!(game(lines("Arisa")), lines("Player1"));
+    assert_eq!(game(json!({"cut": r#"{"token":"hush4711","a"#, "echo": "hush4711"})).to_string().find("hush"), None);
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
     #[test]
     fn what_holds_no_secret_is_untouched(value in any_json()) {
+        let may_look_cut = ["\"{", "\"["].iter().any(|start| value.to_string().contains(start));
+        prop_assume!(!may_look_cut);
         prop_assert_eq!(game(json!({"udid": "01234567-89ab-4cde-8f01-23456789abcd", "data": value}))["data"].take(), value);
     }
 
     #[test]
     fn any_secret_leaves_valid_json(value in any_json(), key in "udid|vid|name1|birth|node_server_url|log|seed") {
         let record = scrubbed(message(shadowverse::NODE, "Matched", &json!({key: value, "again": value})));
+        prop_assert!(Json::parse(record.node().text().to_owned()).is_ok());
+    }
+
+    #[test]
+    fn any_mix_of_escapes_hides_nothing(ways in proptest::collection::vec(0..6_u8, 10), twice: bool) {
+        let spell = |(found, way): (char, u8)| match way {
+            0 => format!("&#{};", found as u32),
+            1 => format!("&#x{:X};", found as u32),
+            2 => format!("\\u{:04x}", found as u32),
+            3 => found.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect(),
+            _ => found.to_string(),
+        };
+        let once: String = "p&ss <7>/é".chars().zip(ways).map(spell).collect();
+        let spelled = if twice { form_urlencoded::byte_serialize(once.as_bytes()).collect() } else { once };
+        let scrubber = knowing();
+        prop_assert_eq!(scrubber.text(&format!("({spelled})")), format!("({})", scrubber.id("p&ss <7>/é")));
+    }
+
+    #[test]
+    fn any_spelling_is_safe_to_search(text in r#"(Arisa|123|456|789|41|É|İ|ß|[-, %&#;\\ux+{}"':<>=\n]|%c3|&#x|\\ud83d|token|<a |進){0,24}"#) {
+        let mut record = message(shadowverse::NODE, "Matched", &json!({&text: text}));
+        knowing().record(&mut record, &mut Report::default());
         prop_assert!(Json::parse(record.node().text().to_owned()).is_ok());
     }
 

@@ -1,4 +1,4 @@
-//! Secrets within text: JSON in a string, `key=value` in its many spellings, addresses.
+//! Secrets within text: `key=value` in its many spellings, addresses.
 
 use std::{net::IpAddr, sync::LazyLock};
 
@@ -6,19 +6,18 @@ use regex::Regex;
 
 use super::{
     known::Place,
+    markup,
+    nested::{Extent, object_start},
     rules::{Class, Path},
     walk::{Splice, Visit, Walk},
     wrapped,
 };
-use crate::{
-    decode::layers::plain,
-    model::{Authority, Json},
-};
+use crate::model::Authority;
 
 /// Encodings within encodings are followed this deep. Below that, text is only searched.
-const NESTING: usize = 4;
+pub(super) const NESTING: usize = 4;
 
-const CDATA: &str = "<![CDATA[";
+const QUOTE: &str = "&quot;";
 
 /// What needs no key to show that it is secret: a JWT, a bearer token, a URL's password, an e-mail address.
 static EVIDENT: LazyLock<Regex> = LazyLock::new(|| {
@@ -29,24 +28,28 @@ static EVIDENT: LazyLock<Regex> = LazyLock::new(|| {
 });
 static IP: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?-u)\d{1,3}(\.\d{1,3}){3}|[[:xdigit:]]*(:[[:xdigit:]]*){2,7}"));
-/// From the end of a field's name to its value, in a multipart body or in HTML.
-static FIELD_VALUE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"^["'](?:(?:\r\n[^\r]{1,200}){0,3}\r\n\r\n([^\r]*)|[^<>]{0,200}?\s(?:value|content)=(?:"([^"]*)|'([^']*)))"#,
-    )
-});
+/// From the end of a field's name to its value, in a multipart body.
+static FIELD_VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^["'](?:\r\n[^\r]{1,200}){0,3}\r\n\r\n([^\r]*)"#));
 
-fn pattern(text: &str) -> Regex {
+pub(super) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
-pub(super) fn percent_encode(text: &str) -> String {
+fn percent_encode(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }
 
 fn percent_decode(text: &str) -> String {
     let whole = text.replace('&', "%26").replace('=', "%3D");
     form_urlencoded::parse(whole.as_bytes()).map(|(decoded, _)| decoded).collect()
+}
+
+/// What a stretch of text turned out to be.
+enum Part {
+    Secret(Class),
+    Encoded,
+    Json,
+    CutJson,
 }
 
 impl<V: Visit> Walk<'_, V> {
@@ -88,6 +91,7 @@ impl<V: Visit> Walk<'_, V> {
         match host.parse::<IpAddr>() {
             Ok(ip) if ip.is_loopback() || ip.is_unspecified() => None,
             Ok(_) => self.visit.secret(Class::Address, host),
+            Err(_) if self.book.is_official(host) => None,
             Err(_) => self.visit.text(host, Place::Value),
         }
     }
@@ -108,14 +112,6 @@ impl<V: Visit> Walk<'_, V> {
         splice.finish()
     }
 
-    /// `None` where the text is no JSON.
-    fn nested_json(&mut self, text: &str) -> Option<Option<String>> {
-        let json =
-            (self.can_go_deeper() && plain::opens_json(text.as_bytes())).then(|| Json::parse(text.to_owned()))?.ok()?;
-        // With a key above it, positions in it are not taken for those of the body.
-        Some(self.deeper(|walk| walk.json(json.node(), Some(&Path::alone("")), None)).map(|json| json.to_string()))
-    }
-
     pub(super) fn can_go_deeper(&self) -> bool {
         self.nesting < NESTING
     }
@@ -127,28 +123,62 @@ impl<V: Visit> Walk<'_, V> {
         result
     }
 
+    /// Follows no further encodings.
+    pub(super) fn shallow<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        let nesting = std::mem::replace(&mut self.nesting, NESTING);
+        let result = step(self);
+        self.nesting = nesting;
+        result
+    }
+
     /// Takes what follows a secret key for a secret, and searches the rest.
     fn labelled(&mut self, text: &str, place: Place, separators: impl Iterator<Item = usize>) -> Option<String> {
-        let (mut splice, mut done, mut searched) = (Splice::new(text), 0, 0);
+        let mut separators = separators.peekable();
+        if separators.peek().is_none() {
+            return self.unlabelled(text, place);
+        }
+        let (mut splice, mut done, mut searched, mut parsed) = (Splice::new(text), 0, 0, 0);
+        let mut marked = markup::secrets(text, |label| self.class_of(label)).into_iter().peekable();
         for at in separators {
-            let Some(label) = (at >= done).then(|| label_before(&text[done..at])).flatten() else { continue };
-            let found = match self.labelled_value(label, text, at) {
-                Some((class, value)) => Some((Some(class), value)),
-                None if text.as_bytes()[at] == b'=' && at >= searched && self.can_go_deeper() => {
-                    let value = unquoted(&text[at + 1..]);
-                    searched = at + value.len();
-                    (value.contains('%') || wrapped::holds_text(value)).then_some((None, value))
+            let marked = marked.next_if(|marked| marked.separator == at);
+            let (Some(before), separator) = (text.get(done..at), text.as_bytes()[at]) else { continue };
+            let object = (separator == b':' && at >= parsed && self.can_go_deeper()).then(|| object_start(before));
+            let object = object.flatten().map(|start| &text[done + start..]).and_then(|rest| match Extent::of(rest) {
+                Extent::Whole(length) => Some((Part::Json, &rest[..length])),
+                Extent::Cut(length) => Some((Part::CutJson, &rest[..length])),
+                Extent::Other(length) => {
+                    parsed = text.len() - rest.len() + length;
+                    None
                 }
-                None => None,
-            };
-            let Some((class, value)) = found else { continue };
+            });
+            let found = marked.map(|marked| (Part::Secret(marked.class), marked.value)).or(object).or_else(|| {
+                let label = label_before(before).filter(|_| separator != b'>')?;
+                if let Some((class, value)) = self.labelled_value(label, text, at) {
+                    return Some((Part::Secret(class), value));
+                }
+                let value =
+                    (separator == b'=' && at >= searched && self.can_go_deeper()).then(|| unquoted(&text[at + 1..]))?;
+                searched = at + value.len();
+                (value.contains('%') || wrapped::holds_text(value)).then_some((Part::Encoded, value))
+            });
+            let Some((part, value)) = found else { continue };
             let start = value.as_ptr().addr() - text.as_ptr().addr();
             splice.put(&text[done..start], self.unlabelled(&text[done..start], place));
-            splice.put(value, self.escaped(class, value));
+            let new = match part {
+                Part::Secret(class) => self.escaped(Some(class), value),
+                Part::Encoded => self.escaped(None, value),
+                Part::Json => self.nested_json(value).unwrap_or_else(|| self.cut_json(value)),
+                Part::CutJson => self.cut_json(value),
+            };
+            splice.put(value, new);
             done = start + value.len();
         }
         splice.put(&text[done..], self.unlabelled(&text[done..], place));
         splice.finish()
+    }
+
+    fn class_of(&self, label: &str) -> Option<Class> {
+        self.class(&Path::alone(label), None).filter(|&class| class < Class::Digest)
     }
 
     /// A value that may be percent-encoded.
@@ -163,34 +193,32 @@ impl<V: Visit> Walk<'_, V> {
     }
 
     fn labelled_value<'t>(&self, label: &str, text: &'t str, at: usize) -> Option<(Class, &'t str)> {
-        let class_of = |label| self.class(&Path::alone(label), None).filter(|&class| class < Class::Digest);
         let (separator, after) = (text.as_bytes()[at], &text[at + 1..]);
         if label == "name"
             && let Some(field) = after
                 .strip_prefix(['"', '\''])
                 .and_then(|rest| rest.get(..rest.bytes().take(64).position(|byte| b"\"'".contains(&byte))?))
-            && let Some(class) = class_of(field)
+            && let Some(class) = self.class_of(field)
         {
-            let value = FIELD_VALUE.captures(&after[1 + field.len()..])?.iter().skip(1).flatten().next()?;
+            let value = FIELD_VALUE.captures(&after[1 + field.len()..])?.get(1)?;
             return Some((class, value.as_str()));
         }
         // These words mean a credential only as long parameters of a URL.
         let is_parameter = text[..at].strip_suffix(label).is_some_and(|before| before.ends_with(['?', '&']));
         let is_credential = || is_parameter && matches!(label, "code" | "key") && unquoted(after).len() >= 12;
-        let class = class_of(label).or_else(|| is_credential().then_some(Class::Token))?;
+        let class = self.class_of(label).or_else(|| is_credential().then_some(Class::Token))?;
         let after = after.trim_start_matches([' ', '\\']);
         let after = ["Bearer ", "Basic "].iter().find_map(|scheme| after.strip_prefix(scheme)).unwrap_or(after);
         let (value, is_delimited) = match after.chars().next()? {
             quote @ ('"' | '\'') => (after[1..].split([quote, '\n']).next()?.trim_end_matches('\\'), true),
-            '<' if after.starts_with(CDATA) => (after[CDATA.len()..].split([']', '\n']).next()?, true),
+            '&' if after.starts_with(QUOTE) => (after[QUOTE.len()..].split(QUOTE).next()?.lines().next()?, true),
             _ if label.eq_ignore_ascii_case("cookie") && separator == b':' => {
                 (after.lines().next()?, after.lines().next()?.contains('='))
             }
-            _ if separator == b'>' => (after.split(['<', '\n']).next()?, !text[..at - label.len()].ends_with('/')),
             _ => (unquoted(after), separator == b'='),
         };
         // In prose or code, what follows "token:" may be any word.
-        match is_delimited || (separator != b'>' && value.contains(|found: char| found.is_ascii_digit())) {
+        match is_delimited || value.contains(|found: char| found.is_ascii_digit()) {
             true => Some((class, value)),
             false => (separator == b':' && class <= Class::Guess).then_some((Class::Detail, value)),
         }
@@ -220,7 +248,7 @@ pub(super) fn host_of(authority: &str) -> Option<&str> {
 
 fn label_before(text: &str) -> Option<&str> {
     let text = text.strip_suffix(' ').unwrap_or(text);
-    let text = text.strip_suffix(['"', '\'', ']']).unwrap_or(text);
+    let text = text.strip_suffix(['"', '\'', ']']).or(text.strip_suffix(QUOTE)).unwrap_or(text);
     let text = text.strip_suffix('\\').or(text.strip_suffix("%5D")).unwrap_or(text);
     let length =
         text.bytes().rev().take(64).take_while(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte)).count();

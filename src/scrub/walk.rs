@@ -1,8 +1,10 @@
 //! One walk over a record serves both to learn and to replace, so the two cannot disagree on what is secret.
 
 use super::{
+    Omission,
     known::{Place, is_blank},
     rules::{Class, Object, Path, Rulebook, Rules},
+    stand_in::is_number,
 };
 use crate::model::{Carrier, Json, Node, Record, Shape, Token, Tokens};
 
@@ -20,9 +22,14 @@ pub(super) trait Visit {
         None
     }
 
+    /// Says whether to leave out what cannot be checked.
+    fn leave_out(&mut self, _why: Omission) -> bool {
+        false
+    }
+
     /// The base64 of bytes that no decoder read.
-    fn bytes(&mut self, _base64: &str) -> Option<String> {
-        None
+    fn bytes(&mut self, base64: &str) -> Option<String> {
+        (!base64.is_empty() && self.leave_out(Omission::Bytes)).then(String::new)
     }
 }
 
@@ -49,8 +56,12 @@ impl<'a> Splice<'a> {
     }
 
     /// `part` is a slice of the text, after any earlier one.
+    #[inline]
     pub(super) fn put(&mut self, part: &str, new: Option<String>) {
         if let Some(new) = new {
+            if self.copied.is_none() {
+                self.out.reserve(self.text.len() + new.len());
+            }
             let start = part.as_ptr().addr() - self.text.as_ptr().addr();
             self.out.extend([&self.text[self.copied.unwrap_or(0)..start], &new]);
             self.copied = Some(start + part.len());
@@ -121,11 +132,10 @@ impl<V: Visit> Walk<'_, V> {
 
     /// What a value is, given what the object around it is.
     pub(super) fn class(&self, path: &Path, outer: Option<Class>) -> Option<Class> {
-        // Not all within a secret object is as telling as a token, and its dates must not spread.
-        let inherited = || outer.map(|class| if class < Class::Log { Class::Detail } else { class });
-        self.rules.fields.class(self.message, path).or_else(inherited)
+        self.rules.fields.class(self.message, path).or(inherited(outer))
     }
 
+    #[inline]
     fn value(
         &mut self,
         first: Token,
@@ -137,7 +147,20 @@ impl<V: Visit> Walk<'_, V> {
         match first {
             Token::Close => {}
             Token::Scalar(node) => splice.put(node.text(), self.scalar(node, path, class)),
-            Token::Open(Shape::Array) => {
+            Token::Open(shape) => self.container(shape, tokens, path, class, splice),
+        }
+    }
+
+    fn container(
+        &mut self,
+        shape: Shape,
+        tokens: &mut Tokens,
+        path: Option<&Path>,
+        class: Option<Class>,
+        splice: &mut Splice,
+    ) {
+        match shape {
+            Shape::Array => {
                 let mut positions =
                     ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"].iter().filter(|_| path.is_none());
                 while let Some(item) = tokens.next().filter(|&token| token != Token::Close) {
@@ -147,7 +170,7 @@ impl<V: Visit> Walk<'_, V> {
                     }
                 }
             }
-            Token::Open(_) => {
+            _ => {
                 let object = Object::new(*tokens);
                 let place = if class == Some(Class::Keep) { Place::Kept } else { Place::Key };
                 // As in `{"name": "password", "value": "…"}`.
@@ -155,8 +178,11 @@ impl<V: Visit> Walk<'_, V> {
                 while let Some(Token::Scalar(key)) = tokens.next()
                     && let (Some(name), Some(first)) = (key.as_str(), tokens.next())
                 {
-                    splice.put(key.text(), self.visit.text(&name, place).map(quoted));
                     let path = Path { key: &name, above: path, object: Some(&object) };
+                    let listed = self.rules.fields.class(self.message, &path);
+                    // `user_name` is the protocol's, though somebody is called "User Name".
+                    let place = if listed.is_some() && place == Place::Key { Place::Vocabulary } else { place };
+                    splice.put(key.text(), self.visit.text(&name, place).map(quoted));
                     let labelled = match (&*name, first) {
                         ("name" | "key", Token::Scalar(node)) => {
                             label = Some(node);
@@ -167,36 +193,56 @@ impl<V: Visit> Walk<'_, V> {
                         }
                         _ => None,
                     };
-                    let own = labelled.filter(|&class| class < Class::Digest).or_else(|| self.class(&path, class));
+                    let own = labelled.filter(|&class| class < Class::Digest).or(listed).or(inherited(class));
                     self.value(first, tokens, Some(&path), own, splice);
                 }
             }
         }
     }
 
+    #[inline]
     fn scalar(&mut self, node: Node, path: Option<&Path>, class: Option<Class>) -> Option<String> {
-        let Some(text) = node.as_str() else {
-            let number = Some(node.text()).filter(|_| node.shape() == Shape::Number)?;
-            let new = match class {
-                None | Some(Class::Log) => self.visit.number(number, Place::Value),
-                Some(Class::Keep) => self.visit.number(number, Place::Kept),
-                // No credential is so short; this is a count of tokens, or a flag.
-                Some(Class::Guess) if number.len() < 4 => None,
-                Some(class) => self.secret(class, number),
-            }?;
-            // A number with an exponent has a stand-in with letters.
-            return Some(if Json::parse(new.clone()).is_ok() { new } else { "0".into() });
-        };
+        match node.shape() {
+            Shape::String => self.string_value(&node.as_str()?, path, class).map(quoted),
+            Shape::Number => self.number(node.text(), class),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn number(&mut self, number: &str, class: Option<Class>) -> Option<String> {
         let new = match class {
-            Some(Class::Keep) => self.secret(Class::Keep, &text),
-            _ if path.is_some_and(|path| matches!(path.key, "$bin" | "$str" | "$ext")) => self.visit.bytes(&text),
-            Some(class) => self.secret(class, &text),
-            None => self.string(&text),
-        };
-        new.map(quoted)
+            None | Some(Class::Log) => self.visit.number(number, Place::Value),
+            Some(Class::Keep) => self.visit.number(number, Place::Kept),
+            // No credential is so short; this is a count of tokens, or a flag.
+            Some(Class::Guess) if number.len() < 4 => None,
+            Some(class) => self.secret(class, number),
+        }?;
+        // A number with an exponent has a stand-in with letters.
+        Some(if (is_number(&new) && !new.starts_with('0')) || Json::parse(new.clone()).is_ok() {
+            new
+        } else {
+            "0".into()
+        })
+    }
+
+    fn string_value(&mut self, text: &str, path: Option<&Path>, class: Option<Class>) -> Option<String> {
+        match class {
+            Some(Class::Keep) => self.secret(Class::Keep, text),
+            _ if path.is_some_and(|path| matches!(path.key, "$bin" | "$str" | "$ext")) => self.visit.bytes(text),
+            Some(class) => self.secret(class, text),
+            None => self.string(text),
+        }
     }
 }
 
+/// Not all within a secret object is as telling as a token, and its dates must not spread.
+fn inherited(outer: Option<Class>) -> Option<Class> {
+    outer.map(|class| if class < Class::Log { Class::Detail } else { class })
+}
+
 fn quoted(text: String) -> String {
-    Json::of(&text).to_string()
+    let mut json = Vec::new();
+    Json::write_string(&text, &mut json);
+    String::from_utf8(json).expect("JSON is UTF-8")
 }

@@ -281,3 +281,25 @@ fn the_demo_has_one_call_in_maintenance_and_no_other_fault() {
     assert!(summary.contains("turn ends compared") && !summary.contains("not checked"), "{summary}");
     assert_eq!(tap.run(&["diff", "s", "s", "--strict"]), "");
 }
+
+#[test]
+fn a_name_that_a_long_recording_teaches_late_is_no_key() {
+    let tap = Tap::new();
+    let write = |file: &str, bodies: &[Value]| {
+        let row = |body| json!({"ts": "2026-07-01T00:00:00Z", "direction": "receive", "uri": "Matched", "body": body});
+        fs::write(tap.path(file), bodies.iter().map(|body| format!("{}\n", row(body))).collect::<String>()).unwrap();
+    };
+    let body = |text: &str, name: &str| json!({"uri": "Matched", "text": text, "name1": name, "scores": {"Arisa": 1, "by_dark-knight7": 2, "rank": 3}});
+    let mut bodies = vec![body("", "Luna")];
+    bodies.extend(std::iter::repeat_n(body(&" ".repeat(1 << 20), "Luna"), 17));
+    bodies.extend([body("", "Arisa"), body("", "Dark Knight7")]);
+    write("long.ndjson", &bodies);
+    write("short.ndjson", &[json!({"uri": "Matched", "text": "", "name1": "Luna", "scores": {"other": 1}})]);
+
+    tap.run(&["schema", "long.ndjson", "--format", "markdown", "--out", "page.md"]);
+    let findings = String::from_utf8(tap.exits(1, &["diff", "long.ndjson", "short.ndjson"]).stdout).unwrap();
+    for shown in [fs::read_to_string(tap.path("page.md")).unwrap(), findings] {
+        assert!(!shown.contains("Arisa") && !shown.contains("knight"), "{shown}");
+        assert!(shown.contains("/scores/Player2") && shown.contains("/scores/rank"), "{shown}");
+    }
+}

@@ -42,6 +42,13 @@ impl Schema {
         Self { shapes, outline, games: games.clone(), keep_secrets }
     }
 
+    /// See [`Shapes::vet_keys`].
+    pub fn vet_keys(&mut self, records: impl IntoIterator<Item = Record>) {
+        if !self.keep_secrets {
+            Shapes::vet_keys(std::slice::from_mut(&mut self.shapes), &self.games, records);
+        }
+    }
+
     /// How many kinds of message it describes.
     pub fn messages(&self) -> usize {
         self.shapes.messages().len()

@@ -1,0 +1,113 @@
+//! What records show to be secret.
+
+use indexmap::IndexSet;
+use rayon::prelude::*;
+
+use super::{
+    needles::{Bits, LONG, caseless_hash},
+    rules::{Class, Rulebook},
+    spelling::{Reading, bare},
+    text::NESTING,
+    walk::Visit,
+};
+use crate::{
+    decode::{Derived, Games},
+    model::Record,
+};
+
+/// How many records one thread reads at a go.
+const SHARE: usize = 16;
+
+#[derive(Default)]
+pub struct Lesson {
+    /// The values, end to end.
+    text: String,
+    ends: Vec<(Class, usize)>,
+    /// Each with how many values came before it.
+    pub(super) derived: Vec<(usize, Derived)>,
+}
+
+impl Visit for Lesson {
+    fn secret(&mut self, class: Class, value: &str) -> Option<String> {
+        self.text.push_str(value);
+        self.ends.push((class, self.text.len()));
+        None
+    }
+}
+
+impl Lesson {
+    pub(super) fn of(book: &Rulebook, records: &[Record]) -> Self {
+        let mut lesson = Self::default();
+        for record in records {
+            lesson.read(book, record);
+            let derived = book.of(&record.protocol).codec.derive.into_iter().flat_map(|derive| derive(record));
+            lesson.derived.extend(derived.map(|derived| (lesson.ends.len(), derived)));
+        }
+        lesson
+    }
+
+    /// In order, from every core.
+    pub(super) fn all(book: &Rulebook, records: &[Record]) -> Vec<Self> {
+        let share = SHARE.min(records.len().div_ceil(SHARE)).max(1);
+        records.par_chunks(share).map(|records| Self::of(book, records)).collect()
+    }
+
+    /// Only of the secrets that may be within those words, so that memory does not grow with the records.
+    pub fn about(words: &[&str], games: &Games, batches: impl Iterator<Item = Vec<Record>>) -> Self {
+        let (book, pieces, mut kept) = (Rulebook::new(games), Pieces::of(words), IndexSet::new());
+        for batch in batches {
+            let wanted = |lesson: &mut Self, record: &Record| {
+                lesson.text.clear();
+                lesson.ends.clear();
+                lesson.read(&book, record);
+                let wanted = lesson.secrets().filter(|(_, value)| pieces.may_hold(value));
+                wanted.map(|(class, value)| (class, value.to_owned())).collect::<Vec<_>>()
+            };
+            kept.extend(batch.par_iter().map_init(Self::default, wanted).flatten_iter().collect::<Vec<_>>());
+        }
+        let mut lesson = Self::default();
+        for (class, value) in kept {
+            lesson.secret(class, &value);
+        }
+        lesson
+    }
+
+    fn read(&mut self, book: &Rulebook, record: &Record) {
+        let mut walk = book.walk(&record.protocol, super::message_name(record), self);
+        walk.surroundings(&mut record.clone());
+        walk.json(record.node(), None, None);
+    }
+
+    pub(super) fn secrets(&self) -> impl Iterator<Item = (Class, &str)> {
+        self.ends.iter().scan(0, |start, &(class, end)| Some((class, &self.text[std::mem::replace(start, end)..end])))
+    }
+}
+
+/// Every few bytes in a row of some words, in their plainest spelling.
+struct Pieces(Bits);
+
+impl Pieces {
+    fn of(words: &[&str]) -> Self {
+        let mut bits = Bits::for_count((2 * words.iter().map(|word| word.len()).sum::<usize>()).max(1 << 16));
+        for &word in words {
+            let readings = std::iter::successors(Some(word.to_owned()), |word| Some(Reading::unescaped(word)?.text));
+            for word in readings.take(NESTING + 1) {
+                let word = bare(&word);
+                for piece in (1..=LONG).flat_map(|length| word.as_bytes().windows(length)) {
+                    Self::hashes(piece).into_iter().for_each(|hash| bits.set(hash));
+                }
+            }
+        }
+        Self(bits)
+    }
+
+    fn hashes(piece: &[u8]) -> [u32; 2] {
+        let hash = caseless_hash(piece);
+        [hash as u32, (hash >> 32) as u32]
+    }
+
+    fn may_hold(&self, value: &str) -> bool {
+        let start = bare(&value[..value.floor_char_boundary(2 * LONG)]);
+        start.is_empty() || start.as_bytes().chunks(LONG).flat_map(Self::hashes).all(|hash| self.0.has(hash))
+    }
+}

@@ -1,0 +1,71 @@
+//! The values that XML and HTML label.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{rules::Class, text::pattern};
+
+/// An opening tag's name without its namespace, and its attributes.
+static TAG: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"<(?:[a-zA-Z0-9_.-]+:)?([a-zA-Z_][a-zA-Z0-9_.-]*)((?:\s(?:"[^"<]*"|'[^'<]*'|[^<>])*)?)>"#)
+});
+/// Within a string of JSON or of a script, its quotes have backslashes.
+static ATTRIBUTE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"([a-zA-Z0-9_:.-]+)\s*(=)\s*(?:\\?"([^"]*?)\\?"|'([^']*)'|([^\s"']+))"#));
+
+pub(super) struct Labelled<'a> {
+    /// The position of the `=` or `>` before it.
+    pub(super) separator: usize,
+    pub(super) class: Class,
+    pub(super) value: &'a str,
+}
+
+/// In text order. An element is labelled by its own name, by an attribute such as `name`, or by a `<key>` before it.
+pub(super) fn secrets(text: &str, class_of: impl Fn(&str) -> Option<Class>) -> Vec<Labelled<'_>> {
+    let (mut all, mut announced, mut done) = (Vec::new(), None, 0);
+    if !text.contains('<') {
+        return all;
+    }
+    for tag in TAG.captures_iter(text) {
+        if tag.get_match().start() < done {
+            continue;
+        }
+        let (Some(name), Some(attributes)) = (tag.get(1).map(|name| name.as_str()), tag.get(2)) else { continue };
+        let pairs = ATTRIBUTE.captures_iter(attributes.as_str()).filter_map(|pair| {
+            let value = pair.iter().skip(3).flatten().next()?.as_str();
+            Some((pair.get(1)?.as_str(), attributes.start() + pair.get(2)?.start(), value))
+        });
+        let pairs: Vec<(&str, usize, &str)> = pairs.collect();
+        let among = |keys: &'static [&str]| pairs.iter().filter(move |(key, ..)| is_any(key, keys));
+        let named_by = |keys| among(keys).find_map(|(.., label)| class_of(label));
+        let own = class_of(name).or(announced.take());
+
+        if let Some(class) = own.or_else(|| named_by(&["name", "key", "id", "property", "type"])) {
+            all.extend(among(&["value", "content"]).map(|&(_, separator, value)| Labelled { separator, class, value }));
+        }
+        if attributes.as_str().ends_with('/') {
+            continue;
+        }
+        // What follows these is a page's own text.
+        let named = || named_by(&["name", "key"]).filter(|_| !is_any(name, &["a", "button", "form", "input", "meta"]));
+        let class = own.or_else(named);
+        if class.is_some() || is_any(name, &["key", "name"]) {
+            let (separator, value) = (attributes.end(), content(&text[attributes.end() + 1..]));
+            done = separator + value.len();
+            all.extend(class.map(|class| Labelled { separator, class, value }));
+            announced = class.is_none().then(|| class_of(value)).flatten();
+        }
+    }
+    all
+}
+
+fn is_any(word: &str, words: &[&str]) -> bool {
+    words.iter().any(|known| word.eq_ignore_ascii_case(known))
+}
+
+/// The text that an element starts with.
+fn content(text: &str) -> &str {
+    let (text, end) = text.trim_start().strip_prefix("<![CDATA[").map_or((text, "<"), |data| (data, "]]>"));
+    text.split_once(end).map_or(text, |(content, _)| content).trim()
+}

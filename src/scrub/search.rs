@@ -1,0 +1,276 @@
+//! Finding the known secrets in text, however they are spelled.
+
+use std::{
+    borrow::Cow,
+    hash::BuildHasher,
+    ops::Range,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use foldhash::quality::FixedState;
+use rayon::prelude::*;
+
+use super::{
+    known::{Entries, Entry, Place, Reach, reach},
+    needles::{LONG, Needle, Needles},
+    rules::Class,
+    spelling::{Reading, bare, is_separator, runs},
+    stand_in::is_number,
+    text::NESTING,
+};
+
+/// Fewer bytes than this can come of regrouping a text, or of reading a hash as text, by chance.
+const TELLING: usize = 6;
+
+const MEMOS: usize = 4096;
+
+pub(super) struct Known {
+    entries: Entries,
+    needles: Needles,
+    /// The hashes of short texts that were searched in vain. A session repeats a few of them endlessly.
+    harmless: Vec<AtomicU64>,
+}
+
+struct Found<'a> {
+    span: Range<usize>,
+    class: Class,
+    stand_in: Cow<'a, str>,
+}
+
+impl Known {
+    pub(super) fn new(entries: Entries) -> Self {
+        let needles = |spell: fn(&str) -> Option<Cow<str>>| {
+            let entries = &entries;
+            (0..entries.len()).into_par_iter().filter_map(move |position| {
+                let (value, _) = entries.get_index(position).filter(|(_, entry)| entry.reach != Reach::Nowhere)?;
+                Needle::new(&spell(value)?, position)
+            })
+        };
+        let all: Vec<Needle> = needles(|value| Some(value.into()))
+            .chain(needles(|value| Some(Reading::bare(value)?.text.into())))
+            // It may have been learned in its escaped form.
+            .chain(needles(|value| Some(Reading::unescaped(value)?.text.into())))
+            .collect();
+        let harmless = std::iter::repeat_with(AtomicU64::default).take(MEMOS).collect();
+        Self { needles: Needles::new(&all), entries, harmless }
+    }
+
+    pub(super) fn get(&self, value: &str) -> Option<(Class, &str)> {
+        self.entries.get(value).map(|entry| (entry.class, &*entry.stand_in))
+    }
+
+    /// For a JSON number, which is a secret whole or not at all.
+    #[inline]
+    pub(super) fn number(&self, number: &str, place: Place) -> Option<(Class, &str)> {
+        let shortest = if place == Place::Kept { 12 } else { 6 };
+        let may_be_known = number.len() >= shortest && self.needles.may_be(number.as_bytes());
+        let entry = may_be_known.then(|| self.entries.get(number))??;
+        let counts = entry.reach == Reach::Everywhere || (entry.reach == Reach::Unusual && place != Place::Kept);
+        counts.then_some((entry.class, &*entry.stand_in))
+    }
+
+    /// `text` with a stand-in for each distinctive value, if it has any.
+    #[inline]
+    pub(super) fn replace(&self, text: &str, place: Place, replaced: impl FnMut(Class)) -> Option<String> {
+        if text.len() < self.needles.shortest.min(TELLING) {
+            return None;
+        }
+        let hash = (text.len() <= 40).then(|| FixedState::default().hash_one((text, place)));
+        let memo = hash.map(|hash| (&self.harmless[hash as usize % MEMOS], hash));
+        if memo.is_some_and(|(slot, hash)| slot.load(Relaxed) == hash) {
+            return None;
+        }
+        let all = self.find(text, place, 0);
+        if all.is_empty() {
+            memo.inspect(|(slot, hash)| slot.store(*hash, Relaxed));
+            return None;
+        }
+        Some(put_in(text, all, replaced))
+    }
+
+    /// Whether the bytes hold a value that cannot be there by chance.
+    pub(super) fn has_long(&self, bytes: &[u8]) -> bool {
+        (0..bytes.len()).any(|at| self.needles.may_start(&bytes[at..]) && self.starts_long(&bytes[at..]))
+    }
+
+    fn starts_long(&self, bytes: &[u8]) -> bool {
+        let is_long =
+            |length, owner: usize| (length >= 12 && self.entries[owner].reach == Reach::Everywhere).then_some(());
+        self.needles.starting(bytes, is_long).is_some()
+    }
+
+    /// In every reading of the text. What two of them find overlaps.
+    fn find(&self, text: &str, place: Place, depth: usize) -> Vec<Found<'_>> {
+        let (mut all, bare) = (Vec::new(), Reading::bare(text));
+        self.scan(text, None, place, &mut all);
+        if let Some(bare) = &bare {
+            self.scan(text, Some(bare), place, &mut all);
+        }
+        if depth == NESTING {
+            return all;
+        }
+        for run in runs(text, TELLING, u8::is_ascii_hexdigit) {
+            all.extend(self.hex_number(text, run.clone(), place));
+            all.extend(self.within_hex(text, run, place, depth));
+        }
+        if let Some(bare) = bare {
+            // A dump has separators between its bytes. So has a time, which is shorter.
+            let within = runs(&bare.text, 2 * LONG, u8::is_ascii_hexdigit)
+                .filter(|run| bare.source(run.clone()).len() > run.len());
+            let within = within.flat_map(|run| self.within_hex(&bare.text, run, place, depth));
+            all.extend(within.map(|found| Found { span: bare.source(found.span), ..found }));
+        }
+        if let Some(plain) = Reading::unescaped(text) {
+            let within = self.find(&plain.text, place, depth + 1).into_iter();
+            all.extend(within.map(|found| Found { span: plain.source(found.span), ..found }));
+        }
+        all
+    }
+
+    /// Searches the text, or that reading of it.
+    fn scan<'a>(&'a self, text: &str, reading: Option<&Reading>, place: Place, all: &mut Vec<Found<'a>>) {
+        let (searched, mut at, mut last_end) = (reading.map_or(text, |reading| &reading.text), 0, 0);
+        while searched.len() - at >= self.needles.shortest {
+            let rest = &searched.as_bytes()[at..];
+            let longest = || {
+                self.needles.starting(rest, |length, owner| {
+                    let span = reading.map_or(at..at + length, |reading| reading.source(at..at + length));
+                    // Two secrets may be joined with nothing between them.
+                    let is_joined = span.start == last_end;
+                    Some((length, self.judge(text, span, owner, place, is_joined)?))
+                })
+            };
+            match (searched.is_char_boundary(at) && self.needles.may_start(rest)).then(longest).flatten() {
+                Some((length, found)) => {
+                    (at, last_end) = (at + length, found.span.end);
+                    all.push(found);
+                }
+                None => at += 1,
+            }
+        }
+    }
+
+    /// Whether what looks like a known value is that value, and not there by chance.
+    fn judge(&self, text: &str, span: Range<usize>, owner: usize, place: Place, is_joined: bool) -> Option<Found<'_>> {
+        let (spelled, (mut value, mut entry)) = (text.get(span.clone())?, self.entries.get_index(owner)?);
+        // Two people's names may differ only in case.
+        if **value != *spelled
+            && let Some(exact) = self.entries.get_key_value(spelled).filter(|(_, entry)| entry.reach != Reach::Nowhere)
+        {
+            (value, entry) = exact;
+        }
+        let is_respelled = !value.eq_ignore_ascii_case(spelled);
+        let reach = if is_respelled { respelled_reach(value, entry, spelled) } else { entry.reach };
+        let counts = reach == Reach::Everywhere
+            || (may_be_in(place, reach, spelled, text)
+                && (is_joined || !runs_on(text, span.start))
+                && (!runs_on(text, span.end) || self.starts_long(&text.as_bytes()[span.end..]))
+                && !is_in_code(text, &span));
+        let keeps_shape = !matches!(entry.class, Class::Address | Class::Name) && entry.stand_in.len() == value.len();
+        let regrouped = || (is_respelled && keeps_shape).then(|| regroup(&entry.stand_in, spelled))?;
+        let stand_in = counts.then(|| regrouped().map_or(Cow::Borrowed(&*entry.stand_in), Cow::Owned))?;
+        Some(Found { span, class: entry.class, stand_in })
+    }
+
+    /// An id in base 16.
+    fn hex_number(&self, text: &str, run: Range<usize>, place: Place) -> Option<Found<'_>> {
+        let (before, digits, after) = (&text[..run.start], &text[run.clone()], &text[run.end..]);
+        let is_word = |found: char| found.is_ascii_alphanumeric();
+        let is_marked = before.ends_with("0x") || before.ends_with("0X");
+        let stands_alone =
+            (is_marked || (digits.len() > TELLING && !before.ends_with(is_word))) && !after.starts_with(is_word);
+        let number = u64::from_str_radix(digits, 16).ok().filter(|_| stands_alone)?;
+        let (class, stand_in) = self.number(itoa::Buffer::new().format(number), place)?;
+        let new = format!("{:01$x}", stand_in.parse::<u128>().ok()?, digits.len());
+        Some(Found { span: run, class, stand_in: in_case_of(digits, new).into() })
+    }
+
+    /// Text whose bytes are in hex.
+    fn within_hex(&self, text: &str, run: Range<usize>, place: Place, depth: usize) -> Vec<Found<'_>> {
+        let mut all = Vec::new();
+        // The row may begin with the last letter of a word.
+        for start in [run.start, run.start + 1] {
+            let digits = &text[start..run.end - (run.end - start) % 2];
+            let bytes = hex::decode(digits).unwrap_or_default();
+            let stretches = bytes.utf8_chunks().flat_map(|chunk| chunk.valid().split(char::is_control));
+            for inner in stretches.filter(|inner| inner.len() >= TELLING || 2 * inner.len() == run.len()) {
+                let offset = start + 2 * (inner.as_ptr().addr() - bytes.as_ptr().addr());
+                all.extend(self.find(inner, place, depth + 1).into_iter().map(|found| Found {
+                    span: offset + 2 * found.span.start..offset + 2 * found.span.end,
+                    stand_in: in_case_of(digits, hex::encode(&*found.stand_in)).into(),
+                    ..found
+                }));
+            }
+        }
+        all
+    }
+}
+
+/// Of those that start together, the longest counts.
+fn put_in(text: &str, mut all: Vec<Found>, mut replaced: impl FnMut(Class)) -> String {
+    all.sort_by_key(|found| (found.span.start, usize::MAX - found.span.end));
+    let (mut out, mut copied) = (String::with_capacity(text.len() + 16), 0);
+    for Found { span, class, stand_in } in all {
+        if span.end > copied {
+            replaced(class);
+            out.extend([&text[copied..span.start.max(copied)], &stand_in]);
+            copied = span.end;
+        }
+    }
+    out + &text[copied..]
+}
+
+fn in_case_of(model: &str, digits: String) -> String {
+    if model.contains(|found: char| found.is_ascii_uppercase()) { digits.to_ascii_uppercase() } else { digits }
+}
+
+/// With other separators, a value is only as distinctive as what they separate.
+fn respelled_reach(value: &str, entry: &Entry, spelled: &str) -> Reach {
+    let (bare, is_as_long) = (bare(spelled), spelled.chars().count() == value.chars().count());
+    let is_telling = match is_number(&bare) && bare.len() < 12 {
+        // As in `123,456,789`, and not a date or a list.
+        true if is_number(value) => {
+            bare.len() >= TELLING
+                && spelled.split(|found: char| !found.is_ascii_digit()).skip(1).all(|group| group.len() >= 3)
+        }
+        true => return if is_as_long { Reach::Unusual } else { Reach::Nowhere },
+        false => is_as_long || bare.len() >= TELLING,
+    };
+    if is_telling { reach(entry.class, &bare) } else { Reach::Nowhere }
+}
+
+/// The stand-in with the separators of that spelling, if it has as many other characters.
+fn regroup(stand_in: &str, spelled: &str) -> Option<String> {
+    let mut new = stand_in.bytes().filter(|&byte| !is_separator(byte));
+    let put = |byte| if is_separator(byte) { Some(byte) } else { new.next() };
+    let regrouped: Vec<u8> = spelled.bytes().map(put).collect::<Option<_>>()?;
+    String::from_utf8(regrouped).ok().filter(|_| new.next().is_none())
+}
+
+fn may_be_in(place: Place, reach: Reach, value: &str, text: &str) -> bool {
+    let is_whole = value.len() == text.len();
+    match (place, reach) {
+        (Place::Kept, _) | (_, Reach::Nowhere) | (Place::Vocabulary, Reach::Word) => false,
+        (_, Reach::Text) => !is_whole,
+        // A player may well be called "rank", and the key of that name is not theirs.
+        (Place::Key, Reach::Word) => is_whole && (value.len() >= 8 || value.starts_with(char::is_uppercase)),
+        _ => true,
+    }
+}
+
+/// Whether a word or a number goes on across that position.
+fn runs_on(text: &str, at: usize) -> bool {
+    let Some([before, after]) = at.checked_sub(1).and_then(|before| text.as_bytes().get(before..=at)) else {
+        return false;
+    };
+    (before.is_ascii_digit() && after.is_ascii_digit()) || (before.is_ascii_alphabetic() && after.is_ascii_alphabetic())
+}
+
+/// A short value within a hash or base64 is there by chance.
+fn is_in_code(text: &str, span: &Range<usize>) -> bool {
+    const CODE: usize = 24;
+    let is_code = |byte: &u8| byte.is_ascii_alphanumeric();
+    let before = text[..span.start].bytes().rev().take(CODE).take_while(is_code).count();
+    let after = text[span.end..].bytes().take(CODE).take_while(is_code).count();
+    span.len() < 9 && before + span.len() + after >= CODE
+}
