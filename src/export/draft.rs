@@ -141,8 +141,9 @@ pub(super) struct Folder {
 }
 
 impl Folder {
-    pub(super) fn append(&mut self, file: &str, text: &str) -> io::Result<()> {
-        self.unwritten.entry(file.into()).or_default().extend_from_slice(text.as_bytes());
+    pub(super) fn append(&mut self, file: &str, text: impl AsRef<[u8]>) -> io::Result<()> {
+        let text = text.as_ref();
+        self.unwritten.entry(file.into()).or_default().extend_from_slice(text);
         self.held += text.len();
         if self.held > HELD { self.flush() } else { Ok(()) }
     }

@@ -1,6 +1,6 @@
 //! A folder of JSON files for tests. `docs/fixtures.md` specifies it, and `import` reads it back.
 
-use std::io;
+use std::io::{self, Write};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::{
     Wire,
     draft::Folder,
+    large::appending,
     writers::{Exchange, Exchanges, Outgoing, Writer},
 };
 use crate::{
     decode::Games,
     files,
-    model::{Conn, Id, Json, Record},
+    model::{Conn, Id, Json},
 };
 
 pub const MANIFEST: &str = "manifest.json";
@@ -78,7 +79,7 @@ pub(super) struct Fixtures {
 impl Fixtures {
     pub(super) fn new(mut folder: Folder, games: Games, is_scrubbed: bool) -> io::Result<Self> {
         let head = format!("  \"format\": \"{FORMAT}\",\n  \"version\": {VERSION},\n  \"scrubbed\": {is_scrubbed}");
-        folder.append(MANIFEST, &format!("{{\n{head},\n  \"files\": ["))?;
+        folder.append(MANIFEST, format!("{{\n{head},\n  \"files\": ["))?;
         let (exchanges, paths, scripts, battles) = Default::default();
         Ok(Self { folder, games, files: 0, exchanges, paths, scripts, battles })
     }
@@ -90,37 +91,63 @@ impl Fixtures {
             (format!("{folder}/{:04}-{}.json", self.files, files::slug(name)), folder.trim_end_matches('s').into());
         let listed = Listed { path, kind, name: name.into(), first };
         self.folder
-            .append(MANIFEST, &format!("{}\n    {}", if self.files == 1 { "" } else { "," }, Json::of(&listed)))?;
+            .append(MANIFEST, format!("{}\n    {}", if self.files == 1 { "" } else { "," }, Json::of(&listed)))?;
         Ok(listed.path)
     }
 
-    /// Indented, to stand that many levels deep.
-    fn message(&self, record: Option<&Record>, depth: usize) -> String {
-        let Some(record) = record else { return "null".into() };
-        let (shown, wire) = (record.to_json(), Json::of(&Wire::of(record, &self.games)));
-        let members = shown.as_str()[..shown.as_str().len() - 1].replacen(r#","session":"""#, "", 1);
-        Json::trusted(format!(r#"{members},"wire":{wire}}}"#))
-            .pretty()
-            .replace('\n', &format!("\n{}", "  ".repeat(depth)))
+    /// Indented, to stand that many levels deep. Gives its length.
+    fn message(&mut self, path: &str, message: Option<Outgoing>, depth: usize) -> io::Result<usize> {
+        let Some(Outgoing { record, large, .. }) = message else { return self.folder.append(path, "null").map(|()| 0) };
+        let mut text = Vec::with_capacity(1024 + record.node().text().len() + record.raw.len() * 3 / 2);
+        record.write_json(&mut text)?;
+        text.pop();
+        text.extend_from_slice(br#","wire":"#);
+        serde_json::to_writer(&mut text, &Wire::of(&record, &self.games))?;
+        text.push(b'}');
+        drop(record);
+        let mut text = String::from_utf8(text).expect("JSON is UTF-8");
+        let session = r#","session":"""#;
+        if let Some(start) = text.find(session) {
+            text.drain(start..start + session.len());
+        }
+        let (json, mut length) = (Json::trusted(text), 0);
+        // The wire bytes are the last string, which is empty if they are large.
+        let large = large.and_then(|large| Some((large, json.as_str()[json.as_str().rfind("\"\"")?..].as_ptr())));
+        let mut out = appending(|bytes| {
+            length += bytes.len();
+            self.folder.append(path, bytes)
+        });
+        json.lay_out(depth, |piece| match &large {
+            Some((large, gap)) if piece.as_ptr() == *gap => {
+                out.write_all(b"\"")?;
+                large.write_base64(&mut out)?;
+                out.write_all(b"\"")
+            }
+            _ => out.write_all(piece.as_bytes()),
+        })?;
+        out.flush()?;
+        drop(out);
+        Ok(length)
     }
 
     fn exchange(&mut self, Exchange { request, response }: Exchange) -> io::Result<()> {
-        let Some(first) = request.as_ref().or(response.as_ref()) else { return Ok(()) };
+        let Some(Outgoing { record: first, .. }) = request.as_ref().or(response.as_ref()) else { return Ok(()) };
         let path = self.paths.remove(&first.id).map_or_else(|| self.list(EXCHANGES, &first.name, first.id), Ok)?;
-        let (name, request, response) =
-            (Json::of(&first.name), self.message(request.as_ref(), 1), self.message(response.as_ref(), 1));
-        self.folder.append(
-            &path,
-            &format!("{{\n  \"name\": {name},\n  \"request\": {request},\n  \"response\": {response}\n}}\n"),
-        )
+        self.folder.append(&path, format!("{{\n  \"name\": {}", Json::of(&first.name)))?;
+        for (key, half) in [("request", request), ("response", response)] {
+            self.folder.append(&path, format!(",\n  \"{key}\": "))?;
+            self.message(&path, half, 1)?;
+        }
+        self.folder.append(&path, "\n}\n")
     }
 
-    fn step(&mut self, record: &Record, first_battle: Option<String>) -> io::Result<()> {
+    fn step(&mut self, step: Outgoing) -> io::Result<()> {
+        let record = &step.record;
         self.battles.extend(record.battle.clone().map(|battle| (record.conn, battle)));
-        let battle = self.battles.get(&record.conn).cloned().or(first_battle);
+        let battle = self.battles.get(&record.conn).cloned().or_else(|| step.first_battle.clone());
         let subject = battle.clone().map_or(Subject::Connection(record.conn), Subject::Battle);
         let (mut script, before) = match self.scripts.remove(&subject) {
-            Some(script) if script.length < SCRIPT => (script, ",".into()),
+            Some(script) if script.length < SCRIPT => (script, ",".to_owned()),
             full => {
                 full.map_or(Ok(()), |full| self.close(&full))?;
                 let path = match &battle {
@@ -130,9 +157,9 @@ impl Fixtures {
                 (Script { path, length: 0 }, format!("{{\n  \"battle\": {},\n  \"steps\": [", Json::of(&battle)))
             }
         };
-        let text = format!("{before}\n    {}", self.message(Some(record), 2));
-        script.length += text.len();
-        self.folder.append(&script.path, &text)?;
+        let before = before + "\n    ";
+        self.folder.append(&script.path, &before)?;
+        script.length += before.len() + self.message(&script.path, Some(step), 2)?;
         self.scripts.insert(subject, script);
         Ok(())
     }
@@ -143,16 +170,17 @@ impl Fixtures {
 }
 
 impl Writer for Fixtures {
-    fn write(&mut self, Outgoing { record, first_battle }: Outgoing) -> io::Result<bool> {
-        if !Exchanges::is_half(&record) {
-            return self.step(&record, first_battle).map(|()| true);
+    fn write(&mut self, outgoing: Outgoing) -> io::Result<bool> {
+        let record = &outgoing.record;
+        if !Exchanges::is_half(record) {
+            return self.step(outgoing).map(|()| true);
         }
         // Listed now, since the manifest is in the order of first messages.
         if record.asks() {
             let path = self.list(EXCHANGES, &record.name, record.id)?;
             self.paths.insert(record.id, path);
         }
-        self.exchanges.add(record).map_or(Ok(()), |whole| self.exchange(whole)).map(|()| true)
+        self.exchanges.add(outgoing).map_or(Ok(()), |whole| self.exchange(whole)).map(|()| true)
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {

@@ -1,6 +1,9 @@
 //! HAR 1.2, with Chrome's `_webSocketMessages`.
 
-use std::{borrow::Cow, io};
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+};
 
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -8,6 +11,7 @@ use serde::Serialize;
 
 use super::{
     draft::Draft,
+    large::{Large, appending},
     spool::Spool,
     writers::{Exchange, Exchanges, Outgoing, Writer},
 };
@@ -16,7 +20,7 @@ use crate::{
         layers::{Trail, compression, plain},
         socketio,
     },
-    model::{Authority, Carrier, Conn, Dir, Http, Kind, Layer, Opcode, Record},
+    model::{Authority, Carrier, Conn, Dir, Http, Json, Kind, Layer, Opcode, Record},
 };
 
 const NO_HEADERS: [(&str, &str); 0] = [];
@@ -47,12 +51,14 @@ impl Har {
     }
 
     fn entry(&mut self, Exchange { request, response }: Exchange) -> io::Result<()> {
+        let split = |half: Option<Outgoing>| half.map_or((None, None), |half| (Some(half.record), half.large));
+        let ((request, asked), (response, answered)) = (split(request), split(response));
         let Some(first) = request.as_ref().or(response.as_ref()) else { return Ok(()) };
         let waited = response.as_ref().map_or(0.0, |response| response.time.since(first.time).as_micros() as f64 / 1e3);
         let text = self.text.clear().raw(if self.entries == 0 { "\n" } else { ",\n" });
         self.entries += 1;
         text.raw(r#"{"startedDateTime":"#).value(&first.time.to_string()).member("time", &waited);
-        text.member("connection", &first.conn.to_string()).request(first).response(response.as_ref());
+        text.member("connection", &first.conn.to_string()).request(first, asked).response(response.as_ref(), answered);
         text.raw(r#","cache":{},"timings":{"send":0"#).member("wait", &waited).raw(r#","receive":0}"#);
         let remarks = [&request, &response].into_iter().flatten();
         let remarks: Vec<&str> = remarks.flat_map(|half| half.all_notes().chain(half.comment.as_deref())).collect();
@@ -60,15 +66,15 @@ impl Har {
             text.member("comment", &remarks.join("; "));
         }
         if response.as_ref().and_then(Record::status) != Some(101) {
-            return self.spool.append(self.part, &text.raw("}").0);
+            return text.raw("}").append_to(&mut self.spool, self.part);
         }
-        self.spool.append(self.part, &text.raw(r#","_resourceType":"websocket","_webSocketMessages":["#).0)?;
+        text.raw(r#","_resourceType":"websocket","_webSocketMessages":["#).append_to(&mut self.spool, self.part)?;
         self.sockets.insert(first.conn, Socket { part: self.part, messages: 0 });
         self.part = self.spool.add_part();
         self.spool.append(self.part, b"]}")
     }
 
-    fn messages(&mut self, record: &Record) -> io::Result<()> {
+    fn messages(&mut self, record: &Record, mut large: Option<Box<Large>>) -> io::Result<()> {
         if !self.sockets.contains_key(&record.conn) {
             self.entry(missed_upgrade(record))?;
         }
@@ -84,21 +90,26 @@ impl Har {
             text.raw(r#"{"type":"#).value(way).raw(r#","time":"#).raw(&time);
             match str::from_utf8(&message.payload).ok().filter(|_| message.opcode == Opcode::Text) {
                 Some(data) => text.raw(r#","opcode":1"#).member("data", data),
-                None => text.raw(r#","opcode":2,"data":"#).base64(&message.payload),
+                None => text.raw(r#","opcode":2,"data":"#).base64(&message.payload, large.take()),
             }
             .raw("}");
         }
-        self.spool.append(socket.part, &text.0)
+        text.append_to(&mut self.spool, socket.part)
     }
 }
 
 impl Writer for Har {
-    fn write(&mut self, Outgoing { record, .. }: Outgoing) -> io::Result<bool> {
+    fn write(&mut self, outgoing: Outgoing) -> io::Result<bool> {
+        let record = &outgoing.record;
         match &record.carrier {
-            _ if Exchanges::is_half(&record) => self.exchanges.add(record).map_or(Ok(()), |whole| self.entry(whole))?,
+            _ if Exchanges::is_half(record) => {
+                self.exchanges.add(outgoing).map_or(Ok(()), |whole| self.entry(whole))?
+            }
             // It is in the body that carried it.
             Carrier::SocketIo(packet) if packet.polled => {}
-            Carrier::SocketIo(_) | Carrier::WebSocket(Opcode::Text | Opcode::Binary) => self.messages(&record)?,
+            Carrier::SocketIo(_) | Carrier::WebSocket(Opcode::Text | Opcode::Binary) => {
+                self.messages(record, outgoing.large)?
+            }
             _ => return Ok(false),
         }
         Ok(true)
@@ -119,7 +130,8 @@ fn missed_upgrade(first: &Record) -> Exchange {
     let (url, headers) = (origin(first) + path, [("Connection", "Upgrade"), ("Upgrade", "websocket")]);
     let mut request = half(Kind::Request, Http::request("GET", &url, headers));
     request.iter_mut().for_each(|request| request.notes.push("made up: the socket's start was not recorded".into()));
-    Exchange { request, response: half(Kind::Response, Http::response(101, "Switching Protocols", headers)) }
+    let response = half(Kind::Response, Http::response(101, "Switching Protocols", headers));
+    Exchange { request: request.map(Into::into), response: response.map(Into::into) }
 }
 
 fn origin(record: &Record) -> String {
@@ -143,21 +155,40 @@ fn content(record: &Record, http: &Http) -> Bytes {
 
 /// JSON, written straight from a record's bytes.
 #[derive(Default)]
-struct Text(Vec<u8>);
+struct Text {
+    bytes: Vec<u8>,
+    /// Where the base64 of each large payload goes.
+    gaps: Vec<(usize, Box<Large>)>,
+}
 
 impl Text {
     fn clear(&mut self) -> &mut Self {
-        self.0.clear();
+        self.bytes.clear();
         self
     }
 
+    fn append_to(&mut self, spool: &mut Spool, part: usize) -> io::Result<()> {
+        let mut done = 0;
+        for (gap, large) in self.gaps.drain(..) {
+            spool.append(part, &self.bytes[std::mem::replace(&mut done, gap)..gap])?;
+            let mut out = appending(|bytes| spool.append(part, bytes));
+            large.write_base64(&mut out).and_then(|()| out.flush())?;
+        }
+        spool.append(part, &self.bytes[done..])
+    }
+
     fn raw(&mut self, json: &str) -> &mut Self {
-        self.0.extend_from_slice(json.as_bytes());
+        self.bytes.extend_from_slice(json.as_bytes());
         self
     }
 
     fn value(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
-        serde_json::to_writer(&mut self.0, value).expect("writing to memory cannot fail");
+        serde_json::to_writer(&mut self.bytes, value).expect("writing to memory cannot fail");
+        self
+    }
+
+    fn string(&mut self, text: &str) -> &mut Self {
+        Json::write_string(text, &mut self.bytes);
         self
     }
 
@@ -166,8 +197,9 @@ impl Text {
         self.raw(",\"").raw(key).raw("\":").value(value)
     }
 
-    fn base64(&mut self, bytes: &[u8]) -> &mut Self {
-        base64_simd::STANDARD.encode_append(bytes, &mut self.raw("\"").0);
+    fn base64(&mut self, bytes: &[u8], large: Option<Box<Large>>) -> &mut Self {
+        base64_simd::STANDARD.encode_append(bytes, &mut self.raw("\"").bytes);
+        self.gaps.extend(large.map(|large| (self.bytes.len(), large)));
         self.raw("\"")
     }
 
@@ -175,8 +207,9 @@ impl Text {
         self.raw(",\"").raw(key).raw("\":[");
         for (number, (name, value)) in pairs.enumerate() {
             self.raw(if number == 0 { r#"{"name":"# } else { r#",{"name":"# })
-                .value(&name)
-                .member("value", &value)
+                .string(&name)
+                .raw(r#","value":"#)
+                .string(&value)
                 .raw("}");
         }
         self.raw("]")
@@ -193,17 +226,17 @@ impl Text {
     }
 
     /// Ends the object that holds it.
-    fn body(&mut self, http: &Http, content: &[u8]) -> &mut Self {
+    fn body(&mut self, http: &Http, content: &[u8], large: Option<Box<Large>>) -> &mut Self {
         self.raw(r#""mimeType":"#).value(http.header("content-type").unwrap_or_default());
         match str::from_utf8(content) {
-            Ok(text) if memchr::memchr(0, content).is_none() => self.member("text", text),
-            _ => self.raw(r#","encoding":"base64","text":"#).base64(content),
+            Ok(text) if large.is_none() && memchr::memchr(0, content).is_none() => self.raw(r#","text":"#).string(text),
+            _ => self.raw(r#","encoding":"base64","text":"#).base64(content, large),
         }
         .raw("}")
     }
 
     /// A response stands in for a request that was not recorded, with the method and URL if it knows them.
-    fn request(&mut self, record: &Record) -> &mut Self {
+    fn request(&mut self, record: &Record, large: Option<Box<Large>>) -> &mut Self {
         let Some(known) = &record.http else { return self };
         let url = match known.url.contains("://") {
             true => known.url.replace(char::is_whitespace, "%20"),
@@ -216,16 +249,16 @@ impl Text {
         };
         let query = url.split('#').next().and_then(|url| url.split_once('?')).map_or("", |(_, query)| query);
         self.raw(r#","request":{"method":"#).value(method).member("url", &url);
-        self.head(http, http.all("cookie").flat_map(|header| header.split(';')), wire_size(record, &content));
+        self.head(http, http.all("cookie").flat_map(|header| header.split(';')), wire_size(record, &content, &large));
         self.pairs("queryString", form_urlencoded::parse(query.as_bytes()));
-        if !content.is_empty() {
-            self.raw(r#","postData":{"#).body(http, &content);
+        if !content.is_empty() || large.is_some() {
+            self.raw(r#","postData":{"#).body(http, &content, large);
         }
         self.raw("}")
     }
 
     /// Browsers give a request that was never answered the status 0.
-    fn response(&mut self, record: Option<&Record>) -> &mut Self {
+    fn response(&mut self, record: Option<&Record>, large: Option<Box<Large>>) -> &mut Self {
         let (no_record, no_head) = (Record::default(), Http::default());
         let record = record.unwrap_or(&no_record);
         let http = record.http.as_ref().unwrap_or(&no_head);
@@ -235,13 +268,15 @@ impl Text {
         self.head(
             http,
             http.all("set-cookie").filter_map(|header| header.split(';').next()),
-            wire_size(record, &content),
+            wire_size(record, &content, &large),
         );
         self.member("redirectURL", http.header("location").unwrap_or_default());
-        self.raw(r#","content":{"size":"#).value(&content.len()).raw(",").body(http, &content).raw("}")
+        let size = if large.is_some() { record.size } else { content.len() as u64 };
+        self.raw(r#","content":{"size":"#).value(&size).raw(",").body(http, &content, large).raw("}")
     }
 }
 
-fn wire_size(record: &Record, content: &[u8]) -> u64 {
-    if record.carrier == Carrier::Http && !content.is_empty() { record.size } else { content.len() as u64 }
+fn wire_size(record: &Record, content: &[u8], large: &Option<Box<Large>>) -> u64 {
+    let is_as_sent = large.is_some() || (record.carrier == Carrier::Http && !content.is_empty());
+    if is_as_sent { record.size } else { content.len() as u64 }
 }

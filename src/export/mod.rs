@@ -5,12 +5,18 @@
 mod draft;
 pub mod fixtures;
 mod har;
+mod large;
 mod spool;
 mod survey;
 mod wire;
 mod writers;
 
-use std::{fmt, io, path::PathBuf, sync::mpsc, thread};
+use std::{
+    fmt, io,
+    path::PathBuf,
+    sync::{Arc, mpsc},
+    thread,
+};
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
@@ -18,14 +24,15 @@ pub use wire::Wire;
 
 use self::{
     draft::Draft,
+    large::Large,
     survey::{Numbering, Survey},
     writers::{Outgoing, Writer},
 };
 use crate::{
     decode::{FileFormat, Games},
-    model::{Body, Carrier, Id, Record, text},
+    model::{Body, Carrier, Id, Opcode, Record, batches, text},
     scrub::{self, Learner, Omission, Report, Scrubber},
-    store::{Reader, Session, Store},
+    store::{Everything, Reader, Session, Store},
 };
 
 /// How many bytes of records are scrubbed at once, side by side.
@@ -143,7 +150,10 @@ pub fn sessions(
     let draft = Draft::new(options).with_context(unwritable)?;
     // A reader sees its session as it was when it was opened, so both passes see the same of a live one.
     let _ = rlimit::increase_nofile_limit(1 << 16);
-    let readers: Vec<Reader> = sessions.iter().map(|session| store.reader(session)).collect::<Result<_>>()?;
+    let readers: Vec<Arc<Reader>> = store
+        .read(sessions.to_vec(), Arc::new(Everything))
+        .map(|reader| reader.map(Arc::new))
+        .collect::<Result<_>>()?;
     let (steps, done) =
         (2 * readers.iter().map(|reader| reader.totals().records).sum::<u64>(), std::cell::Cell::new(0));
     let step = || done.replace(done.get() + 1) % 64 != 0 || progress(done.get(), steps);
@@ -155,7 +165,7 @@ pub fn sessions(
     let (mut learner, mut surveys) = ((!options.keep_secrets).then(|| Learner::new(games)), Vec::new());
     for reader in &readers {
         let mut survey = Survey::default();
-        for batch in batches(reader.records().take_while(|_| step()), weight) {
+        for batch in batches(reader.records().take_while(|_| step()), BATCH, weight) {
             batch.iter().for_each(|record| survey.note(record, select(record), &options.format));
             learner.iter_mut().for_each(|learner| learner.learn_all(&batch));
         }
@@ -167,12 +177,12 @@ pub fn sessions(
     let (scrubber, mut report) = (learner.map(Learner::finish), Report::default());
     let writer = writers::new(options, games, &draft).with_context(unwritable)?;
     let written = thread::scope(|scope| {
-        let (sender, batches) = mpsc::sync_channel(2);
+        let (sender, batches) = mpsc::sync_channel(1);
         let writing = scope.spawn(|| write(writer, batches));
         let mut pass =
             Pass { scrubber: scrubber.as_ref(), format: options.format, numbering: Numbering::default(), sender };
         for (reader, survey) in readers.iter().zip(&surveys).filter(|(_, survey)| survey.count() > 0) {
-            pass.session(reader.whole_records().take_while(|_| step()), survey, &mut report);
+            pass.session(reader, reader.whole_records().take_while(|_| step()), survey, &mut report);
         }
         drop(pass);
         writing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -184,7 +194,7 @@ pub fn sessions(
         draft.publish().with_context(unwritable)?;
     }
     let (chosen, damage) =
-        (surveys.iter().map(Survey::count).sum(), readers.iter().flat_map(Reader::take_damage).collect());
+        (surveys.iter().map(Survey::count).sum(), readers.iter().flat_map(|reader| reader.take_damage()).collect());
     let (is_scrubbed, is_ndjson) = (scrubber.is_some(), matches!(options.format, Format::Ndjson));
     Ok(Summary { chosen, written, damage, out: options.out.clone(), is_scrubbed, is_ndjson, report })
 }
@@ -198,12 +208,18 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn session(&mut self, records: impl Iterator<Item = Record>, survey: &Survey, report: &mut Report) {
-        let scrubber = self.scrubber;
-        let chosen = batches(records.filter(|record| survey.position(record.id).is_some()), weight);
+    fn session(
+        &mut self,
+        reader: &Arc<Reader>,
+        records: impl Iterator<Item = Record>,
+        survey: &Survey,
+        report: &mut Report,
+    ) {
+        let (scrubber, format) = (self.scrubber, self.format);
+        let chosen = batches(records.filter(|record| survey.position(record.id).is_some()), BATCH, weight);
         let prepared = chosen.flat_map(|mut batch| {
             let reports = batch.par_iter_mut().fold(Report::default, |mut report, record| {
-                prepare(record, scrubber, &mut report);
+                prepare(record, scrubber, format, &mut report);
                 report
             });
             reports.collect::<Vec<_>>().into_iter().for_each(|part| report.add(part));
@@ -214,20 +230,30 @@ impl Pass<'_> {
         let outgoing = prepared.map(|mut record| {
             let first_battle = survey.first_battles.get(&record.conn).filter(|_| record.battle.is_none());
             let first_battle = first_battle.map(|id| scrubber.map_or_else(|| id.clone(), |scrubber| scrubber.id(id)));
+            let large = record.spilled.then(|| Box::new(Large { reader: reader.clone(), record: record.clone() }));
             if !matches!(self.format, Format::Ndjson) {
                 self.numbering.apply(&mut record, survey);
             }
-            Outgoing { record, first_battle }
+            Outgoing { record, first_battle, large }
         });
         // The writer hangs up only when it has failed, and then says why itself.
-        let _ = batches(outgoing, |outgoing| weight(&outgoing.record)).try_for_each(|batch| self.sender.send(batch));
+        let _ =
+            batches(outgoing, BATCH, |outgoing| weight(&outgoing.record)).try_for_each(|batch| self.sender.send(batch));
         self.numbering.end_session(survey);
     }
 }
 
-fn prepare(record: &mut Record, scrubber: Option<&Scrubber>, report: &mut Report) {
+fn prepare(record: &mut Record, scrubber: Option<&Scrubber>, format: Format, report: &mut Report) {
     match scrubber {
         Some(scrubber) => scrubber.record(record, report),
+        None if record.spilled && matches!(format, Format::Fixtures | Format::Har) => {
+            record.body = Body::None;
+            // It streams out as base64, which neither format has for a text message.
+            if record.carrier == Carrier::WebSocket(Opcode::Text) {
+                record.carrier = Carrier::WebSocket(Opcode::Binary);
+                record.notes.push("it was sent as text".into());
+            }
+        }
         None if record.spilled => {
             report.leave_out(Omission::TooLarge);
             record.notes.extend(record.undecoded.replace(Omission::TooLarge.note()));
@@ -239,19 +265,6 @@ fn prepare(record: &mut Record, scrubber: Option<&Scrubber>, report: &mut Report
 
 fn weight(record: &Record) -> usize {
     1024 + record.raw.len() + record.node().text().len()
-}
-
-fn batches<T>(mut items: impl Iterator<Item = T>, weight: fn(&T) -> usize) -> impl Iterator<Item = Vec<T>> {
-    std::iter::from_fn(move || {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        while bytes < BATCH
-            && let Some(item) = items.next()
-        {
-            bytes += weight(&item);
-            batch.push(item);
-        }
-        (!batch.is_empty()).then_some(batch)
-    })
 }
 
 /// Gives how many records it wrote, and what it left out.

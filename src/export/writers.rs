@@ -11,6 +11,7 @@ use super::{
     draft::{Draft, Folder},
     fixtures::Fixtures,
     har::Har,
+    large::Large,
 };
 use crate::{
     decode::{Games, Piece, Scribe},
@@ -21,6 +22,14 @@ pub(super) struct Outgoing {
     pub(super) record: Record,
     /// Where the record names no battle, the first that its connection does.
     pub(super) first_battle: Option<String>,
+    /// Its payload, where that is not in the record.
+    pub(super) large: Option<Box<Large>>,
+}
+
+impl From<Record> for Outgoing {
+    fn from(record: Record) -> Self {
+        Self { record, first_battle: None, large: None }
+    }
 }
 
 pub(super) trait Writer: Send {
@@ -95,13 +104,13 @@ impl Writer for Community {
 
 /// A request and its response, of which one may be missing.
 pub(super) struct Exchange {
-    pub(super) request: Option<Record>,
-    pub(super) response: Option<Record>,
+    pub(super) request: Option<Outgoing>,
+    pub(super) response: Option<Outgoing>,
 }
 
 /// Holds each request until its response comes.
 #[derive(Default)]
-pub(super) struct Exchanges(BTreeMap<Id, Record>);
+pub(super) struct Exchanges(BTreeMap<Id, Outgoing>);
 
 impl Exchanges {
     pub(super) fn is_half(record: &Record) -> bool {
@@ -109,13 +118,13 @@ impl Exchanges {
     }
 
     /// Gives the exchange that this half completes.
-    pub(super) fn add(&mut self, half: Record) -> Option<Exchange> {
-        match (half.kind, half.pair) {
+    pub(super) fn add(&mut self, half: Outgoing) -> Option<Exchange> {
+        match (half.record.kind, half.record.pair) {
             (Kind::Response, pair) => {
                 Some(Exchange { request: pair.and_then(|id| self.0.remove(&id)), response: Some(half) })
             }
             (_, None) => Some(Exchange { request: Some(half), response: None }),
-            _ => self.0.insert(half.id, half).and(None),
+            _ => self.0.insert(half.record.id, half).and(None),
         }
     }
 

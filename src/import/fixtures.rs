@@ -127,7 +127,9 @@ impl Fixtures {
         let mut decoded = record.clone();
         self.interpreter.interpret(&mut decoded);
         let (theirs, ours) = (decoded.body_json(), record.body_json());
-        if record.undecoded.is_some() || theirs == ours || theirs.value() == ours.value() {
+        // A frame may open only under a key of its connection, which is not at hand. Nothing says that it is wrong.
+        let is_sealed = record.carrier == Carrier::Tcp && decoded.undecoded.is_some();
+        if record.undecoded.is_some() || is_sealed || theirs == ours || theirs.value() == ours.value() {
             return record;
         }
         let is_understood = decoded.protocol == record.protocol && decoded.undecoded.is_none();

@@ -216,6 +216,12 @@ fn nacl_opens_later_with_a_key_from_a_file_and_stays_open() {
     tap.run(&["redecode", "--key", &format!("supercell.server_secret={}", "09".repeat(32))]);
     assert_nacl_is_read(&tap);
 
+    let (other, kept) = (Tap::new(), tap.path("kept"));
+    tap.run(&["export", "--format", "fixtures", "--out", "kept", "--keep-secrets"]);
+    other.run(&["import", kept.to_str().unwrap()]);
+    let wire = |tap: &Tap| tap.exits(0, &["show", &tap.search("name:GoHome")[0]["id"].to_string(), "--raw"]).stdout;
+    assert_eq!((wire(&other), wire(&tap).len()), (wire(&tap), 7 + 16 + 4));
+
     tap.run(&["export", "--format", "fixtures", "--out", "fixtures"]);
     tap.run(&["import", "fixtures", "--name", "scrubbed"]);
     for name in ["name:Login", "name:LoginOk"] {

@@ -20,7 +20,7 @@ use shadowtap::{
     model::Layer,
 };
 
-use self::session::{UDID, VIEWER_ID, played};
+use self::session::{UDID, VIEWER_ID, echoed, played};
 use crate::support::Tap;
 
 const COMMITTED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/fixtures-v1");
@@ -322,4 +322,23 @@ fn scrubbed_fixtures_replay() {
     export(&tap, "fixtures", "out", &[]);
     let server = tap.start(&["serve", "out", "--listen", "127.0.0.1:0"]);
     tap.run(&["verify", "out", "--target", &format!("http://{}/", server.address)]);
+}
+
+#[test]
+fn with_secrets_kept_a_payload_of_any_size_goes_out() {
+    let body = b"\xff\0a large body, ".repeat(1_100_000);
+    let tap = echoed(&body);
+    let bytes = |base64: &Value| from_base64(base64.as_str().unwrap().as_bytes()).unwrap();
+    assert!(export(&tap, "har", "a.har", &["--keep-secrets"]).contains("left out: nothing"));
+    let entry = read(&tap, "a.har")["log"]["entries"][0].take();
+    assert!(
+        bytes(&entry["request"]["postData"]["text"]) == body[1..]
+            && bytes(&entry["response"]["content"]["text"]) == body
+    );
+
+    assert!(export(&tap, "ndjson", "a.ndjson", &["--keep-secrets"]).contains("2 payloads (over 16 MiB"));
+    assert!(export(&tap, "fixtures", "scrubbed", &[]).contains("2 payloads (not decoded"));
+    export(&tap, "fixtures", "kept", &["--keep-secrets"]);
+    tap.run(&["import", "kept", "--name", "again"]);
+    assert!(tap.exits(0, &["show", &tap.search("dir:down")[1]["id"].to_string(), "--raw"]).stdout == body);
 }

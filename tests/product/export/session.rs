@@ -137,6 +137,17 @@ fn ok(media: &str) -> Http {
     Http::response(200, "OK", [("Content-Type", media)])
 }
 
+/// A store whose only session has an upload and its echo, of those bytes.
+pub fn echoed(body: &[u8]) -> Tap {
+    let tap = Tap::new();
+    let writer = Store::open(&tap.path("store")).unwrap().create("echoed").unwrap();
+    let mut recording = Recording { decoder: Decoder::new(games::builtin()), writer, millis: 0 };
+    let request = Http::request("PUT", "http://files.test/a", [("Accept", "*/*")]);
+    recording.exchange(1, [(request, body[1..].to_vec()), (ok("video/mp4"), body.to_vec())]);
+    recording.writer.finish().unwrap();
+    tap
+}
+
 /// A store whose only session, `played`, has a login, a battle and some ordinary HTTP.
 pub fn played() -> Tap {
     let tap = Tap::new();
