@@ -12,6 +12,7 @@ use super::{
 use crate::{
     decode::{Games, Leeway, Referee},
     model::{Detail, Finding, Node, Record, Rule, Shape, Unchecked, text},
+    scrub::Scrubber,
 };
 
 /// How many columns of a value are quoted.
@@ -25,6 +26,8 @@ pub struct Comparison {
     pub keep_secrets: bool,
     pub ignored: Vec<Ignore>,
     pub baseline: Baseline,
+    /// What the rest of a recording showed to be secret, where only some of its records are compared.
+    pub scrubber: Option<Scrubber>,
 }
 
 impl Comparison {
@@ -36,7 +39,7 @@ impl Comparison {
             shapes
         });
         let mut findings = Vec::new();
-        let mut quoter = Quoter::new(&self.games, self.keep_secrets, vec![&reference, &found]);
+        let mut quoter = self.quoter(&reference, &found);
         if let ([reference], [found]) = (&reference.messages()[..], &found.messages()[..]) {
             self.message(reference, found, &mut quoter, &mut findings);
         }
@@ -46,8 +49,7 @@ impl Comparison {
 
     /// Every finding, silenced or not, and what `source` is not the kind of file to hold.
     pub fn shapes(&self, reference: &Shapes, source: &Shapes) -> (Vec<Finding>, Vec<Unchecked>) {
-        let (mut findings, mut quoter) =
-            (Vec::new(), Quoter::new(&self.games, self.keep_secrets, vec![reference, source]));
+        let (mut findings, mut quoter) = (Vec::new(), self.quoter(reference, source));
         for found in source.messages() {
             if let Some(expected) = reference.counterpart(found) {
                 self.message(expected, found, &mut quoter, &mut findings);
@@ -60,6 +62,12 @@ impl Comparison {
     /// Whether `--ignore` or the baseline says that it is known.
     pub fn silences(&self, finding: &Finding) -> bool {
         self.ignored.iter().any(|ignore| ignore.matches(finding)) || self.baseline.has(finding)
+    }
+
+    fn quoter<'a>(&'a self, reference: &'a Shapes, source: &'a Shapes) -> Quoter<'a> {
+        let mut quoter = Quoter::new(&self.games, self.keep_secrets, vec![reference, source]);
+        quoter.wider = self.scrubber.as_ref();
+        quoter
     }
 
     fn message(&self, reference: &Message, source: &Message, quoter: &mut Quoter, findings: &mut Vec<Finding>) {
@@ -240,8 +248,10 @@ fn quote(
     path: &[Step],
     wanted: &dyn Fn(Node) -> bool,
 ) -> Detail {
-    let value = example.and_then(|example| quoter.quote(example, path, wanted));
-    let text = value.map_or_else(|| "(scrubbed)".into(), |value| text::clip(value.text(), QUOTED));
+    let wider = quoter.wider;
+    let value = example.and_then(|example| quoter.quote(example, path, wanted)).map(Node::text);
+    let value = value.map(|value| wider.map_or_else(|| value.into(), |scrubber| scrubber.text(value)));
+    let text = value.map_or_else(|| "(scrubbed)".into(), |value| text::clip(&value, QUOTED));
     Detail { label, text, records: example.map(|example| (&example.record).into()).into_iter().collect() }
 }
 

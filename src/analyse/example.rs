@@ -59,6 +59,8 @@ pub(super) struct Quoter<'a> {
     games: Option<&'a Games>,
     shapes: Vec<&'a Shapes>,
     scrubber: OnceCell<Scrubber>,
+    /// One that knows more than these shapes were drawn from, and has the last word.
+    pub(super) wider: Option<&'a Scrubber>,
     shown: HashMap<*const Sample, Option<Json>>,
     scalars: HashMap<*const Sample, Scalars>,
 }
@@ -72,6 +74,7 @@ impl<'a> Quoter<'a> {
             games: (!keep_secrets).then_some(games),
             shapes,
             scrubber: OnceCell::new(),
+            wider: None,
             shown: HashMap::default(),
             scalars: HashMap::default(),
         }
@@ -107,16 +110,17 @@ impl<'a> Quoter<'a> {
 
     /// A key may be somebody's id or name.
     pub(super) fn key(&self, key: &str) -> String {
-        self.scrubber().map_or_else(|| key.into(), |scrubber| scrubber.key(key))
+        self.scrubbers().fold(key.into(), |key, scrubber| scrubber.key(&key))
     }
 
     /// So may a part of a URL's path.
     pub(super) fn name(&self, message: &Message) -> String {
-        match self.scrubber() {
-            None => message.name.clone(),
-            Some(scrubber) if message.protocol == Protocol::HTTP => scrubber.text(&message.name),
-            Some(scrubber) => scrubber.name(&message.name),
-        }
+        let scrub = if message.protocol == Protocol::HTTP { Scrubber::text } else { Scrubber::name };
+        self.scrubbers().fold(message.name.clone(), |name, scrubber| scrub(scrubber, &name))
+    }
+
+    fn scrubbers(&self) -> impl Iterator<Item = &Scrubber> {
+        self.scrubber().into_iter().chain(self.wider)
     }
 
     pub(super) fn pointer(&self, path: &[Step]) -> String {

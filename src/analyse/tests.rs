@@ -147,6 +147,17 @@ fn a_recording_too_long_to_learn_from_shows_no_free_text() {
     assert!(["\"…\"", "Player1", "1234567"].iter().all(|shown| long.contains(shown)), "{long}");
 }
 
+#[test]
+fn two_records_are_quoted_without_the_secrets_of_their_recording() {
+    let bodies = [json!({"Arisa": "Arisa wins"}), json!({"Arisa": 1}), json!({"name1": "Arisa"})];
+    let (all, games) = (records(&NODE, &bodies), games::builtin());
+    let mut learner = crate::scrub::Learner::new(&games);
+    learner.learn_all(&all);
+    let comparison = Comparison { games, scrubber: Some(learner.finish()), ..Comparison::default() };
+    let finding = comparison.records(&all[0], &all[1])[0].to_json().to_string();
+    assert!(!finding.contains("Arisa") && finding.contains("Player1 wins"), "{finding}");
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

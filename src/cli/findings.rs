@@ -48,6 +48,7 @@ impl Tolerance {
             keep_secrets: self.keep_secrets,
             ignored: self.ignore.clone(),
             baseline,
+            scrubber: None,
         })
     }
 

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     analyse::{Comparison, Shapes},
     model::{Body, Dir, Finding, Kind, Record, Rule},
-    scrub::{Learner, Scrubber},
+    scrub::Learner,
 };
 
 const MISSING_ACK: Rule = Rule("missing-ack");
@@ -27,8 +27,6 @@ pub struct Judge<'a> {
     comparison: Comparison,
     /// Of all that the recorded server said. A run that finds nothing never needs it.
     reference: OnceCell<Shapes>,
-    /// `None` keeps secrets.
-    scrubber: Option<Scrubber>,
 }
 
 impl<'a> Judge<'a> {
@@ -39,7 +37,8 @@ impl<'a> Judge<'a> {
                 learner.learn(&*script.whole(record)?);
             }
         }
-        Ok(Self { script, reference: OnceCell::new(), scrubber: learner.map(Learner::finish), comparison })
+        let comparison = Comparison { scrubber: learner.map(Learner::finish), ..comparison };
+        Ok(Self { script, reference: OnceCell::new(), comparison })
     }
 
     fn reference(&self) -> &Shapes {
@@ -51,7 +50,7 @@ impl<'a> Judge<'a> {
 
     /// Text from the traffic, fit for a report.
     pub fn quote(&self, text: &str) -> String {
-        self.scrubber.as_ref().map_or_else(|| text.into(), |scrubber| scrubber.text(text))
+        self.comparison.scrubber.as_ref().map_or_else(|| text.into(), |scrubber| scrubber.text(text))
     }
 
     /// Each cites the recording, for what the live server said is not kept.
