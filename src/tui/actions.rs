@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 
 use super::{
-    Effect, Inspector, Question,
+    Effect, Inspector, Question, Setup,
     battle::BattleView,
     cursor::Motion,
     detail::Detail,
@@ -135,7 +135,9 @@ impl Inspector {
     }
 
     fn quit(&mut self) -> Option<Effect> {
-        let connections = self.status.as_ref().map_or(0, |status| status.connections);
+        // The demo's connections are its own players'.
+        let status = self.status.as_ref().filter(|_| !matches!(self.setup, Setup::Demo));
+        let connections = status.map_or(0, |status| status.connections);
         let open = text::count(connections as u64, "connection");
         let words = format!("The game is connected, and quitting cuts {open}. Quit? (y/n)");
         self.question = (connections > 0).then_some((Question::Quit, words));

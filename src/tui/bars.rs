@@ -27,7 +27,7 @@ pub(super) fn draw_title(feed: &Feed, traffic: &Traffic, unseen: Option<usize>, 
     let counts = format!(" {} of {} · ", list.len(), feed.gauges.records);
     let right = (counts.width() + state.width() + 1) as u16;
     let mut pen = Pen::new(area.width.saturating_sub(right));
-    pen.put(" shadowtap ", CHOSEN.patch(ACCENT).patch(BOLD)).gap(1);
+    pen.put(" shadowtap ", CHOSEN.patch(BOLD)).gap(1);
     let room = if traffic.filter().is_empty() { pen.room() } else { pen.room() / 3 };
     pen.put(&text::clip(feed.session().name(), room), BOLD).gap(2).put(traffic.filter(), ACCENT);
     Pen::new(area.width)

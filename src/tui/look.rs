@@ -1,7 +1,7 @@
 //! Styles, and what every pane draws with.
 //!
 //! Colours are the terminal's own sixteen and never a background, so they suit light and dark themes.
-//! Nothing is told by colour alone.
+//! Cyan and green are never bold, which many terminals draw too pale for white. Nothing is told by colour alone.
 
 use ratatui::{
     buffer::Buffer,

@@ -6,7 +6,7 @@ use regex::bytes::Regex;
 
 use super::{
     cursor::Motion,
-    look::{self, BAD, BOLD, DIM, GOOD, MEANING, ODD, PLAIN},
+    look::{self, BAD, BOLD, DIM, MEANING, ODD, PLAIN},
     sheet::{Item, Sheet},
     survey::Survey,
     tree::Tree,
@@ -240,7 +240,7 @@ fn headers(record: &Record, games: &Games) -> Vec<Item> {
         for (name, value) in http.headers().chain(http.trailers()) {
             let revealed = games.iter().find_map(|game| game.reveal_header(&name, &value));
             items.push(Item::text(name, value, if revealed.is_some() { DIM } else { PLAIN }));
-            items.extend(revealed.map(|plain| Item::text("  revealed", plain, GOOD.patch(BOLD))));
+            items.extend(revealed.map(|plain| Item::text("  revealed", plain, BOLD)));
         }
         items.push(Item::text("", "", PLAIN));
     }

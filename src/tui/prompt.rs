@@ -153,7 +153,7 @@ impl Prompt {
         pen.draw(area, 0, buffer);
 
         let mut pen = Pen::new(area.width);
-        pen.gap(1).put(label, ACCENT.patch(BOLD)).put(": ", ACCENT);
+        pen.gap(1).put(label, BOLD).put(": ", ACCENT);
         let (mut start, mut used) = (self.caret, 0);
         for (offset, cluster) in self.text[..self.caret].grapheme_indices(true).rev() {
             let width = text::printable(cluster).width();

@@ -75,6 +75,7 @@ impl Traffic {
                 heartbeats.map(|(name, _)| name.to_lowercase()).chain(["is:heartbeat", "kind:ack"].map(Into::into));
             let folds_chatter = !self.shows_chatter && !words.any(|word| text.contains(&word));
             let first = feed.first();
+            self.list.nudge(feed.newest());
             self.list.filter(
                 &feed.store,
                 feed.session(),

@@ -251,6 +251,11 @@ fn it_follows_until_the_user_moves() {
 }
 
 #[test]
+fn another_filters_rows_are_not_new() {
+    demo(SMALL).1.press("fname:load/index\ng⎋").shows("· stored").hides(" new");
+}
+
+#[test]
 fn a_record_that_matches_only_later_joins_the_list() {
     let (mut live, mut driver) = Live::new(SMALL);
     live.add(Record { kind: Kind::Request, ..message("slow", json!(1)) });
@@ -352,6 +357,10 @@ fn quitting_asks_while_the_game_is_connected() {
     driver.send(Event::Key(KeyEvent::new_with_kind(KeyCode::Char('q'), KeyModifiers::NONE, KeyEventKind::Release)));
     driver.hides("cuts").send(Event::Key(KeyEvent::new(KeyCode::Char('c'), KeyModifiers::CONTROL)));
     assert_eq!(driver.effect, Some(Effect::Quit));
+
+    let (_live, mut demo) = Live::with(SMALL, Options { setup: Setup::Demo, ..Options::default() });
+    demo.inspector.set_status(listening(2, Loss::default()));
+    assert_eq!(demo.press("q").effect, Some(Effect::Quit));
 }
 
 #[test]
