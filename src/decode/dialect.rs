@@ -91,8 +91,9 @@ pub trait Dialect: Send + Sync {
         None
     }
 
-    /// Fits a recorded response to a live request. The server is at `address`.
-    fn answer(&self, _request: &Record, _response: &mut Record, _body: &mut Value, _address: &Authority) {}
+    /// Fits a recorded response to a live request, and empties its `raw` if that changes its body.
+    /// The server is at `address`.
+    fn answer(&self, _request: &Record, _response: &mut Record, _address: &Authority) {}
 
     /// The answer to a call that every client makes before a recording may have begun. `player` is the recorded one.
     fn prelude(&self, _request: &Record, _player: Option<&str>) -> Option<Value> {

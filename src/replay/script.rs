@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{
     decode::{Dialect, Fault, Games, Plain, socketio},
-    model::{Body, Carrier, Conn, Dir, EngineIo, Http, Id, Kind, Packet, Protocol, Record},
+    model::{Body, Carrier, Conn, Dir, EngineIo, Http, Id, Json, Kind, Packet, Protocol, Record},
     store::Reader,
     wire::Message,
 };
@@ -80,7 +80,7 @@ impl Script {
             .any(|record| record.dir == Dir::Up && record.kind != Kind::Control && !is_transport(record));
         games.iter().for_each(|game| game.dialect().complete(&mut records));
 
-        let (steps, sockets, players) = Default::default();
+        let (steps, (sockets, players)) = (Vec::with_capacity(records.len()), Default::default());
         let (mut script, mut places) =
             (Self { games, steps, sockets, players, has_client, raw, store }, Places::default());
         records.into_iter().for_each(|record| script.add(record, &mut places));
@@ -110,7 +110,7 @@ impl Script {
     }
 
     /// Gives a whole record the wire bytes of `body`. Recorded bytes that still say that are kept.
-    pub(super) fn encode(&self, record: &mut Record, body: &Value) -> Result<()> {
+    pub(super) fn encode(&self, record: &mut Record, body: &Json) -> Result<()> {
         if record.spilled && record.raw.is_empty() {
             record.raw = self.spilled(record)?;
             return Ok(());
@@ -118,15 +118,17 @@ impl Script {
         let is_stale = match &record.body {
             _ if record.undecoded.is_some() && !record.raw.is_empty() => false,
             _ if record.packet().is_some() => true,
-            Body::Json(json) => record.raw.is_empty() || record.key.is_some() || json.value() != *body,
+            Body::Json(json) => {
+                record.raw.is_empty() || record.key.is_some() || (json != body && json.value() != body.value())
+            }
             Body::None | Body::Bytes => false,
         };
         let unwritable = |fault: Fault| anyhow::anyhow!("it cannot be encoded again: {fault}");
-        if is_stale { self.games.rewrite(record, body).map_err(unwritable) } else { Ok(()) }
+        if is_stale { self.games.rewrite_text(record, body).map_err(unwritable) } else { Ok(()) }
     }
 
     /// The WebSocket messages that carry `body` as that record did.
-    pub(super) fn messages(&self, record: &mut Record, body: &Value) -> Result<Vec<Message>> {
+    pub(super) fn messages(&self, record: &mut Record, body: &Json) -> Result<Vec<Message>> {
         self.encode(record, body).map(|()| socketio::messages(record))
     }
 

@@ -26,7 +26,9 @@ impl Script {
             give_carrier(&mut record, &games);
             Record { session: Some(label.clone()), ..lightened(record) }
         };
-        Self::of(reader.whole_records().map(held).collect(), games, Some(reader.clone()))
+        let mut records = Vec::with_capacity(reader.totals().records as usize);
+        records.extend(reader.whole_records().map(held));
+        Self::of(records, games, Some(reader.clone()))
     }
 
     pub fn new(mut records: Vec<Record>, games: Games) -> Result<Self> {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     decode::{Account, Dialect, Plain, Setup},
-    model::{Dir, Record, text},
+    model::{Dir, Json, Record, text},
     replay::Script,
 };
 
@@ -59,13 +59,7 @@ impl Player {
     }
 
     /// A recorded message as this player sends it now, and its body.
-    pub(super) fn adapt(
-        &mut self,
-        script: &Script,
-        options: &Options,
-        ids: &Ids,
-        recorded: &Record,
-    ) -> (Record, Value) {
+    pub(super) fn adapt(&mut self, script: &Script, options: &Options, ids: &Ids, recorded: &Record) -> (Record, Json) {
         let (dialect, mut message, mut body) = (script.dialect(recorded), recorded.clone(), recorded.node().value());
         ids.replace(dialect, "", &mut body);
         self.fields.iter().for_each(|(field, value)| set(&mut body, field, value));
@@ -86,7 +80,7 @@ impl Player {
             self.fields.iter().for_each(|(field, value)| http.replace_header(field, Some(value)));
         }
         self.account.prepare(&mut message, &mut body);
-        (message, body)
+        (message, Json::of(&body))
     }
 
     pub(super) fn heard(&mut self, message: &Record) {

@@ -187,9 +187,9 @@ impl Stage {
         if !pause.is_zero() {
             time::sleep(pause).await;
         }
-        let mut body = response.node().value();
         response.http.get_or_insert_with(ok);
-        dialect.answer(&request, &mut response, &mut body, &self.address_for(http));
+        dialect.answer(&request, &mut response, &self.address_for(http));
+        let body = Json::from(response.node());
         script.encode(&mut response, &body)?;
         let head = response.http.take().unwrap_or_else(ok);
         let mut reply = reply(&head, response.raw.clone());

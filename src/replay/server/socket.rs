@@ -250,7 +250,7 @@ impl Performance<'_> {
             {
                 packet.engine = framing.engine;
             }
-            let body = record.node().value();
+            let body = Json::from(record.node());
             script.messages(&mut record, &body)
         });
         match messages {

@@ -172,6 +172,17 @@ fn large_answers_and_pushes_are_read_whole_when_their_turn_comes() {
 }
 
 #[test]
+fn numbers_are_served_as_they_were_spelled() {
+    let (tap, mut price) = (Tap::new(), entry("GET", "/price", "", json!(null)));
+    price["response"]["content"]["text"] = "[1.50,18446744073709551616]".into();
+    har(&tap, "site.har", &[price]);
+    tap.run(&["import", "site.har"]);
+    tap.run(&["export", "--format", "ndjson", "--out", "site.ndjson"]);
+    let server = serve(&tap, &["site.ndjson"]);
+    assert_eq!(fetch(server.address, "GET", "/price", ""), "200 [1.50,18446744073709551616]");
+}
+
+#[test]
 fn encrypted_traffic_is_refused_without_its_key() {
     let tap = Tap::new();
     let call = |wrap: &dyn Fn(&str) -> String| {

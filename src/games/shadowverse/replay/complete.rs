@@ -35,7 +35,10 @@ struct Socket {
 }
 
 pub(super) fn complete(records: &mut Vec<Record>) {
-    split_battles(records);
+    // It copies them all.
+    if records.iter().any(|record| record.protocol == NODE) {
+        split_battles(records);
+    }
     let (callers, mut sockets) = (name_callers(records), survey(records));
     if sockets.is_empty() {
         return;

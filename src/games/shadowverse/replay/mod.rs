@@ -139,11 +139,13 @@ impl Dialect for Replay {
         (iv.len() == 16 && iv.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(iv)
     }
 
-    fn answer(&self, request: &Record, response: &mut Record, body: &mut Value, address: &Authority) {
+    fn answer(&self, request: &Record, response: &mut Record, address: &Authority) {
         response.key.clone_from(&request.key);
-        let Some(headers) = body.get_mut("data_headers").and_then(Value::as_object_mut) else { return };
+        let body = response.body_json();
+        let Some(recorded) = body.node().get("data_headers") else { return };
+        let Value::Object(mut headers) = recorded.value() else { return };
         let udid = request.key.as_deref().and_then(Udid::new);
-        for (field, value) in headers {
+        for (field, value) in &mut headers {
             let own = match (field.as_str(), &udid) {
                 ("servertime", _) => Some((Time::now().nanos() / 1_000_000_000).to_string()),
                 // The client would take another id for its own from then on.
@@ -160,10 +162,10 @@ impl Dialect for Replay {
         if is_encrypted != response.layers.contains(&Layer::Aes) || !response.layers.contains(&Layer::Base64) {
             response.layers = api::response_layers(is_encrypted).into();
         }
-        response.body = Body::Json(Json::of(body));
+        response.body = Body::Json(body.replace(recorded, &Json::of(&headers)));
         response.set_raw(Default::default());
         if let Some(redirected) = redirect::swap_nodes(response, &mut |_| Some(address.clone())) {
-            *body = redirected;
+            response.body = Body::Json(Json::of(&redirected));
         }
     }
 
