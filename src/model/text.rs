@@ -5,7 +5,7 @@ use std::{borrow::Cow, time::Duration};
 use unicode_segmentation::UnicodeSegmentation;
 
 pub trait Width {
-    /// How many cells of a terminal it takes, counted as the inspector's screen counts them.
+    /// How many cells of a terminal it takes.
     fn width(&self) -> usize;
 }
 
@@ -14,8 +14,8 @@ impl Width for str {
         if self.is_ascii() {
             return self.len();
         }
-        // Unicode joins a half-width voicing mark to its kana, but terminals give it a cell.
-        self.graphemes(true).map(unicode_width::UnicodeWidthStr::width).sum::<usize>() + self.matches(['ﾞ', 'ﾟ']).count()
+        // Cluster by cluster, since a terminal forms no ligatures.
+        self.graphemes(true).map(unicode_width::UnicodeWidthStr::width).sum()
     }
 }
 

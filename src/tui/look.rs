@@ -3,11 +3,13 @@
 //! Colours are the terminal's own sixteen and never a background, so they suit light and dark themes.
 //! Cyan and green are never bold, which many terminals draw too pale for white. Nothing is told by colour alone.
 
+use std::num::NonZeroU16;
+
 use ratatui::{
-    buffer::Buffer,
-    layout::Rect,
+    buffer::{Buffer, CellDiffOption, CellWidth},
+    layout::{Margin, Rect},
     style::{Color, Modifier, Style},
-    text::{Line, Span},
+    text::Span,
     widgets::{Block, BorderType, Widget},
 };
 use regex::bytes::Regex;
@@ -87,8 +89,20 @@ impl Pen {
 
     /// On that row of `area`, if it has one.
     pub(super) fn draw(&mut self, area: Rect, row: usize, buffer: &mut Buffer) {
-        if row < area.height.into() {
-            buffer.set_line(area.x, area.y + row as u16, &Line::from(std::mem::take(&mut self.spans)), area.width);
+        let (spans, mut x) = (std::mem::take(&mut self.spans), area.x);
+        let clusters = spans.iter().flat_map(|span| span.content.graphemes(true).map(|cluster| (cluster, span.style)));
+        for (cluster, style) in clusters.take_while(|_| row < area.height.into()) {
+            let Some(width) = NonZeroU16::new(cluster.width() as u16) else { continue };
+            let (y, end) = (area.y + row as u16, x + width.get());
+            if end > area.right() {
+                break;
+            }
+            // ratatui counts the voicing mark of a half-width kana twice.
+            let is_miscounted = cluster.cell_width() != width.get();
+            let option = if is_miscounted { CellDiffOption::ForcedWidth(width) } else { CellDiffOption::None };
+            buffer[(x, y)].set_symbol(cluster).set_style(style).set_diff_option(option);
+            (x + 1..end).for_each(|hidden| buffer[(hidden, y)].reset());
+            x = end;
         }
     }
 }
@@ -103,12 +117,10 @@ pub(super) fn select(area: Rect, row: usize, has_focus: bool, buffer: &mut Buffe
 /// Draws a border with a title, and gives what is inside.
 pub(super) fn frame(title: &str, has_focus: bool, area: Rect, buffer: &mut Buffer) -> Rect {
     let title = format!(" {} ", text::clip(title, usize::from(area.width).saturating_sub(4)));
-    let block = Block::bordered()
-        .border_type(BorderType::Rounded)
-        .border_style(if has_focus { ACCENT } else { DIM })
-        .title(Span::styled(title, BOLD.remove_modifier(Modifier::DIM)));
-    let inside = block.inner(area);
+    let block = Block::bordered().border_type(BorderType::Rounded).border_style(if has_focus { ACCENT } else { DIM });
+    let (inside, top) = (block.inner(area), area.inner(Margin::new(1, 0)));
     block.render(area, buffer);
+    Pen::new(top.width).put(&title, BOLD.remove_modifier(Modifier::DIM)).draw(top, 0, buffer);
     inside
 }
 

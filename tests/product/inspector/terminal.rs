@@ -155,7 +155,8 @@ fn a_cluster_leaves_no_stale_cell() {
     tmux.press(&["\\;", "XXXXXXXXXXXX"], "comment: XXXXXXXXXXXX");
     // In one frame, so that they land on the old text.
     tmux.run(&["send-keys", "C-u", "ｶﾞﾊﾟ❤\u{fe0f}end"]);
-    assert!(!tmux.press(&[], "end").contains('X'));
+    let screen = tmux.press(&[], "end");
+    assert!(screen.contains("comment: ｶﾞﾊﾟ❤") && !screen.contains('X'), "{screen}");
     assert!(!tmux.press(&["C-u", "Enter"], "? keys").contains(['ﾞ', 'ﾟ']));
 }
 
