@@ -64,19 +64,14 @@ impl Decimal {
         })
     }
 
-    /// How its spellings with an exponent can start: the point may stand anywhere in its digits, or before them.
-    pub(super) fn mantissas(&self) -> Vec<String> {
-        // More digits before the point than any number type has.
-        const WHOLE_DIGITS: usize = 40;
-        let (sign, digits) = (if self.sign < 0 { "-" } else { "" }, &self.digits);
-        let pointed =
-            (1..digits.len().min(WHOLE_DIGITS)).map(|point| format!("{sign}{}.{}", &digits[..point], &digits[point..]));
-        pointed.chain([format!("{sign}{digits}"), format!("{sign}0.")]).filter(|_| self.sign != 0).collect()
-    }
-
-    /// Without a point or outer zeros.
-    pub(super) fn digits(&self) -> &str {
-        &self.digits
+    /// How it can start in scientific notation, which has one digit before the point.
+    pub(super) fn scientific_starts(&self) -> Vec<String> {
+        let sign = if self.sign < 0 { "-" } else { "" };
+        match self.digits.split_at_checked(1) {
+            None => Vec::new(),
+            Some((only, "")) => ["e", "E", ".0"].map(|next| format!("{sign}{only}{next}")).into(),
+            Some((first, rest)) => vec![format!("{sign}{first}.{rest}")],
+        }
     }
 
     pub(super) fn compare(&self, other: &Self) -> Ordering {

@@ -1,7 +1,6 @@
 //! A field of a body: `.data.room_id`, `..cardId`, `.list[0]`, `."odd key"`, and a test of its value.
 
 use memchr::memmem::Finder;
-use regex::bytes::Regex;
 
 use super::{
     number::{Comparison, Decimal},
@@ -108,10 +107,8 @@ pub(super) struct Test {
     comparison: Comparison,
     text: String,
     number: Option<Decimal>,
-    /// How every value that equals it starts, so that the index can look for it.
-    start: String,
-    /// The same for one that has an exponent.
-    mantissas: Vec<String>,
+    /// Every value that equals it starts with one of these, so that the index can look for them.
+    starts: Vec<String>,
 }
 
 impl Test {
@@ -124,8 +121,10 @@ impl Test {
             None if matches!(comparison, Comparison::Equal | Comparison::Unequal) => json_spelling(&text),
             None => return Err(format!("{text:?} is not a number")),
         };
-        let mantissas = number.as_ref().map(Decimal::mantissas).unwrap_or_default();
-        Ok(Self { comparison, text, number, start, mantissas })
+        let mut starts = number.as_ref().map(Decimal::scientific_starts).unwrap_or_default();
+        starts.retain(|other| !other.starts_with(&start));
+        starts.insert(0, start);
+        Ok(Self { comparison, text, number, starts })
     }
 
     /// Looks through arrays.
@@ -135,10 +134,7 @@ impl Test {
         }
         let found = value.scalar().unwrap_or(value.text().into());
         let order = || Some(Decimal::parse(&found)?.compare(self.number.as_ref()?));
-        let starts_right = || {
-            found.starts_with(&self.start)
-                || (self.mantissas.iter().any(|start| found.starts_with(start)) && found.contains(['e', 'E']))
-        };
+        let starts_right = || self.starts.iter().any(|start| found.starts_with(start));
         let is_equal = || found == self.text || (starts_right() && order().is_some_and(|order| order.is_eq()));
         match self.comparison {
             Comparison::Equal => is_equal(),
@@ -161,39 +157,23 @@ pub(super) struct Traces {
     pub(super) key: Option<String>,
     pub(super) need: Need,
     key_finder: Finder<'static>,
-    value_finder: Finder<'static>,
-    /// Finds the same number with an exponent.
-    exponential: Option<Regex>,
+    value_finders: Vec<Finder<'static>>,
 }
 
 impl Traces {
     pub(super) fn of(path: &Path, test: Option<&Test>) -> Self {
-        let (key, test) = (path.last_key(), test.filter(|test| test.is_traceable()));
-        let (start, mantissas) = test.map_or(("", &[][..]), |test| (&test.start, &test.mantissas));
-        let digits = test.and_then(|test| test.number.as_ref()).map_or("", Decimal::digits);
-        // The digits follow `0.` only after some more zeros.
-        let is_fraction = |mantissa: &str| mantissa.ends_with('.');
-        let spellings = mantissas.iter().map(|mantissa| {
-            let later = Need::Text(if is_fraction(mantissa) { digits.into() } else { Vec::new() });
-            Need::All(vec![later, value_at(key.as_deref(), mantissa)])
-        });
-        let need = Need::Any([value_at(key.as_deref(), start)].into_iter().chain(spellings).collect());
-        let middles: Vec<String> = mantissas
-            .iter()
-            .map(|mantissa| regex::escape(if is_fraction(mantissa) { digits } else { mantissa }))
-            .collect();
-        let exponential = (!middles.is_empty()).then(|| Regex::new(&format!("(?:{})[0.]*[eE]", middles.join("|"))));
-        let finder = |needle: &str| Finder::new(needle).into_owned();
-        // A number too long for a regular expression is looked for in every text.
-        let value_finder = finder(if matches!(exponential, Some(Err(_))) { "" } else { start });
-        let key_finder = finder(key.as_deref().unwrap_or_default());
-        Self { key, need, key_finder, value_finder, exponential: exponential.and_then(Result::ok) }
+        let (key, anything) = (path.last_key(), [String::new()]);
+        let starts = test.filter(|test| test.is_traceable()).map_or(&anything[..], |test| &test.starts);
+        Self {
+            need: Need::Any(starts.iter().map(|start| value_at(key.as_deref(), start)).collect()),
+            key_finder: Finder::new(key.as_deref().unwrap_or_default()).into_owned(),
+            value_finders: starts.iter().map(|start| Finder::new(start).into_owned()).collect(),
+            key,
+        }
     }
 
     pub(super) fn are_in(&self, text: &[u8]) -> bool {
-        self.key_finder.find(text).is_some()
-            && (self.value_finder.find(text).is_some()
-                || self.exponential.as_ref().is_some_and(|regex| regex.is_match(text)))
+        self.value_finders.iter().any(|finder| finder.find(text).is_some()) && self.key_finder.find(text).is_some()
     }
 }
 
