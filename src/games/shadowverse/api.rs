@@ -107,7 +107,11 @@ fn open(mut envelope: Envelope, dir: Dir, senders: Senders, trail: &mut Trail) -
     if let Some(udid) = senders.named {
         match trail.attempt(|trail| envelope.read(udid.iv(), trail)) {
             Ok(body) => return Ok(opened(open_viewer_id(&body, udid.iv(), trail).unwrap_or(body), udid)),
-            Err(found) => fault = Some(found),
+            Err(found) if found.layer == Layer::Aes => fault = Some(found),
+            // A wrong IV passes the padding check, and shows only in the layer below.
+            Err(Fault { layer, why }) => {
+                fault = Some(Fault::new(layer, format!("{why}; or else it is encrypted for another UDID")))
+            }
         }
     }
     let possible = envelope.possible_ivs();

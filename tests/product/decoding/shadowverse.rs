@@ -301,6 +301,8 @@ fn what_is_no_answer_is_kept_and_explained() {
         let record = recording.back(0);
         assert_eq!((&record.raw[..], recording.body(0), record.failure.as_deref()), (body, shown, failure));
         assert_eq!(record.undecoded.as_deref().map(|found| &found[..note.unwrap_or(found).len()]), note);
+        let doubts_udid = record.undecoded.as_ref().is_some_and(|note| note.ends_with("encrypted for another UDID"));
+        assert_eq!(doubts_udid, note == Some("not decoded: msgpack"));
     }
 }
 
