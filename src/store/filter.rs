@@ -1,7 +1,9 @@
 //! What lets a search skip a block: a bit for the hash of every six bytes of its text, and a few for
 //! each tag of its records. A clear bit proves absence.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, sync::LazyLock};
+
+use memchr::memmem::Finder;
 
 use crate::model::{Id, Record, Time};
 
@@ -54,11 +56,12 @@ impl Default for Sieve {
 
 impl Sieve {
     pub(super) fn text(&mut self, text: &[u8]) {
+        static ARRAY: LazyLock<Finder> = LazyLock::new(|| Finder::new(b"\":["));
         let sieve = &mut *self.0;
         // Whole words where there is room, which is all but the last two.
         text.array_windows::<8>().for_each(|word| sieve[gram_bit(*word)] = 1);
         text_bits(&text[text.len().saturating_sub(7)..]).for_each(|bit| sieve[bit] = 1);
-        for end in memchr::memmem::find_iter(text, b"\":[") {
+        for end in ARRAY.find_iter(text) {
             let start = memchr::memrchr(b'"', &text[..end]).map_or(0, |quote| quote + 1);
             tag_bits(Tag::ArrayKey, &text[start..end]).into_iter().for_each(|bit| sieve[bit] = 1);
         }
@@ -94,7 +97,7 @@ impl Sieve {
     }
 }
 
-pub(super) fn text_bits(text: &[u8]) -> impl Iterator<Item = usize> {
+pub(super) fn text_bits(text: &[u8]) -> impl DoubleEndedIterator<Item = usize> {
     text.array_windows::<GRAM>().map(|&[a, b, c, d, e, f]| gram_bit([a, b, c, d, e, f, 0, 0]))
 }
 

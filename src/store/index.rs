@@ -126,8 +126,8 @@ impl Lookup<'_> {
         };
         match need {
             Need::Anything => Ok(mask),
-            // Past a few dozen, more of a long text's bits cost more than they save.
-            Need::Text(text) => filter::text_bits(text).take(40).try_fold(mask, |mask, bit| self.test(bit, mask)),
+            // From its end, since a value is rarer than the key before it. Past a few dozen, bits cost more than they save.
+            Need::Text(text) => filter::text_bits(text).rev().take(40).try_fold(mask, |mask, bit| self.test(bit, mask)),
             Need::Tag(tag, value) => {
                 filter::tag_bits(*tag, value.as_bytes()).into_iter().try_fold(mask, |mask, bit| self.test(bit, mask))
             }

@@ -123,11 +123,11 @@ impl Reader {
                 bytes += self.blocks.get(part).map_or(0, |(place, _)| place.summary.plain_length());
                 batch.push(part);
             }
-            most = (most + most.div_ceil(2)).min(32);
+            most = (most * 4).min(32);
             let scan = |&part: &usize| self.scan(part, &ids, &*self.selector, payloads);
             match batch.len() {
                 0 => None,
-                1 | 2 => Some(batch.iter().map(scan).collect()),
+                1 => Some(batch.iter().map(scan).collect()),
                 _ => Some(batch.par_iter().map(scan).collect::<Vec<_>>()),
             }
         });
