@@ -28,32 +28,6 @@ const TICK: Duration = Duration::from_millis(10);
 /// With a tick and the decoder's wait for a slow body, this keeps within the 100 ms that a crash may cost.
 const FLUSH_EVERY: Duration = Duration::from_millis(30);
 
-/// Lets a relay that waits for this core go first, which keeps a batch out of the traffic's latency. A low priority
-/// would do that too, but would let a busy game starve the recorder.
-struct Manners {
-    began: Instant,
-    resumed: Instant,
-}
-
-impl Manners {
-    const STINT: Duration = Duration::from_micros(15);
-
-    /// Past this, the batch is late, and gives way no more.
-    const PATIENCE: Duration = Duration::from_millis(3);
-
-    fn new() -> Self {
-        let now = Instant::now();
-        Self { began: now, resumed: now }
-    }
-
-    fn give_way(&mut self) {
-        if self.resumed - self.began < Self::PATIENCE && self.resumed.elapsed() >= Self::STINT {
-            thread::yield_now();
-            self.resumed = Instant::now();
-        }
-    }
-}
-
 pub(super) fn start(shared: Arc<Shared>, writer: Writer) -> io::Result<JoinHandle<Writer>> {
     let decoder = Decoder::new(shared.games.clone());
     let desk = Desk { editor: Editor::new(shared.clone()), writer };
@@ -82,10 +56,10 @@ impl Recorder {
         loop {
             let is_open = self.shared.queue.take(&mut batch, is_busy.then_some(TICK));
             let had_work = !batch.is_empty();
-            let mut manners = Manners::new();
+            self.desk.writer.manners.begin();
             for input in batch.drain(..) {
                 self.take(input);
-                manners.give_way();
+                self.desk.writer.manners.give_way();
             }
             if !is_open {
                 self.decoder.close_all(&mut self.desk);

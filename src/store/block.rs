@@ -15,12 +15,19 @@ use bytes::Bytes;
 use bytestring::ByteString;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use zstd::zstd_safe::{
+    self, CCtx, CParameter, InBuffer, OutBuffer, ResetDirective,
+    zstd_sys::ZSTD_EndDirective::{ZSTD_e_end, ZSTD_e_flush},
+};
 
-use super::{filter::Sieve, frames};
+use super::{Manners, filter::Sieve, frames};
 use crate::model::{Body, Id, Json, Record, Time};
 
 /// How many of its hosts a block lists.
 const HOSTS: usize = 16;
+
+/// How much is compressed before [`Manners`] may give way.
+const PIECE: usize = 16 << 10;
 
 #[derive(Clone, Copy)]
 pub(super) enum Section {
@@ -82,7 +89,7 @@ enum Payload {
 #[derive(Default)]
 pub(super) struct Encoder {
     plain: [Vec<u8>; 4],
-    compressor: zstd::bulk::Compressor<'static>,
+    compressor: CCtx<'static>,
     sieve: Sieve,
 }
 
@@ -95,24 +102,23 @@ pub(super) struct Encoded {
 
 impl Encoder {
     /// `records` must not be empty, and are left as they were.
-    pub(super) fn encode(&mut self, records: &mut [Record]) -> Encoded {
+    pub(super) fn encode(&mut self, records: &mut [Record], manners: &mut Manners) -> Encoded {
         self.plain.iter_mut().for_each(Vec::clear);
         let (mut slots, mut previous) = (Vec::with_capacity(records.len()), 0);
         for record in records.iter_mut() {
             slots.push(self.add(record, previous));
             previous = record.id;
+            manners.give_way();
         }
         let table = rmp_serde::to_vec(&slots).expect("writing to memory cannot fail");
         self.plain[Section::Meta as usize].splice(..0, table);
-        self.sieve.text(&self.plain[Section::Text as usize]);
 
         let mut extents = [Extent::default(); 4];
-        self.compressor.set_compression_level(1).expect("zstd has a level 1");
         let sections = std::array::from_fn(|section| {
             let plain = &mut self.plain[section];
-            let packed = (section != Section::Opaque as usize).then(|| self.compressor.compress(plain).ok()).flatten();
+            let packed = (section != Section::Opaque as usize).then(|| compress(&mut self.compressor, plain, manners));
             let length = plain.len() as u32;
-            let stored = packed.filter(|packed| packed.len() < plain.len()).unwrap_or_else(|| std::mem::take(plain));
+            let stored = packed.flatten().unwrap_or_else(|| std::mem::take(plain));
             plain.clear();
             plain.shrink_to(2 << 20);
             extents[section] = Extent { stored: stored.len() as u32, plain: length, crc: crc32fast::hash(&stored) };
@@ -142,6 +148,7 @@ impl Encoder {
             text.extend_from_slice(line.as_bytes());
             text.push(b'\n');
         }
+        self.sieve.text(&text[text_start..]);
         let payload = if record.raw == body.as_bytes() {
             Payload::Body
         } else if record.layers.iter().any(|layer| layer.is_opaque()) {
@@ -164,6 +171,22 @@ impl Encoder {
             payload,
         }
     }
+}
+
+/// `None` if that does not make it smaller.
+fn compress(context: &mut CCtx, plain: &[u8], manners: &mut Manners) -> Option<Vec<u8>> {
+    context.reset(ResetDirective::SessionOnly).ok()?;
+    context.set_parameter(CParameter::CompressionLevel(1)).ok()?;
+    context.set_pledged_src_size(Some(plain.len() as u64)).ok()?;
+    let mut packed = Vec::with_capacity(zstd_safe::compress_bound(plain.len()));
+    let mut out = OutBuffer::around(&mut packed);
+    let mut pieces = plain.chunks(if manners.are_on() { PIECE } else { usize::MAX }).peekable();
+    while let Some(piece) = pieces.next() {
+        let then = if pieces.peek().is_some() { ZSTD_e_flush } else { ZSTD_e_end };
+        context.compress_stream2(&mut out, &mut InBuffer::around(piece), then).ok().filter(|&left| left == 0)?;
+        manners.give_way();
+    }
+    (packed.len() < plain.len()).then_some(packed)
 }
 
 pub(super) fn hosts(records: &[Record]) -> Vec<String> {
@@ -254,8 +277,9 @@ impl<'a> Block<'a> {
         let mut record: Record = rmp_serde::from_slice(&entry.meta)?;
         if entry.body > 0 {
             let end = entry.text.end - 1;
-            record.body =
-                Body::Json(Json::trusted(ByteString::try_from(self.slice(Section::Text, end - entry.body..end)?)?));
+            // A copy, or one match would keep its whole block in memory.
+            let body = Bytes::copy_from_slice(&self.slice(Section::Text, end - entry.body..end)?);
+            record.body = Body::Json(Json::trusted(ByteString::try_from(body)?));
         }
         Ok(record)
     }
@@ -274,8 +298,8 @@ impl<'a> Block<'a> {
 
     /// The same filter that [`Encoder::encode`] gave.
     pub(super) fn filter(&mut self, sieve: &mut Sieve) -> Result<Vec<u8>> {
-        sieve.text(&self.section(Section::Text)?);
         for entry in self.entries()? {
+            sieve.text(&self.slice(Section::Text, entry.text)?);
             sieve.tags(&rmp_serde::from_slice(&entry.meta)?);
         }
         Ok(sieve.take())

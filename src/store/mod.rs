@@ -12,6 +12,7 @@ mod frames;
 mod ids;
 mod index;
 mod late;
+mod manners;
 mod marks;
 mod reader;
 mod scan;
@@ -29,6 +30,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 pub use filter::{Need, Tag};
 pub use follow::Follower;
+pub use manners::Manners;
 pub use reader::{Reader, Totals};
 pub use scan::{Everything, Selector};
 pub use session::Session;

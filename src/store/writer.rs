@@ -14,7 +14,7 @@ use anyhow::{Result, bail};
 use bytes::Bytes;
 
 use super::{
-    Session, Store,
+    Manners, Session, Store,
     block::{Encoder, Place},
     bodies::Spills,
     chores::{Batch, Chores},
@@ -48,6 +48,8 @@ impl std::fmt::Display for Loss {
 }
 
 pub struct Writer {
+    /// Only a live capture asks for them.
+    pub manners: Manners,
     store: Store,
     session: Session,
     _lock: File,
@@ -81,6 +83,7 @@ pub struct Writer {
 impl Writer {
     pub(super) fn new(store: Store, session: Session, lock: File) -> io::Result<Self> {
         Ok(Self {
+            manners: Manners::default(),
             blocks: Log::open(&session.blocks())?,
             chores: Chores::start(store.clone(), session.clone()),
             store,
@@ -213,7 +216,7 @@ impl Writer {
         if self.open.is_empty() {
             return Ok(());
         }
-        let (block, start) = (self.encoder.encode(&mut self.open), self.blocks.length);
+        let (block, start) = (self.encoder.encode(&mut self.open, &mut self.manners), self.blocks.length);
         let [text, meta, raw, opaque] = &block.sections;
         self.blocks.append(&[&block.head, text, meta, raw, opaque])?;
         self.batch.wrote(&self.blocks.file);
