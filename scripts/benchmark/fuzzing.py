@@ -15,7 +15,7 @@ CRATE, CORPORA = ROOT / "fuzz/.crate", ROOT / "fuzz/corpus"
 
 # There is no unsafe code for a sanitizer to watch, and without one cargo-fuzz runs on stable Rust.
 BUILD = ["--fuzz-dir", str(CRATE), "--sanitizer", "none", "--release", "--debug-assertions", "--codegen-units", "16"]
-LIMITS = ["-timeout=10", "-rss_limit_mb=1024", "-max_len=32768"]
+LIMITS = ["-timeout=10", "-rss_limit_mb=1024", "-max_len=32768", "-len_control=20"]
 
 
 def run(rig: Rig) -> None:

@@ -41,7 +41,7 @@ def rows(rig: Rig) -> Iterator[list[str]]:
         subprocess.run([*map(str, rig.ours(store)), "search", "--json"], stdout=file, check=True)
     for work, query, pattern in [
         ("A rare word", "moonlit", ["-i", "moonlit"]),
-        ("A rare name", "name:campaign/serial_redeem", ["-i", '"name":"campaign/serial_redeem"']),
+        ("A rare name", "name:campaign/serial_redeem", ["-F", '"name":"campaign/serial_redeem"']),
         ("A field's value", ".data.room_id=86420", ['"room_id":"?86420\\b']),
     ]:
         assert rig.records(store, query) == int(output("rg", "-c", *pattern, ndjson))
