@@ -12,9 +12,9 @@ use crate::{
 };
 
 impl<V: Visit> Walk<'_, V> {
-    /// `place` is what the URL's path counts as.
-    pub(super) fn head(&mut self, http: &mut Http, place: Place) {
-        let url = self.url(&http.url, place).unwrap_or_else(|| http.url.clone());
+    /// With what the URL's path and its query count as.
+    pub(super) fn head(&mut self, http: &mut Http, path: Place, query: Place) {
+        let url = self.url(&http.url, path, query).unwrap_or_else(|| http.url.clone());
         // Also where the URL stays: a proxy's request line repeats it, password and all.
         http.set_url(url);
         if http.status.is_some()
@@ -30,8 +30,8 @@ impl<V: Visit> Walk<'_, V> {
         }
     }
 
-    fn url(&mut self, url: &str, place: Place) -> Option<String> {
-        let Some((_, rest)) = url.split_once("://") else { return self.text(url, place) };
+    fn url(&mut self, url: &str, path_place: Place, query_place: Place) -> Option<String> {
+        let Some((_, rest)) = url.split_once("://") else { return self.text(url, query_place) };
         let (authority, target) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         let (user, authority) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
         let (path, query) = target.split_at(target.find(['?', '#']).unwrap_or(target.len()));
@@ -41,8 +41,8 @@ impl<V: Visit> Walk<'_, V> {
         }
         let host = host_of(authority).unwrap_or(authority);
         splice.put(host, self.host(host));
-        splice.put(path, self.text(path, place));
-        splice.put(query, self.text(query, place));
+        splice.put(path, self.text(path, path_place));
+        splice.put(query, self.text(query, query_place));
         splice.finish()
     }
 
@@ -78,7 +78,7 @@ impl<V: Visit> Walk<'_, V> {
                 splice.finish()
             }
             None if is(&["user-agent", ":path"]) => self.text(value, Place::Vocabulary),
-            None if value.starts_with("http") && value.contains("://") => self.url(value, Place::Value),
+            None if value.starts_with("http") && value.contains("://") => self.url(value, Place::Value, Place::Value),
             None => self.string(value),
         }
     }

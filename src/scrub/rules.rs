@@ -44,7 +44,8 @@ fn common() -> Secrets {
              header:x-forwarded-for header:forwarded header:*-real-ip header:*-client-ip header:*-connecting-ip",
         ),
         keep: Secrets::list(
-            "header:sec-websocket-key header:content-length header:content-type header:content-encoding
+            "header:sec-websocket-key header:sec-websocket-accept
+             header:content-length header:content-type header:content-encoding
              header:transfer-encoding header:connection header:upgrade header:accept* header:date
              header:cache-control header:pragma header:vary header:keep-alive header:strict-transport-security",
         ),

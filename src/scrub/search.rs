@@ -162,7 +162,7 @@ impl Known {
         let is_respelled = !value.eq_ignore_ascii_case(spelled);
         let reach = if is_respelled { respelled_reach(value, entry, spelled) } else { entry.reach };
         let counts = reach == Reach::Everywhere
-            || (may_be_in(place, reach, spelled, text)
+            || (may_be_in(place, reach, value, text, &span)
                 && (is_joined || !runs_on(text, span.start))
                 && (!runs_on(text, span.end) || self.starts_long(&text.as_bytes()[span.end..]))
                 && !is_in_code(text, &span));
@@ -247,15 +247,29 @@ fn regroup(stand_in: &str, spelled: &str) -> Option<String> {
     String::from_utf8(regrouped).ok().filter(|_| new.next().is_none())
 }
 
-fn may_be_in(place: Place, reach: Reach, value: &str, text: &str) -> bool {
-    let is_whole = value.len() == text.len();
+fn may_be_in(place: Place, reach: Reach, value: &str, text: &str, span: &Range<usize>) -> bool {
+    let (is_whole, spelled) = (span.len() == text.len(), &text[span.clone()]);
+    let is_parameter = text[..span.start].ends_with(['?', '&']) && text[span.end..].starts_with('=');
     match (place, reach) {
         (Place::Kept, _) | (_, Reach::Nowhere) | (Place::Vocabulary, Reach::Word) => false,
         (_, Reach::Text) => !is_whole,
-        // A player may well be called "rank", and the key of that name is not theirs.
-        (Place::Key, Reach::Word) => is_whole && (value.len() >= 8 || value.starts_with(char::is_uppercase)),
+        (Place::Key, Reach::Word) => is_whole && is_own_key(value, spelled),
+        (Place::Value, Reach::Word) if is_parameter => is_own_key(value, spelled),
         _ => true,
     }
+}
+
+/// A player may well be called "Cemetery" or "Battle Point", and the keys `cemetery` and `battlePoint` are not theirs.
+fn is_own_key(name: &str, key: &str) -> bool {
+    let has_words = |text: &str| {
+        text.bytes().any(is_separator)
+            || text.as_bytes().windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
+    };
+    let is_identifier = key.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
+    let is_in_capitals = !key.contains(char::is_lowercase);
+    // Programmers mark where a word ends, and seldom shout.
+    let is_as_in_code = is_identifier && (has_words(key) || !(has_words(name) || is_in_capitals));
+    (key == name || !is_as_in_code) && (key.len() >= 8 || key.starts_with(char::is_uppercase))
 }
 
 /// Whether a word or a number goes on across that position.

@@ -278,6 +278,31 @@ fn what_only_resembles_a_respelled_secret_stays() {
 }
 
 #[test]
+fn a_protocol_keeps_its_words_whatever_its_players_are_called() {
+    let names = ["Cemetery", "BATTLE POINT", "ResultCode", "rank", "Ping", "Socket", "Transport", "Dark Knight"];
+    let scrubber = scrubber(&names.map(|name| message(shadowverse::NODE, "Matched", &json!({"name1": name}))));
+    for key in
+        ["cemetery", "battlePoint", "battle_point", "BATTLE_POINT", "BattlePoint", "result_code", "resultCode", "Rank"]
+    {
+        assert_eq!(scrubber.key(key), key);
+    }
+    for key in ["Cemetery", "CEMETERY", "ResultCode", "darkknight", "dark-knight", "dark knight"] {
+        assert!(scrubber.key(key).starts_with("Player"), "{key}");
+    }
+    let after = |mut record: Record| {
+        scrubber.record(&mut record, &mut Report::default());
+        record
+    };
+    let ping = Record { kind: Kind::Control, ..message(Protocol::SOCKETIO, "ping", &Value::Null) };
+    assert_eq!(after(ping).name, "ping");
+    let url = |who| format!("http://localhost/socket.io/?EIO=4&transport=websocket&rank=1&who={who}");
+    let http = Some(Http::request("GET", &url("cemetery"), [("Sec-WebSocket-Accept", "4ping+84rm4s7Q3VgFY=")]));
+    let upgrade = after(Record { http, ..message(Protocol::HTTP, "/socket.io/", &Value::Null) });
+    assert_eq!([upgrade.url(), &upgrade.name], [&url("Player1"), "/socket.io/"]);
+    assert_eq!(upgrade.header("sec-websocket-accept"), Some("4ping+84rm4s7Q3VgFY="));
+}
+
+#[test]
 fn the_bytes_of_a_token_in_base64_are_left_out() {
     let bytes = crate::decode::layers::to_base64(&hex::decode(UDID.replace('-', "")).unwrap());
     assert_eq!(game(json!({"udid": UDID, "device": bytes}))["device"], "");

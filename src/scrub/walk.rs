@@ -6,7 +6,7 @@ use super::{
     rules::{Class, Object, Path, Rulebook, Rules},
     stand_in::is_number,
 };
-use crate::model::{Carrier, Json, Node, Record, Shape, Token, Tokens};
+use crate::model::{Carrier, Json, Kind, Node, Protocol, Record, Shape, Token, Tokens};
 
 /// Each method gives what to put in the value's place, or `None` to leave it.
 pub(super) trait Visit {
@@ -83,8 +83,16 @@ impl<V: Visit> Walk<'_, V> {
     /// Everything but the body and the wire bytes.
     pub(super) fn surroundings(&mut self, record: &mut Record) {
         let place = if self.book.games.of(record).is_some() { Place::Vocabulary } else { Place::Value };
+        // A socket's path and the names of its pings are the transport's, though somebody is called "Socket" or "Ping".
+        let is_of_socket = match &record.http {
+            Some(http) => http.parameter("EIO").is_some(),
+            None => {
+                record.kind == Kind::Control && [Protocol::SOCKETIO, Protocol::WEBSOCKET].contains(&record.protocol)
+            }
+        };
+        let name_place = if is_of_socket { Place::Vocabulary } else { place };
         if let Some(http) = &mut record.http {
-            self.head(http, place);
+            self.head(http, name_place, place);
         }
         for (class, value) in
             [(Class::Token, &mut record.key), (Class::Id, &mut record.player), (Class::Id, &mut record.battle)]
@@ -99,7 +107,9 @@ impl<V: Visit> Walk<'_, V> {
             Carrier::SocketIo(packet) => packet.namespace.as_mut(),
             _ => None,
         };
-        for name in [&mut record.name].into_iter().chain(&mut record.event).chain(namespace) {
+        let name = self.text(&record.name, name_place);
+        set(&mut record.name, name);
+        for name in record.event.iter_mut().chain(namespace) {
             set(name, self.text(name, place));
         }
         let remarks = record.notes.iter_mut().chain(&mut record.undecoded).chain(&mut record.failure);
