@@ -79,7 +79,7 @@ fn bend(rows: &mut [Row], first: usize) {
     }
 }
 
-const BENT: &str = "the clients part in the first player's turn 3, over the first player's hand (1041 vs 7)";
+const BENT: &str = "the clients part in P1's turn 3, over P1's hand (1041 vs 7)";
 
 #[test]
 fn a_desync_is_told_once_with_what_led_to_it() {
@@ -91,10 +91,26 @@ fn a_desync_is_told_once_with_what_led_to_it() {
     assert_eq!(finding["sources"], json!(["a.ndjson", "b.ndjson"]));
     let output = tap.exits(1, &["check", "a.ndjson", "b.ndjson"]);
     let [text, summary] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert!(text.starts_with("error[desync]: ") && text.contains("still apart after the first player's turn 4"));
+    assert!(text.starts_with("error[desync]: ") && text.contains("still apart after P1's turn 4"));
     assert!(text.contains("plays card 904 (index 4)") && text.matches("PlayActions").count() == 1, "{text}");
     assert!(summary.contains("cannot hold acks") && summary.contains("8 turn ends"), "{summary}");
     assert!(String::from_utf8(tap.exits(0, &["check", "b.ndjson"]).stderr).unwrap().contains("not checked: desync"));
+}
+
+#[test]
+fn a_finding_and_the_battle_view_call_the_same_player_p1() {
+    let (tap, mut clients) = (Tap::new(), battle(1, 0, true));
+    bend(&mut clients[1], 2);
+    clients[0][0].body["selfInfo"]["userName"] = "Opener".into();
+    clients[1][0].body["oppoInfo"] = json!({"userName": "Opener"});
+    // Whoever goes second appears first.
+    clients[1][0].second = 0;
+    check_both(&tap, &clients);
+    for files in [&["a.ndjson", "b.ndjson"][..], &["b.ndjson"]] {
+        assert_eq!(desyncs(tap.json(&[&["check"], files].concat())), [BENT]);
+        let told = tap.run(&[&["battle"], files].concat());
+        assert!(told.contains("Turn 5: P1 Opener, their turn 3"), "{told}");
+    }
 }
 
 #[test]
@@ -114,7 +130,7 @@ fn no_lost_or_doubled_row_makes_or_moves_a_desync() {
         }
         let found = desyncs(check_both(&tap, &files));
         assert_eq!(found.len(), if is_bent { battles } else { 0 });
-        assert!(found.iter().all(|message| message.contains("the first player's turn 3,")), "{found:?}");
+        assert!(found.iter().all(|message| message.contains("P1's turn 3,")), "{found:?}");
     }
 }
 

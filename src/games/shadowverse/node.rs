@@ -21,6 +21,9 @@ pub(super) const ENVELOPE: [&str; 7] = ["uri", "viewerId", "uuid", "bid", "try",
 /// No ack is due to these, whatever their packet asks.
 pub(super) const UNACKED: [&str; 2] = ["ChatStamp", "JudgeResult"];
 
+/// The pushes that hand out cards before the first turn.
+pub(super) const DEALS: [&str; 3] = ["Deal", "Swap", "Ready"];
+
 /// What the player whose turn it is sends, and the server passes on.
 pub(super) const OF_THE_TURN: [&str; 5] = ["TurnStart", "PlayActions", "TurnEndActions", "TurnEnd", "TurnEndFinal"];
 

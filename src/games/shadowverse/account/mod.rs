@@ -12,7 +12,7 @@ use self::{table::Table, words::Telling};
 use super::{
     NODE,
     explain::{self, CLASSES, named},
-    node::{self, OF_THE_TURN},
+    node::{self, DEALS, OF_THE_TURN},
 };
 use crate::model::{
     Dir, Kind, Node, Record,
@@ -66,7 +66,7 @@ pub(super) fn summary(record: &Record) -> Option<String> {
 pub(super) fn battles(records: &[Record], names: &CardNames) -> Vec<Battle> {
     let told =
         records.iter().filter(|record| record.protocol == NODE && record.kind == Kind::Event && !record.heartbeat);
-    matches(&seated(told.collect())).iter().filter_map(|messages| tell(messages, names)).collect()
+    matches(&seated(told.collect())).into_iter().filter_map(|messages| tell(&opener_first(messages), names)).collect()
 }
 
 /// A player who reconnects keeps their side. Spectators, who come after the players, are left out.
@@ -97,6 +97,21 @@ fn matches<'a>(messages: &[Message<'a>]) -> Vec<Vec<Message<'a>>> {
         matches[*number].push(message);
     }
     matches
+}
+
+/// Gives the first side to whoever took the first turn, as a desync's finding does.
+fn opener_first(mut messages: Vec<Message>) -> Vec<Message> {
+    // One player's pushes alone start with the opponent's turn, whoever went first.
+    let shows_both = messages.iter().any(|message| message.record.dir == Dir::Up || message.side != messages[0].side);
+    let mut is_dealt = [false; 2];
+    let first_move = messages.iter().find(|message| {
+        is_dealt[message.side] |= message.record.dir == Dir::Down && DEALS.contains(&message.record.name.as_str());
+        is_dealt[message.side] && message.source().is_some()
+    });
+    if shows_both && first_move.is_some_and(|message| message.actor() == 1) {
+        messages.iter_mut().for_each(|message| message.side = 1 - message.side);
+    }
+    messages
 }
 
 /// Each turn's player and messages; the first is the opening, which is nobody's.

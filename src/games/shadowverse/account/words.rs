@@ -130,7 +130,7 @@ impl<'a> Telling<'a> {
                     items(body, "idxList").filter_map(|index| Some((self.message.side, index.integer()?))).collect();
                 if keys.is_empty() { "keeps the hand".into() } else { format!("swaps {}", self.labels(&keys)) }
             }
-            "Deal" | "Swap" | "Ready" => self.deal(),
+            name if node::DEALS.contains(&name) => self.deal(),
             "TurnStart" => "starts the turn".into(),
             "TurnEndActions" => "resolves end-of-turn effects".into(),
             "TurnEnd" | "TurnEndFinal" => {
@@ -141,10 +141,16 @@ impl<'a> Telling<'a> {
             "Echo" => self.action().map_or("echoes".into(), |action| format!("echoes: {action}")),
             "Retire" => "concedes".into(),
             "BattleFinish" => explain::verdict(integer(body, "result")?)?,
-            // A gesture, after its kind, account, UDID and `pubSeq`.
-            _ if body.shape() == Shape::Array => {
-                format!("gesture {}", body.items().skip(4).map(Node::text).collect::<Vec<_>>().join(" "))
-            }
+            // The card's index follows the gesture's `pubSeq`. What the other gestures have there is unpublished.
+            "Touch" => match body.items().nth(4).and_then(Node::integer) {
+                Some(index) => format!("touches {}", self.label((self.message.side, index))),
+                None => "touches a card".into(),
+            },
+            "SelectSkill" => "selects a skill".into(),
+            "SelectObject" => "selects something on the board".into(),
+            "TurnEndReady" => "is about to end the turn".into(),
+            "SlideObject" => "drags a card".into(),
+            _ if body.shape() == Shape::Array => "makes an unknown gesture".into(),
             _ => return None,
         };
         Some(words)

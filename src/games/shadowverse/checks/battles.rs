@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     decode::Recent,
+    games::shadowverse::node::DEALS,
     model::{Dir, Findings, Node, Record, Unchecked, text},
 };
 
@@ -233,7 +234,7 @@ impl Seat {
                 self.opening =
                     Opening { shuffles: shuffles.map(|(one, other)| one ^ other), is_dealt: true, ..self.opening };
             }
-            ("Swap" | "Ready", Dir::Down) => self.opening.is_dealt = true,
+            (name, Dir::Down) if DEALS.contains(&name) => self.opening.is_dealt = true,
             ("TurnStart", _) => self.is_playing = true,
             ("BattleFinish" | "TurnEndFinal" | "Retire" | "End", _) => self.is_playing = false,
             _ => {}

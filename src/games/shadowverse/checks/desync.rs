@@ -3,7 +3,7 @@
 use super::view::{Mark, Move, View};
 use crate::{
     games::shadowverse::battle_code::PARTS,
-    model::{Cited, Detail, Dir, Finding, Findings, Rule},
+    model::{Cited, Detail, Dir, Finding, Findings, Rule, battle::SIDES},
 };
 
 pub(super) const DESYNC: Rule = Rule("desync");
@@ -45,12 +45,12 @@ impl Boundary<'_> {
         vec![self.end.cited.clone(), self.judge.cited.clone()]
     }
 
-    /// Who ended the turn, and who judged it.
+    /// Who ended the turn, and who judged it, as the battle view calls them.
     fn players(&self) -> [&'static str; 2] {
         let ender_goes_first = self.ender.as_ref().and_then(|ender| ender.goes_first());
         match ender_goes_first.or(self.judger.goes_first().map(|first| !first)) {
-            Some(true) => ["the first player", "the second player"],
-            Some(false) => ["the second player", "the first player"],
+            Some(true) => SIDES,
+            Some(false) => [SIDES[1], SIDES[0]],
             None => ["the active player", "the waiting player"],
         }
     }
@@ -83,7 +83,12 @@ impl Boundary<'_> {
             text: format!("{} from {player}", mark.code),
             records: vec![mark.cited.clone()],
         };
-        let mut details = vec![self.last_good()];
+        let key = players.contains(&SIDES[0]).then(|| Detail {
+            label: "players",
+            text: format!("{} took the first turn; `shadowtap battle` names both", SIDES[0]),
+            records: Vec::new(),
+        });
+        let mut details: Vec<Detail> = key.into_iter().chain([self.last_good()]).collect();
         details.extend(self.actions());
         details.extend([code(self.end, players[0]), code(self.judge, players[1])]);
         Finding {
@@ -122,7 +127,7 @@ impl Boundary<'_> {
         };
         match (action.name, action.kind) {
             ("TurnStart", _) => "starts the turn".into(),
-            ("TurnEndActions", _) => "runs what ends the turn".into(),
+            ("TurnEndActions", _) => "resolves end-of-turn effects".into(),
             (_, Some(kind)) => kind.told(&card, ""),
             (_, None) => format!("uses {card}"),
         }
