@@ -126,8 +126,14 @@ pub trait Game: Send + Sync {
         false
     }
 
-    /// Whether the answer to this request may send the client to another server, such as a battle node.
-    fn may_redirect(&self, _request: &Http) -> bool {
+    /// Whether this request is worth putting to [`Self::may_redirect`]. The relay asks of every one.
+    fn resembles_call(&self, _request: &Http) -> bool {
+        false
+    }
+
+    /// Whether the answer to it may send the client to another server, such as a battle node, and so must wait until
+    /// it is whole. The relay asks with no payload first, and keeps the payload only to ask again after a no.
+    fn may_redirect(&self, _request: &Http, _payload: &[u8]) -> bool {
         false
     }
 

@@ -9,6 +9,9 @@ use crate::{
     wire::{Event, Message},
 };
 
+/// The most that is kept of a request's payload to tell whether it is a game's call.
+const DOUBTED: usize = 1 << 20;
+
 pub(super) struct Prospects<'a> {
     shared: &'a Shared,
     conn: Conn,
@@ -16,6 +19,8 @@ pub(super) struct Prospects<'a> {
     /// As the last request named it. Empty if there was no rule to care then.
     host: String,
     unanswered: VecDeque<Asked>,
+    /// The request that is arriving, with its payload so far, if only that can tell whether it is a game's call.
+    doubted: Option<Box<(Http, Vec<u8>)>>,
     /// What the response that is arriving answers.
     answered: Asked,
     /// How many attachments the last Socket.IO packet still awaits.
@@ -49,6 +54,7 @@ impl<'a> Prospects<'a> {
             is_recorded,
             host: String::new(),
             unanswered: VecDeque::new(),
+            doubted: None,
             answered: Asked::default(),
             attachments: [0; 2],
         }
@@ -65,16 +71,37 @@ impl<'a> Prospects<'a> {
                 let request = self.has_orders().then(|| Box::new(http.clone()));
                 let named = request.as_ref().and_then(|request| Authority::of_url(&request.url));
                 self.host = named.unwrap_or_default().host;
-                let may_redirect = self.is_recorded
+                let resembles_call = self.is_recorded
                     && self.shared.follows
-                    && self.shared.games.iter().any(|game| game.may_redirect(http));
+                    && self.shared.games.iter().any(|game| game.resembles_call(http));
+                let may_redirect = resembles_call && self.may_redirect(http, &[]);
+                self.doubted = (resembles_call && !may_redirect).then(|| Box::new((http.clone(), Vec::new())));
                 self.unanswered.push_back(Asked { may_redirect, request, ..Asked::default() });
             }
+            (Event::Body(_) | Event::End(_), Dir::Up) if self.doubted.is_some() => self.settle_doubt(event),
             (Event::Head(_), Dir::Down) => self.answered = self.unanswered.pop_front().unwrap_or_default(),
             (Event::Message(message), _) if is_held || self.attachments[dir] > 0 || self.has_orders() => {
                 self.count_attachments(dir, message)
             }
             _ => {}
+        }
+    }
+
+    fn may_redirect(&self, request: &Http, payload: &[u8]) -> bool {
+        self.shared.games.iter().any(|game| game.may_redirect(request, payload))
+    }
+
+    /// Holding the answer to what only looks like a call would stall a stream, and no node is followed from it.
+    fn settle_doubt(&mut self, event: &Event) {
+        let Some(mut doubted) = self.doubted.take() else { return };
+        let (request, payload) = &mut *doubted;
+        if let Event::Body(piece) = event {
+            payload.extend_from_slice(piece);
+            self.doubted = (payload.len() <= DOUBTED).then_some(doubted);
+        } else if self.may_redirect(request, payload)
+            && let Some(asked) = self.unanswered.back_mut()
+        {
+            asked.may_redirect = true;
         }
     }
 
@@ -122,7 +149,7 @@ impl<'a> Prospects<'a> {
         let length = head.header("content-length").and_then(|length| length.parse::<u64>().ok());
         if length.is_some_and(|length| length > limits::MESSAGE as u64) {
             Outlook::Exempt(Self::too_large())
-        } else if head.header("content-type").is_some_and(|media| media.starts_with("text/event-stream")) {
+        } else if head.header("content-type").is_some_and(is_event_stream) {
             Outlook::Exempt("no rule or breakpoint applies to an event stream".into())
         } else {
             Outlook::Hold
@@ -161,4 +188,8 @@ impl<'a> Prospects<'a> {
         let outline = Record { conn: self.conn, dir, kind, name, host, http, ..Record::default() };
         self.shared.orders.could_apply(&outline)
     }
+}
+
+fn is_event_stream(media: &str) -> bool {
+    media.split(';').next().is_some_and(|name| name.trim().eq_ignore_ascii_case("text/event-stream"))
 }

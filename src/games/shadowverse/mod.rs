@@ -136,8 +136,13 @@ impl Game for Shadowverse {
         }
     }
 
-    fn may_redirect(&self, request: &Http) -> bool {
-        redirect::is_call(request)
+    fn resembles_call(&self, request: &Http) -> bool {
+        redirect::resembles_call(request)
+    }
+
+    /// Any call's response may: a battle to recover can come up anywhere.
+    fn may_redirect(&self, request: &Http, payload: &[u8]) -> bool {
+        reader::is_call(request, payload, || Authority::of_url(&request.url).unwrap_or_default().host)
     }
 
     fn may_name_server(&self, payload: &[u8]) -> bool {

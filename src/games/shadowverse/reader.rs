@@ -74,7 +74,7 @@ impl Session {
     fn http(&mut self, record: &mut Record, payload: &Bytes, trail: &mut Trail) -> bool {
         let Some(http) = &record.http else { return false };
         let sid = match record.kind {
-            Kind::Request if is_call(http, &record.host, payload) => http.header("SID").map(str::to_owned),
+            Kind::Request if is_call(http, payload, || &record.host) => http.header("SID").map(str::to_owned),
             Kind::Response if record.protocol == API => {
                 record.pair.and_then(|request| self.unknown_sids.remove(&request))
             }
@@ -226,13 +226,14 @@ pub(super) fn next_sid(response: Node, udid: &Udid) -> Option<String> {
 }
 
 /// The host's name and `Content-Type` prove nothing, so a call is told by its headers or its content.
-fn is_call(http: &Http, host: &str, payload: &[u8]) -> bool {
+pub(super) fn is_call<H: AsRef<str>>(http: &Http, payload: &[u8], host: impl FnOnce() -> H) -> bool {
+    let is_official = |host: &str| host == API_HOST || host == PORTAL_HOST && http.path().contains("/game_api/");
     let names_viewer = |bytes: &[u8]| {
         ["viewer_id", "steam_id"].iter().all(|key| memchr::memmem::find(bytes, key.as_bytes()).is_some())
     };
     http.method == "POST"
         && ((http.header("SID").is_some() && http.header("PARAM").is_some())
-            || (host == API_HOST || host == PORTAL_HOST && http.path().contains("/game_api/"))
+            || is_official(host().as_ref())
             || (msgpack::opens_container(payload) && names_viewer(payload))
             || (envelope::is_plausible(payload)
                 && Envelope::new(payload).is_ok_and(|inner| inner.contains("viewer_id") || inner.contains("steam_id"))))

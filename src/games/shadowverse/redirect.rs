@@ -7,9 +7,8 @@ use crate::model::{Authority, Dir, Http, Record};
 
 pub(super) const FIELD: &str = "node_server_url";
 
-/// Any call's response may: a battle to recover can come up anywhere. A server needs one of these headers to
-/// encrypt its answer, and the paths are for a script that sends none.
-pub(super) fn is_call(request: &Http) -> bool {
+/// A server needs one of these headers to encrypt its answer, and the paths are for a script that sends none.
+pub(super) fn resembles_call(request: &Http) -> bool {
     request.method == "POST"
         && (["/shadowverse/", "do_matching", "open_room/"].iter().any(|part| request.path().contains(part))
             || ["SID", "UDID"].iter().any(|name| request.header(name).is_some()))

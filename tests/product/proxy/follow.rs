@@ -88,10 +88,15 @@ fn nothing_else_is_touched() {
     cross(&mut server, &mut client, chunked("", &player.response(json!({}), json!({"deck_no": 1}))));
     // What is no call's answer does not even wait for its end.
     let not_found = b"HTTP/1.1 404 No\r\nTransfer-Encoding: chunked\r\n\r\n";
+    let events = b"HTTP/1.1 200 OK\r\nContent-Type: Text/Event-Stream; a=b\r\nTransfer-Encoding: chunked\r\n\r\n";
     for (request, head) in [
         (GET.to_vec(), CHUNKED),
         (post("/upload", "User-Agent: UnityPlayer\r\n", "a"), CHUNKED),
+        (post("/events", "UDID: 1\r\n", "a"), CHUNKED),
+        (post("/poll", "SID: 1\r\n", ""), CHUNKED),
+        (post("/shadowverse/admin/log", "", r#"{"follow":true}"#), CHUNKED),
         (post(MATCHING, &player.headers(false), player.request(json!({}))), not_found),
+        (post(MATCHING, &player.headers(false), player.request(json!({}))), events),
     ] {
         cross(&mut client, &mut server, request);
         for piece in [head, b"1\r\na\r\n", b"0\r\n\r\n"] {
@@ -104,6 +109,19 @@ fn nothing_else_is_touched() {
     cross(&mut server, &mut client, response("", player.response(json!({}), named.clone())));
     rig.noted("name:bare/call", "was not followed");
     assert_eq!(call(&Rig::routed(&["--no-follow"]), MATCHING, named.clone(), |body| response("", body)), named);
+}
+
+#[test]
+fn a_scripts_call_is_told_by_its_body() {
+    let (rig, player) = (Rig::routed(&[]), Player::new(1));
+    let (mut client, mut server) = rig.pair();
+    let (named, request) =
+        (json!({"node_server_url": rig.origin.address}), post(MATCHING, "", player.request(json!({}))));
+    for piece in request.chunks(40) {
+        cross(&mut client, &mut server, piece);
+    }
+    server.send(response("", player.response(json!({}), named.clone())));
+    assert_ne!(player.read_response(&client.http().1)["data"], named);
 }
 
 #[test]
