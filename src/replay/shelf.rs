@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
 use super::Script;
@@ -43,6 +43,7 @@ impl Script {
         }
         let mut stored = self.store.as_ref().and_then(|reader| reader.get(record.id)).with_context(|| lost(record))?;
         give_carrier(&mut stored, &self.games);
+        ensure!(stored.size >= record.size, lost(record));
         let Record { body, raw, spilled, .. } = stored;
         Ok(Cow::Owned(Record { body, raw, spilled, ..record.clone() }))
     }

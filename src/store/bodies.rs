@@ -25,9 +25,12 @@ fn path(session: &Session, id: Id) -> PathBuf {
 }
 
 /// Copies a spilled payload, and gives how many of its bytes were unreadable.
-pub(super) fn copy(session: &Session, id: Id, out: &mut dyn Write) -> io::Result<u64> {
-    let mut frames = match Frames::open(&path(session, id), 0) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
+pub(super) fn copy(session: &Session, record: &Record, out: &mut dyn Write) -> io::Result<u64> {
+    let mut frames = match Frames::open(&path(session, record.id), 0) {
+        // One that was still arriving may have no file yet, or have moved into its record since.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            return Ok(if record.is_unfinished() { 0 } else { record.size });
+        }
         frames => frames?,
     };
     while let Some((_, piece)) = frames.next() {
@@ -43,7 +46,7 @@ pub(super) fn load(session: &Session, record: &mut Record) {
     }
     let mut payload = Vec::new();
     // An unfinished payload may have grown since its record was written, but by an eighth at most.
-    if !matches!(copy(session, record.id, &mut payload), Ok(0)) {
+    if !matches!(copy(session, record, &mut payload), Ok(0)) {
         record.notes.push("the stored payload is damaged".into());
     }
     record.set_raw(payload.into());

@@ -131,8 +131,8 @@ impl Reader {
         if !record.spilled {
             return Ok(out.write_all(&record.raw)?);
         }
-        let unreadable = bodies::copy(&self.session, record.id, out)?;
-        ensure!(unreadable == 0, "{} of this payload are damaged, and were left out", text::size(unreadable));
+        let unreadable = bodies::copy(&self.session, record, out)?;
+        ensure!(unreadable == 0, "{} of this payload are damaged or gone, and were left out", text::size(unreadable));
         Ok(())
     }
 
