@@ -31,7 +31,7 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// One message against the one that it should be like, whatever their names. Each finding cites `found`.
+    /// One message against the one that it should be like, whatever their names. Each finding, silenced or not, cites `found`.
     pub fn records(&self, reference: &Record, found: &Record) -> Vec<Finding> {
         let [reference, found] = [reference, found].map(|record| {
             let mut shapes = Shapes::default();
@@ -43,7 +43,6 @@ impl Comparison {
         if let ([reference], [found]) = (&reference.messages()[..], &found.messages()[..]) {
             self.message(reference, found, &mut quoter, &mut findings);
         }
-        findings.retain(|finding| !self.silences(finding));
         findings
     }
 

@@ -124,9 +124,8 @@ fn ignoring_takes_a_path_a_name_or_both() {
         panic!()
     };
     let silences = |pattern: &str| {
-        Comparison { ignored: vec![pattern.parse().unwrap()], ..Comparison::default() }
-            .records(reference, found)
-            .is_empty()
+        let comparison = Comparison { ignored: vec![pattern.parse().unwrap()], ..Comparison::default() };
+        comparison.silences(&comparison.records(reference, found)[0])
     };
     assert_eq!(["/a/*/b", "/a", "a/0/b", "/*/*/b", "M", "m:/a"].map(silences), [true; 6]);
     assert_eq!(["/a/b", "/a/*/b/c", "/ab", "n:/a"].map(silences), [false; 4]);

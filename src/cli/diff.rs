@@ -4,10 +4,9 @@ use clap::Args;
 use super::{
     Answer, Decoders, Places,
     findings::{self, Tolerance},
-    output,
     recordings::Recordings,
 };
-use crate::{analyse::Shapes, model::text};
+use crate::analyse::Shapes;
 
 /// Show where a recording's messages differ in shape from a reference's
 #[derive(Args)]
@@ -46,17 +45,12 @@ impl Diff {
         recordings.finish();
         ensure!(!shapes[0].is_empty(), "the reference {} has no decoded messages to compare with", self.reference);
 
-        let (stale, all) = (comparison.baseline.stale(&found), found.len());
-        found.retain(|finding| !comparison.silences(finding));
-        let silenced = all - found.len();
+        let known: Vec<_> = found.extract_if(.., |finding| comparison.silences(finding)).collect();
         self.tolerance.accept(&mut found)?;
         findings::print(&found, self.json)?;
 
-        if stale > 0 {
-            output::say(format_args!("no longer found: {} of the baseline", text::count(stale as u64, "line")));
-        }
         unchecked.extend(shapes.iter().flat_map(Shapes::unchecked));
-        let known = if silenced > 0 { format!(", apart from {silenced} known") } else { String::new() };
+        let known = findings::account_for(&known, &comparison);
         findings::summarise(&found, &format!("in {} against {}{known}", self.source, self.reference), &unchecked);
         Ok(found.is_empty().into())
     }

@@ -79,6 +79,15 @@ pub(super) fn print(findings: &[Finding], json: bool) -> io::Result<()> {
     out.flush()
 }
 
+/// Says whether the baseline has lines to spare, and gives the summary's words for the findings that were silenced.
+pub(super) fn account_for(known: &[Finding], comparison: &Comparison) -> String {
+    let stale = comparison.baseline.stale(known);
+    if stale > 0 {
+        output::say(format_args!("no longer found: {} of the baseline", text::count(stale as u64, "line")));
+    }
+    if known.is_empty() { String::new() } else { format!(", apart from {} known", known.len()) }
+}
+
 /// To stderr: what could not be checked, then how many findings there are `among` what.
 pub(super) fn summarise(findings: &[Finding], among: &str, unchecked: &[Unchecked]) {
     unchecked.iter().for_each(|unchecked| output::say(format_args!("not checked: {unchecked}")));

@@ -16,8 +16,9 @@ use super::{
     script::Recording,
 };
 use crate::{
+    analyse::Comparison,
     ca::Ca,
-    model::{Findings, Unchecked, text},
+    model::{Finding, Findings, Unchecked, text},
     replay::{
         Judge, Speed,
         client::{self, Ending, Outcome, Target},
@@ -79,13 +80,17 @@ impl Verify {
         let (comparison, options) = (self.tolerance.comparison(&games)?, self.options(places)?);
         let (script, _source) = self.recording.script(places, &games)?;
         let (judge, started) = (Judge::new(&script, comparison)?, Instant::now());
-        let (mut cases, mut out) = (Vec::new(), Out::new());
+        let (mut cases, mut known, mut out) = (Vec::new(), Findings::default(), Out::new());
         let mut report = |outcome: Outcome| {
+            let mut findings = judge.findings(&outcome);
+            for finding in findings.extract_if(.., |finding| judge.comparison().silences(finding)) {
+                add_distinct(&mut known, &finding);
+            }
             let case = Case {
                 class: outcome.player.map_or("client".into(), |number| format!("player {number}")),
                 name: format!("{:03} {} {}", cases.len() + 1, outcome.verb.as_str(), judge.quote(&outcome.step.name)),
                 took: outcome.took,
-                findings: judge.findings(&outcome),
+                findings,
                 skipped: if let Ending::Skipped(why) = &outcome.ending { Some(judge.quote(why)) } else { None },
             };
             // A closed pipe must not turn a failing run into a passing one.
@@ -102,7 +107,7 @@ impl Verify {
         // A name that is slow to resolve would hold it up.
         runtime.shutdown_background();
         drop(out);
-        self.conclude(&cases, started.elapsed())
+        self.conclude(&cases, known.list(), judge.comparison(), started.elapsed())
     }
 
     fn options(&self, places: &Places) -> Result<client::Options> {
@@ -122,17 +127,10 @@ impl Verify {
         })
     }
 
-    fn conclude(&self, cases: &[Case], took: Duration) -> Result<Answer> {
+    fn conclude(&self, cases: &[Case], known: &[Finding], comparison: &Comparison, took: Duration) -> Result<Answer> {
         let (mut distinct, mut skipped) = (Findings::default(), indexmap::IndexMap::<&str, u64>::new());
         for case in cases {
-            for finding in &case.findings {
-                let cause = (&finding.name, finding.dir, &finding.path);
-                let mut finding = finding.clone();
-                if distinct.has(finding.rule, cause) {
-                    finding.details.clear();
-                }
-                distinct.add(cause, finding);
-            }
+            case.findings.iter().for_each(|finding| add_distinct(&mut distinct, finding));
             case.skipped.iter().for_each(|why| *skipped.entry(why).or_default() += 1);
         }
         let played = cases.len() as u64 - skipped.values().sum::<u64>();
@@ -150,13 +148,24 @@ impl Verify {
         }
         let skipped = skipped.into_iter().map(|(why, steps)| Unchecked::new(text::count(steps, "step"), why));
         let unchecked: Vec<Unchecked> = skipped.chain(distinct.overflow()).collect();
+        let known = findings::account_for(known, comparison);
         findings::summarise(
             &found,
-            &format!("in {} ({})", text::count(played, "step"), text::duration(took)),
+            &format!("in {} ({}){known}", text::count(played, "step"), text::duration(took)),
             &unchecked,
         );
         Ok(found.is_empty().into())
     }
+}
+
+/// One that comes again adds to the first one's count and records.
+fn add_distinct(distinct: &mut Findings, finding: &Finding) {
+    let cause = (&finding.name, finding.dir, &finding.path);
+    let mut finding = finding.clone();
+    if distinct.has(finding.rule, cause) {
+        finding.details.clear();
+    }
+    distinct.add(cause, finding);
 }
 
 fn write_step(out: &mut Out, case: &Case) -> io::Result<()> {

@@ -53,7 +53,11 @@ impl<'a> Judge<'a> {
         self.comparison.scrubber.as_ref().map_or_else(|| text.into(), |scrubber| scrubber.text(text))
     }
 
-    /// Each cites the recording, for what the live server said is not kept.
+    pub fn comparison(&self) -> &Comparison {
+        &self.comparison
+    }
+
+    /// Silenced or not. Each cites the recording, for what the live server said is not kept.
     pub fn findings(&self, outcome: &Outcome) -> Vec<Finding> {
         let mut findings = match &outcome.ending {
             Ending::Done | Ending::Skipped(_) => Vec::new(),
@@ -74,7 +78,6 @@ impl<'a> Judge<'a> {
             finding.records = recorded.map(Into::into).into_iter().collect();
             finding.details.iter_mut().filter(|detail| detail.label == "found").for_each(|live| live.records.clear());
         }
-        findings.retain(|finding| !self.comparison.silences(finding));
         findings
     }
 

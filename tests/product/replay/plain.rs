@@ -152,6 +152,38 @@ fn a_changed_status_or_message_is_a_finding() {
     assert_eq!(verify(&tap, server.address, &["old.har"]), ["result-code /a", "key-case text /b"]);
     assert_eq!(verify(&tap, server.address, &["old.har", "--write-baseline", "known.ndjson"]), NOTHING);
     assert_eq!(verify(&tap, server.address, &["old.har", "--baseline", "known.ndjson"]), NOTHING);
+    let target = format!("http://{}/", server.address);
+    let said = |source| {
+        let output = tap.exits(0, &["verify", source, "--target", &target, "--baseline", "known.ndjson"]);
+        String::from_utf8(output.stderr).unwrap()
+    };
+    let (old, new) = (said("old.har"), said("new.har"));
+    assert!(old.ends_with(", apart from 2 known\n") && !old.contains("no longer"), "{old}");
+    assert!(new.contains("no longer found: 2 lines of the baseline") && !new.contains("known"), "{new}");
+}
+
+/// A slow body has a file of its own, which an open reader does not keep.
+#[cfg(unix)]
+#[test]
+fn an_answer_that_was_deleted_meanwhile_is_an_error_and_not_empty() {
+    let (tap, origin) = (Tap::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let route = format!("127.0.0.1:0=http://{}", origin.local_addr().unwrap());
+    let proxy = tap.start(&["capture", "--quiet", "--route", &route, "--name", "slow"]);
+    let (address, body) = (proxy.address, "a".repeat(100_000));
+    let client = std::thread::spawn(move || fetch(address, "GET", "/big", ""));
+    let mut upstream = origin.accept().unwrap().0;
+    assert!(upstream.read(&mut [0; 1024]).unwrap() > 0);
+    write!(upstream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len() + 1).unwrap();
+    crate::support::eventually("the unfinished response", || tap.search("kind:response").pop());
+    upstream.write_all(b"a").unwrap();
+    upstream.shutdown(std::net::Shutdown::Write).unwrap();
+    let answer = client.join().unwrap();
+    proxy.stop();
+
+    let server = serve(&tap, &["slow"]);
+    assert!(fetch(server.address, "GET", "/big", "") == answer);
+    tap.run(&["sessions", "delete", "slow", "--yes"]);
+    assert_eq!(fetch(server.address, "GET", "/big", ""), r#"500 {"error":"record 2 is no longer in the store"}"#);
 }
 
 #[test]
