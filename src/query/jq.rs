@@ -93,6 +93,8 @@ impl Jq {
         let outputs = panic::catch_unwind(AssertUnwindSafe(outputs))
             .map_err(|cause| cause.downcast_ref().map_or("the filter crashed".into(), Overrun::to_string))??;
         match &outputs[..] {
+            // Merely passing through jaq changes `-0` and a repeated key.
+            [body] if body != input && written(&read(input)).as_ref() == Ok(body) => Ok(input.clone()),
             [body] => Ok(body.clone()),
             [] => Err("the filter gave no body".into()),
             _ => Err("the filter gave more than one body".into()),
@@ -104,13 +106,21 @@ impl Jq {
         input: &Json,
         budget: Option<&'a Budget>,
     ) -> impl Iterator<Item = Result<Json, String>> + use<'a> {
-        let input = jaq_json::read::parse_single(input.as_bytes()).unwrap_or_default();
+        let input = read(input);
         let outputs = self.0.id.run((Ctx::<Metered>::new(Meter { terms: &self.0.lut, budget }, Vars::new([])), input));
         outputs.map(|output| match output {
-            Ok(value) => Json::parse(value.to_string()).map_err(|error| format!("its result is not JSON: {error}")),
+            Ok(value) => written(&value),
             Err(exception) => Err(exception
                 .get_err()
                 .map_or_else(|_| "it halted".into(), |error| text::clip(&error.to_string(), 200))),
         })
     }
+}
+
+fn read(json: &Json) -> Val {
+    jaq_json::read::parse_single(json.as_bytes()).unwrap_or_default()
+}
+
+fn written(value: &Val) -> Result<Json, String> {
+    Json::parse(value.to_string()).map_err(|error| format!("its result is not JSON: {error}"))
 }

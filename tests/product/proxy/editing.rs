@@ -72,6 +72,8 @@ fn a_rule_changes_only_what_it_names() {
     for (path, lines, sent, delivered) in [
         ("/a", "", &*format!(r#"{{"n":1,"m":{numbers}}}"#), &*format!(r#"{{"n":2,"m":{numbers}}}"#)),
         ("/order", "", r#"{"a":1,"b":2}"#, r#"{"b":2,"a":1}"#),
+        ("/same", "", r#"{"n": 2, "m": -0, "m": 1}"#, r#"{"n": 2, "m": -0, "m": 1}"#),
+        ("/same", "", r#"{"n": 2, "m": -0}"#, r#"{"n": 2, "m": -0}"#),
         ("/a", form, "n=1&shift_jis=%90i+%89%BB", "n=2&shift_jis=%90i+%89%BB"),
     ] {
         client.send(post(path, lines, sent));
