@@ -123,13 +123,13 @@ fn a_failed_import_leaves_nothing() {
 #[cfg(unix)]
 #[test]
 fn an_interrupted_import_leaves_nothing() {
-    use std::process::{Command, Stdio};
+    use std::process::Stdio;
     let tap = Tap::new();
     fs::write(tap.path("long"), battle(0).repeat(5000)).unwrap();
     // Far more than it can read before the signal, which ends it long before the last.
     let import = tap.command(&["import"]).args(["long"; 200]).stderr(Stdio::piped()).spawn().unwrap();
     crate::support::eventually("a first record", || tap.json(&["search", "--limit", "1"]).pop());
-    Command::new("kill").args(["-INT", &import.id().to_string()]).status().unwrap();
+    crate::support::signal("INT", import.id());
     let output = import.wait_with_output().unwrap();
     assert_eq!(
         (output.status.code(), &output.stderr[..]),

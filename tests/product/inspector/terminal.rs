@@ -8,7 +8,7 @@ use shadowtap::{
 };
 
 use super::steering::{echo_server, post};
-use crate::support::{Tap, eventually};
+use crate::support::{Tap, eventually, signal};
 
 /// A shell in tmux that runs one command line, and then says how it left the terminal.
 struct Tmux<'a>(&'a Tap, &'static str);
@@ -50,7 +50,7 @@ impl<'a> Tmux<'a> {
 
     fn signal(&self, name: &str) {
         let process = fs::read_to_string(self.0.path(&format!("{}.pid", self.1))).unwrap();
-        Command::new("kill").args(["-s", name, process.trim()]).output().unwrap();
+        signal(name, process.trim().parse().unwrap());
     }
 
     fn listener(&self) -> std::net::SocketAddr {

@@ -103,7 +103,7 @@ impl Running {
     /// Ends it as a user would, and gives what it said.
     #[cfg(unix)]
     pub fn stop(mut self) -> String {
-        Command::new("kill").arg(self.process.id().to_string()).status().unwrap();
+        signal("TERM", self.process.id());
         assert!(self.process.wait().unwrap().success(), "{}", self.stderr());
         self.stderr()
     }
@@ -134,4 +134,10 @@ pub fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "waited in vain for {what}");
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// By the shell's own `kill`, since a bare system has no other.
+#[cfg(unix)]
+pub fn signal(name: &str, process: u32) {
+    Command::new("sh").args(["-c", &format!("kill -s {name} {process}")]).output().unwrap();
 }
