@@ -305,3 +305,22 @@ impl<'a> Block<'a> {
         Ok(sieve.take())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_section_inflates_alike_whether_it_was_compressed_in_pieces_or_whole() {
+        let (mut context, mut polite) = (CCtx::default(), Manners::default());
+        for length in [PIECE - 1, PIECE, 3 * PIECE + 1] {
+            let plain: Vec<u8> = (0..).flat_map(|number| format!("card {number},").into_bytes()).take(length).collect();
+            polite.begin();
+            for manners in [&mut polite, &mut Manners::default()] {
+                let packed = compress(&mut context, &plain, manners).unwrap();
+                assert_eq!(zstd::bulk::decompress(&packed, length).unwrap(), plain);
+            }
+        }
+        assert_eq!(compress(&mut context, b"short", &mut polite), None);
+    }
+}
