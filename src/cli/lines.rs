@@ -54,7 +54,7 @@ impl Lines {
         let room = self.width.saturating_sub(start.width() + name.width() + gap.len() + trouble.width() + 2).max(30);
         // An error's cure is never cut.
         let rest = match record.kind {
-            Kind::Error => out.paint(BAD, text::printable(&record.notes.join("; "))),
+            Kind::Error => out.paint(BAD, text::printable(&record.all_notes().collect::<Vec<_>>().join("; "))),
             _ => self.excerpt(out, record, room),
         };
         let line =

@@ -96,13 +96,13 @@ fn describe(out: &mut Out, record: &Record) -> io::Result<()> {
         .failure
         .iter()
         .map(|failure| (BAD, "failed", failure.clone()))
-        .chain(record.all_notes().map(|note| (ODD, "note", note.into())));
+        .chain(record.all_notes().map(|note| (ODD, "note", note)));
     for (style, label, fact) in facts.chain(troubles) {
         writeln!(out, "{} {}", out.paint(style, format_args!("{label:<9}")), text::printable(&fact))?;
     }
     if let Some(http) = &record.http {
         let games = games::builtin();
-        writeln!(out, "\n{}", text::printable(&String::from_utf8_lossy(http.start_line())))?;
+        writeln!(out, "\n{}", text::printable(&text::escape_non_utf8(http.start_line())))?;
         for (name, value) in http.headers().chain(http.trailers()) {
             let revealed = games
                 .iter()

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::{decoder::Out, interpreter::label};
 use crate::{
-    model::{Body, Json, Record, limits},
+    model::{Body, Json, Note, Record, limits},
     wire::Ending,
 };
 
@@ -67,7 +67,7 @@ impl Arriving {
         if is_new {
             self.record.id = out.sink.next_id();
         }
-        let mut record = Record { spilled: true, notes: vec![Record::UNFINISHED.into()], ..self.record.clone() };
+        let mut record = Record { spilled: true, notes: vec![Note::Unfinished], ..self.record.clone() };
         label(&mut record);
         if let Some(pieces) = self.pieces.as_ref().filter(|_| (1..=PREVIEW).contains(&record.size))
             && let Some(text) =
@@ -88,7 +88,8 @@ impl Arriving {
         let Self { mut record, pieces, .. } = self;
         match (ending, &mut record.http) {
             (Ending::Trailers(trailers), Some(http)) => http.trailers = trailers,
-            (Ending::Cut(why), _) => record.notes.push(format!("cut short: {why}")),
+            (Ending::Cut(why), _) => record.notes.push(Note::CutShort(why)),
+            (Ending::NotSaved(why), _) => record.notes.push(Note::PayloadMissing(why)),
             _ => {}
         }
         match pieces {

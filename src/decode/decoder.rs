@@ -130,7 +130,7 @@ impl Decoder {
             }
             Event::Lost(bytes, why) => {
                 connection.frames.rule_out();
-                let notes = vec![format!("kept raw from here on: {why}")];
+                let notes = vec![format!("kept raw from here on: {why}").into()];
                 out.emit(connection.raw(Record { notes, ..seen() }, bytes));
             }
         }
@@ -264,7 +264,7 @@ impl Connection {
         if let Some(flaw) = message.flaw.take() {
             record.set_raw(message.payload);
             let (protocol, name, undecoded) =
-                (Protocol::WEBSOCKET, "fragment".into(), Some(format!("not decoded: {flaw}")));
+                (Protocol::WEBSOCKET, "fragment".into(), Some(crate::model::Undecoded::Failed(flaw)));
             out.emit(Record { protocol, name, undecoded, ..record });
             return;
         }

@@ -102,7 +102,9 @@ impl Session {
         };
         record.set_raw(message.payload);
         let Some(header) = header.filter(|header| header.attachments <= limits::ATTACHMENTS) else {
-            record.notes.push(format!("not a Socket.IO packet with at most {} attachments", limits::ATTACHMENTS));
+            record
+                .notes
+                .push(format!("not a Socket.IO packet with at most {} attachments", limits::ATTACHMENTS).into());
             out.emit(Record { carrier: Carrier::WebSocket(message.opcode), ..record });
             return;
         };
@@ -124,7 +126,10 @@ impl Session {
     pub(super) fn flush(&mut self, dir: Dir, out: &mut Out) {
         let Some(Partial { mut record, packet, raw, expected }) = self.awaiting_attachments[dir].take() else { return };
         if packet.attachments.len() < expected {
-            record.notes.push(format!("cut short: it has {} of its {expected} attachments", packet.attachments.len()));
+            record.notes.push(crate::model::Note::CutShort(format!(
+                "it has {} of its {expected} attachments",
+                packet.attachments.len()
+            )));
         }
         record.set_raw(raw.into());
         self.emit(record, packet, out);
@@ -157,9 +162,9 @@ impl Session {
             self.unacked[dir] += 1;
             if self.unacked[dir] == limits::UNANSWERED + 1 {
                 let limit = limits::UNANSWERED;
-                record
-                    .notes
-                    .push(format!("more than the limit of {limit} events await an ack; the oldest may not be paired"));
+                record.notes.push(
+                    format!("more than the limit of {limit} events await an ack; the oldest may not be paired").into(),
+                );
             }
         }
         let id = out.emit(Record { carrier: Carrier::SocketIo(packet), ..record });

@@ -9,7 +9,7 @@ use super::{
     layers::{charset, compression, plain},
     socketio,
 };
-use crate::model::{Body, Carrier, Http, Id, Json, Kind, Opcode, Protocol, Record, limits};
+use crate::model::{Body, Carrier, Http, Id, Json, Kind, Opcode, Protocol, Record, Undecoded, limits};
 
 /// Reads one session's records in order.
 pub struct Interpreter {
@@ -53,7 +53,7 @@ impl Interpreter {
         let mut reading = Reading::default();
         // A bug in one decoder must cost one record's body, not the capture.
         if panic::catch_unwind(AssertUnwindSafe(|| self.read(record, &mut reading))).is_err() {
-            record.undecoded = Some("not decoded: the decoder crashed, which is a bug in shadowtap".into());
+            record.undecoded = Some(Undecoded::Failed("the decoder crashed, which is a bug in shadowtap".into()));
         }
         if record.carrier != Carrier::Decoded {
             record.layers = reading.trail.layers;
@@ -128,12 +128,8 @@ impl Interpreter {
         (record.body, record.event, record.battle, record.player) = (Body::None, None, None, None);
         label(record);
         if record.spilled && record.raw.is_empty() {
-            record.undecoded = Some(match record.size > limits::MESSAGE as u64 {
-                true => format!("not decoded: larger than the limit of {} MiB", limits::MESSAGE >> 20),
-                false => {
-                    "not decoded: too many large bodies were arriving at once; `shadowtap redecode` reads it".into()
-                }
-            });
+            let is_too_large = record.size > limits::MESSAGE as u64;
+            record.undecoded = Some(if is_too_large { Undecoded::TooLarge } else { Undecoded::Deferred });
         }
         if let Some(asked) = asked {
             (record.protocol, record.name, record.event) = (asked.protocol, asked.name, asked.event);

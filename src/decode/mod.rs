@@ -32,7 +32,7 @@ pub use rows::Rows;
 pub use scribe::{FileFormat, Piece, Scribe};
 pub use secrets::{Codec, Derived, Secrets};
 
-use crate::model::Layer;
+use crate::model::{Layer, Undecoded};
 
 /// Which layer failed, and why.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -40,18 +40,23 @@ use crate::model::Layer;
 pub struct Fault {
     pub layer: Layer,
     pub why: String,
+    /// Whether only a `--key` can help.
+    pub needs_key: bool,
 }
 
 impl Fault {
-    /// Starts the reason where only a key of the user's can help.
-    pub const NEEDS_KEY: &str = "it needs --key";
-
     pub fn new(layer: Layer, why: impl ToString) -> Self {
-        Self { layer, why: why.to_string() }
+        Self { layer, why: why.to_string(), needs_key: false }
+    }
+
+    /// A failure to decrypt for want of this `--key` argument.
+    pub fn missing_key(layer: Layer, argument: &str) -> Self {
+        Self { layer, why: format!("{} {argument}", Undecoded::NEEDS_KEY), needs_key: true }
     }
 
     /// As a record's `undecoded`.
-    pub fn note(&self) -> Option<String> {
-        Some(format!("not decoded: {self}"))
+    pub fn note(&self) -> Option<Undecoded> {
+        let why = self.to_string();
+        Some(if self.needs_key { Undecoded::NeedsKey(why) } else { Undecoded::Failed(why) })
     }
 }

@@ -124,7 +124,7 @@ pub(super) fn read(
     let attachments: Vec<Bytes> = parts.map(unmark).collect();
     let Some(header) = (if packed { Header::of_packed(&first, &mut reading.trail) } else { Header::of_text(&first) })
     else {
-        return record.undecoded = Some("not decoded: it is no Socket.IO packet".into());
+        return record.undecoded = Some(crate::model::Undecoded::Failed("it is no Socket.IO packet".into()));
     };
     if !matches!(record.kind, Kind::Event | Kind::Ack) {
         record.name = header.name.into();

@@ -61,7 +61,7 @@ impl Har {
         text.member("connection", &first.conn.to_string()).request(first, asked).response(response.as_ref(), answered);
         text.raw(r#","cache":{},"timings":{"send":0"#).member("wait", &waited).raw(r#","receive":0}"#);
         let remarks = [&request, &response].into_iter().flatten();
-        let remarks: Vec<&str> = remarks.flat_map(|half| half.all_notes().chain(half.comment.as_deref())).collect();
+        let remarks: Vec<String> = remarks.flat_map(|half| half.all_notes().chain(half.comment.clone())).collect();
         if !remarks.is_empty() {
             text.member("comment", &remarks.join("; "));
         }

@@ -256,7 +256,7 @@ fn prepare(record: &mut Record, scrubber: Option<&Scrubber>, format: Format, rep
         }
         None if record.spilled => {
             report.leave_out(Omission::TooLarge);
-            record.notes.extend(record.undecoded.replace(Omission::TooLarge.note()));
+            record.leave_out(Omission::TooLarge.reason());
             (record.carrier, record.body, record.spilled) = (Carrier::Decoded, Body::None, false);
         }
         None => {}

@@ -8,7 +8,7 @@ use crate::{
         layers::{from_base64, to_base64},
         socketio,
     },
-    model::{Carrier, EngineIo, Opcode, Packet, Record, Shape},
+    model::{Carrier, EngineIo, Opcode, Packet, Record, Shape, text},
 };
 
 /// A message's bytes as they travelled, and what is needed to read them.
@@ -22,7 +22,7 @@ pub struct Wire {
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub start_line: Option<String>,
+    start_line: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     engine_io: Option<u8>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,7 +84,7 @@ impl Wire {
             Carrier::None => return None,
             Carrier::Decoded => return Self::made_up(record, games),
             Carrier::Http => {
-                let start_line = record.http.as_ref().map(|http| String::from_utf8_lossy(http.start_line()).into());
+                let start_line = record.http.as_ref().map(|http| text::escape_non_utf8(http.start_line()).into());
                 Self { key, start_line, base64: base64(), ..Self::default() }
             }
             Carrier::Tcp => Self { transport: Transport::Tcp, key, base64: base64(), ..Self::default() },
@@ -106,6 +106,12 @@ impl Wire {
 
     /// Gives a record these bytes. `packet` has what the message itself says of its framing.
     pub fn restore(self, record: &mut Record, packet: Packet) -> Option<()> {
+        if let (Some(http), Some(line)) = (&mut record.http, &self.start_line) {
+            // Where they agree, the head's own line is the better one, since it may have bytes that are not UTF-8.
+            if !line.contains(['\r', '\n']) && *line != text::escape_non_utf8(http.start_line()) {
+                http.head = [line.as_bytes(), &http.head[http.start_line().len()..]].concat().into();
+            }
+        }
         let frames: Vec<(Opcode, Vec<u8>)> = self.frames.iter().map(Frame::message).collect::<Option<_>>()?;
         record.carrier = match (self.transport, self.engine_io) {
             (Transport::Http, _) => record.http.as_ref().map(|_| Carrier::Http)?,

@@ -23,7 +23,7 @@ use crate::{
     decode::{Games, Interpreter},
     export::fixtures::{FORMAT, Listed, MANIFEST, VERSION, owns},
     files,
-    model::{Carrier, Id, Record},
+    model::{Carrier, Id, Note, Record},
 };
 
 /// Finds a file by its path from the manifest's folder.
@@ -134,7 +134,7 @@ impl Fixtures {
         }
         let is_understood = decoded.protocol == record.protocol && decoded.undecoded.is_none();
         if !is_understood && record.key.is_none() && self.games.of(&record).is_some_and(|game| !game.is_dormant()) {
-            record.notes.push(Record::LOCKED.into());
+            record.notes.push(Note::Locked);
         }
         match is_understood && self.games.rewrite_text(&mut decoded, &ours).is_ok() {
             true => decoded,
@@ -147,11 +147,6 @@ fn restore(mut shown: Shown) -> Result<Record, String> {
     let wire = shown.wire.take().filter(|wire| !wire.made_up);
     let (mut record, packet) = shown.record()?;
     let Some(wire) = wire else { return Ok(record) };
-    if let (Some(http), Some(line)) =
-        (&mut record.http, wire.start_line.as_ref().filter(|line| !line.contains(['\r', '\n'])))
-    {
-        http.head = [line.as_bytes(), &http.head[http.start_line().len()..]].concat().into();
-    }
     wire.restore(&mut record, packet).ok_or("its wire bytes are broken")?;
     Ok(record)
 }

@@ -8,9 +8,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::{
-    decode::{Games, Rows, socketio},
+    decode::{Games, Rows, layers::from_base64, socketio},
     export::Wire,
-    model::{Body, Carrier, Conn, Dir, Http, Id, Json, Kind, Opcode, Packet, Protocol, Record},
+    model::{Body, Carrier, Conn, Dir, Http, Id, Json, Kind, Note, Opcode, Packet, Protocol, Record, Undecoded, text},
 };
 
 #[derive(Deserialize)]
@@ -56,6 +56,8 @@ struct Head {
     status: Option<u16>,
     headers: Option<Vec<(String, String)>>,
     trailers: Option<Vec<(String, String)>>,
+    /// The exact head, where it is not UTF-8.
+    head_base64: Option<String>,
 }
 
 impl Head {
@@ -65,12 +67,16 @@ impl Head {
             None => Http::request(&self.method, &self.url, headers),
             Some(status) => Http::response(status, Http::reason(status).unwrap_or_default(), headers),
         };
-        Http {
-            method: self.method,
-            url: self.url,
-            trailers: Http::header_lines(self.trailers.unwrap_or_default()),
-            ..head
-        }
+        let trailers = Http::header_lines(self.trailers.unwrap_or_default());
+        let listed = Http { method: self.method, url: self.url, trailers, ..head };
+
+        let Some(Ok(exact_head)) = self.head_base64.map(|base64| from_base64(base64.as_bytes())) else {
+            return listed;
+        };
+        let exact = Http { head: exact_head.into(), ..listed.clone() };
+        // The URL and headers are what people read and edit, so they count where the exact head says otherwise.
+        let has_same_target = exact.status.is_some() || text::escape_non_utf8(exact.raw_target()) == listed.target();
+        if has_same_target && exact.headers().eq(listed.headers()) { exact } else { listed }
     }
 }
 
@@ -83,7 +89,10 @@ impl Shown {
                 .map_err(|error| format!("its body is broken: {error}"))
         };
         let (body, mut notes) = (json(self.body)?, self.notes.unwrap_or_default());
-        let undecoded = notes.pop_if(|note| note.starts_with("not decoded") || note.starts_with("left out"));
+        let undecoded = notes.last().and_then(|note| Undecoded::from_sentence(note));
+        if undecoded.is_some() {
+            notes.pop();
+        }
         let is_remark =
             self.protocol == Protocol::TCP && matches!(self.kind, Kind::Error | Kind::Control) && body.is_none();
         let record = Record {
@@ -99,7 +108,7 @@ impl Shown {
             pair: self.pair,
             took: self.took_ms.map(|millis| Duration::from_micros((millis * 1e3).round() as u64)),
             delivered: json(self.delivered)?,
-            notes,
+            notes: notes.into_iter().map(Note::from_sentence).collect(),
             heartbeat: self.kind == Kind::Control && socketio::is_heartbeat(&self.name),
             protocol: self.protocol,
             name: self.name,

@@ -3,11 +3,13 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::text::escape_non_utf8;
+
 /// The head of a request or response. A response repeats its request's method and URL.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Http {
     pub method: String,
-    /// Absolute.
+    /// Absolute. If it was not UTF-8, its bytes outside ASCII are percent-encoded here, and exact in `head`.
     pub url: String,
     pub status: Option<u16>,
     /// The start line, the headers and the blank line, as they were on the wire.
@@ -23,9 +25,18 @@ impl Http {
         url: &str,
         headers: impl IntoIterator<Item = (N, V)>,
     ) -> Self {
-        let mut http = Self { method: method.into(), url: url.into(), ..Self::default() };
-        http.head = write_head(format!("{method} {} HTTP/1.1", http.target()).as_bytes(), headers);
-        http
+        Self::request_from_bytes(method, url.as_bytes(), headers)
+    }
+
+    /// As [`Self::request`], for a URL that may not be UTF-8.
+    pub fn request_from_bytes<N: AsRef<[u8]>, V: AsRef<[u8]>>(
+        method: &str,
+        url: &[u8],
+        headers: impl IntoIterator<Item = (N, V)>,
+    ) -> Self {
+        let start_line = [method.as_bytes(), b" ", target_of(url), b" HTTP/1.1"].concat();
+        let head = write_head(&start_line, headers);
+        Self { method: method.into(), url: escape_non_utf8(url).into(), head, ..Self::default() }
     }
 
     /// The same for a response. Its method and URL are filled in when it is paired.
@@ -52,8 +63,16 @@ impl Http {
 
     /// The URL's path and query.
     pub fn target(&self) -> &str {
-        let rest = self.url.split_once("://").map_or(self.url.as_str(), |(_, rest)| rest);
-        rest.find(['/', '?']).map_or("/", |start| &rest[start..])
+        target_start(self.url.as_bytes()).map_or("/", |start| &self.url[start..])
+    }
+
+    /// A request's path and query exactly as they were on the wire, whether or not they are UTF-8.
+    pub fn raw_target(&self) -> &[u8] {
+        let line = self.start_line();
+        let start = memchr::memchr(b' ', line).map_or(0, |space| space + 1);
+        let end = memchr::memrchr(b' ', line).filter(|&space| space >= start).unwrap_or(line.len());
+        let written = &line[start..end];
+        if written.starts_with(b"/") { written } else { target_of(written) }
     }
 
     pub fn path(&self) -> &str {
@@ -75,7 +94,7 @@ impl Http {
         lines(&self.head).skip(1).filter_map(split_header)
     }
 
-    /// As [`Self::raw_headers`], for people: bytes that are not UTF-8 are replaced.
+    /// As [`Self::raw_headers`], as text: see [`escape_non_utf8`].
     pub fn headers(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
         self.raw_headers().map(as_text)
     }
@@ -84,11 +103,15 @@ impl Http {
         lines(&self.trailers).filter_map(split_header).map(as_text)
     }
 
-    /// The values of every header of that name, in any letter case.
+    /// The exact values of every header of that name, in any letter case.
+    pub fn raw_values<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        let named = lines(&self.head).skip(1).filter(move |line| is_named(line, name));
+        named.map(move |line| line[name.len() + 1..].trim_ascii())
+    }
+
+    /// Those of [`Self::raw_values`] that are UTF-8.
     pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
-        lines(&self.head).skip(1).filter_map(move |line| {
-            is_named(line, name).then(|| str::from_utf8(line[name.len() + 1..].trim_ascii()).ok())?
-        })
+        self.raw_values(name).filter_map(|value| str::from_utf8(value).ok())
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -107,7 +130,7 @@ impl Http {
 
     /// As [`Self::replace_header`], but adds the header at the end where there was none.
     pub fn set_header(&mut self, name: &str, value: &str) {
-        if self.header(name).is_some() {
+        if self.raw_values(name).next().is_some() {
             return self.replace_header(name, Some(value));
         }
         let added = self.raw_headers().chain([(name.as_bytes(), value.as_bytes())]);
@@ -125,10 +148,12 @@ impl Http {
         let mut start = ends.next().unwrap_or_default();
         for end in ends {
             let line = &self.head[std::mem::replace(&mut start, end)..end];
-            let Some((new, (name, _))) = edit(line).and_then(|new| Some((new, split_header(line)?))) else { continue };
+            let Some((new, (name, old))) = edit(line).and_then(|new| Some((new, split_header(line)?))) else {
+                continue;
+            };
             head.reserve(self.head.len().saturating_sub(head.len()));
             head.extend_from_slice(&self.head[std::mem::replace(&mut copied, end)..end - line.len()]);
-            new.inspect(|value| write_header(&mut head, name, value.as_bytes()));
+            new.inspect(|value| write_header(&mut head, name, &restore_bytes(value, old)));
         }
         if copied > 0 {
             head.extend_from_slice(&self.head[copied..]);
@@ -136,17 +161,55 @@ impl Http {
         }
     }
 
-    /// Changes the URL, and a request's start line with it.
+    /// Changes the URL, and a request's start line with it. Bytes that are not UTF-8 stay as they were on the wire,
+    /// before the first change and after the last.
     pub fn set_url(&mut self, url: String) {
         self.url = url;
         if self.status.is_none() {
             let line = self.start_line();
             let version = line.iter().rposition(|&byte| byte == b' ').unwrap_or(line.len());
-            let root = if self.target().starts_with('?') { "/" } else { "" };
-            let start = format!("{} {root}{}", self.method, self.target());
-            self.head = [start.as_bytes(), &self.head[version..]].concat().into();
+            let root: &[u8] = if self.target().starts_with('?') { b"/" } else { b"" };
+            let target = restore_bytes(self.target(), self.raw_target());
+            self.head = [self.method.as_bytes(), b" ", root, &target, &self.head[version..]].concat().into();
         }
     }
+}
+
+/// Where the path and query of an absolute URL start.
+fn target_start(url: &[u8]) -> Option<usize> {
+    let first_delimiter = memchr::memchr2(b'/', b'?', url)?;
+    if !url[first_delimiter..].starts_with(b"//") || !url[..first_delimiter].ends_with(b":") {
+        return Some(first_delimiter);
+    }
+    let host = first_delimiter + 2;
+    Some(host + memchr::memchr2(b'/', b'?', &url[host..])?)
+}
+
+fn target_of(url: &[u8]) -> &[u8] {
+    target_start(url).map_or(b"/", |start| &url[start..])
+}
+
+/// Undoes [`escape_non_utf8`] in the start and the end that `edited` still shares with `original`.
+fn restore_bytes<'a>(edited: &'a str, original: &[u8]) -> Cow<'a, [u8]> {
+    let mut middle = edited.as_bytes();
+    if str::from_utf8(original).is_ok() {
+        return middle.into();
+    }
+    let mut start = 0;
+    while start < original.len()
+        && let Some(rest) = middle.strip_prefix(escape_non_utf8(&original[start..=start]).as_bytes())
+    {
+        middle = rest;
+        start += 1;
+    }
+    let mut end = original.len();
+    while end > start
+        && let Some(rest) = middle.strip_suffix(escape_non_utf8(&original[end - 1..end]).as_bytes())
+    {
+        middle = rest;
+        end -= 1;
+    }
+    [&original[..start], middle, &original[end..]].concat().into()
 }
 
 fn lines(head: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -168,9 +231,7 @@ fn split_header(line: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 fn as_text<'a>((name, value): (&'a [u8], &'a [u8])) -> (Cow<'a, str>, Cow<'a, str>) {
-    // The strict check is several times as quick.
-    let text = |bytes| str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
-    (text(name), text(value))
+    (escape_non_utf8(name), escape_non_utf8(value))
 }
 
 fn write_head<N: AsRef<[u8]>, V: AsRef<[u8]>>(start: &[u8], headers: impl IntoIterator<Item = (N, V)>) -> Bytes {
@@ -212,6 +273,19 @@ mod tests {
         http.set_url(http.url.clone());
         assert_eq!(http.head, &b"GET /a?x=1 HTTP/1.0\r\nx-ODD:\xe9\r\nsid: 22\r\n\r\n"[..]);
         assert_eq!((http.path(), http.parameter("x"), http.header("Sid")), ("/a", Some("1"), Some("22")));
+    }
+
+    #[test]
+    fn bytes_that_are_not_utf8_survive_edits_around_them() {
+        let headers = [("Cookie", &b"n=\x97\x45; sid=1; m=\x8e\xd2"[..])];
+        let mut http = Http::request_from_bytes("GET", b"http://h/old/\x97\x45?a=%8E&b=\x8e", headers);
+        assert_eq!(http.url, "http://h/old/%97E?a=%8E&b=%8E");
+        http.set_url(http.url.replace("/old/", "/base/new/"));
+        http.edit_headers(|_, value| Some(Some(value.replace("sid=1", "sid=2"))));
+        let expected = b"GET /base/new/\x97\x45?a=%8E&b=\x8e HTTP/1.1\r\nCookie: n=\x97\x45; sid=2; m=\x8e\xd2\r\n\r\n";
+        assert_eq!(http.head, &expected[..]);
+        http.set_header("cookie", "none");
+        assert_eq!(http.raw_values("Cookie").collect::<Vec<_>>(), [b"none"]);
     }
 
     #[test]

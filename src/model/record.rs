@@ -3,7 +3,7 @@ use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Http, Json, Layer, Node, Time};
+use super::{Http, Json, Layer, Node, Note, Time, Undecoded};
 
 /// Unique in a store, and rising within a session.
 pub type Id = u64;
@@ -40,7 +40,7 @@ pub struct Record {
     /// The body as passed on, where the proxy edited it.
     pub delivered: Option<Json>,
     /// What went wrong or was changed on the way. Decoding's trouble is in `undecoded`.
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
 
     // What the decoders made of it.
     pub protocol: Protocol,
@@ -58,7 +58,7 @@ pub struct Record {
     /// Why this counts as failed, such as "2011 feature maintenance".
     pub failure: Option<String>,
     /// Which layer failed, and why.
-    pub undecoded: Option<String>,
+    pub undecoded: Option<Undecoded>,
 
     // Filled in when it is read from a store.
     #[serde(skip)]
@@ -70,10 +70,6 @@ pub struct Record {
 }
 
 impl Record {
-    /// The note on a fixture whose body is there, and whose wire bytes could not be read.
-    pub const LOCKED: &str = "its wire bytes do not decode without the --key that it was exported with";
-    pub const UNFINISHED: &str = "unfinished: the rest of the body had not arrived";
-
     /// The name of an error that stands for traffic which the store could not take.
     pub const UNRECORDED: &str = "unrecorded";
 
@@ -129,17 +125,30 @@ impl Record {
 
     /// Whether the rest of its body was still to come when it was last written.
     pub fn is_unfinished(&self) -> bool {
-        self.notes.iter().any(|note| note == Self::UNFINISHED)
+        self.notes.contains(&Note::Unfinished)
+    }
+
+    /// Whether all of the payload that was sent is here, or in its spill file: not unfinished, cut short, unsaved,
+    /// lost, or left out of an export.
+    pub fn has_whole_payload(&self) -> bool {
+        !self.notes.iter().any(Note::is_loss) && !matches!(self.undecoded, Some(Undecoded::LeftOut(_)))
     }
 
     /// Whether it may have had a body that is not here: not decoded, cut short, or left out of an export.
     pub fn is_body_unknown(&self) -> bool {
-        self.body == Body::None && self.all_notes().next().is_some()
+        self.body == Body::None && (self.undecoded.is_some() || !self.has_whole_payload())
     }
 
-    /// Every note, decoding's included.
-    pub fn all_notes(&self) -> impl Iterator<Item = &str> {
-        self.notes.iter().chain(&self.undecoded).map(String::as_str)
+    /// Every note as a sentence, with decoding's last.
+    pub fn all_notes(&self) -> impl Iterator<Item = String> {
+        self.notes.iter().map(Note::to_string).chain(self.undecoded.iter().map(Undecoded::to_string))
+    }
+
+    /// Records that an export dropped the payload. Why it was undecoded before, if it was, stays as a remark.
+    pub fn leave_out(&mut self, why: &str) {
+        if let Some(earlier) = self.undecoded.replace(Undecoded::LeftOut(why.into())) {
+            self.notes.push(earlier.to_string().into());
+        }
     }
 
     pub fn set_raw(&mut self, raw: Bytes) {

@@ -33,6 +33,9 @@ impl Record {
             optional(out, "status", http.status)?;
             field(out, "headers", http.headers().collect::<Vec<_>>())?;
             optional(out, "trailers", (!http.trailers.is_empty()).then(|| http.trailers().collect::<Vec<_>>()))?;
+            if str::from_utf8(&http.head).is_err() {
+                field(out, "head_base64", base64_simd::STANDARD.encode_to_string(&http.head))?;
+            }
             out.write_all(b"}")?;
         }
         write!(out, r#","body":{}"#, self.body_json())?;

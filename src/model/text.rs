@@ -74,6 +74,15 @@ pub fn pad(text: &str, columns: usize) -> String {
     clipped + &spaces
 }
 
+/// A URL or header as text. If it is not UTF-8, every byte outside ASCII is percent-encoded, so that no two differ
+/// only in what was lost.
+pub fn escape_non_utf8(bytes: &[u8]) -> Cow<'_, str> {
+    match str::from_utf8(bytes) {
+        Ok(text) => text.into(),
+        Err(_) => percent_encoding::percent_encode(bytes, &percent_encoding::AsciiSet::EMPTY).into(),
+    }
+}
+
 /// A key or the like: as it is if it is plain ASCII, else in hex.
 pub fn bytes(bytes: &[u8]) -> String {
     if bytes.iter().all(u8::is_ascii_graphic) {

@@ -249,7 +249,7 @@ impl Connection {
 
     pub(super) fn remark(&self, host: &str, name: &str, note: String) -> Record {
         let (time, conn, kind) = (Time::now(), self.number, Kind::Control);
-        Record { time, conn, kind, host: host.into(), name: name.into(), notes: vec![note], ..Record::default() }
+        Record { time, conn, kind, host: host.into(), name: name.into(), notes: vec![note.into()], ..Record::default() }
     }
 }
 

@@ -52,8 +52,8 @@ impl Draft {
         let matching: Vec<&Rule> = rules.iter().filter(|rule| rule.query.matches(&self.record)).collect();
         for rule in matching {
             match self.act(rule, games) {
-                Ok(done) => self.record.notes.extend(done.map(|done| format!("{done} by {rule}"))),
-                Err(why) => self.record.notes.push(format!("{rule} failed, and changed nothing: {why:#}")),
+                Ok(done) => self.record.notes.extend(done.map(|done| format!("{done} by {rule}").into())),
+                Err(why) => self.record.notes.push(format!("{rule} failed, and changed nothing: {why:#}").into()),
             }
             if self.fate != Fate::Pass {
                 break;

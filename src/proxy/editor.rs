@@ -123,7 +123,7 @@ impl Editor {
             draft.apply(&orders.rules, &self.shared.games);
             if let Some(breakpoint) = breakpoint.filter(|_| draft.fate == Fate::Pass) {
                 draft.fate = Fate::Paused;
-                draft.record.notes.push(format!("held at the breakpoint `{breakpoint}`"));
+                draft.record.notes.push(format!("held at the breakpoint `{breakpoint}`").into());
             }
         }
         if draft.fate == Fate::Pass {
@@ -139,7 +139,7 @@ impl Editor {
             && !matches!(record.kind, Kind::Control | Kind::Error)
             && !record.is_unfinished();
         let note = is_message.then(|| self.exemptions.remove(&(record.conn, record.dir))).flatten();
-        note.map(|note| record.notes.push(note)).is_some()
+        note.map(|note| record.notes.push(note.into())).is_some()
     }
 
     pub(super) fn verdict(&mut self) -> Verdict {
@@ -168,11 +168,11 @@ impl Editor {
         match decision {
             Decision::Drop => {
                 draft.withhold(Fate::Drop);
-                draft.record.notes.push(format!("dropped by hand after {waited}"));
+                draft.record.notes.push(format!("dropped by hand after {waited}").into());
             }
             Decision::Resume(edited) => {
                 let done = edited.map(|edited| draft.take_edit(*edited)).map_or("resumed", |()| "edited and resumed");
-                draft.record.notes.push(format!("{done} by hand after {waited}"));
+                draft.record.notes.push(format!("{done} by hand after {waited}").into());
                 draft.fate = Fate::Pass;
                 self.nodes.follow(draft, case.local);
             }

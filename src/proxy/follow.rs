@@ -52,7 +52,7 @@ impl Nodes {
             Some(Err(why)) => notes = vec![format!("the node was not followed: {why:#}")],
             _ => {}
         }
-        draft.record.notes.append(&mut notes);
+        draft.record.notes.extend(notes.into_iter().map(Into::into));
     }
 
     /// Notes any node that is named by a response which has gone on already.
@@ -65,7 +65,7 @@ impl Nodes {
             ));
             None
         });
-        response.notes.append(&mut notes);
+        response.notes.extend(notes.into_iter().map(Into::into));
     }
 
     fn game<'a>(&self, games: &'a Games, response: &Record) -> Option<&'a dyn Game> {

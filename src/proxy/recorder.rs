@@ -102,7 +102,7 @@ impl Recorder {
         }
         let gap = Loss { records: loss.records - self.told.records, bytes: loss.bytes - self.told.bytes, cause: None };
         let (name, notes) =
-            (Record::UNRECORDED.to_owned(), vec![format!("{gap} while the store could not be written")]);
+            (Record::UNRECORDED.to_owned(), vec![format!("{gap} while the store could not be written").into()]);
         let record = Record {
             time: Time::now(),
             kind: Kind::Error,

@@ -81,7 +81,7 @@ impl Field {
             }
             Self::Took => record.took.map(|took| text::duration(took).into()),
             Self::After | Self::Before => None,
-            Self::Note => return record.all_notes().any(test),
+            Self::Note => return record.all_notes().any(|note| test(&note)),
             Self::Is => return State::NAMES.iter().any(|(name, state)| state.holds(record) && test(name)),
             Self::Header => {
                 return record

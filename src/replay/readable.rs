@@ -8,16 +8,16 @@ use super::{
     script::{Act, Step},
 };
 use crate::{
-    decode::{Fault, Interpreter},
-    model::{Layer, Record},
+    decode::Interpreter,
+    model::{Layer, Note, Record, Undecoded},
 };
 
 impl Script {
     /// Tries the first step of each sort, since a game may encrypt only some of its messages.
     pub(super) fn refuse_missing_decoders(&self) -> Result<()> {
-        let is_locked = |record: &&Record| record.notes.iter().any(|note| note == Record::LOCKED);
+        let is_locked = |record: &&Record| record.notes.contains(&Note::Locked);
         if let Some(record) = self.steps.iter().flat_map(Step::records).find(is_locked) {
-            bail!("record {} is {} traffic, and {}", record.id, record.protocol, Record::LOCKED);
+            bail!("record {} is {} traffic, and {}", record.id, record.protocol, Note::Locked);
         }
         let mut tried = Vec::new();
         for step in self.steps.iter().filter(|step| !step.record.protocol.is_transport()) {
@@ -59,7 +59,7 @@ impl Script {
     /// A run that skipped what it could not decrypt would pass.
     pub(super) fn refuse_undecrypted(&self) -> Result<()> {
         for record in self.steps.iter().flat_map(Step::records) {
-            if let Some(why) = record.undecoded.as_ref().filter(|why| why.contains(Fault::NEEDS_KEY)) {
+            if let Some(why @ Undecoded::NeedsKey(_)) = &record.undecoded {
                 bail!(
                     "record {} was {why}. A session needs `shadowtap redecode` with that key first. \
                      To verify only the rest, export `not is:undecoded`",

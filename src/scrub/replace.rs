@@ -115,7 +115,7 @@ impl Scrubber {
         }
         if let Some(omission) = omission {
             report.leave_out(omission);
-            record.notes.extend(record.undecoded.replace(omission.note()));
+            record.leave_out(omission.reason());
             if !matches!(record.carrier, Carrier::WebSocket(Opcode::Ping | Opcode::Pong)) {
                 (record.carrier, record.delivered) = (Carrier::Decoded, None);
             }

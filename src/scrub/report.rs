@@ -19,9 +19,13 @@ pub enum Omission {
 }
 
 impl Omission {
-    /// As a record's note.
+    /// As it stands in place of a value.
     pub fn note(self) -> String {
-        format!("left out: {}", self.words().1)
+        crate::model::Undecoded::LeftOut(self.reason().into()).to_string()
+    }
+
+    pub fn reason(self) -> &'static str {
+        self.words().1
     }
 
     /// What is counted, and why it is missing.

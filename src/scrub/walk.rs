@@ -112,7 +112,9 @@ impl<V: Visit> Walk<'_, V> {
         for name in record.event.iter_mut().chain(namespace) {
             set(name, self.text(name, place));
         }
-        let remarks = record.notes.iter_mut().chain(&mut record.undecoded).chain(&mut record.failure);
+        let notes = record.notes.iter_mut().filter_map(|note| note.text_mut());
+        let undecoded = record.undecoded.as_mut().and_then(|why| why.text_mut());
+        let remarks = notes.chain(undecoded).chain(&mut record.failure);
         for remark in remarks.chain(&mut record.comment) {
             set(remark, self.remark(remark));
         }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     files,
-    model::{Id, Record, limits},
+    model::{Id, Note, Record, limits},
 };
 
 /// A finished payload up to this size moves into its record, and its file goes.
@@ -47,7 +47,7 @@ pub(super) fn load(session: &Session, record: &mut Record) {
     let mut payload = Vec::new();
     // An unfinished payload may have grown since its record was written, but by an eighth at most.
     if !matches!(copy(session, record, &mut payload), Ok(0)) {
-        record.notes.push("the stored payload is damaged".into());
+        record.notes.push(Note::PayloadMissing("the store is damaged".into()));
     }
     record.set_raw(payload.into());
     record.spilled = false;
@@ -95,7 +95,9 @@ impl Spills {
                 return Some(path(session, record.id));
             }
             Some(Spill { unwritten, .. }) => {
-                record.notes.extend((unwritten > 0).then(|| format!("its last {unwritten} bytes could not be stored")));
+                if unwritten > 0 {
+                    record.notes.push(Note::PayloadMissing(format!("its last {unwritten} bytes could not be stored")));
+                }
                 true
             }
         };

@@ -176,7 +176,8 @@ impl Reader {
                         Err(_) => payloads_lost = true,
                     }
                     record.notes.extend(
-                        (record.raw.is_empty() && payloads_lost).then(|| "the stored payload is damaged".into()),
+                        (record.raw.is_empty() && payloads_lost)
+                            .then(|| crate::model::Note::PayloadMissing("the store is damaged".into())),
                     );
                 }
                 found.push(record);

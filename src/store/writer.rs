@@ -132,7 +132,9 @@ impl Writer {
     fn keep_marks(&self, record: &mut Record) {
         let marked = if record.marked { self.session.mark(record.id, true) } else { Ok(()) };
         let commented = record.comment.as_ref().map_or(Ok(()), |comment| self.session.comment(record.id, comment));
-        record.notes.extend(marked.and(commented).err().map(|error| format!("its mark or comment is lost: {error:#}")));
+        record
+            .notes
+            .extend(marked.and(commented).err().map(|error| format!("its mark or comment is lost: {error:#}").into()));
     }
 
     /// Makes everything so far visible to readers, and safe from the death of this process.

@@ -264,8 +264,12 @@ impl Inspector {
 
     /// Why the last connection failed, with its cure; or else the last warning.
     fn trouble(&self) -> Option<String> {
-        let failed =
-            self.feed.survey.trouble.as_ref().map(|record| format!("{}: {}", record.name, record.notes.join("; ")));
+        let failed = self
+            .feed
+            .survey
+            .trouble
+            .as_ref()
+            .map(|record| format!("{}: {}", record.name, record.all_notes().collect::<Vec<_>>().join("; ")));
         let words =
             failed.or(self.warning.clone()).filter(|_| self.feed.gauges.is_live && self.scope() == Scope::Traffic)?;
         Some(format!("{words} (Esc hides this)"))

@@ -153,7 +153,7 @@ impl Pane {
         };
         let failure = record.failure.iter().filter(is_news).map(|why| (why.clone(), BAD));
         // Without a body, the notes stand in its place.
-        let notes = record.all_notes().filter(|_| record.body != Body::None).map(|note| (note.into(), ODD));
+        let notes = record.all_notes().filter(|_| record.body != Body::None).map(|note| (note, ODD));
         let findings = survey.about(record.id).map(|finding| (format!("! {}: {}", finding.rule, finding.message), BAD));
         let comment = record.comment.iter().map(|comment| (format!("; {comment}"), MEANING));
         failure.chain(findings).chain(notes).chain(comment).collect()
@@ -236,7 +236,7 @@ fn hex(record: &Record) -> View {
 fn headers(record: &Record, games: &Games) -> Vec<Item> {
     let mut items = Vec::new();
     if let Some(http) = &record.http {
-        items.push(Item::text("start line", String::from_utf8_lossy(http.start_line()), BOLD));
+        items.push(Item::text("start line", crate::model::text::escape_non_utf8(http.start_line()), BOLD));
         for (name, value) in http.headers().chain(http.trailers()) {
             let revealed = games.iter().find_map(|game| game.reveal_header(&name, &value));
             items.push(Item::text(name, value, if revealed.is_some() { DIM } else { PLAIN }));
@@ -269,6 +269,6 @@ fn layers(record: &Record, games: &Games) -> Vec<Item> {
         items.extend(step.details.iter().map(|(name, value)| Item::text(format!("  {name}"), text::bytes(value), ODD)));
         items.push(Item::hex(step.output, GLIMPSE));
     }
-    items.extend(record.undecoded.iter().map(|why| Item::text("→ failed", why, BAD)));
+    items.extend(record.undecoded.iter().map(|why| Item::text("→ failed", &why.to_string(), BAD)));
     items
 }

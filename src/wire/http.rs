@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{Ending, Event, Gather, Origin};
-use crate::model::{Http, limits};
+use crate::model::{Http, limits, text::escape_non_utf8};
 
 /// Whether these first bytes of a stream could start a request. `None` until there are enough to tell.
 pub fn looks_like_request(start: &[u8]) -> Option<bool> {
@@ -31,7 +31,7 @@ pub fn head_end(bytes: &[u8], seen: usize) -> Option<usize> {
 /// Only the start line is judged. Whether the headers are legal is for the server to say.
 pub fn parse_request(head: Bytes, origin: &Origin) -> Result<Http, String> {
     let mut http = Http { head, ..Http::default() };
-    let line = String::from_utf8_lossy(http.start_line());
+    let line = escape_non_utf8(http.start_line());
     let (method, target) = line
         .rsplit_once(' ')
         .filter(|(_, version)| version.starts_with("HTTP/1."))
@@ -40,8 +40,8 @@ pub fn parse_request(head: Bytes, origin: &Origin) -> Result<Http, String> {
     let url = if target.starts_with('/') || target == "*" {
         let scheme = if origin.secure { "https://" } else { "http://" };
         let target = target.trim_start_matches('*');
-        match http.header("host") {
-            Some(host) => [scheme, host, target].concat(),
+        match http.raw_values("host").next() {
+            Some(host) => [scheme, &escape_non_utf8(host), target].concat(),
             None => format!("{scheme}{}{target}", origin.authority),
         }
     } else {

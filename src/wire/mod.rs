@@ -38,6 +38,8 @@ pub enum Ending {
     Trailers(Bytes),
     /// The body stopped early, and why.
     Cut(String),
+    /// The file that the message came from does not have its body, and why.
+    NotSaved(String),
 }
 
 /// A WebSocket message: joined, unmasked and inflated.

@@ -224,7 +224,7 @@ fn a_har_is_read_leniently() {
         ["request", {"$bin": "AP/pgLI="}, []],
         ["response", null, []],
         ["request", {"a": "b c"}, []],
-        ["response", null, ["cut short: the HAR file was saved without it"]],
+        ["response", null, ["payload missing: the HAR file was saved without it"]],
         ["request", null, []],
         ["error", null, ["refused"]],
     ]);

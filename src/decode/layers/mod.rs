@@ -5,6 +5,7 @@ pub mod charset;
 pub mod compression;
 pub mod form;
 pub mod msgpack;
+pub mod multipart;
 pub mod plain;
 
 use bytes::Bytes;

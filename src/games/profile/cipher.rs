@@ -156,7 +156,7 @@ impl Aes {
 
     /// The key and IV, given those that travel with the message.
     fn resolve<'a>(&'a self, [sent_key, sent_iv]: [&'a [u8]; 2]) -> Result<(&'a [u8], Option<Iv>), Fault> {
-        let wanting = |what| Fault::new(Layer::Aes, format!("{} {}.{what}=HEX", Fault::NEEDS_KEY, self.profile));
+        let wanting = |what| Fault::missing_key(Layer::Aes, &format!("{}.{what}=HEX", self.profile));
         let key = match &self.key {
             Source::Fixed(key) => key,
             Source::Wanting => return Err(wanting("key")),

@@ -107,7 +107,7 @@ impl<'a> Codec<'a> {
             Ok(value) => return Some(value),
             Err(fault) => fault.filter(|_| !field.optional && opened.fault.is_none())?,
         };
-        opened.fault = Some(Fault::new(fault.layer, format!("in {}: {}", field.path, fault.why)));
+        opened.fault = Some(Fault { why: format!("in {}: {}", field.path, fault.why), ..fault });
         None
     }
 

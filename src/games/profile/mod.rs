@@ -171,7 +171,7 @@ impl Game for Profile {
         Some(self.open_whole(dir, &payload, trail).map_err(|fault| match other {
             Err(other) if other != fault => {
                 let why = format!("{} (as a {}; as a {}, {other})", fault.why, sides[dir], sides[dir.opposite()]);
-                Fault::new(fault.layer, why)
+                Fault { why, needs_key: fault.needs_key || other.needs_key, ..fault }
             }
             _ => fault,
         }))

@@ -101,11 +101,14 @@ impl Reader for Session {
 
 fn fill(record: &mut Record, opened: Result<Opened, Fault>, payload: &Bytes) {
     match opened {
-        Ok(Opened { body, fault, mut remarks }) => {
+        Ok(Opened { body, fault, remarks }) => {
             (record.body, record.undecoded) = (Body::Json(body), fault.and_then(|fault| fault.note()));
             // Notes outlive decoding again.
-            remarks.retain(|remark| !record.notes.contains(remark));
-            record.notes.append(&mut remarks);
+            for remark in remarks.into_iter().map(crate::model::Note::Remark) {
+                if !record.notes.contains(&remark) {
+                    record.notes.push(remark);
+                }
+            }
         }
         // An error page says more as text than as a note.
         Err(fault) => {

@@ -109,7 +109,7 @@ fn open(mut envelope: Envelope, dir: Dir, senders: Senders, trail: &mut Trail) -
             Ok(body) => return Ok(opened(open_viewer_id(&body, udid.iv(), trail).unwrap_or(body), udid)),
             Err(found) if found.layer == Layer::Aes => fault = Some(found),
             // A wrong IV passes the padding check, and shows only in the layer below.
-            Err(Fault { layer, why }) => {
+            Err(Fault { layer, why, .. }) => {
                 fault = Some(Fault::new(layer, format!("{why}; or else it is encrypted for another UDID")))
             }
         }

@@ -60,7 +60,7 @@ pub(super) fn describe(record: &mut Record) {
 pub(super) fn summary(record: &Record) -> Option<String> {
     let body = record.node();
     let Some(payload) = body.get("payload").and_then(|payload| payload.get("$bin")) else {
-        return record.undecoded.clone();
+        return record.undecoded.as_ref().map(ToString::to_string);
     };
     let show = |name| field(record, name).and_then(Node::scalar).filter(|value| value != "null").unwrap_or_default();
     let version = || format!("version {}.{}.{}", show("major"), show("minor"), show("build"));

@@ -122,7 +122,7 @@ impl Flows {
     fn whole(&mut self, message: Value, head: Http) -> Vec<Item> {
         let trailers = Http::header_lines(pairs(message.get("trailers")));
         let ending = match message.get("content").is_null() {
-            true => Ending::Cut("the flow was saved without it".into()),
+            true => Ending::NotSaved("the flow was saved without it".into()),
             false if trailers.is_empty() => Ending::Whole,
             false => Ending::Trailers(trailers),
         };

@@ -102,7 +102,10 @@ fn body(message: Node, content: Node, head: &Http) -> (Vec<u8>, Ending) {
     let saved = bytes(field(content, "text")).filter(|text| !text.is_empty()).unwrap_or_else(|| form(content));
     if saved.is_empty() {
         let was_sent = sizes[0].or(size).is_some_and(|size| size > 0);
-        return (saved, if was_sent { Ending::Cut("the HAR file was saved without it".into()) } else { Ending::Whole });
+        return (
+            saved,
+            if was_sent { Ending::NotSaved("the HAR file was saved without it".into()) } else { Ending::Whole },
+        );
     }
     let unwrapped = is_base64.then(|| from_base64(&saved).ok()).flatten();
     let plain = unwrapped.unwrap_or_else(|| as_latin_1(&saved, &sizes).unwrap_or(saved));
@@ -114,7 +117,7 @@ fn body(message: Node, content: Node, head: &Http) -> (Vec<u8>, Ending) {
                 .is_ok_and(|inner| !inner.is_empty()));
     match if is_packed { Ok(plain) } else { compression::encode_content(head, plain) } {
         Ok(raw) => (raw, Ending::Whole),
-        Err(fault) => (Vec::new(), Ending::Cut(fault.to_string())),
+        Err(fault) => (Vec::new(), Ending::NotSaved(fault.to_string())),
     }
 }
 

@@ -235,6 +235,6 @@ impl Stream {
         let (conn, host, failure) =
             (self.conn, self.origin.authority.host.clone(), (kind == Kind::Error).then(|| name.into()));
         let record = Record { time, conn, dir, kind, host, failure, ..Record::default() };
-        out.items.push(Record { name: name.into(), notes: vec![note], ..record }.into());
+        out.items.push(Record { name: name.into(), notes: vec![note.into()], ..record }.into());
     }
 }

@@ -130,7 +130,7 @@ impl Recording {
 
     #[track_caller]
     fn assert_all_decoded(&self) {
-        assert_eq!(self.records.iter().filter_map(|record| record.undecoded.as_ref()).collect::<Vec<_>>(), [""; 0]);
+        assert_eq!(self.records.iter().filter_map(|record| record.undecoded.as_ref()).count(), 0);
     }
 }
 
@@ -144,7 +144,7 @@ fn a_response_gives_away_a_udid_that_was_never_seen() {
     {
         let (mut recording, player) = (Recording::new(), Player::new(number));
         recording.ask(1, &player, false);
-        assert!(recording.back(0).undecoded.as_ref().unwrap().contains("UDID, which was never seen"));
+        assert!(recording.back(0).undecoded.as_ref().unwrap().reason().contains("UDID, which was never seen"));
         recording.response(1, 200, &player.wrap(&plain));
         assert_eq!(
             [recording.body(1), recording.body(0)],
@@ -300,8 +300,17 @@ fn what_is_no_answer_is_kept_and_explained() {
         recording.response(1, 200, body);
         let record = recording.back(0);
         assert_eq!((&record.raw[..], recording.body(0), record.failure.as_deref()), (body, shown, failure));
-        assert_eq!(record.undecoded.as_deref().map(|found| &found[..note.unwrap_or(found).len()]), note);
-        let doubts_udid = record.undecoded.as_ref().is_some_and(|note| note.ends_with("encrypted for another UDID"));
+        assert_eq!(
+            record
+                .undecoded
+                .as_ref()
+                .map(|why| why.to_string())
+                .as_deref()
+                .map(|found| &found[..note.unwrap_or(found).len()]),
+            note
+        );
+        let doubts_udid =
+            record.undecoded.as_ref().is_some_and(|note| note.reason().ends_with("encrypted for another UDID"));
         assert_eq!(doubts_udid, note == Some("not decoded: msgpack"));
     }
 }

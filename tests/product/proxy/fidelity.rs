@@ -36,7 +36,7 @@ fn heads_keep_their_case_order_duplicates_and_bytes() {
     });
     assert_eq!(
         records[0]["http"]["headers"],
-        json!([["x-ODD", "\u{fffd}"], ["A", "1"], ["host", "Elsewhere.test"], ["a", "2"]])
+        json!([["x-ODD", "%E9"], ["A", "1"], ["host", "Elsewhere.test"], ["a", "2"]])
     );
     assert_eq!(records[1]["http"]["status"], 299);
 }

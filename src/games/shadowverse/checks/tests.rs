@@ -261,7 +261,10 @@ fn each_bad_answer_is_said_once() {
     for answer in [result(2011), result(2011), Value::Null, json!("Fatal error"), result(1)] {
         live.call("a", answer);
     }
-    let left_out = Record { notes: vec!["left out".into()], ..live.ask("account/x", json!({})) };
+    let left_out = Record {
+        undecoded: Some(crate::model::Undecoded::LeftOut("bytes".into())),
+        ..live.ask("account/x", json!({}))
+    };
     live.feed(left_out, Value::Null);
     assert_eq!(live.finish(), [("result-code", 2), ("empty-answer", 1), ("bad-answer", 1), ("no-answer", 1)]);
     assert_eq!(live.message(0), "a failed: 2011 feature maintenance");
