@@ -269,6 +269,6 @@ fn layers(record: &Record, games: &Games) -> Vec<Item> {
         items.extend(step.details.iter().map(|(name, value)| Item::text(format!("  {name}"), text::bytes(value), ODD)));
         items.push(Item::hex(step.output, GLIMPSE));
     }
-    items.extend(record.undecoded.iter().map(|why| Item::text("→ failed", &why.to_string(), BAD)));
+    items.extend(record.undecoded.iter().map(|why| Item::text("→ failed", why.to_string(), BAD)));
     items
 }

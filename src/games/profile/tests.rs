@@ -89,7 +89,10 @@ fn fields_in_a_list_are_unwrapped_and_a_broken_one_is_named() {
     let sent = br#"{"rows":[{"v":"5b315d"},{"v":"zz"},{"v":"7b7d"},{"v":5}]}"#;
     let [_, mut answer] = exchange(&games, "http://h/", b"{}", sent);
     assert_eq!(answer.node().text(), r#"{"rows":[{"v":[1]},{"v":"zz"},{"v":{}},{"v":5}]}"#);
-    assert_eq!(answer.undecoded.as_deref(), Some("not decoded: hex: in rows.v: the text is not hex"));
+    assert_eq!(
+        answer.undecoded.as_ref().map(ToString::to_string).as_deref(),
+        Some("not decoded: hex: in rows.v: the text is not hex")
+    );
     assert_eq!(answer.layers, [Layer::Json, Layer::Field, Layer::Hex, Layer::Json]);
     let body = answer.node().value();
     games.rewrite(&mut answer, &body).unwrap();
@@ -168,9 +171,9 @@ fn galaxy_life_says_what_is_wrong_with_a_body() {
     let answer = br#"{"czlb":1,"data":"AgAAAHicq64FAAF1APk="}"#;
     let [asked, answer] =
         exchange(&games::builtin(), "http://ios.galaxylifegame.com/star/", b"AAAAAAAAAAAAAAAAAAAAAA==", answer);
-    assert_eq!(asked.undecoded.unwrap(), "not decoded: AES: it needs --key galaxy-life.key=HEX");
+    assert_eq!(asked.undecoded.unwrap().to_string(), "not decoded: AES: it needs --key galaxy-life.key=HEX");
     assert_eq!(answer.node().text(), r#"{"czlb":1,"data":{}}"#);
-    assert!(answer.notes[0].contains("says 33554432, and it inflates to 2"));
+    assert!(answer.notes[0].to_string().contains("says 33554432, and it inflates to 2"));
 }
 
 proptest! {
