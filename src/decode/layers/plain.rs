@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::{Trail, form, msgpack};
 use crate::{
     decode::Fault,
-    model::{Body, Json, Layer},
+    model::{Body, Json, Layer, MediaType},
 };
 
 pub fn json(text: impl Into<Bytes>, trail: &mut Trail) -> Result<Json, Fault> {
@@ -22,6 +22,53 @@ pub fn opens_json(text: &[u8]) -> bool {
 /// A JSON or msgpack container, whichever it starts as.
 pub fn structured(bytes: &[u8], trail: &mut Trail) -> Result<Json, Fault> {
     if opens_json(bytes) { json(Bytes::copy_from_slice(bytes), trail) } else { msgpack::read(bytes, trail) }
+}
+
+/// The payload as text, if it is text. Binary data can be valid UTF-8 too: its media type or its control characters
+/// give it away.
+pub fn as_text<'a>(payload: &'a [u8], content_type: &str) -> Option<&'a str> {
+    let text = str::from_utf8(payload).ok()?;
+    let says_binary = is_binary_media(content_type) && !text.starts_with("<?xml");
+    if says_binary || has_binary_controls(payload) { None } else { Some(text) }
+}
+
+fn is_binary_media(content_type: &str) -> bool {
+    const TYPES: [&str; 4] = ["image/", "audio/", "video/", "font/"];
+    const SUBTYPES: [&str; 12] = [
+        "octet-stream",
+        "protobuf",
+        "proto",
+        "grpc",
+        "grpc-web",
+        "flatbuffers",
+        "thrift",
+        "amf",
+        "cbor",
+        "bson",
+        "msgpack",
+        "binary",
+    ];
+    let media = MediaType::new(content_type).essence().to_ascii_lowercase();
+    // SVG images and playlists are text.
+    let is_text = media.ends_with("+xml") || media.ends_with("mpegurl");
+    !is_text && (TYPES.iter().any(|kind| media.starts_with(kind)) || SUBTYPES.iter().any(|kind| media.ends_with(kind)))
+}
+
+/// Whether it has a control character that text does not use.
+pub(super) fn has_binary_controls(bytes: &[u8]) -> bool {
+    let is_control = |byte: u8| (byte < b' ') & (byte != b'\t') & (byte != b'\n') & (byte != b'\r');
+    // With no early exit, this is checked a vector at a time.
+    if !bytes.iter().fold(false, |found, &byte| found | is_control(byte)) {
+        return false;
+    }
+    let starts_packet = |bytes: &[u8]| matches!(bytes.first(), Some(b'0'..=b'6' | b'b'));
+    bytes.iter().enumerate().any(|(position, &byte)| match byte {
+        // A terminal's escape sequence, as in a coloured log.
+        0x1b => !matches!(bytes.get(position + 1), Some(b'[' | b']')),
+        // The separator of Engine.IO 4's polling bodies.
+        0x1e => !(starts_packet(bytes) && starts_packet(&bytes[position + 1..])),
+        _ => is_control(byte),
+    })
 }
 
 /// The best reading of a payload, and the fault if it is not what its `Content-Type` says.
@@ -41,7 +88,7 @@ pub fn read(payload: &Bytes, content_type: &str, trail: &mut Trail) -> (Body, Op
         Some(Err(fault)) if says_json || says_msgpack => Some(fault),
         _ => None,
     };
-    let (layer, json) = match str::from_utf8(payload).ok().filter(|text| !text.contains('\0')) {
+    let (layer, json) = match as_text(payload, content_type) {
         Some(text) if media == "application/x-www-form-urlencoded" && text.contains('=') => {
             (Layer::Form, Json::of(&form::read(payload)))
         }
@@ -86,6 +133,25 @@ mod tests {
             let json = body.json().cloned().unwrap_or_else(|| Json::binary(payload));
             assert_eq!((json.as_str(), fault), (expected, None));
             assert_eq!(write_text(&json, &trail.layers).unwrap(), payload);
+        }
+    }
+
+    #[test]
+    fn binary_that_is_valid_utf8_is_not_text() {
+        let cases: [(&str, &str, bool); 9] = [
+            ("\n\x05alice\x12\x03abc", "", false),
+            ("\n\x05alice\x12\x03abc", "text/html", false),
+            ("\n\x1eabcdefghijklmnopqrstuvwxyz0123", "", false),
+            ("\n\tabcdefghi", "application/x-protobuf", false),
+            ("abc", "Application/Octet-Stream; charset=utf-8", false),
+            ("<svg/>", "image/svg+xml", true),
+            ("one\r\n\ttwo \x1b[31m", "", true),
+            ("40\x1e42[]", "text/plain", true),
+            ("<?xml version='1.0'?><a/>", "application/octet-stream", true),
+        ];
+        for (payload, content_type, is_text) in cases {
+            let (body, _) = read(&payload.into(), content_type, &mut Trail::default());
+            assert_eq!(body, if is_text { Body::Json(Json::of(payload)) } else { Body::Bytes }, "{payload:?}");
         }
     }
 
