@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::model::{Json, Record};
+use crate::model::{HostPattern, Http, Json, Record};
 
 /// Lists of patterns. Letter case, `_` and `-` do not count, and `*` stands for anything.
 ///
@@ -37,6 +37,10 @@ pub struct Secrets {
     pub keep: Vec<String>,
     /// Names of messages whose bodies are left out whole.
     pub drop: Vec<String>,
+    /// Hosts that these lists cover besides [`Game::hosts`](super::Game::hosts), which may leave out those that
+    /// are not to be captured.
+    #[serde(skip)]
+    pub hosts: Vec<HostPattern>,
     #[serde(skip)]
     pub codec: Codec,
 }
@@ -48,9 +52,13 @@ impl Secrets {
     }
 }
 
-/// For a game that computes some secrets from others.
+/// What the scrubber must know of a game that lists of patterns cannot say.
 #[derive(Clone, Debug, Default)]
 pub struct Codec {
+    /// Whether a request that the game does not decode is its client's all the same, at whatever host.
+    pub is_own_request: Option<fn(&Http) -> bool>,
+    /// The protocol is known never to use people's names as keys.
+    pub has_fixed_keys: bool,
     /// Every such value that follows from this record, whether it is ever sent or not.
     pub derive: Option<fn(&Record) -> Vec<Derived>>,
     /// The inverse of [`Game::reveal_header`](super::Game::reveal_header), from a name and a plain value.

@@ -205,7 +205,8 @@ impl Game for Profile {
     }
 
     fn secrets(&self) -> Secrets {
-        self.0.file.secrets.clone()
+        let hosts = self.0.file.hosts.iter().map(|host| host.0.clone()).collect();
+        Secrets { hosts, ..self.0.file.secrets.clone() }
     }
 }
 

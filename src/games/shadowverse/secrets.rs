@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     decode::{Codec, Derived, Secrets},
-    model::{Dir, Node, Record},
+    model::{Dir, Http, Node, Record},
 };
 
 /// The keys under which an object with a `name` is a person, even without a viewer id.
@@ -49,16 +49,26 @@ pub(super) fn secrets() -> Secrets {
         keep: list(
             "*seed spin battleCode *card_id* *card_set_id card_master* *emblem_id *degree_id *sleeve_id *skin_id
              chara_id item_id reward_detail_id servertime uri scs ocs ticket is_*token is_*secret
-             class_id deck_format chat*.*type chat*.message_id chat*.create_time",
+             class_id deck_format chat*.*type chat*.message_id chat*.create_time
+             orderList keyAction uList knownList targetList oppoTargetList",
         ),
         drop: list("account/* payment*"),
+        hosts: Vec::new(),
         codec: Codec {
+            is_own_request: Some(is_own_request),
+            has_fixed_keys: true,
             derive: Some(derive),
             disguise_header: Some(disguise_header),
             spare_key: Some("00000000-0000-4000-8000-000000000000"),
             settle: None,
         },
     }
+}
+
+/// The request that opens a battle socket, or one with the headers of an API call.
+fn is_own_request(request: &Http) -> bool {
+    let has = |name| request.header(name).is_some();
+    has("BattleId") || (has("SID") && has("PARAM"))
 }
 
 fn disguise_header(name: &str, plain: &str) -> String {
