@@ -85,13 +85,17 @@ mod rights {
         utilities, wrappers,
     };
 
-    /// Gives it, and all that is or will be in it, to this user and the system alone. Outside a profile,
-    /// Windows would let every user in.
+    /// Gives it, and all that is or will be in it, to the user, administrators and the system alone, as in a
+    /// profile. Outside one, Windows would let every user in. An elevated terminal may be another administrator's.
     pub(crate) fn restrict(path: &Path) -> io::Result<()> {
         const EVEN_A_FOLDER: u32 = 0x0200_0000;
-        let (user, inherited) = (utilities::current_process_sid()?, if path.is_dir() { "OICI" } else { "" });
+        let user = match crate::account::invoker() {
+            Some(invoker) => invoker.id.clone(),
+            None => utilities::current_process_sid()?.to_string(),
+        };
+        let inherited = if path.is_dir() { "OICI" } else { "" };
         let rights: LocalBox<SecurityDescriptor> =
-            format!("D:P(A;{inherited};FA;;;{user})(A;{inherited};FA;;;SY)").parse()?;
+            format!("D:P(A;{inherited};FA;;;{user})(A;{inherited};FA;;;BA)(A;{inherited};FA;;;SY)").parse()?;
         let (path, which) = (fs::canonicalize(path)?, SecurityInformation::Dacl | SecurityInformation::ProtectedDacl);
         match wrappers::SetNamedSecurityInfo(&path, SE_FILE_OBJECT, which, None, None, rights.dacl(), None) {
             // ERROR_INVALID_FUNCTION or ERROR_NOT_SUPPORTED: a FAT disk, say, which has no rights to set.

@@ -53,6 +53,8 @@
 // A module imports only from those before it; `docs/architecture.md` has the reasons. The hidden ones are the program:
 // they are public for its binary, tests and benchmarks, and may change in any release.
 
+mod account;
+
 mod files;
 
 pub mod model;

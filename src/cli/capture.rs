@@ -20,7 +20,7 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "Examples:
   shadowtap capture
-  shadowtap capture --route 127.0.0.1:5149=http://127.0.0.1:5148 --name svsim
+  shadowtap capture --route 127.0.0.1:5140=http://127.0.0.1:5148 --name svsim
   shadowtap capture --rule 'name:load/index dir:down => del(.data.user_info.rank)' --break 'name:TurnEnd dir:up'
   shadowtap capture --listen 127.0.0.1:443 --resolve utoongaize.shadowverse.jp=192.0.2.7 --upstream-ca openverse.cer")]
 pub(super) struct Capture {

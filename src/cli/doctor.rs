@@ -28,7 +28,7 @@ const GOOD: Style = AnsiColor::Green.on_default();
 #[command(after_help = "Examples:
   shadowtap doctor
   shadowtap doctor --fix
-  shadowtap doctor --route 127.0.0.1:5149=http://127.0.0.1:5148
+  shadowtap doctor --route 127.0.0.1:5140=http://127.0.0.1:5148
   shadowtap doctor --redirect --upstream-ca openverse.cer")]
 pub(super) struct DoctorCommand {
     /// Remove what a crashed capture left in the hosts file, and make the key and the store private

@@ -18,6 +18,8 @@ mod help;
 mod import;
 mod inspect;
 mod lines;
+#[cfg(windows)]
+mod log_off;
 mod output;
 mod recordings;
 mod redecode;
@@ -30,6 +32,7 @@ mod sessions;
 mod show;
 mod signals;
 mod source;
+mod stdio;
 mod verify;
 mod watch;
 
@@ -44,6 +47,7 @@ use anyhow::{Context, Result};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 
 use crate::{
+    account,
     decode::Games,
     games::{self, Keys, Library},
     setup::CommandLine,
@@ -55,7 +59,7 @@ use crate::{
 #[command(name = "shadowtap", version, max_term_width = 110)]
 #[command(after_help = "Examples:
   shadowtap demo
-  shadowtap capture --route 127.0.0.1:5149=http://127.0.0.1:5148
+  shadowtap capture --route 127.0.0.1:5140=http://127.0.0.1:5148
   shadowtap search name:TurnEnd dir:up")]
 pub struct Cli {
     #[command(flatten)]
@@ -130,6 +134,8 @@ pub fn main() -> ExitCode {
 
 fn run() -> Result<Answer> {
     let Cli { places, command } = Cli::read(std::env::args_os().collect())?;
+    let named_folders: Vec<&Path> = places.store.iter().chain(&places.certs).map(PathBuf::as_path).collect();
+    account::adopt_invoker(&named_folders)?;
     match command {
         Command::Capture(command) => command.run(&places),
         Command::Demo(command) => command.run(&places),
@@ -188,7 +194,7 @@ impl Places {
 }
 
 fn folder(given: Option<&Path>, name: &str) -> Result<PathBuf> {
-    let usual = || Some(dirs::data_local_dir()?.join("shadowtap").join(name));
+    let usual = || Some(account::data_folder()?.join("shadowtap").join(name));
     Ok(std::path::absolute(
         given
             .map(Path::to_owned)

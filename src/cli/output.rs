@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, BufRead, BufWriter, IsTerminal, StdoutLock, Write},
+    io::{self, BufRead, BufWriter, IsTerminal, Write},
 };
 
 use anstream::{AutoStream, ColorChoice};
@@ -10,6 +10,7 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::stdio::Stdio;
 use crate::model::{
     Record,
     text::{self, Width},
@@ -23,7 +24,7 @@ pub(super) const FOUND: Style = Style::new().invert();
 
 /// Buffered stdout. Call `flush` at the end, to hear of a failure.
 pub(super) struct Out {
-    writer: BufWriter<StdoutLock<'static>>,
+    writer: BufWriter<Stdio>,
     pub(super) is_terminal: bool,
     has_colour: bool,
 }
@@ -33,7 +34,7 @@ impl Out {
         // Making the stream is what turns on escape sequences in a Windows console.
         let has_colour = AutoStream::auto(io::stdout()).current_choice() == ColorChoice::AlwaysAnsi;
         Self {
-            writer: BufWriter::with_capacity(64 << 10, io::stdout().lock()),
+            writer: BufWriter::with_capacity(64 << 10, Stdio::Stdout),
             is_terminal: io::stdout().is_terminal(),
             has_colour,
         }
@@ -114,7 +115,7 @@ pub(super) fn error(message: impl Display) {
 fn tell(style: Style, label: &str, message: impl Display) {
     let lines: String = message.to_string().lines().map(|line| text::printable(line).into_owned() + "\n").collect();
     // One write, for those who wait for a line; and a closed stderr is no reason to stop.
-    let _ = anstream::stderr().write_all(format!("{style}{label}{style:#}{lines}").as_bytes());
+    let _ = Stdio::Stderr.write_all(format!("{style}{label}{style:#}{lines}").as_bytes());
 }
 
 /// Of records. It shows only on a terminal.

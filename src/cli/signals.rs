@@ -15,6 +15,18 @@ use parking_lot::{Condvar, Mutex};
 /// Whether the command ends itself after a signal, and so drops what it holds.
 static IS_HEEDED: AtomicBool = AtomicBool::new(false);
 
+static HAS_ARRIVED: AtomicBool = AtomicBool::new(false);
+
+/// Whether a signal would leave it to the command to end itself.
+pub(super) fn are_caught() -> bool {
+    IS_HEEDED.load(Ordering::Relaxed)
+}
+
+/// Whether a signal has asked the command to end.
+pub(super) fn has_arrived() -> bool {
+    HAS_ARRIVED.load(Ordering::Relaxed)
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Stop(Arc<(Mutex<bool>, Condvar)>);
 
@@ -24,7 +36,13 @@ impl Stop {
         let stop = Self::default();
         let flag = stop.clone();
         IS_HEEDED.store(true, Ordering::Relaxed);
-        after_signal(move || flag.set())?;
+        let request_stop = move || {
+            HAS_ARRIVED.store(true, Ordering::Relaxed);
+            flag.set();
+        };
+        #[cfg(windows)]
+        super::log_off::on_log_off(request_stop.clone());
+        after_signal(request_stop)?;
         Ok(stop)
     }
 
@@ -50,7 +68,7 @@ pub(super) fn remove_on_signal(folder: PathBuf) -> Result<()> {
     static FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
     FOLDERS.lock().push(folder);
     after_signal(|| {
-        if !IS_HEEDED.load(Ordering::Relaxed) {
+        if !are_caught() {
             // More than once, since the command may still be adding files.
             FOLDERS
                 .lock()

@@ -4,6 +4,8 @@ use std::{fmt, net::SocketAddr};
 
 use listeners::{Protocol, SocketState};
 
+use crate::account;
+
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Holder {
     pub address: SocketAddr,
@@ -14,7 +16,7 @@ pub struct Holder {
 impl Holder {
     /// At any address.
     pub fn all(port: u16) -> Vec<Self> {
-        let sockets = listeners::get_all().unwrap_or_default().into_iter();
+        let sockets = account::as_administrator(listeners::get_all).unwrap_or_default().into_iter();
         let mut holders: Vec<Self> = sockets
             .filter(|one| {
                 one.protocol == Protocol::TCP && one.state == SocketState::Listen && one.socket.port() == port

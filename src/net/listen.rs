@@ -9,6 +9,9 @@ use socket2::{Domain, Type};
 use tokio::net::TcpListener;
 
 use super::{Holder, Socket};
+use crate::account;
+
+const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 
 /// `127.0.0.1:8080`, `[::1]:443`, `localhost:8080`, or a port on loopback.
 pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
@@ -28,7 +31,11 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener> {
         if address.is_ipv6() {
             socket.set_only_v6(true)?;
         }
-        socket.bind(&address.into())?;
+        if (1..FIRST_UNPRIVILEGED_PORT).contains(&address.port()) {
+            account::as_administrator(|| socket.bind(&address.into()))?;
+        } else {
+            socket.bind(&address.into())?;
+        }
         socket.listen(4096)?;
         socket.set_nonblocking(true)?;
         TcpListener::from_std(socket.into())

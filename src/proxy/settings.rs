@@ -78,7 +78,7 @@ impl FromStr for Route {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (listen, url) =
-            text.split_once('=').ok_or("it must be ADDR=URL, such as 127.0.0.1:5149=http://127.0.0.1:5148")?;
+            text.split_once('=').ok_or("it must be ADDR=URL, such as 127.0.0.1:5140=http://127.0.0.1:5148")?;
         let target = Target::of_url(url.trim())?;
         if url.trim().trim_end_matches('/').matches('/').count() > 2 {
             return Err("a route's URL has no path: requests keep the paths that the client gave them".into());

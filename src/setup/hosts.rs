@@ -14,6 +14,7 @@ use super::{
     CommandLine,
     hosts_text::{Entry, Owner, Text},
 };
+use crate::account;
 
 #[derive(Clone, Debug)]
 pub struct Hosts {
@@ -151,7 +152,7 @@ fn overwrite(mut file: &File, bytes: &[u8], length: usize) -> io::Result<()> {
 fn open_patiently(options: &OpenOptions, path: &Path) -> io::Result<File> {
     const SHARING_VIOLATION: i32 = 32;
     for _ in 0..40 {
-        match options.open(path) {
+        match account::as_administrator(|| options.open(path)) {
             Err(error) if error.raw_os_error() == Some(SHARING_VIOLATION) => {
                 std::thread::sleep(Duration::from_millis(25))
             }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::CommandLine;
-use crate::net::Holder;
+use crate::{account, net::Holder};
 
 pub(super) struct Obstacle {
     pub(super) why: String,
@@ -20,7 +20,8 @@ pub(super) struct Obstacle {
 pub(super) fn obstacle(address: SocketAddr) -> Option<Obstacle> {
     /// The process that listens on behalf of IIS and other users of Windows's own HTTP server.
     const WINDOWS_KERNEL: u32 = 4;
-    let (error, holder) = (TcpListener::bind(address).err()?, Holder::of(address));
+    let error = account::as_administrator(|| TcpListener::bind(address)).err()?;
+    let holder = Holder::of(address);
     let is_shadowtap = holder.as_ref().is_some_and(|holder| holder.name.trim_end_matches(".exe") == "shadowtap");
     let needs_root = cfg!(target_os = "linux") && holder.is_none() && error.kind() == ErrorKind::PermissionDenied;
     let (why, cure) = match (holder, error.kind()) {

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 
-/// Opens a shell in which `--redirect` works. `sudo` before one command would not do: root has a CA and a store of its own.
+/// Opens a shell in which `--redirect` works. sudo's own `PATH` would lack `~/.cargo/bin`.
 pub(super) const ADMINISTRATORS_SHELL: &str =
     if cfg!(windows) { "Start-Process powershell -Verb RunAs" } else { "sudo env \"PATH=$PATH\" bash" };
 
@@ -94,8 +94,7 @@ impl CommandLine {
 
 #[cfg(unix)]
 fn needs_sudo() -> bool {
-    use std::os::unix::fs::MetadataExt;
-    !std::fs::metadata("/proc/self").is_ok_and(|process| process.uid() == 0)
+    !crate::account::is_root()
 }
 
 #[cfg(windows)]
