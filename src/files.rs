@@ -1,9 +1,9 @@
-//! Files that only their owner can read, and text as people save it.
+//! Files that only their owner can read, writes that are whole or not at all, and text as people save it.
 
 use std::{
-    fs::{self, DirBuilder, OpenOptions},
+    fs::{self, DirBuilder, File, OpenOptions},
     io::{self, Read, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 pub(crate) use rights::{is_shared, restrict};
@@ -35,16 +35,89 @@ pub(crate) fn slug(name: &str) -> String {
     if slug.is_empty() { "index".into() } else { slug }
 }
 
-/// Whole or not at all, even across a power cut.
+/// Who may read a file that is written.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    OwnerOnly,
+    /// Those who could read the file that it replaces, or else whoever the system lets read a new file.
+    Usual,
+}
+
+/// A file's next content, on disk under another name. Dropping it leaves the old file as it was.
+pub(crate) struct PendingFile {
+    draft: tempfile::TempPath,
+    path: PathBuf,
+}
+
+impl PendingFile {
+    pub(crate) fn write(path: &Path, content: &[u8], access: Access) -> io::Result<Self> {
+        // A symbolic link stays, and the file that it points to is replaced.
+        let path = if path.is_symlink() && path.exists() { fs::canonicalize(path)? } else { path.to_owned() };
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let mut options = if access == Access::OwnerOnly { private_file() } else { OpenOptions::new() };
+        options.write(true).create_new(true);
+        let draft =
+            tempfile::Builder::new().prefix(".").suffix(".draft").make_in(folder, |draft| options.open(draft))?;
+        let (mut file, draft) = draft.into_parts();
+        // On Windows, a new file takes the rights of its folder, which may be one of the user's.
+        if cfg!(windows) && access == Access::OwnerOnly {
+            restrict(&draft)?;
+        }
+        if access == Access::Usual
+            && let Ok(old) = fs::metadata(&path)
+        {
+            if old.permissions().readonly() {
+                return Err(io::ErrorKind::PermissionDenied.into());
+            }
+            // Some file systems have no permissions to set.
+            let _ = file.set_permissions(old.permissions());
+        }
+        file.write_all(content)?;
+        file.sync_all()?;
+        Ok(Self { draft, path })
+    }
+
+    /// Puts the new content in the old file's place, in one step.
+    pub(crate) fn commit(mut self) -> io::Result<()> {
+        fs::rename(&self.draft, &self.path)?;
+        self.draft.disable_cleanup(true);
+        Ok(())
+    }
+}
+
+/// Writes a private file whole or not at all, even across a power cut.
 pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    let draft = path.with_extension(format!("{:x}.draft", rand::random::<u32>()));
-    let written = private_file().open(&draft).and_then(|mut file| {
-        // There, a new file takes the rights of its folder, which may be one of the user's.
-        #[cfg(windows)]
-        restrict(&draft)?;
-        file.write_all(content).and_then(|()| file.sync_all())
-    });
-    written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+    PendingFile::write(path, content, Access::OwnerOnly)?.commit()
+}
+
+/// Writes a file that the user named, and makes its folder. If that fails, the old file is as it was.
+pub(crate) fn write_output(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    write_output_for(Access::Usual, path, content.as_ref())
+}
+
+/// As [`write_output`], for those readers.
+pub(crate) fn write_output_for(access: Access, path: &Path, content: &[u8]) -> io::Result<()> {
+    // A device or a pipe, such as /dev/stdout, must not be replaced.
+    if path.exists() && !path.is_file() {
+        return fs::write(path, content);
+    }
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    PendingFile::write(path, content, access)?.commit()
+}
+
+/// Makes the names in a folder survive a power cut.
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+    // Windows cannot open a folder, and needs no such step.
+    if cfg!(windows) {
+        return Ok(());
+    }
+    match File::open(folder)?.sync_all() {
+        // Some network file systems cannot sync a folder.
+        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
+        synced => synced,
+    }
 }
 
 /// As UTF-8, whatever byte order mark it starts with. Without one, its bytes are left as they are.
@@ -53,7 +126,7 @@ pub(crate) fn text_reader(file: impl Read) -> impl Read {
 }
 
 pub(crate) fn read_text(path: &Path) -> anyhow::Result<String> {
-    let text = fs::File::open(path).and_then(|file| io::read_to_string(text_reader(file)));
+    let text = File::open(path).and_then(|file| io::read_to_string(text_reader(file)));
     anyhow::Context::with_context(text, || format!("cannot read {}", path.display()))
 }
 

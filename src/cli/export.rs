@@ -40,7 +40,7 @@ pub(super) struct Export {
     /// Scrub nothing
     #[arg(long)]
     keep_secrets: bool,
-    /// Replace that file, or an earlier export in that folder
+    /// Replace that file; in a folder, earlier fixtures and the files of the same names
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -77,6 +77,7 @@ impl Export {
         let summary = summary?;
         summary.damage.iter().for_each(output::warn);
         output::say(&summary);
+        ensure!(summary.damage.is_empty(), "the export lacks what could not be read");
         Ok((summary.written > 0).into())
     }
 }

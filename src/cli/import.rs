@@ -47,10 +47,7 @@ impl Import {
     pub(super) fn run(self, places: &Places) -> Result<Answer> {
         let (store, games) = (places.store()?, self.decoders.games_to_store()?);
         let stop = Stop::on_signals()?;
-        let writer = match &self.name {
-            Some(name) => store.create(name)?,
-            None => store.create_like(&name_for(&self.files[0]))?,
-        };
+        let writer = store.create_import(self.name.as_deref(), &name_for(&self.files[0]))?;
         let session = fill(writer, &self.files, &self.keylog, &games, stop)?;
         let records = text::count(store.reader(&session)?.totals().records, "record");
         output::say(format_args!("imported {records} as session {}", session.name()));

@@ -7,7 +7,8 @@ use crate::{decode::Interpreter, model::text};
 /// Decode stored raw bytes again, with today's decoders and keys
 ///
 /// Ids, marks and comments stay. A record that an earlier profile or key read, and these cannot, stays as it is.
-/// It is safe to interrupt: a session changes all at once, or not at all.
+/// It is safe to interrupt: a session changes all at once, or not at all. A session with unreadable records is left
+/// as it is.
 #[derive(Args)]
 #[command(after_help = "Examples:
   shadowtap redecode
@@ -29,7 +30,14 @@ impl Redecode {
                 output::warn(format_args!("session {} is still being written, and was left alone", session.name()));
                 continue;
             }
-            let records = store.reader(session)?.totals().records;
+            let records = match store.reader(session) {
+                Ok(reader) => reader.totals().records,
+                Err(error) => {
+                    output::warn(format_args!("{error:#}"));
+                    failures += 1;
+                    continue;
+                }
+            };
             let (progress, mut interpreter) =
                 (output::progress(session.name(), records), Interpreter::new(games.clone()));
             let (mut undecoded, mut kept) = (0_u64, 0);
@@ -48,11 +56,11 @@ impl Redecode {
                 _ => format!("; {kept} left as decoded before, with a profile or key that reads them better"),
             };
             match rewritten {
-                Ok(()) => output::say(format_args!(
-                    "{}: {}, {undecoded} undecoded{kept}",
-                    session.name(),
-                    text::count(records, "record")
-                )),
+                Ok(damage) => {
+                    damage.iter().for_each(output::warn);
+                    let records = text::count(records, "record");
+                    output::say(format_args!("{}: {records}, {undecoded} undecoded{kept}", session.name()));
+                }
                 Err(error) => {
                     output::warn(format_args!("{error:#}"));
                     failures += 1;

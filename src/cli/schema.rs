@@ -1,8 +1,4 @@
-use std::{
-    fs,
-    io::Write,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
@@ -10,7 +6,7 @@ use clap::{Args, ValueEnum, ValueHint};
 use super::{Answer, Decoders, Places, output, recordings::Recordings};
 use crate::{
     analyse::{self, SUFFIX},
-    files,
+    files::{self, Access, PendingFile},
     model::text,
 };
 
@@ -28,7 +24,7 @@ pub(super) struct Schema {
     /// The folder or file to write
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     out: PathBuf,
-    /// Replace what is there; in a folder, only its *.schema.json files
+    /// Replace that file; in a folder, the files of the same names
     #[arg(long)]
     force: bool,
     /// Give examples as they are, not scrubbed
@@ -59,7 +55,7 @@ impl Schema {
         ensure!(schema.messages() > 0, "there are no decoded messages to describe");
         match self.format {
             Format::JsonSchema => self.write_folder(&schema),
-            Format::Markdown => self.write(&self.out, &schema.markdown()),
+            Format::Markdown => self.write_page(&schema.markdown()),
         }
         .with_context(cannot_write)?;
         let kinds = text::count(schema.messages() as u64, "kind");
@@ -79,22 +75,32 @@ impl Schema {
         Ok(())
     }
 
-    /// The schemas of messages that no longer come go last, once the new ones are there.
+    /// No file is replaced until all are written. Other schemas in the folder may be the user's own, so they stay.
     fn write_folder(&self, schema: &analyse::Schema) -> Result<()> {
         fs::create_dir_all(&self.out)?;
         let names = fs::read_dir(&self.out)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
-        let mut stale: foldhash::HashMap<String, String> =
+        let mut others: BTreeMap<String, String> =
             names.filter(|name| name.ends_with(SUFFIX)).map(|name| (name.to_lowercase(), name)).collect();
+        let mut pending = Vec::new();
         for (name, text) in schema.json_files() {
-            self.write(&self.out.join(&name), &text)?;
-            stale.remove(&name.to_lowercase());
+            let path = self.out.join(&name);
+            ensure!(!path.is_dir(), "{} is a folder", path.display());
+            pending.push(PendingFile::write(&path, text.as_bytes(), self.access())?);
+            others.remove(&name.to_lowercase());
         }
-        Ok(stale.into_values().try_for_each(|name| fs::remove_file(self.out.join(name)))?)
+        pending.into_iter().try_for_each(PendingFile::commit)?;
+        if !others.is_empty() {
+            let others: Vec<String> = others.into_values().collect();
+            output::warn(format_args!("not from these sources, and left as they were: {}", others.join(", ")));
+        }
+        Ok(())
     }
 
-    fn write(&self, path: &Path, text: &str) -> Result<()> {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let mut options = if self.keep_secrets { files::private_file() } else { fs::OpenOptions::new() };
-        Ok(options.write(true).create(true).truncate(true).open(path)?.write_all(text.as_bytes())?)
+    fn write_page(&self, text: &str) -> Result<()> {
+        Ok(files::write_output_for(self.access(), &self.out, text.as_bytes())?)
+    }
+
+    fn access(&self) -> Access {
+        if self.keep_secrets { Access::OwnerOnly } else { Access::Usual }
     }
 }

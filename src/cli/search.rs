@@ -1,6 +1,6 @@
-use std::{cmp::Reverse, io::Write, sync::Arc, time::Duration};
+use std::{cmp::Reverse, io::Write, iter, sync::Arc, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use foldhash::HashMap;
 use serde_json::json;
@@ -13,9 +13,9 @@ use super::{
     signals::Stop,
 };
 use crate::{
-    model::Record,
+    model::{Record, text},
     query::{Column, Jq, Query},
-    store::{Follower, Session, Store},
+    store::{Follower, Merge, Merged, Order, RecordStream, Session, Snapshot, Store},
 };
 
 const POLL: Duration = Duration::from_millis(100);
@@ -81,61 +81,73 @@ impl Search {
     pub(super) fn run(self, places: &Places) -> Result<Answer> {
         let (store, query, out) = (places.store()?, parse_query(&self.query)?, Out::new());
         let lines = Lines::new(&out, places.games()?, query.clone(), true);
-        let mut printer = Printer { search: &self, out, lines, matches: 0, counts: HashMap::default(), jq_failures: 0 };
-        let (sessions, query) = (sessions_named(&store, &self.session)?, Arc::new(query));
+        let mut printer =
+            Printer { search: &self, out, lines, matches: 0, counts: HashMap::default(), jq_failures: 0, unopened: 0 };
+        let mut sessions = sessions_named(&store, &self.session)?;
+        if !self.session.is_empty() {
+            sessions.sort_by_key(Session::created);
+            sessions.dedup_by(|one, other| one.is(other));
+        }
         if sessions.is_empty() && !self.follow {
             super::output::say(format_args!("no sessions in {}", store.root().display()));
         }
-        match self.last {
-            Some(last) => newest(&store, sessions, query, last)?.iter().try_for_each(|record| printer.print(record))?,
-            None if self.follow => self.follow(&store, sessions, query, &mut printer)?,
-            None => {
-                let mut readers = store.read(sessions, query);
-                while printer.room() > 0
-                    && let Some(reader) = readers.next().transpose()?
-                {
-                    reader.records().take(printer.room()).try_for_each(|record| printer.print(&record))?;
-                    report_damage(&reader);
-                }
-            }
+        if self.follow {
+            self.follow(&store, sessions, query, &mut printer)?;
+            return printer.finish();
+        }
+        let mut merge = Merge::<Snapshot>::new(&store, Arc::new(query), self.order());
+        merge.add_sessions(sessions);
+        if let Some(last) = self.last {
+            let newest: Vec<Record> = iter::from_fn(|| printer.next_match(&mut merge, drop)).take(last).collect();
+            newest.iter().rev().try_for_each(|record| printer.print(record))?;
+        } else {
+            printer.print_matches(&mut merge, drop)?;
+        }
+        for reader in merge.readers() {
+            report_damage(reader);
         }
         printer.finish()
     }
 
+    fn order(&self) -> Order {
+        if self.last.is_some() {
+            Order::NewestFirst
+        } else if (self.count || self.count_by.is_some()) && self.limit.is_none() {
+            Order::BySession
+        } else {
+            Order::OldestFirst
+        }
+    }
+
     /// Without `--session`, also follows the sessions that start later.
-    fn follow(&self, store: &Store, mut fresh: Vec<Session>, query: Arc<Query>, printer: &mut Printer) -> Result<()> {
-        let (stop, mut known, mut followers) = (Stop::on_signals()?, Vec::new(), Vec::new());
+    fn follow(&self, store: &Store, mut fresh: Vec<Session>, query: Query, printer: &mut Printer) -> Result<()> {
+        let stop = Stop::on_signals()?;
+        let mut merge = Merge::<Follower>::new(store, Arc::new(query), Order::OldestFirst);
+        let mut known = Vec::new();
         loop {
             known.extend(fresh.iter().cloned());
-            let opened = store.read(fresh, query.clone()).map(|reader| reader.map(Follower::new));
-            for follower in std::mem::take(&mut followers).into_iter().map(Ok).chain(opened) {
-                let mut follower: Follower = follower?;
-                let is_live = follower.reader().session().is_live();
-                follower.poll(|record| if printer.room() > 0 { printer.print(record) } else { Ok(()) })?;
-                report_damage(follower.reader());
-                followers.extend(is_live.then_some(follower));
-            }
+            merge.add_sessions(fresh);
+            let mut live = Vec::new();
+            printer.print_matches(&mut merge, |follower| {
+                if follower.is_live() {
+                    live.push(follower);
+                }
+            })?;
             printer.out.flush()?;
             if printer.room() == 0 || stop.wait(POLL) {
+                for reader in merge.readers() {
+                    report_damage(reader);
+                }
                 return Ok(());
+            }
+            for mut follower in live {
+                follower.refresh();
+                merge.resume(follower);
             }
             fresh = if self.session.is_empty() { store.sessions()? } else { Vec::new() };
             fresh.retain(|session| !known.iter().any(|other| session.is(other)));
         }
     }
-}
-
-fn newest(store: &Store, mut sessions: Vec<Session>, query: Arc<Query>, count: usize) -> Result<Vec<Record>> {
-    sessions.reverse();
-    let (mut readers, mut records) = (store.read(sessions, query), Vec::new());
-    while records.len() < count
-        && let Some(reader) = readers.next().transpose()?
-    {
-        records.extend(reader.records_back(..).take(count - records.len()));
-        report_damage(&reader);
-    }
-    records.reverse();
-    Ok(records)
 }
 
 struct Printer<'a> {
@@ -145,11 +157,39 @@ struct Printer<'a> {
     matches: usize,
     counts: HashMap<String, u64>,
     jq_failures: usize,
+    /// How many sessions could not be opened.
+    unopened: u64,
 }
 
 impl Printer<'_> {
     fn room(&self) -> usize {
         self.search.limit.map_or(usize::MAX, |limit| limit - self.matches)
+    }
+
+    /// Warns of what could not be read on the way. `ended` gets each session's stream after its last record.
+    fn next_match<S: RecordStream>(&mut self, merge: &mut Merge<S>, mut ended: impl FnMut(Box<S>)) -> Option<Record> {
+        loop {
+            match merge.next()? {
+                Merged::Record(record) => return Some(record),
+                Merged::Ended(stream) => {
+                    report_damage(stream.reader());
+                    ended(stream);
+                }
+                Merged::Failed(error) => {
+                    output::warn(format_args!("{error:#}"));
+                    self.unopened += 1;
+                }
+            }
+        }
+    }
+
+    fn print_matches<S: RecordStream>(&mut self, merge: &mut Merge<S>, mut ended: impl FnMut(Box<S>)) -> Result<()> {
+        while self.room() > 0
+            && let Some(record) = self.next_match(merge, &mut ended)
+        {
+            self.print(&record)?;
+        }
+        Ok(())
     }
 
     fn print(&mut self, record: &Record) -> Result<()> {
@@ -194,6 +234,7 @@ impl Printer<'_> {
             )?,
         }
         self.out.flush()?;
+        ensure!(self.unopened == 0, "{} could not be searched", text::count(self.unopened, "session"));
         if self.jq_failures > 0 {
             bail!("the jq filter failed on {} of {} records", self.jq_failures, self.matches);
         }

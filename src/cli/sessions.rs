@@ -1,6 +1,10 @@
-use std::{io::Write, sync::Arc, time::Duration};
+use std::{
+    io::{self, Write},
+    sync::Arc,
+    time::Duration,
+};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
@@ -11,7 +15,7 @@ use super::{
 };
 use crate::{
     model::{Time, text},
-    store::{Everything, Session, Store},
+    store::{Everything, Reader, Session, Store},
 };
 
 /// List the stored sessions, oldest first, or look after them
@@ -63,8 +67,8 @@ impl Sessions {
         match self.action {
             None => list(&store, self.json)?,
             Some(Action::Rename { session, new_name }) => store.rename(&store.session(&session)?, &new_name)?,
-            Some(Action::Delete { session, yes }) => delete(&store, sessions_named(&store, &session)?, yes)?,
-            Some(Action::Prune { older_than, yes }) => delete(&store, ended_before(&store, older_than)?, yes)?,
+            Some(Action::Delete { session, yes }) => delete(&store, sessions_named(&store, &session)?, "", yes)?,
+            Some(Action::Prune { older_than, yes }) => prune(&store, older_than, yes)?,
             Some(Action::Repair) => return repair(&store),
         }
         Ok(Answer::Yes)
@@ -73,8 +77,8 @@ impl Sessions {
 
 fn list(store: &Store, as_json: bool) -> Result<()> {
     let (mut out, mut rows) = (Out::new(), Vec::new());
-    for reader in store.read(store.sessions()?, Arc::new(Everything)) {
-        let reader = reader?;
+    let mut unopened = 0;
+    for reader in readers(store, &mut unopened)? {
         let (session, totals) = (reader.session(), reader.totals());
         let (started, ended) =
             (totals.earliest.unwrap_or(session.created()), totals.latest.unwrap_or(session.created()));
@@ -103,32 +107,58 @@ fn list(store: &Store, as_json: bool) -> Result<()> {
     }
     match rows.is_empty() {
         false => out.table(&["NAME", "STARTED", ">LENGTH", ">RECORDS", ">SIZE", "HOSTS"], &rows)?,
-        true if as_json => {}
+        true if as_json || unopened > 0 => {}
         true => output::say(format_args!("no sessions in {}", store.root().display())),
     }
-    Ok(out.flush()?)
+    out.flush()?;
+    ensure!(unopened == 0, "{} could not be read", text::count(unopened, "session"));
+    Ok(())
 }
 
-/// An import is as old as the import, not as its traffic.
-fn ended_before(store: &Store, age: Duration) -> Result<Vec<Session>> {
+/// A reader of each session. One that cannot be opened is counted, with a warning, and does not hide the others.
+fn readers(store: &Store, unopened: &mut u64) -> Result<impl Iterator<Item = Reader>> {
+    let warn = move |reader: Result<Reader>| match reader {
+        Ok(reader) => Some(reader),
+        Err(error) => {
+            output::warn(format_args!("{error:#}"));
+            *unopened += 1;
+            None
+        }
+    };
+    Ok(store.read(store.sessions()?, Arc::new(Everything)).filter_map(warn))
+}
+
+/// An imported session's age counts from the import, not from its traffic.
+fn prune(store: &Store, age: Duration, agreed: bool) -> Result<()> {
+    store.remove_abandoned();
+    let cut_off = Time::now().earlier_by(age);
     let mut old = Vec::new();
-    for reader in store.read(store.sessions()?, Arc::new(Everything)) {
-        let reader = reader?;
-        let ended = reader.totals().latest.unwrap_or_default().max(reader.session().created());
-        old.extend((Time::now().since(ended) >= age && !reader.session().is_live()).then(|| reader.session().clone()));
+    for reader in readers(store, &mut 0)? {
+        let session = reader.session();
+        let ended = reader.totals().latest.unwrap_or_default().max(session.created());
+        if ended > cut_off || session.is_live() {
+            continue;
+        }
+        match reader.ensure_whole() {
+            Ok(()) => old.push(session.clone()),
+            // Its unreadable records may be its newest.
+            Err(damage) => output::warn(format_args!("{damage}. It is not pruned; `sessions delete` takes its name")),
+        }
     }
-    Ok(old)
-}
-
-fn delete(store: &Store, mut sessions: Vec<Session>, agreed: bool) -> Result<()> {
-    sessions.sort_by_key(Session::created);
-    sessions.dedup_by(|one, other| one.is(other));
-    if sessions.is_empty() {
-        output::say("no session is that old");
+    let date = cut_off.local("%Y-%m-%d %H:%M");
+    if old.is_empty() {
+        output::say(format_args!("there is no session to prune that ended before {date}"));
         return Ok(());
     }
+    delete(store, old, &format!(" that ended before {date}"), agreed)
+}
+
+/// `which` follows the number of sessions in the question and in the report.
+fn delete(store: &Store, mut sessions: Vec<Session>, which: &str, agreed: bool) -> Result<()> {
+    sessions.sort_by_key(Session::created);
+    sessions.dedup_by(|one, other| one.is(other));
     let what = format!(
-        "{} ({})",
+        "{} ({}){which}",
         text::count(sessions.len() as u64, "session"),
         text::size(sessions.iter().map(Session::disk_size).sum())
     );
@@ -143,14 +173,35 @@ fn delete(store: &Store, mut sessions: Vec<Session>, agreed: bool) -> Result<()>
 
 /// The answer is whether nothing is damaged.
 fn repair(store: &Store) -> Result<Answer> {
+    store.remove_abandoned();
+    for session in store.sessions()? {
+        let name = session.name();
+        match store.restore_summaries(&session) {
+            Ok(0) => {}
+            Ok(restored) => {
+                output::say(format_args!("{name}: mended {} from the index", text::count(restored, "block")))
+            }
+            // The index may hold all that makes those blocks readable, so it has to stay.
+            Err(error) => bail!("cannot mend session {name:?}, so the index was left as it is: {error}"),
+        }
+    }
     store.forget_index();
     let mut is_whole = true;
-    for reader in store.read(store.sessions()?, Arc::new(Everything)) {
-        let reader = reader?;
+    let mut unopened = 0;
+    for reader in readers(store, &mut unopened)? {
         let (name, records) = (reader.session().name(), reader.totals().records);
-        let whole = output::progress(name, records).wrap_iter(reader.whole_records()).count();
+        let mut readable = 0;
+        for record in output::progress(name, records).wrap_iter(reader.whole_records()) {
+            readable += 1;
+            if record.spilled
+                && let Err(error) = reader.copy_raw(&record, &mut io::sink())
+            {
+                output::warn(format_args!("record {}: {error:#}", record.id));
+                is_whole = false;
+            }
+        }
         is_whole &= !report_damage(&reader);
-        output::say(format_args!("{name}: indexed; {whole} of {} are readable", text::count(records, "record")));
+        output::say(format_args!("{name}: indexed; {readable} of {} are readable", text::count(records, "record")));
     }
-    Ok(is_whole.into())
+    Ok((is_whole && unopened == 0).into())
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     games,
-    model::{Body, Id, Record, text},
+    model::{Body, Id, Note, Record, text},
 };
 
 /// Print one record
@@ -47,10 +47,13 @@ impl Show {
             describe(&mut out, &record)?;
         }
         out.flush()?;
-        anyhow::ensure!(
-            !(report_damage(&reader) && self.raw && record.raw.is_empty() && !record.spilled),
-            "its payload is lost"
-        );
+        report_damage(&reader);
+        if self.raw {
+            for note in record.notes.iter().filter(|note| note.is_loss()) {
+                anyhow::ensure!(!matches!(note, Note::PayloadMissing(_)), "record {}: {note}", record.id);
+                output::warn(format_args!("record {}: {note}", record.id));
+            }
+        }
         Ok(Answer::Yes)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{io::Write, sync::mpsc::Receiver, thread, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{
@@ -68,7 +68,7 @@ impl Watch {
             let shown = Inspector::new(store, proxy.session(), games, options)
                 .and_then(|inspector| tui::run(inspector, Some(&proxy), &|| stop.is_set()));
             stop.set();
-            self.put_away(proxy.stop()?);
+            self.put_away(proxy.stop()?)?;
             return shown.map(|()| Answer::Yes);
         }
         let (session, stored) = (proxy.session().clone(), Stop::default());
@@ -83,22 +83,22 @@ impl Watch {
                 tell_loss(&told, &loss);
                 told = loss;
             }
-            let finished = proxy.stop().map(|writer| self.put_away(writer));
+            let finished = proxy.stop().and_then(|writer| self.put_away(writer));
             stored.set();
             finished.map(|()| Answer::Yes)
         })
     }
 
-    fn put_away(&self, writer: Writer) {
+    fn put_away(&self, writer: Writer) -> Result<()> {
         if writer.added() == 0 && self.name.is_none() {
             writer.discard();
-            return output::say("nothing was recorded");
+            output::say("nothing was recorded");
+            return Ok(());
         }
         let (name, records) = (writer.session().name().to_owned(), writer.added());
-        match writer.finish() {
-            Ok(_) => output::say(format_args!("stored {} as session {name}", text::count(records, "record"))),
-            Err(loss) => output::warn(format_args!("session {name} has gaps: {loss}")),
-        }
+        writer.finish().with_context(|| format!("session {name} was not stored whole"))?;
+        output::say(format_args!("stored {} as session {name}", text::count(records, "record")));
+        Ok(())
     }
 }
 

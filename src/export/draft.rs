@@ -7,10 +7,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use serde::Deserialize;
 use tempfile::TempDir;
 
-use super::Options;
+use super::{
+    Format, Options,
+    fixtures::{self, Listed},
+};
 use crate::files;
 
 /// How much a folder's files may hold in memory, all together.
@@ -58,31 +63,91 @@ impl<'a> Draft<'a> {
         tempfile::tempfile_in(self.scratch.path())
     }
 
-    pub(super) fn publish(self) -> Result<()> {
+    /// Gives the files of this format that were in the folder before and are still there.
+    pub(super) fn publish(self) -> Result<Vec<String>> {
         refuse_to_overwrite(self.options)?;
         let out = &self.options.out;
-        match self.options.format.owns().filter(|_| out.is_dir()) {
-            Some(owns) => self.merge(owns),
-            None => Ok(move_to(&self.path(), out)?),
+        if let Some(owns) = self.options.format.owns().filter(|_| out.is_dir()) {
+            return self.merge(owns);
         }
+        if out.exists() {
+            sync(&self.path())?;
+        }
+        move_to(&self.path(), out)?;
+        Ok(Vec::new())
     }
 
-    /// Replaces an earlier export in a folder, and nothing else that the folder holds.
-    fn merge(&self, owns: fn(&str) -> bool) -> Result<()> {
-        let (out, new, old) = (&self.options.out, self.path(), self.scratch.path().join("old"));
-        let aside = contents(out)?.into_iter().filter(|name| owns(name)).map(|name| (out.join(&name), old.join(name)));
-        let moves: Vec<_> = aside.chain(contents(&new)?.iter().map(|name| (new.join(name), out.join(name)))).collect();
-        for (done, (from, to)) in moves.iter().enumerate() {
-            if let Err(error) = move_to(from, to) {
-                moves[..done].iter().rev().for_each(|(from, to)| drop(move_to(to, from)));
-                return Err(error).with_context(|| format!("cannot move {}", from.display()));
+    /// Moves the new files into a folder. They replace those of the same names and those that an earlier manifest
+    /// lists, and nothing else.
+    fn merge(mut self, owns: fn(&str) -> bool) -> Result<Vec<String>> {
+        let out = &self.options.out;
+        let new = self.path();
+        let old = self.scratch.path().join("old");
+        let mut new_files = contents(&new)?;
+        // The manifest goes first and comes last, so that a folder that was left half changed cannot pass as whole.
+        new_files.sort_by_key(|name| name == fixtures::MANIFEST);
+        let listed = self.earlier_fixtures();
+        let (obsolete, others): (Vec<String>, Vec<String>) =
+            contents(out)?.into_iter().filter(|name| owns(name)).partition(|name| listed.contains(name));
+
+        let mut moves = Vec::new();
+        // Where letter case does not count, two names may be one file.
+        let mut seen = HashSet::default();
+        for name in new_files.iter().rev().chain(&obsolete) {
+            let path = out.join(name);
+            let Ok(found) = fs::symlink_metadata(&path) else { continue };
+            ensure!(!found.is_dir(), "{} is a folder", path.display());
+            if seen.insert(fs::canonicalize(&path).ok().filter(|_| found.is_file()).unwrap_or_else(|| path.clone())) {
+                moves.push((path, old.join(name)));
             }
+        }
+        if !moves.is_empty() {
+            new_files.par_iter().try_for_each(|name| sync(&new.join(name)))?;
+        }
+        moves.extend(new_files.iter().map(|name| (new.join(name), out.join(name))));
+
+        for (done, (from, to)) in moves.iter().enumerate() {
+            let Err(error) = move_to(from, to) else { continue };
+            let error = anyhow::Error::new(error).context(format!("cannot move {}", from.display()));
+            let stranded = moves[..done].iter().rev().filter(|(from, to)| move_to(to, from).is_err()).count();
+            if stranded > 0 {
+                self.scratch.disable_cleanup(true);
+                return Err(error.context(format!("some of its earlier files are now in {}", old.display())));
+            }
+            return Err(error);
         }
         // Only a folder that this has emptied can be removed so.
         let emptied = moves.iter().filter_map(|(from, _)| from.parent()).filter(|folder| folder != out);
         emptied.for_each(|folder| drop(fs::remove_dir(folder)));
-        Ok(())
+
+        let new_files: HashSet<String> = new_files.iter().map(|name| name.to_lowercase()).collect();
+        let mut kept: Vec<String> =
+            others.into_iter().filter(|name| !new_files.contains(&name.to_lowercase())).collect();
+        kept.sort();
+        Ok(kept)
     }
+
+    /// The files of the fixtures that these replace. Other formats have no manifest, so nothing tells their files
+    /// from the user's.
+    fn earlier_fixtures(&self) -> HashSet<String> {
+        #[derive(Deserialize)]
+        struct Manifest {
+            files: Vec<Listed>,
+        }
+        if !matches!(self.options.format, Format::Fixtures) {
+            return HashSet::default();
+        }
+        let text = files::read_text(&self.options.out.join(fixtures::MANIFEST)).unwrap_or_default();
+        match serde_json::from_str::<Manifest>(&text) {
+            Ok(manifest) => manifest.files.into_iter().map(|listed| listed.path).collect(),
+            Err(_) => HashSet::default(),
+        }
+    }
+}
+
+/// A write can fail as late as this, and the file that it replaces must outlast that.
+fn sync(path: &Path) -> io::Result<()> {
+    OpenOptions::new().write(true).open(path)?.sync_all()
 }
 
 fn move_to(from: &Path, to: &Path) -> io::Result<()> {

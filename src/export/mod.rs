@@ -98,6 +98,8 @@ pub struct Summary {
     pub written: u64,
     /// What the store could not read.
     pub damage: Vec<String>,
+    /// Files in the folder that look like a part of this export, and are not.
+    kept_files: Vec<String>,
     out: PathBuf,
     is_scrubbed: bool,
     is_ndjson: bool,
@@ -116,6 +118,9 @@ impl fmt::Display for Summary {
                 );
             }
             (_, written) => writeln!(out, "exported {} to {}", text::count(written, "record"), self.out.display())?,
+        }
+        if !self.kept_files.is_empty() {
+            writeln!(out, "not from this export, and left as they were: {}", self.kept_files.join(", "))?;
         }
         if self.is_ndjson && self.written > DUCKDB_SAMPLE {
             writeln!(out, "for a file this long, DuckDB needs read_ndjson(FILE, sample_size = -1)")?;
@@ -190,13 +195,14 @@ pub fn sessions(
     let (written, unwritten) = written.with_context(unwritable)?;
     report.add(unwritten);
     not_stopped()?;
-    if written > 0 {
-        draft.publish().with_context(unwritable)?;
+    if let Some(damage) = readers.iter().find_map(|reader| reader.ensure_whole().err()) {
+        ensure!(!options.would_replace()?, "{damage}. A partial export replaces nothing; give --out another path");
     }
+    let kept_files = if written > 0 { draft.publish().with_context(unwritable)? } else { Vec::new() };
     let (chosen, damage) =
         (surveys.iter().map(Survey::count).sum(), readers.iter().flat_map(|reader| reader.take_damage()).collect());
     let (is_scrubbed, is_ndjson) = (scrubber.is_some(), matches!(options.format, Format::Ndjson));
-    Ok(Summary { chosen, written, damage, out: options.out.clone(), is_scrubbed, is_ndjson, report })
+    Ok(Summary { chosen, written, damage, kept_files, out: options.out.clone(), is_scrubbed, is_ndjson, report })
 }
 
 /// The second pass, up to the thread that writes.

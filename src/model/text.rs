@@ -114,10 +114,16 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
-/// Reads `500ms`, `1.5s`, `10m`, `2h`, `30d` or `2w`.
+/// Reads `500ms`, `1.5s`, `10m`, `2h`, `30d` or `2w`. A unit may be in any case, but for `M`, which many tools take for
+/// months.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const UNITS: &[(&str, f64)] =
         &[("us", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0), ("w", 604_800.0)];
+    if text.trim_end().ends_with('M') && quantity(text, UNITS).is_some() {
+        return Err(format!(
+            "{text:?} could mean minutes or months; write minutes as in 6m, and months in days, as in 180d"
+        ));
+    }
     quantity(text, UNITS)
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
         .ok_or_else(|| format!("{text:?} is not a length of time such as 500ms, 10m, 2h or 30d"))
@@ -178,5 +184,13 @@ mod tests {
         assert_eq!([parse_size("10k"), parse_size("1.5MiB"), parse_size("7B")], [Ok(10_240), Ok(1_572_864), Ok(7)]);
         assert_eq!(parse_duration("500MS"), Ok(Duration::from_millis(500)));
         assert!(parse_duration("30").is_err());
+    }
+
+    #[test]
+    fn a_capital_m_is_neither_minutes_nor_months() {
+        assert_eq!(parse_duration("6m"), Ok(Duration::from_secs(360)));
+        for text in ["6M", "0.5M", "6 M ", "6mo", "6months"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
     }
 }

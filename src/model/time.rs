@@ -36,6 +36,11 @@ impl Time {
         Duration::from_nanos(self.nanos.saturating_sub(earlier.nanos).max(0) as u64)
     }
 
+    /// That much earlier, or else the earliest moment that there is.
+    pub fn earlier_by(self, duration: Duration) -> Self {
+        self.moved_to(self.nanos.saturating_sub(duration.as_nanos().try_into().unwrap_or(i64::MAX)))
+    }
+
     /// In the user's time zone, by a `strftime` format.
     pub fn local(self, format: &str) -> String {
         self.timestamp().to_zoned_datetime(TimeZone::system()).strftime(format).to_string()

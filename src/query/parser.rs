@@ -298,7 +298,7 @@ fn moment(text: &str) -> Parsed<i128> {
     }
     let local = || TimeZone::system().to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
     let moment = text.parse::<jiff::Timestamp>().ok().or_else(local);
-    moment
-        .map(|moment| moment.as_nanosecond())
-        .ok_or_else(|| format!("{text:?} is not a time such as 10m, 2026-07-01 or 2026-07-01T18:30"))
+    moment.map(|moment| moment.as_nanosecond()).ok_or_else(|| {
+        format!("{text:?} is not a time such as 10m (minutes ago), 180d, 2026-07-01 or 2026-07-01T18:30")
+    })
 }

@@ -5,12 +5,11 @@ use std::{
     path::PathBuf,
 };
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::{
-    Session,
+    DamageKind, Session,
     frames::{self, Frames, Log},
-    session,
 };
 use crate::{
     files,
@@ -24,40 +23,50 @@ fn path(session: &Session, id: Id) -> PathBuf {
     session.bodies().join(id.to_string())
 }
 
-/// Copies a spilled payload, and gives how many of its bytes were unreadable.
+/// Copies a spilled payload, and gives how many of the bytes that were stored are unreadable or gone.
 pub(super) fn copy(session: &Session, record: &Record, out: &mut dyn Write) -> io::Result<u64> {
+    // The notes of such a record say already that its file may hold less than its size.
+    let may_be_short = record.notes.iter().any(|note| matches!(note, Note::Unfinished | Note::PayloadMissing(_)));
+    let expected = if may_be_short { 0 } else { record.size };
     let mut frames = match Frames::open(&path(session, record.id), 0) {
         // One that was still arriving may have no file yet, or have moved into its record since.
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return Ok(if record.is_unfinished() { 0 } else { record.size });
-        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(expected),
         frames => frames?,
     };
+    let mut copied = 0;
     while let Some((_, piece)) = frames.next() {
         out.write_all(&piece)?;
+        copied += piece.len() as u64;
     }
-    Ok(frames.skipped + if session.is_live() { 0 } else { frames.length - frames.offset })
+    Ok(expected.saturating_sub(copied).max(frames.skipped))
 }
 
-/// Brings a spilled payload into its record, unless it is past the limit on a message.
-pub(super) fn load(session: &Session, record: &mut Record) {
+/// Brings a spilled payload into its record, unless it is past the limit on a message. If the payload is damaged,
+/// the record gets what is left of it, and a note.
+pub(super) fn load(session: &Session, record: &mut Record) -> Result<(), DamageKind> {
     if !record.spilled || record.size > limits::MESSAGE as u64 {
-        return;
+        return Ok(());
     }
     let mut payload = Vec::new();
     // An unfinished payload may have grown since its record was written, but by an eighth at most.
-    if !matches!(copy(session, record, &mut payload), Ok(0)) {
-        record.notes.push(Note::PayloadMissing("the store is damaged".into()));
-    }
+    let is_whole = matches!(copy(session, record, &mut payload), Ok(0));
     record.set_raw(payload.into());
     record.spilled = false;
+    if !is_whole {
+        record.notes.push(damaged_note());
+        return Err(DamageKind::BodyFile { id: record.id });
+    }
+    Ok(())
+}
+
+/// The note on a record whose stored payload cannot be read whole.
+pub(super) fn damaged_note() -> Note {
+    Note::PayloadMissing("the store is damaged".into())
 }
 
 #[derive(Default)]
 pub(super) struct Spills {
     open: HashMap<Id, Spill>,
-    /// Those that an earlier edition of the session wrote.
-    inherited: HashSet<Id>,
 }
 
 #[derive(Default)]
@@ -68,11 +77,6 @@ struct Spill {
 }
 
 impl Spills {
-    pub(super) fn inheriting(session: &Session) -> Self {
-        let inherited = session::entries(&session.bodies()).filter_map(|(name, _)| name.parse().ok()).collect();
-        Self { open: HashMap::default(), inherited }
-    }
-
     pub(super) fn write(&mut self, session: &Session, id: Id, piece: &[u8]) -> io::Result<&Log> {
         let spill = self.open.entry(id).or_default();
         let was_whole = spill.unwritten == 0;
@@ -89,21 +93,18 @@ impl Spills {
 
     /// Leaves a record's payload in its file or in the record, never both. Gives a file that can then go.
     pub(super) fn settle(&mut self, session: &Session, record: &mut Record) -> Option<PathBuf> {
-        let stays = match (!record.is_unfinished()).then(|| self.open.remove(&record.id)).flatten() {
-            None => self.inherited.contains(&record.id),
-            Some(Spill { unwritten, .. }) if !record.spilled && (unwritten > 0 || record.raw.len() <= INLINE) => {
-                return Some(path(session, record.id));
-            }
-            Some(Spill { unwritten, .. }) => {
-                if unwritten > 0 {
-                    record.notes.push(Note::PayloadMissing(format!("its last {unwritten} bytes could not be stored")));
-                }
-                true
-            }
-        };
-        if stays {
-            (record.spilled, record.raw) = (true, bytes::Bytes::new());
+        if record.is_unfinished() {
+            return None;
         }
+        let Spill { unwritten, .. } = self.open.remove(&record.id)?;
+        if !record.spilled && (unwritten > 0 || record.raw.len() <= INLINE) {
+            return Some(path(session, record.id));
+        }
+        if unwritten > 0 {
+            record.notes.push(Note::PayloadMissing(format!("its last {unwritten} bytes could not be stored")));
+        }
+        record.spilled = true;
+        record.raw = bytes::Bytes::new();
         None
     }
 }

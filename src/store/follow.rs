@@ -1,47 +1,102 @@
 //! A session's matches as they arrive, for output that cannot take a line back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
-use super::Reader;
+use super::{
+    Order, Reader, RecordStream,
+    scan::{Cursor, Direction, Payloads},
+};
 use crate::model::{Id, Record, limits};
 
+/// Gives each match: a new record, an earlier one that matches only now, and once more one that was unfinished or
+/// undecoded and no longer is.
 pub struct Follower {
     reader: Reader,
     /// Every id up to this one was looked at.
     seen: Id,
     /// The newest records that were given out, and whether each was whole and decoded then.
     given: BTreeMap<Id, bool>,
+    /// The records up to `seen` that have changed, and are yet to be looked at again.
+    revised: VecDeque<Id>,
+    /// Over the records after `seen`.
+    cursor: Cursor,
+    is_live: bool,
 }
 
 impl Follower {
     pub fn new(reader: Reader) -> Self {
-        Self { reader, seen: 0, given: BTreeMap::new() }
+        Self {
+            seen: 0,
+            given: BTreeMap::new(),
+            revised: VecDeque::new(),
+            cursor: Cursor::new(&reader, .., Payloads::Bodies, Direction::Forward),
+            is_live: reader.was_live,
+            reader,
+        }
     }
 
-    pub fn reader(&self) -> &Reader {
-        &self.reader
+    /// Whether the session was still being written when it was last read, so that more may come.
+    pub fn is_live(&self) -> bool {
+        self.is_live
     }
 
-    /// Gives each match since the last call: a new record, an earlier one that matches only now, and once
-    /// more one that was unfinished or undecoded and no longer is.
-    pub fn poll<E>(&mut self, mut each: impl FnMut(&Record) -> Result<(), E>) -> Result<(), E> {
+    /// Reads what was written since.
+    pub fn refresh(&mut self) {
+        // Asked first, so that a session that has ended is read to its end.
+        self.is_live = self.reader.session().is_live();
         let changed = self.reader.refresh();
         let forgotten =
             self.given.first_key_value().filter(|_| self.given.len() == limits::UNANSWERED).map_or(0, |(&id, _)| id);
-        let unsettled = |id: &Id| (forgotten..=self.seen).contains(id) && self.given.get(id) != Some(&true);
-        let revised: Vec<Id> = changed.into_iter().filter(unsettled).collect();
-        let revised =
-            revised.into_iter().filter_map(|id| self.reader.get(id)).filter(|record| self.reader.selects(record));
-        for record in revised.chain(self.reader.records_within(self.seen + 1..)) {
-            let is_settled = record.undecoded.is_none() && !record.is_unfinished();
-            if self.given.insert(record.id, is_settled).is_none() || is_settled {
-                each(&record)?;
+        for id in changed {
+            if (forgotten..=self.seen).contains(&id) && self.given.get(&id) != Some(&true) {
+                self.revised.push_back(id);
             }
+        }
+        self.cursor = Cursor::new(&self.reader, self.seen + 1.., Payloads::Bodies, Direction::Forward);
+    }
+
+    /// Gives each match since the last call.
+    pub fn poll<E>(&mut self, mut each: impl FnMut(&Record) -> Result<(), E>) -> Result<(), E> {
+        self.refresh();
+        while let Some(record) = self.next_record(1) {
+            each(&record)?;
+        }
+        Ok(())
+    }
+
+    fn next_match(&mut self, streams: usize) -> Option<Record> {
+        while let Some(id) = self.revised.pop_front() {
+            if let Some(record) = self.reader.get(id).filter(|record| self.reader.selects(record)) {
+                return Some(record);
+            }
+        }
+        let record = self.cursor.next(&self.reader, streams);
+        let reached = record.as_ref().map(|record| record.id).or(self.reader.last_id());
+        self.seen = reached.unwrap_or_default();
+        record
+    }
+}
+
+impl RecordStream for Follower {
+    fn start(reader: Reader, _order: Order) -> Self {
+        Self::new(reader)
+    }
+
+    fn reader(&self) -> &Reader {
+        &self.reader
+    }
+
+    fn next_record(&mut self, streams: usize) -> Option<Record> {
+        loop {
+            let record = self.next_match(streams)?;
+            let is_settled = record.undecoded.is_none() && !record.is_unfinished();
+            let is_new = self.given.insert(record.id, is_settled).is_none();
             if self.given.len() > limits::UNANSWERED {
                 self.given.pop_first();
             }
+            if is_new || is_settled {
+                return Some(record);
+            }
         }
-        self.seen = self.reader.last_id().unwrap_or_default();
-        Ok(())
     }
 }

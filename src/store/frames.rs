@@ -68,7 +68,10 @@ pub(super) struct Frames {
 
 impl Frames {
     pub(super) fn open(path: &Path, offset: u64) -> io::Result<Self> {
-        let file = File::open(path)?;
+        Self::of(File::open(path)?, offset)
+    }
+
+    pub(super) fn of(file: File, offset: u64) -> io::Result<Self> {
         Ok(Self { length: file.metadata()?.len(), file: BufReader::new(file), offset, skipped: 0 })
     }
 
@@ -85,7 +88,13 @@ impl Frames {
         }
     }
 
-    fn frame_at(&mut self, start: u64) -> Option<Vec<u8>> {
+    /// The bytes after the last whole frame that was read.
+    pub(super) fn rest(&self) -> u64 {
+        self.length.saturating_sub(self.offset)
+    }
+
+    /// The payload of the frame that starts exactly there, if it is whole.
+    pub(super) fn frame_at(&mut self, start: u64) -> Option<Vec<u8>> {
         let room = self.length.checked_sub(start + HEAD as u64)?;
         self.seek(start)?;
         let mut found = [0; HEAD];
@@ -129,7 +138,7 @@ mod tests {
             let mut frames = Frames::open(file.path(), 0).unwrap();
             let starts: Vec<u64> = std::iter::from_fn(|| Some(frames.next()?.0)).collect();
             prop_assert_eq!(starts, (0..10).filter(|&number| number != at as u64 / 20).map(|number| number * 20).collect::<Vec<_>>());
-            prop_assert_eq!(frames.skipped + frames.length - frames.offset, 20);
+            prop_assert_eq!(frames.skipped + frames.rest(), 20);
         }
     }
 }

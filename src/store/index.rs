@@ -5,6 +5,7 @@
 
 use std::{
     fs::{self, File},
+    io::ErrorKind,
     panic::{self, AssertUnwindSafe},
     path::PathBuf,
     thread,
@@ -57,6 +58,18 @@ pub(super) struct Catalog {
     pub(super) skipped: u64,
     /// Whether the index could be opened at all.
     pub(super) consulted: bool,
+}
+
+impl Catalog {
+    /// Whether its blocks hold every record that the session has.
+    pub(super) fn covers(&self, session: &Session) -> bool {
+        match session.lengths {
+            Some(lengths) => lengths.blocks == self.end,
+            None => {
+                session.tails().is_empty() && fs::metadata(session.blocks()).is_ok_and(|file| file.len() == self.end)
+            }
+        }
+    }
 }
 
 impl Group {
@@ -199,8 +212,8 @@ fn run<T>(folder: PathBuf, job: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Op
         let deadline = Instant::now() + PATIENCE / 4;
         loop {
             match config(folder.clone()).open() {
-                // sled's threads let go of its own lock a moment after its last user has.
-                Err(sled::Error::Io(error)) if error.to_string().contains("lock") && Instant::now() < deadline => {
+                // sled's threads let go of its own lock a moment after its last user has. It reports that as `Other`.
+                Err(sled::Error::Io(error)) if error.kind() == ErrorKind::Other && Instant::now() < deadline => {
                     thread::sleep(Duration::from_millis(1));
                 }
                 opened => return job(&opened?),

@@ -1,10 +1,11 @@
 //! What changed after a record's block was sealed: it got its answer, or a newer version of itself.
 
-use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
+use std::{collections::BTreeMap, fs::File, io, ops::RangeInclusive, time::Duration};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Session, frames::Frames};
+use super::{DamageKind, Session, frames::Frames};
 use crate::model::{Id, Record};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -26,13 +27,20 @@ pub(super) struct Late {
     answers: Vec<Answer>,
     /// Where each record's newest version is in the file.
     revisions: BTreeMap<Id, u64>,
-    read: u64,
+    /// The file, once it has a revision. It stays open, since `redecode` and `delete` remove it under a reader.
+    file: Option<Mutex<File>>,
+    /// How far the file was read.
+    pub(super) read: u64,
 }
 
 impl Late {
-    /// Gives the number of unreadable bytes.
-    pub(super) fn refresh(&mut self, session: &Session, changed: &mut Vec<Id>) -> u64 {
-        let Ok(mut frames) = Frames::open(&session.late(), self.read) else { return 0 };
+    /// Gives the number of unreadable bytes between frames, and after the last.
+    pub(super) fn refresh(&mut self, session: &Session, changed: &mut Vec<Id>) -> io::Result<(u64, u64)> {
+        let file = match File::open(session.late()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok((0, 0)),
+            file => file?,
+        };
+        let mut frames = Frames::of(file.try_clone()?, self.read)?;
         let known = self.answers.len();
         while let Some((offset, frame)) = frames.next() {
             match rmp_serde::from_slice(&frame) {
@@ -49,7 +57,14 @@ impl Late {
             self.answers.sort_by_key(|answer| answer.asked);
         }
         self.read = frames.offset;
-        frames.skipped
+        if !self.revisions.is_empty() {
+            self.file = Some(file.into());
+        }
+        Ok((frames.skipped, frames.rest()))
+    }
+
+    pub(super) fn revised_ids(&self) -> impl Iterator<Item = Id> {
+        self.revisions.keys().copied()
     }
 
     pub(super) fn revises_any(&self, ids: RangeInclusive<Id>) -> bool {
@@ -57,16 +72,25 @@ impl Late {
     }
 
     /// Brings a record up to date, and says whether it is a newer version, which has its payload with it.
-    pub(super) fn apply(&self, session: &Session, record: &mut Record) -> bool {
+    pub(super) fn apply(&self, record: &mut Record) -> Result<bool, DamageKind> {
         if let Ok(found) = self.answers.binary_search_by_key(&record.id, |answer| answer.asked) {
             record.answered_by(self.answers[found].answer, self.answers[found].took);
         }
-        let frame =
-            self.revisions.get(&record.id).and_then(|&offset| Frames::open(&session.late(), offset).ok()?.next());
-        let Some(Ok(Amendment::Revision(newer))) = frame.map(|(_, frame)| rmp_serde::from_slice(&frame)) else {
-            return false;
-        };
+        let Some(&offset) = self.revisions.get(&record.id) else { return Ok(false) };
+        let newer = self.revision_at(offset).ok_or(DamageKind::Revision { id: record.id })?;
         record.revise(*newer);
-        true
+        Ok(true)
+    }
+
+    fn revision_at(&self, offset: u64) -> Option<Box<Record>> {
+        let frame = {
+            // Clones of a file share one position.
+            let file = self.file.as_ref()?.lock();
+            Frames::of(file.try_clone().ok()?, offset).ok()?.frame_at(offset)?
+        };
+        match rmp_serde::from_slice(&frame).ok()? {
+            Amendment::Revision(record) => Some(record),
+            Amendment::Answers(_) => None,
+        }
     }
 }

@@ -1,13 +1,18 @@
 //! The user's marks and comments. Nothing can rebuild them, so they are a file beside the records and
 //! not rows of the index. Any process may append to it; a record's last entry counts.
 
-use std::{collections::BTreeMap, io::Write, ops::RangeInclusive};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, Write},
+    ops::RangeInclusive,
+};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Session,
+    DamageKind, Session,
     frames::{self, Frames},
 };
 use crate::{
@@ -34,10 +39,25 @@ impl Session {
     fn annotate(&self, entry: &Entry) -> Result<()> {
         let mut frame = Vec::new();
         frames::push(&mut frame, entry);
-        let file = files::private_file().append(true).open(self.marks());
-        file.and_then(|mut file| file.write_all(&frame))
-            .with_context(|| format!("cannot write {}", self.marks().display()))
+        let written = self.open_marks().and_then(|mut file| file.write_all(&frame).and_then(|()| file.sync_data()));
+        written.with_context(|| format!("cannot write {}", self.marks().display()))
     }
+
+    pub(super) fn open_marks(&self) -> io::Result<File> {
+        files::private_file().append(true).open(self.marks())
+    }
+}
+
+/// The entries for the mark and the comment that an imported record brings, if any.
+pub(super) fn frames_of(record: &Record) -> Vec<u8> {
+    let mut frames = Vec::new();
+    if record.marked {
+        frames::push(&mut frames, &Entry::Mark(record.id, true));
+    }
+    if let Some(comment) = record.comment.as_ref().filter(|comment| !comment.is_empty()) {
+        frames::push(&mut frames, &Entry::Comment(record.id, Some(comment.clone())));
+    }
+    frames
 }
 
 #[derive(Default)]
@@ -49,14 +69,19 @@ pub(super) struct Marks {
 impl Marks {
     pub(super) fn load(session: &Session) -> Self {
         let mut marks = Self::default();
-        marks.refresh(session, &mut Vec::new());
+        // The session's reader reports any damage.
+        let _ = marks.refresh(session, &mut Vec::new());
         marks
     }
 
-    pub(super) fn refresh(&mut self, session: &Session, changed: &mut Vec<Id>) {
-        let Ok(mut frames) = Frames::open(&session.marks(), self.read) else { return };
+    pub(super) fn refresh(&mut self, session: &Session, changed: &mut Vec<Id>) -> Result<(), DamageKind> {
+        let mut frames = match Frames::open(&session.marks(), self.read) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            frames => frames.map_err(|_| DamageKind::Marks)?,
+        };
         while let Some((_, frame)) = frames.next() {
             let Ok(entry @ (Entry::Mark(id, _) | Entry::Comment(id, _))) = rmp_serde::from_slice(&frame) else {
+                frames.skipped += frame.len() as u64;
                 continue;
             };
             let (marked, comment) = self.entries.entry(id).or_default();
@@ -67,6 +92,7 @@ impl Marks {
             changed.push(id);
         }
         self.read = frames.offset;
+        if frames.skipped + frames.rest() > 0 { Err(DamageKind::Marks) } else { Ok(()) }
     }
 
     pub(super) fn any_within(&self, ids: RangeInclusive<Id>) -> bool {

@@ -6,6 +6,7 @@
 mod block;
 mod bodies;
 mod chores;
+mod damage;
 mod filter;
 mod follow;
 mod frames;
@@ -14,6 +15,7 @@ mod index;
 mod late;
 mod manners;
 mod marks;
+mod merge;
 mod reader;
 mod scan;
 mod session;
@@ -22,27 +24,31 @@ mod writer;
 
 use std::{
     fs::{self, File},
-    io::ErrorKind,
+    io::{self, ErrorKind},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, Result, bail, ensure};
+pub use damage::{Damage, DamageKind};
 pub use filter::{Need, Tag};
 pub use follow::Follower;
 pub use manners::Manners;
+pub use merge::{Merge, Merged, Order, RecordStream, Snapshot};
 pub use reader::{Reader, Totals};
 pub use scan::{Everything, Selector};
 pub use session::Session;
 pub use writer::{Loss, Writer};
 
+use self::writer::Purpose;
 use crate::{
     files,
     model::{Id, Record, Time, text},
 };
 
-/// The version of everything on disk but the index, which is rebuilt instead.
-pub const FORMAT: u32 = 1;
+/// The version of everything on disk but the index, which is rebuilt instead. Format 1 had sentences where format 2
+/// has typed notes. A store of format 2 may hold records of both.
+pub const FORMAT: u32 = 2;
 
 const FORMAT_PREFIX: &str = "shadowtap store, format ";
 
@@ -54,22 +60,38 @@ pub struct Store {
 impl Store {
     /// A store that does not exist yet is empty, and is made by its first session.
     pub fn open(root: &Path) -> Result<Self> {
-        let path = root.join("format");
-        match fs::read_to_string(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            read => {
-                let line = read.with_context(|| format!("cannot read the store at {}", root.display()))?;
-                let format = line.trim().strip_prefix(FORMAT_PREFIX).and_then(|format| format.parse::<u32>().ok());
-                let format =
-                    format.with_context(|| format!("{} should say \"{FORMAT_PREFIX}{FORMAT}\"", path.display()))?;
-                ensure!(
-                    format <= FORMAT,
-                    "the store at {} has format {format}, and this shadowtap reads up to {FORMAT}: upgrade to a newer shadowtap",
-                    root.display()
-                );
-            }
+        let store = Self { root: root.into() };
+        store.format()?;
+        Ok(store)
+    }
+
+    /// `None` for a store that does not exist yet. It fails for one that this version cannot read.
+    fn format(&self) -> Result<Option<u32>> {
+        let path = self.root.join("format");
+        let line = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            read => read.with_context(|| format!("cannot read the store at {}", self.root.display()))?,
+        };
+        let format = line.trim().strip_prefix(FORMAT_PREFIX).and_then(|format| format.parse::<u32>().ok());
+        let format = format.with_context(|| format!("{} should say \"{FORMAT_PREFIX}{FORMAT}\"", path.display()))?;
+        ensure!(
+            format <= FORMAT,
+            "the store at {} has format {format}, and this shadowtap reads up to {FORMAT}: upgrade to a newer shadowtap",
+            self.root.display()
+        );
+        Ok(Some(format))
+    }
+
+    /// Makes older versions refuse the store, before it gets records that they would misread.
+    fn upgrade_format(&self) -> Result<()> {
+        if self.format()? != Some(FORMAT) {
+            self.write_format()?;
         }
-        Ok(Self { root: root.into() })
+        Ok(())
+    }
+
+    fn write_format(&self) -> io::Result<()> {
+        files::replace(&self.root.join("format"), format!("{FORMAT_PREFIX}{FORMAT}\n").as_bytes())
     }
 
     pub fn root(&self) -> &Path {
@@ -111,27 +133,53 @@ impl Store {
 
     /// Starts a session of exactly that name.
     pub fn create(&self, name: &str) -> Result<Writer> {
-        self.start(|sessions| session::check_name(name, sessions).map(|()| name.to_owned()))
+        self.start(Purpose::Capture, |sessions| session::check_name(name, sessions).map(|()| name.to_owned()))
     }
 
     /// Starts a session named `stem`, or `stem-2` and so on if that is taken.
     pub fn create_like(&self, stem: &str) -> Result<Writer> {
-        let stem = text::printable(stem.trim());
-        self.start(|sessions| {
-            let mut names = std::iter::once(stem.to_string()).chain((2..).map(|number| format!("{stem}-{number}")));
-            names.find(|name| session::check_name(name, sessions).is_ok()).context("no name is free")
+        self.start(Purpose::Capture, |sessions| Ok(free_name(stem, sessions)))
+    }
+
+    /// Starts a session that no reader sees until its writer has finished. Without a `name`, it is named as by
+    /// [`Self::create_like`].
+    pub fn create_import(&self, name: Option<&str>, stem: &str) -> Result<Writer> {
+        self.start(Purpose::Import, |sessions| match name {
+            Some(name) => session::check_name(name, sessions).map(|()| name.to_owned()),
+            None => Ok(free_name(stem, sessions)),
         })
     }
 
-    fn start(&self, name: impl FnOnce(&[Session]) -> Result<String>) -> Result<Writer> {
+    fn start(&self, purpose: Purpose, name: impl FnOnce(&[Session]) -> Result<String>) -> Result<Writer> {
         let unwritable = || format!("cannot write to the store at {}", self.root.display());
+        self.remove_abandoned();
         let guard = self.lock().with_context(unwritable)?;
         let name = name(&self.sessions()?)?;
+        self.upgrade_format().with_context(unwritable)?;
         let number = self.session_folders()?.last().map_or(1, |(number, _)| number + 1);
         let folder = self.sessions_folder().join(format!("{number:06}"));
         let (session, lock) = Session::create(folder, name, Time::now()).with_context(unwritable)?;
+        if purpose == Purpose::Capture {
+            session.list().with_context(unwritable)?;
+        }
         drop(guard);
-        Writer::new(self.clone(), session, lock).with_context(unwritable)
+        Writer::new(self.clone(), session, lock, purpose).with_context(unwritable)
+    }
+
+    /// Shows a finished import to readers. If another session took its name meanwhile, it gets a number.
+    fn list_import(&self, session: &mut Session) -> Result<()> {
+        let _guard = self.lock()?;
+        session.name = free_name(session.name(), &self.sessions()?).into();
+        session.list()?;
+        Ok(files::sync_folder(&session.folder)?)
+    }
+
+    /// Adds the final lengths of a capture's files to its label, in which it may have been renamed.
+    fn save_lengths(&self, session: &Session) -> Result<()> {
+        let _guard = self.lock()?;
+        let mut current = session.reload()?;
+        current.lengths = session.lengths;
+        Ok(current.save()?)
     }
 
     /// A reader for each session in turn, which gives the records that `selector` matches.
@@ -157,25 +205,49 @@ impl Store {
         self.read(vec![session.clone()], selector).next().expect("one session was asked for")
     }
 
-    /// The record of that id in any session, and the reader that has it.
+    /// The record of that id in any session, and the reader that has it. It fails if damage may hide the record.
     pub fn find(&self, id: Id) -> Result<Option<(Reader, Record)>> {
+        let mut doubt = None;
         for reader in self.read(self.sessions()?, Arc::new(Everything)) {
-            let reader = reader?;
+            let reader = match reader {
+                Ok(reader) => reader,
+                Err(error) => {
+                    doubt = Some(error);
+                    continue;
+                }
+            };
             if let Some(record) = reader.get(id) {
                 return Ok(Some((reader, record)));
             }
-            if let Some(damage) = reader.take_damage().pop().filter(|_| reader.spans(id)) {
-                bail!("{damage}");
+            if let Err(damage) = reader.ensure_whole()
+                && (doubt.is_none() || reader.spans(id))
+            {
+                doubt = Some(damage.into());
             }
         }
-        Ok(None)
+        match doubt {
+            Some(error) => Err(error.context(format!("there is no readable record {id}"))),
+            None => Ok(None),
+        }
+    }
+
+    /// Whether the store has been made.
+    fn exists(&self) -> bool {
+        self.root.join("format").exists()
     }
 
     /// Makes the store if need be, and holds it for a moment to hand out a name or ids.
-    fn lock(&self) -> std::io::Result<File> {
-        if !self.root.join("format").exists() {
+    fn lock(&self) -> io::Result<File> {
+        if !self.exists() {
+            // A store overwrites and removes these, so they must not be something of the user's.
+            let taken = ["ids", "index", "index.new"].into_iter().find(|name| self.root.join(name).exists());
+            if let Some(name) = taken.filter(|_| !self.sessions_folder().exists()) {
+                return Err(io::Error::other(format!(
+                    "it is no store, and holds {name:?} already; name another folder"
+                )));
+            }
             files::private_folder(&self.root)?;
-            files::replace(&self.root.join("format"), format!("{FORMAT_PREFIX}{FORMAT}\n").as_bytes())?;
+            self.write_format()?;
         }
         files::private_folder(&self.sessions_folder())?;
         let file = files::private_file().open(self.root.join("ids"))?;
@@ -193,4 +265,16 @@ impl Store {
         folders.sort();
         Ok(folders)
     }
+}
+
+/// `stem`, or `stem-2` and so on if a session has that name.
+fn free_name(stem: &str, sessions: &[Session]) -> String {
+    let stem = text::printable(stem.trim());
+    let mut name = stem.to_string();
+    let mut number = 1;
+    while name.is_empty() || sessions.iter().any(|session| session.is_called(&name)) {
+        number += 1;
+        name = format!("{stem}-{number}");
+    }
+    name
 }

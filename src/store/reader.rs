@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
     io::{self, Write},
+    path::PathBuf,
     sync::Arc,
 };
 
@@ -11,9 +12,10 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 
 use super::{
-    Selector, Session, Store,
+    Damage, DamageKind, Selector, Session, Store,
     block::{self, Block, Place, Summary},
     bodies,
+    damage::DamageLog,
     filter::{self, Sieve},
     frames::Frames,
     index::{self, Catalog, GROUP, Group},
@@ -23,6 +25,7 @@ use super::{
 use crate::model::{Id, Record, Time, text};
 
 pub struct Reader {
+    store: Store,
     pub(super) session: Session,
     pub(super) selector: Arc<dyn Selector>,
     pub(super) file: Mutex<File>,
@@ -38,7 +41,17 @@ pub struct Reader {
     pub(super) marks: Marks,
     /// The blocks that [`Reader::get`] decoded last.
     pub(super) recent: Mutex<Vec<(usize, Arc<Vec<Record>>)>>,
-    damage: Mutex<Vec<String>>,
+    /// Whether the session was being written when this was opened.
+    pub(super) was_live: bool,
+    damage: Mutex<DamageLog>,
+}
+
+/// What follows the last whole block of a segment.
+#[derive(Default)]
+struct SegmentEnd {
+    bytes: u64,
+    /// Whether those bytes are the valid start of a block.
+    is_torn_block: bool,
 }
 
 /// Of a whole session, whatever the reader selects.
@@ -57,14 +70,17 @@ impl Reader {
         let file = match File::open(session.blocks()) {
             Ok(file) => file,
             Err(error) => {
-                let newer = Session::load(session.folder.clone()).filter(|newer| newer.edition != session.edition);
-                let newer =
-                    newer.ok_or(error).with_context(|| format!("cannot read {}", session.blocks().display()))?;
-                return store.reader_of(&newer, selector);
+                let current = session.reload()?;
+                if current.edition == session.edition {
+                    return Err(error).with_context(|| format!("cannot read {}", session.blocks().display()));
+                }
+                return store.reader_of(&current, selector);
             }
         };
         let indexed = catalog.blocks.len();
         let mut reader = Self {
+            store: store.clone(),
+            was_live: !is_over,
             session,
             selector,
             file: file.into(),
@@ -79,6 +95,14 @@ impl Reader {
         };
         reader.report_unreadable(catalog.skipped);
         let (_, skipped) = reader.read_new(is_over);
+        // `redecode` or `delete` may have removed the other files before they were read.
+        if !reader.session.blocks().exists() {
+            return store.reader_of(&reader.session.reload()?, reader.selector);
+        }
+        reader.check_lengths();
+        for path in reader.session.kept_segments() {
+            reader.report(DamageKind::KeptSegment { path });
+        }
         if is_over && catalog.consulted {
             reader.index_rest(store, indexed, catalog.end, skipped);
         }
@@ -93,6 +117,9 @@ impl Reader {
     pub fn refresh(&mut self) -> Vec<Id> {
         let known = self.last_id().unwrap_or_default();
         let (mut changed, _) = self.read_new(false);
+        if self.was_live && !self.session.blocks().exists() {
+            self.reopen(&mut changed);
+        }
         changed.retain(|&id| id <= known);
         changed.sort_unstable();
         changed.dedup();
@@ -100,6 +127,25 @@ impl Reader {
             self.recent.get_mut().clear();
         }
         changed
+    }
+
+    /// Moves to the session's new edition, since the old one was removed before this reader saw its end.
+    fn reopen(&mut self, changed: &mut Vec<Id>) {
+        match self.session.reload().and_then(|current| self.store.reader_of(&current, self.selector.clone())) {
+            Ok(reader) => {
+                changed.extend(self.open.iter().map(|record| record.id));
+                let old = std::mem::replace(self, reader);
+                changed.extend(self.late.revised_ids());
+                let found = std::mem::replace(self.damage.get_mut(), old.damage.into_inner());
+                for damage in found.all {
+                    self.report(damage.kind);
+                }
+            }
+            Err(_) => {
+                self.was_live = false;
+                self.report(DamageKind::Deleted);
+            }
+        }
     }
 
     pub fn last_id(&self) -> Option<Id> {
@@ -132,25 +178,71 @@ impl Reader {
             return Ok(out.write_all(&record.raw)?);
         }
         let unreadable = bodies::copy(&self.session, record, out)?;
+        if unreadable > 0 {
+            self.report(DamageKind::BodyFile { id: record.id });
+        }
         ensure!(unreadable == 0, "{} of this payload are damaged or gone, and were left out", text::size(unreadable));
         Ok(())
     }
 
-    /// What turned out to be unreadable since this was last asked, in words.
-    pub fn take_damage(&self) -> Vec<String> {
-        std::mem::take(&mut self.damage.lock())
+    /// Fails if any record or payload has turned out to be unreadable. Damage is found as the records are read, so
+    /// call it after that.
+    pub fn ensure_whole(&self) -> Result<(), Damage> {
+        match self.damage().into_iter().find(|damage| damage.kind != DamageKind::Marks) {
+            Some(damage) => Err(damage),
+            None => Ok(()),
+        }
     }
 
-    pub(super) fn report(&self, damage: String) {
-        let (line, mut known) = (format!("session {:?} is damaged: {damage}", self.session.name()), self.damage.lock());
-        if !known.contains(&line) {
-            known.push(line);
+    /// All that has turned out to be unreadable so far.
+    pub fn damage(&self) -> Vec<Damage> {
+        self.damage.lock().all.clone()
+    }
+
+    /// A warning for each piece of damage that was found since this was last called.
+    pub fn take_damage(&self) -> Vec<String> {
+        let mut log = self.damage.lock();
+        let warnings = log.all[log.shown..].iter().map(Damage::to_string).collect();
+        log.shown = log.all.len();
+        warnings
+    }
+
+    pub(super) fn report(&self, kind: DamageKind) {
+        let damage = Damage { session: self.session.name.clone(), kind };
+        let mut log = self.damage.lock();
+        if !log.all.contains(&damage) {
+            log.all.push(damage);
         }
     }
 
     fn report_unreadable(&self, bytes: u64) {
         if bytes > 0 {
-            self.report(format!("{} were unreadable or torn, and were skipped", text::size(bytes)));
+            self.report(DamageKind::Unreadable { bytes });
+        }
+    }
+
+    fn report_torn(&self, bytes: u64) {
+        if bytes > 0 {
+            self.report(DamageKind::Torn { bytes });
+        }
+    }
+
+    fn report_unopened(&self, path: PathBuf, error: &io::Error) {
+        // The files of an edition that was removed are not damaged. The callers look for that.
+        if self.session.blocks().exists() {
+            self.report(DamageKind::File { path, cause: error.to_string() });
+        }
+    }
+
+    /// Finds files that end too early, where no broken frame shows it.
+    fn check_lengths(&self) {
+        let Some(lengths) = self.session.lengths else { return };
+        if self.ensure_whole().is_err() {
+            return;
+        }
+        let bytes = lengths.blocks.saturating_sub(self.end) + lengths.late.saturating_sub(self.late.read);
+        if bytes > 0 {
+            self.report(DamageKind::Truncated { bytes });
         }
     }
 
@@ -163,28 +255,47 @@ impl Reader {
         let (mut changed, mut skipped) = (Vec::new(), 0);
         // A tail goes only after its block is written, so blocks are read after the tails are listed,
         // and again if one of those has gone meanwhile.
-        for _ in 0..8 {
+        for attempts_left in (0..8).rev() {
             let tails = self.session.tails();
-            let (between, torn) = self.read_blocks(&mut changed).unwrap_or_default();
+            let (between, end) = self.read_blocks(&mut changed).unwrap_or_else(|error| {
+                self.report_unopened(self.session.blocks(), &error);
+                Default::default()
+            });
             skipped += between;
             let unread: Vec<u64> = tails.into_iter().filter(|&tail| tail >= self.end).collect();
-            // A block that was torn by a crash costs nothing where its tail is still there.
-            self.report_unreadable(if is_over && unread.is_empty() { torn } else { 0 });
-            if unread.iter().all(|&tail| self.read_tail(tail, is_over, &mut changed).is_ok()) {
-                break;
+            match unread.first() {
+                // A block that was torn by a crash costs nothing where its own tail is still there.
+                Some(tail) => self.report_unreadable(tail - self.end),
+                None if !is_over => {}
+                None if end.is_torn_block => self.report_torn(end.bytes),
+                None => self.report_unreadable(end.bytes),
+            }
+            let failed =
+                unread.iter().find_map(|&tail| Some((tail, self.read_tail(tail, is_over, &mut changed).err()?)));
+            let Some((tail, error)) = failed else { break };
+            if attempts_left == 0 && (is_over || error.kind() != io::ErrorKind::NotFound) {
+                self.report_unopened(self.session.tail(tail), &error);
             }
         }
         self.report_unreadable(skipped);
-        let unreadable = self.late.refresh(&self.session, &mut changed);
-        self.report_unreadable(unreadable);
-        self.marks.refresh(&self.session, &mut changed);
+        match self.late.refresh(&self.session, &mut changed) {
+            Ok((between, after)) => {
+                self.report_unreadable(between);
+                self.report_torn(if is_over { after } else { 0 });
+            }
+            Err(error) => self.report_unopened(self.session.late(), &error),
+        }
+        if let Err(damage) = self.marks.refresh(&self.session, &mut changed) {
+            self.report(damage);
+        }
         (changed, skipped)
     }
 
-    /// Gives the unreadable bytes between blocks, and after the last.
-    fn read_blocks(&mut self, changed: &mut Vec<Id>) -> io::Result<(u64, u64)> {
+    /// Gives the unreadable bytes between blocks, and what follows the last.
+    fn read_blocks(&mut self, changed: &mut Vec<Id>) -> io::Result<(u64, SegmentEnd)> {
         let mut frames = Frames::open(&self.session.blocks(), self.end)?;
         let mut skipped = 0;
+        let mut is_torn_block = false;
         while let Some((start, frame)) = frames.next() {
             let last = self.blocks.last().map_or(0, |(place, _)| place.summary.last);
             let Some(summary) = rmp_serde::from_slice::<Summary>(&frame).ok().filter(|summary| summary.first > last)
@@ -193,6 +304,7 @@ impl Reader {
             };
             let end = frames.offset + summary.stored_length();
             if end > frames.length {
+                is_torn_block = start == self.end;
                 break;
             }
             let sealed = self.open.partition_point(|record| record.id <= summary.last);
@@ -202,13 +314,16 @@ impl Reader {
             (frames.offset, self.end) = (end, end);
         }
         self.tails = self.tails.split_off(&self.end);
-        Ok((skipped, frames.length.saturating_sub(self.end)))
+        Ok((skipped, SegmentEnd { bytes: frames.length.saturating_sub(self.end), is_torn_block }))
     }
 
     fn read_tail(&mut self, tail: u64, is_over: bool, changed: &mut Vec<Id>) -> io::Result<()> {
         let mut frames = Frames::open(&self.session.tail(tail), self.tails.get(&tail).copied().unwrap_or_default())?;
         while let Some((_, frame)) = frames.next() {
-            let Ok(record) = rmp_serde::from_slice::<Record>(&frame) else { continue };
+            let Ok(record) = rmp_serde::from_slice::<Record>(&frame) else {
+                frames.skipped += frame.len() as u64;
+                continue;
+            };
             let position = |open: &[Record], id| open.binary_search_by_key(&id, |record| record.id);
             if let Some(Ok(asked)) = record.pair.filter(|_| record.is_answer()).map(|asked| position(&self.open, asked))
             {
@@ -222,7 +337,8 @@ impl Reader {
             }
         }
         self.tails.insert(tail, frames.offset);
-        self.report_unreadable(frames.skipped + if is_over { frames.length - frames.offset } else { 0 });
+        self.report_unreadable(frames.skipped);
+        self.report_torn(if is_over { frames.rest() } else { 0 });
         Ok(())
     }
 

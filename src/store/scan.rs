@@ -9,7 +9,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::{
-    Need, Reader,
+    DamageKind, Need, Reader,
     block::{Block, Section},
     bodies,
 };
@@ -45,10 +45,92 @@ impl Selector for Everything {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Payloads {
+pub(super) enum Payloads {
     All,
     /// Only where the payload is the body.
     Bodies,
+    /// All but those in files of their own.
+    Inline,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Direction {
+    Forward,
+    Backward,
+}
+
+/// A position among a reader's selected records. It holds until the reader is refreshed.
+pub(super) struct Cursor {
+    ids: RangeInclusive<Id>,
+    payloads: Payloads,
+    direction: Direction,
+    /// The blocks that are left to decode, the next one last.
+    parts: Vec<usize>,
+    /// How many blocks the next batch may have. The first are small, for a caller that wants only a few records.
+    batch_blocks: usize,
+    decoded: std::iter::Flatten<std::vec::IntoIter<Vec<Record>>>,
+}
+
+impl Cursor {
+    pub(super) fn new(reader: &Reader, ids: impl RangeBounds<Id>, payloads: Payloads, direction: Direction) -> Self {
+        let ids = inclusive(ids);
+        let from = reader.blocks.partition_point(|(place, _)| place.summary.last < *ids.start());
+        let to = reader.blocks.partition_point(|(place, _)| place.summary.first <= *ids.end());
+        let is_candidate = |&block: &usize| {
+            let (place, may_match) = &reader.blocks[block];
+            *may_match || reader.late.revises_any(place.summary.first..=place.summary.last)
+        };
+        // The open records count as one more block.
+        let mut parts: Vec<usize> = (from..to).filter(is_candidate).chain([reader.blocks.len()]).collect();
+        if direction == Direction::Forward {
+            parts.reverse();
+        }
+        Self { ids, payloads, direction, parts, batch_blocks: 1, decoded: Vec::new().into_iter().flatten() }
+    }
+
+    /// `cursors` is how many cursors share [`BATCH`].
+    pub(super) fn next(&mut self, reader: &Reader, cursors: usize) -> Option<Record> {
+        loop {
+            if let Some(mut record) = self.decoded.next() {
+                let wants_file = match self.payloads {
+                    Payloads::All => true,
+                    Payloads::Bodies => record.body == Body::Bytes,
+                    Payloads::Inline => false,
+                };
+                if wants_file {
+                    let _ = reader.load_body(&mut record);
+                }
+                return Some(record);
+            }
+            if self.parts.is_empty() {
+                return None;
+            }
+            self.decode_batch(reader, BATCH / cursors as u64);
+        }
+    }
+
+    fn decode_batch(&mut self, reader: &Reader, most_bytes: u64) {
+        let mut batch = Vec::new();
+        let mut bytes = 0;
+        while batch.len() < self.batch_blocks
+            && bytes <= most_bytes
+            && let Some(part) = self.parts.pop()
+        {
+            bytes += reader.blocks.get(part).map_or(0, |(place, _)| place.summary.plain_length());
+            batch.push(part);
+        }
+        self.batch_blocks = (self.batch_blocks * 4).min(32);
+        let scan = |&part: &usize| {
+            let mut records = reader.scan(part, &self.ids, &*reader.selector, self.payloads);
+            if self.direction == Direction::Backward {
+                records.reverse();
+            }
+            records
+        };
+        let decoded: Vec<Vec<Record>> =
+            if batch.len() == 1 { batch.iter().map(scan).collect() } else { batch.par_iter().map(scan).collect() };
+        self.decoded = decoded.into_iter().flatten();
+    }
 }
 
 impl Reader {
@@ -58,17 +140,27 @@ impl Reader {
     }
 
     pub fn records_within(&self, ids: impl RangeBounds<Id>) -> impl Iterator<Item = Record> {
-        self.walk(inclusive(ids), Payloads::Bodies, false)
+        self.walk(inclusive(ids), Payloads::Bodies, Direction::Forward)
     }
 
     /// As [`Self::records_within`], newest first.
     pub fn records_back(&self, ids: impl RangeBounds<Id>) -> impl Iterator<Item = Record> {
-        self.walk(inclusive(ids), Payloads::Bodies, true)
+        self.walk(inclusive(ids), Payloads::Bodies, Direction::Backward)
     }
 
     /// The selected records with their `raw`, but for those that stay `spilled`: see [`Self::copy_raw`].
     pub fn whole_records(&self) -> impl Iterator<Item = Record> {
-        self.walk(0..=Id::MAX, Payloads::All, false)
+        self.walk(0..=Id::MAX, Payloads::All, Direction::Forward)
+    }
+
+    /// The selected records as they are stored: a payload in a file of its own is not loaded.
+    pub(super) fn stored_records(&self) -> impl Iterator<Item = Record> {
+        self.walk(0..=Id::MAX, Payloads::Inline, Direction::Forward)
+    }
+
+    /// Loads a payload from its file, as [`bodies::load`] does, and reports any damage.
+    pub(super) fn load_body(&self, record: &mut Record) -> Result<(), DamageKind> {
+        bodies::load(&self.session, record).inspect_err(|damage| self.report(damage.clone()))
     }
 
     /// One record with its `raw`, whether it is selected or not.
@@ -81,7 +173,7 @@ impl Reader {
             Some(_) => find(&self.decoded(block))?,
             None => self.adopt(find(&self.open)?),
         };
-        bodies::load(&self.session, &mut record);
+        let _ = self.load_body(&mut record);
         Some(record)
     }
 
@@ -100,49 +192,9 @@ impl Reader {
         recent[0].1.clone()
     }
 
-    fn walk(&self, ids: RangeInclusive<Id>, payloads: Payloads, backwards: bool) -> impl Iterator<Item = Record> {
-        let from = self.blocks.partition_point(|(place, _)| place.summary.last < *ids.start());
-        let to = self.blocks.partition_point(|(place, _)| place.summary.first <= *ids.end());
-        let is_candidate = |&block: &usize| {
-            let (place, may_match) = &self.blocks[block];
-            *may_match || self.late.revises_any(place.summary.first..=place.summary.last)
-        };
-        // The open records count as one more block.
-        let mut parts: Vec<usize> = (from..to).filter(is_candidate).chain([self.blocks.len()]).collect();
-        if !backwards {
-            parts.reverse();
-        }
-        // The first batches are small, for a caller that wants only a few records.
-        let mut most = 1;
-        let batches = std::iter::from_fn(move || {
-            let (mut batch, mut bytes) = (Vec::new(), 0);
-            while batch.len() < most
-                && bytes < BATCH
-                && let Some(part) = parts.pop()
-            {
-                bytes += self.blocks.get(part).map_or(0, |(place, _)| place.summary.plain_length());
-                batch.push(part);
-            }
-            most = (most * 4).min(32);
-            let scan = |&part: &usize| self.scan(part, &ids, &*self.selector, payloads);
-            match batch.len() {
-                0 => None,
-                1 => Some(batch.iter().map(scan).collect()),
-                _ => Some(batch.par_iter().map(scan).collect::<Vec<_>>()),
-            }
-        });
-        let in_order = batches.flatten().flat_map(move |mut records| {
-            if backwards {
-                records.reverse();
-            }
-            records
-        });
-        in_order.map(move |mut record| {
-            if payloads == Payloads::All || record.body == Body::Bytes {
-                bodies::load(&self.session, &mut record);
-            }
-            record
-        })
+    fn walk(&self, ids: RangeInclusive<Id>, payloads: Payloads, direction: Direction) -> impl Iterator<Item = Record> {
+        let mut cursor = Cursor::new(self, ids, payloads, direction);
+        std::iter::from_fn(move || cursor.next(self, 1))
     }
 
     fn scan(&self, part: usize, ids: &RangeInclusive<Id>, selector: &dyn Selector, payloads: Payloads) -> Vec<Record> {
@@ -165,32 +217,34 @@ impl Reader {
                     continue;
                 }
                 let mut record = block.record(&entry)?;
-                let has_payload = self.late.apply(&self.session, &mut record);
+                let has_payload = self.late.apply(&mut record).unwrap_or_else(|damage| {
+                    self.report(damage);
+                    false
+                });
                 let mut record = self.adopt(record);
                 if !selector.matches(&record) {
                     continue;
                 }
-                if !has_payload && (payloads == Payloads::All || record.body == Body::Bytes) {
+                if !has_payload && (payloads != Payloads::Bodies || record.body == Body::Bytes) {
                     match block.payload(&entry, &record) {
                         Ok(payload) => record.raw = payload,
-                        Err(_) => payloads_lost = true,
+                        Err(_) => {
+                            payloads_lost = true;
+                            if record.size > 0 && !record.spilled {
+                                record.notes.push(bodies::damaged_note());
+                            }
+                        }
                     }
-                    record.notes.extend(
-                        (record.raw.is_empty() && payloads_lost)
-                            .then(|| crate::model::Note::PayloadMissing("the store is damaged".into())),
-                    );
                 }
                 found.push(record);
             }
             if payloads_lost {
-                self.report(format!(
-                    "the wire bytes of records {first} to {last} are lost; their decoded bodies are whole"
-                ));
+                self.report(DamageKind::Payloads { ids: first..=last });
             }
             Ok(found)
         };
         scan().unwrap_or_else(|error| {
-            self.report(format!("the block of records {first} to {last} is lost ({error})"));
+            self.report(DamageKind::Block { ids: first..=last, cause: error.to_string() });
             Vec::new()
         })
     }

@@ -4,24 +4,27 @@
 //! meanwhile, so slow traffic is on disk at once, and fast traffic is written only once.
 
 use std::{
-    fs::{self, File},
-    io,
+    fs::File,
+    io::{self, Write},
     ops::Range,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 
 use super::{
     Manners, Session, Store,
     block::{Encoder, Place},
     bodies::Spills,
-    chores::{Batch, Chores},
+    chores::{Batch, Chores, Failures},
     frames::{self, Log},
     ids,
     index::{GROUP, Group},
     late::{Amendment, Answer},
+    marks,
+    session::Lengths,
 };
 use crate::model::{Id, Record, Sink, text};
 
@@ -31,6 +34,19 @@ const BLOCK_RECORDS: usize = 2048;
 
 /// How often what was written is made to survive a power cut.
 const SYNC_EVERY: Duration = Duration::from_millis(400);
+
+const REMOVED: &str = "the session's files were removed from the store, or moved";
+
+/// What a [`Writer`] writes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// A session that readers see while it grows.
+    Capture,
+    /// A session that readers see only once it is whole.
+    Import,
+    /// Another edition of a session, from records that keep their ids and know their answers.
+    Rewrite,
+}
 
 /// What could not be written.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -56,8 +72,9 @@ pub struct Writer {
     ids: Range<Id>,
     next_run: u64,
     added: u64,
-    /// It copies records that already know their answers.
-    is_rewrite: bool,
+    /// The bytes of payload that it was given.
+    added_bytes: u64,
+    purpose: Purpose,
 
     open: Vec<Record>,
     open_weight: usize,
@@ -73,26 +90,32 @@ pub struct Writer {
     answers: Vec<Answer>,
     revisions: Vec<u8>,
     spills: Spills,
+    marks: Option<Arc<File>>,
 
     batch: Batch,
     handed_over: Instant,
     chores: Chores,
+    failures: Arc<Failures>,
+    /// What its own writes failed to store.
     loss: Loss,
 }
 
 impl Writer {
-    pub(super) fn new(store: Store, session: Session, lock: File) -> io::Result<Self> {
+    pub(super) fn new(store: Store, session: Session, lock: File, purpose: Purpose) -> io::Result<Self> {
+        let failures = Arc::<Failures>::default();
         Ok(Self {
             manners: Manners::default(),
             blocks: Log::open(&session.blocks())?,
-            chores: Chores::start(store.clone(), session.clone()),
+            chores: Chores::start(store.clone(), session.clone(), failures.clone()),
+            failures,
             store,
             session,
             _lock: lock,
             ids: 0..0,
             next_run: 1024,
             added: 0,
-            is_rewrite: false,
+            added_bytes: 0,
+            purpose,
             open: Vec::new(),
             open_weight: 0,
             tailed: 0,
@@ -104,23 +127,20 @@ impl Writer {
             answers: Vec::new(),
             revisions: Vec::new(),
             spills: Spills::default(),
+            marks: None,
             batch: Batch::default(),
             handed_over: Instant::now(),
             loss: Loss::default(),
         })
     }
 
-    /// Writes another edition of a session, for records that keep their ids.
-    pub(super) fn rewriting(store: Store, session: Session, lock: File) -> io::Result<Self> {
-        Ok(Self { is_rewrite: true, spills: Spills::inheriting(&session), ..Self::new(store, session, lock)? })
-    }
-
     pub fn session(&self) -> &Session {
         &self.session
     }
 
-    pub fn loss(&self) -> &Loss {
-        &self.loss
+    /// What could not be written or made durable so far.
+    pub fn loss(&self) -> Loss {
+        total_loss(&self.loss, &self.failures, self.added, self.added_bytes)
     }
 
     /// How many records it was given.
@@ -129,12 +149,17 @@ impl Writer {
     }
 
     /// An imported record may bring a mark and a comment.
-    fn keep_marks(&self, record: &mut Record) {
-        let marked = if record.marked { self.session.mark(record.id, true) } else { Ok(()) };
-        let commented = record.comment.as_ref().map_or(Ok(()), |comment| self.session.comment(record.id, comment));
-        record
-            .notes
-            .extend(marked.and(commented).err().map(|error| format!("its mark or comment is lost: {error:#}").into()));
+    fn keep_marks(&mut self, record: &Record) -> io::Result<()> {
+        let frames = marks::frames_of(record);
+        if frames.is_empty() {
+            return Ok(());
+        }
+        let file = match &mut self.marks {
+            Some(file) => file,
+            none => none.insert(self.session.open_marks()?.into()),
+        };
+        self.batch.wrote(file);
+        file.write_all(&frames)
     }
 
     /// Makes everything so far visible to readers, and safe from the death of this process.
@@ -145,7 +170,8 @@ impl Writer {
         if self.handed_over.elapsed() >= SYNC_EVERY {
             self.hand_over();
         }
-        !self.batch.is_empty()
+        // A failure of the last sync shows only after it has run.
+        !self.batch.is_empty() || self.handed_over.elapsed() < SYNC_EVERY
     }
 
     /// Ends the open block early.
@@ -157,29 +183,57 @@ impl Writer {
         }
     }
 
-    /// Fails if anything was lost on the way.
+    /// Fails if anything was lost on the way. An import that fails leaves nothing.
     pub fn finish(mut self) -> Result<Session> {
-        self.close();
-        self.chores.finish();
-        match &self.loss {
-            Loss { records: 0, bytes: 0, .. } => Ok(self.session),
-            loss => bail!("{loss}: {}", loss.cause.as_deref().unwrap_or("the store could not be written for a while")),
+        self.seal();
+        self.end_group();
+        let late = self.late.as_ref().map_or(0, |late| late.length);
+        self.session.lengths = Some(Lengths { blocks: self.blocks.length, late });
+        let Self { store, mut session, _lock: lock, ids, purpose, chores, failures, blocks, tail, late, .. } = self;
+        chores.finish();
+        drop((blocks, tail, late));
+        if failures.is_removed() {
+            bail!("{REMOVED}");
         }
+        let _ = ids::release(&store, &ids);
+        let loss = total_loss(&self.loss, &failures, self.added, self.added_bytes);
+        let sync_error = failures.last_sync_error.lock().take();
+        if loss.records > 0 || loss.bytes > 0 || sync_error.is_some() {
+            let cause = sync_error.or(loss.cause.clone());
+            let cause = cause.as_deref().unwrap_or("the store could not be written for a while");
+            if purpose == Purpose::Import {
+                let _ = session.unlist(lock).and_then(|unlisted| store.remove(unlisted));
+                bail!("nothing was imported, because the store failed: {cause}");
+            }
+            bail!("{loss}: {cause}");
+        }
+        match purpose {
+            // Every record is stored, even if the disk has no room for this.
+            Purpose::Capture => drop(store.save_lengths(&session)),
+            Purpose::Import => store.list_import(&mut session).context("the import could not be completed")?,
+            Purpose::Rewrite => {}
+        }
+        Ok(session)
     }
 
     /// Leaves nothing of the session behind.
     pub fn discard(self) {
-        let Self { store, session, ids, chores, _lock: lock, blocks, tail, late, spills, batch, .. } = self;
+        let Self {
+            store, session, ids, chores, failures, _lock: lock, blocks, tail, late, spills, marks, batch, ..
+        } = self;
         chores.finish();
-        drop((lock, blocks, tail, late, spills, batch));
+        drop((blocks, tail, late, spills, marks, batch));
+        // The folder may be another session's by now.
+        if failures.is_removed() {
+            return;
+        }
         let _ = ids::release(&store, &ids);
-        let _ = fs::remove_file(session.folder.join("session.json")).and_then(|()| fs::remove_dir_all(&session.folder));
+        let _ = session.unlist(lock).and_then(|unlisted| store.remove(unlisted));
     }
 
-    fn close(&mut self) {
-        self.seal();
-        self.end_group();
-        let _ = ids::release(&self.store, &self.ids);
+    /// Fails once the session's files were removed, so that nothing is written to a store that took their place.
+    fn ensure_present(&self) -> io::Result<()> {
+        if self.failures.is_removed() { Err(io::Error::other(REMOVED)) } else { Ok(()) }
     }
 
     fn end_group(&mut self) {
@@ -197,6 +251,7 @@ impl Writer {
     }
 
     fn write_tail(&mut self) -> io::Result<()> {
+        self.ensure_present()?;
         let mut frames = Vec::new();
         let stale = self.stale.iter().map(|&position| &self.open[position]);
         stale.chain(&self.open[self.tailed..]).for_each(|record| frames::push(&mut frames, record));
@@ -215,6 +270,7 @@ impl Writer {
     }
 
     fn write_block(&mut self) -> io::Result<()> {
+        self.ensure_present()?;
         if self.open.is_empty() {
             return Ok(());
         }
@@ -277,6 +333,20 @@ impl Writer {
     }
 }
 
+/// The loss from failed writes together with that from other failures. `records` and `bytes` are all that the writer
+/// was given.
+fn total_loss(unwritten: &Loss, failures: &Failures, records: u64, bytes: u64) -> Loss {
+    if failures.is_removed() {
+        return Loss { records, bytes, cause: Some(REMOVED.into()) };
+    }
+    let unsynced = failures.unsynced.lock();
+    Loss {
+        records: (unwritten.records + unsynced.records).min(records),
+        bytes: unwritten.bytes + unsynced.bytes,
+        cause: unwritten.cause.clone().or_else(|| unsynced.cause.clone()),
+    }
+}
+
 /// A record's share of [`BLOCK_TEXT`].
 fn weight(record: &Record) -> usize {
     let text = record.name.len() + record.url().len() + record.node().text().len();
@@ -288,7 +358,9 @@ impl Sink for Writer {
         if self.ids.is_empty() {
             // If even the counter cannot be written, neither can the records that get these ids.
             let after = self.ids.end.max(1);
-            self.ids = ids::reserve(&self.store, self.next_run)
+            self.ids = self
+                .ensure_present()
+                .and_then(|()| ids::reserve(&self.store, self.next_run))
                 .ok()
                 .filter(|run| run.start >= after)
                 .unwrap_or(after..after + 1);
@@ -297,18 +369,22 @@ impl Sink for Writer {
         self.ids.next().expect("a run is never empty")
     }
 
-    fn add(&mut self, mut record: Record) {
-        if let Some(asked) = record.pair.filter(|_| record.is_answer() && !self.is_rewrite) {
+    fn add(&mut self, record: Record) {
+        if let Some(asked) = record.pair.filter(|_| record.is_answer() && self.purpose != Purpose::Rewrite) {
             match self.position(asked) {
                 Some(position) => self.open[position].answered_by(record.id, record.took),
                 None => self.answers.push(Answer { asked, answer: record.id, took: record.took }),
             }
         }
-        if self.is_rewrite {
-            self.spills.settle(&self.session, &mut record);
-        } else {
-            self.keep_marks(&mut record);
+        if self.purpose != Purpose::Rewrite
+            && let Err(error) = self.keep_marks(&record)
+        {
+            self.loss.bytes += marks::frames_of(&record).len() as u64;
+            self.loss.cause = Some(error.to_string());
         }
+        self.batch.records += 1;
+        self.batch.bytes += record.raw.len() as u64;
+        self.added_bytes += record.raw.len() as u64;
         self.open_weight += weight(&record);
         self.open.push(record);
         self.added += 1;
@@ -335,7 +411,9 @@ impl Sink for Writer {
     }
 
     fn spill(&mut self, id: Id, piece: Bytes) {
-        match self.spills.write(&self.session, id, &piece) {
+        self.batch.bytes += piece.len() as u64;
+        self.added_bytes += piece.len() as u64;
+        match self.ensure_present().and_then(|()| self.spills.write(&self.session, id, &piece)) {
             Ok(log) => self.batch.wrote(&log.file),
             Err(error) => {
                 self.loss.bytes += piece.len() as u64;

@@ -276,7 +276,7 @@ fn schemas_join_their_sources_and_replace_only_themselves() {
     fs::write(tap.path("out/notes.txt"), "mine").unwrap();
     assert!(tap.error(&arguments).contains("--force"));
     tap.run(&["schema", "mine", "--format", "json-schema", "--out", "out", "--force"]);
-    assert!(tap.path("out/notes.txt").exists() && !tap.path("out/gift-top-down.schema.json").exists());
+    assert!(tap.path("out/notes.txt").exists() && tap.path("out/gift-top-down.schema.json").exists());
 
     tap.run(&["schema", "mine", "official", "--format", "markdown", "--out", "docs/p.md"]);
     let page = fs::read_to_string(tap.path("docs/p.md")).unwrap();

@@ -46,25 +46,33 @@ fn origin() -> SocketAddr {
 }
 
 /// The same incompressible bytes for the same size.
-fn noise(size: usize) -> Vec<u8> {
+pub fn noise(size: usize) -> Vec<u8> {
     let mut bytes = vec![0; size];
     SmallRng::seed_from_u64(size as u64).fill(&mut bytes[..]);
     bytes
 }
 
-fn capture(tap: &Tap, name: &str) -> Running {
+pub fn capture(tap: &Tap, name: &str) -> Running {
     tap.start(&["capture", "--quiet", "--name", name, "--route", &format!("127.0.0.1:0=http://{}", origin())])
 }
 
-struct Client(BufReader<TcpStream>);
+/// Ends a capture that must exit with 2, and gives what it said.
+#[cfg(unix)]
+pub fn stop_failed(mut proxy: Running) -> String {
+    crate::support::signal("TERM", proxy.process.id());
+    assert_eq!(proxy.process.wait().unwrap().code(), Some(2), "{}", proxy.stderr());
+    proxy.stderr()
+}
+
+pub struct Client(BufReader<TcpStream>);
 
 impl Client {
-    fn new(proxy: &Running) -> Self {
+    pub fn new(proxy: &Running) -> Self {
         Self(BufReader::new(TcpStream::connect(proxy.address).unwrap()))
     }
 
     /// `None` once the proxy is gone.
-    fn get(&mut self, number: usize, size: usize) -> Option<Vec<u8>> {
+    pub fn get(&mut self, number: usize, size: usize) -> Option<Vec<u8>> {
         self.0.get_mut().write_all(format!("GET /{number}/{size} HTTP/1.1\r\n\r\n").as_bytes()).ok()?;
         (&mut self.0).lines().map_while(Result::ok).find(String::is_empty)?;
         let mut body = vec![0; size];
@@ -78,7 +86,7 @@ fn records(tap: &Tap, session: &str) -> Vec<Record> {
 }
 
 /// A finished session of ten blocks of ten records.
-fn write_session(tap: &Tap, name: &str) {
+pub fn write_session(tap: &Tap, name: &str) {
     let mut writer = Store::open(&tap.path("store")).unwrap().create(name).unwrap();
     for number in 0..100 {
         let (id, body) = (writer.next_id(), json!({"number": number, "padding": hex::encode(noise(2000 + number))}));
@@ -90,12 +98,12 @@ fn write_session(tap: &Tap, name: &str) {
     writer.finish().unwrap();
 }
 
-fn files_under(folder: &Path) -> Vec<PathBuf> {
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
-fn segment(tap: &Tap) -> PathBuf {
+pub fn segment(tap: &Tap) -> PathBuf {
     files_under(&tap.path("store/sessions"))
         .into_iter()
         .find(|path| path.extension().is_some_and(|end| end == "blocks"))
@@ -231,7 +239,7 @@ fn on_a_full_disk_the_game_goes_on_and_recording_resumes() {
     let gap = eventually("a record of the gap", || tap.search("kind:error").pop());
     assert!(gap["notes"][0].as_str().unwrap().contains("of payload went unrecorded"), "{gap}");
 
-    assert!(proxy.stop().contains("session s has gaps"));
+    assert!(stop_failed(proxy).contains("session s was not stored whole"));
     assert_eq!(tap.search("name:/0/10 or name:/21/10").len(), 4);
     assert!(tap.exits(0, &["search"]).stderr.is_empty());
 }
@@ -307,8 +315,8 @@ fn a_newer_format_is_refused() {
     let tap = Tap::new();
     assert!(tap.search("").is_empty());
     write_session(&tap, "s");
-    fs::write(tap.path("store/format"), "shadowtap store, format 2\n").unwrap();
-    assert!(tap.error(&["sessions"]).contains("has format 2, and this shadowtap reads up to 1"));
+    fs::write(tap.path("store/format"), "shadowtap store, format 3\n").unwrap();
+    assert!(tap.error(&["sessions"]).contains("has format 3, and this shadowtap reads up to 2"));
 }
 
 /// `store-v1` is the start of a demo, with a mark, a comment, a late answer, a tail and a spilled body.
@@ -324,8 +332,11 @@ fn a_store_of_format_1_opens_whole() {
     assert_eq!(tap.search(""), expected);
     let spilled = &tap.search("name:/large kind:response")[0]["id"];
     assert_eq!(tap.run(&["show", &spilled.to_string(), "--raw"]), "large ".repeat(200));
+    let format = || fs::read_to_string(tap.path("store/format")).unwrap();
+    assert_eq!(format().trim(), "shadowtap store, format 1");
     // This reads every payload too.
     tap.run(&["redecode", "--session", "demo"]);
+    assert_eq!(format().trim(), "shadowtap store, format 2");
     assert!(tap.search("session:demo is:undecoded").is_empty());
     assert_eq!(
         tap.search("session:demo ..result_code").len(),

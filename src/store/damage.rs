@@ -1,0 +1,83 @@
+//! What a reader could not read of a session.
+
+use std::{fmt, ops::RangeInclusive, path::PathBuf, sync::Arc};
+
+use crate::model::{Id, text};
+
+/// A part of a session that is unreadable or gone.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("session {session:?} is damaged: {kind}")]
+pub struct Damage {
+    pub session: Arc<str>,
+    pub kind: DamageKind,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum DamageKind {
+    /// A file ends in the middle of a write, as after a crash.
+    Torn { bytes: u64 },
+    /// Bytes that are in no valid frame.
+    Unreadable { bytes: u64 },
+    /// The files are shorter than they were when the session ended.
+    Truncated { bytes: u64 },
+    /// A file could not be opened.
+    File { path: PathBuf, cause: String },
+    /// No record of a block can be read.
+    Block { ids: RangeInclusive<Id>, cause: String },
+    /// A block's wire bytes cannot be read, but its decoded records can.
+    Payloads { ids: RangeInclusive<Id> },
+    /// The file that holds one record's payload lacks some of it.
+    BodyFile { id: Id },
+    /// The newest version of a record cannot be read, so an older one was given.
+    Revision { id: Id },
+    /// Some marks or comments cannot be read. The records are whole.
+    Marks,
+    /// An earlier edition's segment is still there, because it may hold records that the current one lacks.
+    KeptSegment { path: PathBuf },
+    /// The session was deleted before the reader had all of it.
+    Deleted,
+}
+
+impl DamageKind {
+    /// Whether the session can be written anew without losing records that might yet be recovered.
+    pub(super) fn allows_rewrite(&self) -> bool {
+        matches!(self, Self::Torn { .. } | Self::BodyFile { .. } | Self::Marks | Self::KeptSegment { .. })
+    }
+}
+
+impl fmt::Display for DamageKind {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Torn { bytes } => write!(out, "a write of {} was torn, and was skipped", text::size(*bytes)),
+            Self::Unreadable { bytes } => write!(out, "{} were unreadable, and were skipped", text::size(*bytes)),
+            Self::Truncated { bytes } => write!(out, "{} are missing from the end of its files", text::size(*bytes)),
+            Self::File { path, cause } => write!(out, "cannot read {}: {cause}", path.display()),
+            Self::Block { ids, cause } => {
+                write!(out, "the block of records {} to {} is lost ({cause})", ids.start(), ids.end())
+            }
+            Self::Payloads { ids } => write!(
+                out,
+                "the wire bytes of records {} to {} are lost; their decoded bodies are whole",
+                ids.start(),
+                ids.end()
+            ),
+            Self::BodyFile { id } => write!(out, "some or all of the payload of record {id} is lost"),
+            Self::Revision { id } => write!(out, "the newest version of record {id} is lost"),
+            Self::Marks => out.write_str("some of its marks or comments are unreadable"),
+            Self::KeptSegment { path } => write!(
+                out,
+                "it may lack records of an earlier edition, whose files were kept; to accept that, delete {}",
+                path.display()
+            ),
+            Self::Deleted => out.write_str("it was deleted while it was being read"),
+        }
+    }
+}
+
+/// All the damage that one reader has met, each once.
+#[derive(Default)]
+pub(super) struct DamageLog {
+    pub(super) all: Vec<Damage>,
+    /// How many of them were given out as warnings.
+    pub(super) shown: usize,
+}
