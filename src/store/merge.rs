@@ -159,7 +159,7 @@ impl<S: RecordStream> Merge<S> {
         if self.order == Order::NewestFirst { -self.sessions } else { self.sessions }
     }
 
-    fn position(&self, time: Time) -> i64 {
+    fn sort_time(&self, time: Time) -> i64 {
         match self.order {
             Order::OldestFirst => time.nanos(),
             Order::NewestFirst => time.nanos().saturating_neg(),
@@ -168,7 +168,7 @@ impl<S: RecordStream> Merge<S> {
     }
 
     fn first_of(&self, times: impl Iterator<Item = Time>) -> i64 {
-        times.map(|time| self.position(time)).min().unwrap_or(i64::MIN)
+        times.map(|time| self.sort_time(time)).min().unwrap_or(i64::MIN)
     }
 
     fn open(&self, waiting: Waiting) -> Result<Reader> {
@@ -194,7 +194,7 @@ impl<S: RecordStream> Iterator for Merge<S> {
                 let Some(record) = stream.next_record(1 + self.unread.len() + self.ready.len()) else {
                     return Some(Merged::Ended(stream));
                 };
-                let key = (self.position(record.time), rank);
+                let key = (self.sort_time(record.time), rank);
                 // The usual case: one session goes on, and no other is due.
                 if self.unread.is_empty() && precedes(key, &self.ready) && precedes(key, &self.waiting) {
                     self.unread.push_back((rank, stream));
