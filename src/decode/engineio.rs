@@ -5,9 +5,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{Recent, decoder::Out, layers::Trail, socketio::Header};
+use super::{
+    Recent,
+    decoder::Out,
+    layers::Trail,
+    socketio::{self, Header},
+};
 use crate::{
-    model::{Carrier, Dir, EngineIo, Http, Id, Json, Kind, Opcode, Packet, Record, Time, limits},
+    model::{Carrier, Dir, EngineIo, Http, Id, Json, Kind, Note, Opcode, Packet, Record, Time, limits},
     wire::Message,
 };
 
@@ -87,8 +92,18 @@ impl Session {
 
     /// Takes the next text or binary message. `record` says when and where it was seen.
     pub(super) fn message(&mut self, mut record: Record, message: Message, polled: bool, out: &mut Out) {
-        let (dir, packed) = (record.dir, message.opcode == Opcode::Binary);
-        if packed && let Some(partial) = &mut self.awaiting_attachments[dir] {
+        let dir = record.dir;
+        // A client that cannot take binary messages gets them as text.
+        let from_text = socketio::read_base64_message(&message, self.engine);
+        let base64 = from_text.is_some();
+        let packed = base64 || message.opcode == Opcode::Binary;
+        let engine = from_text.as_ref().map(|&(_, engine)| engine);
+        if packed
+            && let Some(partial) = &mut self.awaiting_attachments[dir]
+            && (partial.packet.attachments.is_empty() || partial.packet.base64 == base64)
+        {
+            partial.packet.base64 = base64;
+            partial.packet.engine = engine.unwrap_or(partial.packet.engine);
             partial.raw.extend_from_slice(&message.payload);
             partial.packet.attachments.push(message.payload.len() as u32);
             if partial.packet.attachments.len() == partial.expected || partial.raw.len() > limits::MESSAGE {
@@ -96,9 +111,10 @@ impl Session {
             }
             return;
         }
+        let payload = from_text.map_or_else(|| message.payload.clone(), |(bytes, _)| bytes);
         let header = match packed {
-            true => Header::of_packed(&message.payload, &mut Trail::default()),
-            false => Header::of_text(&message.payload),
+            true => Header::of_packed(&payload, &mut Trail::default()),
+            false => Header::of_text(&payload),
         };
         record.set_raw(message.payload);
         let Some(header) = header.filter(|header| header.attachments <= limits::ATTACHMENTS) else {
@@ -108,13 +124,14 @@ impl Session {
             out.emit(Record { carrier: Carrier::WebSocket(message.opcode), ..record });
             return;
         };
-        self.learn_version(dir, &header, packed.then_some(&record.raw));
+        self.learn_version(dir, &header, packed.then_some(&payload));
         record.kind = header.kind();
         if record.kind != Kind::Control {
             self.flush(dir, out);
         }
         let Header { namespace, ack_id, attachments: expected, .. } = header;
-        let packet = Packet { engine: self.engine, packed, namespace, ack_id, attachments: Vec::new(), polled };
+        let engine = engine.unwrap_or(self.engine);
+        let packet = Packet { engine, packed, namespace, ack_id, attachments: Vec::new(), polled, base64 };
         if expected == 0 {
             self.emit(record, packet, out);
         } else {
@@ -126,10 +143,9 @@ impl Session {
     pub(super) fn flush(&mut self, dir: Dir, out: &mut Out) {
         let Some(Partial { mut record, packet, raw, expected }) = self.awaiting_attachments[dir].take() else { return };
         if packet.attachments.len() < expected {
-            record.notes.push(crate::model::Note::CutShort(format!(
-                "it has {} of its {expected} attachments",
-                packet.attachments.len()
-            )));
+            record
+                .notes
+                .push(Note::CutShort(format!("it has {} of its {expected} attachments", packet.attachments.len())));
         }
         record.set_raw(raw.into());
         self.emit(record, packet, out);

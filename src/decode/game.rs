@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::{
     Fault, Interpreter,
-    layers::{Step, Trail, charset, compression, plain},
+    layers::{Step, Trail, compression, json, plain},
     socketio,
 };
 use crate::model::{
-    Authority, Body, Carrier, HostPattern, Http, Json, Kind, Layer, Node, Protocol, Record,
+    Authority, Body, Carrier, HostPattern, Http, Json, Kind, Layer, Node, Opcode, Protocol, Record,
     battle::{Battle, CardNames},
 };
 
@@ -54,6 +54,8 @@ pub trait Game: Send + Sync {
 
     /// The payload that holds `body`, wrapped as `record`'s was and for its `key`: an HTTP body before
     /// any `Content-Encoding`, or a Socket.IO event's one attachment. It updates headers that depend on it.
+    ///
+    /// `record` still has its old body and bytes. What `body` has not changed keeps its bytes of [`original_payload`].
     fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault>;
 
     /// The layers of a response to this request, where there is none to go by.
@@ -232,17 +234,25 @@ impl Games {
         self.rewrite_text(record, &Json::of(body))
     }
 
-    /// As [`Self::rewrite`], and keeps what a tree would lose, such as the spelling of numbers.
+    /// As [`Self::rewrite`], for a body that is JSON text.
+    ///
+    /// All that `body` shares with the record's present body keeps its bytes, even if it went through a tree that
+    /// respelled its numbers or merged its repeated keys.
     pub fn rewrite_text(&self, record: &mut Record, body: &Json) -> Result<(), Fault> {
+        let body = match record.body.json() {
+            Some(old) if old != body => json::restore(old, body),
+            _ => body.clone(),
+        };
         let game = self.of(record).filter(|_| record.kind != Kind::Ack);
         let encode = |record: &mut Record| match game {
-            Some(game) => game.encode(record, body),
-            None => plain::write_text(body, &record.layers),
+            Some(game) => game.encode(record, &body),
+            None => plain::rewrite(&original_payload(record), content_type(record), &body, &record.layers),
         };
         let raw = match record.carrier {
             Carrier::None | Carrier::Decoded => Vec::new(),
+            Carrier::WebSocket(Opcode::Close) => close_payload(&body)?,
             Carrier::WebSocket(_) | Carrier::Tcp => encode(record)?,
-            Carrier::SocketIo(_) if game.is_none() => socketio::write(record, body)?,
+            Carrier::SocketIo(_) if game.is_none() => socketio::write(record, &body)?,
             Carrier::SocketIo(_) => {
                 let arguments = Json::trusted(format!("[{}]", Json::binary(&encode(record)?)));
                 socketio::write(record, &arguments)?
@@ -251,8 +261,7 @@ impl Games {
                 let mut raw = encode(record)?;
                 // A `HEAD` or 304 response keeps the length of the body that it does not have.
                 if let Some(http) = record.http.as_mut().filter(|_| record.size > 0 || !raw.is_empty()) {
-                    raw = charset::encode(raw, http.header("content-type").unwrap_or_default(), &record.layers);
-                    raw = compression::encode_content(http, raw)?;
+                    raw = compression::encode_content_as(http, raw, &record.layers)?;
                     if http.header("transfer-encoding").is_none() {
                         http.set_header("Content-Length", &raw.len().to_string());
                     }
@@ -262,7 +271,38 @@ impl Games {
         };
         record.set_raw(raw.into());
         record.spilled = false;
-        record.body = if body.node() == Node::NULL { Body::None } else { Body::Json(body.clone()) };
+        record.body = if body.node() == Node::NULL { Body::None } else { Body::Json(body) };
         Ok(())
     }
+}
+
+/// The payload that [`Game::encode`] replaces. It is empty where the record has no bytes of its own.
+pub fn original_payload(record: &Record) -> Bytes {
+    let payload = match (&record.carrier, &record.http) {
+        _ if record.size == 0 => None,
+        (Carrier::None | Carrier::Decoded, _) => None,
+        (Carrier::SocketIo(_), _) => socketio::attachments(record).into_iter().next(),
+        (Carrier::Http, Some(http)) => compression::decode_content(http, &record.raw, &mut Trail::default()).ok(),
+        _ => Some(record.raw.clone()),
+    };
+    payload.unwrap_or_default()
+}
+
+/// The media type of a record's payload. A WebSocket's text is UTF-8, whatever it says of itself.
+pub fn content_type(record: &Record) -> &str {
+    match record.carrier {
+        Carrier::WebSocket(Opcode::Text) => plain::UTF8_TEXT,
+        _ => record.header("content-type").unwrap_or_default(),
+    }
+}
+
+/// The payload of a WebSocket's close message.
+fn close_payload(body: &Json) -> Result<Vec<u8>, Fault> {
+    if body.node() == Node::NULL {
+        return Ok(Vec::new());
+    }
+    let code = body.node().get("code").and_then(Node::integer).and_then(|code| u16::try_from(code).ok());
+    let code = code.ok_or_else(|| Fault::new(Layer::Frame, "a close message needs a code"))?;
+    let reason = body.node().get("reason").unwrap_or(Node::NULL);
+    Ok([&code.to_be_bytes(), &plain::rewrite(&[], plain::UTF8_TEXT, &reason.into(), &[])?[..]].concat())
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     Content, Games, Reader, Reading, Recent,
-    layers::{charset, compression, plain},
+    layers::{compression, plain},
     socketio,
 };
 use crate::model::{Body, Carrier, Http, Id, Json, Kind, Opcode, Protocol, Record, Undecoded, limits};
@@ -146,7 +146,6 @@ impl Interpreter {
         };
         if !self.offer(record, Content::Http(&payload), reading) {
             let content_type = record.header("content-type").unwrap_or_default();
-            let payload = charset::decode(payload, content_type, &mut reading.trail);
             let (body, fault) = plain::read(&payload, content_type, &mut reading.trail);
             (record.body, record.undecoded) = (body, fault.and_then(|fault| fault.note()));
         }
@@ -156,7 +155,7 @@ impl Interpreter {
         let payload = record.raw.clone();
         if record.kind == Kind::Control || !self.offer(record, Content::Message(&payload), reading) {
             record.body = match record.carrier {
-                Carrier::WebSocket(Opcode::Text) if payload.is_empty() => Body::Json(Json::of("")),
+                Carrier::WebSocket(Opcode::Text) => plain::read_text_message(&payload, &mut reading.trail),
                 _ => plain::read(&payload, "", &mut reading.trail).0,
             };
         }
@@ -189,7 +188,6 @@ pub(super) fn label(record: &mut Record) {
 
 fn close_reason(payload: &[u8]) -> Body {
     let Some((code, reason)) = payload.split_first_chunk() else { return Body::None };
-    Body::Json(Json::of(
-        &serde_json::json!({"code": u16::from_be_bytes(*code), "reason": String::from_utf8_lossy(reason)}),
-    ))
+    let reason = str::from_utf8(reason).map_or_else(|_| Json::binary(reason), Json::of);
+    Body::Json(Json::of(&serde_json::json!({"code": u16::from_be_bytes(*code), "reason": reason.value()})))
 }

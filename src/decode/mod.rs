@@ -24,7 +24,7 @@ pub mod socketio;
 pub use decoder::Decoder;
 pub use dialect::{Account, Dialect, Plain, Setup};
 pub use framing::{Frames, Framing, GoBetween, Portion};
-pub use game::{Content, Game, Games, Reader, Reading};
+pub use game::{Content, Game, Games, Reader, Reading, content_type, original_payload};
 pub use interpreter::Interpreter;
 pub use recent::Recent;
 pub use referee::{Checks, Leeway, Referee};

@@ -4,10 +4,11 @@ use bytes::Bytes;
 
 use super::{
     Fault,
-    layers::{Trail, compression, from_base64, to_base64},
+    layers::{Trail, compression},
+    socketio::{binary_as_text, binary_from_text},
 };
 use crate::{
-    model::{Http, Opcode, Record},
+    model::{EngineIo, Http, Opcode, Record},
     wire::Message,
 };
 
@@ -25,9 +26,11 @@ pub fn read(record: &Record) -> Option<Vec<Message>> {
 /// Gives it other packets. A body cannot have none, so it then gets one that means nothing.
 pub fn write(record: &mut Record, messages: &[Message]) -> Result<(), Fault> {
     let Some(http) = &mut record.http else { return Ok(()) };
-    let like = compression::decode_content(http, &record.raw, &mut Trail::default())?;
+    let mut trail = Trail::default();
+    let like = compression::decode_content(http, &record.raw, &mut trail)?;
     let noop = [Message::new(Opcode::Text, "6")];
-    let raw = compression::encode_content(http, repoll(if messages.is_empty() { &noop } else { messages }, &like))?;
+    let body = repoll(if messages.is_empty() { &noop } else { messages }, &like);
+    let raw = compression::encode_content_as(http, body, &trail.layers)?;
     http.replace_header("Content-Length", Some(&raw.len().to_string()));
     record.set_raw(raw.into());
     Ok(())
@@ -39,9 +42,11 @@ fn unpoll(body: &Bytes) -> Option<Vec<Message>> {
         0 | 1 => binary_payload(body.clone()),
         _ => {
             let text = str::from_utf8(body).ok()?;
-            let packets =
-                counted_payload(text).map_or_else(|| (text.split('\x1e').collect(), false), |packets| (packets, true));
-            packets.0.into_iter().map(|packet| text_packet(body.slice_ref(packet.as_bytes()), packets.1)).collect()
+            let (packets, engine) = match counted_payload(text) {
+                Some(packets) => (packets, EngineIo::V3),
+                None => (text.split('\x1e').collect(), EngineIo::V4),
+            };
+            packets.into_iter().map(|packet| text_packet(body.slice_ref(packet.as_bytes()), engine)).collect()
         }
     }
 }
@@ -74,12 +79,9 @@ fn binary_payload(mut body: Bytes) -> Option<Vec<Message>> {
     Some(messages)
 }
 
-fn text_packet(packet: Bytes, version_3: bool) -> Option<Message> {
+fn text_packet(packet: Bytes, engine: EngineIo) -> Option<Message> {
     match &packet[..] {
-        [b'b', b'4', base64 @ ..] if version_3 => {
-            Some(Message::new(Opcode::Binary, [vec![4], from_base64(base64).ok()?].concat()))
-        }
-        [b'b', base64 @ ..] => Some(Message::new(Opcode::Binary, from_base64(base64).ok()?)),
+        [b'b', ..] => Some(Message::new(Opcode::Binary, binary_from_text(&packet, engine)?)),
         [b'0'..=b'6', ..] => Some(Message::new(Opcode::Text, packet)),
         _ => None,
     }
@@ -87,9 +89,9 @@ fn text_packet(packet: Bytes, version_3: bool) -> Option<Message> {
 
 /// In the framing of the body `like`.
 pub fn repoll(messages: &[Message], like: &[u8]) -> Vec<u8> {
-    let text = |message: &Message, mark: &str| match message.opcode {
-        Opcode::Text => String::from_utf8_lossy(&message.payload).into_owned(),
-        _ => format!("b{mark}{}", to_base64(message.payload.get(mark.len()..).unwrap_or_default())),
+    let text = |message: &Message, engine| match str::from_utf8(&message.payload) {
+        Ok(text) if message.opcode == Opcode::Text => text.to_owned(),
+        _ => binary_as_text(&message.payload, engine),
     };
     let binary = |message: &Message| {
         let digits: Vec<u8> = message.payload.len().to_string().bytes().map(|digit| digit - b'0').collect();
@@ -98,10 +100,10 @@ pub fn repoll(messages: &[Message], like: &[u8]) -> Vec<u8> {
     if matches!(like.first(), Some(0 | 1)) {
         messages.iter().flat_map(binary).collect()
     } else if str::from_utf8(like).ok().and_then(counted_payload).is_some() {
-        let packets = messages.iter().map(|message| text(message, "4"));
+        let packets = messages.iter().map(|message| text(message, EngineIo::V3));
         packets.flat_map(|packet| format!("{}:{packet}", packet.encode_utf16().count()).into_bytes()).collect()
     } else {
-        messages.iter().map(|message| text(message, "")).collect::<Vec<_>>().join("\x1e").into_bytes()
+        messages.iter().map(|message| text(message, EngineIo::V4)).collect::<Vec<_>>().join("\x1e").into_bytes()
     }
 }
 

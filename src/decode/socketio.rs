@@ -1,15 +1,21 @@
 //! One Socket.IO packet, both ways: `4<type>[<attachments>-][<namespace>,][<ack id>][<JSON>]`, or a
 //! msgpack map under `socket.io-msgpack-parser`.
 
-use bytes::Bytes;
-use serde_json::{Value, json};
+mod binary;
+mod write;
 
+use bytes::Bytes;
+
+pub(super) use self::{
+    binary::{binary_as_text, binary_from_text, read_base64_message},
+    write::write,
+};
 use super::{
     Content, Fault, Reading,
     layers::{Trail, msgpack, plain},
 };
 use crate::{
-    model::{Body, Carrier, EngineIo, Json, Kind, Layer, Node, Opcode, Packet, Record, Shape, limits},
+    model::{Body, Carrier, Json, Kind, Layer, Node, Opcode, Record, Shape, Undecoded, limits},
     wire::Message,
 };
 
@@ -47,7 +53,7 @@ impl Header {
         if rest.starts_with(b"/") {
             let (namespace, after) =
                 memchr::memchr(b',', rest).map_or((rest, &[][..]), |end| (&rest[..end], &rest[end + 1..]));
-            (header.namespace, rest) = (Some(String::from_utf8_lossy(namespace).into_owned()), after);
+            (header.namespace, rest) = (Some(str::from_utf8(namespace).ok()?.to_owned()), after);
         }
         header.ack_id = take_number(&mut rest);
         header.namespace.take_if(|namespace| namespace == "/");
@@ -103,12 +109,27 @@ pub fn messages(record: &Record) -> Vec<Message> {
         _ => return Vec::new(),
     };
     let mut raw = record.raw.clone();
-    let mut attachment =
-        |&length: &u32| Message::new(Opcode::Binary, raw.split_off(raw.len().saturating_sub(length as usize)));
+    let binary = if packet.base64 { Opcode::Text } else { Opcode::Binary };
+    let mut attachment = |&length: &u32| Message::new(binary, raw.split_off(raw.len().saturating_sub(length as usize)));
     let mut messages: Vec<Message> = packet.attachments.iter().rev().map(&mut attachment).collect();
-    messages.push(Message::new(if packet.packed { Opcode::Binary } else { Opcode::Text }, raw));
+    messages.push(Message::new(if packet.packed { binary } else { Opcode::Text }, raw));
     messages.reverse();
     messages
+}
+
+/// The content of each of a packet's attachments.
+pub(super) fn attachments(record: &Record) -> Vec<Bytes> {
+    let Some(packet) = record.packet() else { return Vec::new() };
+    messages(record).into_iter().skip(1).map(|message| binary::content(message.payload, packet)).collect()
+}
+
+/// A packet's own message: its text, or under the msgpack parser its map.
+fn first_message(record: &Record) -> Bytes {
+    let first = messages(record).into_iter().next().map(|message| message.payload).unwrap_or_default();
+    match record.packet() {
+        Some(packet) if packet.packed => binary::content(first, packet),
+        _ => first,
+    }
 }
 
 /// Fills in a record. `offer` lets the games have an event first.
@@ -117,14 +138,12 @@ pub(super) fn read(
     reading: &mut Reading,
     offer: impl FnOnce(&mut Record, Content, &mut Reading) -> bool,
 ) {
-    let Some(&Packet { engine, packed, .. }) = record.packet() else { return };
-    let mut parts = messages(record).into_iter().map(|message| message.payload);
-    let first = parts.next().unwrap_or_default();
-    let unmark = |part: Bytes| if engine == EngineIo::V3 && part.starts_with(&[4]) { part.slice(1..) } else { part };
-    let attachments: Vec<Bytes> = parts.map(unmark).collect();
+    let Some(packed) = record.packet().map(|packet| packet.packed) else { return };
+    let first = first_message(record);
+    let attachments = attachments(record);
     let Some(header) = (if packed { Header::of_packed(&first, &mut reading.trail) } else { Header::of_text(&first) })
     else {
-        return record.undecoded = Some(crate::model::Undecoded::Failed("it is no Socket.IO packet".into()));
+        return record.undecoded = Some(Undecoded::Failed("it is no Socket.IO packet".into()));
     };
     if !matches!(record.kind, Kind::Event | Kind::Ack) {
         record.name = header.name.into();
@@ -152,85 +171,10 @@ pub(super) fn read(
         arguments = Json::trusted(["[", rest.strip_prefix(',').unwrap_or(rest)].concat());
     }
     if !attachments.is_empty() {
-        let mut value = arguments.value();
-        join(&mut value, &mut attachments.iter().map(Some).collect::<Vec<_>>());
-        arguments = Json::of(&value);
+        arguments = binary::join(&arguments, &attachments);
     }
     if !packed {
         reading.trail.passed(Layer::Json, arguments.as_bytes());
     }
     record.body = Body::Json(arguments);
-}
-
-/// Each attachment goes in once, so that many placeholders cannot multiply it.
-fn join(value: &mut Value, attachments: &mut [Option<&Bytes>]) {
-    let number = value.get("num").and_then(Value::as_u64).filter(|_| value["_placeholder"] == true);
-    match (number.and_then(|number| attachments.get_mut(number as usize)?.take()), value) {
-        (Some(attachment), value) => *value = Json::binary(attachment).value(),
-        (None, Value::Array(items)) => items.iter_mut().for_each(|item| join(item, attachments)),
-        (None, Value::Object(entries)) => entries.values_mut().for_each(|entry| join(entry, attachments)),
-        _ => {}
-    }
-}
-
-fn separate(value: &mut Value, attachments: &mut Vec<Vec<u8>>) {
-    match (Json::untag_binary(value), value) {
-        (Some(bytes), value) => {
-            *value = json!({"_placeholder": true, "num": attachments.len()});
-            attachments.push(bytes);
-        }
-        (None, Value::Array(items)) => items.iter_mut().for_each(|item| separate(item, attachments)),
-        (None, Value::Object(entries)) => entries.values_mut().for_each(|entry| separate(entry, attachments)),
-        _ => {}
-    }
-}
-
-/// The raw form of `record` with another body: for an event or ack, its array of arguments.
-pub(super) fn write(record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
-    let Carrier::SocketIo(packet) = &mut record.carrier else { return Err(Fault::new(Layer::Json, "it is no packet")) };
-    let (name, mut data) = match (record.kind, body.as_str().strip_prefix('[')) {
-        (Kind::Event, Some(arguments)) => {
-            let comma = if arguments == "]" { "" } else { "," };
-            ("event", Json::trusted(format!("[{}{comma}{arguments}", Json::of(&record.event))))
-        }
-        (Kind::Ack, Some(_)) => ("ack", body.clone()),
-        (Kind::Event | Kind::Ack, None) => {
-            return Err(Fault::new(Layer::Json, "a packet's body must be an array of arguments"));
-        }
-        _ => (record.name.as_str(), body.clone()),
-    };
-    let number = |types: [&str; 7]| types.iter().position(|found| *found == name);
-    let Some(socket_type) = number(SOCKET_TYPES) else {
-        let engine_type =
-            number(ENGINE_TYPES).ok_or_else(|| Fault::new(Layer::Json, format!("no packet is called {name}")))?;
-        return Ok([engine_type.to_string().into_bytes(), plain::write_text(body, &[])?].concat());
-    };
-    let mark: &[u8] = if packet.engine == EngineIo::V3 { &[4] } else { &[] };
-    if packet.packed {
-        let mut map = json!({"type": socket_type, "nsp": packet.namespace.as_deref().unwrap_or("/")});
-        for (key, value) in
-            [("data", data.value()), ("id", packet.ack_id.into())].into_iter().filter(|(_, value)| !value.is_null())
-        {
-            map[key] = value;
-        }
-        return Ok([mark, &msgpack::write(&map, msgpack::Style::of(&record.layers))].concat());
-    }
-    let mut attachments = Vec::new();
-    // Only attachments are worth a tree, which would respell numbers.
-    if data.node().descendants("$bin").next().is_some() {
-        let mut value = data.value();
-        separate(&mut value, &mut attachments);
-        data = Json::of(&value);
-    }
-    let mut text = match attachments.len() {
-        0 => format!("4{socket_type}"),
-        count => format!("4{}{count}-", socket_type + 3),
-    };
-    text.extend(packet.namespace.as_ref().map(|namespace| format!("{namespace},")));
-    text.extend(packet.ack_id.map(|id| id.to_string()));
-    text.extend((data.node() != Node::NULL).then(|| data.to_string()));
-    packet.attachments = attachments.iter().map(|bytes| (mark.len() + bytes.len()) as u32).collect();
-    let mut raw = text.into_bytes();
-    raw.extend(attachments.iter().flat_map(|bytes| mark.iter().chain(bytes)));
-    Ok(raw)
 }

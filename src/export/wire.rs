@@ -113,13 +113,15 @@ impl Wire {
             }
         }
         let frames: Vec<(Opcode, Vec<u8>)> = self.frames.iter().map(Frame::message).collect::<Option<_>>()?;
+        let is_base64 = |(opcode, bytes): &(Opcode, Vec<u8>)| *opcode == Opcode::Text && bytes.starts_with(b"b");
         record.carrier = match (self.transport, self.engine_io) {
             (Transport::Http, _) => record.http.as_ref().map(|_| Carrier::Http)?,
             (Transport::Tcp, _) => Carrier::Tcp,
             (_, None) => Carrier::WebSocket(frames.first()?.0),
             (transport, Some(version)) => Carrier::SocketIo(Packet {
                 engine: if version == 3 { EngineIo::V3 } else { EngineIo::V4 },
-                packed: frames.first()?.0 == Opcode::Binary,
+                packed: frames.first()?.0 == Opcode::Binary || is_base64(frames.first()?),
+                base64: frames.iter().any(is_base64),
                 attachments: frames[1..].iter().map(|(_, bytes)| bytes.len() as u32).collect(),
                 polled: transport == Transport::Polling,
                 ..packet

@@ -134,8 +134,19 @@ impl Json {
 
     /// A copy with `new` in place of `old`, which must be a node of this text.
     pub fn replace(&self, old: Node, new: &Json) -> Self {
-        let Range { start, end } = self.span(old);
-        Self::trusted([&self.0[..start], new.as_str(), &self.0[end..]].concat())
+        self.replace_all([(old, new.clone())])
+    }
+
+    /// A copy with each replacement made. The nodes must be of this text, in order, and none within another.
+    pub fn replace_all<'a>(&self, replacements: impl IntoIterator<Item = (Node<'a>, Json)>) -> Self {
+        let mut out = String::with_capacity(self.0.len());
+        let mut copied = 0;
+        for (old, new) in replacements {
+            let span = self.span(old);
+            out.extend([&self.0[copied..span.start], new.as_str()]);
+            copied = span.end;
+        }
+        Self::trusted(out + &self.0[copied..])
     }
 }
 

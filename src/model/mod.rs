@@ -28,7 +28,7 @@ pub use json::{Json, JsonError};
 pub use layer::Layer;
 pub use media_type::MediaType;
 pub(crate) use node::string_end;
-pub use node::{Node, Shape};
+pub use node::{Member, Node, Shape};
 pub use note::{Note, Undecoded};
 pub use record::{Body, Carrier, Conn, Dir, EngineIo, Id, Kind, Opcode, Packet, Protocol, Record};
 pub use sink::Sink;

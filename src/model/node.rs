@@ -16,6 +16,20 @@ pub enum Shape {
     Object,
 }
 
+/// An item of an array, or an entry of an object.
+#[derive(Clone, Copy, Debug)]
+pub struct Member<'a> {
+    pub key: Option<Node<'a>>,
+    pub value: Node<'a>,
+}
+
+impl<'a> Member<'a> {
+    /// The key's JSON text, or nothing for an item.
+    pub fn key_text(&self) -> &'a str {
+        self.key.map_or("", Node::text)
+    }
+}
+
 impl<'a> Node<'a> {
     pub const NULL: Node<'static> = Node("null");
 
@@ -53,6 +67,20 @@ impl<'a> Node<'a> {
     pub fn entries(self) -> impl Iterator<Item = (Cow<'a, str>, Node<'a>)> {
         let mut rest = self.inside(Shape::Object);
         std::iter::from_fn(move || Some((take_value(&mut rest)?.as_str()?, take_value(&mut rest)?)))
+    }
+
+    /// An array's items or an object's entries; nothing for any other value.
+    pub fn members(self) -> Vec<Member<'a>> {
+        let mut members: Vec<Member> = self.items().map(|value| Member { key: None, value }).collect();
+        let mut rest = self.inside(Shape::Object);
+        while let (Some(key), Some(value)) = (take_value(&mut rest), take_value(&mut rest)) {
+            members.push(Member { key: Some(key), value });
+        }
+        members
+    }
+
+    pub fn is_container(self) -> bool {
+        matches!(self.shape(), Shape::Array | Shape::Object)
     }
 
     pub fn get(self, key: &str) -> Option<Node<'a>> {

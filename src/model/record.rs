@@ -211,6 +211,9 @@ pub struct Packet {
     pub attachments: Vec<u32>,
     /// It came in an HTTP body, which is a record too.
     pub polled: bool,
+    /// Its binary messages crossed a WebSocket as text: `b`, and then base64.
+    #[serde(default)]
+    pub base64: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

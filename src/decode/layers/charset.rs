@@ -1,36 +1,186 @@
-//! Text that is not UTF-8, where `Content-Type` names its charset.
+//! Text that is not UTF-8, and declares its encoding: by a byte order mark, in its media type, or in its XML
+//! declaration.
+
+use std::borrow::Cow;
 
 use bytes::Bytes;
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE};
+use foldhash::HashMap;
 
-use super::Trail;
-use crate::model::Layer;
+use super::{Trail, plain};
+use crate::{
+    decode::Fault,
+    model::{Layer, MediaType},
+};
 
-/// As UTF-8. Servers mislabel UTF-8, so a payload that is valid as such stays as it is.
+/// Labels that PHP, Java, .NET and Python write, and the web's list lacks. They are without `-` and `_`.
+const OTHER_LABELS: [(&str, &[&str]); 8] = [
+    ("shift_jis", &["cp932", "windows932", "shiftjis", "sjiswin", "cp943", "cp943c", "xmscp932"]),
+    ("euc-jp", &["eucjp", "eucjpwin", "eucjpms", "cp51932", "ujis"]),
+    ("iso-2022-jp", &["iso2022jp", "jis", "cp50220", "cp50221"]),
+    ("gbk", &["cp936", "ms936", "windows936", "euccn"]),
+    ("euc-kr", &["cp949", "ms949", "xwindows949", "uhc", "euckr"]),
+    ("big5", &["cp950", "ms950", "windows950", "xwindows950", "big5"]),
+    ("windows-874", &["cp874", "ms874", "tis620"]),
+    ("windows-1252", &["latin1", "iso88591", "88591"]),
+];
+
+/// The payload as UTF-8 if it is text in a declared encoding, and otherwise as it is.
 pub fn decode(payload: Bytes, content_type: &str, trail: &mut Trail) -> Bytes {
-    let encoding = named(content_type).filter(|_| str::from_utf8(&payload).is_err());
-    match encoding.and_then(|encoding| encoding.decode_without_bom_handling_and_without_replacement(&payload)) {
-        Some(text) if !text.contains('\0') => {
-            trail.passed(Layer::Charset, text.as_bytes());
-            text.into_owned().into()
+    let Some((text, _)) = read(&payload, content_type) else { return payload };
+    trail.passed(Layer::Charset, text.as_bytes());
+    text.into()
+}
+
+/// The text of a payload that is not in UTF-8, and its encoding.
+pub(super) fn read(payload: &[u8], content_type: &str) -> Option<(String, &'static Encoding)> {
+    let named = of_media_type(content_type);
+    // The media type outranks the XML declaration, unless the payload proves it wrong.
+    let in_xml = of_xml(payload).filter(|_| named != Some(UTF_8) || str::from_utf8(payload).is_err());
+    let declared = [of_utf16(payload, content_type), named, in_xml];
+    declared.into_iter().flatten().find_map(|encoding| Some((read_as(payload, encoding)?, encoding)))
+}
+
+/// The text of `bytes` in that encoding. `None` where they are not text in it, or are better read as UTF-8.
+pub(super) fn read_as(bytes: &[u8], encoding: &'static Encoding) -> Option<String> {
+    if encoding == UTF_8 || is_mislabelled_utf8(bytes, encoding) {
+        return None;
+    }
+    let text = encoding.decode_without_bom_handling_and_without_replacement(bytes)?;
+    if plain::has_binary_controls(text.as_bytes()) { None } else { Some(text.into_owned()) }
+}
+
+/// Servers send UTF-8 under their framework's default label, so valid UTF-8 is taken as such, unless it is likely to
+/// be valid by chance.
+fn is_mislabelled_utf8(bytes: &[u8], encoding: &'static Encoding) -> bool {
+    let Ok(text) = str::from_utf8(bytes) else { return false };
+    if is_utf16(encoding) {
+        !text.contains('\0')
+    } else if encoding == ISO_2022_JP {
+        !text.contains('\x1b')
+    } else {
+        // One character of GBK or EUC-JP is often a two-byte sequence of UTF-8. Real CJK text has three-byte ones.
+        encoding.is_single_byte() || text.is_ascii() || text.chars().any(|character| character.len_utf8() > 2)
+    }
+}
+
+/// `text` in the encoding of the payload that it replaces, or else in the one that is declared for it.
+pub(super) fn encode(text: String, original: &[u8], content_type: &str) -> Result<Vec<u8>, Fault> {
+    let named = of_media_type(content_type);
+    let encoding = match read(original, content_type) {
+        Some((old, _)) if old == text => return Ok(original.to_vec()),
+        Some((_, encoding)) if is_utf16(encoding) || Some(encoding) == named => Some(encoding),
+        Some(_) => of_xml(text.as_bytes()),
+        None if shows_utf8(original, named) => None,
+        None => named.or_else(|| of_xml(text.as_bytes())),
+    };
+    match encoding {
+        Some(encoding) => write_as(&text, encoding, original),
+        None => Ok(text.into_bytes()),
+    }
+}
+
+/// Whether a payload that was not read in its named encoding proves that its sender writes UTF-8.
+fn shows_utf8(payload: &[u8], named: Option<&'static Encoding>) -> bool {
+    let tells_apart = !payload.is_ascii() || (!payload.is_empty() && named.is_some_and(is_utf16));
+    tells_apart && str::from_utf8(payload).is_ok()
+}
+
+/// `text` in that encoding. A character that `original` has is written as it is there.
+pub(super) fn write_as(text: &str, encoding: &'static Encoding, original: &[u8]) -> Result<Vec<u8>, Fault> {
+    if is_utf16(encoding) {
+        let to_bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+        return Ok(text.encode_utf16().flat_map(to_bytes).collect());
+    }
+    let spellings = spellings(original, encoding);
+    let mut bytes = Vec::with_capacity(text.len());
+    let mut start = 0;
+    for (position, character) in text.char_indices() {
+        if let Some(spelling) = spellings.get(&character) {
+            bytes.extend_from_slice(&encode_exactly(&text[start..position], encoding)?);
+            bytes.extend_from_slice(spelling);
+            start = position + character.len_utf8();
         }
-        _ => payload,
+    }
+    bytes.extend_from_slice(&encode_exactly(&text[start..], encoding)?);
+    Ok(bytes)
+}
+
+/// The encoder replaces what it cannot hold, and some characters with look-alikes, so its work is read back.
+fn encode_exactly<'a>(text: &'a str, encoding: &'static Encoding) -> Result<Cow<'a, [u8]>, Fault> {
+    let comes_back = |text: &str, bytes: &[u8]| encoding.decode_without_bom_handling(bytes).0 == text;
+    let bytes = encoding.encode(text).0;
+    if comes_back(text, &bytes) {
+        return Ok(bytes);
+    }
+    let mut characters = text.split_inclusive(|_| true);
+    let refused = characters.find(|character| !comes_back(character, &encoding.encode(character).0));
+    Err(Fault::new(Layer::Charset, format!("{} cannot hold {:?}", encoding.name(), refused.unwrap_or(text))))
+}
+
+/// The characters of `original` that the encoder would write otherwise, or not at all. CP932 has two codes for some
+/// kanji, and a range for a game's own symbols.
+fn spellings<'a>(original: &'a [u8], encoding: &'static Encoding) -> HashMap<char, &'a [u8]> {
+    let mut spellings = HashMap::default();
+    let Some(text) = read_as(original, encoding).filter(|_| encoding.is_ascii_compatible()) else { return spellings };
+    if encoding.encode(&text).0 == original {
+        return spellings;
+    }
+    let mut rest = original;
+    while !rest.is_empty() {
+        let decoded = |length: usize| {
+            let code = rest.get(..length)?;
+            Some((code, encoding.decode_without_bom_handling_and_without_replacement(code)?))
+        };
+        let Some((code, text)) = (1..=4).find_map(decoded) else { break };
+        if let Ok(character) = text.parse()
+            && encoding.encode(&text).0 != code
+        {
+            spellings.insert(character, code);
+        }
+        rest = &rest[code.len()..];
+    }
+    spellings
+}
+
+fn is_utf16(encoding: &'static Encoding) -> bool {
+    encoding == UTF_16LE || encoding == UTF_16BE
+}
+
+/// UTF-16 in the byte order that the payload shows.
+fn of_utf16(payload: &[u8], content_type: &str) -> Option<&'static Encoding> {
+    match Encoding::for_bom(payload) {
+        // Two bytes are too little to overrule a media type.
+        Some((encoding, _)) if is_utf16(encoding) && is_text_media(content_type) => Some(encoding),
+        _ if payload.starts_with(&[0]) && of_media_type(content_type).is_some_and(is_utf16) => Some(UTF_16BE),
+        _ => None,
     }
 }
 
-/// The inverse of [`decode`], for a payload that had these layers.
-pub fn encode(payload: Vec<u8>, content_type: &str, layers: &[Layer]) -> Vec<u8> {
-    match named(content_type).filter(|_| layers.contains(&Layer::Charset)).zip(str::from_utf8(&payload).ok()) {
-        Some((encoding, text)) => encoding.encode(text).0.into_owned(),
-        None => payload,
-    }
+fn is_text_media(content_type: &str) -> bool {
+    let media = MediaType::new(content_type).essence().to_ascii_lowercase();
+    ["text/", "json", "xml", "javascript", "urlencoded"].iter().any(|kind| media.contains(kind))
 }
 
-/// Only of text, as some servers give images a charset too, and only one that can be written again.
-fn named(content_type: &str) -> Option<&'static Encoding> {
-    let content_type = content_type.to_ascii_lowercase();
-    let (media, parameters) = content_type.split_once(';')?;
-    let is_text = ["text/", "json", "xml", "javascript"].iter().any(|kind| media.contains(kind));
-    let label = parameters.split(';').find_map(|parameter| parameter.trim().strip_prefix("charset="))?;
-    Encoding::for_label(label.trim_matches('"').as_bytes()).filter(|found| is_text && found.output_encoding() == *found)
+/// The `charset` of a media type of text. Some servers give images one too.
+pub(super) fn of_media_type(content_type: &str) -> Option<&'static Encoding> {
+    let label = MediaType::new(content_type).parameter("charset")?;
+    of_label(label.trim_matches('\'')).filter(|_| is_text_media(content_type))
+}
+
+/// The `encoding` of an XML declaration.
+fn of_xml(payload: &[u8]) -> Option<&'static Encoding> {
+    let rest = payload.trim_ascii_start().strip_prefix(b"<?xml")?;
+    let declaration = str::from_utf8(&rest[..memchr::memchr(b'>', rest)?]).ok()?;
+    let label = declaration.split_once("encoding")?.1.split(['"', '\'']).nth(1)?;
+    // .NET declares UTF-16 in text that it then sends as UTF-8. In real UTF-16 this declaration would not be found.
+    of_label(label).filter(|&encoding| !is_utf16(encoding))
+}
+
+fn of_label(label: &str) -> Option<&'static Encoding> {
+    Encoding::for_label_no_replacement(label.as_bytes()).or_else(|| {
+        let folded = label.replace(['-', '_'], "").to_ascii_lowercase();
+        let (standard, _) = OTHER_LABELS.iter().find(|(_, labels)| labels.contains(&folded.as_str()))?;
+        Encoding::for_label(standard.as_bytes())
+    })
 }

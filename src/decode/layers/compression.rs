@@ -76,10 +76,33 @@ pub fn decode_content(http: &Http, body: &Bytes, trail: &mut Trail) -> Result<By
 
 /// A body in the `Content-Encoding` that its head names.
 pub fn encode_content(http: &Http, body: Vec<u8>) -> Result<Vec<u8>, Fault> {
+    encode_content_as(http, body, &[])
+}
+
+/// As [`encode_content`]. `passed` is the layers of the body that it replaces, which tell the two `deflate`s apart.
+pub fn encode_content_as(http: &Http, mut body: Vec<u8>, passed: &[Layer]) -> Result<Vec<u8>, Fault> {
     if body.is_empty() {
         return Ok(body);
     }
-    content_encodings(http).into_iter().try_fold(body, |body, layer| deflate(layer, &body))
+    for (depth, layer) in content_encodings(http).into_iter().rev().enumerate().rev() {
+        let is_headerless = layer == Layer::Zlib && passed.get(depth) == Some(&Layer::Deflate);
+        body = deflate(if is_headerless { Layer::Deflate } else { layer }, &body)?;
+    }
+    Ok(body)
+}
+
+/// Whether `packed` holds nothing but its content: no file name in its header, and no bytes after its end.
+pub fn holds_only_content(layer: Layer, packed: &[u8]) -> bool {
+    let mut rest = packed;
+    let mut sink = std::io::sink();
+    let read = match layer {
+        // The fourth byte has the flags for a name, a comment and extra fields.
+        Layer::Gzip if packed.get(3) == Some(&0) => std::io::copy(&mut bufread::GzDecoder::new(&mut rest), &mut sink),
+        Layer::Zlib => std::io::copy(&mut bufread::ZlibDecoder::new(&mut rest), &mut sink),
+        Layer::Deflate => std::io::copy(&mut bufread::DeflateDecoder::new(&mut rest), &mut sink),
+        _ => return false,
+    };
+    read.is_ok() && rest.is_empty()
 }
 
 #[cfg(test)]

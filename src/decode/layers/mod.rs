@@ -4,8 +4,10 @@ pub mod aes;
 pub mod charset;
 pub mod compression;
 pub mod form;
+pub mod json;
 pub mod msgpack;
 pub mod multipart;
+pub mod pairing;
 pub mod plain;
 
 use bytes::Bytes;
@@ -63,6 +65,15 @@ impl Trail {
             self.layers.truncate(layers);
             self.steps.iter_mut().for_each(|kept| kept.truncate(steps));
         })
+    }
+
+    /// Takes back all but the first `length` layers.
+    pub fn truncate(&mut self, length: usize) {
+        let removed = self.layers.len().saturating_sub(length);
+        self.layers.truncate(length);
+        if let Some(steps) = &mut self.steps {
+            steps.truncate(steps.len().saturating_sub(removed));
+        }
     }
 
     pub fn into_steps(self) -> Vec<Step> {

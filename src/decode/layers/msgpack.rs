@@ -3,11 +3,14 @@
 //! What JSON cannot hold is tagged: `{"$bin": base64}`, `{"$str": base64}` for a string that is not
 //! UTF-8, `{"$ext": [type, base64]}` and `{"$float": "NaN"}`. A key that is no string is shown as its text.
 
+mod rewrite;
+
 use std::io::Write;
 
 use rmp::{Marker, encode};
 use serde_json::Value;
 
+pub use self::rewrite::rewrite;
 use super::{Trail, from_base64, to_base64};
 use crate::{
     decode::Fault,
@@ -230,27 +233,41 @@ fn write_value(out: &mut Vec<u8>, first: Token, tokens: &mut Tokens, style: Styl
             write_value(out, token, tokens, style)?;
             continue;
         };
-        let spelled = style.integer_keys.then(|| key.integer()).flatten();
-        match spelled.filter(|number| key.as_str().is_some_and(|key| key == number.to_string())) {
+        match style.integer_keys.then(|| integer_key(key)).flatten() {
             Some(number) => encode::write_sint(out, number).map(drop)?,
             None => write_scalar(out, key)?,
         }
         write_value(out, tokens.next().unwrap_or(Token::Close), tokens, style)?;
     }
-    let mut head = std::io::Cursor::new([0; 5]);
-    match (style.wide, is_map) {
-        (true, _) => {
-            head.write_all(&[if is_map { Marker::Map32 } else { Marker::Array32 }.to_u8()])?;
-            head.write_all(&length.to_be_bytes())?
-        }
-        (false, true) => encode::write_map_len(&mut head, length).map(drop)?,
-        (false, false) => encode::write_array_len(&mut head, length).map(drop)?,
-    }
-    match &head.get_ref()[..head.position() as usize] {
-        [byte] => out[start] = *byte,
-        head => drop(out.splice(start..=start, head.iter().copied())),
+    match container_head(if is_map { Shape::Object } else { Shape::Array }, length, style.wide)[..] {
+        [byte] => out[start] = byte,
+        ref head => drop(out.splice(start..=start, head.iter().copied())),
     }
     Ok(())
+}
+
+/// The marker and length that open a map or an array.
+fn container_head(shape: Shape, length: u32, wide: bool) -> Vec<u8> {
+    let (fixed, medium, large) = match shape {
+        Shape::Object => (Marker::FixMap(length as u8), Marker::Map16, Marker::Map32),
+        _ => (Marker::FixArray(length as u8), Marker::Array16, Marker::Array32),
+    };
+    match u16::try_from(length) {
+        Ok(..16) if !wide => vec![fixed.to_u8()],
+        Ok(length) if !wide => [&[medium.to_u8()], &length.to_be_bytes()[..]].concat(),
+        _ => [&[large.to_u8()], &length.to_be_bytes()[..]].concat(),
+    }
+}
+
+/// The integer that a key spells exactly.
+fn integer_key(key: Node) -> Option<i64> {
+    key.integer().filter(|&number| key.as_str().is_some_and(|key| key == itoa::Buffer::new().format(number)))
+}
+
+/// Whether it is an object that stands for a value which JSON cannot hold.
+fn is_tag(value: Node) -> bool {
+    let mut tokens = value.tokens();
+    tokens.next() == Some(Token::Open(Shape::Object)) && write_if_tag(&mut Vec::new(), tokens).is_some()
 }
 
 fn write_scalar(out: &mut Vec<u8>, scalar: Node) -> std::io::Result<()> {

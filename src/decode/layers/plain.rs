@@ -2,11 +2,14 @@
 
 use bytes::Bytes;
 
-use super::{Trail, form, msgpack};
+use super::{Trail, charset, form, json, msgpack};
 use crate::{
     decode::Fault,
-    model::{Body, Json, Layer, MediaType},
+    model::{Body, Json, Layer, MediaType, Node},
 };
+
+/// The media type of text that is UTF-8 whatever it declares, such as a string within JSON.
+pub const UTF8_TEXT: &str = "text/plain; charset=utf-8";
 
 pub fn json(text: impl Into<Bytes>, trail: &mut Trail) -> Result<Json, Fault> {
     let json = Json::parse(text).map_err(|error| Fault::new(Layer::Json, error))?;
@@ -76,41 +79,76 @@ pub fn read(payload: &Bytes, content_type: &str, trail: &mut Trail) -> (Body, Op
     if payload.is_empty() {
         return (Body::None, None);
     }
-    let media = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-    let (says_json, says_msgpack) = (media.ends_with("/json") || media.ends_with("+json"), media.ends_with("msgpack"));
-    let parsed = if says_json || opens_json(payload) {
-        Some(json(payload.clone(), trail))
+    let media = MediaType::new(content_type).essence().to_ascii_lowercase();
+    let says_json = media.ends_with("/json") || media.ends_with("+json");
+    let says_msgpack = media.ends_with("msgpack");
+    let outer_layers = trail.layers.len();
+    let decoded = charset::decode(payload.clone(), content_type, trail);
+    let parsed = if says_json || opens_json(&decoded) {
+        Some(json(decoded.clone(), trail))
     } else {
-        (says_msgpack || msgpack::opens_container(payload)).then(|| msgpack::read(payload, trail))
+        (says_msgpack || msgpack::opens_container(&decoded)).then(|| msgpack::read(&decoded, trail))
     };
     let fault = match parsed {
         Some(Ok(json)) => return (Body::Json(json), None),
         Some(Err(fault)) if says_json || says_msgpack => Some(fault),
         _ => None,
     };
-    let (layer, json) = match as_text(payload, content_type) {
-        Some(text) if media == "application/x-www-form-urlencoded" && text.contains('=') => {
-            (Layer::Form, Json::of(&form::read(payload)))
+    let json = match as_text(&decoded, content_type) {
+        // A form's escapes are in its charset too, so it is read from its own bytes.
+        Some(text) if media == "application/x-www-form-urlencoded" && text.contains('=') && !payload.contains(&0) => {
+            trail.truncate(outer_layers);
+            form::decode(payload, content_type, trail)
         }
-        Some(text) => (Layer::Text, Json::of(text)),
+        Some(text) => read_text(text, trail),
         None if trail.layers.is_empty() => return (Body::Bytes, fault),
-        None => return (Body::Json(Json::binary(payload)), fault),
+        None => Json::binary(payload),
     };
-    trail.passed(layer, json.as_bytes());
     (Body::Json(json), fault)
+}
+
+/// Reads a WebSocket message that its opcode declares to be text. Games part their fields with control characters.
+pub fn read_text_message(payload: &Bytes, trail: &mut Trail) -> Body {
+    match (read(payload, UTF8_TEXT, trail).0, str::from_utf8(payload)) {
+        (Body::None | Body::Bytes, Ok(text)) if !text.contains('\0') => Body::Json(read_text(text, trail)),
+        (body, _) => body,
+    }
+}
+
+fn read_text(text: &str, trail: &mut Trail) -> Json {
+    let json = Json::of(text);
+    trail.passed(Layer::Text, json.as_bytes());
+    json
 }
 
 /// The inverse of [`read`], for a payload that had these layers. With none, the value decides.
 pub fn write_text(json: &Json, layers: &[Layer]) -> Result<Vec<u8>, Fault> {
-    let (has, text) = (|layer| layers.contains(&layer), || json.as_bytes().to_vec());
-    Ok(match json.node().as_str() {
-        _ if has(Layer::Msgpack) => msgpack::write_text(json.node(), msgpack::Style::of(layers)),
-        _ if has(Layer::Form) => form::write(&json.value())?.into_bytes(),
-        _ if has(Layer::Json) => text(),
-        _ if json.as_str() == "null" => Vec::new(),
-        Some(string) => string.into_owned().into_bytes(),
-        None => Json::untag_binary(&json.value()).unwrap_or_else(text),
-    })
+    rewrite(&[], "", json, layers)
+}
+
+/// As [`write_text`], for a body that replaces `original`. What it has not changed keeps its bytes.
+pub fn rewrite(original: &[u8], content_type: &str, body: &Json, layers: &[Layer]) -> Result<Vec<u8>, Fault> {
+    if layers.contains(&Layer::Msgpack) {
+        return Ok(msgpack::rewrite(original, body.node(), msgpack::Style::of(layers)));
+    }
+    if layers.contains(&Layer::Form) {
+        return form::rewrite(original, content_type, &body.value());
+    }
+    let text = if layers.contains(&Layer::Json) {
+        match charset::read(original, content_type) {
+            Some((old, _)) => json::rewrite(&old, body),
+            None => json::rewrite(str::from_utf8(original).unwrap_or_default(), body),
+        }
+    } else if body.node() == Node::NULL {
+        return Ok(Vec::new());
+    } else if let Some(text) = body.node().as_str() {
+        text.into_owned()
+    } else if let Some(bytes) = Json::untag_binary(&body.value()) {
+        return Ok(bytes);
+    } else {
+        body.to_string()
+    };
+    charset::encode(text, original, content_type)
 }
 
 #[cfg(test)]

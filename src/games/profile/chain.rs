@@ -8,7 +8,7 @@ use super::cipher::Aes;
 use crate::{
     decode::{
         Fault,
-        layers::{Trail, compression, form, from_base64, msgpack, plain, to_base64},
+        layers::{Trail, charset, compression, form, from_base64, msgpack, plain, to_base64},
     },
     model::{Json, Layer, Node, Shape, text},
 };
@@ -60,6 +60,52 @@ impl Step {
     fn gives_value(self) -> bool {
         matches!(self.layer(), Layer::Json | Layer::Msgpack | Layer::Form | Layer::List | Layer::Text)
     }
+
+    fn unwrap(self, bytes: &[u8], aes: &Aes, trail: &mut Trail, remarks: &mut Vec<String>) -> Result<Bytes, Fault> {
+        let inner = match self {
+            Self::SizedZlib => inflate_sized(bytes, remarks)?,
+            Self::Plain(Layer::Aes) => return Ok(aes.open(bytes, trail)?.into()),
+            Self::Plain(Layer::Base64) => from_base64(bytes)?,
+            Self::Plain(Layer::Hex) => {
+                hex::decode(bytes.trim_ascii()).map_err(|_| Fault::new(Layer::Hex, "the text is not hex"))?
+            }
+            Self::Plain(layer) => compression::inflate(layer, bytes)?,
+        };
+        trail.passed(self.layer(), &inner);
+        Ok(inner.into())
+    }
+
+    /// The inverse of [`Self::unwrap`], in the letter case and padding of `original`.
+    fn wrap(self, bytes: &[u8], aes: &Aes, original: &[u8]) -> Result<Vec<u8>, Fault> {
+        match self {
+            Self::SizedZlib => {
+                Ok([&(bytes.len() as u32).to_be_bytes(), &compression::deflate(Layer::Zlib, bytes)?[..]].concat())
+            }
+            Self::Plain(Layer::Aes) => aes.seal(bytes),
+            Self::Plain(Layer::Base64) => {
+                let letters = original.iter().filter(|byte| !byte.is_ascii_whitespace()).count();
+                let is_unpadded = letters % 4 != 0 && from_base64(original).is_ok();
+                let text = to_base64(bytes);
+                Ok(if is_unpadded { text.trim_end_matches('=').into() } else { text.into() })
+            }
+            Self::Plain(Layer::Hex) if original.iter().any(u8::is_ascii_uppercase) => {
+                Ok(hex::encode_upper(bytes).into_bytes())
+            }
+            Self::Plain(Layer::Hex) => Ok(hex::encode(bytes).into_bytes()),
+            Self::Plain(layer) => compression::deflate(layer, bytes),
+        }
+    }
+
+    /// Whether `wrapped` may be kept for content that has not changed. It may not if it holds something else too,
+    /// such as a key, since the scrubber has not seen that.
+    fn holds_only_content(self, wrapped: &[u8], aes: &Aes) -> bool {
+        match self {
+            Self::SizedZlib => compression::holds_only_content(Layer::Zlib, wrapped.get(4..).unwrap_or_default()),
+            Self::Plain(Layer::Aes) => !aes.sends_key(),
+            Self::Plain(Layer::Base64 | Layer::Hex) => true,
+            Self::Plain(layer) => compression::holds_only_content(layer, wrapped),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -97,32 +143,27 @@ impl Chain {
     pub(super) fn open(
         &self,
         bytes: &Bytes,
-        aes: &Aes,
+        context: Context,
         trail: &mut Trail,
         remarks: &mut Vec<String>,
     ) -> Result<Json, Fault> {
         let mut bytes = bytes.clone();
         for step in &self.wrappings {
-            let layer = step.layer();
-            bytes = Bytes::from(match step {
-                Step::SizedZlib => inflate_sized(&bytes, remarks)?,
-                Step::Plain(Layer::Aes) => {
-                    bytes = aes.open(&bytes, trail)?.into();
-                    continue;
-                }
-                Step::Plain(Layer::Base64) => from_base64(&bytes)?,
-                Step::Plain(Layer::Hex) => {
-                    hex::decode(bytes.trim_ascii()).map_err(|_| Fault::new(layer, "the text is not hex"))?
-                }
-                Step::Plain(_) => compression::inflate(layer, &bytes)?,
-            });
-            trail.passed(layer, &bytes);
+            bytes = step.unwrap(&bytes, context.aes, trail, remarks)?;
         }
-        let text = || str::from_utf8(&bytes).map_err(|_| Fault::new(self.core, "the bytes are not text"));
+        if self.core == Layer::Msgpack {
+            return msgpack::read(&bytes, trail);
+        }
+        let content_type = self.core_content_type(context);
+        let outer_layers = trail.layers.len();
+        let decoded = charset::decode(bytes.clone(), content_type, trail);
+        let text = || str::from_utf8(&decoded).map_err(|_| Fault::new(self.core, "the bytes are not text"));
         let json = match self.core {
-            Layer::Json => return plain::json(bytes, trail),
-            Layer::Msgpack => return msgpack::read(&bytes, trail),
-            Layer::Form if is_form(text()?) => Json::of(&form::read(&bytes)),
+            Layer::Json => return plain::json(decoded, trail),
+            Layer::Form if is_form(text()?) => {
+                trail.truncate(outer_layers);
+                return Ok(form::decode(&bytes, content_type, trail));
+            }
             Layer::Form => return Err(Fault::new(Layer::Form, "the text is not a form")),
             Layer::List => Json::of(&split(text()?)),
             _ => Json::of(text()?),
@@ -131,23 +172,50 @@ impl Chain {
         Ok(json)
     }
 
-    /// `passed` is the layers that the message first went through, which tell how its msgpack was written.
-    pub(super) fn seal(&self, value: &Json, aes: &Aes, passed: &[Layer]) -> Result<Vec<u8>, Fault> {
-        let core = match self.core {
-            Layer::Msgpack => msgpack::write_text(value.node(), msgpack::Style::of(passed)),
-            Layer::List => join(value.node(), ",").into_bytes(),
-            core => plain::write_text(value, &[core])?,
+    /// The bytes of `value`, in the place of `original`. `passed` is the layers that the message first went through.
+    pub(super) fn seal(
+        &self,
+        value: &Json,
+        context: Context,
+        passed: &[Layer],
+        original: &Bytes,
+    ) -> Result<Vec<u8>, Fault> {
+        // The original outside each wrapping, and then inside them all. From one that does not open on, it is empty.
+        let mut stages = vec![original.clone()];
+        for (depth, step) in self.wrappings.iter().enumerate() {
+            let inner = step.unwrap(&stages[depth], context.aes, &mut Trail::default(), &mut Vec::new());
+            stages.push(inner.unwrap_or_default());
+        }
+        let old_core = &stages[self.wrappings.len()];
+        let content_type = self.core_content_type(context);
+        let mut bytes = match self.core {
+            Layer::Msgpack => msgpack::rewrite(old_core, value.node(), msgpack::Style::of(passed)),
+            Layer::List => plain::rewrite(old_core, content_type, &Json::of(&join(value.node(), ",")), &[])?,
+            core => plain::rewrite(old_core, content_type, value, &[core])?,
         };
-        self.wrappings.iter().rev().try_fold(core, |bytes, step| match step {
-            Step::SizedZlib => {
-                Ok([&(bytes.len() as u32).to_be_bytes(), &compression::deflate(Layer::Zlib, &bytes)?[..]].concat())
-            }
-            Step::Plain(Layer::Aes) => aes.seal(&bytes),
-            Step::Plain(Layer::Base64) => Ok(to_base64(&bytes).into_bytes()),
-            Step::Plain(Layer::Hex) => Ok(hex::encode(bytes).into_bytes()),
-            Step::Plain(layer) => compression::deflate(*layer, &bytes),
-        })
+        for (depth, step) in self.wrappings.iter().enumerate().rev() {
+            let outer = &stages[depth];
+            let is_unchanged = !bytes.is_empty() && bytes == stages[depth + 1];
+            bytes = if is_unchanged && step.holds_only_content(outer, context.aes) {
+                outer.to_vec()
+            } else {
+                step.wrap(&bytes, context.aes, outer)?
+            };
+        }
+        Ok(bytes)
     }
+
+    /// A media type describes the outermost layer alone.
+    fn core_content_type<'a>(&self, context: Context<'a>) -> &'a str {
+        if self.wrappings.is_empty() { context.content_type } else { "" }
+    }
+}
+
+/// What a chain needs besides its bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub(super) aes: &'a Aes,
+    pub(super) content_type: &'a str,
 }
 
 fn inflate_sized(bytes: &[u8], remarks: &mut Vec<String>) -> Result<Vec<u8>, Fault> {

@@ -4,7 +4,7 @@ use blake2::{Blake2b512, Digest};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::file::Mistake;
+use super::settings::Mistake;
 use crate::{
     decode::{
         Fault,
@@ -136,6 +136,11 @@ impl Aes {
             ["key", "IV"].into_iter().zip(sent).filter_map(|(name, sent)| Some((name, sent?))).collect();
         trail.passed_with(Layer::Aes, &plain, &details);
         Ok(plain)
+    }
+
+    /// Whether the key travels with each ciphertext.
+    pub(super) fn sends_key(&self) -> bool {
+        matches!(self.key, Source::Prepended | Source::Appended)
     }
 
     pub(super) fn seal(&self, plain: &[u8]) -> Result<Vec<u8>, Fault> {

@@ -3,13 +3,16 @@
 use bytes::Bytes;
 
 use super::{
-    chain::Chain,
+    chain::{Chain, Context},
     cipher::Aes,
     file::{Field, Side},
     path::{FieldPath, Wildcard},
 };
 use crate::{
-    decode::{Fault, layers::Trail},
+    decode::{
+        Fault,
+        layers::{Trail, pairing, plain},
+    },
     model::{Json, Layer, Node, Shape, limits},
 };
 
@@ -17,6 +20,7 @@ use crate::{
 pub(super) struct Codec<'a> {
     pub(super) side: &'a Side,
     pub(super) aes: &'a Aes,
+    pub(super) content_type: &'a str,
 }
 
 /// A payload whose own layers opened.
@@ -37,16 +41,16 @@ impl<'a> Codec<'a> {
         let mut furthest: Option<(usize, &Chain)> = None;
         for chain in self.chains() {
             let mut remarks = Vec::new();
-            match trail
-                .attempt(|trail| chain.open(payload, self.aes, trail, &mut remarks).map_err(|_| trail.layers.len()))
-            {
+            match trail.attempt(|trail| {
+                chain.open(payload, self.context(), trail, &mut remarks).map_err(|_| trail.layers.len())
+            }) {
                 Ok(body) => return Ok(self.open_fields(Opened { body, fault: None, remarks }, trail)),
                 Err(reached) if furthest.is_none_or(|(best, _)| reached > best) => furthest = Some((reached, chain)),
                 Err(_) => {}
             }
         }
         let chain = furthest.map_or(&self.side.layers, |(_, chain)| chain);
-        chain.open(payload, self.aes, trail, &mut Vec::new()).map(|body| Opened {
+        chain.open(payload, self.context(), trail, &mut Vec::new()).map(|body| Opened {
             body,
             fault: None,
             remarks: Vec::new(),
@@ -65,42 +69,49 @@ impl<'a> Codec<'a> {
         holds(field) && !earlier.iter().any(|other| other.path == field.path && holds(other))
     }
 
+    /// As [`Self::open`], and fails too if a field does not open.
+    pub(super) fn open_whole(self, payload: &Bytes, trail: &mut Trail) -> Result<Json, Fault> {
+        self.open(payload, trail).and_then(|opened| opened.fault.map_or(Ok(opened.body), Err))
+    }
+
     fn open_fields(self, mut opened: Opened, trail: &mut Trail) -> Opened {
-        for (position, field) in self.side.fields.iter().enumerate() {
-            if !self.applies(position, opened.body.node()) {
-                continue;
-            }
-            let (mut grown, mut is_first, body) = (0, true, opened.body.clone());
-            let unwrapped = replace(&body, field, |node| {
-                // A field in each item of a list is listed once among the layers.
-                let trail = if is_first { &mut *trail } else { &mut Trail::default() };
-                let Some(value) = self.open_field(field, node, trail, &mut opened) else { return Ok(None) };
-                (is_first, grown) = (false, grown + value.as_str().len());
-                if grown > limits::INFLATED {
-                    return Err(Fault::new(
-                        Layer::Field,
-                        format!("it grows past the limit of {} MiB", limits::INFLATED >> 20),
-                    ));
-                }
-                Ok(Some(value))
-            });
-            match unwrapped {
-                Ok(body) => opened.body = body,
-                Err(fault) => opened.fault = opened.fault.or(Some(fault)),
-            }
+        for position in 0..self.side.fields.len() {
+            self.open_fields_at(position, &mut opened, trail);
         }
         opened
     }
 
+    /// Unwraps the values of that entry of `fields`, if it applies.
+    fn open_fields_at(self, position: usize, opened: &mut Opened, trail: &mut Trail) {
+        if !self.applies(position, opened.body.node()) {
+            return;
+        }
+        let field = &self.side.fields[position];
+        let body = opened.body.clone();
+        let mut grown = 0;
+        let unwrapped = replace(&body, field, |node| {
+            // A field in each item of a list is listed once among the layers.
+            let trail = if grown == 0 { &mut *trail } else { &mut Trail::default() };
+            let Some(value) = self.open_field(field, node, trail, opened) else { return Ok(None) };
+            grown += value.as_str().len();
+            if grown > limits::INFLATED {
+                let why = format!("it grows past the limit of {} MiB", limits::INFLATED >> 20);
+                return Err(Fault::new(Layer::Field, why));
+            }
+            Ok(Some(value))
+        });
+        match unwrapped {
+            Ok(body) => opened.body = body,
+            Err(fault) => opened.fault = opened.fault.take().or(Some(fault)),
+        }
+    }
+
     fn open_field(self, field: &Field, node: Node, trail: &mut Trail, opened: &mut Opened) -> Option<Json> {
-        let bytes = match node.as_str() {
-            Some(text) => text.as_bytes().to_vec(),
-            None => node.get("$bin").and_then(|_| Json::untag_binary(&node.value()))?,
-        };
-        let bytes = Some(Bytes::from(bytes)).filter(|bytes| !bytes.is_empty())?;
+        let bytes = field_bytes(node)?;
+        let context = self.field_context(node.shape());
         let open = |trail: &mut Trail| -> Result<Json, Option<Fault>> {
             trail.passed(Layer::Field, &bytes);
-            let value = field.layers.open(&bytes, self.aes, trail, &mut opened.remarks).map_err(Some)?;
+            let value = field.layers.open(&bytes, context, trail, &mut opened.remarks).map_err(Some)?;
             Some(value).filter(|value| is_unwrapped(field, value.node())).ok_or(None)
         };
         let fault = match trail.attempt(open) {
@@ -111,34 +122,92 @@ impl<'a> Codec<'a> {
         None
     }
 
-    /// `passed` is the layers that the message first went through, if it ever was on a wire.
-    pub(super) fn seal(self, body: &Json, passed: &[Layer]) -> Result<Vec<u8>, Fault> {
+    /// The payload of `body`, in the place of `original`. `passed` is the layers that the message first went through,
+    /// if it ever was on a wire.
+    pub(super) fn seal(self, body: &Json, passed: &[Layer], original: &Bytes) -> Result<Vec<u8>, Fault> {
         let mut own: Vec<Layer> = passed.iter().copied().take_while(|&layer| layer != Layer::Field).collect();
-        own.retain(|&layer| layer != Layer::IntegerKeys);
+        own.retain(|layer| !matches!(layer, Layer::IntegerKeys | Layer::Charset));
         let chains = self.chains().filter(|chain| own.ends_with(&chain.layers().collect::<Vec<_>>()));
-        let chain = chains.max_by_key(|chain| chain.layers().count());
+        let matched = chains.max_by_key(|chain| chain.layers().count());
+        let chain = matched.unwrap_or(&self.side.layers);
         // A field that its sender left bare stays so.
-        if self.side.fields.is_empty() || (chain.is_some() && !passed.contains(&Layer::Field)) {
-            return chain.unwrap_or(&self.side.layers).seal(body, self.aes, passed);
+        if self.side.fields.is_empty() || (matched.is_some() && !passed.contains(&Layer::Field)) {
+            return chain.seal(body, self.context(), passed, original);
         }
 
-        let mut fields =
-            self.side.fields.iter().enumerate().rev().filter(|&(position, _)| self.applies(position, body.node()));
-        let wrapped = fields.try_fold(body.clone(), |body, (_, field)| {
-            replace(&body, field, |node| {
-                if !is_unwrapped(field, node) {
-                    return Ok(None);
-                }
-                let bytes = field.layers.seal(&node.into(), self.aes, passed)?;
-                Ok(Some(if field.layers.is_text() {
-                    Json::of(&String::from_utf8_lossy(&bytes))
-                } else {
-                    Json::binary(&bytes)
-                }))
-            })
-        })?;
-        chain.unwrap_or(&self.side.layers).seal(&wrapped, self.aes, passed)
+        // The original body before each field was unwrapped, and then after them all.
+        let outermost = chain.open(original, self.context(), &mut Trail::default(), &mut Vec::new());
+        let mut opened =
+            Opened { body: outermost.unwrap_or_else(|_| Node::NULL.into()), fault: None, remarks: Vec::new() };
+        let mut stages = vec![opened.body.clone()];
+        for position in 0..self.side.fields.len() {
+            self.open_fields_at(position, &mut opened, &mut Trail::default());
+            stages.push(opened.body.clone());
+        }
+
+        let mut wrapped = body.clone();
+        for (position, field) in self.side.fields.iter().enumerate().rev() {
+            if self.applies(position, body.node()) {
+                // Where an edit has changed which entry applies, the original tells nothing of this one.
+                let applied = self.applies(position, stages[position].node());
+                let sent = if applied { field.path.find(stages[position].node()) } else { Vec::new() };
+                let shown = if applied { field.path.find(stages[position + 1].node()) } else { Vec::new() };
+                wrapped = self.seal_fields(&wrapped, field, passed, &sent, &shown)?;
+            }
+        }
+        chain.seal(&wrapped, self.context(), passed, original)
     }
+
+    /// Wraps each value of one field. `sent` and `shown` are its original values, before and after unwrapping.
+    fn seal_fields(
+        self,
+        body: &Json,
+        field: &Field,
+        passed: &[Layer],
+        sent: &[Node],
+        shown: &[Node],
+    ) -> Result<Json, Fault> {
+        let mut pairs = pairing::pair_items(shown, &field.path.find(body.node())).into_iter();
+        replace(body, field, |node| {
+            let original = pairs.next().flatten().and_then(|position| Some((*sent.get(position)?, shown[position])));
+            let was_bare = original.is_some_and(|(sent, shown)| sent == shown && is_unwrapped(field, shown));
+            // A text that did not open is wrapped once it is edited. A bare array or object stays bare.
+            let stays_bare = was_bare && (node.is_container() || original.is_some_and(|(sent, _)| sent == node));
+            if stays_bare || !is_unwrapped(field, node) {
+                return Ok(None);
+            }
+            let sent = original.map(|(sent, _)| sent);
+            let old_bytes = sent.and_then(field_bytes);
+            let is_string = match sent {
+                Some(sent) if old_bytes.is_some() => sent.shape() == Shape::String,
+                _ => field.layers.is_text(),
+            };
+            let context = self.field_context(if is_string { Shape::String } else { Shape::Object });
+            let bytes = field.layers.seal(&node.into(), context, passed, &old_bytes.unwrap_or_default())?;
+            Ok(Some(match str::from_utf8(&bytes) {
+                Ok(text) if is_string => Json::of(text),
+                _ => Json::binary(&bytes),
+            }))
+        })
+    }
+
+    fn context(self) -> Context<'a> {
+        Context { aes: self.aes, content_type: self.content_type }
+    }
+
+    /// For a field's value of that shape. A string has left its charset behind, and bytes have not.
+    fn field_context(self, shape: Shape) -> Context<'a> {
+        Context { aes: self.aes, content_type: if shape == Shape::String { plain::UTF8_TEXT } else { "" } }
+    }
+}
+
+/// The content of a string or of tagged bytes, unless it is empty.
+fn field_bytes(value: Node) -> Option<Bytes> {
+    let bytes = match value.as_str() {
+        Some(text) => text.as_bytes().to_vec(),
+        None => value.get("$bin").and_then(|_| Json::untag_binary(&value.value()))?,
+    };
+    (!bytes.is_empty()).then(|| bytes.into())
 }
 
 /// Whether a value is what the field's layers give. Others are left alone both ways, so that they come back the same.
@@ -156,17 +225,13 @@ fn replace(
     field: &Field,
     mut new: impl FnMut(Node) -> Result<Option<Json>, Fault>,
 ) -> Result<Json, Fault> {
-    let (text, mut out, mut copied) = (body.as_str(), String::new(), 0);
+    let mut replacements = Vec::new();
     for node in field.path.find(body.node()) {
-        if let Some(value) = new(node)? {
-            let span = body.span(node);
-            out.extend([&text[copied..span.start], value.as_str()]);
-            copied = span.end;
-        }
+        replacements.extend(new(node)?.map(|value| (node, value)));
     }
-    if copied == 0 {
+    if replacements.is_empty() {
         return Ok(body.clone());
     }
     // The two depths together may pass the limit.
-    Json::parse(out + &text[copied..]).map_err(|error| Fault::new(Layer::Field, error))
+    Json::parse(body.replace_all(replacements).as_bytes().clone()).map_err(|error| Fault::new(Layer::Field, error))
 }

@@ -9,10 +9,11 @@ use super::{
     chain::Chain,
     cipher::AesSettings,
     path::{FieldPath, Wildcard},
+    settings::{self, Mistake},
 };
 use crate::{
     decode::Secrets,
-    model::{Dir, HostPattern, Protocol, text},
+    model::{Dir, HostPattern, Protocol},
 };
 
 #[derive(Deserialize)]
@@ -132,25 +133,9 @@ pub(super) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(from: 
     from.deserialize_str(Text(PhantomData))
 }
 
-/// What is wrong, and at which byte of the file.
-pub(super) struct Mistake {
-    pub(super) at: usize,
-    pub(super) what: String,
-}
-
-impl Mistake {
-    pub(super) fn at<T>(place: &Spanned<T>, what: impl Into<String>) -> Self {
-        Self { at: place.span().start, what: what.into() }
-    }
-}
-
 impl File {
     pub(super) fn parse(text: &str) -> Result<Self, Mistake> {
-        // The parser's full message would quote the line, which may hold a key.
-        let file: Self = toml::from_str(text).map_err(|error: toml::de::Error| Mistake {
-            at: error.span().map_or(0, |span| span.start),
-            what: with_hint(error.message()),
-        })?;
+        let file: Self = settings::read(text)?;
         match file.paths.iter().find(|path| !path.get_ref().as_str().starts_with(['/', '*'])) {
             Some(path) => Err(Mistake::at(path, "a path starts with /, such as /api/*")),
             None => Ok(file),
@@ -159,29 +144,5 @@ impl File {
 
     pub(super) fn side(&self, dir: Dir) -> &Side {
         if dir == Dir::Up { &self.request } else { &self.response }
-    }
-}
-
-/// Puts serde's words into a profile's.
-fn with_hint(message: &str) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    match quoted.next() {
-        Some(wrong) if message.starts_with("unknown field") => {
-            let known: Vec<&str> = quoted.collect();
-            match text::nearest(wrong, known.iter().copied()) {
-                Some(nearest) => format!("there is no setting {wrong:?}; did you mean {nearest}?"),
-                None => format!("there is no such setting here; there are {}", known.join(", ")),
-            }
-        }
-        Some(missing) if message.starts_with("missing field") => format!("`{missing}` is missing"),
-        _ if message.ends_with("expected a sequence") => "a list belongs here, such as [\"a\", \"b\"]".into(),
-        _ if message.starts_with("invalid type") => {
-            let wanted = message.rsplit("expected ").next().unwrap_or_default();
-            format!(
-                "{} belongs here",
-                if wanted.starts_with("struct") || wanted == "a map" { "a table" } else { wanted }
-            )
-        }
-        _ => message.into(),
     }
 }

@@ -8,6 +8,7 @@ mod library;
 mod meaning;
 mod path;
 mod reader;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -20,13 +21,14 @@ pub use library::Library;
 use self::{
     cipher::{Aes, Refusal},
     codec::Codec,
-    file::{File, Mistake},
+    file::File,
     path::Wildcard,
+    settings::Mistake,
 };
 use super::Keys;
 use crate::{
     decode::{
-        Dialect, Fault, Game, Plain, Reader, Secrets,
+        self, Dialect, Fault, Game, Plain, Reader, Secrets,
         layers::{Trail, compression},
     },
     files,
@@ -64,7 +66,7 @@ impl Profile {
             anyhow!(
                 "{}, line {}: {what}",
                 path.display(),
-                text[..text.floor_char_boundary(at)].matches('\n').count() + 1
+                text[..text.floor_char_boundary(at.unwrap_or(0))].matches('\n').count() + 1
             )
         };
         let file = File::parse(text).map_err(placed)?;
@@ -99,11 +101,12 @@ impl Profile {
     }
 
     fn codec(&self, dir: Dir) -> Codec<'_> {
-        Codec { side: self.0.file.side(dir), aes: &self.0.ciphers[dir] }
+        Codec { side: self.0.file.side(dir), aes: &self.0.ciphers[dir], content_type: "" }
     }
 
-    fn open_whole(&self, dir: Dir, payload: &Bytes, trail: &mut Trail) -> Result<Json, Fault> {
-        self.codec(dir).open(payload, trail).and_then(|opened| opened.fault.map_or(Ok(opened.body), Err))
+    /// The codec of a record's direction, for the charset that the record declares.
+    fn codec_for<'a>(&'a self, record: &'a Record) -> Codec<'a> {
+        Codec { content_type: decode::content_type(record), ..self.codec(record.dir) }
     }
 }
 
@@ -140,7 +143,7 @@ impl Game for Profile {
         if body.node() == Node::NULL && record.body.json().is_none() {
             return Ok(Vec::new());
         }
-        self.codec(record.dir).seal(body, &record.layers)
+        self.codec_for(record).seal(body, &record.layers, &decode::original_payload(record))
     }
 
     fn may_name_by_body(&self, call: &Http) -> bool {
@@ -149,8 +152,8 @@ impl Game for Profile {
 
     fn answer_layers(&self, request: &Record) -> Vec<Layer> {
         let (asked, answer) = (&self.0.file.request, &self.0.file.response);
-        let took_other =
-            asked.or.as_ref().is_some_and(|other| request.layers.starts_with(&Vec::from_iter(other.layers())));
+        let passed: Vec<Layer> = request.layers.iter().copied().filter(|&layer| layer != Layer::Charset).collect();
+        let took_other = asked.or.as_ref().is_some_and(|other| passed.starts_with(&Vec::from_iter(other.layers())));
         answer.or.as_ref().filter(|_| took_other).unwrap_or(&answer.layers).layers().chain([Layer::Field]).collect()
     }
 
@@ -159,7 +162,7 @@ impl Game for Profile {
         let payload = Bytes::copy_from_slice(payload);
         let mut attempts = Dir::BOTH.map(|dir| {
             let mut trail = Trail::default();
-            (dir, self.open_whole(dir, &payload, &mut trail), trail.layers)
+            (dir, self.codec(dir).open_whole(&payload, &mut trail), trail.layers)
         });
         attempts.sort_by_key(|(_, read, layers)| Reverse((read.is_ok(), layers.len())));
         let [(dir, read, layers), (_, other, _)] = attempts;
@@ -168,7 +171,7 @@ impl Game for Profile {
             return None;
         }
         let sides = ["request", "response"];
-        Some(self.open_whole(dir, &payload, trail).map_err(|fault| match other {
+        Some(self.codec(dir).open_whole(&payload, trail).map_err(|fault| match other {
             Err(other) if other != fault => {
                 let why = format!("{} (as a {}; as a {}, {other})", fault.why, sides[dir], sides[dir.opposite()]);
                 Fault { why, needs_key: fault.needs_key || other.needs_key, ..fault }
@@ -184,7 +187,7 @@ impl Game for Profile {
         };
         // Without the key that it was decoded with, what is known is where the rest led.
         if !payload.is_empty()
-            && self.open_whole(record.dir, &payload, trail).is_err()
+            && self.codec_for(record).open_whole(&payload, trail).is_err()
             && let (Some(body), Some(&last), None) = (record.body.json(), record.layers.last(), &record.undecoded)
         {
             trail.passed(last, body.as_bytes());

@@ -5,10 +5,10 @@ use bytes::Bytes;
 use super::{Profile, Role, codec::Opened, meaning};
 use crate::{
     decode::{
-        Content, Fault, Reader, Reading, Recent,
-        layers::{Trail, plain},
+        self, Content, Fault, Reader, Reading, Recent,
+        layers::{Trail, charset, plain},
     },
-    model::{Authority, Body, Carrier, Conn, Http, Kind, Record},
+    model::{Authority, Body, Carrier, Conn, Http, Kind, Note, Record},
 };
 
 pub(super) struct Session {
@@ -50,14 +50,17 @@ impl Session {
     }
 
     fn take(&self, record: &mut Record, payload: &Bytes, claim: Claim, trail: &mut Trail) -> bool {
-        let (file, codec) = (&self.profile.0.file, self.profile.codec(record.dir));
+        let (file, codec) = (&self.profile.0.file, self.profile.codec_for(record));
         let has_signs = |opened: &Opened| file.signs.iter().any(|sign| sign.first(opened.body.node()).is_some());
         let guess = |trail: &mut Trail| {
             codec.open(payload, trail).ok().filter(|opened| claim == Claim::IfItOpens || has_signs(opened)).ok_or(())
         };
         match claim {
             Claim::Certain if payload.is_empty() => {}
-            Claim::Certain => fill(record, codec.open(payload, trail), payload),
+            Claim::Certain => {
+                let opened = codec.open(payload, trail);
+                fill(record, opened, payload)
+            }
             _ => match trail.attempt(guess) {
                 Ok(opened) => fill(record, Ok(opened), payload),
                 Err(()) => return false,
@@ -104,7 +107,7 @@ fn fill(record: &mut Record, opened: Result<Opened, Fault>, payload: &Bytes) {
         Ok(Opened { body, fault, remarks }) => {
             (record.body, record.undecoded) = (Body::Json(body), fault.and_then(|fault| fault.note()));
             // Notes outlive decoding again.
-            for remark in remarks.into_iter().map(crate::model::Note::Remark) {
+            for remark in remarks.into_iter().map(Note::Remark) {
                 if !record.notes.contains(&remark) {
                     record.notes.push(remark);
                 }
@@ -112,7 +115,9 @@ fn fill(record: &mut Record, opened: Result<Opened, Fault>, payload: &Bytes) {
         }
         // An error page says more as text than as a note.
         Err(fault) => {
-            (record.body, record.undecoded) = (plain::read(payload, "", &mut Trail::default()).0, fault.note())
+            let text = charset::decode(payload.clone(), decode::content_type(record), &mut Trail::default());
+            record.body = plain::read(&text, "", &mut Trail::default()).0;
+            record.undecoded = fault.note();
         }
     }
 }

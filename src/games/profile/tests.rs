@@ -77,7 +77,7 @@ fn a_key_and_iv_are_taken_from_either_end() {
         let (codec, mut trail) = (profile.codec(Dir::Up), Trail::with_steps());
         let body = codec.open(&parts.concat().into(), &mut trail).unwrap().body;
         assert_eq!((body.as_str(), trail.into_steps()[0].details.len()), (r#"{"a":1}"#, shown));
-        let sealed = codec.seal(&body, &[]).unwrap();
+        let sealed = codec.seal(&body, &[], &Default::default()).unwrap();
         assert_eq!(codec.open(&sealed.into(), &mut Trail::default()).unwrap().body, body);
     }
 }
@@ -190,7 +190,7 @@ proptest! {
         let more = format!("fields = [{{ path = 'inner', layers = {layers} }}]\n[aes]\nkey = 'appended'\nkey_size = 32\niv = 'key'");
         let (profile, body) = (profile(&layers, &more), json!({"inner": [value]}));
         let codec = profile.codec(Dir::Down);
-        let opened = codec.open(&codec.seal(&Json::of(&body), &[]).unwrap().into(), &mut Trail::default()).unwrap();
+        let opened = codec.open(&codec.seal(&Json::of(&body), &[], &Default::default()).unwrap().into(), &mut Trail::default()).unwrap();
         prop_assert_eq!((opened.body.value(), opened.fault), (body, None));
         let _ = codec.open(&noise.into(), &mut Trail::default());
     }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     decode::{
-        Fault,
+        self, Fault,
         layers::{
             Trail,
             aes::{self, Iv},
@@ -236,20 +236,22 @@ pub(super) fn encode(record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault>
     let layers = if record.layers.is_empty() && body.node().shape() == Shape::Object { usual } else { &record.layers };
     let udid = record.key.as_deref().and_then(Udid::new);
     let iv = || udid.as_ref().map(Udid::iv).ok_or_else(|| Fault::new(Layer::Aes, "there is no UDID to encrypt it for"));
+    let original = original_plaintext(record, udid.as_ref()).unwrap_or_default();
 
     let field = (record.dir == Dir::Up).then(|| body.node().get("viewer_id")).flatten();
     let viewer_id = field.and_then(Node::scalar).unwrap_or_default();
     let mut nested = None;
     if let Some(field) = field.filter(|_| layers.contains(&Layer::Field) && viewer_id.parse::<i64>().is_ok()) {
-        nested = Some(body.replace(field, &Json::of(&seal_viewer_id(&viewer_id, iv()?))));
+        let iv = iv()?;
+        let sealed = viewer_id_as_sent(&original, &viewer_id, iv);
+        nested = Some(body.replace(field, &sealed.unwrap_or_else(|| Json::of(&seal_viewer_id(&viewer_id, iv)))));
     }
     let body = nested.as_ref().unwrap_or(body);
-    let mut payload = match layers.contains(&Layer::Msgpack) {
-        true => msgpack::write_text(
-            body.node(),
-            msgpack::Style { wide: record.dir == Dir::Up, ..msgpack::Style::of(layers) },
-        ),
-        false => plain::write_text(body, layers)?,
+    let mut payload = if layers.contains(&Layer::Msgpack) {
+        let style = msgpack::Style { wide: record.dir == Dir::Up, ..msgpack::Style::of(layers) };
+        msgpack::rewrite(&original, body.node(), style)
+    } else {
+        plain::rewrite(&original, plain::UTF8_TEXT, body, layers)?
     };
     if let (Some(http), Some(udid)) = (&mut record.http, udid.as_ref().filter(|udid| udid.is_whole()))
         && http.header("PARAM").is_some()
@@ -260,6 +262,50 @@ pub(super) fn encode(record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault>
         payload = envelope::seal(&payload, iv()?);
     }
     Ok(if layers.contains(&Layer::Base64) { to_base64(&payload).into_bytes() } else { payload })
+}
+
+/// The msgpack or JSON that a record's bytes hold.
+fn original_plaintext(record: &Record, udid: Option<&Udid>) -> Option<Vec<u8>> {
+    let payload = decode::original_payload(record);
+    let bytes = if record.layers.contains(&Layer::Base64) { from_base64(&payload).ok()? } else { payload.into() };
+    if !record.layers.contains(&Layer::Aes) {
+        return Some(bytes);
+    }
+    let mut envelope = Envelope::new(&bytes).ok()?;
+    let body = record.body.json()?;
+    let keys = |body: &Json| Json::of(&body.node().entries().map(|(key, _)| key).collect::<Vec<_>>());
+    let is_whole = |plaintext: &[u8]| {
+        plain::structured(plaintext, &mut Trail::default()).is_ok_and(|read| read == *body || keys(&read) == keys(body))
+    };
+    if let Some(plaintext) = udid.and_then(|udid| envelope.with_iv(udid.iv()).ok())
+        && is_whole(plaintext)
+    {
+        return Some(plaintext.to_vec());
+    }
+
+    // A scrub or a replay has given the record another UDID. Only the first block depends on that, and the old body
+    // tells what it was. Any text of the right length will do for an encrypted `viewer_id`.
+    let sealed_id = body.node().get("viewer_id").filter(|_| record.layers.contains(&Layer::Field));
+    let sent = body.replace_all(sealed_id.map(|id| (id, Json::of(&"A".repeat(SEALED_ID)))));
+    let is_request = record.dir == Dir::Up;
+    for wide in [is_request, !is_request] {
+        let guess = match record.layers.contains(&Layer::Msgpack) {
+            true => msgpack::write_text(sent.node(), msgpack::Style { wide, ..msgpack::Style::of(&record.layers) }),
+            false => sent.as_bytes().to_vec(),
+        };
+        let plaintext = envelope.with_first_block(guess.first_chunk()?).ok()?;
+        if is_whole(plaintext) {
+            return Some(plaintext.to_vec());
+        }
+    }
+    None
+}
+
+/// The encrypted `viewer_id` of a request's plaintext, if it holds that id under that IV.
+fn viewer_id_as_sent(plaintext: &[u8], viewer_id: &str, iv: &Iv) -> Option<Json> {
+    let sent = plain::structured(plaintext, &mut Trail::default()).ok()?;
+    let opened = open_viewer_id(&sent, iv, &mut Trail::default())?;
+    (opened.node().get("viewer_id")?.scalar()? == viewer_id).then_some(nested_viewer_id(&sent)?.into())
 }
 
 pub(super) fn is_encrypted(request: &Record) -> bool {

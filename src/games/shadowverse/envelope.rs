@@ -102,11 +102,17 @@ impl<'a> Envelope<'a> {
         memchr::memmem::find(&self.padded, text.as_bytes()).is_some()
     }
 
-    fn with_iv(&mut self, iv: &Iv) -> Result<&[u8], Fault> {
+    pub(super) fn with_iv(&mut self, iv: &Iv) -> Result<&[u8], Fault> {
         self.padded
             .iter_mut()
             .zip(self.first_block.iter().zip(iv))
             .for_each(|(plain, (block, iv))| *plain = block ^ iv);
+        aes::unpad(&self.padded)
+    }
+
+    /// The plaintext, for a message that is known to start with that block.
+    pub(super) fn with_first_block(&mut self, block: &[u8; BLOCK]) -> Result<&[u8], Fault> {
+        self.padded[..BLOCK].copy_from_slice(block);
         aes::unpad(&self.padded)
     }
 

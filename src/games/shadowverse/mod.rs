@@ -79,7 +79,11 @@ impl Game for Shadowverse {
         if record.protocol == API {
             api::encode(record, body)
         } else {
-            Ok(node::encode(record.event.as_deref().unwrap_or_default(), body))
+            Ok(node::encode(
+                record.event.as_deref().unwrap_or_default(),
+                body,
+                &crate::decode::original_payload(record),
+            ))
         }
     }
 

@@ -4,7 +4,7 @@ use super::{codes, envelope, identity::Udid};
 use crate::{
     decode::{
         Fault,
-        layers::{Trail, aes, from_base64, msgpack, plain, to_base64},
+        layers::{Trail, aes, from_base64, json, msgpack, plain, to_base64},
     },
     model::{Dir, Json, Kind, Layer, Node, Record},
 };
@@ -72,7 +72,7 @@ pub(super) fn unpack<'a>(mut attachment: &'a [u8], trail: &mut Trail) -> Result<
 
 /// The string of `hand` is not encrypted.
 pub(super) fn read(text: &[u8], trail: &mut Trail) -> Result<Json, Fault> {
-    let inner = if text.starts_with(b"[") && text.ends_with(b"]") { text.to_vec() } else { open(text, trail)? };
+    let inner = if is_plain(text) { text.to_vec() } else { open(text, trail)? };
     plain::json(inner, trail)
 }
 
@@ -86,10 +86,18 @@ pub(super) fn read_loose(payload: &[u8], trail: &mut Trail) -> Option<Json> {
     Some(plain::json(inner.clone(), trail).unwrap_or_else(|_| Json::of(&inner)))
 }
 
-/// The attachment of an event.
-pub(super) fn encode(event: &str, body: &Json) -> Vec<u8> {
-    let text = if event == "hand" { body.to_string() } else { seal_text(body.as_str()) };
-    msgpack::write(&text.into(), msgpack::Style::default())
+/// The attachment of an event, in the place of `original`.
+pub(super) fn encode(event: &str, body: &Json, original: &[u8]) -> Vec<u8> {
+    let sent = unpack(original, &mut Trail::default()).unwrap_or_default();
+    let opened = open(sent, &mut Trail::default()).ok();
+    let text = json::rewrite(str::from_utf8(opened.as_deref().unwrap_or(sent)).unwrap_or_default(), body);
+    let is_encrypted = if sent.is_empty() { event != "hand" } else { !is_plain(sent) };
+    let text = if is_encrypted { seal_text(&text) } else { text };
+    msgpack::rewrite(original, Json::of(&text).node(), msgpack::Style::default())
+}
+
+fn is_plain(text: &[u8]) -> bool {
+    text.starts_with(b"[") && text.ends_with(b"]")
 }
 
 /// Gives the sender's UDID, where the message holds it.

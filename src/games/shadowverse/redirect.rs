@@ -3,7 +3,10 @@
 use serde_json::Value;
 
 use super::api;
-use crate::model::{Authority, Dir, Http, Record};
+use crate::{
+    decode::layers::json,
+    model::{Authority, Dir, Http, Json, Record},
+};
 
 pub(super) const FIELD: &str = "node_server_url";
 
@@ -40,10 +43,11 @@ fn swap_within(value: &mut Value, swap: &mut dyn FnMut(&Authority) -> Option<Aut
         }
         // Recovery data is JSON inside a string.
         Value::String(text) if text.contains(FIELD) => {
-            if let Ok(mut inner) = serde_json::from_str::<Value>(text)
-                && swap_within(&mut inner, swap)
-            {
-                (*text, swapped) = (inner.to_string(), true);
+            let Ok(old) = Json::parse(text.clone()) else { return false };
+            let mut inner = old.value();
+            if swap_within(&mut inner, swap) {
+                *text = json::rewrite(text, &json::restore(&old, &Json::of(&inner)));
+                swapped = true;
             }
         }
         _ => {}

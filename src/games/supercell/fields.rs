@@ -5,7 +5,10 @@ use serde_json::{Map, Value};
 
 use super::frame::*;
 use crate::{
-    decode::{Fault, layers::compression},
+    decode::{
+        Fault,
+        layers::{compression, json},
+    },
     model::{Json, Layer},
 };
 
@@ -109,7 +112,7 @@ impl<'a> Fields<'a> {
         for field in &self.fields {
             match values.get(field.name).filter(|&value| *value != field.value) {
                 None => payload.extend_from_slice(field.bytes),
-                Some(value) => payload.extend(write(field.kind, value).ok_or_else(|| {
+                Some(value) => payload.extend(write(field.kind, value, field.bytes).ok_or_else(|| {
                     Fault::new(Layer::Fields, format!("the new value does not fit the type of {}", field.name))
                 })?),
             }
@@ -141,15 +144,21 @@ fn read(kind: Type, bytes: &[u8]) -> Option<(Value, usize)> {
     Some((value, 4 + content.len()))
 }
 
-fn write(kind: Type, value: &Value) -> Option<Vec<u8>> {
+/// `original` is the bytes of the value that it replaces.
+fn write(kind: Type, value: &Value, original: &[u8]) -> Option<Vec<u8>> {
     let given = || value.as_str().map(|text| text.as_bytes().to_vec()).or_else(|| Json::untag_binary(value));
     let content = match kind {
         Type::Int => return Some(i32::try_from(value.as_i64()?).ok()?.to_be_bytes().into()),
         Type::Long => return Some(value.as_i64()?.to_be_bytes().into()),
-        Type::Bool => return Some(vec![value.as_bool()?.into()]),
+        // The byte's other bits may be flags that the layout does not know.
+        Type::Bool => return Some(vec![original.first().map_or(0, |byte| byte & !1) | u8::from(value.as_bool()?)]),
         _ if value.is_null() => return Some((-1_i32).to_be_bytes().into()),
         Type::Zlib => {
-            let text = given().unwrap_or_else(|| value.to_string().into());
+            let text = given().unwrap_or_else(|| {
+                let old = original.get(8..).and_then(|packed| compression::inflate(Layer::Zlib, packed).ok());
+                let old = old.and_then(|old| String::from_utf8(old).ok()).unwrap_or_default();
+                json::rewrite(&old, &Json::of(value)).into()
+            });
             [&u32::try_from(text.len()).ok()?.to_le_bytes(), &compression::deflate(Layer::Zlib, &text).ok()?[..]]
                 .concat()
         }
@@ -177,9 +186,17 @@ mod tests {
 
     #[test]
     fn a_zlib_string_goes_both_ways() {
-        let bytes = write(Type::Zlib, &json!({"a": 1})).unwrap();
+        let bytes = write(Type::Zlib, &json!({"a": 1}), &[]).unwrap();
         assert_eq!(bytes[4..8], [7, 0, 0, 0]);
         assert_eq!(read(Type::Zlib, &bytes), Some((json!({"a": 1}), bytes.len())));
+    }
+
+    #[test]
+    fn a_changed_value_keeps_what_it_does_not_name() {
+        let village = write(Type::Zlib, &r#"{ "a": 1.50, "b": "x\/y", "c": 1 }"#.into(), &[]).unwrap();
+        let edited = write(Type::Zlib, &json!({"a": 1.5, "b": "x/y", "c": 2}), &village).unwrap();
+        assert_eq!(compression::inflate(Layer::Zlib, &edited[8..]).unwrap(), br#"{ "a": 1.50, "b": "x\/y", "c": 2 }"#);
+        assert_eq!(write(Type::Bool, &false.into(), &[0b101]).unwrap(), [0b100]);
     }
 
     proptest! {

@@ -1,0 +1,258 @@
+//! Writes edited JSON in the spelling of its original: the same BOM, white space, escapes and numbers.
+
+use std::fmt::Write;
+
+use foldhash::HashMap;
+
+use super::pairing;
+use crate::model::{Json, Member, Node, Shape, string_end};
+
+/// The text of `new`, in which all that it shares with `original` is spelled as it is there.
+///
+/// No value, and no repeated key, is taken from `original` unless `new` has it too.
+pub fn rewrite(original: &str, new: &Json) -> String {
+    let Ok(old) = Json::parse(original.to_owned()) else { return new.to_string() };
+    let bom = if original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    let source = Padded::new(&original[bom.len()..]);
+    let mut writer = Writer {
+        out: [bom, source.before].concat(),
+        escapes_unicode: source.text.is_ascii() && !old.as_str().is_ascii(),
+        repeated_keys: RepeatedKeys::AsGiven,
+    };
+    writer.value(source.text, old.node(), new.node());
+    writer.out + source.after
+}
+
+/// `new` with what a tree, such as jq's, loses of `old`: the spelling of numbers, and the earlier values of a
+/// repeated key.
+pub fn restore(old: &Json, new: &Json) -> Json {
+    let mut writer = Writer { out: String::new(), escapes_unicode: false, repeated_keys: RepeatedKeys::Restored };
+    writer.value(old.as_str(), old.node(), new.node());
+    Json::trusted(writer.out)
+}
+
+#[derive(PartialEq)]
+enum RepeatedKeys {
+    AsGiven,
+    Restored,
+}
+
+struct Writer {
+    out: String,
+    /// The sender writes every character beyond ASCII as `\uXXXX`.
+    escapes_unicode: bool,
+    repeated_keys: RepeatedKeys,
+}
+
+/// A member to write, and the position of its original.
+type Paired<'a> = (Member<'a>, Option<usize>);
+
+impl Writer {
+    /// `source` is `old` as it was sent.
+    fn value(&mut self, source: &str, old: Node, new: Node) {
+        if pairing::is_unchanged(old, new) {
+            self.out.push_str(source);
+        } else if old.is_container() && old.shape() == new.shape() && old.text().len() > 2 {
+            self.container(source, old, new);
+        } else {
+            self.fresh(new);
+        }
+    }
+
+    /// `old` has at least one member.
+    fn container(&mut self, source: &str, old: Node, new: Node) {
+        let old_members = old.members();
+        let new_members = new.members();
+        let pairs = pairing::pair(&old_members, &new_members);
+        let mut members: Vec<Paired> = new_members.into_iter().zip(pairs).collect();
+        if self.repeated_keys == RepeatedKeys::Restored && old.shape() == Shape::Object {
+            members = with_repeated_keys(&old_members, members);
+        }
+
+        let pieces = split(source);
+        let sent: Vec<&[&str]> = pieces.chunks(if old.shape() == Shape::Object { 2 } else { 1 }).collect();
+        let last = sent.len() - 1;
+        let first_of = |position: usize| Padded::new(sent[position][0]);
+        let value_of = |position: usize| Padded::new(sent[position][sent[position].len() - 1]);
+
+        self.out.push_str(&source[..1]);
+        for (position, &(member, original)) in members.iter().enumerate() {
+            let model = original.unwrap_or(last);
+            if position == 0 {
+                self.out.push_str(first_of(0).before);
+            } else {
+                self.out.push(',');
+                self.out.push_str(first_of(if model == 0 { last } else { model }).before);
+            }
+            if let Some(key) = member.key {
+                if old_members[model].key == Some(key) {
+                    self.out.push_str(first_of(model).text);
+                } else {
+                    self.fresh(key);
+                }
+                self.out.extend([first_of(model).after, ":", value_of(model).before]);
+            }
+            match original {
+                Some(original) => self.value(value_of(original).text, old_members[original].value, member.value),
+                None => self.fresh(member.value),
+            }
+            if position + 1 == members.len() {
+                self.out.push_str(value_of(last).after);
+            } else if model < last {
+                self.out.push_str(value_of(model).after);
+            }
+        }
+        self.out.push_str(&source[source.len() - 1..]);
+    }
+
+    fn fresh(&mut self, value: Node) {
+        if !self.escapes_unicode {
+            return self.out.push_str(value.text());
+        }
+        for character in value.text().chars() {
+            if character.is_ascii() {
+                self.out.push(character);
+                continue;
+            }
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                write!(self.out, "\\u{unit:04x}").expect("writing to memory cannot fail");
+            }
+        }
+    }
+}
+
+/// Puts back the earlier entries of each key that `old` repeats and `members` has once.
+fn with_repeated_keys<'a>(old: &[Member<'a>], members: Vec<Paired<'a>>) -> Vec<Paired<'a>> {
+    if members.iter().filter(|(_, original)| original.is_some()).count() == old.len() {
+        return members;
+    }
+    let mut positions: HashMap<&str, Vec<usize>> = HashMap::default();
+    for (position, member) in old.iter().enumerate() {
+        positions.entry(member.key_text()).or_default().push(position);
+    }
+    let mut counts: HashMap<&str, usize> = HashMap::default();
+    for (member, _) in &members {
+        *counts.entry(member.key_text()).or_default() += 1;
+    }
+    // An edit that repeats a key was not made through a tree, so it has lost nothing.
+    if counts.len() < members.len() {
+        return members;
+    }
+
+    // Each entry with its place in the original. A tree has a repeated key where it first stood.
+    let mut placed = Vec::new();
+    let mut place = 0;
+    let mut is_in_order = true;
+    for (member, original) in members {
+        let Some(original) = original else {
+            placed.push((place, (member, None)));
+            continue;
+        };
+        let repeats = &positions[old[original].key_text()];
+        is_in_order &= repeats[0] >= place;
+        place = repeats[0];
+        if member.key == old[original].key {
+            for &earlier in repeats.iter().filter(|&&position| position < original) {
+                placed.push((earlier, (old[earlier], Some(earlier))));
+            }
+        }
+        placed.push((original, (member, Some(original))));
+    }
+    if is_in_order {
+        placed.sort_by_key(|&(place, _)| place);
+    }
+    placed.into_iter().map(|(_, paired)| paired).collect()
+}
+
+/// A key or a value as it was sent, and the white space around it.
+struct Padded<'a> {
+    before: &'a str,
+    text: &'a str,
+    after: &'a str,
+}
+
+impl<'a> Padded<'a> {
+    fn new(piece: &'a str) -> Self {
+        let (before, rest) = piece.split_at(piece.len() - piece.trim_ascii_start().len());
+        let (text, after) = rest.split_at(rest.trim_ascii_end().len());
+        Self { before, text, after }
+    }
+}
+
+/// The text between the brackets, commas and colons of a valid array or object.
+fn split(container: &str) -> Vec<&str> {
+    let bytes = container.as_bytes();
+    let end = bytes.len() - 1;
+    let mut pieces = Vec::new();
+    let mut start = 1;
+    let mut position = 1;
+    let mut depth = 0;
+    while position < end {
+        match bytes[position] {
+            b'"' => position = string_end(bytes, position) - 1,
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth -= 1,
+            b',' | b':' if depth == 0 => {
+                pieces.push(&container[start..position]);
+                start = position + 1;
+            }
+            _ => {}
+        }
+        position += 1;
+    }
+    pieces.push(&container[start..end]);
+    pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{any_json, seeded};
+
+    fn json(text: &str) -> Json {
+        Json::parse(text.to_owned()).unwrap()
+    }
+
+    #[test]
+    fn only_the_edit_is_spelled_anew() {
+        let original =
+            "\u{feff}{\r\n  \"url\" : \"a\\/b\",\r\n  \"n\": [ 1.50, 1E3 ],\r\n  \"s\": \"\\u9032\"\r\n}\r\n";
+        let cases = [
+            (r#"{"url":"a/b","n":[1.5,1000],"s":"進"}"#, original.to_owned()),
+            (r#"{"url":"a/b","n":[1.5,7],"s":"進"}"#, original.replace("1E3", "7")),
+            (r#"{"url":"a/b","n":[1.5,1000],"s":"🎴"}"#, original.replace("9032", "d83c\\udfb4")),
+            (r#"{"url":"a/b","s":"進"}"#, original.replace("  \"n\": [ 1.50, 1E3 ],\r\n", "")),
+            (r#"{"url":"a/b","n":[1.5,1000],"s":"進","x":1}"#, original.replace("\r\n}", ",\r\n  \"x\": 1\r\n}")),
+        ];
+        for (new, expected) in cases {
+            assert_eq!(rewrite(original, &json(new)), expected);
+        }
+    }
+
+    #[test]
+    fn repeated_keys_come_back_only_when_asked_for() {
+        let old = r#"{"a":1,"b":2.0,"a":3}"#;
+        for (new, expected) in [
+            (r#"{"a":3,"b":2}"#, old),
+            (r#"{"a":4,"b":2}"#, r#"{"a":1,"b":2.0,"a":4}"#),
+            (r#"{"b":2,"a":3}"#, r#"{"b":2.0,"a":1,"a":3}"#),
+            (r#"{"b":2}"#, r#"{"b":2.0}"#),
+        ] {
+            assert_eq!(restore(&json(old), &json(new)).as_str(), expected);
+        }
+        assert_eq!(rewrite(old, &json(r#"{"a":3,"b":2}"#)), r#"{"a":3,"b":2.0}"#);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn an_original_never_changes_the_value(old in any_json(), new in any_json()) {
+            let written = rewrite(&serde_json::to_string_pretty(&old).unwrap(), &Json::of(&new));
+            prop_assert_eq!(json(&written), Json::of(&new));
+            prop_assert_eq!(restore(&Json::of(&old), &Json::of(&new)), Json::of(&new));
+        }
+    }
+}

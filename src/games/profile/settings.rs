@@ -1,0 +1,162 @@
+//! Reads parsed TOML into a profile's types, with errors in a profile author's words.
+//!
+//! toml's own deserializer gives its errors only as text, and that text may quote a value which is a key.
+
+use std::fmt;
+
+use serde::de::{
+    self, DeserializeSeed, Deserializer, Expected, IntoDeserializer, MapAccess, SeqAccess, Unexpected, Visitor,
+};
+use serde_spanned::de::{SpannedDeserializer, is_spanned};
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
+
+use crate::model::text;
+
+/// What is wrong, and at which byte of the file.
+#[derive(Debug, thiserror::Error)]
+#[error("{what}")]
+pub(super) struct Mistake {
+    pub(super) at: Option<usize>,
+    pub(super) what: String,
+}
+
+impl Mistake {
+    pub(super) fn at<T>(place: &Spanned<T>, what: impl Into<String>) -> Self {
+        Self { at: Some(place.span().start), what: what.into() }
+    }
+}
+
+impl de::Error for Mistake {
+    fn custom<T: fmt::Display>(what: T) -> Self {
+        Self { at: None, what: what.to_string() }
+    }
+
+    fn invalid_type(_: Unexpected, expected: &dyn Expected) -> Self {
+        Self::custom(format_args!("{expected} belongs here"))
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self::custom(format_args!("`{field}` is missing"))
+    }
+
+    fn unknown_field(wrong: &str, known: &'static [&'static str]) -> Self {
+        Self::custom(match text::nearest(wrong, known.iter().copied()) {
+            Some(nearest) => format!("there is no setting {wrong:?}; did you mean {nearest}?"),
+            None => format!("there is no such setting here; there are {}", known.join(", ")),
+        })
+    }
+}
+
+pub(super) fn read<'de, T: de::Deserialize<'de>>(text: &'de str) -> Result<T, Mistake> {
+    // The parser's full message would quote the line, which may hold a key.
+    let table = DeTable::parse(text)
+        .map_err(|error| Mistake { at: error.span().map(|span| span.start), what: error.message().into() })?;
+    T::deserialize(Setting(Spanned::new(table.span(), DeValue::Table(table.into_inner()))))
+}
+
+/// The items of a list, or a table's keys and values in turn. A mistake gets the place of the member that has it.
+struct Members<I>(I);
+
+impl<'de, I: Iterator<Item = Setting<'de>>> SeqAccess<'de> for Members<I> {
+    type Error = Mistake;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mistake> {
+        let Some(member) = self.0.next() else { return Ok(None) };
+        let start = member.0.span().start;
+        seed.deserialize(member).map(Some).map_err(|mistake| Mistake { at: mistake.at.or(Some(start)), ..mistake })
+    }
+}
+
+impl<'de, I: Iterator<Item = Setting<'de>>> MapAccess<'de> for Members<I> {
+    type Error = Mistake;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mistake> {
+        self.next_element_seed(seed)
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mistake> {
+        Ok(self.next_element_seed(seed)?.expect("a value follows each key"))
+    }
+}
+
+/// A TOML value, and its place in the file.
+struct Setting<'de>(Spanned<DeValue<'de>>);
+
+impl<'de> IntoDeserializer<'de, Mistake> for Setting<'de> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'de> Deserializer<'de> for Setting<'de> {
+    type Error = Mistake;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        let bad_number = || de::Error::custom("this number is too large");
+        match self.0.into_inner() {
+            DeValue::String(text) => visitor.visit_str(&text),
+            DeValue::Boolean(flag) => visitor.visit_bool(flag),
+            DeValue::Integer(number) => match i64::from_str_radix(number.as_str(), number.radix()) {
+                Ok(number) => visitor.visit_i64(number),
+                Err(_) => Err(bad_number()),
+            },
+            DeValue::Float(number) => match number.as_str().parse() {
+                Ok(number) => visitor.visit_f64(number),
+                Err(_) => Err(bad_number()),
+            },
+            DeValue::Datetime(_) => Err(de::Error::custom("a date needs quotes here")),
+            DeValue::Array(items) => visitor.visit_seq(Members(items.into_iter().map(Setting))),
+            DeValue::Table(table) => {
+                let keys_and_values = table.into_iter().flat_map(|(key, value)| {
+                    [Setting(Spanned::new(key.span(), DeValue::String(key.into_inner()))), Setting(value)]
+                });
+                visitor.visit_map(Members(keys_and_values))
+            }
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Mistake> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        if !self.0.get_ref().is_array() {
+            return Err(Mistake::at(&self.0, "a list belongs here, such as [\"a\", \"b\"]"));
+        }
+        self.deserialize_any(visitor)
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        if !self.0.get_ref().is_table() {
+            return Err(Mistake::at(&self.0, "a table belongs here"));
+        }
+        self.deserialize_any(visitor)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Mistake> {
+        if is_spanned(name) {
+            let span = self.0.span();
+            return visitor.visit_map(SpannedDeserializer::new(self, span));
+        }
+        self.deserialize_map(visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit unit_struct tuple
+        tuple_struct enum identifier ignored_any
+    }
+}
