@@ -34,6 +34,8 @@ pub enum DamageKind {
     Marks,
     /// An earlier edition's segment is still there, because it may hold records that the current one lacks.
     KeptSegment { path: PathBuf },
+    /// The capture ended without storing all of its traffic, and no record marks the gap. That file says so.
+    Unrecorded { marker: PathBuf },
     /// The session was deleted before the reader had all of it.
     Deleted,
 }
@@ -41,7 +43,14 @@ pub enum DamageKind {
 impl DamageKind {
     /// Whether the session can be written anew without losing records that might yet be recovered.
     pub(super) fn allows_rewrite(&self) -> bool {
-        matches!(self, Self::Torn { .. } | Self::BodyFile { .. } | Self::Marks | Self::KeptSegment { .. })
+        matches!(
+            self,
+            Self::Torn { .. }
+                | Self::BodyFile { .. }
+                | Self::Marks
+                | Self::KeptSegment { .. }
+                | Self::Unrecorded { .. }
+        )
     }
 }
 
@@ -69,6 +78,9 @@ impl fmt::Display for DamageKind {
                 "it may lack records of an earlier edition, whose files were kept; to accept that, delete {}",
                 path.display()
             ),
+            Self::Unrecorded { marker } => {
+                write!(out, "some of its last traffic could not be stored; to accept that, delete {}", marker.display())
+            }
             Self::Deleted => out.write_str("it was deleted while it was being read"),
         }
     }

@@ -103,6 +103,10 @@ impl Reader {
         for path in reader.session.kept_segments() {
             reader.report(DamageKind::KeptSegment { path });
         }
+        let marker = reader.session.gap_marker();
+        if marker.exists() {
+            reader.report(DamageKind::Unrecorded { marker });
+        }
         if is_over && catalog.consulted {
             reader.index_rest(store, indexed, catalog.end, skipped);
         }

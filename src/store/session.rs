@@ -230,6 +230,11 @@ impl Session {
         self.folder.join("marks")
     }
 
+    /// Is there if the capture ended with a gap that no record marks. It is empty, so a full disk has room for it.
+    pub(super) fn gap_marker(&self) -> PathBuf {
+        self.folder.join("incomplete")
+    }
+
     pub(super) fn bodies(&self) -> PathBuf {
         self.folder.join("bodies")
     }

@@ -26,7 +26,10 @@ use super::{
     marks,
     session::Lengths,
 };
-use crate::model::{Id, Record, Sink, text};
+use crate::{
+    files,
+    model::{Id, Kind, Record, Sink, text},
+};
 
 /// A block is sealed at this much text, at twice as much payload, or at [`BLOCK_RECORDS`].
 const BLOCK_TEXT: usize = 512 << 10;
@@ -98,6 +101,8 @@ pub struct Writer {
     failures: Arc<Failures>,
     /// What its own writes failed to store.
     loss: Loss,
+    /// The loss that the session's own [`Record::UNRECORDED`] records tell of.
+    recorded_loss: Loss,
 }
 
 impl Writer {
@@ -131,6 +136,7 @@ impl Writer {
             batch: Batch::default(),
             handed_over: Instant::now(),
             loss: Loss::default(),
+            recorded_loss: Loss::default(),
         })
     }
 
@@ -204,6 +210,9 @@ impl Writer {
             if purpose == Purpose::Import {
                 let _ = session.unlist(lock).and_then(|unlisted| store.remove(unlisted));
                 bail!("nothing was imported, because the store failed: {cause}");
+            }
+            if purpose == Purpose::Capture && loss != self.recorded_loss {
+                let _ = files::private_file().open(session.gap_marker());
             }
             bail!("{loss}: {cause}");
         }
@@ -381,6 +390,9 @@ impl Sink for Writer {
         {
             self.loss.bytes += marks::frames_of(&record).len() as u64;
             self.loss.cause = Some(error.to_string());
+        }
+        if record.kind == Kind::Error && record.name == Record::UNRECORDED {
+            self.recorded_loss = self.loss();
         }
         self.batch.records += 1;
         self.batch.bytes += record.raw.len() as u64;

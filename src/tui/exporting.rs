@@ -82,7 +82,13 @@ impl Inspector {
     /// Waits for it, and says how it went.
     pub(super) fn finish_export(&mut self) -> Option<Result<String>> {
         let ended = self.export.take()?.join().unwrap_or_else(|_| Err(anyhow!("the export crashed")));
-        Some(ended.map(|summary| summary.to_string().replace('\n', "; ")))
+        Some(ended.and_then(|summary| {
+            let report = summary.to_string().replace('\n', "; ");
+            match summary.damage.first() {
+                Some(damage) => Err(anyhow!("the export lacks what could not be read: {damage}; {report}")),
+                None => Ok(report),
+            }
+        }))
     }
 }
 

@@ -283,6 +283,7 @@ fn a_failed_sync_is_a_loss_and_removes_no_copy() {
     let error = writer.finish().unwrap_err().to_string();
     assert!(error.contains("did not confirm"), "{error}");
     assert!(segment(&tap).with_file_name("bodies/1").exists());
+    assert!(matches!(damage(&tap, "s")[..], [DamageKind::Unrecorded { .. }]));
 }
 
 #[test]
@@ -294,6 +295,17 @@ fn a_folder_that_is_no_store_keeps_its_index() {
     tap.run(&["sessions", "repair"]);
     assert!(tap.error(&["import", "a.ndjson"]).contains("no store"));
     assert_eq!(files_under(&tap.path("store")), [tap.path("store/index/mine.html")]);
+}
+
+#[test]
+fn a_profile_that_is_given_from_the_stores_own_folder_is_not_rewritten() {
+    let tap = Tap::new();
+    let profile = "# Mine.\nname = \"mine\"\nhosts = [\"game.test\"]\nlayers = [\"json\"]\n";
+    fs::create_dir_all(tap.path("store/profiles")).unwrap();
+    fs::write(tap.path("store/profiles/mine.toml"), profile).unwrap();
+    loader_file(&tap, "a.ndjson", "load/index");
+    tap.run(&["import", "a.ndjson", "--profile", "store/profiles/mine.toml"]);
+    assert_eq!(fs::read_to_string(tap.path("store/profiles/mine.toml")).unwrap(), profile);
 }
 
 #[test]

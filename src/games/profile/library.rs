@@ -31,27 +31,34 @@ impl Library {
     }
 
     pub(in crate::games) fn offer(&self, profile: &Profile) {
-        self.offered.lock().push((profile.protocol().to_string(), without_keys(&profile.0.text)));
+        self.offered
+            .lock()
+            .push((profile.protocol().to_string(), without_keys(&profile.0.text).expect("it was read as a profile")));
     }
 
     /// Keeps the profiles that this run was given, for a command that stores what they decode.
     pub fn keep(&self) -> io::Result<()> {
         self.offered.lock().iter().try_for_each(|(name, text)| {
             self.folder.parent().into_iter().chain([&*self.folder]).try_for_each(files::private_folder)?;
-            files::replace(&self.folder.join(format!("{name}.toml")), text.as_bytes())
+            let path = self.folder.join(format!("{name}.toml"));
+            // The file there may be the very one that was given, with the user's keys and comments.
+            if files::read_text(&path).ok().and_then(|kept| without_keys(&kept)).as_ref() == Some(text) {
+                return Ok(());
+            }
+            files::replace(&path, text.as_bytes())
         })
     }
 }
 
-/// Comments go too, as they may hold an older key.
-fn without_keys(text: &str) -> String {
+/// Comments go too, as they may hold an older key. `None` if the text is not TOML.
+fn without_keys(text: &str) -> Option<String> {
     let forget = |table: &mut toml::Table| {
         table.get_mut("aes").and_then(toml::Value::as_table_mut).into_iter().for_each(cipher::forget_keys);
     };
-    let mut table: toml::Table = text.parse().expect("it was read as a profile");
+    let mut table: toml::Table = text.parse().ok()?;
     forget(&mut table);
     for side in ["request", "response"] {
         table.get_mut(side).and_then(toml::Value::as_table_mut).into_iter().for_each(forget);
     }
-    table.to_string()
+    Some(table.to_string())
 }
