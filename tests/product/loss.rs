@@ -300,7 +300,7 @@ fn a_folder_that_is_no_store_keeps_its_index() {
 #[test]
 fn a_profile_that_is_given_from_the_stores_own_folder_is_not_rewritten() {
     let tap = Tap::new();
-    let profile = "# Mine.\nname = \"mine\"\nhosts = [\"game.test\"]\nlayers = [\"json\"]\n";
+    let profile = "# Mine.\nname = \"mine\"\nhosts = [\"game.test\"]\n[request]\nlayers = [\"json\"]\n[response]\nlayers = [\"json\"]\n";
     fs::create_dir_all(tap.path("store/profiles")).unwrap();
     fs::write(tap.path("store/profiles/mine.toml"), profile).unwrap();
     loader_file(&tap, "a.ndjson", "load/index");
