@@ -16,19 +16,22 @@ pub struct Checker {
     /// Records that are no game's.
     foreign: u64,
     bodiless: u64,
+    /// Places where the store could not take the traffic.
+    holes: u64,
 }
 
 impl Checker {
     pub fn new(games: &Games) -> Self {
         let checks = games.iter().filter_map(|game| Some(game.referee()?.checks())).collect();
         let (findings, unrefereed) = Default::default();
-        Self { games: games.clone(), checks, findings, unrefereed, foreign: 0, bodiless: 0 }
+        Self { games: games.clone(), checks, findings, unrefereed, foreign: 0, bodiless: 0, holes: 0 }
     }
 
     /// Takes the next record. Several recordings may be interleaved, if their [`Record::session`]s differ.
     /// A record whose body is still arriving may be given again once it is whole.
     pub fn push(&mut self, record: &Record) {
         self.checks.iter_mut().for_each(|checks| checks.read(record, &mut self.findings));
+        self.holes += u64::from(record.kind == Kind::Error && record.name == Record::UNRECORDED);
         if matches!(record.kind, Kind::Control | Kind::Error) || record.is_unfinished() {
             return;
         }
@@ -83,6 +86,9 @@ impl Checker {
         }
         skipped(self.foreign, "of no game that has checks".into());
         skipped(self.bodiless, "the body is missing or not decoded".into());
+        if self.holes > 0 {
+            all.push(Unchecked::new(text::count(self.holes, "gap"), "the store could not be written meanwhile"));
+        }
         all.extend(self.findings.overflow());
         all
     }

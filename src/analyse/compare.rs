@@ -278,7 +278,7 @@ fn missing_messages(
     let (expected, held) = (reference.messages(), source.messages().into_iter().map(sort).collect::<HashSet<_>>());
     let is_excerpt = !source.is_whole && expected.iter().any(|message| held.contains(&sort(message)));
     let (mut missing, mut unheld) = (IndexMap::<_, Vec<&Message>>::new(), IndexSet::new());
-    for message in expected.into_iter().filter(|message| source.counterpart(message).is_none()) {
+    for message in expected.into_iter().filter(|message| !source.has_seen(message)) {
         if is_excerpt && !held.contains(&sort(message)) {
             let event = message.first().record.event.as_ref().map(|event| format!(" ({event})")).unwrap_or_default();
             unheld.insert(format!("{} {}{event}", message.protocol, message.role()));

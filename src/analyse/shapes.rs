@@ -34,6 +34,8 @@ pub struct Shapes {
     /// Some of it was recorded from the wire, so what it lacks did not happen.
     pub(super) is_whole: bool,
     bodiless: u64,
+    /// The names and directions of the records that were left out for want of a body.
+    bodiless_names: HashSet<(String, Dir)>,
     past_limit: u64,
 }
 
@@ -101,7 +103,10 @@ impl Shapes {
         if matches!(record.kind, Kind::Control | Kind::Error) {
             return;
         }
-        if record.is_body_unknown() {
+        if record.is_body_unknown() || !record.has_whole_payload() {
+            if self.bodiless_names.len() < NAMES {
+                self.bodiless_names.insert((general_name(&record.name).into(), record.dir));
+            }
             return self.bodiless += 1;
         }
         self.is_whole |= record.carrier != Carrier::Decoded;
@@ -134,6 +139,7 @@ impl Shapes {
         self.next = self.next.max(other.next);
         self.is_whole |= other.is_whole;
         self.bodiless += other.bodiless;
+        self.bodiless_names.extend(other.bodiless_names);
         self.past_limit += other.past_limit;
     }
 
@@ -186,6 +192,11 @@ impl Shapes {
         let mut messages: Vec<&Message> = self.by_name.values().flatten().collect();
         messages.sort_by_key(|message| (message.first().order, &message.name, message.dir));
         messages
+    }
+
+    /// Whether such a message came, though its body may not have been saved.
+    pub(super) fn has_seen(&self, other: &Message) -> bool {
+        self.counterpart(other).is_some() || self.bodiless_names.contains(&(other.name.clone(), other.dir))
     }
 
     pub(super) fn counterpart(&self, other: &Message) -> Option<&Message> {

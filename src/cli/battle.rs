@@ -9,7 +9,6 @@ use super::{
     Answer, Places,
     cards::Cards,
     output::{self, BOLD, DIM, Out},
-    report_damage,
     source::Source,
 };
 use crate::{
@@ -66,7 +65,7 @@ impl BattleCommand {
             }
         }
         out.flush()?;
-        report_damage(&reader);
+        source.ensure_whole(&reader)?;
         if told == 0 {
             output::say(format_args!("there is no battle in {}", self.source.join(" and ")));
         }

@@ -1,5 +1,7 @@
 //! `--cards`: the names of cards, from a file of the user's.
 
+use std::io;
+
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueHint};
 
@@ -7,6 +9,11 @@ use crate::{
     files,
     model::{Json, Node, battle::CardNames},
 };
+
+/// What a heading may add to `name`, the preferred first.
+const LANGUAGES: [&str; 17] = [
+    "", "en", "eng", "english", "ja", "jp", "jpn", "japanese", "ko", "kor", "zh", "chs", "cht", "fr", "de", "it", "es",
+];
 
 #[derive(Args)]
 pub(super) struct Cards {
@@ -22,7 +29,14 @@ impl Cards {
 }
 
 fn read(path: &str) -> Result<CardNames, String> {
-    files::read_text(path.as_ref()).and_then(parse).map_err(|error| format!("{error:#}"))
+    let text = files::read_text(path.as_ref()).map_err(|error| {
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::InvalidData) {
+            format!("{path} is not UTF-8 text; save it as UTF-8, which Excel calls \"CSV UTF-8\"")
+        } else {
+            format!("{error:#}")
+        }
+    })?;
+    parse(text).map_err(|error| format!("cannot read {path}: {error:#}"))
 }
 
 fn parse(text: String) -> Result<CardNames> {
@@ -30,32 +44,59 @@ fn parse(text: String) -> Result<CardNames> {
     if text.trim_start().starts_with(['{', '[']) {
         gather(Json::parse(text)?.node(), &mut names);
     } else {
-        read_csv(&text, &mut names)?;
+        // The separator is the one by which cards are found. Names often have commas, so the comma comes last.
+        for separator in *b"\t;," {
+            if names.is_empty() {
+                read_csv(&text, separator, &mut names)?;
+            }
+        }
     }
     ensure!(!names.is_empty(), "it has no id with a name, such as the line `100011010,Goblin`");
     Ok(names)
 }
 
-/// `id`, `card_id`, `cardId` and `Card ID` are all the same heading.
-fn means(heading: &str, word: &str) -> bool {
-    let heading = heading.to_lowercase().replace(['_', ' ', '-'], "");
-    heading.strip_prefix("card").unwrap_or(&heading) == word
+/// `card_id`, `cardId` and `Card ID` are all the same heading.
+fn fold(heading: &str) -> String {
+    heading.to_lowercase().chars().filter(|character| character.is_alphanumeric()).collect()
+}
+
+/// Which heading is that of the card's id. A plain `id` beside a `card_id` numbers the rows.
+fn id_column(headings: &[String]) -> Option<usize> {
+    ["cardid", "id"].iter().find_map(|wanted| headings.iter().position(|heading| heading == wanted))
+}
+
+/// Which heading is that of the card's name: `card_name` or `name`, or else one of those with a language.
+fn name_column(headings: &[String]) -> Option<usize> {
+    for word in ["cardname", "name"] {
+        for language in LANGUAGES {
+            let is_name = |heading: &String| {
+                heading.strip_prefix(word) == Some(language) || heading.strip_suffix(word) == Some(language)
+            };
+            if let Some(column) = headings.iter().position(is_name) {
+                return Some(column);
+            }
+        }
+    }
+    None
 }
 
 /// Names under their ids, or objects with an id and a name, at any depth.
 fn gather(node: Node, names: &mut CardNames) {
-    fn member<'a>(node: Node<'a>, word: &str) -> Option<Node<'a>> {
-        node.entries().find(|(key, _)| means(key, word)).map(|(_, value)| value)
+    fn member<'a>(node: Node<'a>, column: fn(&[String]) -> Option<usize>) -> Option<Node<'a>> {
+        let keys: Vec<String> = node.entries().map(|(key, _)| fold(&key)).collect();
+        node.entries().nth(column(&keys)?).map(|(_, value)| value)
     }
     let name = |node: Node| {
-        Some(member(node, "name").unwrap_or(node).as_str()?.trim().to_owned()).filter(|name| !name.is_empty())
+        Some(member(node, name_column).unwrap_or(node).as_str()?.trim().to_owned()).filter(|name| !name.is_empty())
     };
-    if let Some(id) = member(node, "id").and_then(|id| card_id(&id.scalar()?)) {
-        return names.extend(name(node).map(|name| (id, name)));
+    let id = |node: Node| card_id(&member(node, id_column)?.scalar()?);
+    if let Some((id, name)) = id(node).zip(name(node)) {
+        names.insert(id, name);
+        return;
     }
     for (key, value) in node.entries() {
         match card_id(&key).zip(name(value)) {
-            Some((id, name)) => drop(names.insert(id, name)),
+            Some((key, name)) => drop(names.insert(id(value).unwrap_or(key), name)),
             None => gather(value, names),
         }
     }
@@ -64,40 +105,55 @@ fn gather(node: Node, names: &mut CardNames) {
 
 /// A spreadsheet may have made `7.0` of it.
 fn card_id(text: &str) -> Option<i64> {
-    text.trim().trim_end_matches(".0").parse().ok()
+    let (whole, fraction) = text.trim().split_once('.').unwrap_or((text.trim(), ""));
+    whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))
 }
 
-/// The columns of a row that starts with an id and a name.
-fn first_card(row: &csv::StringRecord) -> Option<(usize, usize)> {
-    let mut filled = (0..row.len()).filter(|&column| !row[column].is_empty());
-    filled.next().filter(|&id| card_id(&row[id]).is_some()).zip(filled.next())
+fn filled_columns(row: &csv::StringRecord) -> Vec<usize> {
+    (0..row.len()).filter(|&column| !row[column].is_empty()).collect()
 }
 
-/// The columns are those that a row of headings names, or else those of the first card. What is above is a title.
-fn read_csv(text: &str, names: &mut CardNames) -> Result<()> {
-    let first = text.trim_start().bytes().find(|byte| b",;\t".contains(byte));
+/// The columns of the id and the name are those that a row of headings names, or else the first two of the first card.
+/// What is above is a title.
+fn read_csv(text: &str, separator: u8, names: &mut CardNames) -> Result<()> {
     let mut format = csv::ReaderBuilder::new();
-    format.has_headers(false).flexible(true).trim(csv::Trim::All).delimiter(first.unwrap_or(b','));
+    format.has_headers(false).flexible(true).trim(csv::Trim::All).delimiter(separator);
     let mut columns = None;
+    let mut has_unknown_headings = false;
     for row in format.from_reader(text.as_bytes()).into_records() {
         let row = row?;
-        if row.iter().all(str::is_empty) {
+        let filled = filled_columns(&row);
+        let line = || {
+            let start = row.position().map_or(0, |position| position.byte() as usize);
+            let before = text.len() - text[start..].trim_start().len();
+            text[..before].matches('\n').count() + 1
+        };
+        if filled.is_empty() {
             continue;
         }
-        let Some((id, name)) = columns.or_else(|| first_card(&row)) else {
-            let column = |word| row.iter().position(|heading| means(heading, word));
-            columns = column("id").zip(column("name"));
-            continue;
+        let (id, name) = match (columns, &filled[..]) {
+            (Some(columns), _) => columns,
+            (None, &[id, name, ref others @ ..]) if card_id(&row[id]).is_some() => {
+                let is_unclear = has_unknown_headings || card_id(&row[name]).is_some();
+                ensure!(
+                    others.is_empty() || !is_unclear,
+                    "line {} has {} columns; head those of the id and the name `card_id` and `name`",
+                    line(),
+                    filled.len()
+                );
+                *columns.insert((id, name))
+            }
+            (None, _) => {
+                let headings: Vec<String> = row.iter().map(fold).collect();
+                columns = id_column(&headings).zip(name_column(&headings));
+                has_unknown_headings = filled.len() > 2;
+                continue;
+            }
         };
-        columns = Some((id, name));
         match (row.get(id).and_then(card_id), row.get(name)) {
             (Some(_), Some("")) => {}
             (Some(id), Some(name)) => drop(names.insert(id, name.into())),
-            _ => {
-                let start = row.position().map_or(0, |position| position.byte() as usize);
-                let before = text.len() - text[start..].trim_start().len();
-                bail!("line {} is not a card's id and name", text[..before].matches('\n').count() + 1)
-            }
+            _ => bail!("line {} is not a card's id and name", line()),
         }
     }
     Ok(())
@@ -113,11 +169,23 @@ mod tests {
             "7,\"Knight, Errant\"\n",
             "\r\nCost;Card Name;CARD_ID\r\n\r\n2; Knight, Errant ;7\r\n;;\r\n",
             "My cards\n,7.0,,\"Knight, Errant\"\n",
+            "card_id,cost,name_jp,name_en\n7,2,騎士,\"Knight, Errant\"\n",
+            "id,class_name,card_id,name\n1,Sword,7,\"Knight, Errant\"\n",
+            "Cards, all sets\nName (EN)\tID\nKnight, Errant\t7\n",
+            "番号;名前\n7;Knight, Errant\n",
+            r#"{"id": 1, "cards": [{"id": 2, "card_id": 7, "name_en": "Knight, Errant"}]}"#,
             r#"{"7": "Knight, Errant", "8": ""}"#,
             r#"{"7": {"name": "Knight, Errant"}}"#,
             r#"{"data": {"cards": [{"card_id": "7", "card_name": "Knight, Errant"}, {"card_id": 8, "card_name": null}]}}"#,
         ] {
             assert_eq!(Vec::from_iter(parse(text.into()).unwrap()), [(7, "Knight, Errant".into())], "{text}");
+        }
+    }
+
+    #[test]
+    fn columns_are_never_guessed() {
+        for text in ["1,7,Knight\n", "7,2,Knight\n", "card_id,clan,title\n7,Sword,Knight\n"] {
+            assert!(parse(text.into()).unwrap_err().to_string().contains("has 3 columns"), "{text}");
         }
     }
 

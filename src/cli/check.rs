@@ -42,7 +42,7 @@ impl Check {
             records += 1;
         }
         checker.finish();
-        recordings.finish();
+        let whole = recordings.finish();
 
         let mut found = checker.findings().to_vec();
         // A cause comes before its effects, but may become certain only after them.
@@ -50,7 +50,9 @@ impl Check {
         if !self.keep_secrets {
             scrub(&mut found, &recordings, &games);
         }
+        // What the readable part shows is still of use, but it is no verdict.
         findings::print(&found, self.json)?;
+        whole?;
         let checked: Vec<String> = [text::count(records, "record")].into_iter().chain(checker.checked()).collect();
         findings::summarise(&found, &format!("in {}", checked.join(", ")), &checker.unchecked());
         Ok(found.is_empty().into())

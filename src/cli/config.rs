@@ -1,7 +1,7 @@
 //! `shadowtap.toml`. Its settings become the flags' defaults, so each flag is described and parsed once.
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     path::{Path, PathBuf},
 };
 
@@ -43,12 +43,10 @@ fn apply(mut command: Command, path: &Path) -> Result<Command> {
     // The parser's own message would quote the line, which may hold a key.
     let settings: std::collections::BTreeMap<Spanned<String>, Value> =
         toml::from_str(&text).map_err(|error: toml::de::Error| {
-            let hint = if error.message().contains("escape") || error.message().contains("unicode") {
-                "; write a Windows path in 'single quotes'"
-            } else {
-                ""
-            };
-            anyhow::anyhow!("{}: {}{hint}", place(error.span().map_or(0, |span| span.start)), error.message())
+            let offset = error.span().map_or(0, |span| span.start);
+            let line = text.split('\n').nth(text[..offset].matches('\n').count()).unwrap_or_default();
+            let hint = if line.contains('\\') { "; write a Windows path in 'single quotes'" } else { "" };
+            anyhow::anyhow!("{}: {}{hint}", place(offset), error.message())
         })?;
     let capture = command.find_subcommand(CAPTURE).into_iter().flat_map(Command::get_arguments);
     let flags: Vec<Arg> =
@@ -96,22 +94,26 @@ fn values(flags: &[Arg], long: &str, value: Value, folder: &Path) -> Result<Vec<
             Value::Integer(_) | Value::Float(_) | Value::Boolean(_) => item.to_string(),
             _ => bail!("{long} takes a text in quotes, as --{long} does"),
         };
-        let trial = Command::new("")
-            .no_binary_name(true)
-            .arg(Arg::new(long.to_owned()).value_parser(flag.get_value_parser().clone()));
-        if let Err(error) = trial.try_get_matches_from(["--", &text])
-            && error.kind() == ErrorKind::ValueValidation
-        {
-            bail!("{long}: {}", std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default());
-        }
         let is_path = matches!(flag.get_value_hint(), ValueHint::AnyPath | ValueHint::FilePath | ValueHint::DirPath);
-        Ok(if is_path || (long == "profile" && folder.join(&text).is_file()) {
+        let is_profile_file =
+            long == "profile" && (folder.join(&text).is_file() || Path::new(&text).extension().is_some());
+        let argument: OsString = if is_path || is_profile_file {
             folder.join(text).into()
         } else if long == "rule" {
             text.parse::<Rule>().map_or(text, |rule| rule.text_within(folder)).into()
         } else {
             text.into()
-        })
+        };
+        // The path is made first, because a flag's parser may read the file.
+        let trial = Command::new("")
+            .no_binary_name(true)
+            .arg(Arg::new(long.to_owned()).value_parser(flag.get_value_parser().clone()));
+        if let Err(error) = trial.try_get_matches_from([OsStr::new("--"), &argument])
+            && error.kind() == ErrorKind::ValueValidation
+        {
+            bail!("{long}: {}", std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default());
+        }
+        Ok(argument)
     };
     items.into_iter().map(argument).collect()
 }

@@ -42,7 +42,7 @@ impl Diff {
             Shapes::vet_keys(&mut shapes, &games, recordings.each().flatten());
             (found, unchecked) = compare(&shapes);
         }
-        recordings.finish();
+        recordings.finish()?;
         ensure!(!shapes[0].is_empty(), "the reference {} has no decoded messages to compare with", self.reference);
 
         let known: Vec<_> = found.extract_if(.., |finding| comparison.silences(finding)).collect();

@@ -58,7 +58,7 @@ impl Tolerance {
         if path.exists() {
             read_baseline(path).context("--write-baseline replaces only a baseline")?;
         }
-        let written = std::fs::write(path, Baseline::of(&*findings).to_text());
+        let written = files::write_output(path, Baseline::of(&*findings).to_text());
         written.with_context(|| format!("cannot write {}", path.display()))?;
         output::say(format_args!("wrote {} to {}", text::count(findings.len() as u64, "finding"), path.display()));
         findings.clear();

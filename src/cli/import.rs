@@ -1,5 +1,5 @@
 use std::{
-    cell::Cell,
+    cell::{Cell, OnceCell},
     path::{Path, PathBuf},
     rc::Rc,
 };
@@ -48,7 +48,7 @@ impl Import {
         let (store, games) = (places.store()?, self.decoders.games_to_store()?);
         let stop = Stop::on_signals()?;
         let writer = store.create_import(self.name.as_deref(), &name_for(&self.files[0]))?;
-        let session = fill(writer, &self.files, &self.keylog, &games, stop)?;
+        let session = fill(writer, &self.files, &self.keylog, &games, stop)?.session;
         let records = text::count(store.reader(&session)?.totals().records, "record");
         output::say(format_args!("imported {records} as session {}", session.name()));
         Ok(Answer::Yes)
@@ -62,6 +62,12 @@ pub(super) fn name_for(path: &Path) -> String {
     if name.trim().is_empty() { "import".into() } else { name.into() }
 }
 
+pub(super) struct Imported {
+    pub(super) session: Session,
+    /// The first place in the files that could not be read, if there is one.
+    pub(super) damage: Option<String>,
+}
+
 /// Reads the files into a new session, or else leaves nothing of it.
 pub(super) fn fill(
     mut writer: Writer,
@@ -69,9 +75,9 @@ pub(super) fn fill(
     key_logs: &[PathBuf],
     games: &Games,
     stop: Stop,
-) -> Result<Session> {
+) -> Result<Imported> {
     let bar = output::progress_in_bytes(writer.session().name());
-    let terminal = Rc::new(Terminal { bar, stop, warnings: Cell::new(0) });
+    let terminal = Rc::new(Terminal { bar, stop, warnings: Cell::new(0), first_damage: OnceCell::new() });
     let imported = import::import(files, key_logs, games, terminal.clone(), &mut writer).and_then(|()| {
         writer.seal();
         let loss = writer.loss();
@@ -84,7 +90,7 @@ pub(super) fn fill(
         output::warn(format_args!("and {unsaid} more like these"));
     }
     match imported {
-        Ok(()) => writer.finish(),
+        Ok(()) => Ok(Imported { session: writer.finish()?, damage: terminal.first_damage.get().cloned() }),
         Err(error) => {
             writer.discard();
             Err(error)
@@ -96,6 +102,7 @@ struct Terminal {
     bar: ProgressBar,
     stop: Stop,
     warnings: Cell<u64>,
+    first_damage: OnceCell<String>,
 }
 
 impl Watcher for Terminal {
@@ -111,6 +118,11 @@ impl Watcher for Terminal {
         if self.warnings.replace(self.warnings.get() + 1) < WARNINGS {
             self.bar.suspend(|| output::warn(text::clip(message, 1000)));
         }
+    }
+
+    fn damaged(&self, message: &str) {
+        self.first_damage.get_or_init(|| text::clip(message, 1000));
+        self.warn(message);
     }
 
     fn is_stopped(&self) -> bool {

@@ -23,8 +23,10 @@ pub(super) const ODD: Style = AnsiColor::Yellow.on_default();
 pub(super) const FOUND: Style = Style::new().invert();
 
 /// Buffered stdout. Call `flush` at the end, to hear of a failure.
+///
+/// A closed pipe is no failure: the rest of the output is dropped, so that the command still reaches its exit status.
 pub(super) struct Out {
-    writer: BufWriter<Stdio>,
+    writer: BufWriter<Stdout>,
     pub(super) is_terminal: bool,
     has_colour: bool,
 }
@@ -34,10 +36,15 @@ impl Out {
         // Making the stream is what turns on escape sequences in a Windows console.
         let has_colour = AutoStream::auto(io::stdout()).current_choice() == ColorChoice::AlwaysAnsi;
         Self {
-            writer: BufWriter::with_capacity(64 << 10, Stdio::Stdout),
+            writer: BufWriter::with_capacity(64 << 10, Stdout { is_closed: false }),
             is_terminal: io::stdout().is_terminal(),
             has_colour,
         }
+    }
+
+    /// Whether the output's reader has gone. A command that only prints can stop then.
+    pub(super) fn is_closed(&self) -> bool {
+        self.writer.get_ref().is_closed
     }
 
     /// `text` must be printable already.
@@ -96,6 +103,27 @@ impl Write for Out {
 
     fn flush(&mut self) -> io::Result<()> {
         self.writer.flush()
+    }
+}
+
+/// Unbuffered stdout, which drops what is written once its pipe is closed.
+struct Stdout {
+    is_closed: bool,
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !self.is_closed {
+            match Stdio::Stdout.write_all(bytes) {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.is_closed = true,
+                result => result?,
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use indexmap::IndexSet;
 use indicatif::ProgressBar;
 
-use super::{Places, output, report_damage, source::Source};
+use super::{Places, output, source::Source};
 use crate::{decode::Games, model::Record, store::Reader};
 
 /// The progress bar moves once in this many records.
@@ -21,7 +21,7 @@ struct Recording {
     /// As the user typed it: two players' files often have one name.
     label: Arc<str>,
     reader: Reader,
-    _source: Source,
+    source: Source,
 }
 
 impl Recordings {
@@ -29,7 +29,7 @@ impl Recordings {
     pub(super) fn open(places: &Places, games: &Games, names: &[String]) -> Result<Self> {
         let open = |name: &String| {
             let source = Source::open(places, games, name)?;
-            Ok(Recording { label: name.as_str().into(), reader: source.reader()?, _source: source })
+            Ok(Recording { label: name.as_str().into(), reader: source.reader()?, source })
         };
         let all: Vec<Recording> = names.iter().collect::<IndexSet<_>>().into_iter().map(open).collect::<Result<_>>()?;
         let total = all.iter().map(|recording| recording.reader.totals().records).sum();
@@ -59,11 +59,12 @@ impl Recordings {
         })
     }
 
-    /// Ends the progress bar, and warns of what could not be read.
-    pub(super) fn finish(&self) {
+    /// Ends the progress bar, and fails if any of the sources could not be read whole.
+    pub(super) fn finish(&self) -> Result<()> {
         self.progress.finish_and_clear();
         for recording in &self.all {
-            report_damage(&recording.reader);
+            recording.source.ensure_whole(&recording.reader)?;
         }
+        Ok(())
     }
 }

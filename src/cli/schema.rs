@@ -50,7 +50,7 @@ impl Schema {
         let recordings = Recordings::open(places, &games, &self.sources)?;
         let mut schema = analyse::Schema::new(recordings.each(), &games, self.keep_secrets);
         schema.vet_keys(recordings.each().flatten());
-        recordings.finish();
+        recordings.finish()?;
         schema.unchecked().iter().for_each(|left_out| output::warn(format_args!("left out {left_out}")));
         ensure!(schema.messages() > 0, "there are no decoded messages to describe");
         match self.format {

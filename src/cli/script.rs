@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::{Places, output, report_damage, source::Source};
+use super::{Places, output, source::Source};
 use crate::{decode::Games, replay::Script};
 
 #[derive(Args)]
@@ -27,8 +27,9 @@ impl Recording {
             several => Source::of_paths(games, &several.iter().map(PathBuf::from).collect::<Vec<_>>())?,
         };
         let (reader, label) = (Arc::new(source.reader()?), self.label());
-        let script = Script::read(&reader, &label, games.clone()).with_context(|| format!("cannot replay {label}"))?;
-        report_damage(&reader);
+        let script = Script::read(&reader, &label, games.clone());
+        source.ensure_whole(&reader)?;
+        let script = script.with_context(|| format!("cannot replay {label}"))?;
         if let Some(protocol) = script.left_out() {
             output::warn(format_args!("the raw TCP traffic ({protocol}) of {label} is not replayed"));
         }

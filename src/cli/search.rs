@@ -163,6 +163,9 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn room(&self) -> usize {
+        if self.out.is_closed() {
+            return 0;
+        }
         self.search.limit.map_or(usize::MAX, |limit| limit - self.matches)
     }
 

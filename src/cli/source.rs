@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use super::{
-    Places, import, output,
+    Places, import, output, report_damage,
     signals::{self, Stop},
 };
 use crate::{
@@ -18,6 +18,8 @@ use crate::{
 pub(super) struct Source {
     pub(super) store: Store,
     pub(super) session: Session,
+    /// The first place in a path's files that could not be read.
+    damage: Option<String>,
     _folder: Option<TempDir>,
 }
 
@@ -33,17 +35,29 @@ impl Source {
         signals::remove_on_signal(folder.path().into())?;
         let store = Store::open(folder.path())?;
         let writer = store.create_like(&import::name_for(paths.first().context("no file was given")?))?;
-        let session = import::fill(writer, paths, &[], games, Stop::default())?;
-        Ok(Self { store, session, _folder: Some(folder) })
+        let import::Imported { session, damage } = import::fill(writer, paths, &[], games, Stop::default())?;
+        Ok(Self { store, session, damage, _folder: Some(folder) })
     }
 
     pub(super) fn reader(&self) -> Result<Reader> {
         self.store.reader(&self.session)
     }
 
+    /// Fails unless all of the source could be read, since a verdict on a part would pass for one on the whole.
+    /// Call it after `reader` has given its records.
+    pub(super) fn ensure_whole(&self, reader: &Reader) -> Result<()> {
+        if let Some(damage) = &self.damage {
+            bail!("the source cannot be read whole: {damage}\nMend it, or `shadowtap import` it and use that session");
+        }
+        report_damage(reader);
+        reader.ensure_whole().context("the source cannot be read whole")
+    }
+
     /// `None` for a path.
     fn stored(places: &Places, name: &str) -> Result<Option<Self>> {
-        let found = places.store().and_then(|store| Ok(Self { session: store.session(name)?, store, _folder: None }));
+        let found = places
+            .store()
+            .and_then(|store| Ok(Self { session: store.session(name)?, store, damage: None, _folder: None }));
         match (found, Path::new(name).exists()) {
             (Ok(source), is_path) => {
                 if is_path {

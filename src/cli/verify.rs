@@ -1,7 +1,6 @@
 use std::{
-    fs,
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -18,6 +17,7 @@ use super::{
 use crate::{
     analyse::Comparison,
     ca::Ca,
+    files,
     model::{Finding, Findings, Unchecked, text},
     replay::{
         Judge, Speed,
@@ -81,6 +81,7 @@ impl Verify {
         let (script, _source) = self.recording.script(places, &games)?;
         let (judge, started) = (Judge::new(&script, comparison)?, Instant::now());
         let (mut cases, mut known, mut out) = (Vec::new(), Findings::default(), Out::new());
+        let mut unjudged_bodies = 0;
         let mut report = |outcome: Outcome| {
             let mut findings = judge.findings(&outcome);
             for finding in findings.extract_if(.., |finding| judge.comparison().silences(finding)) {
@@ -93,9 +94,9 @@ impl Verify {
                 findings,
                 skipped: if let Ending::Skipped(why) = &outcome.ending { Some(judge.quote(why)) } else { None },
             };
-            // A closed pipe must not turn a failing run into a passing one.
+            unjudged_bodies += u64::from(Judge::lacks_expected_body(&outcome));
             if !self.json {
-                let _ = write_step(&mut out, &case);
+                write_step(&mut out, &case)?;
             }
             cases.push(case);
             Ok(())
@@ -107,7 +108,7 @@ impl Verify {
         // A name that is slow to resolve would hold it up.
         runtime.shutdown_background();
         drop(out);
-        self.conclude(&cases, known.list(), judge.comparison(), started.elapsed())
+        self.conclude(&cases, unjudged_bodies, known.list(), judge.comparison(), started.elapsed())
     }
 
     fn options(&self, places: &Places) -> Result<client::Options> {
@@ -127,7 +128,14 @@ impl Verify {
         })
     }
 
-    fn conclude(&self, cases: &[Case], known: &[Finding], comparison: &Comparison, took: Duration) -> Result<Answer> {
+    fn conclude(
+        &self,
+        cases: &[Case],
+        unjudged_bodies: u64,
+        known: &[Finding],
+        comparison: &Comparison,
+        took: Duration,
+    ) -> Result<Answer> {
         let (mut distinct, mut skipped) = (Findings::default(), indexmap::IndexMap::<&str, u64>::new());
         for case in cases {
             case.findings.iter().for_each(|finding| add_distinct(&mut distinct, finding));
@@ -138,16 +146,21 @@ impl Verify {
         let mut found = distinct.list().to_vec();
         self.tolerance.accept(&mut found)?;
         if let Some(path) = &self.junit {
-            write_report(path, &junit::report(&self.recording.label(), cases))
+            files::write_output(path, junit::report(&self.recording.label(), cases))
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        let gap = if self.json || found.is_empty() { Ok(()) } else { writeln!(io::stdout()) };
-        match gap.and_then(|()| findings::print(&found, self.json)) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
-            _ => {}
+        if !self.json && !found.is_empty() {
+            let mut out = Out::new();
+            writeln!(out)?;
+            out.flush()?;
         }
+        findings::print(&found, self.json)?;
         let skipped = skipped.into_iter().map(|(why, steps)| Unchecked::new(text::count(steps, "step"), why));
-        let unchecked: Vec<Unchecked> = skipped.chain(distinct.overflow()).collect();
+        let mut unchecked: Vec<Unchecked> = skipped.chain(distinct.overflow()).collect();
+        if unjudged_bodies > 0 {
+            let why = "only its result was compared, since its recorded body is not all there";
+            unchecked.push(Unchecked::new(text::count(unjudged_bodies, "answer"), why));
+        }
         let known = findings::account_for(known, comparison);
         findings::summarise(
             &found,
@@ -180,9 +193,4 @@ fn write_step(out: &mut Out, case: &Case) -> io::Result<()> {
     let name = text::clip(&case.name, 100);
     writeln!(out, "{verdict}  {}  {name:<44}  {remark}", case.class)?;
     out.flush()
-}
-
-fn write_report(path: &Path, xml: &str) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    fs::write(path, xml)
 }

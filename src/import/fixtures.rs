@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    fs,
     io::{self, Read},
     iter::Peekable,
     path::Path,
@@ -65,10 +66,22 @@ pub(super) fn is_manifest_at(path: &Path, watcher: &Rc<dyn Watcher>) -> bool {
     path.is_file() && Input::new(path, watcher).is_ok_and(|input| is_manifest(&input))
 }
 
+/// Whether a folder holds files that are named as those of an export are.
+fn has_fixture_files(folder: &Path) -> bool {
+    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    entries(folder).any(|subfolder| {
+        entries(&subfolder.path())
+            .any(|file| owns(&format!("{}/{}", subfolder.file_name().display(), file.file_name().display())))
+    })
+}
+
 impl Fixtures {
     pub(super) fn in_folder(folder: &Path, watcher: &Rc<dyn Watcher>, games: &Games) -> Result<Option<Self>> {
         let (manifest, folder, watcher) = (folder.join(MANIFEST), folder.to_owned(), watcher.clone());
         if !is_manifest_at(&manifest, &watcher) {
+            if has_fixture_files(&folder) {
+                watcher.damaged(&format!("{} is missing or broken", manifest.display()));
+            }
             return Ok(None);
         }
         let manifest = Input::new(&manifest, &watcher)?;
@@ -112,6 +125,7 @@ impl Fixtures {
         ensure!(is_within, "it is outside the folder");
         let input = (self.find)(path)?;
         let File { request, response, steps } = serde_json::from_str(&text(&input)?)?;
+        ensure!(request.is_some() || response.is_some() || !steps.is_empty(), "it holds no message");
         for (number, shown) in request.into_iter().chain(response).chain(steps).enumerate() {
             self.arrivals += 1;
             match restore(shown) {

@@ -53,7 +53,7 @@ impl Opener<'_> {
         }
         match self.file(&Input::new(path, watcher)?)? {
             Found::Capture => {}
-            Found::Nothing => watcher.warn(&format!("{} is empty", path.display())),
+            Found::Nothing => watcher.damaged(&format!("{} is empty", path.display())),
             Found::Unknown => bail!("it is no kind of capture that is known; {KNOWN}"),
         }
         Ok(())
@@ -133,6 +133,6 @@ fn pass_over(name: &str, found: Result<Found>, watcher: &dyn Watcher) {
     match found {
         Ok(Found::Capture | Found::Nothing) => {}
         Ok(Found::Unknown) => watcher.warn(&format!("{name} was passed over: it is no kind of capture that is known")),
-        Err(why) => watcher.warn(&format!("{name} was passed over: {why:#}")),
+        Err(why) => watcher.damaged(&format!("{name} was passed over: {why:#}")),
     }
 }

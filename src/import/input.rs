@@ -120,9 +120,17 @@ impl Input {
     }
 
     pub(super) fn left_out(&self, place: impl Display, why: impl Display) {
-        self.warn(format_args!("{place}: left out: {why}"));
+        self.damaged(format_args!("{place}: left out: {why}"));
     }
 
+    /// Reports that a part of this file could not be read.
+    pub(super) fn damaged(&self, message: impl Display) {
+        if !self.watcher.is_stopped() {
+            self.watcher.damaged(&format!("{}, {message}", self.name));
+        }
+    }
+
+    /// Reports something that is no fault of the file's.
     pub(super) fn warn(&self, message: impl Display) {
         if !self.watcher.is_stopped() {
             self.watcher.warn(&format!("{}, {message}", self.name));
@@ -169,7 +177,7 @@ impl Read for Forgiving {
         let Some(content) = self.content.as_mut().filter(|_| is_wanted) else { return Ok(0) };
         match (content.read(buffer), self.input.packing) {
             (Ok(0), Packing::Zip { checksum, .. }) if checksum != self.sum.clone().finalize() => {
-                self.input.warn("at its end: its checksum is wrong, so something in it was damaged")
+                self.input.damaged("at its end: its checksum is wrong, so something in it was damaged")
             }
             (Ok(0), _) => {}
             (Ok(length), _) => {

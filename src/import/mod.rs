@@ -32,8 +32,13 @@ pub trait Watcher {
 
     fn advance(&self, bytes: u64);
 
-    /// Something was damaged or left out, and the import goes on.
+    /// Something was left out, such as a file that is no capture, and the import goes on.
     fn warn(&self, message: &str);
+
+    /// A part of a capture is broken or missing, so the session will lack traffic that was recorded. The import goes on.
+    fn damaged(&self, message: &str) {
+        self.warn(message);
+    }
 
     fn is_stopped(&self) -> bool;
 }

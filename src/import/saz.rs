@@ -137,7 +137,7 @@ impl Session<'_> {
         self.is_tunnel |= matches!(events.first(), Some(Event::Head(http)) if http.method == "CONNECT");
         events.retain(|event| !self.is_tunnel || matches!(event, Event::Head(_) | Event::End(_)));
         if let Some(Event::Lost(_, why)) = events.iter().find(|event| matches!(event, Event::Lost(..))) {
-            member.warn(format_args!("kept as raw bytes: {why}"));
+            member.damaged(format_args!("kept as raw bytes: {why}"));
         }
         let items: Vec<Item> = events.into_iter().map(|event| Item::event(time, self.conn, dir, event)).collect();
         if !items.is_empty() {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{
     Script,
     client::{Ending, Outcome, Verb},
+    payload,
     script::Step,
 };
 use crate::{
@@ -55,6 +56,11 @@ impl<'a> Judge<'a> {
 
     pub fn comparison(&self) -> &Comparison {
         &self.comparison
+    }
+
+    /// Whether an answer came whose body cannot be judged, because the recording does not hold all of its own.
+    pub fn lacks_expected_body(outcome: &Outcome) -> bool {
+        matches!(outcome.ending, Ending::Heard(_)) && outcome.expected.and_then(payload::why_incomplete).is_some()
     }
 
     /// Silenced or not. Each cites the recording, for what the live server said is not kept.
@@ -108,7 +114,8 @@ impl<'a> Judge<'a> {
         }
         let was_decoded =
             outcome.expected.is_none_or(|expected| expected.undecoded.is_none() && expected.body != Body::None);
-        let why = live.undecoded.as_ref().filter(|_| was_decoded && !live.spilled)?;
+        let why =
+            live.undecoded.as_ref().filter(|_| was_decoded && !live.spilled && !Self::lacks_expected_body(outcome))?;
         Some(self.finding(UNDECODED, outcome, format!("was {why}")))
     }
 

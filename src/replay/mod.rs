@@ -4,9 +4,11 @@
 //! `Games::rewrite`. What is special to a game is behind its [`Dialect`](crate::decode::Dialect).
 
 pub mod client;
+mod connection;
 mod ear;
 mod judge;
 pub mod junit;
+mod payload;
 mod readable;
 mod script;
 pub mod server;
@@ -40,13 +42,4 @@ impl FromStr for Speed {
             _ => Err("it is a number from 0.001 up: 1 for the recorded pace, 2 for twice that, 0 for no pauses".into()),
         }
     }
-}
-
-/// Headers that describe one connection, and so are never replayed.
-fn is_hop_by_hop(name: &str) -> bool {
-    const NAMES: [&str; 8] =
-        ["connection", "content-length", "expect", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
-    let name = name.to_ascii_lowercase();
-    let is_of_handshake = name.starts_with("sec-websocket-") && name != "sec-websocket-protocol";
-    NAMES.contains(&name.as_str()) || name.starts_with("proxy-") || name.starts_with(':') || is_of_handshake
 }

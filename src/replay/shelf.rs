@@ -43,7 +43,10 @@ impl Script {
         }
         let mut stored = self.store.as_ref().and_then(|reader| reader.get(record.id)).with_context(|| lost(record))?;
         give_carrier(&mut stored, &self.games);
-        ensure!(stored.size >= record.size, lost(record));
+        ensure!(
+            stored.size >= record.size && (stored.has_whole_payload() || !record.has_whole_payload()),
+            lost(record)
+        );
         let Record { body, raw, spilled, .. } = stored;
         Ok(Cow::Owned(Record { body, raw, spilled, ..record.clone() }))
     }

@@ -3,8 +3,6 @@
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
-use hyper::upgrade::Upgraded;
-use hyper_util::rt::TokioIo;
 use tokio::{sync::mpsc::UnboundedReceiver, time};
 use tokio_tungstenite::{
     WebSocketStream,
@@ -14,6 +12,7 @@ use tokio_tungstenite::{
     },
 };
 
+use super::connection::Connection;
 use crate::{
     model::{Opcode, limits},
     wire::Message,
@@ -24,13 +23,14 @@ const FAREWELL: Duration = Duration::from_secs(1);
 
 /// Sends `outgoing` and hands each text or binary message to `heard`, until either side has finished.
 pub(super) async fn carry(
-    connection: Upgraded,
+    connection: Connection,
     role: Role,
     mut outgoing: UnboundedReceiver<Message>,
     mut heard: impl FnMut(Message),
 ) {
     let config = WebSocketConfig::default().max_message_size(Some(limits::MESSAGE));
-    let socket = WebSocketStream::from_raw_socket(TokioIo::new(connection), role, Some(config)).await;
+    let (stream, unread) = connection.into_upgraded();
+    let socket = WebSocketStream::from_partially_read(stream, unread.into(), role, Some(config)).await;
     let (mut sink, mut stream) = socket.split();
     let write = async {
         while let Some(message) = outgoing.recv().await {

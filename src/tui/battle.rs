@@ -10,7 +10,7 @@ use super::{
     feed::Feed,
     look::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Pen},
     survey::Survey,
-    worker::{Job, Worker},
+    worker::{Job, Worker, records_of},
 };
 use crate::{
     decode::Games,
@@ -68,7 +68,12 @@ struct Telling {
 impl Job for Telling {
     type Report = Vec<Battle>;
 
-    fn step(&mut self, reader: &Reader, _changed: &[Id]) -> Vec<Battle> {
+    fn step(&mut self, reader: &Reader, changed: &[Id]) -> Vec<Battle> {
+        // A record that was decoded late may join the battle, or leave it.
+        let revised = &changed[..changed.partition_point(|&id| id <= self.seen)];
+        self.records.retain(|record| revised.binary_search(&record.id).is_err());
+        self.records.extend(records_of(reader, revised).filter(|record| self.games.may_be_of_battle(record)));
+        self.records.sort_by_key(|record| record.id);
         self.records
             .extend(reader.records_within(self.seen + 1..).filter(|record| self.games.may_be_of_battle(record)));
         self.seen = reader.last_id().unwrap_or_default();

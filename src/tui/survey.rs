@@ -11,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 use super::worker::{Job, STRIDE, Worker, records_of};
 use crate::{
     analyse::Checker,
-    decode::Games,
+    decode::{Games, Recent},
     model::{Finding, Id, Kind, Record, Time},
     store::{Everything, Reader, Session, Store},
 };
@@ -37,11 +37,39 @@ pub(super) struct Tally {
     pub(super) count: u64,
     pub(super) failed: u64,
     pub(super) is_heartbeat: bool,
+    /// With answers. A name that no record has any more is not listed.
+    records: u64,
+}
+
+impl Tally {
+    fn of(record: &Record) -> Self {
+        Self {
+            count: u64::from(!record.is_answer()),
+            failed: u64::from(record.failure.is_some()),
+            is_heartbeat: record.heartbeat,
+            records: 1,
+        }
+    }
+
+    fn add(&mut self, more: Self) {
+        self.count += more.count;
+        self.failed += more.failed;
+        self.records += more.records;
+        self.is_heartbeat = more.is_heartbeat;
+    }
+
+    fn subtract(&mut self, less: Self) {
+        self.count = self.count.saturating_sub(less.count);
+        self.failed = self.failed.saturating_sub(less.failed);
+        self.records = self.records.saturating_sub(less.records);
+    }
 }
 
 #[derive(Default)]
 struct Report {
     names: HashMap<String, Tally>,
+    /// What records that have been revised since were counted as in earlier reports.
+    retracted: Vec<(String, Tally)>,
     marks: Vec<(Id, bool)>,
     findings: Vec<(usize, Finding)>,
     /// Where it has changed.
@@ -55,13 +83,25 @@ struct Pass {
     checker: Option<Checker>,
     /// Records to check again when the rest of their body has come.
     unfinished: HashSet<Id>,
+    /// What the latest records of a live session were counted as, in case they are revised.
+    counted: Recent<Id, (String, Tally)>,
+    /// The same for unfinished and undecoded records, whose revision may come much later.
+    counted_provisionally: Recent<Id, (String, Tally)>,
     failed_host: Option<String>,
 }
 
 impl Survey {
     pub(super) fn start(store: &Store, session: &Session, games: &Games, is_live: bool) -> Self {
         let checker = Some(Checker::new(games));
-        let pass = Pass { seen: 0, is_live, checker, unfinished: HashSet::default(), failed_host: None };
+        let pass = Pass {
+            seen: 0,
+            is_live,
+            checker,
+            unfinished: HashSet::default(),
+            counted: Recent::default(),
+            counted_provisionally: Recent::default(),
+            failed_host: None,
+        };
         let (names, marked, findings, cited) = Default::default();
         Self {
             worker: Worker::start(store, session, Arc::new(Everything), pass),
@@ -87,10 +127,17 @@ impl Survey {
         let is_news = |report: &Report| report.names.len() + report.marks.len() + report.findings.len() > 0;
         let has_news = reports.iter().any(is_news);
         for report in reports {
+            for (name, less) in report.retracted {
+                if let Some(tally) = self.names.get_mut(&name) {
+                    tally.subtract(less);
+                    if tally.records == 0 {
+                        self.names.remove(&name);
+                    }
+                }
+            }
             for (name, more) in report.names {
                 if self.names.len() < MOST_NAMES || self.names.contains_key(&name) {
-                    let tally = self.names.entry(name).or_default();
-                    *tally = Tally { count: tally.count + more.count, failed: tally.failed + more.failed, ..more };
+                    self.names.entry(name).or_default().add(more);
                 }
             }
             report.marks.into_iter().for_each(|(id, marked)| self.set_mark(id, marked));
@@ -123,13 +170,20 @@ impl Job for Pass {
             if self.unfinished.remove(&record.id) {
                 self.check(&record);
             }
+            if let Some(before) =
+                self.counted.remove(&record.id).or_else(|| self.counted_provisionally.remove(&record.id))
+            {
+                report.retracted.push(before);
+                self.count_name(&record, &mut report);
+            }
         }
+        let seen_before = self.seen;
         for record in reader.records_within(self.seen + 1..).take(STRIDE as usize) {
             self.seen = record.id;
             self.check(&record);
             self.count(record, &mut report);
         }
-        if report.names.is_empty() {
+        if self.seen == seen_before {
             // Whatever is left is damaged.
             self.seen = reader.last_id().unwrap_or_default();
         }
@@ -159,11 +213,18 @@ impl Pass {
         self.unfinished.extend(record.is_unfinished().then_some(record.id));
     }
 
+    fn count_name(&mut self, record: &Record, report: &mut Report) {
+        let tally = Tally::of(record);
+        report.names.entry(record.name.clone()).or_default().add(tally);
+        if self.is_live {
+            let is_provisional = record.is_unfinished() || record.undecoded.is_some();
+            let counted = if is_provisional { &mut self.counted_provisionally } else { &mut self.counted };
+            counted.insert(record.id, (record.name.clone(), tally));
+        }
+    }
+
     fn count(&mut self, record: Record, report: &mut Report) {
-        let tally = report.names.entry(record.name.clone()).or_default();
-        tally.count += u64::from(!record.is_answer());
-        tally.failed += u64::from(record.failure.is_some());
-        tally.is_heartbeat = record.heartbeat;
+        self.count_name(&record, report);
         report.marks.extend(record.marked.then_some((record.id, true)));
         if record.kind == Kind::Error {
             self.failed_host = Some(record.host.clone());

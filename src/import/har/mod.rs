@@ -68,7 +68,7 @@ impl Archive<'_> {
             let stored = self.store(&entry, messages)?;
             match (&scanned, stored) {
                 (Ok(()), Ok(())) => {}
-                (Err(why), Ok(())) => self.input.warn(format_args!("{place}: kept in part: {why}")),
+                (Err(why), Ok(())) => self.input.damaged(format_args!("{place}: kept in part: {why}")),
                 (Err(why), Err(_)) => self.input.left_out(place, why),
                 (Ok(()), Err(why)) => self.input.left_out(place, why),
             }

@@ -67,13 +67,15 @@ impl Ids {
 
     /// Within a header's value or a URL. `field` names the first word, and any other word names the next,
     /// as in `room=5`.
-    pub(super) fn replace_in_text<'a>(&self, dialect: &dyn Dialect, mut field: &'a str, text: &'a str) -> String {
-        const SEPARATORS: [char; 7] = ['/', '?', '&', '=', ' ', ';', ','];
-        let mut replaced = String::new();
-        for piece in text.split_inclusive(SEPARATORS) {
-            let word = piece.trim_end_matches(SEPARATORS);
-            replaced.extend([self.find(dialect, field, word).unwrap_or(word), &piece[word.len()..]]);
-            field = if piece.ends_with('/') { "id" } else { word };
+    pub(super) fn replace_in_bytes<'a>(&self, dialect: &dyn Dialect, mut field: &'a str, bytes: &'a [u8]) -> Vec<u8> {
+        let is_separator = |byte: &u8| b"/?&= ;,".contains(byte);
+        let mut replaced = Vec::with_capacity(bytes.len());
+        for piece in bytes.split_inclusive(is_separator) {
+            let (word, separator) = piece.split_at(piece.len() - usize::from(piece.last().is_some_and(is_separator)));
+            let text = str::from_utf8(word).unwrap_or_default();
+            replaced.extend_from_slice(self.find(dialect, field, text).map_or(word, str::as_bytes));
+            replaced.extend_from_slice(separator);
+            field = if separator == b"/" { "id" } else { text };
         }
         replaced
     }
@@ -112,7 +114,7 @@ mod tests {
         let mut later = json!({"room_id": 6, "in": [{"room_id": "6"}], "gold": 6, "auth": "recorded-token"});
         ids.replace(&Plain, "", &mut later);
         assert_eq!(later, json!({"room_id": 71, "in": [{"room_id": "71"}], "gold": 6, "auth": "live"}));
-        assert_eq!(ids.replace_in_text(&Plain, "", "/a?room_id=6&n=6"), "/a?room_id=71&n=6");
-        assert_eq!(ids.replace_in_text(&Plain, "Authorization", "Bearer recorded-token"), "Bearer live");
+        assert_eq!(ids.replace_in_bytes(&Plain, "", b"/\x97?room_id=6&n=6"), b"/\x97?room_id=71&n=6");
+        assert_eq!(ids.replace_in_bytes(&Plain, "Authorization", b"Bearer recorded-token"), b"Bearer live");
     }
 }

@@ -3,7 +3,6 @@
 use std::{collections::VecDeque, time::Duration};
 
 use foldhash::HashMap;
-use hyper::upgrade::Upgraded;
 use tokio::{
     sync::mpsc::{self, UnboundedSender},
     task::JoinHandle,
@@ -13,7 +12,7 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 
 use crate::{
     model::{Conn, Id, Kind, Packet, Record, limits},
-    replay::websocket,
+    replay::{connection::Connection, websocket},
     wire::Message,
 };
 
@@ -39,7 +38,7 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(socket: usize, conn: Conn, connection: Upgraded, arrivals: UnboundedSender<Arrival>) -> Self {
+    pub(super) fn new(socket: usize, conn: Conn, connection: Connection, arrivals: UnboundedSender<Arrival>) -> Self {
         let (out, outgoing) = mpsc::unbounded_channel();
         let carrier = tokio::spawn(async move {
             websocket::carry(connection, Role::Client, outgoing, |message| {

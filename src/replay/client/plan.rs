@@ -8,7 +8,7 @@ use url::Url;
 use crate::{
     model::{Body, Dir, Http, Kind, Record},
     replay::{
-        Script,
+        Script, payload,
         script::{Act, Step, is_transport},
     },
 };
@@ -65,6 +65,8 @@ pub(super) fn tasks(script: &Script) -> Vec<Task<'_>> {
     let (mut tasks, host) = (Vec::<Task>::new(), main_host(script));
     let mut unsettled: HashMap<(usize, &str), usize> = HashMap::default();
     let (mut beating, mut foreign) = (HashSet::default(), HashSet::default());
+    // Sockets on which a message could not be sent. The server cannot be expected to go on as recorded.
+    let mut interrupted = HashSet::default();
     for step in &script.steps {
         let record = &step.record;
         let is_foreign = script.games.of(record).is_none() && Some(&record.host) != host && !record.host.is_empty();
@@ -101,6 +103,19 @@ pub(super) fn tasks(script: &Script) -> Vec<Task<'_>> {
             Act::Call(None) => Some("the recording has no response to it".into()),
             Act::Call(Some(response)) if is_unreadable(response) => {
                 Some("its body is not in the recording, or did not decode".into())
+            }
+            Act::Call(_) if payload::why_incomplete(record).is_some() => {
+                Some("its body is not all in the recording".into())
+            }
+            Act::Call(Some(response)) if payload::is_open_event_stream(response) => {
+                Some("its answer is an event stream that had not ended".into())
+            }
+            Act::Send(socket) | Act::Receive(socket) if interrupted.contains(socket) => {
+                Some("an earlier message of its socket could not be sent".into())
+            }
+            Act::Send(socket) if payload::why_incomplete(record).is_some() => {
+                interrupted.insert(*socket);
+                Some("its payload is not all in the recording".into())
             }
             _ => None,
         };

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     decode::{Account, Dialect, Plain, Setup},
-    model::{Dir, Json, Record, text},
+    model::{Dir, Http, Json, Record, text},
     replay::Script,
 };
 
@@ -28,7 +28,8 @@ pub(super) struct Player {
     pub(super) transport: Transport,
     pub(super) account: Box<dyn Account>,
     fields: Vec<(String, String)>,
-    cookies: IndexMap<String, String>,
+    /// The `name=value` of each cookie that the live server has set, by its name.
+    cookies: IndexMap<Vec<u8>, Vec<u8>>,
 }
 
 impl Player {
@@ -64,34 +65,52 @@ impl Player {
         ids.replace(dialect, "", &mut body);
         self.fields.iter().for_each(|(field, value)| set(&mut body, field, value));
         if let Some(http) = &mut message.http {
-            http.edit_headers(|name, value| {
-                Some(Some(ids.replace_in_text(dialect, name, value))).filter(|new| new.as_deref() != Some(value))
-            });
-            let origin = http.url.strip_suffix(http.target()).unwrap_or(&http.url);
-            http.url = format!("{origin}{}", ids.replace_in_text(dialect, "", http.target()));
+            *http = self.with_live_ids(dialect, ids, http);
             http.set_url(options.target.locate(http, dialect.endpoint(http)));
-            let sent = http.all("cookie").flat_map(|line| line.split(';')).filter_map(cookie);
-            let cookies: IndexMap<String, String> = sent.chain(self.cookies.clone()).collect();
-            if !self.cookies.is_empty() {
-                http.replace_header("Cookie", None);
-                let pairs: Vec<String> = cookies.iter().map(|(name, value)| format!("{name}={value}")).collect();
-                http.set_header("Cookie", &pairs.join("; "));
-            }
             self.fields.iter().for_each(|(field, value)| http.replace_header(field, Some(value)));
         }
         self.account.prepare(&mut message, &mut body);
         (message, Json::of(&body))
     }
 
+    /// A recorded head with the live server's ids and cookies. All its other bytes stay as they were.
+    fn with_live_ids(&self, dialect: &dyn Dialect, ids: &Ids, recorded: &Http) -> Http {
+        let mut headers: Vec<(&[u8], Vec<u8>)> = Vec::new();
+        for (name, value) in recorded.raw_headers() {
+            headers.push((name, ids.replace_in_bytes(dialect, str::from_utf8(name).unwrap_or_default(), value)));
+        }
+        if !self.cookies.is_empty() {
+            let is_cookie = |(name, _): &(&[u8], Vec<u8>)| name.eq_ignore_ascii_case(b"cookie");
+            let position = headers.iter().position(is_cookie).unwrap_or(headers.len());
+            let mut cookies = IndexMap::new();
+            for (_, line) in headers.extract_if(.., |header| is_cookie(header)) {
+                cookies.extend(line.split(|&byte| byte == b';').filter_map(cookie));
+            }
+            cookies.extend(self.cookies.clone());
+            headers.insert(position, (b"Cookie", cookies.into_values().collect::<Vec<_>>().join(&b"; "[..])));
+        }
+
+        // The URL counts where it disagrees with the request line, as after an edit of a fixture.
+        let mut line = recorded.clone();
+        line.set_url(recorded.url.clone());
+        let origin = recorded.url.strip_suffix(recorded.target()).unwrap_or(&recorded.url);
+        let url = [origin.as_bytes(), &ids.replace_in_bytes(dialect, "", line.raw_target())].concat();
+        Http::request_from_bytes(&recorded.method, &url, headers)
+    }
+
     pub(super) fn heard(&mut self, message: &Record) {
-        let lines = message.http.iter().flat_map(|http| http.all("set-cookie"));
-        self.cookies.extend(lines.filter_map(|line| cookie(line.split(';').next()?)));
+        for line in message.http.iter().flat_map(|http| http.raw_values("set-cookie")) {
+            self.cookies.extend(line.split(|&byte| byte == b';').next().and_then(cookie));
+        }
         self.account.heard(message);
     }
 }
 
-fn cookie(pair: &str) -> Option<(String, String)> {
-    pair.trim().split_once('=').map(|(name, value)| (name.into(), value.into()))
+/// A cookie's name, and the whole of its `name=value`.
+fn cookie(pair: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
+    let pair = pair.trim_ascii();
+    let equals = memchr::memchr(b'=', pair)?;
+    Some((pair[..equals].to_vec(), pair.to_vec()))
 }
 
 /// A field's nth value is the nth player's. Its last serves the rest, unless that would make them one account.

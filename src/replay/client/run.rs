@@ -108,7 +108,9 @@ impl<'a> Run<'a> {
             let due = self.began.0 + self.options.speed.scale(record.time.since(self.began.1));
             let link = act.socket().and_then(|socket| self.links[socket].as_ref());
             let (at, holds_others_until) = match (act, link) {
-                (Act::Receive(_), Some(link)) if link.is_open() && !link.has(record) => {
+                (Act::Receive(_), Some(link))
+                    if self.tasks[task].skipped.is_none() && link.is_open() && !link.has(record) =>
+                {
                     // Later players may be waiting for what the first will send once it has given up.
                     let deadline = std::mem::take(&mut is_first_to_wait).then(|| due.max(self.active) + self.patience);
                     (deadline, due.max(player.since) + GRACE)

@@ -1,119 +1,150 @@
 //! One client's HTTP connections. It uses no proxy and follows no redirect.
 
-use std::convert::Infallible;
+use std::{io, net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
-use hyper::{
-    Request, Response, StatusCode, Version, body::Incoming, http::request::Parts, server::conn::http1,
-    service::service_fn, upgrade::Upgraded,
-};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::{TokioExecutor, TokioIo},
-};
 use parking_lot::Mutex;
-use rustls::ClientConfig;
+use rustls::{ClientConfig, pki_types::ServerName};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
 
 use crate::{
-    model::{Http, limits},
-    replay::is_hop_by_hop,
+    model::{Authority, Dir, Http},
+    net::{Socket, Stream},
+    replay::connection::{Connection, ReceivedBody, is_replayed, keeps_alive},
 };
 
 #[derive(Clone)]
-pub(super) struct Transport(Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
-
-impl Transport {
-    pub(super) fn new(tls: ClientConfig) -> Self {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
-        let mut builder = Client::builder(TokioExecutor::new());
-        Self(
-            builder
-                .http1_preserve_header_case(true)
-                .http1_title_case_headers(true)
-                .build(connector.wrap_connector(tcp)),
-        )
-    }
-
-    /// Of a body too large to decode, only the start is kept.
-    pub(super) async fn call(self, request: Http, body: Bytes) -> Result<(Http, Bytes)> {
-        let length = body.len().to_string();
-        let has_body = !body.is_empty() || request.header("content-length").is_some();
-        let framing = has_body.then_some(("Content-Length", length.as_str()));
-        let (head, mut response) = self.send(&request, framing.as_slice(), body).await?;
-        let mut body = Vec::new();
-        while body.len() <= limits::MESSAGE
-            && let Some(frame) = response.frame().await
-        {
-            body.extend_from_slice(&frame.map_err(cause)?.into_data().unwrap_or_default());
-        }
-        Ok((head, body.into()))
-    }
-
-    pub(super) async fn upgrade(self, request: Http) -> Result<(Http, Upgraded)> {
-        let key = generate_key();
-        let handshake = [
-            ("Upgrade", "websocket"),
-            ("Connection", "Upgrade"),
-            ("Sec-WebSocket-Version", "13"),
-            ("Sec-WebSocket-Key", &key),
-        ];
-        let (head, response) = self.send(&request, &handshake, Bytes::new()).await?;
-        let status = response.status();
-        ensure!(status == StatusCode::SWITCHING_PROTOCOLS, "it answered the upgrade to WebSocket with {status}");
-        let accept = derive_accept_key(key.as_bytes());
-        ensure!(head.header("Sec-WebSocket-Accept") == Some(&accept), "its Sec-WebSocket-Accept is wrong");
-        Ok((head, hyper::upgrade::on(response).await?))
-    }
-
-    async fn send(&self, request: &Http, added: &[(&str, &str)], body: Bytes) -> Result<(Http, Response<Incoming>)> {
-        let host = request.url.split('/').nth(2).unwrap_or_default();
-        let is_kept =
-            |name: &[u8]| !is_hop_by_hop(&String::from_utf8_lossy(name)) && !name.eq_ignore_ascii_case(b"host");
-        let recorded = request.raw_headers().filter(|(name, _)| is_kept(name));
-        let added = added.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
-        let headers = [(&b"Host"[..], host.as_bytes())].into_iter().chain(recorded).chain(added);
-        let mut parts = as_spelled(&Http::request(&request.method, &request.url, headers).head).await?;
-        (parts.uri, parts.version) = (request.url.parse().context("its URL is not valid")?, Version::HTTP_11);
-        let response = self.0.request(Request::from_parts(parts, Full::new(body))).await.map_err(|error| {
-            let is_unreachable = error.is_connect();
-            if is_unreachable { cause(error).context(Unreachable(host.into())) } else { cause(error) }
-        })?;
-        let (status, reason) = (response.status().as_u16(), response.status().canonical_reason().unwrap_or_default());
-        Ok((Http::response(status, reason, response.headers()), response))
-    }
+pub(super) struct Transport {
+    tls: TlsConnector,
+    /// The connection of the last call, if it can take another. All calls go to the one target.
+    idle: Arc<Mutex<Option<Connection>>>,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot connect to {0}")]
 pub(super) struct Unreachable(String);
 
-/// hyper's outer errors say only that it was hyper.
-fn cause(error: impl std::error::Error + Send + Sync + 'static) -> anyhow::Error {
-    let why = anyhow::Error::new(error).root_cause().to_string();
-    let cure = if why.contains("certificate") {
-        "; if the server is yours, name its certificate with --upstream-ca"
-    } else {
-        ""
-    };
-    anyhow!("{why}{cure}")
+impl Transport {
+    pub(super) fn new(tls: ClientConfig) -> Self {
+        Self { tls: Arc::new(tls).into(), idle: Arc::default() }
+    }
+
+    /// Sends a request and gives its response. Of a body too large to decode, only the start is kept.
+    pub(super) async fn call(self, request: Http, body: Bytes) -> Result<(Http, Bytes)> {
+        let mut head = head_to_send(&request);
+        let has_length = head.header("content-length").is_some() || request.header("transfer-encoding").is_some();
+        if has_length || !body.is_empty() {
+            head.set_header("Content-Length", &body.len().to_string());
+        }
+        let mut connection = match self.take_idle().await {
+            Some(connection) => connection,
+            None => self.connect(&request).await?,
+        };
+        let response = exchange(&mut connection, &head, &body).await?;
+        match connection.read_body().await? {
+            ReceivedBody::TooLarge(start) => Ok((response, start)),
+            ReceivedBody::Whole(body) => {
+                if keeps_alive(&response) {
+                    *self.idle.lock() = Some(connection);
+                }
+                Ok((response, body))
+            }
+        }
+    }
+
+    /// Opens a WebSocket, and gives the server's 101 with the connection.
+    pub(super) async fn upgrade(self, request: Http) -> Result<(Http, Connection)> {
+        let key = generate_key();
+        let mut head = head_to_send(&request);
+        head.replace_header("Content-Length", None);
+        head.set_header("Upgrade", "websocket");
+        head.set_header("Connection", "Upgrade");
+        head.set_header("Sec-WebSocket-Version", "13");
+        head.set_header("Sec-WebSocket-Key", &key);
+
+        let mut connection = self.connect(&request).await?;
+        let response = exchange(&mut connection, &head, &[]).await?;
+        let status = response.status.unwrap_or_default();
+        let reason = Http::reason(status).unwrap_or_default();
+        ensure!(status == 101, "it answered the upgrade to WebSocket with {status} {reason}");
+        let accept = derive_accept_key(key.as_bytes());
+        ensure!(response.header("Sec-WebSocket-Accept") == Some(&accept), "its Sec-WebSocket-Accept is wrong");
+        Ok((response, connection))
+    }
+
+    async fn take_idle(&self) -> Option<Connection> {
+        let mut connection = self.idle.lock().take()?;
+        connection.is_idle().await.then_some(connection)
+    }
+
+    async fn connect(&self, request: &Http) -> Result<Connection> {
+        let server = Authority::of_url(&request.url).context("its URL is not valid")?;
+        let connected = if request.url.starts_with("https:") {
+            self.connect_tls(&server).await
+        } else {
+            connect_tcp(&server, 80).await.map(Stream::Plain)
+        };
+        match connected {
+            Ok(stream) => Ok(Connection::new(stream, Dir::Down)),
+            Err(error) => Err(with_cure(error).context(Unreachable(host_header(request).into()))),
+        }
+    }
+
+    async fn connect_tls(&self, server: &Authority) -> io::Result<Stream> {
+        let name = ServerName::try_from(server.host.clone()).map_err(io::Error::other)?;
+        let stream = self.tls.connect(name, connect_tcp(server, 443).await?).await?;
+        Ok(Stream::Tls(Box::new(stream.into())))
+    }
 }
 
-/// Hand-written servers may know `BattleId` and not `battleid`, and hyper keeps the case only of names that it
-/// has parsed itself. So it is given this head to parse.
-async fn as_spelled(head: &[u8]) -> Result<Parts> {
-    let parsed = Mutex::new(None);
-    let keep = service_fn(|request: Request<Incoming>| {
-        *parsed.lock() = Some(request.into_parts().0);
-        std::future::ready(Ok::<_, Infallible>(Response::new(Full::<Bytes>::default())))
-    });
-    let connection = TokioIo::new(tokio::io::join(head, tokio::io::sink()));
-    let _ = http1::Builder::new().preserve_header_case(true).half_close(true).serve_connection(connection, keep).await;
-    parsed.into_inner().context("its recorded head is not valid HTTP")
+async fn connect_tcp(server: &Authority, default_port: u16) -> io::Result<Socket> {
+    let port = server.port.unwrap_or(default_port);
+    let mut addresses: Vec<SocketAddr> = tokio::net::lookup_host((server.host.as_str(), port)).await?.collect();
+    // Most servers on `localhost` listen on IPv4 alone, and Windows takes seconds to give up on `::1`.
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    let tcp = TcpStream::connect(addresses.as_slice()).await?;
+    tcp.set_nodelay(true)?;
+    Ok(Socket::new(tcp))
+}
+
+fn with_cure(error: io::Error) -> anyhow::Error {
+    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(_)) => {
+            anyhow!("{error}; if the server is yours, name its certificate with --upstream-ca")
+        }
+        _ => error.into(),
+    }
+}
+
+async fn exchange(connection: &mut Connection, head: &Http, body: &[u8]) -> Result<Http> {
+    connection.send(head, body).await?;
+    connection.read_head().await?.context("the server closed the connection without an answer")
+}
+
+fn host_header(request: &Http) -> &str {
+    request.url.split('/').nth(2).unwrap_or_default()
+}
+
+/// The request's target and headers, byte for byte and in their order, for the server that its URL names.
+fn head_to_send(request: &Http) -> Http {
+    let host = host_header(request);
+    let mut headers: Vec<(&[u8], &[u8])> = request.raw_headers().filter(|(name, _)| is_replayed(name)).collect();
+    match headers.iter_mut().find(|(name, _)| name.eq_ignore_ascii_case(b"host")) {
+        Some((_, value)) => *value = host.as_bytes(),
+        None => headers.insert(0, (b"Host", host.as_bytes())),
+    }
+
+    // A browser's HAR file may keep a URL's fragment and its spaces, which no request line can hold.
+    let mut target = Vec::new();
+    for &byte in request.raw_target().iter().take_while(|&&byte| byte != b'#') {
+        if byte <= b' ' {
+            target.extend_from_slice(percent_encoding::percent_encode_byte(byte).as_bytes());
+        } else {
+            target.push(byte);
+        }
+    }
+    Http::request_from_bytes(&request.method, &target, headers)
 }

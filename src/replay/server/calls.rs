@@ -2,21 +2,23 @@
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
-use serde_json::json;
 
-use super::{Options, likeness};
+use super::{Options, likeness, variants::Variants};
 use crate::{
     decode::Recent,
-    model::Record,
-    replay::{Script, script::Act},
+    model::{Http, Record},
+    replay::{
+        Script, payload,
+        script::{Act, Step},
+    },
 };
 
 #[derive(Default)]
 pub(super) struct Calls {
     /// By method and endpoint, then by the text of their essence: the first such call, which stands for them all.
     endpoints: IndexMap<String, IndexMap<String, usize>>,
-    /// Equal calls by their first and their seat: all of them, and those to each host.
-    repeats: HashMap<(usize, usize, Option<String>), Vec<usize>>,
+    /// Equal calls, by the first of them.
+    variants: HashMap<usize, Variants>,
     visitors: Recent<Option<String>, Visitor, 1024>,
     /// The seat of each install and account, recorded or live.
     seats: Recent<String, usize>,
@@ -30,34 +32,40 @@ pub(super) struct Calls {
 /// How far one live client has come.
 #[derive(Default)]
 struct Visitor {
-    /// How often it has made each request, which is known by its first recorded step.
+    /// How many answers it has had from each variant, which is known by its first recorded step.
     turns: HashMap<usize, usize>,
+    /// The first of the calls that are equal to its latest request.
     latest: Option<usize>,
 }
 
 pub(super) struct Found<'a> {
-    pub(super) response: Option<&'a Record>,
-    /// Why there is none, or why it is only the nearest or lacks its body.
+    /// The recorded call whose response answers the request.
+    pub(super) call: Option<&'a Step>,
+    /// Why there is none, or why it is only the nearest.
     pub(super) miss: Option<String>,
 }
 
 impl Calls {
     pub(super) fn new(script: &Script, ignore: &[String]) -> Self {
         let mut calls = Self { performances: vec![0; script.sockets.len()], ..Self::default() };
+        let mut equal_calls: HashMap<usize, Vec<usize>> = HashMap::default();
         for (number, step) in script.steps.iter().enumerate() {
             let request = &step.record;
-            if let Act::Call(Some(_)) = step.act {
+            if let Some(response) = step.response() {
                 let essence = likeness::essence(script, request, ignore).to_string();
                 let first =
                     *calls.endpoints.entry(endpoint(script, request)).or_default().entry(essence).or_insert(number);
-                for host in [None, Some(request.host.clone())] {
-                    calls.repeats.entry((first, step.seat, host)).or_default().push(number);
+                equal_calls.entry(first).or_default().push(number);
+                if payload::why_incomplete(response).is_none() {
+                    calls.openers.entry(step.seat).or_insert(number);
                 }
-                calls.openers.entry(step.seat).or_insert(number);
             }
             if matches!(step.act, Act::Call(_) | Act::Open(_)) {
                 calls.remember(script, request, step.seat);
             }
+        }
+        for (first, equal) in equal_calls {
+            calls.variants.insert(first, Variants::new(script, &equal, ignore));
         }
         calls
     }
@@ -69,24 +77,33 @@ impl Calls {
     }
 
     pub(super) fn find<'a>(&mut self, script: &'a Script, request: &Record, options: &Options) -> Found<'a> {
-        let wanted = endpoint(script, request);
-        let Some(bodies) = self.endpoints.get(&wanted) else {
-            let nearest = self.endpoints.iter().min_by_key(|(known, _)| distance(known, &wanted));
+        let found = self.find_at(script, &endpoint(script, request), request, options);
+        if found.call.is_none()
+            && let Some(head) = request.http.as_ref().filter(|head| head.method == "HEAD")
+        {
+            let as_get = self.find_at(script, &format!("GET {}", path(script, request, head)), request, options);
+            if as_get.call.is_some() {
+                return as_get;
+            }
+        }
+        found
+    }
+
+    fn find_at<'a>(&mut self, script: &'a Script, wanted: &str, request: &Record, options: &Options) -> Found<'a> {
+        let miss = |why| Found { call: None, miss: Some(why) };
+        let Some(bodies) = self.endpoints.get(wanted) else {
+            let nearest = self.endpoints.iter().min_by_key(|(known, _)| distance(known, wanted));
             let nearest = nearest.map(|(known, bodies)| {
                 format!("the nearest is record {} ({known}), at another endpoint", script.steps[bodies[0]].record.id)
             });
-            let why = format!("{wanted} was not recorded; {}", nearest.unwrap_or("no call was".into()));
-            return Found { response: None, miss: Some(why) };
+            return miss(format!("{wanted} was not recorded; {}", nearest.unwrap_or("no call was".into())));
         };
         let essence = likeness::essence(script, request, &options.ignore);
-        // Any body may be the one that an export left out.
-        let unknown = || {
-            let first = bodies.get(&json!({"body": null, "query": essence["query"]}).to_string())?;
-            script.steps[*first].record.is_body_unknown().then_some(first)
-        };
-        let (&first, miss) = match (bodies.get(&essence.to_string()).or_else(unknown), &request.undecoded) {
+        // Any body may be the one that was not saved.
+        let unknown = || bodies.get(&likeness::with_unknown_body(&essence).to_string());
+        let (&first, inexact) = match (bodies.get(&essence.to_string()).or_else(unknown), &request.undecoded) {
             (Some(first), _) => (first, None),
-            (None, Some(why)) => return Found { response: None, miss: Some(format!("the request was {why}")) },
+            (None, Some(why)) => return miss(format!("the request was {why}")),
             (None, None) => {
                 let compared = bodies.iter().map(|(recorded, first)| {
                     (first, likeness::differences(&essence, &serde_json::from_str(recorded).unwrap_or_default()))
@@ -95,37 +112,42 @@ impl Calls {
                     compared.min_by_key(|(_, differences)| differences.len()).expect("an endpoint has a call");
                 let why = likeness::explain(&script.steps[*first].record, &differences);
                 if !options.takes_nearest {
-                    return Found { response: None, miss: Some(why) };
+                    return miss(why);
                 }
                 (first, Some(format!("{why}; it was answered as that one")))
             }
         };
-        let response = script.steps[self.next_of(script, request, first)].response();
-        Found { response, miss: miss.or_else(|| response.and_then(lost_body)) }
+        match self.next_of(script, request, first, &options.ignore) {
+            Ok(call) => Found { call: Some(&script.steps[call]), miss: inexact },
+            Err(why) => miss(why),
+        }
     }
 
-    /// Of equal requests, the one whose turn it is for this client. The last is repeated.
-    fn next_of(&mut self, script: &Script, request: &Record, equal: usize) -> usize {
-        let seat = self.seat_of(script, request).unwrap_or_else(|| {
-            self.strangers += 1;
-            self.openers.get_index((self.strangers - 1) % self.openers.len()).map_or(0, |(&seat, _)| seat)
-        });
-        // A request that only another player made moves the client to that player's seat.
-        let seat = if self.repeats.contains_key(&(equal, seat, None)) { seat } else { script.steps[equal].seat };
-        self.remember(script, request, seat);
-        let to_its_host = self.repeats.get(&(equal, seat, Some(request.host.clone())));
-        let steps = to_its_host.unwrap_or_else(|| &self.repeats[&(equal, seat, None)]);
+    /// Of equal calls, the one whose turn it is for this client. The last is repeated. The error says why none fits.
+    fn next_of(&mut self, script: &Script, request: &Record, equal: usize, ignore: &[String]) -> Result<usize, String> {
+        let known_seat = self.seat_of(script, request);
+        let stranger_seat = self.openers.get_index(self.strangers % self.openers.len().max(1)).map(|(&seat, _)| seat);
+        let variants = self.variants[&equal].best_for(script, request, known_seat.or(stranger_seat), ignore)?;
+        self.strangers += usize::from(known_seat.is_none());
+        let first = variants[0][0];
+        let seat = script.steps[first].seat;
 
-        let (visitor, first) = (self.visitors.entry(script.dialect(request).visitor(request)), steps[0]);
-        let is_spent = visitor.turns.get(&first).is_some_and(|&turn| turn >= steps.len());
-        if is_spent && self.openers.get(&seat) == Some(&first) && visitor.latest != Some(first) {
-            // It has started over.
+        let visitor = self.visitors.entry(script.dialect(request).visitor(request));
+        let is_starting_over = self.openers.get(&seat) == Some(&first) && visitor.latest != Some(equal);
+        if is_starting_over && visitor.next_unused(&variants).is_none() {
             visitor.turns.clear();
         }
-        visitor.latest = Some(first);
-        let turn = visitor.turns.entry(first).or_default();
-        *turn += 1;
-        steps[(*turn).min(steps.len()) - 1]
+        let unused = visitor.next_unused(&variants);
+        let last = variants.iter().filter_map(|steps| steps.last().copied()).max().unwrap_or(first);
+        // A `HEAD` that is answered from a recorded `GET` leaves that answer for the `GET` to come.
+        if method(request) == method(&script.steps[first].record) {
+            visitor.latest = Some(equal);
+            if let Some((_, variant)) = unused {
+                *visitor.turns.entry(variant).or_default() += 1;
+            }
+        }
+        self.remember(script, request, seat);
+        Ok(unused.map_or(last, |(call, _)| call))
     }
 
     /// The recorded socket to play to this upgrade or handshake.
@@ -164,10 +186,15 @@ impl Calls {
     }
 }
 
-/// Why a response is served without the body that it had.
-fn lost_body(response: &Record) -> Option<String> {
-    let why = response.undecoded.as_ref().filter(|_| response.raw.is_empty() && !response.spilled)?;
-    response.is_body_unknown().then(|| format!("record {} is served without its body, which was {why}", response.id))
+impl Visitor {
+    /// The earliest call of these variants that has not answered this client yet, and the first step of its variant.
+    fn next_unused(&self, variants: &[&[usize]]) -> Option<(usize, usize)> {
+        let next = |steps: &&[usize]| {
+            let turn = self.turns.get(&steps[0]).copied().unwrap_or_default();
+            Some((*steps.get(turn)?, steps[0]))
+        };
+        variants.iter().filter_map(next).min()
+    }
 }
 
 /// What a request's sender is known by.
@@ -177,8 +204,23 @@ fn names(script: &Script, request: &Record) -> impl Iterator<Item = String> {
 }
 
 fn endpoint(script: &Script, request: &Record) -> String {
-    let named = |http: &crate::model::Http| format!("{} /{}", http.method, script.dialect(request).endpoint(http));
-    request.http.as_ref().map(named).unwrap_or_default()
+    let Some(head) = &request.http else { return String::new() };
+    format!("{} {}", head.method, path(script, request, head))
+}
+
+/// The path below the recorded base, spelled the same whichever of its bytes were percent-encoded.
+fn path(script: &Script, request: &Record, head: &Http) -> String {
+    let mut path = String::new();
+    for segment in script.dialect(request).endpoint(head).split('/') {
+        let bytes: Vec<u8> = percent_encoding::percent_decode_str(segment).collect();
+        path.push('/');
+        path.push_str(&likeness::exact_text(&bytes).replace('/', "%2F"));
+    }
+    path
+}
+
+fn method(request: &Record) -> Option<&str> {
+    request.http.as_ref().map(|head| head.method.as_str())
 }
 
 fn distance(one: &str, other: &str) -> usize {

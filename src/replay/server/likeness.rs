@@ -1,13 +1,22 @@
 //! What of a client's message is compared with the recorded ones, and how two differ.
 
+use bytes::Bytes;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
 use serde_json::{Map, Value, json};
 
+use super::conditional;
 use crate::{
-    model::{Body, Record, Shape, text},
-    replay::Script,
+    decode::layers::{Trail, compression, multipart},
+    model::{Body, Http, Layer, MediaType, Record, Shape, text},
+    replay::{Script, payload},
 };
 
-/// Its query and its body, without their volatile fields and with keys in one order.
+/// Headers that say what a request asks for, as its method and path do.
+const OPERATION_HEADERS: [&str; 6] =
+    ["soapaction", "x-http-method-override", "x-http-method", "x-method-override", "x-amz-target", "content-range"];
+
+/// A message's query, its body and the headers that name its operation: without volatile fields, and with keys in one
+/// order.
 pub(super) fn essence(script: &Script, message: &Record, ignore: &[String]) -> Value {
     let dialect = script.dialect(message);
     // In scrubbed fixtures a game's credentials are stand-ins, which no live client sends.
@@ -16,22 +25,158 @@ pub(super) fn essence(script: &Script, message: &Record, ignore: &[String]) -> V
         let mut ignored = ignore.iter().chain(&secrets.tokens).chain(&secrets.digests);
         !dialect.is_volatile(message, field) && !ignored.any(|name| name.eq_ignore_ascii_case(field))
     };
-    let mut query = Map::new();
-    for (name, value) in form_urlencoded::parse(message.url().split_once('?').unwrap_or_default().1.as_bytes()) {
-        let earlier = query.get(&*name).and_then(Value::as_str).map(|earlier| format!("{earlier},"));
-        query.insert(name.to_string(), (earlier.unwrap_or_default() + &value).into());
+    let headers = message.http.as_ref().map(operation_headers).unwrap_or_default();
+    let mut parts = [query(message).into(), headers.into(), body(script, message)];
+    for part in &mut parts {
+        keep(part, &is_kept);
     }
-    let body = if message.body == Body::Bytes { message.body_json().value() } else { message.node().value() };
-    let mut parts = [query.into(), body];
-    parts.iter_mut().for_each(|part| keep(part, &is_kept));
-    // Each upload has a boundary of its own.
-    let boundary = message.header("content-type").and_then(|kind| Some(kind.split_once("boundary=")?.1));
-    if let (Some(boundary), Shape::String) = (boundary, message.node().shape()) {
-        parts[1] = parts[1].as_str().unwrap_or_default().replace(boundary.trim_matches('"'), "").into();
-    }
-    let mut essence = json!({"query": parts[0], "body": parts[1]});
+    let [query, headers, body] = parts;
+    let mut essence = json!({"query": query, "header": headers, "body": body});
     essence.sort_all_objects();
-    essence
+
+    let is_undecrypted = script.games.of(message).is_some() && message.is_body_unknown();
+    if is_undecrypted || payload::why_incomplete(message).is_some() { with_unknown_body(&essence) } else { essence }
+}
+
+/// The essence that the same message has in a recording that lacks its body.
+pub(super) fn with_unknown_body(essence: &Value) -> Value {
+    json!({"body is unknown": true, "header": essence["header"], "query": essence["query"]})
+}
+
+/// The name and value of each parameter and top-level field that says whose request this is.
+pub(super) fn account_fields(request: &Record) -> Vec<(String, Vec<u8>)> {
+    let names_account = |name: &str| {
+        let name = name.to_ascii_lowercase();
+        matches!(name.as_str(), "uid" | "user_id" | "sid")
+            || ["email", "token", "ticket", "session"].iter().any(|part| name.contains(part))
+    };
+    let mut fields = Vec::new();
+    for (name, value) in query(request) {
+        if names_account(&name) {
+            fields.push((name, value.to_string().into()));
+        }
+    }
+    for (name, value) in request.node().entries() {
+        if names_account(&name) {
+            fields.push((name.into(), value.text().into()));
+        }
+    }
+    fields
+}
+
+/// Text that differs wherever the bytes do: UTF-8 as it is, and anything else percent-encoded.
+pub(super) fn exact_text(bytes: &[u8]) -> String {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+    match str::from_utf8(bytes) {
+        Ok(text) => text.replace('%', "%25"),
+        Err(_) => percent_encode(bytes, ESCAPED).to_string(),
+    }
+}
+
+fn operation_headers(head: &Http) -> Map<String, Value> {
+    // For `GET` and `HEAD`, the answer to other ranges and validators can be worked out.
+    let conditions: &[&str] = if conditional::is_retrieval(head) { &[] } else { &conditional::HEADERS };
+    let mut headers = Map::new();
+    for name in OPERATION_HEADERS.iter().chain(conditions) {
+        for value in head.raw_values(name) {
+            add_field(&mut headers, name.to_string(), exact_text(value).trim_matches('"').into());
+        }
+    }
+    // SOAP 1.2 names its action in the media type.
+    if let Some(action) = head.header("content-type").and_then(|value| MediaType::new(value).parameter("action")) {
+        headers.insert("soapaction".into(), action.into());
+    }
+    headers
+}
+
+fn query(message: &Record) -> Map<String, Value> {
+    let (_, query) = message.url().split_once('?').unwrap_or_default();
+    form_fields(query.split('#').next().unwrap_or_default().as_bytes())
+}
+
+fn form_fields(form: &[u8]) -> Map<String, Value> {
+    let decode = |encoded: &[u8]| {
+        let spaced: Vec<u8> = encoded.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
+        exact_text(&percent_decode(&spaced).collect::<Vec<u8>>())
+    };
+    let mut fields = Map::new();
+    for field in form.split(|&byte| byte == b'&').filter(|field| !field.is_empty()) {
+        let mut halves = field.splitn(2, |&byte| byte == b'=');
+        let name = decode(halves.next().unwrap_or_default());
+        let value = decode(halves.next().unwrap_or_default());
+        add_field(&mut fields, name, value.into());
+    }
+    fields
+}
+
+/// A repeated field becomes an array.
+fn add_field(fields: &mut Map<String, Value>, name: String, value: Value) {
+    match fields.entry(name).or_insert(Value::Null) {
+        first @ Value::Null => *first = value,
+        Value::Array(values) => values.push(value),
+        second => *second = json!([second.take(), value]),
+    }
+}
+
+/// A game's message, JSON and msgpack count by their decoded value. Any other HTTP body counts by its exact bytes,
+/// since two different texts may decode alike.
+fn body(script: &Script, message: &Record) -> Value {
+    let decoded = || if message.body == Body::Bytes { message.body_json().value() } else { message.node().value() };
+    let Some(head) = message.http.as_ref().filter(|_| script.games.of(message).is_none()) else { return decoded() };
+    let content_type = head.header("content-type").unwrap_or_default();
+    let media = MediaType::new(content_type);
+    let is_multipart = media.parameter("boundary").is_some();
+    let is_structured = matches!(message.node().shape(), Shape::Object | Shape::Array) && !is_binary(message);
+    let is_form =
+        message.layers.contains(&Layer::Form) || (media.is("application/x-www-form-urlencoded") && !is_structured);
+    if is_structured && !is_form && !is_multipart {
+        return decoded();
+    }
+    let Some(content) = content(script, message, head) else { return decoded() };
+    if content.is_empty() {
+        Value::Null
+    } else if let Some(parts) = multipart::parts(&content, content_type) {
+        multipart_fields(&content, &parts).into()
+    } else if is_form && content.contains(&b'=') {
+        form_fields(&content).into()
+    } else {
+        exact_text(&content).into()
+    }
+}
+
+/// Whether the decoded body is only bytes, tagged as JSON.
+fn is_binary(message: &Record) -> bool {
+    message.node().get("$bin").is_some()
+}
+
+/// The bytes of an HTTP body without its `Content-Encoding`. A source with no wire bytes has them made from the value.
+fn content(script: &Script, message: &Record, head: &Http) -> Option<Bytes> {
+    let mut raw = message.raw.clone();
+    if raw.is_empty()
+        && let Some(json) = message.body.json()
+    {
+        let mut encoded = message.clone();
+        script.encode(&mut encoded, json).ok()?;
+        raw = encoded.raw;
+    }
+    Some(compression::decode_content(head, &raw, &mut Trail::default()).unwrap_or(raw))
+}
+
+/// Each part by its name, so that neither the boundary nor the order of differently named parts counts.
+fn multipart_fields(body: &[u8], parts: &[multipart::Part]) -> Map<String, Value> {
+    let mut fields = Map::new();
+    for part in parts {
+        let disposition = part.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(b"content-disposition"));
+        let disposition = exact_text(disposition.map(|(_, value)| *value).unwrap_or_default());
+        let disposition = MediaType::new(&disposition);
+        let content = exact_text(&body[part.content.clone()]);
+        let value = match disposition.parameter("filename") {
+            Some(filename) => json!({"filename": filename, "content": content}),
+            None => content.into(),
+        };
+        add_field(&mut fields, disposition.parameter("name").unwrap_or_default().into(), value);
+    }
+    fields
 }
 
 fn keep(value: &mut Value, is_kept: &impl Fn(&str) -> bool) {

@@ -1,34 +1,33 @@
 //! The server's part. It only ever accepts connections.
 
 mod calls;
+mod conditional;
 mod cues;
 mod likeness;
 mod polling;
+mod reply;
 mod socket;
+mod variants;
 
 use std::{
-    convert::Infallible,
     net::{Ipv4Addr, SocketAddr},
     sync::{Arc, OnceLock},
 };
 
 use anyhow::Result;
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::{
-    Request, Response, StatusCode,
-    body::Incoming,
-    header::{HeaderName, HeaderValue},
-    server::conn::http1,
-    service::service_fn,
-};
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{runtime::Runtime, sync::watch, time};
 
-use self::{calls::Calls, cues::Cues, polling::Polls};
-use super::{Script, Speed, ear::Ear, is_hop_by_hop, script};
+use self::{calls::Calls, cues::Cues, polling::Polls, reply::Reply};
+use super::{
+    Script, Speed,
+    connection::{Connection, ReceivedBody},
+    ear::Ear,
+    payload,
+    script::{self, Step},
+};
 use crate::{
     ca::Leaves,
     model::{Authority, Body, Carrier, Conn, Dir, Http, Json, Kind, Record, limits},
@@ -76,8 +75,6 @@ struct Stage {
     polls: Polls,
 }
 
-type Reply = Response<Full<Bytes>>;
-
 impl Server {
     pub fn start(script: Arc<Script>, options: Options) -> Result<Self> {
         let runtime = net::runtime()?;
@@ -120,40 +117,60 @@ impl Stage {
             }
             _ => Stream::Plain(client),
         };
-        let service = service_fn(|request| {
-            let stage = self.clone();
-            async move { Ok::<_, Infallible>(stage.reply(request).await) }
-        });
-        let mut builder = http1::Builder::new();
-        builder.title_case_headers(true).half_close(true);
-        Ok(builder.serve_connection(TokioIo::new(stream), service).with_upgrades().await?)
+        let mut connection = Connection::new(stream, Dir::Up);
+        while let Some((head, body)) = self.read_request(&mut connection).await? {
+            let conn = self.ear.lock().open();
+            let (request, packets) = self.ear.lock().http(conn, head.clone(), body);
+            let reply = if script::is_upgrade(&head) {
+                match socket::accept(&self, &request) {
+                    Ok((reply, line)) => {
+                        if reply.send(&head, &mut connection).await.is_ok() {
+                            socket::carry(&self, conn, connection, line).await;
+                        }
+                        self.ear.lock().close(conn);
+                        return Ok(());
+                    }
+                    Err(why) => self.fail(404, &head, &why),
+                }
+            } else if script::is_polling(&head) {
+                polling::reply(&self, request, packets).await.unwrap_or_else(|why| self.fail(400, &head, &why))
+            } else {
+                self.call(conn, request, &head).await.unwrap_or_else(|why| self.fail(500, &head, &format!("{why:#}")))
+            };
+            self.ear.lock().close(conn);
+            let keeps_alive = reply.keeps_alive(&head);
+            reply.send(&head, &mut connection).await?;
+            if !keeps_alive {
+                break;
+            }
+        }
+        connection.close().await;
+        Ok(())
     }
 
-    async fn reply(self: Arc<Self>, mut request: Request<Incoming>) -> Reply {
-        let host = request.headers().get("host").and_then(|host| host.to_str().ok()).unwrap_or("localhost");
-        let url = format!("http://{host}{}", request.uri().path_and_query().map_or("/", |target| target.as_str()));
-        let http = Http::request(request.method().as_str(), &url, request.headers());
-        let Ok(body) = Limited::new(request.body_mut(), limits::MESSAGE).collect().await else {
-            let why = format!("its body is cut short, or larger than {} MiB", limits::MESSAGE >> 20);
-            return self.fail(StatusCode::PAYLOAD_TOO_LARGE, &http, &why);
-        };
-        let conn = self.ear.lock().open();
-        let (heard, packets) = self.ear.lock().http(conn, http.clone(), body.to_bytes());
-        let reply = if script::is_upgrade(&http) {
-            match socket::accept(&self, heard, hyper::upgrade::on(request)) {
-                Ok(reply) => return reply,
-                Err(why) => self.fail(StatusCode::NOT_FOUND, &http, &why),
+    /// The next request and its body. `None` if the client has finished, or sent one that had to be refused.
+    async fn read_request(&self, connection: &mut Connection) -> Result<Option<(Http, Bytes)>> {
+        let (head, status, why) = match connection.read_head().await {
+            Ok(None) => return Ok(None),
+            Err(why) if why.is::<std::io::Error>() => return Err(why),
+            Err(why) => (Http::default(), 400, format!("{why:#}")),
+            Ok(Some(head)) => {
+                if head.list("expect").any(|expectation| expectation.eq_ignore_ascii_case("100-continue")) {
+                    connection.send(&Http::response::<&str, &str>(100, "Continue", []), &[]).await?;
+                }
+                match connection.read_body().await {
+                    Ok(ReceivedBody::Whole(body)) => return Ok(Some((head, body))),
+                    Ok(ReceivedBody::TooLarge(_)) => {
+                        (head, 413, format!("its body is larger than {} MiB", limits::MESSAGE >> 20))
+                    }
+                    Err(why) => (head, 400, format!("{why:#}")),
+                }
             }
-        } else if script::is_polling(&http) {
-            polling::reply(&self, heard, packets)
-                .await
-                .unwrap_or_else(|why| self.fail(StatusCode::BAD_REQUEST, &http, &why))
-        } else {
-            let answered = self.call(conn, heard, &http).await;
-            answered.unwrap_or_else(|why| self.fail(StatusCode::INTERNAL_SERVER_ERROR, &http, &format!("{why:#}")))
         };
-        self.ear.lock().close(conn);
-        reply
+        let mut reply = self.fail(status, &head, &why);
+        reply.head.set_header("Connection", "close");
+        reply.send(&head, connection).await?;
+        Ok(None)
     }
 
     async fn call(&self, conn: Conn, mut request: Record, http: &Http) -> Result<Reply> {
@@ -173,13 +190,13 @@ impl Stage {
         }
         let mut found = self.calls.lock().find(script, &request, &self.options);
         let player = script.players.iter().find_map(Option::as_deref);
-        let prelude = dialect.prelude(&request, player).filter(|_| found.response.is_none());
+        let prelude = dialect.prelude(&request, player).filter(|_| found.call.is_none());
         found.miss.take_if(|_| prelude.is_some());
-        let mut response = match (found.response, &found.miss) {
+        let mut response = match (found.call.and_then(Step::response), &found.miss) {
             (Some(recorded), _) => script.whole(recorded)?.into_owned(),
             (None, why) => match prelude.or_else(|| dialect.refusal(&request)) {
                 Some(body) => blank_response(&request, Json::of(&body)),
-                None => return Ok(self.fail(StatusCode::NOT_FOUND, http, why.as_deref().unwrap_or_default())),
+                None => return Ok(self.fail(404, http, why.as_deref().unwrap_or_default())),
             },
         };
         let pause = self.options.speed.scale(response.took.unwrap_or_default());
@@ -191,10 +208,12 @@ impl Stage {
         dialect.answer(&request, &mut response, &self.address_for(http));
         let body = Json::from(response.node());
         script.encode(&mut response, &body)?;
+        let is_cut = payload::is_open_event_stream(&response);
         let head = response.http.take().unwrap_or_else(ok);
-        let mut reply = reply(&head, response.raw.clone());
-        if let Some(length) = head.header("content-length").filter(|_| http.method == "HEAD") {
-            add_header(&mut reply, "Content-Length", length);
+        let mut reply = Reply::new(&head, response.raw.clone());
+        reply.is_cut = is_cut;
+        if let Some(recorded) = found.call.and_then(|call| call.record.http.as_ref()) {
+            conditional::adapt(&mut reply, recorded, http)?;
         }
         if let Some(why) = &found.miss {
             self.note_miss(&mut reply, http, why);
@@ -215,16 +234,16 @@ impl Stage {
         }
     }
 
-    fn fail(&self, status: StatusCode, request: &Http, why: &str) -> Reply {
-        let head = Http::response(status.as_u16(), "", [("Content-Type", "application/json")]);
-        let mut reply = reply(&head, json!({"error": why}).to_string().into());
+    fn fail(&self, status: u16, request: &Http, why: &str) -> Reply {
+        let head = Http::response(status, "", [("Content-Type", "application/json")]);
+        let mut reply = Reply::new(&head, json!({"error": why}).to_string().into());
         self.note_miss(&mut reply, request, why);
         reply
     }
 
     fn note_miss(&self, reply: &mut Reply, request: &Http, why: &str) {
         (self.options.log)(format!("miss: {} {}: {why}", request.method, request.path()));
-        add_header(reply, MISS_HEADER, &crate::model::text::clip(why, 500));
+        reply.head.set_header(MISS_HEADER, &crate::model::text::clip(why, 500));
     }
 }
 
@@ -235,21 +254,4 @@ fn ok() -> Http {
 fn blank_response(request: &Record, body: Json) -> Record {
     let (protocol, name, body) = (request.protocol.clone(), request.name.clone(), Body::Json(body));
     Record { dir: Dir::Down, kind: Kind::Response, carrier: Carrier::Http, protocol, name, body, ..Record::default() }
-}
-
-/// hyper frames the body, and dates the response.
-fn reply(head: &Http, body: Bytes) -> Reply {
-    let mut reply = Response::new(Full::new(body));
-    *reply.status_mut() = head.status.and_then(|status| StatusCode::from_u16(status).ok()).unwrap_or_default();
-    for (name, value) in head.headers().filter(|(name, _)| !is_hop_by_hop(name) && !name.eq_ignore_ascii_case("date")) {
-        add_header(&mut reply, &name, &value);
-    }
-    reply
-}
-
-/// One that HTTP does not allow is left out.
-fn add_header(reply: &mut Reply, name: &str, value: &str) {
-    if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::from_bytes(value.as_bytes())) {
-        reply.headers_mut().append(name, value);
-    }
 }

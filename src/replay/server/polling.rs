@@ -53,7 +53,7 @@ pub(super) async fn reply(stage: &Arc<Stage>, request: Record, packets: Vec<Reco
         "ok".into()
     };
     let headers = [("Content-Type", "text/plain; charset=UTF-8")];
-    Ok(super::reply(&Http::response(200, "OK", headers), Bytes::from(body)))
+    Ok(Reply::new(&Http::response(200, "OK", headers), Bytes::from(body)))
 }
 
 fn sid(request: &Record) -> Option<&str> {

@@ -3,7 +3,6 @@
 use std::{borrow::Cow, collections::VecDeque, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use hyper::upgrade::OnUpgrade;
 use serde_json::{Value, json};
 use tokio::{
     sync::mpsc::{self, UnboundedReceiver, UnboundedSender},
@@ -12,13 +11,13 @@ use tokio::{
 use tokio_tungstenite::tungstenite::{handshake::derive_accept_key, protocol::Role};
 
 use super::{
-    Reply, Stage, add_header,
+    Reply, Stage,
     cues::{Cues, Push},
     likeness, polling,
 };
 use crate::{
-    model::{Body, Carrier, Dir, EngineIo, Http, Json, Kind, Packet, Protocol, Record},
-    replay::websocket,
+    model::{Body, Carrier, Conn, Dir, EngineIo, Http, Json, Kind, Packet, Protocol, Record},
+    replay::{connection::Connection, payload, websocket},
     wire::Message,
 };
 
@@ -31,37 +30,37 @@ pub(super) struct Line {
     pub(super) pushes: UnboundedReceiver<Message>,
 }
 
-/// Answers an upgrade, and plays a socket over it.
-pub(super) fn accept(stage: &Arc<Stage>, request: Record, upgrade: OnUpgrade) -> Result<Reply, String> {
+/// The answer to an upgrade, and the recorded socket that is then played over it.
+pub(super) fn accept(stage: &Arc<Stage>, request: &Record) -> Result<(Reply, Line), String> {
     let key = request.header("Sec-WebSocket-Key").ok_or("it has no Sec-WebSocket-Key")?;
-    let (line, accepted) = match polling::upgrade(stage, &request) {
+    let (line, accepted) = match polling::upgrade(stage, request) {
         Some(line) => (line, None),
         None => {
-            let socket = stage.calls.lock().socket(&stage.script, &request, &stage.options.ignore)?;
+            let socket = stage.calls.lock().socket(&stage.script, request, &stage.options.ignore)?;
             (perform(stage, socket, &new_sid(), &[]), stage.script.sockets[socket].accepted.clone())
         }
     };
     let head = accepted.unwrap_or_else(|| Http::response::<&str, &str>(101, "", []));
-    let mut reply = super::reply(&head, Bytes::new());
+    let mut reply = Reply::new(&head, Bytes::new());
     if request.header("Sec-WebSocket-Protocol").is_none() {
-        reply.headers_mut().remove("Sec-WebSocket-Protocol");
+        reply.head.replace_header("Sec-WebSocket-Protocol", None);
     }
     let accept = derive_accept_key(key.as_bytes());
     for (name, value) in [("Upgrade", "websocket"), ("Connection", "Upgrade"), ("Sec-WebSocket-Accept", &accept)] {
-        add_header(&mut reply, name, value);
+        reply.head.set_header(name, value);
     }
-    let (stage, conn, Line { emits, pushes }) = (stage.clone(), request.conn, line);
-    stage.ear.lock().http(conn, head, Bytes::new());
-    tokio::spawn(async move {
-        let heard = |message| {
-            stage.ear.lock().message(conn, Dir::Up, message).into_iter().for_each(|emit| drop(emits.send(emit)))
-        };
-        if let Ok(connection) = upgrade.await {
-            websocket::carry(connection, Role::Server, pushes, heard).await;
+    stage.ear.lock().http(request.conn, head, Bytes::new());
+    Ok((reply, line))
+}
+
+/// Passes messages between an upgraded connection and its recorded socket, until either ends.
+pub(super) async fn carry(stage: &Stage, conn: Conn, connection: Connection, Line { emits, pushes }: Line) {
+    let heard = |message| {
+        for emit in stage.ear.lock().message(conn, Dir::Up, message) {
+            let _ = emits.send(emit);
         }
-        stage.ear.lock().close(conn);
-    });
-    Ok(reply)
+    };
+    websocket::carry(connection, Role::Server, pushes, heard).await;
 }
 
 pub(super) fn new_sid() -> String {
@@ -170,9 +169,7 @@ impl Performance<'_> {
         }
         let cue = (!emit.heartbeat && !dialect.is_incidental(emit)).then(|| self.find(emit)).flatten();
         if let Some(asking) = emit.packet().filter(|_| emit.asks()) {
-            let recorded = cue
-                .and_then(|cue| self.cues.emits[cue].ack)
-                .and_then(|ack| Some(script.whole(&script.steps[ack].record).ok()?.node().value()));
+            let recorded = cue.and_then(|cue| self.cues.emits[cue].ack).and_then(|ack| self.ack_arguments(ack));
             if let Some(arguments) = dialect.ack(emit, recorded) {
                 self.send(packet(Kind::Ack, &emit.name, asking.clone(), arguments));
             }
@@ -199,6 +196,30 @@ impl Performance<'_> {
         }
         self.queue.extend(pushes);
         self.stage.progress.send_modify(|progress| progress[self.socket] = progress[self.socket].max(Some(emit)));
+    }
+
+    /// The arguments of the recorded ack at that step, or `None` with a line in the log if they are not all there.
+    fn ack_arguments(&self, step: usize) -> Option<Value> {
+        let ack = &self.stage.script.steps[step].record;
+        match self.sendable(ack) {
+            Ok(ack) => Some(ack.node().value()),
+            Err(why) => {
+                self.log_unsent(ack, &why);
+                None
+            }
+        }
+    }
+
+    /// A recorded message with all of its payload.
+    fn sendable(&self, record: &Record) -> anyhow::Result<Record> {
+        if let Some(why) = payload::why_incomplete(record) {
+            anyhow::bail!("its payload is not all there ({why})");
+        }
+        self.stage.script.whole(record).map(Cow::into_owned)
+    }
+
+    fn log_unsent(&self, record: &Record, why: &anyhow::Error) {
+        (self.stage.options.log)(format!("miss: {} (record {}) was not sent: {why:#}", record.name, record.id));
     }
 
     /// The cue that a live emit stands for. It is expected among those up to the next that releases a push.
@@ -244,7 +265,7 @@ impl Performance<'_> {
 
     fn send(&self, record: Record) {
         let script = &self.stage.script;
-        let messages = script.whole(&record).map(Cow::into_owned).and_then(|mut record| {
+        let messages = self.sendable(&record).and_then(|mut record| {
             if let (Carrier::SocketIo(packet), Some(framing)) =
                 (&mut record.carrier, &script.sockets[self.socket].framing)
             {
@@ -255,9 +276,7 @@ impl Performance<'_> {
         });
         match messages {
             Ok(messages) => messages.into_iter().for_each(|message| drop(self.out.send(message))),
-            Err(why) => {
-                (self.stage.options.log)(format!("{} (record {}) was not sent: {why:#}", record.name, record.id))
-            }
+            Err(why) => self.log_unsent(&record, &why),
         }
     }
 }

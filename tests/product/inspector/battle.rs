@@ -76,3 +76,20 @@ fn no_battle_is_a_no_and_bad_names_are_an_error() {
     assert!(error.contains("cards.csv") && error.contains("line 2"), "{error}");
     assert!(tap.error(&["inspect", "battle.ndjson"]).contains("needs a terminal"));
 }
+
+#[test]
+fn a_card_table_is_found_beside_the_settings_and_must_be_utf8() {
+    let tap = Tap::new();
+    let deal =
+        json!({"uri": "Deal", "playSeq": 1, "cards": [{"idx": 1, "cardId": 7, "isSelf": 1, "pos": 0, "to": 10}]});
+    let row = json!({"ts": "2026-06-07T12:00:00Z", "direction": "receive", "uri": null, "body": deal});
+    fs::write(tap.path("battle.ndjson"), row.to_string()).unwrap();
+    fs::create_dir(tap.path("settings")).unwrap();
+    fs::write(tap.path("settings/shadowtap.toml"), "cards = 'names.csv'").unwrap();
+    let command = ["--config", "settings/shadowtap.toml", "battle", "battle.ndjson"];
+
+    fs::write(tap.path("settings/names.csv"), "id,card_id,cost,name_jp\n1,7,2,勇者\n").unwrap();
+    assert!(tap.run(&command).contains("勇者"));
+    fs::write(tap.path("settings/names.csv"), b"7,\x97\x45\x8e\xd2\n").unwrap();
+    assert!(tap.error(&command).contains("names.csv is not UTF-8"));
+}

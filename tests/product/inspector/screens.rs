@@ -392,3 +392,24 @@ fn no_size_and_no_key_makes_it_panic_or_gives_it_colour() {
         }
     }
 }
+
+#[test]
+fn a_record_that_is_revised_is_listed_under_its_new_name_alone() {
+    let (mut live, mut driver) = Live::new(LARGE);
+    let undecoded = Some(shadowtap::model::Undecoded::Failed("no key yet".into()));
+    let id = live.writer.next_id();
+    live.writer.add(Record { id, undecoded, ..message("/provisional", json!(1)) });
+    live.add(message("Renamed", json!(2)));
+    driver.awaits("2 of 2").shows("/provisional");
+
+    live.writer.seal();
+    live.writer.revise(Record { id, ..message("deck/info", json!(1)) });
+    live.writer.revise(Record { id: id + 1, ..message("deck/info", json!(2)) });
+    live.writer.flush();
+    eventually("the old names to go", || {
+        let screen = driver.screen();
+        (!screen.contains("/provisional") && !screen.contains("Renamed")).then_some(())
+    });
+    let screen = driver.screen();
+    assert!(Regex::new(r"│deck/info +2│").unwrap().is_match(&screen), "{screen}");
+}

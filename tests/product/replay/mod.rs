@@ -1,6 +1,10 @@
 //! `demo`, `serve` and `verify`.
 
+mod bytes;
+mod headers;
+mod incomplete;
 mod plain;
+mod raw;
 mod shadowverse;
 
 use std::net::SocketAddr;

@@ -13,7 +13,7 @@ use tokio_tungstenite::tungstenite::{self, Message};
 use super::{NOTHING, serve, served, verify};
 use crate::support::Tap;
 
-fn entry(method: &str, target: &str, sent: &str, answer: Value) -> Value {
+pub(super) fn entry(method: &str, target: &str, sent: &str, answer: Value) -> Value {
     let headers = json!([{"name": "Content-Type", "value": "application/json"}]);
     json!({
         "startedDateTime": "2026-06-07T12:00:00Z",
@@ -37,7 +37,7 @@ fn socket(target: &str, messages: &[&str]) -> Value {
     })
 }
 
-fn har(tap: &Tap, name: &str, entries: &[Value]) {
+pub(super) fn har(tap: &Tap, name: &str, entries: &[Value]) {
     fs::write(tap.path(name), json!({"log": {"version": "1.2", "entries": entries}}).to_string()).unwrap();
 }
 
@@ -266,16 +266,19 @@ fn raw_tcp_is_refused_by_both() {
 }
 
 #[test]
-fn bodies_that_an_export_left_out_match_anything_and_are_missed_aloud() {
-    let (tap, mut upload) = (Tap::new(), entry("PUT", "/save", "", json!(null)));
+fn a_request_body_that_an_export_left_out_matches_any_and_a_response_body_is_a_miss() {
+    let tap = Tap::new();
     let bytes = json!({"text": "/v8AgQ==", "encoding": "base64"});
+    let mut upload = entry("PUT", "/save", "", json!(["saved"]));
     upload["request"]["postData"] = bytes.clone();
-    upload["response"] = json!({"status": 200, "headers": [], "content": bytes});
-    har(&tap, "site.har", &[upload]);
+    let mut download = entry("GET", "/load", "", json!(null));
+    download["response"] = json!({"status": 200, "headers": [], "content": bytes});
+    har(&tap, "site.har", &[upload, download]);
     tap.run(&["import", "site.har"]);
     tap.run(&["export", "--format", "fixtures", "--out", "fixtures"]);
     let server = serve(&tap, &["fixtures"]);
-    assert_eq!(fetch(server.address, "PUT", "/save", "any"), "200 ");
+    assert_eq!(fetch(server.address, "PUT", "/save", "any"), r#"200 ["saved"]"#);
+    assert!(fetch(server.address, "GET", "/load", "").starts_with("404 "));
     let log = server.stop();
-    assert!(log.contains("is served without its body, which was left out"), "{log}");
+    assert!(log.contains("whose body is not all there (left out"), "{log}");
 }

@@ -1,0 +1,132 @@
+//! One HTTP/1 connection, for either side.
+//!
+//! It parses with the capture's own parser, because hyper refuses a URL that is not UTF-8 and respells header names.
+
+use std::collections::VecDeque;
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use futures_util::FutureExt;
+use tokio::io::AsyncWriteExt;
+
+use crate::{
+    model::{Authority, Dir, Http, limits},
+    net::{self, Stream},
+    wire::{Conversation, Ending, Event, Origin},
+};
+
+pub(super) struct Connection {
+    stream: Stream,
+    /// The direction of what the peer sends.
+    incoming: Dir,
+    parser: Conversation,
+    /// Bytes that have arrived and that the parser has not taken yet.
+    unread: Bytes,
+    /// Set once the peer has stopped sending, to the events that this completed.
+    last_events: Option<VecDeque<Event>>,
+}
+
+pub(super) enum ReceivedBody {
+    Whole(Bytes),
+    /// The start of a body that is past [`limits::MESSAGE`]. The rest is left unread.
+    TooLarge(Bytes),
+}
+
+impl Connection {
+    pub(super) fn new(stream: Stream, incoming: Dir) -> Self {
+        let origin = Origin { authority: Authority { host: "localhost".into(), port: None }, secure: false };
+        Self { stream, incoming, parser: Conversation::new(origin), unread: Bytes::new(), last_events: None }
+    }
+
+    /// The head of the next request or final response, or `None` if the peer closed the connection instead.
+    pub(super) async fn read_head(&mut self) -> Result<Option<Http>> {
+        loop {
+            match self.next_event().await? {
+                None => return Ok(None),
+                Some(Event::Head(head)) => return Ok(Some(head)),
+                Some(Event::Interim(_)) => {}
+                Some(Event::Lost(_, why)) => bail!(why),
+                Some(_) => bail!("what came is not HTTP/1"),
+            }
+        }
+    }
+
+    /// The body that follows the head which was read last.
+    pub(super) async fn read_body(&mut self) -> Result<ReceivedBody> {
+        let mut body = Vec::new();
+        while body.len() <= limits::MESSAGE {
+            match self.next_event().await? {
+                Some(Event::Body(piece)) => body.extend_from_slice(&piece),
+                Some(Event::End(Ending::Whole | Ending::Trailers(_))) => return Ok(ReceivedBody::Whole(body.into())),
+                Some(Event::End(Ending::Cut(why))) => bail!("its body was cut short: {why}"),
+                _ => bail!("its body was cut short"),
+            }
+        }
+        Ok(ReceivedBody::TooLarge(body.into()))
+    }
+
+    /// Sends a head, and a body that is framed as the head says.
+    pub(super) async fn send(&mut self, head: &Http, body: &[u8]) -> Result<()> {
+        // The parser reads each side's messages in the light of the other side's heads.
+        let outgoing = self.incoming.opposite();
+        self.parser.step(outgoing, &mut head.head.clone());
+        self.parser.resume(outgoing, true);
+
+        // Hand-written servers often expect a small message to come in one read.
+        let (start, rest) = body.split_at(body.len().min(64 << 10));
+        self.stream.write_all(&[&head.head, start].concat()).await?;
+        self.stream.write_all(rest).await?;
+        Ok(self.stream.flush().await?)
+    }
+
+    /// Whether the peer has neither closed this connection nor sent anything since its last message.
+    pub(super) async fn is_idle(&mut self) -> bool {
+        // The runtime hears of a close only while no task is running.
+        tokio::task::yield_now().await;
+        self.last_events.is_none()
+            && self.unread.is_empty()
+            && net::read_some(&mut self.stream).now_or_never().is_none()
+    }
+
+    pub(super) async fn close(mut self) {
+        let _ = self.stream.shutdown().await;
+    }
+
+    /// The stream after an upgrade, and the bytes of the new protocol that have been read from it already.
+    pub(super) fn into_upgraded(self) -> (Stream, Bytes) {
+        (self.stream, self.unread)
+    }
+
+    async fn next_event(&mut self) -> Result<Option<Event>> {
+        loop {
+            if let Some(events) = &mut self.last_events {
+                return Ok(events.pop_front());
+            }
+            if let Some(event) = self.parser.step(self.incoming, &mut self.unread) {
+                return Ok(Some(event));
+            }
+            self.unread = net::read_some(&mut self.stream).await?;
+            if self.unread.is_empty() {
+                self.last_events = Some(self.parser.finish(self.incoming).into());
+            }
+        }
+    }
+}
+
+/// Whether the sender of this message will use its connection for another.
+pub(super) fn keeps_alive(head: &Http) -> bool {
+    let line = head.start_line();
+    let is_http_1_0 = line.starts_with(b"HTTP/1.0") || line.ends_with(b" HTTP/1.0");
+    !is_http_1_0 && !head.list("connection").any(|option| option.eq_ignore_ascii_case("close"))
+}
+
+/// Whether a recorded header is sent again. Those that describe one connection are not, nor those whose name HTTP/1
+/// does not allow, such as HTTP/2's `:authority`.
+pub(super) fn is_replayed(name: &[u8]) -> bool {
+    const HOP_BY_HOP: [&[u8]; 7] =
+        [b"connection", b"expect", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"];
+    let name = name.to_ascii_lowercase();
+    let is_of_handshake = name.starts_with(b"sec-websocket-") && name != b"sec-websocket-protocol";
+    let is_valid = name.iter().all(|&byte| byte > b' ' && byte != b':');
+    is_valid && !is_of_handshake && !name.starts_with(b"proxy-") && !HOP_BY_HOP.contains(&name.as_slice())
+}

@@ -1,0 +1,25 @@
+//! Whether a recording holds all of a message's payload. One that it does not is never sent as whole, or as empty.
+
+use crate::model::{MediaType, Note, Record};
+
+/// Why the payload cannot be sent again as it was, or `None` if it can.
+pub(super) fn why_incomplete(record: &Record) -> Option<String> {
+    // Such a response may state a length, which a HAR file cannot tell from a body that it did not save.
+    let never_has_body = record.http.as_ref().is_some_and(|head| match head.status {
+        Some(status) => matches!(status, 100..200 | 204 | 304) || head.method == "HEAD",
+        None => false,
+    });
+    // NDJSON has no wire bytes, so a body that was not decoded is not in it.
+    let is_absent = record.is_body_unknown() && record.raw.is_empty() && !record.spilled;
+    if never_has_body || (record.has_whole_payload() && !is_absent) {
+        return None;
+    }
+    Some(record.all_notes().collect::<Vec<_>>().join("; "))
+}
+
+/// Whether a response is the start of an event stream. Such a stream has no end but that of its connection.
+pub(super) fn is_open_event_stream(response: &Record) -> bool {
+    let is_stream = response.header("content-type").is_some_and(|value| MediaType::new(value).is("text/event-stream"));
+    let has_bytes = response.spilled || !response.raw.is_empty();
+    is_stream && has_bytes && response.notes.iter().any(|note| matches!(note, Note::Unfinished | Note::CutShort(_)))
+}

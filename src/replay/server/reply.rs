@@ -1,0 +1,65 @@
+//! A response of the server's, and how it is framed for one client.
+
+use anyhow::Result;
+use bytes::Bytes;
+use jiff::{Timestamp, fmt::rfc2822::DateTimePrinter};
+
+use crate::{
+    model::Http,
+    replay::connection::{Connection, is_replayed, keeps_alive},
+};
+
+pub(super) struct Reply {
+    pub(super) head: Http,
+    pub(super) body: Bytes,
+    /// Whether the body is only a start, so that the connection must break off after it.
+    pub(super) is_cut: bool,
+}
+
+impl Reply {
+    /// With the status of a recorded head, and the headers of it that are not about its connection.
+    pub(super) fn new(recorded: &Http, body: Bytes) -> Self {
+        let status = recorded.status.filter(|status| (100..1000).contains(status)).unwrap_or(200);
+        let headers = recorded.raw_headers().filter(|(name, _)| is_replayed(name));
+        Self { head: head_with(status, headers), body, is_cut: false }
+    }
+
+    pub(super) fn status(&self) -> u16 {
+        self.head.status.unwrap_or_default()
+    }
+
+    pub(super) fn set_status(&mut self, status: u16) {
+        self.head = head_with(status, self.head.raw_headers());
+    }
+
+    /// Whether the connection can take another request after this reply to `request`.
+    pub(super) fn keeps_alive(&self, request: &Http) -> bool {
+        keeps_alive(request) && keeps_alive(&self.head) && !self.is_cut
+    }
+
+    pub(super) async fn send(mut self, request: &Http, connection: &mut Connection) -> Result<()> {
+        let status = self.status();
+        self.head.set_header("Date", &DateTimePrinter::new().timestamp_to_rfc9110_string(&Timestamp::now())?);
+        if status != 101 && !keeps_alive(request) {
+            self.head.set_header("Connection", "close");
+        }
+        if matches!(status, 100..200 | 204 | 304) {
+            self.head.replace_header("Content-Length", None);
+            return connection.send(&self.head, &[]).await;
+        }
+        // The answer to a recorded `HEAD` keeps the length of the body that it does not have.
+        if request.method != "HEAD" || !self.body.is_empty() {
+            // A client that waits for one byte more sees that the body broke off, whatever its version of HTTP.
+            let length = self.body.len() + usize::from(self.is_cut);
+            self.head.set_header("Content-Length", &length.to_string());
+        }
+        if request.method == "HEAD" {
+            self.body.clear();
+        }
+        connection.send(&self.head, &self.body).await
+    }
+}
+
+fn head_with<'a>(status: u16, headers: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Http {
+    Http::response(status, Http::reason(status).unwrap_or_default(), headers)
+}

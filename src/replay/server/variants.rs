@@ -1,0 +1,158 @@
+//! Recorded calls with one endpoint, query and body, told apart by what else may have chosen their answers.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+
+use super::{
+    conditional::{self, Conditions},
+    likeness,
+};
+use crate::{
+    model::{Http, Record},
+    replay::{Script, payload},
+};
+
+/// Headers that often choose an answer without a `Vary` that says so. Every `X-` header counts too.
+const HINT_HEADERS: [&str; 5] =
+    ["accept", "accept-language", "authorization", "origin", "access-control-request-method"];
+
+pub(super) struct Variants {
+    /// The headers that any of the responses names in `Vary`, in lower case.
+    vary: BTreeSet<String>,
+    /// The steps of each variant, in their recorded order.
+    steps: IndexMap<Variant, Vec<usize>>,
+}
+
+/// What the calls of one variant have in common.
+#[derive(PartialEq, Eq, Hash)]
+struct Variant {
+    seat: usize,
+    host: String,
+    conditions: Conditions,
+    hints: Vec<Hint>,
+    answer: Answer,
+}
+
+/// The name and value of a header or field. A live request gets the answers with which it shares the most.
+type Hint = (String, Vec<u8>);
+
+/// Which requests a recorded response can answer.
+#[derive(PartialEq, Eq, Hash)]
+enum Answer {
+    Any,
+    /// Those with its range and validators, or a range within its own. The values are its status, range and version.
+    Conditional(u16, Vec<u8>),
+    /// None, since its body is not all there.
+    Incomplete,
+}
+
+impl Variants {
+    /// `calls` are steps of the script that have a response.
+    pub(super) fn new(script: &Script, calls: &[usize], ignore: &[String]) -> Self {
+        let responses = calls.iter().filter_map(|&call| script.steps[call].response()?.http.as_ref());
+        let vary = responses.flat_map(|head| head.list("vary")).map(str::to_ascii_lowercase).collect();
+        let mut variants = Self { vary, steps: IndexMap::new() };
+        for &call in calls {
+            let step = &script.steps[call];
+            let variant = Variant {
+                seat: step.seat,
+                host: step.record.host.clone(),
+                conditions: step.record.http.as_ref().map(Conditions::of).unwrap_or_default(),
+                hints: variants.hints(&step.record, ignore),
+                answer: step.response().map_or(Answer::Incomplete, |response| Answer::of(&step.record, response)),
+            };
+            variants.steps.entry(variant).or_default().push(call);
+        }
+        variants
+    }
+
+    /// The steps of each variant that fits a live request best, all of one seat. The error says why none can answer.
+    pub(super) fn best_for(
+        &self,
+        script: &Script,
+        request: &Record,
+        seat: Option<usize>,
+        ignore: &[String],
+    ) -> Result<Vec<&[usize]>, String> {
+        let live = request.http.clone().unwrap_or_default();
+        let conditions = Conditions::of(&live);
+        let hints = self.hints(request, ignore);
+
+        let mut usable = Vec::new();
+        for (variant, steps) in &self.steps {
+            let can_answer = match variant.answer {
+                Answer::Any => true,
+                Answer::Incomplete => false,
+                Answer::Conditional(..) => {
+                    let response = script.steps[steps[0]].response().and_then(|response| response.http.as_ref());
+                    variant.conditions.are_repeated_by(&conditions)
+                        || response.is_some_and(|response| conditional::covers(response, &live))
+                }
+            };
+            if can_answer {
+                usable.push((variant, steps.as_slice()));
+            }
+        }
+        let Some(&(first, _)) = usable.first() else { return Err(self.why_unusable(script)) };
+
+        // A request that only another player made gets that player's answers.
+        let seat = seat.filter(|&seat| usable.iter().any(|(variant, _)| variant.seat == seat)).unwrap_or(first.seat);
+        usable.retain(|(variant, _)| variant.seat == seat);
+        let rank = |variant: &Variant| {
+            let shared_hints = variant.hints.iter().filter(|hint| hints.contains(hint)).count();
+            (variant.host == request.host, variant.conditions.are_repeated_by(&conditions), shared_hints)
+        };
+        let best = usable.iter().map(|(variant, _)| rank(variant)).max();
+        usable.retain(|(variant, _)| Some(rank(variant)) == best);
+        Ok(usable.into_iter().map(|(_, steps)| steps).collect())
+    }
+
+    fn hints(&self, request: &Record, ignore: &[String]) -> Vec<Hint> {
+        let mut hints = likeness::account_fields(request);
+        if let Some(head) = &request.http {
+            for name in &self.vary {
+                hints.push((name.clone(), head.raw_values(name).collect::<Vec<_>>().join(&b',')));
+            }
+            for (name, value) in head.raw_headers() {
+                let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+                if name.starts_with("x-") || HINT_HEADERS.contains(&name.as_str()) {
+                    hints.push((name, value.to_vec()));
+                }
+            }
+        }
+        hints.retain(|(name, _)| !ignore.iter().any(|ignored| ignored.eq_ignore_ascii_case(name)));
+        hints
+    }
+
+    fn why_unusable(&self, script: &Script) -> String {
+        let responses = || self.steps.values().filter_map(|steps| script.steps[steps[0]].response());
+        for response in responses() {
+            if let Some(why) = payload::why_incomplete(response) {
+                return format!("its answer is record {}, whose body is not all there ({why})", response.id);
+            }
+        }
+        let (id, status) = responses().next().map(|response| (response.id, response.status())).unwrap_or_default();
+        let status = status.unwrap_or_default();
+        format!("it was recorded only with another range or other validators, such as for record {id} (a {status})")
+    }
+}
+
+impl Answer {
+    fn of(request: &Record, response: &Record) -> Self {
+        if payload::why_incomplete(response).is_some() && !payload::is_open_event_stream(response) {
+            return Self::Incomplete;
+        }
+        match (&request.http, &response.http) {
+            (Some(request), Some(response)) if conditional::is_conditional(request, response) => {
+                Self::Conditional(response.status.unwrap_or_default(), range_and_version(response))
+            }
+            _ => Self::Any,
+        }
+    }
+}
+
+fn range_and_version(response: &Http) -> Vec<u8> {
+    let names = ["content-range", "etag", "last-modified"];
+    names.map(|name| response.raw_values(name).next().unwrap_or_default()).join(&b'\n')
+}
