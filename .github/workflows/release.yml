@@ -23,9 +23,10 @@ jobs:
           - { os: windows-latest, target: x86_64-pc-windows-msvc, flags: -C target-feature=+crt-static }
           - { os: macos-latest, target: aarch64-apple-darwin }
           - { os: macos-latest, target: x86_64-apple-darwin, cross: true }
-          # An older system, so that the binary runs on its glibc and all later ones.
-          - { os: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
+          # In an image of Ubuntu 22.04, so that the binary runs on glibc 2.35 and later whatever the runner has.
+          - { os: ubuntu-latest, container: "buildpack-deps:jammy", target: x86_64-unknown-linux-gnu }
     runs-on: ${{ matrix.os }}
+    container: ${{ matrix.container }}
     env:
       TARGET: ${{ matrix.target }}
       RUSTFLAGS: ${{ matrix.flags }}
@@ -33,6 +34,11 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - name: Install rustup
+        if: matrix.container
+        run: |
+          curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh -s -- -y --default-toolchain none
+          echo "$HOME/.cargo/bin" >> "$GITHUB_PATH"
       - name: Install Rust
         run: rustup toolchain install stable --profile minimal --target "$TARGET" --no-self-update
       - name: Check that the tag is the crate's version

@@ -1,7 +1,12 @@
 //! A CA's public half, which is all that a trust store knows.
 
-use std::path::Path;
+use std::{
+    fs::File,
+    io::{ErrorKind, Read},
+    path::Path,
+};
 
+use anyhow::{Context, Result};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use super::{CERTIFICATE, REPLACED};
@@ -16,27 +21,42 @@ pub struct Certificate {
 
 impl Certificate {
     /// Those that can be read.
-    pub(super) fn all_in(pem: &str) -> Vec<Self> {
+    pub(super) fn all_in(pem: &[u8]) -> Vec<Self> {
         let named = |der: CertificateDer<'static>| {
             let (_, parsed) = x509_parser::parse_x509_certificate(&der).ok()?;
             let name = parsed.subject().iter_common_name().find_map(|name| name.as_str().ok())?.to_owned();
             Some(Self { der, name })
         };
-        CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().filter_map(named).collect()
+        CertificateDer::pem_slice_iter(pem).flatten().filter_map(named).collect()
     }
 }
 
 /// Of the CAs that this folder had before its present one.
-pub fn replaced(folder: &Path) -> Vec<Certificate> {
-    Certificate::all_in(&files::read_text(&folder.join(REPLACED)).unwrap_or_default())
+pub fn replaced(folder: &Path) -> Result<Vec<Certificate>> {
+    Ok(Certificate::all_in(&read_if_present(&folder.join(REPLACED))?))
 }
 
 /// Of every CA that this folder has had, whether or not its key is still there.
-pub fn certificates(folder: &Path) -> Vec<Certificate> {
-    Certificate::all_in(&every_pem(folder))
+pub fn certificates(folder: &Path) -> Result<Vec<Certificate>> {
+    Ok(Certificate::all_in(&every_pem(folder)?))
 }
 
-pub(super) fn every_pem(folder: &Path) -> String {
-    let texts = [CERTIFICATE, REPLACED].map(|name| files::read_text(&folder.join(name)).unwrap_or_default());
-    texts.iter().flat_map(|text| text.lines()).map(|line| format!("{line}\n")).collect()
+pub(super) fn every_pem(folder: &Path) -> Result<Vec<u8>> {
+    let mut pem = read_if_present(&folder.join(CERTIFICATE))?;
+    if !pem.ends_with(b"\n") {
+        pem.push(b'\n');
+    }
+    pem.extend(read_if_present(&folder.join(REPLACED))?);
+    Ok(pem)
+}
+
+/// As bytes, so that one damaged certificate does not hide the others.
+fn read_if_present(path: &Path) -> Result<Vec<u8>> {
+    let mut pem = Vec::new();
+    match File::open(path).and_then(|file| files::text_reader(file).read_to_end(&mut pem)) {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            Err(error).with_context(|| format!("cannot read {}", path.display()))
+        }
+        _ => Ok(pem),
+    }
 }

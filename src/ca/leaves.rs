@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use rcgen::{ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, SanType};
 use rustls::{
@@ -48,7 +48,7 @@ pub struct Leaves {
 struct State {
     /// By [`KeyKind`]. All leaves of a kind share one, which is never the CA's.
     keys: [Option<KeyPair>; 2],
-    configs: Recent<(String, KeyKind), Arc<ServerConfig>, 256>,
+    configs: Recent<(Vec<String>, KeyKind), Arc<ServerConfig>, 256>,
 }
 
 impl Leaves {
@@ -60,12 +60,17 @@ impl Leaves {
         &self.ca
     }
 
-    /// TLS 1.2 and 1.3, and HTTP/1.1 by ALPN. `host` is a name or an IP address.
-    pub fn config(&self, host: &str, kind: KeyKind) -> Result<Arc<ServerConfig>> {
-        let (mut state, wanted) = (self.state.lock(), (host.to_owned(), kind));
+    /// TLS 1.2 and 1.3, and HTTP/1.1 by ALPN. Its certificate is for those of `hosts`, names or IP addresses, that
+    /// the CA may sign for. It fails if that is none.
+    pub fn config(&self, hosts: &[&str], kind: KeyKind) -> Result<Arc<ServerConfig>> {
+        let wanted = (hosts.iter().map(|&host| host.to_owned()).collect(), kind);
+        let mut state = self.state.lock();
         if let Some(config) = state.configs.get(&wanted) {
             return Ok(config.clone());
         }
+        let mut covered: Vec<&str> = hosts.iter().copied().filter(|host| self.ca.check_covers(host).is_ok()).collect();
+        covered.dedup();
+        let host = *covered.first().or(hosts.first()).context("a certificate needs a name")?;
         self.ca.check_covers(host)?;
         let key = match &mut state.keys[kind as usize] {
             Some(key) => key,
@@ -75,10 +80,12 @@ impl Leaves {
         // OpenSSL would take an address in the common name for a DNS name, outside the constraints.
         let mut leaf = params((ip.is_none() && host.len() <= 64).then_some(host), LIFETIME);
         leaf.not_after = leaf.not_after.min(self.ca.expires);
-        leaf.subject_alt_names = vec![match ip {
-            Some(ip) => SanType::IpAddress(ip),
-            None => SanType::DnsName(host.try_into()?),
-        }];
+        for host in covered {
+            leaf.subject_alt_names.push(match host.parse() {
+                Ok(ip) => SanType::IpAddress(ip),
+                Err(_) => SanType::DnsName(host.try_into()?),
+            });
+        }
         leaf.is_ca = IsCa::ExplicitNoCa;
         leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         leaf.key_usages.extend((kind == KeyKind::Rsa).then_some(KeyUsagePurpose::KeyEncipherment));

@@ -84,7 +84,7 @@ impl Ca {
 
     fn read(folder: &Path) -> Result<Self> {
         let pem = files::read_text(&folder.join(CERTIFICATE))?;
-        let certificate = Certificate::all_in(&pem).into_iter().next().context("ca.pem is no certificate")?;
+        let certificate = Certificate::all_in(pem.as_bytes()).into_iter().next().context("ca.pem is no certificate")?;
         let key = KeyPair::from_pem(&files::read_text(&folder.join(KEY))?).context("ca.key is no private key")?;
         let (_, parsed) = x509_parser::parse_x509_certificate(&certificate.der)?;
         ensure!(parsed.public_key().raw == key.subject_public_key_info(), "ca.key is not the key of ca.pem");
@@ -109,13 +109,18 @@ impl Ca {
         let certificate = params.self_signed(&key)?;
 
         let unwritable = || format!("cannot write the CA to {}", folder.display());
+        // Both are on disk before the old CA is touched, so that a full disk leaves that one working.
+        let new_key = folder.join("ca.key.new");
+        let new_certificate = folder.join("ca.pem.new");
+        files::replace(&new_key, key.serialize_pem().as_bytes()).with_context(unwritable)?;
+        files::replace(&new_certificate, certificate.pem().as_bytes()).with_context(unwritable)?;
         if folder.join(CERTIFICATE).exists() {
-            files::replace(&folder.join(REPLACED), certificate::every_pem(folder).as_bytes())
-                .with_context(unwritable)?;
+            files::replace(&folder.join(REPLACED), &certificate::every_pem(folder)?).with_context(unwritable)?;
+            // A crash must not leave the old certificate beside the new key.
             fs::remove_file(folder.join(CERTIFICATE)).with_context(unwritable)?;
         }
-        files::replace(&folder.join(KEY), key.serialize_pem().as_bytes()).with_context(unwritable)?;
-        files::replace(&folder.join(CERTIFICATE), certificate.pem().as_bytes()).with_context(unwritable)?;
+        fs::rename(new_key, folder.join(KEY)).with_context(unwritable)?;
+        fs::rename(new_certificate, folder.join(CERTIFICATE)).with_context(unwritable)?;
         Self::read(folder)
     }
 

@@ -104,8 +104,11 @@ fn reach(ca: &Ca) -> String {
 }
 
 fn trust(ca: &Ca, store: &TrustStore, places: &Places, consent: &Consent) -> Result<Answer> {
-    let (removing, is_trusted) = (store.removing(&ca::replaced(&places.certs()?))?, store.trusts(ca.certificate()));
+    let (removing, is_trusted) = (store.removing(&ca::replaced(&places.certs()?)?)?, store.trusts(ca.certificate()));
     let adding = if is_trusted { Vec::new() } else { store.adding(ca.certificate(), &ca.path())? };
+    if !is_trusted || !removing.is_empty() {
+        store.check_account()?;
+    }
     if !is_trusted {
         output::say(format_args!(
             "This adds {:?} to {store}.\nWhoever can read {} can then pose as: {}.",
@@ -121,17 +124,16 @@ fn trust(ca: &Ca, store: &TrustStore, places: &Places, consent: &Consent) -> Res
     let is_trusted = store.trusts(ca.certificate());
     match is_trusted {
         true => output::say(format_args!("{:?} is trusted; `shadowtap ca untrust` undoes that", ca.name())),
-        false => output::warn(format_args!(
-            "each step succeeded, yet {store} lacks the CA. If SSL_CERT_FILE or SSL_CERT_DIR is set, only what they name is seen"
-        )),
+        false => output::warn(format_args!("each step succeeded, yet {store} lacks the CA")),
     }
     Ok(is_trusted.into())
 }
 
 fn untrust(store: &TrustStore, places: &Places, consent: &Consent) -> Result<Answer> {
-    let (folder, certificates) = (places.certs()?, ca::certificates(&places.certs()?));
+    let (folder, certificates) = (places.certs()?, ca::certificates(&places.certs()?)?);
     let steps = store.removing(&certificates)?;
     if !steps.is_empty() {
+        store.check_account()?;
         output::say(format_args!(
             "This removes the CA in {}, and any that it replaced, from {store}.",
             folder.display()

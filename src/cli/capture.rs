@@ -92,7 +92,7 @@ impl Capture {
         settings.intercept.iter().try_for_each(|host| ca.check_covers(host.base()))?;
 
         let stop = Stop::on_signals()?;
-        let _redirected = self.redirection.begin(&mut settings, &self.decoders, &games)?;
+        let mut redirected = self.redirection.begin(&mut settings, &self.decoders, &games)?;
         let setup = match settings.routes.first() {
             _ if self.redirection.redirect => Setup::Redirect,
             Some(route) => Setup::Route(settings.listen.len(), route.target.clone()),
@@ -102,7 +102,15 @@ impl Capture {
         if !self.watch.opens_inspector() && !proxy.controls().breakpoints().is_empty() {
             console::start(proxy.controls(), store.clone());
         }
-        self.watch.run(proxy, &store, &games, &stop, setup, None)
+        let mut warnings = None;
+        match &mut redirected {
+            Some(redirected) if self.watch.opens_inspector() => {
+                warnings = Some(redirected.watch_for_inspector(proxy.resolver()));
+            }
+            Some(redirected) => redirected.watch(proxy.resolver()),
+            None => {}
+        }
+        self.watch.run(proxy, &store, &games, &stop, setup, warnings)
     }
 }
 

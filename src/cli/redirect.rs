@@ -1,6 +1,12 @@
 //! `--redirect`, for `capture` and `doctor`.
 
-use std::path::PathBuf;
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        mpsc::{self, Receiver},
+    },
+};
 
 use anyhow::Result;
 use clap::{Args, ValueHint};
@@ -9,8 +15,9 @@ use super::{Decoders, output};
 use crate::{
     decode::{Game, Games},
     model::HostPattern,
+    net::{Override, Resolver},
     proxy::Settings,
-    setup::{Hosts, Lease, Redirect},
+    setup::{Hosts, HostsEvent, HostsWatcher, Lease, Redirect},
 };
 
 #[derive(Args)]
@@ -27,7 +34,13 @@ pub(super) struct Redirection {
 }
 
 /// Restores the hosts file when it is dropped, however the capture ends.
-pub(super) struct Redirected(Lease);
+pub(super) struct Redirected {
+    redirect: Redirect,
+    lease: Arc<Lease>,
+    /// The overrides of `--resolve`, which go before the hosts file's entries.
+    given: Vec<Override>,
+    watcher: Option<HostsWatcher>,
+}
 
 impl Redirection {
     pub(super) fn plan(&self, hosts: &[HostPattern]) -> Redirect {
@@ -51,10 +64,35 @@ impl Redirection {
         let lease = redirect.begin(settings)?;
         output::say(format_args!("redirected {} in {}", redirect.names().join(", "), redirect.hosts.path().display()));
         for server in &servers {
-            output::say(format_args!("{} had an entry there, so its upstream is {}", server.name, server.address));
+            output::say(HostsEvent::Upstream(server.clone()));
         }
+        let given = settings.resolve.clone();
         settings.resolve.extend(servers);
-        Ok(Some(Redirected(lease)))
+        Ok(Some(Redirected { redirect, lease: Arc::new(lease), given, watcher: None }))
+    }
+}
+
+impl Redirected {
+    /// Follows other programs' changes to the hosts file from now on, and reports them on stderr.
+    pub(super) fn watch(&mut self, resolver: Arc<Resolver>) {
+        self.start_watcher(resolver, |event| if event.is_warning() { output::warn(event) } else { output::say(event) });
+    }
+
+    /// The same while the inspector has the screen. It returns the warnings for that to show.
+    pub(super) fn watch_for_inspector(&mut self, resolver: Arc<Resolver>) -> Receiver<String> {
+        let (sender, warnings) = mpsc::channel();
+        self.start_watcher(resolver, move |event| {
+            if event.is_warning() {
+                let _ = sender.send(event.to_string());
+            }
+        });
+        warnings
+    }
+
+    fn start_watcher(&mut self, resolver: Arc<Resolver>, report: impl Fn(HostsEvent) + Send + 'static) {
+        let watcher =
+            HostsWatcher::start(self.redirect.clone(), self.lease.clone(), self.given.clone(), resolver, report);
+        self.watcher = Some(watcher);
     }
 }
 
@@ -77,7 +115,9 @@ fn clean_up(hosts: &Hosts) {
 
 impl Drop for Redirected {
     fn drop(&mut self) {
-        match self.0.end() {
+        // First, or the watcher would put the lines back.
+        drop(self.watcher.take());
+        match self.lease.end() {
             Ok(()) => output::say("restored the hosts file"),
             Err(error) => output::warn(error),
         }

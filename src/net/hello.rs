@@ -1,16 +1,18 @@
 //! A client's first TLS message, and the handshake that answers it.
 
-use std::io;
-
-use anyhow::{Result, anyhow, bail};
-use rustls::{AlertDescription as Alert, CipherSuite, Error, PeerIncompatible as Lack, server::Acceptor};
+use anyhow::{Result, bail};
+use rustls::{CipherSuite, server::Acceptor};
 use tokio_rustls::TlsAcceptor;
 
-use super::{Socket, Stream};
+use super::{Socket, Stream, client_error::ClientHandshakeError};
 use crate::{
     ca::{KeyKind, Leaves},
     model::Authority,
 };
+
+const HANDSHAKE_RECORD: u8 = 0x16;
+const CLIENT_HELLO: u8 = 1;
+const TLS_1_2: u16 = 0x0303;
 
 pub struct Hello {
     /// Its SNI.
@@ -23,88 +25,86 @@ impl Hello {
     /// Whether a stream starts as TLS does. `None` until there is enough to tell.
     pub fn is_next(start: &[u8]) -> Option<bool> {
         match start {
-            [] | [0x16] => None,
-            start => Some(start.starts_with(&[0x16, 0x03])),
+            [] | [HANDSHAKE_RECORD] => None,
+            // The rest of a hello in SSLv2's format is not waited for: a short message of any protocol may start so.
+            start => Some(start.starts_with(&[HANDSHAKE_RECORD, 0x03]) || ssl2_hello_version(start).is_some()),
         }
     }
 
     /// Reads it without taking it from the socket, in however many pieces it comes.
     pub async fn peek(socket: &mut Socket) -> Result<Self> {
-        let (mut acceptor, mut fed) = (Acceptor::default(), 0);
+        if let Some(version) = ssl2_hello_version(socket.ahead()) {
+            bail!(ClientHandshakeError::Ssl2Format(version));
+        }
+        let mut acceptor = Acceptor::default();
+        let mut fed = 0;
         loop {
             if fed == socket.ahead().len() && !socket.look().await? {
-                bail!("the client hung up inside its TLS hello");
+                bail!(ClientHandshakeError::HungUp);
             }
             fed += acceptor.read_tls(&mut &socket.ahead()[fed..])?;
-            let unreadable =
-                |(error, _)| anyhow!("the client's TLS hello was refused ({error}); it must speak TLS 1.2 or 1.3");
-            if let Some(accepted) = acceptor.accept().map_err(unreadable)? {
-                let hello = accepted.client_hello();
-                let host = hello.server_name().map(|name| Authority::new(name, None).host);
-                return Ok(Self { host, key: KeyKind::suiting(&hello), suites: hello.cipher_suites().into() });
+            match acceptor.accept() {
+                Ok(None) => {}
+                Ok(Some(accepted)) => {
+                    let hello = accepted.client_hello();
+                    let host = hello.server_name().map(|name| Authority::new(name, None).host);
+                    return Ok(Self { host, key: KeyKind::suiting(&hello), suites: hello.cipher_suites().into() });
+                }
+                Err((error, _)) => {
+                    bail!(old_version(socket.ahead()).unwrap_or_else(|| ClientHandshakeError::in_hello(error, &[])))
+                }
             }
         }
     }
 
     /// Answers as its SNI, or else as `host`. A failure says what the user can do about it.
     pub async fn accept(&self, socket: Socket, host: &str, leaves: &Leaves) -> Result<Stream> {
-        let config = leaves.config(self.host.as_deref().unwrap_or(host), self.key)?;
-        match TlsAcceptor::from(config).accept(socket).await {
-            Ok(tls) => Ok(Stream::Tls(Box::new(tls.into()))),
-            Err(error) => Err(anyhow!(self.explain(&error, leaves))),
-        }
+        self.accept_as_any(socket, &[host], leaves).await
     }
 
-    fn explain(&self, error: &io::Error, leaves: &Leaves) -> String {
-        let cure = format!("Have it trust {}; `shadowtap ca` says how", leaves.ca().path().display());
-        match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            Some(Error::AlertReceived(
-                Alert::UnknownCA | Alert::BadCertificate | Alert::CertificateUnknown | Alert::DecryptError,
-            )) => {
-                format!("the client does not trust the CA ({error}). {cure}")
-            }
-            Some(
-                Error::PeerIncompatible(Lack::NoCipherSuitesInCommon | Lack::NoKxGroupsInCommon) | Error::General(_),
-            ) => {
-                let offer: Vec<String> = self.suites.iter().map(suite_name).collect();
-                format!(
-                    "no cipher in common with the client, which needs ECDHE with AES-GCM or ChaCha20. It offers {}",
-                    offer.join(", ")
-                )
-            }
-            Some(Error::PeerIncompatible(why)) => {
-                format!("the client's TLS is too old or odd ({why:?}); it must speak TLS 1.2 or 1.3")
-            }
-            Some(Error::NoApplicationProtocol) => {
-                "the client does not offer HTTP/1.1, and shadowtap speaks no HTTP/2".into()
-            }
-            _ => format!(
-                "the client gave up the TLS handshake ({error}), most likely because it does not trust the CA. {cure}"
-            ),
+    /// Answers as its SNI, or else as all of `hosts` that the CA may sign for, since the client may expect any.
+    pub async fn accept_as_any(&self, socket: Socket, hosts: &[&str], leaves: &Leaves) -> Result<Stream> {
+        let config = match &self.host {
+            Some(host) => leaves.config(&[host], self.key)?,
+            None => leaves.config(hosts, self.key)?,
+        };
+        let old_version = old_version(socket.ahead());
+        let error = match TlsAcceptor::from(config).accept(socket).await {
+            Ok(tls) => return Ok(Stream::Tls(Box::new(tls.into()))),
+            Err(error) => error,
+        };
+        let cause =
+            old_version.unwrap_or_else(|| ClientHandshakeError::in_handshake(error, &self.suites, leaves.ca().path()));
+        if self.host.is_none()
+            && cause.may_concern_name()
+            && let Some(uncovered) = hosts.iter().find_map(|host| leaves.ca().check_covers(host).err())
+        {
+            bail!("{cause}. If it does trust the CA: it sent no SNI, and {uncovered}");
         }
+        bail!(cause)
     }
 }
 
-/// rustls names only the suites of today, and those are not the ones that fail.
-fn suite_name(suite: &CipherSuite) -> String {
-    const OLD: [(u16, &str); 15] = [
-        (0x0004, "RSA_WITH_RC4_128_MD5"),
-        (0x0005, "RSA_WITH_RC4_128_SHA"),
-        (0x000a, "RSA_WITH_3DES_EDE_CBC_SHA"),
-        (0x002f, "RSA_WITH_AES_128_CBC_SHA"),
-        (0x0033, "DHE_RSA_WITH_AES_128_CBC_SHA"),
-        (0x0035, "RSA_WITH_AES_256_CBC_SHA"),
-        (0x0039, "DHE_RSA_WITH_AES_256_CBC_SHA"),
-        (0x003c, "RSA_WITH_AES_128_CBC_SHA256"),
-        (0x003d, "RSA_WITH_AES_256_CBC_SHA256"),
-        (0x009c, "RSA_WITH_AES_128_GCM_SHA256"),
-        (0x009d, "RSA_WITH_AES_256_GCM_SHA384"),
-        (0x009e, "DHE_RSA_WITH_AES_128_GCM_SHA256"),
-        (0x009f, "DHE_RSA_WITH_AES_256_GCM_SHA384"),
-        (0xc013, "ECDHE_RSA_WITH_AES_128_CBC_SHA"),
-        (0xc014, "ECDHE_RSA_WITH_AES_256_CBC_SHA"),
-    ];
-    let code = u16::from(*suite);
-    let old = || OLD.iter().find(|(old, _)| *old == code).map(|(_, name)| format!("TLS_{name}"));
-    suite.as_str().map(String::from).or_else(old).unwrap_or_else(|| format!("{code:#06x}"))
+/// The failure that a hello must end in, if its version is below TLS 1.2.
+fn old_version(start: &[u8]) -> Option<ClientHandshakeError> {
+    const THROUGH_VERSION: u16 = 6;
+    let &[HANDSHAKE_RECORD, _, _, length_high, length_low, CLIENT_HELLO, _, _, _, major, minor, ..] = start else {
+        return None;
+    };
+    let version = u16::from_be_bytes([major, minor]);
+    let is_in_first_record = u16::from_be_bytes([length_high, length_low]) >= THROUGH_VERSION;
+    (is_in_first_record && version < TLS_1_2).then_some(ClientHandshakeError::OldVersion(version))
+}
+
+/// The highest version that a hello in SSLv2's format offers (RFC 5246, appendix E.2), if `start` begins with one.
+fn ssl2_hello_version(start: &[u8]) -> Option<u16> {
+    const TWO_BYTE_HEADER: usize = 0x8000;
+    const FIXED_FIELDS: usize = 9;
+    let header: &[u8; 11] = start.first_chunk()?;
+    let field = |at: usize| u16::from_be_bytes([header[at], header[at + 1]]);
+    let version = field(3);
+    // The cipher list, the session id and the challenge fill the record exactly.
+    let length = FIXED_FIELDS + usize::from(field(5)) + usize::from(field(7)) + usize::from(field(9));
+    let is_hello = header[2] == CLIENT_HELLO && usize::from(field(0)) == TWO_BYTE_HEADER + length;
+    (is_hello && matches!(version, 0x0002 | 0x0300..=0x0304)).then_some(version)
 }

@@ -12,6 +12,7 @@ use hickory_resolver::{
     config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig},
     net::runtime::TokioRuntimeProvider,
 };
+use parking_lot::RwLock;
 
 use crate::model::Authority;
 
@@ -34,7 +35,7 @@ impl FromStr for Override {
 
 #[derive(Default)]
 pub struct Resolver {
-    overrides: Vec<Override>,
+    overrides: RwLock<Vec<Override>>,
     /// In place of the system's.
     server: Option<SocketAddr>,
     dns: OnceLock<Result<TokioResolver, String>>,
@@ -42,19 +43,30 @@ pub struct Resolver {
 
 impl Resolver {
     pub fn new(overrides: Vec<Override>, server: Option<SocketAddr>) -> Self {
-        Self { overrides, server, dns: OnceLock::new() }
+        Self { overrides: RwLock::new(overrides), server, dns: OnceLock::new() }
     }
 
     /// Where the user said that this host and port are. One for that very port goes before one for any.
-    pub fn overridden(&self, host: &str, port: u16) -> Option<&Authority> {
-        let find = |port| self.overrides.iter().find(|rule| rule.name.host == host && rule.name.port == port);
-        find(Some(port)).or_else(|| find(None)).map(|rule| &rule.address)
+    pub fn overridden(&self, host: &str, port: u16) -> Option<Authority> {
+        let overrides = self.overrides.read();
+        let find = |port| overrides.iter().find(|rule| rule.name.host == host && rule.name.port == port);
+        find(Some(port)).or_else(|| find(None)).map(|rule| rule.address.clone())
+    }
+
+    /// Adds an override, in place of any for the same name. Says whether that changed anything.
+    pub fn set_override(&self, rule: Override) -> bool {
+        let mut overrides = self.overrides.write();
+        if overrides.contains(&rule) {
+            return false;
+        }
+        overrides.retain(|old| old.name != rule.name);
+        overrides.push(rule);
+        true
     }
 
     /// IPv4 first.
     pub async fn resolve(&self, host: &str, port: u16) -> Result<Vec<SocketAddr>> {
-        let asked = Authority::new(host, Some(port));
-        let target = self.overridden(host, port).unwrap_or(&asked);
+        let target = self.overridden(host, port).unwrap_or_else(|| Authority::new(host, Some(port)));
         let mut addresses: Vec<IpAddr> = match target.ip() {
             Some(ip) => vec![ip.to_canonical()],
             None if target.is_loopback() => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError, RootCertStore, SignatureScheme,
     client::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
@@ -52,6 +52,27 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     Ok(certificates)
 }
 
+/// A server's certificate or key is of a kind that rustls cannot use, whoever vouches for it.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub(super) struct UnsupportedCertificate(pub(super) Error);
+
+fn unsupported(error: Error) -> Error {
+    CertificateError::Other(OtherError(Arc::new(UnsupportedCertificate(error)))).into()
+}
+
+fn check_dates(certificate: &CertificateDer, now: UnixTime) -> Result<(), CertificateError> {
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    let now = now.as_secs().cast_signed();
+    if now < parsed.validity().not_before.timestamp() {
+        return Err(CertificateError::NotValidYet);
+    }
+    if now > parsed.validity().not_after.timestamp() {
+        return Err(CertificateError::Expired);
+    }
+    Ok(())
+}
+
 #[derive(Debug)]
 struct Verifier {
     provider: Arc<CryptoProvider>,
@@ -70,13 +91,12 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let parsed = ParsedCertificate::try_from(leaf)?;
+        let parsed = ParsedCertificate::try_from(leaf).map_err(unsupported)?;
         let by_name = || verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion());
         // A server's own certificate is no CA, so it cannot anchor a chain. It stands for itself.
         if self.named.contains(leaf) {
-            let is_current =
-                x509_parser::parse_x509_certificate(leaf).is_ok_and(|(_, leaf)| leaf.validity().is_valid());
-            return if is_current { by_name() } else { Err(CertificateError::Expired.into()) };
+            check_dates(leaf, now)?;
+            return by_name();
         }
         let algorithms = self.provider.signature_verification_algorithms.all;
         let Err(ours) = verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, algorithms) else {
@@ -97,6 +117,7 @@ impl ServerCertVerifier for Verifier {
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
         crypto::verify_tls12_signature(message, leaf, signed, &self.provider.signature_verification_algorithms)
+            .map_err(unsupported)
     }
 
     fn verify_tls13_signature(
@@ -106,6 +127,7 @@ impl ServerCertVerifier for Verifier {
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
         crypto::verify_tls13_signature(message, leaf, signed, &self.provider.signature_verification_algorithms)
+            .map_err(unsupported)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -180,8 +180,13 @@ impl Connection {
                 if let Some(host) = hello.host.as_ref().filter(|_| manner != Manner::Followed) {
                     authority.host.clone_from(host);
                 }
-                let believed = if manner == Manner::Asked { target.host.clone() } else { self.local.ip().to_string() };
-                hello.accept(client, &believed, &self.shared.leaves).await
+                let own_address = self.local.ip().to_string();
+                let names_without_sni: &[&str] = match manner {
+                    Manner::Asked => &[&target.host],
+                    Manner::Routed => &[&target.host, &own_address],
+                    Manner::Followed => &[&own_address],
+                };
+                hello.accept_as_any(client, names_without_sni, &self.shared.leaves).await
             });
             let accepted = accepted.await.flatten().map_err(|error| Side::Client.failed(error));
             accepted.inspect_err(|failure| self.fail(&authority.host, failure)).ok()?

@@ -25,7 +25,7 @@ pub(super) enum Door {
     },
     Route(Target),
     /// A battle node, which speaks TLS if the client does.
-    Node(Authority),
+    Node(Authority, Reach),
 }
 
 enum Opening {
@@ -42,15 +42,15 @@ pub(super) async fn enter(connection: Connection, door: Arc<Door>, client: Socke
             let dialled = connection.dial(target, Reach::Anywhere).await;
             connection.intercept(client, target, dialled, Manner::Routed).await;
         }
-        Door::Node(node) => to_node(connection, node, client).await,
+        Door::Node(node, reach) => to_node(connection, node, *reach, client).await,
     }
 }
 
-async fn to_node(connection: Connection, node: &Authority, mut client: Socket) {
+async fn to_node(connection: Connection, node: &Authority, reach: Reach, mut client: Socket) {
     let Ok(Ok(is_tls)) = in_time(client.look_until(|start| Hello::is_next(start))).await else { return };
     let (scheme, usual_port) = if is_tls { (Scheme::Https, 443) } else { (Scheme::Http, 80) };
     let target = Target { scheme, host: node.host.clone(), port: node.port.unwrap_or(usual_port) };
-    let dialled = connection.dial(&target, Reach::Anywhere).await;
+    let dialled = connection.dial(&target, reach).await;
     connection.intercept(client, &target, dialled, Manner::Followed).await;
 }
 

@@ -2,7 +2,7 @@
 //! the node is made to name a listener of ours that leads there.
 
 use std::{
-    net::{IpAddr, Ipv4Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
 };
 
@@ -13,7 +13,7 @@ use super::{
     Shared,
     door::Door,
     draft::{self, Draft},
-    upstream,
+    upstream::{self, Reach},
 };
 use crate::{
     decode::{Game, Games},
@@ -26,7 +26,7 @@ const MOST_NODES: usize = 256;
 
 pub(super) struct Nodes {
     shared: Arc<Shared>,
-    listeners: HashMap<(IpAddr, Authority), SocketAddr>,
+    listeners: HashMap<(IpAddr, Authority, Reach), SocketAddr>,
 }
 
 impl Nodes {
@@ -37,9 +37,10 @@ impl Nodes {
     /// Makes a held response name our listeners. `local` is the address by which its client reached us.
     pub(super) fn follow(&mut self, draft: &mut Draft, local: IpAddr) {
         let (games, mut notes) = (self.shared.games.clone(), Vec::new());
+        let server = self.shared.servers.lock().get(&draft.record.conn).map(|server| server.address);
         let body = self.game(&games, draft.outgoing()).and_then(|game| {
             game.redirect(draft.outgoing(), &mut |node| {
-                let ours = self.listener(node, local);
+                let ours = self.listener(node, local, server);
                 notes.push(match &ours {
                     Ok(ours) => format!("edited: the client was sent to {ours}, which leads to the node {node}"),
                     Err(why) => format!("the node {node} was not followed: {why}"),
@@ -72,20 +73,44 @@ impl Nodes {
         (response.kind == Kind::Response && self.shared.follows).then(|| games.of(response))?
     }
 
-    fn listener(&mut self, node: &Authority, local: IpAddr) -> Result<SocketAddr> {
+    /// `server` is the one that named the node.
+    fn listener(&mut self, node: &Authority, local: IpAddr, server: Option<SocketAddr>) -> Result<SocketAddr> {
         // Either loopback is this machine, and no real server is known to name its node by an IPv6 address.
         let local = if local.is_ipv6() && local.is_loopback() { Ipv4Addr::LOCALHOST.into() } else { local };
-        if let Some(&known) = self.listeners.get(&(local, node.clone())) {
+        let reach = self.reach(node, local, server);
+        if let Some(&known) = self.listeners.get(&(local, node.clone(), reach)) {
             return Ok(known);
         }
         let ip = node.ip().or(node.is_loopback().then_some(Ipv4Addr::LOCALHOST.into()));
         let is_ours =
             ip.zip(node.port).is_some_and(|address| upstream::is_own(address.into(), &self.shared.listeners.lock()));
         ensure!(!is_ours, "it is one of shadowtap's own listeners already");
+        let is_resolved = self.shared.upstreams.resolver.overridden(&node.host, node.port.unwrap_or(80)).is_some();
+        ensure!(
+            reach == Reach::Anywhere || is_resolved || !node.is_loopback(),
+            "it is on this machine's loopback, which this way in reaches only by --route or --resolve. To allow it, add --resolve {node}={node}"
+        );
         ensure!(self.listeners.len() < MOST_NODES, "the limit is {MOST_NODES} nodes");
         let _within = self.shared.runtime.enter();
-        let address = self.shared.serve(net::bind((local, 0).into())?, Door::Node(node.clone()))?;
-        self.listeners.insert((local, node.clone()), address);
+        let address = self.shared.serve(net::bind((local, 0).into())?, Door::Node(node.clone(), reach))?;
+        self.listeners.insert((local, node.clone(), reach), address);
         Ok(address)
     }
+
+    /// A server chooses its node, so a node alone must not open this machine's loopback to anyone. The listener may
+    /// lead there if the user named that very port, or if the client and the server are both on this machine.
+    fn reach(&self, node: &Authority, local: IpAddr, server: Option<SocketAddr>) -> Reach {
+        let is_all_local = local.is_loopback() && server.is_some_and(|server| upstream::is_this_machine(server.ip()));
+        let is_routed = self.shared.upstreams.routed.iter().any(|routed| is_same_server(routed, node));
+        let is_server = server.is_some_and(|server| is_same_server(&server.into(), node));
+        if is_all_local || is_routed || is_server { Reach::Anywhere } else { Reach::Outward }
+    }
+}
+
+fn is_same_server(one: &Authority, other: &Authority) -> bool {
+    let is_localhost = |authority: &Authority| match authority.ip() {
+        Some(ip) => ip == Ipv4Addr::LOCALHOST || ip == Ipv6Addr::LOCALHOST,
+        None => authority.host == "localhost",
+    };
+    one.port == other.port && (one.host == other.host || (is_localhost(one) && is_localhost(other)))
 }

@@ -8,16 +8,19 @@ use super::{
     Scheme, Settings, Target,
     upstream::{self, Reach, Upstreams},
 };
-use crate::net;
+use crate::net::{self, ServerHandshakeError};
 
 /// How far it got, and why no further.
 pub enum Unreached {
     Connection(String),
+    /// It answers, but not with TLS.
+    NotTls(String),
     Handshake(String),
     Certificate(String),
 }
 
-/// An HTTPS upstream's certificate must be good for one of `names`. A failure is that of the first.
+/// An HTTPS upstream's certificate must be good for one of `names`. A failure is that of the first name that it
+/// is for, or else of the first name.
 pub fn probe(
     settings: &Settings,
     listeners: &[SocketAddr],
@@ -26,7 +29,7 @@ pub fn probe(
 ) -> Result<(), Unreached> {
     let upstreams = Upstreams::new(settings).map_err(|error| Unreached::Certificate(format!("{error:#}")))?;
     net::runtime().map_err(|error| Unreached::Connection(error.to_string()))?.block_on(async {
-        let mut first_failure = None;
+        let mut failures = Vec::new();
         for name in names {
             let socket = upstreams.dial(target, Reach::Anywhere, listeners).await;
             let socket = socket.map_err(|failure| Unreached::Connection(failure.why))?;
@@ -36,12 +39,25 @@ pub fn probe(
             let server =
                 ServerName::try_from(name.clone()).map_err(|error| Unreached::Handshake(format!("{name}: {error}")))?;
             let Err(error) = upstreams.handshake(socket, server).await else { return Ok(()) };
-            let why = upstream::explain(&error, name);
-            first_failure.get_or_insert(match error.downcast() {
-                Ok(rustls::Error::InvalidCertificate(_)) => Unreached::Certificate(why),
-                _ => Unreached::Handshake(why),
-            });
+            failures.push((error, name));
         }
-        first_failure.map_or(Ok(()), Err)
+        let is_wrong_name = |error: &ServerHandshakeError| matches!(error, ServerHandshakeError::WrongName { .. });
+        match failures.iter().min_by_key(|(error, _)| is_wrong_name(error)) {
+            Some((error, name)) => Err(Unreached::in_handshake(error, name)),
+            None => Ok(()),
+        }
     })
+}
+
+impl Unreached {
+    fn in_handshake(error: &ServerHandshakeError, host: &str) -> Self {
+        let why = upstream::explain(error, host);
+        match error {
+            ServerHandshakeError::Untrusted(_)
+            | ServerHandshakeError::WrongName { .. }
+            | ServerHandshakeError::Expired(_) => Self::Certificate(why),
+            ServerHandshakeError::NotTls | ServerHandshakeError::TimedOut => Self::NotTls(why),
+            _ => Self::Handshake(why),
+        }
+    }
 }

@@ -8,16 +8,16 @@ use std::{
 };
 
 use futures_util::future::select_ok;
-use rustls::{CertificateError, Error, pki_types::ServerName};
+use rustls::pki_types::ServerName;
 use tokio::{net::TcpStream, time};
-use tokio_rustls::TlsConnector;
 
 use super::{
-    Settings, Target,
+    Proxy, Settings, Target,
     failure::{Failure, Side},
 };
 use crate::{
-    net::{self, Resolver, Socket, Stream},
+    model::Authority,
+    net::{self, Connector, Resolver, ServerHandshakeError, Socket, Stream},
     wire::Origin,
 };
 
@@ -27,8 +27,17 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const HEAD_START: Duration = Duration::from_millis(150);
 
 pub(super) struct Upstreams {
-    pub(super) resolver: Resolver,
-    tls: TlsConnector,
+    pub(super) resolver: Arc<Resolver>,
+    /// The servers that `--route` names.
+    pub(super) routed: Vec<Authority>,
+    tls: Connector,
+}
+
+impl Proxy {
+    /// Finds the upstreams. An override that is set in it holds for new connections.
+    pub fn resolver(&self) -> Arc<Resolver> {
+        self.shared.upstreams.resolver.clone()
+    }
 }
 
 /// Where a connection led.
@@ -40,7 +49,7 @@ pub(super) struct Server {
 }
 
 /// Whether a connection may lead to this machine's loopback.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Reach {
     Anywhere,
     /// Only where `--resolve` says so.
@@ -49,9 +58,11 @@ pub(super) enum Reach {
 
 impl Upstreams {
     pub(super) fn new(settings: &Settings) -> anyhow::Result<Self> {
-        let mut config = net::client_config(&settings.upstream_ca)?;
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Self { resolver: Resolver::new(settings.resolve.clone(), settings.dns), tls: Arc::new(config).into() })
+        Ok(Self {
+            resolver: Arc::new(Resolver::new(settings.resolve.clone(), settings.dns)),
+            routed: settings.routes.iter().map(|route| route.target.authority()).collect(),
+            tls: Connector::new(net::client_config(&settings.upstream_ca)?),
+        })
     }
 
     pub(super) async fn dial(
@@ -106,9 +117,12 @@ impl Upstreams {
         self.handshake(socket, name).await.map_err(|error| Side::Upstream.failed(explain(&error, host)))
     }
 
-    pub(super) async fn handshake(&self, socket: Socket, name: ServerName<'static>) -> io::Result<Stream> {
-        let tls = time::timeout(PATIENCE, self.tls.connect(name, socket)).await??;
-        Ok(Stream::Tls(Box::new(tls.into())))
+    pub(super) async fn handshake(
+        &self,
+        socket: Socket,
+        name: ServerName<'static>,
+    ) -> Result<Stream, ServerHandshakeError> {
+        self.tls.connect(socket, name, PATIENCE).await
     }
 }
 
@@ -118,40 +132,20 @@ fn unreachable(upstream: &str, error: &io::Error) -> Failure {
     ))
 }
 
-pub(super) fn explain(error: &io::Error, host: &str) -> String {
-    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(Error::InvalidCertificate(
-            why @ (CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. }),
-        )) => {
-            format!(
-                "the upstream's certificate is not for {host} ({why}). Use a name that it has, with --resolve NAME=ADDR if need be"
-            )
-        }
-        Some(Error::InvalidCertificate(
-            why @ (CertificateError::Expired | CertificateError::ExpiredContext { .. }),
-        )) => {
-            format!(
-                "the upstream's certificate for {host} has expired ({why}). Give the server a new one, and name that with --upstream-ca FILE"
-            )
-        }
-        Some(Error::InvalidCertificate(why)) => {
-            format!(
-                "the upstream's certificate for {host} is untrusted ({why}). If the server is yours, name its certificate with --upstream-ca FILE"
-            )
-        }
-        _ => {
-            format!("TLS with the upstream {host} failed ({error}). If it speaks plain HTTP, use --route ADDR=http://…")
-        }
-    }
+pub(super) fn explain(error: &ServerHandshakeError, host: &str) -> String {
+    format!("TLS with the upstream {host} failed: {error}")
 }
 
 /// Whether connecting there would reach one of these listeners.
 pub(super) fn is_own(address: SocketAddr, listeners: &[SocketAddr]) -> bool {
-    // Only this machine's addresses can be bound.
-    let is_local = |ip: IpAddr| UdpSocket::bind((ip, 0)).is_ok();
     listeners.iter().filter(|own| own.port() == address.port() && own.is_ipv4() == address.is_ipv4()).any(|own| {
         own.ip() == address.ip()
             || address.ip().is_unspecified()
-            || (own.ip().is_unspecified() && is_local(address.ip()))
+            || (own.ip().is_unspecified() && is_this_machine(address.ip()))
     })
+}
+
+pub(super) fn is_this_machine(ip: IpAddr) -> bool {
+    // Only this machine's addresses can be bound.
+    UdpSocket::bind((ip, 0)).is_ok()
 }

@@ -1,7 +1,7 @@
 //! Changing the hosts file, and knowing whose lines are in it.
 
 use std::{
-    fs::{File, OpenOptions},
+    fs::{self, File, OpenOptions},
     io::{self, ErrorKind, Read, Seek, Write},
     net::{IpAddr, Ipv4Addr, UdpSocket},
     path::{Path, PathBuf},
@@ -27,6 +27,8 @@ pub struct Hosts {
 pub struct Lease {
     hosts: Hosts,
     owner: Owner,
+    addresses: Vec<IpAddr>,
+    names: Vec<String>,
     _port: UdpSocket,
 }
 
@@ -52,7 +54,7 @@ impl Hosts {
     }
 
     pub fn remove_leftovers(&self) -> Result<()> {
-        self.change(|text| text.remove(&dead_owners(text)))
+        self.remove_everywhere(&dead_owners(&self.read()?))
     }
 
     /// The command that removes leftovers.
@@ -72,12 +74,38 @@ impl Hosts {
     pub(super) fn lease(&self, addresses: &[IpAddr], names: &[String]) -> Result<Lease> {
         let port = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot open a port on loopback")?;
         let owner = port.local_addr()?.port();
-        self.change(|text| {
-            // A dead capture may have had the same number.
-            text.remove(&[owner]);
-            text.add(owner, addresses, names);
-        })?;
-        Ok(Lease { hosts: self.clone(), owner, _port: port })
+        let lease = Lease { hosts: self.clone(), owner, addresses: addresses.into(), names: names.into(), _port: port };
+        lease.write_lines()?;
+        Ok(lease)
+    }
+
+    /// Also takes those owners' lines out of backups, which their programs would later copy over the file.
+    fn remove_everywhere(&self, owners: &[Owner]) -> Result<()> {
+        for backup in self.backups() {
+            let has_lines = backup.read().is_ok_and(|text| text.owners().iter().any(|owner| owners.contains(owner)));
+            if has_lines {
+                // If they do come back, they are leftovers like any others.
+                let _ = backup.change(|text| text.remove(owners));
+            }
+        }
+        self.change(|text| text.remove(owners))
+    }
+
+    /// The files beside it that are named after it, such as `hosts.openverse.bak`.
+    fn backups(&self) -> Vec<Self> {
+        let path = std::path::absolute(self.path()).unwrap_or_default();
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+            return Vec::new();
+        };
+        let prefix = format!("{}.", name.display());
+        let mut backups = Vec::new();
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let is_file = entry.file_type().is_ok_and(|kind| kind.is_file());
+            if is_file && entry.file_name().to_string_lossy().starts_with(&prefix) {
+                backups.push(Self::new(Some(entry.path())));
+            }
+        }
+        backups
     }
 
     fn read(&self) -> Result<Text> {
@@ -128,9 +156,21 @@ impl Hosts {
 }
 
 impl Lease {
+    pub(super) fn is_in_effect(&self) -> Result<bool> {
+        Ok(self.hosts.read()?.is_in_effect(self.owner, &self.addresses, &self.names))
+    }
+
+    /// Puts its lines at the top, in place of any that have its number: its own, or a dead capture's.
+    pub(super) fn write_lines(&self) -> Result<()> {
+        self.hosts.change(|text| {
+            text.remove(&[self.owner]);
+            text.add(self.owner, &self.addresses, &self.names);
+        })
+    }
+
     /// Takes its lines out.
     pub fn end(&self) -> Result<()> {
-        let removed = self.hosts.change(|text| text.remove(&[self.owner]));
+        let removed = self.hosts.remove_everywhere(&[self.owner]);
         removed.map_err(|error| anyhow!("{error}. The game stays redirected until you run: {}", self.hosts.cure()))
     }
 }

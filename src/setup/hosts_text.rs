@@ -109,6 +109,18 @@ impl Text {
         self.lines.retain(|line| !owner(&self.encoding.read(line)).is_some_and(|owner| owners.contains(&owner)));
     }
 
+    /// Whether that owner's lines are all there, with no other program's entry for the same name above them.
+    pub(super) fn is_in_effect(&self, owner: Owner, addresses: &[IpAddr], names: &[String]) -> bool {
+        let entries = self.entries();
+        names.iter().all(|name| {
+            let for_name = entries.iter().filter(|entry| entry.name == *name);
+            let leading: Vec<&Entry> = for_name.take_while(|entry| entry.owner.is_some()).collect();
+            addresses
+                .iter()
+                .all(|&address| leading.iter().any(|entry| entry.owner == Some(owner) && entry.address == address))
+        })
+    }
+
     fn read(&self) -> impl Iterator<Item = String> {
         self.lines.iter().map(|line| self.encoding.read(line))
     }

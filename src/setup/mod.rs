@@ -3,13 +3,16 @@
 mod doctor;
 mod hosts;
 mod hosts_text;
+mod hosts_watch;
 mod ports;
 mod redirect;
 mod shell;
+mod system_roots;
 mod trust;
 
 pub use doctor::{Check, Doctor, State};
 pub use hosts::{Hosts, Lease};
+pub use hosts_watch::{HostsEvent, HostsWatcher};
 pub use redirect::Redirect;
 pub use shell::{CommandLine, Flags};
 pub use trust::{Step, TrustStore};

@@ -5,10 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
-use super::CommandLine;
-use crate::ca::Certificate;
+use super::{CommandLine, system_roots};
+use crate::{
+    account::{self, Invoker},
+    ca::Certificate,
+};
 
 /// Each family's folder of added roots, and the command that makes it count.
 const LINUX: [(&str, &str); 4] = [
@@ -52,7 +55,24 @@ impl TrustStore {
     pub fn trusts(&self, certificate: &Certificate) -> bool {
         match self {
             Self::Folder(folder) => file_in(folder, certificate).is_file(),
-            _ => rustls_native_certs::load_native_certs().certs.contains(&certificate.der),
+            _ => system_roots::contain(&certificate.der),
+        }
+    }
+
+    /// Fails if the steps would change the store of an administrator, in place of the user who plays the game.
+    pub fn check_account(&self) -> Result<()> {
+        self.check_account_of(account::invoker())
+    }
+
+    fn check_account_of(&self, invoker: Option<&Invoker>) -> Result<()> {
+        match (self, invoker) {
+            (Self::Windows, Some(Invoker { name, .. })) => bail!(
+                "this terminal runs as another account, whose certificate store the game does not use. Run the same command as {name}, in an ordinary terminal: it needs no administrator"
+            ),
+            (Self::MacOs, Some(Invoker { name, .. })) => bail!(
+                "under sudo this would change root's trust settings, which the game does not use. Run the same command as {name}, without sudo"
+            ),
+            _ => Ok(()),
         }
     }
 
@@ -138,6 +158,23 @@ impl fmt::Display for Step {
             Self::Run(command) => command.fmt(out),
             Self::Write(file, _) => write!(out, "write {}", file.display()),
             Self::Delete(file) => write!(out, "delete {}", file.display()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_store_that_each_user_has_is_not_changed_from_another_account() {
+        let player = Invoker { name: "player".into(), id: "1000".into() };
+        for store in [TrustStore::Windows, TrustStore::MacOs] {
+            assert!(store.check_account_of(None).is_ok());
+            assert!(store.check_account_of(Some(&player)).unwrap_err().to_string().contains("as player"));
+        }
+        for store in [TrustStore::Linux, TrustStore::Folder("trusted".into())] {
+            assert!(store.check_account_of(Some(&player)).is_ok());
         }
     }
 }

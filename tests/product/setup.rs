@@ -1,5 +1,11 @@
 //! Each test has a hosts file, a trust store and a DNS server of its own; the machine's are never changed.
 
+mod launcher;
+#[cfg(unix)]
+mod signals;
+#[cfg(target_os = "linux")]
+mod sudo;
+
 use std::{
     fs,
     io::{Read, Write},
@@ -210,6 +216,44 @@ fn trust_asks_first_and_knows_every_replaced_ca() {
     tap.run(&["ca", "new"]);
     fs::remove_file(tap.path("certs/ca.key")).unwrap();
     assert!(tap.error(&["ca", "untrust"]).contains("nothing was changed"));
+    tap.run(&["ca", "untrust", "--yes"]);
+    assert!(trusted(&tap).is_empty());
+}
+
+/// It only reads the system's trust store.
+#[test]
+fn what_the_environment_trusts_is_not_the_systems_trust_store() {
+    let tap = Tap::new();
+    tap.run(&["ca"]);
+    for (variable, path) in [("SSL_CERT_FILE", "certs/ca.pem"), ("SSL_CERT_DIR", "certs")] {
+        let run = |words: &str| {
+            let mut command = tap.command(&split(words));
+            let output = command.env_remove("SHADOWTAP_TRUST_STORE").env(variable, tap.path(path)).output().unwrap();
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+        };
+        assert!(run("ca").contains("not yet"), "{variable}");
+        assert!(run("doctor --listen 127.0.0.1:0").contains("lacks the CA"), "{variable}");
+        assert!(!run("ca untrust").contains("still has"), "{variable}");
+    }
+}
+
+#[test]
+fn a_ca_that_cannot_be_replaced_whole_stays_as_it_was() {
+    let tap = Tap::new();
+    tap.run(&["ca", "trust", "--yes"]);
+    let files = || ["certs/ca.pem", "certs/ca.key"].map(|name| fs::read(tap.path(name)).unwrap());
+    let before = files();
+    for obstacle in ["certs/ca.key.new", "certs/ca.old.pem"] {
+        fs::create_dir(tap.path(obstacle)).unwrap();
+        tap.error(&["ca", "new"]);
+        assert_eq!(files(), before);
+        fs::remove_dir(tap.path(obstacle)).unwrap();
+    }
+
+    tap.run(&["ca", "new"]);
+    let damaged = [&b"\xff\n"[..], &fs::read(tap.path("certs/ca.old.pem")).unwrap()].concat();
+    fs::write(tap.path("certs/ca.old.pem"), damaged).unwrap();
+    tap.run(&["ca", "new"]);
     tap.run(&["ca", "untrust", "--yes"]);
     assert!(trusted(&tap).is_empty());
 }

@@ -48,7 +48,11 @@ impl Doctor {
                 self.untrusted("trust", format!("{store} lacks the CA, so TLS clients here will refuse the proxy"))
             }
         };
-        let replaced = ca::replaced(&self.certs).into_iter().filter(|old| store.trusts(old)).map(|old| {
+        let replaced = match ca::replaced(&self.certs) {
+            Ok(replaced) => replaced,
+            Err(error) => return vec![current, Check::new("trust", State::Note, error)],
+        };
+        let replaced = replaced.into_iter().filter(|old| store.trusts(old)).map(|old| {
             let message = format!("{store} still has the replaced {:?}", old.name);
             Check::new("trust", State::Note, message).cured_by(self.trust_command())
         });

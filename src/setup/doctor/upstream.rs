@@ -22,7 +22,7 @@ impl Doctor {
         if targets.is_empty() {
             let message = match self.redirect.names().first().filter(|_| self.redirects) {
                 Some(name) => format!(
-                    "nothing says where {name} is, so the capture will ask DNS. For a server of your own, join it first or give --resolve {name}=ITS_ADDRESS"
+                    "nothing says where {name} is yet. The capture takes its address from an entry that a launcher, such as OpenVerse's, adds to the hosts file, and asks DNS until then. Or give --resolve {name}=ITS_ADDRESS"
                 ),
                 None => "neither --route nor --resolve names one, so none was contacted".into(),
             };
@@ -66,7 +66,12 @@ impl Doctor {
                 None => unanswered(&place(settings, target), why),
             },
             Err(Unreached::Certificate(why)) => self.untrusted_upstream(settings, target, &why),
-            Err(Unreached::Handshake(why)) => Check::failed("upstream", why, self.without_tls(settings, target)),
+            Err(Unreached::NotTls(why)) => {
+                Check::failed("upstream", why, self.with_scheme(settings, target, Scheme::Http))
+            }
+            Err(Unreached::Handshake(why)) => {
+                Check::failed("upstream", why, self.with_scheme(settings, target, Scheme::Tcp))
+            }
         }
     }
 
@@ -90,16 +95,18 @@ impl Doctor {
         Check::failed("upstream", format!("{why}. {advice}"), self.capture.with("upstream-ca", adding(&file)))
     }
 
-    /// The capture with plain HTTP to that server. Only a route can do that, so otherwise a way to see what it speaks.
-    fn without_tls(&self, settings: &Settings, target: &Target) -> CommandLine {
+    /// The capture with another scheme for that server. Only a route can do that, so otherwise a way to see what it speaks.
+    fn with_scheme(&self, settings: &Settings, target: &Target, scheme: Scheme) -> CommandLine {
         if settings.routes.iter().all(|route| route.target != *target) {
             let curl = CommandLine::by_system("curl.exe -v", "curl -v", "curl -v");
-            return curl.arg(format!("http://{}/", place(settings, target)));
+            let scheme = if scheme == Scheme::Http { "http" } else { "https" };
+            return curl.arg(format!("{scheme}://{}/", place(settings, target)));
         }
         let routes = settings.routes.iter().map(|route| {
-            let scheme = match route.target.scheme {
-                Scheme::Https if route.target != *target => "https",
-                Scheme::Https | Scheme::Http => "http",
+            let scheme = if route.target == *target { scheme } else { route.target.scheme };
+            let scheme = match scheme {
+                Scheme::Https => "https",
+                Scheme::Http => "http",
                 Scheme::Tcp => "tcp",
             };
             format!("{}={scheme}://{}", route.listen, route.target)

@@ -37,7 +37,7 @@ fn a_clients_tls_trouble_is_explained() {
     for (version, suite, words) in [
         (3, 0x002f, "no cipher in common*TLS_RSA_WITH_AES_128_CBC_SHA"),
         (3, 0xc013, "no cipher in common*TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA"),
-        (1, 0xc013, "must speak TLS 1.2 or 1.3"),
+        (1, 0xc013, "at most TLS 1.0, and must speak TLS 1.2 or 1.3"),
     ] {
         let mut client = rig.dial();
         client.send(hello(version, suite));

@@ -5,6 +5,7 @@ mod editing;
 mod failures;
 mod fidelity;
 mod follow;
+mod handshakes;
 mod limits;
 mod peers;
 mod ways;
