@@ -81,7 +81,7 @@ impl Redirect {
     pub fn begin(&self, settings: &Settings) -> Result<Lease> {
         ensure!(!self.names.is_empty(), "that profile has no host to redirect; name one with --intercept HOST");
         self.hosts.check_writable().map_err(|error| match self.hosts.needs_administrator() {
-            true => anyhow!("{error}. Run `{ADMINISTRATORS_SHELL}`, and take every step in the shell that it opens"),
+            true => anyhow!("{error}. Run `{ADMINISTRATORS_SHELL}`, and start the capture in the shell that it opens"),
             false => error,
         })?;
         if let Some(obstacle) = listeners(settings).find_map(ports::obstacle) {

@@ -144,7 +144,7 @@ impl Step {
         let done = match self {
             Self::Run(command) => return command.run(),
             Self::Write(file, pem) => {
-                file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(file, pem))
+                file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| crate::files::write_output(file, pem))
             }
             Self::Delete(file) => fs::remove_file(file),
         };

@@ -21,7 +21,7 @@ impl Doctor {
             checks.push(match hosts.needs_administrator() {
                 true => Check::failed(
                     "hosts",
-                    format!("{error}. Take every step in the shell that this opens"),
+                    format!("{error}. Start the capture in the shell that this opens"),
                     ADMINISTRATORS_SHELL,
                 ),
                 false => Check::failed("hosts", error, self.capture.with("hosts-file", None::<&str>)),
