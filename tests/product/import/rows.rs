@@ -128,7 +128,10 @@ fn an_interrupted_import_leaves_nothing() {
     fs::write(tap.path("long"), battle(0).repeat(5000)).unwrap();
     // Far more than it can read before the signal, which ends it long before the last.
     let import = tap.command(&["import"]).args(["long"; 200]).stderr(Stdio::piped()).spawn().unwrap();
-    crate::support::eventually("a first record", || tap.json(&["search", "--limit", "1"]).pop());
+    crate::support::eventually("a first block", || {
+        let mut files = fs::read_dir(tap.path("store/sessions/000001")).ok()?.flatten();
+        files.find(|file| file.metadata().is_ok_and(|file| file.len() > 0))
+    });
     crate::support::signal("INT", import.id());
     let output = import.wait_with_output().unwrap();
     assert_eq!(
