@@ -1,6 +1,7 @@
 //! Breakpoints without the inspector: held messages are announced on stderr, and commands come on stdin.
 
 use std::{
+    collections::HashSet,
     io,
     sync::mpsc::{self, RecvTimeoutError},
     thread,
@@ -25,7 +26,7 @@ pub(super) fn start(controls: Controls, store: Store) {
     let (tell, lines) = mpsc::channel();
     thread::spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| tell.send(line)));
     thread::spawn(move || {
-        let mut console = Console { controls, store, announced: None };
+        let mut console = Console { controls, store, announced: HashSet::new() };
         loop {
             match lines.recv_timeout(POLL) {
                 Ok(line) => console.obey(&line).unwrap_or_else(|error| output::error(format_args!("{error:#}"))),
@@ -39,16 +40,18 @@ pub(super) fn start(controls: Controls, store: Store) {
 struct Console {
     controls: Controls,
     store: Store,
-    announced: Option<Id>,
+    /// A slow rule can make a message reach its breakpoint after a later one.
+    announced: HashSet<Id>,
 }
 
 impl Console {
     fn announce(&mut self) {
         for held in self.controls.held() {
             let Held { record, .. } = &held;
-            if Some(record.id) <= self.announced {
+            if !self.announced.insert(record.id) {
                 continue;
-            } else if self.announced.replace(record.id).is_none() {
+            }
+            if self.announced.len() == 1 {
                 output::say(format_args!("a message is held. Type {COMMANDS}"));
             }
             let (name, body) = (text::clip(&record.name, 60), text::clip(held.body().as_str(), 200));

@@ -17,6 +17,7 @@ mod findings;
 mod help;
 mod import;
 mod inspect;
+mod jq_output;
 mod lines;
 #[cfg(windows)]
 mod log_off;

@@ -1,12 +1,13 @@
 use std::{cmp::Reverse, io::Write, iter, sync::Arc, time::Duration};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
 use foldhash::HashMap;
 use serde_json::json;
 
 use super::{
     Answer, Places,
+    jq_output::JqOutput,
     lines::Lines,
     output::{self, Out},
     report_damage, sessions_named,
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     model::{Record, text},
-    query::{Column, Jq, Query},
+    query::{Column, Query, jq},
     store::{Follower, Merge, Merged, Order, RecordStream, Session, Snapshot, Store},
 };
 
@@ -61,7 +62,7 @@ pub(super) struct Search {
     follow: bool,
     /// Print what this jq filter makes of each record
     #[arg(long, value_name = "FILTER")]
-    jq: Option<Jq>,
+    jq: Option<jq::Filter>,
 }
 
 /// Words that the shell kept together stay together, unless they are the whole query or read as terms.
@@ -81,8 +82,9 @@ impl Search {
     pub(super) fn run(self, places: &Places) -> Result<Answer> {
         let (store, query, out) = (places.store()?, parse_query(&self.query)?, Out::new());
         let lines = Lines::new(&out, places.games()?, query.clone(), true);
+        let jq = self.jq.as_ref().map(JqOutput::start).transpose()?;
         let mut printer =
-            Printer { search: &self, out, lines, matches: 0, counts: HashMap::default(), jq_failures: 0, unopened: 0 };
+            Printer { search: &self, out, lines, matches: 0, counts: HashMap::default(), jq, unopened: 0 };
         let mut sessions = sessions_named(&store, &self.session)?;
         if !self.session.is_empty() {
             sessions.sort_by_key(Session::created);
@@ -133,7 +135,7 @@ impl Search {
                     live.push(follower);
                 }
             })?;
-            printer.out.flush()?;
+            printer.flush()?;
             if printer.room() == 0 || stop.wait(POLL) {
                 for reader in merge.readers() {
                     report_damage(reader);
@@ -156,7 +158,7 @@ struct Printer<'a> {
     lines: Lines,
     matches: usize,
     counts: HashMap<String, u64>,
-    jq_failures: usize,
+    jq: Option<JqOutput>,
     /// How many sessions could not be opened.
     unopened: u64,
 }
@@ -197,24 +199,13 @@ impl Printer<'_> {
 
     fn print(&mut self, record: &Record) -> Result<()> {
         self.matches += 1;
+        if let Some(jq) = &mut self.jq {
+            return jq.push(record, &mut self.out);
+        }
         match self.search {
             Search { count: true, .. } => {}
             Search { count_by: Some(column), .. } => {
                 column.values(record).into_iter().for_each(|value| *self.counts.entry(value).or_default() += 1)
-            }
-            Search { jq: Some(jq), .. } => {
-                for output in jq.run(&record.to_json()) {
-                    match output {
-                        Ok(json) => self.out.json(json.as_str())?,
-                        Err(why) => {
-                            self.jq_failures += 1;
-                            if self.jq_failures <= 5 {
-                                output::warn(format_args!("record {}: {why}", record.id));
-                            }
-                            break;
-                        }
-                    }
-                }
             }
             Search { json: true, .. } => self.out.record(record)?,
             _ => self.lines.write(&mut self.out, record)?,
@@ -222,7 +213,15 @@ impl Printer<'_> {
         Ok(())
     }
 
+    fn flush(&mut self) -> Result<()> {
+        if let Some(jq) = &mut self.jq {
+            jq.flush(&mut self.out)?;
+        }
+        Ok(self.out.flush()?)
+    }
+
     fn finish(mut self) -> Result<Answer> {
+        self.flush()?;
         let mut counts: Vec<(String, u64)> = self.counts.into_iter().collect();
         counts.sort_by(|one, other| (Reverse(one.1), &one.0).cmp(&(Reverse(other.1), &other.0)));
         match self.search {
@@ -238,8 +237,8 @@ impl Printer<'_> {
         }
         self.out.flush()?;
         ensure!(self.unopened == 0, "{} could not be searched", text::count(self.unopened, "session"));
-        if self.jq_failures > 0 {
-            bail!("the jq filter failed on {} of {} records", self.jq_failures, self.matches);
+        if let Some(jq) = &self.jq {
+            jq.check()?;
         }
         Ok((self.matches > 0).into())
     }

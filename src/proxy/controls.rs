@@ -7,8 +7,9 @@ use std::sync::{
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Breakpoint, Rule, Scheme, Settings, Shared, draft, queue::Input, resend};
+use super::{Breakpoint, Rule, Scheme, Settings, Shared, draft, intercept, resend};
 use crate::{
     decode::Games,
     model::{Id, Json, Kind, Protocol, Record},
@@ -26,6 +27,8 @@ pub struct Held {
     pub record: Record,
     /// As it would go on now, which differs if a rule has edited it.
     pub(super) outgoing: Record,
+    /// To the task that waits with this message.
+    pub(super) decisions: UnboundedSender<(Id, HoldDecision)>,
 }
 
 impl Held {
@@ -36,7 +39,7 @@ impl Held {
 }
 
 /// What the user made of a held message.
-pub(super) enum Decision {
+pub(super) enum HoldDecision {
     /// With its new form, if it has one.
     Resume(Option<Box<Record>>),
     Drop,
@@ -74,13 +77,13 @@ impl Controls {
     pub fn resume(&self, id: Id, body: Option<&Json>) -> Result<()> {
         self.decide(id, |held| {
             let edited = body.map(|body| draft::with_body(&self.0.games, &held.outgoing, body)).transpose()?;
-            Ok(Decision::Resume(edited.flatten().map(Box::new)))
+            Ok(HoldDecision::Resume(edited.flatten().map(Box::new)))
         })
     }
 
     /// HTTP cannot skip a message, so dropping a request or a response closes its connection.
     pub fn drop_held(&self, id: Id) -> Result<()> {
-        self.decide(id, |_| Ok(Decision::Drop))
+        self.decide(id, |_| Ok(HoldDecision::Drop))
     }
 
     /// Sends a request of this capture to its server again, with another body if one is given. It and its
@@ -99,13 +102,13 @@ impl Controls {
         Ok(())
     }
 
-    fn decide(&self, id: Id, decide: impl FnOnce(&Held) -> Result<Decision>) -> Result<()> {
+    fn decide(&self, id: Id, decide: impl FnOnce(&Held) -> Result<HoldDecision>) -> Result<()> {
         let mut held = self.0.orders.held.lock();
         let place = held.iter().position(|held| held.record.id == id);
         let place = place.with_context(|| format!("record {id} is not held"))?;
         let decision = decide(&held[place])?;
-        held.remove(place);
-        self.0.queue.push([Input::Decided { id, decision }]);
+        // If the connection has just ended, the record will say that it was never delivered.
+        let _ = held.remove(place).decisions.send((id, decision));
         Ok(())
     }
 }
@@ -128,7 +131,7 @@ impl Orders {
             settings.listen.is_empty() && settings.routes.iter().all(|route| route.target.scheme == Scheme::Tcp);
         for rule in &rules {
             check_reach(&rule.query, is_all_tcp, games).with_context(|| format!("{rule} would do nothing"))?;
-            rule.file().into_iter().try_for_each(draft::check_file)?;
+            rule.file().into_iter().try_for_each(intercept::check_file)?;
         }
         for breakpoint in &breakpoints {
             check_reach(&breakpoint.query, is_all_tcp, games)

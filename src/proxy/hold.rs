@@ -24,7 +24,7 @@ pub(super) struct Hold {
 
 impl Hold {
     pub(super) fn is_too_large(&self) -> bool {
-        self.wire.len() > limits::MESSAGE + limits::HEAD
+        self.body.len() > limits::MESSAGE || self.wire.len() > limits::MESSAGE + limits::HEAD
     }
 
     pub(super) fn add(&mut self, time: Time, event: Event) {

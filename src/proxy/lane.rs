@@ -5,14 +5,10 @@ use std::{
     collections::VecDeque,
     pin::Pin,
     task::{Context, Poll},
-    time::Duration,
 };
 
 use bytes::Bytes;
-use tokio::{
-    sync::oneshot,
-    time::{self, Sleep},
-};
+use tokio::{sync::oneshot, time::Sleep};
 
 use super::draft::{self, Answer};
 use crate::{
@@ -23,11 +19,11 @@ use crate::{
 /// What a passage counts for besides its bytes.
 const OVERHEAD: usize = 1024;
 
-/// What the recorder says of a held message.
+/// What is to become of a held message.
 #[derive(Default)]
 pub(super) struct Verdict {
     pub(super) change: Change,
-    pub(super) delay: Duration,
+    pub(super) delay: Option<Pin<Box<Sleep>>>,
     pub(super) may_overtake: bool,
 }
 
@@ -42,8 +38,8 @@ pub(super) enum Change {
     Continue,
     /// The connection ends here.
     Cut,
-    /// At a breakpoint.
-    Undecided(oneshot::Receiver<Change>),
+    /// At a breakpoint, or in a slow rule. Another verdict follows.
+    Undecided(oneshot::Receiver<Verdict>),
 }
 
 /// What a passage's bytes are.
@@ -81,9 +77,11 @@ impl Passage {
     }
 
     fn is_due(&mut self, context: &mut Context) -> bool {
-        if let Change::Undecided(told) = &mut self.change {
-            let Poll::Ready(change) = Pin::new(told).poll(context) else { return false };
-            self.change = change.unwrap_or_default();
+        while let Change::Undecided(next) = &mut self.change {
+            let Poll::Ready(verdict) = Pin::new(next).poll(context) else { return false };
+            let verdict = verdict.unwrap_or_default();
+            self.change = verdict.change;
+            self.delay = verdict.delay;
         }
         self.delay.as_mut().is_none_or(|delay| delay.as_mut().poll(context).is_ready())
     }
@@ -92,9 +90,9 @@ impl Passage {
 #[derive(Default)]
 pub(super) struct Lane {
     pub(super) ready: Vec<Bytes>,
-    /// Behind a message that the recorder has yet to see.
+    /// Behind a message that has no verdict yet.
     unjudged: VecDeque<Passage>,
-    /// Behind one that is delayed, or at a breakpoint.
+    /// Behind one that is delayed, at a breakpoint, or in a slow rule.
     waiting: VecDeque<Passage>,
     weight: usize,
     /// Under permessage-deflate, the sender's messages may refer to its earlier ones.
@@ -173,7 +171,7 @@ impl Lane {
                 let Poll::Ready(verdict) = Pin::new(verdict).poll(context) else { return None };
                 let Verdict { change, delay, may_overtake: is_heartbeat } = verdict.unwrap_or_default();
                 may_overtake = is_heartbeat && matches!(change, Change::Keep | Change::Replace(_));
-                (next.change, next.delay) = (change, (!delay.is_zero()).then(|| Box::pin(time::sleep(delay))));
+                (next.change, next.delay) = (change, delay);
             }
             let next = self.unjudged.pop_front()?;
             match self.waiting.front().map(|first| &first.unit) {

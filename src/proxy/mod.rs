@@ -3,8 +3,8 @@
 //! A connection enters by a `door`, is joined to its `upstream`, and is then relayed as bytes. On the way a
 //! `tap` parses a copy and queues it for the `recorder`, the one thread that decodes and stores.
 //!
-//! A message whose `prospects` are to change is held until it is whole. The recorder's `editor` then says what goes
-//! in its place, while the `lane` keeps all that follows it in order.
+//! A message whose `prospects` are to change is held until it is whole. The recorder decodes it, and
+//! `intercept` then says what goes in its place, while the `lane` keeps all that follows it in order.
 
 mod between;
 mod ca_page;
@@ -12,15 +12,16 @@ mod connection;
 mod controls;
 mod door;
 mod draft;
-mod editor;
 mod failure;
 mod follow;
 mod hold;
+mod intercept;
 mod lane;
 mod probe;
 mod prospects;
 mod queue;
 mod recorder;
+mod recorder_sink;
 mod relay;
 mod resend;
 mod rule;
@@ -51,6 +52,7 @@ use self::{
     connection::Connection,
     controls::Orders,
     door::Door,
+    intercept::Interceptor,
     queue::Queue,
     upstream::{Server, Upstreams},
 };
@@ -65,7 +67,7 @@ use crate::{
 pub struct Proxy {
     runtime: Runtime,
     shared: Arc<Shared>,
-    recorder: JoinHandle<Writer>,
+    recorder: JoinHandle<Result<Writer>>,
     session: Session,
 }
 
@@ -119,6 +121,7 @@ impl Proxy {
             let _within = runtime.enter();
             doors.map(|(address, door)| Ok((net::bind(address)?, door))).collect::<Result<_>>()?
         };
+        let rules = intercept::start_rules(&settings.rules)?;
         let writer = session()?;
         let shared = Arc::new(Shared {
             intercept: games.hosts().into_iter().chain(settings.intercept).collect(),
@@ -139,7 +142,7 @@ impl Proxy {
             loss: Mutex::default(),
         });
         let session = writer.session().clone();
-        let recorder = recorder::start(shared.clone(), writer)?;
+        let recorder = recorder::start(shared.clone(), Interceptor::new(shared.clone(), rules), writer)?;
         listeners.into_iter().try_for_each(|(listener, door)| shared.serve(listener, door).map(drop))?;
         Ok(Self { runtime, shared, recorder, session })
     }
@@ -161,7 +164,7 @@ impl Proxy {
         }
     }
 
-    /// Cuts every connection, and gives back the writer once all that was seen is in it.
+    /// Cuts every connection, and gives back the writer once all that was seen is in it. Fails if the recorder crashed.
     pub fn stop(self) -> Result<Writer> {
         // What has reached the machine but not yet the relay still counts as seen.
         if self.status().connections > 0 {
@@ -169,7 +172,7 @@ impl Proxy {
         }
         self.runtime.shutdown_timeout(Duration::from_secs(2));
         self.shared.queue.close();
-        self.recorder.join().map_err(|_| anyhow!("the recorder crashed"))
+        self.recorder.join().map_err(|_| anyhow!("the recorder crashed"))?
     }
 }
 

@@ -107,6 +107,8 @@ impl<'a> Prospects<'a> {
 
     fn count_attachments(&mut self, dir: Dir, message: &Message) {
         self.attachments[dir] = match message.opcode {
+            // An attachment may also come as text: `b`, then base64.
+            Opcode::Text if message.payload.starts_with(b"b") => self.attachments[dir].saturating_sub(1),
             Opcode::Text => socketio::attachments_after(&message.payload),
             Opcode::Binary => self.attachments[dir].saturating_sub(1),
             _ => self.attachments[dir],

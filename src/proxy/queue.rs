@@ -9,9 +9,9 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
-use super::{controls::Decision, lane::Verdict};
+use super::lane::Verdict;
 use crate::{
-    model::{Conn, Dir, Id, Record, Time},
+    model::{Conn, Dir, Id, Json, Note, Record, Time},
     wire::Event,
 };
 
@@ -46,14 +46,21 @@ pub(super) enum Input {
         dir: Dir,
         note: String,
     },
-    Decided {
-        id: Id,
-        decision: Decision,
-    },
+    Annotated(Annotation),
     Record(Box<Record>),
     Close {
         conn: Conn,
     },
+}
+
+/// What rules and the user have done to a held record so far.
+pub(super) struct Annotation {
+    pub(super) id: Id,
+    /// All of the record's notes.
+    pub(super) notes: Vec<Note>,
+    pub(super) delivered: Option<Json>,
+    /// No other annotation of this record will follow.
+    pub(super) is_final: bool,
 }
 
 #[derive(Default)]
@@ -83,9 +90,10 @@ impl Queue {
                 + match &input {
                     Input::Event { event, .. } => event.weight(),
                     Input::Held { events, .. } => events.iter().map(|(_, event)| event.weight()).sum(),
+                    Input::Annotated(Annotation { delivered: Some(body), .. }) => body.as_str().len(),
                     _ => 0,
                 };
-            state.is_awaited |= matches!(input, Input::Held { .. } | Input::Decided { .. });
+            state.is_awaited |= matches!(input, Input::Held { .. });
             state.inputs.push(input);
         }
         self.is_full.store(state.weight >= FULL, Ordering::Relaxed);

@@ -1,101 +1,151 @@
 //! The thread that decodes and stores.
 
 use std::{
+    any::Any,
     io,
+    panic::{self, AssertUnwindSafe},
     sync::Arc,
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
-use bytes::Bytes;
+use anyhow::{Result, anyhow};
 
 use super::{
-    Shared,
-    editor::{Case, Editor},
-    hold,
+    Shared, hold,
+    intercept::{InterceptedMessage, Interceptor},
     queue::Input,
+    recorder_sink::RecorderSink,
 };
 use crate::{
     decode::Decoder,
-    model::{Id, Kind, Record, Sink, Time},
-    query::Jq,
+    model::{Kind, Record, Time},
     store::{Loss, Writer},
+    wire::Event,
 };
 
 /// How long the queue fills between two looks at it.
 const TICK: Duration = Duration::from_millis(10);
 
-/// With a tick and the decoder's wait for a slow body, this keeps within the 100 ms that a crash may cost.
+/// With a tick, the decoder's wait for a slow body and [`RULE_WAIT`], this keeps within the 100 ms that a crash may cost.
 const FLUSH_EVERY: Duration = Duration::from_millis(30);
 
-pub(super) fn start(shared: Arc<Shared>, writer: Writer) -> io::Result<JoinHandle<Writer>> {
+/// How long a flush waits for the editing stage, so that readers see most edited records with their notes at once.
+const RULE_WAIT: Duration = Duration::from_millis(20);
+
+/// The thread's result is an error if it crashed. It then goes on emptying the queue, so that the traffic still flows.
+pub(super) fn start(
+    shared: Arc<Shared>,
+    interceptor: Arc<Interceptor>,
+    writer: Writer,
+) -> io::Result<JoinHandle<Result<Writer>>> {
     let decoder = Decoder::new(shared.games.clone());
-    let desk = Desk { editor: Editor::new(shared.clone()), writer };
-    let thread = thread::Builder::new().name("recorder".into());
-    let thread = if shared.orders.rules.is_empty() { thread } else { thread.stack_size(Jq::STACK) };
-    thread.spawn(move || Recorder { shared, decoder, desk, told: Loss::default() }.run())
+    let sink = RecorderSink::new(shared.clone(), writer);
+    let mut recorder = Recorder { shared, decoder, sink, interceptor, batch: Vec::new(), told: Loss::default() };
+    thread::Builder::new().name("recorder".into()).spawn(move || {
+        match panic::catch_unwind(AssertUnwindSafe(|| recorder.run())) {
+            Ok(()) => Ok(recorder.sink.writer),
+            Err(panic) => Err(recorder.discard_the_rest(panic_message(&*panic))),
+        }
+    })
 }
 
 struct Recorder {
     shared: Arc<Shared>,
     decoder: Decoder,
-    desk: Desk,
+    sink: RecorderSink,
+    interceptor: Arc<Interceptor>,
+    /// Taken from the queue and not yet handled, the next one last.
+    batch: Vec<Input>,
     /// What the session itself already says was lost.
     told: Loss,
 }
 
-/// Where records pass on their way to the writer, and a held one may be edited.
-struct Desk {
-    writer: Writer,
-    editor: Editor,
-}
-
 impl Recorder {
-    fn run(mut self) -> Writer {
-        let (mut batch, mut flushed, mut is_busy) = (Vec::new(), Instant::now(), false);
+    fn run(&mut self) {
+        let mut flushed = Instant::now();
+        let mut flush_due_since = None;
+        let mut is_busy = false;
         loop {
-            let is_open = self.shared.queue.take(&mut batch, is_busy.then_some(TICK));
-            let had_work = !batch.is_empty();
-            self.desk.writer.manners.begin();
-            for input in batch.drain(..) {
+            let is_open = self.shared.queue.take(&mut self.batch, is_busy.then_some(TICK));
+            let had_work = !self.batch.is_empty();
+            self.sink.writer.manners.begin();
+            self.batch.reverse();
+            while let Some(input) = self.batch.pop() {
                 self.take(input);
-                self.desk.writer.manners.give_way();
+                self.sink.writer.manners.give_way();
             }
-            if !is_open {
-                self.decoder.close_all(&mut self.desk);
-                return self.desk.writer;
+            // The last held messages may have left annotations in the closed queue.
+            if !is_open && !had_work {
+                return self.decoder.close_all(&mut self.sink);
             }
             is_busy = true;
-            if flushed.elapsed() >= FLUSH_EVERY {
-                flushed = Instant::now();
-                let is_awaiting = self.decoder.tick(Time::now(), &mut self.desk);
-                is_busy = self.desk.writer.flush() | self.report_loss() | is_awaiting | had_work;
+            if flushed.elapsed() < FLUSH_EVERY {
+                continue;
             }
+            if self.sink.awaits_annotations() && flush_due_since.get_or_insert_with(Instant::now).elapsed() < RULE_WAIT
+            {
+                continue;
+            }
+            flushed = Instant::now();
+            flush_due_since = None;
+            let is_awaiting = self.decoder.tick(Time::now(), &mut self.sink);
+            is_busy = self.sink.writer.flush() | self.report_loss() | is_awaiting | had_work;
         }
     }
 
     fn take(&mut self, input: Input) {
         match input {
             Input::Open { conn, host } => self.decoder.open(conn, host),
-            Input::Event { conn, dir, time, event } => self.decoder.event(conn, dir, time, event, &mut self.desk),
+            Input::Event { conn, dir, time, event } => self.decoder.event(conn, dir, time, event, &mut self.sink),
             Input::Held { conn, dir, events, local, reply } => {
-                self.desk.editor.open(Case::new(conn, dir, local, hold::messages(&events)));
-                events.into_iter().for_each(|(time, event)| self.decoder.event(conn, dir, time, event, &mut self.desk));
-                let _ = reply.send(self.desk.editor.verdict());
+                self.sink.collecting = Some((conn, dir, InterceptedMessage::new(dir, local, hold::messages(&events))));
+                for (time, event) in events {
+                    self.decoder.event(conn, dir, time, event, &mut self.sink);
+                }
+                if let Some((_, _, message)) = self.sink.collecting.take() {
+                    self.interceptor.submit(message, reply);
+                }
             }
-            Input::Exempt { conn, dir, note } => self.desk.editor.exempt(conn, dir, note),
-            Input::Decided { id, decision } => self.desk.editor.decide(id, decision, &mut self.desk.writer),
-            Input::Record(record) => drop(self.decoder.record(*record, &mut self.desk)),
+            Input::Exempt { conn, dir, note } => self.sink.exempt(conn, dir, note),
+            Input::Annotated(annotation) => self.sink.annotate(annotation),
+            Input::Record(record) => drop(self.decoder.record(*record, &mut self.sink)),
             Input::Close { conn } => {
-                self.decoder.close(conn, &mut self.desk);
-                self.desk.editor.close(conn, &mut self.desk.writer);
+                self.decoder.close(conn, &mut self.sink);
+                self.sink.close(conn);
+            }
+        }
+    }
+
+    /// After a crash, counts what passes as lost until the proxy stops, and returns the error to end with. A held
+    /// message goes on unchanged when its input is dropped.
+    fn discard_the_rest(mut self, panic_message: &str) -> anyhow::Error {
+        // The crash may have been the writer's own.
+        let _ = panic::catch_unwind(AssertUnwindSafe(|| self.sink.writer.flush()));
+        let mut loss = self.sink.writer.loss().clone();
+        let crash = format!("the recorder crashed ({panic_message}), which is a bug in shadowtap");
+        loss.cause = Some(format!("{crash}. Until a restart, no rule or breakpoint applies and no node is followed"));
+        // The record that it crashed on.
+        loss.records += 1;
+        loop {
+            for input in self.batch.drain(..) {
+                match input {
+                    Input::Event { event, .. } => count_as_lost(&event, &mut loss),
+                    Input::Held { events, .. } => events.iter().for_each(|(_, event)| count_as_lost(event, &mut loss)),
+                    Input::Record(_) => loss.records += 1,
+                    _ => {}
+                }
+            }
+            self.shared.loss.lock().clone_from(&loss);
+            if !self.shared.queue.take(&mut self.batch, None) && self.batch.is_empty() {
+                return anyhow!("{crash}. Session {} has what came before; {loss}", self.shared.session);
             }
         }
     }
 
     /// Once writing works again, the gap becomes a record. Says whether it made one.
     fn report_loss(&mut self) -> bool {
-        let loss = self.desk.writer.loss().clone();
+        let loss = self.sink.writer.loss().clone();
         self.shared.loss.lock().clone_from(&loss);
         if loss.cause.is_some() || loss == self.told {
             return false;
@@ -111,28 +161,27 @@ impl Recorder {
             notes,
             ..Record::default()
         };
-        self.decoder.record(record, &mut self.desk);
+        self.decoder.record(record, &mut self.sink);
         self.told = loss;
         true
     }
 }
 
-impl Sink for Desk {
-    fn next_id(&mut self) -> Id {
-        self.writer.next_id()
-    }
+fn count_as_lost(event: &Event, loss: &mut Loss) {
+    let (records, bytes) = match event {
+        Event::Head(_) | Event::Interim(_) => (1, 0),
+        Event::Body(piece) => (0, piece.len()),
+        Event::End(_) => (0, 0),
+        Event::Message(message) => (1, message.payload.len()),
+        Event::Raw(bytes) | Event::Lost(bytes, _) => (1, bytes.len()),
+    };
+    loss.records += records;
+    loss.bytes += bytes as u64;
+}
 
-    fn add(&mut self, mut record: Record) {
-        self.editor.look_at(&mut record);
-        self.writer.add(record);
-    }
-
-    fn revise(&mut self, mut record: Record) {
-        self.editor.note_exemption(&mut record);
-        self.writer.revise(record);
-    }
-
-    fn spill(&mut self, id: Id, piece: Bytes) {
-        self.writer.spill(id, piece);
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    match panic.downcast_ref::<String>() {
+        Some(message) => message,
+        None => panic.downcast_ref::<&str>().copied().unwrap_or("no message"),
     }
 }

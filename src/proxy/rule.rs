@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     model::{Body, Record, text},
-    query::{Jq, Query, QueryError},
+    query::{Query, QueryError, jq},
     store::Selector,
 };
 
@@ -25,7 +25,7 @@ pub struct Rule {
 
 #[derive(Clone)]
 pub(super) enum Action {
-    Rewrite(Jq),
+    Rewrite(jq::Filter),
     Drop,
     Delay(Duration),
     Answer(PathBuf),

@@ -262,7 +262,7 @@ impl<'a> Tap<'a> {
         self.lanes[dir].push(Passage::new(Bytes::new(), Unit::Http { earlier: self.requests - 1 }, Change::Continue));
     }
 
-    /// What is held is whole, and waits for the recorder's verdict.
+    /// What is held is whole, and waits for its verdict.
     fn submit(&mut self, dir: Dir) {
         let Some(held) = self.held[dir].take() else { return };
         let ((wire, unit, events), (reply, verdict)) =

@@ -1,8 +1,7 @@
 //! The query language: one parser and one matcher for search, export, the inspector and rules.
 
-mod budget;
 mod field;
-mod jq;
+pub mod jq;
 mod number;
 mod outline;
 mod parser;
@@ -13,7 +12,6 @@ mod term;
 use std::{ops::Range, str::FromStr};
 
 pub use field::{Column, Field, State};
-pub use jq::Jq;
 pub use parser::QueryError;
 pub use path::quote;
 

@@ -106,13 +106,6 @@ fn the_matching_part_is_highlighted() {
     }
 }
 
-#[test]
-fn jq_keeps_large_integers_and_explains_mistakes() {
-    let outputs: Vec<_> = ".data | .id, .n + 1".parse::<Jq>().unwrap().run(&sample().body_json()).collect();
-    assert!(matches!(&outputs[..], [Ok(id), Err(_)] if id.as_str() == "76561198000000001"), "{outputs:?}");
-    assert_eq!("nope".parse::<Jq>().err().unwrap(), "this is no jq filter: there is no filter nope");
-}
-
 const WORDS: [&str; 17] = [
     "spellboost",
     "SpellBoost2",

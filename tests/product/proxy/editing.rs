@@ -1,5 +1,7 @@
 //! Rules: what matches is changed, and all else stays byte for byte and at once.
 
+mod isolation;
+
 use serde_json::json;
 
 use super::{
@@ -49,18 +51,6 @@ fn a_rule_that_fails_or_changes_nothing_passes_the_very_bytes() {
     let failed = rig.records("note:\"*failed, and changed nothing*\"", 4);
     assert_eq!(column(&failed, "/name"), ["/error", "/none", "/many", "/a"]);
     assert!(rig.tap.search("is:edited").is_empty());
-}
-
-#[test]
-fn a_filter_that_never_ends_fails_as_any_other() {
-    let filters = ["until(false; .)", "[repeat(.)]", "try last(range(1e12))", "until(false; [.])", "def f: 1 + f; f"];
-    let rules: Vec<String> = filters.iter().zip(0..).map(|(filter, n)| format!("name:/{n} => {filter}")).collect();
-    let rig = ruled(&rules.iter().map(String::as_str).chain(["name:/fine => [range(3)]"]).collect::<Vec<_>>());
-    let (mut client, mut server) = rig.pair();
-    (0..filters.len()).for_each(|n| cross(&mut client, &mut server, post(&format!("/{n}"), "", r#"{ "n": 1 }"#)));
-    client.send(post("/fine", "", "{}"));
-    server.expect(post("/fine", "", "[0,1,2]"));
-    rig.records("note:\"*changed nothing: the filter did not end*\"", filters.len());
 }
 
 #[test]

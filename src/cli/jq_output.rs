@@ -1,0 +1,88 @@
+//! Prints what `search --jq` makes of each record.
+//!
+//! Records go to the worker process in batches, and the next batch is read from the store while it works.
+
+use anyhow::{Context, Result, ensure};
+
+use super::output::{self, Out};
+use crate::{
+    model::{Id, Json, Record},
+    query::jq::{Filter, Output, Purpose, WorkerProcess},
+};
+
+const BATCH_BYTES: usize = 128 << 10;
+
+/// How many of the filter's errors are printed.
+const MOST_WARNINGS: usize = 5;
+
+pub(super) struct JqOutput {
+    worker: WorkerProcess,
+    unsent: Vec<(Id, Json)>,
+    unsent_bytes: usize,
+    /// The batch that the worker has.
+    sent: Vec<Id>,
+    records: usize,
+    failures: usize,
+}
+
+impl JqOutput {
+    pub(super) fn start(filter: &Filter) -> Result<Self> {
+        let worker = WorkerProcess::start(filter, Purpose::Search)?;
+        Ok(Self { worker, unsent: Vec::new(), unsent_bytes: 0, sent: Vec::new(), records: 0, failures: 0 })
+    }
+
+    pub(super) fn push(&mut self, record: &Record, out: &mut Out) -> Result<()> {
+        let json = record.to_json();
+        self.records += 1;
+        self.unsent_bytes += json.as_str().len();
+        self.unsent.push((record.id, json));
+        if self.unsent_bytes >= BATCH_BYTES {
+            self.print_sent(out)?;
+            self.send(out)?;
+        }
+        Ok(())
+    }
+
+    /// Prints the outputs for every record so far.
+    pub(super) fn flush(&mut self, out: &mut Out) -> Result<()> {
+        self.print_sent(out)?;
+        self.send(out)?;
+        self.print_sent(out)
+    }
+
+    /// Fails if the filter did on any record.
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(self.failures == 0, "the jq filter failed on {} of {} records", self.failures, self.records);
+        Ok(())
+    }
+
+    /// Once the output is closed, the worker's answers go unread, and so it would not read another batch.
+    fn send(&mut self, out: &Out) -> Result<()> {
+        if !self.unsent.is_empty() && !out.is_closed() {
+            self.worker.send(self.unsent.iter().map(|(_, json)| json))?;
+            self.sent.extend(self.unsent.drain(..).map(|(id, _)| id));
+            self.unsent_bytes = 0;
+        }
+        Ok(())
+    }
+
+    /// A filter that passes a limit ends the search, because it would most likely do so on every record.
+    fn print_sent(&mut self, out: &mut Out) -> Result<()> {
+        for id in self.sent.drain(..) {
+            while !out.is_closed() {
+                match self.worker.receive().with_context(|| format!("the search stopped at record {id}"))? {
+                    Output::Value(json) => out.json(json.as_str())?,
+                    Output::End => break,
+                    Output::Error(why) => {
+                        self.failures += 1;
+                        if self.failures <= MOST_WARNINGS {
+                            output::warn(format_args!("record {id}: {why}"));
+                        }
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! Where the recorder's decoder puts its records. It stores each as it was sent, copies those of a held message for
+//! the editing stage, and adds what that stage reports back.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+
+use super::{Shared, follow::Nodes, intercept::InterceptedMessage, queue::Annotation};
+use crate::{
+    decode::Recent,
+    model::{Conn, Dir, Id, Kind, Record, Sink},
+    store::Writer,
+};
+
+pub(super) struct RecorderSink {
+    pub(super) writer: Writer,
+    /// The held message that is being decoded.
+    pub(super) collecting: Option<(Conn, Dir, InterceptedMessage)>,
+    /// The newest version of each record that is in the editing stage.
+    intercepted: HashMap<Id, Record>,
+    /// What was done to records that did not decode. A key that comes later revises them, and must not erase that.
+    undecoded: Recent<Id, Annotation, 1024>,
+    /// The note for the next message that way, which no rule or breakpoint gets.
+    exemptions: HashMap<(Conn, Dir), String>,
+    nodes: Nodes,
+}
+
+impl RecorderSink {
+    pub(super) fn new(shared: Arc<Shared>, writer: Writer) -> Self {
+        Self {
+            writer,
+            collecting: None,
+            intercepted: HashMap::default(),
+            undecoded: Recent::default(),
+            exemptions: HashMap::default(),
+            nodes: Nodes::new(shared),
+        }
+    }
+
+    pub(super) fn exempt(&mut self, conn: Conn, dir: Dir, note: String) {
+        self.exemptions.insert((conn, dir), note);
+    }
+
+    pub(super) fn close(&mut self, conn: Conn) {
+        self.exemptions.retain(|&(of, _), _| of != conn);
+    }
+
+    /// Whether any record is still in the editing stage.
+    pub(super) fn awaits_annotations(&self) -> bool {
+        !self.intercepted.is_empty()
+    }
+
+    pub(super) fn annotate(&mut self, annotation: Annotation) {
+        let Some(record) = self.intercepted.get_mut(&annotation.id) else { return };
+        if record.notes != annotation.notes || record.delivered != annotation.delivered {
+            apply(&annotation, record);
+            self.writer.revise(record.clone());
+        }
+        let is_undecoded = record.undecoded.is_some();
+        if annotation.is_final {
+            self.intercepted.remove(&annotation.id);
+        }
+        if is_undecoded {
+            self.undecoded.insert(annotation.id, annotation);
+        } else {
+            self.undecoded.remove(&annotation.id);
+        }
+    }
+
+    /// Adds the note of an exemption that waits for this record, and returns whether there was one.
+    fn take_exemption(&mut self, record: &mut Record) -> bool {
+        if self.exemptions.is_empty() || matches!(record.kind, Kind::Control | Kind::Error) || record.is_unfinished() {
+            return false;
+        }
+        let Some(note) = self.exemptions.remove(&(record.conn, record.dir)) else { return false };
+        record.notes.push(note.into());
+        true
+    }
+
+    /// Offers a record to the held message that is being decoded, and returns whether that took it.
+    fn collect(&mut self, record: &Record, is_exempt: bool) -> bool {
+        let Some((conn, dir, message)) = &mut self.collecting else { return false };
+        if (*conn, *dir) != (record.conn, record.dir) {
+            return false;
+        }
+        if record.is_unfinished() {
+            // The decoder streams this body to the store, and will revise the record when it ends.
+            let note = "passed on as it came: no rule or breakpoint applies to a body that is too large to decode";
+            self.exemptions.entry((*conn, *dir)).or_insert_with(|| note.into());
+        }
+        message.accept(record, is_exempt)
+    }
+}
+
+fn apply(annotation: &Annotation, record: &mut Record) {
+    record.notes.clone_from(&annotation.notes);
+    record.delivered.clone_from(&annotation.delivered);
+}
+
+impl Sink for RecorderSink {
+    fn next_id(&mut self) -> Id {
+        self.writer.next_id()
+    }
+
+    fn add(&mut self, mut record: Record) {
+        let is_exempt = self.take_exemption(&mut record);
+        if self.collect(&record, is_exempt) {
+            self.intercepted.insert(record.id, record.clone());
+        } else {
+            self.nodes.miss(&mut record);
+        }
+        self.writer.add(record);
+    }
+
+    fn revise(&mut self, mut record: Record) {
+        if let Some(annotation) = self.undecoded.get(&record.id) {
+            apply(annotation, &mut record);
+        }
+        match self.intercepted.get_mut(&record.id) {
+            Some(newest) => newest.clone_from(&record),
+            None => drop(self.take_exemption(&mut record)),
+        }
+        self.writer.revise(record);
+    }
+
+    fn spill(&mut self, id: Id, piece: Bytes) {
+        self.writer.spill(id, piece);
+    }
+}

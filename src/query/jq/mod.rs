@@ -1,0 +1,39 @@
+//! jq filters, for rules and `search --jq`.
+//!
+//! jaq parses and evaluates them. Where jaq's results differ from jq's, ours follow jq: `value` has jq's indexing and
+//! arithmetic, `desugar` its assignments, and `builtins` its functions.
+//!
+//! jaq cannot be interrupted and has no limit on memory, so a filter only ever runs in a `worker` process.
+
+mod arithmetic;
+mod builtins;
+mod desugar;
+mod paths;
+mod process;
+mod program;
+mod protocol;
+mod regexp;
+mod respell;
+mod value;
+pub mod worker;
+
+use std::{str::FromStr, sync::Arc};
+
+pub use process::{WorkerError, WorkerProcess};
+pub use protocol::{Output, Purpose};
+
+/// The text of a filter that is known to compile.
+#[derive(Clone)]
+pub struct Filter(Arc<str>);
+
+impl FromStr for Filter {
+    type Err = String;
+
+    fn from_str(code: &str) -> Result<Self, String> {
+        program::Program::compile(code)?;
+        Ok(Self(code.into()))
+    }
+}
+
+#[cfg(test)]
+mod tests;

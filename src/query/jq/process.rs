@@ -1,0 +1,129 @@
+//! The parent's handle on a worker process.
+
+use std::{
+    env,
+    io::{self, BufReader, BufWriter, Write},
+    process::{Child, ChildStdin, ChildStdout, Command, Stdio},
+};
+
+use super::{
+    Filter,
+    protocol::{Output, Purpose, Tag, read_frame, write_frame},
+    worker::{self, MEMORY_MIB, STACK_MIB},
+};
+use crate::model::Json;
+
+/// A process that runs one filter on any number of inputs. Dropping it ends the process.
+pub struct WorkerProcess {
+    child: Child,
+    requests: BufWriter<ChildStdin>,
+    replies: BufReader<ChildStdout>,
+}
+
+/// Why a worker process is of no more use.
+#[derive(Debug, thiserror::Error)]
+pub enum WorkerError {
+    #[error("cannot start the process that runs the filter: {0}")]
+    Start(io::Error),
+    #[error("the filter did not end within its limit on time")]
+    TimedOut,
+    #[error("the filter did not end within its limits of {MEMORY_MIB} MiB of memory and {STACK_MIB} MiB of stack")]
+    OutOfMemory,
+    #[error("the filter crashed, which is a bug in shadowtap")]
+    Panicked,
+    #[error("the process that runs the filter was ended from outside")]
+    Killed,
+}
+
+impl WorkerProcess {
+    pub fn start(filter: &Filter, purpose: Purpose) -> Result<Self, WorkerError> {
+        let mut child = spawn().map_err(WorkerError::Start)?;
+        let requests = BufWriter::with_capacity(64 << 10, child.stdin.take().expect("it is piped"));
+        let replies = BufReader::with_capacity(64 << 10, child.stdout.take().expect("it is piped"));
+        let mut worker = Self { child, requests, replies };
+        let tag = match purpose {
+            Purpose::Rule => Tag::RuleFilter,
+            Purpose::Search => Tag::SearchFilter,
+        };
+        write_frame(&mut worker.requests, tag, filter.0.as_bytes()).map_err(WorkerError::Start)?;
+        worker.requests.flush().map_err(WorkerError::Start)?;
+        Ok(worker)
+    }
+
+    /// Hands over a batch of inputs. All outputs of the batch before it must have been received.
+    pub fn send<'a>(&mut self, inputs: impl IntoIterator<Item = &'a Json>) -> Result<(), WorkerError> {
+        let write = || {
+            for input in inputs {
+                write_frame(&mut self.requests, Tag::Input, input.as_bytes())?;
+            }
+            write_frame(&mut self.requests, Tag::EndOfBatch, &[])?;
+            self.requests.flush()
+        };
+        write().map_err(|_| self.cause_of_death())
+    }
+
+    /// Waits for the next output. The inputs are answered in order.
+    pub fn receive(&mut self) -> Result<Output, WorkerError> {
+        loop {
+            match read_frame(&mut self.replies) {
+                Ok((Tag::Busy, _)) => {}
+                Ok((Tag::Value, text)) => return Ok(Output::Value(Json::trusted(text))),
+                Ok((Tag::End, _)) => return Ok(Output::End),
+                Ok((Tag::Error, why)) => return Ok(Output::Error(why)),
+                Ok((Tag::TimedOut, _)) => return Err(WorkerError::TimedOut),
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Err(self.cause_of_death()),
+                Ok(_) | Err(_) => return Err(WorkerError::Panicked),
+            }
+        }
+    }
+
+    /// For a worker that has closed its pipes, which it does only by exiting.
+    fn cause_of_death(&mut self) -> WorkerError {
+        let Ok(status) = self.child.wait() else { return WorkerError::Killed };
+        if status.code() == Some(worker::PANICKED.into()) {
+            WorkerError::Panicked
+        } else if has_aborted(status) {
+            WorkerError::OutOfMemory
+        } else {
+            WorkerError::Killed
+        }
+    }
+}
+
+impl Drop for WorkerProcess {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+fn spawn() -> io::Result<Child> {
+    let mut command = Command::new(env::current_exe()?);
+    command.arg(worker::ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    // The size of the allocator's first arena, which the worker makes its last.
+    command.env("MIMALLOC_ARENA_RESERVE", format!("{MEMORY_MIB}MiB"));
+    // Ctrl-C goes to a whole process group or console, and is meant only for the parent.
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    #[cfg(windows)]
+    {
+        const DETACHED_PROCESS: u32 = 0x8;
+        std::os::windows::process::CommandExt::creation_flags(&mut command, DETACHED_PROCESS);
+    }
+    command.spawn()
+}
+
+/// Whether it ended as a Rust program does when an allocation fails or its stack overflows.
+#[cfg(unix)]
+fn has_aborted(status: std::process::ExitStatus) -> bool {
+    const SIGABRT: i32 = 6;
+    std::os::unix::process::ExitStatusExt::signal(&status) == Some(SIGABRT)
+}
+
+/// Whether it ended as a Rust program does when an allocation fails or its stack overflows.
+#[cfg(windows)]
+fn has_aborted(status: std::process::ExitStatus) -> bool {
+    const STATUS_STACK_OVERFLOW: u32 = 0xC000_00FD;
+    const STATUS_FAIL_FAST: u32 = 0xC000_0409;
+    matches!(status.code().map(i32::cast_unsigned), Some(STATUS_STACK_OVERFLOW | STATUS_FAIL_FAST))
+}

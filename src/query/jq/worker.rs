@@ -1,0 +1,150 @@
+//! The worker process, which runs one filter for its parent within limits on time, memory and stack.
+//!
+//! Past the limit on time it says so and exits. Past the other two it aborts, as any Rust program does.
+
+use std::{
+    fs::File,
+    io::{self, BufWriter, Write},
+    process::{self, ExitCode},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+
+use super::{
+    program::Program,
+    protocol::{Purpose, Tag, read_frame, write_frame},
+};
+use crate::model::{Json, limits};
+
+/// The first argument that makes the program a worker.
+pub const ARGUMENT: &str = "--jq-worker";
+
+pub(super) const MEMORY_MIB: usize = 1024;
+pub(super) const STACK_MIB: usize = 64;
+
+/// The exit status after a panic, which tells a bug from a filter that passed a limit.
+pub(super) const PANICKED: u8 = 101;
+
+const WATCHDOG_TICK: Duration = Duration::from_millis(50);
+
+/// What the filter's thread shares with the watchdog.
+struct State {
+    replies: BufWriter<File>,
+    /// `None` between inputs.
+    time_left: Option<Duration>,
+}
+
+/// Runs until the parent closes its end of stdin or stdout.
+pub fn main() -> ExitCode {
+    #[cfg(unix)]
+    let _ = rlimit::Resource::CORE.set(0, 0);
+    let Ok(stdout) = unbuffered_stdout() else { return ExitCode::FAILURE };
+    let state = Arc::new(Mutex::new(State { replies: BufWriter::with_capacity(64 << 10, stdout), time_left: None }));
+    let watched = state.clone();
+    thread::spawn(move || watchdog(&watched));
+
+    // The allocator has by now reserved one arena, whose size the parent set. It may take no more from the system.
+    // This costs nothing for each allocation, and works alike on every system.
+    mimalloc::option_set_enabled(mimalloc::sys::mi_option_disallow_os_alloc, true);
+
+    let filter_thread = thread::Builder::new().stack_size(STACK_MIB << 20).spawn(move || serve(&state));
+    match filter_thread.map(thread::JoinHandle::join) {
+        Ok(Ok(_parent_has_gone)) => ExitCode::SUCCESS,
+        Ok(Err(_panic)) => ExitCode::from(PANICKED),
+        Err(_no_room_for_the_stack) => ExitCode::FAILURE,
+    }
+}
+
+/// `Stdout` would search all that it writes for line ends, and write at each.
+fn unbuffered_stdout() -> io::Result<File> {
+    #[cfg(unix)]
+    let handle = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned();
+    #[cfg(windows)]
+    let handle = std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned();
+    handle.map(File::from)
+}
+
+/// Counts ticks instead of reading the clock, so that neither a suspended machine nor a parent that is slow to read
+/// uses up the filter's time.
+fn watchdog(state: &Mutex<State>) {
+    loop {
+        thread::sleep(WATCHDOG_TICK);
+        let mut state = state.lock();
+        let Some(time_left) = state.time_left else { continue };
+        state.time_left = time_left.checked_sub(WATCHDOG_TICK);
+        let tag = if state.time_left.is_some() { Tag::Busy } else { Tag::TimedOut };
+        let sent = write_frame(&mut state.replies, tag, &[]).and_then(|()| state.replies.flush());
+        if tag == Tag::TimedOut || sent.is_err() {
+            process::exit(0);
+        }
+    }
+}
+
+fn serve(state: &Mutex<State>) -> io::Result<()> {
+    let mut requests = io::BufReader::with_capacity(64 << 10, io::stdin().lock());
+    let (tag, code) = read_frame(&mut requests)?;
+    let purpose = if tag == Tag::RuleFilter { Purpose::Rule } else { Purpose::Search };
+    let program = Program::compile(&code).expect("the parent has compiled it");
+    loop {
+        let mut batch = Vec::new();
+        while let (Tag::Input, text) = read_frame(&mut requests)? {
+            batch.push(Json::trusted(text));
+        }
+        for input in batch {
+            state.lock().time_left = Some(purpose.time_limit(input.as_str().len()));
+            let ending = match purpose {
+                Purpose::Rule => send_only_output(&program, input, state)?,
+                Purpose::Search => send_each_output(&program, input, state)?,
+            };
+            let mut state = state.lock();
+            state.time_left = None;
+            match ending {
+                Ok(()) => write_frame(&mut state.replies, Tag::End, &[])?,
+                Err(why) => write_frame(&mut state.replies, Tag::Error, why.as_bytes())?,
+            }
+            // The next input may abort the process, and must not take this answer with it.
+            state.replies.flush()?;
+        }
+    }
+}
+
+/// The inner error is the filter's.
+fn send_each_output(program: &Program, input: Json, state: &Mutex<State>) -> io::Result<Result<(), String>> {
+    let mut text = Vec::new();
+    for output in program.run(input) {
+        text.clear();
+        match output {
+            Ok(value) => value.write(&mut text),
+            Err(why) => return Ok(Err(why)),
+        }
+        write_frame(&mut state.lock().replies, Tag::Value, &text)?;
+    }
+    Ok(Ok(()))
+}
+
+/// The inner error is the filter's.
+fn send_only_output(program: &Program, input: Json, state: &Mutex<State>) -> io::Result<Result<(), String>> {
+    match new_body(program, input) {
+        Ok(body) => write_frame(&mut state.lock().replies, Tag::Value, body.as_bytes()).map(Ok),
+        Err(why) => Ok(Err(why)),
+    }
+}
+
+/// Runs a rule's filter, and checks that the proxy can safely take what it gives.
+fn new_body(program: &Program, input: Json) -> Result<Json, String> {
+    let old_length = input.as_str().len();
+    let mut outputs = program.run(input);
+    let body = outputs.next().ok_or("the filter gave no body")??;
+    if outputs.next().transpose()?.is_some() {
+        return Err("the filter gave more than one body".into());
+    }
+    let mut text = Vec::with_capacity(old_length);
+    body.write(&mut text);
+    if text.len() > old_length + limits::MESSAGE {
+        return Err(format!("the filter added more than the limit of {} MiB to the body", limits::MESSAGE >> 20));
+    }
+    Json::parse(text).map_err(|why| format!("the filter's result cannot be a body: {why}"))
+}
