@@ -25,7 +25,7 @@ fn rules_rewrite_in_order_and_records_show_both_bodies() {
     let rig = ruled(&["name:/a dir:up => .n += 1", "name:/a .n=1 => .n *= 10", r#""=>" dir:down => del(.gone)"#]);
     let (mut client, mut server) = rig.pair();
     client.send(post("/a", "x-ODD:1\r\n", r#"{ "n": 1 }"#));
-    server.expect(post("/a", "x-ODD:1\r\n", r#"{"n":20}"#));
+    server.expect(post("/a", "x-ODD:1\r\n", r#"{ "n": 20 }"#));
     server.send([CHUNKED, b"5\r\n{\"gon\r\n10\r\ne\":1,\"b\":\"=>\"}  \r\n0\r\nSum: 1\r\n\r\n"].concat());
     client.expect([CHUNKED, b"a\r\n{\"b\":\"=>\"}\r\n0\r\nSum: 1\r\n\r\n"].concat());
     let records = rig.records("is:edited", 2);
@@ -140,7 +140,7 @@ fn proxy_requests_are_edited_too() {
     let rig = Rig::listening(&["--rule", "method:post dir:up => .n = \"2\""]);
     let (mut client, form) = (rig.dial(), "Content-Type: application/x-www-form-urlencoded\r\n");
     client.send(post(&format!("http://{}/a", rig.origin.address), form, "n=1&m=%20"));
-    rig.origin.accept().expect(post("/a", form, "n=2&m=+"));
+    rig.origin.accept().expect(post("/a", form, "n=2&m=%20"));
 }
 
 #[test]
