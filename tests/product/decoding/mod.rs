@@ -1,5 +1,7 @@
 //! Bytes to records, through the library alone.
 
+mod charsets;
+mod rewriting;
 pub mod shadowverse;
 mod socketio;
 
@@ -66,21 +68,9 @@ impl Recording {
     }
 }
 
-#[test]
-fn text_is_read_and_written_in_the_charset_that_it_names() {
-    let cases: [(&str, &[u8], Value); 5] = [
-        ("text/plain; charset=Shift_JIS", b"\x90\x69\x89\xbb", "進化".into()),
-        ("application/json;charset=\"euc-jp\"", b"[\"\xbf\xca\"]", ["進"].into()),
-        ("text/html; charset=ISO-8859-1", b"caf\xe9", "café".into()),
-        ("text/html; charset=ISO-8859-1", "café".as_bytes(), "café".into()),
-        ("image/png; charset=ISO-8859-1", b"\x89PNG", serde_json::json!({"$bin": "iVBORw=="})),
-    ];
-    for (content_type, payload, body) in cases {
-        let mut recording = Recording::new();
-        recording.request(1, "POST /page", &format!("Content-Type: {content_type}"), payload);
-        assert_eq!(recording.body(0), body);
-        let mut record = recording.back(0).clone();
-        games::builtin().rewrite(&mut record, &body).unwrap();
-        assert_eq!(record.raw, payload);
-    }
+/// The record of one request with these header lines.
+fn posted(headers: &str, payload: &[u8]) -> Record {
+    let mut recording = Recording::new();
+    recording.request(1, "POST /page", headers, payload);
+    recording.back(0).clone()
 }
