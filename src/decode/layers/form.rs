@@ -156,8 +156,12 @@ struct Writer {
 impl Writer {
     fn field(&self, name: &str, value: &Value, original: Option<&Field>) -> Result<Vec<u8>, Fault> {
         let (sent_name, sent_value) = original.map(|field| halves(field.sent)).unwrap_or_default();
-        let keeps_name = original.is_some_and(|field| field.name == name);
-        let keeps_value = original.is_some_and(|field| field.value == *value);
+        // Fixtures of 0.1.0 show every name as UTF-8.
+        let keeps_name =
+            original.is_some_and(|field| field.name == name || String::from_utf8_lossy(&unescape(sent_name)) == name);
+        let bytes = Json::untag_binary(value);
+        let keeps_value = original
+            .is_some_and(|field| field.value == *value || bytes.as_ref().is_some_and(|new| *new == unescape(sent_value)));
         if let Some(field) = original.filter(|_| keeps_name && keeps_value) {
             return Ok(field.sent.to_vec());
         }
@@ -165,7 +169,7 @@ impl Writer {
             return Err(Fault::new(Layer::Form, format!("the bytes of the name {name:?} are not known")));
         }
         let name = if keeps_name { sent_name.to_vec() } else { self.text(name, sent_name)? };
-        let value = match (value, Json::untag_binary(value)) {
+        let value = match (value, bytes) {
             _ if keeps_value => sent_value.to_vec(),
             (_, Some(bytes)) => self.escape(&bytes),
             (Value::String(text), _) => self.text(text, sent_value)?,

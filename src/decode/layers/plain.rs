@@ -128,6 +128,9 @@ pub fn write_text(json: &Json, layers: &[Layer]) -> Result<Vec<u8>, Fault> {
 
 /// As [`write_text`], for a body that replaces `original`. What it has not changed keeps its bytes.
 pub fn rewrite(original: &[u8], content_type: &str, body: &Json, layers: &[Layer]) -> Result<Vec<u8>, Fault> {
+    if layers.contains(&Layer::Charset) && is_untranscoded(original, body) {
+        return Ok(original.to_vec());
+    }
     if layers.contains(&Layer::Msgpack) {
         return Ok(msgpack::rewrite(original, body.node(), msgpack::Style::of(layers)));
     }
@@ -149,6 +152,14 @@ pub fn rewrite(original: &[u8], content_type: &str, body: &Json, layers: &[Layer
         body.to_string()
     };
     charset::encode(text, original, content_type)
+}
+
+/// Whether `body` is the payload as bytes or as UTF-8. Fixtures of 0.1.0, which knew fewer charsets, show it so.
+fn is_untranscoded(payload: &[u8], body: &Json) -> bool {
+    match body.node().as_str() {
+        Some(text) => text.as_bytes() == payload,
+        None => body.as_str().starts_with(r#"{"$bin":"#) && *body == Json::binary(payload),
+    }
 }
 
 #[cfg(test)]

@@ -69,7 +69,12 @@ pub(in crate::decode) fn write(record: &mut Record, body: &Json) -> Result<Vec<u
         _ => (data, Vec::new()),
     };
     let mut raw = header_text(packet, socket_type, attachments.len(), original);
-    raw.extend(data_text(&data, original)?);
+    let text = data_text(&data, original)?;
+    // A namespace with no data after it may have been sent without its comma.
+    if !text.is_empty() && raw.contains(&b'/') && !raw.contains(&b',') {
+        raw.push(b',');
+    }
+    raw.extend(text);
     packet.attachments.clear();
     for attachment in attachments {
         let message = binary::message(&attachment, packet);
@@ -99,11 +104,7 @@ fn header_text(packet: &Packet, socket_type: usize, attachments: usize, original
     if let Some(Original { message, header, .. }) = original
         && (&header.namespace, header.ack_id, header.attachments) == (&packet.namespace, packet.ack_id, attachments)
     {
-        let text = &message[..message.len() - header.data.len()];
-        // A namespace with no data after it may lack its comma.
-        if !header.data.is_empty() || !text.contains(&b'/') || text.contains(&b',') {
-            return text.to_vec();
-        }
+        return message[..message.len() - header.data.len()].to_vec();
     }
     let mut text = match attachments {
         0 => format!("4{socket_type}"),

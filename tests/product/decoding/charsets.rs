@@ -50,7 +50,7 @@ fn text_is_read_and_written_in_the_encoding_that_it_declares() {
 
 #[test]
 fn new_text_is_written_as_the_sender_would() {
-    let cases: [(&str, &[u8], Value, &[u8]); 7] = [
+    let cases: [(&str, &[u8], Value, &[u8]); 10] = [
         ("text/plain; charset=CP932", b"ascii", "進".into(), b"\x90\x69"),
         ("text/plain; charset=CP932", "化".as_bytes(), "進".into(), "進".as_bytes()),
         // A kanji's second code, and one of the game's own symbols.
@@ -58,8 +58,11 @@ fn new_text_is_written_as_the_sender_would() {
         ("text/xml", b"<a/>", "<?xml encoding='EUC-JP'?>進".into(), b"<?xml encoding='EUC-JP'?>\xbf\xca"),
         ("application/json", b"\xff\xfe[\x001\x00]\x00", [2].into(), b"\xff\xfe[\x002\x00]\x00"),
         (FORM, b"n=a", json!({"n": "進"}), b"n=%90i"),
-        // Fixtures of 0.1.0 show such a body as bytes.
+        // Fixtures of 0.1.0 show these bodies as bytes, or as UTF-8.
         ("text/plain; charset=CP932", b"\x90\x69", json!({"$bin": "kGk="}), b"\x90\x69"),
+        ("text/plain; charset=CP932", b"[\"\x90\x69\"]", json!({"$bin": "WyKQaSJd"}), b"[\"\x90\x69\"]"),
+        ("text/plain; charset=ISO-2022-JP", b"\x1b$B?J\x1b(B", "\x1b$B?J\x1b(B".into(), b"\x1b$B?J\x1b(B"),
+        (FORM, b"%90i=%89%bb", json!({"\u{fffd}i": {"$bin": "ibs="}}), b"%90i=%89%bb"),
     ];
     for (content_type, payload, body, expected) in cases {
         assert_eq!(rewritten(content_type, payload, body).unwrap(), expected, "{content_type}");
