@@ -91,7 +91,7 @@ pub trait Dialect: Send + Sync {
         None
     }
 
-    /// Fits a recorded response to a live request, and empties its `raw` if that changes its body.
+    /// Fits a recorded response to a live request, and empties its `raw` if that changes its body and it has no `key`.
     /// The server is at `address`.
     fn answer(&self, _request: &Record, _response: &mut Record, _address: &Authority) {}
 

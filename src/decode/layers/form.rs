@@ -160,8 +160,9 @@ impl Writer {
         let keeps_name =
             original.is_some_and(|field| field.name == name || String::from_utf8_lossy(&unescape(sent_name)) == name);
         let bytes = Json::untag_binary(value);
-        let keeps_value = original
-            .is_some_and(|field| field.value == *value || bytes.as_ref().is_some_and(|new| *new == unescape(sent_value)));
+        let keeps_value = original.is_some_and(|field| {
+            field.value == *value || bytes.as_ref().is_some_and(|new| *new == unescape(sent_value))
+        });
         if let Some(field) = original.filter(|_| keeps_name && keeps_value) {
             return Ok(field.sent.to_vec());
         }

@@ -338,3 +338,21 @@ fn deflate_without_a_header_stays_so() {
     let record = edited(&record, |body| body[0] = 6.into());
     assert_eq!(compression::inflate(Layer::Deflate, &record.raw).unwrap(), b"[6]");
 }
+
+#[test]
+fn a_replayed_shadowverse_response_keeps_its_msgpack_types() {
+    let plaintext = b"\x82\xacdata_headers\x81\xabresult_code\x01\xa4data\x82\x07\xca\x3f\xc0\0\0\xa17\xcc\x01";
+    let recorded = Player::new(1);
+    let mut recording = Recording::new();
+    recording.request(1, "POST /load/index", &recorded.headers(true), &recorded.request(json!({})));
+    recording.response(1, 200, &recorded.wrap(plaintext));
+    let live = Player::new(2);
+    let request = posted(&live.headers(true), &live.request(json!({})));
+
+    let games = games::builtin();
+    let mut response = recording.back(0).clone();
+    games.of(&response).unwrap().dialect().answer(&request, &mut response, &Default::default());
+    let sealed = from_base64(&edited(&response, |_| {}).raw).unwrap();
+    let udid = Udid::new(request.key.as_deref().unwrap()).unwrap();
+    assert_eq!(envelope::open(&sealed, udid.iv()).unwrap(), plaintext);
+}

@@ -16,7 +16,10 @@ use super::{
     node, redirect,
 };
 use crate::{
-    decode::{Account, Dialect, Setup, layers::msgpack},
+    decode::{
+        Account, Dialect, Setup,
+        layers::{json, msgpack},
+    },
     model::{Authority, Body, Dir, Http, Json, Layer, Record, Time},
 };
 
@@ -161,11 +164,16 @@ impl Dialect for Replay {
         let is_encrypted = request.layers.contains(&Layer::Aes);
         if is_encrypted != response.layers.contains(&Layer::Aes) || !response.layers.contains(&Layer::Base64) {
             response.layers = api::response_layers(is_encrypted).into();
+            response.set_raw(Default::default());
         }
-        response.body = Body::Json(body.replace(recorded, &Json::of(&headers)));
-        response.set_raw(Default::default());
+        // A response with a key is always encoded again, and its recorded bytes then give it its msgpack types.
+        if response.key.is_none() {
+            response.set_raw(Default::default());
+        }
+        let answered = body.replace(recorded, &Json::of(&headers));
+        response.body = Body::Json(answered.clone());
         if let Some(redirected) = redirect::swap_nodes(response, &mut |_| Some(address.clone())) {
-            response.body = Body::Json(Json::of(&redirected));
+            response.body = Body::Json(json::restore(&answered, &Json::of(&redirected)));
         }
     }
 
