@@ -6,7 +6,7 @@ Needs Debian, root (to install the peers), micromamba or conda, and about 20 GB 
 
 from collections.abc import Callable
 
-from benchmark import commands, proxies, store
+from benchmark import commands, proxies, release, store
 from benchmark.rig import Rig, main
 
 PARTS: dict[str, Callable[[Rig], None]] = {
@@ -16,6 +16,7 @@ PARTS: dict[str, Callable[[Rig], None]] = {
     "files": store.convert,
     "commands": commands.run,
     "inspector": commands.inspector,
+    "release": release.run,
 }
 
 

@@ -75,17 +75,18 @@ def install_peers() -> None:
         output(PEERS / "python/bin/pip", "install", "mitmproxy==12.3.2")
 
 
-def build() -> dict[str, Path]:
+def build(source: Path) -> dict[str, Path]:
     """The product and the benchmarks' programs, by name."""
     command = ["cargo", "build", "--release", "--locked", "--message-format=json", "--bins", "--bench=*"]
-    built = [message for message in map(json.loads, output(*command).splitlines()) if message.get("executable")]
+    messages = map(json.loads, output(*command, "--manifest-path", source / "Cargo.toml").splitlines())
+    built = [message for message in messages if message.get("executable")]
     return {message["target"]["name"]: Path(message["executable"]) for message in built}
 
 
 class Rig:
-    def __init__(self, scratch: Path, runs: int, seconds: float) -> None:
+    def __init__(self, scratch: Path, runs: int, seconds: float, source: Path = ROOT) -> None:
         install_peers()
-        programs = build()
+        programs = build(source)
         self.load, self.shadowtap, self.inspector = programs["load"], programs["shadowtap"], programs["inspector"]
         self.scratch, self.runs, self.seconds = scratch, runs, seconds
         self.out = scratch / "out"
