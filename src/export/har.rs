@@ -20,7 +20,9 @@ use crate::{
         layers::{Trail, compression, plain},
         socketio,
     },
-    model::{Authority, Carrier, Conn, Dir, Http, Json, Kind, Layer, Opcode, Record},
+    model::{
+        Authority, Carrier, Conn, Dir, Http, Json, Kind, Layer, Note, Opcode, Record, Undecoded, text::escape_non_utf8,
+    },
 };
 
 const NO_HEADERS: [(&str, &str); 0] = [];
@@ -217,12 +219,25 @@ impl Text {
 
     /// What a request and a response have alike.
     fn head<'a>(&mut self, http: &'a Http, cookies: impl Iterator<Item = &'a str>, size: u64) -> &mut Self {
-        let line = String::from_utf8_lossy(http.start_line());
+        let line = escape_non_utf8(http.start_line());
         let version = line.split(' ').find(|word| word.starts_with("HTTP/")).unwrap_or("HTTP/1.1");
         let cookies =
             cookies.filter_map(|pair| pair.trim().split_once('=')).map(|(name, value)| (name.into(), value.into()));
         self.member("httpVersion", version).pairs("cookies", cookies).pairs("headers", http.headers());
         self.raw(r#","headersSize":-1"#).member("bodySize", &size)
+    }
+
+    /// Marks a body that is not all there, which HAR has no field for, so that `import` does not take it for whole.
+    fn loss(&mut self, record: &Record) -> &mut Self {
+        if let Some(left_out @ Undecoded::LeftOut(_)) = &record.undecoded {
+            return self.member("_payloadMissing", &left_out.to_string());
+        }
+        match record.notes.iter().find(|note| note.is_loss()) {
+            Some(Note::PayloadMissing(why)) => self.member("_payloadMissing", why),
+            Some(Note::CutShort(why)) => self.member("_cutShort", why),
+            Some(unfinished) => self.member("_cutShort", &unfinished.to_string()),
+            None => self,
+        }
     }
 
     /// Ends the object that holds it.
@@ -250,7 +265,10 @@ impl Text {
         let query = url.split('#').next().and_then(|url| url.split_once('?')).map_or("", |(_, query)| query);
         self.raw(r#","request":{"method":"#).value(method).member("url", &url);
         self.head(http, http.all("cookie").flat_map(|header| header.split(';')), wire_size(record, &content, &large));
-        self.pairs("queryString", form_urlencoded::parse(query.as_bytes()));
+        self.pairs("queryString", query_pairs(query));
+        if record.kind == Kind::Request {
+            self.loss(record);
+        }
         if !content.is_empty() || large.is_some() {
             self.raw(r#","postData":{"#).body(http, &content, large);
         }
@@ -262,7 +280,7 @@ impl Text {
         let (no_record, no_head) = (Record::default(), Http::default());
         let record = record.unwrap_or(&no_record);
         let http = record.http.as_ref().unwrap_or(&no_head);
-        let (content, line) = (content(record, http), String::from_utf8_lossy(http.start_line()));
+        let (content, line) = (content(record, http), escape_non_utf8(http.start_line()));
         self.raw(r#","response":{"status":"#).value(&http.status.unwrap_or(0));
         self.member("statusText", line.splitn(3, ' ').nth(2).unwrap_or_default());
         self.head(
@@ -271,9 +289,23 @@ impl Text {
             wire_size(record, &content, &large),
         );
         self.member("redirectURL", http.header("location").unwrap_or_default());
+        self.loss(record);
         let size = if large.is_some() { record.size } else { content.len() as u64 };
         self.raw(r#","content":{"size":"#).value(&size).raw(",").body(http, &content, large).raw("}")
     }
+}
+
+/// A query's names and values, percent-decoded. One that is not UTF-8 stays encoded.
+fn query_pairs(query: &str) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
+    let decode = |written: &str| -> Cow<'static, str> {
+        let spaced = written.replace('+', " ");
+        let decoded = percent_encoding::percent_decode_str(&spaced).decode_utf8();
+        decoded.map_or_else(|_| written.to_owned(), Cow::into_owned).into()
+    };
+    query.split('&').filter(|pair| !pair.is_empty()).map(move |pair| {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        (decode(name), decode(value))
+    })
 }
 
 fn wire_size(record: &Record, content: &[u8], large: &Option<Box<Large>>) -> u64 {

@@ -1,5 +1,6 @@
 //! Other tools' captures.
 
+mod exact_bytes;
 mod game;
 mod packets;
 mod rows;

@@ -65,7 +65,7 @@ fn is_mislabelled_utf8(bytes: &[u8], encoding: &'static Encoding) -> bool {
 }
 
 /// `text` in the encoding of the payload that it replaces, or else in the one that is declared for it.
-pub(super) fn encode(text: String, original: &[u8], content_type: &str) -> Result<Vec<u8>, Fault> {
+pub(crate) fn encode(text: String, original: &[u8], content_type: &str) -> Result<Vec<u8>, Fault> {
     let named = of_media_type(content_type);
     let encoding = match read(original, content_type) {
         Some((old, _)) if old == text => return Ok(original.to_vec()),

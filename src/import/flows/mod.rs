@@ -93,7 +93,8 @@ impl Flows {
         let (conn, request, response, error) =
             (self.conn, flow.get("request"), flow.get("response"), flow.get("error"));
         let url = url(request);
-        let head = Http::request(&request.get("method").text(), &url, pairs(request.get("headers")));
+        let head = Http::request_from_bytes(&request.get("method").text(), &url, pairs(request.get("headers")));
+        let url = head.url.clone();
         let mut steps = vec![self.whole(request, head)];
         if let Some(status) = response.get("status_code").number() {
             let head = Http::response(status, &response.get("reason").text(), pairs(response.get("headers")));
@@ -185,17 +186,18 @@ fn pairs(headers: Value<'_>) -> impl Iterator<Item = (&[u8], &[u8])> {
 }
 
 /// By the name that the client used: in transparent mode, a flow's own `host` is an address.
-fn url(request: Value) -> String {
+fn url(request: Value) -> Vec<u8> {
     let scheme = request.get("scheme").text();
     let header = pairs(request.get("headers")).find(|(name, _)| name.eq_ignore_ascii_case(b"host"));
     let named = header.map_or(request.get("authority").bytes(), |(_, host)| host);
     let authority = if named.is_empty() {
         let usual = if scheme == "https" { 443 } else { 80 };
         let port = request.get("port").number().filter(|&port| port != usual);
-        Authority::new(&request.get("host").text(), port).to_string()
+        Authority::new(&request.get("host").text(), port).to_string().into_bytes()
     } else {
-        String::from_utf8_lossy(named).into()
+        named.to_vec()
     };
     let scheme = if scheme.is_empty() { "http" } else { &scheme };
-    format!("{scheme}://{authority}{}", request.get("path").text().trim_start_matches('*'))
+    let path = request.get("path").bytes();
+    [scheme.as_bytes(), b"://", &authority, path.strip_prefix(b"*").unwrap_or(path)].concat()
 }

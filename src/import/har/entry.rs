@@ -1,12 +1,11 @@
 //! One entry. Any field but the URL may be missing, null or of another type than the specification says.
 
-use std::{borrow::Cow, fmt};
-
-use bytes::Bytes;
-use serde::{Deserializer, de::Visitor};
-
+use super::{
+    body,
+    fields::{bytes, field, pairs, text},
+};
 use crate::{
-    decode::layers::{Trail, compression, from_base64},
+    decode::layers::from_base64,
     import::{exchange, feed::Item},
     model::{Conn, Http, Json, Node, Opcode, Time},
     wire::{Ending, Message},
@@ -44,12 +43,15 @@ impl Entry {
 
     pub(super) fn request(&self, conn: Conn, time: Time) -> Result<Vec<Item>, String> {
         let request = self.get("request");
-        let url = text(request, "url").ok_or("it has no request with a URL")?;
+        let mut url = bytes(field(request, "url")).ok_or("it has no request with a URL")?;
         // As a socket's handshake is known on the wire.
-        let url =
-            if url.starts_with("ws://") || url.starts_with("wss://") { url.replacen("ws", "http", 1) } else { url };
-        let head = Http::request(&text(request, "method").unwrap_or("GET".into()), &url, headers(request));
-        let (body, ending) = body(request, field(request, "postData"), &head);
+        if url.starts_with(b"ws://") || url.starts_with(b"wss://") {
+            url.splice(..2, *b"http");
+        }
+        let head = Http::request_from_bytes(&text(request, "method").unwrap_or("GET".into()), &url, headers(request));
+        // HTTP Toolkit saves a request body that is not text in `_content`.
+        let content = request.get("_content").filter(|content| content.get("text").is_some());
+        let (body, ending) = body::read(request, content.unwrap_or(field(request, "postData")), &head);
         Ok(exchange::http(conn, time, head, body, ending))
     }
 
@@ -62,7 +64,7 @@ impl Entry {
             return Vec::from_iter(text(response, "_error").map(|why| exchange::failure(conn, time, &url, &why)));
         };
         let head = Http::response(status, &text(response, "statusText").unwrap_or_default(), headers(response));
-        let (body, ending) = body(response, field(response, "content"), &head);
+        let (body, ending) = body::read(response, field(response, "content"), &head);
         let has_none = matches!(status, 101 | 204 | 304) || text(request, "method").as_deref() == Some("HEAD");
         exchange::http(conn, time, head, body, if has_none { Ending::Whole } else { ending })
     }
@@ -87,99 +89,6 @@ pub(super) fn message(message: Node) -> Result<(Option<Time>, bool, Message), St
     Ok((time, from_client, Message::new(opcode, payload)))
 }
 
-/// The body as it was on the wire, as near as can be told.
-fn body(message: Node, content: Node, head: &Http) -> (Vec<u8>, Ending) {
-    let is_base64 = ["encoding", "_encoding"]
-        .iter()
-        .any(|key| text(content, key).is_some_and(|name| name.eq_ignore_ascii_case("base64")));
-    let size = field(content, "size").integer();
-    let sizes = [
-        head.header("content-length").and_then(|length| length.parse().ok()),
-        field(message, "bodySize").integer(),
-        size,
-        size.and_then(|size| size.checked_add(field(content, "compression").integer()?)),
-    ];
-    let saved = bytes(field(content, "text")).filter(|text| !text.is_empty()).unwrap_or_else(|| form(content));
-    if saved.is_empty() {
-        let was_sent = sizes[0].or(size).is_some_and(|size| size > 0);
-        return (
-            saved,
-            if was_sent { Ending::NotSaved("the HAR file was saved without it".into()) } else { Ending::Whole },
-        );
-    }
-    let unwrapped = is_base64.then(|| from_base64(&saved).ok()).flatten();
-    let plain = unwrapped.unwrap_or_else(|| as_latin_1(&saved, &sizes).unwrap_or(saved));
-    // A HAR body has lost its `Content-Encoding`, unless its writer did not know that one or found it broken.
-    let is_packed = is_base64
-        && head.header("content-encoding").is_some()
-        && (plain.starts_with(&[0x1f, 0x8b])
-            || compression::decode_content(head, &Bytes::copy_from_slice(&plain), &mut Trail::default())
-                .is_ok_and(|inner| !inner.is_empty()));
-    match if is_packed { Ok(plain) } else { compression::encode_content(head, plain) } {
-        Ok(raw) => (raw, Ending::Whole),
-        Err(fault) => (Vec::new(), Ending::NotSaved(fault.to_string())),
-    }
-}
-
-/// HAR has no way to save a binary request, so its writers save a character for each byte. The size tells.
-fn as_latin_1(text: &[u8], sizes: &[Option<i64>]) -> Option<Vec<u8>> {
-    let fits = |bytes: &[u8]| sizes.contains(&Some(bytes.len() as i64));
-    if text.is_ascii() || fits(text) {
-        return None;
-    }
-    let bytes: Vec<u8> = str::from_utf8(text).ok()?.chars().map(|c| u8::try_from(c).ok()).collect::<Option<_>>()?;
-    let is_binary = || bytes.iter().any(|byte| matches!(byte, 0..=8 | 0x80..=0x9f));
-    (fits(&bytes) || is_binary()).then_some(bytes)
-}
-
-/// Of a request that has `params` in place of its text.
-fn form(content: Node) -> Vec<u8> {
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs(field(content, "params"))).finish().into()
-}
-
-fn headers(message: Node<'_>) -> impl Iterator<Item = (String, String)> {
+fn headers(message: Node<'_>) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
     pairs(field(message, "headers"))
-}
-
-fn pairs(list: Node<'_>) -> impl Iterator<Item = (String, String)> {
-    list.items().filter_map(|pair| Some((text(pair, "name")?, text(pair, "value").unwrap_or_default())))
-}
-
-fn field<'a>(object: Node<'a>, key: &str) -> Node<'a> {
-    object.get(key).unwrap_or(Node::NULL)
-}
-
-fn text(object: Node, key: &str) -> Option<String> {
-    let value = object.get(key).filter(|&value| value != Node::NULL)?;
-    value.scalar().map(Cow::into_owned).or_else(|| Some(String::from_utf8_lossy(&bytes(value)?).into()))
-}
-
-/// A string's UTF-8, in which `\udc80` to `\udcff` are the bytes that Python could not decode.
-fn bytes(string: Node) -> Option<Vec<u8>> {
-    struct Unescaped;
-
-    impl Visitor<'_> for Unescaped {
-        type Value = Vec<u8>;
-
-        fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-            out.write_str("a string")
-        }
-
-        fn visit_bytes<E>(self, mut rest: &[u8]) -> Result<Vec<u8>, E> {
-            let mut bytes = Vec::with_capacity(rest.len());
-            while let Some(found) = memchr::memchr(0xed, rest) {
-                bytes.extend_from_slice(&rest[..found]);
-                let (byte, length) = match rest[found..] {
-                    [_, high @ (0xb2 | 0xb3), low, ..] => ((high << 6) | (low & 0x3f), 3),
-                    _ => (0xed, 1),
-                };
-                bytes.push(byte);
-                rest = &rest[found + length..];
-            }
-            bytes.extend_from_slice(rest);
-            Ok(bytes)
-        }
-    }
-
-    serde_json::Deserializer::from_str(string.text()).deserialize_bytes(Unescaped).ok()
 }

@@ -1,6 +1,8 @@
 //! HTTP Archive files, as browsers, Charles, Fiddler and mitmproxy write them.
 
+mod body;
 mod entry;
+mod fields;
 mod scanner;
 
 use anyhow::Result;

@@ -124,7 +124,7 @@ impl Scanner {
                 break;
             }
         }
-        let text = String::from_utf8(text).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+        let text = String::from_utf8(text).unwrap_or_else(|error| escape_stray_bytes(error.as_bytes()));
         serde_json::from_str::<IgnoredAny>(&text).map_err(|_| format!("the value at {start} is not JSON"))?;
         Ok(Json::trusted(text))
     }
@@ -182,4 +182,17 @@ impl Scanner {
     fn unexpected(&mut self) -> String {
         if self.peek().is_none() { ENDED.into() } else { format!("its JSON is broken at {}", self.place()) }
     }
+}
+
+/// JSON text in which each byte that is not UTF-8 has become `\udc80` to `\udcff`, as Python writes such bytes.
+/// `Entry` turns those back into the bytes.
+fn escape_stray_bytes(json: &[u8]) -> String {
+    let mut text = String::with_capacity(json.len());
+    for chunk in json.utf8_chunks() {
+        text.push_str(chunk.valid());
+        for byte in chunk.invalid() {
+            text.push_str(&format!("\\udc{byte:02x}"));
+        }
+    }
+    text
 }

@@ -21,9 +21,12 @@ pub(super) struct Segment {
 
 pub(super) enum Frame {
     Tcp(Segment),
-    /// It is not TCP, or not all there yet.
-    Other,
-    Udp,
+    /// A piece of an IP packet that is not all there yet.
+    Fragment,
+    /// A protocol that may hold a game's traffic but is not read, such as UDP.
+    Unsupported(&'static str),
+    /// A protocol that holds no game's traffic, such as ARP.
+    Irrelevant(String),
     UnknownLink,
     Damaged,
 }
@@ -69,16 +72,23 @@ impl Links {
             Some(LaxNetSlice::Ipv6(ip)) => {
                 ([ip.header().source_addr().into(), ip.header().destination_addr().into()], ip.payload())
             }
+            Some(LaxNetSlice::Arp(_)) => return Frame::Irrelevant("ARP".into()),
             _ if packet.stop_err.is_some() => return Frame::Damaged,
-            _ => return Frame::Other,
+            _ => return without_ip(packet.ether_payload().map_or(ether_type, |payload| payload.ether_type)),
         };
         match payload.ip_number {
             IpNumber::TCP if payload.fragmented => {
-                self.join(ether_type, inner).map_or(Frame::Other, |whole| segment(ends, &whole))
+                self.join(ether_type, inner).map_or(Frame::Fragment, |whole| segment(ends, &whole))
             }
             IpNumber::TCP => segment(ends, payload.payload),
-            IpNumber::UDP => Frame::Udp,
-            _ => Frame::Other,
+            IpNumber::UDP => Frame::Unsupported("UDP"),
+            IpNumber::GRE => Frame::Unsupported("GRE"),
+            IpNumber::IPV4 | IpNumber::IPV6 => Frame::Unsupported("IP-in-IP"),
+            IpNumber::ENCAPSULATING_SECURITY_PAYLOAD => Frame::Unsupported("IPsec"),
+            IpNumber::SCTP => Frame::Unsupported("SCTP"),
+            other => {
+                Frame::Irrelevant(other.keyword_str().map_or_else(|| format!("IP protocol {}", other.0), Into::into))
+            }
         }
     }
 
@@ -88,6 +98,15 @@ impl Links {
         pool.retain(|&begun| begun + FRAGMENTS > self.fragments);
         let packet = SlicedPacket::from_ether_type(ether_type, fragment).ok()?;
         Some(pool.process_sliced_packet(&packet, self.fragments, ()).ok()??.payload)
+    }
+}
+
+/// Names a frame that does not carry IP, by its EtherType.
+fn without_ip(ether_type: EtherType) -> Frame {
+    match ether_type.0 {
+        0x8863 | 0x8864 => Frame::Unsupported("PPPoE"),
+        0x8847 | 0x8848 => Frame::Unsupported("MPLS"),
+        other => Frame::Irrelevant(format!("EtherType {other:#06x}")),
     }
 }
 

@@ -50,7 +50,7 @@ const SWEEP: u64 = 100_000_000;
 type Ends = [SocketAddr; 2];
 
 /// How often each thing happened that is said only once, and the offset of its first time.
-type Tally = BTreeMap<(&'static str, String), (u64, u64)>;
+type Tally = BTreeMap<(String, String), (u64, u64)>;
 
 pub(super) struct Capture {
     input: Input,
@@ -59,6 +59,10 @@ pub(super) struct Capture {
     secrets: Secrets,
     tally: Tally,
     connections: Connections,
+    tcp_packets: u64,
+    has_tcp_data: bool,
+    /// How many packets there were of each protocol that holds no game's traffic.
+    irrelevant: BTreeMap<String, u64>,
 }
 
 /// Where a connection's results go.
@@ -76,8 +80,8 @@ impl Out<'_> {
         self.input.warn(format_args!("before offset {}: {message}", self.offset));
     }
 
-    fn count(&mut self, noun: &'static str, fate: String) {
-        self.tally.entry((noun, fate)).or_insert((0, self.offset)).0 += 1;
+    fn count(&mut self, noun: impl Into<String>, fate: String) {
+        self.tally.entry((noun.into(), fate)).or_insert((0, self.offset)).0 += 1;
     }
 }
 
@@ -91,7 +95,26 @@ impl Capture {
             links: Links::default(),
             tally: Tally::new(),
             connections: Connections::default(),
+            tcp_packets: 0,
+            has_tcp_data: false,
+            irrelevant: BTreeMap::new(),
         })
+    }
+
+    /// Says what a capture held in place of TCP data, apart from the unsupported packets that the tally names.
+    fn warn_of_no_data(&self) {
+        let mut held = Vec::new();
+        if self.tcp_packets > 0 {
+            held.push(text::count(self.tcp_packets, "empty TCP packet"));
+        }
+        for (protocol, &count) in &self.irrelevant {
+            held.push(text::count(count, &format!("{protocol} packet")));
+        }
+        if !held.is_empty() {
+            self.input.warn(format_args!("it holds no TCP data, but {}", held.join(", ")));
+        } else if self.tally.is_empty() {
+            self.input.warn("it holds no packets that can be read");
+        }
     }
 }
 
@@ -101,13 +124,20 @@ impl Feed for Capture {
         let out = &mut Out { items, secrets: &mut self.secrets, tally: &mut self.tally, input, offset };
         match self.packets.next() {
             Some(Entry::Packet { time, link, bytes }) => match self.links.read(link, bytes) {
-                Frame::Tcp(segment) => self.connections.add(time, segment, out),
-                Frame::Udp => out.count("UDP packet", "went unread: only TCP is supported".into()),
+                Frame::Tcp(segment) => {
+                    self.has_tcp_data |= !segment.payload.is_empty();
+                    self.tcp_packets += 1;
+                    self.connections.add(time, segment, out);
+                }
+                Frame::Unsupported(protocol) => {
+                    out.count(format!("{protocol} packet"), "went unread: only TCP over IP is supported".into())
+                }
+                Frame::Irrelevant(protocol) => *self.irrelevant.entry(protocol).or_default() += 1,
                 Frame::UnknownLink => out.count("packet", format!("went unread: link type {link} is unsupported")),
                 Frame::Damaged => {
                     input.left_out(format_args!("the packet at offset {offset}"), "its headers are damaged")
                 }
-                Frame::Other => {}
+                Frame::Fragment => {}
             },
             Some(Entry::Damaged(why)) => input.left_out(format_args!("the packet at offset {offset}"), why),
             Some(Entry::KeyLog(_) | Entry::Other) => {}
@@ -115,6 +145,9 @@ impl Feed for Capture {
                 self.connections.close_oldest(usize::MAX, out);
                 for ((noun, fate), (count, first)) in &self.tally {
                     input.warn(format_args!("from offset {first}: {} {fate}", text::count(*count, noun)));
+                }
+                if !self.has_tcp_data {
+                    self.warn_of_no_data();
                 }
                 return Ok(false);
             }
