@@ -36,7 +36,7 @@ fn read(path: &str) -> Result<CardNames, String> {
             format!("{error:#}")
         }
     })?;
-    parse(text).map_err(|error| format!("cannot read {path}: {error:#}"))
+    parse(text).map_err(|error| format!("{path}: {error:#}"))
 }
 
 fn parse(text: String) -> Result<CardNames> {
@@ -103,10 +103,15 @@ fn gather(node: Node, names: &mut CardNames) {
     node.items().for_each(|item| gather(item, names));
 }
 
-/// A spreadsheet may have made `7.0` of it.
+/// A spreadsheet may have made `7.0` or `7E+00` of it, and a Japanese keyboard `７`.
 fn card_id(text: &str) -> Option<i64> {
-    let (whole, fraction) = text.trim().split_once('.').unwrap_or((text.trim(), ""));
-    whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))
+    let to_ascii = |character: char| match character {
+        '０'..='９' => char::from(b'0' + (character as u32 - '０' as u32) as u8),
+        _ => character,
+    };
+    let text: String = text.trim().chars().map(to_ascii).collect();
+    let from_float = || text.parse::<f64>().ok().filter(|number| number.fract() == 0.0).map(|number| number as i64);
+    text.parse().ok().or_else(from_float)
 }
 
 fn filled_columns(row: &csv::StringRecord) -> Vec<usize> {
@@ -134,12 +139,11 @@ fn read_csv(text: &str, separator: u8, names: &mut CardNames) -> Result<()> {
         let (id, name) = match (columns, &filled[..]) {
             (Some(columns), _) => columns,
             (None, &[id, name, ref others @ ..]) if card_id(&row[id]).is_some() => {
-                let is_unclear = has_unknown_headings || card_id(&row[name]).is_some();
+                let is_unclear = card_id(&row[name]).is_some() || (has_unknown_headings && !others.is_empty());
                 ensure!(
-                    others.is_empty() || !is_unclear,
-                    "line {} has {} columns; head those of the id and the name `card_id` and `name`",
-                    line(),
-                    filled.len()
+                    !is_unclear,
+                    "line {} does not show which columns are the id and the name; head them `card_id` and `name`",
+                    line()
                 );
                 *columns.insert((id, name))
             }
@@ -172,6 +176,7 @@ mod tests {
             "card_id,cost,name_jp,name_en\n7,2,騎士,\"Knight, Errant\"\n",
             "id,class_name,card_id,name\n1,Sword,7,\"Knight, Errant\"\n",
             "Cards, all sets\nName (EN)\tID\nKnight, Errant\t7\n",
+            "７,\"Knight, Errant\"\n",
             "番号;名前\n7;Knight, Errant\n",
             r#"{"id": 1, "cards": [{"id": 2, "card_id": 7, "name_en": "Knight, Errant"}]}"#,
             r#"{"7": "Knight, Errant", "8": ""}"#,
@@ -184,8 +189,8 @@ mod tests {
 
     #[test]
     fn columns_are_never_guessed() {
-        for text in ["1,7,Knight\n", "7,2,Knight\n", "card_id,clan,title\n7,Sword,Knight\n"] {
-            assert!(parse(text.into()).unwrap_err().to_string().contains("has 3 columns"), "{text}");
+        for text in ["1,7,Knight\n", "card_id,cost\n7,2\n", "7,2,Knight\n", "card_id,clan,title\n7,Sword,Knight\n"] {
+            assert!(parse(text.into()).unwrap_err().to_string().contains("which columns"), "{text}");
         }
     }
 

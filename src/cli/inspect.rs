@@ -31,6 +31,7 @@ impl Inspect {
         let name =
             self.source.map_or_else(|| places.store()?.newest_session().map(|newest| newest.name().into()), Ok)?;
         let source = Source::open(places, &games, &name)?;
+        let options = Options { file: source.opened_file(), ..options };
         let stop = Stop::on_signals()?;
         tui::run(Inspector::new(&source.store, &source.session, &games, options)?, None, &|| stop.is_set())?;
         Ok(Answer::Yes)

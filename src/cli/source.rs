@@ -12,6 +12,7 @@ use super::{
 use crate::{
     decode::Games,
     store::{Reader, Session, Store},
+    tui::OpenedFile,
 };
 
 /// Keep it for as long as its records are read: a path's store is temporary, and goes with it.
@@ -20,7 +21,7 @@ pub(super) struct Source {
     pub(super) session: Session,
     /// The first place in a path's files that could not be read.
     damage: Option<String>,
-    _folder: Option<TempDir>,
+    folder: Option<TempDir>,
 }
 
 impl Source {
@@ -36,11 +37,16 @@ impl Source {
         let store = Store::open(folder.path())?;
         let writer = store.create_like(&import::name_for(paths.first().context("no file was given")?))?;
         let import::Imported { session, damage } = import::fill(writer, paths, &[], games, Stop::default())?;
-        Ok(Self { store, session, damage, _folder: Some(folder) })
+        Ok(Self { store, session, damage, folder: Some(folder) })
     }
 
     pub(super) fn reader(&self) -> Result<Reader> {
         self.store.reader(&self.session)
+    }
+
+    /// What the inspector needs to know of a path. `None` for a stored session.
+    pub(super) fn opened_file(&self) -> Option<OpenedFile> {
+        self.folder.is_some().then(|| OpenedFile { damage: self.damage.clone() })
     }
 
     /// Fails unless all of the source could be read, since a verdict on a part would pass for one on the whole.
@@ -57,7 +63,7 @@ impl Source {
     fn stored(places: &Places, name: &str) -> Result<Option<Self>> {
         let found = places
             .store()
-            .and_then(|store| Ok(Self { session: store.session(name)?, store, damage: None, _folder: None }));
+            .and_then(|store| Ok(Self { session: store.session(name)?, store, damage: None, folder: None }));
         match (found, Path::new(name).exists()) {
             (Ok(source), is_path) => {
                 if is_path {

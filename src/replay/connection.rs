@@ -80,9 +80,7 @@ impl Connection {
     }
 
     /// Whether the peer has neither closed this connection nor sent anything since its last message.
-    pub(super) async fn is_idle(&mut self) -> bool {
-        // The runtime hears of a close only while no task is running.
-        tokio::task::yield_now().await;
+    pub(super) fn is_idle(&mut self) -> bool {
         self.last_events.is_none()
             && self.unread.is_empty()
             && net::read_some(&mut self.stream).now_or_never().is_none()

@@ -32,12 +32,17 @@ impl Inspector {
                 self.feed.session().mark(record.id, !record.marked)?;
                 self.feed.survey.set_mark(record.id, !record.marked);
                 self.refresh();
+                self.warn_if_marks_are_temporary();
             }
             Action::Comment => {
                 let record = self.record()?;
                 self.ask(Purpose::Comment(record.id), record.comment.unwrap_or_default());
             }
             Action::Findings if self.feed.survey.findings.is_empty() => {
+                let is_file_damaged = self.file.as_ref().is_some_and(|file| file.damage.is_some());
+                if is_file_damaged || self.feed.survey.is_damaged {
+                    bail!("there are no findings in what could be read, but the source is damaged");
+                }
                 self.say(if self.feed.survey.is_busy() { "No findings so far." } else { "No findings." })
             }
             Action::Findings => self.menu = Some(Menu::of_findings(self.feed.survey.findings.values())),
@@ -194,6 +199,12 @@ impl Inspector {
             (Some(detail), _) => detail.part(part).context("select a field of the body first"),
             (None, Part::Value) => Ok(for_copying(self.record()?.body_json().node())),
             (None, _) => Ok(name_term(&self.record()?.name)),
+        }
+    }
+
+    pub(super) fn warn_if_marks_are_temporary(&mut self) {
+        if self.file.is_some() {
+            self.say("Marks and comments on a file last until you quit. Import it to keep them.");
         }
     }
 

@@ -132,7 +132,11 @@ impl Inspector {
         match purpose {
             Purpose::Filter => self.traffic.set_filter(text),
             Purpose::Search => self.detail.as_mut().map_or(Ok(()), |detail| detail.search(text)),
-            Purpose::Comment(id) => self.feed.session().comment(id, text),
+            Purpose::Comment(id) => {
+                self.feed.session().comment(id, text)?;
+                self.warn_if_marks_are_temporary();
+                Ok(())
+            }
             Purpose::Break => self.steering.iter().try_for_each(|steering| steering.break_on(text)),
             Purpose::Export(format) => self.export_to(format, text),
         }

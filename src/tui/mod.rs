@@ -75,6 +75,14 @@ pub struct Options {
     pub setup: Setup,
     /// What the server that the session is recorded from complains of.
     pub warnings: Option<Receiver<String>>,
+    /// Set where the session is only a temporary copy of a file.
+    pub file: Option<OpenedFile>,
+}
+
+/// A file that is inspected without having been imported.
+pub struct OpenedFile {
+    /// The first place in it that could not be read.
+    pub damage: Option<String>,
 }
 
 /// What only the terminal's owner can do.
@@ -104,6 +112,7 @@ pub struct Inspector {
     /// The latest, until Esc.
     warning: Option<String>,
     export: Option<Export>,
+    file: Option<OpenedFile>,
 
     // The screens. Each covers those before it.
     traffic: Traffic,
@@ -139,7 +148,8 @@ impl Inspector {
             prompt: None,
             history: Vec::new(),
             question: None,
-            message: None,
+            message: options.file.as_ref().and_then(|file| Some((file.damage.clone()?, BAD))),
+            file: options.file,
         })
     }
 

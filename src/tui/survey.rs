@@ -29,6 +29,8 @@ pub(super) struct Survey {
     cited: BTreeSet<(Id, usize)>,
     /// The last connection that failed, until its host is reached.
     pub(super) trouble: Option<Record>,
+    /// Whether some of the session could not be read.
+    pub(super) is_damaged: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -74,6 +76,7 @@ struct Report {
     findings: Vec<(usize, Finding)>,
     /// Where it has changed.
     trouble: Option<Option<Record>>,
+    is_damaged: bool,
 }
 
 struct Pass {
@@ -110,6 +113,7 @@ impl Survey {
             findings,
             cited,
             trouble: None,
+            is_damaged: false,
         }
     }
 
@@ -145,6 +149,7 @@ impl Survey {
                 self.cited.extend(finding.records.iter().map(|cited| (cited.id, position)));
                 self.findings.insert(position, finding);
             }
+            self.is_damaged |= report.is_damaged;
             self.trouble = report.trouble.unwrap_or(self.trouble.take());
         }
         Ok(has_news)
@@ -187,6 +192,7 @@ impl Job for Pass {
             // Whatever is left is damaged.
             self.seen = reader.last_id().unwrap_or_default();
         }
+        report.is_damaged = reader.ensure_whole().is_err();
         let is_done = self.is_done(reader);
         if let Some(checker) = &mut self.checker {
             match (is_done, self.is_live) {

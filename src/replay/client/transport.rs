@@ -39,11 +39,7 @@ impl Transport {
         if has_length || !body.is_empty() {
             head.set_header("Content-Length", &body.len().to_string());
         }
-        let mut connection = match self.take_idle().await {
-            Some(connection) => connection,
-            None => self.connect(&request).await?,
-        };
-        let response = exchange(&mut connection, &head, &body).await?;
+        let (response, mut connection) = self.send(&request, &head, &body).await?;
         match connection.read_body().await? {
             ReceivedBody::TooLarge(start) => Ok((response, start)),
             ReceivedBody::Whole(body) => {
@@ -75,9 +71,20 @@ impl Transport {
         Ok((response, connection))
     }
 
-    async fn take_idle(&self) -> Option<Connection> {
-        let mut connection = self.idle.lock().take()?;
-        connection.is_idle().await.then_some(connection)
+    /// Sends `head` and `body` to the server of `request`, and reads the head of the response.
+    async fn send(&self, request: &Http, head: &Http, body: &[u8]) -> Result<(Http, Connection)> {
+        let idle = self.idle.lock().take();
+        if let Some(mut connection) = idle
+            && connection.is_idle()
+        {
+            match exchange(&mut connection, head, body).await {
+                // A server may close an idle connection at any time, so HTTP clients try again on a new one.
+                Err(error) if error.is::<io::Error>() => {}
+                response => return Ok((response?, connection)),
+            }
+        }
+        let mut connection = self.connect(request).await?;
+        Ok((exchange(&mut connection, head, body).await?, connection))
     }
 
     async fn connect(&self, request: &Http) -> Result<Connection> {
@@ -121,7 +128,8 @@ fn with_cure(error: io::Error) -> anyhow::Error {
 
 async fn exchange(connection: &mut Connection, head: &Http, body: &[u8]) -> Result<Http> {
     connection.send(head, body).await?;
-    connection.read_head().await?.context("the server closed the connection without an answer")
+    let closed = || io::Error::new(io::ErrorKind::UnexpectedEof, "the server closed the connection without an answer");
+    Ok(connection.read_head().await?.ok_or_else(closed)?)
 }
 
 fn host_header(request: &Http) -> &str {

@@ -262,7 +262,7 @@ mod tests {
         let modified = "Sat, 29 Oct 1994 19:43:31 GMT";
         let earlier = "Fri, 28 Oct 1994 19:43:31 GMT";
         let response = Http::response(200, "OK", [("ETag", "\"v2\""), ("Last-Modified", modified)]);
-        let cases: [(&[(&str, &str)], Option<u16>); 9] = [
+        let cases: [(&[_], _); 9] = [
             (&[("If-None-Match", "\"v1\", W/\"v2\"")], Some(304)),
             (&[("If-None-Match", "*")], Some(304)),
             (&[("If-None-Match", "\"v1\""), ("If-Modified-Since", modified)], None),

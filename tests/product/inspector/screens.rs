@@ -413,3 +413,10 @@ fn a_record_that_is_revised_is_listed_under_its_new_name_alone() {
     let screen = driver.screen();
     assert!(Regex::new(r"│deck/info +2│").unwrap().is_match(&screen), "{screen}");
 }
+
+#[test]
+fn a_damaged_file_is_never_said_to_have_no_findings_and_its_marks_are_said_to_be_temporary() {
+    let file = Some(shadowtap::tui::OpenedFile { damage: Some("a.ndjson, line 2: left out".into()) });
+    let (_tap, mut driver) = stored(vec![message("Plain", json!(1))], SMALL, Options { file, ..Options::default() });
+    driver.shows("a.ndjson, line 2").press("!").shows("the source is damaged").press("m").shows("until you quit");
+}

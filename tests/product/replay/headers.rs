@@ -9,7 +9,7 @@ use shadowtap::{decode::layers::compression, model::Layer};
 
 use super::{
     NOTHING,
-    raw::{ask, record, request, response, send},
+    raw::{ask, origin, record, request, response, send},
     serve, verify,
 };
 
@@ -124,4 +124,11 @@ fn one_connection_takes_pipelined_chunked_and_expectant_requests() {
     connection.write_all(b"4\r\nbody\r\n0\r\n\r\nPOST /a HTTP/1.0\r\nContent-Length: 4\r\n\r\nbody").unwrap();
     let answers = std::io::read_to_string(connection).unwrap();
     assert_eq!(answers.matches("\r\n\r\ndone").count(), 2, "{answers}");
+}
+
+#[test]
+fn verify_does_not_blame_a_server_that_closes_idle_connections() {
+    let tap = record(vec![(request("GET /a", ""), response("200 OK", "a")); 20]);
+    let (address, _) = origin(vec![b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\na".to_vec(); 20]);
+    assert_eq!(verify(&tap, address, &["recorded"]), NOTHING);
 }
