@@ -63,6 +63,14 @@ pub(super) struct Annotation {
     pub(super) is_final: bool,
 }
 
+impl Annotation {
+    /// Roughly the bytes that it holds.
+    pub(super) fn weight(&self) -> usize {
+        const NOTE: usize = 256;
+        NOTE * self.notes.len() + self.delivered.as_ref().map_or(0, |body| body.as_str().len())
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Queue {
     state: Mutex<State>,
@@ -90,7 +98,7 @@ impl Queue {
                 + match &input {
                     Input::Event { event, .. } => event.weight(),
                     Input::Held { events, .. } => events.iter().map(|(_, event)| event.weight()).sum(),
-                    Input::Annotated(Annotation { delivered: Some(body), .. }) => body.as_str().len(),
+                    Input::Annotated(annotation) => annotation.weight(),
                     _ => 0,
                 };
             state.is_awaited |= matches!(input, Input::Held { .. });

@@ -1,15 +1,14 @@
 //! Where the recorder's decoder puts its records. It stores each as it was sent, copies those of a held message for
 //! the editing stage, and adds what that stage reports back.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::{Shared, follow::Nodes, intercept::InterceptedMessage, queue::Annotation};
 use crate::{
-    decode::Recent,
-    model::{Conn, Dir, Id, Kind, Record, Sink},
+    model::{Conn, Dir, Id, Kind, Record, Sink, limits},
     store::Writer,
 };
 
@@ -19,8 +18,8 @@ pub(super) struct RecorderSink {
     pub(super) collecting: Option<(Conn, Dir, InterceptedMessage)>,
     /// The newest version of each record that is in the editing stage.
     intercepted: HashMap<Id, Record>,
-    /// What was done to records that did not decode. A key that comes later revises them, and must not erase that.
-    undecoded: Recent<Id, Annotation, 1024>,
+    /// What was done to a game's records that have no key. A key that comes later revises them, and must not erase that.
+    keyless: RecentAnnotations,
     /// The note for the next message that way, which no rule or breakpoint gets.
     exemptions: HashMap<(Conn, Dir), String>,
     nodes: Nodes,
@@ -32,7 +31,7 @@ impl RecorderSink {
             writer,
             collecting: None,
             intercepted: HashMap::default(),
-            undecoded: Recent::default(),
+            keyless: RecentAnnotations::default(),
             exemptions: HashMap::default(),
             nodes: Nodes::new(shared),
         }
@@ -57,14 +56,13 @@ impl RecorderSink {
             apply(&annotation, record);
             self.writer.revise(record.clone());
         }
-        let is_undecoded = record.undecoded.is_some();
+        let is_keyless = record.key.is_none() && !record.protocol.is_transport();
         if annotation.is_final {
             self.intercepted.remove(&annotation.id);
         }
-        if is_undecoded {
-            self.undecoded.insert(annotation.id, annotation);
-        } else {
-            self.undecoded.remove(&annotation.id);
+        self.keyless.remove(annotation.id);
+        if is_keyless && !annotation.notes.is_empty() {
+            self.keyless.insert(annotation);
         }
     }
 
@@ -93,6 +91,31 @@ impl RecorderSink {
     }
 }
 
+/// Forgets the oldest once they weigh more than the payloads that a decoder keeps for a late key.
+#[derive(Default)]
+struct RecentAnnotations {
+    by_id: BTreeMap<Id, Annotation>,
+    weight: usize,
+}
+
+impl RecentAnnotations {
+    fn insert(&mut self, annotation: Annotation) {
+        self.weight += annotation.weight();
+        self.by_id.insert(annotation.id, annotation);
+        while self.weight > limits::MESSAGE
+            && let Some((_, oldest)) = self.by_id.pop_first()
+        {
+            self.weight -= oldest.weight();
+        }
+    }
+
+    fn remove(&mut self, id: Id) {
+        if let Some(annotation) = self.by_id.remove(&id) {
+            self.weight -= annotation.weight();
+        }
+    }
+}
+
 fn apply(annotation: &Annotation, record: &mut Record) {
     record.notes.clone_from(&annotation.notes);
     record.delivered.clone_from(&annotation.delivered);
@@ -114,7 +137,7 @@ impl Sink for RecorderSink {
     }
 
     fn revise(&mut self, mut record: Record) {
-        if let Some(annotation) = self.undecoded.get(&record.id) {
+        if let Some(annotation) = self.keyless.by_id.get(&record.id) {
             apply(annotation, &mut record);
         }
         match self.intercepted.get_mut(&record.id) {

@@ -27,7 +27,7 @@ fn rules_rewrite_in_order_and_records_show_both_bodies() {
     client.send(post("/a", "x-ODD:1\r\n", r#"{ "n": 1 }"#));
     server.expect(post("/a", "x-ODD:1\r\n", r#"{ "n": 20 }"#));
     server.send([CHUNKED, b"5\r\n{\"gon\r\n10\r\ne\":1,\"b\":\"=>\"}  \r\n0\r\nSum: 1\r\n\r\n"].concat());
-    client.expect([CHUNKED, b"a\r\n{\"b\":\"=>\"}\r\n0\r\nSum: 1\r\n\r\n"].concat());
+    client.expect([CHUNKED, b"c\r\n{\"b\":\"=>\"}  \r\n0\r\nSum: 1\r\n\r\n"].concat());
     let records = rig.records("is:edited", 2);
     assert_eq!(json!(column(&records, "/body")), json!([{"n": 1}, {"gone": 1, "b": "=>"}]));
     assert_eq!(json!(column(&records, "/delivered")), json!([{"n": 20}, {"b": "=>"}]));
@@ -198,6 +198,20 @@ fn the_api_is_edited_and_answered_under_its_encryption() {
 }
 
 #[test]
+fn a_key_that_comes_later_keeps_what_a_rule_did() {
+    let rig = ruled(&["name:deck/info => delay 1ms"]);
+    let player = Player::new(1);
+    let (mut client, mut server) = rig.pair();
+    cross(&mut client, &mut server, post("/shadowverse/deck/info", &player.headers(false), player.request(json!({}))));
+    let before = rig.noted("name:deck/info", "delayed");
+    assert_ne!(before["body"], player.plain_request(json!({})));
+
+    cross(&mut client, &mut server, post("/shadowverse/load/index", &player.headers(true), player.request(json!({}))));
+    let after = rig.record("name:deck/info .viewer_id=100000001");
+    assert_eq!(after["notes"], json!(["delayed 1.0 ms by the rule `name:deck/info => delay 1ms`"]));
+}
+
+#[test]
 fn a_call_that_is_named_by_its_body_is_found_by_that_name() {
     let rig = ruled(&["name:login dir:up => .alias = \"b\"", "name:login dir:down => .report = 2"]);
     let ((mut client, mut server), form) = (rig.pair(), "Content-Type: application/x-www-form-urlencoded\r\n");
@@ -274,6 +288,18 @@ fn events_are_edited_dropped_and_acked_with_their_attachments() {
         r#"452-/room,3["bin",{"a":{"_placeholder":true,"num":0},"b":{"_placeholder":true,"num":1}}]"#,
     );
     (0..2).for_each(|_| server.expect_frame(BINARY, b"\x04\xff"));
+}
+
+#[test]
+fn an_event_whose_attachment_came_as_text_is_edited() {
+    let rig = ruled(&["name:tile => .[1] = 2"]);
+    let (mut client, mut server) = rig.socket("/socket.io/?EIO=4&transport=websocket", "");
+    client.send_frame(TEXT, r#"451-["tile",{"_placeholder":true,"num":0},1]"#);
+    client.send_frame(TEXT, "bAP+A");
+    server.expect_frame(TEXT, r#"451-["tile",{"_placeholder":true,"num":0},2]"#);
+    let (opcode, attachment) = server.read_frame();
+    let expected: &[u8] = if opcode == TEXT { b"bAP+A" } else { b"\x00\xff\x80" };
+    assert_eq!(attachment, expected);
 }
 
 #[test]
