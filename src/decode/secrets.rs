@@ -59,6 +59,8 @@ pub struct Codec {
     pub is_own_request: Option<fn(&Http) -> bool>,
     /// The protocol is known never to use people's names as keys.
     pub has_fixed_keys: bool,
+    /// Messages are named after their bodies, so one that the game did not decode may have any name.
+    pub is_named_by_body: bool,
     /// Every such value that follows from this record, whether it is ever sent or not.
     pub derive: Option<fn(&Record) -> Vec<Derived>>,
     /// The inverse of [`Game::reveal_header`](super::Game::reveal_header), from a name and a plain value.

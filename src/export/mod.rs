@@ -30,7 +30,7 @@ use self::{
 };
 use crate::{
     decode::{FileFormat, Games},
-    model::{Body, Carrier, Id, Opcode, Record, batches, text},
+    model::{Authority, Body, Carrier, Id, Opcode, Record, batches, text},
     scrub::{self, Learner, Omission, Report, Scrubber},
     store::{Everything, Reader, Session, Store},
 };
@@ -103,13 +103,20 @@ pub struct Summary {
     out: PathBuf,
     is_scrubbed: bool,
     is_ndjson: bool,
+    /// See [`Scrubber::spared_names`].
+    spared_names: u64,
     report: Report,
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match (self.chosen, self.written) {
-            (0, _) => return write!(out, "no record matches, so nothing was written"),
+            (0, _) => {
+                return match self.report.left_out().next() {
+                    Some(left_out) => write!(out, "nothing was written; left out: {left_out}"),
+                    None => write!(out, "no record matches, so nothing was written"),
+                };
+            }
             (chosen, 0) => {
                 return write!(
                     out,
@@ -128,6 +135,10 @@ impl fmt::Display for Summary {
         match self.is_scrubbed {
             true => writeln!(out, "replaced: {}", self.report.replaced())?,
             false => writeln!(out, "replaced: nothing; it holds real tickets and ids, so do not share it")?,
+        }
+        if self.spared_names > 0 {
+            let names = text::count(self.spared_names, "name");
+            writeln!(out, "not replaced: {names}, where the same word looks like a key or a code")?;
         }
         let left_out: Vec<String> = self.report.left_out().collect();
         write!(out, "left out: {}", if left_out.is_empty() { "nothing".into() } else { left_out.join("\nleft out: ") })
@@ -174,12 +185,25 @@ pub fn sessions(
             batch.iter().for_each(|record| survey.note(record, select(record), &options.format));
             learner.iter_mut().for_each(|learner| learner.learn_all(&batch));
         }
-        survey.finish();
         surveys.push(survey);
+    }
+    if let Some(learner) = learner.as_mut().filter(|learner| learner.needs_second_reading()) {
+        let records = readers.iter().flat_map(|reader| reader.records());
+        for batch in batches(records, BATCH, weight).take_while(|_| progress(done.get(), steps)) {
+            learner.learn_all(&batch);
+        }
     }
     not_stopped()?;
 
     let (scrubber, mut report) = (learner.map(Learner::finish), Report::default());
+    // Any other host that was only tunnelled is the user's browsing.
+    let may_name = |host: &str| {
+        let is_local = host.is_empty() || Authority::new(host, None).is_loopback();
+        is_local || scrubber.as_ref().is_none_or(|scrubber| scrubber.is_games_host(host))
+    };
+    for survey in &mut surveys {
+        survey.finish(may_name, &mut report);
+    }
     let writer = writers::new(options, games, &draft).with_context(unwritable)?;
     let written = thread::scope(|scope| {
         let (sender, batches) = mpsc::sync_channel(1);
@@ -202,7 +226,9 @@ pub fn sessions(
     let (chosen, damage) =
         (surveys.iter().map(Survey::count).sum(), readers.iter().flat_map(|reader| reader.take_damage()).collect());
     let (is_scrubbed, is_ndjson) = (scrubber.is_some(), matches!(options.format, Format::Ndjson));
-    Ok(Summary { chosen, written, damage, kept_files, out: options.out.clone(), is_scrubbed, is_ndjson, report })
+    let spared_names = scrubber.as_ref().map_or(0, Scrubber::spared_names);
+    let out = options.out.clone();
+    Ok(Summary { chosen, written, damage, kept_files, out, is_scrubbed, is_ndjson, spared_names, report })
 }
 
 /// The second pass, up to the thread that writes.

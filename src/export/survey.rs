@@ -1,9 +1,12 @@
 //! The first pass over a session: which records go out, and what must be known before they do.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Format;
-use crate::model::{Carrier, Conn, Id, Record};
+use crate::{
+    model::{Carrier, Conn, Id, Kind, Protocol, Record},
+    scrub::{Omission, Report},
+};
 
 #[derive(Default)]
 pub(super) struct Survey {
@@ -13,6 +16,10 @@ pub(super) struct Survey {
     exchanges: HashMap<Conn, [Option<Id>; 2]>,
     /// A socket opens before anything on it names its battle.
     pub(super) first_battles: HashMap<Conn, String>,
+    /// The hosts with which some message was exchanged and read.
+    read_hosts: HashSet<String>,
+    /// By host, the chosen records that say only that there was a connection, or an attempt at one.
+    connections: HashMap<String, Vec<Id>>,
 }
 
 impl Survey {
@@ -22,6 +29,16 @@ impl Survey {
         }
         if record.http.is_some() && matches!(format, Format::Har) {
             self.exchanges.insert(record.conn, [Some(record.id), record.pair]);
+        }
+        if !is_about_connection(record) {
+            if !self.read_hosts.contains(&record.host) {
+                self.read_hosts.insert(record.host.clone());
+            }
+        } else if is_selected {
+            let ids = self.connections.entry(record.host.clone()).or_default();
+            ids.push(record.id);
+            ids.extend(record.pair.filter(|_| !matches!(format, Format::Ndjson)));
+            return;
         }
         if !is_selected {
             return;
@@ -36,7 +53,19 @@ impl Survey {
         }
     }
 
-    pub(super) fn finish(&mut self) {
+    /// Settles which records go out. A host whose traffic was never read goes out only if `may_name` allows it.
+    pub(super) fn finish(&mut self, may_name: impl Fn(&str) -> bool, report: &mut Report) {
+        for (host, mut ids) in std::mem::take(&mut self.connections) {
+            if self.read_hosts.contains(&host) || may_name(&host) {
+                self.ids.extend(ids);
+                continue;
+            }
+            ids.sort_unstable();
+            ids.dedup();
+            for _ in ids {
+                report.leave_out(Omission::Tunnelled);
+            }
+        }
         self.ids.sort_unstable();
         self.ids.dedup();
     }
@@ -48,6 +77,14 @@ impl Survey {
     /// How many records go out before that one, if it goes out.
     pub(super) fn position(&self, id: Id) -> Option<u64> {
         self.ids.binary_search(&id).ok().map(|position| position as u64)
+    }
+}
+
+/// Whether the record is a tunnel, the `CONNECT` that asked for one, or a connection that failed.
+fn is_about_connection(record: &Record) -> bool {
+    match &record.http {
+        Some(http) => http.method == "CONNECT",
+        None => matches!(record.kind, Kind::Control | Kind::Error) && record.protocol == Protocol::TCP,
     }
 }
 

@@ -44,20 +44,24 @@ impl<'a> Iterator for Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     /// The keys of the object that has just opened.
-    pub fn keys(mut self) -> impl Iterator<Item = Node<'a>> {
+    pub fn keys(self) -> impl Iterator<Item = Node<'a>> {
+        self.entries().map(|(key, _)| key)
+    }
+
+    /// The same keys, each with the first token of its value.
+    pub fn entries(mut self) -> impl Iterator<Item = (Node<'a>, Token<'a>)> {
         std::iter::from_fn(move || {
             let Token::Scalar(key) = self.next()? else { return None };
-            let mut depth = 0;
-            loop {
+            let first = self.next()?;
+            let mut depth = i32::from(matches!(first, Token::Open(_)));
+            while depth > 0 {
                 match self.next()? {
                     Token::Open(_) => depth += 1,
                     Token::Close => depth -= 1,
                     Token::Scalar(_) => {}
                 }
-                if depth == 0 {
-                    return Some(key);
-                }
             }
+            Some((key, first))
         })
     }
 }

@@ -1,4 +1,4 @@
-//! URLs, headers and trailers.
+//! The start line, headers and trailers.
 
 use super::{
     known::Place,
@@ -12,9 +12,9 @@ use crate::{
 };
 
 impl<V: Visit> Walk<'_, V> {
-    /// With what the URL's path and its query count as.
-    pub(super) fn head(&mut self, http: &mut Http, path: Place, query: Place) {
-        let url = self.url(&http.url, path, query).unwrap_or_else(|| http.url.clone());
+    /// `path` is what the words of the URL's path count as.
+    pub(super) fn head(&mut self, http: &mut Http, path: Place) {
+        let url = self.url(&http.url, path).unwrap_or_else(|| http.url.clone());
         // Also where the URL stays: a proxy's request line repeats it, password and all.
         http.set_url(url);
         if http.status.is_some()
@@ -30,22 +30,6 @@ impl<V: Visit> Walk<'_, V> {
         }
     }
 
-    fn url(&mut self, url: &str, path_place: Place, query_place: Place) -> Option<String> {
-        let Some((_, rest)) = url.split_once("://") else { return self.text(url, query_place) };
-        let (authority, target) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-        let (user, authority) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
-        let (path, query) = target.split_at(target.find(['?', '#']).unwrap_or(target.len()));
-        let mut splice = Splice::new(url);
-        if let Some(user) = user.strip_suffix('@') {
-            user.split(':').for_each(|part| splice.put(part, self.escaped(Some(Class::Token), part)));
-        }
-        let host = host_of(authority).unwrap_or(authority);
-        splice.put(host, self.host(host));
-        splice.put(path, self.text(path, path_place));
-        splice.put(query, self.text(query, query_place));
-        splice.finish()
-    }
-
     fn headers(&mut self, http: &mut Http) {
         http.edit_headers(|name, value| {
             // A folded line goes on with a value that is gone by now.
@@ -58,7 +42,7 @@ impl<V: Visit> Walk<'_, V> {
 
     fn header(&mut self, name: &str, value: &str) -> Option<String> {
         let is = |names: &[&str]| names.iter().any(|known| name.eq_ignore_ascii_case(known));
-        match self.book.headers.class("", &Path::alone(name)) {
+        match self.rules.headers.class(Some(""), &Path::alone(name)) {
             _ if is(&["cookie", "cookie2"]) => self.cookies(value, usize::MAX),
             _ if is(&["set-cookie"]) => self.cookies(value, 1),
             _ if is(&["authorization", "proxy-authorization", "x-authorization"]) => self.authorization(value),
@@ -77,8 +61,8 @@ impl<V: Visit> Walk<'_, V> {
                 splice.put(host, self.host(host));
                 splice.finish()
             }
-            None if is(&["user-agent", ":path"]) => self.text(value, Place::Vocabulary),
-            None if value.starts_with("http") && value.contains("://") => self.url(value, Place::Value, Place::Value),
+            None if is(&["user-agent"]) => self.text(value, Place::Vocabulary),
+            None if is(&[":path"]) => self.url(value, Place::Vocabulary),
             None => self.string(value),
         }
     }
@@ -87,7 +71,7 @@ impl<V: Visit> Walk<'_, V> {
     fn disguised(&mut self, class: Class, name: &str, value: &str) -> Option<String> {
         let book = self.book;
         let mut games = book.each_game();
-        match games.find_map(|(game, rules)| Some((rules.codec.disguise_header?, game.reveal_header(name, value)?))) {
+        match games.find_map(|(game, codec)| Some((codec.disguise_header?, game.reveal_header(name, value)?))) {
             Some((disguise, plain)) => Some(disguise(name, &self.secret(class, &plain).unwrap_or(plain))),
             None => self.secret(class, value),
         }
@@ -108,9 +92,24 @@ impl<V: Visit> Walk<'_, V> {
             let (name, value) = pair.split_once('=').unwrap_or((&pair[..0], pair));
             let value = value.trim_matches([' ', '"']);
             splice.put(name, self.visit.text(name, Place::Vocabulary));
-            splice.put(value, self.escaped(Some(Class::Token), value));
+            splice.put(value, self.cookie(name.trim(), value));
         }
         splice.finish()
+    }
+
+    fn cookie(&mut self, name: &str, value: &str) -> Option<String> {
+        let listed = self.class_of(name).or_else(|| self.rules.headers.class(Some(""), &Path::alone(name)));
+        let class = listed.filter(|class| (Class::Token..=Class::Name).contains(class)).unwrap_or(Class::Cookie);
+        let stand_in = self.escaped(Some(class), value);
+        self.learn_parts(value);
+        stand_in
+    }
+
+    /// A value that is replaced whole may have named parts, which turn up elsewhere alone.
+    fn learn_parts(&mut self, value: &str) {
+        if V::IS_LEARNING && value.contains(['=', '%', '{']) {
+            self.escaped(None, value);
+        }
     }
 
     fn authorization(&mut self, value: &str) -> Option<String> {
@@ -119,6 +118,7 @@ impl<V: Visit> Walk<'_, V> {
             return self.secret(Class::Token, value);
         };
         let stand_in = self.secret(Class::Token, credentials.trim());
+        self.learn_parts(credentials);
         let basic = scheme
             .eq_ignore_ascii_case("basic")
             .then(|| String::from_utf8(from_base64(credentials.as_bytes()).ok()?).ok());

@@ -1,6 +1,6 @@
 //! The secrets that were learned, and their stand-ins.
 
-use std::hash::BuildHasher;
+use std::{hash::BuildHasher, sync::atomic::AtomicBool};
 
 use foldhash::{HashMap, HashSet, fast::RandomState, quality::FixedState};
 use indexmap::IndexMap;
@@ -19,7 +19,7 @@ pub(super) enum Reach {
     Nowhere,
     /// Five digits or a round number, which is an id within text but a score or a price on its own.
     Text,
-    /// Letters only, and so possibly a word of the protocol.
+    /// Spelled as code is, and so possibly a word of the protocol.
     Word,
     /// Anywhere but in game data.
     Unusual,
@@ -31,6 +31,10 @@ pub(super) enum Reach {
 #[derive(Clone, Copy, PartialEq, Hash)]
 pub(super) enum Place {
     Value,
+    /// A value whose key refers to a person.
+    Mention,
+    /// A value whose key says that it is one of the protocol's codes.
+    Code,
     Key,
     /// The name of a game's message, or its path.
     Vocabulary,
@@ -38,10 +42,18 @@ pub(super) enum Place {
     Kept,
 }
 
+impl Place {
+    pub(super) fn is_value(self) -> bool {
+        matches!(self, Self::Value | Self::Mention | Self::Code)
+    }
+}
+
 pub(super) struct Entry {
     pub(super) class: Class,
     pub(super) reach: Reach,
     pub(super) stand_in: Box<str>,
+    /// It is a name, and was left in place somewhere because the word there was the protocol's.
+    pub(super) is_spared: AtomicBool,
 }
 
 /// In order of first appearance.
@@ -67,23 +79,53 @@ pub(super) fn is_blank(value: &str) -> bool {
             .any(|word| value.eq_ignore_ascii_case(word))
 }
 
+/// Whether a value looks like the output of a random generator or a hash, and not like a word, a version or a time.
+pub(super) fn looks_generated(value: &str) -> bool {
+    if value.len() < 12 || value.contains(' ') {
+        return false;
+    }
+    let mut changes = 0;
+    for pair in value.as_bytes().windows(2) {
+        let is_alphanumeric = pair[0].is_ascii_alphanumeric() && pair[1].is_ascii_alphanumeric();
+        changes += usize::from(is_alphanumeric && pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
+    }
+    let runs = value.split(|found: char| !found.is_ascii_alphanumeric());
+    let longest_run = runs.max_by_key(|run| run.len()).unwrap_or_default();
+    // Words in camel case have at most one capital in four letters.
+    let capitals = longest_run.bytes().filter(u8::is_ascii_uppercase).count();
+    let is_mixed_case = (longest_run.len() / 4 + 1..longest_run.len()).contains(&capitals);
+    changes >= 5
+        || is_uuid(value)
+        || (longest_run.len() >= 12 && changes >= 2)
+        || (longest_run.len() >= 16 && (is_mixed_case || is_number(longest_run)))
+}
+
+/// Whether a name could be one of a protocol's keys, codes or paths, such as `spellboost`, `load/index` or `key1`.
+fn is_spelled_as_code(name: &str) -> bool {
+    let stem = if name.len() <= 6 { name.trim_end_matches(|found: char| found.is_ascii_digit()) } else { name };
+    let has_no_capital = !name.contains(|found: char| found.is_ascii_uppercase());
+    has_no_capital && stem.bytes().all(|byte| byte.is_ascii_lowercase() || b"_-./".contains(&byte))
+}
+
 pub(super) fn reach(class: Class, value: &str) -> Reach {
     let length = value.chars().count();
     let is_word = value.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
     let is_date = || value.bytes().all(|byte| byte.is_ascii_digit() || b"-/:. TZ+".contains(&byte)) && !is_uuid(value);
+    let is_personal = matches!(class, Class::Name | Class::Detail);
     let shortest = match class {
+        Class::Cookie if !looks_generated(value) => return Reach::Nowhere,
         _ if is_number(value) => {
             return match length {
                 12.. => Reach::Everywhere,
                 _ if class == Class::Detail || length < 5 => Reach::Nowhere,
-                _ if length == 5 || (length < 8 && value.ends_with("0000")) => Reach::Text,
+                _ if class == Class::Name || length == 5 || (length < 8 && value.ends_with("0000")) => Reach::Text,
                 _ => Reach::Unusual,
             };
         }
         Class::Address if Authority::new(value, None).is_loopback() => return Reach::Nowhere,
         Class::Address => return if is_word { Reach::Word } else { Reach::Unusual },
         Class::Detail | Class::Token if length < 26 && value.contains(':') && is_date() => return Reach::Nowhere,
-        Class::Detail if is_date() => return Reach::Nowhere,
+        Class::Detail | Class::Name if is_date() => return Reach::Nowhere,
         Class::Name if !value.is_ascii() => 2,
         Class::Name => 3,
         Class::Detail if is_word => 12,
@@ -94,6 +136,7 @@ pub(super) fn reach(class: Class, value: &str) -> Reach {
     match length {
         _ if length < shortest => Reach::Nowhere,
         ..24 if is_word => Reach::Word,
+        ..48 if is_personal && is_spelled_as_code(value) => Reach::Word,
         ..12 => Reach::Unusual,
         _ => Reach::Everywhere,
     }
@@ -111,6 +154,14 @@ impl Learned {
         derived.for_each(|(_, derived)| self.derive(derived));
     }
 
+    /// The user has said that it is secret, so it need not look distinctive.
+    pub(super) fn add_given(&mut self, value: &str) {
+        if !is_blank(value) {
+            let position = self.add(Class::Token, value);
+            self.entries[position].reach = if value.len() >= 8 { Reach::Everywhere } else { Reach::Unusual };
+        }
+    }
+
     /// Gives its position.
     fn add(&mut self, class: Class, value: &str) -> usize {
         if let Some((position, _, entry)) = self.entries.get_full_mut(value) {
@@ -120,7 +171,8 @@ impl Learned {
             }
             return position;
         }
-        let entry = Entry { class, reach: reach(class, value), stand_in: Box::default() };
+        let entry =
+            Entry { class, reach: reach(class, value), stand_in: Box::default(), is_spared: AtomicBool::default() };
         self.entries.insert_full(value.into(), entry).0
     }
 

@@ -6,12 +6,11 @@ use rayon::prelude::*;
 use super::{
     needles::{Bits, LONG, caseless_hash},
     rules::{Class, Rulebook},
-    spelling::{Reading, bare},
-    text::NESTING,
-    walk::Visit,
+    spelling::{ESCAPE_DEPTH, Reading, bare},
+    walk::{Visit, Walk},
 };
 use crate::{
-    decode::{Derived, Games},
+    decode::{Codec, Derived, Games},
     model::Record,
 };
 
@@ -28,6 +27,8 @@ pub struct Lesson {
 }
 
 impl Visit for Lesson {
+    const IS_LEARNING: bool = true;
+
     fn secret(&mut self, class: Class, value: &str) -> Option<String> {
         self.text.push_str(value);
         self.ends.push((class, self.text.len()));
@@ -39,8 +40,9 @@ impl Lesson {
     pub(super) fn of(book: &Rulebook, records: &[Record]) -> Self {
         let mut lesson = Self::default();
         for record in records {
-            lesson.read(book, record);
-            let derived = book.of(&record.protocol).codec.derive.into_iter().flat_map(|derive| derive(record));
+            let codec = lesson.read(book, record);
+            let derive = codec.derive.filter(|_| !record.protocol.is_transport());
+            let derived = derive.into_iter().flat_map(|derive| derive(record));
             lesson.derived.extend(derived.map(|derived| (lesson.ends.len(), derived)));
         }
         lesson
@@ -54,8 +56,9 @@ impl Lesson {
 
     /// Only of the secrets that may be within those words, so that memory does not grow with the records.
     pub fn about(words: &[&str], games: &Games, batches: impl Iterator<Item = Vec<Record>>) -> Self {
-        let (book, pieces, mut kept) = (Rulebook::new(games), Pieces::of(words), IndexSet::new());
+        let (mut book, pieces, mut kept) = (Rulebook::new(games), Pieces::of(words), IndexSet::new());
         for batch in batches {
+            book.cover(&batch);
             let wanted = |lesson: &mut Self, record: &Record| {
                 lesson.text.clear();
                 lesson.ends.clear();
@@ -72,10 +75,13 @@ impl Lesson {
         lesson
     }
 
-    fn read(&mut self, book: &Rulebook, record: &Record) {
-        let mut walk = book.walk(&record.protocol, super::message_name(record), self);
+    /// Gives the codec of the game that covers the record.
+    fn read<'b>(&mut self, book: &'b Rulebook, record: &Record) -> &'b Codec {
+        let (rules, message) = book.of(record);
+        let mut walk = Walk::new(book, rules, message, self);
         walk.surroundings(&mut record.clone());
-        walk.json(record.node(), None, None);
+        walk.body(record, record.node());
+        &rules.codec
     }
 
     pub(super) fn secrets(&self) -> impl Iterator<Item = (Class, &str)> {
@@ -91,7 +97,7 @@ impl Pieces {
         let mut bits = Bits::for_count((2 * words.iter().map(|word| word.len()).sum::<usize>()).max(1 << 16));
         for &word in words {
             let readings = std::iter::successors(Some(word.to_owned()), |word| Some(Reading::unescaped(word)?.text));
-            for word in readings.take(NESTING + 1) {
+            for word in readings.take(ESCAPE_DEPTH + 1) {
                 let word = bare(&word);
                 for piece in (1..=LONG).flat_map(|length| word.as_bytes().windows(length)) {
                     Self::hashes(piece).into_iter().for_each(|hash| bits.set(hash));

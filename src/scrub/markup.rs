@@ -1,4 +1,4 @@
-//! The values that XML and HTML label.
+//! The values that tags label in HTML, and in XML that is only a part of some text.
 
 use std::sync::LazyLock;
 
@@ -13,6 +13,10 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
 /// Within a string of JSON or of a script, its quotes have backslashes.
 static ATTRIBUTE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"([a-zA-Z0-9_:.-]+)\s*(=)\s*(?:\\?"([^"]*?)\\?"|'([^']*)'|([^\s"']+))"#));
+
+/// The attributes that name a value, and those that hold one.
+pub(super) const LABEL_ATTRIBUTES: [&str; 7] = ["name", "key", "n", "k", "id", "property", "type"];
+pub(super) const VALUE_ATTRIBUTES: [&str; 4] = ["value", "val", "v", "content"];
 
 pub(super) struct Labelled<'a> {
     /// The position of the `=` or `>` before it.
@@ -41,26 +45,35 @@ pub(super) fn secrets(text: &str, class_of: impl Fn(&str) -> Option<Class>) -> V
         let named_by = |keys| among(keys).find_map(|(.., label)| class_of(label));
         let own = class_of(name).or(announced.take());
 
-        if let Some(class) = own.or_else(|| named_by(&["name", "key", "id", "property", "type"])) {
-            all.extend(among(&["value", "content"]).map(|&(_, separator, value)| Labelled { separator, class, value }));
+        if let Some(class) = own.or_else(|| named_by(&LABEL_ATTRIBUTES)) {
+            all.extend(among(&VALUE_ATTRIBUTES).map(|&(_, separator, value)| Labelled { separator, class, value }));
         }
         if attributes.as_str().ends_with('/') {
             continue;
         }
-        // What follows these is a page's own text.
-        let named = || named_by(&["name", "key"]).filter(|_| !is_any(name, &["a", "button", "form", "input", "meta"]));
+        let named = || named_by(&["name", "key"]).filter(|_| labels_its_content(name));
         let class = own.or_else(named);
         if class.is_some() || is_any(name, &["key", "name"]) {
             let (separator, value) = (attributes.end(), content(&text[attributes.end() + 1..]));
             done = separator + value.len();
             all.extend(class.map(|class| Labelled { separator, class, value }));
-            announced = class.is_none().then(|| class_of(value)).flatten();
+            announced = match class {
+                None => class_of(value),
+                // XML-RPC has the value's type within.
+                Some(_) if value.is_empty() && name == "value" => class,
+                Some(_) => None,
+            };
         }
     }
     all
 }
 
-fn is_any(word: &str, words: &[&str]) -> bool {
+/// Whether an element's `name` is that of its content. Within these elements of HTML is a page's own text.
+pub(super) fn labels_its_content(element: &str) -> bool {
+    !is_any(element, &["a", "button", "form", "input", "meta"])
+}
+
+pub(super) fn is_any(word: &str, words: &[&str]) -> bool {
     words.iter().any(|known| word.eq_ignore_ascii_case(known))
 }
 

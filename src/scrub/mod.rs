@@ -3,10 +3,15 @@
 //! A [`Learner`] reads every record first, because a value may show itself to be secret only after it has
 //! turned up elsewhere. It then becomes a [`Scrubber`], which threads can share.
 
+mod common;
+mod coverage;
+mod detect;
 mod head;
+mod keys;
 mod known;
 mod lesson;
 mod markup;
+mod multipart;
 mod needles;
 mod nested;
 mod polling;
@@ -19,8 +24,10 @@ mod stand_in;
 #[cfg(test)]
 mod tests;
 mod text;
+mod url;
 mod walk;
 mod wrapped;
+mod xml;
 
 pub use lesson::Lesson;
 pub use polling::refill_polls;
@@ -29,14 +36,10 @@ pub use report::{Omission, Report};
 use self::{
     known::{Learned, Place},
     replace::Replace,
-    rules::{Class, Path, Rulebook},
+    rules::Rulebook,
     search::Known,
-    walk::Walk,
 };
-use crate::{
-    decode::Games,
-    model::{Json, Kind, Node, Protocol, Record},
-};
+use crate::{decode::Games, model::Record};
 
 pub struct Learner {
     book: Rulebook,
@@ -51,17 +54,6 @@ pub struct Scrubber {
     is_wary: bool,
 }
 
-impl Rulebook {
-    fn walk<'a, V>(&'a self, protocol: &Protocol, message: &'a str, visit: &'a mut V) -> Walk<'a, V> {
-        Walk { book: self, rules: self.of(protocol), message, visit, nesting: 0 }
-    }
-}
-
-/// The name by which patterns know it. An ack has its event's name, but not its layout.
-fn message_name(record: &Record) -> &str {
-    if record.kind == Kind::Ack { "" } else { &record.name }
-}
-
 impl Learner {
     pub fn new(games: &Games) -> Self {
         Self { book: Rulebook::new(games), learned: Learned::default(), waiting: Vec::new() }
@@ -69,11 +61,25 @@ impl Learner {
 
     /// Stand-ins are numbered in the order of these calls. The record needs no `raw`.
     pub fn learn(&mut self, record: &Record) {
-        self.take(&Lesson::of(&self.book, std::slice::from_ref(record)));
+        let records = std::slice::from_ref(record);
+        self.book.cover(records);
+        self.take(&Lesson::of(&self.book, records));
+    }
+
+    /// Learns a value that the user gave. It is secret under any key, and within any text.
+    pub fn learn_value(&mut self, value: &str) {
+        self.learned.add_given(value);
+    }
+
+    /// Whether a server turned out to be a game's only after some of its records had been learned. Learning those
+    /// again finds what the game's lists say of them.
+    pub fn needs_second_reading(&self) -> bool {
+        self.book.coverage.has_changed
     }
 
     /// As [`Self::learn`] for each in turn, on every core.
     pub fn learn_all(&mut self, records: &[Record]) {
+        self.book.cover(records);
         let earlier = std::mem::take(&mut self.waiting);
         let take = || earlier.into_iter().for_each(|lesson| self.learned.take(&lesson));
         self.waiting = rayon::join(take, || Lesson::all(&self.book, records)).1;
@@ -97,26 +103,10 @@ impl Scrubber {
         Self { is_wary: true, ..self }
     }
 
-    /// A value from the body of the message of that name. `path` is the keys down to it; array positions, as
-    /// numbers or `*`, may be among them. Null where that message's body is left out whole.
-    pub fn value(&self, protocol: &Protocol, message: &str, path: &[&str], value: Node) -> Json {
-        if self.book.of(protocol).drops(message) {
-            return Node::NULL.into();
-        }
-        let is_position = |key: &str| key == "*" || stand_in::is_number(key);
-        let keys = path.iter().enumerate().filter(|&(depth, key)| depth == 0 || !is_position(key));
-        let keys: Vec<&str> = keys.map(|(_, key)| *key).collect();
-        let visit = &mut Replace { scrubber: self, report: &mut Report::default() };
-        // Without the object around it, a name is told only by having been learned as one.
-        let is_name =
-            value.as_str().and_then(|text| self.known.get(&text)).is_some_and(|(class, _)| class == Class::Name);
-        descend(&mut self.book.walk(protocol, message, visit), &keys, None, is_name.then_some(Class::Name), value)
-            .unwrap_or_else(|| value.into())
-    }
-
     /// Any text, such as a finding's message or a path with ids among its keys.
     pub fn text(&self, text: &str) -> String {
-        self.known.replace(text, Place::Value, drop).unwrap_or_else(|| text.into())
+        let mut report = Report::default();
+        Replace { scrubber: self, report: &mut report }.search(text, Place::Value).unwrap_or_else(|| text.into())
     }
 
     /// An object's key, which is left alone where it only resembles a secret.
@@ -129,20 +119,18 @@ impl Scrubber {
         self.known.replace(name, Place::Vocabulary, drop).unwrap_or_else(|| name.into())
     }
 
+    /// Whether the host is one that a game in play lists.
+    pub fn is_games_host(&self, host: &str) -> bool {
+        self.book.is_official(host)
+    }
+
+    /// How many names have been left in place so far, where the same word was a key or a code.
+    pub fn spared_names(&self) -> u64 {
+        self.known.spared_names()
+    }
+
     /// The stand-in of a record's `battle` or `player`, however short.
     pub fn id(&self, id: &str) -> String {
         self.known.get(id).map_or(id, |(_, stand_in)| stand_in).into()
     }
-}
-
-fn descend(
-    walk: &mut Walk<Replace>,
-    keys: &[&str],
-    above: Option<&Path>,
-    class: Option<Class>,
-    value: Node,
-) -> Option<Json> {
-    let Some((key, rest)) = keys.split_first() else { return walk.json(value, above, class) };
-    let path = Path { key, above, object: None };
-    descend(walk, rest, Some(&path), walk.class(&path, class), value)
 }

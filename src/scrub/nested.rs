@@ -4,7 +4,6 @@ use serde::de::IgnoredAny;
 
 use super::{
     Omission,
-    known::Place,
     rules::Path,
     walk::{Visit, Walk},
 };
@@ -48,7 +47,7 @@ pub(super) fn object_start(text: &str) -> Option<usize> {
 impl<V: Visit> Walk<'_, V> {
     /// `None` where the text is not one value of JSON, whole or cut.
     pub(super) fn nested_json(&mut self, text: &str) -> Option<Option<String>> {
-        if !self.can_go_deeper() || !plain::opens_json(text.as_bytes()) {
+        if !self.is_parsing || self.is_too_deep() || !plain::opens_json(text.as_bytes()) {
             return None;
         }
         let Ok(json) = Json::parse(text.to_owned()) else {
@@ -65,8 +64,6 @@ impl<V: Visit> Walk<'_, V> {
     }
 
     pub(super) fn cut_json(&mut self, text: &str) -> Option<String> {
-        // What it does show to be secret must still go elsewhere.
-        self.shallow(|walk| walk.text(text, Place::Value));
-        self.visit.leave_out(Omission::Broken).then(|| Omission::Broken.note())
+        self.unparsed(text, Omission::Broken)
     }
 }

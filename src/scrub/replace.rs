@@ -6,9 +6,10 @@ use bytes::Bytes;
 
 use super::{
     Omission, Report, Scrubber,
+    detect::is_binary_body,
     known::Place,
     polling,
-    rules::Class,
+    rules::{Class, Rules},
     spelling::runs,
     stand_in::{Mould, is_number},
     walk::{Splice, Visit, Walk},
@@ -33,12 +34,21 @@ impl Visit for Replace<'_> {
 
     #[inline]
     fn text(&mut self, text: &str, place: Place) -> Option<String> {
-        if self.scrubber.is_wary && place == Place::Value && !is_plain(text) {
+        if self.scrubber.is_wary && place.is_value() && !is_plain(text) {
             return Some("…".into());
         }
-        let found = self.scrubber.known.replace(text, place, |class| self.report.replace(class));
-        let within = (place == Place::Value).then(|| self.within_base64(found.as_deref().unwrap_or(text)));
-        within.flatten().or(found)
+        self.search(text, place)
+    }
+
+    fn whole(&mut self, text: &str) -> Option<String> {
+        let (class, stand_in) = self.scrubber.known.distinctive(text)?;
+        self.report.replace(class);
+        Some(stand_in.into())
+    }
+
+    #[inline]
+    fn finds(&mut self, text: &str) -> bool {
+        self.scrubber.known.replace(text, Place::Mention, drop).is_some()
     }
 
     #[inline]
@@ -58,6 +68,14 @@ impl Visit for Replace<'_> {
 }
 
 impl Replace<'_> {
+    /// Replaces the known secrets in a text, and in any base64 within a value.
+    #[inline]
+    pub(super) fn search(&mut self, text: &str, place: Place) -> Option<String> {
+        let found = self.scrubber.known.replace(text, place, |class| self.report.replace(class));
+        let within = place.is_value().then(|| self.within_base64(found.as_deref().unwrap_or(text)));
+        within.flatten().or(found)
+    }
+
     /// Looks inside each word that may be base64.
     fn within_base64(&mut self, text: &str) -> Option<String> {
         let mut splice = Splice::new(text);
@@ -74,7 +92,7 @@ impl Replace<'_> {
     fn encoded(&mut self, text: &str) -> Option<String> {
         let bytes = wrapped::unwrap(text)?;
         if let Ok(inner) = str::from_utf8(&bytes) {
-            return Some(to_base64(self.text(inner, Place::Value)?.as_bytes()));
+            return Some(to_base64(self.search(inner, Place::Value)?.as_bytes()));
         }
         let opens = |payload: &[u8]| {
             self.scrubber.book.games.iter().any(|game| game.read_loose(payload, &mut Trail::default()).is_some())
@@ -104,9 +122,11 @@ fn is_base64(text: &str, shortest: usize) -> bool {
 impl Scrubber {
     /// Scrubs all of a record, and encodes its wire bytes again. What cannot be vouched for is left out, with a note.
     pub fn record(&self, record: &mut Record, report: &mut Report) {
-        let (omission, message) = (self.omission(record), super::message_name(record).to_owned());
+        let (rules, message) = self.book.of(record);
+        let message = message.map(str::to_owned);
+        let omission = self.omission(record, rules, message.as_deref());
         let visit = &mut Replace { scrubber: self, report };
-        let mut walk = self.book.walk(&record.protocol, &message, visit);
+        let mut walk = Walk::new(&self.book, rules, message.as_deref(), visit);
         walk.surroundings(record);
         record.session = record.session.take().map(|name| self.text(&name).into());
         if polling::is_poll(record) && polling::fill(record, &[]).is_some() {
@@ -121,10 +141,10 @@ impl Scrubber {
             }
             return empty(record);
         }
-        let body = |walk: &mut Walk<_>| walk.json(record.body.json()?.node(), None, None);
+        let body = |walk: &mut Walk<_>| walk.body(record, record.body.json()?.node());
         // Text is withheld whole, with any keys in it.
         let new = if self.is_wary { walk.shallow(body) } else { body(&mut walk) };
-        let settle = self.book.of(&record.protocol).codec.settle;
+        let settle = rules.codec.settle.filter(|_| !record.protocol.is_transport());
         let new = new.map(|new| settle.and_then(|settle| settle(record, &new)).unwrap_or(new));
         if self.encode(record, new).is_none() {
             report.leave_out(Omission::Wire);
@@ -132,7 +152,7 @@ impl Scrubber {
         }
     }
 
-    fn omission(&self, record: &Record) -> Option<Omission> {
+    fn omission(&self, record: &Record, rules: &Rules, message: Option<&str>) -> Option<Omission> {
         let is_opaque = |text: &str| is_base64(text.trim(), 32) && text.contains(|found: char| found.is_ascii_digit());
         match &record.body {
             Body::None if record.size == 0 && record.raw.is_empty() => None,
@@ -140,8 +160,12 @@ impl Scrubber {
             Body::None => None,
             Body::Bytes => Some(Omission::Bytes),
             _ if !record.protocol.is_transport() && self.book.games.of(record).is_none() => Some(Omission::NoProfile),
-            _ if self.book.of(&record.protocol).drops(&record.name) => Some(Omission::Unlisted),
-            Body::Json(body) => body.node().as_str().filter(|text| is_opaque(text)).map(|_| Omission::Bytes),
+            _ if rules.drops(message.map(|_| record.name.as_str())) => Some(Omission::Unlisted),
+            Body::Json(body) => body
+                .node()
+                .as_str()
+                .filter(|text| is_opaque(text) || is_binary_body(record, text))
+                .map(|_| Omission::Bytes),
         }
     }
 

@@ -11,6 +11,9 @@ pub enum Omission {
     Undecoded,
     Bytes,
     Broken,
+    Malformed,
+    TooDeep,
+    Tunnelled,
     Unlisted,
     NoProfile,
     Wire,
@@ -34,6 +37,9 @@ impl Omission {
             Self::Undecoded => ("payload", "not decoded, so it may hold anything"),
             Self::Bytes => ("binary value", "bytes that cannot be checked for secrets"),
             Self::Broken => ("text", "JSON that is cut short or broken, so it may hold anything"),
+            Self::Malformed => ("text", "XML or a multipart body that cannot be parsed, so it may hold anything"),
+            Self::TooDeep => ("text", "nested too deeply to be checked for secrets"),
+            Self::Tunnelled => ("record", "of hosts whose traffic was never read"),
             Self::Unlisted => ("payload", "a kind of message whose secret fields are not known"),
             Self::NoProfile => ("payload", "decoded by a profile that was not given with --profile"),
             Self::Wire => ("wire form", "could not be encoded again; the decoded body is there"),
@@ -51,6 +57,7 @@ pub struct Report {
 
 impl Report {
     pub(super) fn replace(&mut self, class: Class) {
+        let class = if class == Class::Cookie { Class::Token } else { class };
         *self.replaced.entry(class).or_default() += 1;
     }
 

@@ -2,11 +2,12 @@
 
 use std::{borrow::Cow, cell::OnceCell, hash::BuildHasher, sync::OnceLock};
 
-use foldhash::quality::RandomState;
+use foldhash::{HashMap, quality::RandomState};
 
+use super::{common, coverage::Coverage};
 use crate::{
     decode::{Codec, Game, Games, Secrets},
-    model::{HostPattern, Node, Protocol, Tokens},
+    model::{Authority, HostPattern, Kind, Record, Shape, Token, Tokens},
 };
 
 /// The lists of [`Secrets`]. Where a value is in several, the first counts.
@@ -19,99 +20,177 @@ pub(super) enum Class {
     Id,
     Name,
     Detail,
+    /// The value of a cookie whose name says nothing. It may be a session's id, or a mere setting.
+    Cookie,
     Digest,
     Log,
     Keep,
+    /// A credential if it is long.
+    Signature,
+    /// One of the protocol's codes, which no name rewrites.
+    Code,
+    /// It refers to a person, whose name counts there in any letter case.
+    Mention,
 }
 
-/// What is secret in any protocol.
-fn common() -> Secrets {
-    Secrets {
-        tokens: Secrets::list(
-            "*password *passwd *passphrase *passcode password_confirm* *password1 *password2 *password_hash *pwd
-             pass user_pass old_pass new_pass pw otp pin pin_code secrets access_tokens refresh_tokens auth_tokens api_tokens bearer client_assertion token_value *token_hash
-             *session_ticket *auth_ticket *login_ticket
-             *token *token_secret *secret *secret_key *private_key *api_key *access_key *session_key
-             auth authorization *auth_key *auth_code code_verifier code+state code+grant_type *credential *credentials
-             sid session ticket *session_id *sessid *csrf* *xsrf* jwt sig *signature cookie cookies set-cookie *email *email_address
-             *device_id
-             header:*token* header:*secret* header:*password* header:*-key header:*auth header:*authentication
-             header:*session* header:*csrf* header:*xsrf* header:*signature* header:*credential* header:*jwt*
-             header:*device-id header:*ticket*",
-        ),
-        addresses: Secrets::list(
-            "ip ip_address client_ip remote_addr
-             header:x-forwarded-for header:forwarded header:*-real-ip header:*-client-ip header:*-connecting-ip",
-        ),
-        keep: Secrets::list(
-            "header:sec-websocket-key header:sec-websocket-accept
-             header:content-length header:content-type header:content-encoding
-             header:transfer-encoding header:connection header:upgrade header:accept* header:date
-             header:cache-control header:pragma header:vary header:keep-alive header:strict-transport-security",
-        ),
-        ..Secrets::default()
+impl Class {
+    pub(super) fn is_secret(self) -> bool {
+        self < Self::Digest
+    }
+
+    /// Whether it only says how to search a value. A hint gives way to the class of the object around it.
+    pub(super) fn is_hint(self) -> bool {
+        self > Self::Keep
     }
 }
 
 /// The rules of every game in play.
 pub(super) struct Rulebook {
     pub(super) games: Games,
-    official: Vec<HostPattern>,
-    each: Vec<Rules>,
-    /// For traffic that no game claimed, which may be a game's all the same.
-    ordinary: Rules,
-    pub(super) headers: Patterns,
+    /// In the order of `games`.
+    lists: Vec<Secrets>,
+    /// Each game's, and then those for all other traffic. Most sessions need only one or two.
+    rules: Vec<OnceLock<Rules>>,
+    pub(super) coverage: Coverage,
 }
 
 pub(super) struct Rules {
     pub(super) fields: Patterns,
+    pub(super) headers: Patterns,
     dropped: Vec<Glob>,
     pub(super) codec: Codec,
 }
 
 impl Rulebook {
     pub(super) fn new(games: &Games) -> Self {
-        let all: Vec<Secrets> = games.iter().map(Game::secrets).collect();
-        let common = common();
-        let fields = |secrets| listed(secrets).filter(|(_, text)| !text.starts_with(HEADER));
-        let guesses =
-            || fields(&common).map(|(class, text)| (if class == Class::Token { Class::Guess } else { class }, text));
-        let rules = |secrets| Rules {
-            fields: Patterns::new(fields(secrets).chain(guesses())),
-            dropped: secrets.drop.iter().map(|name| Glob::new(name)).collect(),
-            codec: secrets.codec.clone(),
-        };
-        let borrowed = all.iter().flat_map(fields).filter(|(class, _)| matches!(class, Class::Token | Class::Id));
-        let ordinary = Patterns::new(guesses().chain(borrowed));
-        // The common ones that are kept go first, being exceptions to the wildcards.
-        let (kept, headers): (Vec<_>, Vec<_>) = (all.iter().chain([&common]).flat_map(listed))
-            .filter_map(|(class, text)| Some((class, text.strip_prefix(HEADER)?)))
-            .partition(|(class, _)| *class == Class::Keep);
-        Self {
-            games: games.clone(),
-            official: games.hosts(),
-            each: all.iter().map(rules).collect(),
-            ordinary: Rules { fields: ordinary, dropped: Vec::new(), codec: Codec::default() },
-            headers: Patterns::new(kept.into_iter().chain(headers)),
+        let mut lists = Vec::new();
+        for game in games.iter() {
+            let mut secrets = game.secrets();
+            secrets.hosts.extend(game.hosts());
+            lists.push(secrets);
+        }
+        let rules = (0..=lists.len()).map(|_| OnceLock::new()).collect();
+        Self { games: games.clone(), lists, rules, coverage: Coverage::default() }
+    }
+
+    /// Notes where these records show each game's traffic to be. Call it before learning from them.
+    pub(super) fn cover(&mut self, records: &[Record]) {
+        for record in records {
+            let seen = self.decoding_game(record).or_else(|| self.game_by_address(record));
+            if let Some(game) = seen.or_else(|| self.requesting_game(record)) {
+                self.coverage.add(record, game);
+            }
+        }
+        for record in records {
+            if record.protocol.is_transport() && self.coverage.game_of(record).is_none() {
+                self.coverage.add_uncovered(record);
+            }
         }
     }
 
-    pub(super) fn of(&self, protocol: &Protocol) -> &Rules {
-        self.each_game().find(|(game, _)| game.speaks(protocol)).map_or(&self.ordinary, |(_, rules)| rules)
+    fn decoding_game(&self, record: &Record) -> Option<usize> {
+        self.games.iter().position(|game| game.speaks(&record.protocol))
+    }
+
+    fn game_by_address(&self, record: &Record) -> Option<usize> {
+        self.game_of_host(&record.host).or_else(|| self.coverage.game_of(record))
+    }
+
+    fn game_of_host(&self, host: &str) -> Option<usize> {
+        self.lists.iter().position(|secrets| secrets.hosts.iter().any(|pattern| pattern.matches(host)))
+    }
+
+    fn requesting_game(&self, record: &Record) -> Option<usize> {
+        let request = record.http.as_ref().filter(|_| record.kind == Kind::Request)?;
+        self.lists.iter().position(|secrets| secrets.codec.is_own_request.is_some_and(|is_own| is_own(request)))
+    }
+
+    /// A profile that `--profile` names also holds at a bare address, and everywhere if it lists no hosts.
+    fn chosen_game(&self, record: &Record) -> Option<usize> {
+        let is_bare_address = || {
+            let server = Authority::new(&record.host, None);
+            server.ip().is_some() || server.is_loopback()
+        };
+        self.games.iter().zip(&self.lists).position(|(game, secrets)| {
+            game.is_chosen() && game.framing().is_none() && (secrets.hosts.is_empty() || is_bare_address())
+        })
+    }
+
+    /// The position of the game whose lists cover the record.
+    fn game_of(&self, record: &Record) -> Option<usize> {
+        let known = self.decoding_game(record).or_else(|| self.game_by_address(record));
+        known.or_else(|| self.requesting_game(record)).or_else(|| self.chosen_game(record))
+    }
+
+    /// The rules for a record, and the name by which their patterns know it. With `None`, it may have any name.
+    pub(super) fn of<'r>(&self, record: &'r Record) -> (&Rules, Option<&'r str>) {
+        let position = self.game_of(record);
+        let rules = self.rules[position.unwrap_or(self.lists.len())].get_or_init(|| self.compile(position));
+        let may_have_any_name = || {
+            let game = position.and_then(|position| self.games.iter().nth(position));
+            match &record.http {
+                Some(http) => game.is_some_and(|game| game.is_dormant() || game.may_name_by_body(http)),
+                None => record.event.is_none(),
+            }
+        };
+        if rules.codec.is_named_by_body && record.protocol.is_transport() && may_have_any_name() {
+            return (rules, None);
+        }
+        // An ack has its event's name, but not its layout.
+        (rules, Some(if record.kind == Kind::Ack { "" } else { &record.name }))
+    }
+
+    fn compile(&self, game: Option<usize>) -> Rules {
+        let own = game.map(|position| &self.lists[position]);
+        let mut patterns = Vec::new();
+        let mut dropped = Vec::new();
+        if let Some(own) = own {
+            patterns.extend(listed(own));
+            dropped.extend(own.drop.iter().map(|name| Glob::new(name)));
+            // Two profiles may share a host, and the lists of each cover all traffic with it.
+            for other in self.lists.iter().filter(|other| !std::ptr::eq(*other, own) && share_a_host(own, other)) {
+                patterns.extend(listed(other).filter(|(class, _)| class.is_secret()));
+                dropped.extend(other.drop.iter().map(|name| Glob::new(name)));
+            }
+        }
+        for (class, list) in common::LISTS {
+            patterns.extend(list.split_whitespace().map(|text| (class, text)));
+        }
+        let mut headers: Vec<(Class, &str)> =
+            patterns.iter().filter_map(|&(class, text)| Some((class, text.strip_prefix(HEADER)?))).collect();
+        // Those that are kept go first, being exceptions to the wildcards.
+        headers.sort_by_key(|&(class, _)| class != Class::Keep);
+        patterns.retain(|(_, text)| !text.starts_with(HEADER));
+        Rules {
+            fields: Patterns::new(patterns.into_iter()),
+            headers: Patterns::new(headers.into_iter()),
+            dropped,
+            codec: own.map(|own| own.codec.clone()).unwrap_or_default(),
+        }
     }
 
     pub(super) fn is_official(&self, host: &str) -> bool {
-        self.official.iter().any(|official| official.matches(host))
+        self.games
+            .iter()
+            .zip(&self.lists)
+            .any(|(game, secrets)| !game.is_dormant() && secrets.hosts.iter().any(|pattern| pattern.matches(host)))
     }
 
-    pub(super) fn each_game(&self) -> impl Iterator<Item = (&dyn Game, &Rules)> {
-        self.games.iter().zip(&self.each)
+    /// Each game, with what the scrubber knows of its codec.
+    pub(super) fn each_game(&self) -> impl Iterator<Item = (&dyn Game, &Codec)> {
+        self.games.iter().zip(self.lists.iter().map(|secrets| &secrets.codec))
     }
 }
 
+fn share_a_host(one: &Secrets, other: &Secrets) -> bool {
+    let overlap =
+        |one: &HostPattern, other: &HostPattern| one == other || one.matches(other.base()) || other.matches(one.base());
+    one.hosts.iter().any(|host| other.hosts.iter().any(|others| overlap(host, others)))
+}
+
 impl Rules {
-    pub(super) fn drops(&self, message: &str) -> bool {
-        self.dropped.iter().any(|glob| glob.matches(message))
+    pub(super) fn drops(&self, message: Option<&str>) -> bool {
+        self.dropped.iter().any(|glob| glob.matches_message(message))
     }
 }
 
@@ -145,17 +224,91 @@ impl<'a> Path<'a> {
     }
 }
 
+/// A name and its value, as a form, a multipart body or an XML element has them.
+pub(super) type Field<'a> = (Cow<'a, str>, Cow<'a, str>);
+
 /// An object, whose keys are read only if a pattern asks about them.
 pub(super) struct Object<'a> {
-    start: Tokens<'a>,
+    members: Members<'a>,
     /// The patterns whose second key it has.
     satisfies: OnceCell<Vec<usize>>,
+    /// As in `{"name": "password", "value": "…"}`: the class that each such name gives, by the prefix of its key.
+    labels: OnceCell<HashMap<String, Class>>,
+    holds_only_objects: OnceCell<bool>,
+    pub(super) key_counts: OnceCell<KeyCounts>,
+}
+
+enum Members<'a> {
+    Json(Tokens<'a>),
+    Fields(&'a [Field<'a>]),
+}
+
+/// How many of an object's keys equal a known secret, and how the others start.
+#[derive(Clone, Copy, Default)]
+pub(super) struct KeyCounts {
+    pub(super) known: usize,
+    pub(super) capitalised: usize,
+    pub(super) other: usize,
 }
 
 impl<'a> Object<'a> {
-    pub(super) fn new(start: Tokens<'a>) -> Self {
-        Self { start, satisfies: OnceCell::new() }
+    /// `start` is just past the opening brace.
+    pub(super) fn of_json(start: Tokens<'a>) -> Self {
+        Self::new(Members::Json(start))
     }
+
+    pub(super) fn of_fields(fields: &'a [Field<'a>]) -> Self {
+        Self::new(Members::Fields(fields))
+    }
+
+    fn new(members: Members<'a>) -> Self {
+        Self {
+            members,
+            satisfies: OnceCell::new(),
+            labels: OnceCell::new(),
+            holds_only_objects: OnceCell::new(),
+            key_counts: OnceCell::new(),
+        }
+    }
+
+    /// Calls `visit` with each key, and with its value if that is a string. JSON's escapes are still in the value.
+    pub(super) fn for_each(&self, mut visit: impl FnMut(&str, Option<&str>)) {
+        match self.members {
+            Members::Json(start) => {
+                for (key, first) in start.entries() {
+                    let value = if let Token::Scalar(value) = first { value.text() } else { "" };
+                    let string = value.strip_prefix('"').and_then(|value| value.strip_suffix('"'));
+                    visit(&key.as_str().unwrap_or_default(), string);
+                }
+            }
+            Members::Fields(fields) => {
+                for (name, value) in fields {
+                    visit(name, Some(value));
+                }
+            }
+        }
+    }
+
+    pub(super) fn holds_only_objects(&self) -> bool {
+        let Members::Json(start) = self.members else { return false };
+        *self.holds_only_objects.get_or_init(|| start.entries().all(|(_, first)| first == Token::Open(Shape::Object)))
+    }
+}
+
+/// If the key is that of a pair's name, such as `Key` or `field[0][name]`: what comes before that word.
+fn label_prefix(key: &str) -> Option<String> {
+    let key = fold(key);
+    let is_bare = ["k", "field", "param", "property", "type"].contains(&key.as_str());
+    let prefix = if is_bare { Some("") } else { key.strip_suffix("name").or(key.strip_suffix("key")) };
+    prefix.map(Into::into)
+}
+
+/// The same for the key of a pair's value.
+fn value_prefix(key: &str) -> Option<String> {
+    let key = fold(key);
+    let is_bare = ["v", "val", "stringvalue", "strvalue", "textvalue", "intvalue"].contains(&key.as_str());
+    let prefix = if is_bare { Some("") } else { key.strip_suffix("value").or(key.strip_suffix("values")) };
+    prefix.map(Into::into)
 }
 
 struct Pattern {
@@ -172,7 +325,11 @@ struct Pattern {
 struct Roles {
     ends: Vec<usize>,
     beside: Vec<usize>,
+    /// See [`value_prefix`].
+    value_prefix: Option<String>,
 }
+
+const LONGEST_KEY: usize = 64;
 
 /// With the hash of its key.
 type Memo = (u64, Roles);
@@ -211,23 +368,44 @@ impl Patterns {
 
     /// What the first pattern that matches says, in a message of that name.
     #[inline]
-    pub(super) fn class(&self, message: &str, path: &Path) -> Option<Class> {
+    pub(super) fn class(&self, message: Option<&str>, path: &Path) -> Option<Class> {
         let holds = |&&number: &&usize| {
             let (pattern, mut above) = (&self.patterns[number], std::iter::successors(path.above, |path| path.above));
-            pattern.message.as_ref().is_none_or(|glob| glob.matches(message))
+            pattern.message.as_ref().is_none_or(|glob| glob.matches_message(message))
                 && pattern.above.iter().all(|glob| above.next().is_some_and(|path| glob.matches(path.key)))
                 && (pattern.beside.is_none()
                     || path.object.is_some_and(|object| self.satisfied(object).contains(&number)))
         };
-        self.roles(path.key).ends.iter().find(holds).map(|&number| self.patterns[number].class)
+        let roles = self.roles(path.key);
+        if let (Some(prefix), Some(object)) = (&roles.value_prefix, path.object)
+            && let Some(class) = self.labelled(message, object, prefix)
+        {
+            return Some(class);
+        }
+        roles.ends.iter().find(holds).map(|&number| self.patterns[number].class)
+    }
+
+    /// The class of the value of a name and value pair, if its name is a secret key.
+    fn labelled(&self, message: Option<&str>, object: &Object, prefix: &str) -> Option<Class> {
+        let labels = object.labels.get_or_init(|| {
+            let mut labels = HashMap::default();
+            object.for_each(|key, value| {
+                if let Some(label) = value.filter(|label| label.len() < LONGEST_KEY)
+                    && let Some(prefix) = label_prefix(key)
+                    && let Some(class) = self.class(message, &Path::alone(label)).filter(|class| class.is_secret())
+                {
+                    labels.insert(prefix, class);
+                }
+            });
+            labels
+        });
+        labels.get(prefix).copied()
     }
 
     fn satisfied<'a>(&self, object: &'a Object) -> &'a [usize] {
         object.satisfies.get_or_init(|| {
             let mut satisfied = Vec::new();
-            for key in object.start.keys().filter_map(Node::as_str) {
-                satisfied.extend_from_slice(&self.roles(&key).beside);
-            }
+            object.for_each(|key, _| satisfied.extend_from_slice(&self.roles(key).beside));
             satisfied
         })
     }
@@ -238,7 +416,7 @@ impl Patterns {
         let is_id = !self.names_numbers && key.len() > 1 && key.bytes().all(|byte| byte.is_ascii_digit());
         let key = if is_id { "#" } else { key };
         // Other ids that serve as keys would crowd out the keys that repeat.
-        if key.len() < 64 && (key.len() == 1 || !key.starts_with(|first: char| first.is_ascii_digit())) {
+        if key.len() < LONGEST_KEY && (key.len() == 1 || !key.starts_with(|first: char| first.is_ascii_digit())) {
             let hash = self.hasher.hash_one(key);
             for slot in self.memos[hash as usize % Self::MEMOS..].iter().take(4) {
                 let (known, roles) = slot.get_or_init(|| (hash, self.work_out(key)));
@@ -252,14 +430,25 @@ impl Patterns {
 
     #[cold]
     fn work_out(&self, key: &str) -> Roles {
-        let key = fold(key);
-        let matching = |glob: fn(&Pattern) -> Option<&Glob>| {
-            let matches = |&number: &usize| glob(&self.patterns[number]).is_some_and(|glob| glob.matches_folded(&key));
-            (0..self.patterns.len()).filter(matches).collect()
-        };
-        Roles { ends: matching(|pattern| Some(&pattern.key)), beside: matching(|pattern| pattern.beside.as_ref()) }
+        let whole = fold(key);
+        // A form spells a path within one key, as `user[pin]` or `user.pin`.
+        let last = key.trim_end_matches(['[', ']']).rsplit_once(['[', '.', ';', '$']).map(|(_, last)| fold(last));
+        let matches =
+            |glob: &Glob| glob.matches_folded(&whole) || last.as_ref().is_some_and(|last| glob.matches_folded(last));
+        let mut roles = Roles { ends: Vec::new(), beside: Vec::new(), value_prefix: value_prefix(key) };
+        for (number, pattern) in self.patterns.iter().enumerate() {
+            if matches(&pattern.key) {
+                roles.ends.push(number);
+            }
+            if pattern.beside.as_ref().is_some_and(matches) {
+                roles.beside.push(number);
+            }
+        }
+        roles
     }
 }
+
+const MAX_BASE_SEGMENTS: usize = 16;
 
 /// The parts between its stars.
 struct Glob(Vec<String>);
@@ -271,6 +460,14 @@ impl Glob {
 
     fn matches(&self, text: &str) -> bool {
         self.matches_folded(&fold(text))
+    }
+
+    /// A name that is a URL's path also matches from any of its segments on, as it would without a server's base.
+    fn matches_message(&self, name: Option<&str>) -> bool {
+        let Some(name) = name else { return true };
+        let name = fold(name);
+        let mut ends = name.match_indices('/').take(MAX_BASE_SEGMENTS).map(|(slash, _)| &name[slash + 1..]);
+        self.matches_folded(&name) || (name.starts_with('/') && ends.any(|end| self.matches_folded(end)))
     }
 
     fn matches_folded(&self, text: &str) -> bool {

@@ -14,9 +14,8 @@ use super::{
     known::{Entries, Entry, Place, Reach, reach},
     needles::{LONG, Needle, Needles},
     rules::Class,
-    spelling::{Reading, bare, is_separator, runs},
+    spelling::{ESCAPE_DEPTH, Reading, bare, is_separator, runs},
     stand_in::is_number,
-    text::NESTING,
 };
 
 /// Fewer bytes than this can come of regrouping a text, or of reading a hash as text, by chance.
@@ -57,6 +56,16 @@ impl Known {
 
     pub(super) fn get(&self, value: &str) -> Option<(Class, &str)> {
         self.entries.get(value).map(|entry| (entry.class, &*entry.stand_in))
+    }
+
+    /// The same, if the value is distinctive enough to be replaced under any key.
+    pub(super) fn distinctive(&self, value: &str) -> Option<(Class, &str)> {
+        let entry = self.needles.may_be(value.as_bytes()).then(|| self.entries.get(value))??;
+        matches!(entry.reach, Reach::Unusual | Reach::Everywhere).then_some((entry.class, &*entry.stand_in))
+    }
+
+    pub(super) fn spared_names(&self) -> u64 {
+        self.entries.values().filter(|entry| entry.is_spared.load(Relaxed)).count() as u64
     }
 
     /// For a JSON number, which is a secret whole or not at all.
@@ -106,7 +115,7 @@ impl Known {
         if let Some(bare) = &bare {
             self.scan(text, Some(bare), place, &mut all);
         }
-        if depth == NESTING {
+        if depth == ESCAPE_DEPTH {
             return all;
         }
         for run in runs(text, TELLING, u8::is_ascii_hexdigit) {
@@ -161,14 +170,23 @@ impl Known {
         }
         let is_respelled = !value.eq_ignore_ascii_case(spelled);
         let reach = if is_respelled { respelled_reach(value, entry, spelled) } else { entry.reach };
-        let counts = reach == Reach::Everywhere
-            || (may_be_in(place, reach, value, text, &span)
-                && (is_joined || !runs_on(text, span.start))
+        if reach != Reach::Everywhere {
+            let stands_alone = (is_joined || !runs_on(text, span.start))
                 && (!runs_on(text, span.end) || self.starts_long(&text.as_bytes()[span.end..]))
-                && !is_in_code(text, &span));
+                && !is_in_code(text, &span);
+            if !stands_alone {
+                return None;
+            }
+            if !may_be_in(place, reach, entry.class, value, text, &span) {
+                if entry.class == Class::Name && reach == Reach::Word {
+                    entry.is_spared.store(true, Relaxed);
+                }
+                return None;
+            }
+        }
         let keeps_shape = !matches!(entry.class, Class::Address | Class::Name) && entry.stand_in.len() == value.len();
         let regrouped = || (is_respelled && keeps_shape).then(|| regroup(&entry.stand_in, spelled))?;
-        let stand_in = counts.then(|| regrouped().map_or(Cow::Borrowed(&*entry.stand_in), Cow::Owned))?;
+        let stand_in = regrouped().map_or(Cow::Borrowed(&*entry.stand_in), Cow::Owned);
         Some(Found { span, class: entry.class, stand_in })
     }
 
@@ -247,16 +265,28 @@ fn regroup(stand_in: &str, spelled: &str) -> Option<String> {
     String::from_utf8(regrouped).ok().filter(|_| new.next().is_none())
 }
 
-fn may_be_in(place: Place, reach: Reach, value: &str, text: &str, span: &Range<usize>) -> bool {
+fn may_be_in(place: Place, reach: Reach, class: Class, value: &str, text: &str, span: &Range<usize>) -> bool {
     let (is_whole, spelled) = (span.len() == text.len(), &text[span.clone()]);
     let is_parameter = text[..span.start].ends_with(['?', '&']) && text[span.end..].starts_with('=');
     match (place, reach) {
-        (Place::Kept, _) | (_, Reach::Nowhere) | (Place::Vocabulary, Reach::Word) => false,
+        (Place::Kept, _) | (_, Reach::Nowhere) | (Place::Vocabulary | Place::Code, Reach::Word) => false,
         (_, Reach::Text) => !is_whole,
         (Place::Key, Reach::Word) => is_whole && is_own_key(value, spelled),
         (Place::Value, Reach::Word) if is_parameter => is_own_key(value, spelled),
+        // Within a text that could be code, a word is a person's name only if it is spelled just as theirs is.
+        (Place::Value, Reach::Word) if class >= Class::Name && is_identifier(spelled) && could_be_code(text) => {
+            spelled == value && (is_whole || value.starts_with(char::is_uppercase))
+        }
         _ => true,
     }
+}
+
+fn is_identifier(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+fn could_be_code(text: &str) -> bool {
+    text.len() <= 256 && text.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
 /// A player may well be called "Cemetery" or "Battle Point", and the keys `cemetery` and `battlePoint` are not theirs.
@@ -265,10 +295,12 @@ fn is_own_key(name: &str, key: &str) -> bool {
         text.bytes().any(is_separator)
             || text.as_bytes().windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
     };
-    let is_identifier = key.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
+    if is_identifier(key) && !key.starts_with(char::is_uppercase) {
+        return false;
+    }
     let is_in_capitals = !key.contains(char::is_lowercase);
     // Programmers mark where a word ends, and seldom shout.
-    let is_as_in_code = is_identifier && (has_words(key) || !(has_words(name) || is_in_capitals));
+    let is_as_in_code = is_identifier(key) && (has_words(key) || !(has_words(name) || is_in_capitals));
     (key == name || !is_as_in_code) && (key.len() >= 8 || key.starts_with(char::is_uppercase))
 }
 

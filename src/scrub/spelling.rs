@@ -2,6 +2,9 @@
 
 use std::{borrow::Cow, ops::Range};
 
+/// Escapes within escapes are undone this deep, where text is searched.
+pub(super) const ESCAPE_DEPTH: usize = 4;
+
 /// HTML's names for U+00A0 to U+00FF.
 const LATIN_1: &str = "nbsp iexcl cent pound curren yen brvbar sect uml copy ordf laquo not shy reg macr deg plusmn sup2
     sup3 acute micro para middot cedil sup1 ordm raquo frac14 frac12 frac34 iquest Agrave Aacute Acirc Atilde Auml Aring
@@ -26,6 +29,11 @@ impl Reading {
     pub(super) fn unescaped(source: &str) -> Option<Self> {
         let step = |rest: &str| unescape(rest).map(|(length, found)| (length, Some(found)));
         Self::of(source, |byte| matches!(byte, b'%' | b'&' | b'\\' | b'+'), step)
+    }
+
+    /// With XML's and HTML's entities undone, if it has any.
+    pub(super) fn without_entities(source: &str) -> Option<Self> {
+        Self::of(source, |byte| byte == b'&', |rest| unescape(rest).map(|(length, found)| (length, Some(found))))
     }
 
     /// Without separators, and with letters beyond ASCII in lower case, if that changes anything.

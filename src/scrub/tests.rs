@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     games::{self, shadowverse},
-    model::{Body, Carrier, Http},
+    model::{Body, Carrier, Http, Json, Kind, Protocol},
     testing::{any_json, seeded},
 };
 
@@ -106,17 +106,6 @@ fn stand_ins_keep_the_shape_and_nothing_else() {
 fn short_ids_in_a_log_go_by_their_labels() {
     let after = game(json!({"oppoId": 6, "log": "1/16:34:02:382:[bid 7 vid 6]CardID112821010Idx6 6"}));
     assert_eq!(after, json!({"oppoId": 1, "log": "1/16:34:02:382:[bid 2 vid 1]CardID112821010Idx6 6"}));
-}
-
-#[test]
-fn a_value_alone_is_scrubbed_by_its_path() {
-    let gesture = message(shadowverse::NODE, "Touch", &json!([1, 6, "01234567-89ab-4cde-8f01-23456789abcd", 6]));
-    let (scrubber, six) = (scrubber(&[gesture]), Json::of(&6));
-    let at = |name, path: &[&str]| scrubber.value(&shadowverse::NODE, name, path, six.node()).to_string();
-    assert_eq!(
-        [at("Touch", &["1"]), at("Touch", &["3"]), at("Matched", &["oppoId", "*"]), at("account/x", &[])],
-        ["1", "6", "1", "null"]
-    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Secrets within text: `key=value` in its many spellings, addresses.
+//! Secrets within text that has no format, such as prose, a log or a script: `key=value` in its many spellings, addresses.
 
 use std::{net::IpAddr, sync::LazyLock};
 
@@ -8,14 +8,12 @@ use super::{
     known::Place,
     markup,
     nested::{Extent, object_start},
-    rules::{Class, Path},
+    rules::Class,
+    url::is_credential_parameter,
     walk::{Splice, Visit, Walk},
     wrapped,
 };
 use crate::model::Authority;
-
-/// Encodings within encodings are followed this deep. Below that, text is only searched.
-pub(super) const NESTING: usize = 4;
 
 const QUOTE: &str = "&quot;";
 
@@ -28,20 +26,14 @@ static EVIDENT: LazyLock<Regex> = LazyLock::new(|| {
 });
 static IP: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?-u)\d{1,3}(\.\d{1,3}){3}|[[:xdigit:]]*(:[[:xdigit:]]*){2,7}"));
-/// From the end of a field's name to its value, in a multipart body.
+/// A word in which percent-encoding hides a separator, a quote, an `@` or more of itself.
+static ESCAPED_WORD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?-u)[\w.~+*!%-]*%(?i:3A|3D|3E|40|25|22)[\w.~+*!%-]*(?:[:,]%22[\w.~+*!%-]*)*"));
+/// From the end of a field's name to its value, in a piece of a multipart body.
 static FIELD_VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^["'](?:\r\n[^\r]{1,200}){0,3}\r\n\r\n([^\r]*)"#));
 
 pub(super) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
-}
-
-fn percent_encode(text: &str) -> String {
-    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
-}
-
-fn percent_decode(text: &str) -> String {
-    let whole = text.replace('&', "%26").replace('=', "%3D");
-    form_urlencoded::parse(whole.as_bytes()).map(|(decoded, _)| decoded).collect()
 }
 
 /// What a stretch of text turned out to be.
@@ -53,11 +45,6 @@ enum Part {
 }
 
 impl<V: Visit> Walk<'_, V> {
-    /// A string whose key says nothing.
-    pub(super) fn string(&mut self, text: &str) -> Option<String> {
-        self.nested_json(text).unwrap_or_else(|| self.wrapped(text).or_else(|| self.text(text, Place::Value)))
-    }
-
     pub(super) fn text(&mut self, text: &str, place: Place) -> Option<String> {
         self.labelled(text, place, memchr::memchr3_iter(b'=', b':', b'>', text.as_bytes()))
     }
@@ -112,25 +99,6 @@ impl<V: Visit> Walk<'_, V> {
         splice.finish()
     }
 
-    pub(super) fn can_go_deeper(&self) -> bool {
-        self.nesting < NESTING
-    }
-
-    pub(super) fn deeper<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
-        self.nesting += 1;
-        let result = step(self);
-        self.nesting -= 1;
-        result
-    }
-
-    /// Follows no further encodings.
-    pub(super) fn shallow<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
-        let nesting = std::mem::replace(&mut self.nesting, NESTING);
-        let result = step(self);
-        self.nesting = nesting;
-        result
-    }
-
     /// Takes what follows a secret key for a secret, and searches the rest.
     fn labelled(&mut self, text: &str, place: Place, separators: impl Iterator<Item = usize>) -> Option<String> {
         let mut separators = separators.peekable();
@@ -142,7 +110,7 @@ impl<V: Visit> Walk<'_, V> {
         for at in separators {
             let marked = marked.next_if(|marked| marked.separator == at);
             let (Some(before), separator) = (text.get(done..at), text.as_bytes()[at]) else { continue };
-            let object = (separator == b':' && at >= parsed && self.can_go_deeper()).then(|| object_start(before));
+            let object = (separator == b':' && at >= parsed && self.is_parsing).then(|| object_start(before));
             let object = object.flatten().map(|start| &text[done + start..]).and_then(|rest| match Extent::of(rest) {
                 Extent::Whole(length) => Some((Part::Json, &rest[..length])),
                 Extent::Cut(length) => Some((Part::CutJson, &rest[..length])),
@@ -157,7 +125,7 @@ impl<V: Visit> Walk<'_, V> {
                     return Some((Part::Secret(class), value));
                 }
                 let value =
-                    (separator == b'=' && at >= searched && self.can_go_deeper()).then(|| unquoted(&text[at + 1..]))?;
+                    (separator == b'=' && at >= searched && self.is_parsing).then(|| unquoted(&text[at + 1..]))?;
                 searched = at + value.len();
                 (value.contains('%') || wrapped::holds_text(value)).then_some((Part::Encoded, value))
             });
@@ -177,21 +145,6 @@ impl<V: Visit> Walk<'_, V> {
         splice.finish()
     }
 
-    fn class_of(&self, label: &str) -> Option<Class> {
-        self.class(&Path::alone(label), None).filter(|&class| class < Class::Digest)
-    }
-
-    /// A value that may be percent-encoded.
-    pub(super) fn escaped(&mut self, class: Option<Class>, value: &str) -> Option<String> {
-        let is_encoded = value.contains('%');
-        let decoded = if is_encoded { &percent_decode(value) } else { value };
-        let new = self.deeper(|walk| match class {
-            Some(class) => walk.secret(class, decoded),
-            None => walk.string(decoded),
-        })?;
-        Some(if is_encoded { percent_encode(&new) } else { new })
-    }
-
     fn labelled_value<'t>(&self, label: &str, text: &'t str, at: usize) -> Option<(Class, &'t str)> {
         let (separator, after) = (text.as_bytes()[at], &text[at + 1..]);
         if label == "name"
@@ -203,9 +156,8 @@ impl<V: Visit> Walk<'_, V> {
             let value = FIELD_VALUE.captures(&after[1 + field.len()..])?.get(1)?;
             return Some((class, value.as_str()));
         }
-        // These words mean a credential only as long parameters of a URL.
         let is_parameter = text[..at].strip_suffix(label).is_some_and(|before| before.ends_with(['?', '&']));
-        let is_credential = || is_parameter && matches!(label, "code" | "key") && unquoted(after).len() >= 12;
+        let is_credential = || is_parameter && is_credential_parameter(label, unquoted(after));
         let class = self.class_of(label).or_else(|| is_credential().then_some(Class::Token))?;
         let after = after.trim_start_matches([' ', '\\']);
         let after = ["Bearer ", "Basic "].iter().find_map(|scheme| after.strip_prefix(scheme)).unwrap_or(after);
@@ -215,6 +167,7 @@ impl<V: Visit> Walk<'_, V> {
             _ if label.eq_ignore_ascii_case("cookie") && separator == b':' => {
                 (after.lines().next()?, after.lines().next()?.contains('='))
             }
+            _ if separator == b'=' && class <= Class::Guess => (unquoted_credential(after), true),
             _ => (unquoted(after), separator == b'='),
         };
         // In prose or code, what follows "token:" may be any word.
@@ -225,6 +178,25 @@ impl<V: Visit> Walk<'_, V> {
     }
 
     fn unlabelled(&mut self, text: &str, place: Place) -> Option<String> {
+        if !self.is_parsing || !text.contains('%') {
+            return self.evident(text, place);
+        }
+        let mut splice = Splice::new(text);
+        let mut done = 0;
+        for word in ESCAPED_WORD.find_iter(text) {
+            // A word that stays is searched with its neighbours, since a secret may run on into them.
+            if let Some(new) = self.escaped(None, word.as_str()) {
+                splice.put(&text[done..word.start()], self.evident(&text[done..word.start()], place));
+                splice.put(word.as_str(), Some(new));
+                done = word.end();
+            }
+        }
+        splice.put(&text[done..], self.evident(&text[done..], place));
+        splice.finish()
+    }
+
+    /// Takes what [`EVIDENT`] matches for a secret, and searches the rest.
+    fn evident(&mut self, text: &str, place: Place) -> Option<String> {
         let may_hold_one = text.contains('@') || text.len() >= 12 && (text.contains("eyJ") || text.contains("Bearer "));
         if !may_hold_one {
             return self.visit.text(text, place);
@@ -253,6 +225,28 @@ fn label_before(text: &str) -> Option<&str> {
     let length =
         text.bytes().rev().take(64).take_while(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte)).count();
     Some(&text[text.len() - length..]).filter(|label| label.bytes().any(|byte| byte.is_ascii_alphabetic()))
+}
+
+/// As [`unquoted`], but a password may have punctuation in it. It ends at a bracket that it did not open, or where
+/// the next pair starts.
+fn unquoted_credential(text: &str) -> &str {
+    let mut open_brackets = 0;
+    let mut end = 0;
+    loop {
+        end += unquoted(&text[end..]).len();
+        match text.as_bytes().get(end) {
+            Some(b'(' | b'[' | b'{') if end > 0 => open_brackets += 1,
+            Some(b')' | b']' | b'}') if open_brackets > 0 => open_brackets -= 1,
+            Some(b',' | b';' | b'#') => {
+                let next = unquoted(&text[end + 1..]).trim_end_matches('=');
+                if next.is_empty() || next.contains(['=', ':']) {
+                    return &text[..end];
+                }
+            }
+            _ => return &text[..end],
+        }
+        end += 1;
+    }
 }
 
 fn unquoted(text: &str) -> &str {

@@ -6,16 +6,38 @@ use super::{
     rules::{Class, Object, Path, Rulebook, Rules},
     stand_in::is_number,
 };
-use crate::model::{Carrier, Json, Kind, Node, Protocol, Record, Shape, Token, Tokens};
+use crate::model::{Carrier, Json, Node, Record, Shape, Token, Tokens};
+
+/// How many encodings within encodings are parsed. What lies below is left out.
+const MAX_ENCODINGS: usize = 16;
+
+/// A string within this many objects, arrays and elements is not parsed either, so that the stack stays small.
+const MAX_CONTAINERS: usize = 256;
+
+/// A shorter value under a key such as `sign` is game data.
+const SHORTEST_SIGNATURE: usize = 16;
 
 /// Each method gives what to put in the value's place, or `None` to leave it.
 pub(super) trait Visit {
+    /// It only collects secrets, and replaces nothing.
+    const IS_LEARNING: bool = false;
+
     /// A value under a key that marks it as secret.
     fn secret(&mut self, class: Class, value: &str) -> Option<String>;
 
     /// Any other text.
     fn text(&mut self, _text: &str, _place: Place) -> Option<String> {
         None
+    }
+
+    /// A text that is a known secret as a whole.
+    fn whole(&mut self, _text: &str) -> Option<String> {
+        None
+    }
+
+    /// Whether the text has a known secret in it, in any spelling.
+    fn finds(&mut self, _text: &str) -> bool {
+        false
     }
 
     fn number(&mut self, _number: &str, _place: Place) -> Option<String> {
@@ -36,11 +58,15 @@ pub(super) trait Visit {
 pub(super) struct Walk<'a, V> {
     pub(super) book: &'a Rulebook,
     pub(super) rules: &'a Rules,
-    /// Its name, for the patterns that hold in some messages only.
-    pub(super) message: &'a str,
+    /// Its name, for the patterns that hold in some messages only. With `None`, they all hold.
+    pub(super) message: Option<&'a str>,
     pub(super) visit: &'a mut V,
+    /// Strings are parsed, and not only searched.
+    pub(super) is_parsing: bool,
     /// How many encodings deep within a string it is.
-    pub(super) nesting: usize,
+    encodings: usize,
+    /// How many objects, arrays and XML elements deep it is, over all those encodings.
+    pub(super) containers: usize,
 }
 
 /// A copy of a text that is made only once something in it changes.
@@ -79,20 +105,38 @@ fn set(text: &mut String, new: Option<String>) {
     }
 }
 
-impl<V: Visit> Walk<'_, V> {
+impl<'a, V: Visit> Walk<'a, V> {
+    pub(super) fn new(book: &'a Rulebook, rules: &'a Rules, message: Option<&'a str>, visit: &'a mut V) -> Self {
+        Self { book, rules, message, visit, is_parsing: true, encodings: 0, containers: 0 }
+    }
+
+    pub(super) fn is_too_deep(&self) -> bool {
+        self.encodings > MAX_ENCODINGS || self.containers > MAX_CONTAINERS
+    }
+
+    /// Runs `step` within one more encoding.
+    pub(super) fn deeper<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        self.encodings += 1;
+        let result = step(self);
+        self.encodings -= 1;
+        result
+    }
+
+    /// Runs `step` without parsing any string.
+    pub(super) fn shallow<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        let was_parsing = std::mem::replace(&mut self.is_parsing, false);
+        let result = step(self);
+        self.is_parsing = was_parsing;
+        result
+    }
+
     /// Everything but the body and the wire bytes.
     pub(super) fn surroundings(&mut self, record: &mut Record) {
-        let place = if self.book.games.of(record).is_some() { Place::Vocabulary } else { Place::Value };
-        // A socket's path and the names of its pings are the transport's, though somebody is called "Socket" or "Ping".
-        let is_of_socket = match &record.http {
-            Some(http) => http.parameter("EIO").is_some(),
-            None => {
-                record.kind == Kind::Control && [Protocol::SOCKETIO, Protocol::WEBSOCKET].contains(&record.protocol)
-            }
-        };
-        let name_place = if is_of_socket { Place::Vocabulary } else { place };
+        // The path of a game's call or of a socket is the protocol's, though somebody is called "Load" or "Socket".
+        let is_socket = record.http.as_ref().is_some_and(|http| http.parameter("EIO").is_some());
+        let place = if record.protocol.is_transport() && !is_socket { Place::Value } else { Place::Vocabulary };
         if let Some(http) = &mut record.http {
-            self.head(http, name_place, place);
+            self.head(http, place);
         }
         for (class, value) in
             [(Class::Token, &mut record.key), (Class::Id, &mut record.player), (Class::Id, &mut record.battle)]
@@ -107,10 +151,16 @@ impl<V: Visit> Walk<'_, V> {
             Carrier::SocketIo(packet) => packet.namespace.as_mut(),
             _ => None,
         };
-        let name = self.text(&record.name, name_place);
+        if let Some(namespace) = namespace {
+            set(namespace, self.text(namespace, place));
+        }
+        let name = match record.name.starts_with('/') {
+            true => self.url_path(&record.name, place),
+            false => self.text(&record.name, Place::Vocabulary),
+        };
         set(&mut record.name, name);
-        for name in record.event.iter_mut().chain(namespace) {
-            set(name, self.text(name, place));
+        if let Some(event) = &mut record.event {
+            set(event, self.text(event, Place::Vocabulary));
         }
         let notes = record.notes.iter_mut().filter_map(|note| note.text_mut());
         let undecoded = record.undecoded.as_mut().and_then(|why| why.text_mut());
@@ -118,21 +168,44 @@ impl<V: Visit> Walk<'_, V> {
         for remark in remarks.chain(&mut record.comment) {
             set(remark, self.remark(remark));
         }
-        if let Some(delivered) = record.delivered.as_ref().and_then(|body| self.json(body.node(), None, None)) {
+        if let Some(delivered) = record.delivered.as_ref().and_then(|body| self.body(record, body.node())) {
             record.delivered = Some(delivered);
         }
     }
 
+    /// A string, with the class that its key gives it, if any.
+    #[inline]
+    pub(super) fn classified(&mut self, class: Option<Class>, value: &str) -> Option<String> {
+        match class {
+            Some(class) => self.secret(class, value),
+            None => self.string(value),
+        }
+    }
+
     pub(super) fn secret(&mut self, class: Class, value: &str) -> Option<String> {
+        let is_one_word = || !value.contains(char::is_whitespace);
         match class {
             _ if is_blank(value) => None,
             Class::Guess => self.visit.secret(Class::Token, value),
             Class::Address => self.address(value),
+            Class::Id if value.contains(',') && value.split(',').all(is_number) => self.id_list(value),
             Class::Digest => Some("0".repeat(value.len())),
             Class::Log => self.log(value),
             Class::Keep => self.visit.text(value, Place::Kept),
+            Class::Signature if value.len() >= SHORTEST_SIGNATURE && is_one_word() => self.secret(Class::Token, value),
+            Class::Code if is_one_word() => self.string_in(value, Place::Code),
+            Class::Signature | Class::Code => self.string(value),
+            Class::Mention => self.string_in(value, Place::Mention),
             _ => self.visit.secret(class, value),
         }
+    }
+
+    fn id_list(&mut self, list: &str) -> Option<String> {
+        let mut splice = Splice::new(list);
+        for id in list.split(',') {
+            splice.put(id, self.secret(Class::Id, id));
+        }
+        splice.finish()
     }
 
     /// `class` is what the keys above it say.
@@ -143,8 +216,17 @@ impl<V: Visit> Walk<'_, V> {
     }
 
     /// What a value is, given what the object around it is.
+    #[inline]
     pub(super) fn class(&self, path: &Path, outer: Option<Class>) -> Option<Class> {
-        self.rules.fields.class(self.message, path).or(inherited(outer))
+        match self.rules.fields.class(self.message, path) {
+            Some(hint) if hint.is_hint() => inherited(outer).or(Some(hint)),
+            listed => listed.or(inherited(outer)),
+        }
+    }
+
+    /// The class of a value that has this name and no other context, if it is secret.
+    pub(super) fn class_of(&self, name: &str) -> Option<Class> {
+        self.class(&Path::alone(name), None).filter(|class| class.is_secret())
     }
 
     #[inline]
@@ -159,56 +241,65 @@ impl<V: Visit> Walk<'_, V> {
         match first {
             Token::Close => {}
             Token::Scalar(node) => splice.put(node.text(), self.scalar(node, path, class)),
-            Token::Open(shape) => self.container(shape, tokens, path, class, splice),
+            Token::Open(shape) => {
+                self.containers += 1;
+                match shape {
+                    Shape::Array => self.array(tokens, path, class, splice),
+                    _ => self.object(tokens, path, class, splice),
+                }
+                self.containers -= 1;
+            }
         }
     }
 
-    fn container(
-        &mut self,
-        shape: Shape,
-        tokens: &mut Tokens,
-        path: Option<&Path>,
-        class: Option<Class>,
-        splice: &mut Splice,
-    ) {
-        match shape {
-            Shape::Array => {
-                let mut positions =
-                    ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"].iter().filter(|_| path.is_none());
-                while let Some(item) = tokens.next().filter(|&token| token != Token::Close) {
-                    match positions.next().map(|position| Path::alone(position)) {
-                        Some(path) => self.value(item, tokens, Some(&path), self.class(&path, class), splice),
-                        None => self.value(item, tokens, path, class, splice),
-                    }
-                }
+    fn array(&mut self, tokens: &mut Tokens, path: Option<&Path>, class: Option<Class>, splice: &mut Splice) {
+        let mut positions = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"].iter().filter(|_| path.is_none());
+        let pair = if class.is_none_or(Class::is_hint) { self.pair(*tokens) } else { None };
+        while let Some(item) = tokens.next().filter(|&token| token != Token::Close) {
+            if let Some((value, class)) = pair
+                && item == Token::Scalar(value)
+            {
+                self.value(item, tokens, path, Some(class), splice);
+                continue;
             }
-            _ => {
-                let object = Object::new(*tokens);
-                let place = if class == Some(Class::Keep) { Place::Kept } else { Place::Key };
-                // As in `{"name": "password", "value": "…"}`.
-                let mut label = None;
-                while let Some(Token::Scalar(key)) = tokens.next()
-                    && let (Some(name), Some(first)) = (key.as_str(), tokens.next())
-                {
-                    let path = Path { key: &name, above: path, object: Some(&object) };
-                    let listed = self.rules.fields.class(self.message, &path);
-                    // `user_name` is the protocol's, though somebody is called "User Name".
-                    let place = if listed.is_some() && place == Place::Key { Place::Vocabulary } else { place };
-                    splice.put(key.text(), self.visit.text(&name, place).map(quoted));
-                    let labelled = match (&*name, first) {
-                        ("name" | "key", Token::Scalar(node)) => {
-                            label = Some(node);
-                            None
-                        }
-                        ("value", _) => {
-                            label.and_then(Node::as_str).and_then(|label| self.class(&Path::alone(&label), None))
-                        }
-                        _ => None,
-                    };
-                    let own = labelled.filter(|&class| class < Class::Digest).or(listed).or(inherited(class));
-                    self.value(first, tokens, Some(&path), own, splice);
+            match positions.next().map(|position| Path::alone(position)) {
+                Some(path) => {
+                    let class = self.class(&path, class).or(class);
+                    self.value(item, tokens, Some(&path), class, splice);
                 }
+                None => self.value(item, tokens, path, class, splice),
             }
+        }
+    }
+
+    /// The value and its class, if the array that has just opened is a pair such as `["password", "…"]`.
+    fn pair<'t>(&self, mut tokens: Tokens<'t>) -> Option<(Node<'t>, Class)> {
+        let Token::Scalar(name) = tokens.next()? else { return None };
+        if name.shape() != Shape::String {
+            return None;
+        }
+        let (Token::Scalar(value), Token::Close) = (tokens.next()?, tokens.next()?) else { return None };
+        let class = self.class_of(&name.as_str()?)?;
+        // Two words of code, as in `["email", "picture"]`, are more likely a list of fields.
+        let is_field = |word: &str| word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        let is_password = name.text().to_ascii_lowercase().contains("pass");
+        let is_list =
+            value.as_str().is_some_and(|word| is_field(&word) && (!is_password || self.class_of(&word).is_some()));
+        (!is_list).then_some((value, class))
+    }
+
+    fn object(&mut self, tokens: &mut Tokens, path: Option<&Path>, class: Option<Class>, splice: &mut Splice) {
+        let object = Object::of_json(*tokens);
+        while let Some(Token::Scalar(key)) = tokens.next()
+            && let (Some(name), Some(first)) = (key.as_str(), tokens.next())
+        {
+            let path = Path { key: &name, above: path, object: Some(&object) };
+            splice.put(key.text(), self.key(&path, class).map(quoted));
+            let mut own = self.class(&path, class);
+            if name == "$ext" && !own.is_some_and(Class::is_secret) && is_timestamp(*tokens) {
+                own = Some(Class::Keep);
+            }
+            self.value(first, tokens, Some(&path), own, splice);
         }
     }
 
@@ -224,7 +315,9 @@ impl<V: Visit> Walk<'_, V> {
     #[inline]
     fn number(&mut self, number: &str, class: Option<Class>) -> Option<String> {
         let new = match class {
-            None | Some(Class::Log) => self.visit.number(number, Place::Value),
+            None | Some(Class::Log | Class::Signature | Class::Code | Class::Mention) => {
+                self.visit.number(number, Place::Value)
+            }
             Some(Class::Keep) => self.visit.number(number, Place::Kept),
             // No credential is so short; this is a count of tokens, or a flag.
             Some(Class::Guess) if number.len() < 4 => None,
@@ -242,18 +335,23 @@ impl<V: Visit> Walk<'_, V> {
         match class {
             Some(Class::Keep) => self.secret(Class::Keep, text),
             _ if path.is_some_and(|path| matches!(path.key, "$bin" | "$str" | "$ext")) => self.visit.bytes(text),
-            Some(class) => self.secret(class, text),
-            None => self.string(text),
+            _ => self.classified(class, text),
         }
     }
 }
 
 /// Not all within a secret object is as telling as a token, and its dates must not spread.
 fn inherited(outer: Option<Class>) -> Option<Class> {
-    outer.map(|class| if class < Class::Log { Class::Detail } else { class })
+    outer.filter(|class| !class.is_hint()).map(|class| if class < Class::Log { Class::Detail } else { class })
 }
 
-fn quoted(text: String) -> String {
+/// Whether the array that has just opened is msgpack's timestamp extension: type -1, with up to 12 bytes.
+fn is_timestamp(mut tokens: Tokens) -> bool {
+    let (Some(Token::Scalar(kind)), Some(Token::Scalar(base64))) = (tokens.next(), tokens.next()) else { return false };
+    kind.text() == "-1" && base64.as_str().is_some_and(|base64| base64.len() <= 16)
+}
+
+pub(super) fn quoted(text: String) -> String {
     let mut json = Vec::new();
     Json::write_string(&text, &mut json);
     String::from_utf8(json).expect("JSON is UTF-8")

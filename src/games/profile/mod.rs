@@ -209,7 +209,9 @@ impl Game for Profile {
 
     fn secrets(&self) -> Secrets {
         let hosts = self.0.file.hosts.iter().map(|host| host.0.clone()).collect();
-        Secrets { hosts, ..self.0.file.secrets.clone() }
+        let mut secrets = Secrets { hosts, ..self.0.file.secrets.clone() };
+        secrets.codec.is_named_by_body = !self.0.file.request.name.is_empty();
+        secrets
     }
 }
 

@@ -57,6 +57,7 @@ pub(super) fn secrets() -> Secrets {
         codec: Codec {
             is_own_request: Some(is_own_request),
             has_fixed_keys: true,
+            is_named_by_body: false,
             derive: Some(derive),
             disguise_header: Some(disguise_header),
             spare_key: Some("00000000-0000-4000-8000-000000000000"),

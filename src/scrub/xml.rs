@@ -1,0 +1,248 @@
+//! Well-formed XML, with the names and values of XML-RPC and property lists. `markup` handles the rest, such as HTML.
+
+use std::borrow::Cow;
+
+use xmlparser::{ElementEnd, Token, Tokenizer};
+
+use super::{
+    known::{Place, looks_generated},
+    markup::{LABEL_ATTRIBUTES, VALUE_ATTRIBUTES, is_any, labels_its_content},
+    rules::{Class, Field, Object, Path},
+    spelling::Reading,
+    walk::{Splice, Visit, Walk},
+};
+
+const MAX_DEPTH: usize = 128;
+
+/// Elements that give a value's type, and not its name.
+const WRAPPERS: [&str; 14] = [
+    "value", "val", "string", "str", "int", "i4", "i8", "integer", "double", "base64", "struct", "dict", "array",
+    "data",
+];
+
+/// Every `&str` is a slice of the document.
+#[derive(Default)]
+pub(super) struct Element<'a> {
+    /// Without its namespace.
+    name: &'a str,
+    /// The name in its end tag, if it has one.
+    end_name: Option<&'a str>,
+    attributes: Vec<(&'a str, &'a str)>,
+    children: Vec<Child<'a>>,
+}
+
+enum Child<'a> {
+    Element(Element<'a>),
+    /// Still escaped, and without the white space around it.
+    Text(&'a str),
+    Cdata(&'a str),
+    /// A comment or a processing instruction.
+    Remark(&'a str),
+}
+
+/// A nameless element that holds the whole text, or `None` unless the text is well formed.
+pub(super) fn parse(text: &str) -> Option<Element<'_>> {
+    let has_prolog = text.starts_with("<?xml") || text.starts_with("<!DOCTYPE");
+    let tokens = if has_prolog { Tokenizer::from(text) } else { Tokenizer::from_fragment(text, 0..text.len()) };
+    let mut parents = Vec::new();
+    let mut current = Element::default();
+    for token in tokens {
+        match token.ok()? {
+            Token::ElementStart { local, .. } if parents.len() < MAX_DEPTH => {
+                parents.push(std::mem::replace(&mut current, Element { name: local.as_str(), ..Element::default() }));
+            }
+            Token::Attribute { local, value, .. } => current.attributes.push((local.as_str(), value.as_str())),
+            Token::ElementEnd { end: ElementEnd::Open, .. } | Token::Declaration { .. } => {}
+            Token::ElementEnd { end, .. } => {
+                if let ElementEnd::Close(_, name) = end {
+                    if name.as_str() != current.name {
+                        return None;
+                    }
+                    current.end_name = Some(name.as_str());
+                }
+                let closed = std::mem::replace(&mut current, parents.pop()?);
+                current.children.push(Child::Element(closed));
+            }
+            Token::Text { text } if text.trim().is_empty() => {}
+            Token::Text { text } => current.children.push(Child::Text(text.as_str().trim())),
+            Token::Cdata { text, .. } => current.children.push(Child::Cdata(text.as_str())),
+            Token::Comment { span, .. } | Token::ProcessingInstruction { span, .. } | Token::EmptyDtd { span, .. } => {
+                current.children.push(Child::Remark(span.as_str()));
+            }
+            // It is too deep, or declares entities, which could stand for anything.
+            _ => return None,
+        }
+    }
+    parents.is_empty().then_some(current)
+}
+
+/// Whether a text that is not well formed was meant as XML, and not as HTML or a game's rich text.
+pub(super) fn is_meant_as_xml(text: &str) -> bool {
+    text.starts_with("<?xml") || text.contains("<value>") || text.contains("<Value>")
+}
+
+impl<'a> Element<'a> {
+    fn elements(&self) -> impl Iterator<Item = &Element<'a>> {
+        self.children.iter().filter_map(|child| if let Child::Element(element) = child { Some(element) } else { None })
+    }
+
+    fn child(&self, names: &[&str]) -> Option<&Element<'a>> {
+        self.elements().find(|element| is_any(element.name, names))
+    }
+
+    fn text(&self) -> Option<&'a str> {
+        self.children.iter().find_map(|child| match child {
+            Child::Text(text) | Child::Cdata(text) => Some(*text),
+            Child::Element(_) | Child::Remark(_) => None,
+        })
+    }
+
+    /// The name that it gives its value: `<member><name>…`, or `<string name="…">`.
+    fn label(&self) -> Option<&'a str> {
+        let has_wrapper = self.child(&WRAPPERS).is_some();
+        if has_wrapper
+            && self.name != "dict"
+            && let Some(label) = self.child(&["name", "key"])
+        {
+            return label.text();
+        }
+        let holds_value = has_wrapper || self.text().is_some();
+        let attribute = self.attributes.iter().find(|(name, _)| is_any(name, &["name", "key", "n", "k"]));
+        attribute.filter(|_| holds_value && labels_its_content(self.name)).map(|&(_, label)| label)
+    }
+
+    /// Whether it is an XML-RPC call whose parameters, which have no names, are likely to be credentials.
+    fn is_login_call(&self) -> bool {
+        if self.name != "methodCall" {
+            return false;
+        }
+        let method = self.child(&["methodName"]).and_then(Element::text).unwrap_or_default().to_ascii_lowercase();
+        ["login", "logon", "signin", "auth"].iter().any(|word| method.contains(word))
+    }
+}
+
+/// What an element's parent says of it.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    /// Its own name, among its siblings.
+    path: &'a Path<'a>,
+    /// Where its value is: under its label, if it has one, and past any wrappers.
+    value_path: Option<&'a Path<'a>>,
+    class: Option<Class>,
+    /// The class of a value that nothing else names, within a login call.
+    unnamed: Option<Class>,
+}
+
+impl<V: Visit> Walk<'_, V> {
+    pub(super) fn xml(&mut self, text: &str, document: &Element) -> Option<String> {
+        let mut splice = Splice::new(text);
+        let context = Context { path: &Path::alone(""), value_path: None, class: None, unnamed: None };
+        self.deeper(|walk| walk.xml_children(document, context, &mut splice));
+        self.search_across_parts(text, splice.finish())
+    }
+
+    fn xml_element(&mut self, element: &Element, context: Context, splice: &mut Splice) {
+        let new_name = self.key(context.path, None);
+        splice.put(element.name, new_name.clone());
+        self.xml_attributes(element, context, splice);
+        self.containers += 1;
+        self.xml_children(element, context, splice);
+        self.containers -= 1;
+        if let Some(end_name) = element.end_name {
+            splice.put(end_name, new_name);
+        }
+    }
+
+    fn xml_attributes(&mut self, element: &Element, context: Context, splice: &mut Splice) {
+        let fields: Vec<Field> = element.attributes.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let object = Object::of_fields(&fields);
+        let mut value_class = context.class.filter(|class| class.is_secret());
+        if value_class.is_none() && element.attributes.iter().any(|(name, _)| is_any(name, &VALUE_ATTRIBUTES)) {
+            let mut labels = element.attributes.iter().filter(|(name, _)| is_any(name, &LABEL_ATTRIBUTES));
+            value_class = labels.find_map(|(_, label)| self.class_of(label));
+        }
+        for &(name, value) in &element.attributes {
+            let path = Path { key: name, above: Some(context.path), object: Some(&object) };
+            splice.put(name, self.key(&path, None));
+            let is_value = is_any(name, &VALUE_ATTRIBUTES);
+            let is_part_of_secret = context.class.is_some() && (name == "id" || looks_generated(value));
+            let class = value_class.filter(|_| is_value || is_part_of_secret).or_else(|| self.class(&path, None));
+            splice.put(value, self.xml_text(class, value));
+        }
+    }
+
+    fn xml_children(&mut self, parent: &Element, context: Context, splice: &mut Splice) {
+        let labels = labels_of_children(parent);
+        let field = |(child, label): (&Element<'_>, &Option<&str>)| -> Field {
+            (label.unwrap_or(child.name).to_owned().into(), child.text().unwrap_or_default().to_owned().into())
+        };
+        let fields: Vec<Field> = parent.elements().zip(&labels).map(field).collect();
+        let object = Object::of_fields(&fields);
+        let is_labelled = parent.label().is_some();
+        let unnamed = if parent.is_login_call() { Some(Class::Token) } else { context.unnamed };
+        let mut labels = labels.into_iter();
+        for child in &parent.children {
+            let element = match *child {
+                Child::Element(ref element) => element,
+                Child::Text(text) => {
+                    splice.put(text, self.xml_text(context.class, text));
+                    continue;
+                }
+                Child::Cdata(text) => {
+                    splice.put(text, self.classified(context.class, text));
+                    continue;
+                }
+                Child::Remark(text) => {
+                    splice.put(text, self.text(text, Place::Value));
+                    continue;
+                }
+            };
+            let path = Path { key: element.name, above: context.value_path, object: Some(&object) };
+            let label = labels.next().flatten().map(|key| Path { key, ..path });
+            let outer = if is_labelled { None } else { context.class };
+            let mut inner = Context { path: &path, value_path: Some(&path), class: self.class(&path, outer), unnamed };
+            if matches!((parent.name, element.name), ("member", "name") | ("dict", "key")) {
+                inner.class = Some(Class::Code);
+            } else if let Some(label) = &label {
+                inner.class = self.class_of(element.name).or(self.class(label, outer));
+                inner.value_path = Some(label);
+                inner.unnamed = None;
+            } else if is_any(element.name, &WRAPPERS) && self.class_of(element.name).is_none() {
+                let is_container = is_any(element.name, &["struct", "dict", "array"]);
+                inner.class = context.class.or(inner.class).or(unnamed.filter(|_| element.elements().next().is_none()));
+                inner.unnamed = unnamed.filter(|_| !is_container);
+                // `<data>` is also an everyday name, which a pattern may ask for.
+                if element.name != "data" || parent.name == "array" {
+                    inner.value_path = context.value_path;
+                }
+            }
+            self.xml_element(element, inner, splice);
+        }
+    }
+
+    fn xml_text(&mut self, class: Option<Class>, written: &str) -> Option<String> {
+        let text = Reading::without_entities(written).map_or(Cow::Borrowed(written), |reading| reading.text.into());
+        let mut new = self.classified(class, &text)?;
+        for (character, entity) in [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&apos;")] {
+            if matches!(character, '&' | '<') || (new.contains(character) && !written.contains(character)) {
+                new = new.replace(character, entity);
+            }
+        }
+        Some(new)
+    }
+}
+
+/// For each child element, its own label, or that of the `<key>` before it in a property list.
+fn labels_of_children<'a>(parent: &Element<'a>) -> Vec<Option<&'a str>> {
+    let is_property_list =
+        parent.label().is_none() || parent.elements().filter(|child| child.name == "key").count() > 1;
+    let mut labels = Vec::new();
+    let mut announced = None;
+    for child in parent.elements() {
+        labels.push(announced.take().filter(|_| is_any(child.name, &WRAPPERS)).or_else(|| child.label()));
+        if is_property_list && child.name == "key" {
+            announced = child.text();
+        }
+    }
+    labels
+}
