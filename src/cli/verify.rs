@@ -5,7 +5,7 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, ValueHint};
 
 use super::{
@@ -79,7 +79,9 @@ impl Verify {
         let (games, label) = (self.decoders.games()?, self.recording.label());
         let (comparison, options) = (self.tolerance.comparison(&games)?, self.options(places)?);
         let (script, _source) = self.recording.script(places, &games)?;
-        let (judge, started) = (Judge::new(&script, comparison)?, Instant::now());
+        let given: Vec<&str> = options.set.iter().map(|(_, value)| value.as_str()).collect();
+        let judge = Judge::new(&script, comparison, &given)?;
+        let started = Instant::now();
         let (mut cases, mut known, mut out) = (Vec::new(), Findings::default(), Out::new());
         let mut unjudged_bodies = 0;
         let mut report = |outcome: Outcome| {
@@ -104,6 +106,7 @@ impl Verify {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime
             .block_on(client::play(&script, &options, &mut report))
+            .map_err(|error| anyhow!(judge.quote(&format!("{error:#}"))))
             .with_context(|| format!("cannot verify {label}"))?;
         // A name that is slow to resolve would hold it up.
         runtime.shutdown_background();

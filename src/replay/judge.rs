@@ -31,14 +31,18 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(script: &'a Script, comparison: Comparison) -> Result<Self> {
-        let mut learner = (!comparison.keep_secrets).then(|| Learner::new(&script.games));
-        if let Some(learner) = &mut learner {
+    /// `given` are the values of `--set`. They are hidden even where the recording's secrets are kept.
+    pub fn new(script: &'a Script, comparison: Comparison, given: &[&str]) -> Result<Self> {
+        let mut learner = Learner::new(&script.games);
+        if !comparison.keep_secrets {
             for record in script.steps.iter().flat_map(Step::records) {
                 learner.learn(&*script.whole(record)?);
             }
         }
-        let comparison = Comparison { scrubber: learner.map(Learner::finish), ..comparison };
+        for value in given {
+            learner.learn_value(value);
+        }
+        let comparison = Comparison { scrubber: Some(learner.finish()), ..comparison };
         Ok(Self { script, reference: OnceCell::new(), comparison })
     }
 

@@ -1,5 +1,6 @@
 //! Exports hold no secret at any depth, are what their readers expect, and come back in.
 
+mod scrubbing;
 mod session;
 
 use std::{

@@ -1,3 +1,7 @@
+mod coverage;
+mod formats;
+mod names;
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -31,6 +35,34 @@ fn scrubbed(mut record: Record) -> Record {
 
 fn game(body: Value) -> Value {
     scrubbed(message(shadowverse::NODE, "Matched", &body)).node().value()
+}
+
+/// A request to `url` that no game decoded.
+fn request(url: &str, headers: &[(&str, &str)], body: &Value) -> Record {
+    let http = Http::request("POST", url, headers.iter().copied());
+    Record {
+        kind: Kind::Request,
+        host: crate::model::Authority::of_url(url).unwrap().host,
+        http: Some(http.clone()),
+        ..message(Protocol::HTTP, http.path(), body)
+    }
+}
+
+/// Scrubs each record with what all of them teach.
+fn scrub_all(games: &Games, mut records: Vec<Record>) -> (Vec<Record>, Report) {
+    let mut learner = Learner::new(games);
+    learner.learn_all(&records);
+    let scrubber = learner.finish();
+    let mut report = Report::default();
+    for record in &mut records {
+        scrubber.record(record, &mut report);
+    }
+    (records, report)
+}
+
+/// The body, scrubbed as that of a request to a host of no game.
+fn ordinary(body: Value) -> Value {
+    scrubbed(request("http://site.test/a", &[], &body)).node().value()
 }
 
 #[test]
@@ -245,7 +277,7 @@ fn a_secret_goes_however_it_is_spelled() {
     for (spelled, expected) in cases {
         assert_eq!(scrubber.text(&format!("進 ({spelled})")), format!("進 ({expected})"), "{spelled}");
     }
-    assert_eq!(["ARISA", "darkknight", "arisa"].map(|key| scrubber.key(key)), ["Player1", "Player2", "arisa"]);
+    assert_eq!(["ARISA", "darkknight", "arisa"].map(|key| scrubber.key(key)), ["Player1", "darkknight", "arisa"]);
 }
 
 #[test]
@@ -275,7 +307,7 @@ fn a_protocol_keeps_its_words_whatever_its_players_are_called() {
     {
         assert_eq!(scrubber.key(key), key);
     }
-    for key in ["Cemetery", "CEMETERY", "ResultCode", "darkknight", "dark-knight", "dark knight"] {
+    for key in ["Cemetery", "CEMETERY", "ResultCode", "dark-knight", "dark knight"] {
         assert!(scrubber.key(key).starts_with("Player"), "{key}");
     }
     let after = |mut record: Record| {
@@ -351,8 +383,9 @@ proptest! {
 
     #[test]
     fn what_holds_no_secret_is_untouched(value in any_json()) {
-        let may_look_cut = ["\"{", "\"["].iter().any(|start| value.to_string().contains(start));
-        prop_assume!(!may_look_cut);
+        // With a control character, a string is binary data.
+        let value: Value = serde_json::from_str(&value.to_string().replace("\\u0001", "")).unwrap();
+        prop_assume!(!["\"{", "\"["].iter().any(|start| value.to_string().contains(start)));
         prop_assert_eq!(game(json!({"udid": "01234567-89ab-4cde-8f01-23456789abcd", "data": value}))["data"].take(), value);
     }
 

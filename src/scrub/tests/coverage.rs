@@ -1,0 +1,82 @@
+//! A game's lists cover all traffic with its servers, and no other.
+
+use super::*;
+
+fn with_profile(text: &str) -> Games {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("profile.toml");
+    std::fs::write(&path, text).unwrap();
+    games::load(&[path.to_str().unwrap().into()], &games::Keys::default()).unwrap()
+}
+
+const PROFILE: &str = r#"
+    name = "skyfall"
+    hosts = ["*.game.test"]
+    [response]
+    layers = ["json"]
+    [secrets]
+    names = ["hero"]
+    ids = ["header:X-Hero"]
+    details = ["chat/*:text"]
+    drop = ["billing/*"]
+    [request]
+    layers = ["json"]
+"#;
+
+#[test]
+fn a_profile_covers_plain_traffic_with_its_hosts_only() {
+    let calls = |host: &str, hero: &str| {
+        let body = json!({"hero": hero, "text": "hi"});
+        ["chat/send", "billing/pay"]
+            .map(|path| request(&format!("http://{host}/v1/{path}"), &[("X-Hero", "77")], &body))
+    };
+    let others = calls("other.test", "Paladin");
+    let (after, _) = scrub_all(&with_profile(PROFILE), [calls("api.game.test", "Wexcombe"), others.clone()].concat());
+    assert_eq!(after[0].node().value(), json!({"hero": "Player1", "text": "Text1"}));
+    assert_ne!(after[0].header("X-Hero"), Some("77"));
+    assert_eq!(after[1].body, Body::None);
+    assert_eq!(after[2..], others);
+}
+
+#[test]
+fn a_message_whose_name_is_in_its_undecoded_body_may_be_one_to_drop() {
+    let games = with_profile(&format!("{PROFILE}name = [\"call\"]"));
+    let (after, _) = scrub_all(&games, vec![request("http://api.game.test/", &[], &json!({"call": "billing/pay"}))]);
+    assert_eq!(after[0].body, Body::None);
+}
+
+#[test]
+fn no_games_lists_touch_another_games_data() {
+    let body = json!({"bid": 2500, "campaign_stage": 12, "room_id": 4, "uid": 31, "sender": "shop", "order_id": 9000});
+    let record = request("http://other.test/a", &[("PARAM", "fast"), ("Keychain", "gold")], &body);
+    assert_eq!(scrubbed(record.clone()), record);
+}
+
+#[test]
+fn a_private_server_is_covered_by_its_port_and_its_sockets_by_their_connection() {
+    let body = json!({"bid": 2500});
+    let call = Record { protocol: shadowverse::API, ..request("http://127.0.0.1:5148/load/index", &[], &json!({})) };
+    let on_socket = |protocol, conn| Record { conn, host: "127.0.0.1".into(), ..message(protocol, "a", &body) };
+    let records = vec![
+        request("http://127.0.0.1:5148/news", &[], &body),
+        request("http://127.0.0.1:3001/socket.io/", &[("BattleId", "2500")], &body),
+        on_socket(Protocol::SOCKETIO, 7),
+        request("http://127.0.0.1:8000/auction", &[], &body),
+        on_socket(Protocol::SOCKETIO, 8),
+        on_socket(shadowverse::NODE, 7),
+        call,
+    ];
+    let (after, _) = scrub_all(&games::builtin(), records);
+    let is_scrubbed: Vec<bool> = after[..5].iter().map(|record| record.node().value() != body).collect();
+    assert_eq!(is_scrubbed, [true, true, true, false, false]);
+    assert_eq!(after[1].header("BattleId"), Some("1001"));
+}
+
+#[test]
+fn a_server_that_is_known_late_asks_for_a_second_reading() {
+    let mut learner = Learner::new(&games::builtin());
+    learner.learn(&request("http://localhost:5148/news", &[], &json!({"bid": 2500})));
+    assert!(!learner.needs_second_reading());
+    learner.learn(&Record { protocol: shadowverse::API, ..request("http://localhost:5148/a", &[], &json!({})) });
+    assert!(learner.needs_second_reading());
+}
