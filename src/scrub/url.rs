@@ -106,7 +106,9 @@ impl<V: Visit> Walk<'_, V> {
     pub(super) fn escaped(&mut self, class: Option<Class>, value: &str) -> Option<String> {
         let decoded = percent_decode(value);
         let new = self.deeper(|walk| walk.classified(class, &decoded))?;
-        Some(if value.contains('%') { percent_encode(&new, value) } else { new })
+        // Without an escape, nothing tells whether a `+` is a space, so it was not decoded.
+        let has_plain_plus = value.contains('+') && !value.contains('%');
+        Some(if has_plain_plus { new.replace(' ', "+") } else { percent_encode(&new, value) })
     }
 }
 

@@ -193,7 +193,7 @@ impl<'a, V: Visit> Walk<'a, V> {
             Class::Log => self.log(value),
             Class::Keep => self.visit.text(value, Place::Kept),
             Class::Signature if value.len() >= SHORTEST_SIGNATURE && is_one_word() => self.secret(Class::Token, value),
-            Class::Code if is_one_word() => self.string_in(value, Place::Code),
+            Class::Code if value.is_ascii() && is_one_word() => self.string_in(value, Place::Code),
             Class::Signature | Class::Code => self.string(value),
             Class::Mention => self.string_in(value, Place::Mention),
             _ => self.visit.secret(class, value),

@@ -101,7 +101,7 @@ impl<'a> Element<'a> {
     fn label(&self) -> Option<&'a str> {
         let has_wrapper = self.child(&WRAPPERS).is_some();
         if has_wrapper
-            && self.name != "dict"
+            && !matches!(self.name, "" | "dict")
             && let Some(label) = self.child(&["name", "key"])
         {
             return label.text();
@@ -240,7 +240,7 @@ fn labels_of_children<'a>(parent: &Element<'a>) -> Vec<Option<&'a str>> {
     let mut announced = None;
     for child in parent.elements() {
         labels.push(announced.take().filter(|_| is_any(child.name, &WRAPPERS)).or_else(|| child.label()));
-        if is_property_list && child.name == "key" {
+        if is_property_list && is_any(child.name, &["key", "name"]) {
             announced = child.text();
         }
     }

@@ -102,14 +102,14 @@ fn a_multipart_body_is_scrubbed_by_part() {
     let body = |password: &str, file: &str| {
         format!(
             "--B\r\ncontent-disposition: form-data; name=password\r\n\r\n{password}\r\n\
-             --B\r\nContent-Disposition: form-data; name=\"save\"\r\n\r\n{file}\r\n\
+             --B\r\nContent-Disposition: form-data; name=\"save\"\r\nContent-Type: image/png\r\n\r\n{file}\r\n\
              --B\r\nContent-Disposition: form-data; name=page\r\n\r\nfront\r\n--B--\r\n"
         )
     };
     let headers = [("Content-Type", "multipart/form-data; boundary=B")];
-    let after = scrubbed(request("http://site.test/", &headers, &body("4711", "\u{8}\u{1}hush").into()));
+    let after = scrubbed(request("http://site.test/", &headers, &body("4711", "hush").into()));
     assert_eq!(after.node().value(), body("1001", ""));
-    assert_hidden(&body("one\r\n$", "x"));
+    assert_hidden(&body("one\r\n$", ""));
 }
 
 #[test]
