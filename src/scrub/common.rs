@@ -34,7 +34,7 @@ const CREDENTIALS: &str = "
     pass user_pass old_pass new_pass pw otp pin pin_code
     *token token_value *token_hash access_tokens refresh_tokens auth_tokens api_tokens bearer jwt client_assertion
     *secret secrets *secret_key *private_key *api_key *access_key *credential *credentials
-    auth authorization *auth_key *auth_code code_verifier code+state code+grant_type
+    auth authorization *auth_key *auth_code code_verifier code+state code+grant_type code+redirect_uri x*auth
     ticket *session_ticket *auth_ticket *login_ticket sid session *session_id *sessid *session_key
     *csrf* *xsrf* sig *signature cookie cookies set-cookie *email *email_address";
 

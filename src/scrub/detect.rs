@@ -23,7 +23,7 @@ const MARKS: [u8; 256] = {
     let mut byte = 0;
     while byte < 128 {
         marks[byte as usize] = match byte {
-            b'=' | b':' | b'<' | b'>' | b'{' | b'[' | b'%' | b'@' => SYNTAX,
+            b'=' | b':' | b'<' | b'>' | b'{' | b'[' | b'%' | b'@' | b'&' => SYNTAX,
             b'\t' | b'\r' | b'\n' => 0,
             ..b' ' => CONTROL,
             _ => 0,
@@ -91,7 +91,7 @@ impl<V: Visit> Walk<'_, V> {
         {
             return parsed;
         }
-        self.wrapped(text).or_else(|| self.text(text, place))
+        self.within_hex(text).or_else(|| self.wrapped(text)).or_else(|| self.text(text, place))
     }
 
     /// `None` where the text is in none of these formats.
@@ -103,6 +103,9 @@ impl<V: Visit> Walk<'_, V> {
                 None if xml::is_meant_as_xml(start) => Some(self.unparsed(text, Omission::Malformed)),
                 None => None,
             };
+        }
+        if start.starts_with("&lt;") {
+            return Some(self.deeper(|walk| walk.xml_text(None, text)));
         }
         if let Some(content_type) = multipart::content_type_of(text) {
             return Some(self.multipart(text, &content_type));

@@ -1,6 +1,7 @@
 //! Keys, which are mostly the protocol's own words but can hold secrets too.
 
 use super::{
+    Omission,
     known::{Place, looks_generated},
     rules::{Class, KeyCounts, Object, Path},
     stand_in::is_number,
@@ -26,6 +27,10 @@ impl<V: Visit> Walk<'_, V> {
         let is_word = key.bytes().all(|byte| byte.is_ascii_alphanumeric() | (byte == b'_'));
         if is_word && key.len() < LONG_KEY && !self.visit.finds(key) {
             return None;
+        }
+        // JSON that a client put in a form unescaped is cut at its `&`, and the rest becomes a key.
+        if ["\"}", "\"]", "\",\""].iter().any(|end| key.contains(end)) && !key.contains(['{', '[']) {
+            return self.unparsed(key, Omission::Broken);
         }
         let place = self.place_of_key(path, outer);
         self.string_in(key, place)

@@ -102,9 +102,8 @@ pub(super) fn looks_generated(value: &str) -> bool {
 
 /// Whether a name could be one of a protocol's keys, codes or paths, such as `spellboost`, `load/index` or `key1`.
 fn is_spelled_as_code(name: &str) -> bool {
-    let stem = if name.len() <= 6 { name.trim_end_matches(|found: char| found.is_ascii_digit()) } else { name };
-    let has_no_capital = !name.contains(|found: char| found.is_ascii_uppercase());
-    has_no_capital && stem.bytes().all(|byte| byte.is_ascii_lowercase() || b"_-./".contains(&byte))
+    let stem = name.strip_suffix(|last: char| last.is_ascii_digit() && name.len() <= 6).unwrap_or(name);
+    stem.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_-./".contains(&byte))
 }
 
 pub(super) fn reach(class: Class, value: &str) -> Reach {

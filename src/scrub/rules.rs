@@ -295,10 +295,17 @@ impl<'a> Object<'a> {
     }
 }
 
+/// Whether a secret key is a password's, whose value may be any words at all.
+pub(super) fn is_password(key: &str) -> bool {
+    fold(key).contains("pass")
+}
+
 /// If the key is that of a pair's name, such as `Key` or `field[0][name]`: what comes before that word.
-fn label_prefix(key: &str) -> Option<String> {
+fn label_prefix(key: &str, name: &str) -> Option<String> {
     let key = fold(key);
     let is_bare = ["k", "field", "param", "property", "type"].contains(&key.as_str());
+    // These keys more often name a game's items, such as a ticket.
+    let is_bare = is_bare || (["n", "id"].contains(&key.as_str()) && is_password(name));
     let prefix = if is_bare { Some("") } else { key.strip_suffix("name").or(key.strip_suffix("key")) };
     prefix.map(Into::into)
 }
@@ -327,6 +334,8 @@ struct Roles {
     beside: Vec<usize>,
     /// See [`value_prefix`].
     value_prefix: Option<String>,
+    /// Of a form's key such as `auth[id]`, the part before the last brackets.
+    parent: Option<String>,
 }
 
 const LONGEST_KEY: usize = 64;
@@ -382,7 +391,14 @@ impl Patterns {
         {
             return Some(class);
         }
-        roles.ends.iter().find(holds).map(|&number| self.patterns[number].class)
+        let listed = roles.ends.iter().find(holds).map(|&number| self.patterns[number].class);
+        if let Some(parent) = &roles.parent
+            && listed.is_none_or(Class::is_hint)
+            && self.class(message, &Path::alone(parent)).is_some_and(Class::is_secret)
+        {
+            return Some(Class::Detail);
+        }
+        listed
     }
 
     /// The class of the value of a name and value pair, if its name is a secret key.
@@ -391,7 +407,7 @@ impl Patterns {
             let mut labels = HashMap::default();
             object.for_each(|key, value| {
                 if let Some(label) = value.filter(|label| label.len() < LONGEST_KEY)
-                    && let Some(prefix) = label_prefix(key)
+                    && let Some(prefix) = label_prefix(key, label)
                     && let Some(class) = self.class(message, &Path::alone(label)).filter(|class| class.is_secret())
                 {
                     labels.insert(prefix, class);
@@ -435,7 +451,9 @@ impl Patterns {
         let last = key.trim_end_matches(['[', ']']).rsplit_once(['[', '.', ';', '$']).map(|(_, last)| fold(last));
         let matches =
             |glob: &Glob| glob.matches_folded(&whole) || last.as_ref().is_some_and(|last| glob.matches_folded(last));
-        let mut roles = Roles { ends: Vec::new(), beside: Vec::new(), value_prefix: value_prefix(key) };
+        let bracketed = key.rsplit_once('[').filter(|_| key.ends_with(']') && key.len() < LONGEST_KEY);
+        let parent = bracketed.map(|(parent, _)| parent.to_owned());
+        let mut roles = Roles { ends: Vec::new(), beside: Vec::new(), value_prefix: value_prefix(key), parent };
         for (number, pattern) in self.patterns.iter().enumerate() {
             if matches(&pattern.key) {
                 roles.ends.push(number);

@@ -8,7 +8,7 @@ use super::{
     known::Place,
     markup,
     nested::{Extent, object_start},
-    rules::Class,
+    rules::{Class, is_password},
     url::is_credential_parameter,
     walk::{Splice, Visit, Walk},
     wrapped,
@@ -156,18 +156,35 @@ impl<V: Visit> Walk<'_, V> {
             let value = FIELD_VALUE.captures(&after[1 + field.len()..])?.get(1)?;
             return Some((class, value.as_str()));
         }
-        let is_parameter = text[..at].strip_suffix(label).is_some_and(|before| before.ends_with(['?', '&']));
-        let is_credential = || is_parameter && is_credential_parameter(label, unquoted(after));
+        let before = text[..at].strip_suffix(label);
+        if label == "s"
+            && let Some((key, value)) = before.and_then(|before| serialized_pair(before, after))
+        {
+            return Some((self.class_of(key)?, value));
+        }
+        let is_parameter = before.is_some_and(|before| before.ends_with(['?', '&']) || before.ends_with("&amp;"));
+        let is_credential = || is_parameter && is_credential_parameter(label, unquoted(start_of(after, 16)));
+        let is_whole_line = || {
+            let starts_line = before.is_some_and(|before| before.is_empty() || before.ends_with('\n'));
+            starts_line && is_password(label) && !after.lines().next().unwrap_or_default().contains('=')
+        };
         let class = self.class_of(label).or_else(|| is_credential().then_some(Class::Token))?;
+        let has_escaped_quotes = after.trim_start_matches(' ').starts_with('\\');
         let after = after.trim_start_matches([' ', '\\']);
         let after = ["Bearer ", "Basic "].iter().find_map(|scheme| after.strip_prefix(scheme)).unwrap_or(after);
         let (value, is_delimited) = match after.chars().next()? {
-            quote @ ('"' | '\'') => (after[1..].split([quote, '\n']).next()?.trim_end_matches('\\'), true),
+            quote @ ('"' | '\'') if has_escaped_quotes => {
+                (after[1..].split([quote, '\n']).next()?.trim_end_matches('\\'), true)
+            }
+            quote @ ('"' | '\'') => (until_closing(quote, &after[1..]), true),
             '&' if after.starts_with(QUOTE) => (after[QUOTE.len()..].split(QUOTE).next()?.lines().next()?, true),
             _ if label.eq_ignore_ascii_case("cookie") && separator == b':' => {
                 (after.lines().next()?, after.lines().next()?.contains('='))
             }
-            _ if separator == b'=' && class <= Class::Guess => (unquoted_credential(after), true),
+            _ if separator == b'=' && is_whole_line() => (after.lines().next()?, true),
+            _ if separator == b'=' && class <= Class::Guess && (is_parameter || !after.starts_with(['[', '{'])) => {
+                (unquoted_credential(after), true)
+            }
             _ => (unquoted(after), separator == b'='),
         };
         // In prose or code, what follows "token:" may be any word.
@@ -203,11 +220,11 @@ impl<V: Visit> Walk<'_, V> {
         }
         let (mut splice, mut done) = (Splice::new(text), 0);
         for token in EVIDENT.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next()) {
-            splice.put(&text[done..token.start()], self.visit.text(&text[done..token.start()], place));
+            splice.put(&text[done..token.start()], self.among_base64(&text[done..token.start()], place));
             splice.put(token.as_str(), self.visit.secret(Class::Token, token.as_str()));
             done = token.end();
         }
-        splice.put(&text[done..], self.visit.text(&text[done..], place));
+        splice.put(&text[done..], self.among_base64(&text[done..], place));
         splice.finish()
     }
 }
@@ -227,6 +244,29 @@ fn label_before(text: &str) -> Option<&str> {
     Some(&text[text.len() - length..]).filter(|label| label.bytes().any(|byte| byte.is_ascii_alphabetic()))
 }
 
+/// The key and the value around the `s:` of PHP's `s:8:"password";s:4:"hush";`.
+fn serialized_pair<'t>(before: &'t str, after: &'t str) -> Option<(&'t str, &'t str)> {
+    let (_, key) = before.strip_suffix("\";")?.rsplit_once('"')?;
+    let (length, _) = start_of(after, 12).split_once(":\"")?;
+    Some((key, after[length.len() + 2..].get(..length.parse().ok()?)?))
+}
+
+fn start_of(text: &str, length: usize) -> &str {
+    &text[..text.floor_char_boundary(length)]
+}
+
+/// The text up to the quote that no backslash escapes, or to the end of the line.
+fn until_closing(quote: char, text: &str) -> &str {
+    let mut is_escaped = false;
+    for (at, found) in text.char_indices() {
+        if found == '\n' || (found == quote && !is_escaped) {
+            return &text[..at];
+        }
+        is_escaped = found == '\\' && !is_escaped;
+    }
+    text
+}
+
 /// As [`unquoted`], but a password may have punctuation in it. It ends at a bracket that it did not open, or where
 /// the next pair starts.
 fn unquoted_credential(text: &str) -> &str {
@@ -235,7 +275,7 @@ fn unquoted_credential(text: &str) -> &str {
     loop {
         end += unquoted(&text[end..]).len();
         match text.as_bytes().get(end) {
-            Some(b'(' | b'[' | b'{') if end > 0 => open_brackets += 1,
+            Some(b'(' | b'[' | b'{') => open_brackets += 1,
             Some(b')' | b']' | b'}') if open_brackets > 0 => open_brackets -= 1,
             Some(b',' | b';' | b'#') => {
                 let next = unquoted(&text[end + 1..]).trim_end_matches('=');

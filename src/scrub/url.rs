@@ -6,6 +6,7 @@ use regex::Regex;
 
 use super::{
     known::{Place, looks_generated},
+    markup::is_any,
     rules::{Class, Field, Object, Path},
     stand_in::is_number,
     text::{host_of, pattern},
@@ -114,7 +115,7 @@ impl<V: Visit> Walk<'_, V> {
 
 /// These words mean a credential only as long parameters of a URL.
 pub(super) fn is_credential_parameter(name: &str, value: &str) -> bool {
-    matches!(name, "code" | "key") && value.len() >= 12
+    is_any(name, &["code", "key"]) && value.len() >= 12
 }
 
 fn is_scheme(text: &str) -> bool {

@@ -3,7 +3,7 @@
 use super::{
     Omission,
     known::{Place, is_blank},
-    rules::{Class, Object, Path, Rulebook, Rules},
+    rules::{Class, Object, Path, Rulebook, Rules, is_password},
     stand_in::is_number,
 };
 use crate::model::{Carrier, Json, Node, Record, Shape, Token, Tokens};
@@ -254,14 +254,20 @@ impl<'a, V: Visit> Walk<'a, V> {
 
     fn array(&mut self, tokens: &mut Tokens, path: Option<&Path>, class: Option<Class>, splice: &mut Splice) {
         let mut positions = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"].iter().filter(|_| path.is_none());
-        let pair = if class.is_none_or(Class::is_hint) { self.pair(*tokens) } else { None };
+        let mut named = None;
+        let mut is_first = true;
         while let Some(item) = tokens.next().filter(|&token| token != Token::Close) {
-            if let Some((value, class)) = pair
-                && item == Token::Scalar(value)
-            {
+            if let Some(class) = named.take() {
                 self.value(item, tokens, path, Some(class), splice);
                 continue;
             }
+            if let Token::Scalar(name) = item
+                && name.shape() == Shape::String
+                && class.is_none_or(Class::is_hint)
+            {
+                named = self.class_of_next(name, *tokens, is_first);
+            }
+            is_first = false;
             match positions.next().map(|position| Path::alone(position)) {
                 Some(path) => {
                     let class = self.class(&path, class).or(class);
@@ -272,20 +278,25 @@ impl<'a, V: Visit> Walk<'a, V> {
         }
     }
 
-    /// The value and its class, if the array that has just opened is a pair such as `["password", "…"]`.
-    fn pair<'t>(&self, mut tokens: Tokens<'t>) -> Option<(Node<'t>, Class)> {
-        let Token::Scalar(name) = tokens.next()? else { return None };
-        if name.shape() != Shape::String {
+    /// The class that an array's string gives the item after it, as in `["password", "…"]`.
+    fn class_of_next(&self, name: Node, mut rest: Tokens, is_first: bool) -> Option<Class> {
+        // Looking up every string of a long array would be slow.
+        let is_likely = ["assword\"", "oken\"", "ecret\""].iter().any(|end| name.text().ends_with(end));
+        if !is_first && !is_likely {
             return None;
         }
-        let (Token::Scalar(value), Token::Close) = (tokens.next()?, tokens.next()?) else { return None };
-        let class = self.class_of(&name.as_str()?)?;
+        let Token::Scalar(value) = rest.next()? else { return None };
+        if !is_likely && rest.next()? != Token::Close {
+            return None;
+        }
+        let name = name.as_str()?;
+        let class = self.class_of(&name)?;
         // Two words of code, as in `["email", "picture"]`, are more likely a list of fields.
-        let is_field = |word: &str| word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-        let is_password = name.text().to_ascii_lowercase().contains("pass");
-        let is_list =
-            value.as_str().is_some_and(|word| is_field(&word) && (!is_password || self.class_of(&word).is_some()));
-        (!is_list).then_some((value, class))
+        let is_field = |word: &str| {
+            let is_code = word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+            is_code && (!is_password(&name) || self.class_of(word).is_some())
+        };
+        (!value.as_str().is_some_and(|word| is_field(&word))).then_some(class)
     }
 
     fn object(&mut self, tokens: &mut Tokens, path: Option<&Path>, class: Option<Class>, splice: &mut Splice) {

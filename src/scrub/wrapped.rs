@@ -1,14 +1,22 @@
-//! Text within base64, compressed or not.
+//! Text within hex or base64, compressed or not.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::{
     known::Place,
     rules::Path,
-    walk::{Visit, Walk},
+    text::pattern,
+    walk::{Splice, Visit, Walk},
 };
 use crate::{
     decode::layers::{Trail, compression, from_base64, msgpack, plain, to_base64},
     model::Layer,
 };
+
+/// `eyJ` is how base64 spells `{"`.
+static BASE64_JSON: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\beyJ[\w+/-]{9,}={0,2}"));
 
 /// Anything shorter is more likely a word.
 pub(super) const SHORTEST: usize = 12;
@@ -51,6 +59,36 @@ pub(super) fn inflate(bytes: &[u8]) -> Option<Vec<u8>> {
 }
 
 impl<V: Visit> Walk<'_, V> {
+    /// What to put in the place of JSON or XML in hex, if it holds a secret.
+    pub(super) fn within_hex(&mut self, text: &str) -> Option<String> {
+        if !matches!(text.get(..2)?, "7b" | "7B" | "5b" | "5B" | "3c" | "3C") {
+            return None;
+        }
+        let bytes = hex::decode(text).ok()?;
+        let inner = plain::as_text(&bytes, "")?;
+        let new = self.deeper(|walk| walk.string(inner))?;
+        Some(if text.contains(char::is_uppercase) { hex::encode_upper(new) } else { hex::encode(new) })
+    }
+
+    /// Searches a text, and parses each word in it that is the base64 of a JSON object.
+    pub(super) fn among_base64(&mut self, text: &str, place: Place) -> Option<String> {
+        let mut splice = Splice::new(text);
+        let mut done = 0;
+        // A text that is all base64 has been through `wrapped` already.
+        let words = BASE64_JSON.find_iter(text).filter(|word| word.len() < text.trim().len());
+        for word in words {
+            if self.is_parsing
+                && let Some(new) = self.wrapped(word.as_str())
+            {
+                splice.put(&text[done..word.start()], self.visit.text(&text[done..word.start()], place));
+                splice.put(word.as_str(), Some(new));
+                done = word.end();
+            }
+        }
+        splice.put(&text[done..], self.visit.text(&text[done..], place));
+        splice.finish()
+    }
+
     /// What to put in the place of base64 that holds a secret, or binary data that may.
     pub(super) fn wrapped(&mut self, text: &str) -> Option<String> {
         let bytes = unwrap(text)?;

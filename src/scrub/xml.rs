@@ -220,7 +220,8 @@ impl<V: Visit> Walk<'_, V> {
         }
     }
 
-    fn xml_text(&mut self, class: Option<Class>, written: &str) -> Option<String> {
+    /// Text with XML's entities in it.
+    pub(super) fn xml_text(&mut self, class: Option<Class>, written: &str) -> Option<String> {
         let text = Reading::without_entities(written).map_or(Cow::Borrowed(written), |reading| reading.text.into());
         let mut new = self.classified(class, &text)?;
         for (character, entity) in [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&apos;")] {

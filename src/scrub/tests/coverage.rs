@@ -55,7 +55,7 @@ fn no_games_lists_touch_another_games_data() {
 #[test]
 fn a_private_server_is_covered_by_its_port_and_its_sockets_by_their_connection() {
     let body = json!({"bid": 2500});
-    let call = Record { protocol: shadowverse::API, ..request("http://127.0.0.1:5148/load/index", &[], &json!({})) };
+    let call = Record { protocol: API, ..request("http://127.0.0.1:5148/load/index", &[], &json!({})) };
     let on_socket = |protocol, conn| Record { conn, host: "127.0.0.1".into(), ..message(protocol, "a", &body) };
     let records = vec![
         request("http://127.0.0.1:5148/news", &[], &body),
@@ -63,7 +63,7 @@ fn a_private_server_is_covered_by_its_port_and_its_sockets_by_their_connection()
         on_socket(Protocol::SOCKETIO, 7),
         request("http://127.0.0.1:8000/auction", &[], &body),
         on_socket(Protocol::SOCKETIO, 8),
-        on_socket(shadowverse::NODE, 7),
+        on_socket(NODE, 7),
         call,
     ];
     let (after, _) = scrub_all(&games::builtin(), records);
@@ -77,6 +77,6 @@ fn a_server_that_is_known_late_asks_for_a_second_reading() {
     let mut learner = Learner::new(&games::builtin());
     learner.learn(&request("http://localhost:5148/news", &[], &json!({"bid": 2500})));
     assert!(!learner.needs_second_reading());
-    learner.learn(&Record { protocol: shadowverse::API, ..request("http://localhost:5148/a", &[], &json!({})) });
+    learner.learn(&Record { protocol: API, ..request("http://localhost:5148/a", &[], &json!({})) });
     assert!(learner.needs_second_reading());
 }

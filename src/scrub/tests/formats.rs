@@ -38,6 +38,7 @@ fn secrets_are_found_in_every_part_of_a_url() {
         "http://site.test/a;jsessionid=$",
         "http://site.test/a#access_token=v1,$",
         "http://site.test/a#/back?user%5Bpin%5D=$",
+        "http://site.test/a?auth[id]=$",
         "http://site.test/a?value=$&name=password",
         "http://site.test/a?%7B%22password%22:%22$%22%7D",
         "http://site.test/a?next=http%3A%2F%2Fb.test%2F%3Ftoken%3Da%2C$",
@@ -60,6 +61,26 @@ fn prose_gives_up_a_credential_with_punctuation() {
         assert_hidden(text);
     }
     assert_eq!(ordinary("call f(pin=4711,page=2) [pin=4711]".into()), "call f(pin=1001,page=2) [pin=1001]");
+}
+
+#[test]
+fn text_of_no_format_gives_up_a_whole_value() {
+    for text in [
+        "user=a\npassword=two words $",
+        r#"password: "a\"$""#,
+        r#"<a href="/x?a=1&amp;token=[$]">"#,
+        r#"a:1:{s:8:"password";s:16:"$";}"#,
+        "&lt;password&gt;$&lt;/password&gt;",
+    ] {
+        assert_hidden(text);
+    }
+}
+
+#[test]
+fn json_in_hex_or_in_a_word_of_base64_is_parsed() {
+    let json = |pin| format!(r#"{{"pin":"{pin}","page":1}}"#);
+    let body = |pin| json!([hex::encode(json(pin)), format!("signed.{}", to_base64(json(pin).as_bytes()))]);
+    assert_eq!(ordinary(body(4711)), body(1001));
 }
 
 #[test]
@@ -120,7 +141,9 @@ fn pairs_are_known_in_any_order_and_case() {
         json!({"ParameterValue": SECRET, "ParameterName": "api_key"}),
         json!({"key": "auth", "stringValue": SECRET}),
         json!({"f[1][value]": SECRET, "f[1][name]": "pin"}),
-        json!([["password", SECRET]]),
+        json!({"id": "password", "value": SECRET}),
+        json!([["pin", SECRET]]),
+        json!(["user", "bob", "password", SECRET]),
     ] {
         assert!(!ordinary(pair.clone()).to_string().contains(SECRET), "{pair}");
     }
@@ -130,7 +153,7 @@ fn pairs_are_known_in_any_order_and_case() {
 
 #[test]
 fn keys_are_scrubbed_as_values_are() {
-    for key in ["$@mail.example", r#"{"password":"$"}"#, "/a?token=$", "eyJhbGciOiJIUzI1NiJ9.$.abc"] {
+    for key in ["$@mail.example", r#"{"password":"$"}"#, r#"$"}"#, "/a?token=$", "eyJhbGciOiJIUzI1NiJ9.$.abc"] {
         let after = ordinary(json!({key.replace('$', SECRET): 1})).to_string();
         assert!(!after.contains(SECRET), "{after}");
     }

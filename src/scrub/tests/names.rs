@@ -4,7 +4,7 @@ use super::*;
 
 /// The record, scrubbed after players of these names were seen.
 fn beside_players(names: &[&str], record: Record) -> Record {
-    let players = message(shadowverse::API, "ranking/top", &json!({"user_name": names}));
+    let players = message(API, "ranking/top", &json!({"user_name": names}));
     scrub_all(&games::builtin(), vec![record, players]).0.remove(0)
 }
 
@@ -41,7 +41,7 @@ fn a_name_goes_where_it_names_the_player() {
 
 #[test]
 fn a_name_that_stays_somewhere_is_counted() {
-    let scrubber = scrubber(&[message(shadowverse::API, "a", &json!({"user_name": ["Fire", "Arisa"]}))]);
+    let scrubber = scrubber(&[message(API, "a", &json!({"user_name": ["Fire", "Arisa"]}))]);
     let mut record = request("http://site.test/a", &[], &json!({"element": "Fire", "winner": "Arisa"}));
     scrubber.record(&mut record, &mut Report::default());
     assert_eq!(scrubber.spared_names(), 1);

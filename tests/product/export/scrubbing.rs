@@ -47,7 +47,8 @@ fn hosts_that_were_never_read_stay_out() {
         ("game.test", Kind::Message, "bytes"),
         (shadowverse::API_HOST, Kind::Error, "upstream"),
     ] {
-        writer.add(Record { id: writer.next_id(), host: host.into(), kind, name: name.into(), ..Record::default() });
+        let id = writer.next_id();
+        writer.add(Record { id, host: host.into(), kind, name: name.into(), ..Record::default() });
     }
     writer.finish().unwrap();
     let (text, said) = exported(&tap, &[]);
@@ -84,9 +85,10 @@ fn a_private_server_is_covered_in_sessions_before_the_game_called_it() {
 #[test]
 fn what_verify_was_given_is_in_nothing_that_it_prints_or_writes() {
     let tap = Tap::new();
-    let login = |answer: Value| [entry("POST", "http://game.test/login", &json!({"badge": "recorded"}), &answer)];
-    write_har(&tap, "recorded.har", &login(json!({"error": 0, "seen": {"a": 1}})));
-    write_har(&tap, "live.har", &login(json!({"error": "no otter here", "seen": {"a": 1, "otter": 1}})));
+    let login =
+        |badge: &str, answer: Value| [entry("POST", "http://game.test/login", &json!({"badge": badge}), &answer)];
+    write_har(&tap, "recorded.har", &login("recorded", json!({"error": 0, "seen": {"a": 1}})));
+    write_har(&tap, "live.har", &login("otter", json!({"error": "no otter here", "seen": {"a": 1, "otter": 1}})));
     let server = tap.start(&["serve", "live.har", "--listen", "127.0.0.1:0"]);
     let target = format!("http://{}/", server.address);
     for more in [&["--junit", "report"][..], &["--json", "--keep-secrets"], &["--write-baseline", "baseline"]] {
@@ -128,11 +130,11 @@ fn findings(records: &[Record]) -> Vec<String> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 12, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn a_scrubbed_battle_passes_check_and_diff_whatever_strangers_are_called(
-        strangers in proptest::collection::vec((player_name(), prop_oneof![1..50_u64, 900_111_000..900_111_090_u64]), 1..60),
+        strangers in proptest::collection::vec((player_name(), prop_oneof![1..50_u64, 900_111_000..900_111_090_u64]), 1..120),
     ) {
         let games = games::builtin();
         let ranking: Value = strangers.iter().map(|(name, id)| json!({"name": name, "viewer_id": id})).collect();

@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    games::{self, shadowverse},
+    games::{
+        self,
+        shadowverse::{self, API, NODE},
+    },
     model::{Body, Carrier, Http, Json, Kind, Protocol},
     testing::{any_json, seeded},
 };
@@ -34,7 +37,7 @@ fn scrubbed(mut record: Record) -> Record {
 }
 
 fn game(body: Value) -> Value {
-    scrubbed(message(shadowverse::NODE, "Matched", &body)).node().value()
+    scrubbed(message(NODE, "Matched", &body)).node().value()
 }
 
 /// A request to `url` that no game decoded.
@@ -220,7 +223,7 @@ fn credentials_are_known_in_their_less_usual_spellings() {
 
 #[test]
 fn a_name_spreads_from_a_call_that_is_left_out_and_in_any_script() {
-    let renamed = |name: &str| message(shadowverse::API, "account/update_name", &json!({"name": name}));
+    let renamed = |name: &str| message(API, "account/update_name", &json!({"name": name}));
     let scrubber = scrubber(&[renamed("山田"), renamed("Arisa77")]);
     assert_eq!(scrubber.text("山田さん, ARISA77, arisa77"), "Player1さん, Player2, Player2");
 }
@@ -242,7 +245,7 @@ fn knowing() -> Scrubber {
         "udid": UDID, "vid": 123_456_789, "password": "p&ss <7>/é", "name1": "Arisa", "name2": "Dark Knight",
         "now_name": "Élise", "user_name": "山田😀", "node_server_url": "203.0.113.9:80", "chat": "battle finish", "room_id": 12_345,
     });
-    scrubber(&[message(shadowverse::NODE, "Matched", &secrets)])
+    scrubber(&[message(NODE, "Matched", &secrets)])
 }
 
 #[test]
@@ -291,17 +294,14 @@ fn what_only_resembles_a_respelled_secret_stays() {
     assert_eq!(scrubber.name("battle/finish"), "battle/finish");
     let body = |name| json!({"user_name": name, "uri": "UserName", "cardId": "123,456,789"});
     assert_eq!(game(body("User Name")), body("Player1"));
-    let official = Record {
-        host: shadowverse::API_HOST.into(),
-        ..message(shadowverse::API, "", &json!({"name1": "Shadowverse"}))
-    };
+    let official = Record { host: shadowverse::API_HOST.into(), ..message(API, "", &json!({"name1": "Shadowverse"})) };
     assert_eq!(scrubbed(official).host, shadowverse::API_HOST);
 }
 
 #[test]
 fn a_protocol_keeps_its_words_whatever_its_players_are_called() {
     let names = ["Cemetery", "BATTLE POINT", "ResultCode", "rank", "Ping", "Socket", "Transport", "Dark Knight"];
-    let scrubber = scrubber(&names.map(|name| message(shadowverse::NODE, "Matched", &json!({"name1": name}))));
+    let scrubber = scrubber(&names.map(|name| message(NODE, "Matched", &json!({"name1": name}))));
     for key in
         ["cemetery", "battlePoint", "battle_point", "BATTLE_POINT", "BattlePoint", "result_code", "resultCode", "Rank"]
     {
@@ -391,7 +391,7 @@ proptest! {
 
     #[test]
     fn any_secret_leaves_valid_json(value in any_json(), key in "udid|vid|name1|birth|node_server_url|log|seed") {
-        let record = scrubbed(message(shadowverse::NODE, "Matched", &json!({key: value, "again": value})));
+        let record = scrubbed(message(NODE, "Matched", &json!({key: value, "again": value})));
         prop_assert!(Json::parse(record.node().text().to_owned()).is_ok());
     }
 
@@ -412,7 +412,7 @@ proptest! {
 
     #[test]
     fn any_spelling_is_safe_to_search(text in r#"(Arisa|123|456|789|41|É|İ|ß|[-, %&#;\\ux+{}"':<>=\n]|%c3|&#x|\\ud83d|token|<a |進){0,24}"#) {
-        let mut record = message(shadowverse::NODE, "Matched", &json!({&text: text}));
+        let mut record = message(NODE, "Matched", &json!({&text: text}));
         knowing().record(&mut record, &mut Report::default());
         prop_assert!(Json::parse(record.node().text().to_owned()).is_ok());
     }
@@ -420,7 +420,7 @@ proptest! {
     #[test]
     fn any_text_is_safe_to_scan(text in "(name|token|vid|ip|code|log|[=:> \"'%&?\\\\<\\]/@]|\r\n|進|1|%5D|eyJ){0,24}") {
         let http = Http::request("GET", &format!("http://{text}"), ["Cookie", "Authorization", "Forwarded", "Host"].map(|name| (name, &text)));
-        let record = message(shadowverse::NODE, &text, &json!({"log": text, "other": text}));
+        let record = message(NODE, &text, &json!({"log": text, "other": text}));
         let after = scrubbed(Record { http: Some(http), comment: Some(text), ..record });
         prop_assert!(Json::parse(after.to_json().to_string()).is_ok());
     }
