@@ -77,7 +77,7 @@ impl Nodes {
     fn listener(&mut self, node: &Authority, local: IpAddr, server: Option<SocketAddr>) -> Result<SocketAddr> {
         // Either loopback is this machine, and no real server is known to name its node by an IPv6 address.
         let local = if local.is_ipv6() && local.is_loopback() { Ipv4Addr::LOCALHOST.into() } else { local };
-        let reach = self.reach(node, local, server);
+        let reach = reach(node, local, server, &self.shared.upstreams.routed, upstream::is_this_machine);
         if let Some(&known) = self.listeners.get(&(local, node.clone(), reach)) {
             return Ok(known);
         }
@@ -96,15 +96,23 @@ impl Nodes {
         self.listeners.insert((local, node.clone(), reach), address);
         Ok(address)
     }
+}
 
-    /// A server chooses its node, so a node alone must not open this machine's loopback to anyone. The listener may
-    /// lead there if the user named that very port, or if the client and the server are both on this machine.
-    fn reach(&self, node: &Authority, local: IpAddr, server: Option<SocketAddr>) -> Reach {
-        let is_all_local = local.is_loopback() && server.is_some_and(|server| upstream::is_this_machine(server.ip()));
-        let is_routed = self.shared.upstreams.routed.iter().any(|routed| is_same_server(routed, node));
-        let is_server = server.is_some_and(|server| is_same_server(&server.into(), node));
-        if is_all_local || is_routed || is_server { Reach::Anywhere } else { Reach::Outward }
-    }
+/// Where the listener at `local` for a node that `server` named may lead.
+///
+/// A server chooses its node, so a node alone must not open this machine's loopback to anyone. The listener may lead
+/// there if the user named that very port, or if the client and the server are both on this machine.
+fn reach(
+    node: &Authority,
+    local: IpAddr,
+    server: Option<SocketAddr>,
+    routed: &[Authority],
+    is_this_machine: fn(IpAddr) -> bool,
+) -> Reach {
+    let is_all_local = local.is_loopback() && server.is_some_and(|server| is_this_machine(server.ip()));
+    let is_routed = routed.iter().any(|routed| is_same_server(routed, node));
+    let is_server = server.is_some_and(|server| is_same_server(&server.into(), node));
+    if is_all_local || is_routed || is_server { Reach::Anywhere } else { Reach::Outward }
 }
 
 fn is_same_server(one: &Authority, other: &Authority) -> bool {
@@ -113,4 +121,33 @@ fn is_same_server(one: &Authority, other: &Authority) -> bool {
         None => authority.host == "localhost",
     };
     one.port == other.port && (one.host == other.host || (is_localhost(one) && is_localhost(other)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_opens_loopback_only_where_the_user_chose_it() {
+        let routed = ["127.0.0.1:5148".parse().unwrap()];
+        for (node, local, server, may_reach_loopback) in [
+            ("127.0.0.1:3001", "127.0.0.1", "127.0.0.2:443", true),
+            ("127.0.0.1:3001", "127.0.0.1", "192.0.2.7:443", false),
+            ("127.0.0.1:3001", "192.168.1.20", "127.0.0.1:443", false),
+            ("game.test:3001", "192.168.1.20", "127.0.0.1:443", false),
+            ("localhost:443", "192.168.1.20", "127.0.0.1:443", true),
+            ("127.0.0.1:443", "192.168.1.20", "127.0.0.2:443", false),
+            ("localhost:5148", "192.168.1.20", "192.0.2.7:443", true),
+            ("127.0.0.3:5148", "192.168.1.20", "192.0.2.7:443", false),
+        ] {
+            let found = reach(&node.parse().unwrap(), local.parse().unwrap(), server.parse().ok(), &routed, |ip| {
+                ip.is_loopback()
+            });
+            assert_eq!(
+                found == Reach::Anywhere,
+                may_reach_loopback,
+                "{node}, named by {server} to a client at {local}"
+            );
+        }
+    }
 }

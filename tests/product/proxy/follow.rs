@@ -1,6 +1,6 @@
 //! The battle node is followed, under the encryption.
 
-use std::{io::Read, net::Ipv4Addr, process::Command};
+use std::io::Read;
 
 use serde_json::json;
 
@@ -154,44 +154,4 @@ fn any_call_may_name_the_node_wherever_and_however_it_is_written() {
         assert_ne!(&client.http().1, answer);
     }
     rig.records("is:edited note:*leads*", answers.len());
-}
-
-/// What the client is told, when it reaches the proxy at an address that other machines can reach too.
-fn node_for_the_network(rig: &Rig, node: &str) -> String {
-    let addresses = String::from_utf8(Command::new("hostname").arg("-I").output().unwrap().stdout).unwrap();
-    let own_address: Ipv4Addr = addresses.split_whitespace().find_map(|address| address.parse().ok()).unwrap();
-    let mut client = End::dial((own_address, rig.proxy.address.port()).into());
-    let mut server = rig.origin.accept();
-    let player = Player::new(1);
-    cross(&mut client, &mut server, post(MATCHING, &player.headers(true), player.request(json!({}))));
-    server.send(response("", player.response(json!({}), json!({"node_server_url": node}))));
-    player.read_response(&client.http().1)["data"]["node_server_url"].as_str().unwrap().into()
-}
-
-#[test]
-#[ignore = "needs hostname, and an address besides loopback"]
-fn a_node_does_not_open_loopback_to_the_network() {
-    let (private, allowed) = (Origin::new(), Origin::new());
-    let resolve = format!("{0}={0}", allowed.address);
-    let rig = Rig::new(&["--route", "0.0.0.0:0=http://{origin}", "--resolve", &resolve]);
-
-    let node = private.address.to_string();
-    assert_eq!(node_for_the_network(&rig, &node), node);
-    rig.noted("kind:response", &format!("was not followed*--resolve {node}={node}"));
-
-    let ours = node_for_the_network(&rig, &format!("game.test:{}", private.address.port()));
-    let mut client = End::dial(ours.parse().unwrap());
-    client.send(GET);
-    assert!(client.head().starts_with("HTTP/1.1 403"));
-    assert!(private.caller().is_none());
-
-    for (node, origin) in
-        [(format!("localhost:{}", rig.origin.address.port()), &rig.origin), (allowed.address.to_string(), &allowed)]
-    {
-        let ours: SocketAddr = node_for_the_network(&rig, &node).parse().unwrap();
-        assert!(!ours.ip().is_loopback());
-        let mut client = End::dial(ours);
-        client.send(GET);
-        origin.accept().expect(GET);
-    }
 }

@@ -60,7 +60,7 @@ fn folders_of_roots_own_are_used_as_root() {
     let setup = setup_with_home();
     assert!(sudo(&setup, "ca --certs certs").output().unwrap().status.success());
     assert_eq!(setup.tap.path("certs/ca.key").metadata().unwrap().uid(), 0);
-    assert_eq!(all_within(&setup.tap.path("home")), [Path::new(""); 0]);
+    assert_eq!(all_within(&setup.tap.path("home")), Vec::<PathBuf>::new());
 }
 
 #[test]
