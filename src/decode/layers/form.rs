@@ -19,8 +19,8 @@ pub fn read(text: &[u8]) -> Map<String, Value> {
 
 /// Reads a form in the charset that its media type declares.
 pub fn decode(payload: &[u8], content_type: &str, trail: &mut Trail) -> Json {
-    let fields = split(payload, declared_encoding(content_type));
-    let is_transcoded = fields.iter().any(|field| field.is_transcoded);
+    let mut is_transcoded = false;
+    let fields = split(payload, declared_encoding(content_type)).inspect(|field| is_transcoded |= field.is_transcoded);
     let json = Json::of(&to_object(fields));
     if is_transcoded {
         trail.passed(Layer::Charset, json.as_bytes());
@@ -65,8 +65,8 @@ impl<'a> Field<'a> {
     }
 }
 
-fn split<'a>(text: &'a [u8], encoding: Option<&'static Encoding>) -> Vec<Field<'a>> {
-    text.split(|&byte| byte == b'&').map(|sent| Field::new(sent, encoding)).collect()
+fn split<'a>(text: &'a [u8], encoding: Option<&'static Encoding>) -> impl Iterator<Item = Field<'a>> {
+    text.split(|&byte| byte == b'&').map(move |sent| Field::new(sent, encoding))
 }
 
 /// A field's name and value, still escaped.
@@ -85,9 +85,9 @@ fn unescape(escaped: &[u8]) -> Vec<u8> {
     }
 }
 
-fn to_object(fields: Vec<Field>) -> Map<String, Value> {
+fn to_object<'a>(fields: impl Iterator<Item = Field<'a>>) -> Map<String, Value> {
     let mut object = Map::new();
-    for Field { name, value, .. } in fields.into_iter().filter(|field| !field.sent.is_empty()) {
+    for Field { name, value, .. } in fields.filter(|field| !field.sent.is_empty()) {
         match object.entry(name).or_insert(Value::Null) {
             first @ Value::Null => *first = value,
             Value::Array(values) => values.push(value),
@@ -106,7 +106,7 @@ pub fn write(value: &Value) -> Result<String, Fault> {
 pub fn rewrite(original: &[u8], content_type: &str, new: &Value) -> Result<Vec<u8>, Fault> {
     let new = new.as_object().ok_or_else(|| Fault::new(Layer::Form, "a form must be an object"))?;
     let declared = declared_encoding(content_type);
-    let fields = if original.is_empty() { Vec::new() } else { split(original, declared) };
+    let fields = if original.is_empty() { Vec::new() } else { split(original, declared).collect() };
     let writer = Writer {
         encoding: declared.filter(|_| !fields.iter().any(Field::shows_utf8)),
         space: if memchr::memmem::find(original, b"%20").is_some() { "%20" } else { "+" },

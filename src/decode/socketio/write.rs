@@ -152,9 +152,12 @@ fn write_packed(
         changes.push(("id", Json::of(&packet.ack_id)));
     }
 
+    // Of a repeated key, the record shows only the first value.
+    let mut shown_keys = vec!["type", "nsp", "data", "id"];
     let mut entries = Vec::new();
     for (key, value) in old_map.node().entries() {
-        let is_shown = ["type", "nsp", "data", "id"].contains(&&*key) && old_map.node().get(&key) == Some(value);
+        let is_shown = shown_keys.contains(&&*key);
+        shown_keys.retain(|shown| *shown != key);
         if let Some(position) = changes.iter().position(|(changed, _)| *changed == key) {
             let (_, new) = changes.remove(position);
             entries.extend((new.node() != Node::NULL).then(|| format!("{}:{new}", Json::of(&key))));
