@@ -43,7 +43,7 @@ impl Time {
 
     /// In the user's time zone, by a `strftime` format.
     pub fn local(self, format: &str) -> String {
-        self.timestamp().to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
+        self.timestamp().to_zoned(TimeZone::system()).strftime(format).to_string()
     }
 
     fn timestamp(self) -> Timestamp {

@@ -164,7 +164,7 @@ fn another_protocol_is_recorded_as_bytes_even_if_its_server_speaks_first() {
 
 /// Logs in with the public key that the client trusts, at a server that has `server`.
 fn play_nacl(ends: &mut Ends, trusted: &PublicKey, server: &SecretKey) {
-    let digest = |parts: &[&[u8]]| Blake2b::<U24>::digest(parts.concat());
+    let digest = |parts: &[&[u8]]| crypto_box::Nonce::from(<[u8; 24]>::from(Blake2b::<U24>::digest(parts.concat())));
     let (client, up, down, key) = (SecretKey::from([1; 32]), [0xff; 24], [3; 24], [4; 32]);
     let (mine, asked, answer) =
         (client.public_key(), [&[2; 24], &up, &login()[..]].concat(), [&down, &key[..], &login_ok()].concat());

@@ -1,6 +1,6 @@
 //! One connection's ciphers, from its first message on.
 
-use crypto_box::SecretKey;
+use super::nacl::SecretKey;
 use serde_json::Value;
 
 use super::{

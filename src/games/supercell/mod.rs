@@ -11,9 +11,9 @@ mod reader;
 mod reseal;
 mod secrets;
 
+use self::nacl::{PublicKey, SecretKey};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use crypto_box::{PublicKey, SecretKey};
 
 use self::{reader::Session, reseal::Reseal};
 use super::Keys;
@@ -40,7 +40,8 @@ impl Supercell {
             let read = |text| super::keys::hex(text).and_then(|key| <[u8; 32]>::try_from(key).ok());
             keys.get(name).map(|text| read(text).with_context(|| format!("{name} must be 64 hex digits"))).transpose()
         };
-        let (secret, upstream) = (key(SERVER_SECRET)?.map(SecretKey::from), key(UPSTREAM_PUBLIC)?.map(PublicKey::from));
+        let secret = key(SERVER_SECRET)?;
+        let upstream = key(UPSTREAM_PUBLIC)?;
         ensure!(
             secret.is_some() || upstream.is_none(),
             "{UPSTREAM_PUBLIC} needs {SERVER_SECRET} too, to open the client's Login"
@@ -76,11 +77,11 @@ impl Game for Supercell {
     }
 
     fn go_between(&self) -> Option<Box<dyn GoBetween>> {
-        Some(Box::new(Reseal::new(self.secret.clone()?, self.upstream.clone()?)))
+        Some(Box::new(Reseal::new(self.secret?, self.upstream?)))
     }
 
     fn reader(&self) -> Box<dyn Reader> {
-        Box::new(Session::new(self.frames(), self.secret.clone()))
+        Box::new(Session::new(self.frames(), self.secret))
     }
 
     fn describe(&self, record: &mut Record) {

@@ -1,89 +1,115 @@
-//! The NaCl era: `Login` and its answer travel in a box between the two key pairs, and agree on a secret box.
+//! Supercell's NaCl handshake. `Login` and its answer are encrypted with `crypto_box` between the client's and the
+//! server's key pairs. They agree on a `crypto_secretbox` key for all later messages.
 
 use blake2::{Blake2b, Digest, digest::consts::U24};
-use crypto_box::{PublicKey, SalsaBox, SecretKey, aead::Aead};
-use crypto_secretbox::{KeyInit, XSalsa20Poly1305};
+use dryoc::{
+    classic::{
+        crypto_box::{crypto_box_beforenm, crypto_box_keypair},
+        crypto_core::crypto_scalarmult_base,
+        crypto_secretbox::{crypto_secretbox_easy, crypto_secretbox_open_easy},
+    },
+    constants::CRYPTO_SECRETBOX_MACBYTES,
+};
 
 use crate::model::Dir;
 
+pub(super) type PublicKey = [u8; 32];
+pub(super) type SecretKey = [u8; 32];
+type SharedKey = [u8; 32];
 type Nonce = [u8; 24];
 
-/// The session key that `ServerHello` gave, and the client's nonce.
+/// The length of what precedes a decrypted `Login`: the session key from `ServerHello`, and the client's nonce.
 pub(super) const LOGIN_PREFIX: usize = 48;
 
-/// The server's nonce, and the key for all that follows.
+/// The length of what precedes the decrypted answer to a `Login`: the server's nonce, and the key for later messages.
 pub(super) const ANSWER_PREFIX: usize = 56;
 
-/// One client's `Login` to one server, as either of them sees it.
+/// The keys of one client's `Login` to one server, as either of them sees them.
 pub(super) struct Handshake {
-    shared: SalsaBox,
+    shared: SharedKey,
     /// The client's public key, then the server's.
     public_keys: Vec<u8>,
     client_nonce: Nonce,
 }
 
 impl Handshake {
-    /// As the server. Gives what was in the box, prefix and all.
-    pub(super) fn open_login(payload: &[u8], server: &SecretKey) -> Option<(Self, Vec<u8>)> {
-        let (client, sealed) = payload.split_first_chunk::<32>()?;
-        let shared = SalsaBox::new(&PublicKey::from(*client), server);
-        let public_keys = [*client, server.public_key().to_bytes()].concat();
-        let login = shared.decrypt(&digest(&[], &public_keys).into(), sealed).ok()?;
+    /// Decrypts a `Login` as the server would. Also returns the plaintext, with its prefix.
+    pub(super) fn open_login(payload: &[u8], server_secret: &SecretKey) -> Option<(Self, Vec<u8>)> {
+        let (client_public, sealed) = payload.split_first_chunk::<32>()?;
+        let mut server_public = PublicKey::default();
+        crypto_scalarmult_base(&mut server_public, server_secret);
+        let shared = crypto_box_beforenm(client_public, server_secret).ok()?;
+        let public_keys = [*client_public, server_public].concat();
+        let login = decrypt(sealed, &derive_nonce(&[], &public_keys), &shared)?;
         Some((Self { shared, public_keys, client_nonce: client_nonce(&login)? }, login))
     }
 
-    /// As a client with a fresh key pair. Gives the payload.
-    pub(super) fn seal_login(login: &[u8], server: &PublicKey) -> Option<(Self, Vec<u8>)> {
-        let secret = SecretKey::from(rand::random::<[u8; 32]>());
-        let (shared, client) = (SalsaBox::new(server, &secret), secret.public_key().to_bytes());
-        let public_keys = [client, server.to_bytes()].concat();
-        let sealed = shared.encrypt(&digest(&[], &public_keys).into(), login).ok()?;
-        Some((Self { shared, public_keys, client_nonce: client_nonce(login)? }, [&client, &sealed[..]].concat()))
+    /// Encrypts a `Login` as a client with a new key pair would. Also returns the payload to send.
+    pub(super) fn seal_login(login: &[u8], server_public: &PublicKey) -> Option<(Self, Vec<u8>)> {
+        let (client_public, client_secret) = crypto_box_keypair();
+        let shared = crypto_box_beforenm(server_public, &client_secret).ok()?;
+        let public_keys = [client_public, *server_public].concat();
+        let sealed = encrypt(login, &derive_nonce(&[], &public_keys), &shared)?;
+        let payload = [&client_public, &sealed[..]].concat();
+        Some((Self { shared, public_keys, client_nonce: client_nonce(login)? }, payload))
     }
 
-    /// A `LoginOk` or `LoginFailed`, prefix and all.
+    /// Decrypts a `LoginOk` or `LoginFailed`. The plaintext has its prefix.
     pub(super) fn open_answer(&self, payload: &[u8]) -> Option<Vec<u8>> {
-        self.shared.decrypt(&self.answer_nonce().into(), payload).ok()
+        decrypt(payload, &self.answer_nonce(), &self.shared)
     }
 
     pub(super) fn seal_answer(&self, answer: &[u8]) -> Option<Vec<u8>> {
-        self.shared.encrypt(&self.answer_nonce().into(), answer).ok()
+        encrypt(answer, &self.answer_nonce(), &self.shared)
     }
 
-    /// What an opened answer agrees on.
+    /// The cipher for later messages, from the prefix of a decrypted answer.
     pub(super) fn channel(&self, answer: &[u8]) -> Option<Channel> {
         let (server_nonce, rest) = answer.split_first_chunk()?;
-        let secret = XSalsa20Poly1305::new(&(*rest.first_chunk::<32>()?).into());
-        Some(Channel { secret, nonces: [self.client_nonce, *server_nonce] })
+        Some(Channel { key: *rest.first_chunk()?, nonces: [self.client_nonce, *server_nonce] })
     }
 
     fn answer_nonce(&self) -> Nonce {
-        digest(&self.client_nonce, &self.public_keys)
+        derive_nonce(&self.client_nonce, &self.public_keys)
     }
 }
 
+/// The key and the two directions' nonces for the messages after the handshake.
 pub(super) struct Channel {
-    secret: XSalsa20Poly1305,
+    key: SharedKey,
     nonces: [Nonce; 2],
 }
 
 impl Channel {
-    /// Each message moves its direction's nonce on, whether or not it opens.
+    /// Decrypts a direction's next message. Its nonce grows by 2, whether or not the message decrypts.
     pub(super) fn open(&mut self, dir: Dir, payload: &[u8]) -> Option<Vec<u8>> {
         let mut carry = 2;
         for byte in &mut self.nonces[dir] {
             let (sum, overflowed) = byte.overflowing_add(carry);
-            (*byte, carry) = (sum, overflowed.into());
+            *byte = sum;
+            carry = overflowed.into();
         }
-        self.secret.decrypt(&self.nonces[dir].into(), payload).ok()
+        decrypt(payload, &self.nonces[dir], &self.key)
     }
+}
+
+fn encrypt(plain: &[u8], nonce: &Nonce, key: &SharedKey) -> Option<Vec<u8>> {
+    let mut sealed = vec![0; plain.len() + CRYPTO_SECRETBOX_MACBYTES];
+    crypto_secretbox_easy(&mut sealed, plain, nonce, key).ok()?;
+    Some(sealed)
+}
+
+fn decrypt(sealed: &[u8], nonce: &Nonce, key: &SharedKey) -> Option<Vec<u8>> {
+    let mut plain = vec![0; sealed.len().checked_sub(CRYPTO_SECRETBOX_MACBYTES)?];
+    crypto_secretbox_open_easy(&mut plain, sealed, nonce, key).ok()?;
+    Some(plain)
 }
 
 fn client_nonce(login: &[u8]) -> Option<Nonce> {
     login.get(..LOGIN_PREFIX)?.last_chunk().copied()
 }
 
-/// The size is a parameter of BLAKE2b, so a longer digest cut short would differ.
-fn digest(nonce: &[u8], public_keys: &[u8]) -> Nonce {
-    Blake2b::<U24>::new().chain_update(nonce).chain_update(public_keys).finalize().into()
+/// The nonce of a handshake message. The size is a parameter of BLAKE2b, so a longer digest cut short would differ.
+fn derive_nonce(client_nonce: &[u8], public_keys: &[u8]) -> Nonce {
+    Blake2b::<U24>::new().chain_update(client_nonce).chain_update(public_keys).finalize().into()
 }

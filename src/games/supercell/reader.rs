@@ -1,6 +1,6 @@
 //! Reads each connection's frames in order.
 
-use crypto_box::SecretKey;
+use super::nacl::SecretKey;
 
 use super::{
     PROTOCOL,

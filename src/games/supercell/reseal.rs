@@ -3,8 +3,8 @@
 //! Only `Login` and its answer are sealed for a key pair. The nonces and the key inside them go through as they
 //! are, so every later byte is the same on both legs.
 
+use super::nacl::{PublicKey, SecretKey};
 use bytes::Bytes;
-use crypto_box::{PublicKey, SecretKey};
 
 use super::{SERVER_SECRET, UPSTREAM_PUBLIC, frame::*, nacl::Handshake};
 use crate::{
