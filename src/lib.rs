@@ -63,7 +63,8 @@ pub mod wire;
 
 pub mod decode;
 
-pub mod games;
+#[doc(hidden)]
+pub mod present;
 
 #[doc(hidden)]
 pub mod store;
@@ -96,6 +97,8 @@ pub mod setup;
 
 #[doc(hidden)]
 pub mod replay;
+
+pub mod games;
 
 #[doc(hidden)]
 pub mod tui;

@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         learner.learn(record);
     }
     checker.finish();
-    GAMES.battles(&records, &Default::default());
+    shadowtap::present::battles(&GAMES, &records, &Default::default());
     Schema::new([records.iter().cloned()], &GAMES, true).markdown();
     let scrubber = learner.finish();
     records.iter_mut().for_each(|record| scrubber.record(record, &mut Default::default()));

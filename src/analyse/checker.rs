@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    decode::{Checks, Games},
+    analyse::{Checks, Referee},
+    decode::Games,
     model::{Dir, Finding, Findings, Kind, Protocol, Record, Rule, Time, Unchecked, text},
 };
 
@@ -22,7 +23,7 @@ pub struct Checker {
 
 impl Checker {
     pub fn new(games: &Games) -> Self {
-        let checks = games.iter().filter_map(|game| Some(game.referee()?.checks())).collect();
+        let checks = games.extensions::<dyn Referee>().map(Referee::checks).collect();
         let (findings, unrefereed) = Default::default();
         Self { games: games.clone(), checks, findings, unrefereed, foreign: 0, bodiless: 0, holes: 0 }
     }
@@ -38,7 +39,7 @@ impl Checker {
         self.bodiless += u64::from(record.is_body_unknown());
         match self.games.of(record) {
             None => self.foreign += u64::from(record.status() != Some(101) && record.header("upgrade").is_none()),
-            Some(game) if game.referee().is_some() => {}
+            Some(game) if game.extension::<dyn Referee>().is_some() => {}
             Some(_) => {
                 *self.unrefereed.entry(record.protocol.clone()).or_default() += 1;
                 if let Some(failure) = &record.failure {

@@ -10,7 +10,8 @@ use super::{
     slot::{Field, Slot, type_name},
 };
 use crate::{
-    decode::{Games, Leeway, Referee},
+    analyse::{Leeway, Referee},
+    decode::Games,
     model::{Detail, Finding, Node, Record, Rule, Shape, Unchecked, text},
     scrub::Scrubber,
 };
@@ -70,7 +71,7 @@ impl Comparison {
     }
 
     fn message(&self, reference: &Message, source: &Message, quoter: &mut Quoter, findings: &mut Vec<Finding>) {
-        let referee = self.games.of(&reference.first().record).and_then(|game| game.referee());
+        let referee = self.games.extension_for::<dyn Referee>(&reference.first().record);
         let mut pair = Pair { message: reference, referee, strict: self.strict, path: Vec::new(), quoter, findings };
         pair.slots(&reference.body, &source.body);
     }

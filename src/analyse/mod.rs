@@ -5,6 +5,7 @@
 mod checker;
 mod compare;
 mod example;
+mod game_checks;
 mod known;
 mod samples;
 mod schema;
@@ -19,3 +20,5 @@ pub use compare::Comparison;
 pub use known::{Baseline, Ignore};
 pub use schema::{SUFFIX, Schema};
 pub use shapes::Shapes;
+
+pub use self::game_checks::{Checks, Leeway, Referee};

@@ -13,11 +13,9 @@ use super::{
 };
 use crate::{
     games,
-    model::{
-        Id, Record,
-        battle::{Battle, Moment, SIDES},
-        text,
-    },
+    model::{Id, Record, text},
+    present,
+    present::battle::{Battle, Moment, SIDES},
 };
 
 // Widths of columns.
@@ -49,7 +47,7 @@ impl BattleCommand {
             paths => Source::of_paths(&games, &paths.iter().map(Into::into).collect::<Vec<_>>())?,
         };
         let (reader, mut told) = (source.reader()?, 0);
-        let is_told = |record: &Record| games.may_be_of_battle(record);
+        let is_told = |record: &Record| present::may_be_of_battle(&games, record);
         // A first pass finds where each battle ends, so that the second holds only those that are under way.
         let ends: IndexMap<Option<String>, Id> =
             reader.records().filter(is_told).map(|record| (record.battle, record.id)).collect();
@@ -58,7 +56,7 @@ impl BattleCommand {
             let (id, is_last) = (record.battle.clone(), ends.get(&record.battle) == Some(&record.id));
             running.entry(id.clone()).or_default().push(record);
             let ended = is_last.then(|| running.swap_remove(&id)).flatten();
-            for battle in ended.iter().flat_map(|records| games.battles(records, &names)) {
+            for battle in ended.iter().flat_map(|records| present::battles(&games, records, &names)) {
                 out.write_all(if told > 0 { b"\n" } else { b"" })?;
                 self.print(&battle, &mut out)?;
                 told += 1;

@@ -7,7 +7,8 @@ use clap::{Args, ValueHint};
 
 use crate::{
     files,
-    model::{Json, Node, battle::CardNames},
+    model::{Json, Node},
+    present::battle::CardNames,
 };
 
 /// What a heading may add to `name`, the preferred first.

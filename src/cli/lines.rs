@@ -11,6 +11,7 @@ use crate::{
         Kind, Record,
         text::{self, Width},
     },
+    present,
     query::Query,
 };
 
@@ -82,7 +83,7 @@ impl Lines {
             .into_iter()
             .find_map(|text| Some((text, self.query.highlight(text).filter(|found| !found.is_empty())?)))
         else {
-            return text::clip(&self.games.summary(record), room);
+            return text::clip(&present::summary(&self.games, record), room);
         };
         let lead = text[..found.start].char_indices().nth_back(LEAD.min(room / 5)).map_or(0, |(start, _)| start);
         let before = format!("{}{}", if lead > 0 { "…" } else { "" }, text::printable(&text[lead..found.start]));

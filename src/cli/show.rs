@@ -11,6 +11,7 @@ use super::{
 use crate::{
     games,
     model::{Body, Id, Note, Record, text},
+    present,
 };
 
 /// Print one record
@@ -107,10 +108,7 @@ fn describe(out: &mut Out, record: &Record) -> io::Result<()> {
         let games = games::builtin();
         writeln!(out, "\n{}", text::printable(&text::escape_non_utf8(http.start_line())))?;
         for (name, value) in http.headers().chain(http.trailers()) {
-            let revealed = games
-                .iter()
-                .find_map(|game| game.reveal_header(&name, &value))
-                .map(|plain| format!("{plain} (revealed)"));
+            let revealed = present::reveal_header(&games, &name, &value).map(|plain| format!("{plain} (revealed)"));
             writeln!(
                 out,
                 "{}: {}",

@@ -87,7 +87,7 @@ impl Out<'_> {
 
 impl Decoder {
     pub fn new(games: Games) -> Self {
-        let framings = games.iter().filter_map(|game| game.framing()).collect();
+        let framings = games.iter().filter_map(|game| game.codec().framing()).collect();
         Self {
             interpreter: Interpreter::new(games),
             framings,

@@ -14,18 +14,6 @@ pub struct Framing {
     pub length: fn(&[u8]) -> usize,
 }
 
-/// Changes a TCP stream on its way, for a client and a server that could not talk otherwise.
-pub trait GoBetween: Send {
-    /// What to send on for these bytes: nothing, while it waits for more.
-    fn pass(&mut self, dir: Dir, bytes: Bytes) -> Bytes;
-
-    /// What it still holds, once that side has stopped sending.
-    fn finish(&mut self, dir: Dir) -> Bytes;
-
-    /// What it has changed or could not change since it was last asked, in words.
-    fn take_note(&mut self) -> Option<String>;
-}
-
 #[derive(Debug, PartialEq)]
 pub enum Portion {
     /// A frame, or all of a read that belongs to none.

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     Content, Games, Reader, Reading, Recent,
-    layers::{compression, plain},
+    layers::{Step, Trail, compression, plain},
     socketio,
 };
 use crate::model::{Body, Carrier, Http, Id, Json, Kind, Opcode, Protocol, Record, Undecoded, limits};
@@ -45,7 +45,7 @@ impl Asked {
 
 impl Interpreter {
     pub fn new(games: Games) -> Self {
-        Self { readers: games.iter().map(|game| game.reader()).collect(), games, asked: Recent::default() }
+        Self { readers: games.iter().map(|game| game.codec().reader()).collect(), games, asked: Recent::default() }
     }
 
     /// Decodes a record afresh. Gives the earlier records that decode only now.
@@ -99,7 +99,9 @@ impl Interpreter {
         reading.earlier.clone_from(&record.protocol);
         match record.carrier {
             Carrier::None => return,
-            Carrier::Decoded => return self.games.of(record).into_iter().for_each(|game| game.describe(record)),
+            Carrier::Decoded => {
+                return self.games.of(record).into_iter().for_each(|game| game.codec().describe(record));
+            }
             _ => self.reset(record),
         }
         // A stream cipher must hear even of a frame that was too large to hold.
@@ -163,6 +165,18 @@ impl Interpreter {
 
     fn offer(&mut self, record: &mut Record, content: Content, reading: &mut Reading) -> bool {
         self.readers.iter_mut().any(|reader| reader.read(record, content, reading))
+    }
+}
+
+impl Games {
+    /// Each step from a record's wire bytes to its value.
+    pub fn steps(&self, record: &Record) -> Vec<Step> {
+        let mut reading = Reading { trail: Trail::with_steps(), ..Reading::default() };
+        let game = self.of(record).filter(|_| record.carrier != Carrier::Decoded);
+        if !game.is_some_and(|game| game.codec().retrace(record, &mut reading.trail)) {
+            Interpreter::new(self.clone()).read(&mut record.clone(), &mut reading);
+        }
+        reading.trail.into_steps()
     }
 }
 

@@ -37,7 +37,7 @@ impl Games {
             payloads.iter().filter_map(move |(pasted_as, payload)| {
                 let mut trail = Trail::with_steps();
                 pasted_as.iter().for_each(|&layer| trail.passed(layer, payload));
-                let read = game.read_loose(payload, &mut trail)?;
+                let read = game.codec().read_loose(payload, &mut trail)?;
                 let reached = if read.is_ok() { usize::MAX } else { trail.layers.len() - pasted_as.iter().len() };
                 Some((reached, read, trail.into_steps()))
             })
@@ -49,7 +49,7 @@ impl Games {
     fn peel(&self, payload: &[u8], trail: &mut Trail) -> Result<Json, Option<Fault>> {
         let mut fault = None;
         for game in self.iter() {
-            match trail.attempt(|trail| game.read_loose(payload, trail).ok_or(None)?.map_err(Some)) {
+            match trail.attempt(|trail| game.codec().read_loose(payload, trail).ok_or(None)?.map_err(Some)) {
                 Ok(json) => return Ok(json),
                 Err(found) => fault = fault.or(found),
             }

@@ -5,9 +5,11 @@
 //! protocol, name and body. Decoding stored records again is the second stage alone.
 
 mod bodies;
+mod codec;
 mod decoder;
-mod dialect;
+mod encode;
 mod engineio;
+mod error;
 mod framing;
 mod game;
 mod interpreter;
@@ -15,48 +17,13 @@ pub mod layers;
 mod loose;
 pub mod polling;
 mod recent;
-mod referee;
-mod rows;
-mod scribe;
-mod secrets;
 pub mod socketio;
 
+pub use codec::{Codec, Content, Reader, Reading};
 pub use decoder::Decoder;
-pub use dialect::{Account, Dialect, Plain, Setup};
-pub use framing::{Frames, Framing, GoBetween, Portion};
-pub use game::{Content, Game, Games, Reader, Reading, content_type, original_payload};
+pub use encode::{content_type, original_payload};
+pub use error::Fault;
+pub use framing::{Frames, Framing, Portion};
+pub use game::{Game, Games, Selection};
 pub use interpreter::Interpreter;
 pub use recent::Recent;
-pub use referee::{Checks, Leeway, Referee};
-pub use rows::Rows;
-pub use scribe::{FileFormat, Piece, Scribe};
-pub use secrets::{Codec, Derived, Secrets};
-
-use crate::model::{Layer, Undecoded};
-
-/// Which layer failed, and why.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{layer}: {why}")]
-pub struct Fault {
-    pub layer: Layer,
-    pub why: String,
-    /// Whether only a `--key` can help.
-    pub needs_key: bool,
-}
-
-impl Fault {
-    pub fn new(layer: Layer, why: impl ToString) -> Self {
-        Self { layer, why: why.to_string(), needs_key: false }
-    }
-
-    /// A failure to decrypt for want of this `--key` argument.
-    pub fn missing_key(layer: Layer, argument: &str) -> Self {
-        Self { layer, why: format!("{} {argument}", Undecoded::NEEDS_KEY), needs_key: true }
-    }
-
-    /// As a record's `undecoded`.
-    pub fn note(&self) -> Option<Undecoded> {
-        let why = self.to_string();
-        Some(if self.needs_key { Undecoded::NeedsKey(why) } else { Undecoded::Failed(why) })
-    }
-}

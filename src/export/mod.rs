@@ -4,6 +4,7 @@
 
 mod draft;
 pub mod fixtures;
+mod game_format;
 mod har;
 mod large;
 mod spool;
@@ -22,6 +23,7 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 pub use wire::Wire;
 
+pub use self::game_format::{FileFormat, GameFormats, Piece, Scribe};
 use self::{
     draft::Draft,
     large::Large,
@@ -29,9 +31,10 @@ use self::{
     writers::{Outgoing, Writer},
 };
 use crate::{
-    decode::{FileFormat, Games},
+    decode::Games,
     model::{Authority, Body, Carrier, Id, Opcode, Record, batches, text},
-    scrub::{self, Learner, Omission, Report, Scrubber},
+    scrub,
+    scrub::{Learner, Omission, Report, Scrubber},
     store::{Everything, Reader, Session, Store},
 };
 
@@ -51,7 +54,7 @@ pub enum Format {
 
 impl Format {
     pub fn all(games: &Games) -> Vec<Self> {
-        let theirs = games.iter().flat_map(|game| game.formats()).map(Self::Game);
+        let theirs = games.extensions::<dyn GameFormats>().flat_map(GameFormats::formats).map(Self::Game);
         [Self::Fixtures, Self::Ndjson, Self::Har].into_iter().chain(theirs).collect()
     }
 

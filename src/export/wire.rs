@@ -9,6 +9,7 @@ use crate::{
         socketio,
     },
     model::{Carrier, EngineIo, Opcode, Packet, Record, Shape, text},
+    scrub::Secrets,
 };
 
 /// A message's bytes as they travelled, and what is needed to read them.
@@ -99,8 +100,8 @@ impl Wire {
 
     fn made_up(record: &Record, games: &Games) -> Option<Self> {
         let game = games.of(record).filter(|_| record.http.is_some() && record.node().shape() == Shape::Object)?;
-        let key = Some(game.secrets().codec.spare_key?.to_owned());
-        let raw = game.encode(&mut Record { key: key.clone(), ..record.clone() }, record.body.json()?).ok()?;
+        let key = Some(game.extension::<Secrets>()?.hooks.spare_key?.to_owned());
+        let raw = game.codec().encode(&mut Record { key: key.clone(), ..record.clone() }, record.body.json()?).ok()?;
         Some(Self { made_up: true, key, base64: Some(to_base64(&raw)), ..Self::default() })
     }
 

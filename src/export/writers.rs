@@ -14,7 +14,8 @@ use super::{
     large::Large,
 };
 use crate::{
-    decode::{Games, Piece, Scribe},
+    decode::Games,
+    export::{Piece, Scribe},
     model::{Id, Kind, Record},
 };
 

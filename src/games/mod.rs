@@ -35,17 +35,17 @@ pub fn load(profiles: &[String], keys: &Keys) -> Result<Games> {
 /// The same for a store, which keeps the profiles that are named, and knows again those that it kept before.
 pub fn load_with(profiles: &[String], keys: &Keys, library: Option<&Library>) -> Result<Games> {
     let is_chosen = |name: &str| profiles.iter().any(|profile| profile.eq_ignore_ascii_case(name));
-    let mut rest: Vec<Box<dyn Game>> = vec![
-        Box::new(shadowverse::Shadowverse::new(keys)?),
-        Box::new(supercell::Supercell::new(keys, is_chosen(supercell::NAME))?),
+    let mut rest: Vec<Game> = vec![
+        Game::from(shadowverse::Shadowverse::new(keys)?),
+        Game::from(supercell::Supercell::new(keys, is_chosen(supercell::NAME))?),
     ];
     for (name, text) in PROFILES {
         let role = if is_chosen(name) { Role::Chosen } else { Role::BuiltIn };
-        rest.push(Box::new(Profile::parse(text, Path::new(name), keys, role)?));
+        rest.push(Game::from(Profile::parse(text, Path::new(name), keys, role)?));
     }
     let built_in: Vec<String> = rest.iter().map(|game| game.name().into()).collect();
 
-    let mut games: Vec<Box<dyn Game>> = Vec::new();
+    let mut games: Vec<Game> = Vec::new();
     for profile in profiles {
         if built_in.iter().any(|name| name.eq_ignore_ascii_case(profile)) {
             games.extend(rest.extract_if(.., |game| game.name().eq_ignore_ascii_case(profile)));
@@ -55,7 +55,7 @@ pub fn load_with(profiles: &[String], keys: &Keys, library: Option<&Library>) ->
                 bail!("{profile}: another profile is called {} already; give this one its own `name`", own.name());
             }
             library.into_iter().for_each(|library| library.offer(&own));
-            games.push(Box::new(own));
+            games.push(Game::from(own));
         } else {
             let hint = text::nearest(profile, built_in.iter().map(String::as_str));
             let hint = hint.map(|name| format!("did you mean {name}? ")).unwrap_or_default();
@@ -67,7 +67,7 @@ pub fn load_with(profiles: &[String], keys: &Keys, library: Option<&Library>) ->
     }
     for path in library.into_iter().flat_map(Library::files) {
         if !games.iter().chain(&rest).any(|game| path.file_stem().is_some_and(|name| name == game.name())) {
-            games.push(Box::new(Profile::read(&path, keys, Role::Kept)?));
+            games.push(Game::from(Profile::read(&path, keys, Role::Kept)?));
         }
     }
     games.append(&mut rest);

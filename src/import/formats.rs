@@ -20,7 +20,7 @@ use super::{
     rows::Lines,
     saz,
 };
-use crate::{decode::Games, files};
+use crate::{decode::Games, files, import::RowFormat};
 
 const KNOWN: &str = "shadowtap reads HAR, mitmproxy flows, Fiddler SAZ, pcap, pcapng, the SVSim loader's NDJSON, \
                      OpenVerse's TSV, and its own fixtures and ndjson";
@@ -120,7 +120,7 @@ impl Opener<'_> {
             Box::new(Lines::new(input, Box::new(rows))?)
         } else if har::is_har(text) {
             Box::new(har::read(&input, text)?)
-        } else if let Some(rows) = self.games.iter().find_map(|game| game.rows(text)) {
+        } else if let Some(rows) = self.games.extensions::<dyn RowFormat>().find_map(|format| format.detect(text)) {
             Box::new(Lines::new(input, rows)?)
         } else {
             return Ok(None);

@@ -13,6 +13,7 @@ mod input;
 mod merge;
 mod pcap;
 mod records;
+mod row_format;
 mod rows;
 mod saz;
 mod sorter;
@@ -22,6 +23,7 @@ use std::{path::PathBuf, rc::Rc};
 
 use anyhow::{Context, Result, ensure};
 
+pub use self::row_format::{RowFormat, Rows};
 use self::{formats::Opener, pcap::KeyLog};
 use crate::{decode::Games, model::Sink};
 

@@ -8,8 +8,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::{
-    decode::{Games, Rows, layers::from_base64, socketio},
+    decode::{Games, layers::from_base64, socketio},
     export::Wire,
+    import::Rows,
     model::{Body, Carrier, Conn, Dir, Http, Id, Json, Kind, Note, Opcode, Packet, Protocol, Record, Undecoded, text},
 };
 

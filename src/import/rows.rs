@@ -10,8 +10,8 @@ use super::{
     input::Input,
 };
 use crate::{
-    decode::Rows,
     files,
+    import::Rows,
     model::{limits, text},
 };
 

@@ -1,7 +1,6 @@
 //! Plain data that every other module shares. No I/O.
 
 mod batch;
-pub mod battle;
 mod compact;
 mod finding;
 mod findings;

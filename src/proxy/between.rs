@@ -1,13 +1,16 @@
-//! A game's [`GoBetween`] on one connection. It stands on the server's side of the tap, so that the recording
+//! A game's [`StreamTransform`] on one connection. It stands on the server's side of the tap, so that the recording
 //! is what the client sent and heard, and opens with the keys that the client knows.
 
 use bytes::Bytes;
 
 use super::{connection::Connection, queue::Input};
-use crate::{decode::GoBetween, model::Dir};
+use crate::{
+    model::Dir,
+    proxy::{StreamTransform, StreamTransformFactory},
+};
 
 pub(super) struct Between<'a> {
-    game: Box<dyn GoBetween>,
+    game: Box<dyn StreamTransform>,
     connection: &'a Connection,
     host: String,
 }
@@ -15,7 +18,7 @@ pub(super) struct Between<'a> {
 impl<'a> Between<'a> {
     /// `None` unless the user's keys ask for one.
     pub(super) fn new(connection: &'a Connection, host: &str) -> Option<Self> {
-        let game = connection.shared.games.iter().find_map(|game| game.go_between())?;
+        let game = connection.shared.games.extensions::<dyn StreamTransformFactory>().next()?.for_connection();
         Some(Self { game, connection, host: host.into() })
     }
 

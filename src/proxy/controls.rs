@@ -162,7 +162,7 @@ fn check_reach(query: &Query, is_all_tcp: bool, games: &Games) -> Result<()> {
     const REACH: &str = "only HTTP, WebSocket and Socket.IO messages can be edited or held";
     ensure!(!is_all_tcp, "{REACH}, and this capture has only tcp:// routes");
     let is_on_tcp = |protocol: &Protocol| {
-        *protocol == Protocol::TCP || games.iter().any(|game| game.framing().is_some() && game.speaks(protocol))
+        *protocol == Protocol::TCP || games.iter().any(|game| game.codec().framing().is_some() && game.speaks(protocol))
     };
     let kinds = [Kind::Request, Kind::Response, Kind::Event, Kind::Ack, Kind::Message];
     ensure!(

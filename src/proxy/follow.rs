@@ -16,9 +16,10 @@ use super::{
     upstream::{self, Reach},
 };
 use crate::{
-    decode::{Game, Games},
+    decode::Games,
     model::{Authority, Json, Kind, Record},
     net,
+    proxy::NodeFollower,
 };
 
 /// Far more than any game has. A server cannot make us open ports without end.
@@ -69,8 +70,8 @@ impl Nodes {
         response.notes.extend(notes.into_iter().map(Into::into));
     }
 
-    fn game<'a>(&self, games: &'a Games, response: &Record) -> Option<&'a dyn Game> {
-        (response.kind == Kind::Response && self.shared.follows).then(|| games.of(response))?
+    fn game<'a>(&self, games: &'a Games, response: &Record) -> Option<&'a dyn NodeFollower> {
+        (response.kind == Kind::Response && self.shared.follows).then(|| games.extension_for(response))?
     }
 
     /// `server` is the one that named the node.

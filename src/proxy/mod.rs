@@ -14,6 +14,7 @@ mod door;
 mod draft;
 mod failure;
 mod follow;
+mod game_hooks;
 mod hold;
 mod intercept;
 mod lane;
@@ -48,6 +49,7 @@ pub use rule::{Breakpoint, Rule};
 pub use settings::{Route, Scheme, Settings, Target};
 use tokio::{net::TcpListener, runtime::Runtime};
 
+pub use self::game_hooks::{NodeFollower, StreamTransform, StreamTransformFactory};
 use self::{
     connection::Connection,
     controls::Orders,

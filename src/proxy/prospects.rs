@@ -6,6 +6,7 @@ use super::{Shared, connection::Connection};
 use crate::{
     decode::{polling, socketio},
     model::{Authority, Conn, Dir, Http, Kind, Opcode, Record, limits},
+    proxy::NodeFollower,
     wire::{Event, Message},
 };
 
@@ -73,7 +74,7 @@ impl<'a> Prospects<'a> {
                 self.host = named.unwrap_or_default().host;
                 let resembles_call = self.is_recorded
                     && self.shared.follows
-                    && self.shared.games.iter().any(|game| game.resembles_call(http));
+                    && self.shared.games.extensions::<dyn NodeFollower>().any(|follower| follower.resembles_call(http));
                 let may_redirect = resembles_call && self.may_redirect(http, &[]);
                 self.doubted = (resembles_call && !may_redirect).then(|| Box::new((http.clone(), Vec::new())));
                 self.unanswered.push_back(Asked { may_redirect, request, ..Asked::default() });
@@ -88,7 +89,7 @@ impl<'a> Prospects<'a> {
     }
 
     fn may_redirect(&self, request: &Http, payload: &[u8]) -> bool {
-        self.shared.games.iter().any(|game| game.may_redirect(request, payload))
+        self.shared.games.extensions::<dyn NodeFollower>().any(|follower| follower.may_redirect(request, payload))
     }
 
     /// Holding the answer to what only looks like a call would stall a stream, and no node is followed from it.
@@ -162,7 +163,7 @@ impl<'a> Prospects<'a> {
     pub(super) fn may_change(&self, dir: Dir, body: &[u8]) -> bool {
         dir == Dir::Up
             || !self.answered.is_only_for_node
-            || self.shared.games.iter().any(|game| game.may_name_server(body))
+            || self.shared.games.extensions::<dyn NodeFollower>().any(|follower| follower.may_name_server(body))
     }
 
     pub(super) fn too_large() -> String {
@@ -185,7 +186,8 @@ impl<'a> Prospects<'a> {
     }
 
     fn could_match(&self, dir: Dir, kind: Kind, http: Option<Http>) -> bool {
-        let by_path = http.as_ref().filter(|http| !self.shared.games.iter().any(|game| game.may_name_by_body(http)));
+        let by_path =
+            http.as_ref().filter(|http| !self.shared.games.iter().any(|game| game.codec().may_name_by_body(http)));
         let (name, host) = (by_path.map(Http::path).unwrap_or_default().into(), self.host.clone());
         let outline = Record { conn: self.conn, dir, kind, name, host, http, ..Record::default() };
         self.shared.orders.could_apply(&outline)

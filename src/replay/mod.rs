@@ -3,6 +3,7 @@
 //! Both sides work from one [`Script`], decode what they hear with the decoders of a capture, and encode with
 //! `Games::rewrite`. What is special to a game is behind its [`Dialect`](crate::decode::Dialect).
 
+mod adapter;
 pub mod client;
 mod connection;
 mod ear;
@@ -19,6 +20,8 @@ use std::{str::FromStr, time::Duration};
 
 pub use judge::Judge;
 pub use script::Script;
+
+pub use self::adapter::{Account, Dialect, Plain, Setup};
 
 /// How many times faster than recorded. The default has no pauses at all.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -8,8 +8,9 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use crate::{
-    decode::{Dialect, Fault, Games, Plain, socketio},
+    decode::{Fault, Games, socketio},
     model::{Body, Carrier, Conn, Dir, EngineIo, Http, Id, Json, Kind, Packet, Protocol, Record},
+    replay::{Dialect, Plain},
     store::Reader,
     wire::Message,
 };
@@ -78,7 +79,9 @@ impl Script {
         records.retain(|record| !matches!(record.carrier, Carrier::None | Carrier::Tcp | Carrier::Decoded));
         let has_client = (records.iter())
             .any(|record| record.dir == Dir::Up && record.kind != Kind::Control && !is_transport(record));
-        games.iter().for_each(|game| game.dialect().complete(&mut records));
+        for adapter in games.extensions::<dyn Dialect>() {
+            adapter.complete(&mut records);
+        }
 
         let (steps, (sockets, players)) = (Vec::with_capacity(records.len()), Default::default());
         let (mut script, mut places) =
@@ -102,7 +105,7 @@ impl Script {
     }
 
     pub(super) fn dialect(&self, record: &Record) -> &dyn Dialect {
-        self.games.of(record).map_or(&Plain, |game| game.dialect())
+        self.games.extension_for::<dyn Dialect>(record).unwrap_or(&Plain)
     }
 
     pub(super) fn upgrade(&self, socket: usize) -> &Step {

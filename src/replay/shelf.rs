@@ -92,7 +92,8 @@ fn give_carrier(record: &mut Record, games: &Games) {
     if record.carrier != Carrier::Decoded {
         return;
     }
-    let is_tcp = record.protocol == Protocol::TCP || games.of(record).is_some_and(|game| game.framing().is_some());
+    let is_tcp =
+        record.protocol == Protocol::TCP || games.of(record).is_some_and(|game| game.codec().framing().is_some());
     let ack_id = if record.kind == Kind::Ack { record.pair } else { record.pair.map(|_| record.id) };
     record.carrier = match record.kind {
         Kind::Request | Kind::Response => Carrier::Http,

@@ -70,8 +70,8 @@ impl<V: Visit> Walk<'_, V> {
     /// A disguised secret gets the stand-in that it has in the plain, disguised again.
     fn disguised(&mut self, class: Class, name: &str, value: &str) -> Option<String> {
         let book = self.book;
-        let mut games = book.each_game();
-        match games.find_map(|(game, codec)| Some((codec.disguise_header?, game.reveal_header(name, value)?))) {
+        let mut games = book.all_hooks();
+        match games.find_map(|hooks| Some((hooks.disguise_header?, hooks.reveal_header?(name, value)?))) {
             Some((disguise, plain)) => Some(disguise(name, &self.secret(class, &plain).unwrap_or(plain))),
             None => self.secret(class, value),
         }

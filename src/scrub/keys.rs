@@ -44,7 +44,7 @@ impl<V: Visit> Walk<'_, V> {
         }
         let counts = self.count_keys(object);
         let is_map = counts.known > 1 && counts.known > counts.capitalised + counts.other;
-        if outer == Some(Class::Name) || (is_map && !self.rules.codec.has_fixed_keys) {
+        if outer == Some(Class::Name) || (is_map && !self.rules.hooks.has_fixed_keys) {
             return Place::Mention;
         }
         let like_it = if is_capitalised(path.key) { counts.capitalised } else { counts.other };

@@ -11,7 +11,7 @@ use super::{
     search::Known,
     stand_in::{Mould, is_number, is_uuid},
 };
-use crate::{decode::Derived, model::Authority};
+use crate::{model::Authority, scrub::Derived};
 
 /// How distinctive a value is, and so where it is replaced besides under its own keys.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -10,8 +10,9 @@ use super::{
     walk::{Visit, Walk},
 };
 use crate::{
-    decode::{Codec, Derived, Games},
+    decode::Games,
     model::Record,
+    scrub::{Derived, SecretHooks},
 };
 
 /// How many records one thread reads at a go.
@@ -76,12 +77,12 @@ impl Lesson {
     }
 
     /// Gives the codec of the game that covers the record.
-    fn read<'b>(&mut self, book: &'b Rulebook, record: &Record) -> &'b Codec {
+    fn read<'b>(&mut self, book: &'b Rulebook, record: &Record) -> &'b SecretHooks {
         let (rules, message) = book.of(record);
         let mut walk = Walk::new(book, rules, message, self);
         walk.surroundings(&mut record.clone());
         walk.body(record, record.node());
-        &rules.codec
+        &rules.hooks
     }
 
     pub(super) fn secrets(&self) -> impl Iterator<Item = (Class, &str)> {

@@ -19,6 +19,7 @@ mod replace;
 mod report;
 mod rules;
 mod search;
+mod secrets;
 mod spelling;
 mod stand_in;
 #[cfg(test)]
@@ -33,6 +34,7 @@ pub use lesson::Lesson;
 pub use polling::refill_polls;
 pub use report::{Omission, Report};
 
+pub use self::secrets::{Derived, SecretHooks, Secrets};
 use self::{
     known::{Learned, Place},
     replace::Replace,

@@ -95,7 +95,11 @@ impl Replace<'_> {
             return Some(to_base64(self.search(inner, Place::Value)?.as_bytes()));
         }
         let opens = |payload: &[u8]| {
-            self.scrubber.book.games.iter().any(|game| game.read_loose(payload, &mut Trail::default()).is_some())
+            self.scrubber
+                .book
+                .games
+                .iter()
+                .any(|game| game.codec().read_loose(payload, &mut Trail::default()).is_some())
         };
         let is_sealed = bytes.len() >= 40 && (opens(text.as_bytes()) || opens(&bytes));
         let known = &self.scrubber.known;
@@ -144,7 +148,7 @@ impl Scrubber {
         let body = |walk: &mut Walk<_>| walk.body(record, record.body.json()?.node());
         // Text is withheld whole, with any keys in it.
         let new = if self.is_wary { walk.shallow(body) } else { body(&mut walk) };
-        let settle = rules.codec.settle.filter(|_| !record.protocol.is_transport());
+        let settle = rules.hooks.settle.filter(|_| !record.protocol.is_transport());
         let new = new.map(|new| settle.and_then(|settle| settle(record, &new)).unwrap_or(new));
         if self.encode(record, new).is_none() {
             report.leave_out(Omission::Wire);

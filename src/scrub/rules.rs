@@ -6,8 +6,9 @@ use foldhash::{HashMap, quality::RandomState};
 
 use super::{common, coverage::Coverage};
 use crate::{
-    decode::{Codec, Game, Games, Secrets},
+    decode::Games,
     model::{Authority, HostPattern, Kind, Record, Shape, Token, Tokens},
+    scrub::{SecretHooks, Secrets},
 };
 
 /// The lists of [`Secrets`]. Where a value is in several, the first counts.
@@ -58,14 +59,14 @@ pub(super) struct Rules {
     pub(super) fields: Patterns,
     pub(super) headers: Patterns,
     dropped: Vec<Glob>,
-    pub(super) codec: Codec,
+    pub(super) hooks: SecretHooks,
 }
 
 impl Rulebook {
     pub(super) fn new(games: &Games) -> Self {
         let mut lists = Vec::new();
         for game in games.iter() {
-            let mut secrets = game.secrets();
+            let mut secrets = game.extension::<Secrets>().cloned().unwrap_or_default();
             secrets.hosts.extend(game.hosts());
             lists.push(secrets);
         }
@@ -102,7 +103,7 @@ impl Rulebook {
 
     fn requesting_game(&self, record: &Record) -> Option<usize> {
         let request = record.http.as_ref().filter(|_| record.kind == Kind::Request)?;
-        self.lists.iter().position(|secrets| secrets.codec.is_own_request.is_some_and(|is_own| is_own(request)))
+        self.lists.iter().position(|secrets| secrets.hooks.is_own_request.is_some_and(|is_own| is_own(request)))
     }
 
     /// A profile that `--profile` names also holds at a bare address, and everywhere if it lists no hosts.
@@ -112,7 +113,7 @@ impl Rulebook {
             server.ip().is_some() || server.is_loopback()
         };
         self.games.iter().zip(&self.lists).position(|(game, secrets)| {
-            game.is_chosen() && game.framing().is_none() && (secrets.hosts.is_empty() || is_bare_address())
+            game.is_chosen() && game.codec().framing().is_none() && (secrets.hosts.is_empty() || is_bare_address())
         })
     }
 
@@ -129,11 +130,11 @@ impl Rulebook {
         let may_have_any_name = || {
             let game = position.and_then(|position| self.games.iter().nth(position));
             match &record.http {
-                Some(http) => game.is_some_and(|game| game.is_dormant() || game.may_name_by_body(http)),
+                Some(http) => game.is_some_and(|game| game.is_dormant() || game.codec().may_name_by_body(http)),
                 None => record.event.is_none(),
             }
         };
-        if rules.codec.is_named_by_body && record.protocol.is_transport() && may_have_any_name() {
+        if rules.hooks.is_named_by_body && record.protocol.is_transport() && may_have_any_name() {
             return (rules, None);
         }
         // An ack has its event's name, but not its layout.
@@ -165,7 +166,7 @@ impl Rulebook {
             fields: Patterns::new(patterns.into_iter()),
             headers: Patterns::new(headers.into_iter()),
             dropped,
-            codec: own.map(|own| own.codec.clone()).unwrap_or_default(),
+            hooks: own.map(|own| own.hooks.clone()).unwrap_or_default(),
         }
     }
 
@@ -177,8 +178,8 @@ impl Rulebook {
     }
 
     /// Each game, with what the scrubber knows of its codec.
-    pub(super) fn each_game(&self) -> impl Iterator<Item = (&dyn Game, &Codec)> {
-        self.games.iter().zip(self.lists.iter().map(|secrets| &secrets.codec))
+    pub(super) fn all_hooks(&self) -> impl Iterator<Item = &SecretHooks> {
+        self.lists.iter().map(|secrets| &secrets.hooks)
     }
 }
 

@@ -14,11 +14,9 @@ use super::{
 };
 use crate::{
     decode::Games,
-    model::{
-        Id, Record,
-        battle::{Battle, CardNames, Moment, SIDES},
-        text::{self, Width},
-    },
+    model::{Id, Record, text, text::Width},
+    present,
+    present::battle::{Battle, CardNames, Moment, SIDES},
     query::{Query, quote},
     store::Reader,
 };
@@ -72,12 +70,14 @@ impl Job for Telling {
         // A record that was decoded late may join the battle, or leave it.
         let revised = &changed[..changed.partition_point(|&id| id <= self.seen)];
         self.records.retain(|record| revised.binary_search(&record.id).is_err());
-        self.records.extend(records_of(reader, revised).filter(|record| self.games.may_be_of_battle(record)));
-        self.records.sort_by_key(|record| record.id);
         self.records
-            .extend(reader.records_within(self.seen + 1..).filter(|record| self.games.may_be_of_battle(record)));
+            .extend(records_of(reader, revised).filter(|record| present::may_be_of_battle(&self.games, record)));
+        self.records.sort_by_key(|record| record.id);
+        self.records.extend(
+            reader.records_within(self.seen + 1..).filter(|record| present::may_be_of_battle(&self.games, record)),
+        );
         self.seen = reader.last_id().unwrap_or_default();
-        self.games.battles(&self.records, &self.names)
+        present::battles(&self.games, &self.records, &self.names)
     }
 
     fn is_done(&self, _reader: &Reader) -> bool {

@@ -61,7 +61,8 @@ use self::{
 use crate::{
     decode::Games,
     export,
-    model::{Id, battle::CardNames},
+    model::Id,
+    present::battle::CardNames,
     proxy::{Controls, Status},
     store::{Session, Store},
 };

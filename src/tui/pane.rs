@@ -15,6 +15,7 @@ use super::{
 use crate::{
     decode::Games,
     model::{Body, Carrier, Json, Kind, Node, Record, text},
+    present::{self, Presenter},
 };
 
 /// How many rows of each layer's bytes show until they are opened.
@@ -160,7 +161,7 @@ impl Pane {
     }
 
     pub(super) fn draw_glance(&mut self, area: Rect, buffer: &mut Buffer) {
-        let lens = Lens { record: &self.record, game: self.games.of(&self.record), search: None };
+        let lens = Lens { record: &self.record, presenter: self.games.extension_for(&self.record), search: None };
         match top_view(&mut self.views[Tab::Body as usize], Tab::Body, &self.record, &self.games) {
             View::Tree(tree) => tree.draw_glance(lens, area, buffer),
             View::Sheet(sheet) => drop(sheet.draw(None, area, buffer)),
@@ -176,7 +177,7 @@ impl Pane {
         area: Rect,
         buffer: &mut Buffer,
     ) {
-        let lens = Lens { record: &self.record, game: self.games.of(&self.record), search };
+        let lens = Lens { record: &self.record, presenter: self.games.extension_for(&self.record), search };
         let row = match top_view(&mut self.views[tab as usize], tab, &self.record, &self.games) {
             View::Tree(tree) => tree.draw(lens, area, buffer),
             View::Sheet(sheet) => sheet.draw(search, area, buffer),
@@ -191,7 +192,10 @@ impl Pane {
 fn unpack(tree: &Tree, record: &Record, games: &Games) -> Result<Option<Json>> {
     let (keys, value) = (tree.keys(tree.at), tree.value(tree.at));
     let path: Vec<&str> = keys.iter().map(AsRef::as_ref).collect();
-    let unpacked = games.of(record).and_then(|game| game.unpack(&path, value)).transpose()?;
+    let unpacked = games
+        .extension_for::<dyn Presenter>(record)
+        .and_then(|presenter| presenter.unpack(&path, value))
+        .transpose()?;
     let nested = |text: &str| text.starts_with(['{', '[']).then(|| Json::parse(text.to_owned()).ok())?;
     Ok(unpacked.or_else(|| Some(nested(&value.as_str()?).unwrap_or_else(|| value.into()))))
 }
@@ -238,7 +242,7 @@ fn headers(record: &Record, games: &Games) -> Vec<Item> {
     if let Some(http) = &record.http {
         items.push(Item::text("start line", crate::model::text::escape_non_utf8(http.start_line()), BOLD));
         for (name, value) in http.headers().chain(http.trailers()) {
-            let revealed = games.iter().find_map(|game| game.reveal_header(&name, &value));
+            let revealed = present::reveal_header(games, &name, &value);
             items.push(Item::text(name, value, if revealed.is_some() { DIM } else { PLAIN }));
             items.extend(revealed.map(|plain| Item::text("  revealed", plain, BOLD)));
         }

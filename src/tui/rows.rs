@@ -12,6 +12,7 @@ use crate::{
         Conn, Dir, Id, Kind, Record,
         text::{self, Width},
     },
+    present,
     store::Reader,
 };
 
@@ -105,7 +106,7 @@ impl Row {
             name: (look::tail(&record.name, LONGEST), name),
             outcome,
             comment: text::clip(record.comment.as_deref().unwrap_or_default(), 40),
-            summary: text::clip(&games.summary(record), LONGEST),
+            summary: text::clip(&present::summary(games, record), LONGEST),
             size: text::size(record.size),
             took: record.took.map_or(waiting.into(), text::duration),
         }

@@ -8,11 +8,11 @@ use super::{
     tree::Tree,
 };
 use crate::{
-    decode::Game,
     model::{
         Record, Shape,
         text::{self, Width},
     },
+    present::Presenter,
 };
 
 /// The least width of a column of rows.
@@ -22,7 +22,7 @@ const NARROWEST: u16 = 36;
 #[derive(Clone, Copy)]
 pub(super) struct Lens<'a> {
     pub(super) record: &'a Record,
-    pub(super) game: Option<&'a dyn Game>,
+    pub(super) presenter: Option<&'a dyn Presenter>,
     pub(super) search: Option<&'a Regex>,
 }
 
@@ -68,7 +68,7 @@ impl Tree {
         };
         let keys = self.keys(number);
         let path: Vec<&str> = keys.iter().map(AsRef::as_ref).collect();
-        let meaning = lens.game.and_then(|game| game.explain(lens.record, &path, value));
+        let meaning = lens.presenter.and_then(|presenter| presenter.explain(lens.record, &path, value));
         let meaning = meaning.map(|meaning| format!("  {meaning}")).unwrap_or_default();
         let room = pen.room().saturating_sub(meaning.width()).max(12);
         let count = |noun| text::count(row.children.into(), noun);

@@ -7,10 +7,9 @@ pub mod socks;
 mod websocket;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
-
 pub use conversation::{Conversation, Origin};
 pub use http::{head_end, looks_like_request, parse_request, reframe};
+use serde::{Deserialize, Serialize};
 pub use websocket::frame;
 
 use crate::model::{Http, Opcode};

@@ -62,7 +62,12 @@ fn imports_run_one_way() {
     let modules = modules();
     for (place, module) in modules.iter().enumerate() {
         for (path, code) in sources(&src().join(module)) {
-            for import in imports(&code).into_iter().filter(|&import| import != "testing") {
+            // Unit tests may use any module, such as the games.
+            if path.ends_with("tests.rs") || path.parent().is_some_and(|folder| folder.ends_with("tests")) {
+                continue;
+            }
+            let code = code.split("#[cfg(test)]\nmod tests {").next().unwrap();
+            for import in imports(code) {
                 assert!(modules[..=place].contains(&import), "{} imports {import}", path.display());
             }
         }

@@ -12,8 +12,8 @@ use super::{
     settings::{self, Mistake},
 };
 use crate::{
-    decode::Secrets,
     model::{Dir, HostPattern, Protocol},
+    scrub::Secrets,
 };
 
 #[derive(Deserialize)]

@@ -27,12 +27,16 @@ use self::{
 };
 use super::Keys;
 use crate::{
+    decode,
     decode::{
-        self, Dialect, Fault, Game, Plain, Reader, Secrets,
+        Fault, Game, Reader, Selection,
         layers::{Trail, compression},
     },
     files,
     model::{Dir, HostPattern, Http, Json, Layer, Node, Protocol, Record},
+    present::Presenter,
+    replay::{Dialect, Plain},
+    scrub::Secrets,
 };
 
 #[derive(Clone)]
@@ -110,33 +114,38 @@ impl Profile {
     }
 }
 
-impl Game for Profile {
-    fn name(&self) -> &str {
+impl From<Profile> for Game {
+    fn from(profile: Profile) -> Self {
+        let hosts: Vec<HostPattern> = profile.0.file.hosts.iter().map(|host| host.0.clone()).collect();
+        let secrets = Secrets { hosts: hosts.clone(), ..profile.0.file.secrets.clone() };
+        let (selection, captured_hosts) = match profile.0.role {
+            Role::BuiltIn => (Selection::Default, hosts),
+            Role::Chosen | Role::Own => (Selection::Chosen, hosts),
+            Role::Kept => (Selection::Dormant, Vec::new()),
+        };
+        let profile = Arc::new(profile);
+        Game::new(profile.name(), vec![profile.protocol().clone()], profile.clone())
+            .with_hosts(captured_hosts)
+            .with_selection(selection)
+            .with_extension::<dyn Presenter>(profile.clone())
+            .with_extension::<dyn Dialect>(profile)
+            .with_extension(Arc::new(secrets))
+    }
+}
+
+impl Profile {
+    pub(super) fn name(&self) -> &str {
         self.protocol().as_str()
     }
 
     fn is_chosen(&self) -> bool {
         matches!(self.0.role, Role::Chosen | Role::Own)
     }
+}
 
-    fn is_dormant(&self) -> bool {
-        self.0.role == Role::Kept
-    }
-
-    fn speaks(&self, protocol: &Protocol) -> bool {
-        protocol == self.protocol()
-    }
-
-    fn hosts(&self) -> Vec<HostPattern> {
-        self.0.file.hosts.iter().filter(|_| self.0.role != Role::Kept).map(|host| host.0.clone()).collect()
-    }
-
+impl decode::Codec for Profile {
     fn reader(&self) -> Box<dyn Reader> {
         Box::new(reader::Session::new(self.clone()))
-    }
-
-    fn describe(&self, record: &mut Record) {
-        meaning::describe(&self.0.file, record);
     }
 
     fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
@@ -144,6 +153,10 @@ impl Game for Profile {
             return Ok(Vec::new());
         }
         self.codec_for(record).seal(body, &record.layers, &decode::original_payload(record))
+    }
+
+    fn describe(&self, record: &mut Record) {
+        meaning::describe(&self.0.file, record);
     }
 
     fn may_name_by_body(&self, call: &Http) -> bool {
@@ -194,24 +207,15 @@ impl Game for Profile {
         }
         true
     }
+}
 
+impl Presenter for Profile {
     fn summary(&self, record: &Record) -> Option<String> {
         meaning::summary(&self.0.file, record)
     }
 
     fn explain(&self, _: &Record, path: &[&str], value: Node) -> Option<String> {
         meaning::explain(&self.0.file, path, value)
-    }
-
-    fn dialect(&self) -> &dyn Dialect {
-        self
-    }
-
-    fn secrets(&self) -> Secrets {
-        let hosts = self.0.file.hosts.iter().map(|host| host.0.clone()).collect();
-        let mut secrets = Secrets { hosts, ..self.0.file.secrets.clone() };
-        secrets.codec.is_named_by_body = !self.0.file.request.name.is_empty();
-        secrets
     }
 }
 

@@ -85,7 +85,7 @@ fn a_key_and_iv_are_taken_from_either_end() {
 #[test]
 fn fields_in_a_list_are_unwrapped_and_a_broken_one_is_named() {
     let games =
-        Games::new(vec![Box::new(profile("['json']", "fields = [{ path = 'rows.v', layers = ['hex', 'json'] }]"))]);
+        Games::new(vec![Game::from(profile("['json']", "fields = [{ path = 'rows.v', layers = ['hex', 'json'] }]"))]);
     let sent = br#"{"rows":[{"v":"5b315d"},{"v":"zz"},{"v":"7b7d"},{"v":5}]}"#;
     let [_, mut answer] = exchange(&games, "http://h/", b"{}", sent);
     assert_eq!(answer.node().text(), r#"{"rows":[{"v":[1]},{"v":"zz"},{"v":{}},{"v":5}]}"#);
@@ -102,7 +102,7 @@ fn fields_in_a_list_are_unwrapped_and_a_broken_one_is_named() {
 #[test]
 fn a_profile_keeps_to_its_hosts_and_to_servers_that_stand_in_for_them() {
     let text = "name = 'p'\nhosts = ['game.test']\npaths = ['/api/*']\nrequest.layers = ['hex', 'json']\nresponse.layers = ['json']";
-    let games = Games::new(vec![Box::new(parse(text).unwrap())]);
+    let games = Games::new(vec![Game::from(parse(text).unwrap())]);
     let protocol = |url, request: &str| exchange(&games, url, request.as_bytes(), b"{}")[1].protocol.to_string();
     assert_eq!([protocol("http://game.test/api/a", "oops"), protocol("http://127.0.0.1/api/a", "7b7d")], ["p"; 2]);
     for (url, request) in
@@ -115,7 +115,7 @@ fn a_profile_keeps_to_its_hosts_and_to_servers_that_stand_in_for_them() {
 #[test]
 fn failures_are_told_with_their_codes() {
     let more = "[[failure]]\nfield = 'code'\nis_not = [0]\n[[failure]]\nfield = 'error'\nreason = 'error.why'\n[codes]\ncode = { 7 = 'asleep' }";
-    let games = Games::new(vec![Box::new(profile("['json']", more))]);
+    let games = Games::new(vec![Game::from(profile("['json']", more))]);
     let failure = |body: Value| exchange(&games, "http://h/", b"{}", body.to_string().as_bytes())[1].failure.clone();
     assert_eq!([failure(json!({"code": "0", "error": null})), failure(json!({}))], [None, None]);
     assert_eq!(failure(json!({"code": 7})).unwrap(), "7 asleep");
@@ -129,9 +129,17 @@ fn triton_splits_orders_and_explains_its_keys() {
     let report = br#"{"event":"order:full_universe","report":{"stars":{"7":{"c":0.5}}}}"#;
     let [mut order, answer] = exchange(&games, "http://192.0.2.1/grequest/x", form, report);
     assert_eq!(order.node().value(), json!({"type": "order", "order": ["add_fleet_path", "12", ["40", "41"]]}));
-    assert_eq!((games.summary(&order).as_ref(), answer.name.as_str()), ("add_fleet_path 12 [40,41]", "order"));
-    let explain =
-        |path: &[&str], value: i32| games.of(&answer).unwrap().explain(&answer, path, Json::of(&value).node());
+    assert_eq!(
+        (crate::present::summary(&games, &order).as_ref(), answer.name.as_str()),
+        ("add_fleet_path 12 [40,41]", "order")
+    );
+    let explain = |path: &[&str], value: i32| {
+        games.extension_for::<dyn crate::present::Presenter>(&answer).unwrap().explain(
+            &answer,
+            path,
+            Json::of(&value).node(),
+        )
+    };
     assert!(explain(&["report", "stars", "7", "c"], 0).unwrap().contains("partly built ship"));
     assert_eq!(explain(&["report", "players", "3", "conceded"], 3).unwrap(), "knocked out");
     let body = order.node().value();
@@ -157,7 +165,7 @@ fn galaxy_life_answers_come_back_as_they_were_sent() {
         r#"{"data":{"list":[{"cmdName":"logOut"}]}}"#,
     ] {
         let [_, mut answer] = exchange(&games, "http://10.0.0.2/star/game", b"data=%7B%7D", sent.as_bytes());
-        assert_eq!((games.summary(&answer).as_ref(), answer.undecoded.as_ref()), ("logOut", None));
+        assert_eq!((crate::present::summary(&games, &answer).as_ref(), answer.undecoded.as_ref()), ("logOut", None));
         assert_eq!(answer.failure.as_deref(), Some("logOut the client is rejected"));
         let body = answer.node().value();
         games.rewrite(&mut answer, &body).unwrap();

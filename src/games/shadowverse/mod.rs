@@ -18,17 +18,25 @@ mod redirect;
 mod replay;
 mod secrets;
 
+use std::sync::Arc;
+
 use anyhow::Context;
 use serde_json::Value;
 
 use self::identity::Udid;
 use super::Keys;
 use crate::{
-    decode::{Fault, Game, Reader, layers::Trail},
-    model::{
-        Authority, HostPattern, Http, Json, Layer, Node, Protocol, Record,
+    analyse::Referee,
+    decode::{Codec, Fault, Game, Reader, layers::Trail},
+    export::{FileFormat, GameFormats},
+    import::{RowFormat, Rows},
+    model::{Authority, HostPattern, Http, Json, Layer, Node, Protocol, Record},
+    present::{
+        Presenter,
         battle::{Battle, CardNames},
     },
+    proxy::NodeFollower,
+    replay::Dialect,
 };
 
 pub const API: Protocol = Protocol::fixed("shadowverse-api");
@@ -53,26 +61,26 @@ impl Shadowverse {
     }
 }
 
-impl Game for Shadowverse {
-    fn name(&self) -> &str {
-        "shadowverse"
+impl From<Shadowverse> for Game {
+    fn from(shadowverse: Shadowverse) -> Self {
+        let shadowverse = Arc::new(shadowverse);
+        let mut hosts = Vec::from([API_HOST, CDN_HOST, PORTAL_HOST].map(|host| HostPattern::Exact(host.into())));
+        hosts.push(HostPattern::Under("shadowverse.jp".into()));
+        Game::new("shadowverse", vec![API, NODE], shadowverse.clone())
+            .with_hosts(hosts)
+            .with_extension::<dyn Presenter>(shadowverse.clone())
+            .with_extension::<dyn NodeFollower>(shadowverse.clone())
+            .with_extension::<dyn RowFormat>(shadowverse.clone())
+            .with_extension::<dyn GameFormats>(shadowverse)
+            .with_extension::<dyn Referee>(Arc::new(checks::Rules))
+            .with_extension::<dyn Dialect>(Arc::new(replay::Replay))
+            .with_extension(Arc::new(secrets::secrets()))
     }
+}
 
-    fn speaks(&self, protocol: &Protocol) -> bool {
-        *protocol == API || *protocol == NODE
-    }
-
-    fn hosts(&self) -> Vec<HostPattern> {
-        let exact = [API_HOST, CDN_HOST, PORTAL_HOST].map(|host| HostPattern::Exact(host.into()));
-        exact.into_iter().chain([HostPattern::Under("shadowverse.jp".into())]).collect()
-    }
-
+impl Codec for Shadowverse {
     fn reader(&self) -> Box<dyn Reader> {
         Box::new(reader::Session::new(self.udid.clone()))
-    }
-
-    fn describe(&self, record: &mut Record) {
-        if record.protocol == API { api::describe(record) } else { drop(node::describe(record)) }
     }
 
     fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
@@ -87,6 +95,10 @@ impl Game for Shadowverse {
         }
     }
 
+    fn describe(&self, record: &mut Record) {
+        if record.protocol == API { api::describe(record) } else { drop(node::describe(record)) }
+    }
+
     fn answer_layers(&self, request: &Record) -> Vec<Layer> {
         api::response_layers(api::is_encrypted(request)).into()
     }
@@ -95,23 +107,9 @@ impl Game for Shadowverse {
         (identity::read_loose(payload, trail).or_else(|| node::read_loose(payload, trail)).map(Ok))
             .or_else(|| api::read_loose(payload, self.udid.as_ref(), trail))
     }
+}
 
-    fn rows(&self, start: &str) -> Option<Box<dyn crate::decode::Rows>> {
-        community::rows(start, self.udid.as_ref())
-    }
-
-    fn formats(&self) -> Vec<crate::decode::FileFormat> {
-        community::formats()
-    }
-
-    fn secrets(&self) -> crate::decode::Secrets {
-        secrets::secrets()
-    }
-
-    fn dialect(&self) -> &dyn crate::decode::Dialect {
-        &replay::Replay
-    }
-
+impl Presenter for Shadowverse {
     fn summary(&self, record: &Record) -> Option<String> {
         if record.protocol == API { explain::call(record) } else { account::summary(record) }
     }
@@ -124,22 +122,16 @@ impl Game for Shadowverse {
         explain::unpack(path, value)
     }
 
+    fn reveal_header(&self, name: &str, value: &str) -> Option<String> {
+        secrets::reveal_header(name, value)
+    }
+
     fn battles(&self, records: &[Record], names: &CardNames) -> Vec<Battle> {
         account::battles(records, names)
     }
+}
 
-    fn referee(&self) -> Option<&dyn crate::decode::Referee> {
-        Some(&checks::Rules)
-    }
-
-    fn reveal_header(&self, name: &str, value: &str) -> Option<String> {
-        match name.to_ascii_uppercase().as_str() {
-            "UDID" | "SHORT_UDID" => identity::reveal(value),
-            "VIEWERID" => node::open_text(value),
-            _ => None,
-        }
-    }
-
+impl NodeFollower for Shadowverse {
     fn resembles_call(&self, request: &Http) -> bool {
         redirect::resembles_call(request)
     }
@@ -155,5 +147,17 @@ impl Game for Shadowverse {
 
     fn redirect(&self, response: &Record, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<Value> {
         redirect::swap_nodes(response, swap)
+    }
+}
+
+impl RowFormat for Shadowverse {
+    fn detect(&self, start: &str) -> Option<Box<dyn Rows>> {
+        community::rows(start, self.udid.as_ref())
+    }
+}
+
+impl GameFormats for Shadowverse {
+    fn formats(&self) -> Vec<FileFormat> {
+        community::formats()
     }
 }

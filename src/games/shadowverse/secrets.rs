@@ -6,8 +6,8 @@ use super::{
     node,
 };
 use crate::{
-    decode::{Codec, Derived, Secrets},
     model::{Dir, Http, Node, Record},
+    scrub::{Derived, SecretHooks, Secrets},
 };
 
 /// The keys under which an object with a `name` is a person, even without a viewer id.
@@ -54,11 +54,12 @@ pub(super) fn secrets() -> Secrets {
         ),
         drop: list("account/* payment*"),
         hosts: Vec::new(),
-        codec: Codec {
+        hooks: SecretHooks {
             is_own_request: Some(is_own_request),
             has_fixed_keys: true,
             is_named_by_body: false,
             derive: Some(derive),
+            reveal_header: Some(reveal_header),
             disguise_header: Some(disguise_header),
             spare_key: Some("00000000-0000-4000-8000-000000000000"),
             settle: None,
@@ -100,4 +101,13 @@ fn derive(record: &Record) -> Vec<Derived> {
     let half = String::from_utf8_lossy(udid.iv()).into_owned();
     derived.push(Derived { value: half, from: vec![udid.as_str().into()], make: |whole| whole.concat() });
     derived
+}
+
+/// The plain value of a header that the client obfuscates.
+pub(super) fn reveal_header(name: &str, value: &str) -> Option<String> {
+    match name.to_ascii_uppercase().as_str() {
+        "UDID" | "SHORT_UDID" => identity::reveal(value),
+        "VIEWERID" => node::open_text(value),
+        _ => None,
+    }
 }

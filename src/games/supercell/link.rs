@@ -1,13 +1,12 @@
 //! One connection's ciphers, from its first message on.
 
-use super::nacl::SecretKey;
 use serde_json::Value;
 
 use super::{
     SERVER_SECRET,
     fields::Fields,
     frame::*,
-    nacl::{ANSWER_PREFIX, Channel, Handshake, LOGIN_PREFIX},
+    nacl::{ANSWER_PREFIX, Channel, Handshake, LOGIN_PREFIX, SecretKey},
     rc4::{self, Keystream},
 };
 use crate::{

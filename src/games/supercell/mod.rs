@@ -11,15 +11,22 @@ mod reader;
 mod reseal;
 mod secrets;
 
-use self::nacl::{PublicKey, SecretKey};
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
-use self::{reader::Session, reseal::Reseal};
+use self::{
+    nacl::{PublicKey, SecretKey},
+    reader::Session,
+    reseal::Reseal,
+};
 use super::Keys;
 use crate::{
-    decode::{Fault, Framing, Game, GoBetween, Reader, Secrets, layers::Trail},
-    model::{HostPattern, Json, Layer, Node, Protocol, Record},
+    decode::{Codec, Fault, Framing, Game, Reader, Selection, layers::Trail},
+    model::{Json, Layer, Node, Protocol, Record},
+    present::Presenter,
+    proxy::{StreamTransform, StreamTransformFactory},
 };
 
 pub const NAME: &str = "supercell";
@@ -54,42 +61,51 @@ impl Supercell {
     }
 }
 
-impl Game for Supercell {
-    fn name(&self) -> &str {
-        NAME
+impl From<Supercell> for Game {
+    /// The game has no hosts: the original ones serve today's games, which are none of our business.
+    fn from(supercell: Supercell) -> Self {
+        let supercell = Arc::new(supercell);
+        let selection = if supercell.is_chosen { Selection::Chosen } else { Selection::Default };
+        let game = Game::new(NAME, vec![PROTOCOL], supercell.clone())
+            .with_selection(selection)
+            .with_extension::<dyn Presenter>(supercell.clone())
+            .with_extension(Arc::new(secrets::secrets()));
+        match (supercell.secret, supercell.upstream) {
+            (Some(secret), Some(upstream)) => {
+                game.with_extension::<dyn StreamTransformFactory>(Arc::new(RelayKeys { secret, upstream }))
+            }
+            _ => game,
+        }
     }
+}
 
-    fn is_chosen(&self) -> bool {
-        self.is_chosen
+/// The keys with which the proxy joins a client and a server that have different server keys.
+struct RelayKeys {
+    secret: SecretKey,
+    upstream: PublicKey,
+}
+
+impl StreamTransformFactory for RelayKeys {
+    fn for_connection(&self) -> Box<dyn StreamTransform> {
+        Box::new(Reseal::new(self.secret, self.upstream))
     }
+}
 
-    fn speaks(&self, protocol: &Protocol) -> bool {
-        *protocol == PROTOCOL
-    }
-
-    /// The original hosts serve today's games, which are none of our business.
-    fn hosts(&self) -> Vec<HostPattern> {
-        Vec::new()
-    }
-
-    fn framing(&self) -> Option<Framing> {
-        Some(self.frames())
-    }
-
-    fn go_between(&self) -> Option<Box<dyn GoBetween>> {
-        Some(Box::new(Reseal::new(self.secret?, self.upstream?)))
-    }
-
+impl Codec for Supercell {
     fn reader(&self) -> Box<dyn Reader> {
         Box::new(Session::new(self.frames(), self.secret))
+    }
+
+    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
+        message::encode(record, &body.value())
     }
 
     fn describe(&self, record: &mut Record) {
         message::describe(record);
     }
 
-    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
-        message::encode(record, &body.value())
+    fn framing(&self) -> Option<Framing> {
+        Some(self.frames())
     }
 
     /// Only a connection's first frames can be read without those before them.
@@ -107,11 +123,9 @@ impl Game for Supercell {
         message::retrace(record, trail);
         true
     }
+}
 
-    fn secrets(&self) -> Secrets {
-        secrets::secrets()
-    }
-
+impl Presenter for Supercell {
     fn summary(&self, record: &Record) -> Option<String> {
         message::summary(record)
     }

@@ -1,12 +1,11 @@
 //! Reads each connection's frames in order.
 
-use super::nacl::SecretKey;
-
 use super::{
     PROTOCOL,
     frame::{self, HEADER, Header},
     link::Link,
     message,
+    nacl::SecretKey,
 };
 use crate::{
     decode::{Content, Fault, Framing, Reader, Reading, Recent, layers::Trail},

@@ -3,13 +3,17 @@
 //! Only `Login` and its answer are sealed for a key pair. The nonces and the key inside them go through as they
 //! are, so every later byte is the same on both legs.
 
-use super::nacl::{PublicKey, SecretKey};
 use bytes::Bytes;
 
-use super::{SERVER_SECRET, UPSTREAM_PUBLIC, frame::*, nacl::Handshake};
+use super::{
+    SERVER_SECRET, UPSTREAM_PUBLIC,
+    frame::*,
+    nacl::{Handshake, PublicKey, SecretKey},
+};
 use crate::{
-    decode::{Frames, GoBetween, Portion},
+    decode::{Frames, Portion},
     model::Dir,
+    proxy::StreamTransform,
 };
 
 /// Far more than a `Login` or its answer takes, even with a fingerprint.
@@ -72,7 +76,7 @@ impl Reseal {
     }
 }
 
-impl GoBetween for Reseal {
+impl StreamTransform for Reseal {
     fn pass(&mut self, dir: Dir, mut bytes: Bytes) -> Bytes {
         let mut out = Vec::new();
         while !bytes.is_empty() && !matches!(self.stage, Stage::Done) {

@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::{fields::Fields, frame::Header, message};
 use crate::{
-    decode::{Codec, Secrets, layers::Trail},
+    decode::layers::Trail,
     model::{Json, Record},
+    scrub::{SecretHooks, Secrets},
 };
 
 pub(super) fn secrets() -> Secrets {
@@ -16,7 +17,7 @@ pub(super) fn secrets() -> Secrets {
         details: list("device_model os_version country string_3 village.*_msg"),
         addresses: list("redirect"),
         keep: list("seed server_random tick checksum content_hash"),
-        codec: Codec { settle: Some(settle), ..Codec::default() },
+        hooks: SecretHooks { settle: Some(settle), ..SecretHooks::default() },
         ..Secrets::default()
     }
 }

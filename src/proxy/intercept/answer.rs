@@ -25,7 +25,7 @@ pub(super) fn answer(games: &Games, question: &Record, file: &Path) -> Result<By
     };
     let game = games.of(question).filter(|_| is_json);
     answer.layers = match game {
-        Some(game) => game.answer_layers(question),
+        Some(game) => game.codec().answer_layers(question),
         None => is_json.then_some(Layer::Json).into_iter().collect(),
     };
     if game.is_none() {

@@ -4,8 +4,8 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::{
-    decode::Dialect,
     model::{Node, Shape},
+    replay::Dialect,
 };
 
 /// From this length on, an id is replaced under any key and in URLs and headers. A shorter one, such as 6,
@@ -103,7 +103,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{decode::Plain, model::Json};
+    use crate::{model::Json, replay::Plain};
 
     #[test]
     fn a_short_id_is_replaced_only_under_its_own_key() {

@@ -13,9 +13,8 @@ use super::{
     transport::Transport,
 };
 use crate::{
-    decode::{Account, Dialect, Plain, Setup},
     model::{Dir, Http, Json, Record, text},
-    replay::Script,
+    replay::{Account, Dialect, Plain, Script, Setup},
 };
 
 pub(super) struct Player {
@@ -41,7 +40,7 @@ impl Player {
         let (tls, mut seat) = (crate::net::client_config(&options.trusted)?, 0);
         let player = |(recorded, name): (&Vec<&Record>, &Option<String>)| {
             let game = recorded.iter().find_map(|record| script.games.of(record));
-            let dialect = game.map_or(&Plain as &dyn Dialect, |game| game.dialect());
+            let dialect = game.and_then(|game| game.extension::<dyn Dialect>()).unwrap_or(&Plain);
             let fields = fields_of(seat, options, dialect);
             let setup = Setup { seat, recorded, fields: &fields, is_secure: options.target.is_secure() };
             // Traffic that is nobody's, such as downloads, takes no player's values.

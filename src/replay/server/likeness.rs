@@ -9,6 +9,7 @@ use crate::{
     decode::layers::{Trail, compression, multipart},
     model::{Body, Http, Layer, MediaType, Record, Shape, text},
     replay::{Script, payload},
+    scrub::Secrets,
 };
 
 /// Headers that say what a request asks for, as its method and path do.
@@ -20,7 +21,7 @@ const OPERATION_HEADERS: [&str; 6] =
 pub(super) fn essence(script: &Script, message: &Record, ignore: &[String]) -> Value {
     let dialect = script.dialect(message);
     // In scrubbed fixtures a game's credentials are stand-ins, which no live client sends.
-    let secrets = script.games.of(message).map(|game| game.secrets()).unwrap_or_default();
+    let secrets = script.games.extension_for::<Secrets>(message).cloned().unwrap_or_default();
     let is_kept = |field: &str| {
         let mut ignored = ignore.iter().chain(&secrets.tokens).chain(&secrets.digests);
         !dialect.is_volatile(message, field) && !ignored.any(|name| name.eq_ignore_ascii_case(field))

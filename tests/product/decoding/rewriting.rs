@@ -351,7 +351,11 @@ fn a_replayed_shadowverse_response_keeps_its_msgpack_types() {
 
     let games = games::builtin();
     let mut response = recording.back(0).clone();
-    games.of(&response).unwrap().dialect().answer(&request, &mut response, &Default::default());
+    games.extension_for::<dyn shadowtap::replay::Dialect>(&response).unwrap().answer(
+        &request,
+        &mut response,
+        &Default::default(),
+    );
     let sealed = from_base64(&edited(&response, |_| {}).raw).unwrap();
     let udid = Udid::new(request.key.as_deref().unwrap()).unwrap();
     assert_eq!(envelope::open(&sealed, udid.iv()).unwrap(), plaintext);

@@ -64,7 +64,7 @@ fn stored(records: Vec<Record>, size: (u16, u16), options: Options) -> (Tap, Dri
 /// The demo's script, with what a capture of it would add. Unlike a capture, it is the same every time.
 fn recording() -> Vec<Record> {
     let (mut records, games) = (demo::recording(), games::builtin());
-    records.iter_mut().for_each(|record| games.of(record).into_iter().for_each(|game| game.describe(record)));
+    records.iter_mut().for_each(|record| games.of(record).into_iter().for_each(|game| game.codec().describe(record)));
     let senders = records.iter().filter(|record| record.dir == Dir::Up && record.player.is_some());
     let known: HashMap<_, _> =
         senders.map(|record| (record.conn, (record.player.clone(), record.battle.clone()))).collect();

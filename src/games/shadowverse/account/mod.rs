@@ -14,9 +14,9 @@ use super::{
     explain::{self, CLASSES, named},
     node::{self, DEALS, OF_THE_TURN},
 };
-use crate::model::{
-    Dir, Kind, Node, Record,
-    battle::{Battle, CardNames, Moment, SIDES, Turn},
+use crate::{
+    model::{Dir, Kind, Node, Record},
+    present::battle::{Battle, CardNames, Moment, SIDES, Turn},
 };
 
 /// How a message knows of an action, from the best source to the worst.

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::explain::ZONES;
 use crate::{
     games::shadowverse::codes::{DECK, HAND},
-    model::battle::{Card, CardNames},
+    present::battle::{Card, CardNames},
 };
 
 /// A side and an index. Each side numbers its own cards.

@@ -12,7 +12,8 @@ use crate::{
         codes::{DECK, HAND, NOWHERE},
         node,
     },
-    model::{Node, Shape, battle::CardNames},
+    model::{Node, Shape},
+    present::battle::CardNames,
 };
 
 /// What a client is told in place of a card that it may not see.

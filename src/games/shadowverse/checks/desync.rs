@@ -3,7 +3,8 @@
 use super::view::{Mark, Move, View};
 use crate::{
     games::shadowverse::battle_code::PARTS,
-    model::{Cited, Detail, Dir, Finding, Findings, Rule, battle::SIDES},
+    model::{Cited, Detail, Dir, Finding, Findings, Rule},
+    present::battle::SIDES,
 };
 
 pub(super) const DESYNC: Rule = Rule("desync");

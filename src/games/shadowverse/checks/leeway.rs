@@ -1,6 +1,6 @@
 //! What differs between two healthy battles, or between two healthy servers.
 
-use crate::{decode::Leeway, games::shadowverse::node::ENVELOPE, model::Shape};
+use crate::{analyse::Leeway, games::shadowverse::node::ENVELOPE, model::Shape};
 
 /// Whether a message has these depends on the cards.
 const LISTS: [&str; 6] = ["orderList", "keyAction", "uList", "knownList", "targetList", "oppoTargetList"];

@@ -22,7 +22,7 @@ use foldhash::HashMap;
 use self::{battles::Battles, calls::Calls, coverage::Coverage, message::Message, socket::Socket};
 use super::{API, NODE};
 use crate::{
-    decode::{Checks, Leeway, Referee},
+    analyse::{Checks, Leeway, Referee},
     model::{Conn, Findings, Kind, Protocol, Record, Time, Unchecked, text},
 };
 

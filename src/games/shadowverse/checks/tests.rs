@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    decode::Game,
+    decode::Codec,
     games::shadowverse::Shadowverse,
     model::{Body, Carrier, Dir, Http, Id, Json, Packet},
 };

@@ -6,8 +6,9 @@ use bytes::Bytes;
 
 use super::{battle_event, decoded, parse};
 use crate::{
-    decode::{Rows, layers::Trail},
+    decode::layers::Trail,
     games::shadowverse::{API, api, identity::Udid, node},
+    import::Rows,
     model::{Authority, Dir, Http, Id, Json, Kind, Node, Record},
 };
 

@@ -12,7 +12,7 @@ pub(super) use write::formats;
 
 use super::{NODE, identity::Udid, node};
 use crate::{
-    decode::Rows,
+    import::Rows,
     model::{Body, Carrier, Dir, Json, Kind, Record},
 };
 

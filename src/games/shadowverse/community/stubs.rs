@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::{
-    decode::{FileFormat, Piece, Scribe},
+    export::{FileFormat, Piece, Scribe},
     games::shadowverse::API,
     model::{Json, Kind, Record, Shape},
 };

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{battle_event, parse};
 use crate::{
-    decode::Rows,
+    import::Rows,
     model::{Conn, Dir, Record},
 };
 

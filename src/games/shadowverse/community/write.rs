@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{loader, stubs, tsv};
 use crate::{
-    decode::{FileFormat, Piece, Scribe},
+    export::{FileFormat, Piece, Scribe},
     games::shadowverse::{API, NODE, api, identity::Udid, node::ENVELOPE},
     model::{Carrier, Conn, Dir, Json, Kind, Layer, Node, Record, Shape, Time},
 };

@@ -4,15 +4,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::{
-    decode::{Account, Setup},
-    games::shadowverse::{
-        API, NODE, api,
-        identity::{self, Udid},
-        node,
-        reader::next_sid,
-        redirect,
-    },
+    games::shadowverse::{API, NODE, api, identity, identity::Udid, node, reader::next_sid, redirect},
     model::{Body, Carrier, Dir, Http, Json, Kind, Layer, Node, Record},
+    replay::{Account, Setup},
 };
 
 pub(super) const SIGNUP: &str = "tool/signup";

@@ -16,11 +16,9 @@ use super::{
     node, redirect,
 };
 use crate::{
-    decode::{
-        Account, Dialect, Setup,
-        layers::{json, msgpack},
-    },
+    decode::layers::{json, msgpack},
     model::{Authority, Body, Dir, Http, Json, Layer, Record, Time},
+    replay::{Account, Dialect, Setup},
 };
 
 /// Who sends a message, and on which attempt.

@@ -2,10 +2,10 @@
 
 use shadowtap::{
     ca::{Ca, Leaves},
-    decode::{Fault, Game, Games, Reader},
+    decode::{Codec, Fault, Game, Games, Reader},
     games,
-    model::{HostPattern, Json, Protocol, Record},
-    proxy::{Proxy, Settings},
+    model::{Authority, Http, Json, Protocol, Record},
+    proxy::{NodeFollower, Proxy, Settings},
     store::Store,
 };
 
@@ -150,31 +150,34 @@ fn workers_are_replaced_when_killed_and_die_with_the_proxy() {
     eventually("the workers' end", || workers.iter().all(|&worker| living_process(worker).is_none()).then_some(()));
 }
 
-/// A game with a bug that the decoder does not catch: it panics when asked about a record's protocol.
+/// A game with a bug that the decoder does not catch: it panics when the recorder looks for a node in a response.
 struct Buggy(Games);
 
-impl Game for Buggy {
-    fn name(&self) -> &str {
-        "buggy"
+impl Codec for Buggy {
+    fn reader(&self) -> Box<dyn Reader> {
+        self.0.iter().next().unwrap().codec().reader()
     }
 
-    fn speaks(&self, protocol: &Protocol) -> bool {
-        assert!(*protocol != Protocol::HTTP, "a planted bug");
+    fn encode(&self, _: &mut Record, _: &Json) -> Result<Vec<u8>, Fault> {
+        unreachable!("no rule edits a body")
+    }
+}
+
+impl NodeFollower for Buggy {
+    fn resembles_call(&self, _: &Http) -> bool {
         false
     }
 
-    fn hosts(&self) -> Vec<HostPattern> {
-        Vec::new()
+    fn may_redirect(&self, _: &Http, _: &[u8]) -> bool {
+        false
     }
 
-    fn reader(&self) -> Box<dyn Reader> {
-        self.0.iter().next().unwrap().reader()
+    fn may_name_server(&self, _: &[u8]) -> bool {
+        false
     }
 
-    fn describe(&self, _: &mut Record) {}
-
-    fn encode(&self, _: &mut Record, _: &Json) -> Result<Vec<u8>, Fault> {
-        unreachable!("it speaks no protocol")
+    fn redirect(&self, _: &Record, _: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<serde_json::Value> {
+        panic!("a planted bug")
     }
 }
 
@@ -189,7 +192,9 @@ fn when_the_recorder_crashes_the_user_is_told_and_the_traffic_goes_on() {
         follow: true,
         ..Settings::default()
     };
-    let games = Games::new(vec![Box::new(Buggy(games::builtin()))]);
+    let buggy = std::sync::Arc::new(Buggy(games::builtin()));
+    let game = Game::new("buggy", vec![Protocol::HTTP], buggy.clone()).with_extension::<dyn NodeFollower>(buggy);
+    let games = Games::new(vec![game]);
     let leaves = Leaves::new(Ca::open(&tap.path("certs"), &[]).unwrap().0).unwrap();
     let proxy = Proxy::start(settings, games, leaves, || store.create("live")).unwrap();
     let mut client = End::dial(proxy.status().listeners[0]);

@@ -2,6 +2,11 @@
 
 use crate::model::Record;
 
+/// Lists the formats that a game adds to `export --format`.
+pub trait GameFormats: Send + Sync {
+    fn formats(&self) -> Vec<FileFormat>;
+}
+
 #[derive(Clone, Copy)]
 pub struct FileFormat {
     /// As `--format` takes it.

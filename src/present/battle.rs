@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use super::{Dir, Id};
+use crate::model::{Dir, Id};
 
 /// By card id.
 pub type CardNames = foldhash::HashMap<i64, String>;

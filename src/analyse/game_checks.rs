@@ -2,7 +2,7 @@
 
 use crate::model::{Findings, Protocol, Record, Shape, Time, Unchecked};
 
-pub trait Referee: Sync {
+pub trait Referee: Send + Sync {
     fn checks(&self) -> Box<dyn Checks>;
 
     /// How far a healthy message may differ at that path, in which `*` is each element.

@@ -29,7 +29,7 @@ pub struct Secrets {
     pub details: Vec<String>,
     /// A host, an IP address or a URL, of which only the host is replaced.
     pub addresses: Vec<String>,
-    /// Hashes of the message, which are zeroed for [`Game::encode`](super::Game::encode) to make again.
+    /// Hashes of the message, which are zeroed for [`Codec::encode`](crate::decode::Codec::encode) to make again.
     pub digests: Vec<String>,
     /// Text in which an id may follow its key after a mere space.
     pub logs: Vec<String>,
@@ -37,12 +37,12 @@ pub struct Secrets {
     pub keep: Vec<String>,
     /// Names of messages whose bodies are left out whole.
     pub drop: Vec<String>,
-    /// Hosts that these lists cover besides [`Game::hosts`](super::Game::hosts), which may leave out those that
+    /// Hosts that these lists cover besides [`Game::hosts`](crate::decode::Game::hosts), which may leave out those that
     /// are not to be captured.
     #[serde(skip)]
     pub hosts: Vec<HostPattern>,
     #[serde(skip)]
-    pub codec: Codec,
+    pub hooks: SecretHooks,
 }
 
 impl Secrets {
@@ -54,7 +54,7 @@ impl Secrets {
 
 /// What the scrubber must know of a game that lists of patterns cannot say.
 #[derive(Clone, Debug, Default)]
-pub struct Codec {
+pub struct SecretHooks {
     /// Whether a request that the game does not decode is its client's all the same, at whatever host.
     pub is_own_request: Option<fn(&Http) -> bool>,
     /// The protocol is known never to use people's names as keys.
@@ -63,7 +63,9 @@ pub struct Codec {
     pub is_named_by_body: bool,
     /// Every such value that follows from this record, whether it is ever sent or not.
     pub derive: Option<fn(&Record) -> Vec<Derived>>,
-    /// The inverse of [`Game::reveal_header`](super::Game::reveal_header), from a name and a plain value.
+    /// The plain value of a header that the game obfuscates, from its name and value.
+    pub reveal_header: Option<fn(&str, &str) -> Option<String>>,
+    /// The inverse of `reveal_header`, from a name and a plain value.
     pub disguise_header: Option<fn(&str, &str) -> String>,
     /// A made-up `key`, to give wire bytes to a call that another tool decoded.
     pub spare_key: Option<&'static str>,

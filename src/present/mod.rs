@@ -1,0 +1,6 @@
+//! Describes records for people: one-line summaries, what a value means, and battles turn by turn.
+
+pub mod battle;
+mod presenter;
+
+pub use presenter::{Presenter, battles, may_be_of_battle, reveal_header, summary};
