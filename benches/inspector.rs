@@ -14,9 +14,9 @@ use ratatui::{
 use serde_json::{Value, json};
 use shadowtap::{
     games::{self, shadowverse::NODE},
-    model::{Body, Json, Kind, Record, Sink, Time, text},
+    model::{Body, Json, Kind, Record, RecordSink, Time, text},
     store::Store,
-    tui::{Inspector, Options},
+    tui::{Inspector, InspectorOptions},
 };
 
 const FRAMES: usize = 1000;
@@ -28,7 +28,7 @@ fn main() -> Result<()> {
     let cases = [
         ("1000 small records".to_owned(), 1000, 0),
         (format!("{records} small records"), records, 0),
-        (format!("a {} body open", text::size(bytes)), 1, bytes),
+        (format!("a {} body open", text::format_size(bytes)), 1, bytes),
     ];
     println!(
         "| Case | First screen | Median frame | Ratio | Mean frame | Ratio | 99th percentile |\n|---|--:|--:|--:|--:|--:|--:|"
@@ -65,7 +65,7 @@ fn measure(records: u64, bytes: u64) -> Result<(Duration, Vec<Duration>)> {
     for number in 0..records {
         let copies = bytes / body(0).to_string().len() as u64;
         let body = if copies == 0 { body(number) } else { json!({"log": (0..copies).map(body).collect::<Value>()}) };
-        let (id, name, body) = (writer.next_id(), "PlayActions".into(), Body::Json(Json::of(&body)));
+        let (id, name, body) = (writer.next_id(), "PlayActions".into(), Body::Json(Json::from_serialize(&body)));
         writer.add(Record {
             id,
             time: Time::now(),
@@ -78,7 +78,7 @@ fn measure(records: u64, bytes: u64) -> Result<(Duration, Vec<Duration>)> {
     }
     let (session, mut terminal) = (writer.finish()?, Terminal::new(TestBackend::new(140, 40))?);
     let start = Instant::now();
-    let mut inspector = Inspector::new(&store, &session, &games::builtin(), Options::default())?;
+    let mut inspector = Inspector::new(&store, &session, &games::builtin(), InspectorOptions::default())?;
     let mut frame = |inspector: &mut Inspector, key: KeyCode| {
         let start = Instant::now();
         inspector.handle(&Event::Key(key.into()));
@@ -92,7 +92,7 @@ fn measure(records: u64, bytes: u64) -> Result<(Duration, Vec<Duration>)> {
         frame(&mut inspector, KeyCode::Enter);
     }
     let first = start.elapsed();
-    inspector.settle();
+    inspector.update_until_idle();
     frame(&mut inspector, KeyCode::Home);
     let keys = (0..FRAMES).map(|number| if number < FRAMES / 2 { KeyCode::Down } else { KeyCode::Up });
     Ok((first, keys.map(|key| frame(&mut inspector, key).0).collect()))

@@ -9,7 +9,7 @@ use std::{
 pub(crate) use rights::{is_shared, restrict};
 
 /// Makes the folder if need be. One that already holds something of the user's keeps its permissions.
-pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
+pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).create(path)?;
     if fs::read_dir(path)?.flatten().all(|entry| entry.file_name() == ".gitkeep") {
         restrict(path)?;
@@ -18,7 +18,7 @@ pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
 }
 
 /// For reading and writing, and made if it is not there.
-pub(crate) fn private_file() -> OpenOptions {
+pub(crate) fn private_file_options() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.read(true).write(true).create(true);
     #[cfg(unix)]
@@ -40,7 +40,7 @@ pub(crate) fn slug(name: &str) -> String {
 pub(crate) enum Access {
     OwnerOnly,
     /// Those who could read the file that it replaces, or else whoever the system lets read a new file.
-    Usual,
+    Inherited,
 }
 
 /// A file's next content, on disk under another name. Dropping it leaves the old file as it was.
@@ -54,7 +54,7 @@ impl PendingFile {
         // A symbolic link stays, and the file that it points to is replaced.
         let path = if path.is_symlink() && path.exists() { fs::canonicalize(path)? } else { path.to_owned() };
         let folder = path.parent().unwrap_or(Path::new(""));
-        let mut options = if access == Access::OwnerOnly { private_file() } else { OpenOptions::new() };
+        let mut options = if access == Access::OwnerOnly { private_file_options() } else { OpenOptions::new() };
         options.write(true).create_new(true);
         let draft =
             tempfile::Builder::new().prefix(".").suffix(".draft").make_in(folder, |draft| options.open(draft))?;
@@ -63,7 +63,7 @@ impl PendingFile {
         if cfg!(windows) && access == Access::OwnerOnly {
             restrict(&draft)?;
         }
-        if access == Access::Usual
+        if access == Access::Inherited
             && let Ok(old) = fs::metadata(&path)
         {
             if old.permissions().readonly() {
@@ -86,17 +86,17 @@ impl PendingFile {
 }
 
 /// Writes a private file whole or not at all, even across a power cut.
-pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+pub(crate) fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
     PendingFile::write(path, content, Access::OwnerOnly)?.commit()
 }
 
 /// Writes a file that the user named, and makes its folder. If that fails, the old file is as it was.
 pub(crate) fn write_output(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
-    write_output_for(Access::Usual, path, content.as_ref())
+    write_output_with_access(Access::Inherited, path, content.as_ref())
 }
 
 /// As [`write_output`], for those readers.
-pub(crate) fn write_output_for(access: Access, path: &Path, content: &[u8]) -> io::Result<()> {
+pub(crate) fn write_output_with_access(access: Access, path: &Path, content: &[u8]) -> io::Result<()> {
     // A device or a pipe, such as /dev/stdout, must not be replaced.
     if path.exists() && !path.is_file() {
         return fs::write(path, content);

@@ -12,7 +12,7 @@ use etherparse::PacketBuilder;
 use shadowtap::{
     decode::Decoder,
     games,
-    model::{Conn, Dir, Time},
+    model::{ConnectionId, Dir, Time},
     store::Store,
     wire::{Conversation, Origin},
 };
@@ -27,8 +27,8 @@ fn micros(record: usize) -> i64 {
 pub fn store(folder: &Path, flavour: Flavour, records: usize, sessions: usize) -> Result<()> {
     let (store, mut wire_bytes) = (Store::open(folder)?, 0);
     for session in 0..sessions {
-        let (mut writer, mut decoder) = (store.create_like("made-up")?, Decoder::new(games::builtin()));
-        let mut open: HashMap<Conn, Conversation> = HashMap::new();
+        let (mut writer, mut decoder) = (store.create_numbered("made-up")?, Decoder::new(games::builtin()));
+        let mut open: HashMap<ConnectionId, Conversation> = HashMap::new();
         for (number, Piece { conn, dir, bytes }) in
             traffic::generate(flavour, session as u64, records / sessions).enumerate()
         {
@@ -55,7 +55,7 @@ pub fn pcap(file: &Path, flavour: Flavour, records: usize) -> Result<()> {
     // The magic number, version 2.4, the snap length, Ethernet.
     out.write_all(&[0xa1b2_c3d4, 0x0004_0002, 0, 0, 65_535, 1].map(u32::to_le_bytes).concat())?;
     let server_port = if flavour == Flavour::Supercell { 9339 } else { 80 };
-    let mut sequences: HashMap<Conn, [u32; 2]> = HashMap::new();
+    let mut sequences: HashMap<ConnectionId, [u32; 2]> = HashMap::new();
     for (number, Piece { conn, dir, bytes }) in traffic::generate(flavour, 0, records).enumerate() {
         let ends = [([127, 1, (conn >> 15) as u8, 1], 0x8000 | conn as u16), ([127, 0, 0, 1], server_port)];
         let mut packet = |dir: Dir, next: [u32; 2], is_syn: bool, payload: &[u8]| -> Result<()> {

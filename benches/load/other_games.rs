@@ -12,12 +12,12 @@ use crate::traffic::{OK, http};
 
 fn post(host: &str, path: &str, fields: &Value, answer: &Value) -> [Vec<u8>; 2] {
     let head = format!("POST {path} HTTP/1.1\r\nHost: {host}\r\nContent-Type: application/x-www-form-urlencoded\r\n");
-    [http(&head, form::write(fields).expect("it is an object").as_bytes()), http(OK, answer.to_string().as_bytes())]
+    [http(&head, form::encode(fields).expect("it is an object").as_bytes()), http(OK, answer.to_string().as_bytes())]
 }
 
 fn zlib(value: &Value) -> (u32, Vec<u8>) {
     let text = value.to_string();
-    (text.len() as u32, compression::deflate(Layer::Zlib, text.as_bytes()).expect("zlib takes anything"))
+    (text.len() as u32, compression::compress(Layer::Zlib, text.as_bytes()).expect("zlib takes anything"))
 }
 
 fn buildings(rng: &mut SmallRng) -> Value {

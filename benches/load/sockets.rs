@@ -19,7 +19,7 @@ use rustls::{
 };
 use shadowtap::{
     model::{Dir, Opcode},
-    net::{self, Socket, Stream},
+    net::{self, MaybeTlsStream, PeekableSocket},
     wire::{self, Conversation, Event, Origin},
 };
 use tokio::{io::AsyncWriteExt, net::TcpStream};
@@ -79,11 +79,11 @@ pub async fn origin(certificate: &Path, key: &Path) -> Result<()> {
     println!("{}", listener.local_addr()?.port());
     loop {
         let (accepted, responses) = (acceptor.accept(net::accept(&listener).await), responses.clone());
-        tokio::spawn(async move { answer(Stream::Tls(Box::new(accepted.await?.into())), &responses).await });
+        tokio::spawn(async move { answer(MaybeTlsStream::Tls(Box::new(accepted.await?.into())), &responses).await });
     }
 }
 
-async fn answer(mut stream: Stream, responses: &HashMap<String, Vec<u8>>) -> Result<()> {
+async fn answer(mut stream: MaybeTlsStream, responses: &HashMap<String, Vec<u8>>) -> Result<()> {
     let (mut conversation, [_, switch]) = (Conversation::new(Origin::default()), traffic::handshake("/", ""));
     let mut response = &switch;
     loop {
@@ -102,7 +102,7 @@ async fn answer(mut stream: Stream, responses: &HashMap<String, Vec<u8>>) -> Res
                         Conversation::new(Origin::default())
                     };
                 }
-                Event::Message(message) => out.extend(wire::frame(message.opcode, &message.payload, None)),
+                Event::Message(message) => out.extend(wire::encode_frame(message.opcode, &message.payload, None)),
                 _ => {}
             }
         }
@@ -112,17 +112,17 @@ async fn answer(mut stream: Stream, responses: &HashMap<String, Vec<u8>>) -> Res
 }
 
 struct Client {
-    stream: Stream,
+    stream: MaybeTlsStream,
     conversation: Conversation,
 }
 
 impl Client {
     async fn connect(proxy: SocketAddr, origin: &str, tls: &TlsConnector) -> Result<Self> {
-        let mut socket = Socket::new(TcpStream::connect(proxy).await?);
+        let mut socket = PeekableSocket::new(TcpStream::connect(proxy).await?);
         socket.write_all(format!("CONNECT {origin} HTTP/1.1\r\nHost: {origin}\r\n\r\n").as_bytes()).await?;
-        let head = socket.look_until(|bytes| wire::head_end(bytes, 0)).await?;
-        socket.skip(head);
-        let stream = Stream::Tls(Box::new(tls.connect("localhost".try_into()?, socket).await?.into()));
+        let head = socket.peek_until(|bytes| wire::find_head_end(bytes, 0)).await?;
+        socket.consume(head);
+        let stream = MaybeTlsStream::Tls(Box::new(tls.connect("localhost".try_into()?, socket).await?.into()));
         Ok(Self { stream, conversation: Conversation::new(Origin::default()) })
     }
 

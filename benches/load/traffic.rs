@@ -9,7 +9,7 @@ use shadowtap::{
         identity::{self, Udid},
         node,
     },
-    model::{Conn, Dir, Opcode},
+    model::{ConnectionId, Dir, Opcode},
     wire,
 };
 
@@ -34,7 +34,7 @@ pub enum Flavour {
 
 /// The bytes of one record.
 pub struct Piece {
-    pub conn: Conn,
+    pub conn: ConnectionId,
     pub dir: Dir,
     pub bytes: Vec<u8>,
 }
@@ -57,7 +57,7 @@ pub struct Game {
     words: Vec<String>,
     players: Vec<Player>,
     calls: u64,
-    conn: Conn,
+    conn: ConnectionId,
 }
 
 #[derive(Clone)]
@@ -147,12 +147,12 @@ impl Game {
             _ => self.content(flavour),
         };
         let (iv, viewer_id) = (player.udid.iv(), player.viewer_id.to_string());
-        request["viewer_id"] = to_base64(&envelope::seal(viewer_id.as_bytes(), iv)).into();
+        request["viewer_id"] = to_base64(&envelope::encrypt(viewer_id.as_bytes(), iv)).into();
         request["steam_id"] = player.steam_id.into();
         request["steam_session_ticket"] = player.ticket.clone().into();
         let (path, packed) = (
             format!("/shadowverse/{name}"),
-            msgpack::write(&request, msgpack::Style { wide: true, ..Default::default() }),
+            msgpack::encode_value(&request, msgpack::Style { wide: true, ..Default::default() }),
         );
         let udid =
             if is_first { format!("UDID: {}\r\n", identity::obfuscate(player.udid.as_str())) } else { String::new() };
@@ -163,8 +163,8 @@ impl Game {
             player.udid.param(&path, &packed, &viewer_id),
         );
         let response = json!({"data_headers": {"sid": "", "servertime": 1_780_000_000 + self.calls, "result_code": 1}, "data": data});
-        let sealed = to_base64(&envelope::seal(&msgpack::write(&response, Default::default()), iv));
-        [http(&head, &envelope::seal(&packed, iv)), http(OK, sealed.as_bytes())]
+        let sealed = to_base64(&envelope::encrypt(&msgpack::encode_value(&response, Default::default()), iv));
+        [http(&head, &envelope::encrypt(&packed, iv)), http(OK, sealed.as_bytes())]
     }
 
     fn content(&mut self, flavour: Flavour) -> (&'static str, Value, Value) {
@@ -210,7 +210,7 @@ impl Game {
         }
     }
 
-    fn battle(&mut self, sides: [(Conn, Player); 2], pieces: &mut Vec<Piece>) {
+    fn battle(&mut self, sides: [(ConnectionId, Player); 2], pieces: &mut Vec<Piece>) {
         let bid = self.rng.random_range(100_000_000_000..1_000_000_000_000);
         let mut add = |side: usize, dir, bytes| pieces.push(Piece { conn: sides[side].0, dir, bytes });
         for (side, (_, player)) in sides.iter().enumerate() {
@@ -298,7 +298,7 @@ pub fn handshake(target: &str, headers: &str) -> [Vec<u8>; 2] {
 }
 
 pub fn upgrade(player: &Player, bid: u64) -> [Vec<u8>; 2] {
-    let headers = format!("BattleId: {bid}\r\nviewerId: {}\r\n", node::seal_text(&player.viewer_id.to_string()));
+    let headers = format!("BattleId: {bid}\r\nviewerId: {}\r\n", node::encrypt_text(&player.viewer_id.to_string()));
     handshake("/socket.io/?EIO=4&transport=websocket", &headers)
 }
 
@@ -313,12 +313,13 @@ fn event(dir: Dir, name: &str, ack: Option<u64>, body: &Value) -> Vec<u8> {
         r#"451-{}["{name}",{{"_placeholder":true,"num":0}}]"#,
         ack.map(|id| id.to_string()).unwrap_or_default()
     );
-    let attachment = [vec![4], msgpack::write(&node::seal_text(&body.to_string()).into(), Default::default())].concat();
-    [text(dir, &header), wire::frame(Opcode::Binary, &attachment, mask(dir))].concat()
+    let attachment =
+        [vec![4], msgpack::encode_value(&node::encrypt_text(&body.to_string()).into(), Default::default())].concat();
+    [text(dir, &header), wire::encode_frame(Opcode::Binary, &attachment, mask(dir))].concat()
 }
 
 pub fn text(dir: Dir, text: &str) -> Vec<u8> {
-    wire::frame(Opcode::Text, text.as_bytes(), mask(dir))
+    wire::encode_frame(Opcode::Text, text.as_bytes(), mask(dir))
 }
 
 fn mask(dir: Dir) -> Option<[u8; 4]> {

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    analyse::{Checks, Referee},
+    analyse::{CheckRun, GameChecks},
     decode::Games,
-    model::{Dir, Finding, Findings, Kind, Protocol, Record, Rule, Time, Unchecked, text},
+    model::{Dir, Finding, Findings, Kind, Protocol, Record, RuleId, SkippedCheck, Time, text},
 };
 
 pub struct Checker {
     games: Games,
-    checks: Vec<Box<dyn Checks>>,
+    checks: Vec<Box<dyn CheckRun>>,
     findings: Findings,
     /// Records of the games that have no checks of their own.
     unrefereed: BTreeMap<Protocol, u64>,
@@ -23,7 +23,7 @@ pub struct Checker {
 
 impl Checker {
     pub fn new(games: &Games) -> Self {
-        let checks = games.extensions::<dyn Referee>().map(Referee::checks).collect();
+        let checks = games.extensions::<dyn GameChecks>().map(GameChecks::start_checks).collect();
         let (findings, unrefereed) = Default::default();
         Self { games: games.clone(), checks, findings, unrefereed, foreign: 0, bodiless: 0, holes: 0 }
     }
@@ -39,13 +39,13 @@ impl Checker {
         self.bodiless += u64::from(record.is_body_unknown());
         match self.games.of(record) {
             None => self.foreign += u64::from(record.status() != Some(101) && record.header("upgrade").is_none()),
-            Some(game) if game.extension::<dyn Referee>().is_some() => {}
+            Some(game) if game.extension::<dyn GameChecks>().is_some() => {}
             Some(_) => {
                 *self.unrefereed.entry(record.protocol.clone()).or_default() += 1;
                 if let Some(failure) = &record.failure {
                     let message = failure_in_words(record, failure);
-                    let finding = Finding::about(Rule::RESULT_CODE, record, &message);
-                    self.findings.add(&message, Finding { is_quoting: true, ..finding });
+                    let finding = Finding::for_record(RuleId::RESULT_CODE, record, &message);
+                    self.findings.add(&message, Finding { quotes_traffic: true, ..finding });
                 }
             }
         }
@@ -72,15 +72,15 @@ impl Checker {
     }
 
     /// What was looked at, such as "14 turn boundaries".
-    pub fn checked(&self) -> Vec<String> {
+    pub fn coverage(&self) -> Vec<String> {
         self.checks.iter().flat_map(|checks| checks.checked()).collect()
     }
 
     /// The checks that could not be made.
-    pub fn unchecked(&self) -> Vec<Unchecked> {
-        let mut all: Vec<Unchecked> = self.checks.iter().flat_map(|checks| checks.unchecked()).collect();
+    pub fn skipped_checks(&self) -> Vec<SkippedCheck> {
+        let mut all: Vec<SkippedCheck> = self.checks.iter().flat_map(|checks| checks.unchecked()).collect();
         let mut skipped = |count: u64, why: String| {
-            all.extend((count > 0).then(|| Unchecked::new(text::count(count, "record"), why)));
+            all.extend((count > 0).then(|| SkippedCheck::new(text::pluralize(count, "record"), why)));
         };
         for (protocol, &count) in &self.unrefereed {
             skipped(count, format!("{protocol} is checked only for answers that say they failed"));
@@ -88,7 +88,7 @@ impl Checker {
         skipped(self.foreign, "of no game that has checks".into());
         skipped(self.bodiless, "the body is missing or not decoded".into());
         if self.holes > 0 {
-            all.push(Unchecked::new(text::count(self.holes, "gap"), "the store could not be written meanwhile"));
+            all.push(SkippedCheck::new(text::pluralize(self.holes, "gap"), "the store could not be written meanwhile"));
         }
         all.extend(self.findings.overflow());
         all

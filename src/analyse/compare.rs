@@ -4,15 +4,15 @@ use foldhash::HashSet;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{
-    Baseline, Ignore, Shapes,
+    Baseline, IgnorePattern, RecordingShapes,
     example::{Example, Quoter, Step},
-    shapes::Message,
-    slot::{Field, Slot, type_name},
+    shapes::MessageShape,
+    value_shape::{FieldShape, ValueShape, type_name},
 };
 use crate::{
-    analyse::{Leeway, Referee},
+    analyse::{DiffTolerance, GameChecks},
     decode::Games,
-    model::{Detail, Finding, Node, Record, Rule, Shape, Unchecked, text},
+    model::{Finding, FindingDetail, JsonRef, JsonType, Record, RuleId, SkippedCheck, text},
     scrub::Scrubber,
 };
 
@@ -20,22 +20,22 @@ use crate::{
 const QUOTED: usize = 100;
 
 #[derive(Default)]
-pub struct Comparison {
+pub struct ShapeComparer {
     pub games: Games,
     /// Keys that the reference does not have are findings too.
     pub strict: bool,
     pub keep_secrets: bool,
-    pub ignored: Vec<Ignore>,
+    pub ignored: Vec<IgnorePattern>,
     pub baseline: Baseline,
     /// What the rest of a recording showed to be secret, where only some of its records are compared.
     pub scrubber: Option<Scrubber>,
 }
 
-impl Comparison {
+impl ShapeComparer {
     /// One message against the one that it should be like, whatever their names. Each finding, silenced or not, cites `found`.
-    pub fn records(&self, reference: &Record, found: &Record) -> Vec<Finding> {
+    pub fn compare_records(&self, reference: &Record, found: &Record) -> Vec<Finding> {
         let [reference, found] = [reference, found].map(|record| {
-            let mut shapes = Shapes::default();
+            let mut shapes = RecordingShapes::default();
             shapes.add(record);
             shapes
         });
@@ -48,7 +48,11 @@ impl Comparison {
     }
 
     /// Every finding, silenced or not, and what `source` is not the kind of file to hold.
-    pub fn shapes(&self, reference: &Shapes, source: &Shapes) -> (Vec<Finding>, Vec<Unchecked>) {
+    pub fn compare_recordings(
+        &self,
+        reference: &RecordingShapes,
+        source: &RecordingShapes,
+    ) -> (Vec<Finding>, Vec<SkippedCheck>) {
         let (mut findings, mut quoter) = (Vec::new(), self.quoter(reference, source));
         for found in source.messages() {
             if let Some(expected) = reference.counterpart(found) {
@@ -60,18 +64,24 @@ impl Comparison {
     }
 
     /// Whether `--ignore` or the baseline says that it is known.
-    pub fn silences(&self, finding: &Finding) -> bool {
-        self.ignored.iter().any(|ignore| ignore.matches(finding)) || self.baseline.has(finding)
+    pub fn is_suppressed(&self, finding: &Finding) -> bool {
+        self.ignored.iter().any(|ignore| ignore.matches(finding)) || self.baseline.contains(finding)
     }
 
-    fn quoter<'a>(&'a self, reference: &'a Shapes, source: &'a Shapes) -> Quoter<'a> {
+    fn quoter<'a>(&'a self, reference: &'a RecordingShapes, source: &'a RecordingShapes) -> Quoter<'a> {
         let mut quoter = Quoter::new(&self.games, self.keep_secrets, vec![reference, source]);
         quoter.wider = self.scrubber.as_ref();
         quoter
     }
 
-    fn message(&self, reference: &Message, source: &Message, quoter: &mut Quoter, findings: &mut Vec<Finding>) {
-        let referee = self.games.extension_for::<dyn Referee>(&reference.first().record);
+    fn message(
+        &self,
+        reference: &MessageShape,
+        source: &MessageShape,
+        quoter: &mut Quoter,
+        findings: &mut Vec<Finding>,
+    ) {
+        let referee = self.games.extension_for::<dyn GameChecks>(&reference.first().record);
         let mut pair = Pair { message: reference, referee, strict: self.strict, path: Vec::new(), quoter, findings };
         pair.slots(&reference.body, &source.body);
     }
@@ -79,8 +89,8 @@ impl Comparison {
 
 /// Walks the two shapes of one message together.
 struct Pair<'a, 'b> {
-    message: &'a Message,
-    referee: Option<&'a dyn Referee>,
+    message: &'a MessageShape,
+    referee: Option<&'a dyn GameChecks>,
     strict: bool,
     path: Vec<Step>,
     quoter: &'a mut Quoter<'b>,
@@ -88,21 +98,21 @@ struct Pair<'a, 'b> {
 }
 
 impl Pair<'_, '_> {
-    fn leeway(&self) -> Leeway {
+    fn leeway(&self) -> DiffTolerance {
         let path: Vec<&str> = self.path.iter().map(Step::as_str).collect();
-        self.referee.map_or(Leeway::None, |referee| referee.leeway(&self.message.protocol, &path))
+        self.referee.map_or(DiffTolerance::None, |referee| referee.tolerance(&self.message.protocol, &path))
     }
 
     fn within(&mut self, step: Step, compare: impl FnOnce(&mut Self)) {
         self.path.push(step);
-        if self.leeway() != Leeway::Ignored {
+        if self.leeway() != DiffTolerance::Ignored {
             compare(self);
         }
         self.path.pop();
     }
 
-    fn slots(&mut self, reference: &Slot, source: &Slot) {
-        if reference.shapes().all(|shape| shape == Shape::Null) {
+    fn slots(&mut self, reference: &ValueShape, source: &ValueShape) {
+        if reference.shapes().all(|shape| shape == JsonType::Null) {
             return;
         }
         self.types(reference, source);
@@ -116,14 +126,14 @@ impl Pair<'_, '_> {
             return self.objects(reference, source);
         }
         let mut maps = [reference.clone(), source.clone()];
-        maps.iter_mut().for_each(Slot::make_map);
+        maps.iter_mut().for_each(ValueShape::make_map);
         self.objects(&maps[0], &maps[1]);
     }
 
-    fn types(&mut self, reference: &Slot, source: &Slot) {
+    fn types(&mut self, reference: &ValueShape, source: &ValueShape) {
         let (leeway, has) = (self.leeway(), |shape| reference.of(shape).count > 0);
-        let stands_in = |shape| matches!(leeway, Leeway::Either(one, other) if shape == one && has(other) || shape == other && has(one));
-        let wrong: Vec<Shape> = source.shapes().filter(|&shape| !has(shape) && !stands_in(shape)).collect();
+        let stands_in = |shape| matches!(leeway, DiffTolerance::Either(one, other) if shape == one && has(other) || shape == other && has(one));
+        let wrong: Vec<JsonType> = source.shapes().filter(|&shape| !has(shape) && !stands_in(shape)).collect();
         let Some(&first_wrong) = wrong.first() else { return };
         let count = wrong.iter().map(|&shape| source.of(shape).count).sum();
         let message = format!(
@@ -134,10 +144,10 @@ impl Pair<'_, '_> {
             share(count, source.count())
         );
         let evidence = [self.typical("reference", reference), self.quote_type("found", source, first_wrong)];
-        self.report(Rule::TYPE_CHANGED, message, count, evidence);
+        self.report(RuleId::TYPE_CHANGED, message, count, evidence);
     }
 
-    fn objects(&mut self, reference: &Slot, source: &Slot) {
+    fn objects(&mut self, reference: &ValueShape, source: &ValueShape) {
         let mut extra = source.fields_in_order();
         extra.retain(|field| reference.field(&field.token).is_none());
         // In a list of one-key objects the key names an operation, and which ones come depends on the play.
@@ -152,8 +162,8 @@ impl Pair<'_, '_> {
             self.within(Step::Key(expected.name.clone()), |pair| {
                 let is_required = match pair.leeway() {
                     _ if expected.absent.is_some() || are_operations => false,
-                    Leeway::Optional => false,
-                    Leeway::Situational => found.is_none(),
+                    DiffTolerance::Optional => false,
+                    DiffTolerance::Situational => found.is_none(),
                     _ => true,
                 };
                 match miscased {
@@ -176,20 +186,20 @@ impl Pair<'_, '_> {
         }
     }
 
-    fn missing_key(&mut self, expected: &Field, source: &Slot, lacking: u64, extra: &[&Field]) {
+    fn missing_key(&mut self, expected: &FieldShape, source: &ValueShape, lacking: u64, extra: &[&FieldShape]) {
         let mut message = format!("{} is missing{}", self.place(), share(lacking, source.objects()));
-        let near = text::nearest(&expected.name, extra.iter().map(|field| field.name.as_str()));
+        let near = text::closest_match(&expected.name, extra.iter().map(|field| field.name.as_str()));
         if let Some(near) = near.filter(|_| expected.name.len() > 3) {
             message += &format!("; is {:?} meant for it?", self.quoter.key(near));
         }
-        let example = source.field(&expected.token).map_or(&source.of(Shape::Object).first, |found| &found.absent);
-        let lacks = |node: Node| node.shape() == Shape::Object && node.get(&expected.name).is_none();
+        let example = source.field(&expected.token).map_or(&source.of(JsonType::Object).first, |found| &found.absent);
+        let lacks = |node: JsonRef| node.json_type() == JsonType::Object && node.get(&expected.name).is_none();
         let found = quote(self.quoter, "found", example.as_ref(), &self.path[..self.path.len() - 1], &lacks);
         let evidence = [self.typical("reference", &expected.slot), found];
-        self.report(Rule::MISSING_KEY, message, lacking, evidence);
+        self.report(RuleId::MISSING_KEY, message, lacking, evidence);
     }
 
-    fn key_case(&mut self, expected: &Field, found: &Field, source: &Slot) {
+    fn key_case(&mut self, expected: &FieldShape, found: &FieldShape, source: &ValueShape) {
         let message = format!(
             "{} is spelled {:?}{}",
             self.place(),
@@ -201,13 +211,13 @@ impl Pair<'_, '_> {
         let mut proper = self.typical("reference", &expected.slot);
         spelled.text.insert_str(0, &self.quoter.key(&found.token));
         proper.text.insert_str(0, &self.quoter.key(&expected.token));
-        self.report(Rule::KEY_CASE, message, found.count, [proper, spelled]);
+        self.report(RuleId::KEY_CASE, message, found.count, [proper, spelled]);
     }
 
-    fn extra_key(&mut self, found: &Field, source: &Slot) {
+    fn extra_key(&mut self, found: &FieldShape, source: &ValueShape) {
         let message = format!("{} is not in the reference{}", self.place(), share(found.count, source.objects()));
         let evidence = [self.typical("found", &found.slot)];
-        self.report(Rule::EXTRA_KEY, message, found.count, evidence);
+        self.report(RuleId::EXTRA_KEY, message, found.count, evidence);
     }
 
     /// "/data/rank in the load/index response".
@@ -220,16 +230,16 @@ impl Pair<'_, '_> {
         }
     }
 
-    fn typical(&mut self, label: &'static str, slot: &Slot) -> Detail {
-        self.quote_type(label, slot, slot.shapes().find(|&shape| shape != Shape::Null).unwrap_or(Shape::Null))
+    fn typical(&mut self, label: &'static str, slot: &ValueShape) -> FindingDetail {
+        self.quote_type(label, slot, slot.shapes().find(|&shape| shape != JsonType::Null).unwrap_or(JsonType::Null))
     }
 
-    fn quote_type(&mut self, label: &'static str, slot: &Slot, shape: Shape) -> Detail {
-        quote(self.quoter, label, slot.of(shape).first.as_ref(), &self.path, &|node| node.shape() == shape)
+    fn quote_type(&mut self, label: &'static str, slot: &ValueShape, shape: JsonType) -> FindingDetail {
+        quote(self.quoter, label, slot.of(shape).first.as_ref(), &self.path, &|node| node.json_type() == shape)
     }
 
     /// The source's evidence comes last.
-    fn report<const N: usize>(&mut self, rule: Rule, message: String, count: u64, evidence: [Detail; N]) {
+    fn report<const N: usize>(&mut self, rule: RuleId, message: String, count: u64, evidence: [FindingDetail; N]) {
         self.findings.push(Finding {
             dir: Some(self.message.dir),
             path: Some(self.quoter.pointer(&self.path)),
@@ -246,19 +256,19 @@ fn quote(
     label: &'static str,
     example: Option<&Example>,
     path: &[Step],
-    wanted: &dyn Fn(Node) -> bool,
-) -> Detail {
+    wanted: &dyn Fn(JsonRef) -> bool,
+) -> FindingDetail {
     let wider = quoter.wider;
-    let value = example.and_then(|example| quoter.quote(example, path, wanted)).map(Node::text);
-    let value = value.map(|value| wider.map_or_else(|| value.into(), |scrubber| scrubber.text(value)));
+    let value = example.and_then(|example| quoter.quote(example, path, wanted)).map(JsonRef::text);
+    let value = value.map(|value| wider.map_or_else(|| value.into(), |scrubber| scrubber.scrub_text(value)));
     let text = value.map_or_else(|| "(scrubbed)".into(), |value| text::clip(&value, QUOTED));
-    Detail { label, text, records: example.map(|example| (&example.record).into()).into_iter().collect() }
+    FindingDetail { label, text, records: example.map(|example| (&example.record).into()).into_iter().collect() }
 }
 
-fn type_names(shapes: impl Iterator<Item = Shape>) -> String {
+fn type_names(shapes: impl Iterator<Item = JsonType>) -> String {
     let with_article = |shape| match shape {
-        Shape::Null => "null".into(),
-        Shape::Array | Shape::Object => format!("an {}", type_name(shape)),
+        JsonType::Null => "null".into(),
+        JsonType::Array | JsonType::Object => format!("an {}", type_name(shape)),
         _ => format!("a {}", type_name(shape)),
     };
     shapes.map(with_article).collect::<Vec<String>>().join(" or ")
@@ -270,15 +280,16 @@ fn share(count: u64, total: u64) -> String {
 
 /// One finding a name. Another tool's file holds only some sorts of message, and does not lack the others.
 fn missing_messages(
-    reference: &Shapes,
-    source: &Shapes,
+    reference: &RecordingShapes,
+    source: &RecordingShapes,
     quoter: &Quoter,
     findings: &mut Vec<Finding>,
-) -> Vec<Unchecked> {
-    let sort = |message: &Message| (message.protocol.clone(), message.role(), message.first().record.event.clone());
+) -> Vec<SkippedCheck> {
+    let sort =
+        |message: &MessageShape| (message.protocol.clone(), message.role(), message.first().record.event.clone());
     let (expected, held) = (reference.messages(), source.messages().into_iter().map(sort).collect::<HashSet<_>>());
     let is_excerpt = !source.is_whole && expected.iter().any(|message| held.contains(&sort(message)));
-    let (mut missing, mut unheld) = (IndexMap::<_, Vec<&Message>>::new(), IndexSet::new());
+    let (mut missing, mut unheld) = (IndexMap::<_, Vec<&MessageShape>>::new(), IndexSet::new());
     for message in expected.into_iter().filter(|message| !source.has_seen(message)) {
         if is_excerpt && !held.contains(&sort(message)) {
             let event = message.first().record.event.as_ref().map(|event| format!(" ({event})")).unwrap_or_default();
@@ -291,10 +302,10 @@ fn missing_messages(
         let (first, roles) = (messages[0], messages.iter().map(|message| message.role()).collect::<Vec<_>>());
         let (name, count) = (quoter.name(first), first.body.count());
         let message = format!("there is no {name} {}; the reference has {count}", roles.join(" or "));
-        let about = Finding::about(Rule::MISSING_MESSAGE, &first.first().record, message);
+        let about = Finding::for_record(RuleId::MISSING_MESSAGE, &first.first().record, message);
         Finding { name, dir: about.dir.filter(|_| messages.len() == 1), count, ..about }
     }));
     let sorts: Vec<String> = unheld.into_iter().collect();
     let why = format!("the source is another tool's file, and has no {}", sorts.join(", "));
-    (!sorts.is_empty()).then(|| Unchecked::new(Rule::MISSING_MESSAGE, why)).into_iter().collect()
+    (!sorts.is_empty()).then(|| SkippedCheck::new(RuleId::MISSING_MESSAGE, why)).into_iter().collect()
 }

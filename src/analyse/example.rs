@@ -5,11 +5,11 @@ use std::{cell::OnceCell, hash::BuildHasher, sync::Arc};
 use bytes::Bytes;
 use foldhash::{HashMap, quality::FixedState};
 
-use super::{Shapes, shapes::Message, slot::is_id};
+use super::{RecordingShapes, shapes::MessageShape, value_shape::is_id};
 use crate::{
     decode::Games,
-    model::{Body, Carrier, Http, Json, Node, Protocol, Record, Shape},
-    scrub::{Learner, Report, Scrubber},
+    model::{Body, HttpHead, Json, JsonRef, JsonType, Protocol, Record, Transport},
+    scrub::{ScrubReport, Scrubber, SecretCollector},
 };
 
 pub(super) type Example = Arc<Sample>;
@@ -28,7 +28,8 @@ impl Sample {
 
 /// A real copy: a record's body is a slice of its whole block, and would keep that alive.
 pub(super) fn detach(record: &Record) -> Record {
-    let copy = |http: &Http| Http { head: Bytes::copy_from_slice(&http.head), trailers: Bytes::new(), ..http.clone() };
+    let copy =
+        |http: &HttpHead| HttpHead { head: Bytes::copy_from_slice(&http.head), trailers: Bytes::new(), ..http.clone() };
     let body = match &record.body {
         Body::Json(json) => Body::Json(json.node().into()),
         other => other.clone(),
@@ -57,7 +58,7 @@ impl Step {
 pub(super) struct Quoter<'a> {
     /// `None` keeps secrets.
     games: Option<&'a Games>,
-    shapes: Vec<&'a Shapes>,
+    shapes: Vec<&'a RecordingShapes>,
     scrubber: OnceCell<Scrubber>,
     /// One that knows more than these shapes were drawn from, and has the last word.
     pub(super) wider: Option<&'a Scrubber>,
@@ -66,10 +67,10 @@ pub(super) struct Quoter<'a> {
 }
 
 /// The first plain value of each type at each path, by the path's hash.
-type Scalars = HashMap<(u64, Shape), Json>;
+type Scalars = HashMap<(u64, JsonType), Json>;
 
 impl<'a> Quoter<'a> {
-    pub(super) fn new(games: &'a Games, keep_secrets: bool, shapes: Vec<&'a Shapes>) -> Self {
+    pub(super) fn new(games: &'a Games, keep_secrets: bool, shapes: Vec<&'a RecordingShapes>) -> Self {
         Self {
             games: (!keep_secrets).then_some(games),
             shapes,
@@ -85,8 +86,8 @@ impl<'a> Quoter<'a> {
         &mut self,
         example: &Example,
         path: &[Step],
-        wanted: &dyn Fn(Node) -> bool,
-    ) -> Option<Node<'_>> {
+        wanted: &dyn Fn(JsonRef) -> bool,
+    ) -> Option<JsonRef<'_>> {
         let key = Arc::as_ptr(example);
         if !self.shown.contains_key(&key) {
             self.shown.insert(key, self.body(&example.record));
@@ -95,9 +96,9 @@ impl<'a> Quoter<'a> {
     }
 
     /// As [`Self::quote`], for a caller that wants every plain value of a body: it is walked only once.
-    pub(super) fn scalar(&mut self, example: &Example, path: &[Step], shape: Shape) -> Option<Json> {
+    pub(super) fn scalar(&mut self, example: &Example, path: &[Step], shape: JsonType) -> Option<Json> {
         if path.contains(&Step::Entries { all: true }) {
-            return self.quote(example, path, &|node| node.shape() == shape).map(Json::from);
+            return self.quote(example, path, &|node| node.json_type() == shape).map(Json::from);
         }
         let key = Arc::as_ptr(example);
         if !self.scalars.contains_key(&key) {
@@ -110,12 +111,12 @@ impl<'a> Quoter<'a> {
 
     /// A key may be somebody's id or name.
     pub(super) fn key(&self, key: &str) -> String {
-        self.scrubbers().fold(key.into(), |key, scrubber| scrubber.key(&key))
+        self.scrubbers().fold(key.into(), |key, scrubber| scrubber.scrub_key(&key))
     }
 
     /// So may a part of a URL's path.
-    pub(super) fn name(&self, message: &Message) -> String {
-        let scrub = if message.protocol == Protocol::HTTP { Scrubber::text } else { Scrubber::name };
+    pub(super) fn name(&self, message: &MessageShape) -> String {
+        let scrub = if message.protocol == Protocol::HTTP { Scrubber::scrub_text } else { Scrubber::scrub_name };
         self.scrubbers().fold(message.name.clone(), |name, scrubber| scrub(scrubber, &name))
     }
 
@@ -132,27 +133,27 @@ impl<'a> Quoter<'a> {
             return (record.body != Body::Bytes).then(|| record.body_json());
         };
         // With no carrier there are no wire bytes to make again.
-        let mut copy = Record { carrier: Carrier::Decoded, ..record.clone() };
-        scrubber.record(&mut copy, &mut Report::default());
+        let mut copy = Record { transport: Transport::Decoded, ..record.clone() };
+        scrubber.scrub_record(&mut copy, &mut ScrubReport::default());
         copy.body.json().cloned()
     }
 
     fn scrubber(&self) -> Option<&Scrubber> {
         let games = self.games?;
         Some(self.scrubber.get_or_init(|| {
-            let mut learner = Learner::new(games);
+            let mut learner = SecretCollector::new(games);
             self.shapes
                 .iter()
                 .flat_map(|shapes| shapes.samples.records().iter().chain(shapes.examples()))
-                .for_each(|record| learner.learn(record));
-            self.shapes.iter().for_each(|shapes| learner.take(&shapes.samples.rest));
+                .for_each(|record| learner.collect(record));
+            self.shapes.iter().for_each(|shapes| learner.add_found(&shapes.samples.rest));
             let is_partial = self.shapes.iter().any(|shapes| shapes.samples.is_partial);
-            if is_partial { learner.finish().wary() } else { learner.finish() }
+            if is_partial { learner.finish().into_strict() } else { learner.finish() }
         }))
     }
 }
 
-fn find<'a>(node: Node<'a>, path: &[Step], wanted: &dyn Fn(Node) -> bool) -> Option<Node<'a>> {
+fn find<'a>(node: JsonRef<'a>, path: &[Step], wanted: &dyn Fn(JsonRef) -> bool) -> Option<JsonRef<'a>> {
     let Some((step, rest)) = path.split_first() else { return Some(node).filter(|&node| wanted(node)) };
     let leads_on = |key: &str| match step {
         Step::Key(name) => name == key,
@@ -165,10 +166,10 @@ fn find<'a>(node: Node<'a>, path: &[Step], wanted: &dyn Fn(Node) -> bool) -> Opt
     }
 }
 
-fn gather(node: Node, path: u64, scalars: &mut Scalars) {
-    match node.shape() {
-        Shape::Array => node.items().for_each(|item| gather(item, hash_step(path, "*"), scalars)),
-        Shape::Object => {
+fn gather(node: JsonRef, path: u64, scalars: &mut Scalars) {
+    match node.json_type() {
+        JsonType::Array => node.items().for_each(|item| gather(item, hash_step(path, "*"), scalars)),
+        JsonType::Object => {
             for (key, value) in node.entries() {
                 gather(value, hash_step(path, if is_id(&key) { "*" } else { &key }), scalars);
             }

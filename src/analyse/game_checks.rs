@@ -1,16 +1,16 @@
 //! What a game knows about right and wrong traffic, for `check`, `diff` and `verify`.
 
-use crate::model::{Findings, Protocol, Record, Shape, Time, Unchecked};
+use crate::model::{Findings, JsonType, Protocol, Record, SkippedCheck, Time};
 
-pub trait Referee: Send + Sync {
-    fn checks(&self) -> Box<dyn Checks>;
+pub trait GameChecks: Send + Sync {
+    fn start_checks(&self) -> Box<dyn CheckRun>;
 
     /// How far a healthy message may differ at that path, in which `*` is each element.
-    fn leeway(&self, protocol: &Protocol, path: &[&str]) -> Leeway;
+    fn tolerance(&self, protocol: &Protocol, path: &[&str]) -> DiffTolerance;
 }
 
 /// A game's checks over one or more recordings, told apart by [`Record::session`].
-pub trait Checks: Send {
+pub trait CheckRun: Send {
     /// Gets every record, whatever its protocol, each recording's in order.
     fn read(&mut self, record: &Record, findings: &mut Findings);
 
@@ -20,14 +20,14 @@ pub trait Checks: Send {
     /// Nothing more will come.
     fn finish(&mut self, findings: &mut Findings);
 
-    fn unchecked(&self) -> Vec<Unchecked>;
+    fn unchecked(&self) -> Vec<SkippedCheck>;
 
     /// What was looked at, such as "14 turn boundaries".
     fn checked(&self) -> Vec<String>;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Leeway {
+pub enum DiffTolerance {
     #[default]
     None,
     /// It depends on what was played, so it is missing only if it never comes at all.
@@ -35,7 +35,7 @@ pub enum Leeway {
     /// It is never missing, but is compared where it comes.
     Optional,
     /// These two types stand for each other.
-    Either(Shape, Shape),
+    Either(JsonType, JsonType),
     /// It is not compared at all.
     Ignored,
 }

@@ -6,19 +6,19 @@ mod checker;
 mod compare;
 mod example;
 mod game_checks;
-mod known;
+mod infer;
 mod samples;
 mod schema;
 mod shapes;
-mod slot;
+mod suppress;
 #[cfg(test)]
 mod tests;
-mod walk;
+mod value_shape;
 
 pub use checker::Checker;
-pub use compare::Comparison;
-pub use known::{Baseline, Ignore};
-pub use schema::{SUFFIX, Schema};
-pub use shapes::Shapes;
+pub use compare::ShapeComparer;
+pub use schema::{SCHEMA_FILE_SUFFIX, Schema};
+pub use shapes::RecordingShapes;
+pub use suppress::{Baseline, IgnorePattern};
 
-pub use self::game_checks::{Checks, Leeway, Referee};
+pub use self::game_checks::{CheckRun, DiffTolerance, GameChecks};

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::example::detach;
-use crate::{model::Record, scrub::Lesson};
+use crate::{model::Record, scrub::FoundSecrets};
 
 /// A recording of up to this many bytes is learned whole. That is a long evening's play.
 const BUDGET: usize = 16 << 20;
@@ -19,7 +19,7 @@ pub(super) struct Samples {
     /// Some records were passed over.
     pub(super) is_partial: bool,
     /// What those say of the keys and names that may be shown, once they have been read again.
-    pub(super) rest: Lesson,
+    pub(super) rest: FoundSecrets,
 }
 
 impl Samples {

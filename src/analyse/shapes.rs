@@ -7,14 +7,14 @@ use rayon::prelude::*;
 
 use super::{
     example::Example,
+    infer::walk,
     samples::{Samples, weight},
-    slot::{Slot, is_id},
-    walk::walk,
+    value_shape::{ValueShape, is_id},
 };
 use crate::{
     decode::Games,
-    model::{Carrier, Dir, Kind, Node, Protocol, Record, Token, Unchecked, batches, text},
-    scrub::Lesson,
+    model::{Dir, JsonRef, JsonToken, Kind, Protocol, Record, SkippedCheck, Transport, batches, text},
+    scrub::FoundSecrets,
 };
 
 /// How many distinct names are told apart.
@@ -26,8 +26,8 @@ const BATCH: usize = 4 << 20;
 const MOST_LANES: usize = 8;
 
 #[derive(Default)]
-pub struct Shapes {
-    by_name: HashMap<String, Vec<Message>>,
+pub struct RecordingShapes {
+    by_name: HashMap<String, Vec<MessageShape>>,
     pub(super) samples: Samples,
     /// The order of the next record.
     next: u64,
@@ -40,15 +40,15 @@ pub struct Shapes {
 }
 
 /// One name in one direction. An ack has the name of its event, and is a message of its own.
-pub(super) struct Message {
+pub(super) struct MessageShape {
     pub(super) protocol: Protocol,
     pub(super) name: String,
     pub(super) dir: Dir,
     pub(super) is_ack: bool,
-    pub(super) body: Slot,
+    pub(super) body: ValueShape,
 }
 
-impl Message {
+impl MessageShape {
     pub(super) fn first(&self) -> &Example {
         self.body.first_example().expect("a message is made for its first record")
     }
@@ -71,9 +71,9 @@ impl Message {
     }
 }
 
-impl Shapes {
+impl RecordingShapes {
     /// Reads a whole recording, on every core.
-    pub fn of(records: impl IntoIterator<Item = Record>) -> Self {
+    pub fn from_records(records: impl IntoIterator<Item = Record>) -> Self {
         Self::default().sequel(records)
     }
 
@@ -109,7 +109,7 @@ impl Shapes {
             }
             return self.bodiless += 1;
         }
-        self.is_whole |= record.carrier != Carrier::Decoded;
+        self.is_whole |= record.transport != Transport::Decoded;
         let (name, is_ack) = (general_name(&record.name), record.kind == Kind::Ack);
         let has_room = self.by_name.len() < NAMES;
         let messages = match self.by_name.get_mut(&*name) {
@@ -120,7 +120,7 @@ impl Shapes {
         let known = messages.iter().position(|message| message.is(&record.protocol, record.dir, is_ack));
         let position = known.unwrap_or_else(|| {
             let (protocol, name) = (record.protocol.clone(), name.into());
-            messages.push(Message { protocol, name, dir: record.dir, is_ack, body: Slot::default() });
+            messages.push(MessageShape { protocol, name, dir: record.dir, is_ack, body: ValueShape::default() });
             messages.len() - 1
         });
         walk(&mut messages[position].body, record, self.next);
@@ -145,7 +145,7 @@ impl Shapes {
 
     /// Any record may show a key or a message's name to be somebody's name. Where too many were read to learn from them
     /// all, this reads `records`, which are those of all the recordings, again for that alone.
-    pub fn vet_keys(all: &mut [Self], games: &Games, records: impl IntoIterator<Item = Record>) {
+    pub fn scan_for_secret_keys(all: &mut [Self], games: &Games, records: impl IntoIterator<Item = Record>) {
         if !all.iter().any(|shapes| shapes.samples.is_partial) {
             return;
         }
@@ -155,7 +155,7 @@ impl Shapes {
             words.extend(keys(record.node()));
         }
         let words: Vec<&str> = words.iter().map(|word| &**word).collect();
-        all[0].samples.rest = Lesson::about(&words, games, batches(records, BATCH, weight_with_payload));
+        all[0].samples.rest = FoundSecrets::occurring_in(&words, games, batches(records, BATCH, weight_with_payload));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -163,19 +163,19 @@ impl Shapes {
     }
 
     /// The records that were left out.
-    pub fn unchecked(&self) -> Vec<Unchecked> {
+    pub fn skipped_checks(&self) -> Vec<SkippedCheck> {
         let reasons = [
             (self.bodiless, "the body is missing or not decoded".into()),
             (self.past_limit, format!("past the limit of {NAMES} distinct names")),
         ];
         let reasons = reasons.into_iter().filter(|(count, _)| *count > 0);
-        reasons.map(|(count, why)| Unchecked::new(text::count(count, "record"), why)).collect()
+        reasons.map(|(count, why)| SkippedCheck::new(text::pluralize(count, "record"), why)).collect()
     }
 
     /// The records that findings and schemas may quote, for a scrubber to learn from.
     pub(super) fn examples(&self) -> impl Iterator<Item = &Record> {
         let mut found = BTreeMap::new();
-        let mut slots: Vec<&Slot> = self.by_name.values().flatten().map(|message| &message.body).collect();
+        let mut slots: Vec<&ValueShape> = self.by_name.values().flatten().map(|message| &message.body).collect();
         while let Some(slot) = slots.pop() {
             let absent = slot.fields.iter().filter_map(|field| field.absent.as_ref());
             for example in slot.seen.iter().filter_map(|seen| seen.first.as_ref()).chain(absent) {
@@ -188,18 +188,18 @@ impl Shapes {
     }
 
     /// In the order in which they first came.
-    pub(super) fn messages(&self) -> Vec<&Message> {
-        let mut messages: Vec<&Message> = self.by_name.values().flatten().collect();
+    pub(super) fn messages(&self) -> Vec<&MessageShape> {
+        let mut messages: Vec<&MessageShape> = self.by_name.values().flatten().collect();
         messages.sort_by_key(|message| (message.first().order, &message.name, message.dir));
         messages
     }
 
     /// Whether such a message came, though its body may not have been saved.
-    pub(super) fn has_seen(&self, other: &Message) -> bool {
+    pub(super) fn has_seen(&self, other: &MessageShape) -> bool {
         self.counterpart(other).is_some() || self.bodiless_names.contains(&(other.name.clone(), other.dir))
     }
 
-    pub(super) fn counterpart(&self, other: &Message) -> Option<&Message> {
+    pub(super) fn counterpart(&self, other: &MessageShape) -> Option<&MessageShape> {
         self.by_name.get(&other.name)?.iter().find(|message| message.is_like(other))
     }
 }
@@ -209,9 +209,9 @@ fn weight_with_payload(record: &Record) -> usize {
 }
 
 /// At any depth.
-fn keys(body: Node<'_>) -> impl Iterator<Item = Cow<'_, str>> {
+fn keys(body: JsonRef<'_>) -> impl Iterator<Item = Cow<'_, str>> {
     body.tokens().filter_map(move |token| {
-        let Token::Scalar(node) = token else { return None };
+        let JsonToken::Scalar(node) = token else { return None };
         let end = node.text().as_ptr().addr() + node.text().len() - body.text().as_ptr().addr();
         body.text()[end..].starts_with(':').then(|| node.as_str())?
     })

@@ -13,20 +13,21 @@ fn records(protocol: &Protocol, bodies: &[Value]) -> Vec<Record> {
         id,
         protocol: protocol.clone(),
         name: "m".into(),
-        body: Body::Json(Json::of(body)),
+        body: Body::Json(Json::from_serialize(body)),
         ..Record::default()
     };
     bodies.iter().zip(1..).map(record).collect()
 }
 
-fn shapes(bodies: &[Value]) -> Shapes {
-    Shapes::of(records(&Protocol::WEBSOCKET, bodies))
+fn shapes(bodies: &[Value]) -> RecordingShapes {
+    RecordingShapes::from_records(records(&Protocol::WEBSOCKET, bodies))
 }
 
 fn differences(protocol: &Protocol, reference: &[Value], source: &[Value]) -> Vec<String> {
-    let comparison = Comparison { games: games::builtin(), ..Comparison::default() };
-    let [reference, source] = [reference, source].map(|bodies| Shapes::of(records(protocol, bodies)));
-    let (findings, _) = comparison.shapes(&reference, &source);
+    let comparison = ShapeComparer { games: games::builtin(), ..ShapeComparer::default() };
+    let [reference, source] =
+        [reference, source].map(|bodies| RecordingShapes::from_records(records(protocol, bodies)));
+    let (findings, _) = comparison.compare_recordings(&reference, &source);
     findings.iter().map(|found| format!("{} {} {}", found.rule, found.path.as_deref().unwrap(), found.count)).collect()
 }
 
@@ -93,7 +94,7 @@ fn maps_and_operations_are_collections() {
 #[test]
 fn an_object_with_ever_new_keys_becomes_a_map() {
     let named = |number: usize| json!({format!("k{number}x"): {"n": number}});
-    let many: Vec<Value> = (0..3 * slot::FIELDS).map(named).collect();
+    let many: Vec<Value> = (0..3 * value_shape::FIELDS).map(named).collect();
     assert!(shapes(&many).examples().count() < 4);
     assert_eq!(schema_of(records(&Protocol::WEBSOCKET, &many))["additionalProperties"]["required"], json!(["n"]));
     assert_eq!(diff(many.into(), json!([{"other": {}}])), ["missing-key /*/n 1"]);
@@ -124,8 +125,8 @@ fn ignoring_takes_a_path_a_name_or_both() {
         panic!()
     };
     let silences = |pattern: &str| {
-        let comparison = Comparison { ignored: vec![pattern.parse().unwrap()], ..Comparison::default() };
-        comparison.silences(&comparison.records(reference, found)[0])
+        let comparison = ShapeComparer { ignored: vec![pattern.parse().unwrap()], ..ShapeComparer::default() };
+        comparison.is_suppressed(&comparison.compare_records(reference, found)[0])
     };
     assert_eq!(["/a/*/b", "/a", "a/0/b", "/*/*/b", "M", "m:/a"].map(silences), [true; 6]);
     assert_eq!(["/a/b", "/a/*/b/c", "/ab", "n:/a"].map(silences), [false; 4]);
@@ -150,10 +151,10 @@ fn a_recording_too_long_to_learn_from_shows_no_free_text() {
 fn two_records_are_quoted_without_the_secrets_of_their_recording() {
     let bodies = [json!({"Arisa": "Arisa wins"}), json!({"Arisa": 1}), json!({"name1": "Arisa"})];
     let (all, games) = (records(&NODE, &bodies), games::builtin());
-    let mut learner = crate::scrub::Learner::new(&games);
-    learner.learn_all(&all);
-    let comparison = Comparison { games, scrubber: Some(learner.finish()), ..Comparison::default() };
-    let finding = comparison.records(&all[0], &all[1])[0].to_json().to_string();
+    let mut learner = crate::scrub::SecretCollector::new(&games);
+    learner.collect_all(&all);
+    let comparison = ShapeComparer { games, scrubber: Some(learner.finish()), ..ShapeComparer::default() };
+    let finding = comparison.compare_records(&all[0], &all[1])[0].to_json().to_string();
     assert!(!finding.contains("Arisa") && finding.contains("Player1 wins"), "{finding}");
 }
 
@@ -168,8 +169,8 @@ proptest! {
 
     #[test]
     fn no_part_differs_from_the_whole(bodies in proptest::collection::vec(any_json(), 1..6)) {
-        let comparison = Comparison { strict: true, ..Comparison::default() };
-        prop_assert_eq!(comparison.shapes(&shapes(&bodies), &shapes(&bodies[..1])).0, []);
+        let comparison = ShapeComparer { strict: true, ..ShapeComparer::default() };
+        prop_assert_eq!(comparison.compare_recordings(&shapes(&bodies), &shapes(&bodies[..1])).0, []);
     }
 
     #[test]

@@ -32,12 +32,12 @@ impl Certificate {
 }
 
 /// Of the CAs that this folder had before its present one.
-pub fn replaced(folder: &Path) -> Result<Vec<Certificate>> {
+pub fn replaced_certificates(folder: &Path) -> Result<Vec<Certificate>> {
     Ok(Certificate::all_in(&read_if_present(&folder.join(REPLACED))?))
 }
 
 /// Of every CA that this folder has had, whether or not its key is still there.
-pub fn certificates(folder: &Path) -> Result<Vec<Certificate>> {
+pub fn all_certificates(folder: &Path) -> Result<Vec<Certificate>> {
     Ok(Certificate::all_in(&every_pem(folder)?))
 }
 

@@ -1,8 +1,8 @@
 //! The local certificate authority, and the leaves that it signs.
 
 mod certificate;
-mod constraints;
-mod leaves;
+mod leaf_certificates;
+mod name_constraints;
 mod provider;
 
 use std::{
@@ -11,9 +11,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-pub use certificate::{Certificate, certificates, replaced};
-pub use leaves::{KeyKind, Leaves};
-pub use provider::provider;
+pub use certificate::{Certificate, all_certificates, replaced_certificates};
+pub use leaf_certificates::{KeyKind, LeafCertificates};
+pub use provider::crypto_provider;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
     PublicKeyData,
@@ -46,27 +46,27 @@ pub struct Ca {
 
 /// How [`Ca::open`] came by it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Provenance {
+pub enum CaOutcome {
     Found,
-    Made,
+    Created,
     /// The one on disk had expired.
     Renewed,
 }
 
 impl Ca {
     /// The CA in that folder. A missing or expired one is made, for `hosts` and those that it had.
-    pub fn open(folder: &Path, hosts: &[HostPattern]) -> Result<(Self, Provenance)> {
+    pub fn open(folder: &Path, hosts: &[HostPattern]) -> Result<(Self, CaOutcome)> {
         let usable = |found: &Self| found.expires > OffsetDateTime::now_utc();
         if let Ok(Some(found)) = Self::find(folder)
             && usable(&found)
         {
-            return Ok((found, Provenance::Found));
+            return Ok((found, CaOutcome::Found));
         }
         let _lock = lock(folder)?;
         Ok(match Self::find(folder)? {
-            Some(found) if usable(&found) => (found, Provenance::Found),
-            Some(expired) => (Self::write(folder, hosts, &expired.hosts)?, Provenance::Renewed),
-            None => (Self::write(folder, hosts, &[])?, Provenance::Made),
+            Some(found) if usable(&found) => (found, CaOutcome::Found),
+            Some(expired) => (Self::write(folder, hosts, &expired.hosts)?, CaOutcome::Renewed),
+            None => (Self::write(folder, hosts, &[])?, CaOutcome::Created),
         })
     }
 
@@ -88,7 +88,7 @@ impl Ca {
         let key = KeyPair::from_pem(&files::read_text(&folder.join(KEY))?).context("ca.key is no private key")?;
         let (_, parsed) = x509_parser::parse_x509_certificate(&certificate.der)?;
         ensure!(parsed.public_key().raw == key.subject_public_key_info(), "ca.key is not the key of ca.pem");
-        let (hosts, expires) = (constraints::read(&parsed), parsed.validity().not_after.to_datetime());
+        let (hosts, expires) = (name_constraints::read(&parsed), parsed.validity().not_after.to_datetime());
         let issuer = Issuer::from_ca_cert_der(&certificate.der, key)?;
         Ok(Self { folder: folder.into(), pem, certificate, issuer, hosts, expires })
     }
@@ -104,7 +104,7 @@ impl Ca {
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         // Name constraints alone would let its key sign programs and mail.
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        params.custom_extensions.push(constraints::extension(&hosts));
+        params.custom_extensions.push(name_constraints::extension(&hosts));
         let key = KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256)?;
         let certificate = params.self_signed(&key)?;
 
@@ -112,10 +112,10 @@ impl Ca {
         // Both are on disk before the old CA is touched, so that a full disk leaves that one working.
         let new_key = folder.join("ca.key.new");
         let new_certificate = folder.join("ca.pem.new");
-        files::replace(&new_key, key.serialize_pem().as_bytes()).with_context(unwritable)?;
-        files::replace(&new_certificate, certificate.pem().as_bytes()).with_context(unwritable)?;
+        files::write_private(&new_key, key.serialize_pem().as_bytes()).with_context(unwritable)?;
+        files::write_private(&new_certificate, certificate.pem().as_bytes()).with_context(unwritable)?;
         if folder.join(CERTIFICATE).exists() {
-            files::replace(&folder.join(REPLACED), &certificate::every_pem(folder)?).with_context(unwritable)?;
+            files::write_private(&folder.join(REPLACED), &certificate::every_pem(folder)?).with_context(unwritable)?;
             // A crash must not leave the old certificate beside the new key.
             fs::remove_file(folder.join(CERTIFICATE)).with_context(unwritable)?;
         }
@@ -161,7 +161,7 @@ impl Ca {
     /// Fails, with the cure, unless its name constraints allow that host.
     pub fn check_covers(&self, host: &str) -> Result<()> {
         ensure!(
-            constraints::allow(&self.hosts, host),
+            name_constraints::allow(&self.hosts, host),
             "the CA may not sign for {host}. Make one that may with `shadowtap ca new --host {host}`, then trust that one"
         );
         Ok(())
@@ -169,7 +169,8 @@ impl Ca {
 }
 
 fn lock(folder: &Path) -> Result<fs::File> {
-    let file = files::private_folder(folder).and_then(|()| files::private_file().open(folder.join("lock")));
+    let file =
+        files::create_private_folder(folder).and_then(|()| files::private_file_options().open(folder.join("lock")));
     file.and_then(|file| file.lock().map(|()| file)).with_context(|| format!("cannot write to {}", folder.display()))
 }
 

@@ -6,16 +6,16 @@ use clap::Args;
 use indexmap::IndexMap;
 
 use super::{
-    Answer, Places,
-    cards::Cards,
+    ExitStatus, GlobalArgs,
+    card_names::CardNameArgs,
     output::{self, BOLD, DIM, Out},
     source::Source,
 };
 use crate::{
     games,
-    model::{Id, Record, text},
+    model::{Record, RecordId, text},
     present,
-    present::battle::{Battle, Moment, SIDES},
+    present::battle::{Battle, BattleStep, SIDE_LABELS},
 };
 
 // Widths of columns.
@@ -33,23 +33,23 @@ pub(super) struct BattleCommand {
     #[arg(required = true)]
     source: Vec<String>,
     #[command(flatten)]
-    cards: Cards,
+    cards: CardNameArgs,
     /// Leave out relays, echoes and gestures, which repeat what another message tells
     #[arg(long)]
     brief: bool,
 }
 
 impl BattleCommand {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let (games, names, mut out) = (games::builtin(), self.cards.names(), Out::new());
         let source = match &self.source[..] {
             [source] => Source::open(places, &games, source)?,
             paths => Source::of_paths(&games, &paths.iter().map(Into::into).collect::<Vec<_>>())?,
         };
         let (reader, mut told) = (source.reader()?, 0);
-        let is_told = |record: &Record| present::may_be_of_battle(&games, record);
+        let is_told = |record: &Record| present::is_battle_message(&games, record);
         // A first pass finds where each battle ends, so that the second holds only those that are under way.
-        let ends: IndexMap<Option<String>, Id> =
+        let ends: IndexMap<Option<String>, RecordId> =
             reader.records().filter(is_told).map(|record| (record.battle, record.id)).collect();
         let mut running: IndexMap<Option<String>, Vec<Record>> = IndexMap::new();
         for record in reader.records().filter(is_told) {
@@ -65,7 +65,7 @@ impl BattleCommand {
         out.flush()?;
         source.ensure_whole(&reader)?;
         if told == 0 {
-            output::say(format_args!("there is no battle in {}", self.source.join(" and ")));
+            output::info(format_args!("there is no battle in {}", self.source.join(" and ")));
         }
         Ok((told > 0).into())
     }
@@ -78,12 +78,12 @@ impl BattleCommand {
         for turn in &battle.turns {
             writeln!(out, "\n{}", out.paint(BOLD, text::printable(&turn.title)))?;
             let mut moments =
-                battle.moments[turn.moments.clone()].iter().filter(|moment| !(self.brief && moment.is_repeat));
+                battle.steps[turn.steps.clone()].iter().filter(|moment| !(self.brief && moment.is_repeat));
             moments.try_for_each(|moment| print_moment(moment, out))?;
         }
         writeln!(out, "\n{}", out.paint(BOLD, "Known cards at the end"))?;
-        for (side, label) in SIDES.iter().enumerate() {
-            for (zone, cards) in battle.cards_at(battle.moments.len() - 1, side) {
+        for (side, label) in SIDE_LABELS.iter().enumerate() {
+            for (zone, cards) in battle.cards_at(battle.steps.len() - 1, side) {
                 writeln!(out, "  {label} {zone:<10} {}", text::printable(&cards.join(", ")))?;
             }
         }
@@ -91,12 +91,13 @@ impl BattleCommand {
     }
 }
 
-fn print_moment(moment: &Moment, out: &mut Out) -> io::Result<()> {
+fn print_moment(moment: &BattleStep, out: &mut Out) -> io::Result<()> {
     let name = text::printable(&moment.name);
-    let mut start = format!("{:>7} {} {name:NAME$} {}", moment.record, moment.who(), moment.counters_in(COUNTER));
+    let mut start =
+        format!("{:>7} {} {name:NAME$} {}", moment.record, moment.sender_label(), moment.counter_columns(COUNTER));
     let indent = " ".repeat(start.chars().count() + 2);
-    for line in 0..moment.words.len().max(1) {
-        let words = text::printable(moment.words.get(line).map_or("", String::as_str));
+    for line in 0..moment.description.len().max(1) {
+        let words = text::printable(moment.description.get(line).map_or("", String::as_str));
         let line = std::mem::replace(&mut start, indent.clone()) + &words;
         writeln!(out, "{}", out.paint(if moment.is_repeat { DIM } else { Style::new() }, line.trim_end()))?;
     }

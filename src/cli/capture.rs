@@ -7,13 +7,16 @@ use std::{
 use anyhow::Result;
 use clap::{Args, ValueHint};
 
-use super::{Answer, Decoders, Places, ca, console, redirect::Redirection, signals::Stop, watch::Watch};
+use super::{
+    DecoderArgs, ExitStatus, GlobalArgs, breakpoint_console, ca, live_view::LiveViewArgs, redirect::RedirectArgs,
+    signals::StopFlag,
+};
 use crate::{
-    ca::Leaves,
+    ca::LeafCertificates,
     model::{HostPattern, limits},
-    net::{self, Override},
-    proxy::{Breakpoint, Proxy, Route, Rule, Settings},
-    tui::Setup,
+    net::{self, ResolveOverride},
+    proxy::{Breakpoint, Proxy, ProxySettings, Route, Rule},
+    tui::CaptureSetup,
 };
 
 /// Run the proxy, record what passes, and show it
@@ -23,7 +26,7 @@ use crate::{
   shadowtap capture --route 127.0.0.1:5140=http://127.0.0.1:5148 --name svsim
   shadowtap capture --rule 'name:load/index dir:down => del(.data.user_info.rank)' --break 'name:TurnEnd dir:up'
   shadowtap capture --listen 127.0.0.1:443 --resolve utoongaize.shadowverse.jp=192.0.2.7 --upstream-ca openverse.cer")]
-pub(super) struct Capture {
+pub(super) struct CaptureCommand {
     /// Take proxy requests, CONNECT, SOCKS5 and hosts-file traffic here [default: 127.0.0.1:8080, unless there is a route]
     #[arg(long, value_name = "ADDR", value_parser = net::parse_address)]
     listen: Vec<SocketAddr>,
@@ -32,7 +35,7 @@ pub(super) struct Capture {
     route: Vec<Route>,
     /// Where to connect for that name; it keeps its SNI and certificate check
     #[arg(long, value_name = "HOST[:PORT]=ADDR[:PORT]")]
-    resolve: Vec<Override>,
+    resolve: Vec<ResolveOverride>,
     /// The DNS server to ask for upstreams' names, in place of the system's
     #[arg(long, value_name = "ADDR", value_parser = dns_address)]
     dns: Option<SocketAddr>,
@@ -52,23 +55,23 @@ pub(super) struct Capture {
     #[arg(long = "break", value_name = "QUERY")]
     breakpoints: Vec<Breakpoint>,
     /// Close new connections while this many are open
-    #[arg(long, value_name = "N", default_value = limits::CONNECTIONS.to_string())]
+    #[arg(long, value_name = "N", default_value = limits::MAX_CONNECTIONS.to_string())]
     max_connections: NonZeroUsize,
     #[command(flatten)]
-    pub(super) redirection: Redirection,
+    pub(super) redirection: RedirectArgs,
     #[command(flatten)]
-    pub(super) decoders: Decoders,
+    pub(super) decoders: DecoderArgs,
     #[command(flatten)]
-    watch: Watch,
+    watch: LiveViewArgs,
 }
 
 fn dns_address(text: &str) -> Result<SocketAddr, String> {
     text.parse().map(|ip| SocketAddr::new(ip, 53)).or_else(|_| net::parse_address(text))
 }
 
-impl Capture {
-    pub(super) fn settings(&self) -> Settings {
-        let mut settings = Settings {
+impl CaptureCommand {
+    pub(super) fn settings(&self) -> ProxySettings {
+        let mut settings = ProxySettings {
             listen: self.listen.clone(),
             routes: self.route.clone(),
             resolve: self.resolve.clone(),
@@ -78,7 +81,7 @@ impl Capture {
             follow: !self.no_follow,
             rules: self.rule.clone(),
             breakpoints: self.breakpoints.clone(),
-            most_connections: Some(self.max_connections.get()),
+            max_connections: Some(self.max_connections.get()),
         };
         if settings.listen.is_empty() && settings.routes.is_empty() {
             settings.listen.push((Ipv4Addr::LOCALHOST, 8080).into());
@@ -86,21 +89,23 @@ impl Capture {
         settings
     }
 
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let (store, games, mut settings) = (places.store()?, self.decoders.games_to_store()?, self.settings());
         let ca = ca::open(places, &[games.hosts(), hosts_named(&settings)].concat())?;
         settings.intercept.iter().try_for_each(|host| ca.check_covers(host.base()))?;
 
-        let stop = Stop::on_signals()?;
+        let stop = StopFlag::on_signals()?;
         let mut redirected = self.redirection.begin(&mut settings, &self.decoders, &games)?;
         let setup = match settings.routes.first() {
-            _ if self.redirection.redirect => Setup::Redirect,
-            Some(route) => Setup::Route(settings.listen.len(), route.target.clone()),
-            None => Setup::Open,
+            _ if self.redirection.redirect => CaptureSetup::Redirect,
+            Some(route) => CaptureSetup::Route(settings.listen.len(), route.target.clone()),
+            None => CaptureSetup::Unspecified,
         };
-        let proxy = Proxy::start(settings, games.clone(), Leaves::new(ca)?, || self.watch.create_session(&store, ""))?;
+        let proxy = Proxy::start(settings, games.clone(), LeafCertificates::new(ca)?, || {
+            self.watch.create_session(&store, "")
+        })?;
         if !self.watch.opens_inspector() && !proxy.controls().breakpoints().is_empty() {
-            console::start(proxy.controls(), store.clone());
+            breakpoint_console::start(proxy.controls(), store.clone());
         }
         let mut warnings = None;
         match &mut redirected {
@@ -115,7 +120,7 @@ impl Capture {
 }
 
 /// What a client may ask these listeners for, and so what a new CA must cover.
-fn hosts_named(settings: &Settings) -> Vec<HostPattern> {
+fn hosts_named(settings: &ProxySettings) -> Vec<HostPattern> {
     let listeners = settings.listen.iter().chain(settings.routes.iter().map(|route| &route.listen));
     let addresses = listeners.map(SocketAddr::ip).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
     let routed = settings.routes.iter().map(|route| route.target.host.clone());

@@ -1,12 +1,12 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::{Answer, Decoders, Places, findings, recordings::Recordings};
+use super::{DecoderArgs, ExitStatus, GlobalArgs, findings, source_set::SourceSet};
 use crate::{
     analyse::Checker,
     decode::Games,
     model::{Finding, Record, text},
-    scrub::Learner,
+    scrub::SecretCollector,
 };
 
 /// How many records are learned from at once, side by side.
@@ -18,7 +18,7 @@ const BATCH: usize = 256;
   shadowtap check evening
   shadowtap check player1/battle-traffic.ndjson player2/battle-traffic.ndjson
   shadowtap check battle_capture.tsv --json")]
-pub(super) struct Check {
+pub(super) struct CheckCommand {
     /// A session, a fixtures folder or a file; give both players' recordings to compare them
     #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<String>,
@@ -29,15 +29,15 @@ pub(super) struct Check {
     #[arg(long)]
     keep_secrets: bool,
     #[command(flatten)]
-    decoders: Decoders,
+    decoders: DecoderArgs,
 }
 
-impl Check {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+impl CheckCommand {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let games = self.decoders.games()?;
-        let recordings = Recordings::open(places, &games, &self.sources)?;
+        let recordings = SourceSet::open(places, &games, &self.sources)?;
         let (mut checker, mut records) = (Checker::new(&games), 0);
-        for record in recordings.by_time() {
+        for record in recordings.merged_by_time() {
             checker.push(&record);
             records += 1;
         }
@@ -53,24 +53,24 @@ impl Check {
         // What the readable part shows is still of use, but it is no verdict.
         findings::print(&found, self.json)?;
         whole?;
-        let checked: Vec<String> = [text::count(records, "record")].into_iter().chain(checker.checked()).collect();
-        findings::summarise(&found, &format!("in {}", checked.join(", ")), &checker.unchecked());
+        let checked: Vec<String> = [text::pluralize(records, "record")].into_iter().chain(checker.coverage()).collect();
+        findings::summarise(&found, &format!("in {}", checked.join(", ")), &checker.skipped_checks());
         Ok(found.is_empty().into())
     }
 }
 
 /// Any record may tell that a quoted word is a name, so a finding that quotes costs a second reading.
-fn scrub(findings: &mut [Finding], recordings: &Recordings, games: &Games) {
-    let quoting: Vec<&mut Finding> = findings.iter_mut().filter(|finding| finding.is_quoting).collect();
+fn scrub(findings: &mut [Finding], recordings: &SourceSet, games: &Games) {
+    let quoting: Vec<&mut Finding> = findings.iter_mut().filter(|finding| finding.quotes_traffic).collect();
     if quoting.is_empty() {
         return;
     }
-    let (mut learner, mut records) = (Learner::new(games), recordings.each().flatten().peekable());
+    let (mut learner, mut records) = (SecretCollector::new(games), recordings.per_source().flatten().peekable());
     while records.peek().is_some() {
-        learner.learn_all(&records.by_ref().take(BATCH).collect::<Vec<Record>>());
+        learner.collect_all(&records.by_ref().take(BATCH).collect::<Vec<Record>>());
     }
     let scrubber = learner.finish();
     for finding in quoting {
-        (finding.name, finding.message) = (scrubber.name(&finding.name), scrubber.text(&finding.message));
+        (finding.name, finding.message) = (scrubber.scrub_name(&finding.name), scrubber.scrub_text(&finding.message));
     }
 }

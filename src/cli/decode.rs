@@ -8,11 +8,11 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueHint};
 
 use super::{
-    Answer, Decoders,
+    DecoderArgs, ExitStatus,
     output::{self, Out},
 };
 use crate::{
-    decode::layers::Step,
+    decode::layers::LayerStep,
     files,
     model::{Json, limits, text},
 };
@@ -24,7 +24,7 @@ use crate::{
   echo gaNrZXnNAQA= | shadowtap decode
   shadowtap decode response.txt --profile my-game.toml
   shadowtap decode request.bin --key shadowverse.udid=01234567-89ab-4cde-8f01-23456789abcd")]
-pub(super) struct Decode {
+pub(super) struct DecodeCommand {
     /// Raw bytes, base64 or hex [default: standard input]
     #[arg(value_hint = ValueHint::FilePath)]
     file: Option<PathBuf>,
@@ -32,16 +32,16 @@ pub(super) struct Decode {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    decoders: Decoders,
+    decoders: DecoderArgs,
 }
 
-impl Decode {
-    pub(super) fn run(self) -> Result<Answer> {
+impl DecodeCommand {
+    pub(super) fn run(self) -> Result<ExitStatus> {
         let (games, payload) = (self.decoders.games()?, self.read()?);
         let mut text = Vec::new();
         files::text_reader(&payload[..]).read_to_end(&mut text)?;
         // Ciphertext may start like a byte order mark, so the bytes as they are go first.
-        let (body, steps) = match games.read_as_chosen(&[&payload, text.trim_ascii()]) {
+        let (body, steps) = match games.read_with_chosen_profiles(&[&payload, text.trim_ascii()]) {
             Some((Ok(body), steps)) => (body, steps),
             Some((Err(fault), steps)) => {
                 steps.iter().for_each(show);
@@ -54,13 +54,13 @@ impl Decode {
         let mut out = Out::new();
         if self.json {
             let layers: Vec<String> = steps.iter().map(|step| step.layer.to_string()).collect();
-            out.json(&format!(r#"{{"layers":{},"body":{body}}}"#, Json::of(&layers)))?;
+            out.json(&format!(r#"{{"layers":{},"body":{body}}}"#, Json::from_serialize(&layers)))?;
         } else {
             steps.iter().for_each(show);
             out.lines(&body.pretty())?;
         }
         out.flush()?;
-        Ok(Answer::Yes)
+        Ok(ExitStatus::Success)
     }
 
     fn read(&self) -> Result<Vec<u8>> {
@@ -68,7 +68,7 @@ impl Decode {
             Some(path) => Box::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?),
             None => {
                 if io::stdin().is_terminal() {
-                    output::say(format_args!(
+                    output::info(format_args!(
                         "Paste the payload, then press Enter and {}.",
                         if cfg!(windows) { "Ctrl-Z, Enter" } else { "Ctrl-D" }
                     ));
@@ -77,11 +77,14 @@ impl Decode {
             }
         };
         let mut payload = Vec::new();
-        source.take(limits::MESSAGE as u64 + 1).read_to_end(&mut payload).context("cannot read the payload")?;
+        source
+            .take(limits::MAX_MESSAGE_BYTES as u64 + 1)
+            .read_to_end(&mut payload)
+            .context("cannot read the payload")?;
         ensure!(
-            payload.len() <= limits::MESSAGE,
+            payload.len() <= limits::MAX_MESSAGE_BYTES,
             "the payload is larger than the limit of {}",
-            text::size(limits::MESSAGE as u64)
+            text::format_size(limits::MAX_MESSAGE_BYTES as u64)
         );
         ensure!(!payload.trim_ascii().is_empty(), "the payload is empty");
         Ok(payload)
@@ -89,12 +92,13 @@ impl Decode {
 }
 
 /// A layer, and the start of what it gave.
-fn show(step: &Step) {
-    let details: String = step.details.iter().map(|(name, value)| format!("  {name} {}", text::bytes(value))).collect();
+fn show(step: &LayerStep) {
+    let details: String =
+        step.details.iter().map(|(name, value)| format!("  {name} {}", text::ascii_or_hex(value))).collect();
     let start = match str::from_utf8(&step.output) {
         Ok(text) if !text.contains('\0') => text::clip(text, 48),
         _ => text::clip(&hex::encode(&step.output[..step.output.len().min(25)]), 48),
     };
-    let size = text::size(step.output.len() as u64);
-    output::say(format_args!("{:<13} {size:>9}  {start}{details}", step.layer.to_string()));
+    let size = text::format_size(step.output.len() as u64);
+    output::info(format_args!("{:<13} {size:>9}  {start}{details}", step.layer.to_string()));
 }

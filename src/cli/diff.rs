@@ -2,11 +2,11 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::{
-    Answer, Decoders, Places,
-    findings::{self, Tolerance},
-    recordings::Recordings,
+    DecoderArgs, ExitStatus, GlobalArgs,
+    findings::{self, ComparisonArgs},
+    source_set::SourceSet,
 };
-use crate::analyse::Shapes;
+use crate::analyse::RecordingShapes;
 
 /// Show where a recording's messages differ in shape from a reference's
 #[derive(Args)]
@@ -15,7 +15,7 @@ use crate::analyse::Shapes;
   shadowtap diff official evening --ignore /data/banner --ignore 'load/index:/data/user_info'
   shadowtap diff official evening --write-baseline known.ndjson
   shadowtap diff official evening --baseline known.ndjson --json")]
-pub(super) struct Diff {
+pub(super) struct DiffCommand {
     /// What is known to be right: a session, a fixtures folder or a file
     reference: String,
     /// What is to be judged
@@ -24,32 +24,32 @@ pub(super) struct Diff {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    tolerance: Tolerance,
+    tolerance: ComparisonArgs,
     #[command(flatten)]
-    decoders: Decoders,
+    decoders: DecoderArgs,
 }
 
-impl Diff {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+impl DiffCommand {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let games = self.decoders.games()?;
         let comparison = self.tolerance.comparison(&games)?;
-        let recordings = Recordings::open(places, &games, &[self.reference.clone(), self.source.clone()])?;
-        let mut shapes: Vec<Shapes> = recordings.each().map(Shapes::of).collect();
-        let compare = |shapes: &[Shapes]| comparison.shapes(&shapes[0], &shapes[shapes.len() - 1]);
+        let recordings = SourceSet::open(places, &games, &[self.reference.clone(), self.source.clone()])?;
+        let mut shapes: Vec<RecordingShapes> = recordings.per_source().map(RecordingShapes::from_records).collect();
+        let compare = |shapes: &[RecordingShapes]| comparison.compare_recordings(&shapes[0], &shapes[shapes.len() - 1]);
         let (mut found, mut unchecked) = compare(&shapes);
         // With nothing to say, there is no key to show.
         if !(comparison.keep_secrets || found.is_empty()) {
-            Shapes::vet_keys(&mut shapes, &games, recordings.each().flatten());
+            RecordingShapes::scan_for_secret_keys(&mut shapes, &games, recordings.per_source().flatten());
             (found, unchecked) = compare(&shapes);
         }
         recordings.finish()?;
         ensure!(!shapes[0].is_empty(), "the reference {} has no decoded messages to compare with", self.reference);
 
-        let known: Vec<_> = found.extract_if(.., |finding| comparison.silences(finding)).collect();
+        let known: Vec<_> = found.extract_if(.., |finding| comparison.is_suppressed(finding)).collect();
         self.tolerance.accept(&mut found)?;
         findings::print(&found, self.json)?;
 
-        unchecked.extend(shapes.iter().flat_map(Shapes::unchecked));
+        unchecked.extend(shapes.iter().flat_map(RecordingShapes::skipped_checks));
         let known = findings::account_for(&known, &comparison);
         findings::summarise(&found, &format!("in {} against {}{known}", self.source, self.reference), &unchecked);
         Ok(found.is_empty().into())

@@ -5,16 +5,16 @@ use anyhow::Result;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, parser::ValueSource};
 
 use super::{
-    Answer, Places,
-    ca::Trust,
-    capture::Capture,
-    output::{BAD, BOLD, ODD, Out},
+    ExitStatus, GlobalArgs,
+    ca::TrustStoreArgs,
+    capture::CaptureCommand,
+    output::{BOLD, ERROR, Out, WARNING},
     redirect,
 };
 use crate::{
     model::text,
     net,
-    setup::{Check, Doctor, Flags, State},
+    setup::{CaptureFlags, CheckState, Doctor, DoctorCheck},
 };
 
 const GOOD: Style = AnsiColor::Green.on_default();
@@ -40,14 +40,14 @@ pub(super) struct DoctorCommand {
     #[command(flatten)]
     typed: Typed,
     #[command(flatten)]
-    capture: Capture,
+    capture: CaptureCommand,
     #[command(flatten)]
-    trust: Trust,
+    trust: TrustStoreArgs,
 }
 
 impl DoctorCommand {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
-        let (Capture { decoders, redirection, .. }, mut settings) = (&self.capture, self.capture.settings());
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
+        let (CaptureCommand { decoders, redirection, .. }, mut settings) = (&self.capture, self.capture.settings());
         net::client_config(&settings.upstream_ca)?;
         let hosts = redirect::hosts_in_play(decoders, &decoders.games()?, &settings);
         let redirect = redirection.plan(&hosts);
@@ -68,7 +68,7 @@ impl DoctorCommand {
         };
         let (mut out, mut is_well) = (Out::new(), true);
         for check in doctor.checks() {
-            is_well &= check.state != State::Failed;
+            is_well &= check.state != CheckState::Failed;
             if self.json { out.json(&serde_json::to_string(&check)?) } else { write_check(&mut out, &check) }?;
             out.flush()?;
         }
@@ -82,12 +82,12 @@ fn hide_unchecked(flag: Arg) -> Arg {
     if flag.get_long().is_some_and(|long| unchecked.contains(&long)) { flag.hide(true) } else { flag }
 }
 
-fn write_check(out: &mut Out, check: &Check) -> std::io::Result<()> {
+fn write_check(out: &mut Out, check: &DoctorCheck) -> std::io::Result<()> {
     let state = match check.state {
-        State::Ok => out.paint(GOOD, "ok   "),
-        State::Fixed => out.paint(GOOD, "fixed"),
-        State::Note => out.paint(ODD, "note "),
-        State::Failed => out.paint(BAD, "FAIL "),
+        CheckState::Ok => out.paint(GOOD, "ok   "),
+        CheckState::Fixed => out.paint(GOOD, "fixed"),
+        CheckState::Note => out.paint(WARNING, "note "),
+        CheckState::Failed => out.paint(ERROR, "FAIL "),
     };
     writeln!(out, "{state}  {:8}  {}", check.subject, text::printable(&check.message))?;
     let cure = check.cure.as_ref().map(|cure| out.paint(BOLD, text::printable(cure)));
@@ -95,7 +95,7 @@ fn write_check(out: &mut Out, check: &Check) -> std::io::Result<()> {
 }
 
 /// The flags that were typed, for cures to repeat. It adds none, and must come before the fields that consume them.
-struct Typed(Flags);
+struct Typed(CaptureFlags);
 
 impl Args for Typed {
     fn augment_args(command: Command) -> Command {
@@ -109,7 +109,8 @@ impl Args for Typed {
 
 impl FromArgMatches for Typed {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let (capture, mut flags) = (Capture::augment_args(Places::augment_args(Command::new(""))), Vec::new());
+        let (capture, mut flags) =
+            (CaptureCommand::augment_args(GlobalArgs::augment_args(Command::new(""))), Vec::new());
         for flag in capture.get_arguments() {
             let (id, long) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
             // The report gets pasted into chats, so it repeats no key.
@@ -118,7 +119,7 @@ impl FromArgMatches for Typed {
                 flags.extend(values.map(|value| (long.into(), flag.get_action().takes_values().then(|| value.into()))));
             }
         }
-        Ok(Self(Flags(flags)))
+        Ok(Self(CaptureFlags(flags)))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -6,9 +6,9 @@ use clap::{
     builder::{PossibleValue, PossibleValuesParser},
 };
 
-use super::{Answer, Decoders, Places, output, search::parse_query, sessions_named, signals::Stop};
+use super::{DecoderArgs, ExitStatus, GlobalArgs, output, search::parse_query, sessions_named, signals::StopFlag};
 use crate::{
-    export::{self, Format, Options},
+    export::{self, ExportFormat, ExportOptions},
     games,
     store::Selector,
 };
@@ -22,7 +22,7 @@ use crate::{
   shadowtap export --format fixtures --out fixtures/room-match
   shadowtap export is:marked --session evening --format har --out bug.har
   shadowtap export --all --format ndjson --out archive.ndjson --keep-secrets")]
-pub(super) struct Export {
+pub(super) struct ExportCommand {
     /// As for `search`; with none, every record goes out
     query: Vec<String>,
     /// Export this session [default: the newest]
@@ -44,28 +44,32 @@ pub(super) struct Export {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    decoders: Decoders,
+    decoders: DecoderArgs,
 }
 
 fn format_names() -> PossibleValuesParser {
-    Format::all(&games::builtin()).iter().map(|format| PossibleValue::new(format.name()).help(format.about())).into()
+    ExportFormat::all(&games::builtin())
+        .iter()
+        .map(|format| PossibleValue::new(format.name()).help(format.description()))
+        .into()
 }
 
-impl Export {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+impl ExportCommand {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let (store, games, query) = (places.store()?, self.decoders.games()?, parse_query(&self.query)?);
         ensure!(self.out.as_os_str() != "-", "--out takes a path, because an export appears whole or not at all");
-        let format = Format::all(&games).into_iter().find(|format| format.name().eq_ignore_ascii_case(&self.format));
+        let format =
+            ExportFormat::all(&games).into_iter().find(|format| format.name().eq_ignore_ascii_case(&self.format));
         let format = format.with_context(|| format!("no game in play writes {}", self.format))?;
         let mut sessions = sessions_named(&store, &self.session)?;
         sessions.sort_by_key(|session| session.created());
-        sessions.dedup_by(|one, other| one.is(other));
+        sessions.dedup_by(|one, other| one.is_same_as(other));
         if self.session.is_empty() && !self.all {
             sessions = vec![store.newest_session()?];
-            output::say(format_args!("exporting session {}, the newest", sessions[0].name()));
+            output::info(format_args!("exporting session {}, the newest", sessions[0].name()));
         }
-        let options = Options { format, out: self.out, keep_secrets: self.keep_secrets, force: self.force };
-        let (stop, bar) = (Stop::on_signals()?, output::progress("exporting", 0));
+        let options = ExportOptions { format, out: self.out, keep_secrets: self.keep_secrets, force: self.force };
+        let (stop, bar) = (StopFlag::on_signals()?, output::progress("exporting", 0));
         let progress = |done, steps| {
             // Each record is read twice.
             bar.set_length(steps / 2);
@@ -76,7 +80,7 @@ impl Export {
         bar.finish_and_clear();
         let summary = summary?;
         summary.damage.iter().for_each(output::warn);
-        output::say(&summary);
+        output::info(&summary);
         ensure!(summary.damage.is_empty(), "the export lacks what could not be read");
         Ok((summary.written > 0).into())
     }

@@ -8,12 +8,12 @@ use std::{
 use anyhow::{Context, Result};
 use clap::{Args, ValueHint};
 
-use super::output::{self, BAD, BOLD, DIM, ODD, Out};
+use super::output::{self, BOLD, DIM, ERROR, Out, WARNING};
 use crate::{
-    analyse::{Baseline, Comparison, Ignore},
+    analyse::{Baseline, IgnorePattern, ShapeComparer},
     decode::Games,
     files,
-    model::{Cited, Finding, Unchecked, text},
+    model::{Finding, RecordCitation, SkippedCheck, text},
 };
 
 /// How many of a finding's records the text lists.
@@ -21,10 +21,10 @@ const LISTED: usize = 8;
 
 /// Which differences in shape count, and how they are quoted.
 #[derive(Args)]
-pub(super) struct Tolerance {
+pub(super) struct ComparisonArgs {
     /// Say nothing of this path and all under it, of this message, or of NAME:/PATH
     #[arg(long, value_name = "PATH")]
-    ignore: Vec<Ignore>,
+    ignore: Vec<IgnorePattern>,
     /// Say nothing of the findings in this file
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     baseline: Option<PathBuf>,
@@ -39,10 +39,10 @@ pub(super) struct Tolerance {
     pub(super) keep_secrets: bool,
 }
 
-impl Tolerance {
-    pub(super) fn comparison(&self, games: &Games) -> Result<Comparison> {
+impl ComparisonArgs {
+    pub(super) fn comparison(&self, games: &Games) -> Result<ShapeComparer> {
         let baseline = self.baseline.as_deref().map(read_baseline).transpose()?.unwrap_or_default();
-        Ok(Comparison {
+        Ok(ShapeComparer {
             games: games.clone(),
             strict: self.strict,
             keep_secrets: self.keep_secrets,
@@ -58,9 +58,9 @@ impl Tolerance {
         if path.exists() {
             read_baseline(path).context("--write-baseline replaces only a baseline")?;
         }
-        let written = files::write_output(path, Baseline::of(&*findings).to_text());
+        let written = files::write_output(path, Baseline::from_findings(&*findings).to_text());
         written.with_context(|| format!("cannot write {}", path.display()))?;
-        output::say(format_args!("wrote {} to {}", text::count(findings.len() as u64, "finding"), path.display()));
+        output::info(format_args!("wrote {} to {}", text::pluralize(findings.len() as u64, "finding"), path.display()));
         findings.clear();
         Ok(())
     }
@@ -80,25 +80,25 @@ pub(super) fn print(findings: &[Finding], json: bool) -> io::Result<()> {
 }
 
 /// Says whether the baseline has lines to spare, and gives the summary's words for the findings that were silenced.
-pub(super) fn account_for(known: &[Finding], comparison: &Comparison) -> String {
-    let stale = comparison.baseline.stale(known);
+pub(super) fn account_for(known: &[Finding], comparison: &ShapeComparer) -> String {
+    let stale = comparison.baseline.count_stale(known);
     if stale > 0 {
-        output::say(format_args!("no longer found: {} of the baseline", text::count(stale as u64, "line")));
+        output::info(format_args!("no longer found: {} of the baseline", text::pluralize(stale as u64, "line")));
     }
     if known.is_empty() { String::new() } else { format!(", apart from {} known", known.len()) }
 }
 
 /// To stderr: what could not be checked, then how many findings there are `among` what.
-pub(super) fn summarise(findings: &[Finding], among: &str, unchecked: &[Unchecked]) {
-    unchecked.iter().for_each(|unchecked| output::say(format_args!("not checked: {unchecked}")));
+pub(super) fn summarise(findings: &[Finding], among: &str, unchecked: &[SkippedCheck]) {
+    unchecked.iter().for_each(|unchecked| output::info(format_args!("not checked: {unchecked}")));
     match findings.len() {
-        0 => output::say(format_args!("no findings {among}")),
-        count => output::say(format_args!("{} {among}", text::count(count as u64, "finding"))),
+        0 => output::info(format_args!("no findings {among}")),
+        count => output::info(format_args!("{} {among}", text::pluralize(count as u64, "finding"))),
     }
 }
 
 fn write_text(out: &mut Out, finding: &Finding) -> io::Result<()> {
-    let head = out.paint(BAD, format_args!("error[{}]", finding.rule));
+    let head = out.paint(ERROR, format_args!("error[{}]", finding.rule));
     let message = out.paint(BOLD, format_args!(": {}", text::printable(&finding.message)));
     let (arrow, bar) = (out.paint(DIM, "  -->"), out.paint(DIM, "   |"));
     writeln!(out, "{head}{message}")?;
@@ -114,7 +114,7 @@ fn write_text(out: &mut Out, finding: &Finding) -> io::Result<()> {
     let only_source = sources.next().flatten().filter(|&first| sources.all(|source| source == Some(first)));
     let width = finding.details.iter().map(|detail| detail.label.len()).max().unwrap_or_default();
     for detail in &finding.details {
-        let label = out.paint(ODD, format_args!("{:width$}", detail.label));
+        let label = out.paint(WARNING, format_args!("{:width$}", detail.label));
         let place = match detail.records.is_empty() {
             true => String::new(),
             false => out.paint(DIM, format_args!("  ({})", text::printable(&places(&detail.records, only_source)))),
@@ -129,7 +129,7 @@ fn write_text(out: &mut Out, finding: &Finding) -> io::Result<()> {
 }
 
 /// "evening #66 #67", naming a source again only where it changes.
-fn places<'a>(records: &'a [Cited], mut source: Option<&'a str>) -> String {
+fn places<'a>(records: &'a [RecordCitation], mut source: Option<&'a str>) -> String {
     let mut words = Vec::new();
     for cited in records.iter().take(LISTED) {
         if std::mem::replace(&mut source, cited.source.as_deref()) != source {

@@ -8,10 +8,10 @@ use anyhow::Result;
 use clap::{Args, ValueHint};
 use indicatif::ProgressBar;
 
-use super::{Answer, Decoders, Places, output, signals::Stop};
+use super::{DecoderArgs, ExitStatus, GlobalArgs, output, signals::StopFlag};
 use crate::{
     decode::Games,
-    import::{self, Watcher},
+    import::{self, ImportObserver},
     model::text,
     store::{Session, Writer},
 };
@@ -29,7 +29,7 @@ const WARNINGS: u64 = 200;
   shadowtap import svsim-captures.zip
   shadowtap import mine.ndjson theirs.ndjson --name rematch
   shadowtap import evening.pcapng --keylog sslkeys.log")]
-pub(super) struct Import {
+pub(super) struct ImportCommand {
     /// A capture, or a folder or zip archive of them
     #[arg(required = true, value_name = "FILE", value_hint = ValueHint::AnyPath)]
     files: Vec<PathBuf>,
@@ -40,22 +40,22 @@ pub(super) struct Import {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     keylog: Vec<PathBuf>,
     #[command(flatten)]
-    decoders: Decoders,
+    decoders: DecoderArgs,
 }
 
-impl Import {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+impl ImportCommand {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let (store, games) = (places.store()?, self.decoders.games_to_store()?);
-        let stop = Stop::on_signals()?;
-        let writer = store.create_import(self.name.as_deref(), &name_for(&self.files[0]))?;
-        let session = fill(writer, &self.files, &self.keylog, &games, stop)?.session;
-        let records = text::count(store.reader(&session)?.totals().records, "record");
-        output::say(format_args!("imported {records} as session {}", session.name()));
-        Ok(Answer::Yes)
+        let stop = StopFlag::on_signals()?;
+        let writer = store.create_import(self.name.as_deref(), &session_name_for(&self.files[0]))?;
+        let session = import_into(writer, &self.files, &self.keylog, &games, stop)?.session;
+        let records = text::pluralize(store.reader(&session)?.totals().records, "record");
+        output::info(format_args!("imported {records} as session {}", session.name()));
+        Ok(ExitStatus::Success)
     }
 }
 
-pub(super) fn name_for(path: &Path) -> String {
+pub(super) fn session_name_for(path: &Path) -> String {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
     let name = if path.is_dir() { path.file_name() } else { path.file_stem() };
     let name = name.unwrap_or_default().to_string_lossy();
@@ -69,17 +69,17 @@ pub(super) struct Imported {
 }
 
 /// Reads the files into a new session, or else leaves nothing of it.
-pub(super) fn fill(
+pub(super) fn import_into(
     mut writer: Writer,
     files: &[PathBuf],
     key_logs: &[PathBuf],
     games: &Games,
-    stop: Stop,
+    stop: StopFlag,
 ) -> Result<Imported> {
     let bar = output::progress_in_bytes(writer.session().name());
     let terminal = Rc::new(Terminal { bar, stop, warnings: Cell::new(0), first_damage: OnceCell::new() });
     let imported = import::import(files, key_logs, games, terminal.clone(), &mut writer).and_then(|()| {
-        writer.seal();
+        writer.seal_block();
         let loss = writer.loss();
         let cause = loss.cause.as_deref().unwrap_or("it could not be written for a while");
         anyhow::ensure!(loss.records + loss.bytes == 0, "nothing was imported, because the store failed: {cause}");
@@ -100,13 +100,13 @@ pub(super) fn fill(
 
 struct Terminal {
     bar: ProgressBar,
-    stop: Stop,
+    stop: StopFlag,
     warnings: Cell<u64>,
     first_damage: OnceCell<String>,
 }
 
-impl Watcher for Terminal {
-    fn expect(&self, bytes: u64) {
+impl ImportObserver for Terminal {
+    fn add_total_bytes(&self, bytes: u64) {
         self.bar.inc_length(bytes);
     }
 
@@ -120,7 +120,7 @@ impl Watcher for Terminal {
         }
     }
 
-    fn damaged(&self, message: &str) {
+    fn report_damage(&self, message: &str) {
         self.first_damage.get_or_init(|| text::clip(message, 1000));
         self.warn(message);
     }

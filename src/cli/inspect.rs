@@ -3,8 +3,8 @@ use std::io::{self, IsTerminal};
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::{Answer, Decoders, Places, cards::Cards, signals::Stop, source::Source};
-use crate::tui::{self, Inspector, Options};
+use super::{DecoderArgs, ExitStatus, GlobalArgs, card_names::CardNameArgs, signals::StopFlag, source::Source};
+use crate::tui::{self, Inspector, InspectorOptions};
 
 /// Open the inspector on stored traffic, or on a capture that is running elsewhere
 #[derive(Args)]
@@ -14,27 +14,27 @@ Examples:
   shadowtap inspect
   shadowtap inspect evening --cards cards.csv
   shadowtap inspect battle-traffic.ndjson")]
-pub(super) struct Inspect {
+pub(super) struct InspectCommand {
     /// A session's name, or a path that `import` reads [default: the newest session]
     #[arg(value_name = "SESSION")]
     source: Option<String>,
     #[command(flatten)]
-    cards: Cards,
+    cards: CardNameArgs,
     #[command(flatten)]
-    decoders: Decoders,
+    decoders: DecoderArgs,
 }
 
-impl Inspect {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+impl InspectCommand {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         ensure!(has_terminal(), "the inspector needs a terminal; `shadowtap search` prints records without one");
         let (games, options) = (self.decoders.games()?, options(&self.cards));
         let name =
             self.source.map_or_else(|| places.store()?.newest_session().map(|newest| newest.name().into()), Ok)?;
         let source = Source::open(places, &games, &name)?;
-        let options = Options { file: source.opened_file(), ..options };
-        let stop = Stop::on_signals()?;
+        let options = InspectorOptions { file: source.opened_file(), ..options };
+        let stop = StopFlag::on_signals()?;
         tui::run(Inspector::new(&source.store, &source.session, &games, options)?, None, &|| stop.is_set())?;
-        Ok(Answer::Yes)
+        Ok(ExitStatus::Success)
     }
 }
 
@@ -44,7 +44,7 @@ pub(super) fn has_terminal() -> bool {
         && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
-pub(super) fn options(cards: &Cards) -> Options {
+pub(super) fn options(cards: &CardNameArgs) -> InspectorOptions {
     let is_monochrome = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    Options { cards: cards.names(), is_monochrome, ..Options::default() }
+    InspectorOptions { cards: cards.names(), is_monochrome, ..InspectorOptions::default() }
 }

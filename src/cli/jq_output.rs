@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::output::{self, Out};
 use crate::{
-    model::{Id, Json, Record},
-    query::jq::{Filter, Output, Purpose, WorkerProcess},
+    model::{Json, Record, RecordId},
+    query::jq::{FilterOutput, FilterPurpose, JqFilter, WorkerProcess},
 };
 
 const BATCH_BYTES: usize = 128 << 10;
@@ -17,17 +17,17 @@ const MOST_WARNINGS: usize = 5;
 
 pub(super) struct JqOutput {
     worker: WorkerProcess,
-    unsent: Vec<(Id, Json)>,
+    unsent: Vec<(RecordId, Json)>,
     unsent_bytes: usize,
     /// The batch that the worker has.
-    sent: Vec<Id>,
+    sent: Vec<RecordId>,
     records: usize,
     failures: usize,
 }
 
 impl JqOutput {
-    pub(super) fn start(filter: &Filter) -> Result<Self> {
-        let worker = WorkerProcess::start(filter, Purpose::Search)?;
+    pub(super) fn start(filter: &JqFilter) -> Result<Self> {
+        let worker = WorkerProcess::start(filter, FilterPurpose::Search)?;
         Ok(Self { worker, unsent: Vec::new(), unsent_bytes: 0, sent: Vec::new(), records: 0, failures: 0 })
     }
 
@@ -71,9 +71,9 @@ impl JqOutput {
         for id in self.sent.drain(..) {
             while !out.is_closed() {
                 match self.worker.receive().with_context(|| format!("the search stopped at record {id}"))? {
-                    Output::Value(json) => out.json(json.as_str())?,
-                    Output::End => break,
-                    Output::Error(why) => {
+                    FilterOutput::Value(json) => out.json(json.as_str())?,
+                    FilterOutput::End => break,
+                    FilterOutput::Error(why) => {
                         self.failures += 1;
                         if self.failures <= MOST_WARNINGS {
                             output::warn(format_args!("record {id}: {why}"));

@@ -1,13 +1,13 @@
 //! The command line: a file a command, each with its arguments and what it prints.
 
 mod battle;
+mod breakpoint_console;
 mod ca;
 mod capture;
-mod cards;
+mod card_names;
 mod check;
 mod completions;
-mod config;
-mod console;
+mod config_file;
 mod decode;
 mod demo;
 mod diff;
@@ -18,24 +18,24 @@ mod help;
 mod import;
 mod inspect;
 mod jq_output;
-mod lines;
+mod live_view;
 #[cfg(windows)]
 mod log_off;
 mod output;
-mod recordings;
+mod record_line;
 mod redecode;
 mod redirect;
+mod replay_source;
 mod schema;
-mod script;
 mod search;
 mod serve;
 mod sessions;
 mod show;
 mod signals;
 mod source;
+mod source_set;
 mod stdio;
 mod verify;
-mod watch;
 
 use std::{
     ffi::OsString,
@@ -49,7 +49,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 use crate::{
     account,
     decode::Games,
-    games::{self, Keys, Library},
+    games::{self, Keys, ProfileLibrary},
     setup::CommandLine,
     store::{Reader, Session, Store},
 };
@@ -63,60 +63,60 @@ use crate::{
   shadowtap search name:TurnEnd dir:up")]
 pub struct Cli {
     #[command(flatten)]
-    places: Places,
+    places: GlobalArgs,
     #[command(subcommand)]
     command: Command,
 }
 
 impl Cli {
     /// The arguments over the settings file. A mistake in them, and `--help`, give a [`clap::Error`].
-    pub fn read(arguments: Vec<OsString>) -> Result<Self> {
-        Ok(Self::from_arg_matches(&config::parse(help::keep_examples_whole(Self::command()), arguments)?)?)
+    pub fn parse_with_config(arguments: Vec<OsString>) -> Result<Self> {
+        Ok(Self::from_arg_matches(&config_file::parse(help::keep_examples_whole(Self::command()), arguments)?)?)
     }
 }
 
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
-    Capture(capture::Capture),
-    Demo(demo::Demo),
-    Inspect(inspect::Inspect),
+    Capture(capture::CaptureCommand),
+    Demo(demo::DemoCommand),
+    Inspect(inspect::InspectCommand),
     Battle(battle::BattleCommand),
-    Sessions(sessions::Sessions),
-    Search(search::Search),
-    Show(show::Show),
-    Decode(decode::Decode),
-    Redecode(redecode::Redecode),
-    Import(import::Import),
-    Check(check::Check),
-    Diff(diff::Diff),
-    Serve(serve::Serve),
-    Verify(verify::Verify),
-    Export(export::Export),
-    Schema(schema::Schema),
+    Sessions(sessions::SessionsCommand),
+    Search(search::SearchCommand),
+    Show(show::ShowCommand),
+    Decode(decode::DecodeCommand),
+    Redecode(redecode::RedecodeCommand),
+    Import(import::ImportCommand),
+    Check(check::CheckCommand),
+    Diff(diff::DiffCommand),
+    Serve(serve::ServeCommand),
+    Verify(verify::VerifyCommand),
+    Export(export::ExportCommand),
+    Schema(schema::SchemaCommand),
     Ca(ca::CaCommand),
     Doctor(doctor::DoctorCommand),
-    Completions(completions::Completions),
+    Completions(completions::CompletionsCommand),
 }
 
 /// How a command that did its job ends.
 #[derive(Clone, Copy, PartialEq)]
-enum Answer {
-    Yes,
+enum ExitStatus {
+    Success,
     /// Nothing matched, or there are findings.
-    No,
+    Negative,
 }
 
-impl From<bool> for Answer {
+impl From<bool> for ExitStatus {
     fn from(yes: bool) -> Self {
-        if yes { Self::Yes } else { Self::No }
+        if yes { Self::Success } else { Self::Negative }
     }
 }
 
 pub fn main() -> ExitCode {
     match run() {
-        Ok(Answer::Yes) => ExitCode::SUCCESS,
-        Ok(Answer::No) => ExitCode::from(1),
+        Ok(ExitStatus::Success) => ExitCode::SUCCESS,
+        Ok(ExitStatus::Negative) => ExitCode::from(1),
         Err(error) => {
             if let Some(usage) = error.downcast_ref::<clap::Error>() {
                 usage.exit();
@@ -127,8 +127,8 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run() -> Result<Answer> {
-    let Cli { places, command } = Cli::read(std::env::args_os().collect())?;
+fn run() -> Result<ExitStatus> {
+    let Cli { places, command } = Cli::parse_with_config(std::env::args_os().collect())?;
     let named_folders: Vec<&Path> = places.store.iter().chain(&places.certs).map(PathBuf::as_path).collect();
     account::adopt_invoker(&named_folders)?;
     match command {
@@ -156,7 +156,7 @@ fn run() -> Result<Answer> {
 
 #[derive(Args)]
 #[command(next_help_heading = "Everywhere", next_display_order = 900)]
-struct Places {
+struct GlobalArgs {
     /// The capture store [default: in the per-user data folder]
     #[arg(long, global = true, env = "SHADOWTAP_STORE", value_name = "DIR", value_hint = ValueHint::DirPath)]
     store: Option<PathBuf>,
@@ -168,14 +168,14 @@ struct Places {
     config: Option<PathBuf>,
 }
 
-impl Places {
+impl GlobalArgs {
     fn store(&self) -> Result<Store> {
         Store::open(&folder(self.store.as_deref(), "captures")?)
     }
 
     /// For a command without `--profile`: the built-in games, and those that the store's records were decoded with.
     fn games(&self) -> Result<Games> {
-        Decoders { store: self.store.clone(), ..Decoders::default() }.games()
+        DecoderArgs { store: self.store.clone(), ..DecoderArgs::default() }.games()
     }
 
     fn certs(&self) -> Result<PathBuf> {
@@ -199,7 +199,7 @@ fn folder(given: Option<&Path>, name: &str) -> Result<PathBuf> {
 }
 
 #[derive(Args, Default)]
-struct Decoders {
+struct DecoderArgs {
     /// A built-in decoder, for where content cannot tell; or a TOML file that describes another game
     #[arg(long, value_name = "NAME|FILE")]
     profile: Vec<String>,
@@ -213,7 +213,7 @@ struct Decoders {
     store: Option<PathBuf>,
 }
 
-impl Decoders {
+impl DecoderArgs {
     fn games(&self) -> Result<Games> {
         Ok(self.load()?.0)
     }
@@ -221,13 +221,16 @@ impl Decoders {
     /// For a command that stores what it decodes. The store keeps the user's profiles too, for later commands.
     fn games_to_store(&self) -> Result<Games> {
         let (games, library) = self.load()?;
-        library.iter().try_for_each(Library::keep).context("cannot keep the profile in the store")?;
+        library.iter().try_for_each(ProfileLibrary::save).context("cannot keep the profile in the store")?;
         Ok(games)
     }
 
-    fn load(&self) -> Result<(Games, Option<Library>)> {
-        let library = folder(self.store.as_deref(), "captures").ok().map(|store| Library::of_store(&store));
-        Ok((games::load_with(&self.profile, &Keys::read(&self.key_file, &self.key)?, library.as_ref())?, library))
+    fn load(&self) -> Result<(Games, Option<ProfileLibrary>)> {
+        let library = folder(self.store.as_deref(), "captures").ok().map(|store| ProfileLibrary::for_store(&store));
+        Ok((
+            games::load_with_library(&self.profile, &Keys::read(&self.key_file, &self.key)?, library.as_ref())?,
+            library,
+        ))
     }
 }
 
@@ -238,5 +241,5 @@ fn sessions_named(store: &Store, names: &[String]) -> Result<Vec<Session>> {
 
 /// Says whether there was any.
 fn report_damage(reader: &Reader) -> bool {
-    reader.take_damage().iter().map(output::warn).count() > 0
+    reader.take_damage_warnings().iter().map(output::warn).count() > 0
 }

@@ -18,9 +18,9 @@ use crate::model::{
 
 pub(super) const DIM: Style = Style::new().dimmed();
 pub(super) const BOLD: Style = Style::new().bold();
-pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
-pub(super) const ODD: Style = AnsiColor::Yellow.on_default();
-pub(super) const FOUND: Style = Style::new().invert();
+pub(super) const ERROR: Style = AnsiColor::Red.on_default().bold();
+pub(super) const WARNING: Style = AnsiColor::Yellow.on_default();
+pub(super) const HIGHLIGHT: Style = Style::new().invert();
 
 /// Buffered stdout. Call `flush` at the end, to hear of a failure.
 ///
@@ -128,16 +128,16 @@ impl Write for Stdout {
 }
 
 /// To stderr, made printable line by line.
-pub(super) fn say(message: impl Display) {
+pub(super) fn info(message: impl Display) {
     tell(Style::new(), "", message);
 }
 
 pub(super) fn warn(message: impl Display) {
-    tell(ODD, "warning: ", message);
+    tell(WARNING, "warning: ", message);
 }
 
 pub(super) fn error(message: impl Display) {
-    tell(BAD, "error: ", message);
+    tell(ERROR, "error: ", message);
 }
 
 fn tell(style: Style, label: &str, message: impl Display) {
@@ -172,7 +172,7 @@ pub(super) fn confirm(question: &str, agreed: bool) -> Result<()> {
     let _ = write!(io::stderr(), "{} [y/N] ", text::printable(question));
     let answer = io::stdin().lock().lines().next().transpose()?.unwrap_or_default();
     if !io::stdin().is_terminal() {
-        say(" ");
+        info(" ");
     }
     ensure!(
         matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),

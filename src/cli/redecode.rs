@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::{Answer, Decoders, Places, output, sessions_named};
+use super::{DecoderArgs, ExitStatus, GlobalArgs, output, sessions_named};
 use crate::{decode::Interpreter, model::text};
 
 /// Decode stored raw bytes again, with today's decoders and keys
@@ -13,16 +13,16 @@ use crate::{decode::Interpreter, model::text};
 #[command(after_help = "Examples:
   shadowtap redecode
   shadowtap redecode --session evening --key shadowverse.udid=01234567-89ab-4cde-8f01-23456789abcd")]
-pub(super) struct Redecode {
+pub(super) struct RedecodeCommand {
     /// This session only [default: all]
     #[arg(long, value_name = "S")]
     session: Vec<String>,
     #[command(flatten)]
-    decoders: Decoders,
+    decoders: DecoderArgs,
 }
 
-impl Redecode {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+impl RedecodeCommand {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let (store, games) = (places.store()?, self.decoders.games_to_store()?);
         let (sessions, mut failures) = (sessions_named(&store, &self.session)?, 0);
         for session in &sessions {
@@ -43,7 +43,7 @@ impl Redecode {
             let (mut undecoded, mut kept) = (0_u64, 0);
             let rewritten = store.rewrite(session, |record| {
                 progress.inc(1);
-                let revised = interpreter.interpret_again(record);
+                let revised = interpreter.reinterpret(record);
                 kept += u64::from(revised.is_none());
                 let revised = revised.unwrap_or_default();
                 let solved = revised.iter().filter(|earlier| earlier.undecoded.is_none()).count() as u64;
@@ -58,8 +58,8 @@ impl Redecode {
             match rewritten {
                 Ok(damage) => {
                     damage.iter().for_each(output::warn);
-                    let records = text::count(records, "record");
-                    output::say(format_args!("{}: {records}, {undecoded} undecoded{kept}", session.name()));
+                    let records = text::pluralize(records, "record");
+                    output::info(format_args!("{}: {records}, {undecoded} undecoded{kept}", session.name()));
                 }
                 Err(error) => {
                     output::warn(format_args!("{error:#}"));
@@ -68,9 +68,9 @@ impl Redecode {
             }
         }
         if !sessions.is_empty() {
-            store.tidy_index()?;
+            store.compact_index()?;
         }
-        anyhow::ensure!(failures == 0, "{} could not be decoded again", text::count(failures, "session"));
-        Ok(Answer::Yes)
+        anyhow::ensure!(failures == 0, "{} could not be decoded again", text::pluralize(failures, "session"));
+        Ok(ExitStatus::Success)
     }
 }

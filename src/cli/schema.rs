@@ -3,9 +3,9 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 
-use super::{Answer, Decoders, Places, output, recordings::Recordings};
+use super::{DecoderArgs, ExitStatus, GlobalArgs, output, source_set::SourceSet};
 use crate::{
-    analyse::{self, SUFFIX},
+    analyse::{self, SCHEMA_FILE_SUFFIX},
     files::{self, Access, PendingFile},
     model::text,
 };
@@ -15,12 +15,12 @@ use crate::{
 #[command(after_help = "Examples:
   shadowtap schema evening official/traffic.ndjson --format json-schema --out schemas
   shadowtap schema evening --format markdown --out PROTOCOL.md")]
-pub(super) struct Schema {
+pub(super) struct SchemaCommand {
     /// A session, a fixtures folder or a file
     #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<String>,
     #[arg(long, value_name = "F", ignore_case = true)]
-    format: Format,
+    format: SchemaFormat,
     /// The folder or file to write
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     out: PathBuf,
@@ -31,36 +31,36 @@ pub(super) struct Schema {
     #[arg(long)]
     keep_secrets: bool,
     #[command(flatten)]
-    decoders: Decoders,
+    decoders: DecoderArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
+enum SchemaFormat {
     /// A folder, with a JSON Schema 2020-12 for the body of each message and direction
     JsonSchema,
     /// One page, with every field and a diagram of a typical session
     Markdown,
 }
 
-impl Schema {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+impl SchemaCommand {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let cannot_write = || format!("cannot write {}", self.out.display());
         self.refuse_to_overwrite().with_context(cannot_write)?;
         let games = self.decoders.games()?;
-        let recordings = Recordings::open(places, &games, &self.sources)?;
-        let mut schema = analyse::Schema::new(recordings.each(), &games, self.keep_secrets);
-        schema.vet_keys(recordings.each().flatten());
+        let recordings = SourceSet::open(places, &games, &self.sources)?;
+        let mut schema = analyse::Schema::new(recordings.per_source(), &games, self.keep_secrets);
+        schema.scan_for_secret_keys(recordings.per_source().flatten());
         recordings.finish()?;
-        schema.unchecked().iter().for_each(|left_out| output::warn(format_args!("left out {left_out}")));
-        ensure!(schema.messages() > 0, "there are no decoded messages to describe");
+        schema.skipped_checks().iter().for_each(|left_out| output::warn(format_args!("left out {left_out}")));
+        ensure!(schema.message_count() > 0, "there are no decoded messages to describe");
         match self.format {
-            Format::JsonSchema => self.write_folder(&schema),
-            Format::Markdown => self.write_page(&schema.markdown()),
+            SchemaFormat::JsonSchema => self.write_folder(&schema),
+            SchemaFormat::Markdown => self.write_page(&schema.markdown()),
         }
         .with_context(cannot_write)?;
-        let kinds = text::count(schema.messages() as u64, "kind");
-        output::say(format_args!("wrote {kinds} of message to {}", self.out.display()));
-        Ok(Answer::Yes)
+        let kinds = text::pluralize(schema.message_count() as u64, "kind");
+        output::info(format_args!("wrote {kinds} of message to {}", self.out.display()));
+        Ok(ExitStatus::Success)
     }
 
     fn refuse_to_overwrite(&self) -> Result<()> {
@@ -68,8 +68,8 @@ impl Schema {
             return Ok(());
         }
         let is_folder = self.out.is_dir();
-        ensure!(is_folder || self.format == Format::Markdown, "it is a file, and json-schema writes a folder");
-        ensure!(!is_folder || self.format == Format::JsonSchema, "it is a folder, and markdown writes a file");
+        ensure!(is_folder || self.format == SchemaFormat::Markdown, "it is a file, and json-schema writes a folder");
+        ensure!(!is_folder || self.format == SchemaFormat::JsonSchema, "it is a folder, and markdown writes a file");
         let is_free = is_folder && fs::read_dir(&self.out)?.next().is_none();
         ensure!(is_free || self.force, "it exists already; choose another path, or replace it with --force");
         Ok(())
@@ -80,7 +80,7 @@ impl Schema {
         fs::create_dir_all(&self.out)?;
         let names = fs::read_dir(&self.out)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
         let mut others: BTreeMap<String, String> =
-            names.filter(|name| name.ends_with(SUFFIX)).map(|name| (name.to_lowercase(), name)).collect();
+            names.filter(|name| name.ends_with(SCHEMA_FILE_SUFFIX)).map(|name| (name.to_lowercase(), name)).collect();
         let mut pending = Vec::new();
         for (name, text) in schema.json_files() {
             let path = self.out.join(&name);
@@ -97,10 +97,10 @@ impl Schema {
     }
 
     fn write_page(&self, text: &str) -> Result<()> {
-        Ok(files::write_output_for(self.access(), &self.out, text.as_bytes())?)
+        Ok(files::write_output_with_access(self.access(), &self.out, text.as_bytes())?)
     }
 
     fn access(&self) -> Access {
-        if self.keep_secrets { Access::OwnerOnly } else { Access::Usual }
+        if self.keep_secrets { Access::OwnerOnly } else { Access::Inherited }
     }
 }

@@ -6,17 +6,17 @@ use foldhash::HashMap;
 use serde_json::json;
 
 use super::{
-    Answer, Places,
+    ExitStatus, GlobalArgs,
     jq_output::JqOutput,
-    lines::Lines,
     output::{self, Out},
+    record_line::RecordLineWriter,
     report_damage, sessions_named,
-    signals::Stop,
+    signals::StopFlag,
 };
 use crate::{
     model::{Record, text},
-    query::{Column, Query, jq},
-    store::{Follower, Merge, Merged, Order, RecordStream, Session, Snapshot, Store},
+    query::{GroupKey, Query, jq},
+    store::{Follower, Merge, MergeEvent, MergeOrder, RecordStream, Session, Snapshot, Store},
 };
 
 const POLL: Duration = Duration::from_millis(100);
@@ -36,7 +36,7 @@ Examples:
   shadowtap search '..cardId=101334020' --json
   shadowtap search name:Matched --jq .body.selfInfo.seed
   shadowtap search is:failed --count-by name")]
-pub(super) struct Search {
+pub(super) struct SearchCommand {
     /// With none, every record matches
     query: Vec<String>,
     /// Search this session only [default: all]
@@ -50,7 +50,7 @@ pub(super) struct Search {
     count: bool,
     /// Print a table of how many have each value of a field or path
     #[arg(long, value_name = "FIELD", conflicts_with_all = ["follow", "jq"])]
-    count_by: Option<Column>,
+    count_by: Option<GroupKey>,
     /// Stop after N matches
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -62,7 +62,7 @@ pub(super) struct Search {
     follow: bool,
     /// Print what this jq filter makes of each record
     #[arg(long, value_name = "FILTER")]
-    jq: Option<jq::Filter>,
+    jq: Option<jq::JqFilter>,
 }
 
 /// Words that the shell kept together stay together, unless they are the whole query or read as terms.
@@ -78,20 +78,20 @@ pub(super) fn parse_query(words: &[String]) -> Result<Query> {
     Ok(words.join(" ").parse()?)
 }
 
-impl Search {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+impl SearchCommand {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let (store, query, out) = (places.store()?, parse_query(&self.query)?, Out::new());
-        let lines = Lines::new(&out, places.games()?, query.clone(), true);
+        let lines = RecordLineWriter::new(&out, places.games()?, query.clone(), true);
         let jq = self.jq.as_ref().map(JqOutput::start).transpose()?;
         let mut printer =
-            Printer { search: &self, out, lines, matches: 0, counts: HashMap::default(), jq, unopened: 0 };
+            MatchPrinter { search: &self, out, lines, matches: 0, counts: HashMap::default(), jq, unopened: 0 };
         let mut sessions = sessions_named(&store, &self.session)?;
         if !self.session.is_empty() {
             sessions.sort_by_key(Session::created);
-            sessions.dedup_by(|one, other| one.is(other));
+            sessions.dedup_by(|one, other| one.is_same_as(other));
         }
         if sessions.is_empty() && !self.follow {
-            super::output::say(format_args!("no sessions in {}", store.root().display()));
+            super::output::info(format_args!("no sessions in {}", store.root().display()));
         }
         if self.follow {
             self.follow(&store, sessions, query, &mut printer)?;
@@ -111,20 +111,20 @@ impl Search {
         printer.finish()
     }
 
-    fn order(&self) -> Order {
+    fn order(&self) -> MergeOrder {
         if self.last.is_some() {
-            Order::NewestFirst
+            MergeOrder::NewestFirst
         } else if (self.count || self.count_by.is_some()) && self.limit.is_none() {
-            Order::BySession
+            MergeOrder::BySession
         } else {
-            Order::OldestFirst
+            MergeOrder::OldestFirst
         }
     }
 
     /// Without `--session`, also follows the sessions that start later.
-    fn follow(&self, store: &Store, mut fresh: Vec<Session>, query: Query, printer: &mut Printer) -> Result<()> {
-        let stop = Stop::on_signals()?;
-        let mut merge = Merge::<Follower>::new(store, Arc::new(query), Order::OldestFirst);
+    fn follow(&self, store: &Store, mut fresh: Vec<Session>, query: Query, printer: &mut MatchPrinter) -> Result<()> {
+        let stop = StopFlag::on_signals()?;
+        let mut merge = Merge::<Follower>::new(store, Arc::new(query), MergeOrder::OldestFirst);
         let mut known = Vec::new();
         loop {
             known.extend(fresh.iter().cloned());
@@ -147,15 +147,15 @@ impl Search {
                 merge.resume(follower);
             }
             fresh = if self.session.is_empty() { store.sessions()? } else { Vec::new() };
-            fresh.retain(|session| !known.iter().any(|other| session.is(other)));
+            fresh.retain(|session| !known.iter().any(|other| session.is_same_as(other)));
         }
     }
 }
 
-struct Printer<'a> {
-    search: &'a Search,
+struct MatchPrinter<'a> {
+    search: &'a SearchCommand,
     out: Out,
-    lines: Lines,
+    lines: RecordLineWriter,
     matches: usize,
     counts: HashMap<String, u64>,
     jq: Option<JqOutput>,
@@ -163,7 +163,7 @@ struct Printer<'a> {
     unopened: u64,
 }
 
-impl Printer<'_> {
+impl MatchPrinter<'_> {
     fn room(&self) -> usize {
         if self.out.is_closed() {
             return 0;
@@ -175,12 +175,12 @@ impl Printer<'_> {
     fn next_match<S: RecordStream>(&mut self, merge: &mut Merge<S>, mut ended: impl FnMut(Box<S>)) -> Option<Record> {
         loop {
             match merge.next()? {
-                Merged::Record(record) => return Some(record),
-                Merged::Ended(stream) => {
+                MergeEvent::Record(record) => return Some(record),
+                MergeEvent::Ended(stream) => {
                     report_damage(stream.reader());
                     ended(stream);
                 }
-                Merged::Failed(error) => {
+                MergeEvent::Failed(error) => {
                     output::warn(format_args!("{error:#}"));
                     self.unopened += 1;
                 }
@@ -203,11 +203,11 @@ impl Printer<'_> {
             return jq.push(record, &mut self.out);
         }
         match self.search {
-            Search { count: true, .. } => {}
-            Search { count_by: Some(column), .. } => {
+            SearchCommand { count: true, .. } => {}
+            SearchCommand { count_by: Some(column), .. } => {
                 column.values(record).into_iter().for_each(|value| *self.counts.entry(value).or_default() += 1)
             }
-            Search { json: true, .. } => self.out.record(record)?,
+            SearchCommand { json: true, .. } => self.out.record(record)?,
             _ => self.lines.write(&mut self.out, record)?,
         }
         Ok(())
@@ -220,13 +220,13 @@ impl Printer<'_> {
         Ok(self.out.flush()?)
     }
 
-    fn finish(mut self) -> Result<Answer> {
+    fn finish(mut self) -> Result<ExitStatus> {
         self.flush()?;
         let mut counts: Vec<(String, u64)> = self.counts.into_iter().collect();
         counts.sort_by(|one, other| (Reverse(one.1), &one.0).cmp(&(Reverse(other.1), &other.0)));
         match self.search {
-            Search { count: true, .. } => writeln!(self.out, "{}", self.matches)?,
-            Search { json: true, .. } => counts
+            SearchCommand { count: true, .. } => writeln!(self.out, "{}", self.matches)?,
+            SearchCommand { json: true, .. } => counts
                 .iter()
                 .try_for_each(|(value, count)| self.out.json(&json!({"value": value, "count": count}).to_string()))?,
             _ if counts.is_empty() => {}
@@ -236,7 +236,7 @@ impl Printer<'_> {
             )?,
         }
         self.out.flush()?;
-        ensure!(self.unopened == 0, "{} could not be searched", text::count(self.unopened, "session"));
+        ensure!(self.unopened == 0, "{} could not be searched", text::pluralize(self.unopened, "session"));
         if let Some(jq) = &self.jq {
             jq.check()?;
         }

@@ -6,17 +6,20 @@ use std::{
 use anyhow::Result;
 use clap::Args;
 
-use super::{Answer, Decoders, Places, ca, output, script::Recording, signals::Stop, watch::Watch};
+use super::{
+    DecoderArgs, ExitStatus, GlobalArgs, ca, live_view::LiveViewArgs, output, replay_source::ReplaySourceArgs,
+    signals::StopFlag,
+};
 use crate::{
-    ca::Leaves,
+    ca::LeafCertificates,
     model::HostPattern,
     net,
-    proxy::{Proxy, Route, Scheme, Settings, Target},
+    proxy::{Proxy, ProxySettings, Route, Scheme, Target},
     replay::{
         Speed,
-        server::{Options, Server},
+        server::{Server, ServerOptions},
     },
-    tui::Setup,
+    tui::CaptureSetup,
 };
 
 /// How many misses are kept to be told again once the inspector has left the screen.
@@ -28,9 +31,9 @@ const MISSES: usize = 1000;
   shadowtap serve evening --listen 127.0.0.1:5148
   shadowtap serve fixtures --listen 127.0.0.1:443 --speed 1
   shadowtap serve site.har --ignore request_id --headless")]
-pub(super) struct Serve {
+pub(super) struct ServeCommand {
     #[command(flatten)]
-    recording: Recording,
+    recording: ReplaySourceArgs,
     /// Take HTTP, TLS and sockets here
     #[arg(long, value_name = "ADDR", value_parser = net::parse_address, default_value = "127.0.0.1:8080")]
     listen: Vec<SocketAddr>,
@@ -44,27 +47,27 @@ pub(super) struct Serve {
     #[arg(long)]
     nearest: bool,
     #[command(flatten)]
-    decoders: Decoders,
+    decoders: DecoderArgs,
     #[command(flatten)]
-    watch: Watch,
+    watch: LiveViewArgs,
 }
 
-impl Serve {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+impl ServeCommand {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let (store, games) = (places.store()?, self.decoders.games()?);
         let (script, _source) = self.recording.script(places, &games)?;
         let addresses = self.listen.iter().map(SocketAddr::ip).filter(|ip| !ip.is_unspecified());
         let hosts: Vec<HostPattern> =
             addresses.map(|ip| HostPattern::Exact(ip.to_string())).chain(games.hosts()).collect();
-        let leaves = Leaves::new(ca::open(places, &hosts)?)?;
+        let leaves = LeafCertificates::new(ca::open(places, &hosts)?)?;
 
         let [(keep, kept), (show, shown)] = [MISSES; 2].map(mpsc::sync_channel);
         let has_screen = self.watch.opens_inspector();
-        let options = Options {
+        let options = ServerOptions {
             speed: self.speed.unwrap_or_default(),
             ignore: self.ignore,
-            takes_nearest: self.nearest,
-            awaits_everyone: false,
+            answers_with_nearest: self.nearest,
+            waits_for_all_players: false,
             leaves: None,
             log: Box::new(move |line| match has_screen {
                 true => [&keep, &show].iter().for_each(|misses| drop(misses.try_send(line.clone()))),
@@ -76,10 +79,11 @@ impl Serve {
         let target =
             Target { scheme: Scheme::Http, host: server.address().ip().to_string(), port: server.address().port() };
         let routes = self.listen.iter().map(|&listen| Route { listen, target: target.clone() }).collect();
-        let (settings, stop) = (Settings { routes, ..Settings::default() }, Stop::on_signals()?);
+        let (settings, stop) = (ProxySettings { routes, ..ProxySettings::default() }, StopFlag::on_signals()?);
         let proxy = Proxy::start(settings, games.clone(), leaves, || self.watch.create_session(&store, "serve-"))?;
-        server.stand_behind(proxy.status().listeners[0]);
-        let answer = self.watch.run(proxy, &store, &games, &stop, Setup::Serve(self.recording.label()), Some(shown));
+        server.set_public_address(proxy.status().listeners[0]);
+        let answer =
+            self.watch.run(proxy, &store, &games, &stop, CaptureSetup::Serve(self.recording.label()), Some(shown));
         kept.try_iter().for_each(output::warn);
         answer
     }

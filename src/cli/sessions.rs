@@ -9,13 +9,13 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::{
-    Answer, Places,
+    ExitStatus, GlobalArgs,
     output::{self, Out},
     report_damage, sessions_named,
 };
 use crate::{
     model::{Time, text},
-    store::{Everything, Reader, Session, Store},
+    store::{Reader, SelectAll, Session, Store},
 };
 
 /// List the stored sessions, oldest first, or look after them
@@ -24,16 +24,16 @@ use crate::{
   shadowtap sessions
   shadowtap sessions rename 2027-01-02-203000 evening
   shadowtap sessions prune --older-than 30d")]
-pub(super) struct Sessions {
+pub(super) struct SessionsCommand {
     /// Print each as a line of JSON
     #[arg(long)]
     json: bool,
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<SessionsAction>,
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum SessionsAction {
     /// Give a session another name
     #[command(after_help = "Examples:\n  shadowtap sessions rename 2027-01-02-203000 evening")]
     Rename { session: String, new_name: String },
@@ -61,17 +61,19 @@ enum Action {
     Repair,
 }
 
-impl Sessions {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+impl SessionsCommand {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let store = places.store()?;
         match self.action {
             None => list(&store, self.json)?,
-            Some(Action::Rename { session, new_name }) => store.rename(&store.session(&session)?, &new_name)?,
-            Some(Action::Delete { session, yes }) => delete(&store, sessions_named(&store, &session)?, "", yes)?,
-            Some(Action::Prune { older_than, yes }) => prune(&store, older_than, yes)?,
-            Some(Action::Repair) => return repair(&store),
+            Some(SessionsAction::Rename { session, new_name }) => store.rename(&store.session(&session)?, &new_name)?,
+            Some(SessionsAction::Delete { session, yes }) => {
+                delete(&store, sessions_named(&store, &session)?, "", yes)?
+            }
+            Some(SessionsAction::Prune { older_than, yes }) => prune(&store, older_than, yes)?,
+            Some(SessionsAction::Repair) => return repair(&store),
         }
-        Ok(Answer::Yes)
+        Ok(ExitStatus::Success)
     }
 }
 
@@ -93,13 +95,13 @@ fn list(store: &Store, as_json: bool) -> Result<()> {
             let seconds = ended.since(started).as_secs();
             let length = format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
             let length = if session.is_live() { "live".into() } else { length };
-            let (started, hosts) = (started.local("%Y-%m-%d %H:%M"), text::clip(&hosts.join(", "), 70));
+            let (started, hosts) = (started.format_local("%Y-%m-%d %H:%M"), text::clip(&hosts.join(", "), 70));
             rows.push(vec![
                 session.name().into(),
                 started,
                 length,
                 totals.records.to_string(),
-                text::size(bytes),
+                text::format_size(bytes),
                 hosts,
             ]);
         }
@@ -108,10 +110,10 @@ fn list(store: &Store, as_json: bool) -> Result<()> {
     match rows.is_empty() {
         false => out.table(&["NAME", "STARTED", ">LENGTH", ">RECORDS", ">SIZE", "HOSTS"], &rows)?,
         true if as_json || unopened > 0 => {}
-        true => output::say(format_args!("no sessions in {}", store.root().display())),
+        true => output::info(format_args!("no sessions in {}", store.root().display())),
     }
     out.flush()?;
-    ensure!(unopened == 0, "{} could not be read", text::count(unopened, "session"));
+    ensure!(unopened == 0, "{} could not be read", text::pluralize(unopened, "session"));
     Ok(())
 }
 
@@ -125,7 +127,7 @@ fn readers(store: &Store, unopened: &mut u64) -> Result<impl Iterator<Item = Rea
             None
         }
     };
-    Ok(store.read(store.sessions()?, Arc::new(Everything)).filter_map(warn))
+    Ok(store.readers(store.sessions()?, Arc::new(SelectAll)).filter_map(warn))
 }
 
 /// An imported session's age counts from the import, not from its traffic.
@@ -145,9 +147,9 @@ fn prune(store: &Store, age: Duration, agreed: bool) -> Result<()> {
             Err(damage) => output::warn(format_args!("{damage}. It is not pruned; `sessions delete` takes its name")),
         }
     }
-    let date = cut_off.local("%Y-%m-%d %H:%M");
+    let date = cut_off.format_local("%Y-%m-%d %H:%M");
     if old.is_empty() {
-        output::say(format_args!("there is no session to prune that ended before {date}"));
+        output::info(format_args!("there is no session to prune that ended before {date}"));
         return Ok(());
     }
     delete(store, old, &format!(" that ended before {date}"), agreed)
@@ -156,52 +158,55 @@ fn prune(store: &Store, age: Duration, agreed: bool) -> Result<()> {
 /// `which` follows the number of sessions in the question and in the report.
 fn delete(store: &Store, mut sessions: Vec<Session>, which: &str, agreed: bool) -> Result<()> {
     sessions.sort_by_key(Session::created);
-    sessions.dedup_by(|one, other| one.is(other));
+    sessions.dedup_by(|one, other| one.is_same_as(other));
     let what = format!(
         "{} ({}){which}",
-        text::count(sessions.len() as u64, "session"),
-        text::size(sessions.iter().map(Session::disk_size).sum())
+        text::pluralize(sessions.len() as u64, "session"),
+        text::format_size(sessions.iter().map(Session::disk_size).sum())
     );
     output::confirm(
         &format!("Delete {what}: {}?", sessions.iter().map(Session::name).collect::<Vec<_>>().join(", ")),
         agreed,
     )?;
     store.delete(&sessions)?;
-    output::say(format_args!("deleted {what}"));
+    output::info(format_args!("deleted {what}"));
     Ok(())
 }
 
 /// The answer is whether nothing is damaged.
-fn repair(store: &Store) -> Result<Answer> {
+fn repair(store: &Store) -> Result<ExitStatus> {
     store.remove_abandoned();
     for session in store.sessions()? {
         let name = session.name();
         match store.restore_summaries(&session) {
             Ok(0) => {}
             Ok(restored) => {
-                output::say(format_args!("{name}: mended {} from the index", text::count(restored, "block")))
+                output::info(format_args!("{name}: mended {} from the index", text::pluralize(restored, "block")))
             }
             // The index may hold all that makes those blocks readable, so it has to stay.
             Err(error) => bail!("cannot mend session {name:?}, so the index was left as it is: {error}"),
         }
     }
-    store.forget_index();
+    store.delete_index();
     let mut is_whole = true;
     let mut unopened = 0;
     for reader in readers(store, &mut unopened)? {
         let (name, records) = (reader.session().name(), reader.totals().records);
         let mut readable = 0;
-        for record in output::progress(name, records).wrap_iter(reader.whole_records()) {
+        for record in output::progress(name, records).wrap_iter(reader.records_with_payloads()) {
             readable += 1;
             if record.spilled
-                && let Err(error) = reader.copy_raw(&record, &mut io::sink())
+                && let Err(error) = reader.copy_payload(&record, &mut io::sink())
             {
                 output::warn(format_args!("record {}: {error:#}", record.id));
                 is_whole = false;
             }
         }
         is_whole &= !report_damage(&reader);
-        output::say(format_args!("{name}: indexed; {readable} of {} are readable", text::count(records, "record")));
+        output::info(format_args!(
+            "{name}: indexed; {readable} of {} are readable",
+            text::pluralize(records, "record")
+        ));
     }
     Ok((is_whole && unopened == 0).into())
 }

@@ -4,13 +4,13 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{
-    Answer, Places,
-    output::{self, BAD, BOLD, DIM, ODD, Out},
+    ExitStatus, GlobalArgs,
+    output::{self, BOLD, DIM, ERROR, Out, WARNING},
     report_damage,
 };
 use crate::{
     games,
-    model::{Body, Id, Note, Record, text},
+    model::{Body, Note, Record, RecordId, text},
     present,
 };
 
@@ -20,9 +20,9 @@ use crate::{
   shadowtap show 42
   shadowtap show 42 --json
   shadowtap show 42 --raw")]
-pub(super) struct Show {
+pub(super) struct ShowCommand {
     /// As `search` and the inspector show it
-    id: Id,
+    id: RecordId,
     /// As one line of JSON
     #[arg(long)]
     json: bool,
@@ -31,17 +31,17 @@ pub(super) struct Show {
     raw: bool,
 }
 
-impl Show {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+impl ShowCommand {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let (reader, record) =
             places.store()?.find(self.id)?.with_context(|| format!("there is no record {}", self.id))?;
         let mut out = Out::new();
         if self.raw && out.is_terminal {
-            reader.copy_raw(&record, &mut Escaped(&mut out))?;
+            reader.copy_payload(&record, &mut Escaped(&mut out))?;
             writeln!(out).and_then(|()| out.flush())?;
-            output::say("(escaped for the terminal; a file or a pipe gets the exact bytes)");
+            output::info("(escaped for the terminal; a file or a pipe gets the exact bytes)");
         } else if self.raw {
-            reader.copy_raw(&record, &mut out)?;
+            reader.copy_payload(&record, &mut out)?;
         } else if self.json {
             out.record(&record)?;
         } else {
@@ -55,7 +55,7 @@ impl Show {
                 output::warn(format_args!("record {}: {note}", record.id));
             }
         }
-        Ok(Answer::Yes)
+        Ok(ExitStatus::Success)
     }
 }
 
@@ -79,7 +79,7 @@ fn describe(out: &mut Out, record: &Record) -> io::Result<()> {
         format!("{} {} {} {}", record.id, record.dir.arrow(), record.kind.as_str(), text::printable(&record.name));
     writeln!(out, "{}", out.paint(BOLD, title))?;
     let layers: Vec<String> = record.layers.iter().map(ToString::to_string).collect();
-    let took = record.took.map(|took| format!(", after {}", text::duration(took))).unwrap_or_default();
+    let took = record.took.map(|took| format!(", after {}", text::format_duration(took))).unwrap_or_default();
     let facts = [
         ("session", record.session.as_deref().map(Into::into)),
         ("time", Some(record.time.to_string())),
@@ -90,7 +90,7 @@ fn describe(out: &mut Out, record: &Record) -> io::Result<()> {
         ("player", record.player.clone()),
         ("battle", record.battle.clone()),
         (if record.is_answer() { "answers" } else { "answer" }, record.pair.map(|pair| format!("{pair}{took}"))),
-        ("size", Some(text::size(record.size))),
+        ("size", Some(text::format_size(record.size))),
         ("layers", (!layers.is_empty()).then(|| layers.join(" → "))),
         ("marked", record.marked.then(|| "yes".into())),
         ("comment", record.comment.clone()),
@@ -99,8 +99,8 @@ fn describe(out: &mut Out, record: &Record) -> io::Result<()> {
     let troubles = record
         .failure
         .iter()
-        .map(|failure| (BAD, "failed", failure.clone()))
-        .chain(record.all_notes().map(|note| (ODD, "note", note)));
+        .map(|failure| (ERROR, "failed", failure.clone()))
+        .chain(record.all_notes().map(|note| (WARNING, "note", note)));
     for (style, label, fact) in facts.chain(troubles) {
         writeln!(out, "{} {}", out.paint(style, format_args!("{label:<9}")), text::printable(&fact))?;
     }

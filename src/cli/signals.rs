@@ -28,9 +28,9 @@ pub(super) fn has_arrived() -> bool {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Stop(Arc<(Mutex<bool>, Condvar)>);
+pub(super) struct StopFlag(Arc<(Mutex<bool>, Condvar)>);
 
-impl Stop {
+impl StopFlag {
     /// From now on, Ctrl-C and its kin set it instead of ending the process.
     pub(super) fn on_signals() -> Result<Self> {
         let stop = Self::default();

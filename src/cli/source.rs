@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use super::{
-    Places, import, output, report_damage,
-    signals::{self, Stop},
+    GlobalArgs, import, output, report_damage,
+    signals::{self, StopFlag},
 };
 use crate::{
     decode::Games,
@@ -25,7 +25,7 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub(super) fn open(places: &Places, games: &Games, source: &str) -> Result<Self> {
+    pub(super) fn open(places: &GlobalArgs, games: &Games, source: &str) -> Result<Self> {
         Self::stored(places, source)?.map_or_else(|| Self::of_paths(games, &[source.into()]), Ok)
     }
 
@@ -35,8 +35,8 @@ impl Source {
             tempfile::Builder::new().prefix("shadowtap-").tempdir().context("cannot make a temporary store")?;
         signals::remove_on_signal(folder.path().into())?;
         let store = Store::open(folder.path())?;
-        let writer = store.create_like(&import::name_for(paths.first().context("no file was given")?))?;
-        let import::Imported { session, damage } = import::fill(writer, paths, &[], games, Stop::default())?;
+        let writer = store.create_numbered(&import::session_name_for(paths.first().context("no file was given")?))?;
+        let import::Imported { session, damage } = import::import_into(writer, paths, &[], games, StopFlag::default())?;
         Ok(Self { store, session, damage, folder: Some(folder) })
     }
 
@@ -60,14 +60,14 @@ impl Source {
     }
 
     /// `None` for a path.
-    fn stored(places: &Places, name: &str) -> Result<Option<Self>> {
+    fn stored(places: &GlobalArgs, name: &str) -> Result<Option<Self>> {
         let found = places
             .store()
             .and_then(|store| Ok(Self { session: store.session(name)?, store, damage: None, folder: None }));
         match (found, Path::new(name).exists()) {
             (Ok(source), is_path) => {
                 if is_path {
-                    output::say(format_args!("reading the session {name}; ./{name} means the path of that name"));
+                    output::info(format_args!("reading the session {name}; ./{name} means the path of that name"));
                 }
                 Ok(Some(source))
             }

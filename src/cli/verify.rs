@@ -9,20 +9,20 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, ValueHint};
 
 use super::{
-    Answer, Decoders, Places,
-    findings::{self, Tolerance},
-    output::{BAD, DIM, ODD, Out},
-    script::Recording,
+    DecoderArgs, ExitStatus, GlobalArgs,
+    findings::{self, ComparisonArgs},
+    output::{DIM, ERROR, Out, WARNING},
+    replay_source::ReplaySourceArgs,
 };
 use crate::{
-    analyse::Comparison,
+    analyse::ShapeComparer,
     ca::Ca,
     files,
-    model::{Finding, Findings, Unchecked, text},
+    model::{Finding, Findings, SkippedCheck, text},
     replay::{
-        Judge, Speed,
-        client::{self, Ending, Outcome, Target},
-        junit::{self, Case},
+        OutcomeChecker, Speed,
+        client::{self, StepOutcome, StepResult, Target},
+        junit::{self, TestCase},
     },
 };
 
@@ -34,9 +34,9 @@ const GOOD: Style = AnsiColor::Green.on_default();
   shadowtap verify fixtures --target http://127.0.0.1:5148/ --signup
   shadowtap verify evening --target https://localhost/shadowverse/ --upstream-ca openverse.cer
   shadowtap verify fixtures --target http://127.0.0.1:5148/ --baseline known.ndjson --junit report.xml")]
-pub(super) struct Verify {
+pub(super) struct VerifyCommand {
     #[command(flatten)]
-    recording: Recording,
+    recording: ReplaySourceArgs,
     /// What stands for the recorded base; the battle node, for a source with no API calls
     #[arg(long, value_name = "URL")]
     target: Target,
@@ -62,9 +62,9 @@ pub(super) struct Verify {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     junit: Option<PathBuf>,
     #[command(flatten)]
-    tolerance: Tolerance,
+    tolerance: ComparisonArgs,
     #[command(flatten)]
-    decoders: Decoders,
+    decoders: DecoderArgs,
 }
 
 /// A bare number is seconds.
@@ -74,29 +74,38 @@ fn timeout(text: &str) -> Result<Duration, String> {
     allowed.contains(&timeout).then_some(timeout).ok_or_else(|| "it must be from 1ms to 24h".into())
 }
 
-impl Verify {
-    pub(super) fn run(self, places: &Places) -> Result<Answer> {
+impl VerifyCommand {
+    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let (games, label) = (self.decoders.games()?, self.recording.label());
         let (comparison, options) = (self.tolerance.comparison(&games)?, self.options(places)?);
         let (script, _source) = self.recording.script(places, &games)?;
         let given: Vec<&str> = options.set.iter().map(|(_, value)| value.as_str()).collect();
-        let judge = Judge::new(&script, comparison, &given)?;
+        let judge = OutcomeChecker::new(&script, comparison, &given)?;
         let started = Instant::now();
         let (mut cases, mut known, mut out) = (Vec::new(), Findings::default(), Out::new());
         let mut unjudged_bodies = 0;
-        let mut report = |outcome: Outcome| {
+        let mut report = |outcome: StepOutcome| {
             let mut findings = judge.findings(&outcome);
-            for finding in findings.extract_if(.., |finding| judge.comparison().silences(finding)) {
+            for finding in findings.extract_if(.., |finding| judge.comparison().is_suppressed(finding)) {
                 add_distinct(&mut known, &finding);
             }
-            let case = Case {
+            let case = TestCase {
                 class: outcome.player.map_or("client".into(), |number| format!("player {number}")),
-                name: format!("{:03} {} {}", cases.len() + 1, outcome.verb.as_str(), judge.quote(&outcome.step.name)),
+                name: format!(
+                    "{:03} {} {}",
+                    cases.len() + 1,
+                    outcome.kind.as_str(),
+                    judge.scrub_text(&outcome.recorded.name)
+                ),
                 took: outcome.took,
                 findings,
-                skipped: if let Ending::Skipped(why) = &outcome.ending { Some(judge.quote(why)) } else { None },
+                skipped: if let StepResult::Skipped(why) = &outcome.result {
+                    Some(judge.scrub_text(why))
+                } else {
+                    None
+                },
             };
-            unjudged_bodies += u64::from(Judge::lacks_expected_body(&outcome));
+            unjudged_bodies += u64::from(OutcomeChecker::lacks_expected_body(&outcome));
             if !self.json {
                 write_step(&mut out, &case)?;
             }
@@ -106,7 +115,7 @@ impl Verify {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime
             .block_on(client::play(&script, &options, &mut report))
-            .map_err(|error| anyhow!(judge.quote(&format!("{error:#}"))))
+            .map_err(|error| anyhow!(judge.scrub_text(&format!("{error:#}"))))
             .with_context(|| format!("cannot verify {label}"))?;
         // A name that is slow to resolve would hold it up.
         runtime.shutdown_background();
@@ -114,14 +123,14 @@ impl Verify {
         self.conclude(&cases, unjudged_bodies, known.list(), judge.comparison(), started.elapsed())
     }
 
-    fn options(&self, places: &Places) -> Result<client::Options> {
+    fn options(&self, places: &GlobalArgs) -> Result<client::ClientOptions> {
         // The error must not show a value, which may be a ticket.
         let field = |pair: &String| pair.split_once('=').map(|(field, value)| (field.trim().into(), value.into()));
         let set =
             self.set.iter().map(field).collect::<Option<_>>().context("a --set is FIELD=VALUE, such as steam_id=1")?;
         // So that `serve` and `capture` can be its target.
         let ours = places.certs().and_then(|folder| Ca::find(&folder)).ok().flatten().map(|ca| ca.path());
-        Ok(client::Options {
+        Ok(client::ClientOptions {
             target: self.target.clone(),
             trusted: self.upstream_ca.iter().cloned().chain(ours).collect(),
             timeout: self.timeout,
@@ -133,12 +142,12 @@ impl Verify {
 
     fn conclude(
         &self,
-        cases: &[Case],
+        cases: &[TestCase],
         unjudged_bodies: u64,
         known: &[Finding],
-        comparison: &Comparison,
+        comparison: &ShapeComparer,
         took: Duration,
-    ) -> Result<Answer> {
+    ) -> Result<ExitStatus> {
         let (mut distinct, mut skipped) = (Findings::default(), indexmap::IndexMap::<&str, u64>::new());
         for case in cases {
             case.findings.iter().for_each(|finding| add_distinct(&mut distinct, finding));
@@ -149,7 +158,7 @@ impl Verify {
         let mut found = distinct.list().to_vec();
         self.tolerance.accept(&mut found)?;
         if let Some(path) = &self.junit {
-            files::write_output(path, junit::report(&self.recording.label(), cases))
+            files::write_output(path, junit::render(&self.recording.label(), cases))
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         if !self.json && !found.is_empty() {
@@ -158,16 +167,16 @@ impl Verify {
             out.flush()?;
         }
         findings::print(&found, self.json)?;
-        let skipped = skipped.into_iter().map(|(why, steps)| Unchecked::new(text::count(steps, "step"), why));
-        let mut unchecked: Vec<Unchecked> = skipped.chain(distinct.overflow()).collect();
+        let skipped = skipped.into_iter().map(|(why, steps)| SkippedCheck::new(text::pluralize(steps, "step"), why));
+        let mut unchecked: Vec<SkippedCheck> = skipped.chain(distinct.overflow()).collect();
         if unjudged_bodies > 0 {
             let why = "only its result was compared, since its recorded body is not all there";
-            unchecked.push(Unchecked::new(text::count(unjudged_bodies, "answer"), why));
+            unchecked.push(SkippedCheck::new(text::pluralize(unjudged_bodies, "answer"), why));
         }
         let known = findings::account_for(known, comparison);
         findings::summarise(
             &found,
-            &format!("in {} ({}){known}", text::count(played, "step"), text::duration(took)),
+            &format!("in {} ({}){known}", text::pluralize(played, "step"), text::format_duration(took)),
             &unchecked,
         );
         Ok(found.is_empty().into())
@@ -178,19 +187,19 @@ impl Verify {
 fn add_distinct(distinct: &mut Findings, finding: &Finding) {
     let cause = (&finding.name, finding.dir, &finding.path);
     let mut finding = finding.clone();
-    if distinct.has(finding.rule, cause) {
+    if distinct.contains(finding.rule, cause) {
         finding.details.clear();
     }
     distinct.add(cause, finding);
 }
 
-fn write_step(out: &mut Out, case: &Case) -> io::Result<()> {
+fn write_step(out: &mut Out, case: &TestCase) -> io::Result<()> {
     let faults =
         case.findings.iter().map(|finding| format!("{} {}", finding.rule, finding.path.as_deref().unwrap_or_default()));
     let (style, verdict, remark) = match &case.skipped {
-        Some(why) => (ODD, "skip", why.clone()),
-        None if case.findings.is_empty() => (GOOD, "ok  ", text::duration(case.took)),
-        None => (BAD, "FAIL", faults.map(|fault| fault.trim_end().to_owned()).collect::<Vec<_>>().join(", ")),
+        Some(why) => (WARNING, "skip", why.clone()),
+        None if case.findings.is_empty() => (GOOD, "ok  ", text::format_duration(case.took)),
+        None => (ERROR, "FAIL", faults.map(|fault| fault.trim_end().to_owned()).collect::<Vec<_>>().join(", ")),
     };
     let (verdict, remark) = (out.paint(style, verdict), out.paint(DIM, text::clip(&remark, 100)));
     let name = text::clip(&case.name, 100);

@@ -2,61 +2,61 @@
 
 use bytes::Bytes;
 
-use super::{Fault, Framing, layers::Trail};
-use crate::model::{Http, Json, Layer, Protocol, Record};
+use super::{DecodeError, FrameFormat, layers::LayerTrace};
+use crate::model::{HttpHead, Json, Layer, Protocol, Record};
 
 /// Decodes and encodes one game's messages. Only [`Self::reader`] and [`Self::encode`] are required.
 pub trait Codec: Send + Sync {
     /// Starts decoding one session.
-    fn reader(&self) -> Box<dyn Reader>;
+    fn session_decoder(&self) -> Box<dyn SessionDecoder>;
 
     /// Encodes `body` in the layers that `record` had, and for its `key`. The result is an HTTP body before any
     /// `Content-Encoding`, or a Socket.IO event's one attachment. Headers that depend on it are updated in `record`.
     ///
     /// `record` still has its old body and bytes. What `body` has not changed keeps its bytes of
     /// [`original_payload`](super::original_payload).
-    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault>;
+    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError>;
 
     /// Fills in the fields that follow from a body which another tool decoded: `failure`, `heartbeat`, a missing name.
     fn describe(&self, _record: &mut Record) {}
 
     /// How the game's messages are cut from a TCP stream, or `None` if it uses HTTP or WebSocket.
-    fn framing(&self) -> Option<Framing> {
+    fn framing(&self) -> Option<FrameFormat> {
         None
     }
 
     /// Whether a request to that URL may be named after something in its body, and not after its path.
-    fn may_name_by_body(&self, _request: &Http) -> bool {
+    fn may_name_by_body(&self, _request: &HttpHead) -> bool {
         false
     }
 
     /// The layers in which to encode a response to `request`, when there is no recorded response to imitate.
-    fn answer_layers(&self, _request: &Record) -> Vec<Layer> {
+    fn response_layers(&self, _request: &Record) -> Vec<Layer> {
         vec![Layer::Json]
     }
 
     /// Decodes a payload that came without its connection, or returns `None` if the payload is not this game's.
-    fn read_loose(&self, _payload: &[u8], _trail: &mut Trail) -> Option<Result<Json, Fault>> {
+    fn read_loose(&self, _payload: &[u8], _trail: &mut LayerTrace) -> Option<Result<Json, DecodeError>> {
         None
     }
 
     /// Adds a stored record's decoding steps to `trail` and returns `true`. A codec needs this only if decoding that
     /// record alone would not find the steps; `false` has the caller do just that.
-    fn retrace(&self, _record: &Record, _trail: &mut Trail) -> bool {
+    fn trace_layers(&self, _record: &Record, _trail: &mut LayerTrace) -> bool {
         false
     }
 }
 
 /// Decodes one session's records for one game, and keeps what later records need, such as keys.
-pub trait Reader: Send {
+pub trait SessionDecoder: Send {
     /// Decodes `content` into `record` and returns `true`, or returns `false` if the record is not this game's.
     /// A response or ack arrives with the protocol, name, player, battle and key of the record that it answers.
-    fn read(&mut self, record: &mut Record, content: Content, reading: &mut Reading) -> bool;
+    fn decode(&mut self, record: &mut Record, content: Payload, reading: &mut DecodeContext) -> bool;
 }
 
 /// A record's payload, without the layers that belong to its transport.
 #[derive(Clone, Copy)]
-pub enum Content<'a> {
+pub enum Payload<'a> {
     /// Without its `Content-Encoding`.
     Http(&'a Bytes),
     Event {
@@ -68,10 +68,10 @@ pub enum Content<'a> {
 }
 
 #[derive(Default)]
-pub struct Reading {
-    pub trail: Trail,
+pub struct DecodeContext {
+    pub trail: LayerTrace,
     /// What the record was last taken for, if it has been read before.
-    pub earlier: Protocol,
+    pub earlier_protocol: Protocol,
     /// Earlier records that decode only now.
     pub revised: Vec<Record>,
 }

@@ -6,37 +6,41 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::{
-    Recent,
-    decoder::Out,
-    layers::Trail,
-    socketio::{self, Header},
+    RecentMap,
+    decoder::Emitter,
+    layers::LayerTrace,
+    socketio::{self, PacketHeader},
 };
 use crate::{
-    model::{Carrier, Dir, EngineIo, Http, Id, Json, Kind, Note, Opcode, Packet, Record, Time, limits},
-    wire::Message,
+    model::{
+        Dir, EngineIoVersion, HttpHead, Json, Kind, Note, Opcode, PacketFraming, Record, RecordId, Time, Transport,
+        limits,
+    },
+    wire::WebSocketMessage,
 };
 
 /// A session starts on polling and upgrades, so it spans connections.
-pub(super) type Shared = Arc<Mutex<Session>>;
+pub(super) type SharedSession = Arc<Mutex<EngineIoSession>>;
 
 #[derive(Default)]
-pub(super) struct Sessions(Recent<String, Shared, 4096>);
+pub(super) struct EngineIoSessions(RecentMap<String, SharedSession, 4096>);
 
-impl Sessions {
+impl EngineIoSessions {
     /// The session that a request belongs to or opens, if it is Engine.IO's.
-    pub(super) fn of(&mut self, http: &Http) -> Option<Shared> {
-        let may_be_4 = match http.parameter("EIO") {
+    pub(super) fn of(&mut self, http: &HttpHead) -> Option<SharedSession> {
+        let may_be_4 = match http.query_parameter("EIO") {
             Some(version) => version == "4",
-            None if http.parameter("transport").is_some() && http.path().contains(".io") => false,
+            None if http.query_parameter("transport").is_some() && http.path().contains(".io") => false,
             None => return None,
         };
-        let sid = http.parameter("sid");
+        let sid = http.query_parameter("sid");
         if let Some(session) = sid.and_then(|sid| self.0.get(sid)) {
             return Some(session.clone());
         }
         // Where its opening was missed, the URL is all there is to go by.
-        let engine = if may_be_4 && sid.is_some() { EngineIo::V4 } else { EngineIo::V3 };
-        let session = Shared::new(Mutex::new(Session { engine, may_be_4, ..Session::default() }));
+        let engine = if may_be_4 && sid.is_some() { EngineIoVersion::V4 } else { EngineIoVersion::V3 };
+        let session =
+            SharedSession::new(Mutex::new(EngineIoSession { engine, may_be_4, ..EngineIoSession::default() }));
         if let Some(sid) = sid {
             self.0.insert(sid.into(), session.clone());
         }
@@ -44,7 +48,7 @@ impl Sessions {
     }
 
     /// Learns a session's id from the packet that opens it.
-    pub(super) fn opened(&mut self, session: &Shared, message: &Message) {
+    pub(super) fn opened(&mut self, session: &SharedSession, message: &WebSocketMessage) {
         if let Some(sid) = open_sid(message) {
             self.0.insert(sid, session.clone());
         }
@@ -52,25 +56,25 @@ impl Sessions {
 }
 
 /// The `sid` of an open packet.
-pub(super) fn open_sid(message: &Message) -> Option<String> {
+pub(super) fn open_sid(message: &WebSocketMessage) -> Option<String> {
     let open = Json::parse(message.payload.starts_with(b"0{").then(|| message.payload.slice(1..))?).ok()?;
     Some(open.node().get("sid")?.as_str()?.into_owned())
 }
 
 /// Whether it can only be a Socket.IO event.
-pub(super) fn is_event(message: &Message) -> bool {
-    let header = (message.opcode == Opcode::Text).then(|| Header::of_text(&message.payload)).flatten();
+pub(super) fn is_event(message: &WebSocketMessage) -> bool {
+    let header = (message.opcode == Opcode::Text).then(|| PacketHeader::of_text(&message.payload)).flatten();
     header.is_some_and(|header| header.kind() == Kind::Event && header.data.starts_with(b"[\""))
 }
 
 #[derive(Default)]
-pub(super) struct Session {
-    engine: EngineIo,
+pub(super) struct EngineIoSession {
+    engine: EngineIoVersion,
     /// The URL cannot prove version 4 (Shadowverse says 4 and speaks 3), but it can rule it out.
     may_be_4: bool,
     awaiting_attachments: [Option<Partial>; 2],
     /// By the direction of the event.
-    awaiting_acks: [Recent<AckKey, (Id, Time)>; 2],
+    awaiting_acks: [RecentMap<AckKey, (RecordId, Time)>; 2],
     unacked: [usize; 2],
 }
 
@@ -79,19 +83,19 @@ type AckKey = (Option<String>, u64);
 
 struct Partial {
     record: Record,
-    packet: Packet,
+    packet: PacketFraming,
     raw: Vec<u8>,
     expected: usize,
 }
 
-impl Session {
+impl EngineIoSession {
     /// For a socket whose URL said nothing.
-    pub(super) fn unannounced() -> Shared {
-        Shared::new(Mutex::new(Self { may_be_4: true, ..Self::default() }))
+    pub(super) fn unannounced() -> SharedSession {
+        SharedSession::new(Mutex::new(Self { may_be_4: true, ..Self::default() }))
     }
 
     /// Takes the next text or binary message. `record` says when and where it was seen.
-    pub(super) fn message(&mut self, mut record: Record, message: Message, polled: bool, out: &mut Out) {
+    pub(super) fn message(&mut self, mut record: Record, message: WebSocketMessage, polled: bool, out: &mut Emitter) {
         let dir = record.dir;
         // A client that cannot take binary messages gets them as text.
         let from_text = socketio::read_base64_message(&message, self.engine);
@@ -106,22 +110,22 @@ impl Session {
             partial.packet.engine = engine.unwrap_or(partial.packet.engine);
             partial.raw.extend_from_slice(&message.payload);
             partial.packet.attachments.push(message.payload.len() as u32);
-            if partial.packet.attachments.len() == partial.expected || partial.raw.len() > limits::MESSAGE {
+            if partial.packet.attachments.len() == partial.expected || partial.raw.len() > limits::MAX_MESSAGE_BYTES {
                 self.flush(dir, out);
             }
             return;
         }
         let payload = from_text.map_or_else(|| message.payload.clone(), |(bytes, _)| bytes);
         let header = match packed {
-            true => Header::of_packed(&payload, &mut Trail::default()),
-            false => Header::of_text(&payload),
+            true => PacketHeader::of_packed(&payload, &mut LayerTrace::default()),
+            false => PacketHeader::of_text(&payload),
         };
         record.set_raw(message.payload);
-        let Some(header) = header.filter(|header| header.attachments <= limits::ATTACHMENTS) else {
+        let Some(header) = header.filter(|header| header.attachments <= limits::MAX_ATTACHMENTS) else {
             record
                 .notes
-                .push(format!("not a Socket.IO packet with at most {} attachments", limits::ATTACHMENTS).into());
-            out.emit(Record { carrier: Carrier::WebSocket(message.opcode), ..record });
+                .push(format!("not a Socket.IO packet with at most {} attachments", limits::MAX_ATTACHMENTS).into());
+            out.emit(Record { transport: Transport::WebSocket(message.opcode), ..record });
             return;
         };
         self.learn_version(dir, &header, packed.then_some(&payload));
@@ -129,9 +133,9 @@ impl Session {
         if record.kind != Kind::Control {
             self.flush(dir, out);
         }
-        let Header { namespace, ack_id, attachments: expected, .. } = header;
+        let PacketHeader { namespace, ack_id, attachments: expected, .. } = header;
         let engine = engine.unwrap_or(self.engine);
-        let packet = Packet { engine, packed, namespace, ack_id, attachments: Vec::new(), polled, base64 };
+        let packet = PacketFraming { engine, packed, namespace, ack_id, attachments: Vec::new(), polled, base64 };
         if expected == 0 {
             self.emit(record, packet, out);
         } else {
@@ -140,7 +144,7 @@ impl Session {
     }
 
     /// Gives out the packet that is gathering its attachments, whole or not.
-    pub(super) fn flush(&mut self, dir: Dir, out: &mut Out) {
+    pub(super) fn flush(&mut self, dir: Dir, out: &mut Emitter) {
         let Some(Partial { mut record, packet, raw, expected }) = self.awaiting_attachments[dir].take() else { return };
         if packet.attachments.len() < expected {
             record
@@ -152,21 +156,23 @@ impl Session {
     }
 
     /// Only in version 4 does the client join the main namespace, or the server ping or name a socket.
-    fn learn_version(&mut self, dir: Dir, header: &Header, packed: Option<&Bytes>) {
+    fn learn_version(&mut self, dir: Dir, header: &PacketHeader, packed: Option<&Bytes>) {
         let is_4 = match (header.name, dir) {
             _ if packed.is_some_and(|message| !message.starts_with(&[4])) => true,
             ("connect", Dir::Up) => header.namespace.is_none() && packed.is_none(),
             ("connect", Dir::Down) => header.data.starts_with(b"{"),
             ("ping", Dir::Down) => true,
-            ("ping", Dir::Up) if header.data.is_empty() => return (self.engine, self.may_be_4) = (EngineIo::V3, false),
+            ("ping", Dir::Up) if header.data.is_empty() => {
+                return (self.engine, self.may_be_4) = (EngineIoVersion::V3, false);
+            }
             _ => false,
         };
         if is_4 && self.may_be_4 {
-            self.engine = EngineIo::V4;
+            self.engine = EngineIoVersion::V4;
         }
     }
 
-    fn emit(&mut self, mut record: Record, packet: Packet, out: &mut Out) {
+    fn emit(&mut self, mut record: Record, packet: PacketFraming, out: &mut Emitter) {
         let (dir, kind, time) = (record.dir, record.kind, record.time);
         let key = packet.ack_id.map(|id| (packet.namespace.clone(), id));
         if kind == Kind::Ack
@@ -176,14 +182,14 @@ impl Session {
             self.unacked[dir.opposite()] -= 1;
         } else if kind == Kind::Event && key.is_some() {
             self.unacked[dir] += 1;
-            if self.unacked[dir] == limits::UNANSWERED + 1 {
-                let limit = limits::UNANSWERED;
+            if self.unacked[dir] == limits::MAX_UNANSWERED + 1 {
+                let limit = limits::MAX_UNANSWERED;
                 record.notes.push(
                     format!("more than the limit of {limit} events await an ack; the oldest may not be paired").into(),
                 );
             }
         }
-        let id = out.emit(Record { carrier: Carrier::SocketIo(packet), ..record });
+        let id = out.emit(Record { transport: Transport::SocketIo(packet), ..record });
         if let Some(key) = key.filter(|_| kind == Kind::Event) {
             self.awaiting_acks[dir].insert(key, (id, time));
         }

@@ -5,14 +5,14 @@ use crate::model::{Layer, Undecoded};
 /// Which layer failed, and why.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{layer}: {why}")]
-pub struct Fault {
+pub struct DecodeError {
     pub layer: Layer,
     pub why: String,
     /// Whether only a `--key` can help.
     pub needs_key: bool,
 }
 
-impl Fault {
+impl DecodeError {
     pub fn new(layer: Layer, why: impl ToString) -> Self {
         Self { layer, why: why.to_string(), needs_key: false }
     }

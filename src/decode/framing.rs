@@ -6,16 +6,16 @@ use crate::model::Dir;
 
 /// A game's frames: each starts with a header of a fixed size that gives its length.
 #[derive(Clone, Copy)]
-pub struct Framing {
-    pub header: usize,
+pub struct FrameFormat {
+    pub header_len: usize,
     /// Whether a connection that opens with this header, or this start of one, can be the game's.
-    pub opens: fn(Dir, &[u8]) -> bool,
+    pub matches_start: fn(Dir, &[u8]) -> bool,
     /// How many bytes follow this header.
-    pub length: fn(&[u8]) -> usize,
+    pub payload_len: fn(&[u8]) -> usize,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Portion {
+pub enum FrameChunk {
     /// A frame, or all of a read that belongs to none.
     Whole(Bytes),
     /// More of the same frame follows.
@@ -25,66 +25,68 @@ pub enum Portion {
 
 /// Where one connection stands. It keeps only headers, so a frame's promised length costs no memory.
 #[derive(Default)]
-pub struct Frames {
-    verdict: Verdict,
-    sides: [Side; 2],
+pub struct FrameSplitter {
+    verdict: Detection,
+    sides: [CurrentFrame; 2],
 }
 
 #[derive(Default)]
-enum Verdict {
+enum Detection {
     #[default]
     Undecided,
-    Framed(Framing),
+    Framed(FrameFormat),
     Unframed,
 }
 
 #[derive(Default)]
-struct Side {
+struct CurrentFrame {
     header: Vec<u8>,
     /// How much of the current frame has been given out.
     given: usize,
 }
 
-impl Frames {
+impl FrameSplitter {
     /// The connection is known to speak something else.
-    pub(super) fn rule_out(&mut self) {
-        self.verdict = Verdict::Unframed;
+    pub(super) fn disable(&mut self) {
+        self.verdict = Detection::Unframed;
     }
 
-    pub fn is_ruled_out(&self) -> bool {
-        matches!(self.verdict, Verdict::Unframed)
+    pub fn is_disabled(&self) -> bool {
+        matches!(self.verdict, Detection::Unframed)
     }
 
     /// Takes from `input` up to the end of a frame. The connection's first header chooses among `framings`.
-    pub fn cut(&mut self, dir: Dir, input: &mut Bytes, framings: &[Framing]) -> Portion {
+    pub fn next_chunk(&mut self, dir: Dir, input: &mut Bytes, framings: &[FrameFormat]) -> FrameChunk {
         let side = &mut self.sides[dir];
-        if matches!(self.verdict, Verdict::Undecided) {
-            let opens = |framing: &&Framing| {
-                let start: Vec<u8> = side.header.iter().chain(&input[..]).take(framing.header).copied().collect();
-                (framing.opens)(dir, &start)
+        if matches!(self.verdict, Detection::Undecided) {
+            let opens = |framing: &&FrameFormat| {
+                let start: Vec<u8> = side.header.iter().chain(&input[..]).take(framing.header_len).copied().collect();
+                (framing.matches_start)(dir, &start)
             };
             match framings.iter().find(opens) {
-                None => self.verdict = Verdict::Unframed,
-                Some(framing) if side.given + input.len() >= framing.header => self.verdict = Verdict::Framed(*framing),
+                None => self.verdict = Detection::Unframed,
+                Some(framing) if side.given + input.len() >= framing.header_len => {
+                    self.verdict = Detection::Framed(*framing)
+                }
                 Some(_) => side.header.extend_from_slice(input),
             }
         }
         let left = match self.verdict {
-            Verdict::Undecided => None,
-            Verdict::Unframed => Some(input.len()),
-            Verdict::Framed(framing) => {
-                side.header.extend(input.iter().take(framing.header - side.header.len()));
-                (side.header.len() == framing.header)
-                    .then(|| framing.header + (framing.length)(&side.header) - side.given)
+            Detection::Undecided => None,
+            Detection::Unframed => Some(input.len()),
+            Detection::Framed(framing) => {
+                side.header.extend(input.iter().take(framing.header_len - side.header.len()));
+                (side.header.len() == framing.header_len)
+                    .then(|| framing.header_len + (framing.payload_len)(&side.header) - side.given)
             }
         };
         let Some(left) = left.filter(|&left| left <= input.len()) else {
             side.given += input.len();
-            return Portion::Part(std::mem::take(input));
+            return FrameChunk::Part(std::mem::take(input));
         };
         side.header.clear();
         let bytes = input.split_to(left);
-        if std::mem::take(&mut side.given) == 0 { Portion::Whole(bytes) } else { Portion::Last(bytes) }
+        if std::mem::take(&mut side.given) == 0 { FrameChunk::Whole(bytes) } else { FrameChunk::Last(bytes) }
     }
 }
 
@@ -96,20 +98,20 @@ mod tests {
     use crate::testing::{seeded, split};
 
     /// `F`, `!`, and a length.
-    const FRAMING: Framing = Framing {
-        header: 3,
-        opens: |_, start| start.iter().zip(b"F!").all(|(found, wanted)| found == wanted),
-        length: |header| header[2].into(),
+    const FRAMING: FrameFormat = FrameFormat {
+        header_len: 3,
+        matches_start: |_, start| start.iter().zip(b"F!").all(|(found, wanted)| found == wanted),
+        payload_len: |header| header[2].into(),
     };
 
     fn messages(reads: Vec<Bytes>) -> Vec<Vec<u8>> {
-        let (mut frames, mut messages) = (Frames::default(), vec![Vec::new()]);
+        let (mut frames, mut messages) = (FrameSplitter::default(), vec![Vec::new()]);
         for mut read in reads {
             while !read.is_empty() {
-                let piece = frames.cut(Dir::Up, &mut read, &[FRAMING]);
-                let (Portion::Whole(bytes) | Portion::Part(bytes) | Portion::Last(bytes)) = &piece;
+                let piece = frames.next_chunk(Dir::Up, &mut read, &[FRAMING]);
+                let (FrameChunk::Whole(bytes) | FrameChunk::Part(bytes) | FrameChunk::Last(bytes)) = &piece;
                 messages.last_mut().unwrap().extend_from_slice(bytes);
-                messages.extend((!matches!(piece, Portion::Part(_))).then(Vec::new));
+                messages.extend((!matches!(piece, FrameChunk::Part(_))).then(Vec::new));
             }
         }
         messages

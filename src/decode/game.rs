@@ -78,7 +78,7 @@ impl Game {
     }
 
     /// Whether records of that protocol are this game's.
-    pub fn speaks(&self, protocol: &Protocol) -> bool {
+    pub fn owns_protocol(&self, protocol: &Protocol) -> bool {
         self.protocols.contains(protocol)
     }
 
@@ -106,7 +106,7 @@ impl Games {
 
     /// The game that decoded `record`, if one did.
     pub fn of(&self, record: &Record) -> Option<&Game> {
-        self.iter().find(|game| game.speaks(&record.protocol))
+        self.iter().find(|game| game.owns_protocol(&record.protocol))
     }
 
     /// The `T` that the game of `record` registered.

@@ -4,7 +4,7 @@
 //! hold raw payloads, and pairs them. The [`Interpreter`] reads one such record, and fills in its
 //! protocol, name and body. Decoding stored records again is the second stage alone.
 
-mod bodies;
+mod autodetect;
 mod codec;
 mod decoder;
 mod encode;
@@ -14,16 +14,16 @@ mod framing;
 mod game;
 mod interpreter;
 pub mod layers;
-mod loose;
+mod partial_message;
 pub mod polling;
-mod recent;
+mod recent_map;
 pub mod socketio;
 
-pub use codec::{Codec, Content, Reader, Reading};
+pub use codec::{Codec, DecodeContext, Payload, SessionDecoder};
 pub use decoder::Decoder;
 pub use encode::{content_type, original_payload};
-pub use error::Fault;
-pub use framing::{Frames, Framing, Portion};
+pub use error::DecodeError;
+pub use framing::{FrameChunk, FrameFormat, FrameSplitter};
 pub use game::{Game, Games, Selection};
 pub use interpreter::Interpreter;
-pub use recent::Recent;
+pub use recent_map::RecentMap;

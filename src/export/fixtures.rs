@@ -6,15 +6,15 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Wire,
-    draft::Folder,
-    large::appending,
-    writers::{Exchange, Exchanges, Outgoing, Writer},
+    WireForm,
+    large_payload::appending,
+    staging::FolderWriter,
+    writers::{Exchange, ExportRecord, FormatWriter, PendingRequests},
 };
 use crate::{
     decode::Games,
     files,
-    model::{Conn, Id, Json},
+    model::{ConnectionId, Json, RecordId},
 };
 
 pub const MANIFEST: &str = "manifest.json";
@@ -26,14 +26,14 @@ pub const FORMAT: &str = "shadowtap-fixtures";
 pub const VERSION: u64 = 1;
 
 /// A longer script goes on in another file, so that any file can be parsed whole.
-const SCRIPT: usize = 8 << 20;
+const MAX_SCRIPT_BYTES: usize = 8 << 20;
 
 const EXCHANGES: &str = "exchanges";
 const BATTLES: &str = "battles";
 const CONNECTIONS: &str = "connections";
 
 /// Whether an export could have written a file of that relative path.
-pub fn owns(path: &str) -> bool {
+pub fn is_fixture_path(path: &str) -> bool {
     let is_numbered =
         |file: &str| file.split_once('-').is_some_and(|(number, _)| number.len() >= 4 && number.parse::<u64>().is_ok());
     let is_listed = |(folder, file)| [EXCHANGES, BATTLES, CONNECTIONS].contains(&folder) && is_numbered(file);
@@ -42,42 +42,42 @@ pub fn owns(path: &str) -> bool {
 
 /// A line of the manifest.
 #[derive(Serialize, Deserialize)]
-pub struct Listed {
+pub struct ManifestEntry {
     pub path: String,
     #[serde(default)]
     pub kind: String,
     #[serde(default)]
     pub name: String,
     /// The id of its first message.
-    pub first: Id,
+    pub first: RecordId,
 }
 
 /// What the messages of one script share.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Subject {
+enum ScriptSubject {
     Battle(String),
-    Connection(Conn),
+    Connection(ConnectionId),
 }
 
-struct Script {
+struct ScriptFile {
     path: String,
     length: usize,
 }
 
-pub(super) struct Fixtures {
-    folder: Folder,
+pub(super) struct FixturesWriter {
+    folder: FolderWriter,
     games: Games,
     files: u64,
-    exchanges: Exchanges,
+    exchanges: PendingRequests,
     /// The file of each request that waits for its response.
-    paths: HashMap<Id, String>,
-    scripts: HashMap<Subject, Script>,
+    paths: HashMap<RecordId, String>,
+    scripts: HashMap<ScriptSubject, ScriptFile>,
     /// The battle that each connection named last.
-    battles: HashMap<Conn, String>,
+    battles: HashMap<ConnectionId, String>,
 }
 
-impl Fixtures {
-    pub(super) fn new(mut folder: Folder, games: Games, is_scrubbed: bool) -> io::Result<Self> {
+impl FixturesWriter {
+    pub(super) fn new(mut folder: FolderWriter, games: Games, is_scrubbed: bool) -> io::Result<Self> {
         let head = format!("  \"format\": \"{FORMAT}\",\n  \"version\": {VERSION},\n  \"scrubbed\": {is_scrubbed}");
         folder.append(MANIFEST, format!("{{\n{head},\n  \"files\": ["))?;
         let (exchanges, paths, scripts, battles) = Default::default();
@@ -85,24 +85,28 @@ impl Fixtures {
     }
 
     /// Adds a file to the manifest, and gives its path.
-    fn list(&mut self, folder: &str, name: &str, first: Id) -> io::Result<String> {
+    fn list(&mut self, folder: &str, name: &str, first: RecordId) -> io::Result<String> {
         self.files += 1;
         let (path, kind) =
             (format!("{folder}/{:04}-{}.json", self.files, files::slug(name)), folder.trim_end_matches('s').into());
-        let listed = Listed { path, kind, name: name.into(), first };
-        self.folder
-            .append(MANIFEST, format!("{}\n    {}", if self.files == 1 { "" } else { "," }, Json::of(&listed)))?;
+        let listed = ManifestEntry { path, kind, name: name.into(), first };
+        self.folder.append(
+            MANIFEST,
+            format!("{}\n    {}", if self.files == 1 { "" } else { "," }, Json::from_serialize(&listed)),
+        )?;
         Ok(listed.path)
     }
 
     /// Indented, to stand that many levels deep. Gives its length.
-    fn message(&mut self, path: &str, message: Option<Outgoing>, depth: usize) -> io::Result<usize> {
-        let Some(Outgoing { record, large, .. }) = message else { return self.folder.append(path, "null").map(|()| 0) };
+    fn message(&mut self, path: &str, message: Option<ExportRecord>, depth: usize) -> io::Result<usize> {
+        let Some(ExportRecord { record, large, .. }) = message else {
+            return self.folder.append(path, "null").map(|()| 0);
+        };
         let mut text = Vec::with_capacity(1024 + record.node().text().len() + record.raw.len() * 3 / 2);
         record.write_json(&mut text)?;
         text.pop();
         text.extend_from_slice(br#","wire":"#);
-        serde_json::to_writer(&mut text, &Wire::of(&record, &self.games))?;
+        serde_json::to_writer(&mut text, &WireForm::of(&record, &self.games))?;
         text.push(b'}');
         drop(record);
         let mut text = String::from_utf8(text).expect("JSON is UTF-8");
@@ -110,14 +114,14 @@ impl Fixtures {
         if let Some(start) = text.find(session) {
             text.drain(start..start + session.len());
         }
-        let (json, mut length) = (Json::trusted(text), 0);
+        let (json, mut length) = (Json::from_compact_unchecked(text), 0);
         // The wire bytes are the last string, which is empty if they are large.
         let large = large.and_then(|large| Some((large, json.as_str()[json.as_str().rfind("\"\"")?..].as_ptr())));
         let mut out = appending(|bytes| {
             length += bytes.len();
             self.folder.append(path, bytes)
         });
-        json.lay_out(depth, |piece| match &large {
+        json.write_pretty(depth, |piece| match &large {
             Some((large, gap)) if piece.as_ptr() == *gap => {
                 out.write_all(b"\"")?;
                 large.write_base64(&mut out)?;
@@ -131,9 +135,9 @@ impl Fixtures {
     }
 
     fn exchange(&mut self, Exchange { request, response }: Exchange) -> io::Result<()> {
-        let Some(Outgoing { record: first, .. }) = request.as_ref().or(response.as_ref()) else { return Ok(()) };
+        let Some(ExportRecord { record: first, .. }) = request.as_ref().or(response.as_ref()) else { return Ok(()) };
         let path = self.paths.remove(&first.id).map_or_else(|| self.list(EXCHANGES, &first.name, first.id), Ok)?;
-        self.folder.append(&path, format!("{{\n  \"name\": {}", Json::of(&first.name)))?;
+        self.folder.append(&path, format!("{{\n  \"name\": {}", Json::from_serialize(&first.name)))?;
         for (key, half) in [("request", request), ("response", response)] {
             self.folder.append(&path, format!(",\n  \"{key}\": "))?;
             self.message(&path, half, 1)?;
@@ -141,20 +145,23 @@ impl Fixtures {
         self.folder.append(&path, "\n}\n")
     }
 
-    fn step(&mut self, step: Outgoing) -> io::Result<()> {
+    fn step(&mut self, step: ExportRecord) -> io::Result<()> {
         let record = &step.record;
         self.battles.extend(record.battle.clone().map(|battle| (record.conn, battle)));
         let battle = self.battles.get(&record.conn).cloned().or_else(|| step.first_battle.clone());
-        let subject = battle.clone().map_or(Subject::Connection(record.conn), Subject::Battle);
+        let subject = battle.clone().map_or(ScriptSubject::Connection(record.conn), ScriptSubject::Battle);
         let (mut script, before) = match self.scripts.remove(&subject) {
-            Some(script) if script.length < SCRIPT => (script, ",".to_owned()),
+            Some(script) if script.length < MAX_SCRIPT_BYTES => (script, ",".to_owned()),
             full => {
                 full.map_or(Ok(()), |full| self.close(&full))?;
                 let path = match &battle {
                     Some(battle) => self.list(BATTLES, battle, record.id)?,
                     None => self.list(CONNECTIONS, record.protocol.as_str(), record.id)?,
                 };
-                (Script { path, length: 0 }, format!("{{\n  \"battle\": {},\n  \"steps\": [", Json::of(&battle)))
+                (
+                    ScriptFile { path, length: 0 },
+                    format!("{{\n  \"battle\": {},\n  \"steps\": [", Json::from_serialize(&battle)),
+                )
             }
         };
         let before = before + "\n    ";
@@ -164,19 +171,19 @@ impl Fixtures {
         Ok(())
     }
 
-    fn close(&mut self, script: &Script) -> io::Result<()> {
+    fn close(&mut self, script: &ScriptFile) -> io::Result<()> {
         self.folder.append(&script.path, "\n  ]\n}\n")
     }
 }
 
-impl Writer for Fixtures {
-    fn write(&mut self, outgoing: Outgoing) -> io::Result<bool> {
+impl FormatWriter for FixturesWriter {
+    fn write(&mut self, outgoing: ExportRecord) -> io::Result<bool> {
         let record = &outgoing.record;
-        if !Exchanges::is_half(record) {
+        if !PendingRequests::is_http_message(record) {
             return self.step(outgoing).map(|()| true);
         }
         // Listed now, since the manifest is in the order of first messages.
-        if record.asks() {
+        if record.expects_answer() {
             let path = self.list(EXCHANGES, &record.name, record.id)?;
             self.paths.insert(record.id, path);
         }
@@ -184,7 +191,7 @@ impl Writer for Fixtures {
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        self.exchanges.rest().try_for_each(|exchange| self.exchange(exchange))?;
+        self.exchanges.take_unanswered().try_for_each(|exchange| self.exchange(exchange))?;
         std::mem::take(&mut self.scripts).values().try_for_each(|script| self.close(script))?;
         self.folder.append(MANIFEST, "\n  ]\n}\n")?;
         self.folder.flush()

@@ -15,19 +15,19 @@ pub struct FileFormat {
     /// For a format that is a folder: whether it may write a file of that relative path.
     pub owns: Option<fn(&str) -> bool>,
     /// It is told whether the records are scrubbed.
-    pub scribe: fn(bool) -> Box<dyn Scribe>,
+    pub new_writer: fn(bool) -> Box<dyn GameFormatWriter>,
 }
 
 /// Turns one export's records into text, in order.
-pub trait Scribe: Send {
+pub trait GameFormatWriter: Send {
     /// Says whether the format has a place for the record.
-    fn write(&mut self, record: &Record, out: &mut Vec<Piece>) -> bool;
+    fn write(&mut self, record: &Record, out: &mut Vec<FileChunk>) -> bool;
 
-    fn finish(&mut self, _out: &mut Vec<Piece>) {}
+    fn finish(&mut self, _out: &mut Vec<FileChunk>) {}
 }
 
 /// Text for the end of a file.
-pub struct Piece {
+pub struct FileChunk {
     /// Within the folder, if the format is one. Never taken from traffic.
     pub file: String,
     pub text: String,

@@ -10,41 +10,42 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::{
-    draft::Draft,
-    large::{Large, appending},
+    large_payload::{LargePayload, appending},
     spool::Spool,
-    writers::{Exchange, Exchanges, Outgoing, Writer},
+    staging::StagedOutput,
+    writers::{Exchange, ExportRecord, FormatWriter, PendingRequests},
 };
 use crate::{
     decode::{
-        layers::{Trail, compression, plain},
+        layers::{LayerTrace, compression, plain},
         socketio,
     },
     model::{
-        Authority, Carrier, Conn, Dir, Http, Json, Kind, Layer, Note, Opcode, Record, Undecoded, text::escape_non_utf8,
+        Authority, ConnectionId, Dir, HttpHead, Json, Kind, Layer, Note, Opcode, Record, Transport, Undecoded,
+        text::escape_non_utf8,
     },
 };
 
 const NO_HEADERS: [(&str, &str); 0] = [];
 
-pub(super) struct Har {
+pub(super) struct HarWriter {
     spool: Spool,
     /// Where the next entry goes: after the last socket's, which is not finished yet.
     part: usize,
     entries: u64,
-    exchanges: Exchanges,
-    sockets: HashMap<Conn, Socket>,
-    text: Text,
+    exchanges: PendingRequests,
+    sockets: HashMap<ConnectionId, WebSocketEntry>,
+    text: JsonBuffer,
 }
 
-struct Socket {
+struct WebSocketEntry {
     part: usize,
     messages: u64,
 }
 
-impl Har {
-    pub(super) fn new(draft: &Draft) -> io::Result<Self> {
-        let mut spool = Spool::new(draft.file()?, draft.spare_file()?);
+impl HarWriter {
+    pub(super) fn new(draft: &StagedOutput) -> io::Result<Self> {
+        let mut spool = Spool::new(draft.file()?, draft.scratch_file()?);
         let creator = concat!(r#"{"name":"shadowtap","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);
         spool
             .append(Spool::FIRST, format!(r#"{{"log":{{"version":"1.2","creator":{creator},"entries":["#).as_bytes())?;
@@ -53,7 +54,7 @@ impl Har {
     }
 
     fn entry(&mut self, Exchange { request, response }: Exchange) -> io::Result<()> {
-        let split = |half: Option<Outgoing>| half.map_or((None, None), |half| (Some(half.record), half.large));
+        let split = |half: Option<ExportRecord>| half.map_or((None, None), |half| (Some(half.record), half.large));
         let ((request, asked), (response, answered)) = (split(request), split(response));
         let Some(first) = request.as_ref().or(response.as_ref()) else { return Ok(()) };
         let waited = response.as_ref().map_or(0.0, |response| response.time.since(first.time).as_micros() as f64 / 1e3);
@@ -71,12 +72,12 @@ impl Har {
             return text.raw("}").append_to(&mut self.spool, self.part);
         }
         text.raw(r#","_resourceType":"websocket","_webSocketMessages":["#).append_to(&mut self.spool, self.part)?;
-        self.sockets.insert(first.conn, Socket { part: self.part, messages: 0 });
+        self.sockets.insert(first.conn, WebSocketEntry { part: self.part, messages: 0 });
         self.part = self.spool.add_part();
         self.spool.append(self.part, b"]}")
     }
 
-    fn messages(&mut self, record: &Record, mut large: Option<Box<Large>>) -> io::Result<()> {
+    fn messages(&mut self, record: &Record, mut large: Option<Box<LargePayload>>) -> io::Result<()> {
         if !self.sockets.contains_key(&record.conn) {
             self.entry(missed_upgrade(record))?;
         }
@@ -86,7 +87,7 @@ impl Har {
             if record.dir == Dir::Up { "send" } else { "receive" },
             format!("{}.{:06}", micros / 1_000_000, micros % 1_000_000),
         );
-        for message in socketio::messages(record) {
+        for message in socketio::to_messages(record) {
             text.raw(if socket.messages == 0 { "\n" } else { ",\n" });
             socket.messages += 1;
             text.raw(r#"{"type":"#).value(way).raw(r#","time":"#).raw(&time);
@@ -100,16 +101,16 @@ impl Har {
     }
 }
 
-impl Writer for Har {
-    fn write(&mut self, outgoing: Outgoing) -> io::Result<bool> {
+impl FormatWriter for HarWriter {
+    fn write(&mut self, outgoing: ExportRecord) -> io::Result<bool> {
         let record = &outgoing.record;
-        match &record.carrier {
-            _ if Exchanges::is_half(record) => {
+        match &record.transport {
+            _ if PendingRequests::is_http_message(record) => {
                 self.exchanges.add(outgoing).map_or(Ok(()), |whole| self.entry(whole))?
             }
             // It is in the body that carried it.
-            Carrier::SocketIo(packet) if packet.polled => {}
-            Carrier::SocketIo(_) | Carrier::WebSocket(Opcode::Text | Opcode::Binary) => {
+            Transport::SocketIo(packet) if packet.polled => {}
+            Transport::SocketIo(_) | Transport::WebSocket(Opcode::Text | Opcode::Binary) => {
                 self.messages(record, outgoing.large)?
             }
             _ => return Ok(false),
@@ -118,7 +119,7 @@ impl Writer for Har {
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        self.exchanges.rest().try_for_each(|exchange| self.entry(exchange))?;
+        self.exchanges.take_unanswered().try_for_each(|exchange| self.entry(exchange))?;
         self.spool.append(self.part, b"\n]}}\n")?;
         self.spool.finish()
     }
@@ -130,9 +131,9 @@ fn missed_upgrade(first: &Record) -> Exchange {
         |kind, http| Some(Record { kind, time: first.time, conn: first.conn, http: Some(http), ..Record::default() });
     let path = if first.packet().is_some() { "/socket.io/?transport=websocket" } else { "/" };
     let (url, headers) = (origin(first) + path, [("Connection", "Upgrade"), ("Upgrade", "websocket")]);
-    let mut request = half(Kind::Request, Http::request("GET", &url, headers));
+    let mut request = half(Kind::Request, HttpHead::request("GET", &url, headers));
     request.iter_mut().for_each(|request| request.notes.push("made up: the socket's start was not recorded".into()));
-    let response = half(Kind::Response, Http::response(101, "Switching Protocols", headers));
+    let response = half(Kind::Response, HttpHead::response(101, "Switching Protocols", headers));
     Exchange { request: request.map(Into::into), response: response.map(Into::into) }
 }
 
@@ -141,15 +142,14 @@ fn origin(record: &Record) -> String {
 }
 
 /// A body without its `Content-Encoding`. Where the wire bytes are gone, the decoded value stands for them.
-fn content(record: &Record, http: &Http) -> Bytes {
-    match (&record.carrier, record.body.json()) {
-        (Carrier::Http, _) => {
-            compression::decode_content(http, &record.raw, &mut Trail::default()).unwrap_or_else(|_| record.raw.clone())
-        }
+fn content(record: &Record, http: &HttpHead) -> Bytes {
+    match (&record.transport, record.body.json()) {
+        (Transport::Http, _) => compression::decode_content(http, &record.raw, &mut LayerTrace::default())
+            .unwrap_or_else(|_| record.raw.clone()),
         (_, Some(body)) => {
             let is_form = http.header("content-type").is_some_and(|media| media.contains("form-urlencoded"));
             let layers: &[Layer] = if is_form { &[Layer::Form] } else { &[] };
-            plain::write_text(body, layers).map_or_else(|_| body.as_bytes().clone(), Bytes::from)
+            plain::encode(body, layers).map_or_else(|_| body.as_bytes().clone(), Bytes::from)
         }
         (_, None) => Bytes::new(),
     }
@@ -157,13 +157,13 @@ fn content(record: &Record, http: &Http) -> Bytes {
 
 /// JSON, written straight from a record's bytes.
 #[derive(Default)]
-struct Text {
+struct JsonBuffer {
     bytes: Vec<u8>,
     /// Where the base64 of each large payload goes.
-    gaps: Vec<(usize, Box<Large>)>,
+    gaps: Vec<(usize, Box<LargePayload>)>,
 }
 
-impl Text {
+impl JsonBuffer {
     fn clear(&mut self) -> &mut Self {
         self.bytes.clear();
         self
@@ -199,7 +199,7 @@ impl Text {
         self.raw(",\"").raw(key).raw("\":").value(value)
     }
 
-    fn base64(&mut self, bytes: &[u8], large: Option<Box<Large>>) -> &mut Self {
+    fn base64(&mut self, bytes: &[u8], large: Option<Box<LargePayload>>) -> &mut Self {
         base64_simd::STANDARD.encode_append(bytes, &mut self.raw("\"").bytes);
         self.gaps.extend(large.map(|large| (self.bytes.len(), large)));
         self.raw("\"")
@@ -218,7 +218,7 @@ impl Text {
     }
 
     /// What a request and a response have alike.
-    fn head<'a>(&mut self, http: &'a Http, cookies: impl Iterator<Item = &'a str>, size: u64) -> &mut Self {
+    fn head<'a>(&mut self, http: &'a HttpHead, cookies: impl Iterator<Item = &'a str>, size: u64) -> &mut Self {
         let line = escape_non_utf8(http.start_line());
         let version = line.split(' ').find(|word| word.starts_with("HTTP/")).unwrap_or("HTTP/1.1");
         let cookies =
@@ -241,7 +241,7 @@ impl Text {
     }
 
     /// Ends the object that holds it.
-    fn body(&mut self, http: &Http, content: &[u8], large: Option<Box<Large>>) -> &mut Self {
+    fn body(&mut self, http: &HttpHead, content: &[u8], large: Option<Box<LargePayload>>) -> &mut Self {
         self.raw(r#""mimeType":"#).value(http.header("content-type").unwrap_or_default());
         match str::from_utf8(content) {
             Ok(text) if large.is_none() && memchr::memchr(0, content).is_none() => self.raw(r#","text":"#).string(text),
@@ -251,7 +251,7 @@ impl Text {
     }
 
     /// A response stands in for a request that was not recorded, with the method and URL if it knows them.
-    fn request(&mut self, record: &Record, large: Option<Box<Large>>) -> &mut Self {
+    fn request(&mut self, record: &Record, large: Option<Box<LargePayload>>) -> &mut Self {
         let Some(known) = &record.http else { return self };
         let url = match known.url.contains("://") {
             true => known.url.replace(char::is_whitespace, "%20"),
@@ -260,11 +260,15 @@ impl Text {
         let method = if known.method.is_empty() { "GET" } else { &known.method };
         let (http, content) = match record.kind {
             Kind::Request => (known, content(record, known)),
-            _ => (&Http::request(method, &url, NO_HEADERS), Bytes::new()),
+            _ => (&HttpHead::request(method, &url, NO_HEADERS), Bytes::new()),
         };
         let query = url.split('#').next().and_then(|url| url.split_once('?')).map_or("", |(_, query)| query);
         self.raw(r#","request":{"method":"#).value(method).member("url", &url);
-        self.head(http, http.all("cookie").flat_map(|header| header.split(';')), wire_size(record, &content, &large));
+        self.head(
+            http,
+            http.header_values("cookie").flat_map(|header| header.split(';')),
+            wire_size(record, &content, &large),
+        );
         self.pairs("queryString", query_pairs(query));
         if record.kind == Kind::Request {
             self.loss(record);
@@ -276,8 +280,8 @@ impl Text {
     }
 
     /// Browsers give a request that was never answered the status 0.
-    fn response(&mut self, record: Option<&Record>, large: Option<Box<Large>>) -> &mut Self {
-        let (no_record, no_head) = (Record::default(), Http::default());
+    fn response(&mut self, record: Option<&Record>, large: Option<Box<LargePayload>>) -> &mut Self {
+        let (no_record, no_head) = (Record::default(), HttpHead::default());
         let record = record.unwrap_or(&no_record);
         let http = record.http.as_ref().unwrap_or(&no_head);
         let (content, line) = (content(record, http), escape_non_utf8(http.start_line()));
@@ -285,7 +289,7 @@ impl Text {
         self.member("statusText", line.splitn(3, ' ').nth(2).unwrap_or_default());
         self.head(
             http,
-            http.all("set-cookie").filter_map(|header| header.split(';').next()),
+            http.header_values("set-cookie").filter_map(|header| header.split(';').next()),
             wire_size(record, &content, &large),
         );
         self.member("redirectURL", http.header("location").unwrap_or_default());
@@ -308,7 +312,7 @@ fn query_pairs(query: &str) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)
     })
 }
 
-fn wire_size(record: &Record, content: &[u8], large: &Option<Box<Large>>) -> u64 {
-    let is_as_sent = large.is_some() || (record.carrier == Carrier::Http && !content.is_empty());
+fn wire_size(record: &Record, content: &[u8], large: &Option<Box<LargePayload>>) -> u64 {
+    let is_as_sent = large.is_some() || (record.transport == Transport::Http && !content.is_empty());
     if is_as_sent { record.size } else { content.len() as u64 }
 }

@@ -2,14 +2,14 @@
 //!
 //! Sessions are read twice: to learn their secrets and choose the records, and then to scrub and write.
 
-mod draft;
 pub mod fixtures;
 mod game_format;
 mod har;
-mod large;
+mod large_payload;
+mod selection;
 mod spool;
-mod survey;
-mod wire;
+mod staging;
+mod wire_form;
 mod writers;
 
 use std::{
@@ -21,38 +21,38 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
-pub use wire::Wire;
+pub use wire_form::WireForm;
 
-pub use self::game_format::{FileFormat, GameFormats, Piece, Scribe};
+pub use self::game_format::{FileChunk, FileFormat, GameFormatWriter, GameFormats};
 use self::{
-    draft::Draft,
-    large::Large,
-    survey::{Numbering, Survey},
-    writers::{Outgoing, Writer},
+    large_payload::LargePayload,
+    selection::{Numbering, Selection},
+    staging::StagedOutput,
+    writers::{ExportRecord, FormatWriter},
 };
 use crate::{
     decode::Games,
-    model::{Authority, Body, Carrier, Id, Opcode, Record, batches, text},
+    model::{Authority, Body, Opcode, Record, RecordId, Transport, batches, text},
     scrub,
-    scrub::{Learner, Omission, Report, Scrubber},
-    store::{Everything, Reader, Session, Store},
+    scrub::{Omission, ScrubReport, Scrubber, SecretCollector},
+    store::{Reader, SelectAll, Session, Store},
 };
 
 /// How many bytes of records are scrubbed at once, side by side.
-const BATCH: usize = 1 << 20;
+const BATCH_BYTES: usize = 1 << 20;
 
 /// DuckDB takes its columns from this many lines, and refuses a key that comes only later.
-const DUCKDB_SAMPLE: u64 = 20_480;
+const DUCKDB_SAMPLE_LINES: u64 = 20_480;
 
 #[derive(Clone, Copy)]
-pub enum Format {
+pub enum ExportFormat {
     Fixtures,
     Ndjson,
     Har,
     Game(FileFormat),
 }
 
-impl Format {
+impl ExportFormat {
     pub fn all(games: &Games) -> Vec<Self> {
         let theirs = games.extensions::<dyn GameFormats>().flat_map(GameFormats::formats).map(Self::Game);
         [Self::Fixtures, Self::Ndjson, Self::Har].into_iter().chain(theirs).collect()
@@ -67,7 +67,7 @@ impl Format {
         }
     }
 
-    pub fn about(&self) -> &'static str {
+    pub fn description(&self) -> &'static str {
         match self {
             Self::Fixtures => "A folder of JSON files for tests, `serve` and `verify`",
             Self::Ndjson => "A record a line, as `search --json` prints them",
@@ -79,15 +79,15 @@ impl Format {
     /// See [`FileFormat::owns`].
     fn owns(&self) -> Option<fn(&str) -> bool> {
         match self {
-            Self::Fixtures => Some(fixtures::owns),
+            Self::Fixtures => Some(fixtures::is_fixture_path),
             Self::Ndjson | Self::Har => None,
             Self::Game(format) => format.owns,
         }
     }
 }
 
-pub struct Options {
-    pub format: Format,
+pub struct ExportOptions {
+    pub format: ExportFormat,
     pub out: PathBuf,
     pub keep_secrets: bool,
     /// Replace what is there.
@@ -95,7 +95,7 @@ pub struct Options {
 }
 
 /// How an export went. It prints as a few lines for the user.
-pub struct Summary {
+pub struct ExportSummary {
     /// How many were chosen, and how many of those the format holds. With none, nothing was written.
     pub chosen: u64,
     pub written: u64,
@@ -108,14 +108,14 @@ pub struct Summary {
     is_ndjson: bool,
     /// See [`Scrubber::spared_names`].
     spared_names: u64,
-    report: Report,
+    report: ScrubReport,
 }
 
-impl fmt::Display for Summary {
+impl fmt::Display for ExportSummary {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match (self.chosen, self.written) {
             (0, _) => {
-                return match self.report.left_out().next() {
+                return match self.report.describe_omissions().next() {
                     Some(left_out) => write!(out, "nothing was written; left out: {left_out}"),
                     None => write!(out, "no record matches, so nothing was written"),
                 };
@@ -124,33 +124,39 @@ impl fmt::Display for Summary {
                 return write!(
                     out,
                     "nothing was written: this format has no place for the {}",
-                    text::count(chosen, "record")
+                    text::pluralize(chosen, "record")
                 );
             }
-            (_, written) => writeln!(out, "exported {} to {}", text::count(written, "record"), self.out.display())?,
+            (_, written) => writeln!(out, "exported {} to {}", text::pluralize(written, "record"), self.out.display())?,
         }
         if !self.kept_files.is_empty() {
             writeln!(out, "not from this export, and left as they were: {}", self.kept_files.join(", "))?;
         }
-        if self.is_ndjson && self.written > DUCKDB_SAMPLE {
+        if self.is_ndjson && self.written > DUCKDB_SAMPLE_LINES {
             writeln!(out, "for a file this long, DuckDB needs read_ndjson(FILE, sample_size = -1)")?;
         }
         match self.is_scrubbed {
-            true => writeln!(out, "replaced: {}", self.report.replaced())?,
+            true => writeln!(out, "replaced: {}", self.report.describe_replacements())?,
             false => writeln!(out, "replaced: nothing; it holds real tickets and ids, so do not share it")?,
         }
         if self.spared_names > 0 {
-            let names = text::count(self.spared_names, "name");
+            let names = text::pluralize(self.spared_names, "name");
             writeln!(out, "not replaced: {names}, where the same word looks like a key or a code")?;
         }
-        let left_out: Vec<String> = self.report.left_out().collect();
+        let left_out: Vec<String> = self.report.describe_omissions().collect();
         write!(out, "left out: {}", if left_out.is_empty() { "nothing".into() } else { left_out.join("\nleft out: ") })
     }
 }
 
 /// Exports those records of one session, such as the marked ones.
-pub fn records(store: &Store, session: &Session, ids: &[Id], games: &Games, options: &Options) -> Result<Summary> {
-    let ids: foldhash::HashSet<Id> = ids.iter().copied().collect();
+pub fn records(
+    store: &Store,
+    session: &Session,
+    ids: &[RecordId],
+    games: &Games,
+    options: &ExportOptions,
+) -> Result<ExportSummary> {
+    let ids: foldhash::HashSet<RecordId> = ids.iter().copied().collect();
     sessions(store, std::slice::from_ref(session), &|record| ids.contains(&record.id), games, options, &|_, _| true)
 }
 
@@ -162,15 +168,15 @@ pub fn sessions(
     sessions: &[Session],
     select: &dyn Fn(&Record) -> bool,
     games: &Games,
-    options: &Options,
+    options: &ExportOptions,
     progress: &dyn Fn(u64, u64) -> bool,
-) -> Result<Summary> {
+) -> Result<ExportSummary> {
     let unwritable = || format!("cannot write {}", options.out.display());
-    let draft = Draft::new(options).with_context(unwritable)?;
+    let draft = StagedOutput::new(options).with_context(unwritable)?;
     // A reader sees its session as it was when it was opened, so both passes see the same of a live one.
     let _ = rlimit::increase_nofile_limit(1 << 16);
     let readers: Vec<Arc<Reader>> = store
-        .read(sessions.to_vec(), Arc::new(Everything))
+        .readers(sessions.to_vec(), Arc::new(SelectAll))
         .map(|reader| reader.map(Arc::new))
         .collect::<Result<_>>()?;
     let (steps, done) =
@@ -181,28 +187,28 @@ pub fn sessions(
         Ok(())
     };
 
-    let (mut learner, mut surveys) = ((!options.keep_secrets).then(|| Learner::new(games)), Vec::new());
+    let (mut learner, mut surveys) = ((!options.keep_secrets).then(|| SecretCollector::new(games)), Vec::new());
     for reader in &readers {
-        let mut survey = Survey::default();
-        for batch in batches(reader.records().take_while(|_| step()), BATCH, weight) {
+        let mut survey = Selection::default();
+        for batch in batches(reader.records().take_while(|_| step()), BATCH_BYTES, weight) {
             batch.iter().for_each(|record| survey.note(record, select(record), &options.format));
-            learner.iter_mut().for_each(|learner| learner.learn_all(&batch));
+            learner.iter_mut().for_each(|learner| learner.collect_all(&batch));
         }
         surveys.push(survey);
     }
-    if let Some(learner) = learner.as_mut().filter(|learner| learner.needs_second_reading()) {
+    if let Some(learner) = learner.as_mut().filter(|learner| learner.needs_second_pass()) {
         let records = readers.iter().flat_map(|reader| reader.records());
-        for batch in batches(records, BATCH, weight).take_while(|_| progress(done.get(), steps)) {
-            learner.learn_all(&batch);
+        for batch in batches(records, BATCH_BYTES, weight).take_while(|_| progress(done.get(), steps)) {
+            learner.collect_all(&batch);
         }
     }
     not_stopped()?;
 
-    let (scrubber, mut report) = (learner.map(Learner::finish), Report::default());
+    let (scrubber, mut report) = (learner.map(SecretCollector::finish), ScrubReport::default());
     // Any other host that was only tunnelled is the user's browsing.
     let may_name = |host: &str| {
         let is_local = host.is_empty() || Authority::new(host, None).is_loopback();
-        is_local || scrubber.as_ref().is_none_or(|scrubber| scrubber.is_games_host(host))
+        is_local || scrubber.as_ref().is_none_or(|scrubber| scrubber.is_game_host(host))
     };
     for survey in &mut surveys {
         survey.finish(may_name, &mut report);
@@ -212,87 +218,91 @@ pub fn sessions(
         let (sender, batches) = mpsc::sync_channel(1);
         let writing = scope.spawn(|| write(writer, batches));
         let mut pass =
-            Pass { scrubber: scrubber.as_ref(), format: options.format, numbering: Numbering::default(), sender };
+            WritePass { scrubber: scrubber.as_ref(), format: options.format, numbering: Numbering::default(), sender };
         for (reader, survey) in readers.iter().zip(&surveys).filter(|(_, survey)| survey.count() > 0) {
-            pass.session(reader, reader.whole_records().take_while(|_| step()), survey, &mut report);
+            pass.session(reader, reader.records_with_payloads().take_while(|_| step()), survey, &mut report);
         }
         drop(pass);
         writing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
     let (written, unwritten) = written.with_context(unwritable)?;
-    report.add(unwritten);
+    report.merge(unwritten);
     not_stopped()?;
     if let Some(damage) = readers.iter().find_map(|reader| reader.ensure_whole().err()) {
         ensure!(!options.would_replace()?, "{damage}. A partial export replaces nothing; give --out another path");
     }
     let kept_files = if written > 0 { draft.publish().with_context(unwritable)? } else { Vec::new() };
-    let (chosen, damage) =
-        (surveys.iter().map(Survey::count).sum(), readers.iter().flat_map(|reader| reader.take_damage()).collect());
-    let (is_scrubbed, is_ndjson) = (scrubber.is_some(), matches!(options.format, Format::Ndjson));
-    let spared_names = scrubber.as_ref().map_or(0, Scrubber::spared_names);
+    let (chosen, damage) = (
+        surveys.iter().map(Selection::count).sum(),
+        readers.iter().flat_map(|reader| reader.take_damage_warnings()).collect(),
+    );
+    let (is_scrubbed, is_ndjson) = (scrubber.is_some(), matches!(options.format, ExportFormat::Ndjson));
+    let spared_names = scrubber.as_ref().map_or(0, Scrubber::count_spared_names);
     let out = options.out.clone();
-    Ok(Summary { chosen, written, damage, kept_files, out, is_scrubbed, is_ndjson, spared_names, report })
+    Ok(ExportSummary { chosen, written, damage, kept_files, out, is_scrubbed, is_ndjson, spared_names, report })
 }
 
 /// The second pass, up to the thread that writes.
-struct Pass<'a> {
+struct WritePass<'a> {
     scrubber: Option<&'a Scrubber>,
-    format: Format,
+    format: ExportFormat,
     numbering: Numbering,
-    sender: mpsc::SyncSender<Vec<Outgoing>>,
+    sender: mpsc::SyncSender<Vec<ExportRecord>>,
 }
 
-impl Pass<'_> {
+impl WritePass<'_> {
     fn session(
         &mut self,
         reader: &Arc<Reader>,
         records: impl Iterator<Item = Record>,
-        survey: &Survey,
-        report: &mut Report,
+        survey: &Selection,
+        report: &mut ScrubReport,
     ) {
         let (scrubber, format) = (self.scrubber, self.format);
-        let chosen = batches(records.filter(|record| survey.position(record.id).is_some()), BATCH, weight);
+        let chosen = batches(records.filter(|record| survey.position(record.id).is_some()), BATCH_BYTES, weight);
         let prepared = chosen.flat_map(|mut batch| {
-            let reports = batch.par_iter_mut().fold(Report::default, |mut report, record| {
+            let reports = batch.par_iter_mut().fold(ScrubReport::default, |mut report, record| {
                 prepare(record, scrubber, format, &mut report);
                 report
             });
-            reports.collect::<Vec<_>>().into_iter().for_each(|part| report.add(part));
+            reports.collect::<Vec<_>>().into_iter().for_each(|part| report.merge(part));
             batch
         });
         let prepared: Box<dyn Iterator<Item = Record>> =
-            if scrubber.is_some() { Box::new(scrub::refill_polls(prepared)) } else { Box::new(prepared) };
+            if scrubber.is_some() { Box::new(scrub::rebuild_polling_bodies(prepared)) } else { Box::new(prepared) };
         let outgoing = prepared.map(|mut record| {
             let first_battle = survey.first_battles.get(&record.conn).filter(|_| record.battle.is_none());
-            let first_battle = first_battle.map(|id| scrubber.map_or_else(|| id.clone(), |scrubber| scrubber.id(id)));
-            let large = record.spilled.then(|| Box::new(Large { reader: reader.clone(), record: record.clone() }));
-            if !matches!(self.format, Format::Ndjson) {
+            let first_battle =
+                first_battle.map(|id| scrubber.map_or_else(|| id.clone(), |scrubber| scrubber.scrub_id(id)));
+            let large =
+                record.spilled.then(|| Box::new(LargePayload { reader: reader.clone(), record: record.clone() }));
+            if !matches!(self.format, ExportFormat::Ndjson) {
                 self.numbering.apply(&mut record, survey);
             }
-            Outgoing { record, first_battle, large }
+            ExportRecord { record, first_battle, large }
         });
         // The writer hangs up only when it has failed, and then says why itself.
-        let _ =
-            batches(outgoing, BATCH, |outgoing| weight(&outgoing.record)).try_for_each(|batch| self.sender.send(batch));
+        let _ = batches(outgoing, BATCH_BYTES, |outgoing| weight(&outgoing.record))
+            .try_for_each(|batch| self.sender.send(batch));
         self.numbering.end_session(survey);
     }
 }
 
-fn prepare(record: &mut Record, scrubber: Option<&Scrubber>, format: Format, report: &mut Report) {
+fn prepare(record: &mut Record, scrubber: Option<&Scrubber>, format: ExportFormat, report: &mut ScrubReport) {
     match scrubber {
-        Some(scrubber) => scrubber.record(record, report),
-        None if record.spilled && matches!(format, Format::Fixtures | Format::Har) => {
+        Some(scrubber) => scrubber.scrub_record(record, report),
+        None if record.spilled && matches!(format, ExportFormat::Fixtures | ExportFormat::Har) => {
             record.body = Body::None;
             // It streams out as base64, which neither format has for a text message.
-            if record.carrier == Carrier::WebSocket(Opcode::Text) {
-                record.carrier = Carrier::WebSocket(Opcode::Binary);
+            if record.transport == Transport::WebSocket(Opcode::Text) {
+                record.transport = Transport::WebSocket(Opcode::Binary);
                 record.notes.push("it was sent as text".into());
             }
         }
         None if record.spilled => {
-            report.leave_out(Omission::TooLarge);
-            record.leave_out(Omission::TooLarge.reason());
-            (record.carrier, record.body, record.spilled) = (Carrier::Decoded, Body::None, false);
+            report.count_omission(Omission::TooLarge);
+            record.mark_left_out(Omission::TooLarge.reason());
+            (record.transport, record.body, record.spilled) = (Transport::Decoded, Body::None, false);
         }
         None => {}
     }
@@ -303,10 +313,13 @@ fn weight(record: &Record) -> usize {
 }
 
 /// Gives how many records it wrote, and what it left out.
-fn write(mut writer: Box<dyn Writer>, batches: mpsc::Receiver<Vec<Outgoing>>) -> io::Result<(u64, Report)> {
-    let (mut written, mut report) = (0, Report::default());
+fn write(
+    mut writer: Box<dyn FormatWriter>,
+    batches: mpsc::Receiver<Vec<ExportRecord>>,
+) -> io::Result<(u64, ScrubReport)> {
+    let (mut written, mut report) = (0, ScrubReport::default());
     for outgoing in batches.into_iter().flatten() {
-        if writer.write(outgoing)? { written += 1 } else { report.leave_out(Omission::NoPlace) }
+        if writer.write(outgoing)? { written += 1 } else { report.count_omission(Omission::NoPlace) }
     }
     writer.finish()?;
     Ok((written, report))

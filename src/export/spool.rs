@@ -7,21 +7,21 @@ use std::{
 };
 
 /// How much all parts together may hold in memory.
-const HELD: usize = 2 << 20;
+const MAX_BUFFERED_BYTES: usize = 2 << 20;
 
 pub(super) struct Spool {
     /// The first part goes straight here.
     out: BufWriter<File>,
     spare: File,
     spare_length: u64,
-    parts: Vec<Part>,
+    parts: Vec<SpoolPart>,
     /// The parts that hold something in memory, and how much that is.
     unwritten: Vec<usize>,
     held: usize,
 }
 
 #[derive(Default)]
-struct Part {
+struct SpoolPart {
     on_disk: Vec<Range<u64>>,
     rest: Vec<u8>,
 }
@@ -30,12 +30,12 @@ impl Spool {
     pub(super) const FIRST: usize = 0;
 
     pub(super) fn new(out: BufWriter<File>, spare: File) -> Self {
-        Self { out, spare, spare_length: 0, parts: vec![Part::default()], unwritten: Vec::new(), held: 0 }
+        Self { out, spare, spare_length: 0, parts: vec![SpoolPart::default()], unwritten: Vec::new(), held: 0 }
     }
 
     /// A part after all others so far.
     pub(super) fn add_part(&mut self) -> usize {
-        self.parts.push(Part::default());
+        self.parts.push(SpoolPart::default());
         self.parts.len() - 1
     }
 
@@ -46,7 +46,7 @@ impl Spool {
         self.unwritten.extend(self.parts[part].rest.is_empty().then_some(part));
         self.parts[part].rest.extend_from_slice(bytes);
         self.held += bytes.len();
-        if self.held > HELD {
+        if self.held > MAX_BUFFERED_BYTES {
             for part in self.unwritten.drain(..) {
                 let (start, bytes) = (self.spare_length, std::mem::take(&mut self.parts[part].rest));
                 self.spare.write_all(&bytes)?;
@@ -80,7 +80,7 @@ mod tests {
         let mut spool = Spool::new(BufWriter::new(out.reopen().unwrap()), tempfile::tempfile().unwrap());
         let (parts, mut expected) = ([Spool::FIRST, spool.add_part(), spool.add_part()], [const { Vec::new() }; 3]);
         for turn in 0..40_u8 {
-            let (part, bytes) = (usize::from(turn % 3), vec![turn; HELD / 9]);
+            let (part, bytes) = (usize::from(turn % 3), vec![turn; MAX_BUFFERED_BYTES / 9]);
             spool.append(parts[part], &bytes).unwrap();
             expected[part].extend(bytes);
         }

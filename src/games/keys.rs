@@ -54,7 +54,7 @@ impl Keys {
     pub(super) fn refuse_unused(&self) -> Result<()> {
         let known = self.asked_for.borrow();
         let Some(name) = self.values.keys().find(|name| !known.contains(*name)) else { return Ok(()) };
-        match text::nearest(name, known.iter().map(String::as_str)) {
+        match text::closest_match(name, known.iter().map(String::as_str)) {
             Some(nearest) => bail!("no decoder takes a key called {name:?}; did you mean {nearest}?"),
             None => bail!(
                 "a --key has a name that no decoder takes; they take {}",
@@ -65,6 +65,6 @@ impl Keys {
 }
 
 /// Hex as tools print it: with or without `0x`, spaces, colons or dashes.
-pub(super) fn hex(text: &str) -> Option<Vec<u8>> {
+pub(super) fn parse_hex(text: &str) -> Option<Vec<u8>> {
     hex::decode(text.strip_prefix("0x").unwrap_or(text).replace([' ', ':', '-'], "")).ok()
 }

@@ -4,35 +4,41 @@ use bytes::Bytes;
 
 use super::feed::{Item, Step};
 use crate::{
-    model::{Authority, Conn, Dir, Http, Kind, Opcode, Record, Time, text},
-    wire::{Ending, Event, Message},
+    model::{Authority, ConnectionId, Dir, HttpHead, Kind, Opcode, Record, Time, text},
+    wire::{BodyEnd, Event, WebSocketMessage},
 };
 
 /// Past this, an entry of a HAR or flow file is left out: it has to be held whole.
 pub(super) const LARGEST: usize = 512 << 20;
 
 pub(super) fn too_large() -> String {
-    format!("it is larger than the limit of {}", text::size(LARGEST as u64))
+    format!("it is larger than the limit of {}", text::format_size(LARGEST as u64))
 }
 
-pub(super) fn http(conn: Conn, time: Time, head: Http, body: impl Into<Bytes>, ending: Ending) -> Vec<Item> {
+pub(super) fn http(
+    conn: ConnectionId,
+    time: Time,
+    head: HttpHead,
+    body: impl Into<Bytes>,
+    ending: BodyEnd,
+) -> Vec<Item> {
     let (dir, body) = (if head.status.is_some() { Dir::Down } else { Dir::Up }, body.into());
     let events = [Some(Event::Head(head)), (!body.is_empty()).then_some(Event::Body(body)), Some(Event::End(ending))];
     events.into_iter().flatten().map(|event| Item::event(time, conn, dir, event)).collect()
 }
 
-pub(super) fn message(conn: Conn, time: Time, from_client: bool, message: Message) -> Item {
+pub(super) fn message(conn: ConnectionId, time: Time, from_client: bool, message: WebSocketMessage) -> Item {
     Item::event(time, conn, if from_client { Dir::Up } else { Dir::Down }, Event::Message(message))
 }
 
-pub(super) fn failure(conn: Conn, time: Time, url: &str, why: &str) -> Item {
-    let (host, name) = (Authority::of_url(url).unwrap_or_default().host, "connection failed".to_owned());
+pub(super) fn failure(conn: ConnectionId, time: Time, url: &str, why: &str) -> Item {
+    let (host, name) = (Authority::from_url(url).unwrap_or_default().host, "connection failed".to_owned());
     let record = Record { conn, time, host, notes: vec![why.into()], ..Record::default() };
     Record { dir: Dir::Down, kind: Kind::Error, failure: Some(name.clone()), name, ..record }.into()
 }
 
 /// At no time of its own: it follows whatever is scheduled before it.
-pub(super) fn close(conn: Conn) -> Item {
+pub(super) fn close(conn: ConnectionId) -> Item {
     Item { time: Time::new(i64::MIN, 9), conn, step: Step::Close }
 }
 

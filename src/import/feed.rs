@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Conn, Dir, Record, Time},
+    model::{ConnectionId, Dir, Record, Time},
     wire::Event,
 };
 
@@ -19,7 +19,7 @@ pub(super) trait Feed {
 pub(super) struct Item {
     pub(super) time: Time,
     /// Any number that tells the file's connections apart.
-    pub(super) conn: Conn,
+    pub(super) conn: ConnectionId,
     pub(super) step: Step,
 }
 
@@ -34,7 +34,7 @@ pub(super) enum Step {
 }
 
 impl Item {
-    pub(super) fn event(time: Time, conn: Conn, dir: Dir, event: Event) -> Self {
+    pub(super) fn event(time: Time, conn: ConnectionId, dir: Dir, event: Event) -> Self {
         Self { time, conn, step: Step::Event(dir, event) }
     }
 }

@@ -15,16 +15,16 @@ use bytes::Bytes;
 use serde::Deserialize;
 
 use super::{
-    Watcher,
+    ImportObserver,
     feed::{Feed, Item},
     input::Input,
-    records::Shown,
+    ndjson::Shown,
 };
 use crate::{
     decode::{Games, Interpreter},
-    export::fixtures::{FORMAT, Listed, MANIFEST, VERSION, owns},
+    export::fixtures::{FORMAT, MANIFEST, ManifestEntry, VERSION, is_fixture_path},
     files,
-    model::{Carrier, Id, Note, Record},
+    model::{Note, Record, RecordId, Transport},
 };
 
 /// Finds a file by its path from the manifest's folder.
@@ -33,9 +33,9 @@ type Find = Box<dyn Fn(&str) -> Result<Input>>;
 pub(super) struct Fixtures {
     manifest: Input,
     find: Find,
-    unread: Peekable<vec::IntoIter<Listed>>,
+    unread: Peekable<vec::IntoIter<ManifestEntry>>,
     /// By id, and then by arrival, should an edit have given two the same id.
-    ahead: BTreeMap<(Id, u64), Record>,
+    ahead: BTreeMap<(RecordId, u64), Record>,
     arrivals: u64,
     games: Games,
     interpreter: Interpreter,
@@ -62,7 +62,7 @@ fn is_manifest(input: &Input) -> bool {
     input.name.rsplit(['/', '\\']).next() == Some(MANIFEST) && input.start().is_ok_and(says_so)
 }
 
-pub(super) fn is_manifest_at(path: &Path, watcher: &Rc<dyn Watcher>) -> bool {
+pub(super) fn is_manifest_at(path: &Path, watcher: &Rc<dyn ImportObserver>) -> bool {
     path.is_file() && Input::new(path, watcher).is_ok_and(|input| is_manifest(&input))
 }
 
@@ -71,16 +71,16 @@ fn has_fixture_files(folder: &Path) -> bool {
     let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
     entries(folder).any(|subfolder| {
         entries(&subfolder.path())
-            .any(|file| owns(&format!("{}/{}", subfolder.file_name().display(), file.file_name().display())))
+            .any(|file| is_fixture_path(&format!("{}/{}", subfolder.file_name().display(), file.file_name().display())))
     })
 }
 
 impl Fixtures {
-    pub(super) fn in_folder(folder: &Path, watcher: &Rc<dyn Watcher>, games: &Games) -> Result<Option<Self>> {
+    pub(super) fn in_folder(folder: &Path, watcher: &Rc<dyn ImportObserver>, games: &Games) -> Result<Option<Self>> {
         let (manifest, folder, watcher) = (folder.join(MANIFEST), folder.to_owned(), watcher.clone());
         if !is_manifest_at(&manifest, &watcher) {
             if has_fixture_files(&folder) {
-                watcher.damaged(&format!("{} is missing or broken", manifest.display()));
+                watcher.report_damage(&format!("{} is missing or broken", manifest.display()));
             }
             return Ok(None);
         }
@@ -93,7 +93,7 @@ impl Fixtures {
         let Some(position) = members.iter().position(is_manifest) else { return Ok(None) };
         let manifest = members.remove(position);
         let folder = manifest.name.strip_suffix(MANIFEST).unwrap_or_default();
-        let own = members.extract_if(.., |member| member.name.strip_prefix(folder).is_some_and(owns));
+        let own = members.extract_if(.., |member| member.name.strip_prefix(folder).is_some_and(is_fixture_path));
         let own: HashMap<String, Input> = own.map(|member| (member.name[folder.len()..].into(), member)).collect();
         let find = move |path: &str| own.get(path).cloned().context("it is not in the archive");
         Self::new(manifest, Box::new(find), games).map(Some)
@@ -106,7 +106,7 @@ impl Fixtures {
         }
         #[derive(Deserialize)]
         struct Contents {
-            files: Vec<Listed>,
+            files: Vec<ManifestEntry>,
         }
         let (text, broken) = (text(&manifest)?, || format!("{} is broken", manifest.name));
         let Version { version } = serde_json::from_str(&text).with_context(broken)?;
@@ -142,7 +142,7 @@ impl Fixtures {
         self.interpreter.interpret(&mut decoded);
         let (theirs, ours) = (decoded.body_json(), record.body_json());
         // A frame may open only under a key of its connection, which is not at hand. Nothing says that it is wrong.
-        let is_sealed = record.carrier == Carrier::Tcp && decoded.undecoded.is_some();
+        let is_sealed = record.transport == Transport::Tcp && decoded.undecoded.is_some();
         if record.undecoded.is_some() || is_sealed || theirs == ours || theirs.value() == ours.value() {
             return record;
         }
@@ -152,7 +152,7 @@ impl Fixtures {
         }
         match is_understood && self.games.rewrite_text(&mut decoded, &ours).is_ok() {
             true => decoded,
-            false => Record { carrier: Carrier::Decoded, raw: Bytes::new(), ..record },
+            false => Record { transport: Transport::Decoded, raw: Bytes::new(), ..record },
         }
     }
 }
@@ -168,7 +168,7 @@ fn restore(mut shown: Shown) -> Result<Record, String> {
 impl Feed for Fixtures {
     fn read(&mut self, out: &mut Vec<Item>) -> Result<bool> {
         loop {
-            let next = self.ahead.first_key_value().map_or(Id::MAX, |((id, _), _)| *id);
+            let next = self.ahead.first_key_value().map_or(RecordId::MAX, |((id, _), _)| *id);
             let Some(listed) = self.unread.next_if(|listed| listed.first <= next) else { break };
             if let Err(why) = self.load(&listed.path) {
                 self.manifest.left_out(&listed.path, format_args!("{why:#}"));

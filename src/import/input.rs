@@ -13,7 +13,7 @@ use flate2::read::{DeflateDecoder, MultiGzDecoder};
 use tempfile::TempPath;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::Watcher;
+use super::ImportObserver;
 
 /// How much of a file tells its format.
 const START: u64 = 64 << 10;
@@ -22,7 +22,7 @@ const START: u64 = 64 << 10;
 pub(super) struct Input {
     /// As the user knows it.
     pub(super) name: String,
-    pub(super) watcher: Rc<dyn Watcher>,
+    pub(super) watcher: Rc<dyn ImportObserver>,
     /// On disk, and so before any inflating.
     pub(super) size: u64,
     path: PathBuf,
@@ -40,7 +40,7 @@ enum Packing {
 }
 
 impl Input {
-    pub(super) fn new(path: &Path, watcher: &Rc<dyn Watcher>) -> Result<Self> {
+    pub(super) fn new(path: &Path, watcher: &Rc<dyn ImportObserver>) -> Result<Self> {
         let (name, mut path, mut copy) = (path.display().to_string(), path.to_owned(), None);
         if !fs::metadata(&path)?.is_file() {
             let mut file = tempfile::NamedTempFile::new()?;
@@ -114,7 +114,7 @@ impl Input {
     }
 
     fn metered(&self, passes: u64) -> Result<Forgiving> {
-        self.watcher.expect(self.size);
+        self.watcher.add_total_bytes(self.size);
         let metered = Metered { stored: self.stored()?, watcher: self.watcher.clone(), passes };
         Ok(Forgiving { content: Some(self.unpack(metered)), input: self.clone(), offset: 0, sum: Default::default() })
     }
@@ -126,7 +126,7 @@ impl Input {
     /// Reports that a part of this file could not be read.
     pub(super) fn damaged(&self, message: impl Display) {
         if !self.watcher.is_stopped() {
-            self.watcher.damaged(&format!("{}, {message}", self.name));
+            self.watcher.report_damage(&format!("{}, {message}", self.name));
         }
     }
 
@@ -154,7 +154,7 @@ impl Input {
 
 struct Metered {
     stored: io::Take<File>,
-    watcher: Rc<dyn Watcher>,
+    watcher: Rc<dyn ImportObserver>,
     passes: u64,
 }
 

@@ -6,12 +6,12 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::{
-    Watcher,
+    ImportObserver,
     feed::{Feed, Item, Step},
 };
 use crate::{
-    decode::{Decoder, Games, Recent},
-    model::{Conn, Id, Record, Sink, Time},
+    decode::{Decoder, Games, RecentMap},
+    model::{ConnectionId, Record, RecordId, RecordSink, Time},
 };
 
 /// A feed, and what its own numbers stand for in the session.
@@ -19,18 +19,19 @@ struct Lane {
     feed: Option<Box<dyn Feed>>,
     /// The next step is last.
     ahead: Vec<Item>,
-    conns: HashMap<Conn, Conn>,
-    asked: Recent<Id, (Id, Time)>,
+    conns: HashMap<ConnectionId, ConnectionId>,
+    asked: RecentMap<RecordId, (RecordId, Time)>,
 }
 
 /// Gives the number of steps that held traffic.
 pub(super) fn play(
     feeds: Vec<Box<dyn Feed>>,
     games: &Games,
-    watcher: &dyn Watcher,
-    sink: &mut dyn Sink,
+    watcher: &dyn ImportObserver,
+    sink: &mut dyn RecordSink,
 ) -> Result<u64> {
-    let lane = |feed| Lane { feed: Some(feed), ahead: Vec::new(), conns: HashMap::default(), asked: Recent::default() };
+    let lane =
+        |feed| Lane { feed: Some(feed), ahead: Vec::new(), conns: HashMap::default(), asked: RecentMap::default() };
     let mut lanes: Vec<Lane> = feeds.into_iter().map(lane).collect();
     let mut turns = BinaryHeap::new();
     for (number, lane) in lanes.iter_mut().enumerate() {
@@ -61,7 +62,7 @@ pub(super) fn play(
 }
 
 impl Lane {
-    fn next_time(&mut self, watcher: &dyn Watcher) -> Result<Option<i64>> {
+    fn next_time(&mut self, watcher: &dyn ImportObserver) -> Result<Option<i64>> {
         while self.ahead.is_empty()
             && !watcher.is_stopped()
             && let Some(feed) = &mut self.feed
@@ -74,12 +75,12 @@ impl Lane {
         Ok(self.ahead.last().map(|item| item.time.nanos()))
     }
 
-    fn record(&mut self, mut record: Record, decoder: &mut Decoder, sink: &mut dyn Sink) {
+    fn record(&mut self, mut record: Record, decoder: &mut Decoder, sink: &mut dyn RecordSink) {
         let asked = record.pair.filter(|_| record.is_answer()).and_then(|own| self.asked.remove(&own));
         record.pair = asked.map(|(id, _)| id);
         record.took = asked.map(|(_, time)| record.took.unwrap_or(record.time.since(time)));
         let (own, time, may_ask) = (record.id, record.time, !record.is_answer());
-        let id = decoder.record(record, sink);
+        let id = decoder.add_record(record, sink);
         if own != 0 && may_ask {
             self.asked.insert(own, (id, time));
         }

@@ -3,34 +3,34 @@
 //! Each file becomes a `Feed` of steps in order of time; `formats` chooses its reader by content, and
 //! `merge` plays all of them into one decoder.
 
+mod detect;
 mod exchange;
 mod feed;
 mod fixtures;
 mod flows;
-mod formats;
 mod har;
 mod input;
+mod line_feed;
 mod merge;
+mod ndjson;
 mod pcap;
-mod records;
+mod peek_reader;
 mod row_format;
-mod rows;
 mod saz;
 mod sorter;
-mod window;
 
 use std::{path::PathBuf, rc::Rc};
 
 use anyhow::{Context, Result, ensure};
 
-pub use self::row_format::{RowFormat, Rows};
-use self::{formats::Opener, pcap::KeyLog};
-use crate::{decode::Games, model::Sink};
+pub use self::row_format::{RowFormat, RowReader};
+use self::{detect::Opener, pcap::KeyLog};
+use crate::{decode::Games, model::RecordSink};
 
 /// Whoever waits for an import.
-pub trait Watcher {
+pub trait ImportObserver {
     /// That many more bytes are to be read.
-    fn expect(&self, bytes: u64);
+    fn add_total_bytes(&self, bytes: u64);
 
     fn advance(&self, bytes: u64);
 
@@ -38,7 +38,7 @@ pub trait Watcher {
     fn warn(&self, message: &str);
 
     /// A part of a capture is broken or missing, so the session will lack traffic that was recorded. The import goes on.
-    fn damaged(&self, message: &str) {
+    fn report_damage(&self, message: &str) {
         self.warn(message);
     }
 
@@ -50,8 +50,8 @@ pub fn import(
     paths: &[PathBuf],
     key_logs: &[PathBuf],
     games: &Games,
-    watcher: Rc<dyn Watcher>,
-    sink: &mut dyn Sink,
+    watcher: Rc<dyn ImportObserver>,
+    sink: &mut dyn RecordSink,
 ) -> Result<()> {
     // Merging keeps every file open.
     let _ = rlimit::increase_nofile_limit(1 << 16);

@@ -10,12 +10,12 @@ use super::{
     exchange,
     feed::Item,
     input::Input,
+    peek_reader::Window,
     sorter::{Place, Sorted, Sorter},
-    window::Window,
 };
 use crate::{
     files,
-    model::{Conn, Dir, Http, Time, limits},
+    model::{ConnectionId, Dir, HttpHead, Time, limits},
     wire::{self, Conversation, Event, Origin},
 };
 
@@ -23,7 +23,7 @@ use crate::{
 const IS_HTTPS: u32 = 1;
 
 /// The number of its session, and the letter that says which part of it this is.
-fn part_of(member: &Input) -> Option<(Conn, u8)> {
+fn part_of(member: &Input) -> Option<(ConnectionId, u8)> {
     let (number, part) = member.name.rsplit_once("/raw/")?.1.split_once('_')?;
     ["c.txt", "s.txt", "m.xml", "w.txt"].contains(&part).then_some((number.parse().ok()?, *part.as_bytes().first()?))
 }
@@ -33,7 +33,7 @@ pub(super) fn is_saz(members: &[Input]) -> bool {
 }
 
 pub(super) fn read(archive: &Input, members: &[Input]) -> Result<Sorted> {
-    let parts: BTreeMap<(Conn, u8), &Input> =
+    let parts: BTreeMap<(ConnectionId, u8), &Input> =
         members.iter().filter_map(|member| Some((part_of(member)?, member))).collect();
     let (mut sorter, mut latest) = (Sorter::new(), Time::default());
     for (&(conn, part), &request) in &parts {
@@ -46,7 +46,7 @@ pub(super) fn read(archive: &Input, members: &[Input]) -> Result<Sorted> {
         }
         let mut facts = Vec::new();
         if let Some(member) = other(b'm') {
-            files::text_reader(member.read_to_sort()?).take(limits::HEAD as u64).read_to_end(&mut facts)?;
+            files::text_reader(member.read_to_sort()?).take(limits::MAX_HEAD_BYTES as u64).read_to_end(&mut facts)?;
         }
         let facts = String::from_utf8_lossy(&facts);
         let time = |names: [&str; 2]| names.into_iter().find_map(|name| attribute(&facts, name)?.parse().ok());
@@ -80,7 +80,7 @@ fn attribute<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
 }
 
 struct Session<'a> {
-    conn: Conn,
+    conn: ConnectionId,
     conversation: Conversation,
     sorter: &'a mut Sorter,
     places: Vec<Place>,
@@ -90,7 +90,7 @@ struct Session<'a> {
 impl Session<'_> {
     fn message(&mut self, member: &Input, dir: Dir, time: Time) -> Result<()> {
         let mut window = Window::new(member.read_to_sort()?);
-        let line = memchr::memchr(b'\n', window.peek(limits::HEAD)).unwrap_or_default();
+        let line = memchr::memchr(b'\n', window.peek(limits::MAX_HEAD_BYTES)).unwrap_or_default();
         let line = as_http_1(window.take(line));
         self.bytes(member, dir, time, line)?;
         while let length @ 1.. = window.peek(1).len() {
@@ -104,11 +104,11 @@ impl Session<'_> {
     fn frames(&mut self, member: &Input, mut time: Time) -> Result<()> {
         let mut window = Window::new(member.read_to_sort()?);
         self.conversation = Conversation::websocket(Origin::default());
-        while !window.peek(limits::HEAD).trim_ascii().is_empty() {
+        while !window.peek(limits::MAX_HEAD_BYTES).trim_ascii().is_empty() {
             let offset = window.offset();
-            let head = wire::head_end(window.peek(limits::HEAD), 0).unwrap_or_default();
+            let head = wire::find_head_end(window.peek(limits::MAX_HEAD_BYTES), 0).unwrap_or_default();
             // An empty line stands in for the start line that it does not have.
-            let head = Http { head: [b"\n", window.take(head)].concat().into(), ..Http::default() };
+            let head = HttpHead { head: [b"\n", window.take(head)].concat().into(), ..HttpHead::default() };
             let sides = [(Dir::Up, "Request-Length"), (Dir::Down, "Response-Length")];
             let frame = sides.into_iter().find_map(|(dir, name)| Some((dir, head.header(name)?.parse().ok()?)));
             match frame {

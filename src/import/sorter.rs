@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use tempfile::SpooledTempFile;
 
 use super::{
-    Watcher,
+    ImportObserver,
     feed::{Feed, Item},
     input::Input,
 };
@@ -81,7 +81,7 @@ pub(super) struct Sorted {
     file: BufReader<SpooledTempFile>,
     offset: u64,
     order: std::vec::IntoIter<Place>,
-    watcher: Rc<dyn Watcher>,
+    watcher: Rc<dyn ImportObserver>,
     progress_left: u64,
 }
 

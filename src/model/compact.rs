@@ -14,7 +14,7 @@ pub(super) fn compact(text: &str) -> Result<Option<String>, JsonError> {
     }
     // serde says best what is wrong, and where.
     serde_json::from_str::<IgnoredAny>(text)?;
-    Err(pass.fault.unwrap_or(JsonError::NotText))
+    Err(pass.fault.unwrap_or(JsonError::NotUtf8))
 }
 
 struct Pass<'a> {
@@ -42,7 +42,7 @@ impl Pass<'_> {
     }
 
     fn container(&mut self, close: u8, depth: usize) -> Option<()> {
-        if depth == limits::DEPTH {
+        if depth == limits::MAX_NESTING_DEPTH {
             return self.fail(JsonError::TooDeep);
         } else if self.next()? == close {
             return Some(());

@@ -4,13 +4,13 @@ use std::{fmt, sync::Arc};
 
 use serde_json::{Map, Value, json};
 
-use super::{Dir, Id, Json, Record};
+use super::{Dir, Json, Record, RecordId};
 
 /// The kind of a finding. Open-ended, because each game names its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Rule(pub &'static str);
+pub struct RuleId(pub &'static str);
 
-impl Rule {
+impl RuleId {
     pub const MISSING_KEY: Self = Self("missing-key");
     pub const TYPE_CHANGED: Self = Self("type-changed");
     pub const KEY_CASE: Self = Self("key-case");
@@ -19,7 +19,7 @@ impl Rule {
     pub const RESULT_CODE: Self = Self("result-code");
 }
 
-impl fmt::Display for Rule {
+impl fmt::Display for RuleId {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.pad(self.0)
     }
@@ -27,12 +27,12 @@ impl fmt::Display for Rule {
 
 /// A record, and where it is: ids are unique only within one store.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Cited {
+pub struct RecordCitation {
     pub source: Option<Arc<str>>,
-    pub id: Id,
+    pub id: RecordId,
 }
 
-impl From<&Record> for Cited {
+impl From<&Record> for RecordCitation {
     fn from(record: &Record) -> Self {
         Self { source: record.session.clone(), id: record.id }
     }
@@ -40,35 +40,35 @@ impl From<&Record> for Cited {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
-    pub rule: Rule,
+    pub rule: RuleId,
     /// Of the message that it is about.
     pub name: String,
     pub dir: Option<Dir>,
     /// A JSON pointer into the body, with `*` for each element.
     pub path: Option<String>,
     /// Where to look first. A fault that repeats lists only its first occurrences.
-    pub records: Vec<Cited>,
+    pub records: Vec<RecordCitation>,
     /// One sentence that stands alone. It may hold captured text, and is not yet printable.
     pub message: String,
     /// The message quotes free text from the traffic, which may hold secrets.
-    pub is_quoting: bool,
+    pub quotes_traffic: bool,
     /// How often it happened.
     pub count: u64,
-    pub details: Vec<Detail>,
+    pub details: Vec<FindingDetail>,
     /// The likely cause, or what to do next.
     pub help: Option<&'static str>,
 }
 
 /// One line of evidence: an example, an action that led up to the fault, a consequence.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Detail {
+pub struct FindingDetail {
     pub label: &'static str,
     pub text: String,
-    pub records: Vec<Cited>,
+    pub records: Vec<RecordCitation>,
 }
 
 impl Finding {
-    pub fn new(rule: Rule, name: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn new(rule: RuleId, name: impl Into<String>, message: impl Into<String>) -> Self {
         let (name, message) = (name.into(), message.into());
         Self {
             rule,
@@ -77,7 +77,7 @@ impl Finding {
             path: None,
             records: vec![],
             message,
-            is_quoting: false,
+            quotes_traffic: false,
             count: 1,
             details: vec![],
             help: None,
@@ -85,7 +85,7 @@ impl Finding {
     }
 
     /// With the record's name and direction, and citing it.
-    pub fn about(rule: Rule, record: &Record, message: impl Into<String>) -> Self {
+    pub fn for_record(rule: RuleId, record: &Record, message: impl Into<String>) -> Self {
         Self { dir: Some(record.dir), records: vec![record.into()], ..Self::new(rule, &record.name, message) }
     }
 
@@ -95,7 +95,7 @@ impl Finding {
 
     /// The line that `--json` prints.
     pub fn to_json(&self) -> Json {
-        let detail = |detail: &Detail| {
+        let detail = |detail: &FindingDetail| {
             let mut object = Map::new();
             object.insert("label".into(), detail.label.into());
             object.insert("text".into(), detail.text.as_str().into());
@@ -115,11 +115,11 @@ impl Finding {
         add("count", self.count.into());
         add("details", self.details.iter().map(detail).collect());
         add("help", json!(self.help));
-        Json::of(&object)
+        Json::from_serialize(&object)
     }
 }
 
-fn citations(records: &[Cited]) -> [(String, Value); 2] {
+fn citations(records: &[RecordCitation]) -> [(String, Value); 2] {
     [
         ("records".into(), records.iter().map(|cited| cited.id).collect()),
         ("sources".into(), records.iter().map(|cited| cited.source.as_deref()).collect()),
@@ -128,18 +128,18 @@ fn citations(records: &[Cited]) -> [(String, Value); 2] {
 
 /// A check that a recording does not allow, and why.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Unchecked {
+pub struct SkippedCheck {
     pub what: String,
     pub why: String,
 }
 
-impl Unchecked {
+impl SkippedCheck {
     pub fn new(what: impl ToString, why: impl Into<String>) -> Self {
         Self { what: what.to_string(), why: why.into() }
     }
 }
 
-impl fmt::Display for Unchecked {
+impl fmt::Display for SkippedCheck {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}: {}", self.what, self.why)
     }

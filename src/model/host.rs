@@ -13,7 +13,7 @@ impl Authority {
     }
 
     /// Of an absolute URL.
-    pub fn of_url(url: &str) -> Option<Self> {
+    pub fn from_url(url: &str) -> Option<Self> {
         let authority = url.split_once("://")?.1.split(['/', '?', '#']).next()?;
         authority.rsplit('@').next()?.parse().ok()
     }
@@ -67,7 +67,7 @@ impl fmt::Display for Authority {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HostPattern {
     Exact(String),
-    Under(String),
+    Subdomains(String),
 }
 
 impl HostPattern {
@@ -75,14 +75,14 @@ impl HostPattern {
     pub fn matches(&self, host: &str) -> bool {
         match self {
             Self::Exact(name) => host == name,
-            Self::Under(domain) => host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.')),
+            Self::Subdomains(domain) => host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.')),
         }
     }
 
     /// The host or domain, without any `*.`.
     pub fn base(&self) -> &str {
         match self {
-            Self::Exact(base) | Self::Under(base) => base,
+            Self::Exact(base) | Self::Subdomains(base) => base,
         }
     }
 }
@@ -93,7 +93,7 @@ impl FromStr for HostPattern {
     fn from_str(text: &str) -> Result<Self, String> {
         let domain = text.strip_prefix("*.");
         match domain.unwrap_or(text).parse() {
-            Ok(Authority { host, port: None }) if domain.is_some() => Ok(Self::Under(host)),
+            Ok(Authority { host, port: None }) if domain.is_some() => Ok(Self::Subdomains(host)),
             Ok(Authority { host, port: None }) => Ok(Self::Exact(host)),
             _ => Err(format!("{text:?} is not a host such as api.example.com or *.example.com")),
         }
@@ -102,7 +102,7 @@ impl FromStr for HostPattern {
 
 impl fmt::Display for HostPattern {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}{}", if matches!(self, Self::Under(_)) { "*." } else { "" }, self.base())
+        write!(out, "{}{}", if matches!(self, Self::Subdomains(_)) { "*." } else { "" }, self.base())
     }
 }
 

@@ -7,7 +7,7 @@ use super::text::escape_non_utf8;
 
 /// The head of a request or response. A response repeats its request's method and URL.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Http {
+pub struct HttpHead {
     pub method: String,
     /// Absolute. If it was not UTF-8, its bytes outside ASCII are percent-encoded here, and exact in `head`.
     pub url: String,
@@ -18,7 +18,7 @@ pub struct Http {
     pub trailers: Bytes,
 }
 
-impl Http {
+impl HttpHead {
     /// A request that never was bytes on an HTTP/1 wire, such as one from a HAR file.
     pub fn request<N: AsRef<[u8]>, V: AsRef<[u8]>>(
         method: &str,
@@ -50,7 +50,7 @@ impl Http {
     }
 
     /// The usual words for a status, such as "Not Found".
-    pub fn reason(status: u16) -> Option<&'static str> {
+    pub fn reason_phrase(status: u16) -> Option<&'static str> {
         hyper::StatusCode::from_u16(status).ok()?.canonical_reason()
     }
 
@@ -80,7 +80,7 @@ impl Http {
     }
 
     /// A parameter of the URL's query, not percent-decoded.
-    pub fn parameter(&self, name: &str) -> Option<&str> {
+    pub fn query_parameter(&self, name: &str) -> Option<&str> {
         let query = self.url.split_once('?')?.1;
         query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
     }
@@ -104,23 +104,23 @@ impl Http {
     }
 
     /// The exact values of every header of that name, in any letter case.
-    pub fn raw_values<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+    pub fn raw_header_values<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
         let named = lines(&self.head).skip(1).filter(move |line| is_named(line, name));
         named.map(move |line| line[name.len() + 1..].trim_ascii())
     }
 
     /// Those of [`Self::raw_values`] that are UTF-8.
-    pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
-        self.raw_values(name).filter_map(|value| str::from_utf8(value).ok())
+    pub fn header_values<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        self.raw_header_values(name).filter_map(|value| str::from_utf8(value).ok())
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.all(name).next()
+        self.header_values(name).next()
     }
 
     /// The items of a header that holds a comma-separated list.
-    pub fn list<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
-        self.all(name).flat_map(|value| value.split(',')).map(str::trim).filter(|item| !item.is_empty())
+    pub fn header_list_items<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        self.header_values(name).flat_map(|value| value.split(',')).map(str::trim).filter(|item| !item.is_empty())
     }
 
     /// Gives a header of that name a new value in its place, or removes it. It never adds one.
@@ -130,7 +130,7 @@ impl Http {
 
     /// As [`Self::replace_header`], but adds the header at the end where there was none.
     pub fn set_header(&mut self, name: &str, value: &str) {
-        if self.raw_values(name).next().is_some() {
+        if self.raw_header_values(name).next().is_some() {
             return self.replace_header(name, Some(value));
         }
         let added = self.raw_headers().chain([(name.as_bytes(), value.as_bytes())]);
@@ -235,7 +235,7 @@ fn as_text<'a>((name, value): (&'a [u8], &'a [u8])) -> (Cow<'a, str>, Cow<'a, st
 }
 
 fn write_head<N: AsRef<[u8]>, V: AsRef<[u8]>>(start: &[u8], headers: impl IntoIterator<Item = (N, V)>) -> Bytes {
-    let mut head: Vec<u8> = one_line(start).chain(*b"\r\n").collect();
+    let mut head: Vec<u8> = without_line_breaks(start).chain(*b"\r\n").collect();
     for (name, value) in headers {
         write_header(&mut head, name.as_ref(), value.as_ref());
     }
@@ -249,14 +249,14 @@ fn write_header(head: &mut Vec<u8>, name: &[u8], value: &[u8]) {
         for (part, end) in [(name, b": "), (value, b"\r\n")] {
             match memchr::memchr2(b'\r', b'\n', part) {
                 None => head.extend_from_slice(part),
-                Some(_) => head.extend(one_line(part)),
+                Some(_) => head.extend(without_line_breaks(part)),
             }
             head.extend_from_slice(end);
         }
     }
 }
 
-fn one_line(text: &[u8]) -> impl Iterator<Item = u8> {
+fn without_line_breaks(text: &[u8]) -> impl Iterator<Item = u8> {
     text.iter().copied().filter(|byte| !b"\r\n".contains(byte))
 }
 
@@ -267,30 +267,30 @@ mod tests {
     #[test]
     fn an_edit_leaves_other_lines_as_they_were() {
         let head = Bytes::from_static(b"GET http://h/a?x=1 HTTP/1.0\r\nx-ODD:\xe9\r\nsid: 1\r\nGone: 2\r\n\r\n");
-        let mut http = Http { method: "GET".into(), url: "http://h/a?x=1".into(), head, ..Http::default() };
+        let mut http = HttpHead { method: "GET".into(), url: "http://h/a?x=1".into(), head, ..HttpHead::default() };
         http.replace_header("SID", Some("22"));
         http.replace_header("gone", None);
         http.set_url(http.url.clone());
         assert_eq!(http.head, &b"GET /a?x=1 HTTP/1.0\r\nx-ODD:\xe9\r\nsid: 22\r\n\r\n"[..]);
-        assert_eq!((http.path(), http.parameter("x"), http.header("Sid")), ("/a", Some("1"), Some("22")));
+        assert_eq!((http.path(), http.query_parameter("x"), http.header("Sid")), ("/a", Some("1"), Some("22")));
     }
 
     #[test]
     fn bytes_that_are_not_utf8_survive_edits_around_them() {
         let headers = [("Cookie", &b"n=\x97\x45; sid=1; m=\x8e\xd2"[..])];
-        let mut http = Http::request_from_bytes("GET", b"http://h/old/\x97\x45?a=%8E&b=\x8e", headers);
+        let mut http = HttpHead::request_from_bytes("GET", b"http://h/old/\x97\x45?a=%8E&b=\x8e", headers);
         assert_eq!(http.url, "http://h/old/%97E?a=%8E&b=%8E");
         http.set_url(http.url.replace("/old/", "/base/new/"));
         http.edit_headers(|_, value| Some(Some(value.replace("sid=1", "sid=2"))));
         let expected = b"GET /base/new/\x97\x45?a=%8E&b=\x8e HTTP/1.1\r\nCookie: n=\x97\x45; sid=2; m=\x8e\xd2\r\n\r\n";
         assert_eq!(http.head, &expected[..]);
         http.set_header("cookie", "none");
-        assert_eq!(http.raw_values("Cookie").collect::<Vec<_>>(), [b"none"]);
+        assert_eq!(http.raw_header_values("Cookie").collect::<Vec<_>>(), [b"none"]);
     }
 
     #[test]
     fn a_value_cannot_add_a_header_of_another_name() {
-        let http = Http::response(200, "OK", [("Set-Cookie", "a\r\nEvil: b")]);
-        assert_eq!(http.all("set-cookie").collect::<Vec<_>>(), ["a", "Evil: b"]);
+        let http = HttpHead::response(200, "OK", [("Set-Cookie", "a\r\nEvil: b")]);
+        assert_eq!(http.header_values("set-cookie").collect::<Vec<_>>(), ["a", "Evil: b"]);
     }
 }

@@ -8,7 +8,7 @@ use bytestring::ByteString;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Node, compact::compact, limits, node::string_end};
+use super::{JsonRef, compact::compact, limits, node::string_end};
 
 /// A JSON value as compact text: no white space, and no escape that JSON does not require.
 ///
@@ -20,10 +20,10 @@ pub struct Json(ByteString);
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
     #[error("not UTF-8")]
-    NotText,
+    NotUtf8,
     #[error(transparent)]
     Syntax(#[from] serde_json::Error),
-    #[error("nested deeper than the limit of {}", limits::DEPTH)]
+    #[error("nested deeper than the limit of {}", limits::MAX_NESTING_DEPTH)]
     TooDeep,
 }
 
@@ -34,17 +34,17 @@ impl Json {
         if text.starts_with(b"\xef\xbb\xbf") {
             text = text.slice(3..);
         }
-        let text = ByteString::try_from(text).map_err(|_| JsonError::NotText)?;
+        let text = ByteString::try_from(text).map_err(|_| JsonError::NotUtf8)?;
         Ok(Self(compact(&text)?.map_or(text, ByteString::from)))
     }
 
     /// For text that its producer guarantees to be valid and compact.
-    pub(crate) fn trusted(text: impl Into<ByteString>) -> Self {
+    pub(crate) fn from_compact_unchecked(text: impl Into<ByteString>) -> Self {
         Self(text.into())
     }
 
-    pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
-        Self::trusted(serde_json::to_string(value).expect("maps that become JSON have string keys"))
+    pub fn from_serialize(value: &(impl Serialize + ?Sized)) -> Self {
+        Self::from_compact_unchecked(serde_json::to_string(value).expect("maps that become JSON have string keys"))
     }
 
     /// Appends text as a string, as [`Self::of`] would spell it.
@@ -61,7 +61,7 @@ impl Json {
 
     /// `{"$bin": "base64"}`.
     pub fn binary(bytes: &[u8]) -> Self {
-        Self::trusted(format!(r#"{{"$bin":"{}"}}"#, base64_simd::STANDARD.encode_to_string(bytes)))
+        Self::from_compact_unchecked(format!(r#"{{"$bin":"{}"}}"#, base64_simd::STANDARD.encode_to_string(bytes)))
     }
 
     /// The bytes of a value that [`Self::binary`] tagged.
@@ -78,13 +78,13 @@ impl Json {
         self.0.as_bytes()
     }
 
-    pub fn node(&self) -> Node<'_> {
-        Node::new(&self.0)
+    pub fn node(&self) -> JsonRef<'_> {
+        JsonRef::new(&self.0)
     }
 
     /// The value at that part of the text, which must be where one of its nodes is.
-    pub(crate) fn node_at(&self, part: Range<usize>) -> Node<'_> {
-        Node::new(&self.0[part])
+    pub(crate) fn node_at(&self, part: Range<usize>) -> JsonRef<'_> {
+        JsonRef::new(&self.0[part])
     }
 
     pub fn value(&self) -> Value {
@@ -94,12 +94,12 @@ impl Json {
     /// Indented by two spaces, with a line for each member.
     pub fn pretty(&self) -> String {
         let mut out = String::with_capacity(self.0.len() * 2);
-        self.lay_out(0, |piece| out.write_str(piece)).expect("writing to memory cannot fail");
+        self.write_pretty(0, |piece| out.write_str(piece)).expect("writing to memory cannot fail");
         out
     }
 
     /// [`Self::pretty`] in pieces, to stand that many levels deep. No string is split.
-    pub fn lay_out<E>(&self, mut depth: usize, mut put: impl FnMut(&str) -> Result<(), E>) -> Result<(), E> {
+    pub fn write_pretty<E>(&self, mut depth: usize, mut put: impl FnMut(&str) -> Result<(), E>) -> Result<(), E> {
         let (bytes, mut at) = (self.0.as_bytes(), 0);
         while let Some(&byte) = bytes.get(at) {
             let is_empty = matches!((byte, bytes.get(at + 1)), (b'[', Some(b']')) | (b'{', Some(b'}')));
@@ -127,18 +127,18 @@ impl Json {
     }
 
     /// Where a node of this text is in it.
-    pub(crate) fn span(&self, node: Node) -> Range<usize> {
+    pub(crate) fn span(&self, node: JsonRef) -> Range<usize> {
         let start = node.text().as_ptr().addr() - self.0.as_ptr().addr();
         start..start + node.text().len()
     }
 
     /// A copy with `new` in place of `old`, which must be a node of this text.
-    pub fn replace(&self, old: Node, new: &Json) -> Self {
+    pub fn replace(&self, old: JsonRef, new: &Json) -> Self {
         self.replace_all([(old, new.clone())])
     }
 
     /// A copy with each replacement made. The nodes must be of this text, in order, and none within another.
-    pub fn replace_all<'a>(&self, replacements: impl IntoIterator<Item = (Node<'a>, Json)>) -> Self {
+    pub fn replace_all<'a>(&self, replacements: impl IntoIterator<Item = (JsonRef<'a>, Json)>) -> Self {
         let mut out = String::with_capacity(self.0.len());
         let mut copied = 0;
         for (old, new) in replacements {
@@ -146,13 +146,13 @@ impl Json {
             out.extend([&self.0[copied..span.start], new.as_str()]);
             copied = span.end;
         }
-        Self::trusted(out + &self.0[copied..])
+        Self::from_compact_unchecked(out + &self.0[copied..])
     }
 }
 
-impl From<Node<'_>> for Json {
-    fn from(node: Node) -> Self {
-        Self::trusted(node.text())
+impl From<JsonRef<'_>> for Json {
+    fn from(node: JsonRef) -> Self {
+        Self::from_compact_unchecked(node.text())
     }
 }
 

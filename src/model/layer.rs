@@ -45,7 +45,7 @@ impl Layer {
     }
 
     /// Whether bytes under this layer look random, so that compressing them is wasted work.
-    pub fn is_opaque(self) -> bool {
+    pub fn is_incompressible(self) -> bool {
         self.is_compression() || matches!(self, Self::Aes | Self::Rc4 | Self::Nacl)
     }
 }

@@ -3,7 +3,7 @@
 mod batch;
 mod compact;
 mod finding;
-mod findings;
+mod finding_list;
 mod host;
 mod http;
 mod json;
@@ -19,35 +19,37 @@ mod time;
 mod tokens;
 
 pub use batch::batches;
-pub use finding::{Cited, Detail, Finding, Rule, Unchecked};
-pub use findings::Findings;
+pub use finding::{Finding, FindingDetail, RecordCitation, RuleId, SkippedCheck};
+pub use finding_list::Findings;
 pub use host::{Authority, HostPattern};
-pub use http::Http;
+pub use http::HttpHead;
 pub use json::{Json, JsonError};
 pub use layer::Layer;
 pub use media_type::MediaType;
 pub(crate) use node::string_end;
-pub use node::{Member, Node, Shape};
+pub use node::{JsonMember, JsonRef, JsonType};
 pub use note::{Note, Undecoded};
-pub use record::{Body, Carrier, Conn, Dir, EngineIo, Id, Kind, Opcode, Packet, Protocol, Record};
-pub use sink::Sink;
+pub use record::{
+    Body, ConnectionId, Dir, EngineIoVersion, Kind, Opcode, PacketFraming, Protocol, Record, RecordId, Transport,
+};
+pub use sink::RecordSink;
 pub use time::Time;
-pub use tokens::{Token, Tokens};
+pub use tokens::{JsonScanner, JsonToken};
 
 /// Limits on what is decoded. Past one, traffic is still relayed and stored raw, with a note.
 pub mod limits {
     /// An HTTP head, a chunk-size line or a block of trailers.
-    pub const HEAD: usize = 256 << 10;
+    pub const MAX_HEAD_BYTES: usize = 256 << 10;
     /// One body or message as it is on the wire.
-    pub const MESSAGE: usize = 16 << 20;
+    pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
     /// What one compressed payload may inflate to.
-    pub const INFLATED: usize = 32 << 20;
+    pub const MAX_INFLATED_BYTES: usize = 32 << 20;
     /// Nested arrays and objects. Below serde_json's 128, so that every body can become a `Value`.
-    pub const DEPTH: usize = 120;
+    pub const MAX_NESTING_DEPTH: usize = 120;
     /// Binary attachments of one Socket.IO packet.
-    pub const ATTACHMENTS: usize = 1024;
+    pub const MAX_ATTACHMENTS: usize = 1024;
     /// Requests, or events that asked for an ack, awaiting their answer on one connection.
-    pub const UNANSWERED: usize = 16_384;
+    pub const MAX_UNANSWERED: usize = 16_384;
     /// Clients' connections at once. Past it, a new one is closed, and those that are open go on.
-    pub const CONNECTIONS: usize = 30_000;
+    pub const MAX_CONNECTIONS: usize = 30_000;
 }

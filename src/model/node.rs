@@ -4,10 +4,10 @@ use serde_json::Value;
 
 /// A value inside a [`Json`](super::Json) text, read in place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Node<'a>(&'a str);
+pub struct JsonRef<'a>(&'a str);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Shape {
+pub enum JsonType {
     Null,
     Bool,
     Number,
@@ -18,20 +18,20 @@ pub enum Shape {
 
 /// An item of an array, or an entry of an object.
 #[derive(Clone, Copy, Debug)]
-pub struct Member<'a> {
-    pub key: Option<Node<'a>>,
-    pub value: Node<'a>,
+pub struct JsonMember<'a> {
+    pub key: Option<JsonRef<'a>>,
+    pub value: JsonRef<'a>,
 }
 
-impl<'a> Member<'a> {
+impl<'a> JsonMember<'a> {
     /// The key's JSON text, or nothing for an item.
     pub fn key_text(&self) -> &'a str {
-        self.key.map_or("", Node::text)
+        self.key.map_or("", JsonRef::text)
     }
 }
 
-impl<'a> Node<'a> {
-    pub const NULL: Node<'static> = Node("null");
+impl<'a> JsonRef<'a> {
+    pub const NULL: JsonRef<'static> = JsonRef("null");
 
     pub(super) fn new(text: &'a str) -> Self {
         Self(text)
@@ -46,49 +46,49 @@ impl<'a> Node<'a> {
         serde_json::from_str(self.0).unwrap_or_default()
     }
 
-    pub fn shape(self) -> Shape {
+    pub fn json_type(self) -> JsonType {
         match self.0.as_bytes().first() {
-            Some(b'{') => Shape::Object,
-            Some(b'[') => Shape::Array,
-            Some(b'"') => Shape::String,
-            Some(b't' | b'f') => Shape::Bool,
-            Some(b'n') | None => Shape::Null,
-            Some(_) => Shape::Number,
+            Some(b'{') => JsonType::Object,
+            Some(b'[') => JsonType::Array,
+            Some(b'"') => JsonType::String,
+            Some(b't' | b'f') => JsonType::Bool,
+            Some(b'n') | None => JsonType::Null,
+            Some(_) => JsonType::Number,
         }
     }
 
     /// An array's elements; nothing for any other value.
-    pub fn items(self) -> impl Iterator<Item = Node<'a>> {
-        let mut rest = self.inside(Shape::Array);
+    pub fn items(self) -> impl Iterator<Item = JsonRef<'a>> {
+        let mut rest = self.inside(JsonType::Array);
         std::iter::from_fn(move || take_value(&mut rest))
     }
 
     /// An object's keys and values; nothing for any other value.
-    pub fn entries(self) -> impl Iterator<Item = (Cow<'a, str>, Node<'a>)> {
-        let mut rest = self.inside(Shape::Object);
+    pub fn entries(self) -> impl Iterator<Item = (Cow<'a, str>, JsonRef<'a>)> {
+        let mut rest = self.inside(JsonType::Object);
         std::iter::from_fn(move || Some((take_value(&mut rest)?.as_str()?, take_value(&mut rest)?)))
     }
 
     /// An array's items or an object's entries; nothing for any other value.
-    pub fn members(self) -> Vec<Member<'a>> {
-        let mut members: Vec<Member> = self.items().map(|value| Member { key: None, value }).collect();
-        let mut rest = self.inside(Shape::Object);
+    pub fn members(self) -> Vec<JsonMember<'a>> {
+        let mut members: Vec<JsonMember> = self.items().map(|value| JsonMember { key: None, value }).collect();
+        let mut rest = self.inside(JsonType::Object);
         while let (Some(key), Some(value)) = (take_value(&mut rest), take_value(&mut rest)) {
-            members.push(Member { key: Some(key), value });
+            members.push(JsonMember { key: Some(key), value });
         }
         members
     }
 
     pub fn is_container(self) -> bool {
-        matches!(self.shape(), Shape::Array | Shape::Object)
+        matches!(self.json_type(), JsonType::Array | JsonType::Object)
     }
 
-    pub fn get(self, key: &str) -> Option<Node<'a>> {
+    pub fn get(self, key: &str) -> Option<JsonRef<'a>> {
         self.entries().find(|(found, _)| found == key).map(|(_, value)| value)
     }
 
     /// The values of `key` at any depth, in text order.
-    pub fn descendants(self, key: &str) -> impl Iterator<Item = Node<'a>> + use<'a> {
+    pub fn descendants(self, key: &str) -> impl Iterator<Item = JsonRef<'a>> + use<'a> {
         let needle = format!("{}:", Value::from(key));
         let finder = memchr::memmem::Finder::new(&needle).into_owned();
         let (text, mut from) = (self.0, 0);
@@ -112,33 +112,33 @@ impl<'a> Node<'a> {
     }
 
     /// A string's content, or the spelling of a number, a boolean or null.
-    pub fn scalar(self) -> Option<Cow<'a, str>> {
-        match self.shape() {
-            Shape::Array | Shape::Object => None,
-            Shape::String => self.as_str(),
+    pub fn scalar_text(self) -> Option<Cow<'a, str>> {
+        match self.json_type() {
+            JsonType::Array | JsonType::Object => None,
+            JsonType::String => self.as_str(),
             _ => Some(self.0.into()),
         }
     }
 
     /// `5` or `"5"`: servers send both.
-    pub fn integer(self) -> Option<i64> {
+    pub fn as_integer(self) -> Option<i64> {
         self.0.trim_matches('"').parse().ok()
     }
 
-    fn inside(self, shape: Shape) -> &'a str {
-        if self.shape() == shape { self.0.get(1..self.0.len() - 1).unwrap_or_default() } else { "" }
+    fn inside(self, shape: JsonType) -> &'a str {
+        if self.json_type() == shape { self.0.get(1..self.0.len() - 1).unwrap_or_default() } else { "" }
     }
 }
 
 /// Takes the first value, and the comma or colon after it.
-fn take_value<'a>(rest: &mut &'a str) -> Option<Node<'a>> {
+fn take_value<'a>(rest: &mut &'a str) -> Option<JsonRef<'a>> {
     let bytes = rest.as_bytes();
     let end = match bytes.first()? {
         b'"' => string_end(bytes, 0),
         b'[' | b'{' => container_end(bytes),
         _ => literal_end(bytes),
     };
-    let value = Node(rest.get(..end)?);
+    let value = JsonRef(rest.get(..end)?);
     *rest = rest.get(end + 1..).unwrap_or_default();
     Some(value)
 }
@@ -210,10 +210,10 @@ mod tests {
         testing::{any_json, seeded},
     };
 
-    fn rebuild(node: Node) -> Value {
-        match node.shape() {
-            Shape::Array => node.items().map(rebuild).collect(),
-            Shape::Object => node.entries().map(|(key, value)| (key.into_owned(), rebuild(value))).collect(),
+    fn rebuild(node: JsonRef) -> Value {
+        match node.json_type() {
+            JsonType::Array => node.items().map(rebuild).collect(),
+            JsonType::Object => node.entries().map(|(key, value)| (key.into_owned(), rebuild(value))).collect(),
             _ => node.value(),
         }
     }
@@ -221,7 +221,7 @@ mod tests {
     #[test]
     fn a_key_quoted_in_a_string_is_no_descendant() {
         let json = Json::parse(r#"{"a":1,"t":"{\"a\":2}","x\"a":3,"b":[{"a":[4]}]}"#).unwrap();
-        assert_eq!(json.node().descendants("a").map(Node::text).collect::<Vec<_>>(), ["1", "[4]"]);
+        assert_eq!(json.node().descendants("a").map(JsonRef::text).collect::<Vec<_>>(), ["1", "[4]"]);
     }
 
     proptest! {
@@ -229,7 +229,7 @@ mod tests {
 
         #[test]
         fn walking_finds_what_serde_finds(value in any_json()) {
-            prop_assert_eq!(rebuild(Json::of(&value).node()), value);
+            prop_assert_eq!(rebuild(Json::from_serialize(&value).node()), value);
         }
     }
 }

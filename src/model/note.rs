@@ -114,7 +114,7 @@ impl Undecoded {
     pub fn reason(&self) -> String {
         match self {
             Self::Failed(why) | Self::NeedsKey(why) | Self::LeftOut(why) => why.clone(),
-            Self::TooLarge => format!("{TOO_LARGE}{} MiB", limits::MESSAGE >> 20),
+            Self::TooLarge => format!("{TOO_LARGE}{} MiB", limits::MAX_MESSAGE_BYTES >> 20),
             Self::Deferred => DEFERRED.into(),
         }
     }

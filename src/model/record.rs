@@ -3,13 +3,13 @@ use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Http, Json, Layer, Node, Note, Time, Undecoded};
+use super::{HttpHead, Json, JsonRef, Layer, Note, Time, Undecoded};
 
 /// Unique in a store, and rising within a session.
-pub type Id = u64;
+pub type RecordId = u64;
 
 /// Numbers a connection within its session.
-pub type Conn = u64;
+pub type ConnectionId = u64;
 
 /// One request, response, Socket.IO packet or other message.
 ///
@@ -18,15 +18,15 @@ pub type Conn = u64;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     // What was seen. Decoding again leaves these alone.
-    pub id: Id,
+    pub id: RecordId,
     pub time: Time,
-    pub conn: Conn,
+    pub conn: ConnectionId,
     pub dir: Dir,
     pub kind: Kind,
     /// The server's name or address, without its port.
     pub host: String,
-    pub http: Option<Http>,
-    pub carrier: Carrier,
+    pub http: Option<HttpHead>,
+    pub transport: Transport,
     /// The payload as it was on the wire. Empty where it is `spilled`.
     pub raw: Bytes,
     /// The payload's length on the wire.
@@ -34,7 +34,7 @@ pub struct Record {
     /// The payload is too large or too slow to hold, and is in a file of its own.
     pub spilled: bool,
     /// What this answers, or what answered this.
-    pub pair: Option<Id>,
+    pub pair: Option<RecordId>,
     /// From the question to its answer, on both.
     pub took: Option<Duration>,
     /// The body as passed on, where the proxy edited it.
@@ -74,14 +74,14 @@ impl Record {
     pub const UNRECORDED: &str = "unrecorded";
 
     /// The decoded body to walk; null where there is none, or only bytes.
-    pub fn node(&self) -> Node<'_> {
-        self.body.json().map_or(Node::NULL, Json::node)
+    pub fn node(&self) -> JsonRef<'_> {
+        self.body.json().map_or(JsonRef::NULL, Json::node)
     }
 
     /// The body as users see it, with bytes tagged.
     pub fn body_json(&self) -> Json {
         match &self.body {
-            Body::None => Node::NULL.into(),
+            Body::None => JsonRef::NULL.into(),
             Body::Json(json) => json.clone(),
             Body::Bytes => Json::binary(&self.raw),
         }
@@ -99,12 +99,12 @@ impl Record {
         self.http.as_ref()?.header(name)
     }
 
-    pub fn packet(&self) -> Option<&Packet> {
-        if let Carrier::SocketIo(packet) = &self.carrier { Some(packet) } else { None }
+    pub fn packet(&self) -> Option<&PacketFraming> {
+        if let Transport::SocketIo(packet) = &self.transport { Some(packet) } else { None }
     }
 
     /// A request, or an event that asks for an ack.
-    pub fn asks(&self) -> bool {
+    pub fn expects_answer(&self) -> bool {
         self.kind == Kind::Request
             || (self.kind == Kind::Event && self.packet().is_some_and(|packet| packet.ack_id.is_some()))
     }
@@ -114,7 +114,7 @@ impl Record {
     }
 
     /// Points this question at its answer.
-    pub fn answered_by(&mut self, answer: Id, took: Option<Duration>) {
+    pub fn set_answer(&mut self, answer: RecordId, took: Option<Duration>) {
         (self.pair, self.took) = (Some(answer), took);
     }
 
@@ -145,7 +145,7 @@ impl Record {
     }
 
     /// Records that an export dropped the payload. Why it was undecoded before, if it was, stays as a remark.
-    pub fn leave_out(&mut self, why: &str) {
+    pub fn mark_left_out(&mut self, why: &str) {
         if let Some(earlier) = self.undecoded.replace(Undecoded::LeftOut(why.into())) {
             self.notes.push(earlier.to_string().into());
         }
@@ -173,7 +173,7 @@ impl Body {
 
 /// What `raw` is, and so how to decode it again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Carrier {
+pub enum Transport {
     /// No payload: a failed connection, a tunnel, a remark.
     #[default]
     None,
@@ -182,7 +182,7 @@ pub enum Carrier {
     /// A message: joined, unmasked and inflated.
     WebSocket(Opcode),
     /// A packet and then its attachments, each as its WebSocket message.
-    SocketIo(Packet),
+    SocketIo(PacketFraming),
     /// A game's frame, or else whatever one read gave.
     Tcp,
     /// Another tool decoded it, and its wire bytes are gone. `raw` is that tool's row, if anything.
@@ -200,8 +200,8 @@ pub enum Opcode {
 
 /// How an Engine.IO packet was framed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Packet {
-    pub engine: EngineIo,
+pub struct PacketFraming {
+    pub engine: EngineIoVersion,
     /// One binary message of `socket.io-msgpack-parser`, in place of text and attachments.
     pub packed: bool,
     /// `None` is the main namespace.
@@ -217,7 +217,7 @@ pub struct Packet {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum EngineIo {
+pub enum EngineIoVersion {
     /// Socket.IO 2: a binary message starts with `04`.
     #[default]
     V3,
@@ -299,12 +299,12 @@ impl Kind {
 pub struct Protocol(Cow<'static, str>);
 
 impl Protocol {
-    pub const HTTP: Self = Self::fixed("http");
-    pub const WEBSOCKET: Self = Self::fixed("websocket");
-    pub const SOCKETIO: Self = Self::fixed("socketio");
-    pub const TCP: Self = Self::fixed("tcp");
+    pub const HTTP: Self = Self::from_static("http");
+    pub const WEBSOCKET: Self = Self::from_static("websocket");
+    pub const SOCKETIO: Self = Self::from_static("socketio");
+    pub const TCP: Self = Self::from_static("tcp");
 
-    pub const fn fixed(name: &'static str) -> Self {
+    pub const fn from_static(name: &'static str) -> Self {
         Self(Cow::Borrowed(name))
     }
 

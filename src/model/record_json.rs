@@ -52,7 +52,7 @@ impl Record {
     pub fn to_json(&self) -> super::Json {
         let mut text = Vec::new();
         self.write_json(&mut text).expect("writing to memory cannot fail");
-        super::Json::trusted(String::from_utf8(text).expect("JSON is UTF-8"))
+        super::Json::from_compact_unchecked(String::from_utf8(text).expect("JSON is UTF-8"))
     }
 }
 

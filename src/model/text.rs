@@ -21,7 +21,7 @@ impl Width for str {
 
 /// Text that is safe on one line of a terminal: what a terminal would obey is shown instead.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_obeyed) {
+    if !text.contains(is_terminal_control) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len() + 8);
@@ -31,7 +31,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
             '\r' => shown.push_str("\\r"),
             '\t' => shown.push_str("\\t"),
             // JSON's spelling, so that printable JSON is still the same JSON.
-            _ if is_obeyed(character) => shown.push_str(&format!("\\u{:04x}", u32::from(character))),
+            _ if is_terminal_control(character) => shown.push_str(&format!("\\u{:04x}", u32::from(character))),
             _ => shown.push(character),
         }
     }
@@ -39,7 +39,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// Control characters, line separators, and those that reverse the text after them.
-fn is_obeyed(character: char) -> bool {
+fn is_terminal_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -84,7 +84,7 @@ pub fn escape_non_utf8(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 /// A key or the like: as it is if it is plain ASCII, else in hex.
-pub fn bytes(bytes: &[u8]) -> String {
+pub fn ascii_or_hex(bytes: &[u8]) -> String {
     if bytes.iter().all(u8::is_ascii_graphic) {
         String::from_utf8_lossy(bytes).into()
     } else {
@@ -93,11 +93,11 @@ pub fn bytes(bytes: &[u8]) -> String {
 }
 
 /// "3 records", "1 record".
-pub fn count(number: u64, noun: &str) -> String {
+pub fn pluralize(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-pub fn size(bytes: u64) -> String {
+pub fn format_size(bytes: u64) -> String {
     match bytes {
         0..1024 => format!("{bytes} B"),
         1024..0x10_0000 => format!("{:.1} KiB", bytes as f64 / 1024.0),
@@ -106,7 +106,7 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-pub fn duration(duration: Duration) -> String {
+pub fn format_duration(duration: Duration) -> String {
     match duration.as_micros() {
         micros @ 0..10_000 => format!("{:.1} ms", micros as f64 / 1e3),
         micros @ 10_000..1_000_000 => format!("{} ms", micros / 1000),
@@ -119,12 +119,12 @@ pub fn duration(duration: Duration) -> String {
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const UNITS: &[(&str, f64)] =
         &[("us", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0), ("w", 604_800.0)];
-    if text.trim_end().ends_with('M') && quantity(text, UNITS).is_some() {
+    if text.trim_end().ends_with('M') && parse_quantity(text, UNITS).is_some() {
         return Err(format!(
             "{text:?} could mean minutes or months; write minutes as in 6m, and months in days, as in 180d"
         ));
     }
-    quantity(text, UNITS)
+    parse_quantity(text, UNITS)
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
         .ok_or_else(|| format!("{text:?} is not a length of time such as 500ms, 10m, 2h or 30d"))
 }
@@ -132,19 +132,19 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 /// Reads `200`, `10k`, `1.5MB` or `2GiB`. A `k` is 1024 bytes.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     const UNITS: &[(&str, f64)] = &[("", 1.0), ("k", 1024.0), ("m", 1_048_576.0), ("g", 1_073_741_824.0)];
-    quantity(text.trim_end_matches(['b', 'B']).trim_end_matches('i'), UNITS)
+    parse_quantity(text.trim_end_matches(['b', 'B']).trim_end_matches('i'), UNITS)
         .map(|bytes| bytes as u64)
         .ok_or_else(|| format!("{text:?} is not a size such as 200, 10k or 1.5m"))
 }
 
-fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
+fn parse_quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let (_, scale) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
     Some(number.parse::<f64>().ok()? * scale)
 }
 
 /// The candidate that a mistyped word most likely stands for.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn closest_match<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     let distances = candidates.into_iter().map(|found| (strsim::osa_distance(&word, &found.to_lowercase()), found));
     distances
@@ -154,10 +154,10 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 }
 
 /// The choice of that name, or an error that suggests the nearest.
-pub fn choose<T: Copy>(what: &str, name: &str, choices: &[(&str, T)]) -> Result<T, String> {
+pub fn parse_choice<T: Copy>(what: &str, name: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let names = || choices.iter().map(|(name, _)| *name);
     let found = choices.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-    found.map(|(_, choice)| *choice).ok_or_else(|| match nearest(name, names()) {
+    found.map(|(_, choice)| *choice).ok_or_else(|| match closest_match(name, names()) {
         Some(nearest) => format!("there is no {what} {name:?}; did you mean {nearest}?"),
         None => format!("there is no {what} {name:?}; it can be {}", names().collect::<Vec<_>>().join(", ")),
     })

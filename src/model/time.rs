@@ -27,7 +27,7 @@ impl Time {
     }
 
     /// Another moment, as precise as this one.
-    pub fn moved_to(self, nanos: i64) -> Self {
+    pub fn with_nanos(self, nanos: i64) -> Self {
         Self::new(nanos, self.decimals)
     }
 
@@ -38,11 +38,11 @@ impl Time {
 
     /// That much earlier, or else the earliest moment that there is.
     pub fn earlier_by(self, duration: Duration) -> Self {
-        self.moved_to(self.nanos.saturating_sub(duration.as_nanos().try_into().unwrap_or(i64::MAX)))
+        self.with_nanos(self.nanos.saturating_sub(duration.as_nanos().try_into().unwrap_or(i64::MAX)))
     }
 
     /// In the user's time zone, by a `strftime` format.
-    pub fn local(self, format: &str) -> String {
+    pub fn format_local(self, format: &str) -> String {
         self.timestamp().to_zoned(TimeZone::system()).strftime(format).to_string()
     }
 

@@ -1,39 +1,39 @@
 use super::{
-    Node, Shape,
+    JsonRef, JsonType,
     node::{literal_end, string_end},
 };
 
 /// A value's text from left to right. Unlike nested [`Node::entries`], it reads each byte once.
 #[derive(Clone, Copy)]
-pub struct Tokens<'a>(&'a str);
+pub struct JsonScanner<'a>(&'a str);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Token<'a> {
+pub enum JsonToken<'a> {
     /// An array or an object starts.
-    Open(Shape),
+    Open(JsonType),
     Close,
     /// A key, or a value that holds no other.
-    Scalar(Node<'a>),
+    Scalar(JsonRef<'a>),
 }
 
-impl<'a> Node<'a> {
-    pub fn tokens(self) -> Tokens<'a> {
-        Tokens(self.text())
+impl<'a> JsonRef<'a> {
+    pub fn tokens(self) -> JsonScanner<'a> {
+        JsonScanner(self.text())
     }
 }
 
-impl<'a> Iterator for Tokens<'a> {
-    type Item = Token<'a>;
+impl<'a> Iterator for JsonScanner<'a> {
+    type Item = JsonToken<'a>;
 
     #[inline(always)]
-    fn next(&mut self) -> Option<Token<'a>> {
+    fn next(&mut self) -> Option<JsonToken<'a>> {
         let text = &self.0[usize::from(matches!(self.0.as_bytes().first()?, b',' | b':'))..];
         let bytes = text.as_bytes();
-        let scalar = |end| (Token::Scalar(Node::new(&text[..end])), end);
+        let scalar = |end| (JsonToken::Scalar(JsonRef::new(&text[..end])), end);
         let (token, end) = match bytes.first()? {
-            b'{' => (Token::Open(Shape::Object), 1),
-            b'[' => (Token::Open(Shape::Array), 1),
-            b'}' | b']' => (Token::Close, 1),
+            b'{' => (JsonToken::Open(JsonType::Object), 1),
+            b'[' => (JsonToken::Open(JsonType::Array), 1),
+            b'}' | b']' => (JsonToken::Close, 1),
             b'"' => scalar(string_end(bytes, 0)),
             _ => scalar(literal_end(bytes)),
         };
@@ -42,23 +42,23 @@ impl<'a> Iterator for Tokens<'a> {
     }
 }
 
-impl<'a> Tokens<'a> {
+impl<'a> JsonScanner<'a> {
     /// The keys of the object that has just opened.
-    pub fn keys(self) -> impl Iterator<Item = Node<'a>> {
+    pub fn keys(self) -> impl Iterator<Item = JsonRef<'a>> {
         self.entries().map(|(key, _)| key)
     }
 
     /// The same keys, each with the first token of its value.
-    pub fn entries(mut self) -> impl Iterator<Item = (Node<'a>, Token<'a>)> {
+    pub fn entries(mut self) -> impl Iterator<Item = (JsonRef<'a>, JsonToken<'a>)> {
         std::iter::from_fn(move || {
-            let Token::Scalar(key) = self.next()? else { return None };
+            let JsonToken::Scalar(key) = self.next()? else { return None };
             let first = self.next()?;
-            let mut depth = i32::from(matches!(first, Token::Open(_)));
+            let mut depth = i32::from(matches!(first, JsonToken::Open(_)));
             while depth > 0 {
                 match self.next()? {
-                    Token::Open(_) => depth += 1,
-                    Token::Close => depth -= 1,
-                    Token::Scalar(_) => {}
+                    JsonToken::Open(_) => depth += 1,
+                    JsonToken::Close => depth -= 1,
+                    JsonToken::Scalar(_) => {}
                 }
             }
             Some((key, first))
@@ -76,16 +76,16 @@ mod tests {
         testing::{any_json, seeded},
     };
 
-    fn walked(node: Node) -> Vec<String> {
-        let inner: Vec<String> = match node.shape() {
-            Shape::Array => node.items().flat_map(walked).collect(),
-            Shape::Object => node
+    fn walked(node: JsonRef) -> Vec<String> {
+        let inner: Vec<String> = match node.json_type() {
+            JsonType::Array => node.items().flat_map(walked).collect(),
+            JsonType::Object => node
                 .entries()
-                .flat_map(|(key, value)| [vec![Json::of(&key).to_string()], walked(value)].concat())
+                .flat_map(|(key, value)| [vec![Json::from_serialize(&key).to_string()], walked(value)].concat())
                 .collect(),
             _ => return vec![node.text().into()],
         };
-        [vec![format!("{:?}", Token::Open(node.shape()))], inner, vec!["Close".into()]].concat()
+        [vec![format!("{:?}", JsonToken::Open(node.json_type()))], inner, vec!["Close".into()]].concat()
     }
 
     proptest! {
@@ -93,8 +93,8 @@ mod tests {
 
         #[test]
         fn tokens_are_what_a_walk_finds(value in any_json()) {
-            let json = Json::of(&value);
-            let spell = |token| if let Token::Scalar(node) = token { node.text().into() } else { format!("{token:?}") };
+            let json = Json::from_serialize(&value);
+            let spell = |token| if let JsonToken::Scalar(node) = token { node.text().into() } else { format!("{token:?}") };
             prop_assert_eq!(json.node().tokens().map(spell).collect::<Vec<_>>(), walked(json.node()));
         }
     }

@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow};
 use socket2::{Domain, Type};
 use tokio::net::TcpListener;
 
-use super::{Holder, Socket};
+use super::{PeekableSocket, PortOwner};
 use crate::account;
 
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
@@ -41,7 +41,7 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener> {
         TcpListener::from_std(socket.into())
     };
     bind().map_err(|error| {
-        let holder = Holder::of(address).map_or("another program".into(), |holder| holder.to_string());
+        let holder = PortOwner::conflicting_with(address).map_or("another program".into(), |holder| holder.to_string());
         let cure = match error.kind() {
             ErrorKind::AddrInUse => &format!("; {holder} holds it: stop that, or choose another port"),
             ErrorKind::PermissionDenied => "; the port is reserved or in use, or needs an administrator",
@@ -53,10 +53,10 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener> {
 }
 
 /// The next connection. A failure to accept, such as running out of descriptors, is waited out.
-pub async fn accept(listener: &TcpListener) -> Socket {
+pub async fn accept(listener: &TcpListener) -> PeekableSocket {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => return Socket::new(stream),
+            Ok((stream, _)) => return PeekableSocket::new(stream),
             Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
         }
     }

@@ -18,12 +18,12 @@ use crate::model::Authority;
 
 /// `HOST[:PORT]=ADDR[:PORT]`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Override {
+pub struct ResolveOverride {
     pub name: Authority,
     pub address: Authority,
 }
 
-impl FromStr for Override {
+impl FromStr for ResolveOverride {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -35,26 +35,26 @@ impl FromStr for Override {
 
 #[derive(Default)]
 pub struct Resolver {
-    overrides: RwLock<Vec<Override>>,
+    overrides: RwLock<Vec<ResolveOverride>>,
     /// In place of the system's.
     server: Option<SocketAddr>,
     dns: OnceLock<Result<TokioResolver, String>>,
 }
 
 impl Resolver {
-    pub fn new(overrides: Vec<Override>, server: Option<SocketAddr>) -> Self {
+    pub fn new(overrides: Vec<ResolveOverride>, server: Option<SocketAddr>) -> Self {
         Self { overrides: RwLock::new(overrides), server, dns: OnceLock::new() }
     }
 
     /// Where the user said that this host and port are. One for that very port goes before one for any.
-    pub fn overridden(&self, host: &str, port: u16) -> Option<Authority> {
+    pub fn find_override(&self, host: &str, port: u16) -> Option<Authority> {
         let overrides = self.overrides.read();
         let find = |port| overrides.iter().find(|rule| rule.name.host == host && rule.name.port == port);
         find(Some(port)).or_else(|| find(None)).map(|rule| rule.address.clone())
     }
 
     /// Adds an override, in place of any for the same name. Says whether that changed anything.
-    pub fn set_override(&self, rule: Override) -> bool {
+    pub fn set_override(&self, rule: ResolveOverride) -> bool {
         let mut overrides = self.overrides.write();
         if overrides.contains(&rule) {
             return false;
@@ -66,7 +66,7 @@ impl Resolver {
 
     /// IPv4 first.
     pub async fn resolve(&self, host: &str, port: u16) -> Result<Vec<SocketAddr>> {
-        let target = self.overridden(host, port).unwrap_or_else(|| Authority::new(host, Some(port)));
+        let target = self.find_override(host, port).unwrap_or_else(|| Authority::new(host, Some(port)));
         let mut addresses: Vec<IpAddr> = match target.ip() {
             Some(ip) => vec![ip.to_canonical()],
             None if target.is_loopback() => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],

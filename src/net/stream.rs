@@ -17,11 +17,11 @@ use tokio::{
 };
 use tokio_rustls::TlsStream;
 
-const READ: usize = 128 << 10;
+const READ_BUFFER_BYTES: usize = 128 << 10;
 
 /// Whatever has arrived, or nothing at the end of the stream. It is safe to cancel.
 pub async fn read_some(reader: &mut (impl AsyncRead + Unpin)) -> io::Result<Bytes> {
-    thread_local!(static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; READ]));
+    thread_local!(static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_BUFFER_BYTES]));
     poll_fn(|context| {
         SCRATCH.with_borrow_mut(|scratch| {
             let mut buffer = ReadBuf::new(scratch);
@@ -36,19 +36,19 @@ pub async fn read_some(reader: &mut (impl AsyncRead + Unpin)) -> io::Result<Byte
 }
 
 /// A TCP connection that can look ahead.
-pub struct Socket {
+pub struct PeekableSocket {
     tcp: TcpStream,
     /// Read from the connection, and not yet by its user.
     ahead: Bytes,
 }
 
-impl Socket {
+impl PeekableSocket {
     pub fn new(tcp: TcpStream) -> Self {
         let _ = tcp.set_nodelay(true);
         Self { tcp, ahead: Bytes::new() }
     }
 
-    pub fn local(&self) -> io::Result<SocketAddr> {
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
         self.tcp.local_addr()
     }
 
@@ -57,7 +57,7 @@ impl Socket {
     }
 
     /// Looks further ahead, and says whether there was more. It is safe to cancel.
-    pub async fn look(&mut self) -> io::Result<bool> {
+    pub async fn peek_more(&mut self) -> io::Result<bool> {
         let more = read_some(&mut self.tcp).await?;
         let any = !more.is_empty();
         self.ahead = if self.ahead.is_empty() {
@@ -71,18 +71,18 @@ impl Socket {
     }
 
     /// Looks ahead until `decide` has seen enough.
-    pub async fn look_until<T>(&mut self, mut decide: impl FnMut(&Bytes) -> Option<T>) -> io::Result<T> {
+    pub async fn peek_until<T>(&mut self, mut decide: impl FnMut(&Bytes) -> Option<T>) -> io::Result<T> {
         loop {
             if let Some(decided) = decide(&self.ahead) {
                 return Ok(decided);
-            } else if !self.look().await? {
+            } else if !self.peek_more().await? {
                 return Err(ErrorKind::UnexpectedEof.into());
             }
         }
     }
 
     /// Drops bytes that were looked at.
-    pub fn skip(&mut self, count: usize) {
+    pub fn consume(&mut self, count: usize) {
         self.ahead.advance(count);
     }
 
@@ -92,15 +92,15 @@ impl Socket {
     }
 }
 
-impl AsyncRead for Socket {
+impl AsyncRead for PeekableSocket {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, out: &mut ReadBuf) -> Poll<io::Result<()>> {
-        thread_local!(static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; READ]));
+        thread_local!(static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_BUFFER_BYTES]));
         if !self.ahead.is_empty() {
             let count = self.ahead.len().min(out.remaining());
             out.put_slice(&self.ahead[..count]);
             self.ahead = self.ahead.slice(count..);
             return Poll::Ready(Ok(()));
-        } else if out.remaining() >= READ {
+        } else if out.remaining() >= READ_BUFFER_BYTES {
             return Pin::new(&mut self.tcp).poll_read(context, out);
         }
         // rustls asks for 4 KiB at a time, and each would be a system call.
@@ -150,19 +150,19 @@ macro_rules! write_through {
     };
 }
 
-write_through!(Socket, this => &mut this.tcp);
-write_through!(Stream, this => this.inner());
+write_through!(PeekableSocket, this => &mut this.tcp);
+write_through!(MaybeTlsStream, this => this.inner());
 
-pub enum Stream {
-    Plain(Socket),
-    Tls(Box<TlsStream<Socket>>),
+pub enum MaybeTlsStream {
+    Plain(PeekableSocket),
+    Tls(Box<TlsStream<PeekableSocket>>),
 }
 
 trait Io: AsyncRead + AsyncWrite + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin> Io for T {}
 
-impl Stream {
+impl MaybeTlsStream {
     pub fn is_tls(&self) -> bool {
         matches!(self, Self::Tls(_))
     }
@@ -172,7 +172,7 @@ impl Stream {
         let _ = socket2::SockRef::from(self.tcp()).set_linger(Some(Duration::ZERO));
     }
 
-    pub fn peer(&self) -> io::Result<SocketAddr> {
+    pub fn peer_addr(&self) -> io::Result<SocketAddr> {
         self.tcp().peer_addr()
     }
 
@@ -191,7 +191,7 @@ impl Stream {
     }
 }
 
-impl AsyncRead for Stream {
+impl AsyncRead for MaybeTlsStream {
     fn poll_read(self: Pin<&mut Self>, context: &mut Context, out: &mut ReadBuf) -> Poll<io::Result<()>> {
         let tls = match self.get_mut() {
             Self::Plain(socket) => return Pin::new(socket).poll_read(context, out),

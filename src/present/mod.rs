@@ -3,4 +3,4 @@
 pub mod battle;
 mod presenter;
 
-pub use presenter::{Presenter, battles, may_be_of_battle, reveal_header, summary};
+pub use presenter::{Presenter, battles, is_battle_message, reveal_header, summary};

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::battle::{Battle, CardNames};
 use crate::{
-    decode::{Fault, Games},
-    model::{Body, Json, Kind, Node, Record},
+    decode::{DecodeError, Games},
+    model::{Body, Json, JsonRef, Kind, Record},
 };
 
 /// Describes one game's decoded messages for people. Every method is optional.
@@ -16,12 +16,12 @@ pub trait Presenter: Send + Sync {
     }
 
     /// What a value in the body means. `path` is the keys that lead to the value, without array positions.
-    fn explain(&self, _record: &Record, _path: &[&str], _value: Node) -> Option<String> {
+    fn explain(&self, _record: &Record, _path: &[&str], _value: JsonRef) -> Option<String> {
         None
     }
 
     /// Decodes a field that is too large to decode with its message, when the user opens it.
-    fn unpack(&self, _path: &[&str], _value: Node) -> Option<Result<Json, Fault>> {
+    fn unpack(&self, _path: &[&str], _value: JsonRef) -> Option<Result<Json, DecodeError>> {
         None
     }
 
@@ -56,7 +56,7 @@ pub fn reveal_header(games: &Games, name: &str, value: &str) -> Option<String> {
 }
 
 /// Whether `record` is of the kind that [`battles`] describes: a game's event, other than a heartbeat.
-pub fn may_be_of_battle(games: &Games, record: &Record) -> bool {
+pub fn is_battle_message(games: &Games, record: &Record) -> bool {
     record.kind == Kind::Event && !record.heartbeat && games.of(record).is_some()
 }
 

@@ -10,38 +10,38 @@ use anyhow::Context;
 use tokio::{io::AsyncWriteExt, time};
 
 use super::{
-    Scheme, Shared, Target,
-    failure::{Failure, Side},
-    queue::Input,
+    ProxyState, Scheme, Target,
+    connect_error::{ConnectError, FailedParty},
+    recorder_queue::RecorderInput,
     relay,
-    tap::{Mode, Tap},
-    upstream::{Reach, Server},
+    tap::{Tap, TapMode},
+    upstream::{ConnectedUpstream, LoopbackAccess},
 };
 use crate::{
-    model::{Conn, Dir, Kind, Record, Time},
-    net::{self, Hello, Socket, Stream},
+    model::{ConnectionId, Dir, Kind, Record, Time},
+    net::{self, ClientHello, MaybeTlsStream, PeekableSocket},
     wire::{self, Origin},
 };
 
 /// For each step of a client's handshakes.
-const PATIENCE: Duration = Duration::from_secs(60);
+const CLIENT_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(super) async fn in_time<T>(step: impl Future<Output = T>) -> anyhow::Result<T> {
-    time::timeout(PATIENCE, step).await.context("the client stalled")
+pub(super) async fn with_client_timeout<T>(step: impl Future<Output = T>) -> anyhow::Result<T> {
+    time::timeout(CLIENT_HANDSHAKE_TIMEOUT, step).await.context("the client stalled")
 }
 
 pub(super) struct Connection {
-    pub(super) shared: Arc<Shared>,
-    pub(super) number: Conn,
+    pub(super) state: Arc<ProxyState>,
+    pub(super) number: ConnectionId,
     /// The address by which the client reached us.
     pub(super) local: SocketAddr,
 }
 
 /// Whom the client believes that it is talking to.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Manner {
+pub(super) enum EntryMode {
     /// The target itself, so the upstream speaks TLS if the client does.
-    Asked,
+    Requested,
     /// Our address, perhaps under the server's name. The target's scheme says what the upstream speaks.
     Routed,
     /// Our address, in place of a battle node's.
@@ -49,27 +49,28 @@ pub(super) enum Manner {
 }
 
 impl Connection {
-    pub(super) fn new(shared: Arc<Shared>, local: SocketAddr) -> Self {
-        shared.connections.fetch_add(1, Ordering::Relaxed);
-        Self { number: shared.numbered.fetch_add(1, Ordering::Relaxed) + 1, shared, local }
+    pub(super) fn new(shared: Arc<ProxyState>, local: SocketAddr) -> Self {
+        shared.open_connections.fetch_add(1, Ordering::Relaxed);
+        Self { number: shared.last_connection_number.fetch_add(1, Ordering::Relaxed) + 1, state: shared, local }
     }
 
     /// `None` past the limit. Of a run of refusals, only the first is recorded.
-    pub(super) fn admit(shared: Arc<Shared>, local: SocketAddr) -> Option<Self> {
+    pub(super) fn admit(shared: Arc<ProxyState>, local: SocketAddr) -> Option<Self> {
         let connection = Self::new(shared, local);
-        let Shared { connections, most_connections: most, is_crowded, .. } = &*connection.shared;
+        let ProxyState { open_connections: connections, max_connections: most, is_refusing: is_crowded, .. } =
+            &*connection.state;
         let is_too_many = connections.load(Ordering::Relaxed) > *most;
         if !is_crowded.swap(is_too_many, Ordering::Relaxed) && is_too_many {
             let why =
                 format!("new connections are closed while the limit of {most} are open; --max-connections raises it");
-            connection.fail("", &Side::Proxy.failed(why));
+            connection.fail("", &FailedParty::Proxy.failed(why));
         }
         (!is_too_many).then_some(connection)
     }
 
     /// For the same client and another server.
     pub(super) fn successor(self) -> Self {
-        Self::new(self.shared.clone(), self.local)
+        Self::new(self.state.clone(), self.local)
     }
 
     pub(super) fn intercepts(&self, target: &Target) -> bool {
@@ -77,44 +78,50 @@ impl Connection {
     }
 
     fn is_listed(&self, host: &str) -> bool {
-        self.shared.intercept.iter().any(|pattern| pattern.matches(host))
+        self.state.intercepted_hosts.iter().any(|pattern| pattern.matches(host))
     }
 
-    pub(super) async fn dial(&self, target: &Target, reach: Reach) -> Result<Socket, Failure> {
-        let listeners = self.shared.listeners.lock().clone();
-        Box::pin(self.shared.upstreams.dial(target, reach, &listeners)).await
+    pub(super) async fn dial(&self, target: &Target, reach: LoopbackAccess) -> Result<PeekableSocket, ConnectError> {
+        let listeners = self.state.listeners.lock().clone();
+        Box::pin(self.state.upstreams.dial(target, reach, &listeners)).await
     }
 
     /// Joins a client to the server that it asked for: recorded if that is intercepted, else unread.
-    pub(super) async fn join(&self, mut client: Socket, target: &Target, dialled: Result<Socket, Failure>) {
+    pub(super) async fn join(
+        &self,
+        mut client: PeekableSocket,
+        target: &Target,
+        dialled: Result<PeekableSocket, ConnectError>,
+    ) {
         let mut server = match dialled {
             Ok(server) if !self.intercepts(target) => server,
-            dialled => return self.intercept(client, target, dialled, Manner::Asked).await,
+            dialled => return self.intercept(client, target, dialled, EntryMode::Requested).await,
         };
         // A client that resolves names itself asks for an address, and only its SNI names the game.
         if target.authority().ip().is_some()
             && opens_with_tls(&mut client, Some(&mut server)).await
-            && let Ok(Ok(Hello { host: Some(host), .. })) = in_time(Box::pin(Hello::peek(&mut client))).await
+            && let Ok(Ok(ClientHello { host: Some(host), .. })) =
+                with_client_timeout(Box::pin(ClientHello::peek(&mut client))).await
             && self.is_listed(&host)
         {
-            return self.intercept(client, target, Ok(server), Manner::Asked).await;
+            return self.intercept(client, target, Ok(server), EntryMode::Requested).await;
         }
         self.note_tunnel(target);
-        let tap = Tap::new(self, Origin::default(), Mode::Raw, false);
-        relay::run(Stream::Plain(client), Stream::Plain(server), tap).await;
+        let tap = Tap::new(self, Origin::default(), TapMode::Raw, false);
+        relay::run(MaybeTlsStream::Plain(client), MaybeTlsStream::Plain(server), tap).await;
     }
 
     /// Ends any TLS on both sides, and records what passes.
     pub(super) async fn intercept(
         &self,
-        client: Socket,
+        client: PeekableSocket,
         target: &Target,
-        dialled: Result<Socket, Failure>,
-        manner: Manner,
+        dialled: Result<PeekableSocket, ConnectError>,
+        manner: EntryMode,
     ) {
         // Boxed, so that an idle connection does not keep the room that its handshakes took.
         if let Some((client, server, origin)) = Box::pin(self.shake_hands(client, target, dialled, manner)).await {
-            let mode = if target.scheme == Scheme::Tcp { Mode::Raw } else { Mode::Http };
+            let mode = if target.scheme == Scheme::Tcp { TapMode::Raw } else { TapMode::Http };
             self.remember(&server, &origin);
             relay::run(client, server, Tap::new(self, origin, mode, true)).await;
         }
@@ -123,11 +130,11 @@ impl Connection {
     /// Relays requests in a proxy's absolute form. Gives the client back once one is for another server.
     pub(super) async fn forward(
         &self,
-        client: Socket,
+        client: PeekableSocket,
         target: &Target,
-        dialled: Result<Socket, Failure>,
-    ) -> Option<Socket> {
-        let (client, secure) = (Stream::Plain(client), target.scheme == Scheme::Https);
+        dialled: Result<PeekableSocket, ConnectError>,
+    ) -> Option<PeekableSocket> {
+        let (client, secure) = (MaybeTlsStream::Plain(client), target.scheme == Scheme::Https);
         let server = match Box::pin(self.finish_dialling(dialled, secure.then_some(&target.host))).await {
             Ok(server) => server,
             Err(failure) => {
@@ -141,24 +148,25 @@ impl Connection {
         } else {
             self.note_tunnel(target)
         }
-        relay::run(client, server, Tap::new(self, origin, Mode::Proxied(target.clone()), self.intercepts(target))).await
+        relay::run(client, server, Tap::new(self, origin, TapMode::Proxied(target.clone()), self.intercepts(target)))
+            .await
     }
 
-    fn remember(&self, server: &Stream, origin: &Origin) {
-        if let Ok(address) = server.peer() {
-            let server = Server { address, is_tls: server.is_tls(), origin: origin.clone() };
-            self.shared.servers.lock().insert(self.number, server);
+    fn remember(&self, server: &MaybeTlsStream, origin: &Origin) {
+        if let Ok(address) = server.peer_addr() {
+            let server = ConnectedUpstream { address, is_tls: server.is_tls(), origin: origin.clone() };
+            self.state.servers.lock().insert(self.number, server);
         }
     }
 
     /// Gives the client back, with a new connection to the same server.
-    pub(super) async fn redial(&self, mut client: Stream) -> Option<(Stream, Stream)> {
-        let server = self.shared.servers.lock().get(&self.number)?.clone();
-        match self.shared.upstreams.dial_again(&server).await {
+    pub(super) async fn redial(&self, mut client: MaybeTlsStream) -> Option<(MaybeTlsStream, MaybeTlsStream)> {
+        let server = self.state.servers.lock().get(&self.number)?.clone();
+        match self.state.upstreams.dial_again(&server).await {
             Ok(server) => Some((client, server)),
             Err(failure) => {
                 self.fail(&server.origin.authority.host, &failure);
-                let _ = client.write_all(&failure.response()).await.and(client.shutdown().await);
+                let _ = client.write_all(&failure.http_response()).await.and(client.shutdown().await);
                 None
             }
         }
@@ -166,37 +174,37 @@ impl Connection {
 
     async fn shake_hands(
         &self,
-        mut client: Socket,
+        mut client: PeekableSocket,
         target: &Target,
-        mut dialled: Result<Socket, Failure>,
-        manner: Manner,
-    ) -> Option<(Stream, Stream, Origin)> {
+        mut dialled: Result<PeekableSocket, ConnectError>,
+        manner: EntryMode,
+    ) -> Option<(MaybeTlsStream, MaybeTlsStream, Origin)> {
         let plain_server = dialled.as_mut().ok().filter(|_| target.scheme == Scheme::Http);
         let is_tls = target.scheme != Scheme::Tcp && opens_with_tls(&mut client, plain_server).await;
         let mut authority = target.authority();
         let client = if is_tls {
-            let accepted = in_time(async {
-                let hello = Hello::peek(&mut client).await?;
-                if let Some(host) = hello.host.as_ref().filter(|_| manner != Manner::Followed) {
+            let accepted = with_client_timeout(async {
+                let hello = ClientHello::peek(&mut client).await?;
+                if let Some(host) = hello.host.as_ref().filter(|_| manner != EntryMode::Followed) {
                     authority.host.clone_from(host);
                 }
                 let own_address = self.local.ip().to_string();
                 let names_without_sni: &[&str] = match manner {
-                    Manner::Asked => &[&target.host],
-                    Manner::Routed => &[&target.host, &own_address],
-                    Manner::Followed => &[&own_address],
+                    EntryMode::Requested => &[&target.host],
+                    EntryMode::Routed => &[&target.host, &own_address],
+                    EntryMode::Followed => &[&own_address],
                 };
-                hello.accept_as_any(client, names_without_sni, &self.shared.leaves).await
+                hello.accept_as_any(client, names_without_sni, &self.state.certificates).await
             });
-            let accepted = accepted.await.flatten().map_err(|error| Side::Client.failed(error));
+            let accepted = accepted.await.flatten().map_err(|error| FailedParty::Client.failed(error));
             accepted.inspect_err(|failure| self.fail(&authority.host, failure)).ok()?
         } else if target.scheme == Scheme::Https && client.ahead().is_empty() {
             // It left without a word, as a port check does.
             return None;
         } else {
-            Stream::Plain(client)
+            MaybeTlsStream::Plain(client)
         };
-        let server_speaks_tls = if manner == Manner::Asked { is_tls } else { target.scheme == Scheme::Https };
+        let server_speaks_tls = if manner == EntryMode::Requested { is_tls } else { target.scheme == Scheme::Https };
         match self.finish_dialling(dialled, server_speaks_tls.then_some(&authority.host)).await {
             Ok(server) => Some((client, server, Origin { authority, secure: is_tls })),
             Err(failure) if target.scheme == Scheme::Tcp => {
@@ -212,21 +220,21 @@ impl Connection {
 
     async fn finish_dialling(
         &self,
-        dialled: Result<Socket, Failure>,
+        dialled: Result<PeekableSocket, ConnectError>,
         tls_name: Option<&String>,
-    ) -> Result<Stream, Failure> {
+    ) -> Result<MaybeTlsStream, ConnectError> {
         match tls_name {
-            Some(name) => self.shared.upstreams.secure(dialled?, name).await,
-            None => dialled.map(Stream::Plain),
+            Some(name) => self.state.upstreams.start_tls(dialled?, name).await,
+            None => dialled.map(MaybeTlsStream::Plain),
         }
     }
 
     /// Records a failure, and tells it to a client that speaks HTTP.
-    pub(super) async fn refuse(&self, mut client: Stream, host: &str, failure: Failure) {
+    pub(super) async fn refuse(&self, mut client: MaybeTlsStream, host: &str, failure: ConnectError) {
         self.fail(host, &failure);
         let tell = async {
             if wire::looks_like_request(&net::read_some(&mut client).await?) == Some(true) {
-                client.write_all(&failure.response()).await?;
+                client.write_all(&failure.http_response()).await?;
             }
             client.shutdown().await?;
             // Closing with its request unread would reset the connection, and the answer with it.
@@ -236,20 +244,21 @@ impl Connection {
         let _ = time::timeout(Duration::from_secs(5), tell).await;
     }
 
-    pub(super) fn fail(&self, host: &str, failure: &Failure) {
-        let (name, dir) = (failure.side.name(), if failure.side == Side::Upstream { Dir::Down } else { Dir::Up });
+    pub(super) fn fail(&self, host: &str, failure: &ConnectError) {
+        let (name, dir) =
+            (failure.party.record_name(), if failure.party == FailedParty::Upstream { Dir::Down } else { Dir::Up });
         let record = Record {
             kind: Kind::Error,
             dir,
             failure: Some(name.into()),
-            ..self.remark(host, name, failure.why.clone())
+            ..self.remark(host, name, failure.message.clone())
         };
-        self.shared.queue.push([Input::Record(record.into())]);
+        self.state.queue.push([RecorderInput::Record(record.into())]);
     }
 
     fn note_tunnel(&self, target: &Target) {
         let note = format!("traffic to {target} passed through unread; --intercept {} records it", target.host);
-        self.shared.queue.push([Input::Record(self.remark(&target.host, "tunnel", note).into())]);
+        self.state.queue.push([RecorderInput::Record(self.remark(&target.host, "tunnel", note).into())]);
     }
 
     pub(super) fn remark(&self, host: &str, name: &str, note: String) -> Record {
@@ -260,22 +269,22 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.shared.connections.fetch_sub(1, Ordering::Relaxed);
+        self.state.open_connections.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
 /// Waits for the client's first bytes, or for those of a server that speaks first.
-async fn opens_with_tls(client: &mut Socket, server: Option<&mut Socket>) -> bool {
+async fn opens_with_tls(client: &mut PeekableSocket, server: Option<&mut PeekableSocket>) -> bool {
     let server_speaks = async {
         match server {
             Some(server) if !server.ahead().is_empty() => {}
-            Some(server) => drop(server.look().await),
+            Some(server) => drop(server.peek_more().await),
             None => std::future::pending().await,
         }
     };
     tokio::select! {
         biased;
-        is_tls = client.look_until(|start| Hello::is_next(start)) => is_tls.unwrap_or(false),
+        is_tls = client.peek_until(|start| ClientHello::starts_stream(start)) => is_tls.unwrap_or(false),
         () = server_speaks => false,
     }
 }

@@ -9,29 +9,29 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Breakpoint, Rule, Scheme, Settings, Shared, draft, intercept, resend};
+use super::{Breakpoint, ProxySettings, ProxyState, Rule, Scheme, intercept, intercepted_record, resend};
 use crate::{
     decode::Games,
-    model::{Id, Json, Kind, Protocol, Record},
+    model::{Json, Kind, Protocol, Record, RecordId},
     query::{Query, QueryError},
 };
 
 /// No call waits for the network.
 #[derive(Clone)]
-pub struct Controls(pub(super) Arc<Shared>);
+pub struct Controls(pub(super) Arc<ProxyState>);
 
 /// A message that waits at a breakpoint.
 #[derive(Clone, Debug)]
-pub struct Held {
+pub struct PausedMessage {
     /// As it is stored.
     pub record: Record,
     /// As it would go on now, which differs if a rule has edited it.
     pub(super) outgoing: Record,
     /// To the task that waits with this message.
-    pub(super) decisions: UnboundedSender<(Id, HoldDecision)>,
+    pub(super) decisions: UnboundedSender<(RecordId, UserDecision)>,
 }
 
-impl Held {
+impl PausedMessage {
     /// What to show in an editor.
     pub fn body(&self) -> Json {
         self.outgoing.body_json()
@@ -39,7 +39,7 @@ impl Held {
 }
 
 /// What the user made of a held message.
-pub(super) enum HoldDecision {
+pub(super) enum UserDecision {
     /// With its new form, if it has one.
     Resume(Option<Box<Record>>),
     Drop,
@@ -48,42 +48,40 @@ pub(super) enum HoldDecision {
 impl Controls {
     /// The queries at which messages are held.
     pub fn breakpoints(&self) -> Vec<String> {
-        self.0.orders.breakpoints.read().iter().map(ToString::to_string).collect()
+        self.0.intercept_config.breakpoints.read().iter().map(ToString::to_string).collect()
     }
 
     /// Holds what matches from now on, on open connections too.
     pub fn add_breakpoint(&self, query: &str) -> Result<(), QueryError> {
         let breakpoint: Breakpoint = query.parse()?;
-        check_reach(&breakpoint.query, self.0.orders.is_all_tcp, &self.0.games).map_err(|why| QueryError {
-            query: query.into(),
-            offset: 0,
-            message: why.to_string(),
-        })?;
-        self.0.orders.change_breakpoints(|breakpoints| breakpoints.push(breakpoint));
+        check_can_match(&breakpoint.query, self.0.intercept_config.is_all_tcp, &self.0.games)
+            .map_err(|why| QueryError { query: query.into(), offset: 0, message: why.to_string() })?;
+        self.0.intercept_config.change_breakpoints(|breakpoints| breakpoints.push(breakpoint));
         Ok(())
     }
 
     /// What is held already stays held.
     pub fn clear_breakpoints(&self) {
-        self.0.orders.change_breakpoints(Vec::clear);
+        self.0.intercept_config.change_breakpoints(Vec::clear);
     }
 
     /// Oldest first.
-    pub fn held(&self) -> Vec<Held> {
-        self.0.orders.held.lock().clone()
+    pub fn paused_messages(&self) -> Vec<PausedMessage> {
+        self.0.intercept_config.held.lock().clone()
     }
 
     /// Lets a held message go on, with another body if one is given. If that cannot be encoded, it stays held.
-    pub fn resume(&self, id: Id, body: Option<&Json>) -> Result<()> {
+    pub fn resume(&self, id: RecordId, body: Option<&Json>) -> Result<()> {
         self.decide(id, |held| {
-            let edited = body.map(|body| draft::with_body(&self.0.games, &held.outgoing, body)).transpose()?;
-            Ok(HoldDecision::Resume(edited.flatten().map(Box::new)))
+            let edited =
+                body.map(|body| intercepted_record::with_body(&self.0.games, &held.outgoing, body)).transpose()?;
+            Ok(UserDecision::Resume(edited.flatten().map(Box::new)))
         })
     }
 
     /// HTTP cannot skip a message, so dropping a request or a response closes its connection.
-    pub fn drop_held(&self, id: Id) -> Result<()> {
-        self.decide(id, |_| Ok(HoldDecision::Drop))
+    pub fn drop_paused(&self, id: RecordId) -> Result<()> {
+        self.decide(id, |_| Ok(UserDecision::Drop))
     }
 
     /// Sends a request of this capture to its server again, with another body if one is given. It and its
@@ -92,18 +90,19 @@ impl Controls {
         ensure!(request.kind == Kind::Request, "only a request can be sent again, and this is no request");
         let is_whole = request.raw.len() as u64 == request.size && !request.is_unfinished();
         ensure!(is_whole, "its body is too large to send again, or has not all arrived");
-        let is_ours = request.session.as_deref().is_none_or(|session| session == self.0.session);
+        let is_ours = request.session.as_deref().is_none_or(|session| session == self.0.session_name);
         let server = self.0.servers.lock().get(&request.conn).filter(|_| is_ours).cloned();
         let server = server.context("only a recent request of the running capture can be sent again")?;
-        let edited = body.map(|body| draft::with_body(&self.0.games, request, body)).transpose()?.flatten();
+        let edited =
+            body.map(|body| intercepted_record::with_body(&self.0.games, request, body)).transpose()?.flatten();
         let note = format!("sent again from record {}{}", request.id, if edited.is_some() { ", edited" } else { "" });
-        let wire = draft::http_wire(edited.as_ref().unwrap_or(request));
+        let wire = intercepted_record::encode_http(edited.as_ref().unwrap_or(request));
         self.0.runtime.spawn(resend::run(self.0.clone(), server, wire, note));
         Ok(())
     }
 
-    fn decide(&self, id: Id, decide: impl FnOnce(&Held) -> Result<HoldDecision>) -> Result<()> {
-        let mut held = self.0.orders.held.lock();
+    fn decide(&self, id: RecordId, decide: impl FnOnce(&PausedMessage) -> Result<UserDecision>) -> Result<()> {
+        let mut held = self.0.intercept_config.held.lock();
         let place = held.iter().position(|held| held.record.id == id);
         let place = place.with_context(|| format!("record {id} is not held"))?;
         let decision = decide(&held[place])?;
@@ -114,27 +113,27 @@ impl Controls {
 }
 
 /// What the user has asked to be done to the traffic.
-pub(super) struct Orders {
+pub(super) struct InterceptConfig {
     pub(super) rules: Vec<Rule>,
     pub(super) breakpoints: RwLock<Vec<Breakpoint>>,
-    pub(super) held: Mutex<Vec<Held>>,
+    pub(super) held: Mutex<Vec<PausedMessage>>,
     /// All that a relay reads while there is no rule and no breakpoint.
     are_any: AtomicBool,
     is_all_tcp: bool,
 }
 
-impl Orders {
+impl InterceptConfig {
     /// Refuses a rule or a breakpoint that would never do anything.
-    pub(super) fn new(settings: &Settings, games: &Games) -> Result<Self> {
+    pub(super) fn new(settings: &ProxySettings, games: &Games) -> Result<Self> {
         let (rules, breakpoints) = (settings.rules.clone(), settings.breakpoints.clone());
         let is_all_tcp =
             settings.listen.is_empty() && settings.routes.iter().all(|route| route.target.scheme == Scheme::Tcp);
         for rule in &rules {
-            check_reach(&rule.query, is_all_tcp, games).with_context(|| format!("{rule} would do nothing"))?;
+            check_can_match(&rule.query, is_all_tcp, games).with_context(|| format!("{rule} would do nothing"))?;
             rule.file().into_iter().try_for_each(intercept::check_file)?;
         }
         for breakpoint in &breakpoints {
-            check_reach(&breakpoint.query, is_all_tcp, games)
+            check_can_match(&breakpoint.query, is_all_tcp, games)
                 .with_context(|| format!("the breakpoint `{breakpoint}` would do nothing"))?;
         }
         let are_any = AtomicBool::new(!rules.is_empty() || !breakpoints.is_empty());
@@ -158,11 +157,12 @@ impl Orders {
     }
 }
 
-fn check_reach(query: &Query, is_all_tcp: bool, games: &Games) -> Result<()> {
+fn check_can_match(query: &Query, is_all_tcp: bool, games: &Games) -> Result<()> {
     const REACH: &str = "only HTTP, WebSocket and Socket.IO messages can be edited or held";
     ensure!(!is_all_tcp, "{REACH}, and this capture has only tcp:// routes");
     let is_on_tcp = |protocol: &Protocol| {
-        *protocol == Protocol::TCP || games.iter().any(|game| game.codec().framing().is_some() && game.speaks(protocol))
+        *protocol == Protocol::TCP
+            || games.iter().any(|game| game.codec().framing().is_some() && game.owns_protocol(protocol))
     };
     let kinds = [Kind::Request, Kind::Response, Kind::Event, Kind::Ack, Kind::Message];
     ensure!(

@@ -6,28 +6,28 @@
 //! A message whose `prospects` are to change is held until it is whole. The recorder decodes it, and
 //! `intercept` then says what goes in its place, while the `lane` keeps all that follows it in order.
 
-mod between;
-mod ca_page;
+mod ca_download;
+mod connect_error;
 mod connection;
 mod controls;
-mod door;
-mod draft;
-mod failure;
-mod follow;
 mod game_hooks;
-mod hold;
+mod hold_buffer;
+mod hold_policy;
 mod intercept;
-mod lane;
+mod intercepted_record;
+mod listener;
+mod node_following;
 mod probe;
-mod prospects;
-mod queue;
 mod recorder;
+mod recorder_queue;
 mod recorder_sink;
 mod relay;
 mod resend;
 mod rule;
+mod send_queue;
 mod settings;
 mod socks;
+mod stream_transform;
 mod tap;
 mod upstream;
 
@@ -42,105 +42,108 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-pub use controls::{Controls, Held};
+pub use controls::{Controls, PausedMessage};
 use parking_lot::Mutex;
-pub use probe::{Unreached, probe};
+pub use probe::{ProbeError, probe};
 pub use rule::{Breakpoint, Rule};
-pub use settings::{Route, Scheme, Settings, Target};
+pub use settings::{ProxySettings, Route, Scheme, Target};
 use tokio::{net::TcpListener, runtime::Runtime};
 
 pub use self::game_hooks::{NodeFollower, StreamTransform, StreamTransformFactory};
 use self::{
     connection::Connection,
-    controls::Orders,
-    door::Door,
+    controls::InterceptConfig,
     intercept::Interceptor,
-    queue::Queue,
-    upstream::{Server, Upstreams},
+    listener::ListenerKind,
+    recorder_queue::RecorderQueue,
+    upstream::{ConnectedUpstream, UpstreamDialer},
 };
 use crate::{
-    ca::Leaves,
-    decode::{Games, Recent},
-    model::{Conn, HostPattern, limits},
+    ca::LeafCertificates,
+    decode::{Games, RecentMap},
+    model::{ConnectionId, HostPattern, limits},
     net,
-    store::{Loss, Session, Writer},
+    store::{Session, WriteLoss, Writer},
 };
 
 pub struct Proxy {
     runtime: Runtime,
-    shared: Arc<Shared>,
+    shared: Arc<ProxyState>,
     recorder: JoinHandle<Result<Writer>>,
     session: Session,
 }
 
 /// How things stand, for a status bar.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Status {
+pub struct ProxyStatus {
     /// Those of `--listen`, those of `--route`, then those opened for battle nodes.
     pub listeners: Vec<SocketAddr>,
     pub connections: usize,
-    pub loss: Loss,
+    pub loss: WriteLoss,
 }
 
-struct Shared {
+struct ProxyState {
     games: Games,
-    intercept: Vec<HostPattern>,
-    follows: bool,
-    orders: Orders,
-    session: String,
+    intercepted_hosts: Vec<HostPattern>,
+    follows_nodes: bool,
+    intercept_config: InterceptConfig,
+    session_name: String,
     /// Where each connection led, for sending one of its requests again.
-    servers: Mutex<Recent<Conn, Server, 8192>>,
-    leaves: Leaves,
-    upstreams: Upstreams,
-    queue: Queue,
+    servers: Mutex<RecentMap<ConnectionId, ConnectedUpstream, 8192>>,
+    certificates: LeafCertificates,
+    upstreams: UpstreamDialer,
+    queue: RecorderQueue,
     runtime: tokio::runtime::Handle,
     listeners: Mutex<Vec<SocketAddr>>,
-    numbered: AtomicU64,
-    connections: AtomicUsize,
-    most_connections: usize,
+    last_connection_number: AtomicU64,
+    open_connections: AtomicUsize,
+    max_connections: usize,
     /// The last connection was one too many.
-    is_crowded: AtomicBool,
-    loss: Mutex<Loss>,
+    is_refusing: AtomicBool,
+    loss: Mutex<WriteLoss>,
 }
 
 impl Proxy {
     /// `session` is called once every port is ours, so that a failed start leaves none behind.
     pub fn start(
-        settings: Settings,
+        settings: ProxySettings,
         games: Games,
-        leaves: Leaves,
+        leaves: LeafCertificates,
         session: impl FnOnce() -> Result<Writer>,
     ) -> Result<Self> {
         // Each connection takes two descriptors, and the usual soft limit is 1024.
         let _ = rlimit::increase_nofile_limit(1 << 16);
-        let runtime = net::runtime()?;
-        let upstreams = Upstreams::new(&settings)?;
-        let orders = Orders::new(&settings, &games)?;
+        let runtime = net::build_runtime()?;
+        let upstreams = UpstreamDialer::new(&settings)?;
+        let orders = InterceptConfig::new(&settings, &games)?;
+        let doors = settings
+            .listen
+            .iter()
+            .map(|&address| (address, ListenerKind::Open { is_private: address.ip().is_loopback() }));
         let doors =
-            settings.listen.iter().map(|&address| (address, Door::Open { is_private: address.ip().is_loopback() }));
-        let doors = doors.chain(settings.routes.iter().map(|route| (route.listen, Door::Route(route.target.clone()))));
+            doors.chain(settings.routes.iter().map(|route| (route.listen, ListenerKind::Route(route.target.clone()))));
         let listeners: Vec<_> = {
             let _within = runtime.enter();
             doors.map(|(address, door)| Ok((net::bind(address)?, door))).collect::<Result<_>>()?
         };
         let rules = intercept::start_rules(&settings.rules)?;
         let writer = session()?;
-        let shared = Arc::new(Shared {
-            intercept: games.hosts().into_iter().chain(settings.intercept).collect(),
+        let shared = Arc::new(ProxyState {
+            intercepted_hosts: games.hosts().into_iter().chain(settings.intercept).collect(),
             games,
-            follows: settings.follow,
-            orders,
-            session: writer.session().name().into(),
+            follows_nodes: settings.follow,
+            intercept_config: orders,
+            session_name: writer.session().name().into(),
             servers: Mutex::default(),
-            leaves,
+            certificates: leaves,
             upstreams,
-            queue: Queue::default(),
+            queue: RecorderQueue::default(),
             runtime: runtime.handle().clone(),
             listeners: Mutex::default(),
-            numbered: AtomicU64::new(0),
-            connections: AtomicUsize::new(0),
-            most_connections: settings.most_connections.unwrap_or(limits::CONNECTIONS),
-            is_crowded: AtomicBool::new(false),
+            last_connection_number: AtomicU64::new(0),
+            open_connections: AtomicUsize::new(0),
+            max_connections: settings.max_connections.unwrap_or(limits::MAX_CONNECTIONS),
+            is_refusing: AtomicBool::new(false),
             loss: Mutex::default(),
         });
         let session = writer.session().clone();
@@ -158,10 +161,10 @@ impl Proxy {
         Controls(self.shared.clone())
     }
 
-    pub fn status(&self) -> Status {
-        Status {
+    pub fn status(&self) -> ProxyStatus {
+        ProxyStatus {
             listeners: self.shared.listeners.lock().clone(),
-            connections: self.shared.connections.load(Ordering::Relaxed),
+            connections: self.shared.open_connections.load(Ordering::Relaxed),
             loss: self.shared.loss.lock().clone(),
         }
     }
@@ -178,17 +181,18 @@ impl Proxy {
     }
 }
 
-impl Shared {
+impl ProxyState {
     /// Takes connections from now on.
-    fn serve(self: &Arc<Self>, listener: TcpListener, door: Door) -> Result<SocketAddr> {
+    fn serve(self: &Arc<Self>, listener: TcpListener, door: ListenerKind) -> Result<SocketAddr> {
         let (address, shared, door) = (listener.local_addr()?, self.clone(), Arc::new(door));
         self.listeners.lock().push(address);
         self.runtime.spawn(async move {
             loop {
                 let client = net::accept(&listener).await;
-                if let Some(connection) = client.local().ok().and_then(|local| Connection::admit(shared.clone(), local))
+                if let Some(connection) =
+                    client.local_addr().ok().and_then(|local| Connection::admit(shared.clone(), local))
                 {
-                    tokio::spawn(door::enter(connection, door.clone(), client));
+                    tokio::spawn(listener::enter(connection, door.clone(), client));
                 }
             }
         });

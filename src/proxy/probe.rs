@@ -5,13 +5,13 @@ use std::net::SocketAddr;
 use rustls::pki_types::ServerName;
 
 use super::{
-    Scheme, Settings, Target,
-    upstream::{self, Reach, Upstreams},
+    ProxySettings, Scheme, Target,
+    upstream::{self, LoopbackAccess, UpstreamDialer},
 };
 use crate::net::{self, ServerHandshakeError};
 
 /// How far it got, and why no further.
-pub enum Unreached {
+pub enum ProbeError {
     Connection(String),
     /// It answers, but not with TLS.
     NotTls(String),
@@ -22,34 +22,34 @@ pub enum Unreached {
 /// An HTTPS upstream's certificate must be good for one of `names`. A failure is that of the first name that it
 /// is for, or else of the first name.
 pub fn probe(
-    settings: &Settings,
+    settings: &ProxySettings,
     listeners: &[SocketAddr],
     target: &Target,
     names: &[String],
-) -> Result<(), Unreached> {
-    let upstreams = Upstreams::new(settings).map_err(|error| Unreached::Certificate(format!("{error:#}")))?;
-    net::runtime().map_err(|error| Unreached::Connection(error.to_string()))?.block_on(async {
+) -> Result<(), ProbeError> {
+    let upstreams = UpstreamDialer::new(settings).map_err(|error| ProbeError::Certificate(format!("{error:#}")))?;
+    net::build_runtime().map_err(|error| ProbeError::Connection(error.to_string()))?.block_on(async {
         let mut failures = Vec::new();
         for name in names {
-            let socket = upstreams.dial(target, Reach::Anywhere, listeners).await;
-            let socket = socket.map_err(|failure| Unreached::Connection(failure.why))?;
+            let socket = upstreams.dial(target, LoopbackAccess::Allowed, listeners).await;
+            let socket = socket.map_err(|failure| ProbeError::Connection(failure.message))?;
             if target.scheme != Scheme::Https {
                 break;
             }
-            let server =
-                ServerName::try_from(name.clone()).map_err(|error| Unreached::Handshake(format!("{name}: {error}")))?;
+            let server = ServerName::try_from(name.clone())
+                .map_err(|error| ProbeError::Handshake(format!("{name}: {error}")))?;
             let Err(error) = upstreams.handshake(socket, server).await else { return Ok(()) };
             failures.push((error, name));
         }
         let is_wrong_name = |error: &ServerHandshakeError| matches!(error, ServerHandshakeError::WrongName { .. });
         match failures.iter().min_by_key(|(error, _)| is_wrong_name(error)) {
-            Some((error, name)) => Err(Unreached::in_handshake(error, name)),
+            Some((error, name)) => Err(ProbeError::in_handshake(error, name)),
             None => Ok(()),
         }
     })
 }
 
-impl Unreached {
+impl ProbeError {
     fn in_handshake(error: &ServerHandshakeError, host: &str) -> Self {
         let why = upstream::explain(error, host);
         match error {

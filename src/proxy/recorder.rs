@@ -12,15 +12,15 @@ use std::{
 use anyhow::{Result, anyhow};
 
 use super::{
-    Shared, hold,
+    ProxyState, hold_buffer,
     intercept::{InterceptedMessage, Interceptor},
-    queue::Input,
+    recorder_queue::RecorderInput,
     recorder_sink::RecorderSink,
 };
 use crate::{
     decode::Decoder,
     model::{Kind, Record, Time},
-    store::{Loss, Writer},
+    store::{WriteLoss, Writer},
     wire::Event,
 };
 
@@ -35,13 +35,13 @@ const RULE_WAIT: Duration = Duration::from_millis(20);
 
 /// The thread's result is an error if it crashed. It then goes on emptying the queue, so that the traffic still flows.
 pub(super) fn start(
-    shared: Arc<Shared>,
+    shared: Arc<ProxyState>,
     interceptor: Arc<Interceptor>,
     writer: Writer,
 ) -> io::Result<JoinHandle<Result<Writer>>> {
     let decoder = Decoder::new(shared.games.clone());
     let sink = RecorderSink::new(shared.clone(), writer);
-    let mut recorder = Recorder { shared, decoder, sink, interceptor, batch: Vec::new(), told: Loss::default() };
+    let mut recorder = Recorder { shared, decoder, sink, interceptor, batch: Vec::new(), told: WriteLoss::default() };
     thread::Builder::new().name("recorder".into()).spawn(move || {
         match panic::catch_unwind(AssertUnwindSafe(|| recorder.run())) {
             Ok(()) => Ok(recorder.sink.writer),
@@ -51,14 +51,14 @@ pub(super) fn start(
 }
 
 struct Recorder {
-    shared: Arc<Shared>,
+    shared: Arc<ProxyState>,
     decoder: Decoder,
     sink: RecorderSink,
     interceptor: Arc<Interceptor>,
     /// Taken from the queue and not yet handled, the next one last.
-    batch: Vec<Input>,
+    batch: Vec<RecorderInput>,
     /// What the session itself already says was lost.
-    told: Loss,
+    told: WriteLoss,
 }
 
 impl Recorder {
@@ -69,11 +69,11 @@ impl Recorder {
         loop {
             let is_open = self.shared.queue.take(&mut self.batch, is_busy.then_some(TICK));
             let had_work = !self.batch.is_empty();
-            self.sink.writer.manners.begin();
+            self.sink.writer.yield_timer.start();
             self.batch.reverse();
             while let Some(input) = self.batch.pop() {
                 self.take(input);
-                self.sink.writer.manners.give_way();
+                self.sink.writer.yield_timer.yield_if_due();
             }
             // The last held messages may have left annotations in the closed queue.
             if !is_open && !had_work {
@@ -94,12 +94,15 @@ impl Recorder {
         }
     }
 
-    fn take(&mut self, input: Input) {
+    fn take(&mut self, input: RecorderInput) {
         match input {
-            Input::Open { conn, host } => self.decoder.open(conn, host),
-            Input::Event { conn, dir, time, event } => self.decoder.event(conn, dir, time, event, &mut self.sink),
-            Input::Held { conn, dir, events, local, reply } => {
-                self.sink.collecting = Some((conn, dir, InterceptedMessage::new(dir, local, hold::messages(&events))));
+            RecorderInput::Open { conn, host } => self.decoder.open(conn, host),
+            RecorderInput::Event { conn, dir, time, event } => {
+                self.decoder.event(conn, dir, time, event, &mut self.sink)
+            }
+            RecorderInput::Held { conn, dir, events, local, reply } => {
+                self.sink.collecting =
+                    Some((conn, dir, InterceptedMessage::new(dir, local, hold_buffer::messages(&events))));
                 for (time, event) in events {
                     self.decoder.event(conn, dir, time, event, &mut self.sink);
                 }
@@ -107,10 +110,10 @@ impl Recorder {
                     self.interceptor.submit(message, reply);
                 }
             }
-            Input::Exempt { conn, dir, note } => self.sink.exempt(conn, dir, note),
-            Input::Annotated(annotation) => self.sink.annotate(annotation),
-            Input::Record(record) => drop(self.decoder.record(*record, &mut self.sink)),
-            Input::Close { conn } => {
+            RecorderInput::Exempt { conn, dir, note } => self.sink.exempt(conn, dir, note),
+            RecorderInput::Annotated(annotation) => self.sink.annotate(annotation),
+            RecorderInput::Record(record) => drop(self.decoder.add_record(*record, &mut self.sink)),
+            RecorderInput::Close { conn } => {
                 self.decoder.close(conn, &mut self.sink);
                 self.sink.close(conn);
             }
@@ -130,15 +133,17 @@ impl Recorder {
         loop {
             for input in self.batch.drain(..) {
                 match input {
-                    Input::Event { event, .. } => count_as_lost(&event, &mut loss),
-                    Input::Held { events, .. } => events.iter().for_each(|(_, event)| count_as_lost(event, &mut loss)),
-                    Input::Record(_) => loss.records += 1,
+                    RecorderInput::Event { event, .. } => count_as_lost(&event, &mut loss),
+                    RecorderInput::Held { events, .. } => {
+                        events.iter().for_each(|(_, event)| count_as_lost(event, &mut loss))
+                    }
+                    RecorderInput::Record(_) => loss.records += 1,
                     _ => {}
                 }
             }
             self.shared.loss.lock().clone_from(&loss);
             if !self.shared.queue.take(&mut self.batch, None) && self.batch.is_empty() {
-                return anyhow!("{crash}. Session {} has what came before; {loss}", self.shared.session);
+                return anyhow!("{crash}. Session {} has what came before; {loss}", self.shared.session_name);
             }
         }
     }
@@ -150,7 +155,8 @@ impl Recorder {
         if loss.cause.is_some() || loss == self.told {
             return false;
         }
-        let gap = Loss { records: loss.records - self.told.records, bytes: loss.bytes - self.told.bytes, cause: None };
+        let gap =
+            WriteLoss { records: loss.records - self.told.records, bytes: loss.bytes - self.told.bytes, cause: None };
         let (name, notes) =
             (Record::UNRECORDED.to_owned(), vec![format!("{gap} while the store could not be written").into()]);
         let record = Record {
@@ -161,13 +167,13 @@ impl Recorder {
             notes,
             ..Record::default()
         };
-        self.decoder.record(record, &mut self.sink);
+        self.decoder.add_record(record, &mut self.sink);
         self.told = loss;
         true
     }
 }
 
-fn count_as_lost(event: &Event, loss: &mut Loss) {
+fn count_as_lost(event: &Event, loss: &mut WriteLoss) {
     let (records, bytes) = match event {
         Event::Head(_) | Event::Interim(_) => (1, 0),
         Event::Body(piece) => (0, piece.len()),

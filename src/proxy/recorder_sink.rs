@@ -6,27 +6,27 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use foldhash::HashMap;
 
-use super::{Shared, follow::Nodes, intercept::InterceptedMessage, queue::Annotation};
+use super::{ProxyState, intercept::InterceptedMessage, node_following::Nodes, recorder_queue::Annotation};
 use crate::{
-    model::{Conn, Dir, Id, Kind, Record, Sink, limits},
+    model::{ConnectionId, Dir, Kind, Record, RecordId, RecordSink, limits},
     store::Writer,
 };
 
 pub(super) struct RecorderSink {
     pub(super) writer: Writer,
     /// The held message that is being decoded.
-    pub(super) collecting: Option<(Conn, Dir, InterceptedMessage)>,
+    pub(super) collecting: Option<(ConnectionId, Dir, InterceptedMessage)>,
     /// The newest version of each record that is in the editing stage.
-    intercepted: HashMap<Id, Record>,
+    intercepted: HashMap<RecordId, Record>,
     /// What was done to a game's records that have no key. A key that comes later revises them, and must not erase that.
     keyless: RecentAnnotations,
     /// The note for the next message that way, which no rule or breakpoint gets.
-    exemptions: HashMap<(Conn, Dir), String>,
+    exemptions: HashMap<(ConnectionId, Dir), String>,
     nodes: Nodes,
 }
 
 impl RecorderSink {
-    pub(super) fn new(shared: Arc<Shared>, writer: Writer) -> Self {
+    pub(super) fn new(shared: Arc<ProxyState>, writer: Writer) -> Self {
         Self {
             writer,
             collecting: None,
@@ -37,11 +37,11 @@ impl RecorderSink {
         }
     }
 
-    pub(super) fn exempt(&mut self, conn: Conn, dir: Dir, note: String) {
+    pub(super) fn exempt(&mut self, conn: ConnectionId, dir: Dir, note: String) {
         self.exemptions.insert((conn, dir), note);
     }
 
-    pub(super) fn close(&mut self, conn: Conn) {
+    pub(super) fn close(&mut self, conn: ConnectionId) {
         self.exemptions.retain(|&(of, _), _| of != conn);
     }
 
@@ -94,7 +94,7 @@ impl RecorderSink {
 /// Forgets the oldest once they weigh more than the payloads that a decoder keeps for a late key.
 #[derive(Default)]
 struct RecentAnnotations {
-    by_id: BTreeMap<Id, Annotation>,
+    by_id: BTreeMap<RecordId, Annotation>,
     weight: usize,
 }
 
@@ -102,14 +102,14 @@ impl RecentAnnotations {
     fn insert(&mut self, annotation: Annotation) {
         self.weight += annotation.weight();
         self.by_id.insert(annotation.id, annotation);
-        while self.weight > limits::MESSAGE
+        while self.weight > limits::MAX_MESSAGE_BYTES
             && let Some((_, oldest)) = self.by_id.pop_first()
         {
             self.weight -= oldest.weight();
         }
     }
 
-    fn remove(&mut self, id: Id) {
+    fn remove(&mut self, id: RecordId) {
         if let Some(annotation) = self.by_id.remove(&id) {
             self.weight -= annotation.weight();
         }
@@ -121,8 +121,8 @@ fn apply(annotation: &Annotation, record: &mut Record) {
     record.delivered.clone_from(&annotation.delivered);
 }
 
-impl Sink for RecorderSink {
-    fn next_id(&mut self) -> Id {
+impl RecordSink for RecorderSink {
+    fn next_id(&mut self) -> RecordId {
         self.writer.next_id()
     }
 
@@ -147,7 +147,7 @@ impl Sink for RecorderSink {
         self.writer.revise(record);
     }
 
-    fn spill(&mut self, id: Id, piece: Bytes) {
+    fn spill(&mut self, id: RecordId, piece: Bytes) {
         self.writer.spill(id, piece);
     }
 }

@@ -11,14 +11,18 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use super::{between::Between, tap::Tap};
+use super::{stream_transform::Between, tap::Tap};
 use crate::{
     model::Dir,
-    net::{self, Socket, Stream},
+    net::{self, MaybeTlsStream, PeekableSocket},
 };
 
 /// Gives the client back if its next request is for another server.
-pub(super) async fn run(mut client: Stream, mut server: Stream, tap: Tap<'_>) -> Option<Socket> {
+pub(super) async fn run(
+    mut client: MaybeTlsStream,
+    mut server: MaybeTlsStream,
+    tap: Tap<'_>,
+) -> Option<PeekableSocket> {
     let connection = tap.connection;
     let mut relay = Mutex::new(Relay { between: tap.between(), tap, senders: [Sender::Open; 2] });
     loop {
@@ -37,7 +41,7 @@ pub(super) async fn run(mut client: Stream, mut server: Stream, tap: Tap<'_>) ->
                 continue;
             }
             Ok(_) => {
-                let Stream::Plain(mut client) = client else { return None };
+                let MaybeTlsStream::Plain(mut client) = client else { return None };
                 client.unread(&relay.tap.take_diverted()?);
                 return Some(client);
             }
@@ -91,7 +95,7 @@ async fn pump(
 ) -> Result<(), Stop> {
     let (connection, mut ready) = (relay.lock().tap.connection, Vec::new());
     loop {
-        connection.shared.queue.room().await;
+        connection.state.queue.wait_for_room().await;
         let then = poll_fn(|context| relay.lock().poll(dir, from, context, &mut ready)).await;
         let is_delivered = deliver(&mut ready, to).await.is_ok();
         match then {
@@ -132,10 +136,10 @@ impl Relay<'_> {
         let read = if may_read { pin!(net::read_some(from)).poll(context) } else { Poll::Pending };
         let has_read = read.map(|read| self.take(dir, read)).is_ready();
         let has_spoken = self.tap.advance(dir, context);
-        if has_spoken || (has_read && self.tap.lanes[dir.opposite()].is_waiting()) {
+        if has_spoken || (has_read && self.tap.send_queues[dir.opposite()].is_waiting()) {
             context.waker().wake_by_ref();
         }
-        let lane = &mut self.tap.lanes[dir];
+        let lane = &mut self.tap.send_queues[dir];
         match (dir, self.senders[Dir::Down]) {
             (Dir::Up, Sender::Away) if !lane.ready.is_empty() => {
                 self.senders[Dir::Down] = Sender::Wanted;
@@ -152,7 +156,7 @@ impl Relay<'_> {
     }
 
     fn may_read(&self, dir: Dir) -> bool {
-        self.senders[dir] == Sender::Open && self.tap.lanes[dir].has_room() && !self.tap.is_done(dir)
+        self.senders[dir] == Sender::Open && self.tap.send_queues[dir].has_room() && !self.tap.is_done(dir)
     }
 
     fn take(&mut self, dir: Dir, read: io::Result<Bytes>) {
@@ -174,7 +178,7 @@ impl Relay<'_> {
 
     /// How that direction ends, if it does now.
     fn ending(&self, dir: Dir) -> Option<Then> {
-        let lanes = &self.tap.lanes;
+        let lanes = &self.tap.send_queues;
         let has_client_ended = || self.senders[Dir::Up] == Sender::Closed && !lanes[Dir::Up].is_waiting();
         match self.senders[dir] {
             _ if lanes[dir].is_cut => Some(if dir == Dir::Down { Then::Stop(Stop::Cut) } else { Then::Leave }),

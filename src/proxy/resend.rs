@@ -6,11 +6,11 @@ use bytes::Bytes;
 use tokio::{io::AsyncWriteExt, time};
 
 use super::{
-    Shared,
+    ProxyState,
+    connect_error::{ConnectError, FailedParty},
     connection::Connection,
-    failure::{Failure, Side},
-    queue::Input,
-    upstream::Server,
+    recorder_queue::RecorderInput,
+    upstream::ConnectedUpstream,
 };
 use crate::{
     model::{Dir, Time},
@@ -21,19 +21,21 @@ use crate::{
 /// No client is there to give up.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-pub(super) async fn run(shared: Arc<Shared>, server: Server, request: Bytes, note: String) {
+pub(super) async fn run(shared: Arc<ProxyState>, server: ConnectedUpstream, request: Bytes, note: String) {
     let connection = Connection::new(shared.clone(), server.address);
     let (conn, host) = (connection.number, &server.origin.authority.host);
     shared.servers.lock().insert(conn, server.clone());
-    shared.queue.push([Input::Open { conn, host: host.clone() }, Input::Exempt { conn, dir: Dir::Up, note }]);
+    shared
+        .queue
+        .push([RecorderInput::Open { conn, host: host.clone() }, RecorderInput::Exempt { conn, dir: Dir::Up, note }]);
     if let Err(failure) = exchange(&connection, &server, request).await {
         connection.fail(host, &failure);
     }
-    shared.queue.push([Input::Close { conn }]);
+    shared.queue.push([RecorderInput::Close { conn }]);
 }
 
-async fn exchange(connection: &Connection, server: &Server, request: Bytes) -> Result<(), Failure> {
-    let (Connection { shared, number: conn, .. }, mut conversation) =
+async fn exchange(connection: &Connection, server: &ConnectedUpstream, request: Bytes) -> Result<(), ConnectError> {
+    let (Connection { state: shared, number: conn, .. }, mut conversation) =
         (connection, Conversation::new(server.origin.clone()));
     // Says whether a message has ended.
     let mut record = |dir, mut bytes: Bytes| {
@@ -42,7 +44,7 @@ async fn exchange(connection: &Connection, server: &Server, request: Bytes) -> R
             false => std::iter::from_fn(|| conversation.step(dir, &mut bytes)).collect(),
         };
         let (has_ended, time) = (events.iter().any(|event| matches!(event, Event::End(_))), Time::now());
-        shared.queue.push(events.into_iter().map(|event| Input::Event { conn: *conn, dir, time, event }));
+        shared.queue.push(events.into_iter().map(|event| RecorderInput::Event { conn: *conn, dir, time, event }));
         has_ended
     };
     let mut stream = shared.upstreams.dial_again(server).await?;
@@ -51,7 +53,7 @@ async fn exchange(connection: &Connection, server: &Server, request: Bytes) -> R
         stream.write_all(&request).await?;
         stream.flush().await?;
         loop {
-            shared.queue.room().await;
+            shared.queue.wait_for_room().await;
             let bytes = net::read_some(&mut stream).await?;
             match (bytes.is_empty(), record(Dir::Down, bytes)) {
                 (_, true) => return anyhow::Ok(()),
@@ -61,5 +63,6 @@ async fn exchange(connection: &Connection, server: &Server, request: Bytes) -> R
         }
     };
     let answered = time::timeout(PATIENCE, talk).await.unwrap_or_else(|late| Err(late.into()));
-    answered.map_err(|why| Side::Upstream.failed(format!("the upstream did not answer what was sent again ({why})")))
+    answered
+        .map_err(|why| FailedParty::Upstream.failed(format!("the upstream did not answer what was sent again ({why})")))
 }

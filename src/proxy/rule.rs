@@ -20,12 +20,12 @@ const ARROW: &str = "=>";
 pub struct Rule {
     text: String,
     pub(super) query: Query,
-    pub(super) action: Action,
+    pub(super) action: RuleAction,
 }
 
 #[derive(Clone)]
-pub(super) enum Action {
-    Rewrite(jq::Filter),
+pub(super) enum RuleAction {
+    Rewrite(jq::JqFilter),
     Drop,
     Delay(Duration),
     Answer(PathBuf),
@@ -34,7 +34,7 @@ pub(super) enum Action {
 impl Rule {
     /// The file that it answers from.
     pub fn file(&self) -> Option<&Path> {
-        if let Action::Answer(path) = &self.action { Some(path) } else { None }
+        if let RuleAction::Answer(path) = &self.action { Some(path) } else { None }
     }
 
     /// The text of the same rule, with its file's path starting at `folder`.
@@ -64,7 +64,7 @@ impl FromStr for Rule {
     }
 }
 
-impl FromStr for Action {
+impl FromStr for RuleAction {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -105,7 +105,7 @@ pub struct Breakpoint {
 
 impl Breakpoint {
     /// To hold a heartbeat ends the battle, so only a query that singles it out does.
-    pub(super) fn stops(&self, record: &Record) -> bool {
+    pub(super) fn matches(&self, record: &Record) -> bool {
         let any_other =
             || Record { name: String::new(), event: None, body: Body::None, heartbeat: false, ..record.clone() };
         self.query.matches(record) && !(record.heartbeat && self.query.matches(&any_other()))

@@ -3,15 +3,15 @@ use std::{fmt, net::SocketAddr, path::PathBuf, str::FromStr};
 use super::{Breakpoint, Rule};
 use crate::{
     model::{Authority, HostPattern},
-    net::{self, Override},
+    net::{self, ResolveOverride},
 };
 
 #[derive(Clone, Debug, Default)]
-pub struct Settings {
+pub struct ProxySettings {
     /// Each takes proxy requests, SOCKS5 and redirected traffic.
     pub listen: Vec<SocketAddr>,
     pub routes: Vec<Route>,
-    pub resolve: Vec<Override>,
+    pub resolve: Vec<ResolveOverride>,
     pub dns: Option<SocketAddr>,
     pub upstream_ca: Vec<PathBuf>,
     /// Besides the games' hosts, loopback and the routes.
@@ -21,7 +21,7 @@ pub struct Settings {
     pub rules: Vec<Rule>,
     pub breakpoints: Vec<Breakpoint>,
     /// In place of [`limits::CONNECTIONS`](crate::model::limits::CONNECTIONS).
-    pub most_connections: Option<usize>,
+    pub max_connections: Option<usize>,
 }
 
 /// `ADDR=URL`.
@@ -48,7 +48,7 @@ pub enum Scheme {
 
 impl Target {
     /// The server that a URL names, whatever its path.
-    pub fn of_url(url: &str) -> Result<Self, String> {
+    pub fn from_url(url: &str) -> Result<Self, String> {
         let wrong = || {
             format!("{url:?} is not a URL such as http://127.0.0.1:5148, https://game.example or tcp://127.0.0.1:9339")
         };
@@ -58,7 +58,7 @@ impl Target {
             "tcp" => (Scheme::Tcp, None),
             _ => return Err(wrong()),
         };
-        let Authority { host, port } = Authority::of_url(url).ok_or_else(wrong)?;
+        let Authority { host, port } = Authority::from_url(url).ok_or_else(wrong)?;
         Ok(Self { scheme, host, port: port.or(usual_port).ok_or_else(wrong)? })
     }
 
@@ -79,7 +79,7 @@ impl FromStr for Route {
     fn from_str(text: &str) -> Result<Self, String> {
         let (listen, url) =
             text.split_once('=').ok_or("it must be ADDR=URL, such as 127.0.0.1:5140=http://127.0.0.1:5148")?;
-        let target = Target::of_url(url.trim())?;
+        let target = Target::from_url(url.trim())?;
         if url.trim().trim_end_matches('/').matches('/').count() > 2 {
             return Err("a route's URL has no path: requests keep the paths that the client gave them".into());
         }

@@ -7,20 +7,20 @@ use tokio::sync::oneshot;
 
 use super::{
     Target,
-    between::Between,
+    connect_error::FailedParty,
     connection::Connection,
-    failure::Side,
-    hold::{self, Hold},
-    lane::{Change, Lane, Passage, Unit},
-    prospects::{Outlook, Prospects},
-    queue::Input,
+    hold_buffer::{self, HoldBuffer},
+    hold_policy::{HoldDecision, HoldPolicy},
+    recorder_queue::RecorderInput,
+    send_queue::{ChunkAction, ChunkKind, QueuedChunk, SendQueue},
+    stream_transform::Between,
 };
 use crate::{
-    model::{Dir, Http, Opcode, Time},
-    wire::{Conversation, Ending, Event, Message, Origin},
+    model::{Dir, HttpHead, Opcode, Time},
+    wire::{BodyEnd, Conversation, Event, Origin, WebSocketMessage},
 };
 
-pub(super) enum Mode {
+pub(super) enum TapMode {
     Http,
     /// Requests for this server in a proxy's absolute form, which a server does not expect.
     Proxied(Target),
@@ -30,30 +30,34 @@ pub(super) enum Mode {
 pub(super) struct Tap<'a> {
     pub(super) connection: &'a Connection,
     /// What is to be sent on.
-    pub(super) lanes: [Lane; 2],
+    pub(super) send_queues: [SendQueue; 2],
     conversation: Conversation,
-    prospects: Prospects<'a>,
+    hold_policy: HoldPolicy<'a>,
     host: String,
-    mode: Mode,
+    mode: TapMode,
     records: bool,
-    held: [Option<Box<Hold>>; 2],
+    held: [Option<Box<HoldBuffer>>; 2],
     requests: u64,
     has_ended: [bool; 2],
     client_left: bool,
     /// A request for another server, and all that followed it.
     diverted: Option<Bytes>,
-    outbox: Vec<Input>,
+    outbox: Vec<RecorderInput>,
 }
 
 impl<'a> Tap<'a> {
-    pub(super) fn new(connection: &'a Connection, origin: Origin, mode: Mode, records: bool) -> Self {
+    pub(super) fn new(connection: &'a Connection, origin: Origin, mode: TapMode, records: bool) -> Self {
         let host = origin.authority.host.clone();
         Self {
             connection,
-            lanes: Default::default(),
-            conversation: if matches!(mode, Mode::Raw) { Conversation::raw(origin) } else { Conversation::new(origin) },
-            prospects: Prospects::new(connection, records),
-            outbox: vec![Input::Open { conn: connection.number, host: host.clone() }],
+            send_queues: Default::default(),
+            conversation: if matches!(mode, TapMode::Raw) {
+                Conversation::raw(origin)
+            } else {
+                Conversation::new(origin)
+            },
+            hold_policy: HoldPolicy::new(connection, records),
+            outbox: vec![RecorderInput::Open { conn: connection.number, host: host.clone() }],
             host,
             mode,
             records,
@@ -81,7 +85,8 @@ impl<'a> Tap<'a> {
 
     /// Whether a request is held, and the server owes nothing: it may well close a connection that seems idle.
     pub(super) fn keeps_server_waiting(&self) -> bool {
-        self.lanes[Dir::Up].next_request() == Some(self.answered()) && self.conversation.is_between(Dir::Down)
+        self.send_queues[Dir::Up].next_request() == Some(self.answered())
+            && self.conversation.is_between_messages(Dir::Down)
     }
 
     fn answered(&self) -> u64 {
@@ -97,14 +102,14 @@ impl<'a> Tap<'a> {
             let before = chunk.len() - input.len();
             if self.held[dir].is_none() && !input.is_empty() && self.starts_hold(dir) {
                 self.held[dir] = Some(Box::default());
-                self.lanes[dir].push_bytes(chunk.slice(start..before));
+                self.send_queues[dir].push_bytes(chunk.slice(start..before));
             }
             let event = self.conversation.step(dir, &mut input);
             if let Some(held) = &mut self.held[dir] {
                 start = chunk.len() - input.len();
                 held.wire.extend_from_slice(&chunk[before..start]);
                 if held.is_too_large() {
-                    self.exempt(dir, Prospects::too_large());
+                    self.exempt(dir, HoldPolicy::too_large_note());
                     self.release(dir);
                 }
             }
@@ -112,14 +117,14 @@ impl<'a> Tap<'a> {
             self.track(dir, &event);
             match event {
                 event if self.held[dir].is_none() => self.record(dir, time, event),
-                Event::Head(request) if dir == Dir::Up && matches!(self.mode, Mode::Proxied(_)) => {
+                Event::Head(request) if dir == Dir::Up && matches!(self.mode, TapMode::Proxied(_)) => {
                     self.forward(request, time, &input)
                 }
                 event => self.hold(dir, time, event),
             }
         }
         if start < chunk.len() && (self.diverted.is_none() || dir == Dir::Down) {
-            self.lanes[dir].push_bytes(if start == 0 { chunk } else { chunk.slice(start..) });
+            self.send_queues[dir].push_bytes(if start == 0 { chunk } else { chunk.slice(start..) });
         }
         self.send();
     }
@@ -127,19 +132,21 @@ impl<'a> Tap<'a> {
     /// Makes ready what has waited long enough. Says whether that gave the opposite direction something to send.
     pub(super) fn advance(&mut self, dir: Dir, context: &mut Context) -> bool {
         let (back, mut spoke) = (dir.opposite(), false);
-        while self.lanes[dir].is_waiting() {
-            let is_between = self.conversation.is_between(back) && !self.prospects.awaits_attachment(back);
+        while self.send_queues[dir].is_waiting() {
+            let is_between = self.conversation.is_between_messages(back) && !self.hold_policy.awaits_attachment(back);
             let (answered, has_ended) = (self.answered(), self.has_ended[back]);
-            let is_its_turn = |unit: &Unit| !matches!(unit, Unit::Http { earlier } if *earlier > answered);
-            match self.lanes[dir].advance(dir, context, |unit| has_ended || (is_between && is_its_turn(unit))) {
+            let is_its_turn = |unit: &ChunkKind| !matches!(unit, ChunkKind::Http { earlier } if *earlier > answered);
+            match self.send_queues[dir].advance(dir, context, |unit| has_ended || (is_between && is_its_turn(unit))) {
                 None => break,
                 Some(_) if has_ended => {}
-                Some(Change::Answer(answer)) => {
+                Some(ChunkAction::Answer(answer)) => {
                     self.exempt(back, answer.note);
                     self.feed(back, answer.wire);
                 }
-                Some(Change::Continue) => self.lanes[back].push_bytes("HTTP/1.1 100 Continue\r\n\r\n".into()),
-                Some(cut) => self.lanes[back].push(Passage::new(Bytes::new(), Unit::Bytes, cut)),
+                Some(ChunkAction::Continue) => {
+                    self.send_queues[back].push_bytes("HTTP/1.1 100 Continue\r\n\r\n".into())
+                }
+                Some(cut) => self.send_queues[back].push(QueuedChunk::new(Bytes::new(), ChunkKind::Bytes, cut)),
             }
             spoke = true;
         }
@@ -150,7 +157,7 @@ impl<'a> Tap<'a> {
     pub(super) fn finish(&mut self, dir: Dir, error: Option<&io::Error>) {
         let was_awaited = dir == Dir::Down
             && !self.client_left
-            && !self.lanes[Dir::Up].is_cut
+            && !self.send_queues[Dir::Up].is_cut
             && self.conversation.unanswered() > 0
             && self.conversation.expects_head(dir);
         self.client_left |= dir == Dir::Up;
@@ -159,7 +166,8 @@ impl<'a> Tap<'a> {
             let how = error.map_or("closed the connection".into(), |error| format!("broke the connection ({error})"));
             self.connection.fail(
                 &self.host,
-                &Side::Upstream.failed(format!("the upstream {how} without answering; its own log should say why")),
+                &FailedParty::Upstream
+                    .failed(format!("the upstream {how} without answering; its own log should say why")),
             );
         }
     }
@@ -174,7 +182,7 @@ impl<'a> Tap<'a> {
         self.has_ended[dir] = true;
         for mut event in self.conversation.finish(dir) {
             if let (Event::End(ending), Some(why)) = (&mut event, &cut) {
-                *ending = Ending::Cut(why.clone());
+                *ending = BodyEnd::Cut(why.clone());
             }
             self.hold(dir, time, event);
         }
@@ -184,30 +192,31 @@ impl<'a> Tap<'a> {
 
     fn starts_hold(&self, dir: Dir) -> bool {
         let is_wanted = if self.conversation.expects_head(dir) {
-            (dir == Dir::Up && matches!(self.mode, Mode::Proxied(_))) || self.prospects.wants_head(dir)
+            (dir == Dir::Up && matches!(self.mode, TapMode::Proxied(_))) || self.hold_policy.should_hold_head(dir)
         } else {
             self.conversation.is_websocket(dir)
-                && (self.lanes[dir].needs_messages() || self.prospects.wants_message(dir))
+                && (self.send_queues[dir].needs_messages() || self.hold_policy.should_hold_message(dir))
         };
-        is_wanted && self.conversation.is_between(dir)
+        is_wanted && self.conversation.is_between_messages(dir)
     }
 
     fn track(&mut self, dir: Dir, event: &Event) {
-        self.prospects.track(dir, event, self.held[dir].is_some());
+        self.hold_policy.track(dir, event, self.held[dir].is_some());
         match event {
             Event::Head(_) if dir == Dir::Up => self.requests += 1,
             Event::Head(http) if http.status == Some(101) => {
-                let extensions = http.all("sec-websocket-extensions").collect::<String>().to_ascii_lowercase();
-                self.lanes[Dir::Up].shares_history = !extensions.contains("client_no_context_takeover");
-                self.lanes[Dir::Down].shares_history = !extensions.contains("server_no_context_takeover");
+                let extensions =
+                    http.header_values("sec-websocket-extensions").collect::<String>().to_ascii_lowercase();
+                self.send_queues[Dir::Up].shares_history = !extensions.contains("client_no_context_takeover");
+                self.send_queues[Dir::Down].shares_history = !extensions.contains("server_no_context_takeover");
             }
             _ => {}
         }
     }
 
     /// Passes on a proxy request's head as a server expects it, unless it is for another server.
-    fn forward(&mut self, mut request: Http, time: Time, rest: &Bytes) {
-        if !matches!(&self.mode, Mode::Proxied(target) if Target::of_url(&request.url).as_ref() == Ok(target)) {
+    fn forward(&mut self, mut request: HttpHead, time: Time, rest: &Bytes) {
+        if !matches!(&self.mode, TapMode::Proxied(target) if Target::from_url(&request.url).as_ref() == Ok(target)) {
             self.held[Dir::Up] = None;
             return self.diverted = Some([&request.head[..], rest].concat().into());
         }
@@ -223,30 +232,32 @@ impl<'a> Tap<'a> {
     fn hold(&mut self, dir: Dir, time: Time, event: Event) {
         let Some(held) = &mut self.held[dir] else { return self.record(dir, time, event) };
         let next: fn(&mut Self, Dir) = match &event {
-            Event::Message(ping) if hold::is_ping(ping) => {
+            Event::Message(ping) if hold_buffer::is_ping_or_pong(ping) => {
                 let frame = held.take_ping(ping);
                 self.held[dir].take_if(|held| held.wire.is_empty());
-                frame.into_iter().for_each(|frame| self.lanes[dir].push(Passage::new(frame, Unit::Ping, Change::Keep)));
+                frame.into_iter().for_each(|frame| {
+                    self.send_queues[dir].push(QueuedChunk::new(frame, ChunkKind::Ping, ChunkAction::Keep))
+                });
                 return self.record(dir, time, event);
             }
-            Event::Message(Message { opcode: Opcode::Text | Opcode::Binary, flaw: None, .. }) => {
-                if self.prospects.awaits_attachment(dir) { Self::go_on } else { Self::submit }
+            Event::Message(WebSocketMessage { opcode: Opcode::Text | Opcode::Binary, flaw: None, .. }) => {
+                if self.hold_policy.awaits_attachment(dir) { Self::go_on } else { Self::submit }
             }
-            Event::Interim(interim) if self.prospects.is_repeat(interim) => {
+            Event::Interim(interim) if self.hold_policy.is_repeated_continue(interim) => {
                 held.wire.clear();
                 Self::release
             }
-            Event::Head(head) => match self.prospects.outlook(dir, head) {
-                Outlook::Hold if dir == Dir::Up && expects_continue(head) => Self::ask_for_body,
-                Outlook::Hold => Self::go_on,
-                Outlook::Pass => Self::release,
-                Outlook::Exempt(note) => {
+            Event::Head(head) => match self.hold_policy.decide(dir, head) {
+                HoldDecision::Hold if dir == Dir::Up && expects_continue(head) => Self::ask_for_body,
+                HoldDecision::Hold => Self::go_on,
+                HoldDecision::Pass => Self::release,
+                HoldDecision::Exempt(note) => {
                     self.exempt(dir, note);
                     Self::release
                 }
             },
             Event::Body(_) => Self::go_on,
-            Event::End(Ending::Whole | Ending::Trailers(_)) if self.prospects.may_change(dir, &held.body) => {
+            Event::End(BodyEnd::Whole | BodyEnd::Trailers(_)) if self.hold_policy.may_change(dir, &held.body) => {
                 Self::submit
             }
             _ => Self::release,
@@ -258,8 +269,12 @@ impl<'a> Tap<'a> {
     fn go_on(&mut self, _: Dir) {}
 
     fn ask_for_body(&mut self, dir: Dir) {
-        self.prospects.note_continued();
-        self.lanes[dir].push(Passage::new(Bytes::new(), Unit::Http { earlier: self.requests - 1 }, Change::Continue));
+        self.hold_policy.note_continued();
+        self.send_queues[dir].push(QueuedChunk::new(
+            Bytes::new(),
+            ChunkKind::Http { earlier: self.requests - 1 },
+            ChunkAction::Continue,
+        ));
     }
 
     /// What is held is whole, and waits for its verdict.
@@ -268,38 +283,38 @@ impl<'a> Tap<'a> {
         let ((wire, unit, events), (reply, verdict)) =
             (held.whole(self.requests.saturating_sub(1)), oneshot::channel());
         let (conn, local) = (self.connection.number, self.connection.local.ip());
-        self.outbox.push(Input::Held { conn, dir, events, local, reply });
-        self.lanes[dir].push(Passage::awaiting(wire, unit, verdict));
+        self.outbox.push(RecorderInput::Held { conn, dir, events, local, reply });
+        self.send_queues[dir].push(QueuedChunk::awaiting(wire, unit, verdict));
     }
 
     /// Lets what is held go as it is.
     fn release(&mut self, dir: Dir) {
         let Some((wire, unit, events)) = self.held[dir].take().map(|held| held.partial()) else { return };
         match unit {
-            Unit::Bytes => self.lanes[dir].push_bytes(wire),
-            unit => self.lanes[dir].push(Passage::new(wire, unit, Change::Keep)),
+            ChunkKind::Bytes => self.send_queues[dir].push_bytes(wire),
+            unit => self.send_queues[dir].push(QueuedChunk::new(wire, unit, ChunkAction::Keep)),
         }
         events.into_iter().for_each(|(time, event)| self.record(dir, time, event));
     }
 
     fn exempt(&mut self, dir: Dir, note: String) {
-        self.outbox.push(Input::Exempt { conn: self.connection.number, dir, note });
+        self.outbox.push(RecorderInput::Exempt { conn: self.connection.number, dir, note });
     }
 
     fn record(&mut self, dir: Dir, time: Time, event: Event) {
-        self.outbox.push(Input::Event { conn: self.connection.number, dir, time, event });
+        self.outbox.push(RecorderInput::Event { conn: self.connection.number, dir, time, event });
     }
 
     fn send(&mut self) {
         if self.records {
-            self.connection.shared.queue.push(self.outbox.drain(..));
+            self.connection.state.queue.push(self.outbox.drain(..));
         }
         self.outbox.clear();
         self.outbox.shrink_to(4);
     }
 }
 
-fn expects_continue(request: &Http) -> bool {
+fn expects_continue(request: &HttpHead) -> bool {
     request.header("expect").is_some_and(|expected| expected.eq_ignore_ascii_case("100-continue"))
 }
 
@@ -309,7 +324,7 @@ impl Drop for Tap<'_> {
         if self.diverted.is_none() {
             Dir::BOTH.into_iter().for_each(|dir| self.end(dir, Some("the connection was cut".into())));
         }
-        self.outbox.push(Input::Close { conn: self.connection.number });
+        self.outbox.push(RecorderInput::Close { conn: self.connection.number });
         self.send();
     }
 }

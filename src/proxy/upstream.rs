@@ -12,25 +12,25 @@ use rustls::pki_types::ServerName;
 use tokio::{net::TcpStream, time};
 
 use super::{
-    Proxy, Settings, Target,
-    failure::{Failure, Side},
+    Proxy, ProxySettings, Target,
+    connect_error::{ConnectError, FailedParty},
 };
 use crate::{
     model::Authority,
-    net::{self, Connector, Resolver, ServerHandshakeError, Socket, Stream},
+    net::{self, MaybeTlsStream, PeekableSocket, Resolver, ServerHandshakeError, UpstreamTlsConnector},
     wire::Origin,
 };
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Windows takes two seconds to refuse a connection, so a name's addresses are tried side by side.
-const HEAD_START: Duration = Duration::from_millis(150);
+const CONNECT_ATTEMPT_DELAY: Duration = Duration::from_millis(150);
 
-pub(super) struct Upstreams {
+pub(super) struct UpstreamDialer {
     pub(super) resolver: Arc<Resolver>,
     /// The servers that `--route` names.
     pub(super) routed: Vec<Authority>,
-    tls: Connector,
+    tls: UpstreamTlsConnector,
 }
 
 impl Proxy {
@@ -42,7 +42,7 @@ impl Proxy {
 
 /// Where a connection led.
 #[derive(Clone)]
-pub(super) struct Server {
+pub(super) struct ConnectedUpstream {
     pub(super) address: SocketAddr,
     pub(super) is_tls: bool,
     pub(super) origin: Origin,
@@ -50,84 +50,95 @@ pub(super) struct Server {
 
 /// Whether a connection may lead to this machine's loopback.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Reach {
-    Anywhere,
+pub(super) enum LoopbackAccess {
+    Allowed,
     /// Only where `--resolve` says so.
-    Outward,
+    OnlyByOverride,
 }
 
-impl Upstreams {
-    pub(super) fn new(settings: &Settings) -> anyhow::Result<Self> {
+impl UpstreamDialer {
+    pub(super) fn new(settings: &ProxySettings) -> anyhow::Result<Self> {
         Ok(Self {
             resolver: Arc::new(Resolver::new(settings.resolve.clone(), settings.dns)),
             routed: settings.routes.iter().map(|route| route.target.authority()).collect(),
-            tls: Connector::new(net::client_config(&settings.upstream_ca)?),
+            tls: UpstreamTlsConnector::new(net::client_config(&settings.upstream_ca)?),
         })
     }
 
     pub(super) async fn dial(
         &self,
         target: &Target,
-        reach: Reach,
+        reach: LoopbackAccess,
         listeners: &[SocketAddr],
-    ) -> Result<Socket, Failure> {
-        let addresses =
-            self.resolver.resolve(&target.host, target.port).await.map_err(|error| Side::Upstream.failed(error))?;
-        if let Some(own) = addresses.iter().find(|&&address| is_own(address, listeners)) {
-            return Err(Side::Upstream.failed(format!(
+    ) -> Result<PeekableSocket, ConnectError> {
+        let addresses = self
+            .resolver
+            .resolve(&target.host, target.port)
+            .await
+            .map_err(|error| FailedParty::Upstream.failed(error))?;
+        if let Some(own) = addresses.iter().find(|&&address| is_own_listener(address, listeners)) {
+            return Err(FailedParty::Upstream.failed(format!(
                 "{target} is at {own}, where shadowtap itself listens, so the connection would loop. Say where the real server is with --resolve {}=ADDR:PORT or --route",
                 target.host
             )));
         }
         let is_local = addresses.iter().any(|address| address.ip().is_loopback() || address.ip().is_unspecified());
-        if is_local && reach == Reach::Outward && self.resolver.overridden(&target.host, target.port).is_none() {
-            return Err(Side::Proxy.failed(format!(
+        if is_local
+            && reach == LoopbackAccess::OnlyByOverride
+            && self.resolver.find_override(&target.host, target.port).is_none()
+        {
+            return Err(FailedParty::Proxy.failed(format!(
                 "{target} is on this machine's loopback, which this way in reaches only by --route or --resolve"
             )));
         }
         let attempts = addresses.iter().zip(0..).map(|(&address, place)| {
             Box::pin(async move {
                 if place > 0 {
-                    time::sleep(HEAD_START * place).await;
+                    time::sleep(CONNECT_ATTEMPT_DELAY * place).await;
                 }
                 TcpStream::connect(address).await
             })
         });
         let connected = match addresses.is_empty() {
             true => Err(io::ErrorKind::NotFound.into()),
-            false => time::timeout(PATIENCE, select_ok(attempts)).await.unwrap_or_else(|late| Err(late.into())),
+            false => time::timeout(CONNECT_TIMEOUT, select_ok(attempts)).await.unwrap_or_else(|late| Err(late.into())),
         };
-        connected.map(|(tcp, _)| Socket::new(tcp)).map_err(|error| {
+        connected.map(|(tcp, _)| PeekableSocket::new(tcp)).map_err(|error| {
             let address = addresses.first().map(ToString::to_string).filter(|address| *address != target.to_string());
             let at = address.map(|address| format!(" at {address}")).unwrap_or_default();
             unreachable(&format!("{target}{at}"), &error)
         })
     }
 
-    pub(super) async fn dial_again(&self, server: &Server) -> Result<Stream, Failure> {
-        let tcp =
-            time::timeout(PATIENCE, TcpStream::connect(server.address)).await.unwrap_or_else(|late| Err(late.into()));
-        let socket = Socket::new(tcp.map_err(|error| unreachable(&server.address.to_string(), &error))?);
-        if server.is_tls { self.secure(socket, &server.origin.authority.host).await } else { Ok(Stream::Plain(socket)) }
+    pub(super) async fn dial_again(&self, server: &ConnectedUpstream) -> Result<MaybeTlsStream, ConnectError> {
+        let tcp = time::timeout(CONNECT_TIMEOUT, TcpStream::connect(server.address))
+            .await
+            .unwrap_or_else(|late| Err(late.into()));
+        let socket = PeekableSocket::new(tcp.map_err(|error| unreachable(&server.address.to_string(), &error))?);
+        if server.is_tls {
+            self.start_tls(socket, &server.origin.authority.host).await
+        } else {
+            Ok(MaybeTlsStream::Plain(socket))
+        }
     }
 
-    pub(super) async fn secure(&self, socket: Socket, host: &str) -> Result<Stream, Failure> {
+    pub(super) async fn start_tls(&self, socket: PeekableSocket, host: &str) -> Result<MaybeTlsStream, ConnectError> {
         let name = ServerName::try_from(host.to_owned())
-            .map_err(|_| Side::Client.failed(format!("{host:?} cannot be a TLS server's name")))?;
-        self.handshake(socket, name).await.map_err(|error| Side::Upstream.failed(explain(&error, host)))
+            .map_err(|_| FailedParty::Client.failed(format!("{host:?} cannot be a TLS server's name")))?;
+        self.handshake(socket, name).await.map_err(|error| FailedParty::Upstream.failed(explain(&error, host)))
     }
 
     pub(super) async fn handshake(
         &self,
-        socket: Socket,
+        socket: PeekableSocket,
         name: ServerName<'static>,
-    ) -> Result<Stream, ServerHandshakeError> {
-        self.tls.connect(socket, name, PATIENCE).await
+    ) -> Result<MaybeTlsStream, ServerHandshakeError> {
+        self.tls.connect(socket, name, CONNECT_TIMEOUT).await
     }
 }
 
-fn unreachable(upstream: &str, error: &io::Error) -> Failure {
-    Side::Upstream.failed(format!(
+fn unreachable(upstream: &str, error: &io::Error) -> ConnectError {
+    FailedParty::Upstream.failed(format!(
         "the upstream {upstream} is down or unreachable ({error}). Start it, or check --route and --resolve"
     ))
 }
@@ -137,7 +148,7 @@ pub(super) fn explain(error: &ServerHandshakeError, host: &str) -> String {
 }
 
 /// Whether connecting there would reach one of these listeners.
-pub(super) fn is_own(address: SocketAddr, listeners: &[SocketAddr]) -> bool {
+pub(super) fn is_own_listener(address: SocketAddr, listeners: &[SocketAddr]) -> bool {
     listeners.iter().filter(|own| own.port() == address.port() && own.is_ipv4() == address.is_ipv4()).any(|own| {
         own.ip() == address.ip()
             || address.ip().is_unspecified()

@@ -4,12 +4,12 @@ use std::{borrow::Cow, str::FromStr};
 
 use super::path::Path;
 use crate::{
-    model::{Node, Record, Shape, text},
-    store::Tag,
+    model::{JsonRef, JsonType, Record, text},
+    store::IndexTag,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Field {
+pub enum QueryField {
     Name,
     Kind,
     Dir,
@@ -34,7 +34,7 @@ pub enum Field {
     Is,
 }
 
-impl Field {
+impl QueryField {
     pub const NAMES: [(&str, Self); 23] = [
         ("name", Self::Name),
         ("uri", Self::Name),
@@ -62,7 +62,7 @@ impl Field {
     ];
 
     /// Whether `test` holds for any of its values. Most fields have one, or none.
-    pub(super) fn any(self, record: &Record, test: &mut dyn FnMut(&str) -> bool) -> bool {
+    pub(super) fn any_value(self, record: &Record, test: &mut dyn FnMut(&str) -> bool) -> bool {
         let value: Option<Cow<str>> = match self {
             Self::Name => Some(record.name.as_str().into()),
             Self::Kind => Some(record.kind.as_str().into()),
@@ -79,10 +79,10 @@ impl Field {
             Self::Conn | Self::Status | Self::Size | Self::Id => {
                 self.number(record).map(|number| number.to_string().into())
             }
-            Self::Took => record.took.map(|took| text::duration(took).into()),
+            Self::Took => record.took.map(|took| text::format_duration(took).into()),
             Self::After | Self::Before => None,
             Self::Note => return record.all_notes().any(|note| test(&note)),
-            Self::Is => return State::NAMES.iter().any(|(name, state)| state.holds(record) && test(name)),
+            Self::Is => return RecordState::NAMES.iter().any(|(name, state)| state.applies_to(record) && test(name)),
             Self::Header => {
                 return record
                     .http
@@ -107,31 +107,31 @@ impl Field {
         }
     }
 
-    pub(super) fn tag(self) -> Option<Tag> {
+    pub(super) fn index_tag(self) -> Option<IndexTag> {
         Some(match self {
-            Self::Name => Tag::Name,
-            Self::Kind => Tag::Kind,
-            Self::Protocol => Tag::Protocol,
-            Self::Event => Tag::Event,
-            Self::Host => Tag::Host,
-            Self::Battle => Tag::Battle,
-            Self::Player => Tag::Player,
-            Self::Conn => Tag::Conn,
+            Self::Name => IndexTag::Name,
+            Self::Kind => IndexTag::Kind,
+            Self::Protocol => IndexTag::Protocol,
+            Self::Event => IndexTag::Event,
+            Self::Host => IndexTag::Host,
+            Self::Battle => IndexTag::Battle,
+            Self::Player => IndexTag::Player,
+            Self::Conn => IndexTag::Conn,
             _ => return None,
         })
     }
 }
 
-impl FromStr for Field {
+impl FromStr for QueryField {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        text::choose("field", name, &Self::NAMES)
+        text::parse_choice("field", name, &Self::NAMES)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum State {
+pub enum RecordState {
     Failed,
     Undecoded,
     Heartbeat,
@@ -139,7 +139,7 @@ pub enum State {
     Edited,
 }
 
-impl State {
+impl RecordState {
     pub const NAMES: [(&str, Self); 5] = [
         ("failed", Self::Failed),
         ("undecoded", Self::Undecoded),
@@ -148,7 +148,7 @@ impl State {
         ("edited", Self::Edited),
     ];
 
-    pub(super) fn holds(self, record: &Record) -> bool {
+    pub(super) fn applies_to(self, record: &Record) -> bool {
         match self {
             Self::Failed => record.failure.is_some(),
             Self::Undecoded => record.undecoded.is_some(),
@@ -161,23 +161,23 @@ impl State {
 
 /// What `--count-by` counts: a field, or a path in the body.
 #[derive(Clone, Debug)]
-pub enum Column {
-    Field(Field),
+pub enum GroupKey {
+    Field(QueryField),
     Path(Path),
 }
 
-impl Column {
+impl GroupKey {
     /// Each value that a record has here, once.
     pub fn values(&self, record: &Record) -> Vec<String> {
-        fn flatten(node: Node, values: &mut Vec<String>) {
-            match node.shape() {
-                Shape::Array => node.items().for_each(|item| flatten(item, values)),
-                _ => values.push(node.scalar().unwrap_or(node.text().into()).into()),
+        fn flatten(node: JsonRef, values: &mut Vec<String>) {
+            match node.json_type() {
+                JsonType::Array => node.items().for_each(|item| flatten(item, values)),
+                _ => values.push(node.scalar_text().unwrap_or(node.text().into()).into()),
             }
         }
         let mut values = Vec::new();
         match self {
-            Self::Field(field) => field.any(record, &mut |value| {
+            Self::Field(field) => field.any_value(record, &mut |value| {
                 values.push(value.into());
                 false
             }),
@@ -192,7 +192,7 @@ impl Column {
     }
 }
 
-impl FromStr for Column {
+impl FromStr for GroupKey {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {

@@ -1,9 +1,9 @@
 //! The query language: one parser and one matcher for search, export, the inspector and rules.
 
+mod early_match;
 mod field;
 pub mod jq;
 mod number;
-mod outline;
 mod parser;
 mod path;
 mod pattern;
@@ -11,14 +11,14 @@ mod term;
 
 use std::{ops::Range, str::FromStr};
 
-pub use field::{Column, Field, State};
+pub use field::{GroupKey, QueryField, RecordState};
 pub use parser::QueryError;
 pub use path::quote;
 
 use self::term::Term;
 use crate::{
     model::Record,
-    store::{Need, Selector},
+    store::{IndexQuery, Selector},
 };
 
 /// The default matches everything.
@@ -59,7 +59,7 @@ impl Query {
 }
 
 impl Selector for Query {
-    fn need(&self) -> Need {
+    fn index_query(&self) -> IndexQuery {
         self.0.need()
     }
 
@@ -91,12 +91,12 @@ impl Expression {
         }
     }
 
-    fn need(&self) -> Need {
+    fn need(&self) -> IndexQuery {
         match self {
             Self::Term(term) => term.need(),
-            Self::Not(_) => Need::Anything,
-            Self::All(parts) => Need::All(parts.iter().map(Self::need).collect()),
-            Self::Any(parts) => Need::Any(parts.iter().map(Self::need).collect()),
+            Self::Not(_) => IndexQuery::Anything,
+            Self::All(parts) => IndexQuery::All(parts.iter().map(Self::need).collect()),
+            Self::Any(parts) => IndexQuery::Any(parts.iter().map(Self::need).collect()),
         }
     }
 

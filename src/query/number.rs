@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Comparison {
+pub(super) enum Operator {
     Equal,
     Unequal,
     Less,
@@ -12,9 +12,9 @@ pub(super) enum Comparison {
     AtLeast,
 }
 
-impl Comparison {
+impl Operator {
     /// The operator that `text` starts with, and the rest.
-    pub(super) fn split(text: &str) -> Option<(Self, &str)> {
+    pub(super) fn parse_prefix(text: &str) -> Option<(Self, &str)> {
         let operators = [
             ("==", Self::Equal),
             ("!=", Self::Unequal),
@@ -27,7 +27,7 @@ impl Comparison {
         operators.into_iter().find_map(|(operator, comparison)| Some((comparison, text.strip_prefix(operator)?)))
     }
 
-    pub(super) fn holds(self, order: Ordering) -> bool {
+    pub(super) fn accepts(self, order: Ordering) -> bool {
         match self {
             Self::Equal => order.is_eq(),
             Self::Unequal => order.is_ne(),
@@ -65,7 +65,7 @@ impl Decimal {
     }
 
     /// How it can start in scientific notation, which has one digit before the point.
-    pub(super) fn scientific_starts(&self) -> Vec<String> {
+    pub(super) fn scientific_prefixes(&self) -> Vec<String> {
         let sign = if self.sign < 0 { "-" } else { "" };
         match self.digits.split_at_checked(1) {
             None => Vec::new(),

@@ -12,15 +12,15 @@ use jiff::{civil, tz::TimeZone};
 
 use super::{
     Expression,
-    field::{Field, State},
-    number::Comparison,
+    field::{QueryField, RecordState},
+    number::Operator,
     path::{Path, Test, Traces, unquote},
-    pattern::Pattern,
+    pattern::TextPattern,
     term::Term,
 };
 use crate::model::{
     Dir, Kind, Time,
-    text::{self, Width, choose},
+    text::{self, Width, parse_choice},
 };
 
 const DEEPEST: usize = 64;
@@ -112,7 +112,7 @@ impl<'a> Parser<'a> {
         } else if let Some(regex) = self.regex()? {
             return Ok(Expression::Term(Term::Anywhere(regex)));
         } else if let Some((name, _)) = start.strip_prefix('-').and_then(|rest| rest.split_once(':'))
-            && name.parse::<Field>().is_ok()
+            && name.parse::<QueryField>().is_ok()
         {
             return Err(format!("to leave records out, write: not {}", &self.word()[1..]));
         }
@@ -124,12 +124,12 @@ impl<'a> Parser<'a> {
                 (self.rest, self.mistake) = (rest, rest);
                 self.field(field)
             }
-            None => Ok(Expression::Term(Term::Anywhere(Pattern::word(&self.value()?)?))),
+            None => Ok(Expression::Term(Term::Anywhere(TextPattern::word(&self.value()?)?))),
         }
     }
 
     /// `/…/`, unless the slashes are those of a URL's path.
-    fn regex(&mut self) -> Parsed<Option<Pattern>> {
+    fn regex(&mut self) -> Parsed<Option<TextPattern>> {
         let Some(inside) = self.rest.strip_prefix('/') else { return Ok(None) };
         let ends_term = |rest: &str| rest.chars().next().is_none_or(|next| next.is_whitespace() || next == ')');
         let is_path =
@@ -142,7 +142,7 @@ impl<'a> Parser<'a> {
             _ if is_path && self.word()[1..].trim_end_matches('/').contains('/') => Ok(None),
             Some(end) => {
                 self.rest = &inside[end + 1..];
-                Pattern::regex(&inside[..end]).map(Some)
+                TextPattern::regex(&inside[..end]).map(Some)
             }
             None if is_path => Ok(None),
             None => Err("this regular expression has no closing /".into()),
@@ -153,14 +153,14 @@ impl<'a> Parser<'a> {
         let (path, rest) = Path::split(self.rest)?;
         self.rest = rest;
         let mut test = None;
-        if let Some((comparison, value)) = Comparison::split(rest.trim_start()) {
+        if let Some((comparison, value)) = Operator::parse_prefix(rest.trim_start()) {
             (self.rest, self.mistake) = (value.trim_start(), value);
             test = Some(Test::new(comparison, self.value()?)?);
         }
         Ok(Term::Path { traces: Traces::of(&path, test.as_ref()).into(), path, test })
     }
 
-    fn field(&mut self, field: Field) -> Parsed<Expression> {
+    fn field(&mut self, field: QueryField) -> Parsed<Expression> {
         if unquote(self.rest).is_none()
             && let Some(bar) = self.word().find('|')
         {
@@ -171,31 +171,31 @@ impl<'a> Parser<'a> {
         let whole =
             |text: &str| text.parse::<u64>().map(i128::from).map_err(|_| format!("{text:?} is not a whole number"));
         let term = match field {
-            Field::Is => Term::Is(choose("state", &value, &State::NAMES)?),
-            Field::Header => Term::Header(Pattern::wildcard(&value)?),
-            Field::After => Term::Within(field, moment(&value)?..=i128::MAX),
-            Field::Before => Term::Within(field, i128::MIN..=moment(&value)? - 1),
-            Field::Status if value.ends_with(['*', 'x', 'X']) => {
-                Term::Field(field, Pattern::wildcard(&value.replace(['x', 'X'], "*"))?, None)
+            QueryField::Is => Term::Is(parse_choice("state", &value, &RecordState::NAMES)?),
+            QueryField::Header => Term::Header(TextPattern::wildcard(&value)?),
+            QueryField::After => Term::InRange(field, moment(&value)?..=i128::MAX),
+            QueryField::Before => Term::InRange(field, i128::MIN..=moment(&value)? - 1),
+            QueryField::Status if value.ends_with(['*', 'x', 'X']) => {
+                Term::Field(field, TextPattern::wildcard(&value.replace(['x', 'X'], "*"))?, None)
             }
-            Field::Conn if Comparison::split(&value).is_some() => return compare(field, &value, whole),
-            Field::Status | Field::Id => return compare(field, &value, whole),
-            Field::Size => return compare(field, &value, |text| text::parse_size(text).map(Into::into)),
-            Field::Took => {
+            QueryField::Conn if Operator::parse_prefix(&value).is_some() => return compare(field, &value, whole),
+            QueryField::Status | QueryField::Id => return compare(field, &value, whole),
+            QueryField::Size => return compare(field, &value, |text| text::parse_size(text).map(Into::into)),
+            QueryField::Took => {
                 return compare(field, &value, |text| text::parse_duration(text).map(|took| took.as_nanos() as i128));
             }
             _ => {
                 let exact = (!value.contains('*')).then(|| value.clone());
                 match field {
-                    Field::Kind if exact.is_some() => {
-                        choose("kind", &value, &Kind::ALL.map(|kind| (kind.as_str(), ())))?
+                    QueryField::Kind if exact.is_some() => {
+                        parse_choice("kind", &value, &Kind::ALL.map(|kind| (kind.as_str(), ())))?
                     }
-                    Field::Dir if exact.is_some() => {
-                        choose("direction", &value, &Dir::BOTH.map(|dir| (dir.as_str(), ())))?
+                    QueryField::Dir if exact.is_some() => {
+                        parse_choice("direction", &value, &Dir::BOTH.map(|dir| (dir.as_str(), ())))?
                     }
                     _ => {}
                 }
-                Term::Field(field, Pattern::wildcard(&value)?, exact)
+                Term::Field(field, TextPattern::wildcard(&value)?, exact)
             }
         };
         Ok(Expression::Term(term))
@@ -204,27 +204,29 @@ impl<'a> Parser<'a> {
     /// mitmproxy's operators, whose arguments are regular expressions.
     fn alias(&mut self) -> Parsed<Expression> {
         let operators = [
-            ("~u", (Some(Field::Url), None)),
-            ("~d", (Some(Field::Host), None)),
-            ("~m", (Some(Field::Method), None)),
-            ("~c", (Some(Field::Status), None)),
+            ("~u", (Some(QueryField::Url), None)),
+            ("~d", (Some(QueryField::Host), None)),
+            ("~m", (Some(QueryField::Method), None)),
+            ("~c", (Some(QueryField::Status), None)),
             ("~b", (None, None)),
             ("~bq", (None, Some(Dir::Up))),
             ("~bs", (None, Some(Dir::Down))),
-            ("~h", (Some(Field::Header), None)),
-            ("~hq", (Some(Field::Header), Some(Dir::Up))),
-            ("~hs", (Some(Field::Header), Some(Dir::Down))),
+            ("~h", (Some(QueryField::Header), None)),
+            ("~hq", (Some(QueryField::Header), Some(Dir::Up))),
+            ("~hs", (Some(QueryField::Header), Some(Dir::Down))),
         ];
-        let (field, dir) = choose("operator", self.word(), &operators)?;
+        let (field, dir) = parse_choice("operator", self.word(), &operators)?;
         self.rest = self.rest[self.word().len()..].trim_start();
         self.mistake = self.rest;
         let term = match field {
-            Some(Field::Status) => return self.field(Field::Status),
-            Some(field) => Term::Field(field, Pattern::regex(&self.value()?)?, None),
-            None => Term::Body(Pattern::regex(&self.value()?)?),
+            Some(QueryField::Status) => return self.field(QueryField::Status),
+            Some(field) => Term::Field(field, TextPattern::regex(&self.value()?)?, None),
+            None => Term::Body(TextPattern::regex(&self.value()?)?),
         };
-        let dir =
-            dir.map(|dir| Pattern::wildcard(dir.as_str())).transpose()?.map(|dir| Term::Field(Field::Dir, dir, None));
+        let dir = dir
+            .map(|dir| TextPattern::wildcard(dir.as_str()))
+            .transpose()?
+            .map(|dir| Term::Field(QueryField::Dir, dir, None));
         Ok(Expression::All(dir.into_iter().chain([term]).map(Expression::Term).collect()))
     }
 
@@ -277,18 +279,18 @@ fn is_field_name(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphabetic())
 }
 
-fn compare(field: Field, value: &str, number: impl Fn(&str) -> Parsed<i128>) -> Parsed<Expression> {
-    let (comparison, value) = Comparison::split(value).unwrap_or((Comparison::Equal, value));
+fn compare(field: QueryField, value: &str, number: impl Fn(&str) -> Parsed<i128>) -> Parsed<Expression> {
+    let (comparison, value) = Operator::parse_prefix(value).unwrap_or((Operator::Equal, value));
     let number = number(value)?;
     let ranges: &[RangeInclusive<i128>] = match comparison {
-        Comparison::Equal => &[number..=number],
-        Comparison::Unequal => &[i128::MIN..=number - 1, number + 1..=i128::MAX],
-        Comparison::Less => &[i128::MIN..=number - 1],
-        Comparison::AtMost => &[i128::MIN..=number],
-        Comparison::Greater => &[number + 1..=i128::MAX],
-        Comparison::AtLeast => &[number..=i128::MAX],
+        Operator::Equal => &[number..=number],
+        Operator::Unequal => &[i128::MIN..=number - 1, number + 1..=i128::MAX],
+        Operator::Less => &[i128::MIN..=number - 1],
+        Operator::AtMost => &[i128::MIN..=number],
+        Operator::Greater => &[number + 1..=i128::MAX],
+        Operator::AtLeast => &[number..=i128::MAX],
     };
-    Ok(Expression::Any(ranges.iter().map(|range| Expression::Term(Term::Within(field, range.clone()))).collect()))
+    Ok(Expression::Any(ranges.iter().map(|range| Expression::Term(Term::InRange(field, range.clone()))).collect()))
 }
 
 /// So long ago, or a date and perhaps a time: local, unless it names an offset.

@@ -3,12 +3,12 @@
 use memchr::memmem::Finder;
 
 use super::{
-    number::{Comparison, Decimal},
+    number::{Decimal, Operator},
     pattern::json_spelling,
 };
 use crate::{
-    model::{Json, Node, Shape},
-    store::{Need, Tag},
+    model::{Json, JsonRef, JsonType},
+    store::{IndexQuery, IndexTag},
 };
 
 #[derive(Clone, Debug)]
@@ -25,7 +25,7 @@ enum Step {
 pub fn quote(text: &str) -> String {
     let is_bare =
         !text.is_empty() && text.chars().all(|character| character.is_alphanumeric() || "_-$".contains(character));
-    if is_bare { text.to_owned() } else { Json::of(text).to_string() }
+    if is_bare { text.to_owned() } else { Json::from_serialize(text).to_string() }
 }
 
 /// A quoted text at the start of `text`, and what follows it. A backslash is itself unless JSON gives it a meaning.
@@ -79,7 +79,7 @@ impl Path {
     }
 
     /// Whether `test` holds for any value at this path.
-    pub(super) fn any<'a>(&self, body: Node<'a>, test: &mut dyn FnMut(Node<'a>) -> bool) -> bool {
+    pub(super) fn any<'a>(&self, body: JsonRef<'a>, test: &mut dyn FnMut(JsonRef<'a>) -> bool) -> bool {
         walk(&self.0, body, test)
     }
 
@@ -92,11 +92,11 @@ impl Path {
     }
 }
 
-fn walk<'a>(steps: &[Step], node: Node<'a>, test: &mut dyn FnMut(Node<'a>) -> bool) -> bool {
+fn walk<'a>(steps: &[Step], node: JsonRef<'a>, test: &mut dyn FnMut(JsonRef<'a>) -> bool) -> bool {
     match steps {
         [] => test(node),
         [Step::Index(index), rest @ ..] => node.items().nth(*index).is_some_and(|item| walk(rest, item, test)),
-        [Step::Key(_), ..] if node.shape() == Shape::Array => node.items().any(|item| walk(steps, item, test)),
+        [Step::Key(_), ..] if node.json_type() == JsonType::Array => node.items().any(|item| walk(steps, item, test)),
         [Step::Key(key), rest @ ..] => node.get(key).is_some_and(|value| walk(rest, value, test)),
         [Step::AnyDepth(key), rest @ ..] => node.descendants(key).any(|value| walk(rest, value, test)),
     }
@@ -104,7 +104,7 @@ fn walk<'a>(steps: &[Step], node: Node<'a>, test: &mut dyn FnMut(Node<'a>) -> bo
 
 #[derive(Clone, Debug)]
 pub(super) struct Test {
-    comparison: Comparison,
+    comparison: Operator,
     text: String,
     number: Option<Decimal>,
     /// Every value that equals it starts with one of these, so that the index can look for them.
@@ -112,41 +112,41 @@ pub(super) struct Test {
 }
 
 impl Test {
-    pub(super) fn new(comparison: Comparison, text: String) -> Result<Self, String> {
+    pub(super) fn new(comparison: Operator, text: String) -> Result<Self, String> {
         let number = Decimal::parse(&text);
         let start = match &number {
             Some(_) if text.contains(['e', 'E']) => String::new(),
             Some(_) if text.contains('.') => text.trim_end_matches('0').trim_end_matches('.').into(),
             Some(_) => text.clone(),
-            None if matches!(comparison, Comparison::Equal | Comparison::Unequal) => json_spelling(&text),
+            None if matches!(comparison, Operator::Equal | Operator::Unequal) => json_spelling(&text),
             None => return Err(format!("{text:?} is not a number")),
         };
-        let mut starts = number.as_ref().map(Decimal::scientific_starts).unwrap_or_default();
+        let mut starts = number.as_ref().map(Decimal::scientific_prefixes).unwrap_or_default();
         starts.retain(|other| !other.starts_with(&start));
         starts.insert(0, start);
         Ok(Self { comparison, text, number, starts })
     }
 
     /// Looks through arrays.
-    pub(super) fn holds(&self, value: Node) -> bool {
-        if value.shape() == Shape::Array && value.text() != "[]" {
+    pub(super) fn holds(&self, value: JsonRef) -> bool {
+        if value.json_type() == JsonType::Array && value.text() != "[]" {
             return value.items().any(|item| self.holds(item));
         }
-        let found = value.scalar().unwrap_or(value.text().into());
+        let found = value.scalar_text().unwrap_or(value.text().into());
         let order = || Some(Decimal::parse(&found)?.compare(self.number.as_ref()?));
         let starts_right = || self.starts.iter().any(|start| found.starts_with(start));
         let is_equal = || found == self.text || (starts_right() && order().is_some_and(|order| order.is_eq()));
         match self.comparison {
-            Comparison::Equal => is_equal(),
-            Comparison::Unequal => !is_equal(),
-            comparison => order().is_some_and(|order| comparison.holds(order)),
+            Operator::Equal => is_equal(),
+            Operator::Unequal => !is_equal(),
+            comparison => order().is_some_and(|order| comparison.accepts(order)),
         }
     }
 
     /// Whether it asks for one value, which a text must then hold.
     fn is_traceable(&self) -> bool {
         // An object is compared by its text, which is not spelled as a string's is.
-        self.comparison == Comparison::Equal && !self.text.starts_with('{')
+        self.comparison == Operator::Equal && !self.text.starts_with('{')
     }
 }
 
@@ -155,7 +155,7 @@ impl Test {
 pub(super) struct Traces {
     /// With its quotes and colon.
     pub(super) key: Option<String>,
-    pub(super) need: Need,
+    pub(super) need: IndexQuery,
     key_finder: Finder<'static>,
     value_finders: Vec<Finder<'static>>,
 }
@@ -165,7 +165,7 @@ impl Traces {
         let (key, anything) = (path.last_key(), [String::new()]);
         let starts = test.filter(|test| test.is_traceable()).map_or(&anything[..], |test| &test.starts);
         Self {
-            need: Need::Any(starts.iter().map(|start| value_at(key.as_deref(), start)).collect()),
+            need: IndexQuery::Any(starts.iter().map(|start| value_at(key.as_deref(), start)).collect()),
             key_finder: Finder::new(key.as_deref().unwrap_or_default()).into_owned(),
             value_finders: starts.iter().map(|start| Finder::new(start).into_owned()).collect(),
             key,
@@ -178,11 +178,11 @@ impl Traces {
 }
 
 /// What a block has if a value that starts so is at that key: right after it, or in an array.
-fn value_at(key: Option<&str>, start: &str) -> Need {
-    let text = |parts: &[&str]| Need::Text(parts.concat().into());
+fn value_at(key: Option<&str>, start: &str) -> IndexQuery {
+    let text = |parts: &[&str]| IndexQuery::Text(parts.concat().into());
     let Some(key) = key.filter(|_| !start.is_empty()) else { return text(&[key.unwrap_or(start)]) };
-    let array = Need::Tag(Tag::ArrayKey, key.rsplit('"').nth(1).unwrap_or_default().into());
-    let element = Need::Any(["[", ",", "\""].map(|before| text(&[before, start])).into());
-    let places = vec![text(&[key, start]), text(&[key, "\"", start]), Need::All(vec![array, element])];
-    Need::All(vec![text(&[start]), Need::Any(places)])
+    let array = IndexQuery::Tag(IndexTag::ArrayKey, key.rsplit('"').nth(1).unwrap_or_default().into());
+    let element = IndexQuery::Any(["[", ",", "\""].map(|before| text(&[before, start])).into());
+    let places = vec![text(&[key, start]), text(&[key, "\"", start]), IndexQuery::All(vec![array, element])];
+    IndexQuery::All(vec![text(&[start]), IndexQuery::Any(places)])
 }

@@ -2,18 +2,18 @@
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::store::Need;
+use crate::store::IndexQuery;
 
 #[derive(Clone, Debug)]
-pub(super) struct Pattern {
+pub(super) struct TextPattern {
     pub(super) regex: Regex,
     /// What a text must hold for it to match.
-    pub(super) need: Need,
+    pub(super) need: IndexQuery,
     /// Finds it in a text of many lines. `None` where no such search is sure to.
     in_lines: Option<Regex>,
 }
 
-impl Pattern {
+impl TextPattern {
     /// Anywhere in a text: as it was typed, or as JSON spells it inside a string.
     pub(super) fn word(word: &str) -> Result<Self, String> {
         let mut spellings = vec![word.to_owned(), json_spelling(word)];
@@ -23,7 +23,7 @@ impl Pattern {
         Ok(Self {
             in_lines: Some(regex.clone()),
             regex,
-            need: Need::Any(spellings.iter().map(|spelling| need(spelling)).collect()),
+            need: IndexQuery::Any(spellings.iter().map(|spelling| need(spelling)).collect()),
         })
     }
 
@@ -32,7 +32,7 @@ impl Pattern {
         let parts: Vec<String> = pattern.split('*').map(caseless).collect();
         let regex = build(&format!(r"\A{}\z", parts.join("(?s:.*)")), false)?;
         let in_lines = parts.iter().max_by_key(|part| part.len()).map(|part| build(part, false)).transpose()?;
-        Ok(Self { regex, in_lines, need: Need::All(pattern.split('*').map(need).collect()) })
+        Ok(Self { regex, in_lines, need: IndexQuery::All(pattern.split('*').map(need).collect()) })
     }
 
     pub(super) fn regex(pattern: &str) -> Result<Self, String> {
@@ -40,7 +40,7 @@ impl Pattern {
         let syntax = regex_syntax::ParserBuilder::new().multi_line(true).utf8(false).build().parse(pattern);
         let is_tied_to_ends =
             syntax.ok().is_none_or(|syntax| syntax.properties().look_set().contains_anchor_haystack());
-        Ok(Self { in_lines: (!is_tied_to_ends).then(|| regex.clone()), regex, need: Need::Anything })
+        Ok(Self { in_lines: (!is_tied_to_ends).then(|| regex.clone()), regex, need: IndexQuery::Anything })
     }
 
     pub(super) fn is_match(&self, text: &str) -> bool {
@@ -69,14 +69,14 @@ fn caseless(text: &str) -> String {
 }
 
 /// The index folds ASCII only, so it cannot vouch for other letters that have a case.
-fn need(text: &str) -> Need {
+fn need(text: &str) -> IndexQuery {
     let has_other_cases = |character: char| {
         let mut class =
             regex_syntax::hir::ClassUnicode::new([regex_syntax::hir::ClassUnicodeRange::new(character, character)]);
         class.case_fold_simple();
         !character.is_ascii() && class.literal().is_none()
     };
-    Need::All(text.split(has_other_cases).map(|run| Need::Text(run.into())).collect())
+    IndexQuery::All(text.split(has_other_cases).map(|run| IndexQuery::Text(run.into())).collect())
 }
 
 fn build(pattern: &str, any_case: bool) -> Result<Regex, String> {

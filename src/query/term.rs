@@ -3,31 +3,31 @@
 use std::ops::{Range, RangeInclusive};
 
 use super::{
-    field::{Field, State},
+    field::{QueryField, RecordState},
     path::{Path, Test, Traces},
-    pattern::Pattern,
+    pattern::TextPattern,
 };
 use crate::{
     model::{Record, Time},
-    store::{Need, Tag},
+    store::{IndexQuery, IndexTag},
 };
 
 #[derive(Clone, Debug)]
 pub(super) enum Term {
     /// In the name, URL or body.
-    Anywhere(Pattern),
-    Body(Pattern),
+    Anywhere(TextPattern),
+    Body(TextPattern),
     /// With its value, where that has no wildcard.
-    Field(Field, Pattern, Option<String>),
+    Field(QueryField, TextPattern, Option<String>),
     /// A header's name, its value, or both as `name: value` or `name=value`.
-    Header(Pattern),
-    Within(Field, RangeInclusive<i128>),
+    Header(TextPattern),
+    InRange(QueryField, RangeInclusive<i128>),
     Path {
         path: Path,
         traces: Box<Traces>,
         test: Option<Test>,
     },
-    Is(State),
+    Is(RecordState),
 }
 
 impl Term {
@@ -39,31 +39,31 @@ impl Term {
                 .flatten()
                 .any(|text| pattern.is_match(text)),
             Self::Body(pattern) => body().is_some_and(|text| pattern.is_match(text)),
-            Self::Field(field, pattern, _) => field.any(record, &mut |value| pattern.is_match(value)),
+            Self::Field(field, pattern, _) => field.any_value(record, &mut |value| pattern.is_match(value)),
             Self::Header(pattern) => record.http.iter().flat_map(|http| http.headers()).any(|(name, value)| {
                 pattern.is_match(&name)
                     || pattern.is_match(&value)
                     || [": ", ":", "="].iter().any(|between| pattern.is_match(&[&name, *between, &value].concat()))
             }),
-            Self::Within(field, range) => field.number(record).is_some_and(|number| range.contains(&number)),
+            Self::InRange(field, range) => field.number(record).is_some_and(|number| range.contains(&number)),
             Self::Path { path, test, .. } => {
                 body().is_some()
                     && path.any(record.node(), &mut |value| test.as_ref().is_none_or(|test| test.holds(value)))
             }
-            Self::Is(state) => state.holds(record),
+            Self::Is(state) => state.applies_to(record),
         }
     }
 
     pub(super) fn may_match_text(&self, text: &[u8]) -> bool {
         match self {
             Self::Anywhere(pattern) | Self::Body(pattern) => pattern.may_match_lines(text),
-            Self::Field(Field::Name | Field::Url, pattern, _) => pattern.may_match_lines(text),
+            Self::Field(QueryField::Name | QueryField::Url, pattern, _) => pattern.may_match_lines(text),
             Self::Path { traces, .. } => traces.are_in(text),
             _ => true,
         }
     }
 
-    pub(super) fn need(&self) -> Need {
+    pub(super) fn need(&self) -> IndexQuery {
         let clamp = |range: &RangeInclusive<i128>, least: i64| {
             [range.start(), range.end()].map(|&end| end.clamp(least.into(), i64::MAX.into()) as i64)
         };
@@ -71,25 +71,27 @@ impl Term {
             Self::Anywhere(pattern) | Self::Body(pattern) => pattern.need.clone(),
             Self::Field(field, _, Some(value))
                 if value.is_ascii()
-                    && let Some(tag) = field.tag() =>
+                    && let Some(tag) = field.index_tag() =>
             {
-                Need::Tag(tag, value.clone())
+                IndexQuery::Tag(tag, value.clone())
             }
-            Self::Field(Field::Name | Field::Url, pattern, _) => pattern.need.clone(),
-            Self::Field(Field::Comment, ..) | Self::Is(State::Marked) => Need::Marked,
-            Self::Within(Field::After | Field::Before, range) => {
+            Self::Field(QueryField::Name | QueryField::Url, pattern, _) => pattern.need.clone(),
+            Self::Field(QueryField::Comment, ..) | Self::Is(RecordState::Marked) => IndexQuery::Marked,
+            Self::InRange(QueryField::After | QueryField::Before, range) => {
                 let [start, end] = clamp(range, i64::MIN);
-                Need::Times(Time::new(start, 0)..=Time::new(end, 9))
+                IndexQuery::Times(Time::new(start, 0)..=Time::new(end, 9))
             }
-            Self::Within(Field::Id, range) => {
+            Self::InRange(QueryField::Id, range) => {
                 let [start, end] = clamp(range, 0);
-                Need::Ids(start as u64..=end as u64)
+                IndexQuery::Ids(start as u64..=end as u64)
             }
             Self::Path { traces, .. } => traces.need.clone(),
-            Self::Is(State::Failed) => Need::Tag(Tag::State, "failed".into()),
-            Self::Is(State::Undecoded) => Need::Tag(Tag::State, "undecoded".into()),
-            Self::Is(State::Edited) => Need::Tag(Tag::State, "edited".into()),
-            Self::Field(..) | Self::Header(_) | Self::Within(..) | Self::Is(State::Heartbeat) => Need::Anything,
+            Self::Is(RecordState::Failed) => IndexQuery::Tag(IndexTag::State, "failed".into()),
+            Self::Is(RecordState::Undecoded) => IndexQuery::Tag(IndexTag::State, "undecoded".into()),
+            Self::Is(RecordState::Edited) => IndexQuery::Tag(IndexTag::State, "edited".into()),
+            Self::Field(..) | Self::Header(_) | Self::InRange(..) | Self::Is(RecordState::Heartbeat) => {
+                IndexQuery::Anything
+            }
         }
     }
 

@@ -4,17 +4,17 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::{
-    model::{Body, Dir, Http, Json, Kind, Sink},
+    model::{Body, Dir, HttpHead, Json, Kind, RecordSink},
     store::Store,
     testing::seeded,
 };
 
 fn sample() -> Record {
     let body = r#"{"data":{"id":76561198000000001,"n":"5","x":1.50,"list":[{"cardId":7},{"cardId":[8,9]}],"e":[],"t":"Évolue 進化 a\\b"}}"#;
-    let http = Http {
+    let http = HttpHead {
         method: "POST".into(),
         url: "https://game.test/api/deck/info".into(),
-        ..Http::response(404, "", [("X-Mode", "Two Pick")])
+        ..HttpHead::response(404, "", [("X-Mode", "Two Pick")])
     };
     Record {
         id: 12,
@@ -134,7 +134,11 @@ fn varied_store(folder: &std::path::Path) -> Store {
     let record = |id: u64, seed: u64| {
         let number = Json::parse(word(seed + 2)).map_or("null".into(), |number| number.to_string());
         let card = if id.is_multiple_of(2) { number } else { format!("[{number}]") };
-        let body = format!(r#"{{{}:{},"cardId":{card}}}"#, Json::of(word(seed)), Json::of(word(seed + 1)));
+        let body = format!(
+            r#"{{{}:{},"cardId":{card}}}"#,
+            Json::from_serialize(word(seed)),
+            Json::from_serialize(word(seed + 1))
+        );
         let failure = seed.is_multiple_of(17).then(String::new);
         let time = crate::model::Time::new(1_780_000_000_000_000_000 + id as i64 * 3_600_000_000_000, 6);
         Record {
@@ -153,7 +157,7 @@ fn varied_store(folder: &std::path::Path) -> Store {
             if id > 9 && id.is_multiple_of(7) { (Kind::Response, Some(id - 9)) } else { (Kind::Request, None) };
         writer.add(Record { kind, pair, took: pair.map(|_| Duration::from_secs(1)), ..record(id, id * 5) });
         if id.is_multiple_of(2) {
-            writer.seal();
+            writer.seal_block();
         }
         if id.is_multiple_of(50) {
             writer.revise(record(id - 20, id * 31));
@@ -211,7 +215,7 @@ fn indexed_search_equals_a_plain_scan() {
     proptest!(seeded(), |(text in any_query())| {
         let query: Query = text.parse().unwrap();
         let expected: Vec<u64> = all.iter().filter(|record| query.matches(record)).map(|record| record.id).collect();
-        let reader = store.reader_of(&session, Arc::new(query)).unwrap();
+        let reader = store.filtered_reader(&session, Arc::new(query)).unwrap();
         prop_assert_eq!(reader.records().map(|record| record.id).collect::<Vec<_>>(), expected);
     });
 }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::model::{Authority, Dir, Http, Record};
+use crate::model::{Authority, Dir, HttpHead, Record};
 
-pub trait Dialect: Send + Sync {
+pub trait ReplayAdapter: Send + Sync {
     /// Adds what the game's client sent and the recording lacks, and says whose each record is.
-    fn complete(&self, _records: &mut Vec<Record>) {}
+    fn complete_recording(&self, _records: &mut Vec<Record>) {}
 
     /// Whose record it is, where a recording holds several clients that each need an [`Account`].
     fn player<'a>(&self, _record: &'a Record) -> Option<&'a str> {
@@ -16,7 +16,7 @@ pub trait Dialect: Send + Sync {
     }
 
     /// The part of a request's path that is the same on every server.
-    fn endpoint<'a>(&self, request: &'a Http) -> &'a str {
+    fn endpoint<'a>(&self, request: &'a HttpHead) -> &'a str {
         &request.path()[usize::from(request.path().starts_with('/'))..]
     }
 
@@ -37,7 +37,7 @@ pub trait Dialect: Send + Sync {
     }
 
     /// Whether a client may send or omit this message at will, so that no push waits for it.
-    fn is_incidental(&self, _emit: &Record) -> bool {
+    fn is_optional(&self, _emit: &Record) -> bool {
         false
     }
 
@@ -47,7 +47,7 @@ pub trait Dialect: Send + Sync {
     }
 
     /// What an emit stands for, where several names have one effect.
-    fn purpose<'a>(&self, emit: &'a Record) -> &'a str {
+    fn canonical_name<'a>(&self, emit: &'a Record) -> &'a str {
         &emit.name
     }
 
@@ -77,12 +77,12 @@ pub trait Dialect: Send + Sync {
     }
 
     /// A client that is about to send again what one player sent.
-    fn account(&self, _setup: &Setup) -> anyhow::Result<Box<dyn Account>> {
-        Ok(Box::new(Plain))
+    fn new_account(&self, _setup: &AccountSetup) -> anyhow::Result<Box<dyn ClientAccount>> {
+        Ok(Box::new(PlainAdapter))
     }
 
     /// Tells a server's live clients apart, by a request or a socket's upgrade.
-    fn visitor(&self, _request: &Record) -> Option<String> {
+    fn client_id(&self, _request: &Record) -> Option<String> {
         None
     }
 
@@ -93,15 +93,15 @@ pub trait Dialect: Send + Sync {
 
     /// Fits a recorded response to a live request, and empties its `raw` if that changes its body and it has no `key`.
     /// The server is at `address`.
-    fn answer(&self, _request: &Record, _response: &mut Record, _address: &Authority) {}
+    fn adapt_response(&self, _request: &Record, _response: &mut Record, _address: &Authority) {}
 
     /// The answer to a call that every client makes before a recording may have begun. `player` is the recorded one.
-    fn prelude(&self, _request: &Record, _player: Option<&str>) -> Option<Value> {
+    fn startup_response(&self, _request: &Record, _player: Option<&str>) -> Option<Value> {
         None
     }
 
     /// The body by which the game's server refuses a request. With none, HTTP does.
-    fn refusal(&self, _request: &Record) -> Option<Value> {
+    fn error_response(&self, _request: &Record) -> Option<Value> {
         None
     }
 }
@@ -111,7 +111,7 @@ fn is_credential(field: &str) -> bool {
 }
 
 /// What an [`Account`] starts from.
-pub struct Setup<'a> {
+pub struct AccountSetup<'a> {
     /// Counts from 0.
     pub seat: usize,
     /// All that this player sent and heard.
@@ -123,7 +123,7 @@ pub struct Setup<'a> {
 }
 
 /// One client's state while it talks to a live server.
-pub trait Account: Send {
+pub trait ClientAccount: Send {
     /// The request that registers it, if the game has one and the recording does not.
     fn signup(&self) -> Option<Record> {
         None
@@ -132,12 +132,12 @@ pub trait Account: Send {
     /// Makes a recorded request, upgrade or emit this client's own. Its URL is the live one already.
     fn prepare(&mut self, _message: &mut Record, _body: &mut Value) {}
 
-    fn heard(&mut self, _message: &Record) {}
+    fn on_receive(&mut self, _message: &Record) {}
 }
 
 /// A protocol with no rules of its own.
-pub struct Plain;
+pub struct PlainAdapter;
 
-impl Dialect for Plain {}
+impl ReplayAdapter for PlainAdapter {}
 
-impl Account for Plain {}
+impl ClientAccount for PlainAdapter {}

@@ -10,13 +10,13 @@ use futures_util::FutureExt;
 use tokio::io::AsyncWriteExt;
 
 use crate::{
-    model::{Authority, Dir, Http, limits},
-    net::{self, Stream},
-    wire::{Conversation, Ending, Event, Origin},
+    model::{Authority, Dir, HttpHead, limits},
+    net::{self, MaybeTlsStream},
+    wire::{BodyEnd, Conversation, Event, Origin},
 };
 
-pub(super) struct Connection {
-    stream: Stream,
+pub(super) struct HttpConnection {
+    stream: MaybeTlsStream,
     /// The direction of what the peer sends.
     incoming: Dir,
     parser: Conversation,
@@ -32,14 +32,14 @@ pub(super) enum ReceivedBody {
     TooLarge(Bytes),
 }
 
-impl Connection {
-    pub(super) fn new(stream: Stream, incoming: Dir) -> Self {
+impl HttpConnection {
+    pub(super) fn new(stream: MaybeTlsStream, incoming: Dir) -> Self {
         let origin = Origin { authority: Authority { host: "localhost".into(), port: None }, secure: false };
         Self { stream, incoming, parser: Conversation::new(origin), unread: Bytes::new(), last_events: None }
     }
 
     /// The head of the next request or final response, or `None` if the peer closed the connection instead.
-    pub(super) async fn read_head(&mut self) -> Result<Option<Http>> {
+    pub(super) async fn read_head(&mut self) -> Result<Option<HttpHead>> {
         loop {
             match self.next_event().await? {
                 None => return Ok(None),
@@ -54,11 +54,11 @@ impl Connection {
     /// The body that follows the head which was read last.
     pub(super) async fn read_body(&mut self) -> Result<ReceivedBody> {
         let mut body = Vec::new();
-        while body.len() <= limits::MESSAGE {
+        while body.len() <= limits::MAX_MESSAGE_BYTES {
             match self.next_event().await? {
                 Some(Event::Body(piece)) => body.extend_from_slice(&piece),
-                Some(Event::End(Ending::Whole | Ending::Trailers(_))) => return Ok(ReceivedBody::Whole(body.into())),
-                Some(Event::End(Ending::Cut(why))) => bail!("its body was cut short: {why}"),
+                Some(Event::End(BodyEnd::Whole | BodyEnd::Trailers(_))) => return Ok(ReceivedBody::Whole(body.into())),
+                Some(Event::End(BodyEnd::Cut(why))) => bail!("its body was cut short: {why}"),
                 _ => bail!("its body was cut short"),
             }
         }
@@ -66,7 +66,7 @@ impl Connection {
     }
 
     /// Sends a head, and a body that is framed as the head says.
-    pub(super) async fn send(&mut self, head: &Http, body: &[u8]) -> Result<()> {
+    pub(super) async fn send(&mut self, head: &HttpHead, body: &[u8]) -> Result<()> {
         // The parser reads each side's messages in the light of the other side's heads.
         let outgoing = self.incoming.opposite();
         self.parser.step(outgoing, &mut head.head.clone());
@@ -91,7 +91,7 @@ impl Connection {
     }
 
     /// The stream after an upgrade, and the bytes of the new protocol that have been read from it already.
-    pub(super) fn into_upgraded(self) -> (Stream, Bytes) {
+    pub(super) fn into_upgraded(self) -> (MaybeTlsStream, Bytes) {
         (self.stream, self.unread)
     }
 
@@ -112,15 +112,15 @@ impl Connection {
 }
 
 /// Whether the sender of this message will use its connection for another.
-pub(super) fn keeps_alive(head: &Http) -> bool {
+pub(super) fn keeps_alive(head: &HttpHead) -> bool {
     let line = head.start_line();
     let is_http_1_0 = line.starts_with(b"HTTP/1.0") || line.ends_with(b" HTTP/1.0");
-    !is_http_1_0 && !head.list("connection").any(|option| option.eq_ignore_ascii_case("close"))
+    !is_http_1_0 && !head.header_list_items("connection").any(|option| option.eq_ignore_ascii_case("close"))
 }
 
 /// Whether a recorded header is sent again. Those that describe one connection are not, nor those whose name HTTP/1
 /// does not allow, such as HTTP/2's `:authority`.
-pub(super) fn is_replayed(name: &[u8]) -> bool {
+pub(super) fn is_replayed_header(name: &[u8]) -> bool {
     const HOP_BY_HOP: [&[u8]; 7] =
         [b"connection", b"expect", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"];
     let name = name.to_ascii_lowercase();

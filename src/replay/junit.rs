@@ -5,7 +5,7 @@ use std::{fmt::Write, time::Duration};
 use crate::model::{Finding, text};
 
 /// One step.
-pub struct Case {
+pub struct TestCase {
     /// The player.
     pub class: String,
     pub name: String,
@@ -14,7 +14,7 @@ pub struct Case {
     pub skipped: Option<String>,
 }
 
-pub fn report(suite: &str, cases: &[Case]) -> String {
+pub fn render(suite: &str, cases: &[TestCase]) -> String {
     let totals = format!(
         r#"name="{}" tests="{}" failures="{}" errors="0" skipped="{}" time="{:.3}""#,
         escape(suite),
@@ -24,7 +24,7 @@ pub fn report(suite: &str, cases: &[Case]) -> String {
         cases.iter().map(|case| case.took).sum::<Duration>().as_secs_f64()
     );
     let mut xml = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite {totals}>\n");
-    for Case { class, name, took, findings, skipped } in cases {
+    for TestCase { class, name, took, findings, skipped } in cases {
         let (class, name, seconds) = (escape(class), escape(name), took.as_secs_f64());
         let inside = match (findings.first(), skipped) {
             (Some(first), _) => {

@@ -4,24 +4,24 @@
 //! `Games::rewrite`. What is special to a game is behind its [`Dialect`](crate::decode::Dialect).
 
 mod adapter;
+mod assertions;
 pub mod client;
+mod completeness;
 mod connection;
-mod ear;
-mod judge;
 pub mod junit;
-mod payload;
-mod readable;
+mod lazy_bodies;
+mod live_decoder;
+mod preflight;
 mod script;
 pub mod server;
-mod shelf;
 mod websocket;
 
 use std::{str::FromStr, time::Duration};
 
-pub use judge::Judge;
+pub use assertions::OutcomeChecker;
 pub use script::Script;
 
-pub use self::adapter::{Account, Dialect, Plain, Setup};
+pub use self::adapter::{AccountSetup, ClientAccount, PlainAdapter, ReplayAdapter};
 
 /// How many times faster than recorded. The default has no pauses at all.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

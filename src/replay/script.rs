@@ -8,18 +8,21 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use crate::{
-    decode::{Fault, Games, socketio},
-    model::{Body, Carrier, Conn, Dir, EngineIo, Http, Id, Json, Kind, Packet, Protocol, Record},
-    replay::{Dialect, Plain},
+    decode::{DecodeError, Games, socketio},
+    model::{
+        Body, ConnectionId, Dir, EngineIoVersion, HttpHead, Json, Kind, PacketFraming, Protocol, Record, RecordId,
+        Transport,
+    },
+    replay::{PlainAdapter, ReplayAdapter},
     store::Reader,
-    wire::Message,
+    wire::WebSocketMessage,
 };
 
 /// A record that is `spilled` has at most an outline of its body: see [`Script::whole`].
 pub struct Script {
     pub(super) games: Games,
-    pub(super) steps: Vec<Step>,
-    pub(super) sockets: Vec<Socket>,
+    pub(super) steps: Vec<ScriptStep>,
+    pub(super) sockets: Vec<RecordedSocket>,
     /// A player's position here is their seat.
     pub(super) players: IndexSet<Option<String>>,
     /// Whether anything that a client sent was recorded.
@@ -29,14 +32,14 @@ pub struct Script {
     pub(super) store: Option<Arc<Reader>>,
 }
 
-pub(super) struct Step {
+pub(super) struct ScriptStep {
     pub(super) seat: usize,
-    pub(super) act: Act,
+    pub(super) action: ClientAction,
     pub(super) record: Record,
 }
 
 /// What the client does. A number is a socket's.
-pub(super) enum Act {
+pub(super) enum ClientAction {
     /// With its response.
     Call(Option<Box<Record>>),
     Open(usize),
@@ -46,17 +49,17 @@ pub(super) enum Act {
 }
 
 #[derive(Default)]
-pub(super) struct Socket {
+pub(super) struct RecordedSocket {
     /// Its `Open` step, whose record is the upgrade request under the protocol that the socket spoke.
-    pub(super) opening: usize,
+    pub(super) open_step: usize,
     /// Its `Send` and `Receive` steps.
     pub(super) steps: Vec<usize>,
     /// How its packets were framed, if it is Socket.IO.
-    pub(super) framing: Option<Packet>,
+    pub(super) framing: Option<PacketFraming>,
     /// The server's 101.
-    pub(super) accepted: Option<Http>,
+    pub(super) upgrade_response: Option<HttpHead>,
     /// Engine.IO's open packet.
-    pub(super) greeting: Option<Value>,
+    pub(super) handshake: Option<Value>,
     /// The side that began to close it.
     closed_by: Option<Dir>,
 }
@@ -64,8 +67,8 @@ pub(super) struct Socket {
 /// Where later records belong.
 #[derive(Default)]
 struct Places {
-    calls: HashMap<Id, usize>,
-    by_conn: HashMap<Conn, usize>,
+    calls: HashMap<RecordId, usize>,
+    by_conn: HashMap<ConnectionId, usize>,
     /// An Engine.IO session that polls spans connections.
     by_sid: HashMap<String, usize>,
 }
@@ -73,14 +76,14 @@ struct Places {
 impl Script {
     pub(super) fn of(mut records: Vec<Record>, games: Games, store: Option<Arc<Reader>>) -> Result<Self> {
         let is_raw = |record: &&Record| {
-            record.kind == Kind::Message && matches!(record.carrier, Carrier::Tcp | Carrier::Decoded)
+            record.kind == Kind::Message && matches!(record.transport, Transport::Tcp | Transport::Decoded)
         };
         let raw = records.iter().find(is_raw).map(|record| record.protocol.clone());
-        records.retain(|record| !matches!(record.carrier, Carrier::None | Carrier::Tcp | Carrier::Decoded));
+        records.retain(|record| !matches!(record.transport, Transport::None | Transport::Tcp | Transport::Decoded));
         let has_client = (records.iter())
-            .any(|record| record.dir == Dir::Up && record.kind != Kind::Control && !is_transport(record));
-        for adapter in games.extensions::<dyn Dialect>() {
-            adapter.complete(&mut records);
+            .any(|record| record.dir == Dir::Up && record.kind != Kind::Control && !is_socket_transport(record));
+        for adapter in games.extensions::<dyn ReplayAdapter>() {
+            adapter.complete_recording(&mut records);
         }
 
         let (steps, (sockets, players)) = (Vec::with_capacity(records.len()), Default::default());
@@ -100,22 +103,22 @@ impl Script {
     }
 
     /// The protocol of what the recording holds and cannot be replayed.
-    pub fn left_out(&self) -> Option<&Protocol> {
+    pub fn unreplayable_protocol(&self) -> Option<&Protocol> {
         self.raw.as_ref()
     }
 
-    pub(super) fn dialect(&self, record: &Record) -> &dyn Dialect {
-        self.games.extension_for::<dyn Dialect>(record).unwrap_or(&Plain)
+    pub(super) fn dialect(&self, record: &Record) -> &dyn ReplayAdapter {
+        self.games.extension_for::<dyn ReplayAdapter>(record).unwrap_or(&PlainAdapter)
     }
 
-    pub(super) fn upgrade(&self, socket: usize) -> &Step {
-        &self.steps[self.sockets[socket].opening]
+    pub(super) fn open_step(&self, socket: usize) -> &ScriptStep {
+        &self.steps[self.sockets[socket].open_step]
     }
 
     /// Gives a whole record the wire bytes of `body`. Recorded bytes that still say that are kept.
     pub(super) fn encode(&self, record: &mut Record, body: &Json) -> Result<()> {
         if record.spilled && record.raw.is_empty() {
-            record.raw = self.spilled(record)?;
+            record.raw = self.read_spilled(record)?;
             return Ok(());
         }
         let is_stale = match &record.body {
@@ -126,47 +129,47 @@ impl Script {
             }
             Body::None | Body::Bytes => false,
         };
-        let unwritable = |fault: Fault| anyhow::anyhow!("it cannot be encoded again: {fault}");
+        let unwritable = |fault: DecodeError| anyhow::anyhow!("it cannot be encoded again: {fault}");
         if is_stale { self.games.rewrite_text(record, body).map_err(unwritable) } else { Ok(()) }
     }
 
     /// The WebSocket messages that carry `body` as that record did.
-    pub(super) fn messages(&self, record: &mut Record, body: &Json) -> Result<Vec<Message>> {
-        self.encode(record, body).map(|()| socketio::messages(record))
+    pub(super) fn encode_messages(&self, record: &mut Record, body: &Json) -> Result<Vec<WebSocketMessage>> {
+        self.encode(record, body).map(|()| socketio::to_messages(record))
     }
 
     fn add(&mut self, record: Record, places: &mut Places) {
         match record.kind {
-            Kind::Request if is_transport(&record) => drop(self.join(record, places)),
+            Kind::Request if is_socket_transport(&record) => drop(self.join(record, places)),
             Kind::Request if record.http.is_some() => {
                 places.calls.insert(record.id, self.steps.len());
                 let seat = self.players.insert_full(self.dialect(&record).player(&record).map(Into::into)).0;
-                self.steps.push(Step { seat, act: Act::Call(None), record });
+                self.steps.push(ScriptStep { seat, action: ClientAction::Call(None), record });
             }
             Kind::Response => {
                 match (record.pair.and_then(|id| places.calls.get(&id)), places.by_conn.get(&record.conn)) {
-                    (Some(&call), _) => self.steps[call].act = Act::Call(Some(record.into())),
+                    (Some(&call), _) => self.steps[call].action = ClientAction::Call(Some(record.into())),
                     (None, Some(&socket)) if record.status() == Some(101) => {
-                        self.sockets[socket].accepted = record.http
+                        self.sockets[socket].upgrade_response = record.http
                     }
                     _ => {}
                 }
             }
-            _ if record.carrier == Carrier::Http => {}
+            _ if record.transport == Transport::Http => {}
             _ => self.add_message(record, places),
         }
     }
 
     /// The socket that an upgrade or a polling request opens or belongs to.
     fn join(&mut self, request: Record, places: &mut Places) -> usize {
-        let http = request.http.as_ref().filter(|http| http.parameter("transport").is_some());
-        let sid = http.and_then(|http| http.parameter("sid"));
+        let http = request.http.as_ref().filter(|http| http.query_parameter("transport").is_some());
+        let sid = http.and_then(|http| http.query_parameter("sid"));
         let socket = sid.and_then(|sid| places.by_sid.get(sid).copied()).unwrap_or(self.sockets.len());
         places.by_sid.extend(sid.map(|sid| (sid.to_owned(), socket)));
         places.by_conn.insert(request.conn, socket);
         if socket == self.sockets.len() {
-            self.sockets.push(Socket { opening: self.steps.len(), ..Socket::default() });
-            self.steps.push(Step { seat: 0, act: Act::Open(socket), record: request });
+            self.sockets.push(RecordedSocket { open_step: self.steps.len(), ..RecordedSocket::default() });
+            self.steps.push(ScriptStep { seat: 0, action: ClientAction::Open(socket), record: request });
         }
         socket
     }
@@ -177,13 +180,13 @@ impl Script {
             Some((number, None)) => number,
             // Some tools keep one upgrade for several sockets.
             Some((number, Some(Dir::Up))) if record.dir == Dir::Up && !is_close => self
-                .join(Record { time: record.time, conn: record.conn, ..self.upgrade(number).record.clone() }, places),
+                .join(Record { time: record.time, conn: record.conn, ..self.open_step(number).record.clone() }, places),
             // It crossed the close, and nobody was listening any more.
             Some(_) => return,
             None => self.join(missed_upgrade(&record), places),
         };
         let (is_games, socket) = (self.games.of(&record).is_some(), &mut self.sockets[number]);
-        let upgrade = &mut self.steps[socket.opening].record;
+        let upgrade = &mut self.steps[socket.open_step].record;
         if is_games {
             upgrade.protocol = record.protocol.clone();
             upgrade.player = upgrade.player.take().or_else(|| record.player.clone());
@@ -192,54 +195,54 @@ impl Script {
         let joins_main = record.name == "connect"
             && record.kind == Kind::Control
             && record.packet().is_some_and(|packet| packet.namespace.is_none());
-        if let Some(&Packet { engine, packed, .. }) = record.packet() {
+        if let Some(&PacketFraming { engine, packed, .. }) = record.packet() {
             // The first packets come before either is known, and exported records do not say.
             let framing = socket.framing.get_or_insert_default();
             framing.packed |= packed;
-            if engine == EngineIo::V4 || (joins_main && record.dir == Dir::Up && !packed) {
-                framing.engine = EngineIo::V4;
+            if engine == EngineIoVersion::V4 || (joins_main && record.dir == Dir::Up && !packed) {
+                framing.engine = EngineIoVersion::V4;
             }
         }
-        let is_3 = socket.framing.as_ref().is_some_and(|framing| framing.engine == EngineIo::V3);
+        let is_3 = socket.framing.as_ref().is_some_and(|framing| framing.engine == EngineIoVersion::V3);
         socket.closed_by = is_close.then_some(record.dir);
         let act = match (record.kind, record.name.as_str(), record.packet()) {
             (Kind::Control, "open", Some(_)) => {
                 let sid = record.node().get("sid").and_then(|sid| sid.as_str());
                 places.by_sid.extend(sid.map(|sid| (sid.into_owned(), number)));
-                return socket.greeting = Some(record.node().value());
+                return socket.handshake = Some(record.node().value());
             }
 
-            (Kind::Control, "close", _) if record.dir == Dir::Up => Act::Close(number),
+            (Kind::Control, "close", _) if record.dir == Dir::Up => ClientAction::Close(number),
             (Kind::Control, "close", _) if socket.framing.is_some() => return,
             (Kind::Control, "ping" | "pong" | "noop" | "upgrade", _) => return,
             // Version 3 joins the main namespace unasked, and some servers do not say so.
             _ if joins_main && is_3 => return,
-            _ if record.dir == Dir::Up => Act::Send(number),
-            _ => Act::Receive(number),
+            _ if record.dir == Dir::Up => ClientAction::Send(number),
+            _ => ClientAction::Receive(number),
         };
-        if !matches!(act, Act::Close(_)) {
+        if !matches!(act, ClientAction::Close(_)) {
             socket.steps.push(self.steps.len());
         }
-        self.steps.push(Step { seat: 0, act, record });
+        self.steps.push(ScriptStep { seat: 0, action: act, record });
     }
 
     /// Only its messages tell whose a socket is.
     fn seat_sockets(&mut self) {
         let mut seats = Vec::new();
         for socket in 0..self.sockets.len() {
-            let upgrade = &self.upgrade(socket).record;
+            let upgrade = &self.open_step(socket).record;
             let player = self.dialect(upgrade).player(upgrade).map(Into::into);
             seats.push(self.players.insert_full(player).0);
         }
         for step in &mut self.steps {
-            step.seat = step.act.socket().map_or(step.seat, |socket| seats[socket]);
+            step.seat = step.action.socket().map_or(step.seat, |socket| seats[socket]);
         }
     }
 }
 
-impl Step {
+impl ScriptStep {
     pub(super) fn response(&self) -> Option<&Record> {
-        if let Act::Call(response) = &self.act { response.as_deref() } else { None }
+        if let ClientAction::Call(response) = &self.action { response.as_deref() } else { None }
     }
 
     /// Its record, and any response.
@@ -248,7 +251,7 @@ impl Step {
     }
 }
 
-impl Act {
+impl ClientAction {
     pub(super) fn socket(&self) -> Option<usize> {
         match *self {
             Self::Call(_) => None,
@@ -257,27 +260,27 @@ impl Act {
     }
 }
 
-pub(super) fn is_upgrade(request: &Http) -> bool {
-    request.list("upgrade").any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
+pub(super) fn is_upgrade(request: &HttpHead) -> bool {
+    request.header_list_items("upgrade").any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
 }
 
-pub(super) fn is_polling(request: &Http) -> bool {
-    request.parameter("transport") == Some("polling") && request.parameter("EIO").is_some()
+pub(super) fn is_polling(request: &HttpHead) -> bool {
+    request.query_parameter("transport") == Some("polling") && request.query_parameter("EIO").is_some()
 }
 
 /// Whether a request only opens or carries a socket.
-pub(super) fn is_transport(record: &Record) -> bool {
+pub(super) fn is_socket_transport(record: &Record) -> bool {
     record.http.as_ref().is_some_and(|http| is_upgrade(http) || is_polling(http) || http.url.starts_with("ws"))
 }
 
 /// For a socket whose start was not recorded.
 fn missed_upgrade(first: &Record) -> Record {
     let path = match first.packet().map(|packet| packet.engine) {
-        Some(EngineIo::V3) => "socket.io/?EIO=3&transport=websocket",
-        Some(EngineIo::V4) => "socket.io/?EIO=4&transport=websocket",
+        Some(EngineIoVersion::V3) => "socket.io/?EIO=3&transport=websocket",
+        Some(EngineIoVersion::V4) => "socket.io/?EIO=4&transport=websocket",
         None => "",
     };
-    let http = Http::request("GET", &format!("http://localhost/{path}"), [("Upgrade", "websocket")]);
+    let http = HttpHead::request("GET", &format!("http://localhost/{path}"), [("Upgrade", "websocket")]);
     let Record { id, time, conn, .. } = *first;
     let (name, host, protocol) = (http.path().into(), first.host.clone(), Protocol::HTTP);
     Record { id, time, conn, name, host, protocol, kind: Kind::Request, http: Some(http), ..Record::default() }

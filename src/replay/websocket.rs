@@ -12,10 +12,10 @@ use tokio_tungstenite::{
     },
 };
 
-use super::connection::Connection;
+use super::connection::HttpConnection;
 use crate::{
     model::{Opcode, limits},
-    wire::Message,
+    wire::WebSocketMessage,
 };
 
 /// How long the peer has to answer a Close.
@@ -23,12 +23,12 @@ const FAREWELL: Duration = Duration::from_secs(1);
 
 /// Sends `outgoing` and hands each text or binary message to `heard`, until either side has finished.
 pub(super) async fn carry(
-    connection: Connection,
+    connection: HttpConnection,
     role: Role,
-    mut outgoing: UnboundedReceiver<Message>,
-    mut heard: impl FnMut(Message),
+    mut outgoing: UnboundedReceiver<WebSocketMessage>,
+    mut heard: impl FnMut(WebSocketMessage),
 ) {
-    let config = WebSocketConfig::default().max_message_size(Some(limits::MESSAGE));
+    let config = WebSocketConfig::default().max_message_size(Some(limits::MAX_MESSAGE_BYTES));
     let (stream, unread) = connection.into_upgraded();
     let socket = WebSocketStream::from_partially_read(stream, unread.into(), role, Some(config)).await;
     let (mut sink, mut stream) = socket.split();
@@ -45,8 +45,8 @@ pub(super) async fn carry(
     let read = async {
         while let Some(Ok(frame)) = stream.next().await {
             match frame {
-                Frame::Text(text) => heard(Message::new(Opcode::Text, text)),
-                Frame::Binary(bytes) => heard(Message::new(Opcode::Binary, bytes)),
+                Frame::Text(text) => heard(WebSocketMessage::new(Opcode::Text, text)),
+                Frame::Binary(bytes) => heard(WebSocketMessage::new(Opcode::Binary, bytes)),
                 _ => {}
             }
         }
@@ -54,7 +54,7 @@ pub(super) async fn carry(
     tokio::select! { () = write => {}, () = read => {} }
 }
 
-fn frame(Message { opcode, payload, .. }: Message) -> Frame {
+fn frame(WebSocketMessage { opcode, payload, .. }: WebSocketMessage) -> Frame {
     match opcode {
         // A record that has only its body does not say which of the two it was.
         Opcode::Text => payload.clone().try_into().map_or(Frame::Binary(payload), Frame::Text),
@@ -69,6 +69,6 @@ fn frame(Message { opcode, payload, .. }: Message) -> Frame {
 }
 
 /// An Engine.IO packet that is only its type, such as `2` for a ping.
-pub(super) fn text(packet: impl Into<String>) -> Message {
-    Message::new(Opcode::Text, packet.into())
+pub(super) fn text(packet: impl Into<String>) -> WebSocketMessage {
+    WebSocketMessage::new(Opcode::Text, packet.into())
 }

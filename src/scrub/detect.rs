@@ -1,15 +1,15 @@
 //! Tells what a body or a string is written in, and hands it to that format's parser.
 
 use super::{
-    Omission,
-    known::Place,
-    multipart, url,
-    walk::{Visit, Walk, quoted},
+    Omission, multipart,
+    table::TextKind,
+    url,
+    walk::{Visitor, Walker, quoted},
     wrapped, xml,
 };
 use crate::{
     decode::layers::plain,
-    model::{Json, Kind, Layer, MediaType, Node, Record, Shape},
+    model::{Json, JsonRef, JsonType, Kind, Layer, MediaType, Record},
 };
 
 /// Anything shorter cannot hold a credential, and is more likely a separator.
@@ -42,10 +42,10 @@ pub(super) fn is_binary_body(record: &Record, text: &str) -> bool {
     !text.is_empty() && (is_one_field || plain::as_text(text.as_bytes(), content_type.unwrap_or_default()).is_none())
 }
 
-impl<V: Visit> Walk<'_, V> {
+impl<V: Visitor> Walker<'_, V> {
     /// `body` is the record's own, or what was delivered in its place.
-    pub(super) fn body(&mut self, record: &Record, body: Node) -> Option<Json> {
-        if body.shape() != Shape::String || !self.is_parsing {
+    pub(super) fn body(&mut self, record: &Record, body: JsonRef) -> Option<Json> {
+        if body.json_type() != JsonType::String || !self.is_parsing {
             return self.json(body, None, None);
         }
         let text = body.as_str()?;
@@ -61,20 +61,20 @@ impl<V: Visit> Walk<'_, V> {
         } else {
             self.string(&text)
         };
-        new.map(|new| Json::trusted(quoted(new)))
+        new.map(|new| Json::from_compact_unchecked(quoted(new)))
     }
 
     /// A string whose key says nothing.
     pub(super) fn string(&mut self, text: &str) -> Option<String> {
-        self.string_in(text, Place::Value)
+        self.string_in(text, TextKind::Value)
     }
 
     /// `place` is what the text counts as, unless it turns out to have a structure.
     #[inline]
-    pub(super) fn string_in(&mut self, text: &str, place: Place) -> Option<String> {
+    pub(super) fn string_in(&mut self, text: &str, place: TextKind) -> Option<String> {
         let marks = text.bytes().fold(0, |marks, byte| marks | MARKS[usize::from(byte)]);
-        if marks == 0 && text.len() < wrapped::SHORTEST {
-            return self.visit.text(text, place);
+        if marks == 0 && text.len() < wrapped::MIN_BASE64_BYTES {
+            return self.visitor.text(text, place);
         }
         if !self.is_parsing {
             return self.text(text, place);
@@ -84,7 +84,7 @@ impl<V: Visit> Walk<'_, V> {
         }
         if marks & CONTROL != 0 && text.len() >= SHORTEST_BINARY && plain::as_text(text.as_bytes(), "").is_none() {
             self.learn_from(text);
-            return self.visit.bytes(text);
+            return self.visitor.bytes(text);
         }
         if marks & SYNTAX != 0
             && let Some(parsed) = self.nested_json(text).or_else(|| self.document(text))
@@ -111,7 +111,7 @@ impl<V: Visit> Walk<'_, V> {
             return Some(self.multipart(text, &content_type));
         }
         if url::is_url(text) {
-            return Some(self.url(text, Place::Value));
+            return Some(self.url(text, TextKind::Value));
         }
         (url::starts_with_escaped_document(text) || url::is_form(text)).then(|| self.form(text))
     }
@@ -119,19 +119,19 @@ impl<V: Visit> Walk<'_, V> {
     /// Puts a note in the place of a text that cannot be parsed.
     pub(super) fn unparsed(&mut self, text: &str, why: Omission) -> Option<String> {
         self.learn_from(text);
-        self.visit.leave_out(why).then(|| why.note())
+        self.visitor.leave_out(why).then(|| why.note())
     }
 
     /// What a text that is left out does show to be secret must still be replaced elsewhere.
     fn learn_from(&mut self, text: &str) {
         if V::IS_LEARNING {
-            self.shallow(|walk| walk.text(text, Place::Value));
+            self.shallow(|walk| walk.text(text, TextKind::Value));
         }
     }
 
     /// Finds a known secret that has the format's own separators in it, and so was in none of the parts.
     pub(super) fn search_across_parts(&mut self, text: &str, scrubbed: Option<String>) -> Option<String> {
-        let whole = self.visit.whole(text);
-        whole.or_else(|| self.visit.text(scrubbed.as_deref().unwrap_or(text), Place::Kept)).or(scrubbed)
+        let whole = self.visitor.whole(text);
+        whole.or_else(|| self.visitor.text(scrubbed.as_deref().unwrap_or(text), TextKind::Kept)).or(scrubbed)
     }
 }

@@ -1,39 +1,39 @@
 //! The start line, headers and trailers.
 
 use super::{
-    known::Place,
-    rules::{Class, Path},
+    rule_book::{KeyChain, SecretClass},
+    table::TextKind,
     text::host_of,
-    walk::{Splice, Visit, Walk},
+    walk::{Splice, Visitor, Walker},
 };
 use crate::{
     decode::layers::{from_base64, to_base64},
-    model::Http,
+    model::HttpHead,
 };
 
-impl<V: Visit> Walk<'_, V> {
+impl<V: Visitor> Walker<'_, V> {
     /// `path` is what the words of the URL's path count as.
-    pub(super) fn head(&mut self, http: &mut Http, path: Place) {
+    pub(super) fn head(&mut self, http: &mut HttpHead, path: TextKind) {
         let url = self.url(&http.url, path).unwrap_or_else(|| http.url.clone());
         // Also where the URL stays: a proxy's request line repeats it, password and all.
         http.set_url(url);
         if http.status.is_some()
-            && let Some(line) = self.text(&String::from_utf8_lossy(http.start_line()), Place::Vocabulary)
+            && let Some(line) = self.text(&String::from_utf8_lossy(http.start_line()), TextKind::Vocabulary)
         {
             http.head = [line.as_bytes(), &http.head[http.start_line().len()..]].concat().into();
         }
         self.headers(http);
         if !http.trailers.is_empty() {
-            let mut trailers = Http { head: [b"\n", &http.trailers[..]].concat().into(), ..Http::default() };
+            let mut trailers = HttpHead { head: [b"\n", &http.trailers[..]].concat().into(), ..HttpHead::default() };
             self.headers(&mut trailers);
             http.trailers = trailers.head.slice(1..);
         }
     }
 
-    fn headers(&mut self, http: &mut Http) {
+    fn headers(&mut self, http: &mut HttpHead) {
         http.edit_headers(|name, value| {
             // A folded line goes on with a value that is gone by now.
-            if name.starts_with([' ', '\t']) || self.visit.text(name, Place::Vocabulary).is_some() {
+            if name.starts_with([' ', '\t']) || self.visitor.text(name, TextKind::Vocabulary).is_some() {
                 return Some(None);
             }
             self.header(name, value).map(Some)
@@ -42,7 +42,7 @@ impl<V: Visit> Walk<'_, V> {
 
     fn header(&mut self, name: &str, value: &str) -> Option<String> {
         let is = |names: &[&str]| names.iter().any(|known| name.eq_ignore_ascii_case(known));
-        match self.rules.headers.class(Some(""), &Path::alone(name)) {
+        match self.rules.headers.classify(Some(""), &KeyChain::root(name)) {
             _ if is(&["cookie", "cookie2"]) => self.cookies(value, usize::MAX),
             _ if is(&["set-cookie"]) => self.cookies(value, 1),
             _ if is(&["authorization", "proxy-authorization", "x-authorization"]) => self.authorization(value),
@@ -51,7 +51,7 @@ impl<V: Visit> Walk<'_, V> {
                 let mut splice = Splice::new(value);
                 for item in value.split(',').map(str::trim) {
                     let is_token = item.len() >= 16 && item.bytes().filter(u8::is_ascii_digit).count() >= 3;
-                    splice.put(item, if is_token { self.secret(Class::Token, item) } else { self.string(item) });
+                    splice.put(item, if is_token { self.secret(SecretClass::Token, item) } else { self.string(item) });
                 }
                 splice.finish()
             }
@@ -61,15 +61,15 @@ impl<V: Visit> Walk<'_, V> {
                 splice.put(host, self.host(host));
                 splice.finish()
             }
-            None if is(&["user-agent"]) => self.text(value, Place::Vocabulary),
-            None if is(&[":path"]) => self.url(value, Place::Vocabulary),
+            None if is(&["user-agent"]) => self.text(value, TextKind::Vocabulary),
+            None if is(&[":path"]) => self.url(value, TextKind::Vocabulary),
             None => self.string(value),
         }
     }
 
     /// A disguised secret gets the stand-in that it has in the plain, disguised again.
-    fn disguised(&mut self, class: Class, name: &str, value: &str) -> Option<String> {
-        let book = self.book;
+    fn disguised(&mut self, class: SecretClass, name: &str, value: &str) -> Option<String> {
+        let book = self.rule_book;
         let mut games = book.all_hooks();
         match games.find_map(|hooks| Some((hooks.disguise_header?, hooks.reveal_header?(name, value)?))) {
             Some((disguise, plain)) => Some(disguise(name, &self.secret(class, &plain).unwrap_or(plain))),
@@ -85,21 +85,23 @@ impl<V: Visit> Walk<'_, V> {
                 // Some tools join several `Set-Cookie`s with commas.
                 let next = pair.rsplit_once(',').filter(|(_, next)| next.contains('='));
                 let attribute = next.map_or(pair, |(attribute, _)| attribute);
-                splice.put(attribute, self.text(attribute, Place::Vocabulary));
+                splice.put(attribute, self.text(attribute, TextKind::Vocabulary));
                 let Some((_, next)) = next else { continue };
                 pair = next;
             }
             let (name, value) = pair.split_once('=').unwrap_or((&pair[..0], pair));
             let value = value.trim_matches([' ', '"']);
-            splice.put(name, self.visit.text(name, Place::Vocabulary));
+            splice.put(name, self.visitor.text(name, TextKind::Vocabulary));
             splice.put(value, self.cookie(name.trim(), value));
         }
         splice.finish()
     }
 
     fn cookie(&mut self, name: &str, value: &str) -> Option<String> {
-        let listed = self.class_of(name).or_else(|| self.rules.headers.class(Some(""), &Path::alone(name)));
-        let class = listed.filter(|class| (Class::Token..=Class::Name).contains(class)).unwrap_or(Class::Cookie);
+        let listed = self.class_of(name).or_else(|| self.rules.headers.classify(Some(""), &KeyChain::root(name)));
+        let class = listed
+            .filter(|class| (SecretClass::Token..=SecretClass::Name).contains(class))
+            .unwrap_or(SecretClass::Cookie);
         let stand_in = self.escaped(Some(class), value);
         self.learn_parts(value);
         stand_in
@@ -115,16 +117,16 @@ impl<V: Visit> Walk<'_, V> {
     fn authorization(&mut self, value: &str) -> Option<String> {
         let is_scheme = |(scheme, _): &(&str, &str)| scheme.len() < 20 && !scheme.contains(['=', ':']);
         let Some((scheme, credentials)) = value.split_once(' ').filter(is_scheme) else {
-            return self.secret(Class::Token, value);
+            return self.secret(SecretClass::Token, value);
         };
-        let stand_in = self.secret(Class::Token, credentials.trim());
+        let stand_in = self.secret(SecretClass::Token, credentials.trim());
         self.learn_parts(credentials);
         let basic = scheme
             .eq_ignore_ascii_case("basic")
             .then(|| String::from_utf8(from_base64(credentials.as_bytes()).ok()?).ok());
         let Some(pair) = basic.flatten() else { return Some(format!("{scheme} {}", stand_in?)) };
         let parts: Vec<String> =
-            pair.splitn(2, ':').map(|part| self.secret(Class::Token, part).unwrap_or_default()).collect();
+            pair.splitn(2, ':').map(|part| self.secret(SecretClass::Token, part).unwrap_or_default()).collect();
         Some(format!("{scheme} {}", to_base64(parts.join(":").as_bytes())))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{rules::Class, text::pattern};
+use super::{rule_book::SecretClass, text::pattern};
 
 /// An opening tag's name without its namespace, and its attributes.
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
@@ -21,12 +21,12 @@ pub(super) const VALUE_ATTRIBUTES: [&str; 4] = ["value", "val", "v", "content"];
 pub(super) struct Labelled<'a> {
     /// The position of the `=` or `>` before it.
     pub(super) separator: usize,
-    pub(super) class: Class,
+    pub(super) class: SecretClass,
     pub(super) value: &'a str,
 }
 
 /// In text order. An element is labelled by its own name, by an attribute such as `name`, or by a `<key>` before it.
-pub(super) fn secrets(text: &str, class_of: impl Fn(&str) -> Option<Class>) -> Vec<Labelled<'_>> {
+pub(super) fn secrets(text: &str, class_of: impl Fn(&str) -> Option<SecretClass>) -> Vec<Labelled<'_>> {
     let (mut all, mut announced, mut done) = (Vec::new(), None, 0);
     if !text.contains('<') {
         return all;

@@ -2,9 +2,9 @@
 
 use super::{
     Omission,
-    known::Place,
-    rules::{Class, Field, Object, Path},
-    walk::{Splice, Visit, Walk},
+    rule_book::{KeyChain, NamedValue, SecretClass, Siblings},
+    table::TextKind,
+    walk::{Splice, Visitor, Walker},
 };
 use crate::decode::layers::{
     multipart::{self, Part},
@@ -18,30 +18,30 @@ pub(super) fn content_type_of(text: &str) -> Option<String> {
     has_header.then(|| format!("multipart/form-data; boundary=\"{}\"", boundary.trim_end()))
 }
 
-impl<V: Visit> Walk<'_, V> {
+impl<V: Visitor> Walker<'_, V> {
     pub(super) fn multipart(&mut self, body: &str, content_type: &str) -> Option<String> {
-        let Some(parts) = multipart::parts(body.as_bytes(), content_type) else {
+        let Some(parts) = multipart::parse(body.as_bytes(), content_type) else {
             return self.unparsed(body, Omission::Malformed);
         };
         let field = |part: &Part| (part.name().unwrap_or_default().into(), body[part.content.clone()].into());
-        let fields: Vec<Field> = parts.iter().map(field).collect();
-        let object = Object::of_fields(&fields);
+        let fields: Vec<NamedValue> = parts.iter().map(field).collect();
+        let object = Siblings::of_fields(&fields);
         let mut splice = Splice::new(body);
         let mut done = 0;
         for (part, (name, _)) in parts.iter().zip(&fields) {
             let head = &body[done..part.content.start];
-            splice.put(head, self.text(head, Place::Vocabulary));
+            splice.put(head, self.text(head, TextKind::Vocabulary));
             let content = &body[part.content.clone()];
-            let class = self.class(&Path { key: name, above: None, object: Some(&object) }, None);
+            let class = self.class(&KeyChain { key: name, parent: None, siblings: Some(&object) }, None);
             splice.put(content, self.deeper(|walk| walk.part_content(part, class, content)));
             done = part.content.end;
         }
-        splice.put(&body[done..], self.text(&body[done..], Place::Vocabulary));
+        splice.put(&body[done..], self.text(&body[done..], TextKind::Vocabulary));
         splice.finish()
     }
 
-    fn part_content(&mut self, part: &Part, class: Option<Class>, content: &str) -> Option<String> {
-        if class.is_some_and(Class::is_secret) {
+    fn part_content(&mut self, part: &Part, class: Option<SecretClass>, content: &str) -> Option<String> {
+        if class.is_some_and(SecretClass::is_secret) {
             return self.classified(class, content);
         }
         let encoding = part.header("content-transfer-encoding").unwrap_or_default();
@@ -50,7 +50,7 @@ impl<V: Visit> Walk<'_, V> {
             return self.unparsed(content, Omission::Malformed);
         }
         if plain::as_text(content.as_bytes(), &content_type).is_none() {
-            return self.visit.bytes(content);
+            return self.visitor.bytes(content);
         }
         self.classified(class, content)
     }

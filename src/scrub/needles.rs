@@ -10,8 +10,8 @@ use std::{
 use foldhash::{HashMap, quality::FixedState};
 
 /// How many first bytes are hashed: of a needle that has as many, and of a shorter one.
-pub(super) const LONG: usize = 8;
-pub(super) const SHORT: usize = 3;
+pub(super) const LONG_PREFIX_BYTES: usize = 8;
+pub(super) const SHORT_PREFIX_BYTES: usize = 3;
 
 pub(super) struct Needle {
     start: u32,
@@ -23,14 +23,14 @@ pub(super) struct Needle {
 impl Needle {
     pub(super) fn new(text: &str, owner: usize) -> Option<Self> {
         let text = text.as_bytes();
-        let start = start::<LONG>(text).or(start::<SHORT>(text))?;
+        let start = start::<LONG_PREFIX_BYTES>(text).or(start::<SHORT_PREFIX_BYTES>(text))?;
         Some(Self { start, length: text.len() as u32, whole: caseless_hash(text), owner: owner as u32 })
     }
 }
 
-pub(super) struct Needles {
+pub(super) struct NeedleSet {
     /// A bit for the hash of each needle's start.
-    filter: Bits,
+    filter: BloomFilter,
     /// By those hashes, where in `lengths` the lengths are that go with each.
     starts: HashMap<u32, Range<u32>>,
     lengths: Vec<u32>,
@@ -39,7 +39,7 @@ pub(super) struct Needles {
     pub(super) shortest: usize,
 }
 
-impl Needles {
+impl NeedleSet {
     /// Of equal needles, the first counts.
     pub(super) fn new(needles: &[Needle]) -> Self {
         let index = || needles.iter().rev().map(|needle| (needle.whole, needle.owner)).collect();
@@ -54,7 +54,7 @@ impl Needles {
             (groups.collect::<HashMap<_, _>>(), pairs.iter().map(|&(_, length)| length).collect::<Vec<_>>())
         };
         let (owners, (starts, lengths)) = rayon::join(index, group);
-        let mut filter = Bits::for_count(starts.len() / 2);
+        let mut filter = BloomFilter::for_count(starts.len() / 2);
         starts.keys().for_each(|&start| filter.set(start));
         let shortest = lengths.iter().min().map_or(usize::MAX, |&length| length as usize);
         Self { filter, starts, lengths, owners, shortest }
@@ -64,18 +64,20 @@ impl Needles {
     #[inline]
     pub(super) fn may_start(&self, text: &[u8]) -> bool {
         let passes = |start: Option<u32>| start.is_some_and(|start| self.filter.has(start));
-        passes(start::<LONG>(text)) || passes(start::<SHORT>(text))
+        passes(start::<LONG_PREFIX_BYTES>(text)) || passes(start::<SHORT_PREFIX_BYTES>(text))
     }
 
     /// As [`Self::may_start`], for the whole text.
     #[inline]
     pub(super) fn may_be(&self, text: &[u8]) -> bool {
-        start::<LONG>(text).or(start::<SHORT>(text)).is_some_and(|start| self.filter.has(start))
+        start::<LONG_PREFIX_BYTES>(text)
+            .or(start::<SHORT_PREFIX_BYTES>(text))
+            .is_some_and(|start| self.filter.has(start))
     }
 
     /// Offers the length and owner of each that the text starts with, longest first, until one is taken.
     pub(super) fn starting<T>(&self, text: &[u8], mut take: impl FnMut(usize, usize) -> Option<T>) -> Option<T> {
-        for start in [start::<LONG>(text), start::<SHORT>(text)] {
+        for start in [start::<LONG_PREFIX_BYTES>(text), start::<SHORT_PREFIX_BYTES>(text)] {
             let group = start.filter(|&start| self.filter.has(start)).and_then(|start| self.starts.get(&start));
             for &length in group.map_or(&[][..], |group| &self.lengths[group.start as usize..group.end as usize]) {
                 let owner = text.get(..length as usize).and_then(|needle| self.owners.get(&caseless_hash(needle)));
@@ -89,9 +91,9 @@ impl Needles {
 }
 
 /// A set of hashes that now and then has one too many.
-pub(super) struct Bits(Vec<u64>);
+pub(super) struct BloomFilter(Vec<u64>);
 
-impl Bits {
+impl BloomFilter {
     pub(super) fn for_count(count: usize) -> Self {
         Self(vec![0; count.next_power_of_two().max(512)])
     }

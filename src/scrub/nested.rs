@@ -4,20 +4,20 @@ use serde::de::IgnoredAny;
 
 use super::{
     Omission,
-    rules::Path,
-    walk::{Visit, Walk},
+    rule_book::KeyChain,
+    walk::{Visitor, Walker},
 };
 use crate::{decode::layers::plain, model::Json};
 
 /// How far something that starts as JSON goes.
-pub(super) enum Extent {
+pub(super) enum JsonExtent {
     Whole(usize),
     Cut(usize),
     /// From here on it is something else, such as a script.
     Other(usize),
 }
 
-impl Extent {
+impl JsonExtent {
     pub(super) fn of(text: &str) -> Self {
         let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
         let Some(Err(error)) = values.next() else { return Self::Whole(values.byte_offset()) };
@@ -44,23 +44,23 @@ pub(super) fn object_start(text: &str) -> Option<usize> {
     Some(key[..key.rfind('"')?].trim_ascii_end().strip_suffix('{')?.len())
 }
 
-impl<V: Visit> Walk<'_, V> {
+impl<V: Visitor> Walker<'_, V> {
     /// `None` where the text is not one value of JSON, whole or cut.
     pub(super) fn nested_json(&mut self, text: &str) -> Option<Option<String>> {
-        if !self.is_parsing || self.is_too_deep() || !plain::opens_json(text.as_bytes()) {
+        if !self.is_parsing || self.is_too_deep() || !plain::starts_like_json(text.as_bytes()) {
             return None;
         }
         let Ok(json) = Json::parse(text.to_owned()) else {
             let text = text.trim_start_matches('\u{feff}');
-            let is_broken = match Extent::of(text) {
+            let is_broken = match JsonExtent::of(text) {
                 // More follows, as in a file of lines.
-                Extent::Whole(length) => text[length..].trim().is_empty(),
-                Extent::Cut(length) | Extent::Other(length) => text[..length].contains('"'),
+                JsonExtent::Whole(length) => text[length..].trim().is_empty(),
+                JsonExtent::Cut(length) | JsonExtent::Other(length) => text[..length].contains('"'),
             };
             return (is_broken && text.contains(char::is_alphanumeric)).then(|| self.cut_json(text));
         };
         // With a key above it, positions in it are not taken for those of the body.
-        Some(self.deeper(|walk| walk.json(json.node(), Some(&Path::alone("")), None)).map(|json| json.to_string()))
+        Some(self.deeper(|walk| walk.json(json.node(), Some(&KeyChain::root("")), None)).map(|json| json.to_string()))
     }
 
     pub(super) fn cut_json(&mut self, text: &str) -> Option<String> {

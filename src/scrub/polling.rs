@@ -3,11 +3,11 @@
 
 use crate::{
     decode::{
-        layers::{Trail, compression, plain},
+        layers::{LayerTrace, compression, plain},
         polling, socketio,
     },
     model::{Body, Record},
-    wire::Message,
+    wire::WebSocketMessage,
 };
 
 pub(super) fn is_poll(record: &Record) -> bool {
@@ -15,17 +15,17 @@ pub(super) fn is_poll(record: &Record) -> bool {
 }
 
 /// Puts these packets in the place of its own, which it must have.
-pub(super) fn fill(record: &mut Record, packets: &[Message]) -> Option<()> {
-    polling::read(record)?;
-    polling::write(record, packets).ok()?;
-    let trail = &mut Trail::default();
+pub(super) fn fill(record: &mut Record, packets: &[WebSocketMessage]) -> Option<()> {
+    polling::read_packets(record)?;
+    polling::write_packets(record, packets).ok()?;
+    let trail = &mut LayerTrace::default();
     let content = compression::decode_content(record.http.as_ref()?, &record.raw, trail).ok()?;
-    record.body = plain::read(&content, "", trail).0;
+    record.body = plain::decode(&content, "", trail).0;
     (record.body != Body::None).then_some(())
 }
 
 /// Gives each scrubbed polling body the scrubbed packets that follow it.
-pub fn refill_polls(records: impl Iterator<Item = Record>) -> impl Iterator<Item = Record> {
+pub fn rebuild_polling_bodies(records: impl Iterator<Item = Record>) -> impl Iterator<Item = Record> {
     let (mut records, mut packets) = (records.peekable(), Vec::new().into_iter());
     std::iter::from_fn(move || {
         if let Some(packet) = packets.next() {
@@ -36,7 +36,7 @@ pub fn refill_polls(records: impl Iterator<Item = Record>) -> impl Iterator<Item
             // A packet whose attachments came in a later body follows that one, which may be on another connection.
             let is_within = |next: &Record| next.dir == record.dir && next.packet().is_some_and(|packet| packet.polled);
             let within: Vec<Record> = std::iter::from_fn(|| records.next_if(is_within)).collect();
-            fill(&mut record, &within.iter().flat_map(socketio::messages).collect::<Vec<_>>());
+            fill(&mut record, &within.iter().flat_map(socketio::to_messages).collect::<Vec<_>>());
             packets = within.into_iter();
         }
         Some(record)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::rules::Class;
+use super::rule_book::SecretClass;
 use crate::model::text;
 
 /// Why something is not in an export.
@@ -50,44 +50,52 @@ impl Omission {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Report {
-    replaced: BTreeMap<Class, u64>,
-    left_out: BTreeMap<Omission, u64>,
+pub struct ScrubReport {
+    describe_replacements: BTreeMap<SecretClass, u64>,
+    describe_omissions: BTreeMap<Omission, u64>,
 }
 
-impl Report {
-    pub(super) fn replace(&mut self, class: Class) {
-        let class = if class == Class::Cookie { Class::Token } else { class };
-        *self.replaced.entry(class).or_default() += 1;
+impl ScrubReport {
+    pub(super) fn count_replacement(&mut self, class: SecretClass) {
+        let class = if class == SecretClass::Cookie { SecretClass::Token } else { class };
+        *self.describe_replacements.entry(class).or_default() += 1;
     }
 
-    pub fn leave_out(&mut self, why: Omission) {
-        *self.left_out.entry(why).or_default() += 1;
+    pub fn count_omission(&mut self, why: Omission) {
+        *self.describe_omissions.entry(why).or_default() += 1;
     }
 
-    pub fn add(&mut self, other: Self) {
-        other.replaced.into_iter().for_each(|(class, count)| *self.replaced.entry(class).or_default() += count);
-        other.left_out.into_iter().for_each(|(why, count)| *self.left_out.entry(why).or_default() += count);
+    pub fn merge(&mut self, other: Self) {
+        other
+            .describe_replacements
+            .into_iter()
+            .for_each(|(class, count)| *self.describe_replacements.entry(class).or_default() += count);
+        other
+            .describe_omissions
+            .into_iter()
+            .for_each(|(why, count)| *self.describe_omissions.entry(why).or_default() += count);
     }
 
     /// Such as "3 tokens, 1 name", counting each place where a stand-in went.
-    pub fn replaced(&self) -> String {
-        let count = |(class, &count): (&Class, &u64)| {
+    pub fn describe_replacements(&self) -> String {
+        let count = |(class, &count): (&SecretClass, &u64)| {
             let noun = match class {
-                Class::Address => "host",
-                Class::Token => "token",
-                Class::Id => "id",
-                Class::Name => "name",
+                SecretClass::Address => "host",
+                SecretClass::Token => "token",
+                SecretClass::Id => "id",
+                SecretClass::Name => "name",
                 _ => "personal detail",
             };
-            text::count(count, noun)
+            text::pluralize(count, noun)
         };
-        let counts: Vec<String> = self.replaced.iter().map(count).collect();
+        let counts: Vec<String> = self.describe_replacements.iter().map(count).collect();
         if counts.is_empty() { "nothing".into() } else { counts.join(", ") }
     }
 
     /// A line for each reason.
-    pub fn left_out(&self) -> impl Iterator<Item = String> {
-        self.left_out.iter().map(|(why, &count)| format!("{} ({})", text::count(count, why.words().0), why.words().1))
+    pub fn describe_omissions(&self) -> impl Iterator<Item = String> {
+        self.describe_omissions
+            .iter()
+            .map(|(why, &count)| format!("{} ({})", text::pluralize(count, why.words().0), why.words().1))
     }
 }

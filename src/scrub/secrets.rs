@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::model::{HostPattern, Http, Json, Record};
+use crate::model::{HostPattern, HttpHead, Json, Record};
 
 /// Lists of patterns. Letter case, `_` and `-` do not count, and `*` stands for anything.
 ///
@@ -56,7 +56,7 @@ impl Secrets {
 #[derive(Clone, Debug, Default)]
 pub struct SecretHooks {
     /// Whether a request that the game does not decode is its client's all the same, at whatever host.
-    pub is_own_request: Option<fn(&Http) -> bool>,
+    pub is_own_request: Option<fn(&HttpHead) -> bool>,
     /// The protocol is known never to use people's names as keys.
     pub has_fixed_keys: bool,
     /// Messages are named after their bodies, so one that the game did not decode may have any name.

@@ -11,7 +11,7 @@ use crate::{
         self,
         shadowverse::{self, API, NODE},
     },
-    model::{Body, Carrier, Http, Json, Kind, Protocol},
+    model::{Body, HttpHead, Json, Kind, Protocol, Transport},
     testing::{any_json, seeded},
 };
 
@@ -19,20 +19,20 @@ fn message(protocol: Protocol, name: &str, body: &Value) -> Record {
     Record {
         protocol,
         name: name.into(),
-        carrier: Carrier::Decoded,
-        body: Body::Json(Json::of(body)),
+        transport: Transport::Decoded,
+        body: Body::Json(Json::from_serialize(body)),
         ..Record::default()
     }
 }
 
 fn scrubber(records: &[Record]) -> Scrubber {
-    let mut learner = Learner::new(&games::builtin());
-    records.iter().for_each(|record| learner.learn(record));
+    let mut learner = SecretCollector::new(&games::builtin());
+    records.iter().for_each(|record| learner.collect(record));
     learner.finish()
 }
 
 fn scrubbed(mut record: Record) -> Record {
-    scrubber(std::slice::from_ref(&record)).record(&mut record, &mut Report::default());
+    scrubber(std::slice::from_ref(&record)).scrub_record(&mut record, &mut ScrubReport::default());
     record
 }
 
@@ -42,23 +42,23 @@ fn game(body: Value) -> Value {
 
 /// A request to `url` that no game decoded.
 fn request(url: &str, headers: &[(&str, &str)], body: &Value) -> Record {
-    let http = Http::request("POST", url, headers.iter().copied());
+    let http = HttpHead::request("POST", url, headers.iter().copied());
     Record {
         kind: Kind::Request,
-        host: crate::model::Authority::of_url(url).unwrap().host,
+        host: crate::model::Authority::from_url(url).unwrap().host,
         http: Some(http.clone()),
         ..message(Protocol::HTTP, http.path(), body)
     }
 }
 
 /// Scrubs each record with what all of them teach.
-fn scrub_all(games: &Games, mut records: Vec<Record>) -> (Vec<Record>, Report) {
-    let mut learner = Learner::new(games);
-    learner.learn_all(&records);
+fn scrub_all(games: &Games, mut records: Vec<Record>) -> (Vec<Record>, ScrubReport) {
+    let mut learner = SecretCollector::new(games);
+    learner.collect_all(&records);
     let scrubber = learner.finish();
-    let mut report = Report::default();
+    let mut report = ScrubReport::default();
     for record in &mut records {
-        scrubber.record(record, &mut report);
+        scrubber.scrub_record(record, &mut report);
     }
     (records, report)
 }
@@ -70,7 +70,7 @@ fn ordinary(body: Value) -> Value {
 
 #[test]
 fn a_token_among_subprotocols_goes() {
-    let http = Http::request(
+    let http = HttpHead::request(
         "GET",
         "http://localhost/",
         [("Sec-WebSocket-Protocol", "graphql-transport-ws, k93jf82hd74hs6aa")],
@@ -130,7 +130,7 @@ fn stand_ins_keep_the_shape_and_nothing_else() {
     };
     let one = body("01234567-89ab-4cde-8f01-23456789abcd", "14000000AB", "203.0.113.9:3001/socket.io/");
     assert_eq!(one, body("fedcba98-7654-4321-bfed-cba987654321", "FFFF0123CD", "198.51.100.77:3001/socket.io/"));
-    assert!(stand_in::is_uuid(one["udid"].as_str().unwrap()));
+    assert!(placeholder::is_uuid(one["udid"].as_str().unwrap()));
     assert_eq!(
         [&one["node_server_url"], &one["birth"], &one["country_code"]],
         ["192.0.2.1:3001/socket.io/", "1900-02-01", "XXB"]
@@ -157,7 +157,7 @@ fn ordinary_http_loses_its_credentials() {
     let text =
         "hush4hush4 <password>hush7</password> <input name=\"csrf\" type=\"hidden\" value=\"hush8\"> token: 'hush9'
         Content-Disposition: form-data; name=\"passwd\"\r\n\r\nhush ten\r\n eyJhushhushhush.hushhushhush.hush";
-    let mut http = Http::request("GET", "http://me:hush0@203.0.113.9/a?page=2&api_key=hush11", headers);
+    let mut http = HttpHead::request("GET", "http://me:hush0@203.0.113.9/a?page=2&api_key=hush11", headers);
     http.trailers = "X-Token: hush12\r\n".into();
     let notes = vec!["net::ERR: no route to 198.51.100.3:443".into()];
     let after = scrubbed(Record { http: Some(http), notes, ..message(Protocol::HTTP, "/a", &text.into()) });
@@ -170,15 +170,15 @@ fn ordinary_http_loses_its_credentials() {
 
 #[test]
 fn ciphertext_within_a_field_is_left_out() {
-    let sealed = shadowverse::node::seal_text(r#"{"uuid":"never learned"}"#);
+    let sealed = shadowverse::node::encrypt_text(r#"{"uuid":"never learned"}"#);
     assert_eq!(game(json!({"relayed": sealed, "raw": {"$bin": "AAEC"}})), json!({"relayed": "", "raw": {"$bin": ""}}));
 }
 
 #[test]
 fn secrets_are_found_within_every_wrapping() {
-    use crate::decode::layers::{compression::deflate, from_base64, to_base64};
+    use crate::decode::layers::{compression::compress, from_base64, to_base64};
     let udid = "01234567-89ab-4cde-8f01-23456789abcd";
-    let packed = |text: &str| deflate(crate::model::Layer::Zlib, text.as_bytes()).unwrap();
+    let packed = |text: &str| compress(crate::model::Layer::Zlib, text.as_bytes()).unwrap();
     let sized = |text| to_base64(&[&[0, 0, 0, 9], &packed(text)[..]].concat());
     let harmless =
         json!([sized(r#"{"level":3}"#), to_base64(b"nothing to hide"), "icon@2x.png", "card_master_node_10015"]);
@@ -216,7 +216,7 @@ fn credentials_are_known_in_their_less_usual_spellings() {
         ],
     });
     let joined = "a=hush13; Expires=Wed, 09 Jun 2021 10:18:14 GMT, b=hush14; Path=/";
-    let http = Some(Http::response(200, "OK", [("Set-Cookie", joined)]));
+    let http = Some(HttpHead::response(200, "OK", [("Set-Cookie", joined)]));
     let all = format!("{:?}", scrubbed(Record { http, ..message(Protocol::HTTP, "/a", &body) }));
     assert!(!all.contains("hush") && all.contains("front") && all.contains("2021 10:18:14 GMT, b="), "{all}");
 }
@@ -225,7 +225,7 @@ fn credentials_are_known_in_their_less_usual_spellings() {
 fn a_name_spreads_from_a_call_that_is_left_out_and_in_any_script() {
     let renamed = |name: &str| message(API, "account/update_name", &json!({"name": name}));
     let scrubber = scrubber(&[renamed("山田"), renamed("Arisa77")]);
-    assert_eq!(scrubber.text("山田さん, ARISA77, arisa77"), "Player1さん, Player2, Player2");
+    assert_eq!(scrubber.scrub_text("山田さん, ARISA77, arisa77"), "Player1さん, Player2, Player2");
 }
 
 #[test]
@@ -251,7 +251,7 @@ fn knowing() -> Scrubber {
 #[test]
 fn a_secret_goes_however_it_is_spelled() {
     let scrubber = knowing();
-    let (udid, password) = (scrubber.id(UDID), scrubber.id("p&ss <7>/é"));
+    let (udid, password) = (scrubber.scrub_id(UDID), scrubber.scrub_id("p&ss <7>/é"));
     let cases = [
         (UDID.replace('-', ""), udid.replace('-', "")),
         (UDID.replace('-', "_").to_uppercase(), udid.replace('-', "_")),
@@ -278,9 +278,9 @@ fn a_secret_goes_however_it_is_spelled() {
         ("203-0-113-9.isp.test".into(), "192.0.2.1.isp.test".into()),
     ];
     for (spelled, expected) in cases {
-        assert_eq!(scrubber.text(&format!("進 ({spelled})")), format!("進 ({expected})"), "{spelled}");
+        assert_eq!(scrubber.scrub_text(&format!("進 ({spelled})")), format!("進 ({expected})"), "{spelled}");
     }
-    assert_eq!(["ARISA", "darkknight", "arisa"].map(|key| scrubber.key(key)), ["Player1", "darkknight", "arisa"]);
+    assert_eq!(["ARISA", "darkknight", "arisa"].map(|key| scrubber.scrub_key(key)), ["Player1", "darkknight", "arisa"]);
 }
 
 #[test]
@@ -289,9 +289,9 @@ fn what_only_resembles_a_respelled_secret_stays() {
     for text in
         ["12,34,56,789", "1234567890", "12,345 points", "20301139", "Parisa, arisan", "a risa", "100% &c; \\u12 %e3"]
     {
-        assert_eq!(scrubber.text(text), text);
+        assert_eq!(scrubber.scrub_text(text), text);
     }
-    assert_eq!(scrubber.name("battle/finish"), "battle/finish");
+    assert_eq!(scrubber.scrub_name("battle/finish"), "battle/finish");
     let body = |name| json!({"user_name": name, "uri": "UserName", "cardId": "123,456,789"});
     assert_eq!(game(body("User Name")), body("Player1"));
     let official = Record { host: shadowverse::API_HOST.into(), ..message(API, "", &json!({"name1": "Shadowverse"})) };
@@ -305,19 +305,19 @@ fn a_protocol_keeps_its_words_whatever_its_players_are_called() {
     for key in
         ["cemetery", "battlePoint", "battle_point", "BATTLE_POINT", "BattlePoint", "result_code", "resultCode", "Rank"]
     {
-        assert_eq!(scrubber.key(key), key);
+        assert_eq!(scrubber.scrub_key(key), key);
     }
     for key in ["Cemetery", "CEMETERY", "ResultCode", "dark-knight", "dark knight"] {
-        assert!(scrubber.key(key).starts_with("Player"), "{key}");
+        assert!(scrubber.scrub_key(key).starts_with("Player"), "{key}");
     }
     let after = |mut record: Record| {
-        scrubber.record(&mut record, &mut Report::default());
+        scrubber.scrub_record(&mut record, &mut ScrubReport::default());
         record
     };
     let ping = Record { kind: Kind::Control, ..message(Protocol::SOCKETIO, "ping", &Value::Null) };
     assert_eq!(after(ping).name, "ping");
     let url = |who| format!("http://localhost/socket.io/?EIO=4&transport=websocket&rank=1&who={who}");
-    let http = Some(Http::request("GET", &url("cemetery"), [("Sec-WebSocket-Accept", "4ping+84rm4s7Q3VgFY=")]));
+    let http = Some(HttpHead::request("GET", &url("cemetery"), [("Sec-WebSocket-Accept", "4ping+84rm4s7Q3VgFY=")]));
     let upgrade = after(Record { http, ..message(Protocol::HTTP, "/socket.io/", &Value::Null) });
     assert_eq!([upgrade.url(), &upgrade.name], [&url("Player1"), "/socket.io/"]);
     assert_eq!(upgrade.header("sec-websocket-accept"), Some("4ping+84rm4s7Q3VgFY="));
@@ -407,19 +407,19 @@ proptest! {
         let once: String = "p&ss <7>/é".chars().zip(ways).map(spell).collect();
         let spelled = if twice { form_urlencoded::byte_serialize(once.as_bytes()).collect() } else { once };
         let scrubber = knowing();
-        prop_assert_eq!(scrubber.text(&format!("({spelled})")), format!("({})", scrubber.id("p&ss <7>/é")));
+        prop_assert_eq!(scrubber.scrub_text(&format!("({spelled})")), format!("({})", scrubber.scrub_id("p&ss <7>/é")));
     }
 
     #[test]
     fn any_spelling_is_safe_to_search(text in r#"(Arisa|123|456|789|41|É|İ|ß|[-, %&#;\\ux+{}"':<>=\n]|%c3|&#x|\\ud83d|token|<a |進){0,24}"#) {
         let mut record = message(NODE, "Matched", &json!({&text: text}));
-        knowing().record(&mut record, &mut Report::default());
+        knowing().scrub_record(&mut record, &mut ScrubReport::default());
         prop_assert!(Json::parse(record.node().text().to_owned()).is_ok());
     }
 
     #[test]
     fn any_text_is_safe_to_scan(text in "(name|token|vid|ip|code|log|[=:> \"'%&?\\\\<\\]/@]|\r\n|進|1|%5D|eyJ){0,24}") {
-        let http = Http::request("GET", &format!("http://{text}"), ["Cookie", "Authorization", "Forwarded", "Host"].map(|name| (name, &text)));
+        let http = HttpHead::request("GET", &format!("http://{text}"), ["Cookie", "Authorization", "Forwarded", "Host"].map(|name| (name, &text)));
         let record = message(NODE, &text, &json!({"log": text, "other": text}));
         let after = scrubbed(Record { http: Some(http), comment: Some(text), ..record });
         prop_assert!(Json::parse(after.to_json().to_string()).is_ok());

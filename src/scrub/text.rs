@@ -5,12 +5,12 @@ use std::{net::IpAddr, sync::LazyLock};
 use regex::Regex;
 
 use super::{
-    known::Place,
     markup,
-    nested::{Extent, object_start},
-    rules::{Class, is_password},
+    nested::{JsonExtent, object_start},
+    rule_book::{SecretClass, is_password},
+    table::TextKind,
     url::is_credential_parameter,
-    walk::{Splice, Visit, Walk},
+    walk::{Splice, Visitor, Walker},
     wrapped,
 };
 use crate::model::Authority;
@@ -38,20 +38,20 @@ pub(super) fn pattern(text: &str) -> Regex {
 
 /// What a stretch of text turned out to be.
 enum Part {
-    Secret(Class),
+    Secret(SecretClass),
     Encoded,
     Json,
     CutJson,
 }
 
-impl<V: Visit> Walk<'_, V> {
-    pub(super) fn text(&mut self, text: &str, place: Place) -> Option<String> {
+impl<V: Visitor> Walker<'_, V> {
+    pub(super) fn text(&mut self, text: &str, place: TextKind) -> Option<String> {
         self.labelled(text, place, memchr::memchr3_iter(b'=', b':', b'>', text.as_bytes()))
     }
 
     pub(super) fn log(&mut self, text: &str) -> Option<String> {
         let separators = text.bytes().enumerate().filter(|(_, byte)| b"=:> ".contains(byte)).map(|(at, _)| at);
-        self.nested_json(text).unwrap_or_else(|| self.labelled(text, Place::Value, separators))
+        self.nested_json(text).unwrap_or_else(|| self.labelled(text, TextKind::Value, separators))
     }
 
     /// A note or a comment, which may name a peer that nothing else does.
@@ -77,9 +77,9 @@ impl<V: Visit> Walk<'_, V> {
     pub(super) fn host(&mut self, host: &str) -> Option<String> {
         match host.parse::<IpAddr>() {
             Ok(ip) if ip.is_loopback() || ip.is_unspecified() => None,
-            Ok(_) => self.visit.secret(Class::Address, host),
-            Err(_) if self.book.is_official(host) => None,
-            Err(_) => self.visit.text(host, Place::Value),
+            Ok(_) => self.visitor.secret(SecretClass::Address, host),
+            Err(_) if self.rule_book.is_game_host(host) => None,
+            Err(_) => self.visitor.text(host, TextKind::Value),
         }
     }
 
@@ -91,16 +91,16 @@ impl<V: Visit> Walk<'_, V> {
             let rest = item.split_once("://").map_or(item, |(_, rest)| rest);
             let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
             match host_of(authority) {
-                Some(host) => splice.put(host, self.visit.secret(Class::Address, &host.to_ascii_lowercase())),
-                None => splice.put(authority, self.secret(Class::Detail, authority)),
+                Some(host) => splice.put(host, self.visitor.secret(SecretClass::Address, &host.to_ascii_lowercase())),
+                None => splice.put(authority, self.secret(SecretClass::Detail, authority)),
             }
-            splice.put(path, self.text(path, Place::Vocabulary));
+            splice.put(path, self.text(path, TextKind::Vocabulary));
         }
         splice.finish()
     }
 
     /// Takes what follows a secret key for a secret, and searches the rest.
-    fn labelled(&mut self, text: &str, place: Place, separators: impl Iterator<Item = usize>) -> Option<String> {
+    fn labelled(&mut self, text: &str, place: TextKind, separators: impl Iterator<Item = usize>) -> Option<String> {
         let mut separators = separators.peekable();
         if separators.peek().is_none() {
             return self.unlabelled(text, place);
@@ -111,14 +111,15 @@ impl<V: Visit> Walk<'_, V> {
             let marked = marked.next_if(|marked| marked.separator == at);
             let (Some(before), separator) = (text.get(done..at), text.as_bytes()[at]) else { continue };
             let object = (separator == b':' && at >= parsed && self.is_parsing).then(|| object_start(before));
-            let object = object.flatten().map(|start| &text[done + start..]).and_then(|rest| match Extent::of(rest) {
-                Extent::Whole(length) => Some((Part::Json, &rest[..length])),
-                Extent::Cut(length) => Some((Part::CutJson, &rest[..length])),
-                Extent::Other(length) => {
-                    parsed = text.len() - rest.len() + length;
-                    None
-                }
-            });
+            let object =
+                object.flatten().map(|start| &text[done + start..]).and_then(|rest| match JsonExtent::of(rest) {
+                    JsonExtent::Whole(length) => Some((Part::Json, &rest[..length])),
+                    JsonExtent::Cut(length) => Some((Part::CutJson, &rest[..length])),
+                    JsonExtent::Other(length) => {
+                        parsed = text.len() - rest.len() + length;
+                        None
+                    }
+                });
             let found = marked.map(|marked| (Part::Secret(marked.class), marked.value)).or(object).or_else(|| {
                 let label = label_before(before).filter(|_| separator != b'>')?;
                 if let Some((class, value)) = self.labelled_value(label, text, at) {
@@ -145,7 +146,7 @@ impl<V: Visit> Walk<'_, V> {
         splice.finish()
     }
 
-    fn labelled_value<'t>(&self, label: &str, text: &'t str, at: usize) -> Option<(Class, &'t str)> {
+    fn labelled_value<'t>(&self, label: &str, text: &'t str, at: usize) -> Option<(SecretClass, &'t str)> {
         let (separator, after) = (text.as_bytes()[at], &text[at + 1..]);
         if label == "name"
             && let Some(field) = after
@@ -168,7 +169,7 @@ impl<V: Visit> Walk<'_, V> {
             let starts_line = before.is_some_and(|before| before.is_empty() || before.ends_with('\n'));
             starts_line && is_password(label) && !after.lines().next().unwrap_or_default().contains('=')
         };
-        let class = self.class_of(label).or_else(|| is_credential().then_some(Class::Token))?;
+        let class = self.class_of(label).or_else(|| is_credential().then_some(SecretClass::Token))?;
         let has_escaped_quotes = after.trim_start_matches(' ').starts_with('\\');
         let after = after.trim_start_matches([' ', '\\']);
         let after = ["Bearer ", "Basic "].iter().find_map(|scheme| after.strip_prefix(scheme)).unwrap_or(after);
@@ -182,7 +183,10 @@ impl<V: Visit> Walk<'_, V> {
                 (after.lines().next()?, after.lines().next()?.contains('='))
             }
             _ if separator == b'=' && is_whole_line() => (after.lines().next()?, true),
-            _ if separator == b'=' && class <= Class::Guess && (is_parameter || !after.starts_with(['[', '{'])) => {
+            _ if separator == b'='
+                && class <= SecretClass::Guess
+                && (is_parameter || !after.starts_with(['[', '{'])) =>
+            {
                 (unquoted_credential(after), true)
             }
             _ => (unquoted(after), separator == b'='),
@@ -190,11 +194,11 @@ impl<V: Visit> Walk<'_, V> {
         // In prose or code, what follows "token:" may be any word.
         match is_delimited || value.contains(|found: char| found.is_ascii_digit()) {
             true => Some((class, value)),
-            false => (separator == b':' && class <= Class::Guess).then_some((Class::Detail, value)),
+            false => (separator == b':' && class <= SecretClass::Guess).then_some((SecretClass::Detail, value)),
         }
     }
 
-    fn unlabelled(&mut self, text: &str, place: Place) -> Option<String> {
+    fn unlabelled(&mut self, text: &str, place: TextKind) -> Option<String> {
         if !self.is_parsing || !text.contains('%') {
             return self.evident(text, place);
         }
@@ -213,15 +217,15 @@ impl<V: Visit> Walk<'_, V> {
     }
 
     /// Takes what [`EVIDENT`] matches for a secret, and searches the rest.
-    fn evident(&mut self, text: &str, place: Place) -> Option<String> {
+    fn evident(&mut self, text: &str, place: TextKind) -> Option<String> {
         let may_hold_one = text.contains('@') || text.len() >= 12 && (text.contains("eyJ") || text.contains("Bearer "));
         if !may_hold_one {
-            return self.visit.text(text, place);
+            return self.visitor.text(text, place);
         }
         let (mut splice, mut done) = (Splice::new(text), 0);
         for token in EVIDENT.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next()) {
             splice.put(&text[done..token.start()], self.among_base64(&text[done..token.start()], place));
-            splice.put(token.as_str(), self.visit.secret(Class::Token, token.as_str()));
+            splice.put(token.as_str(), self.visitor.secret(SecretClass::Token, token.as_str()));
             done = token.end();
         }
         splice.put(&text[done..], self.among_base64(&text[done..], place));

@@ -5,12 +5,12 @@ use std::{borrow::Cow, fmt::Write, sync::LazyLock};
 use regex::Regex;
 
 use super::{
-    known::{Place, looks_generated},
     markup::is_any,
-    rules::{Class, Field, Object, Path},
-    stand_in::is_number,
+    placeholder::is_number,
+    rule_book::{KeyChain, NamedValue, SecretClass, Siblings},
+    table::{TextKind, looks_generated},
     text::{host_of, pattern},
-    walk::{Splice, Visit, Walk},
+    walk::{Splice, Visitor, Walker},
     wrapped,
 };
 use crate::model::text::escape_non_utf8;
@@ -18,9 +18,9 @@ use crate::model::text::escape_non_utf8;
 /// An escape of a byte outside ASCII, which has been escaped again.
 static ESCAPED_TWICE: LazyLock<Regex> = LazyLock::new(|| pattern("%25([89A-F][0-9A-F])"));
 
-impl<V: Visit> Walk<'_, V> {
+impl<V: Visitor> Walker<'_, V> {
     /// An absolute URL, or the end of one. `path_place` is what the words of its path count as.
-    pub(super) fn url(&mut self, url: &str, path_place: Place) -> Option<String> {
+    pub(super) fn url(&mut self, url: &str, path_place: TextKind) -> Option<String> {
         let mut splice = Splice::new(url);
         let (location, parameters) = url.split_at(url.find(['?', '#']).unwrap_or(url.len()));
         let mut path = location;
@@ -46,27 +46,28 @@ impl<V: Visit> Walk<'_, V> {
         let mut server = authority;
         if let Some((credentials, rest)) = authority.rsplit_once('@') {
             for part in credentials.split(':') {
-                splice.put(part, self.escaped(Some(Class::Token), part));
+                splice.put(part, self.escaped(Some(SecretClass::Token), part));
             }
             server = rest;
         }
         match host_of(server) {
             Some(host) => splice.put(host, self.host(host)),
-            None => splice.put(server, self.text(server, Place::Value)),
+            None => splice.put(server, self.text(server, TextKind::Value)),
         }
     }
 
     /// A segment may be the key of the next one, as in `/session/4f9a0c77e1b2` or `/users/arisa`.
-    pub(super) fn url_path(&mut self, path: &str, place: Place) -> Option<String> {
+    pub(super) fn url_path(&mut self, path: &str, place: TextKind) -> Option<String> {
         let mut splice = Splice::new(path);
         let mut done = 0;
         let mut start = 0;
         let mut previous = "";
         for segment in path.split('/') {
             let is_word = previous.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_-".contains(&byte));
-            let class = if is_word && !previous.is_empty() { self.class(&Path::alone(previous), None) } else { None };
+            let class =
+                if is_word && !previous.is_empty() { self.class(&KeyChain::root(previous), None) } else { None };
             let is_value = || looks_generated(segment) || (is_number(segment) && segment.len() > 4);
-            if class.is_some_and(|class| class == Class::Mention || (class.is_secret() && is_value()))
+            if class.is_some_and(|class| class == SecretClass::Mention || (class.is_secret() && is_value()))
                 && let Some(new) = self.escaped(class, segment)
             {
                 splice.put(&path[done..start], self.text(&path[done..start], place));
@@ -90,21 +91,23 @@ impl<V: Visit> Walk<'_, V> {
         }
         let written: Vec<(&str, &str)> =
             form.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, &pair[pair.len()..]))).collect();
-        let fields: Vec<Field> = written.iter().map(|&(name, value)| (percent_decode(name), value.into())).collect();
-        let object = Object::of_fields(&fields);
+        let fields: Vec<NamedValue> =
+            written.iter().map(|&(name, value)| (percent_decode(name), value.into())).collect();
+        let object = Siblings::of_fields(&fields);
         let mut splice = Splice::new(form);
         for (&(written_name, value), (name, _)) in written.iter().zip(&fields) {
-            let path = Path { key: name, above: None, object: Some(&object) };
+            let path = KeyChain { key: name, parent: None, siblings: Some(&object) };
             let new_name = self.deeper(|walk| walk.key(&path, None));
             splice.put(written_name, new_name.map(|new| percent_encode(&new, written_name)));
-            let class = if is_credential_parameter(name, value) { Some(Class::Token) } else { self.class(&path, None) };
+            let class =
+                if is_credential_parameter(name, value) { Some(SecretClass::Token) } else { self.class(&path, None) };
             splice.put(value, self.escaped(class, value));
         }
         self.search_across_parts(form, splice.finish())
     }
 
     /// A value that may be percent-encoded.
-    pub(super) fn escaped(&mut self, class: Option<Class>, value: &str) -> Option<String> {
+    pub(super) fn escaped(&mut self, class: Option<SecretClass>, value: &str) -> Option<String> {
         let decoded = percent_decode(value);
         let new = self.deeper(|walk| walk.classified(class, &decoded))?;
         // Without an escape, nothing tells whether a `+` is a space, so it was not decoded.

@@ -2,11 +2,11 @@
 
 use super::{
     Omission,
-    known::{Place, is_blank},
-    rules::{Class, Object, Path, Rulebook, Rules, is_password},
-    stand_in::is_number,
+    placeholder::is_number,
+    rule_book::{GameRules, KeyChain, RuleBook, SecretClass, Siblings, is_password},
+    table::{TextKind, is_blank},
 };
-use crate::model::{Carrier, Json, Node, Record, Shape, Token, Tokens};
+use crate::model::{Json, JsonRef, JsonScanner, JsonToken, JsonType, Record, Transport};
 
 /// How many encodings within encodings are parsed. What lies below is left out.
 const MAX_ENCODINGS: usize = 16;
@@ -18,15 +18,15 @@ const MAX_CONTAINERS: usize = 256;
 const SHORTEST_SIGNATURE: usize = 16;
 
 /// Each method gives what to put in the value's place, or `None` to leave it.
-pub(super) trait Visit {
+pub(super) trait Visitor {
     /// It only collects secrets, and replaces nothing.
     const IS_LEARNING: bool = false;
 
     /// A value under a key that marks it as secret.
-    fn secret(&mut self, class: Class, value: &str) -> Option<String>;
+    fn secret(&mut self, class: SecretClass, value: &str) -> Option<String>;
 
     /// Any other text.
-    fn text(&mut self, _text: &str, _place: Place) -> Option<String> {
+    fn text(&mut self, _text: &str, _place: TextKind) -> Option<String> {
         None
     }
 
@@ -40,7 +40,7 @@ pub(super) trait Visit {
         false
     }
 
-    fn number(&mut self, _number: &str, _place: Place) -> Option<String> {
+    fn number(&mut self, _number: &str, _place: TextKind) -> Option<String> {
         None
     }
 
@@ -55,12 +55,12 @@ pub(super) trait Visit {
     }
 }
 
-pub(super) struct Walk<'a, V> {
-    pub(super) book: &'a Rulebook,
-    pub(super) rules: &'a Rules,
+pub(super) struct Walker<'a, V> {
+    pub(super) rule_book: &'a RuleBook,
+    pub(super) rules: &'a GameRules,
     /// Its name, for the patterns that hold in some messages only. With `None`, they all hold.
     pub(super) message: Option<&'a str>,
-    pub(super) visit: &'a mut V,
+    pub(super) visitor: &'a mut V,
     /// Strings are parsed, and not only searched.
     pub(super) is_parsing: bool,
     /// How many encodings deep within a string it is.
@@ -105,9 +105,9 @@ fn set(text: &mut String, new: Option<String>) {
     }
 }
 
-impl<'a, V: Visit> Walk<'a, V> {
-    pub(super) fn new(book: &'a Rulebook, rules: &'a Rules, message: Option<&'a str>, visit: &'a mut V) -> Self {
-        Self { book, rules, message, visit, is_parsing: true, encodings: 0, containers: 0 }
+impl<'a, V: Visitor> Walker<'a, V> {
+    pub(super) fn new(book: &'a RuleBook, rules: &'a GameRules, message: Option<&'a str>, visit: &'a mut V) -> Self {
+        Self { rule_book: book, rules, message, visitor: visit, is_parsing: true, encodings: 0, containers: 0 }
     }
 
     pub(super) fn is_too_deep(&self) -> bool {
@@ -133,22 +133,24 @@ impl<'a, V: Visit> Walk<'a, V> {
     /// Everything but the body and the wire bytes.
     pub(super) fn surroundings(&mut self, record: &mut Record) {
         // The path of a game's call or of a socket is the protocol's, though somebody is called "Load" or "Socket".
-        let is_socket = record.http.as_ref().is_some_and(|http| http.parameter("EIO").is_some());
-        let place = if record.protocol.is_transport() && !is_socket { Place::Value } else { Place::Vocabulary };
+        let is_socket = record.http.as_ref().is_some_and(|http| http.query_parameter("EIO").is_some());
+        let place = if record.protocol.is_transport() && !is_socket { TextKind::Value } else { TextKind::Vocabulary };
         if let Some(http) = &mut record.http {
             self.head(http, place);
         }
-        for (class, value) in
-            [(Class::Token, &mut record.key), (Class::Id, &mut record.player), (Class::Id, &mut record.battle)]
-        {
+        for (class, value) in [
+            (SecretClass::Token, &mut record.key),
+            (SecretClass::Id, &mut record.player),
+            (SecretClass::Id, &mut record.battle),
+        ] {
             if let Some(value) = value {
                 set(value, self.secret(class, value));
             }
         }
         let host = self.host(&record.host);
         set(&mut record.host, host);
-        let namespace = match &mut record.carrier {
-            Carrier::SocketIo(packet) => packet.namespace.as_mut(),
+        let namespace = match &mut record.transport {
+            Transport::SocketIo(packet) => packet.namespace.as_mut(),
             _ => None,
         };
         if let Some(namespace) = namespace {
@@ -156,11 +158,11 @@ impl<'a, V: Visit> Walk<'a, V> {
         }
         let name = match record.name.starts_with('/') {
             true => self.url_path(&record.name, place),
-            false => self.text(&record.name, Place::Vocabulary),
+            false => self.text(&record.name, TextKind::Vocabulary),
         };
         set(&mut record.name, name);
         if let Some(event) = &mut record.event {
-            set(event, self.text(event, Place::Vocabulary));
+            set(event, self.text(event, TextKind::Vocabulary));
         }
         let notes = record.notes.iter_mut().filter_map(|note| note.text_mut());
         let undecoded = record.undecoded.as_mut().and_then(|why| why.text_mut());
@@ -175,76 +177,78 @@ impl<'a, V: Visit> Walk<'a, V> {
 
     /// A string, with the class that its key gives it, if any.
     #[inline]
-    pub(super) fn classified(&mut self, class: Option<Class>, value: &str) -> Option<String> {
+    pub(super) fn classified(&mut self, class: Option<SecretClass>, value: &str) -> Option<String> {
         match class {
             Some(class) => self.secret(class, value),
             None => self.string(value),
         }
     }
 
-    pub(super) fn secret(&mut self, class: Class, value: &str) -> Option<String> {
+    pub(super) fn secret(&mut self, class: SecretClass, value: &str) -> Option<String> {
         let is_one_word = || !value.contains(char::is_whitespace);
         match class {
             _ if is_blank(value) => None,
-            Class::Guess => self.visit.secret(Class::Token, value),
-            Class::Address => self.address(value),
-            Class::Id if value.contains(',') && value.split(',').all(is_number) => self.id_list(value),
-            Class::Digest => Some("0".repeat(value.len())),
-            Class::Log => self.log(value),
-            Class::Keep => self.visit.text(value, Place::Kept),
-            Class::Signature if value.len() >= SHORTEST_SIGNATURE && is_one_word() => self.secret(Class::Token, value),
-            Class::Code if value.is_ascii() && is_one_word() => self.string_in(value, Place::Code),
-            Class::Signature | Class::Code => self.string(value),
-            Class::Mention => self.string_in(value, Place::Mention),
-            _ => self.visit.secret(class, value),
+            SecretClass::Guess => self.visitor.secret(SecretClass::Token, value),
+            SecretClass::Address => self.address(value),
+            SecretClass::Id if value.contains(',') && value.split(',').all(is_number) => self.id_list(value),
+            SecretClass::Digest => Some("0".repeat(value.len())),
+            SecretClass::Log => self.log(value),
+            SecretClass::Keep => self.visitor.text(value, TextKind::Kept),
+            SecretClass::Signature if value.len() >= SHORTEST_SIGNATURE && is_one_word() => {
+                self.secret(SecretClass::Token, value)
+            }
+            SecretClass::Code if value.is_ascii() && is_one_word() => self.string_in(value, TextKind::Code),
+            SecretClass::Signature | SecretClass::Code => self.string(value),
+            SecretClass::Mention => self.string_in(value, TextKind::Mention),
+            _ => self.visitor.secret(class, value),
         }
     }
 
     fn id_list(&mut self, list: &str) -> Option<String> {
         let mut splice = Splice::new(list);
         for id in list.split(',') {
-            splice.put(id, self.secret(Class::Id, id));
+            splice.put(id, self.secret(SecretClass::Id, id));
         }
         splice.finish()
     }
 
     /// `class` is what the keys above it say.
-    pub(super) fn json(&mut self, node: Node, path: Option<&Path>, class: Option<Class>) -> Option<Json> {
+    pub(super) fn json(&mut self, node: JsonRef, path: Option<&KeyChain>, class: Option<SecretClass>) -> Option<Json> {
         let (mut tokens, mut splice) = (node.tokens(), Splice::new(node.text()));
         self.value(tokens.next()?, &mut tokens, path, class, &mut splice);
-        splice.finish().map(Json::trusted)
+        splice.finish().map(Json::from_compact_unchecked)
     }
 
     /// What a value is, given what the object around it is.
     #[inline]
-    pub(super) fn class(&self, path: &Path, outer: Option<Class>) -> Option<Class> {
-        match self.rules.fields.class(self.message, path) {
+    pub(super) fn class(&self, path: &KeyChain, outer: Option<SecretClass>) -> Option<SecretClass> {
+        match self.rules.fields.classify(self.message, path) {
             Some(hint) if hint.is_hint() => inherited(outer).or(Some(hint)),
             listed => listed.or(inherited(outer)),
         }
     }
 
     /// The class of a value that has this name and no other context, if it is secret.
-    pub(super) fn class_of(&self, name: &str) -> Option<Class> {
-        self.class(&Path::alone(name), None).filter(|class| class.is_secret())
+    pub(super) fn class_of(&self, name: &str) -> Option<SecretClass> {
+        self.class(&KeyChain::root(name), None).filter(|class| class.is_secret())
     }
 
     #[inline]
     fn value(
         &mut self,
-        first: Token,
-        tokens: &mut Tokens,
-        path: Option<&Path>,
-        class: Option<Class>,
+        first: JsonToken,
+        tokens: &mut JsonScanner,
+        path: Option<&KeyChain>,
+        class: Option<SecretClass>,
         splice: &mut Splice,
     ) {
         match first {
-            Token::Close => {}
-            Token::Scalar(node) => splice.put(node.text(), self.scalar(node, path, class)),
-            Token::Open(shape) => {
+            JsonToken::Close => {}
+            JsonToken::Scalar(node) => splice.put(node.text(), self.scalar(node, path, class)),
+            JsonToken::Open(shape) => {
                 self.containers += 1;
                 match shape {
-                    Shape::Array => self.array(tokens, path, class, splice),
+                    JsonType::Array => self.array(tokens, path, class, splice),
                     _ => self.object(tokens, path, class, splice),
                 }
                 self.containers -= 1;
@@ -252,23 +256,29 @@ impl<'a, V: Visit> Walk<'a, V> {
         }
     }
 
-    fn array(&mut self, tokens: &mut Tokens, path: Option<&Path>, class: Option<Class>, splice: &mut Splice) {
+    fn array(
+        &mut self,
+        tokens: &mut JsonScanner,
+        path: Option<&KeyChain>,
+        class: Option<SecretClass>,
+        splice: &mut Splice,
+    ) {
         let mut positions = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"].iter().filter(|_| path.is_none());
         let mut named = None;
         let mut is_first = true;
-        while let Some(item) = tokens.next().filter(|&token| token != Token::Close) {
+        while let Some(item) = tokens.next().filter(|&token| token != JsonToken::Close) {
             if let Some(class) = named.take() {
                 self.value(item, tokens, path, Some(class), splice);
                 continue;
             }
-            if let Token::Scalar(name) = item
-                && name.shape() == Shape::String
-                && class.is_none_or(Class::is_hint)
+            if let JsonToken::Scalar(name) = item
+                && name.json_type() == JsonType::String
+                && class.is_none_or(SecretClass::is_hint)
             {
                 named = self.class_of_next(name, *tokens, is_first);
             }
             is_first = false;
-            match positions.next().map(|position| Path::alone(position)) {
+            match positions.next().map(|position| KeyChain::root(position)) {
                 Some(path) => {
                     let class = self.class(&path, class).or(class);
                     self.value(item, tokens, Some(&path), class, splice);
@@ -279,14 +289,14 @@ impl<'a, V: Visit> Walk<'a, V> {
     }
 
     /// The class that an array's string gives the item after it, as in `["password", "…"]`.
-    fn class_of_next(&self, name: Node, mut rest: Tokens, is_first: bool) -> Option<Class> {
+    fn class_of_next(&self, name: JsonRef, mut rest: JsonScanner, is_first: bool) -> Option<SecretClass> {
         // Looking up every string of a long array would be slow.
         let is_likely = ["assword\"", "oken\"", "ecret\""].iter().any(|end| name.text().ends_with(end));
         if !is_first && !is_likely {
             return None;
         }
-        let Token::Scalar(value) = rest.next()? else { return None };
-        if !is_likely && rest.next()? != Token::Close {
+        let JsonToken::Scalar(value) = rest.next()? else { return None };
+        if !is_likely && rest.next()? != JsonToken::Close {
             return None;
         }
         let name = name.as_str()?;
@@ -299,39 +309,45 @@ impl<'a, V: Visit> Walk<'a, V> {
         (!value.as_str().is_some_and(|word| is_field(&word))).then_some(class)
     }
 
-    fn object(&mut self, tokens: &mut Tokens, path: Option<&Path>, class: Option<Class>, splice: &mut Splice) {
-        let object = Object::of_json(*tokens);
-        while let Some(Token::Scalar(key)) = tokens.next()
+    fn object(
+        &mut self,
+        tokens: &mut JsonScanner,
+        path: Option<&KeyChain>,
+        class: Option<SecretClass>,
+        splice: &mut Splice,
+    ) {
+        let object = Siblings::of_json(*tokens);
+        while let Some(JsonToken::Scalar(key)) = tokens.next()
             && let (Some(name), Some(first)) = (key.as_str(), tokens.next())
         {
-            let path = Path { key: &name, above: path, object: Some(&object) };
+            let path = KeyChain { key: &name, parent: path, siblings: Some(&object) };
             splice.put(key.text(), self.key(&path, class).map(quoted));
             let mut own = self.class(&path, class);
-            if name == "$ext" && !own.is_some_and(Class::is_secret) && is_timestamp(*tokens) {
-                own = Some(Class::Keep);
+            if name == "$ext" && !own.is_some_and(SecretClass::is_secret) && is_timestamp(*tokens) {
+                own = Some(SecretClass::Keep);
             }
             self.value(first, tokens, Some(&path), own, splice);
         }
     }
 
     #[inline]
-    fn scalar(&mut self, node: Node, path: Option<&Path>, class: Option<Class>) -> Option<String> {
-        match node.shape() {
-            Shape::String => self.string_value(&node.as_str()?, path, class).map(quoted),
-            Shape::Number => self.number(node.text(), class),
+    fn scalar(&mut self, node: JsonRef, path: Option<&KeyChain>, class: Option<SecretClass>) -> Option<String> {
+        match node.json_type() {
+            JsonType::String => self.string_value(&node.as_str()?, path, class).map(quoted),
+            JsonType::Number => self.number(node.text(), class),
             _ => None,
         }
     }
 
     #[inline]
-    fn number(&mut self, number: &str, class: Option<Class>) -> Option<String> {
+    fn number(&mut self, number: &str, class: Option<SecretClass>) -> Option<String> {
         let new = match class {
-            None | Some(Class::Log | Class::Signature | Class::Code | Class::Mention) => {
-                self.visit.number(number, Place::Value)
+            None | Some(SecretClass::Log | SecretClass::Signature | SecretClass::Code | SecretClass::Mention) => {
+                self.visitor.number(number, TextKind::Value)
             }
-            Some(Class::Keep) => self.visit.number(number, Place::Kept),
+            Some(SecretClass::Keep) => self.visitor.number(number, TextKind::Kept),
             // No credential is so short; this is a count of tokens, or a flag.
-            Some(Class::Guess) if number.len() < 4 => None,
+            Some(SecretClass::Guess) if number.len() < 4 => None,
             Some(class) => self.secret(class, number),
         }?;
         // A number with an exponent has a stand-in with letters.
@@ -342,23 +358,27 @@ impl<'a, V: Visit> Walk<'a, V> {
         })
     }
 
-    fn string_value(&mut self, text: &str, path: Option<&Path>, class: Option<Class>) -> Option<String> {
+    fn string_value(&mut self, text: &str, path: Option<&KeyChain>, class: Option<SecretClass>) -> Option<String> {
         match class {
-            Some(Class::Keep) => self.secret(Class::Keep, text),
-            _ if path.is_some_and(|path| matches!(path.key, "$bin" | "$str" | "$ext")) => self.visit.bytes(text),
+            Some(SecretClass::Keep) => self.secret(SecretClass::Keep, text),
+            _ if path.is_some_and(|path| matches!(path.key, "$bin" | "$str" | "$ext")) => self.visitor.bytes(text),
             _ => self.classified(class, text),
         }
     }
 }
 
 /// Not all within a secret object is as telling as a token, and its dates must not spread.
-fn inherited(outer: Option<Class>) -> Option<Class> {
-    outer.filter(|class| !class.is_hint()).map(|class| if class < Class::Log { Class::Detail } else { class })
+fn inherited(outer: Option<SecretClass>) -> Option<SecretClass> {
+    outer
+        .filter(|class| !class.is_hint())
+        .map(|class| if class < SecretClass::Log { SecretClass::Detail } else { class })
 }
 
 /// Whether the array that has just opened is msgpack's timestamp extension: type -1, with up to 12 bytes.
-fn is_timestamp(mut tokens: Tokens) -> bool {
-    let (Some(Token::Scalar(kind)), Some(Token::Scalar(base64))) = (tokens.next(), tokens.next()) else { return false };
+fn is_timestamp(mut tokens: JsonScanner) -> bool {
+    let (Some(JsonToken::Scalar(kind)), Some(JsonToken::Scalar(base64))) = (tokens.next(), tokens.next()) else {
+        return false;
+    };
     kind.text() == "-1" && base64.as_str().is_some_and(|base64| base64.len() <= 16)
 }
 

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{
-    known::Place,
-    rules::Path,
+    rule_book::KeyChain,
+    table::TextKind,
     text::pattern,
-    walk::{Splice, Visit, Walk},
+    walk::{Splice, Visitor, Walker},
 };
 use crate::{
-    decode::layers::{Trail, compression, from_base64, msgpack, plain, to_base64},
+    decode::layers::{LayerTrace, compression, from_base64, msgpack, plain, to_base64},
     model::Layer,
 };
 
@@ -19,7 +19,7 @@ use crate::{
 static BASE64_JSON: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\beyJ[\w+/-]{9,}={0,2}"));
 
 /// Anything shorter is more likely a word.
-pub(super) const SHORTEST: usize = 12;
+pub(super) const MIN_BASE64_BYTES: usize = 12;
 
 pub(super) fn is_base64_letter(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'-' | b'_')
@@ -28,7 +28,7 @@ pub(super) fn is_base64_letter(byte: u8) -> bool {
 /// In either alphabet, and on any number of lines.
 pub(super) fn unwrap(text: &str) -> Option<Vec<u8>> {
     let is_part = |byte| is_base64_letter(byte) || byte == b'\r' || byte == b'\n';
-    if text.len() < SHORTEST || !text.trim_end().trim_end_matches('=').bytes().all(is_part) {
+    if text.len() < MIN_BASE64_BYTES || !text.trim_end().trim_end_matches('=').bytes().all(is_part) {
         return None;
     }
     match text.contains(['-', '_']) {
@@ -52,13 +52,13 @@ fn has_strings(bytes: &[u8]) -> bool {
 /// Games often put the inflated size in front.
 pub(super) fn inflate(bytes: &[u8]) -> Option<Vec<u8>> {
     [0, 4].into_iter().find_map(|start| match bytes.get(start..)? {
-        packed @ [0x1f, 0x8b, ..] => compression::inflate(Layer::Gzip, packed).ok(),
-        packed @ [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => compression::inflate(Layer::Zlib, packed).ok(),
+        packed @ [0x1f, 0x8b, ..] => compression::decompress(Layer::Gzip, packed).ok(),
+        packed @ [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => compression::decompress(Layer::Zlib, packed).ok(),
         _ => None,
     })
 }
 
-impl<V: Visit> Walk<'_, V> {
+impl<V: Visitor> Walker<'_, V> {
     /// What to put in the place of JSON or XML in hex, if it holds a secret.
     pub(super) fn within_hex(&mut self, text: &str) -> Option<String> {
         if !matches!(text.get(..2)?, "7b" | "7B" | "5b" | "5B" | "3c" | "3C") {
@@ -71,7 +71,7 @@ impl<V: Visit> Walk<'_, V> {
     }
 
     /// Searches a text, and parses each word in it that is the base64 of a JSON object.
-    pub(super) fn among_base64(&mut self, text: &str, place: Place) -> Option<String> {
+    pub(super) fn among_base64(&mut self, text: &str, place: TextKind) -> Option<String> {
         let mut splice = Splice::new(text);
         let mut done = 0;
         // A text that is all base64 has been through `wrapped` already.
@@ -80,12 +80,12 @@ impl<V: Visit> Walk<'_, V> {
             if self.is_parsing
                 && let Some(new) = self.wrapped(word.as_str())
             {
-                splice.put(&text[done..word.start()], self.visit.text(&text[done..word.start()], place));
+                splice.put(&text[done..word.start()], self.visitor.text(&text[done..word.start()], place));
                 splice.put(word.as_str(), Some(new));
                 done = word.end();
             }
         }
-        splice.put(&text[done..], self.visit.text(&text[done..], place));
+        splice.put(&text[done..], self.visitor.text(&text[done..], place));
         splice.finish()
     }
 
@@ -96,26 +96,27 @@ impl<V: Visit> Walk<'_, V> {
         let content = inflated.as_ref().unwrap_or(&bytes);
         let Some(inner) = plain::as_text(content, "") else { return self.wrapped_binary(text, content) };
         // A token may itself be base64, and then none of it may stay.
-        if let Some(whole) = self.visit.text(text, Place::Kept) {
+        if let Some(whole) = self.visitor.text(text, TextKind::Kept) {
             return Some(whole);
         }
         let new = self.deeper(|walk| walk.string(inner))?;
         if inflated.is_some() {
-            return self.visit.bytes(text);
+            return self.visitor.bytes(text);
         }
         let new = to_base64(new.as_bytes());
         Some(if text.contains(['-', '_']) { new.replace('+', "-").replace('/', "_") } else { new })
     }
 
     fn wrapped_binary(&mut self, text: &str, content: &[u8]) -> Option<String> {
-        if let Some(whole) = self.visit.whole(text) {
+        if let Some(whole) = self.visitor.whole(text) {
             return Some(whole);
         }
-        let packed = msgpack::opens_container(content).then(|| msgpack::read(content, &mut Trail::default()));
+        let packed =
+            msgpack::starts_like_container(content).then(|| msgpack::decode(content, &mut LayerTrace::default()));
         let must_go = match packed {
-            Some(Ok(json)) => self.deeper(|walk| walk.json(json.node(), Some(&Path::alone("")), None)).is_some(),
+            Some(Ok(json)) => self.deeper(|walk| walk.json(json.node(), Some(&KeyChain::root("")), None)).is_some(),
             _ => has_strings(content),
         };
-        if must_go { self.visit.bytes(text) } else { None }
+        if must_go { self.visitor.bytes(text) } else { None }
     }
 }

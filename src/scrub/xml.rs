@@ -5,11 +5,11 @@ use std::borrow::Cow;
 use xmlparser::{ElementEnd, Token, Tokenizer};
 
 use super::{
-    known::{Place, looks_generated},
     markup::{LABEL_ATTRIBUTES, VALUE_ATTRIBUTES, is_any, labels_its_content},
-    rules::{Class, Field, Object, Path},
-    spelling::Reading,
-    walk::{Splice, Visit, Walk},
+    normalize::NormalizedText,
+    rule_book::{KeyChain, NamedValue, SecretClass, Siblings},
+    table::{TextKind, looks_generated},
+    walk::{Splice, Visitor, Walker},
 };
 
 const MAX_DEPTH: usize = 128;
@@ -123,25 +123,25 @@ impl<'a> Element<'a> {
 
 /// What an element's parent says of it.
 #[derive(Clone, Copy)]
-struct Context<'a> {
+struct XmlContext<'a> {
     /// Its own name, among its siblings.
-    path: &'a Path<'a>,
+    path: &'a KeyChain<'a>,
     /// Where its value is: under its label, if it has one, and past any wrappers.
-    value_path: Option<&'a Path<'a>>,
-    class: Option<Class>,
+    value_path: Option<&'a KeyChain<'a>>,
+    class: Option<SecretClass>,
     /// The class of a value that nothing else names, within a login call.
-    unnamed: Option<Class>,
+    unnamed: Option<SecretClass>,
 }
 
-impl<V: Visit> Walk<'_, V> {
+impl<V: Visitor> Walker<'_, V> {
     pub(super) fn xml(&mut self, text: &str, document: &Element) -> Option<String> {
         let mut splice = Splice::new(text);
-        let context = Context { path: &Path::alone(""), value_path: None, class: None, unnamed: None };
+        let context = XmlContext { path: &KeyChain::root(""), value_path: None, class: None, unnamed: None };
         self.deeper(|walk| walk.xml_children(document, context, &mut splice));
         self.search_across_parts(text, splice.finish())
     }
 
-    fn xml_element(&mut self, element: &Element, context: Context, splice: &mut Splice) {
+    fn xml_element(&mut self, element: &Element, context: XmlContext, splice: &mut Splice) {
         let new_name = self.key(context.path, None);
         splice.put(element.name, new_name.clone());
         self.xml_attributes(element, context, splice);
@@ -153,16 +153,17 @@ impl<V: Visit> Walk<'_, V> {
         }
     }
 
-    fn xml_attributes(&mut self, element: &Element, context: Context, splice: &mut Splice) {
-        let fields: Vec<Field> = element.attributes.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        let object = Object::of_fields(&fields);
+    fn xml_attributes(&mut self, element: &Element, context: XmlContext, splice: &mut Splice) {
+        let fields: Vec<NamedValue> =
+            element.attributes.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let object = Siblings::of_fields(&fields);
         let mut value_class = context.class.filter(|class| class.is_secret());
         if value_class.is_none() && element.attributes.iter().any(|(name, _)| is_any(name, &VALUE_ATTRIBUTES)) {
             let mut labels = element.attributes.iter().filter(|(name, _)| is_any(name, &LABEL_ATTRIBUTES));
             value_class = labels.find_map(|(_, label)| self.class_of(label));
         }
         for &(name, value) in &element.attributes {
-            let path = Path { key: name, above: Some(context.path), object: Some(&object) };
+            let path = KeyChain { key: name, parent: Some(context.path), siblings: Some(&object) };
             splice.put(name, self.key(&path, None));
             let is_value = is_any(name, &VALUE_ATTRIBUTES);
             let is_part_of_secret = context.class.is_some() && (name == "id" || looks_generated(value));
@@ -171,15 +172,15 @@ impl<V: Visit> Walk<'_, V> {
         }
     }
 
-    fn xml_children(&mut self, parent: &Element, context: Context, splice: &mut Splice) {
+    fn xml_children(&mut self, parent: &Element, context: XmlContext, splice: &mut Splice) {
         let labels = labels_of_children(parent);
-        let field = |(child, label): (&Element<'_>, &Option<&str>)| -> Field {
+        let field = |(child, label): (&Element<'_>, &Option<&str>)| -> NamedValue {
             (label.unwrap_or(child.name).to_owned().into(), child.text().unwrap_or_default().to_owned().into())
         };
-        let fields: Vec<Field> = parent.elements().zip(&labels).map(field).collect();
-        let object = Object::of_fields(&fields);
+        let fields: Vec<NamedValue> = parent.elements().zip(&labels).map(field).collect();
+        let object = Siblings::of_fields(&fields);
         let is_labelled = parent.label().is_some();
-        let unnamed = if parent.is_login_call() { Some(Class::Token) } else { context.unnamed };
+        let unnamed = if parent.is_login_call() { Some(SecretClass::Token) } else { context.unnamed };
         let mut labels = labels.into_iter();
         for child in &parent.children {
             let element = match *child {
@@ -193,16 +194,17 @@ impl<V: Visit> Walk<'_, V> {
                     continue;
                 }
                 Child::Remark(text) => {
-                    splice.put(text, self.text(text, Place::Value));
+                    splice.put(text, self.text(text, TextKind::Value));
                     continue;
                 }
             };
-            let path = Path { key: element.name, above: context.value_path, object: Some(&object) };
-            let label = labels.next().flatten().map(|key| Path { key, ..path });
+            let path = KeyChain { key: element.name, parent: context.value_path, siblings: Some(&object) };
+            let label = labels.next().flatten().map(|key| KeyChain { key, ..path });
             let outer = if is_labelled { None } else { context.class };
-            let mut inner = Context { path: &path, value_path: Some(&path), class: self.class(&path, outer), unnamed };
+            let mut inner =
+                XmlContext { path: &path, value_path: Some(&path), class: self.class(&path, outer), unnamed };
             if matches!((parent.name, element.name), ("member", "name") | ("dict", "key")) {
-                inner.class = Some(Class::Code);
+                inner.class = Some(SecretClass::Code);
             } else if let Some(label) = &label {
                 inner.class = self.class_of(element.name).or(self.class(label, outer));
                 inner.value_path = Some(label);
@@ -221,8 +223,9 @@ impl<V: Visit> Walk<'_, V> {
     }
 
     /// Text with XML's entities in it.
-    pub(super) fn xml_text(&mut self, class: Option<Class>, written: &str) -> Option<String> {
-        let text = Reading::without_entities(written).map_or(Cow::Borrowed(written), |reading| reading.text.into());
+    pub(super) fn xml_text(&mut self, class: Option<SecretClass>, written: &str) -> Option<String> {
+        let text =
+            NormalizedText::without_entities(written).map_or(Cow::Borrowed(written), |reading| reading.text.into());
         let mut new = self.classified(class, &text)?;
         for (character, entity) in [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&apos;")] {
             if matches!(character, '&' | '<') || (new.contains(character) && !written.contains(character)) {

@@ -1,18 +1,18 @@
 //! The machine around the proxy: its hosts file, trust store and ports, and what is wrong with them.
 
+mod command_line;
 mod doctor;
-mod hosts;
+mod hosts_file;
 mod hosts_text;
-mod hosts_watch;
+mod hosts_watcher;
 mod ports;
 mod redirect;
-mod shell;
 mod system_roots;
-mod trust;
+mod trust_store;
 
-pub use doctor::{Check, Doctor, State};
-pub use hosts::{Hosts, Lease};
-pub use hosts_watch::{HostsEvent, HostsWatcher};
+pub use command_line::{CaptureFlags, CommandLine};
+pub use doctor::{CheckState, Doctor, DoctorCheck};
+pub use hosts_file::{HostsFile, HostsLease};
+pub use hosts_watcher::{HostsEvent, HostsWatcher};
 pub use redirect::Redirect;
-pub use shell::{CommandLine, Flags};
-pub use trust::{Step, TrustStore};
+pub use trust_store::{TrustStep, TrustStore};

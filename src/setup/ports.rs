@@ -6,9 +6,9 @@ use std::{
 };
 
 use super::CommandLine;
-use crate::{account, net::Holder};
+use crate::{account, net::PortOwner};
 
-pub(super) struct Obstacle {
+pub(super) struct PortProblem {
     pub(super) why: String,
     pub(super) cure: CommandLine,
     /// Most likely the very capture that the user asks about.
@@ -17,11 +17,11 @@ pub(super) struct Obstacle {
 }
 
 /// What would keep a capture from listening there.
-pub(super) fn obstacle(address: SocketAddr) -> Option<Obstacle> {
+pub(super) fn find_problem(address: SocketAddr) -> Option<PortProblem> {
     /// The process that listens on behalf of IIS and other users of Windows's own HTTP server.
     const WINDOWS_KERNEL: u32 = 4;
     let error = account::as_administrator(|| TcpListener::bind(address)).err()?;
-    let holder = Holder::of(address);
+    let holder = PortOwner::conflicting_with(address);
     let is_shadowtap = holder.as_ref().is_some_and(|holder| holder.name.trim_end_matches(".exe") == "shadowtap");
     let needs_root = cfg!(target_os = "linux") && holder.is_none() && error.kind() == ErrorKind::PermissionDenied;
     let (why, cure) = match (holder, error.kind()) {
@@ -43,15 +43,17 @@ pub(super) fn obstacle(address: SocketAddr) -> Option<Obstacle> {
         }
         (None, ErrorKind::AddrNotAvailable) => (
             "this machine has no such address; give one of those that it has".into(),
-            CommandLine::by_system("ipconfig", "ifconfig", "ip -brief address"),
+            CommandLine::for_this_os("ipconfig", "ifconfig", "ip -brief address"),
         ),
-        (None, ErrorKind::AddrInUse) => ("a program that this user cannot see holds it".into(), listing().elevated()),
-        (None, _) => (error.to_string(), listing()),
+        (None, ErrorKind::AddrInUse) => {
+            ("a program that this user cannot see holds it".into(), list_listeners_command().elevated())
+        }
+        (None, _) => (error.to_string(), list_listeners_command()),
     };
-    Some(Obstacle { why: format!("cannot listen on {address}: {why}"), cure, is_shadowtap, needs_root })
+    Some(PortProblem { why: format!("cannot listen on {address}: {why}"), cure, is_shadowtap, needs_root })
 }
 
 /// The command that lists who listens where.
-pub(super) fn listing() -> CommandLine {
-    CommandLine::by_system("netstat -ano", "lsof -nP -iTCP -sTCP:LISTEN", "ss -ltnp")
+pub(super) fn list_listeners_command() -> CommandLine {
+    CommandLine::for_this_os("netstat -ano", "lsof -nP -iTCP -sTCP:LISTEN", "ss -ltnp")
 }

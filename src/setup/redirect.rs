@@ -4,11 +4,11 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::{Hosts, Lease, hosts_text::Entry, ports, shell::ADMINISTRATORS_SHELL};
+use super::{HostsFile, HostsLease, command_line::ADMINISTRATORS_SHELL, hosts_text::HostsEntry, ports};
 use crate::{
     model::{Authority, HostPattern},
-    net::Override,
-    proxy::{Route, Settings},
+    net::ResolveOverride,
+    proxy::{ProxySettings, Route},
 };
 
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
@@ -18,14 +18,14 @@ const OTHER_LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 2));
 
 #[derive(Clone, Debug)]
 pub struct Redirect {
-    pub hosts: Hosts,
+    pub hosts: HostsFile,
     names: Vec<String>,
     pub(super) ports: Vec<u16>,
 }
 
 impl Redirect {
     /// A hosts file has no wildcards, and only names.
-    pub fn new(hosts: Hosts, patterns: &[HostPattern], ports: Vec<u16>) -> Self {
+    pub fn new(hosts: HostsFile, patterns: &[HostPattern], ports: Vec<u16>) -> Self {
         let mut names = Vec::new();
         for pattern in patterns {
             let authority = Authority::new(pattern.base(), None);
@@ -41,13 +41,13 @@ impl Redirect {
     }
 
     /// Adds a listener for each port on both loopbacks, unless one covers it. A route for one serves the other too.
-    pub fn add_listeners(&self, settings: &mut Settings) {
+    pub fn add_listeners(&self, settings: &mut ProxySettings) {
         for ip in LOOPBACK.into_iter().filter(|&ip| UdpSocket::bind((ip, 0)).is_ok()) {
             for listen in self.ports.iter().map(|&port| SocketAddr::new(ip, port)) {
                 let is_twin = |own: &SocketAddr| {
                     own.port() == listen.port() && (LOOPBACK.contains(&own.ip()) || own.ip().is_unspecified())
                 };
-                if listeners(settings).any(|own| is_twin(&own) && own.is_ipv4() == ip.is_ipv4()) {
+                if listen_addresses(settings).any(|own| is_twin(&own) && own.is_ipv4() == ip.is_ipv4()) {
                     continue;
                 }
                 match settings.routes.iter().find(|route| is_twin(&route.listen)) {
@@ -59,39 +59,42 @@ impl Redirect {
     }
 
     /// Where other entries, such as OpenVerse's, send these names: that is where the game was going.
-    pub(super) fn servers(&self) -> Result<Vec<Override>> {
+    pub(super) fn upstream_overrides(&self) -> Result<Vec<ResolveOverride>> {
         let entries = self.hosts.entries()?;
         let server = |name: &String| {
-            let theirs = entries.iter().filter(|entry| entry.owner.is_none() && entry.name == *name);
-            let &Entry { address, .. } = theirs.min_by_key(|entry| entry.address.is_ipv6())?;
+            let theirs = entries.iter().filter(|entry| entry.lease.is_none() && entry.name == *name);
+            let &HostsEntry { address, .. } = theirs.min_by_key(|entry| entry.address.is_ipv6())?;
             let address = if LOOPBACK.contains(&address) { OTHER_LOOPBACK } else { address };
-            Some(Override { name: Authority::new(name, None), address: Authority::new(&address.to_string(), None) })
+            Some(ResolveOverride {
+                name: Authority::new(name, None),
+                address: Authority::new(&address.to_string(), None),
+            })
         };
         Ok(self.names.iter().filter_map(server).collect())
     }
 
     /// Those of them that `--resolve` does not name.
-    pub fn servers_besides(&self, given: &[Override]) -> Result<Vec<Override>> {
-        let mut servers = self.servers()?;
+    pub fn upstream_overrides_except(&self, given: &[ResolveOverride]) -> Result<Vec<ResolveOverride>> {
+        let mut servers = self.upstream_overrides()?;
         servers.retain(|server| given.iter().all(|given| given.name != server.name));
         Ok(servers)
     }
 
     /// Changes the hosts file, unless the proxy could not then listen.
-    pub fn begin(&self, settings: &Settings) -> Result<Lease> {
+    pub fn begin(&self, settings: &ProxySettings) -> Result<HostsLease> {
         ensure!(!self.names.is_empty(), "that profile has no host to redirect; name one with --intercept HOST");
         self.hosts.check_writable().map_err(|error| match self.hosts.needs_administrator() {
             true => anyhow!("{error}. Run `{ADMINISTRATORS_SHELL}`, and start the capture in the shell that it opens"),
             false => error,
         })?;
-        if let Some(obstacle) = listeners(settings).find_map(ports::obstacle) {
+        if let Some(obstacle) = listen_addresses(settings).find_map(ports::find_problem) {
             bail!("{}. The hosts file was not changed. To get the port: {}", obstacle.why, obstacle.cure);
         }
-        self.hosts.lease(&LOOPBACK, &self.names)
+        self.hosts.add_leased_lines(&LOOPBACK, &self.names)
     }
 }
 
-pub(super) fn listeners(settings: &Settings) -> impl Iterator<Item = SocketAddr> {
+pub(super) fn listen_addresses(settings: &ProxySettings) -> impl Iterator<Item = SocketAddr> {
     settings.listen.iter().copied().chain(settings.routes.iter().map(|route| route.listen))
 }
 
@@ -103,9 +106,10 @@ mod tests {
     fn a_port_that_has_a_listener_gets_no_second() {
         let route: Route = "127.0.0.1:443=https://192.0.2.7".parse().unwrap();
         let listen = vec!["0.0.0.0:80".parse().unwrap()];
-        let mut settings = Settings { listen, routes: vec![route.clone()], ..Settings::default() };
-        Redirect::new(Hosts::new(None), &[], vec![443, 80, 81]).add_listeners(&mut settings);
-        let ipv4: Vec<String> = listeners(&settings).filter(SocketAddr::is_ipv4).map(|own| own.to_string()).collect();
+        let mut settings = ProxySettings { listen, routes: vec![route.clone()], ..ProxySettings::default() };
+        Redirect::new(HostsFile::new(None), &[], vec![443, 80, 81]).add_listeners(&mut settings);
+        let ipv4: Vec<String> =
+            listen_addresses(&settings).filter(SocketAddr::is_ipv4).map(|own| own.to_string()).collect();
         assert_eq!(ipv4, ["0.0.0.0:80", "127.0.0.1:81", "127.0.0.1:443"]);
         assert!(settings.listen.iter().all(|own| own.port() != 443));
         assert!(settings.routes.iter().all(|twin| twin.target == route.target));

@@ -20,8 +20,8 @@ use zstd::zstd_safe::{
     zstd_sys::ZSTD_EndDirective::{ZSTD_e_end, ZSTD_e_flush},
 };
 
-use super::{Manners, filter::Sieve, frames};
-use crate::model::{Body, Id, Json, Record, Time};
+use super::{YieldTimer, bloom::Sieve, frames};
+use crate::model::{Body, Json, Record, RecordId, Time};
 
 /// How many of its hosts a block lists.
 const HOSTS: usize = 16;
@@ -42,8 +42,8 @@ pub(super) enum Section {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Summary {
-    pub(super) first: Id,
-    pub(super) last: Id,
+    pub(super) first: RecordId,
+    pub(super) last: RecordId,
     pub(super) earliest: Time,
     pub(super) latest: Time,
     pub(super) records: u64,
@@ -102,13 +102,13 @@ pub(super) struct Encoded {
 
 impl Encoder {
     /// `records` must not be empty, and are left as they were.
-    pub(super) fn encode(&mut self, records: &mut [Record], manners: &mut Manners) -> Encoded {
+    pub(super) fn encode(&mut self, records: &mut [Record], manners: &mut YieldTimer) -> Encoded {
         self.plain.iter_mut().for_each(Vec::clear);
         let (mut slots, mut previous) = (Vec::with_capacity(records.len()), 0);
         for record in records.iter_mut() {
             slots.push(self.add(record, previous));
             previous = record.id;
-            manners.give_way();
+            manners.yield_if_due();
         }
         let table = rmp_serde::to_vec(&slots).expect("writing to memory cannot fail");
         self.plain[Section::Meta as usize].splice(..0, table);
@@ -139,7 +139,7 @@ impl Encoder {
         Encoded { summary, head, sections, filter: self.sieve.take() }
     }
 
-    fn add(&mut self, record: &mut Record, previous: Id) -> Slot {
+    fn add(&mut self, record: &mut Record, previous: RecordId) -> Slot {
         self.sieve.tags(record);
         let [text, meta, raw, opaque] = &mut self.plain;
         let (text_start, meta_start) = (text.len(), meta.len());
@@ -151,7 +151,7 @@ impl Encoder {
         self.sieve.text(&text[text_start..]);
         let payload = if record.raw == body.as_bytes() {
             Payload::Body
-        } else if record.layers.iter().any(|layer| layer.is_opaque()) {
+        } else if record.layers.iter().any(|layer| layer.is_incompressible()) {
             opaque.extend_from_slice(&record.raw);
             Payload::Opaque(record.raw.len() as u32)
         } else {
@@ -174,7 +174,7 @@ impl Encoder {
 }
 
 /// `None` if that does not make it smaller.
-fn compress(context: &mut CCtx, plain: &[u8], manners: &mut Manners) -> Option<Vec<u8>> {
+fn compress(context: &mut CCtx, plain: &[u8], manners: &mut YieldTimer) -> Option<Vec<u8>> {
     context.reset(ResetDirective::SessionOnly).ok()?;
     context.set_parameter(CParameter::CompressionLevel(1)).ok()?;
     context.set_pledged_src_size(Some(plain.len() as u64)).ok()?;
@@ -184,7 +184,7 @@ fn compress(context: &mut CCtx, plain: &[u8], manners: &mut Manners) -> Option<V
     while let Some(piece) = pieces.next() {
         let then = if pieces.peek().is_some() { ZSTD_e_flush } else { ZSTD_e_end };
         context.compress_stream2(&mut out, &mut InBuffer::around(piece), then).ok().filter(|&left| left == 0)?;
-        manners.give_way();
+        manners.yield_if_due();
     }
     (packed.len() < plain.len()).then_some(packed)
 }
@@ -207,7 +207,7 @@ impl Summary {
 
 /// One record of a block, before it is decoded.
 pub(super) struct Entry {
-    pub(super) id: Id,
+    pub(super) id: RecordId,
     pub(super) text: Range<usize>,
     meta: Bytes,
     body: usize,
@@ -279,7 +279,7 @@ impl<'a> Block<'a> {
             let end = entry.text.end - 1;
             // A copy, or one match would keep its whole block in memory.
             let body = Bytes::copy_from_slice(&self.slice(Section::Text, end - entry.body..end)?);
-            record.body = Body::Json(Json::trusted(ByteString::try_from(body)?));
+            record.body = Body::Json(Json::from_compact_unchecked(ByteString::try_from(body)?));
         }
         Ok(record)
     }
@@ -312,11 +312,11 @@ mod tests {
 
     #[test]
     fn a_section_inflates_alike_whether_it_was_compressed_in_pieces_or_whole() {
-        let (mut context, mut polite) = (CCtx::default(), Manners::default());
+        let (mut context, mut polite) = (CCtx::default(), YieldTimer::default());
         for length in [PIECE - 1, PIECE, 3 * PIECE + 1] {
             let plain: Vec<u8> = (0..).flat_map(|number| format!("card {number},").into_bytes()).take(length).collect();
-            polite.begin();
-            for manners in [&mut polite, &mut Manners::default()] {
+            polite.start();
+            for manners in [&mut polite, &mut YieldTimer::default()] {
                 let packed = compress(&mut context, &plain, manners).unwrap();
                 assert_eq!(zstd::bulk::decompress(&packed, length).unwrap(), plain);
             }

@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::RangeInclusive, path::PathBuf, sync::Arc};
 
-use crate::model::{Id, text};
+use crate::model::{RecordId, text};
 
 /// A part of a session that is unreadable or gone.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -23,13 +23,13 @@ pub enum DamageKind {
     /// A file could not be opened.
     File { path: PathBuf, cause: String },
     /// No record of a block can be read.
-    Block { ids: RangeInclusive<Id>, cause: String },
+    Block { ids: RangeInclusive<RecordId>, cause: String },
     /// A block's wire bytes cannot be read, but its decoded records can.
-    Payloads { ids: RangeInclusive<Id> },
+    Payloads { ids: RangeInclusive<RecordId> },
     /// The file that holds one record's payload lacks some of it.
-    BodyFile { id: Id },
+    BodyFile { id: RecordId },
     /// The newest version of a record cannot be read, so an older one was given.
-    Revision { id: Id },
+    Revision { id: RecordId },
     /// Some marks or comments cannot be read. The records are whole.
     Marks,
     /// An earlier edition's segment is still there, because it may hold records that the current one lacks.
@@ -57,9 +57,13 @@ impl DamageKind {
 impl fmt::Display for DamageKind {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Torn { bytes } => write!(out, "a write of {} was torn, and was skipped", text::size(*bytes)),
-            Self::Unreadable { bytes } => write!(out, "{} were unreadable, and were skipped", text::size(*bytes)),
-            Self::Truncated { bytes } => write!(out, "{} are missing from the end of its files", text::size(*bytes)),
+            Self::Torn { bytes } => write!(out, "a write of {} was torn, and was skipped", text::format_size(*bytes)),
+            Self::Unreadable { bytes } => {
+                write!(out, "{} were unreadable, and were skipped", text::format_size(*bytes))
+            }
+            Self::Truncated { bytes } => {
+                write!(out, "{} are missing from the end of its files", text::format_size(*bytes))
+            }
             Self::File { path, cause } => write!(out, "cannot read {}: {cause}", path.display()),
             Self::Block { ids, cause } => {
                 write!(out, "the block of records {} to {} is lost ({cause})", ids.start(), ids.end())

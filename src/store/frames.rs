@@ -38,7 +38,7 @@ pub(super) struct Log {
 
 impl Log {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
-        let mut file = files::private_file().open(path)?;
+        let mut file = files::private_file_options().open(path)?;
         Ok(Self { length: file.seek(SeekFrom::End(0))?, file: file.into() })
     }
 

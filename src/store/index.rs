@@ -16,9 +16,9 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Need, Session, Store,
+    IndexQuery, Session, Store,
     block::Place,
-    filter::{self, BYTES},
+    bloom::{self, BYTES},
     marks::Marks,
 };
 use crate::files;
@@ -97,14 +97,14 @@ pub(super) fn add(store: &Store, edition: u64, group: &Group) -> bool {
     added.is_some()
 }
 
-pub(super) fn look_up(store: &Store, sessions: &[Session], need: &Need) -> Vec<Catalog> {
+pub(super) fn look_up(store: &Store, sessions: &[Session], need: &IndexQuery) -> Vec<Catalog> {
     let found = (!sessions.is_empty()).then(|| {
         with_database(store, |database| sessions.iter().map(|session| catalog(database, session, need)).collect())
     });
     found.flatten().unwrap_or_else(|| sessions.iter().map(|_| Catalog::default()).collect())
 }
 
-fn catalog(database: &sled::Db, session: &Session, need: &Need) -> sled::Result<Catalog> {
+fn catalog(database: &sled::Db, session: &Session, need: &IndexQuery) -> sled::Result<Catalog> {
     let length = fs::metadata(session.blocks()).map_or(0, |file| file.len());
     let mut catalog = Catalog { consulted: true, ..Catalog::default() };
     let mut marks = None;
@@ -132,26 +132,32 @@ struct Lookup<'a> {
 
 impl Lookup<'_> {
     /// Those of `mask`'s blocks that may have what is needed.
-    fn narrow(&mut self, need: &Need, mask: Mask) -> sled::Result<Mask> {
+    fn narrow(&mut self, need: &IndexQuery, mask: Mask) -> sled::Result<Mask> {
         let blocks = |has: &dyn Fn(&super::block::Summary) -> bool| {
             let places = self.group.places.iter().enumerate();
             places.fold(0, |found, (block, place)| found | Mask::from(has(&place.summary)) << block) & mask
         };
         match need {
-            Need::Anything => Ok(mask),
+            IndexQuery::Anything => Ok(mask),
             // From its end, since a value is rarer than the key before it. Past a few dozen, bits cost more than they save.
-            Need::Text(text) => filter::text_bits(text).rev().take(40).try_fold(mask, |mask, bit| self.test(bit, mask)),
-            Need::Tag(tag, value) => {
-                filter::tag_bits(*tag, value.as_bytes()).into_iter().try_fold(mask, |mask, bit| self.test(bit, mask))
+            IndexQuery::Text(text) => {
+                bloom::text_bits(text).rev().take(40).try_fold(mask, |mask, bit| self.test(bit, mask))
             }
-            Need::Times(times) => Ok(blocks(&|block| block.latest >= *times.start() && block.earliest <= *times.end())),
-            Need::Ids(ids) => Ok(blocks(&|block| block.last >= *ids.start() && block.first <= *ids.end())),
-            Need::Marked => {
+            IndexQuery::Tag(tag, value) => {
+                bloom::tag_bits(*tag, value.as_bytes()).into_iter().try_fold(mask, |mask, bit| self.test(bit, mask))
+            }
+            IndexQuery::Times(times) => {
+                Ok(blocks(&|block| block.latest >= *times.start() && block.earliest <= *times.end()))
+            }
+            IndexQuery::Ids(ids) => Ok(blocks(&|block| block.last >= *ids.start() && block.first <= *ids.end())),
+            IndexQuery::Marked => {
                 let marks = self.marks.get_or_insert_with(|| Marks::load(self.session));
                 Ok(blocks(&|block| marks.any_within(block.first..=block.last)))
             }
-            Need::All(needs) => needs.iter().try_fold(mask, |mask, need| self.narrow(need, mask)),
-            Need::Any(needs) => needs.iter().try_fold(0, |found, need| Ok(found | self.narrow(need, mask & !found)?)),
+            IndexQuery::All(needs) => needs.iter().try_fold(mask, |mask, need| self.narrow(need, mask)),
+            IndexQuery::Any(needs) => {
+                needs.iter().try_fold(0, |found, need| Ok(found | self.narrow(need, mask & !found)?))
+            }
         }
     }
 
@@ -176,7 +182,7 @@ pub(super) fn retain(store: &Store, sessions: &[Session]) {
     let Some(_guard) = guard(store) else { return };
     let fresh = store.root.join("index.new");
     let _ = fs::remove_dir_all(&fresh);
-    let copied = files::private_folder(&fresh).ok().and_then(|()| {
+    let copied = files::create_private_folder(&fresh).ok().and_then(|()| {
         run(folder(store), |old| {
             let new = config(fresh.clone()).open()?;
             let prefixes =
@@ -207,7 +213,7 @@ fn with_database<T>(store: &Store, job: impl FnOnce(&sled::Db) -> sled::Result<T
 
 /// A database that turns out to be damaged is thrown away, to be built again by its next reader.
 fn run<T>(folder: PathBuf, job: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Option<T> {
-    files::private_folder(&folder).ok()?;
+    files::create_private_folder(&folder).ok()?;
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
         let deadline = Instant::now() + PATIENCE / 4;
         loop {
@@ -231,7 +237,8 @@ fn config(folder: PathBuf) -> sled::Config {
 }
 
 fn guard(store: &Store) -> Option<File> {
-    let (lock, deadline) = (files::private_file().open(store.root.join("index.lock")).ok()?, Instant::now() + PATIENCE);
+    let (lock, deadline) =
+        (files::private_file_options().open(store.root.join("index.lock")).ok()?, Instant::now() + PATIENCE);
     while matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
         if Instant::now() > deadline {
             return None;

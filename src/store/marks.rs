@@ -17,22 +17,22 @@ use super::{
 };
 use crate::{
     files,
-    model::{Id, Record},
+    model::{Record, RecordId},
 };
 
 #[derive(Serialize, Deserialize)]
 enum Entry {
-    Mark(Id, bool),
-    Comment(Id, Option<String>),
+    Mark(RecordId, bool),
+    Comment(RecordId, Option<String>),
 }
 
 impl Session {
-    pub fn mark(&self, id: Id, marked: bool) -> Result<()> {
+    pub fn mark(&self, id: RecordId, marked: bool) -> Result<()> {
         self.annotate(&Entry::Mark(id, marked))
     }
 
     /// An empty comment removes it.
-    pub fn comment(&self, id: Id, comment: &str) -> Result<()> {
+    pub fn comment(&self, id: RecordId, comment: &str) -> Result<()> {
         self.annotate(&Entry::Comment(id, (!comment.is_empty()).then(|| comment.into())))
     }
 
@@ -44,7 +44,7 @@ impl Session {
     }
 
     pub(super) fn open_marks(&self) -> io::Result<File> {
-        files::private_file().append(true).open(self.marks())
+        files::private_file_options().append(true).open(self.marks())
     }
 }
 
@@ -62,7 +62,7 @@ pub(super) fn frames_of(record: &Record) -> Vec<u8> {
 
 #[derive(Default)]
 pub(super) struct Marks {
-    entries: BTreeMap<Id, (bool, Option<String>)>,
+    entries: BTreeMap<RecordId, (bool, Option<String>)>,
     read: u64,
 }
 
@@ -74,7 +74,7 @@ impl Marks {
         marks
     }
 
-    pub(super) fn refresh(&mut self, session: &Session, changed: &mut Vec<Id>) -> Result<(), DamageKind> {
+    pub(super) fn refresh(&mut self, session: &Session, changed: &mut Vec<RecordId>) -> Result<(), DamageKind> {
         let mut frames = match Frames::open(&session.marks(), self.read) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             frames => frames.map_err(|_| DamageKind::Marks)?,
@@ -95,7 +95,7 @@ impl Marks {
         if frames.skipped + frames.rest() > 0 { Err(DamageKind::Marks) } else { Ok(()) }
     }
 
-    pub(super) fn any_within(&self, ids: RangeInclusive<Id>) -> bool {
+    pub(super) fn any_within(&self, ids: RangeInclusive<RecordId>) -> bool {
         self.entries.range(ids).next().is_some()
     }
 

@@ -22,7 +22,7 @@ const OPENED_EARLY: usize = 16;
 
 /// How the sessions' records are interleaved. Each session keeps its own order.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Order {
+pub enum MergeOrder {
     OldestFirst,
     NewestFirst,
     /// One session after the other, which is the least work.
@@ -31,7 +31,7 @@ pub enum Order {
 
 /// One session's part of a [`Merge`].
 pub trait RecordStream {
-    fn start(reader: Reader, order: Order) -> Self;
+    fn start(reader: Reader, order: MergeOrder) -> Self;
 
     fn reader(&self) -> &Reader;
 
@@ -46,8 +46,8 @@ pub struct Snapshot {
 }
 
 impl RecordStream for Snapshot {
-    fn start(reader: Reader, order: Order) -> Self {
-        let direction = if order == Order::NewestFirst { Direction::Backward } else { Direction::Forward };
+    fn start(reader: Reader, order: MergeOrder) -> Self {
+        let direction = if order == MergeOrder::NewestFirst { Direction::Backward } else { Direction::Forward };
         Self { cursor: Cursor::new(&reader, .., Payloads::Bodies, direction), reader }
     }
 
@@ -62,7 +62,7 @@ impl RecordStream for Snapshot {
 
 /// What a [`Merge`] gives.
 #[expect(clippy::large_enum_variant, reason = "nearly all are records, and boxing each would cost an allocation")]
-pub enum Merged<S> {
+pub enum MergeEvent<S> {
     Record(Record),
     /// A stream that has no more records for now. Its reader knows what was damaged.
     Ended(Box<S>),
@@ -76,7 +76,7 @@ type SortKey = (i64, i64);
 pub struct Merge<S> {
     store: Store,
     selector: Arc<dyn Selector>,
-    order: Order,
+    order: MergeOrder,
     /// The sessions that have not begun, each by a key that none of its records comes before.
     waiting: BTreeMap<SortKey, Waiting>,
     /// The streams whose next record has yet to be read, each with its session's rank.
@@ -95,7 +95,7 @@ enum Waiting {
 }
 
 impl<S: RecordStream> Merge<S> {
-    pub fn new(store: &Store, selector: Arc<dyn Selector>, order: Order) -> Self {
+    pub fn new(store: &Store, selector: Arc<dyn Selector>, order: MergeOrder) -> Self {
         Self {
             store: store.clone(),
             selector,
@@ -109,8 +109,8 @@ impl<S: RecordStream> Merge<S> {
 
     /// Of records with the same time, those of a session that was added earlier count as older.
     pub fn add_sessions(&mut self, sessions: Vec<Session>) {
-        let catalogs = index::look_up(&self.store, &sessions, &self.selector.need());
-        let needs_times = self.order != Order::BySession && sessions.len() > 1;
+        let catalogs = index::look_up(&self.store, &sessions, &self.selector.index_query());
+        let needs_times = self.order != MergeOrder::BySession && sessions.len() > 1;
         if needs_times {
             // Sessions that overlap are open at once.
             let _ = rlimit::increase_nofile_limit(1 << 16);
@@ -119,7 +119,7 @@ impl<S: RecordStream> Merge<S> {
         for (session, catalog) in sessions.into_iter().zip(catalogs) {
             let rank = self.next_rank();
             if !needs_times {
-                let first = if self.order == Order::BySession { 0 } else { i64::MIN };
+                let first = if self.order == MergeOrder::BySession { 0 } else { i64::MIN };
                 self.waiting.insert((first, rank), Waiting::Indexed(session, catalog));
                 continue;
             }
@@ -156,14 +156,14 @@ impl<S: RecordStream> Merge<S> {
 
     fn next_rank(&mut self) -> i64 {
         self.sessions += 1;
-        if self.order == Order::NewestFirst { -self.sessions } else { self.sessions }
+        if self.order == MergeOrder::NewestFirst { -self.sessions } else { self.sessions }
     }
 
     fn sort_time(&self, time: Time) -> i64 {
         match self.order {
-            Order::OldestFirst => time.nanos(),
-            Order::NewestFirst => time.nanos().saturating_neg(),
-            Order::BySession => 0,
+            MergeOrder::OldestFirst => time.nanos(),
+            MergeOrder::NewestFirst => time.nanos().saturating_neg(),
+            MergeOrder::BySession => 0,
         }
     }
 
@@ -174,7 +174,7 @@ impl<S: RecordStream> Merge<S> {
     fn open(&self, waiting: Waiting) -> Result<Reader> {
         match waiting {
             Waiting::Indexed(session, catalog) => Reader::open(&self.store, session, catalog, self.selector.clone()),
-            Waiting::Unindexed(session) => self.store.reader_of(&session, self.selector.clone()),
+            Waiting::Unindexed(session) => self.store.filtered_reader(&session, self.selector.clone()),
             Waiting::Opened(reader) => reader.map(|reader| *reader),
         }
     }
@@ -186,32 +186,32 @@ fn precedes<T>(key: SortKey, map: &BTreeMap<SortKey, T>) -> bool {
 }
 
 impl<S: RecordStream> Iterator for Merge<S> {
-    type Item = Merged<S>;
+    type Item = MergeEvent<S>;
 
-    fn next(&mut self) -> Option<Merged<S>> {
+    fn next(&mut self) -> Option<MergeEvent<S>> {
         loop {
             if let Some((rank, mut stream)) = self.unread.pop_front() {
                 let Some(record) = stream.next_record(1 + self.unread.len() + self.ready.len()) else {
-                    return Some(Merged::Ended(stream));
+                    return Some(MergeEvent::Ended(stream));
                 };
                 let key = (self.sort_time(record.time), rank);
                 // The usual case: one session goes on, and no other is due.
                 if self.unread.is_empty() && precedes(key, &self.ready) && precedes(key, &self.waiting) {
                     self.unread.push_back((rank, stream));
-                    return Some(Merged::Record(record));
+                    return Some(MergeEvent::Record(record));
                 }
                 self.ready.insert(key, Box::new((record, stream)));
             } else if let Some(due) = self.waiting.first_entry().filter(|due| precedes(*due.key(), &self.ready)) {
                 let ((_, rank), waiting) = due.remove_entry();
                 match self.open(waiting) {
                     Ok(reader) => self.unread.push_back((rank, Box::new(S::start(reader, self.order)))),
-                    Err(error) => return Some(Merged::Failed(error)),
+                    Err(error) => return Some(MergeEvent::Failed(error)),
                 }
             } else {
                 let ((_, rank), ready) = self.ready.pop_first()?;
                 let (record, stream) = *ready;
                 self.unread.push_back((rank, stream));
-                return Some(Merged::Record(record));
+                return Some(MergeEvent::Record(record));
             }
         }
     }

@@ -3,24 +3,24 @@
 //! Append-only, checksummed files are the truth, and any process may read them at any time. sled holds
 //! the catalog of their blocks and the filters that let a search skip most of them.
 
+mod amendments;
 mod block;
-mod bodies;
-mod chores;
+mod bloom;
 mod damage;
-mod filter;
-mod follow;
+mod follower;
 mod frames;
 mod ids;
 mod index;
-mod late;
-mod manners;
+mod maintenance;
 mod marks;
 mod merge;
+mod payload_files;
 mod reader;
 mod scan;
 mod session;
-mod upkeep;
+mod syncer;
 mod writer;
+mod yield_timer;
 
 use std::{
     fs::{self, File},
@@ -30,20 +30,20 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+pub use bloom::{IndexQuery, IndexTag};
 pub use damage::{Damage, DamageKind};
-pub use filter::{Need, Tag};
-pub use follow::Follower;
-pub use manners::Manners;
-pub use merge::{Merge, Merged, Order, RecordStream, Snapshot};
-pub use reader::{Reader, Totals};
-pub use scan::{Everything, Selector};
+pub use follower::Follower;
+pub use merge::{Merge, MergeEvent, MergeOrder, RecordStream, Snapshot};
+pub use reader::{Reader, SessionTotals};
+pub use scan::{SelectAll, Selector};
 pub use session::Session;
-pub use writer::{Loss, Writer};
+pub use writer::{WriteLoss, Writer};
+pub use yield_timer::YieldTimer;
 
 use self::writer::Purpose;
 use crate::{
     files,
-    model::{Id, Record, Time, text},
+    model::{Record, RecordId, Time, text},
 };
 
 /// The version of everything on disk but the index, which is rebuilt instead. Format 1 had sentences where format 2
@@ -91,7 +91,7 @@ impl Store {
     }
 
     fn write_format(&self) -> io::Result<()> {
-        files::replace(&self.root.join("format"), format!("{FORMAT_PREFIX}{FORMAT}\n").as_bytes())
+        files::write_private(&self.root.join("format"), format!("{FORMAT_PREFIX}{FORMAT}\n").as_bytes())
     }
 
     pub fn root(&self) -> &Path {
@@ -113,7 +113,7 @@ impl Store {
         if let Some(session) = sessions.iter().find(|session| session.is_called(name)) {
             return Ok(session.clone());
         }
-        match text::nearest(name, sessions.iter().map(Session::name)) {
+        match text::closest_match(name, sessions.iter().map(Session::name)) {
             Some(nearest) => bail!("there is no session called {name:?}; did you mean {nearest:?}?"),
             None => {
                 bail!("there is no session called {name:?} in {}; `shadowtap sessions` lists them", self.root.display())
@@ -137,7 +137,7 @@ impl Store {
     }
 
     /// Starts a session named `stem`, or `stem-2` and so on if that is taken.
-    pub fn create_like(&self, stem: &str) -> Result<Writer> {
+    pub fn create_numbered(&self, stem: &str) -> Result<Writer> {
         self.start(Purpose::Capture, |sessions| Ok(free_name(stem, sessions)))
     }
 
@@ -183,12 +183,12 @@ impl Store {
     }
 
     /// A reader for each session in turn, which gives the records that `selector` matches.
-    pub fn read(
+    pub fn readers(
         &self,
         sessions: Vec<Session>,
         selector: Arc<dyn Selector>,
     ) -> impl Iterator<Item = Result<Reader>> + use<> {
-        let catalogs = index::look_up(self, &sessions, &selector.need());
+        let catalogs = index::look_up(self, &sessions, &selector.index_query());
         let store = self.clone();
         sessions
             .into_iter()
@@ -198,17 +198,17 @@ impl Store {
 
     /// A reader of every record of one session.
     pub fn reader(&self, session: &Session) -> Result<Reader> {
-        self.reader_of(session, Arc::new(Everything))
+        self.filtered_reader(session, Arc::new(SelectAll))
     }
 
-    pub fn reader_of(&self, session: &Session, selector: Arc<dyn Selector>) -> Result<Reader> {
-        self.read(vec![session.clone()], selector).next().expect("one session was asked for")
+    pub fn filtered_reader(&self, session: &Session, selector: Arc<dyn Selector>) -> Result<Reader> {
+        self.readers(vec![session.clone()], selector).next().expect("one session was asked for")
     }
 
     /// The record of that id in any session, and the reader that has it. It fails if damage may hide the record.
-    pub fn find(&self, id: Id) -> Result<Option<(Reader, Record)>> {
+    pub fn find(&self, id: RecordId) -> Result<Option<(Reader, Record)>> {
         let mut doubt = None;
-        for reader in self.read(self.sessions()?, Arc::new(Everything)) {
+        for reader in self.readers(self.sessions()?, Arc::new(SelectAll)) {
             let reader = match reader {
                 Ok(reader) => reader,
                 Err(error) => {
@@ -246,11 +246,11 @@ impl Store {
                     "it is no store, and holds {name:?} already; name another folder"
                 )));
             }
-            files::private_folder(&self.root)?;
+            files::create_private_folder(&self.root)?;
             self.write_format()?;
         }
-        files::private_folder(&self.sessions_folder())?;
-        let file = files::private_file().open(self.root.join("ids"))?;
+        files::create_private_folder(&self.sessions_folder())?;
+        let file = files::private_file_options().open(self.root.join("ids"))?;
         file.lock()?;
         Ok(file)
     }

@@ -13,16 +13,16 @@ use parking_lot::Mutex;
 
 use super::{
     Damage, DamageKind, Selector, Session, Store,
+    amendments::Late,
     block::{self, Block, Place, Summary},
-    bodies,
+    bloom::{self, Sieve},
     damage::DamageLog,
-    filter::{self, Sieve},
     frames::Frames,
     index::{self, Catalog, GROUP, Group},
-    late::Late,
     marks::Marks,
+    payload_files,
 };
-use crate::model::{Id, Record, Time, text};
+use crate::model::{Record, RecordId, Time, text};
 
 pub struct Reader {
     store: Store,
@@ -56,7 +56,7 @@ struct SegmentEnd {
 
 /// Of a whole session, whatever the reader selects.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Totals {
+pub struct SessionTotals {
     pub records: u64,
     pub earliest: Option<Time>,
     pub latest: Option<Time>,
@@ -74,7 +74,7 @@ impl Reader {
                 if current.edition == session.edition {
                     return Err(error).with_context(|| format!("cannot read {}", session.blocks().display()));
                 }
-                return store.reader_of(&current, selector);
+                return store.filtered_reader(&current, selector);
             }
         };
         let indexed = catalog.blocks.len();
@@ -97,7 +97,7 @@ impl Reader {
         let (_, skipped) = reader.read_new(is_over);
         // `redecode` or `delete` may have removed the other files before they were read.
         if !reader.session.blocks().exists() {
-            return store.reader_of(&reader.session.reload()?, reader.selector);
+            return store.filtered_reader(&reader.session.reload()?, reader.selector);
         }
         reader.check_lengths();
         for path in reader.session.kept_segments() {
@@ -118,7 +118,7 @@ impl Reader {
     }
 
     /// Reads what was written since. Gives the records that it had already and that may have changed.
-    pub fn refresh(&mut self) -> Vec<Id> {
+    pub fn refresh(&mut self) -> Vec<RecordId> {
         let known = self.last_id().unwrap_or_default();
         let (mut changed, _) = self.read_new(false);
         if self.was_live && !self.session.blocks().exists() {
@@ -134,8 +134,8 @@ impl Reader {
     }
 
     /// Moves to the session's new edition, since the old one was removed before this reader saw its end.
-    fn reopen(&mut self, changed: &mut Vec<Id>) {
-        match self.session.reload().and_then(|current| self.store.reader_of(&current, self.selector.clone())) {
+    fn reopen(&mut self, changed: &mut Vec<RecordId>) {
+        match self.session.reload().and_then(|current| self.store.filtered_reader(&current, self.selector.clone())) {
             Ok(reader) => {
                 changed.extend(self.open.iter().map(|record| record.id));
                 let old = std::mem::replace(self, reader);
@@ -152,23 +152,23 @@ impl Reader {
         }
     }
 
-    pub fn last_id(&self) -> Option<Id> {
+    pub fn last_id(&self) -> Option<RecordId> {
         self.open.last().map(|record| record.id).or_else(|| Some(self.blocks.last()?.0.summary.last))
     }
 
     /// Whether that id falls among this session's blocks.
-    pub(super) fn spans(&self, id: Id) -> bool {
+    pub(super) fn spans(&self, id: RecordId) -> bool {
         self.summaries().any(|block| (block.first..=block.last).contains(&id))
     }
 
-    pub fn totals(&self) -> Totals {
+    pub fn totals(&self) -> SessionTotals {
         let times = || {
             self.summaries()
                 .flat_map(|block| [block.earliest, block.latest])
                 .chain(self.open.iter().map(|record| record.time))
         };
         let hosts: BTreeSet<&String> = self.summaries().flat_map(|block| &block.hosts).collect();
-        Totals {
+        SessionTotals {
             records: self.summaries().map(|block| block.records).sum::<u64>() + self.open.len() as u64,
             earliest: times().min(),
             latest: times().max(),
@@ -177,15 +177,19 @@ impl Reader {
     }
 
     /// Writes a record's payload, however large.
-    pub fn copy_raw(&self, record: &Record, out: &mut dyn Write) -> Result<()> {
+    pub fn copy_payload(&self, record: &Record, out: &mut dyn Write) -> Result<()> {
         if !record.spilled {
             return Ok(out.write_all(&record.raw)?);
         }
-        let unreadable = bodies::copy(&self.session, record, out)?;
+        let unreadable = payload_files::copy(&self.session, record, out)?;
         if unreadable > 0 {
             self.report(DamageKind::BodyFile { id: record.id });
         }
-        ensure!(unreadable == 0, "{} of this payload are damaged or gone, and were left out", text::size(unreadable));
+        ensure!(
+            unreadable == 0,
+            "{} of this payload are damaged or gone, and were left out",
+            text::format_size(unreadable)
+        );
         Ok(())
     }
 
@@ -204,7 +208,7 @@ impl Reader {
     }
 
     /// A warning for each piece of damage that was found since this was last called.
-    pub fn take_damage(&self) -> Vec<String> {
+    pub fn take_damage_warnings(&self) -> Vec<String> {
         let mut log = self.damage.lock();
         let warnings = log.all[log.shown..].iter().map(Damage::to_string).collect();
         log.shown = log.all.len();
@@ -255,7 +259,7 @@ impl Reader {
     }
 
     /// Gives the ids that were written or changed, and the bytes skipped between blocks.
-    fn read_new(&mut self, is_over: bool) -> (Vec<Id>, u64) {
+    fn read_new(&mut self, is_over: bool) -> (Vec<RecordId>, u64) {
         let (mut changed, mut skipped) = (Vec::new(), 0);
         // A tail goes only after its block is written, so blocks are read after the tails are listed,
         // and again if one of those has gone meanwhile.
@@ -296,7 +300,7 @@ impl Reader {
     }
 
     /// Gives the unreadable bytes between blocks, and what follows the last.
-    fn read_blocks(&mut self, changed: &mut Vec<Id>) -> io::Result<(u64, SegmentEnd)> {
+    fn read_blocks(&mut self, changed: &mut Vec<RecordId>) -> io::Result<(u64, SegmentEnd)> {
         let mut frames = Frames::open(&self.session.blocks(), self.end)?;
         let mut skipped = 0;
         let mut is_torn_block = false;
@@ -321,7 +325,7 @@ impl Reader {
         Ok((skipped, SegmentEnd { bytes: frames.length.saturating_sub(self.end), is_torn_block }))
     }
 
-    fn read_tail(&mut self, tail: u64, is_over: bool, changed: &mut Vec<Id>) -> io::Result<()> {
+    fn read_tail(&mut self, tail: u64, is_over: bool, changed: &mut Vec<RecordId>) -> io::Result<()> {
         let mut frames = Frames::open(&self.session.tail(tail), self.tails.get(&tail).copied().unwrap_or_default())?;
         while let Some((_, frame)) = frames.next() {
             let Ok(record) = rmp_serde::from_slice::<Record>(&frame) else {
@@ -331,7 +335,7 @@ impl Reader {
             let position = |open: &[Record], id| open.binary_search_by_key(&id, |record| record.id);
             if let Some(Ok(asked)) = record.pair.filter(|_| record.is_answer()).map(|asked| position(&self.open, asked))
             {
-                self.open[asked].answered_by(record.id, record.took);
+                self.open[asked].set_answer(record.id, record.took);
                 changed.push(self.open[asked].id);
             }
             changed.push(record.id);
@@ -353,7 +357,7 @@ impl Reader {
             let mut sieve = Sieve::default();
             // A damaged block matches everything, so that each search meets it and says so.
             let filter =
-                |place| Block::new(&self.file, place).filter(&mut sieve).unwrap_or_else(|_| vec![0xff; filter::BYTES]);
+                |place| Block::new(&self.file, place).filter(&mut sieve).unwrap_or_else(|_| vec![0xff; bloom::BYTES]);
             let filters = places.iter().map(filter).collect();
             let end = places.last().map_or(start, |place| place.offset + place.summary.stored_length());
             if !index::add(

@@ -9,11 +9,11 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::{
-    DamageKind, Need, Reader,
+    DamageKind, IndexQuery, Reader,
     block::{Block, Section},
-    bodies,
+    payload_files,
 };
-use crate::model::{Body, Id, Record};
+use crate::model::{Body, Record, RecordId};
 
 /// How many inflated bytes of blocks are decoded at once, side by side.
 const BATCH: u64 = 6 << 20;
@@ -23,8 +23,8 @@ const RECENT: usize = 4;
 
 /// Chooses records. The first two methods only save work: they may say yes too often, never no.
 pub trait Selector: Send + Sync {
-    fn need(&self) -> Need {
-        Need::Anything
+    fn index_query(&self) -> IndexQuery {
+        IndexQuery::Anything
     }
 
     /// `text` is the name, URL and body of one or more records, a line each.
@@ -36,9 +36,9 @@ pub trait Selector: Send + Sync {
     fn matches(&self, record: &Record) -> bool;
 }
 
-pub struct Everything;
+pub struct SelectAll;
 
-impl Selector for Everything {
+impl Selector for SelectAll {
     fn matches(&self, _record: &Record) -> bool {
         true
     }
@@ -61,7 +61,7 @@ pub(super) enum Direction {
 
 /// A position among a reader's selected records. It holds until the reader is refreshed.
 pub(super) struct Cursor {
-    ids: RangeInclusive<Id>,
+    ids: RangeInclusive<RecordId>,
     payloads: Payloads,
     direction: Direction,
     /// The blocks that are left to decode, the next one last.
@@ -72,7 +72,12 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    pub(super) fn new(reader: &Reader, ids: impl RangeBounds<Id>, payloads: Payloads, direction: Direction) -> Self {
+    pub(super) fn new(
+        reader: &Reader,
+        ids: impl RangeBounds<RecordId>,
+        payloads: Payloads,
+        direction: Direction,
+    ) -> Self {
         let ids = inclusive(ids);
         let from = reader.blocks.partition_point(|(place, _)| place.summary.last < *ids.start());
         let to = reader.blocks.partition_point(|(place, _)| place.summary.first <= *ids.end());
@@ -139,32 +144,32 @@ impl Reader {
         self.records_within(..)
     }
 
-    pub fn records_within(&self, ids: impl RangeBounds<Id>) -> impl Iterator<Item = Record> {
+    pub fn records_within(&self, ids: impl RangeBounds<RecordId>) -> impl Iterator<Item = Record> {
         self.walk(inclusive(ids), Payloads::Bodies, Direction::Forward)
     }
 
     /// As [`Self::records_within`], newest first.
-    pub fn records_back(&self, ids: impl RangeBounds<Id>) -> impl Iterator<Item = Record> {
+    pub fn records_reversed(&self, ids: impl RangeBounds<RecordId>) -> impl Iterator<Item = Record> {
         self.walk(inclusive(ids), Payloads::Bodies, Direction::Backward)
     }
 
     /// The selected records with their `raw`, but for those that stay `spilled`: see [`Self::copy_raw`].
-    pub fn whole_records(&self) -> impl Iterator<Item = Record> {
-        self.walk(0..=Id::MAX, Payloads::All, Direction::Forward)
+    pub fn records_with_payloads(&self) -> impl Iterator<Item = Record> {
+        self.walk(0..=RecordId::MAX, Payloads::All, Direction::Forward)
     }
 
     /// The selected records as they are stored: a payload in a file of its own is not loaded.
     pub(super) fn stored_records(&self) -> impl Iterator<Item = Record> {
-        self.walk(0..=Id::MAX, Payloads::Inline, Direction::Forward)
+        self.walk(0..=RecordId::MAX, Payloads::Inline, Direction::Forward)
     }
 
     /// Loads a payload from its file, as [`bodies::load`] does, and reports any damage.
     pub(super) fn load_body(&self, record: &mut Record) -> Result<(), DamageKind> {
-        bodies::load(&self.session, record).inspect_err(|damage| self.report(damage.clone()))
+        payload_files::load(&self.session, record).inspect_err(|damage| self.report(damage.clone()))
     }
 
     /// One record with its `raw`, whether it is selected or not.
-    pub fn get(&self, id: Id) -> Option<Record> {
+    pub fn get(&self, id: RecordId) -> Option<Record> {
         let find =
             |records: &[Record]| Some(records[records.binary_search_by_key(&id, |record| record.id).ok()?].clone());
         let block = self.blocks.partition_point(|(place, _)| place.summary.last < id);
@@ -185,19 +190,30 @@ impl Reader {
         let mut recent = self.recent.lock();
         let entry = match recent.iter().position(|(known, _)| *known == block) {
             Some(position) => recent.remove(position),
-            None => (block, self.scan(block, &(0..=Id::MAX), &Everything, Payloads::All).into()),
+            None => (block, self.scan(block, &(0..=RecordId::MAX), &SelectAll, Payloads::All).into()),
         };
         recent.truncate(RECENT - 1);
         recent.insert(0, entry);
         recent[0].1.clone()
     }
 
-    fn walk(&self, ids: RangeInclusive<Id>, payloads: Payloads, direction: Direction) -> impl Iterator<Item = Record> {
+    fn walk(
+        &self,
+        ids: RangeInclusive<RecordId>,
+        payloads: Payloads,
+        direction: Direction,
+    ) -> impl Iterator<Item = Record> {
         let mut cursor = Cursor::new(self, ids, payloads, direction);
         std::iter::from_fn(move || cursor.next(self, 1))
     }
 
-    fn scan(&self, part: usize, ids: &RangeInclusive<Id>, selector: &dyn Selector, payloads: Payloads) -> Vec<Record> {
+    fn scan(
+        &self,
+        part: usize,
+        ids: &RangeInclusive<RecordId>,
+        selector: &dyn Selector,
+        payloads: Payloads,
+    ) -> Vec<Record> {
         let Some((place, _)) = self.blocks.get(part) else {
             let open = self.open.iter().filter(|record| ids.contains(&record.id));
             return open.map(|record| self.adopt(record.clone())).filter(|record| selector.matches(record)).collect();
@@ -231,7 +247,7 @@ impl Reader {
                         Err(_) => {
                             payloads_lost = true;
                             if record.size > 0 && !record.spilled {
-                                record.notes.push(bodies::damaged_note());
+                                record.notes.push(payload_files::damaged_note());
                             }
                         }
                     }
@@ -257,7 +273,7 @@ impl Reader {
     }
 }
 
-fn inclusive(ids: impl RangeBounds<Id>) -> RangeInclusive<Id> {
+fn inclusive(ids: impl RangeBounds<RecordId>) -> RangeInclusive<RecordId> {
     let start = match ids.start_bound() {
         Bound::Included(&id) => id,
         Bound::Excluded(&id) => id.saturating_add(1),
@@ -266,7 +282,7 @@ fn inclusive(ids: impl RangeBounds<Id>) -> RangeInclusive<Id> {
     let end = match ids.end_bound() {
         Bound::Included(&id) => id,
         Bound::Excluded(&id) => id.saturating_sub(1),
-        Bound::Unbounded => Id::MAX,
+        Bound::Unbounded => RecordId::MAX,
     };
     start..=end
 }

@@ -58,20 +58,20 @@ struct Label {
 impl Session {
     /// Makes a session that is not listed yet, and gives it with the lock that says that it is being written.
     pub(super) fn create(folder: PathBuf, name: String, created: Time) -> io::Result<(Self, File)> {
-        files::private_folder(&folder)?;
+        files::create_private_folder(&folder)?;
         let edition = rand::random();
         let session = Self { folder, name: name.into(), created, edition, kept_editions: Vec::new(), lengths: None };
-        let lock = files::private_file().open(session.folder.join(LOCK))?;
+        let lock = files::private_file_options().open(session.folder.join(LOCK))?;
         lock.lock()?;
-        files::private_file().open(session.folder.join(UNLISTED))?;
-        files::private_file().open(session.blocks())?;
+        files::private_file_options().open(session.folder.join(UNLISTED))?;
+        files::private_file_options().open(session.blocks())?;
         Ok((session, lock))
     }
 
     /// Shows a new session to readers, in one step.
     pub(super) fn list(&self) -> io::Result<()> {
         let unlisted = self.folder.join(UNLISTED);
-        files::replace(&unlisted, &self.label()?)?;
+        files::write_private(&unlisted, &self.label()?)?;
         fs::rename(unlisted, self.folder.join(LABEL))
     }
 
@@ -79,7 +79,9 @@ impl Session {
     pub(super) fn unlist(self, lock: File) -> io::Result<Unlisted> {
         let unlisted = self.folder.join(UNLISTED);
         match fs::rename(self.folder.join(LABEL), &unlisted) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => drop(files::private_file().open(unlisted)?),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                drop(files::private_file_options().open(unlisted)?)
+            }
             renamed => renamed?,
         }
         Ok(Unlisted { folder: self.folder, lock })
@@ -99,7 +101,7 @@ impl Session {
 
     /// The same session as it is now. Its folder may belong to another by now.
     pub(super) fn reload(&self) -> Result<Self> {
-        let current = Self::load(self.folder.clone()).filter(|current| current.is(self));
+        let current = Self::load(self.folder.clone()).filter(|current| current.is_same_as(self));
         current.with_context(|| format!("session {:?} was just deleted", self.name))
     }
 
@@ -146,7 +148,7 @@ impl Session {
         if path.exists() && Self::from_label(&self.folder).is_none() {
             fs::copy(&path, path.with_extension("json.damaged"))?;
         }
-        files::replace(&path, &self.label()?)
+        files::write_private(&path, &self.label()?)
     }
 
     fn label(&self) -> serde_json::Result<Vec<u8>> {
@@ -172,7 +174,7 @@ impl Session {
     }
 
     /// Whether it is the same session, whatever either is called by now.
-    pub fn is(&self, other: &Self) -> bool {
+    pub fn is_same_as(&self, other: &Self) -> bool {
         self.folder == other.folder && self.created == other.created
     }
 
@@ -184,7 +186,7 @@ impl Session {
 
     /// Keeps every other process from writing it. The caller must have the store's lock.
     pub(super) fn hold(&self) -> Result<File> {
-        let lock = files::private_file().open(self.folder.join(LOCK))?;
+        let lock = files::private_file_options().open(self.folder.join(LOCK))?;
         // `is_live` holds the lock for an instant too.
         for _ in 0..20 {
             if lock.try_lock().is_ok() {
@@ -273,7 +275,7 @@ impl Unlisted {
 
     /// `None` if a process is still importing or deleting it. The caller must have the store's lock.
     pub(super) fn if_abandoned(folder: PathBuf) -> Option<Self> {
-        let lock = files::private_file().open(folder.join(LOCK)).ok()?;
+        let lock = files::private_file_options().open(folder.join(LOCK)).ok()?;
         (lock.try_lock().is_ok() && Self::is_at(&folder)).then_some(Self { folder, lock })
     }
 

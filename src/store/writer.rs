@@ -15,20 +15,20 @@ use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 
 use super::{
-    Manners, Session, Store,
+    Session, Store, YieldTimer,
+    amendments::{Amendment, Answer},
     block::{Encoder, Place},
-    bodies::Spills,
-    chores::{Batch, Chores, Failures},
     frames::{self, Log},
     ids,
     index::{GROUP, Group},
-    late::{Amendment, Answer},
     marks,
+    payload_files::Spills,
     session::Lengths,
+    syncer::{Batch, Chores, Failures},
 };
 use crate::{
     files,
-    model::{Id, Kind, Record, Sink, text},
+    model::{Kind, Record, RecordId, RecordSink, text},
 };
 
 /// A block is sealed at this much text, at twice as much payload, or at [`BLOCK_RECORDS`].
@@ -53,28 +53,33 @@ pub(super) enum Purpose {
 
 /// What could not be written.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Loss {
+pub struct WriteLoss {
     pub records: u64,
     pub bytes: u64,
     /// Why, for as long as writing keeps failing.
     pub cause: Option<String>,
 }
 
-impl std::fmt::Display for Loss {
+impl std::fmt::Display for WriteLoss {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{} and {} of payload went unrecorded", text::count(self.records, "record"), text::size(self.bytes))
+        write!(
+            out,
+            "{} and {} of payload went unrecorded",
+            text::pluralize(self.records, "record"),
+            text::format_size(self.bytes)
+        )
     }
 }
 
 pub struct Writer {
     /// Only a live capture asks for them.
-    pub manners: Manners,
+    pub yield_timer: YieldTimer,
     store: Store,
     session: Session,
     _lock: File,
-    ids: Range<Id>,
+    ids: Range<RecordId>,
     next_run: u64,
-    added: u64,
+    record_count: u64,
     /// The bytes of payload that it was given.
     added_bytes: u64,
     purpose: Purpose,
@@ -100,16 +105,16 @@ pub struct Writer {
     chores: Chores,
     failures: Arc<Failures>,
     /// What its own writes failed to store.
-    loss: Loss,
+    loss: WriteLoss,
     /// The loss that the session's own [`Record::UNRECORDED`] records tell of.
-    recorded_loss: Loss,
+    recorded_loss: WriteLoss,
 }
 
 impl Writer {
     pub(super) fn new(store: Store, session: Session, lock: File, purpose: Purpose) -> io::Result<Self> {
         let failures = Arc::<Failures>::default();
         Ok(Self {
-            manners: Manners::default(),
+            yield_timer: YieldTimer::default(),
             blocks: Log::open(&session.blocks())?,
             chores: Chores::start(store.clone(), session.clone(), failures.clone()),
             failures,
@@ -118,7 +123,7 @@ impl Writer {
             _lock: lock,
             ids: 0..0,
             next_run: 1024,
-            added: 0,
+            record_count: 0,
             added_bytes: 0,
             purpose,
             open: Vec::new(),
@@ -135,8 +140,8 @@ impl Writer {
             marks: None,
             batch: Batch::default(),
             handed_over: Instant::now(),
-            loss: Loss::default(),
-            recorded_loss: Loss::default(),
+            loss: WriteLoss::default(),
+            recorded_loss: WriteLoss::default(),
         })
     }
 
@@ -145,13 +150,13 @@ impl Writer {
     }
 
     /// What could not be written or made durable so far.
-    pub fn loss(&self) -> Loss {
-        total_loss(&self.loss, &self.failures, self.added, self.added_bytes)
+    pub fn loss(&self) -> WriteLoss {
+        total_loss(&self.loss, &self.failures, self.record_count, self.added_bytes)
     }
 
     /// How many records it was given.
-    pub fn added(&self) -> u64 {
-        self.added
+    pub fn record_count(&self) -> u64 {
+        self.record_count
     }
 
     /// An imported record may bring a mark and a comment.
@@ -181,7 +186,7 @@ impl Writer {
     }
 
     /// Ends the open block early.
-    pub fn seal(&mut self) {
+    pub fn seal_block(&mut self) {
         let written = self.write_block().and_then(|()| self.write_late());
         self.account(written);
         if self.group.places.len() == GROUP {
@@ -191,7 +196,7 @@ impl Writer {
 
     /// Fails if anything was lost on the way. An import that fails leaves nothing.
     pub fn finish(mut self) -> Result<Session> {
-        self.seal();
+        self.seal_block();
         self.end_group();
         let late = self.late.as_ref().map_or(0, |late| late.length);
         self.session.lengths = Some(Lengths { blocks: self.blocks.length, late });
@@ -202,7 +207,7 @@ impl Writer {
             bail!("{REMOVED}");
         }
         let _ = ids::release(&store, &ids);
-        let loss = total_loss(&self.loss, &failures, self.added, self.added_bytes);
+        let loss = total_loss(&self.loss, &failures, self.record_count, self.added_bytes);
         let sync_error = failures.last_sync_error.lock().take();
         if loss.records > 0 || loss.bytes > 0 || sync_error.is_some() {
             let cause = sync_error.or(loss.cause.clone());
@@ -212,7 +217,7 @@ impl Writer {
                 bail!("nothing was imported, because the store failed: {cause}");
             }
             if purpose == Purpose::Capture && loss != self.recorded_loss {
-                let _ = files::private_file().open(session.gap_marker());
+                let _ = files::private_file_options().open(session.gap_marker());
             }
             bail!("{loss}: {cause}");
         }
@@ -283,7 +288,7 @@ impl Writer {
         if self.open.is_empty() {
             return Ok(());
         }
-        let (block, start) = (self.encoder.encode(&mut self.open, &mut self.manners), self.blocks.length);
+        let (block, start) = (self.encoder.encode(&mut self.open, &mut self.yield_timer), self.blocks.length);
         let [text, meta, raw, opaque] = &block.sections;
         self.blocks.append(&[&block.head, text, meta, raw, opaque])?;
         self.batch.wrote(&self.blocks.file);
@@ -331,25 +336,25 @@ impl Writer {
         self.loss.cause = Some(error.to_string());
     }
 
-    fn position(&self, id: Id) -> Option<usize> {
+    fn position(&self, id: RecordId) -> Option<usize> {
         self.open.binary_search_by_key(&id, |record| record.id).ok()
     }
 
     fn seal_if_full(&mut self) {
         if self.open_weight + self.revisions.len() >= BLOCK_TEXT || self.open.len() >= BLOCK_RECORDS {
-            self.seal();
+            self.seal_block();
         }
     }
 }
 
 /// The loss from failed writes together with that from other failures. `records` and `bytes` are all that the writer
 /// was given.
-fn total_loss(unwritten: &Loss, failures: &Failures, records: u64, bytes: u64) -> Loss {
+fn total_loss(unwritten: &WriteLoss, failures: &Failures, records: u64, bytes: u64) -> WriteLoss {
     if failures.is_removed() {
-        return Loss { records, bytes, cause: Some(REMOVED.into()) };
+        return WriteLoss { records, bytes, cause: Some(REMOVED.into()) };
     }
     let unsynced = failures.unsynced.lock();
-    Loss {
+    WriteLoss {
         records: (unwritten.records + unsynced.records).min(records),
         bytes: unwritten.bytes + unsynced.bytes,
         cause: unwritten.cause.clone().or_else(|| unsynced.cause.clone()),
@@ -362,8 +367,8 @@ fn weight(record: &Record) -> usize {
     text.max((record.raw.len() + record.http.as_ref().map_or(0, |http| http.head.len())) / 2)
 }
 
-impl Sink for Writer {
-    fn next_id(&mut self) -> Id {
+impl RecordSink for Writer {
+    fn next_id(&mut self) -> RecordId {
         if self.ids.is_empty() {
             // If even the counter cannot be written, neither can the records that get these ids.
             let after = self.ids.end.max(1);
@@ -381,7 +386,7 @@ impl Sink for Writer {
     fn add(&mut self, record: Record) {
         if let Some(asked) = record.pair.filter(|_| record.is_answer() && self.purpose != Purpose::Rewrite) {
             match self.position(asked) {
-                Some(position) => self.open[position].answered_by(record.id, record.took),
+                Some(position) => self.open[position].set_answer(record.id, record.took),
                 None => self.answers.push(Answer { asked, answer: record.id, took: record.took }),
             }
         }
@@ -399,7 +404,7 @@ impl Sink for Writer {
         self.added_bytes += record.raw.len() as u64;
         self.open_weight += weight(&record);
         self.open.push(record);
-        self.added += 1;
+        self.record_count += 1;
         self.seal_if_full();
     }
 
@@ -422,7 +427,7 @@ impl Sink for Writer {
         self.seal_if_full();
     }
 
-    fn spill(&mut self, id: Id, piece: Bytes) {
+    fn spill(&mut self, id: RecordId, piece: Bytes) {
         self.batch.bytes += piece.len() as u64;
         self.added_bytes += piece.len() as u64;
         match self.ensure_present().and_then(|()| self.spills.write(&self.session, id, &piece)) {

@@ -3,22 +3,22 @@
 use anyhow::{Context, Result, bail};
 
 use super::{
-    Effect, Inspector, Question, Setup,
-    battle::BattleView,
+    CaptureSetup, Inspector, Question, TerminalRequest,
+    battle_screen::BattleView,
     cursor::Motion,
-    detail::Detail,
-    keys::{Action, Part, Scope},
+    key_bindings::{Action, Part, Scope},
     menu::{Choice, Menu},
-    pane::for_copying,
     prompt::{Purpose, name_term},
+    record_pane::for_copying,
+    record_screen::Detail,
 };
-use crate::model::{Id, Record, text};
+use crate::model::{Record, RecordId, text};
 
 /// How far back from the cursor a battle is looked for.
 const BATTLE_REACH: usize = 20_000;
 
 impl Inspector {
-    pub(super) fn act(&mut self, action: Action) -> Result<Option<Effect>> {
+    pub(super) fn act(&mut self, action: Action) -> Result<Option<TerminalRequest>> {
         if self.menu.is_some() {
             return self.act_in_menu(action).map(|()| None);
         }
@@ -26,7 +26,7 @@ impl Inspector {
             Action::Quit if self.scope() == Scope::Traffic && !self.traffic.names_have_focus => return Ok(self.quit()),
             Action::Quit | Action::Back => self.back()?,
             Action::Help => self.menu = Some(Menu::of_keys(self.scope())),
-            Action::Copy(part) => return self.part(part).map(|text| Some(Effect::Copy(text))),
+            Action::Copy(part) => return self.part(part).map(|text| Some(TerminalRequest::Copy(text))),
             Action::Mark => {
                 let record = self.record()?;
                 self.feed.session().mark(record.id, !record.marked)?;
@@ -139,14 +139,14 @@ impl Inspector {
         Ok(())
     }
 
-    fn quit(&mut self) -> Option<Effect> {
+    fn quit(&mut self) -> Option<TerminalRequest> {
         // The demo's connections are its own players'.
-        let status = self.status.as_ref().filter(|_| !matches!(self.setup, Setup::Demo));
+        let status = self.status.as_ref().filter(|_| !matches!(self.setup, CaptureSetup::Demo));
         let connections = status.map_or(0, |status| status.connections);
-        let open = text::count(connections as u64, "connection");
+        let open = text::pluralize(connections as u64, "connection");
         let words = format!("The game is connected, and quitting cuts {open}. Quit? (y/n)");
         self.question = (connections > 0).then_some((Question::Quit, words));
-        (connections == 0).then_some(Effect::Quit)
+        (connections == 0).then_some(TerminalRequest::Quit)
     }
 
     /// Undoes the innermost thing that there is to undo.
@@ -178,7 +178,7 @@ impl Inspector {
     }
 
     /// Shows that record on the current screen, or opens it where that screen does not list it.
-    pub(super) fn jump_to(&mut self, id: Id) -> Result<()> {
+    pub(super) fn jump_to(&mut self, id: RecordId) -> Result<()> {
         let was_open = self.detail.take().is_some();
         self.traffic.names_have_focus = false;
         self.traffic.list.select(id);
@@ -210,7 +210,7 @@ impl Inspector {
 
     /// The two marked records, or of more, the two nearest to the cursor.
     fn compare(&mut self) -> Result<()> {
-        let mut marked: Vec<Id> = self.feed.survey.marked.iter().copied().collect();
+        let mut marked: Vec<RecordId> = self.feed.survey.marked.iter().copied().collect();
         let selected = self.selected().unwrap_or_default();
         marked.sort_by_key(|id| id.abs_diff(selected));
         let [one, other, ..] = marked[..] else { bail!("mark two records with m to compare them") };
@@ -222,7 +222,7 @@ impl Inspector {
     /// The battle that the cursor is in, or else the one before it, or else the next.
     fn open_battle(&mut self) -> Result<()> {
         let (reader, selected) = (&self.feed.reader, self.selected().unwrap_or_default());
-        let id = (reader.records_back(..=selected).take(BATTLE_REACH))
+        let id = (reader.records_reversed(..=selected).take(BATTLE_REACH))
             .chain(reader.records_within(selected..).take(BATTLE_REACH))
             .find_map(battle_of);
         let is_following = self.detail.is_none() && self.traffic.list.unseen().is_none();
@@ -235,7 +235,7 @@ impl Inspector {
     /// A battle screen that was opened too early shows the battle once it starts.
     pub(super) fn await_battle(&mut self) -> Result<()> {
         if let Some(battle) = self.battle.as_ref().filter(|battle| battle.len() == 0)
-            && let Some(id) = self.feed.reader.records_back(..).take(64).find_map(battle_of)
+            && let Some(id) = self.feed.reader.records_reversed(..).take(64).find_map(battle_of)
             && battle.yields_to(&id)
         {
             self.battle = Some(BattleView::open(&self.feed, Some(&id), None, &self.cards)?);

@@ -7,10 +7,10 @@ use std::{
 
 use anyhow::Result;
 
-use super::survey::Survey;
+use super::session_stats::Survey;
 use crate::{
     decode::Games,
-    model::Id,
+    model::RecordId,
     store::{Reader, Session, Store},
 };
 
@@ -23,7 +23,7 @@ pub(super) struct Feed {
     pub(super) games: Games,
     pub(super) survey: Survey,
     /// The lowest id, once there is one.
-    first: Option<Id>,
+    first: Option<RecordId>,
     pub(super) gauges: Gauges,
     measured: Instant,
     counted: u64,
@@ -58,17 +58,17 @@ impl Feed {
         self.reader.session()
     }
 
-    pub(super) fn first(&mut self) -> Id {
+    pub(super) fn first(&mut self) -> RecordId {
         self.first = self.first.or_else(|| Some(self.reader.records().next()?.id));
         self.first.unwrap_or_default()
     }
 
-    pub(super) fn newest(&self) -> Id {
+    pub(super) fn newest(&self) -> RecordId {
         self.reader.last_id().unwrap_or_default()
     }
 
     /// Reads what was written since. If anything was, gives the earlier records that may have changed.
-    pub(super) fn refresh(&mut self) -> Option<Vec<Id>> {
+    pub(super) fn refresh(&mut self) -> Option<Vec<RecordId>> {
         let (known, changed) = (self.newest(), self.reader.refresh());
         (known != self.newest() || !changed.is_empty()).then(|| {
             self.gauges.records = self.reader.totals().records;

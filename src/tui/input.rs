@@ -7,9 +7,9 @@ use ratatui::{
 };
 
 use super::{
-    Effect, Inspector, Question,
+    Inspector, Question, TerminalRequest,
     cursor::Motion,
-    keys::{self, Action, Scope},
+    key_bindings::{self, Action, Scope},
     prompt::{Prompt, Purpose},
 };
 
@@ -17,7 +17,7 @@ use super::{
 const NOTCH: isize = 3;
 
 impl Inspector {
-    pub fn handle(&mut self, event: &Event) -> Option<Effect> {
+    pub fn handle(&mut self, event: &Event) -> Option<TerminalRequest> {
         let handled = match event {
             // Windows reports releases too.
             Event::Key(key) if key.kind != KeyEventKind::Release => self.press(*key),
@@ -32,29 +32,31 @@ impl Inspector {
         self.or_complain(handled).flatten()
     }
 
-    fn press(&mut self, key: KeyEvent) -> Result<Option<Effect>> {
+    fn press(&mut self, key: KeyEvent) -> Result<Option<TerminalRequest>> {
         self.message = None;
         let scope = if self.prompt.is_some() { Scope::Typing } else { self.scope() };
-        match keys::action(scope, key) {
-            Some(Action::Abort) => return Ok(Some(Effect::Quit)),
-            _ if self.question.is_some() => return Ok(self.answer(matches!(keys::character(key), Some('y' | 'Y')))),
-            action if scope == Scope::Typing => self.type_in(action, keys::character(key))?,
+        match key_bindings::action(scope, key) {
+            Some(Action::Abort) => return Ok(Some(TerminalRequest::Quit)),
+            _ if self.question.is_some() => {
+                return Ok(self.answer(matches!(key_bindings::character(key), Some('y' | 'Y'))));
+            }
+            action if scope == Scope::Typing => self.type_in(action, key_bindings::character(key))?,
             Some(action) => return self.act(action),
             None => {}
         }
         Ok(None)
     }
 
-    fn answer(&mut self, agrees: bool) -> Option<Effect> {
+    fn answer(&mut self, agrees: bool) -> Option<TerminalRequest> {
         match self.question.take()?.0 {
-            Question::Quit => return agrees.then_some(Effect::Quit),
+            Question::Quit => return agrees.then_some(TerminalRequest::Quit),
             Question::Replace(options) if agrees => self.start_export(options),
             Question::Replace(options) => self.ask_again(&options),
         }
         None
     }
 
-    fn point(&mut self, mouse: MouseEvent) -> Result<Option<Effect>> {
+    fn point(&mut self, mouse: MouseEvent) -> Result<Option<TerminalRequest>> {
         let position = Position::new(mouse.column, mouse.row);
         let by = match mouse.kind {
             MouseEventKind::ScrollDown => NOTCH,

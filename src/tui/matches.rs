@@ -7,9 +7,9 @@ use std::sync::{
 
 use super::worker::{Job, STRIDE, records_of};
 use crate::{
-    model::{Id, Kind, Record},
+    model::{Kind, Record, RecordId},
     query::Query,
-    store::{Need, Reader, Selector},
+    store::{IndexQuery, Reader, Selector},
 };
 
 pub(super) struct Filter {
@@ -26,8 +26,8 @@ fn is_chatter(record: &Record) -> bool {
 }
 
 impl Selector for Filter {
-    fn need(&self) -> Need {
-        self.query.need()
+    fn index_query(&self) -> IndexQuery {
+        self.query.index_query()
     }
 
     fn may_match_text(&self, text: &[u8]) -> bool {
@@ -40,32 +40,32 @@ impl Selector for Filter {
 }
 
 pub(super) struct Search {
-    first: Id,
+    first: RecordId,
     /// What was looked at: above the one, and up to the other.
-    covered: Option<(Id, Id)>,
+    covered: Option<(RecordId, RecordId)>,
     /// It starts small, for the first screen.
-    stride: Id,
+    stride: RecordId,
     /// Set to look no further back.
     halted: Arc<AtomicBool>,
 }
 
 pub(super) struct Found {
     /// Newest first.
-    pub(super) older: Vec<Id>,
-    pub(super) newer: Vec<Id>,
+    pub(super) older: Vec<RecordId>,
+    pub(super) newer: Vec<RecordId>,
     /// Each with whether it matches now.
-    pub(super) changed: Vec<(Id, bool)>,
+    pub(super) changed: Vec<(RecordId, bool)>,
     /// How much of the session was searched, until all is.
     pub(super) percent: Option<u64>,
 }
 
 impl Search {
     /// `first` is the session's lowest id.
-    pub(super) fn new(first: Id, halted: Arc<AtomicBool>) -> Self {
+    pub(super) fn new(first: RecordId, halted: Arc<AtomicBool>) -> Self {
         Self { first, covered: None, stride: 1024, halted }
     }
 
-    fn goes_back_from(&self, low: Id) -> bool {
+    fn goes_back_from(&self, low: RecordId) -> bool {
         low >= self.first.max(1) && !self.halted.load(Ordering::Relaxed)
     }
 }
@@ -73,18 +73,18 @@ impl Search {
 impl Job for Search {
     type Report = Found;
 
-    fn step(&mut self, reader: &Reader, changed: &[Id]) -> Found {
+    fn step(&mut self, reader: &Reader, changed: &[RecordId]) -> Found {
         let last = reader.last_id().unwrap_or_default();
         let (mut low, high) = self.covered.unwrap_or((last, last));
-        let known: Vec<Id> = changed.iter().copied().filter(|id| (low + 1..=high).contains(id)).collect();
-        let matching: Vec<Id> = records_of(reader, &known).map(|record| record.id).collect();
+        let known: Vec<RecordId> = changed.iter().copied().filter(|id| (low + 1..=high).contains(id)).collect();
+        let matching: Vec<RecordId> = records_of(reader, &known).map(|record| record.id).collect();
         let changed = known.iter().map(|id| (*id, matching.binary_search(id).is_ok())).collect();
         let end = last.min(high + STRIDE);
         let newer = reader.records_within(high + 1..=end).map(|record| record.id).collect();
         let mut older = Vec::new();
         if self.goes_back_from(low) {
             let start = low.saturating_sub(self.stride);
-            older.extend(reader.records_back(start + 1..=low).map(|record| record.id));
+            older.extend(reader.records_reversed(start + 1..=low).map(|record| record.id));
             (low, self.stride) = (start, STRIDE.min(self.stride * 2));
         }
         self.covered = Some((low, end));

@@ -9,10 +9,10 @@ use ratatui::{
 
 use super::{
     cursor::{Cursor, Motion},
-    keys::{BINDINGS, Scope},
-    look::{self, ACCENT, BAD, BOLD, DIM, PLAIN, Pen},
+    key_bindings::{BINDINGS, Scope},
+    theme::{self, ACCENT, BAD, BOLD, DIM, PLAIN, Pen},
 };
-use crate::model::{Finding, Id};
+use crate::model::{Finding, RecordId};
 
 const LABEL: usize = 20;
 
@@ -36,7 +36,7 @@ pub(super) struct Entry {
 /// What Enter on an entry does.
 #[derive(Clone, Copy)]
 pub(super) enum Choice {
-    Record(Id),
+    Record(RecordId),
     /// By its position among all export formats.
     Format(usize),
 }
@@ -66,7 +66,7 @@ impl Menu {
         let mut entries = Vec::new();
         for finding in findings {
             let first = finding.records.first().map(|cited| cited.id);
-            let mut add = |label, style, text, target: Option<Id>| {
+            let mut add = |label, style, text, target: Option<RecordId>| {
                 entries.push(Entry { label: (label, style), text, choice: target.or(first).map(Choice::Record) })
             };
             let times = if finding.count > 1 { format!(" ({} times)", finding.count) } else { String::new() };
@@ -109,14 +109,14 @@ impl Menu {
         let width = screen.width.min(104);
         if self.cursor.area.width + 2 != width {
             let room = width.saturating_sub(LABEL as u16 + 4);
-            let lines = self.entries.iter().map(|entry| look::wrap(&entry.text, room)).enumerate();
+            let lines = self.entries.iter().map(|entry| theme::wrap(&entry.text, room)).enumerate();
             self.rows = lines.flat_map(|(entry, lines)| lines.into_iter().map(move |line| (entry, line))).collect();
         }
         let height = (self.rows.len() + 2).min(screen.height.into()) as u16;
         let area = screen.centered(Constraint::Length(width), Constraint::Length(height));
         Clear.render(area, buffer);
         let more = if self.rows.len() + 2 > height.into() { " · j and k scroll" } else { "" };
-        let inside = look::frame(&format!("{}{more} · Esc closes", self.title), true, area, buffer);
+        let inside = theme::frame(&format!("{}{more} · Esc closes", self.title), true, area, buffer);
         for (line, row) in self.cursor.show(inside, self.rows.len()).enumerate() {
             let (entry, text) = &self.rows[row];
             let (label, style) = &self.entries[*entry].label;
@@ -124,7 +124,7 @@ impl Menu {
             Pen::new(inside.width).gap(1).column(label, LABEL, *style).put(text, PLAIN).draw(inside, line, buffer);
         }
         if self.has_choices() {
-            look::select(inside, self.cursor.at - self.cursor.top, true, buffer);
+            theme::select(inside, self.cursor.at - self.cursor.top, true, buffer);
         }
     }
 }

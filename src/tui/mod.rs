@@ -4,27 +4,27 @@
 //! It keeps ids and not records, reads what is slow on `worker` threads, and draws only what shows.
 
 mod actions;
-mod bars;
-mod battle;
-mod clusters;
+mod battle_screen;
 mod cursor;
-mod detail;
-mod exporting;
+mod export;
 mod feed;
+mod grapheme_repair;
 mod input;
-mod keys;
-mod list;
-mod look;
+mod intercept;
+mod key_bindings;
 mod matches;
 mod menu;
-mod pane;
 mod prompt;
-mod rows;
-mod sheet;
-mod steering;
-mod survey;
+mod record_list;
+mod record_pane;
+mod record_screen;
+mod record_table;
+mod session_stats;
+mod status_bars;
 mod terminal;
-mod traffic;
+mod text_view;
+mod theme;
+mod traffic_screen;
 mod tree;
 mod tree_view;
 mod welcome;
@@ -44,36 +44,36 @@ use ratatui::{
     style::{Color, Style},
 };
 pub use terminal::run;
-pub use welcome::Setup;
+pub use welcome::CaptureSetup;
 
 use self::{
-    battle::BattleView,
-    detail::Detail,
-    exporting::Export,
+    battle_screen::BattleView,
+    export::Export,
     feed::Feed,
-    keys::Scope,
-    look::{ALARM, BAD, CHOSEN, ODD, Pen},
+    intercept::Steering,
+    key_bindings::Scope,
     menu::Menu,
     prompt::Prompt,
-    steering::Steering,
-    traffic::Traffic,
+    record_screen::Detail,
+    theme::{ALARM, BAD, CHOSEN, ODD, Pen},
+    traffic_screen::Traffic,
 };
 use crate::{
     decode::Games,
-    export,
-    model::Id,
+    export::ExportOptions,
+    model::RecordId,
     present::battle::CardNames,
-    proxy::{Controls, Status},
+    proxy::{Controls, ProxyStatus},
     store::{Session, Store},
 };
 
 #[derive(Default)]
-pub struct Options {
+pub struct InspectorOptions {
     pub cards: CardNames,
     pub is_monochrome: bool,
     /// Of the proxy that records the session, where that is in this process.
     pub controls: Option<Controls>,
-    pub setup: Setup,
+    pub setup: CaptureSetup,
     /// What the server that the session is recorded from complains of.
     pub warnings: Option<Receiver<String>>,
     /// Set where the session is only a temporary copy of a file.
@@ -88,7 +88,7 @@ pub struct OpenedFile {
 
 /// What only the terminal's owner can do.
 #[derive(Debug, PartialEq)]
-pub enum Effect {
+pub enum TerminalRequest {
     Quit,
     Copy(String),
     /// Open that file in the user's editor.
@@ -98,7 +98,7 @@ pub enum Effect {
 /// What `y` agrees to.
 enum Question {
     Quit,
-    Replace(export::Options),
+    Replace(ExportOptions),
 }
 
 pub struct Inspector {
@@ -106,9 +106,9 @@ pub struct Inspector {
     cards: Arc<CardNames>,
     is_monochrome: bool,
     /// This process's proxy's, if it has one.
-    status: Option<Status>,
+    status: Option<ProxyStatus>,
     steering: Option<Steering>,
-    setup: Setup,
+    setup: CaptureSetup,
     warnings: Option<Receiver<String>>,
     /// The latest, until Esc.
     warning: Option<String>,
@@ -131,7 +131,7 @@ pub struct Inspector {
 }
 
 impl Inspector {
-    pub fn new(store: &Store, session: &Session, games: &Games, options: Options) -> Result<Self> {
+    pub fn new(store: &Store, session: &Session, games: &Games, options: InspectorOptions) -> Result<Self> {
         Ok(Self {
             feed: Feed::open(store, session, games)?,
             cards: options.cards.into(),
@@ -155,7 +155,7 @@ impl Inspector {
     }
 
     /// Says whether it differs from the last.
-    pub fn set_status(&mut self, status: Status) -> bool {
+    pub fn set_status(&mut self, status: ProxyStatus) -> bool {
         self.status.replace(status) != self.status
     }
 
@@ -166,7 +166,7 @@ impl Inspector {
         let battle = self.battle.as_mut().map_or(Ok(false), BattleView::update);
         let news = [self.traffic.list.update(), self.feed.survey.update(), battle];
         let has_news = news.into_iter().fold(false, |any, news| self.or_complain(news).unwrap_or(true) | any);
-        let damage = self.feed.reader.take_damage().pop().map(|damage| self.message = Some((damage, BAD)));
+        let damage = self.feed.reader.take_damage_warnings().pop().map(|damage| self.message = Some((damage, BAD)));
         let has_held = self.steering.as_mut().is_some_and(Steering::update);
         let warning = self.warnings.iter().flat_map(Receiver::try_iter).last().map(|last| self.warning = Some(last));
         let has_news = self.refresh() | has_news;
@@ -211,7 +211,7 @@ impl Inspector {
     }
 
     /// Updates until nothing is left to read.
-    pub fn settle(&mut self) {
+    pub fn update_until_idle(&mut self) {
         while self.is_busy() | self.update() | self.is_busy() {
             std::thread::sleep(Duration::from_millis(1));
         }
@@ -220,22 +220,32 @@ impl Inspector {
     pub fn draw(&mut self, frame: &mut Frame) {
         let (mut area, buffer) = (frame.area(), frame.buffer_mut());
         let unseen = self.battle.as_ref().map_or_else(|| self.traffic.list.unseen(), BattleView::unseen);
-        bars::draw_title(&self.feed, &self.traffic, unseen, look::take_top(&mut area, 1), buffer);
+        status_bars::draw_title(&self.feed, &self.traffic, unseen, theme::take_top(&mut area, 1), buffer);
         let mut caret = None;
         if let Some(prompt) = &self.prompt {
-            caret = Some(prompt.draw(look::take_bottom(&mut area, 2), buffer));
+            caret = Some(prompt.draw(theme::take_bottom(&mut area, 2), buffer));
         } else {
             self.draw_last_lines(&mut area, buffer);
             let breakpoints = self.steering.as_ref().map(Steering::breakpoints).unwrap_or_default();
-            bars::draw_status(&self.feed, self.status.as_ref(), &breakpoints, look::take_bottom(&mut area, 1), buffer);
+            status_bars::draw_status(
+                &self.feed,
+                self.status.as_ref(),
+                &breakpoints,
+                theme::take_bottom(&mut area, 1),
+                buffer,
+            );
         }
-        look::paragraphs(&self.banners(), area.height / 3, &mut area, buffer);
+        theme::paragraphs(&self.banners(), area.height / 3, &mut area, buffer);
         match (&mut self.detail, &mut self.battle) {
             (Some(detail), _) => detail.draw(&self.feed.survey, area, buffer),
             (_, Some(battle)) => battle.draw(&self.feed.survey, area, buffer),
             _ if self.feed.gauges.records == 0 => {
                 let listeners = self.status.as_ref().map_or(&[][..], |status| &status.listeners);
-                traffic::notice(&welcome::paragraphs(&self.setup, listeners, self.feed.gauges.is_live), area, buffer);
+                traffic_screen::notice(
+                    &welcome::paragraphs(&self.setup, listeners, self.feed.gauges.is_live),
+                    area,
+                    buffer,
+                );
             }
             _ => self.traffic.draw(
                 &self.feed,
@@ -254,10 +264,10 @@ impl Inspector {
     fn draw_last_lines(&self, area: &mut Rect, buffer: &mut Buffer) {
         let message = self.message.as_ref().map(|(words, style)| (words, style));
         let Some((message, style)) = self.question.as_ref().map(|(_, words)| (words, &ALARM)).or(message) else {
-            return bars::draw_hints(self.scope(), look::take_bottom(area, 1), buffer);
+            return status_bars::draw_hints(self.scope(), theme::take_bottom(area, 1), buffer);
         };
-        for line in look::wrap(message, area.width.saturating_sub(2)).iter().take(4).rev() {
-            Pen::new(area.width).gap(1).put(line, *style).draw(look::take_bottom(area, 1), 0, buffer);
+        for line in theme::wrap(message, area.width.saturating_sub(2)).iter().take(4).rev() {
+            Pen::new(area.width).gap(1).put(line, *style).draw(theme::take_bottom(area, 1), 0, buffer);
         }
     }
 
@@ -295,7 +305,7 @@ impl Inspector {
     }
 
     /// The record that the cursor is on, on whichever screen shows.
-    fn selected(&self) -> Option<Id> {
+    fn selected(&self) -> Option<RecordId> {
         match (&self.detail, &self.battle) {
             (Some(detail), _) => Some(detail.record().id),
             (_, Some(battle)) => battle.selected(),
@@ -304,7 +314,7 @@ impl Inspector {
     }
 
     fn say(&mut self, message: impl Into<String>) {
-        self.message = Some((message.into(), look::GOOD));
+        self.message = Some((message.into(), theme::GOOD));
     }
 
     /// Nothing that goes wrong ends the inspector: the game may be running through it.

@@ -7,22 +7,22 @@ use ratatui::{
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
-    keys::{Typing, Way},
-    look::{ACCENT, ALARM, BAD, BOLD, DIM, PLAIN, Pen},
+    key_bindings::{Typing, Way},
+    theme::{ACCENT, ALARM, BAD, BOLD, DIM, PLAIN, Pen},
 };
 use crate::{
     model::{
-        Dir, Id, Kind,
+        Dir, Kind, RecordId,
         text::{self, Width},
     },
-    query::{Field, Query, QueryError, State, quote},
+    query::{Query, QueryError, QueryField, RecordState, quote},
 };
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     Filter,
     Search,
-    Comment(Id),
+    Comment(RecordId),
     /// In the format at that position.
     Export(usize),
     Break,
@@ -185,13 +185,13 @@ fn completions<'a>(word: &str, names: impl Iterator<Item = &'a str>) -> Vec<Stri
     let mut offers: Vec<String> = match field.map(str::parse) {
         None if word.is_empty() => Vec::new(),
         None => {
-            let fields = Field::NAMES.iter().map(|(name, _)| *name).filter(fits).map(|name| format!("{name}:"));
+            let fields = QueryField::NAMES.iter().map(|(name, _)| *name).filter(fits).map(|name| format!("{name}:"));
             fields.chain(names.filter(fits).map(name_term)).collect()
         }
-        Some(Ok(Field::Name)) => names.filter(fits).map(name_term).collect(),
-        Some(Ok(Field::Is)) => terms(&State::NAMES.map(|(name, _)| name)),
-        Some(Ok(Field::Kind)) => terms(&Kind::ALL.map(Kind::as_str)),
-        Some(Ok(Field::Dir)) => terms(&Dir::BOTH.map(Dir::as_str)),
+        Some(Ok(QueryField::Name)) => names.filter(fits).map(name_term).collect(),
+        Some(Ok(QueryField::Is)) => terms(&RecordState::NAMES.map(|(name, _)| name)),
+        Some(Ok(QueryField::Kind)) => terms(&Kind::ALL.map(Kind::as_str)),
+        Some(Ok(QueryField::Dir)) => terms(&Dir::BOTH.map(Dir::as_str)),
         Some(_) => Vec::new(),
     };
     offers.retain(|offer| offer.to_lowercase() != word);

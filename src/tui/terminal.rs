@@ -27,7 +27,7 @@ use ratatui::{
     },
 };
 
-use super::{Effect, Inspector, clusters::Clusters};
+use super::{Inspector, TerminalRequest, grapheme_repair::Clusters};
 use crate::{decode::layers::to_base64, model::text, proxy::Proxy};
 
 /// The longest that a signal, or giving up the keyboard, waits.
@@ -106,9 +106,9 @@ fn show(
         for event in std::iter::once(first).chain(keyboard.events.try_iter()) {
             match inspector.handle(&event) {
                 None => {}
-                Some(Effect::Quit) => return Ok(()),
-                Some(Effect::Copy(text)) => inspector.say(copy(&text, &mut clipboard)?),
-                Some(Effect::Edit(path)) => {
+                Some(TerminalRequest::Quit) => return Ok(()),
+                Some(TerminalRequest::Copy(text)) => inspector.say(copy(&text, &mut clipboard)?),
+                Some(TerminalRequest::Edit(path)) => {
                     let _turn = keyboard.turn.try_lock_for(GLANCE * 10);
                     leave();
                     inspector.or_complain(edit(&path, is_over));
@@ -154,7 +154,7 @@ fn copy(copied: &str, clipboard: &mut Option<arboard::Clipboard>) -> io::Result<
     *clipboard = clipboard.take().or_else(|| arboard::Clipboard::new().ok());
     let start = match copied.lines().count() {
         0 | 1 => text::clip(copied, 40),
-        lines => text::count(lines as u64, "line"),
+        lines => text::pluralize(lines as u64, "line"),
     };
     if clipboard.as_mut().is_some_and(|clipboard| clipboard.set_text(copied).is_ok()) {
         return Ok(format!("Copied {start}"));

@@ -8,10 +8,10 @@ use regex::bytes::Regex;
 
 use super::{
     cursor::{Motion, half_page},
-    keys::Way,
+    key_bindings::Way,
 };
 use crate::{
-    model::{Json, Node, Shape},
+    model::{Json, JsonRef, JsonType},
     query::quote,
 };
 
@@ -53,7 +53,7 @@ impl Tree {
         Self { json, rows, at: 0, top: 0, area: Rect::default() }
     }
 
-    pub(super) fn value(&self, row: usize) -> Node<'_> {
+    pub(super) fn value(&self, row: usize) -> JsonRef<'_> {
         self.json.node_at(self.rows[row].start as usize..self.rows[row].end as usize)
     }
 
@@ -93,7 +93,7 @@ impl Tree {
     pub(super) fn filter(&self) -> Option<String> {
         let keys: String = self.keys(self.at).iter().map(|key| format!(".{}", quote(key))).collect();
         let path = if keys.is_empty() { self.path() } else { keys };
-        let test = self.value(self.at).scalar().map(|value| format!("={}", quote(&value)));
+        let test = self.value(self.at).scalar_text().map(|value| format!("={}", quote(&value)));
         (self.at > 0).then(|| path + &test.unwrap_or_default())
     }
 
@@ -197,7 +197,7 @@ impl Tree {
             (self.rows[own].twin, other.rows[theirs].twin) = (theirs as u32, own as u32);
             let (one, two) = (self.value(own), other.value(theirs));
             let is_same = one == two;
-            if one.shape() != two.shape() || !matches!(one.shape(), Shape::Array | Shape::Object) {
+            if one.json_type() != two.json_type() || !matches!(one.json_type(), JsonType::Array | JsonType::Object) {
                 (self.rows[own].differs, other.rows[theirs].differs) = (!is_same, !is_same);
                 differences += usize::from(!is_same);
                 continue;
@@ -229,7 +229,7 @@ impl Tree {
 }
 
 /// `row` comes with its place in its parent, and `base` is the address of the whole text.
-fn flatten(node: Node, base: usize, mut row: Row, is_in_list: bool, rows: &mut Vec<Row>) {
+fn flatten(node: JsonRef, base: usize, mut row: Row, is_in_list: bool, rows: &mut Vec<Row>) {
     let own = rows.len();
     row.start = (node.text().as_ptr().addr() - base) as u32;
     row.end = row.start + node.text().len() as u32;
@@ -248,7 +248,7 @@ fn flatten(node: Node, base: usize, mut row: Row, is_in_list: bool, rows: &mut V
     }
     row.after = rows.len() as u32;
     let is_plain = row.children > 0 && rows.len() - own - 1 == row.children as usize;
-    row.is_folded = is_plain && (node.shape() == Shape::Array || is_in_list) && node.text().len() <= INLINE;
+    row.is_folded = is_plain && (node.json_type() == JsonType::Array || is_in_list) && node.text().len() <= INLINE;
     rows[own] = row;
 }
 
@@ -269,8 +269,8 @@ mod tests {
 
         #[test]
         fn the_filter_for_any_value_matches_its_record(value in any_json()) {
-            let record = Record { body: Body::Json(Json::of(&value)), ..Record::default() };
-            let mut tree = Tree::new(Json::of(&value));
+            let record = Record { body: Body::Json(Json::from_serialize(&value)), ..Record::default() };
+            let mut tree = Tree::new(Json::from_serialize(&value));
             for row in 1..tree.rows.len() {
                 tree.at = row;
                 for term in [tree.filter().unwrap(), tree.path()] {
@@ -281,7 +281,7 @@ mod tests {
 
         #[test]
         fn up_retraces_down(value in any_json()) {
-            let tree = Tree::new(Json::of(&value));
+            let tree = Tree::new(Json::from_serialize(&value));
             let down: Vec<usize> = std::iter::successors(Some(0), |&row| tree.next(row)).collect();
             let up = std::iter::successors(down.last().copied(), |&row| tree.previous(row));
             prop_assert!(up.eq(down.into_iter().rev()));

@@ -4,12 +4,12 @@ use ratatui::{buffer::Buffer, layout::Rect};
 use regex::bytes::Regex;
 
 use super::{
-    look::{ACCENT, BAD, BOLD, DIM, GOOD, MEANING, NUMBER, PLAIN, Pen},
+    theme::{ACCENT, BAD, BOLD, DIM, GOOD, MEANING, NUMBER, PLAIN, Pen},
     tree::Tree,
 };
 use crate::{
     model::{
-        Record, Shape,
+        JsonType, Record,
         text::{self, Width},
     },
     present::Presenter,
@@ -71,14 +71,14 @@ impl Tree {
         let meaning = lens.presenter.and_then(|presenter| presenter.explain(lens.record, &path, value));
         let meaning = meaning.map(|meaning| format!("  {meaning}")).unwrap_or_default();
         let room = pen.room().saturating_sub(meaning.width()).max(12);
-        let count = |noun| text::count(row.children.into(), noun);
-        let (shown, style) = match value.shape() {
-            Shape::Array if row.children > 0 && !row.is_folded => (format!("[{}]", count("item")), DIM),
-            Shape::Object if row.children > 0 && !row.is_folded => (format!("{{{}}}", count("key")), DIM),
-            Shape::Array | Shape::Object => (text::clip(value.text(), room), PLAIN),
-            Shape::String => (text::clip(value.text(), room), GOOD),
-            Shape::Number => (text::clip(value.text(), room), NUMBER),
-            Shape::Bool | Shape::Null => (value.text().into(), BOLD),
+        let count = |noun| text::pluralize(row.children.into(), noun);
+        let (shown, style) = match value.json_type() {
+            JsonType::Array if row.children > 0 && !row.is_folded => (format!("[{}]", count("item")), DIM),
+            JsonType::Object if row.children > 0 && !row.is_folded => (format!("{{{}}}", count("key")), DIM),
+            JsonType::Array | JsonType::Object => (text::clip(value.text(), room), PLAIN),
+            JsonType::String => (text::clip(value.text(), room), GOOD),
+            JsonType::Number => (text::clip(value.text(), room), NUMBER),
+            JsonType::Bool | JsonType::Null => (value.text().into(), BOLD),
         };
         pen.put_searched(&shown, style, lens.search).put(&meaning, MEANING);
         pen

@@ -4,15 +4,15 @@ use std::net::SocketAddr;
 
 use ratatui::style::Style;
 
-use super::look::{BOLD, DIM, PLAIN};
+use super::theme::{BOLD, DIM, PLAIN};
 use crate::proxy::{Scheme, Target};
 
 /// How traffic is meant to reach the session.
 #[derive(Clone, Default)]
-pub enum Setup {
+pub enum CaptureSetup {
     /// The user has not chosen a way yet.
     #[default]
-    Open,
+    Unspecified,
     /// The listener at that position leads to that server.
     Route(usize, Target),
     Redirect,
@@ -25,15 +25,15 @@ const HTTPS: &str = "For HTTPS, run `shadowtap ca trust` once.";
 const DOCTOR: &str = "`shadowtap doctor` explains a set-up that does not work, and `shadowtap demo` needs no game.";
 
 /// `listeners` are this process's.
-pub(super) fn paragraphs(setup: &Setup, listeners: &[SocketAddr], is_live: bool) -> Vec<(String, Style)> {
-    let position = if let Setup::Route(position, _) = setup { *position } else { 0 };
+pub(super) fn paragraphs(setup: &CaptureSetup, listeners: &[SocketAddr], is_live: bool) -> Vec<(String, Style)> {
+    let position = if let CaptureSetup::Route(position, _) = setup { *position } else { 0 };
     let Some(address) = listeners.get(position) else {
         let words = if is_live { "Waiting for the capture's first record." } else { "This session is empty." };
         return vec![(words.into(), BOLD)];
     };
     let (waiting, url) = (format!("Waiting for the game on {address}."), url_of(address));
     let (title, ways, last) = match setup {
-        Setup::Open => (
+        CaptureSetup::Unspecified => (
             format!("{waiting} Connect it in one of these ways:"),
             vec![
                 (
@@ -48,16 +48,16 @@ pub(super) fn paragraphs(setup: &Setup, listeners: &[SocketAddr], is_live: bool)
             ],
             format!("{HTTPS} {DOCTOR}"),
         ),
-        Setup::Route(_, server) => {
+        CaptureSetup::Route(_, server) => {
             let here = if server.scheme == Scheme::Tcp { address.to_string() } else { url };
             let how = format!("Set the game or its loader to {here} and start it. All that arrives goes to {server}.");
             (waiting, vec![("Point it here", how)], format!("{HTTPS} {DOCTOR}"))
         }
-        Setup::Redirect => {
+        CaptureSetup::Redirect => {
             let how = "The hosts file sends it here until you quit. A game that is running already must be restarted.";
             (waiting, vec![("Start the game", how.into())], format!("{HTTPS} {DOCTOR}"))
         }
-        Setup::Serve(source) => (
+        CaptureSetup::Serve(source) => (
             format!("Serving {source} on {address}. Connect a client in one of these ways:"),
             vec![
                 ("By its server's URL", format!("Set the game, its loader or your test to {url}")),
@@ -66,7 +66,7 @@ pub(super) fn paragraphs(setup: &Setup, listeners: &[SocketAddr], is_live: bool)
             ],
             HTTPS.into(),
         ),
-        Setup::Demo => return vec![("The demo's players are connecting…".into(), BOLD)],
+        CaptureSetup::Demo => return vec![("The demo's players are connecting…".into(), BOLD)],
     };
     let gap = || (String::new(), PLAIN);
     let ways = ways.into_iter().flat_map(|(way, how)| [gap(), (way.into(), BOLD), (how, PLAIN)]);

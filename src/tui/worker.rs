@@ -12,18 +12,18 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    model::{Id, Record},
+    model::{Record, RecordId},
     store::{Reader, Selector, Session, Store},
 };
 
 /// The most ids that one step should cover, so that a job that is no longer wanted ends soon.
-pub(super) const STRIDE: Id = 16_384;
+pub(super) const STRIDE: RecordId = 16_384;
 
 pub(super) trait Job: Send + 'static {
     type Report: Send + 'static;
 
     /// Does a little. `changed` is the records that may differ since the last step.
-    fn step(&mut self, reader: &Reader, changed: &[Id]) -> Self::Report;
+    fn step(&mut self, reader: &Reader, changed: &[RecordId]) -> Self::Report;
 
     /// Whether it has nothing to do until the session changes.
     fn is_done(&self, reader: &Reader) -> bool;
@@ -48,7 +48,7 @@ impl<R: Send + 'static> Worker<R> {
         let worker = Self { nudges, reports, owed: Arc::default() };
         let (store, session, owed) = (store.clone(), session.clone(), worker.owed.clone());
         worker.nudge();
-        thread::spawn(move || match store.reader_of(&session, selector) {
+        thread::spawn(move || match store.filtered_reader(&session, selector) {
             Ok(reader) => work(job, reader, &nudged, &report, &owed),
             Err(error) => drop(report.send(Err(error))),
         });
@@ -97,7 +97,7 @@ fn work<J: Job>(
 }
 
 /// Those of these rising ids that the reader selects. Neighbours are read together.
-pub(super) fn records_of<'a>(reader: &'a Reader, ids: &'a [Id]) -> impl Iterator<Item = Record> + 'a {
+pub(super) fn records_of<'a>(reader: &'a Reader, ids: &'a [RecordId]) -> impl Iterator<Item = Record> + 'a {
     ids.chunk_by(|one, next| next - one < 32)
         .flat_map(|run| reader.records_within(run[0]..=run[run.len() - 1]))
         .filter(|record| ids.binary_search(&record.id).is_ok())

@@ -6,11 +6,11 @@ use std::collections::VecDeque;
 use bytes::{Buf, Bytes};
 
 use super::{
-    Ending, Event, Gather,
+    BodyEnd, Event, Gather,
     http::{self, Framing},
     websocket::Frames,
 };
-use crate::model::{Authority, Dir, Http, limits};
+use crate::model::{Authority, Dir, HttpHead, limits};
 
 /// The server as the client addressed it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -90,7 +90,7 @@ impl Conversation {
     }
 
     /// Whether the next byte from that side starts an HTTP or WebSocket message.
-    pub fn is_between(&self, dir: Dir) -> bool {
+    pub fn is_between_messages(&self, dir: Dir) -> bool {
         let side = &self.sides[dir];
         side.ready.is_empty()
             && match &side.state {
@@ -136,8 +136,8 @@ impl Conversation {
         let mut events = Vec::from(std::mem::take(&mut side.ready));
         let line = side.line.take();
         match std::mem::replace(&mut side.state, State::Raw) {
-            State::Body(Framing::UntilClose | Framing::Length(0)) => events.push(Event::End(Ending::Whole)),
-            State::Body(_) => events.push(Event::End(Ending::Cut("the connection ended first".into()))),
+            State::Body(Framing::UntilClose | Framing::Length(0)) => events.push(Event::End(BodyEnd::Whole)),
+            State::Body(_) => events.push(Event::End(BodyEnd::Cut("the connection ended first".into()))),
             State::Head if !line.is_empty() => {
                 events.push(Event::Lost(line, "the connection ended inside a head".into()))
             }
@@ -166,7 +166,7 @@ impl Conversation {
             }
             return Err((side.line.take(), "it is not HTTP/1".into()));
         }
-        let Some(head) = http::gather_line(&mut side.line, input, http::head_end)? else { return Ok(None) };
+        let Some(head) = http::gather_line(&mut side.line, input, http::find_head_end)? else { return Ok(None) };
         let event = if dir == Dir::Up { self.request(head.clone()) } else { self.response(head.clone()) };
         event.map(Some).map_err(|why| (head, why))
     }
@@ -174,8 +174,8 @@ impl Conversation {
     fn request(&mut self, head: Bytes) -> Result<Event, String> {
         let http = http::parse_request(head, &self.origin)?;
         self.spoke_http = true;
-        if self.unanswered.len() == limits::UNANSWERED {
-            return Err(format!("more than the limit of {} requests are unanswered", limits::UNANSWERED));
+        if self.unanswered.len() == limits::MAX_UNANSWERED {
+            return Err(format!("more than the limit of {} requests are unanswered", limits::MAX_UNANSWERED));
         }
         self.sides[Dir::Up].state = State::Body(Framing::of(&http)?);
         self.unanswered.push_back(match http.method.as_str() {
@@ -201,7 +201,7 @@ impl Conversation {
                 side.state = if websocket { State::WebSocket(Box::default()) } else { State::Raw };
             }
             // Queued, because an `End` that a body's framing gives leads back to heads.
-            self.sides[Dir::Down].ready.push_back(Event::End(Ending::Whole));
+            self.sides[Dir::Down].ready.push_back(Event::End(BodyEnd::Whole));
         } else {
             let is_empty = asked == Some(Asked::Head) || matches!(status, 204 | 304);
             self.sides[Dir::Down].state = State::Body(if is_empty { Framing::Length(0) } else { Framing::of(&http)? });
@@ -212,7 +212,7 @@ impl Conversation {
     fn give_up(&mut self, dir: Dir, unread: Bytes, why: String) {
         let side = &mut self.sides[dir];
         let event = match std::mem::replace(&mut side.state, State::Raw) {
-            State::Head if !self.spoke_http && unread.len() <= limits::HEAD => {
+            State::Head if !self.spoke_http && unread.len() <= limits::MAX_HEAD_BYTES => {
                 let other = &mut self.sides[dir.opposite()];
                 other.state = State::Raw;
                 other.ready.extend(Some(other.line.take()).filter(|line| !line.is_empty()).map(Event::Raw));
@@ -223,7 +223,7 @@ impl Conversation {
                 Event::Lost(unread, format!("WebSocket: {why}"))
             }
             state => {
-                side.ready.extend(matches!(state, State::Body(_)).then(|| Event::End(Ending::Cut(why.clone()))));
+                side.ready.extend(matches!(state, State::Body(_)).then(|| Event::End(BodyEnd::Cut(why.clone()))));
                 Event::Lost(unread, format!("HTTP: {why}"))
             }
         };
@@ -231,8 +231,8 @@ impl Conversation {
     }
 }
 
-fn upgrades_to_websocket(http: &Http) -> bool {
-    http.list("upgrade").any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
+fn upgrades_to_websocket(http: &HttpHead) -> bool {
+    http.header_list_items("upgrade").any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
 }
 
 #[cfg(test)]
@@ -243,7 +243,7 @@ mod tests {
     use crate::{
         model::Opcode,
         testing::{seeded, split},
-        wire::{Message, frame},
+        wire::{WebSocketMessage, encode_frame},
     };
 
     /// The events of a script, with neighbouring pieces joined.
@@ -270,7 +270,7 @@ mod tests {
     }
 
     fn script() -> Vec<(Dir, Vec<u8>)> {
-        let fragments = [&b"\x01\x02he"[..], &frame(Opcode::Ping, b"?", None), b"\x80\x03llo"].concat();
+        let fragments = [&b"\x01\x02he"[..], &encode_frame(Opcode::Ping, b"?", None), b"\x80\x03llo"].concat();
         // "Hello" twice, the second time by reference to the first.
         let deflated = b"\xc1\x07\xf2\x48\xcd\xc9\xc9\x07\x00\xc1\x05\xf2\x00\x11\x00\x00";
         vec![
@@ -288,7 +288,7 @@ mod tests {
                 Dir::Up,
                 [
                     &b"GET /ws HTTP/1.1\r\nUpgrade: WebSocket\r\n\r\n"[..],
-                    &frame(Opcode::Binary, &[7; 300], Some([1, 2, 3, 4])),
+                    &encode_frame(Opcode::Binary, &[7; 300], Some([1, 2, 3, 4])),
                 ]
                 .concat(),
             ),
@@ -301,15 +301,15 @@ mod tests {
         let payloads: Vec<Event> = events(&script(), &[usize::MAX])
             .into_iter()
             .map(|(_, event)| event)
-            .filter(|event| !matches!(event, Event::Head(_) | Event::Interim(_) | Event::End(Ending::Whole)))
+            .filter(|event| !matches!(event, Event::Head(_) | Event::Interim(_) | Event::End(BodyEnd::Whole)))
             .collect();
-        let message = |opcode, payload: &[u8]| Event::Message(Message::new(opcode, payload.to_vec()));
+        let message = |opcode, payload: &[u8]| Event::Message(WebSocketMessage::new(opcode, payload.to_vec()));
         assert_eq!(
             payloads,
             [
                 Event::Body("hi".into()),
                 Event::Body("abc".into()),
-                Event::End(Ending::Trailers("Sum: 1\r\n".into())),
+                Event::End(BodyEnd::Trailers("Sum: 1\r\n".into())),
                 message(Opcode::Binary, &[7; 300]),
                 message(Opcode::Ping, b"?"),
                 message(Opcode::Text, b"hello"),

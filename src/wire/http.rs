@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 
-use super::{Ending, Event, Gather, Origin};
-use crate::model::{Http, limits, text::escape_non_utf8};
+use super::{BodyEnd, Event, Gather, Origin};
+use crate::model::{HttpHead, limits, text::escape_non_utf8};
 
 /// Whether these first bytes of a stream could start a request. `None` until there are enough to tell.
 pub fn looks_like_request(start: &[u8]) -> Option<bool> {
@@ -22,15 +22,15 @@ pub(super) fn looks_like_response(start: &[u8]) -> Option<bool> {
 }
 
 /// The length of the head that `bytes` starts with. It does not end within the first `seen` of them.
-pub fn head_end(bytes: &[u8], seen: usize) -> Option<usize> {
+pub fn find_head_end(bytes: &[u8], seen: usize) -> Option<usize> {
     memchr::memchr_iter(b'\n', &bytes[seen..])
         .map(|found| seen + found + 1)
         .find(|&end| bytes[..end].ends_with(b"\n\r\n") || bytes[..end].ends_with(b"\n\n"))
 }
 
 /// Only the start line is judged. Whether the headers are legal is for the server to say.
-pub fn parse_request(head: Bytes, origin: &Origin) -> Result<Http, String> {
-    let mut http = Http { head, ..Http::default() };
+pub fn parse_request(head: Bytes, origin: &Origin) -> Result<HttpHead, String> {
+    let mut http = HttpHead { head, ..HttpHead::default() };
     let line = escape_non_utf8(http.start_line());
     let (method, target) = line
         .rsplit_once(' ')
@@ -40,7 +40,7 @@ pub fn parse_request(head: Bytes, origin: &Origin) -> Result<Http, String> {
     let url = if target.starts_with('/') || target == "*" {
         let scheme = if origin.secure { "https://" } else { "http://" };
         let target = target.trim_start_matches('*');
-        match http.raw_values("host").next() {
+        match http.raw_header_values("host").next() {
             Some(host) => [scheme, &escape_non_utf8(host), target].concat(),
             None => format!("{scheme}{}{target}", origin.authority),
         }
@@ -51,8 +51,8 @@ pub fn parse_request(head: Bytes, origin: &Origin) -> Result<Http, String> {
     Ok(http)
 }
 
-pub(super) fn parse_response(head: Bytes) -> Result<Http, String> {
-    let mut http = Http { head, ..Http::default() };
+pub(super) fn parse_response(head: Bytes) -> Result<HttpHead, String> {
+    let mut http = HttpHead { head, ..HttpHead::default() };
     let code = http.start_line().split(|&byte| byte == b' ').nth(1).filter(|code| code.len() == 3);
     http.status =
         Some(code.and_then(|code| str::from_utf8(code).ok()?.parse().ok()).ok_or("the status line has no code")?);
@@ -60,7 +60,7 @@ pub(super) fn parse_response(head: Bytes) -> Result<Http, String> {
 }
 
 /// The message `http` with another body, framed as its head says. `Content-Length` must be right already.
-pub fn reframe(http: &Http, body: &[u8]) -> Bytes {
+pub fn encode_with_body(http: &HttpHead, body: &[u8]) -> Bytes {
     if !is_chunked(http) {
         return [&http.head, body].concat().into();
     }
@@ -69,8 +69,8 @@ pub fn reframe(http: &Http, body: &[u8]) -> Bytes {
     [&http.head, &chunk[..], b"0\r\n", &http.trailers, b"\r\n"].concat().into()
 }
 
-fn is_chunked(http: &Http) -> bool {
-    http.list("transfer-encoding").last().is_some_and(|coding| coding.eq_ignore_ascii_case("chunked"))
+fn is_chunked(http: &HttpHead) -> bool {
+    http.header_list_items("transfer-encoding").last().is_some_and(|coding| coding.eq_ignore_ascii_case("chunked"))
 }
 
 /// Where a body's reader stands.
@@ -86,11 +86,11 @@ pub(super) enum Framing {
 
 impl Framing {
     /// Of a message that may have a body.
-    pub(super) fn of(http: &Http) -> Result<Self, String> {
+    pub(super) fn of(http: &HttpHead) -> Result<Self, String> {
         if is_chunked(http) {
             return Ok(Self::ChunkSize);
         }
-        let mut lengths = http.list("content-length");
+        let mut lengths = http.header_list_items("content-length");
         match lengths.next() {
             Some(first) if lengths.any(|other| other != first) => Err("its Content-Length headers disagree".into()),
             Some(length) => length.parse().map(Self::Length).map_err(|_| "its Content-Length is not a number".into()),
@@ -103,7 +103,7 @@ impl Framing {
     pub(super) fn step(&mut self, input: &mut Bytes, line: &mut Gather) -> Result<Option<Event>, (Bytes, String)> {
         loop {
             match self {
-                Self::Length(0) => return Ok(Some(Event::End(Ending::Whole))),
+                Self::Length(0) => return Ok(Some(Event::End(BodyEnd::Whole))),
                 Self::Chunk(0) => *self = Self::ChunkEnd,
                 _ if input.is_empty() => return Ok(None),
                 Self::UntilClose => return Ok(Some(Event::Body(std::mem::take(input)))),
@@ -116,14 +116,14 @@ impl Framing {
                     let end = |bytes: &[u8], seen| match bytes {
                         [b'\n', ..] => Some(1),
                         [b'\r', b'\n', ..] => Some(2),
-                        _ => head_end(bytes, seen),
+                        _ => find_head_end(bytes, seen),
                     };
                     let Some(block) = gather_line(line, input, end)? else { return Ok(None) };
                     let trailers = block.slice(..block.len() - if block.ends_with(b"\r\n") { 2 } else { 1 });
                     return Ok(Some(Event::End(if trailers.is_empty() {
-                        Ending::Whole
+                        BodyEnd::Whole
                     } else {
-                        Ending::Trailers(trailers)
+                        BodyEnd::Trailers(trailers)
                     })));
                 }
                 Self::ChunkSize | Self::ChunkEnd => {
@@ -148,11 +148,11 @@ pub(super) fn gather_line(
     end: impl Fn(&[u8], usize) -> Option<usize>,
 ) -> Result<Option<Bytes>, (Bytes, String)> {
     let whole = line.until(input, end);
-    if whole.as_ref().map_or(line.0.len(), Bytes::len) <= limits::HEAD {
+    if whole.as_ref().map_or(line.0.len(), Bytes::len) <= limits::MAX_HEAD_BYTES {
         return Ok(whole);
     }
     Err((
         whole.unwrap_or_else(|| line.take()),
-        format!("its head is longer than the limit of {} KiB", limits::HEAD >> 10),
+        format!("its head is longer than the limit of {} KiB", limits::MAX_HEAD_BYTES >> 10),
     ))
 }

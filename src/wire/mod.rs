@@ -8,23 +8,23 @@ mod websocket;
 
 use bytes::Bytes;
 pub use conversation::{Conversation, Origin};
-pub use http::{head_end, looks_like_request, parse_request, reframe};
+pub use http::{encode_with_body, find_head_end, looks_like_request, parse_request};
 use serde::{Deserialize, Serialize};
-pub use websocket::frame;
+pub use websocket::encode_frame;
 
-use crate::model::{Http, Opcode};
+use crate::model::{HttpHead, Opcode};
 
 /// What one direction of a connection said.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     /// A request or a final response begins. `Body` pieces follow, and always an `End`.
-    Head(Http),
+    Head(HttpHead),
     /// A piece of a body, without chunk framing.
     Body(Bytes),
-    End(Ending),
+    End(BodyEnd),
     /// A 1xx response other than 101.
-    Interim(Http),
-    Message(Message),
+    Interim(HttpHead),
+    Message(WebSocketMessage),
     /// Bytes of no protocol that this module reads.
     Raw(Bytes),
     /// The parser gave up, and says why. These bytes and all later ones are raw.
@@ -32,7 +32,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Ending {
+pub enum BodyEnd {
     Whole,
     Trailers(Bytes),
     /// The body stopped early, and why.
@@ -43,14 +43,14 @@ pub enum Ending {
 
 /// A WebSocket message: joined, unmasked and inflated.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Message {
+pub struct WebSocketMessage {
     pub opcode: Opcode,
     pub payload: Bytes,
     /// Why the payload is not the whole, plain message.
     pub flaw: Option<String>,
 }
 
-impl Message {
+impl WebSocketMessage {
     pub fn new(opcode: Opcode, payload: impl Into<Bytes>) -> Self {
         Self { opcode, payload: payload.into(), flaw: None }
     }
@@ -58,7 +58,7 @@ impl Message {
 
 impl Event {
     /// The bytes that it keeps alive.
-    pub fn weight(&self) -> usize {
+    pub fn retained_bytes(&self) -> usize {
         match self {
             Self::Head(http) | Self::Interim(http) => http.head.len(),
             Self::Body(bytes) | Self::Raw(bytes) | Self::Lost(bytes, _) => bytes.len(),

@@ -7,13 +7,13 @@ use crate::model::Authority;
 pub const VERSION: u8 = 5;
 
 /// Whether the client can do without logging in.
-pub fn greeting(bytes: &[u8]) -> Option<(usize, bool)> {
+pub fn parse_greeting(bytes: &[u8]) -> Option<(usize, bool)> {
     let methods = bytes.get(2..2 + usize::from(*bytes.get(1)?))?;
     Some((2 + methods.len(), methods.contains(&0)))
 }
 
 /// Where the client wants to go, if what it asks for is a TCP connection to a host.
-pub fn request(bytes: &[u8]) -> Option<(usize, Option<Authority>)> {
+pub fn parse_request(bytes: &[u8]) -> Option<(usize, Option<Authority>)> {
     let address = match bytes.get(3)? {
         1 => 4,
         4 => 16,

@@ -9,11 +9,11 @@ use tokio_tungstenite::tungstenite::protocol::frame::{
     coding::{Control, Data, OpCode},
 };
 
-use super::{Gather, Message};
+use super::{Gather, WebSocketMessage};
 use crate::model::{Opcode, limits};
 
 /// A whole message as one frame. A client's needs a `mask`.
-pub fn frame(opcode: Opcode, payload: &[u8], mask: Option<[u8; 4]>) -> Vec<u8> {
+pub fn encode_frame(opcode: Opcode, payload: &[u8], mask: Option<[u8; 4]>) -> Vec<u8> {
     let opcode = match opcode {
         Opcode::Text => OpCode::Data(Data::Text),
         Opcode::Binary => OpCode::Data(Data::Binary),
@@ -67,7 +67,7 @@ struct Partial {
 
 impl Frames {
     /// The next message, or `None` once `input` is used up. A fault gives back the header that it read.
-    pub(super) fn step(&mut self, input: &mut Bytes) -> Result<Option<Message>, (Bytes, String)> {
+    pub(super) fn step(&mut self, input: &mut Bytes) -> Result<Option<WebSocketMessage>, (Bytes, String)> {
         loop {
             let Some(frame) = &mut self.frame else {
                 let Some(header) = self.header.until(input, |bytes, _| header_length(bytes)) else { return Ok(None) };
@@ -86,14 +86,15 @@ impl Frames {
                 None if message_ends && gathered.is_empty() => Some(piece),
                 mask => {
                     append_masked(gathered, &piece, mask.as_mut().unwrap_or(&mut [0; 4]));
-                    (message_ends || gathered.len() > limits::MESSAGE).then(|| std::mem::take(gathered).into())
+                    (message_ends || gathered.len() > limits::MAX_MESSAGE_BYTES)
+                        .then(|| std::mem::take(gathered).into())
                 }
             };
             if frame_ends {
                 self.frame = None;
             }
             match (payload, control) {
-                (Some(payload), Some(opcode)) => return Ok(Some(Message::new(opcode, payload))),
+                (Some(payload), Some(opcode)) => return Ok(Some(WebSocketMessage::new(opcode, payload))),
                 (Some(payload), None) => return Ok(self.data(payload, message_ends)),
                 (None, _) if frame_ends => {}
                 (None, _) => return Ok(None),
@@ -106,10 +107,10 @@ impl Frames {
     }
 
     /// What there is of a message that will never be finished.
-    pub(super) fn unfinished(&mut self) -> Option<Message> {
+    pub(super) fn unfinished(&mut self) -> Option<WebSocketMessage> {
         let partial = self.partial.take()?;
         let flaw = Some("cut short: the message was never finished".into());
-        Some(Message { opcode: partial.opcode, payload: partial.payload.into(), flaw })
+        Some(WebSocketMessage { opcode: partial.opcode, payload: partial.payload.into(), flaw })
     }
 
     fn begin(&mut self, header: &[u8]) -> Result<(), String> {
@@ -136,13 +137,14 @@ impl Frames {
         Ok(())
     }
 
-    fn data(&mut self, payload: Bytes, ends: bool) -> Option<Message> {
+    fn data(&mut self, payload: Bytes, ends: bool) -> Option<WebSocketMessage> {
         let partial = self.partial.as_mut()?;
-        partial.oversized |= !ends || payload.len() > limits::MESSAGE;
-        let mut message = Message::new(partial.opcode, payload);
+        partial.oversized |= !ends || payload.len() > limits::MAX_MESSAGE_BYTES;
+        let mut message = WebSocketMessage::new(partial.opcode, payload);
         if partial.oversized {
             self.inflater.broken |= partial.deflated;
-            message.flaw = Some(format!("part of a message larger than the limit of {} MiB", limits::MESSAGE >> 20));
+            message.flaw =
+                Some(format!("part of a message larger than the limit of {} MiB", limits::MAX_MESSAGE_BYTES >> 20));
         } else if partial.deflated {
             match self.inflater.inflate(&message.payload) {
                 Ok(plain) => message.payload = plain.into(),
@@ -183,11 +185,12 @@ impl Inflater {
         let mut plain = Vec::new();
         'message: for mut input in [deflated, &[0, 0, 0xff, 0xff]] {
             while !input.is_empty() || plain.len() == plain.capacity() {
-                if plain.len() > limits::INFLATED {
-                    return Err(format!("it inflates past the limit of {} MiB", limits::INFLATED >> 20));
+                if plain.len() > limits::MAX_INFLATED_BYTES {
+                    return Err(format!("it inflates past the limit of {} MiB", limits::MAX_INFLATED_BYTES >> 20));
                 } else if plain.len() == plain.capacity() {
-                    plain
-                        .reserve_exact((plain.len() + deflated.len() * 3 + 64).min(limits::INFLATED + 1 - plain.len()));
+                    plain.reserve_exact(
+                        (plain.len() + deflated.len() * 3 + 64).min(limits::MAX_INFLATED_BYTES + 1 - plain.len()),
+                    );
                 }
                 let before = state.total_in();
                 let status = state

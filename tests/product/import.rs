@@ -103,7 +103,7 @@ fn one_session_gives_equal_messages_live_and_from_every_kind_of_file() {
     let (har, pcapng) = (game::har(&session).to_string().into_bytes(), packets::pcapng(&segments(1400), "").concat());
     let mut files = vec![
         ("zipped HAR", zip([("a.har".into(), har.clone())])),
-        ("gzipped pcapng", compression::deflate(Layer::Gzip, &pcapng).unwrap()),
+        ("gzipped pcapng", compression::compress(Layer::Gzip, &pcapng).unwrap()),
         ("HAR", har),
         ("pcapng", pcapng),
         ("flows", game::flows(&session).concat()),
@@ -236,8 +236,8 @@ fn a_har_is_read_leniently() {
 #[test]
 fn no_damage_crashes_a_reader() {
     struct Silent;
-    impl shadowtap::import::Watcher for Silent {
-        fn expect(&self, _: u64) {}
+    impl shadowtap::import::ImportObserver for Silent {
+        fn add_total_bytes(&self, _: u64) {}
         fn advance(&self, _: u64) {}
         fn warn(&self, _: &str) {}
         fn is_stopped(&self) -> bool {

@@ -13,8 +13,8 @@ use bytes::Bytes;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde_json::json;
 use shadowtap::{
-    model::{Body, Id, Json, Note, Record, Sink, Time},
-    store::{DamageKind, Everything, Follower, Merge, Merged, Order, Reader, Snapshot, Store, Writer},
+    model::{Body, Json, Note, Record, RecordId, RecordSink, Time},
+    store::{DamageKind, Follower, Merge, MergeEvent, MergeOrder, Reader, SelectAll, Snapshot, Store, Writer},
 };
 
 use crate::{
@@ -32,7 +32,7 @@ fn reader(tap: &Tap, name: &str) -> Reader {
 
 fn damage(tap: &Tap, name: &str) -> Vec<DamageKind> {
     let reader = reader(tap, name);
-    reader.whole_records().for_each(drop);
+    reader.records_with_payloads().for_each(drop);
     reader.damage().into_iter().map(|damage| damage.kind).collect()
 }
 
@@ -47,7 +47,7 @@ fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     fs::write(path, bytes).unwrap();
 }
 
-fn add_at(writer: &mut Writer, second: i64) -> Id {
+fn add_at(writer: &mut Writer, second: i64) -> RecordId {
     let id = writer.next_id();
     writer.add(Record {
         id,
@@ -59,10 +59,10 @@ fn add_at(writer: &mut Writer, second: i64) -> Id {
 }
 
 /// Adds a record whose block is sealed before its payload has come, in pieces of 1,000 bytes.
-fn add_slow(writer: &mut Writer, size: usize) -> Id {
+fn add_slow(writer: &mut Writer, size: usize) -> RecordId {
     let mut record = Record { id: writer.next_id(), body: Body::Bytes, ..Record::default() };
     writer.add(Record { spilled: true, notes: vec![Note::Unfinished], ..record.clone() });
-    writer.seal();
+    writer.seal_block();
     for piece in noise(size).chunks(1000) {
         writer.spill(record.id, Bytes::copy_from_slice(piece));
     }
@@ -102,7 +102,7 @@ fn redecoding_discards_no_byte_that_it_could_not_read() {
             if round % 3 == 0 { bytes.truncate(at) } else { bytes[at] ^= 1 << rng.random_range(0..8) }
         });
         let damaged = fs::read(&path).unwrap();
-        store(&tap).forget_index();
+        store(&tap).delete_index();
         assert!(!damage(&tap, "s").is_empty(), "round {round}");
         for _ in 0..2 {
             let _ = store(&tap).rewrite(&session, |_| Vec::new());
@@ -170,7 +170,7 @@ fn a_reader_outlives_redecode_and_says_what_delete_took() {
     tap.run(&["sessions", "delete", "s", "--yes"]);
     assert!(second.get(1).unwrap().raw == noise(5000));
     assert!(!second.get(2).unwrap().has_whole_payload());
-    assert_eq!(second.take_damage().len(), 1);
+    assert_eq!(second.take_damage_warnings().len(), 1);
     assert_eq!(second.ensure_whole().unwrap_err().kind, DamageKind::BodyFile { id: 2 });
 }
 
@@ -241,7 +241,7 @@ fn an_import_is_unseen_until_it_is_whole_and_a_killed_one_is_cleared_away() {
     let mut running = store(&tap).create_import(None, "s").unwrap();
     for writer in [&mut killed, &mut running] {
         add_at(writer, 1);
-        writer.seal();
+        writer.seal_block();
     }
     assert!(tap.json(&["sessions"]).is_empty());
     drop(killed);
@@ -314,9 +314,9 @@ fn pruning_states_its_date_and_takes_neither_months_for_minutes_nor_a_damaged_se
     write_session(&tap, "s");
     assert!(tap.error(&["sessions", "prune", "--older-than", "0M", "--yes"]).contains("months"));
     tap.error(&["search", "after:6M"]);
-    let before = Time::now().local("%Y-%m-%d");
+    let before = Time::now().format_local("%Y-%m-%d");
     let question = tap.error(&["sessions", "prune", "--older-than", "0s"]);
-    let dates = [before, Time::now().local("%Y-%m-%d")];
+    let dates = [before, Time::now().format_local("%Y-%m-%d")];
     assert!(dates.iter().any(|date| question.contains(&format!("that ended before {date}"))), "{question}");
     tap.run(&["sessions", "prune", "--older-than", "99999999w", "--yes"]);
     edit(&segment(&tap), |bytes| bytes.truncate(100));
@@ -402,7 +402,7 @@ fn sessions_merge_by_time_however_they_overlap() {
             second += rng.random_range(0..9);
             expected.push((second, number, add_at(&mut writer, second)));
             if rng.random_bool(0.2) {
-                writer.seal();
+                writer.seal_block();
             }
         }
         if number % 2 == 0 {
@@ -413,8 +413,8 @@ fn sessions_merge_by_time_however_they_overlap() {
         }
     }
     expected.sort();
-    let expected: Vec<Id> = expected.into_iter().map(|(_, _, id)| id).collect();
-    let ids = |flags: &[&str]| -> Vec<Id> {
+    let expected: Vec<RecordId> = expected.into_iter().map(|(_, _, id)| id).collect();
+    let ids = |flags: &[&str]| -> Vec<RecordId> {
         tap.run(&[&["search", "--jq", ".id"], flags].concat()).lines().map(|line| line.parse().unwrap()).collect()
     };
     assert_eq!(ids(&[]), expected);
@@ -437,7 +437,7 @@ fn following_goes_on_from_the_merged_past() {
     let mut command = tap.command(&["search", "--follow", "--limit", "4", "--jq", ".name"]);
     let mut follow = command.stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(follow.stdout.take().unwrap()).lines();
-    let mut expect = |name: &str| assert_eq!(lines.next().unwrap().unwrap(), Json::of(name).as_str());
+    let mut expect = |name: &str| assert_eq!(lines.next().unwrap().unwrap(), Json::from_serialize(name).as_str());
     expect("1");
     expect("2");
     add(&mut two, 3);
@@ -457,12 +457,12 @@ fn sessions_that_do_not_overlap_are_open_one_at_a_time() {
         }
         writer.finish().unwrap();
     }
-    let mut merge = Merge::<Snapshot>::new(&store(&tap), Arc::new(Everything), Order::OldestFirst);
+    let mut merge = Merge::<Snapshot>::new(&store(&tap), Arc::new(SelectAll), MergeOrder::OldestFirst);
     merge.add_sessions(store(&tap).sessions().unwrap());
     let mut sessions = String::new();
     while let Some(merged) = merge.next() {
         assert!(merge.readers().count() <= 1);
-        if let Merged::Record(record) = merged {
+        if let MergeEvent::Record(record) = merged {
             sessions += &record.session.unwrap();
         }
     }

@@ -14,7 +14,7 @@ use std::{
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde_json::json;
 use shadowtap::{
-    model::{Body, Json, Kind, Record, Sink},
+    model::{Body, Json, Kind, Record, RecordSink},
     store::Store,
 };
 
@@ -82,7 +82,7 @@ impl Client {
 
 fn records(tap: &Tap, session: &str) -> Vec<Record> {
     let store = Store::open(&tap.path("store")).unwrap();
-    store.reader(&store.session(session).unwrap()).unwrap().whole_records().collect()
+    store.reader(&store.session(session).unwrap()).unwrap().records_with_payloads().collect()
 }
 
 /// A finished session of ten blocks of ten records.
@@ -90,9 +90,14 @@ pub fn write_session(tap: &Tap, name: &str) {
     let mut writer = Store::open(&tap.path("store")).unwrap().create(name).unwrap();
     for number in 0..100 {
         let (id, body) = (writer.next_id(), json!({"number": number, "padding": hex::encode(noise(2000 + number))}));
-        writer.add(Record { id, name: "row".into(), body: Body::Json(Json::of(&body)), ..Record::default() });
+        writer.add(Record {
+            id,
+            name: "row".into(),
+            body: Body::Json(Json::from_serialize(&body)),
+            ..Record::default()
+        });
         if number % 10 == 9 {
-            writer.seal();
+            writer.seal_block();
         }
     }
     writer.finish().unwrap();

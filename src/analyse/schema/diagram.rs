@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use crate::{
-    analyse::{Shapes, example::Quoter, shapes::Message, slot::Slot},
+    analyse::{RecordingShapes, example::Quoter, shapes::MessageShape, value_shape::ValueShape},
     model::{Dir, Kind, text},
 };
 
@@ -19,12 +19,12 @@ pub(super) struct Outline(Vec<Arrow>);
 
 struct Arrow {
     /// Without its shape.
-    message: Message,
+    message: MessageShape,
     repeats: bool,
 }
 
 impl Outline {
-    pub(super) fn consider(&mut self, recording: &Shapes) {
+    pub(super) fn consider(&mut self, recording: &RecordingShapes) {
         let mut messages = recording.messages();
         messages.retain(|message| !message.is_ack);
         if messages.len() <= self.0.len() {
@@ -35,19 +35,19 @@ impl Outline {
             let least = rarest.entry(&message.protocol).or_insert(u64::MAX);
             *least = message.body.count().min(*least);
         }
-        let arrow = |message: &&Message| Arrow {
+        let arrow = |message: &&MessageShape| Arrow {
             repeats: message.body.count() > REPEATS * rarest[&message.protocol] && !message.first().record.heartbeat,
-            message: Message {
+            message: MessageShape {
                 protocol: message.protocol.clone(),
                 name: message.name.clone(),
-                body: Slot::default(),
+                body: ValueShape::default(),
                 ..**message
             },
         };
         self.0 = messages.iter().map(arrow).collect();
     }
 
-    pub(super) fn diagram(&self, all: &Shapes, quoter: &Quoter) -> String {
+    pub(super) fn diagram(&self, all: &RecordingShapes, quoter: &Quoter) -> String {
         let arrows = &self.0[..self.0.len().min(ARROWS)];
         let servers: IndexSet<_> = arrows.iter().map(|arrow| &arrow.message.protocol).collect();
         let mut lines = vec!["participant C as client".to_owned()];
@@ -72,7 +72,7 @@ impl Outline {
             lines.extend(is_loop.then(|| "end".into()));
         }
         let more = (self.0.len() - arrows.len()) as u64;
-        lines.extend((more > 0).then(|| format!("Note over C: and {}", text::count(more, "more message"))));
+        lines.extend((more > 0).then(|| format!("Note over C: and {}", text::pluralize(more, "more message"))));
         format!("```mermaid\nsequenceDiagram\n    {}\n```\n", lines.join("\n    "))
     }
 }

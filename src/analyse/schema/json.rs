@@ -7,14 +7,14 @@ use super::{Schema, examples, type_names};
 use crate::{
     analyse::{
         example::{Quoter, Step},
-        slot::Slot,
+        value_shape::ValueShape,
     },
     files,
     model::{Json, text},
 };
 
 /// Ends each file's name.
-pub const SUFFIX: &str = ".schema.json";
+pub const SCHEMA_FILE_SUFFIX: &str = ".schema.json";
 
 impl Schema {
     /// A file for each message and direction: its name, and its text.
@@ -26,19 +26,19 @@ impl Schema {
             // Windows takes names that differ only in case for one.
             let mut stems = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
             let stem = stems.find(|stem| taken.insert(stem.to_lowercase())).unwrap_or_default();
-            let seen = text::count(message.body.count(), "message");
+            let seen = text::pluralize(message.body.count(), "message");
             let mut schema = Map::new();
             schema.insert("$schema".into(), "https://json-schema.org/draft/2020-12/schema".into());
             schema.insert("title".into(), class_name(&format!("{name} {role}")).into());
             let description = format!("The body of the {name} {role} ({}), drawn from {seen}.", message.protocol);
             schema.insert("description".into(), description.into());
             schema.extend(describe(&mut quoter, &message.body, &mut Vec::new()));
-            (stem + SUFFIX, Json::of(&schema).pretty() + "\n")
+            (stem + SCHEMA_FILE_SUFFIX, Json::from_serialize(&schema).pretty() + "\n")
         })
     }
 }
 
-fn describe(quoter: &mut Quoter, slot: &Slot, path: &mut Vec<Step>) -> Map<String, Value> {
+fn describe(quoter: &mut Quoter, slot: &ValueShape, path: &mut Vec<Step>) -> Map<String, Value> {
     let mut schema = Map::new();
     let mut add = |key: &str, value: Value| schema.insert(key.into(), value);
     let (types, examples) = (type_names(slot), examples(quoter, slot, path));

@@ -4,7 +4,7 @@ use super::{Schema, examples, type_names};
 use crate::{
     analyse::{
         example::{Quoter, Step},
-        slot::Slot,
+        value_shape::ValueShape,
     },
     model::text,
 };
@@ -16,7 +16,7 @@ impl Schema {
     pub fn markdown(&self) -> String {
         let (mut quoter, mut messages) = (self.quoter(), self.shapes.messages());
         messages.sort_by_key(|message| (&message.protocol, &message.name, message.dir, message.is_ack));
-        let total = text::count(messages.iter().map(|message| message.body.count()).sum(), "message");
+        let total = text::pluralize(messages.iter().map(|message| message.body.count()).sum(), "message");
         let examples = if self.keep_secrets { "**Examples are not scrubbed.**" } else { "Examples are scrubbed." };
         let mut page = format!(
             "# The protocol as observed\n\nDrawn from {total}. {examples}\n\nIn a field's path, `*` is each element \
@@ -29,7 +29,7 @@ impl Schema {
             for of_name in of_protocol.chunk_by(|one, other| one.name == other.name) {
                 page += &format!("\n### {}\n", code(&quoter.name(of_name[0])));
                 for message in of_name {
-                    let (role, seen) = (message.role(), text::count(message.body.count(), "time"));
+                    let (role, seen) = (message.role(), text::pluralize(message.body.count(), "time"));
                     page += &format!("\n**{} {role}**, seen {seen}\n\n", message.dir.arrow());
                     page += "| Field | Type | Present | Example |\n|---|---|---|---|\n";
                     Table { quoter: &mut quoter, path: Vec::new(), page: &mut page }.rows(&message.body, "");
@@ -47,7 +47,7 @@ struct Table<'a, 'b> {
 }
 
 impl Table<'_, '_> {
-    fn rows(&mut self, slot: &Slot, presence: &str) {
+    fn rows(&mut self, slot: &ValueShape, presence: &str) {
         let field = if self.path.is_empty() { "(body)".into() } else { cell(&self.quoter.pointer(&self.path)) };
         let examples = examples(self.quoter, slot, &self.path);
         let examples: Vec<String> = examples.iter().map(|value| cell(&text::clip(value.as_str(), SHOWN))).collect();
@@ -65,7 +65,7 @@ impl Table<'_, '_> {
         }
     }
 
-    fn within(&mut self, step: Step, slot: &Slot, presence: &str) {
+    fn within(&mut self, step: Step, slot: &ValueShape, presence: &str) {
         self.path.push(step);
         self.rows(slot, presence);
         self.path.pop();

@@ -4,24 +4,24 @@ mod diagram;
 mod json;
 mod markdown;
 
-pub use json::SUFFIX;
+pub use json::SCHEMA_FILE_SUFFIX;
 
 use self::diagram::Outline;
 use super::{
-    Shapes,
+    RecordingShapes,
     example::{Quoter, Step},
-    slot::{Slot, type_name},
+    value_shape::{ValueShape, type_name},
 };
 use crate::{
     decode::Games,
-    model::{Json, Record, Shape, Unchecked},
+    model::{Json, JsonType, Record, SkippedCheck},
 };
 
 /// A longer value makes a poor example.
 const EXAMPLE: usize = 200;
 
 pub struct Schema {
-    shapes: Shapes,
+    shapes: RecordingShapes,
     outline: Outline,
     games: Games,
     keep_secrets: bool,
@@ -33,7 +33,7 @@ impl Schema {
         games: &Games,
         keep_secrets: bool,
     ) -> Self {
-        let (mut shapes, mut outline) = (Shapes::default(), Outline::default());
+        let (mut shapes, mut outline) = (RecordingShapes::default(), Outline::default());
         for records in recordings {
             let recording = shapes.sequel(records);
             outline.consider(&recording);
@@ -43,20 +43,20 @@ impl Schema {
     }
 
     /// See [`Shapes::vet_keys`].
-    pub fn vet_keys(&mut self, records: impl IntoIterator<Item = Record>) {
+    pub fn scan_for_secret_keys(&mut self, records: impl IntoIterator<Item = Record>) {
         if !self.keep_secrets {
-            Shapes::vet_keys(std::slice::from_mut(&mut self.shapes), &self.games, records);
+            RecordingShapes::scan_for_secret_keys(std::slice::from_mut(&mut self.shapes), &self.games, records);
         }
     }
 
     /// How many kinds of message it describes.
-    pub fn messages(&self) -> usize {
+    pub fn message_count(&self) -> usize {
         self.shapes.messages().len()
     }
 
     /// The records that were left out.
-    pub fn unchecked(&self) -> Vec<Unchecked> {
-        self.shapes.unchecked()
+    pub fn skipped_checks(&self) -> Vec<SkippedCheck> {
+        self.shapes.skipped_checks()
     }
 
     fn quoter(&self) -> Quoter<'_> {
@@ -65,14 +65,14 @@ impl Schema {
 }
 
 /// As JSON Schema calls them.
-fn type_names(slot: &Slot) -> Vec<&'static str> {
-    let name = |shape| if shape == Shape::Number && !slot.has_fractions { "integer" } else { type_name(shape) };
+fn type_names(slot: &ValueShape) -> Vec<&'static str> {
+    let name = |shape| if shape == JsonType::Number && !slot.has_fractions { "integer" } else { type_name(shape) };
     slot.shapes().map(name).collect()
 }
 
 /// One for each type of plain value.
-fn examples(quoter: &mut Quoter, slot: &Slot, path: &[Step]) -> Vec<Json> {
+fn examples(quoter: &mut Quoter, slot: &ValueShape, path: &[Step]) -> Vec<Json> {
     let example = |shape| quoter.scalar(slot.of(shape).first.as_ref()?, path, shape);
-    let found = [Shape::Bool, Shape::Number, Shape::String].into_iter().filter_map(example);
+    let found = [JsonType::Bool, JsonType::Number, JsonType::String].into_iter().filter_map(example);
     found.filter(|value| value.as_str().len() <= EXAMPLE).collect()
 }

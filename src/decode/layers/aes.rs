@@ -5,11 +5,11 @@ use aes::cipher::{
     block_padding::{NoPadding, Pkcs7},
 };
 
-use crate::{decode::Fault, model::Layer};
+use crate::{decode::DecodeError, model::Layer};
 
-pub const BLOCK: usize = 16;
+pub const BLOCK_BYTES: usize = 16;
 
-pub type Iv = [u8; BLOCK];
+pub type Iv = [u8; BLOCK_BYTES];
 
 /// Runs `$job` with `$mode` as the cipher that the key's length and the IV ask for.
 macro_rules! with_cipher {
@@ -25,35 +25,35 @@ macro_rules! with_cipher {
     };
 }
 
-pub fn encrypt(plain: &[u8], key: &[u8], iv: Option<&Iv>) -> Result<Vec<u8>, Fault> {
+pub fn encrypt(plain: &[u8], key: &[u8], iv: Option<&Iv>) -> Result<Vec<u8>, DecodeError> {
     with_cipher!(Encryptor, key, iv, [16 => aes::Aes128Enc, 24 => aes::Aes192Enc, 32 => aes::Aes256Enc], |mode| {
         mode.encrypt_padded_vec::<Pkcs7>(plain)
     })
 }
 
 /// A wrong IV spoils only the first block and passes the padding check, so judge the result by parsing it.
-pub fn decrypt(cipher: &[u8], key: &[u8], iv: Option<&Iv>) -> Result<Vec<u8>, Fault> {
+pub fn decrypt(cipher: &[u8], key: &[u8], iv: Option<&Iv>) -> Result<Vec<u8>, DecodeError> {
     let mut plain = decrypt_padded(cipher, key, iv)?;
     plain.truncate(unpad(&plain)?.len());
     Ok(plain)
 }
 
 /// Leaves the padding on.
-pub fn decrypt_padded(cipher: &[u8], key: &[u8], iv: Option<&Iv>) -> Result<Vec<u8>, Fault> {
+pub fn decrypt_padded(cipher: &[u8], key: &[u8], iv: Option<&Iv>) -> Result<Vec<u8>, DecodeError> {
     let plain = with_cipher!(Decryptor, key, iv, [16 => aes::Aes128Dec, 24 => aes::Aes192Dec, 32 => aes::Aes256Dec], |mode| {
         mode.decrypt_padded_vec::<NoPadding>(cipher)
     })?;
     plain
         .ok()
         .filter(|plain| !plain.is_empty())
-        .ok_or_else(|| fault(format!("{} bytes of ciphertext are not whole blocks of {BLOCK}", cipher.len())))
+        .ok_or_else(|| fault(format!("{} bytes of ciphertext are not whole blocks of {BLOCK_BYTES}", cipher.len())))
 }
 
-pub fn unpad(padded: &[u8]) -> Result<&[u8], Fault> {
+pub fn unpad(padded: &[u8]) -> Result<&[u8], DecodeError> {
     let count = padded.last().map_or(0, |&count| usize::from(count));
     match padded.split_at_checked(padded.len().wrapping_sub(count)) {
         Some((plain, padding))
-            if (1..=BLOCK).contains(&count) && padding.iter().all(|&byte| usize::from(byte) == count) =>
+            if (1..=BLOCK_BYTES).contains(&count) && padding.iter().all(|&byte| usize::from(byte) == count) =>
         {
             Ok(plain)
         }
@@ -61,8 +61,8 @@ pub fn unpad(padded: &[u8]) -> Result<&[u8], Fault> {
     }
 }
 
-fn fault(why: impl ToString) -> Fault {
-    Fault::new(Layer::Aes, why)
+fn fault(why: impl ToString) -> DecodeError {
+    DecodeError::new(Layer::Aes, why)
 }
 
 #[cfg(test)]

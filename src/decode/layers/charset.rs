@@ -7,9 +7,9 @@ use bytes::Bytes;
 use encoding_rs::{Encoding, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE};
 use foldhash::HashMap;
 
-use super::{Trail, plain};
+use super::{LayerTrace, plain};
 use crate::{
-    decode::Fault,
+    decode::DecodeError,
     model::{Layer, MediaType},
 };
 
@@ -26,23 +26,23 @@ const OTHER_LABELS: [(&str, &[&str]); 8] = [
 ];
 
 /// The payload as UTF-8 if it is text in a declared encoding, and otherwise as it is.
-pub fn decode(payload: Bytes, content_type: &str, trail: &mut Trail) -> Bytes {
-    let Some((text, _)) = read(&payload, content_type) else { return payload };
-    trail.passed(Layer::Charset, text.as_bytes());
+pub fn decode(payload: Bytes, content_type: &str, trail: &mut LayerTrace) -> Bytes {
+    let Some((text, _)) = detect_and_decode(&payload, content_type) else { return payload };
+    trail.push(Layer::Charset, text.as_bytes());
     text.into()
 }
 
 /// The text of a payload that is not in UTF-8, and its encoding.
-pub(super) fn read(payload: &[u8], content_type: &str) -> Option<(String, &'static Encoding)> {
-    let named = of_media_type(content_type);
+pub(super) fn detect_and_decode(payload: &[u8], content_type: &str) -> Option<(String, &'static Encoding)> {
+    let named = from_media_type(content_type);
     // The media type outranks the XML declaration, unless the payload proves it wrong.
-    let in_xml = of_xml(payload).filter(|_| named != Some(UTF_8) || str::from_utf8(payload).is_err());
-    let declared = [of_utf16(payload, content_type), named, in_xml];
-    declared.into_iter().flatten().find_map(|encoding| Some((read_as(payload, encoding)?, encoding)))
+    let in_xml = from_xml_declaration(payload).filter(|_| named != Some(UTF_8) || str::from_utf8(payload).is_err());
+    let declared = [detect_utf16(payload, content_type), named, in_xml];
+    declared.into_iter().flatten().find_map(|encoding| Some((decode_as(payload, encoding)?, encoding)))
 }
 
 /// The text of `bytes` in that encoding. `None` where they are not text in it, or are better read as UTF-8.
-pub(super) fn read_as(bytes: &[u8], encoding: &'static Encoding) -> Option<String> {
+pub(super) fn decode_as(bytes: &[u8], encoding: &'static Encoding) -> Option<String> {
     if encoding == UTF_8 || is_mislabelled_utf8(bytes, encoding) {
         return None;
     }
@@ -65,17 +65,17 @@ fn is_mislabelled_utf8(bytes: &[u8], encoding: &'static Encoding) -> bool {
 }
 
 /// `text` in the encoding of the payload that it replaces, or else in the one that is declared for it.
-pub(crate) fn encode(text: String, original: &[u8], content_type: &str) -> Result<Vec<u8>, Fault> {
-    let named = of_media_type(content_type);
-    let encoding = match read(original, content_type) {
+pub(crate) fn encode(text: String, original: &[u8], content_type: &str) -> Result<Vec<u8>, DecodeError> {
+    let named = from_media_type(content_type);
+    let encoding = match detect_and_decode(original, content_type) {
         Some((old, _)) if old == text => return Ok(original.to_vec()),
         Some((_, encoding)) if is_utf16(encoding) || Some(encoding) == named => Some(encoding),
-        Some(_) => of_xml(text.as_bytes()),
+        Some(_) => from_xml_declaration(text.as_bytes()),
         None if shows_utf8(original, named) => None,
-        None => named.or_else(|| of_xml(text.as_bytes())),
+        None => named.or_else(|| from_xml_declaration(text.as_bytes())),
     };
     match encoding {
-        Some(encoding) => write_as(&text, encoding, original),
+        Some(encoding) => encode_as(&text, encoding, original),
         None => Ok(text.into_bytes()),
     }
 }
@@ -87,12 +87,12 @@ fn shows_utf8(payload: &[u8], named: Option<&'static Encoding>) -> bool {
 }
 
 /// `text` in that encoding. A character that `original` has is written as it is there.
-pub(super) fn write_as(text: &str, encoding: &'static Encoding, original: &[u8]) -> Result<Vec<u8>, Fault> {
+pub(super) fn encode_as(text: &str, encoding: &'static Encoding, original: &[u8]) -> Result<Vec<u8>, DecodeError> {
     if is_utf16(encoding) {
         let to_bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
         return Ok(text.encode_utf16().flat_map(to_bytes).collect());
     }
-    let spellings = spellings(original, encoding);
+    let spellings = unusual_codes(original, encoding);
     let mut bytes = Vec::with_capacity(text.len());
     let mut start = 0;
     for (position, character) in text.char_indices() {
@@ -107,7 +107,7 @@ pub(super) fn write_as(text: &str, encoding: &'static Encoding, original: &[u8])
 }
 
 /// The encoder replaces what it cannot hold, and some characters with look-alikes, so its work is read back.
-fn encode_exactly<'a>(text: &'a str, encoding: &'static Encoding) -> Result<Cow<'a, [u8]>, Fault> {
+fn encode_exactly<'a>(text: &'a str, encoding: &'static Encoding) -> Result<Cow<'a, [u8]>, DecodeError> {
     let comes_back = |text: &str, bytes: &[u8]| encoding.decode_without_bom_handling(bytes).0 == text;
     let bytes = encoding.encode(text).0;
     if comes_back(text, &bytes) {
@@ -115,14 +115,14 @@ fn encode_exactly<'a>(text: &'a str, encoding: &'static Encoding) -> Result<Cow<
     }
     let mut characters = text.split_inclusive(|_| true);
     let refused = characters.find(|character| !comes_back(character, &encoding.encode(character).0));
-    Err(Fault::new(Layer::Charset, format!("{} cannot hold {:?}", encoding.name(), refused.unwrap_or(text))))
+    Err(DecodeError::new(Layer::Charset, format!("{} cannot hold {:?}", encoding.name(), refused.unwrap_or(text))))
 }
 
 /// The characters of `original` that the encoder would write otherwise, or not at all. CP932 has two codes for some
 /// kanji, and a range for a game's own symbols.
-fn spellings<'a>(original: &'a [u8], encoding: &'static Encoding) -> HashMap<char, &'a [u8]> {
+fn unusual_codes<'a>(original: &'a [u8], encoding: &'static Encoding) -> HashMap<char, &'a [u8]> {
     let mut spellings = HashMap::default();
-    let Some(text) = read_as(original, encoding).filter(|_| encoding.is_ascii_compatible()) else { return spellings };
+    let Some(text) = decode_as(original, encoding).filter(|_| encoding.is_ascii_compatible()) else { return spellings };
     if encoding.encode(&text).0 == original {
         return spellings;
     }
@@ -148,11 +148,11 @@ fn is_utf16(encoding: &'static Encoding) -> bool {
 }
 
 /// UTF-16 in the byte order that the payload shows.
-fn of_utf16(payload: &[u8], content_type: &str) -> Option<&'static Encoding> {
+fn detect_utf16(payload: &[u8], content_type: &str) -> Option<&'static Encoding> {
     match Encoding::for_bom(payload) {
         // Two bytes are too little to overrule a media type.
         Some((encoding, _)) if is_utf16(encoding) && is_text_media(content_type) => Some(encoding),
-        _ if payload.starts_with(&[0]) && of_media_type(content_type).is_some_and(is_utf16) => Some(UTF_16BE),
+        _ if payload.starts_with(&[0]) && from_media_type(content_type).is_some_and(is_utf16) => Some(UTF_16BE),
         _ => None,
     }
 }
@@ -163,21 +163,21 @@ fn is_text_media(content_type: &str) -> bool {
 }
 
 /// The `charset` of a media type of text. Some servers give images one too.
-pub(super) fn of_media_type(content_type: &str) -> Option<&'static Encoding> {
+pub(super) fn from_media_type(content_type: &str) -> Option<&'static Encoding> {
     let label = MediaType::new(content_type).parameter("charset")?;
-    of_label(label.trim_matches('\'')).filter(|_| is_text_media(content_type))
+    from_label(label.trim_matches('\'')).filter(|_| is_text_media(content_type))
 }
 
 /// The `encoding` of an XML declaration.
-fn of_xml(payload: &[u8]) -> Option<&'static Encoding> {
+fn from_xml_declaration(payload: &[u8]) -> Option<&'static Encoding> {
     let rest = payload.trim_ascii_start().strip_prefix(b"<?xml")?;
     let declaration = str::from_utf8(&rest[..memchr::memchr(b'>', rest)?]).ok()?;
     let label = declaration.split_once("encoding")?.1.split(['"', '\'']).nth(1)?;
     // .NET declares UTF-16 in text that it then sends as UTF-8. In real UTF-16 this declaration would not be found.
-    of_label(label).filter(|&encoding| !is_utf16(encoding))
+    from_label(label).filter(|&encoding| !is_utf16(encoding))
 }
 
-fn of_label(label: &str) -> Option<&'static Encoding> {
+fn from_label(label: &str) -> Option<&'static Encoding> {
     Encoding::for_label_no_replacement(label.as_bytes()).or_else(|| {
         let folded = label.replace(['-', '_'], "").to_ascii_lowercase();
         let (standard, _) = OTHER_LABELS.iter().find(|(_, labels)| labels.contains(&folded.as_str()))?;

@@ -6,36 +6,37 @@ use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::{Trail, charset, pairing};
+use super::{LayerTrace, charset, pairing};
 use crate::{
-    decode::Fault,
-    model::{Json, Layer, Node},
+    decode::DecodeError,
+    model::{Json, JsonRef, Layer},
 };
 
 /// Reads a form in UTF-8. A value that is not UTF-8 is tagged as bytes.
-pub fn read(text: &[u8]) -> Map<String, Value> {
-    to_object(split(text, None))
+pub fn parse(text: &[u8]) -> Map<String, Value> {
+    to_object(parse_fields(text, None))
 }
 
 /// Reads a form in the charset that its media type declares.
-pub fn decode(payload: &[u8], content_type: &str, trail: &mut Trail) -> Json {
+pub fn decode(payload: &[u8], content_type: &str, trail: &mut LayerTrace) -> Json {
     let mut is_transcoded = false;
-    let fields = split(payload, declared_encoding(content_type)).inspect(|field| is_transcoded |= field.is_transcoded);
-    let json = Json::of(&to_object(fields));
+    let fields =
+        parse_fields(payload, declared_encoding(content_type)).inspect(|field| is_transcoded |= field.is_transcoded);
+    let json = Json::from_serialize(&to_object(fields));
     if is_transcoded {
-        trail.passed(Layer::Charset, json.as_bytes());
+        trail.push(Layer::Charset, json.as_bytes());
     }
-    trail.passed(Layer::Form, json.as_bytes());
+    trail.push(Layer::Form, json.as_bytes());
     json
 }
 
 fn declared_encoding(content_type: &str) -> Option<&'static Encoding> {
     // A form's `&` and `=` are ASCII, so a label of UTF-16 is wrong.
-    charset::of_media_type(content_type).map(Encoding::output_encoding)
+    charset::from_media_type(content_type).map(Encoding::output_encoding)
 }
 
 /// The text between two `&`.
-struct Field<'a> {
+struct FormField<'a> {
     sent: &'a [u8],
     /// Bytes that are no text show as U+FFFD, so a name is written again only from `sent`.
     name: String,
@@ -44,13 +45,13 @@ struct Field<'a> {
     is_transcoded: bool,
 }
 
-impl<'a> Field<'a> {
+impl<'a> FormField<'a> {
     fn new(sent: &'a [u8], encoding: Option<&'static Encoding>) -> Self {
-        let (name, value) = halves(sent);
+        let (name, value) = split_name_and_value(sent);
         let name = unescape(name);
         let value = unescape(value);
-        let transcoded_name = encoding.and_then(|encoding| charset::read_as(&name, encoding));
-        let transcoded_value = encoding.and_then(|encoding| charset::read_as(&value, encoding));
+        let transcoded_name = encoding.and_then(|encoding| charset::decode_as(&name, encoding));
+        let transcoded_value = encoding.and_then(|encoding| charset::decode_as(&value, encoding));
         let is_transcoded = transcoded_name.is_some() || transcoded_value.is_some();
         let value = match transcoded_value.map_or_else(|| String::from_utf8(value), Ok) {
             Ok(text) => text.into(),
@@ -65,12 +66,12 @@ impl<'a> Field<'a> {
     }
 }
 
-fn split<'a>(text: &'a [u8], encoding: Option<&'static Encoding>) -> impl Iterator<Item = Field<'a>> {
-    text.split(|&byte| byte == b'&').map(move |sent| Field::new(sent, encoding))
+fn parse_fields<'a>(text: &'a [u8], encoding: Option<&'static Encoding>) -> impl Iterator<Item = FormField<'a>> {
+    text.split(|&byte| byte == b'&').map(move |sent| FormField::new(sent, encoding))
 }
 
 /// A field's name and value, still escaped.
-fn halves(field: &[u8]) -> (&[u8], &[u8]) {
+fn split_name_and_value(field: &[u8]) -> (&[u8], &[u8]) {
     match memchr::memchr(b'=', field) {
         Some(position) => (&field[..position], &field[position + 1..]),
         None => (field, &[]),
@@ -85,9 +86,9 @@ fn unescape(escaped: &[u8]) -> Vec<u8> {
     }
 }
 
-fn to_object<'a>(fields: impl Iterator<Item = Field<'a>>) -> Map<String, Value> {
+fn to_object<'a>(fields: impl Iterator<Item = FormField<'a>>) -> Map<String, Value> {
     let mut object = Map::new();
-    for Field { name, value, .. } in fields.filter(|field| !field.sent.is_empty()) {
+    for FormField { name, value, .. } in fields.filter(|field| !field.sent.is_empty()) {
         match object.entry(name).or_insert(Value::Null) {
             first @ Value::Null => *first = value,
             Value::Array(values) => values.push(value),
@@ -98,17 +99,17 @@ fn to_object<'a>(fields: impl Iterator<Item = Field<'a>>) -> Map<String, Value> 
 }
 
 /// Writes a form in UTF-8.
-pub fn write(value: &Value) -> Result<String, Fault> {
+pub fn encode(value: &Value) -> Result<String, DecodeError> {
     Ok(String::from_utf8(rewrite(&[], "", value)?).expect("escaped text is ASCII"))
 }
 
 /// `new` as a form. The fields of `original` keep their order, and their bytes where they are unchanged.
-pub fn rewrite(original: &[u8], content_type: &str, new: &Value) -> Result<Vec<u8>, Fault> {
-    let new = new.as_object().ok_or_else(|| Fault::new(Layer::Form, "a form must be an object"))?;
+pub fn rewrite(original: &[u8], content_type: &str, new: &Value) -> Result<Vec<u8>, DecodeError> {
+    let new = new.as_object().ok_or_else(|| DecodeError::new(Layer::Form, "a form must be an object"))?;
     let declared = declared_encoding(content_type);
-    let fields = if original.is_empty() { Vec::new() } else { split(original, declared).collect() };
-    let writer = Writer {
-        encoding: declared.filter(|_| !fields.iter().any(Field::shows_utf8)),
+    let fields = if original.is_empty() { Vec::new() } else { parse_fields(original, declared).collect() };
+    let writer = FieldEncoder {
+        encoding: declared.filter(|_| !fields.iter().any(FormField::shows_utf8)),
         space: if memchr::memmem::find(original, b"%20").is_some() { "%20" } else { "+" },
     };
 
@@ -140,22 +141,22 @@ pub fn rewrite(original: &[u8], content_type: &str, new: &Value) -> Result<Vec<u
 }
 
 fn pair_values<'a>(old: impl Iterator<Item = &'a Value>, new: &[Value]) -> Vec<Option<usize>> {
-    let old = Json::of(&old.collect::<Vec<_>>());
-    let new = Json::of(new);
-    let old_items: Vec<Node> = old.node().items().collect();
-    let new_items: Vec<Node> = new.node().items().collect();
+    let old = Json::from_serialize(&old.collect::<Vec<_>>());
+    let new = Json::from_serialize(new);
+    let old_items: Vec<JsonRef> = old.node().items().collect();
+    let new_items: Vec<JsonRef> = new.node().items().collect();
     pairing::pair_items(&old_items, &new_items)
 }
 
 /// Writes fields as the original's sender does.
-struct Writer {
+struct FieldEncoder {
     encoding: Option<&'static Encoding>,
     space: &'static str,
 }
 
-impl Writer {
-    fn field(&self, name: &str, value: &Value, original: Option<&Field>) -> Result<Vec<u8>, Fault> {
-        let (sent_name, sent_value) = original.map(|field| halves(field.sent)).unwrap_or_default();
+impl FieldEncoder {
+    fn field(&self, name: &str, value: &Value, original: Option<&FormField>) -> Result<Vec<u8>, DecodeError> {
+        let (sent_name, sent_value) = original.map(|field| split_name_and_value(field.sent)).unwrap_or_default();
         // Fixtures of 0.1.0 show every name as UTF-8.
         let keeps_name =
             original.is_some_and(|field| field.name == name || String::from_utf8_lossy(&unescape(sent_name)) == name);
@@ -167,7 +168,7 @@ impl Writer {
             return Ok(field.sent.to_vec());
         }
         if !keeps_name && name.contains(char::REPLACEMENT_CHARACTER) {
-            return Err(Fault::new(Layer::Form, format!("the bytes of the name {name:?} are not known")));
+            return Err(DecodeError::new(Layer::Form, format!("the bytes of the name {name:?} are not known")));
         }
         let name = if keeps_name { sent_name.to_vec() } else { self.text(name, sent_name)? };
         let value = match (value, bytes) {
@@ -179,9 +180,9 @@ impl Writer {
         Ok([name, value].join(&b'='))
     }
 
-    fn text(&self, text: &str, replaced: &[u8]) -> Result<Vec<u8>, Fault> {
+    fn text(&self, text: &str, replaced: &[u8]) -> Result<Vec<u8>, DecodeError> {
         match self.encoding {
-            Some(encoding) => Ok(self.escape(&charset::write_as(text, encoding, &unescape(replaced))?)),
+            Some(encoding) => Ok(self.escape(&charset::encode_as(text, encoding, &unescape(replaced))?)),
             None => Ok(self.escape(text.as_bytes())),
         }
     }
@@ -198,16 +199,16 @@ mod tests {
     #[test]
     fn goes_both_ways() {
         let text = "a=1&a=2&b=%E9%80%B2+x&c=";
-        let form = Value::Object(read(text.as_bytes()));
+        let form = Value::Object(parse(text.as_bytes()));
         assert_eq!(form.to_string(), r#"{"a":["1","2"],"b":"進 x","c":""}"#);
-        assert_eq!(write(&form).unwrap(), text);
+        assert_eq!(encode(&form).unwrap(), text);
     }
 
     #[test]
     fn only_the_edited_field_is_written_anew() {
         let original = "a=1&flag&&b=x%20y,%7e&a=2&%82%A0=1&%82%A2=2&";
         let edited = |edit: fn(&mut Value)| {
-            let mut form = Value::Object(read(original.as_bytes()));
+            let mut form = Value::Object(parse(original.as_bytes()));
             edit(&mut form);
             String::from_utf8(rewrite(original.as_bytes(), "", &form).unwrap()).unwrap()
         };
@@ -217,6 +218,6 @@ mod tests {
         assert_eq!(edited(|form| form["a"] = ["1", "2", "3"].into()), original.replace("a=2", "a=2&a=3"));
         assert_eq!(edited(|form| form["\u{fffd}\u{fffd}"][1] = 5.into()), original.replace("%A2=2", "%A2=5"));
         assert_eq!(edited(|form| form["z"] = 1.into()), format!("{original}&z=1"));
-        assert!(write(&read(b"%82%A0=1").into()).is_err());
+        assert!(encode(&parse(b"%82%A0=1").into()).is_err());
     }
 }

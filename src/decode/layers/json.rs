@@ -5,7 +5,7 @@ use std::fmt::Write;
 use foldhash::HashMap;
 
 use super::pairing;
-use crate::model::{Json, Member, Node, Shape, string_end};
+use crate::model::{Json, JsonMember, JsonRef, JsonType, string_end};
 
 /// The text of `new`, in which all that it shares with `original` is spelled as it is there.
 ///
@@ -28,7 +28,7 @@ pub fn rewrite(original: &str, new: &Json) -> String {
 pub fn restore(old: &Json, new: &Json) -> Json {
     let mut writer = Writer { out: String::new(), escapes_unicode: false, repeated_keys: RepeatedKeys::Restored };
     writer.value(old.as_str(), old.node(), new.node());
-    Json::trusted(writer.out)
+    Json::from_compact_unchecked(writer.out)
 }
 
 #[derive(PartialEq)]
@@ -45,14 +45,14 @@ struct Writer {
 }
 
 /// A member to write, and the position of its original.
-type Paired<'a> = (Member<'a>, Option<usize>);
+type Paired<'a> = (JsonMember<'a>, Option<usize>);
 
 impl Writer {
     /// `source` is `old` as it was sent.
-    fn value(&mut self, source: &str, old: Node, new: Node) {
+    fn value(&mut self, source: &str, old: JsonRef, new: JsonRef) {
         if pairing::is_unchanged(old, new) {
             self.out.push_str(source);
-        } else if old.is_container() && old.shape() == new.shape() && old.text().len() > 2 {
+        } else if old.is_container() && old.json_type() == new.json_type() && old.text().len() > 2 {
             self.container(source, old, new);
         } else {
             self.fresh(new);
@@ -60,17 +60,17 @@ impl Writer {
     }
 
     /// `old` has at least one member.
-    fn container(&mut self, source: &str, old: Node, new: Node) {
+    fn container(&mut self, source: &str, old: JsonRef, new: JsonRef) {
         let old_members = old.members();
         let new_members = new.members();
         let pairs = pairing::pair(&old_members, &new_members);
         let mut members: Vec<Paired> = new_members.into_iter().zip(pairs).collect();
-        if self.repeated_keys == RepeatedKeys::Restored && old.shape() == Shape::Object {
+        if self.repeated_keys == RepeatedKeys::Restored && old.json_type() == JsonType::Object {
             members = with_repeated_keys(&old_members, members);
         }
 
         let pieces = split(source);
-        let sent: Vec<&[&str]> = pieces.chunks(if old.shape() == Shape::Object { 2 } else { 1 }).collect();
+        let sent: Vec<&[&str]> = pieces.chunks(if old.json_type() == JsonType::Object { 2 } else { 1 }).collect();
         let last = sent.len() - 1;
         let first_of = |position: usize| Padded::new(sent[position][0]);
         let value_of = |position: usize| Padded::new(sent[position][sent[position].len() - 1]);
@@ -105,7 +105,7 @@ impl Writer {
         self.out.push_str(&source[source.len() - 1..]);
     }
 
-    fn fresh(&mut self, value: Node) {
+    fn fresh(&mut self, value: JsonRef) {
         if !self.escapes_unicode {
             return self.out.push_str(value.text());
         }
@@ -122,7 +122,7 @@ impl Writer {
 }
 
 /// Puts back the earlier entries of each key that `old` repeats and `members` has once.
-fn with_repeated_keys<'a>(old: &[Member<'a>], members: Vec<Paired<'a>>) -> Vec<Paired<'a>> {
+fn with_repeated_keys<'a>(old: &[JsonMember<'a>], members: Vec<Paired<'a>>) -> Vec<Paired<'a>> {
     if members.iter().filter(|(_, original)| original.is_some()).count() == old.len() {
         return members;
     }
@@ -250,9 +250,9 @@ mod tests {
 
         #[test]
         fn an_original_never_changes_the_value(old in any_json(), new in any_json()) {
-            let written = rewrite(&serde_json::to_string_pretty(&old).unwrap(), &Json::of(&new));
-            prop_assert_eq!(json(&written), Json::of(&new));
-            prop_assert_eq!(restore(&Json::of(&old), &Json::of(&new)), Json::of(&new));
+            let written = rewrite(&serde_json::to_string_pretty(&old).unwrap(), &Json::from_serialize(&new));
+            prop_assert_eq!(json(&written), Json::from_serialize(&new));
+            prop_assert_eq!(restore(&Json::from_serialize(&old), &Json::from_serialize(&new)), Json::from_serialize(&new));
         }
     }
 }

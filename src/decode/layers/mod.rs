@@ -12,12 +12,12 @@ pub mod plain;
 
 use bytes::Bytes;
 
-use super::Fault;
+use super::DecodeError;
 use crate::model::Layer;
 
 /// Standard base64, with or without padding and line breaks.
-pub fn from_base64(text: &[u8]) -> Result<Vec<u8>, Fault> {
-    base64_simd::forgiving_decode_to_vec(text).map_err(|_| Fault::new(Layer::Base64, "the text is not base64"))
+pub fn from_base64(text: &[u8]) -> Result<Vec<u8>, DecodeError> {
+    base64_simd::forgiving_decode_to_vec(text).map_err(|_| DecodeError::new(Layer::Base64, "the text is not base64"))
 }
 
 pub fn to_base64(bytes: &[u8]) -> String {
@@ -26,35 +26,35 @@ pub fn to_base64(bytes: &[u8]) -> String {
 
 /// The layers that a payload has gone through so far.
 #[derive(Default)]
-pub struct Trail {
+pub struct LayerTrace {
     pub layers: Vec<Layer>,
     /// Kept only when someone asks to see them.
-    steps: Option<Vec<Step>>,
+    steps: Option<Vec<LayerStep>>,
 }
 
 /// What one layer gave.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Step {
+pub struct LayerStep {
     pub layer: Layer,
     pub output: Bytes,
     /// Such as a cipher's key and IV.
     pub details: Vec<(&'static str, Bytes)>,
 }
 
-impl Trail {
+impl LayerTrace {
     pub fn with_steps() -> Self {
         Self { layers: Vec::new(), steps: Some(Vec::new()) }
     }
 
-    pub fn passed(&mut self, layer: Layer, output: &[u8]) {
-        self.passed_with(layer, output, &[]);
+    pub fn push(&mut self, layer: Layer, output: &[u8]) {
+        self.push_with_details(layer, output, &[]);
     }
 
-    pub fn passed_with(&mut self, layer: Layer, output: &[u8], details: &[(&'static str, &[u8])]) {
+    pub fn push_with_details(&mut self, layer: Layer, output: &[u8], details: &[(&'static str, &[u8])]) {
         self.layers.push(layer);
         if let Some(steps) = &mut self.steps {
             let details = details.iter().map(|&(name, value)| (name, Bytes::copy_from_slice(value))).collect();
-            steps.push(Step { layer, output: Bytes::copy_from_slice(output), details });
+            steps.push(LayerStep { layer, output: Bytes::copy_from_slice(output), details });
         }
     }
 
@@ -76,7 +76,7 @@ impl Trail {
         }
     }
 
-    pub fn into_steps(self) -> Vec<Step> {
+    pub fn into_steps(self) -> Vec<LayerStep> {
         self.steps.unwrap_or_default()
     }
 }

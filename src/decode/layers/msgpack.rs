@@ -11,26 +11,26 @@ use rmp::{Marker, encode};
 use serde_json::Value;
 
 pub use self::rewrite::rewrite;
-use super::{Trail, from_base64, to_base64};
+use super::{LayerTrace, from_base64, to_base64};
 use crate::{
-    decode::Fault,
-    model::{Json, Layer, Node, Shape, Token, Tokens, limits},
+    decode::DecodeError,
+    model::{Json, JsonRef, JsonScanner, JsonToken, JsonType, Layer, limits},
 };
 
 /// Whether the first byte opens a map or an array.
-pub fn opens_container(bytes: &[u8]) -> bool {
+pub fn starts_like_container(bytes: &[u8]) -> bool {
     matches!(bytes.first(), Some(0x80..=0x9f | 0xdc..=0xdf))
 }
 
 /// Reads one value, which must use up every byte.
-pub fn read(bytes: &[u8], trail: &mut Trail) -> Result<Json, Fault> {
+pub fn decode(bytes: &[u8], trail: &mut LayerTrace) -> Result<Json, DecodeError> {
     let mut reader =
         Transcoder { rest: bytes, json: Vec::with_capacity(bytes.len() * 3 / 2 + 16), integer_keys: false };
     let read = reader.value(0).and(reader.rest.is_empty().then_some(()).ok_or("bytes are left over"));
-    read.map_err(|why| Fault::new(Layer::Msgpack, format!("{why} at byte {}", bytes.len() - reader.rest.len())))?;
-    trail.passed(Layer::Msgpack, &reader.json);
+    read.map_err(|why| DecodeError::new(Layer::Msgpack, format!("{why} at byte {}", bytes.len() - reader.rest.len())))?;
+    trail.push(Layer::Msgpack, &reader.json);
     trail.layers.extend(reader.integer_keys.then_some(Layer::IntegerKeys));
-    Ok(Json::trusted(String::from_utf8(reader.json).expect("only UTF-8 is written")))
+    Ok(Json::from_compact_unchecked(String::from_utf8(reader.json).expect("only UTF-8 is written")))
 }
 
 struct Transcoder<'a> {
@@ -39,10 +39,10 @@ struct Transcoder<'a> {
     integer_keys: bool,
 }
 
-type Step<T = ()> = Result<T, &'static str>;
+type ParseResult<T = ()> = Result<T, &'static str>;
 
 impl<'a> Transcoder<'a> {
-    fn value(&mut self, depth: usize) -> Step {
+    fn value(&mut self, depth: usize) -> ParseResult {
         match Marker::from_u8(self.fixed::<1>()?[0]) {
             Marker::FixPos(number) => self.integer(number),
             Marker::FixNeg(number) => self.integer(number),
@@ -84,36 +84,36 @@ impl<'a> Transcoder<'a> {
         }
     }
 
-    fn take(&mut self, length: usize) -> Step<&'a [u8]> {
+    fn take(&mut self, length: usize) -> ParseResult<&'a [u8]> {
         self.rest.split_off(..length).ok_or("it ends too early")
     }
 
-    fn fixed<const N: usize>(&mut self) -> Step<[u8; N]> {
+    fn fixed<const N: usize>(&mut self) -> ParseResult<[u8; N]> {
         Ok(self.take(N)?.try_into().expect("N bytes were taken"))
     }
 
-    fn length(&mut self, bytes: usize) -> Step<usize> {
+    fn length(&mut self, bytes: usize) -> ParseResult<usize> {
         Ok(self.take(bytes)?.iter().fold(0, |length, &byte| length << 8 | usize::from(byte)))
     }
 
-    fn put(&mut self, text: &str) -> Step {
+    fn put(&mut self, text: &str) -> ParseResult {
         self.json.extend_from_slice(text.as_bytes());
         Ok(())
     }
 
-    fn serialize(&mut self, value: impl serde::Serialize) -> Step {
+    fn serialize(&mut self, value: impl serde::Serialize) -> ParseResult {
         serde_json::to_writer(&mut self.json, &value).map_err(|_| "JSON cannot hold a value")
     }
 
-    fn integer(&mut self, number: impl itoa::Integer) -> Step {
+    fn integer(&mut self, number: impl itoa::Integer) -> ParseResult {
         self.put(itoa::Buffer::new().format(number))
     }
 
-    fn float(&mut self, number: f64) -> Step {
+    fn float(&mut self, number: f64) -> ParseResult {
         if number.is_finite() { self.serialize(number) } else { self.put(&format!(r#"{{"$float":"{number}"}}"#)) }
     }
 
-    fn string(&mut self, length: usize) -> Step {
+    fn string(&mut self, length: usize) -> ParseResult {
         let bytes = self.take(length)?;
         // Without an early exit, so that it is vectorised.
         if bytes
@@ -130,21 +130,21 @@ impl<'a> Transcoder<'a> {
         }
     }
 
-    fn binary(&mut self, length: usize) -> Step {
+    fn binary(&mut self, length: usize) -> ParseResult {
         let tagged = Json::binary(self.take(length)?);
         self.put(tagged.as_str())
     }
 
-    fn extension(&mut self, length: usize) -> Step {
+    fn extension(&mut self, length: usize) -> ParseResult {
         let (kind, data) = (i8::from_be_bytes(self.fixed()?), self.take(length)?);
         self.put(&format!(r#"{{"$ext":[{kind},"{}"]}}"#, to_base64(data)))
     }
 
-    fn array(&mut self, length: usize, depth: usize) -> Step {
+    fn array(&mut self, length: usize, depth: usize) -> ParseResult {
         self.container(*b"[]", length, depth, |this| this.value(depth + 1))
     }
 
-    fn map(&mut self, length: usize, depth: usize) -> Step {
+    fn map(&mut self, length: usize, depth: usize) -> ParseResult {
         self.container(*b"{}", length, depth, |this| {
             this.key(depth + 1)?;
             this.json.push(b':');
@@ -157,10 +157,10 @@ impl<'a> Transcoder<'a> {
         [open, close]: [u8; 2],
         length: usize,
         depth: usize,
-        member: impl Fn(&mut Self) -> Step,
-    ) -> Step {
+        member: impl Fn(&mut Self) -> ParseResult,
+    ) -> ParseResult {
         // Tags nest two levels more.
-        if depth + 2 >= limits::DEPTH {
+        if depth + 2 >= limits::MAX_NESTING_DEPTH {
             return Err("it is nested deeper than the limit");
         }
         self.json.push(open);
@@ -174,10 +174,10 @@ impl<'a> Transcoder<'a> {
         Ok(())
     }
 
-    fn key(&mut self, depth: usize) -> Step {
+    fn key(&mut self, depth: usize) -> ParseResult {
         let start = self.json.len();
         // Quoting a key inside a key doubles its backslashes each time, so only flat containers may be keys.
-        self.value(depth.max(limits::DEPTH - 3))?;
+        self.value(depth.max(limits::MAX_NESTING_DEPTH - 3))?;
         if self.json[start] == b'"' {
             return Ok(());
         }
@@ -197,16 +197,16 @@ pub struct Style {
 }
 
 impl Style {
-    pub fn of(layers: &[Layer]) -> Self {
+    pub fn from_layers(layers: &[Layer]) -> Self {
         Self { wide: false, integer_keys: layers.contains(&Layer::IntegerKeys) }
     }
 }
 
-pub fn write(value: &Value, style: Style) -> Vec<u8> {
-    write_text(Json::of(value).node(), style)
+pub fn encode_value(value: &Value, style: Style) -> Vec<u8> {
+    encode(Json::from_serialize(value).node(), style)
 }
 
-pub fn write_text(node: Node, style: Style) -> Vec<u8> {
+pub fn encode(node: JsonRef, style: Style) -> Vec<u8> {
     let (mut out, mut tokens) = (Vec::with_capacity(node.text().len()), node.tokens());
     if let Some(first) = tokens.next() {
         write_value(&mut out, first, &mut tokens, style).expect("writing to memory cannot fail");
@@ -214,11 +214,11 @@ pub fn write_text(node: Node, style: Style) -> Vec<u8> {
     out
 }
 
-fn write_value(out: &mut Vec<u8>, first: Token, tokens: &mut Tokens, style: Style) -> std::io::Result<()> {
+fn write_value(out: &mut Vec<u8>, first: JsonToken, tokens: &mut JsonScanner, style: Style) -> std::io::Result<()> {
     let is_map = match first {
-        Token::Scalar(scalar) => return write_scalar(out, scalar),
-        Token::Close => return Ok(()),
-        Token::Open(shape) => shape == Shape::Object,
+        JsonToken::Scalar(scalar) => return write_scalar(out, scalar),
+        JsonToken::Close => return Ok(()),
+        JsonToken::Open(shape) => shape == JsonType::Object,
     };
     if is_map && let Some(after) = write_if_tag(out, *tokens) {
         *tokens = after;
@@ -227,9 +227,9 @@ fn write_value(out: &mut Vec<u8>, first: Token, tokens: &mut Tokens, style: Styl
     // The length goes in once it is known, and mostly takes this one byte.
     let (start, mut length) = (out.len(), 0_u32);
     out.push(0);
-    while let Some(token) = tokens.next().filter(|&token| token != Token::Close) {
+    while let Some(token) = tokens.next().filter(|&token| token != JsonToken::Close) {
         length += 1;
-        let Some(key) = (if let Token::Scalar(key) = token { is_map.then_some(key) } else { None }) else {
+        let Some(key) = (if let JsonToken::Scalar(key) = token { is_map.then_some(key) } else { None }) else {
             write_value(out, token, tokens, style)?;
             continue;
         };
@@ -237,9 +237,9 @@ fn write_value(out: &mut Vec<u8>, first: Token, tokens: &mut Tokens, style: Styl
             Some(number) => encode::write_sint(out, number).map(drop)?,
             None => write_scalar(out, key)?,
         }
-        write_value(out, tokens.next().unwrap_or(Token::Close), tokens, style)?;
+        write_value(out, tokens.next().unwrap_or(JsonToken::Close), tokens, style)?;
     }
-    match container_head(if is_map { Shape::Object } else { Shape::Array }, length, style.wide)[..] {
+    match container_header(if is_map { JsonType::Object } else { JsonType::Array }, length, style.wide)[..] {
         [byte] => out[start] = byte,
         ref head => drop(out.splice(start..=start, head.iter().copied())),
     }
@@ -247,9 +247,9 @@ fn write_value(out: &mut Vec<u8>, first: Token, tokens: &mut Tokens, style: Styl
 }
 
 /// The marker and length that open a map or an array.
-fn container_head(shape: Shape, length: u32, wide: bool) -> Vec<u8> {
+fn container_header(shape: JsonType, length: u32, wide: bool) -> Vec<u8> {
     let (fixed, medium, large) = match shape {
-        Shape::Object => (Marker::FixMap(length as u8), Marker::Map16, Marker::Map32),
+        JsonType::Object => (Marker::FixMap(length as u8), Marker::Map16, Marker::Map32),
         _ => (Marker::FixArray(length as u8), Marker::Array16, Marker::Array32),
     };
     match u16::try_from(length) {
@@ -260,22 +260,22 @@ fn container_head(shape: Shape, length: u32, wide: bool) -> Vec<u8> {
 }
 
 /// The integer that a key spells exactly.
-fn integer_key(key: Node) -> Option<i64> {
-    key.integer().filter(|&number| key.as_str().is_some_and(|key| key == itoa::Buffer::new().format(number)))
+fn integer_key(key: JsonRef) -> Option<i64> {
+    key.as_integer().filter(|&number| key.as_str().is_some_and(|key| key == itoa::Buffer::new().format(number)))
 }
 
 /// Whether it is an object that stands for a value which JSON cannot hold.
-fn is_tag(value: Node) -> bool {
+fn is_tag(value: JsonRef) -> bool {
     let mut tokens = value.tokens();
-    tokens.next() == Some(Token::Open(Shape::Object)) && write_if_tag(&mut Vec::new(), tokens).is_some()
+    tokens.next() == Some(JsonToken::Open(JsonType::Object)) && write_if_tag(&mut Vec::new(), tokens).is_some()
 }
 
-fn write_scalar(out: &mut Vec<u8>, scalar: Node) -> std::io::Result<()> {
+fn write_scalar(out: &mut Vec<u8>, scalar: JsonRef) -> std::io::Result<()> {
     let text = scalar.text();
-    match scalar.shape() {
-        Shape::String => encode::write_str(out, &scalar.as_str().unwrap_or_default())?,
-        Shape::Bool => encode::write_bool(out, text == "true")?,
-        Shape::Number => match text.parse() {
+    match scalar.json_type() {
+        JsonType::String => encode::write_str(out, &scalar.as_str().unwrap_or_default())?,
+        JsonType::Bool => encode::write_bool(out, text == "true")?,
+        JsonType::Number => match text.parse() {
             Ok(number) => encode::write_uint(out, number).map(drop)?,
             Err(_) => match text.parse() {
                 Ok(number) => encode::write_sint(out, number).map(drop)?,
@@ -288,18 +288,18 @@ fn write_scalar(out: &mut Vec<u8>, scalar: Node) -> std::io::Result<()> {
 }
 
 /// If the object that has just opened is a tag, writes what it stands for and gives what follows it.
-fn write_if_tag<'a>(out: &mut Vec<u8>, mut tokens: Tokens<'a>) -> Option<Tokens<'a>> {
-    let scalar = |token| if let Some(Token::Scalar(node)) = token { Some(node) } else { None };
+fn write_if_tag<'a>(out: &mut Vec<u8>, mut tokens: JsonScanner<'a>) -> Option<JsonScanner<'a>> {
+    let scalar = |token| if let Some(JsonToken::Scalar(node)) = token { Some(node) } else { None };
     let tag = scalar(tokens.next()).filter(|key| key.text().starts_with("\"$"))?.as_str()?;
     let content = match tokens.next()? {
-        Token::Scalar(content) => content.value(),
-        Token::Open(Shape::Array) => {
+        JsonToken::Scalar(content) => content.value(),
+        JsonToken::Open(JsonType::Array) => {
             let pair = [scalar(tokens.next())?.value(), scalar(tokens.next())?.value()];
-            (tokens.next()? == Token::Close).then(|| pair.to_vec().into())?
+            (tokens.next()? == JsonToken::Close).then(|| pair.to_vec().into())?
         }
         _ => return None,
     };
-    (tokens.next()? == Token::Close).then(|| write_tagged(out, &tag, &content))??;
+    (tokens.next()? == JsonToken::Close).then(|| write_tagged(out, &tag, &content))??;
     Some(tokens)
 }
 
@@ -331,19 +331,19 @@ mod tests {
     use crate::testing::{any_json, seeded};
 
     fn json(bytes: &[u8]) -> Result<String, String> {
-        read(bytes, &mut Trail::default()).map(|json| json.to_string()).map_err(|fault| fault.to_string())
+        decode(bytes, &mut LayerTrace::default()).map(|json| json.to_string()).map_err(|fault| fault.to_string())
     }
 
     #[test]
     fn what_json_cannot_hold_comes_back_the_same() {
         let bytes = b"\x84\x05\xc4\x01\xff\xa1s\xa1\xff\xa1e\xd4\xff\x07\xa1f\xcb\x7f\xf0\0\0\0\0\0\0";
-        let mut trail = Trail::default();
-        let json = read(bytes, &mut trail).unwrap();
+        let mut trail = LayerTrace::default();
+        let json = decode(bytes, &mut trail).unwrap();
         assert_eq!(
             json.as_str(),
             r#"{"5":{"$bin":"/w=="},"s":{"$str":"/w=="},"e":{"$ext":[-1,"Bw=="]},"f":{"$float":"inf"}}"#
         );
-        assert_eq!(write(&json.value(), Style::of(&trail.layers)), bytes);
+        assert_eq!(encode_value(&json.value(), Style::from_layers(&trail.layers)), bytes);
     }
 
     #[test]
@@ -366,8 +366,8 @@ mod tests {
         fn agrees_with_rmp_serde(value in any_json()) {
             let packed = rmp_serde::to_vec(&value).unwrap();
             prop_assert_eq!(json(&packed), Ok(value.to_string()));
-            prop_assert_eq!(write(&value, Style::default()), packed);
-            prop_assert_eq!(json(&write(&value, Style { wide: true, ..Style::default() })), Ok(value.to_string()));
+            prop_assert_eq!(encode_value(&value, Style::default()), packed);
+            prop_assert_eq!(json(&encode_value(&value, Style { wide: true, ..Style::default() })), Ok(value.to_string()));
         }
 
         #[test]

@@ -40,7 +40,7 @@ impl Part<'_> {
 
 /// The parts of `body`, or `None` unless `content_type` is multipart and the body is whole and well formed.
 /// Text before the first part and after the last belongs to none.
-pub fn parts<'a>(body: &'a [u8], content_type: &str) -> Option<Vec<Part<'a>>> {
+pub fn parse<'a>(body: &'a [u8], content_type: &str) -> Option<Vec<Part<'a>>> {
     let media = MediaType::new(content_type);
     let (kind, _) = media.essence().split_once('/')?;
     if !kind.eq_ignore_ascii_case("multipart") {
@@ -61,7 +61,7 @@ pub fn parts<'a>(body: &'a [u8], content_type: &str) -> Option<Vec<Part<'a>>> {
             continue;
         }
         if let Some(start) = part_start {
-            parts.push(read_part(body, start..position)?);
+            parts.push(parse_part(body, start..position)?);
         }
         if is_last {
             return Some(parts);
@@ -72,7 +72,7 @@ pub fn parts<'a>(body: &'a [u8], content_type: &str) -> Option<Vec<Part<'a>>> {
 }
 
 /// Reads the part at `span`, which ends with the line break that belongs to the next delimiter.
-fn read_part(body: &[u8], span: Range<usize>) -> Option<Part<'_>> {
+fn parse_part(body: &[u8], span: Range<usize>) -> Option<Part<'_>> {
     let mut headers = Vec::new();
     let mut content_start = span.start;
     let mut line_break = 0;
@@ -107,7 +107,7 @@ mod tests {
     fn parts_have_their_names_and_exact_contents() {
         let body = b"\r\n--B\r\nContent-Disposition: form-data; name=a\r\n\r\n--Bx\r\n\r\n--B \r\n\
             content-disposition: form-data; filename=\"f\"; name=\"b\"\r\n\r\n\r\n--B--\r\n";
-        let found = parts(body, FORM).unwrap();
+        let found = parse(body, FORM).unwrap();
         let shown: Vec<_> = found.iter().map(|part| (part.name().unwrap(), &body[part.content.clone()])).collect();
         assert_eq!(shown, [("a".to_owned(), &b"--Bx\r\n"[..]), ("b".to_owned(), b"")]);
         assert_eq!(found[1].filename().unwrap(), "f");
@@ -115,8 +115,8 @@ mod tests {
 
     #[test]
     fn a_body_that_is_cut_or_not_multipart_has_none() {
-        assert_eq!(parts(b"--B\r\n\r\nx\r\n--B\r\n\r\ny", FORM), None);
-        assert_eq!(parts(b"--B\r\n\r\nx\r\n--B--", "text/plain; boundary=B"), None);
+        assert_eq!(parse(b"--B\r\n\r\nx\r\n--B\r\n\r\ny", FORM), None);
+        assert_eq!(parse(b"--B\r\n\r\nx\r\n--B--", "text/plain; boundary=B"), None);
     }
 
     proptest! {
@@ -129,13 +129,13 @@ mod tests {
                 body += &format!("--B\r\nA: b\r\n\r\n{content}\r\n");
             }
             body += "--B--";
-            let found = parts(body.as_bytes(), FORM).unwrap();
+            let found = parse(body.as_bytes(), FORM).unwrap();
             prop_assert_eq!(found.into_iter().map(|part| &body[part.content]).collect::<Vec<_>>(), contents);
         }
 
         #[test]
         fn any_body_gives_ranges_within_it(body in "(--B|--|\r|\n|:|a){0,24}") {
-            for part in parts(body.as_bytes(), FORM).unwrap_or_default() {
+            for part in parse(body.as_bytes(), FORM).unwrap_or_default() {
                 prop_assert!(body.get(part.head).is_some() && body.get(part.content).is_some());
             }
         }

@@ -10,17 +10,17 @@ use std::{
 
 use foldhash::{HashMap, HashSet, fast::FixedState};
 
-use crate::model::{Member, Node, Shape, Token};
+use crate::model::{JsonMember, JsonRef, JsonToken, JsonType};
 
 /// How many original items are compared with one that was edited, in an array that also lost items.
-const CANDIDATES: usize = 16;
+const MAX_CANDIDATES: usize = 16;
 
 /// Whether two values have the same text, or are one number in two spellings, such as `1.0` and `1`.
-pub fn is_unchanged(old: Node, new: Node) -> bool {
+pub fn is_unchanged(old: JsonRef, new: JsonRef) -> bool {
     if old == new {
         return true;
     }
-    if old.shape() != Shape::Number || new.shape() != Shape::Number {
+    if old.json_type() != JsonType::Number || new.json_type() != JsonType::Number {
         return false;
     }
     let value = as_float(old);
@@ -30,16 +30,16 @@ pub fn is_unchanged(old: Node, new: Node) -> bool {
 }
 
 /// For each new member of an array or an object, the position of its original, if it has one.
-pub fn pair(old: &[Member], new: &[Member]) -> Vec<Option<usize>> {
+pub fn pair(old: &[JsonMember], new: &[JsonMember]) -> Vec<Option<usize>> {
     if new.first().is_some_and(|member| member.key.is_some()) {
         return pair_entries(old, new);
     }
-    let old_items: Vec<Node> = old.iter().map(|member| member.value).collect();
-    let new_items: Vec<Node> = new.iter().map(|member| member.value).collect();
+    let old_items: Vec<JsonRef> = old.iter().map(|member| member.value).collect();
+    let new_items: Vec<JsonRef> = new.iter().map(|member| member.value).collect();
     pair_items(&old_items, &new_items)
 }
 
-fn pair_entries(old: &[Member], new: &[Member]) -> Vec<Option<usize>> {
+fn pair_entries(old: &[JsonMember], new: &[JsonMember]) -> Vec<Option<usize>> {
     if old.iter().map(|member| member.key).eq(new.iter().map(|member| member.key)) {
         return (0..new.len()).map(Some).collect();
     }
@@ -47,7 +47,7 @@ fn pair_entries(old: &[Member], new: &[Member]) -> Vec<Option<usize>> {
     for (position, member) in old.iter().enumerate() {
         positions.entry(member.key_text()).or_default().push(position);
     }
-    let new_keys: HashSet<&str> = new.iter().map(Member::key_text).collect();
+    let new_keys: HashSet<&str> = new.iter().map(JsonMember::key_text).collect();
     let mut pairs = vec![None; new.len()];
     // From the end, because a tree keeps the last value of a repeated key.
     for (position, member) in new.iter().enumerate().rev() {
@@ -65,7 +65,7 @@ fn pair_entries(old: &[Member], new: &[Member]) -> Vec<Option<usize>> {
 }
 
 /// For each new item of a list, the position of its original, if it has one.
-pub fn pair_items(old: &[Node], new: &[Node]) -> Vec<Option<usize>> {
+pub fn pair_items(old: &[JsonRef], new: &[JsonRef]) -> Vec<Option<usize>> {
     let mut pairs = pair_unmoved(old, new);
     let edited: Vec<usize> = (0..new.len()).filter(|&position| pairs[position].is_none()).collect();
     if let [only] = edited[..]
@@ -95,8 +95,8 @@ pub fn pair_items(old: &[Node], new: &[Node]) -> Vec<Option<usize>> {
     let edited: Vec<usize> = edited.into_iter().filter(|&position| pairs[position].is_none()).collect();
     for (done, &position) in edited.iter().enumerate() {
         let deleted = left.len().saturating_sub(edited.len() - done);
-        let candidates = left.iter().take(CANDIDATES.min(deleted + 1)).enumerate().rev();
-        let best = candidates.max_by_key(|&(_, &candidate)| likeness(old[candidate], new[position]));
+        let candidates = left.iter().take(MAX_CANDIDATES.min(deleted + 1)).enumerate().rev();
+        let best = candidates.max_by_key(|&(_, &candidate)| similarity(old[candidate], new[position]));
         if let Some((skipped, &source)) = best {
             pairs[position] = Some(source);
             left.drain(..=skipped);
@@ -106,7 +106,7 @@ pub fn pair_items(old: &[Node], new: &[Node]) -> Vec<Option<usize>> {
 }
 
 /// Pairs the unchanged items that are where they were, counting from either end.
-fn pair_unmoved(old: &[Node], new: &[Node]) -> Vec<Option<usize>> {
+fn pair_unmoved(old: &[JsonRef], new: &[JsonRef]) -> Vec<Option<usize>> {
     let mut pairs = vec![None; new.len()];
     let mut start = 0;
     for (position, (&before, &after)) in old.iter().zip(new).enumerate() {
@@ -136,36 +136,36 @@ fn unpaired(pairs: &[Option<usize>], old_length: usize) -> VecDeque<usize> {
 }
 
 /// A hash of a value that does not depend on how its numbers are spelled.
-fn fingerprint(value: Node) -> u64 {
+fn fingerprint(value: JsonRef) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
     for token in value.tokens() {
         match token {
-            Token::Scalar(number) if number.shape() == Shape::Number => {
+            JsonToken::Scalar(number) if number.json_type() == JsonType::Number => {
                 as_float(number).map(f64::to_bits).hash(&mut hasher)
             }
-            Token::Scalar(other) => other.text().hash(&mut hasher),
-            Token::Open(shape) => shape.hash(&mut hasher),
-            Token::Close => hasher.write_u8(0),
+            JsonToken::Scalar(other) => other.text().hash(&mut hasher),
+            JsonToken::Open(shape) => shape.hash(&mut hasher),
+            JsonToken::Close => hasher.write_u8(0),
         }
     }
     hasher.finish()
 }
 
 /// How many tokens two values have in the same place.
-fn likeness(old: Node, new: Node) -> usize {
+fn similarity(old: JsonRef, new: JsonRef) -> usize {
     old.tokens().zip(new.tokens()).filter(|(before, after)| before == after).count()
 }
 
-fn is_same_type(old: Node, new: Node) -> bool {
-    let is_number = old.shape() == Shape::Number;
-    old.shape() == new.shape() && (!is_number || is_integer(old) == is_integer(new) || is_unchanged(old, new))
+fn is_same_type(old: JsonRef, new: JsonRef) -> bool {
+    let is_number = old.json_type() == JsonType::Number;
+    old.json_type() == new.json_type() && (!is_number || is_integer(old) == is_integer(new) || is_unchanged(old, new))
 }
 
-fn is_integer(number: Node) -> bool {
+fn is_integer(number: JsonRef) -> bool {
     !number.text().contains(['.', 'e', 'E'])
 }
 
-fn as_float(number: Node) -> Option<f64> {
+fn as_float(number: JsonRef) -> Option<f64> {
     number.text().parse().ok()
 }
 
@@ -198,7 +198,7 @@ mod tests {
     #[test]
     fn long_integers_that_round_alike_are_different() {
         let numbers = Json::parse("[9007199254740993,9007199254740992]").unwrap();
-        let numbers: Vec<Node> = numbers.node().items().collect();
+        let numbers: Vec<JsonRef> = numbers.node().items().collect();
         assert!(!is_unchanged(numbers[0], numbers[1]));
     }
 }

@@ -2,29 +2,33 @@
 
 use bytes::Bytes;
 
-use super::{Trail, charset, form, json, msgpack};
+use super::{LayerTrace, charset, form, json, msgpack};
 use crate::{
-    decode::Fault,
-    model::{Body, Json, Layer, MediaType, Node},
+    decode::DecodeError,
+    model::{Body, Json, JsonRef, Layer, MediaType},
 };
 
 /// The media type of text that is UTF-8 whatever it declares, such as a string within JSON.
 pub const UTF8_TEXT: &str = "text/plain; charset=utf-8";
 
-pub fn json(text: impl Into<Bytes>, trail: &mut Trail) -> Result<Json, Fault> {
-    let json = Json::parse(text).map_err(|error| Fault::new(Layer::Json, error))?;
-    trail.passed(Layer::Json, json.as_bytes());
+pub fn decode_json(text: impl Into<Bytes>, trail: &mut LayerTrace) -> Result<Json, DecodeError> {
+    let json = Json::parse(text).map_err(|error| DecodeError::new(Layer::Json, error))?;
+    trail.push(Layer::Json, json.as_bytes());
     Ok(json)
 }
 
 /// Whether the text starts as a JSON object or array does.
-pub fn opens_json(text: &[u8]) -> bool {
+pub fn starts_like_json(text: &[u8]) -> bool {
     matches!(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text).trim_ascii_start().first(), Some(b'{' | b'['))
 }
 
 /// A JSON or msgpack container, whichever it starts as.
-pub fn structured(bytes: &[u8], trail: &mut Trail) -> Result<Json, Fault> {
-    if opens_json(bytes) { json(Bytes::copy_from_slice(bytes), trail) } else { msgpack::read(bytes, trail) }
+pub fn decode_json_or_msgpack(bytes: &[u8], trail: &mut LayerTrace) -> Result<Json, DecodeError> {
+    if starts_like_json(bytes) {
+        decode_json(Bytes::copy_from_slice(bytes), trail)
+    } else {
+        msgpack::decode(bytes, trail)
+    }
 }
 
 /// The payload as text, if it is text. Binary data can be valid UTF-8 too: its media type or its control characters
@@ -75,7 +79,7 @@ pub(super) fn has_binary_controls(bytes: &[u8]) -> bool {
 }
 
 /// The best reading of a payload, and the fault if it is not what its `Content-Type` says.
-pub fn read(payload: &Bytes, content_type: &str, trail: &mut Trail) -> (Body, Option<Fault>) {
+pub fn decode(payload: &Bytes, content_type: &str, trail: &mut LayerTrace) -> (Body, Option<DecodeError>) {
     if payload.is_empty() {
         return (Body::None, None);
     }
@@ -84,10 +88,10 @@ pub fn read(payload: &Bytes, content_type: &str, trail: &mut Trail) -> (Body, Op
     let says_msgpack = media.ends_with("msgpack");
     let outer_layers = trail.layers.len();
     let decoded = charset::decode(payload.clone(), content_type, trail);
-    let parsed = if says_json || opens_json(&decoded) {
-        Some(json(decoded.clone(), trail))
+    let parsed = if says_json || starts_like_json(&decoded) {
+        Some(decode_json(decoded.clone(), trail))
     } else {
-        (says_msgpack || msgpack::opens_container(&decoded)).then(|| msgpack::read(&decoded, trail))
+        (says_msgpack || msgpack::starts_like_container(&decoded)).then(|| msgpack::decode(&decoded, trail))
     };
     let fault = match parsed {
         Some(Ok(json)) => return (Body::Json(json), None),
@@ -100,7 +104,7 @@ pub fn read(payload: &Bytes, content_type: &str, trail: &mut Trail) -> (Body, Op
             trail.truncate(outer_layers);
             form::decode(payload, content_type, trail)
         }
-        Some(text) => read_text(text, trail),
+        Some(text) => decode_text(text, trail),
         None if trail.layers.is_empty() => return (Body::Bytes, fault),
         None => Json::binary(payload),
     };
@@ -108,41 +112,41 @@ pub fn read(payload: &Bytes, content_type: &str, trail: &mut Trail) -> (Body, Op
 }
 
 /// Reads a WebSocket message that its opcode declares to be text. Games part their fields with control characters.
-pub fn read_text_message(payload: &Bytes, trail: &mut Trail) -> Body {
-    match (read(payload, UTF8_TEXT, trail).0, str::from_utf8(payload)) {
-        (Body::None | Body::Bytes, Ok(text)) if !text.contains('\0') => Body::Json(read_text(text, trail)),
+pub fn decode_text_message(payload: &Bytes, trail: &mut LayerTrace) -> Body {
+    match (decode(payload, UTF8_TEXT, trail).0, str::from_utf8(payload)) {
+        (Body::None | Body::Bytes, Ok(text)) if !text.contains('\0') => Body::Json(decode_text(text, trail)),
         (body, _) => body,
     }
 }
 
-fn read_text(text: &str, trail: &mut Trail) -> Json {
-    let json = Json::of(text);
-    trail.passed(Layer::Text, json.as_bytes());
+fn decode_text(text: &str, trail: &mut LayerTrace) -> Json {
+    let json = Json::from_serialize(text);
+    trail.push(Layer::Text, json.as_bytes());
     json
 }
 
 /// The inverse of [`read`], for a payload that had these layers. With none, the value decides.
-pub fn write_text(json: &Json, layers: &[Layer]) -> Result<Vec<u8>, Fault> {
+pub fn encode(json: &Json, layers: &[Layer]) -> Result<Vec<u8>, DecodeError> {
     rewrite(&[], "", json, layers)
 }
 
 /// As [`write_text`], for a body that replaces `original`. What it has not changed keeps its bytes.
-pub fn rewrite(original: &[u8], content_type: &str, body: &Json, layers: &[Layer]) -> Result<Vec<u8>, Fault> {
+pub fn rewrite(original: &[u8], content_type: &str, body: &Json, layers: &[Layer]) -> Result<Vec<u8>, DecodeError> {
     if layers.contains(&Layer::Charset) && is_untranscoded(original, body) {
         return Ok(original.to_vec());
     }
     if layers.contains(&Layer::Msgpack) {
-        return Ok(msgpack::rewrite(original, body.node(), msgpack::Style::of(layers)));
+        return Ok(msgpack::rewrite(original, body.node(), msgpack::Style::from_layers(layers)));
     }
     if layers.contains(&Layer::Form) {
         return form::rewrite(original, content_type, &body.value());
     }
     let text = if layers.contains(&Layer::Json) {
-        match charset::read(original, content_type) {
+        match charset::detect_and_decode(original, content_type) {
             Some((old, _)) => json::rewrite(&old, body),
             None => json::rewrite(str::from_utf8(original).unwrap_or_default(), body),
         }
-    } else if body.node() == Node::NULL {
+    } else if body.node() == JsonRef::NULL {
         return Ok(Vec::new());
     } else if let Some(text) = body.node().as_str() {
         text.into_owned()
@@ -177,11 +181,11 @@ mod tests {
             (b"\x89PNG", "image/png", r#"{"$bin":"iVBORw=="}"#),
         ];
         for (payload, content_type, expected) in cases {
-            let mut trail = Trail::default();
-            let (body, fault) = read(&Bytes::from_static(payload), content_type, &mut trail);
+            let mut trail = LayerTrace::default();
+            let (body, fault) = decode(&Bytes::from_static(payload), content_type, &mut trail);
             let json = body.json().cloned().unwrap_or_else(|| Json::binary(payload));
             assert_eq!((json.as_str(), fault), (expected, None));
-            assert_eq!(write_text(&json, &trail.layers).unwrap(), payload);
+            assert_eq!(encode(&json, &trail.layers).unwrap(), payload);
         }
     }
 
@@ -199,14 +203,18 @@ mod tests {
             ("<?xml version='1.0'?><a/>", "application/octet-stream", true),
         ];
         for (payload, content_type, is_text) in cases {
-            let (body, _) = read(&payload.into(), content_type, &mut Trail::default());
-            assert_eq!(body, if is_text { Body::Json(Json::of(payload)) } else { Body::Bytes }, "{payload:?}");
+            let (body, _) = decode(&payload.into(), content_type, &mut LayerTrace::default());
+            assert_eq!(
+                body,
+                if is_text { Body::Json(Json::from_serialize(payload)) } else { Body::Bytes },
+                "{payload:?}"
+            );
         }
     }
 
     #[test]
     fn broken_json_stays_readable_and_says_why() {
-        let (body, fault) = read(&Bytes::from_static(b"{oops"), "application/json", &mut Trail::default());
-        assert_eq!((body, fault.unwrap().layer), (Body::Json(Json::of("{oops")), Layer::Json));
+        let (body, fault) = decode(&Bytes::from_static(b"{oops"), "application/json", &mut LayerTrace::default());
+        assert_eq!((body, fault.unwrap().layer), (Body::Json(Json::from_serialize("{oops")), Layer::Json));
     }
 }

@@ -4,25 +4,25 @@ use bytes::Bytes;
 
 use crate::{
     decode::layers::{from_base64, to_base64},
-    model::{EngineIo, Json, Node, Opcode, Packet, Shape},
-    wire::Message,
+    model::{EngineIoVersion, Json, JsonRef, JsonType, Opcode, PacketFraming},
+    wire::WebSocketMessage,
 };
 
 /// Engine.IO 3 starts a binary message with its packet type.
 const MESSAGE_TYPE: u8 = 4;
 
 /// A binary message as text: `b4` in version 3 or `b` in version 4, and then base64.
-pub(in crate::decode) fn binary_as_text(message: &[u8], engine: EngineIo) -> String {
+pub(in crate::decode) fn binary_as_text(message: &[u8], engine: EngineIoVersion) -> String {
     match engine {
-        EngineIo::V3 => format!("b4{}", to_base64(message.get(1..).unwrap_or_default())),
-        EngineIo::V4 => format!("b{}", to_base64(message)),
+        EngineIoVersion::V3 => format!("b4{}", to_base64(message.get(1..).unwrap_or_default())),
+        EngineIoVersion::V4 => format!("b{}", to_base64(message)),
     }
 }
 
 /// The inverse of [`binary_as_text`].
-pub(in crate::decode) fn binary_from_text(text: &[u8], engine: EngineIo) -> Option<Bytes> {
+pub(in crate::decode) fn binary_from_text(text: &[u8], engine: EngineIoVersion) -> Option<Bytes> {
     let message = match (engine, text) {
-        (EngineIo::V3, [b'b', b'4', base64 @ ..]) => [vec![MESSAGE_TYPE], from_base64(base64).ok()?].concat(),
+        (EngineIoVersion::V3, [b'b', b'4', base64 @ ..]) => [vec![MESSAGE_TYPE], from_base64(base64).ok()?].concat(),
         (_, [b'b', base64 @ ..]) => from_base64(base64).ok()?,
         _ => return None,
     };
@@ -30,34 +30,41 @@ pub(in crate::decode) fn binary_from_text(text: &[u8], engine: EngineIo) -> Opti
 }
 
 /// The binary message that a WebSocket's text message stands for, and the version that spells it so.
-pub(in crate::decode) fn read_base64_message(message: &Message, assumed: EngineIo) -> Option<(Bytes, EngineIo)> {
+pub(in crate::decode) fn read_base64_message(
+    message: &WebSocketMessage,
+    assumed: EngineIoVersion,
+) -> Option<(Bytes, EngineIoVersion)> {
     let text = &message.payload;
     if message.opcode != Opcode::Text || !text.starts_with(b"b") {
         return None;
     }
     // Padded base64 comes in fours, so its length tells whether a `4` belongs to it.
     let engine = match text.len() % 4 {
-        _ if !text.starts_with(b"b4") => EngineIo::V4,
-        1 => EngineIo::V4,
-        2 => EngineIo::V3,
+        _ if !text.starts_with(b"b4") => EngineIoVersion::V4,
+        1 => EngineIoVersion::V4,
+        2 => EngineIoVersion::V3,
         _ => assumed,
     };
     Some((binary_from_text(text, engine)?, engine))
 }
 
 /// What one of a packet's binary messages holds.
-pub(super) fn content(mut message: Bytes, packet: &Packet) -> Bytes {
+pub(super) fn content(mut message: Bytes, packet: &PacketFraming) -> Bytes {
     if packet.base64 {
         message = binary_from_text(&message, packet.engine).unwrap_or(message);
     }
-    if packet.engine == EngineIo::V3 && message.starts_with(&[MESSAGE_TYPE]) { message.slice(1..) } else { message }
+    if packet.engine == EngineIoVersion::V3 && message.starts_with(&[MESSAGE_TYPE]) {
+        message.slice(1..)
+    } else {
+        message
+    }
 }
 
 /// The inverse of [`content`].
-pub(super) fn message(content: &[u8], packet: &Packet) -> Vec<u8> {
+pub(super) fn message(content: &[u8], packet: &PacketFraming) -> Vec<u8> {
     let message = match packet.engine {
-        EngineIo::V3 => [&[MESSAGE_TYPE], content].concat(),
-        EngineIo::V4 => content.to_vec(),
+        EngineIoVersion::V3 => [&[MESSAGE_TYPE], content].concat(),
+        EngineIoVersion::V4 => content.to_vec(),
     };
     if packet.base64 { binary_as_text(&message, packet.engine).into_bytes() } else { message }
 }
@@ -76,7 +83,7 @@ pub(super) fn join(data: &Json, attachments: &[Bytes]) -> Json {
 }
 
 /// The inverse of [`join`]. `original` is the data that it replaces, whose placeholders are kept if they still fit.
-pub(super) fn separate(data: &Json, original: Node) -> (Json, Vec<Vec<u8>>) {
+pub(super) fn separate(data: &Json, original: JsonRef) -> (Json, Vec<Vec<u8>>) {
     // An object that the sender itself wrote so is no attachment.
     let literal: foldhash::HashSet<&str> = tagged_bytes(original).iter().map(|(node, _)| node.text()).collect();
     let mut found = tagged_bytes(data.node());
@@ -93,7 +100,7 @@ pub(super) fn separate(data: &Json, original: Node) -> (Json, Vec<Vec<u8>>) {
         let (placeholder, number) = if old_ones_fit {
             (old[position].0.into(), old[position].1)
         } else {
-            (Json::trusted(format!(r#"{{"_placeholder":true,"num":{position}}}"#)), position)
+            (Json::from_compact_unchecked(format!(r#"{{"_placeholder":true,"num":{position}}}"#)), position)
         };
         attachments[number] = bytes;
         replacements.push((node, placeholder));
@@ -102,8 +109,8 @@ pub(super) fn separate(data: &Json, original: Node) -> (Json, Vec<Vec<u8>>) {
 }
 
 /// Each placeholder, with the number of its attachment.
-fn placeholders(data: Node<'_>) -> Vec<(Node<'_>, usize)> {
-    let number = |object: Node| {
+fn placeholders(data: JsonRef<'_>) -> Vec<(JsonRef<'_>, usize)> {
+    let number = |object: JsonRef| {
         object.get("_placeholder").filter(|flag| flag.text() == "true")?;
         object.get("num")?.text().parse().ok()
     };
@@ -112,19 +119,24 @@ fn placeholders(data: Node<'_>) -> Vec<(Node<'_>, usize)> {
     found
 }
 
-fn tagged_bytes(data: Node<'_>) -> Vec<(Node<'_>, Vec<u8>)> {
-    let bytes = |object: Node| object.get("$bin").and_then(|_| Json::untag_binary(&object.value()));
+fn tagged_bytes(data: JsonRef<'_>) -> Vec<(JsonRef<'_>, Vec<u8>)> {
+    let bytes = |object: JsonRef| object.get("$bin").and_then(|_| Json::untag_binary(&object.value()));
     let mut found = Vec::new();
     find_objects(data, "\"$bin\":", &bytes, &mut found);
     found
 }
 
 /// Collects, in text order, the objects that `read` accepts. All of them contain the text `key`.
-fn find_objects<'a, T>(node: Node<'a>, key: &str, read: &impl Fn(Node) -> Option<T>, found: &mut Vec<(Node<'a>, T)>) {
+fn find_objects<'a, T>(
+    node: JsonRef<'a>,
+    key: &str,
+    read: &impl Fn(JsonRef) -> Option<T>,
+    found: &mut Vec<(JsonRef<'a>, T)>,
+) {
     if !node.is_container() || !node.text().contains(key) {
         return;
     }
-    if node.shape() == Shape::Object
+    if node.json_type() == JsonType::Object
         && let Some(value) = read(node)
     {
         return found.push((node, value));

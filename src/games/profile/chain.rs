@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::cipher::Aes;
 use crate::{
     decode::{
-        Fault,
-        layers::{Trail, charset, compression, form, from_base64, msgpack, plain, to_base64},
+        DecodeError,
+        layers::{LayerTrace, charset, compression, form, from_base64, msgpack, plain, to_base64},
     },
-    model::{Json, Layer, Node, Shape, text},
+    model::{Json, JsonRef, JsonType, Layer, text},
 };
 
 /// As a profile spells them.
@@ -40,7 +40,7 @@ enum Step {
 
 impl<'de> Deserialize<'de> for Step {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        super::file::parsed(from)
+        super::file::deserialize_from_str(from)
     }
 }
 
@@ -48,7 +48,7 @@ impl std::str::FromStr for Step {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        text::choose("layer", name, &NAMES)
+        text::parse_choice("layer", name, &NAMES)
     }
 }
 
@@ -61,25 +61,31 @@ impl Step {
         matches!(self.layer(), Layer::Json | Layer::Msgpack | Layer::Form | Layer::List | Layer::Text)
     }
 
-    fn unwrap(self, bytes: &[u8], aes: &Aes, trail: &mut Trail, remarks: &mut Vec<String>) -> Result<Bytes, Fault> {
+    fn unwrap(
+        self,
+        bytes: &[u8],
+        aes: &Aes,
+        trail: &mut LayerTrace,
+        remarks: &mut Vec<String>,
+    ) -> Result<Bytes, DecodeError> {
         let inner = match self {
             Self::SizedZlib => inflate_sized(bytes, remarks)?,
             Self::Plain(Layer::Aes) => return Ok(aes.open(bytes, trail)?.into()),
             Self::Plain(Layer::Base64) => from_base64(bytes)?,
             Self::Plain(Layer::Hex) => {
-                hex::decode(bytes.trim_ascii()).map_err(|_| Fault::new(Layer::Hex, "the text is not hex"))?
+                hex::decode(bytes.trim_ascii()).map_err(|_| DecodeError::new(Layer::Hex, "the text is not hex"))?
             }
-            Self::Plain(layer) => compression::inflate(layer, bytes)?,
+            Self::Plain(layer) => compression::decompress(layer, bytes)?,
         };
-        trail.passed(self.layer(), &inner);
+        trail.push(self.layer(), &inner);
         Ok(inner.into())
     }
 
     /// The inverse of [`Self::unwrap`], in the letter case and padding of `original`.
-    fn wrap(self, bytes: &[u8], aes: &Aes, original: &[u8]) -> Result<Vec<u8>, Fault> {
+    fn wrap(self, bytes: &[u8], aes: &Aes, original: &[u8]) -> Result<Vec<u8>, DecodeError> {
         match self {
             Self::SizedZlib => {
-                Ok([&(bytes.len() as u32).to_be_bytes(), &compression::deflate(Layer::Zlib, bytes)?[..]].concat())
+                Ok([&(bytes.len() as u32).to_be_bytes(), &compression::compress(Layer::Zlib, bytes)?[..]].concat())
             }
             Self::Plain(Layer::Aes) => aes.seal(bytes),
             Self::Plain(Layer::Base64) => {
@@ -92,7 +98,7 @@ impl Step {
                 Ok(hex::encode_upper(bytes).into_bytes())
             }
             Self::Plain(Layer::Hex) => Ok(hex::encode(bytes).into_bytes()),
-            Self::Plain(layer) => compression::deflate(layer, bytes),
+            Self::Plain(layer) => compression::compress(layer, bytes),
         }
     }
 
@@ -136,7 +142,7 @@ impl Chain {
 
     /// Whether what it makes is text.
     pub(super) fn is_text(&self) -> bool {
-        !self.layers().next().is_some_and(|outer| outer.is_opaque() || outer == Layer::Msgpack)
+        !self.layers().next().is_some_and(|outer| outer.is_incompressible() || outer == Layer::Msgpack)
     }
 
     /// `remarks` gets what is wrong, but does not stand in the way.
@@ -144,31 +150,31 @@ impl Chain {
         &self,
         bytes: &Bytes,
         context: Context,
-        trail: &mut Trail,
+        trail: &mut LayerTrace,
         remarks: &mut Vec<String>,
-    ) -> Result<Json, Fault> {
+    ) -> Result<Json, DecodeError> {
         let mut bytes = bytes.clone();
         for step in &self.wrappings {
             bytes = step.unwrap(&bytes, context.aes, trail, remarks)?;
         }
         if self.core == Layer::Msgpack {
-            return msgpack::read(&bytes, trail);
+            return msgpack::decode(&bytes, trail);
         }
         let content_type = self.core_content_type(context);
         let outer_layers = trail.layers.len();
         let decoded = charset::decode(bytes.clone(), content_type, trail);
-        let text = || str::from_utf8(&decoded).map_err(|_| Fault::new(self.core, "the bytes are not text"));
+        let text = || str::from_utf8(&decoded).map_err(|_| DecodeError::new(self.core, "the bytes are not text"));
         let json = match self.core {
-            Layer::Json => return plain::json(decoded, trail),
+            Layer::Json => return plain::decode_json(decoded, trail),
             Layer::Form if is_form(text()?) => {
                 trail.truncate(outer_layers);
                 return Ok(form::decode(&bytes, content_type, trail));
             }
-            Layer::Form => return Err(Fault::new(Layer::Form, "the text is not a form")),
-            Layer::List => Json::of(&split(text()?)),
-            _ => Json::of(text()?),
+            Layer::Form => return Err(DecodeError::new(Layer::Form, "the text is not a form")),
+            Layer::List => Json::from_serialize(&split(text()?)),
+            _ => Json::from_serialize(text()?),
         };
-        trail.passed(self.core, json.as_bytes());
+        trail.push(self.core, json.as_bytes());
         Ok(json)
     }
 
@@ -179,18 +185,20 @@ impl Chain {
         context: Context,
         passed: &[Layer],
         original: &Bytes,
-    ) -> Result<Vec<u8>, Fault> {
+    ) -> Result<Vec<u8>, DecodeError> {
         // The original outside each wrapping, and then inside them all. From one that does not open on, it is empty.
         let mut stages = vec![original.clone()];
         for (depth, step) in self.wrappings.iter().enumerate() {
-            let inner = step.unwrap(&stages[depth], context.aes, &mut Trail::default(), &mut Vec::new());
+            let inner = step.unwrap(&stages[depth], context.aes, &mut LayerTrace::default(), &mut Vec::new());
             stages.push(inner.unwrap_or_default());
         }
         let old_core = &stages[self.wrappings.len()];
         let content_type = self.core_content_type(context);
         let mut bytes = match self.core {
-            Layer::Msgpack => msgpack::rewrite(old_core, value.node(), msgpack::Style::of(passed)),
-            Layer::List => plain::rewrite(old_core, content_type, &Json::of(&join(value.node(), ",")), &[])?,
+            Layer::Msgpack => msgpack::rewrite(old_core, value.node(), msgpack::Style::from_layers(passed)),
+            Layer::List => {
+                plain::rewrite(old_core, content_type, &Json::from_serialize(&join(value.node(), ",")), &[])?
+            }
             core => plain::rewrite(old_core, content_type, value, &[core])?,
         };
         for (depth, step) in self.wrappings.iter().enumerate().rev() {
@@ -218,10 +226,10 @@ pub(super) struct Context<'a> {
     pub(super) content_type: &'a str,
 }
 
-fn inflate_sized(bytes: &[u8], remarks: &mut Vec<String>) -> Result<Vec<u8>, Fault> {
+fn inflate_sized(bytes: &[u8], remarks: &mut Vec<String>) -> Result<Vec<u8>, DecodeError> {
     let (size, packed) =
-        bytes.split_first_chunk().ok_or_else(|| Fault::new(Layer::Zlib, "it has no size before it"))?;
-    let (size, plain) = (u32::from_be_bytes(*size), compression::inflate(Layer::Zlib, packed)?);
+        bytes.split_first_chunk().ok_or_else(|| DecodeError::new(Layer::Zlib, "it has no size before it"))?;
+    let (size, plain) = (u32::from_be_bytes(*size), compression::decompress(Layer::Zlib, packed)?);
     if size as usize != plain.len() && remarks.is_empty() {
         remarks.push(format!("the big-endian size before its zlib says {size}, and it inflates to {}", plain.len()));
     }
@@ -242,9 +250,9 @@ fn split(text: &str) -> Value {
     text.split(',').map(|part| if is_list(part) { part.split('_').collect() } else { Value::from(part) }).collect()
 }
 
-fn join(value: Node, separator: &str) -> String {
-    match value.shape() {
-        Shape::Array => value.items().map(|part| join(part, "_")).collect::<Vec<_>>().join(separator),
-        _ => value.scalar().unwrap_or(value.text().into()).into(),
+fn join(value: JsonRef, separator: &str) -> String {
+    match value.json_type() {
+        JsonType::Array => value.items().map(|part| join(part, "_")).collect::<Vec<_>>().join(separator),
+        _ => value.scalar_text().unwrap_or(value.text().into()).into(),
     }
 }

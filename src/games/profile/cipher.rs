@@ -4,13 +4,13 @@ use blake2::{Blake2b512, Digest};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::settings::Mistake;
+use super::toml_reader::ProfileError;
 use crate::{
     decode::{
-        Fault,
+        DecodeError,
         layers::{
-            Trail,
-            aes::{self, BLOCK, Iv},
+            LayerTrace,
+            aes::{self, BLOCK_BYTES, Iv},
             from_base64,
         },
     },
@@ -51,7 +51,7 @@ enum Source {
 
 /// A setting that is wrong in the file, or in a `--key`.
 pub(super) enum Refusal {
-    File(Mistake),
+    File(ProfileError),
     Key(String),
 }
 
@@ -60,12 +60,12 @@ impl Source {
         let bytes = match (text.to_ascii_lowercase().as_str(), text.split_once(':')) {
             ("prepended", _) => return Ok(Self::Prepended),
             ("appended", _) => return Ok(Self::Appended),
-            ("key", _) if sizes == [BLOCK] => return Ok(Self::Key),
+            ("key", _) if sizes == [BLOCK_BYTES] => return Ok(Self::Key),
             ("given", _) => return Ok(Self::Wanting),
             (_, Some(("text", text))) => Some(text.into()),
             (_, Some(("base64", text))) => from_base64(text.as_bytes()).ok(),
-            (_, Some(("hex", text))) => keys::hex(text),
-            _ => keys::hex(text),
+            (_, Some(("hex", text))) => keys::parse_hex(text),
+            _ => keys::parse_hex(text),
         };
         let bytes: Vec<u8> = bytes.ok_or("must be hex, text:…, base64:…, prepended or appended")?;
         match sizes {
@@ -99,23 +99,28 @@ impl Aes {
             _ => Err("must be cbc or ecb".into()),
         })?;
         let key = setting(profile, "key", &settings.key, keys, |text| Source::parse(text, &KEY_SIZES))?;
-        let iv = setting(profile, "iv", &settings.iv, keys, |text| Source::parse(text, &[BLOCK]))?;
+        let iv = setting(profile, "iv", &settings.iv, keys, |text| Source::parse(text, &[BLOCK_BYTES]))?;
         let key_size = match (&settings.key_size, &settings.key, &key) {
             (Some(size), ..) if KEY_SIZES.contains(size.get_ref()) => *size.get_ref(),
-            (Some(size), ..) => return Err(Refusal::File(Mistake::at(size, "key_size is in bytes: 16, 24 or 32"))),
-            (None, Some(key), Some(Source::Prepended | Source::Appended)) => {
-                return Err(Refusal::File(Mistake::at(key, "a key that is sent along needs a key_size: 16, 24 or 32")));
+            (Some(size), ..) => {
+                return Err(Refusal::File(ProfileError::at(size, "key_size is in bytes: 16, 24 or 32")));
             }
-            _ => BLOCK,
+            (None, Some(key), Some(Source::Prepended | Source::Appended)) => {
+                return Err(Refusal::File(ProfileError::at(
+                    key,
+                    "a key that is sent along needs a key_size: 16, 24 or 32",
+                )));
+            }
+            _ => BLOCK_BYTES,
         };
         let iv = is_cbc.unwrap_or(iv.is_some()).then(|| iv.unwrap_or(Source::Wanting));
         Ok(Self { profile: profile.into(), key: key.unwrap_or(Source::Wanting), key_size, iv })
     }
 
-    pub(super) fn open(&self, mut bytes: &[u8], trail: &mut Trail) -> Result<Vec<u8>, Fault> {
+    pub(super) fn open(&self, mut bytes: &[u8], trail: &mut LayerTrace) -> Result<Vec<u8>, DecodeError> {
         // Where both are on one side, the key comes first.
         let mut sent = [None, None];
-        let parts = [(Some(&self.key), self.key_size), (self.iv.as_ref(), BLOCK)];
+        let parts = [(Some(&self.key), self.key_size), (self.iv.as_ref(), BLOCK_BYTES)];
         for (part, side) in
             [(0, Source::Prepended), (1, Source::Prepended), (1, Source::Appended), (0, Source::Appended)]
         {
@@ -126,7 +131,7 @@ impl Aes {
                     _ => bytes.len().checked_sub(size).and_then(|start| bytes.split_off(start..)),
                 };
                 sent[part] =
-                    Some(taken.ok_or_else(|| Fault::new(Layer::Aes, "it is too short to hold its key and IV"))?);
+                    Some(taken.ok_or_else(|| DecodeError::new(Layer::Aes, "it is too short to hold its key and IV"))?);
             }
         }
         let (key, iv) = self.resolve(sent.map(Option::unwrap_or_default))?;
@@ -134,7 +139,7 @@ impl Aes {
         // Only what the traffic itself gives away is shown.
         let details: Vec<_> =
             ["key", "IV"].into_iter().zip(sent).filter_map(|(name, sent)| Some((name, sent?))).collect();
-        trail.passed_with(Layer::Aes, &plain, &details);
+        trail.push_with_details(Layer::Aes, &plain, &details);
         Ok(plain)
     }
 
@@ -143,10 +148,10 @@ impl Aes {
         matches!(self.key, Source::Prepended | Source::Appended)
     }
 
-    pub(super) fn seal(&self, plain: &[u8]) -> Result<Vec<u8>, Fault> {
+    pub(super) fn seal(&self, plain: &[u8]) -> Result<Vec<u8>, DecodeError> {
         // Made from the message, so that an export is the same each time; and in hex, as some games expect text.
         let made = hex::encode(Blake2b512::digest(plain));
-        let sent = [&made.as_bytes()[..self.key_size], &made.as_bytes()[32..][..BLOCK]];
+        let sent = [&made.as_bytes()[..self.key_size], &made.as_bytes()[32..][..BLOCK_BYTES]];
         let (key, iv) = self.resolve(sent)?;
         let on = |side: Source| {
             let parts = [Some(&self.key), self.iv.as_ref()].into_iter().zip(sent);
@@ -160,8 +165,8 @@ impl Aes {
     }
 
     /// The key and IV, given those that travel with the message.
-    fn resolve<'a>(&'a self, [sent_key, sent_iv]: [&'a [u8]; 2]) -> Result<(&'a [u8], Option<Iv>), Fault> {
-        let wanting = |what| Fault::missing_key(Layer::Aes, &format!("{}.{what}=HEX", self.profile));
+    fn resolve<'a>(&'a self, [sent_key, sent_iv]: [&'a [u8]; 2]) -> Result<(&'a [u8], Option<Iv>), DecodeError> {
+        let wanting = |what| DecodeError::missing_key(Layer::Aes, &format!("{}.{what}=HEX", self.profile));
         let key = match &self.key {
             Source::Fixed(key) => key,
             Source::Wanting => return Err(wanting("key")),
@@ -187,7 +192,7 @@ fn setting<T>(
 ) -> Result<Option<T>, Refusal> {
     let read = |value: &Spanned<Value>| {
         let parsed = value.get_ref().as_str().ok_or_else(|| "must be in quotes".into()).and_then(&parse);
-        parsed.map_err(|why| Refusal::File(Mistake::at(value, format!("{name} {why}"))))
+        parsed.map_err(|why| Refusal::File(ProfileError::at(value, format!("{name} {why}"))))
     };
     let written = written.as_ref().map(read).transpose()?;
     match keys.get(&format!("{profile}.{name}")) {

@@ -9,7 +9,7 @@ use super::{
     chain::Chain,
     cipher::AesSettings,
     path::{FieldPath, Wildcard},
-    settings::{self, Mistake},
+    toml_reader::{self, ProfileError},
 };
 use crate::{
     model::{Dir, HostPattern, Protocol},
@@ -18,10 +18,10 @@ use crate::{
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct File {
-    pub(super) name: Name,
+pub(super) struct ProfileFile {
+    pub(super) name: ProfileName,
     #[serde(default)]
-    pub(super) hosts: Vec<Host>,
+    pub(super) hosts: Vec<HostSetting>,
     #[serde(default)]
     pub(super) paths: Vec<Spanned<Wildcard>>,
     /// Fields of which a request has one, and which tell it at any host.
@@ -34,10 +34,10 @@ pub(super) struct File {
     pub(super) volatile: Vec<Wildcard>,
     #[serde(default)]
     pub(super) aes: AesSettings,
-    pub(super) request: Side,
-    pub(super) response: Side,
+    pub(super) request: DirectionSettings,
+    pub(super) response: DirectionSettings,
     #[serde(default)]
-    pub(super) failure: Vec<Failure>,
+    pub(super) failure: Vec<FailureCondition>,
     #[serde(default)]
     pub(super) secrets: Secrets,
     #[serde(default)]
@@ -49,14 +49,14 @@ pub(super) struct File {
 /// One direction.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Side {
+pub(super) struct DirectionSettings {
     pub(super) layers: Chain,
     /// For a payload that `layers` does not open.
     pub(super) or: Option<Chain>,
     /// In place of the profile's.
     pub(super) aes: Option<AesSettings>,
     #[serde(default)]
-    pub(super) fields: Vec<Field>,
+    pub(super) fields: Vec<NestedField>,
     #[serde(default)]
     pub(super) name: Vec<FieldPath>,
     #[serde(default)]
@@ -66,7 +66,7 @@ pub(super) struct Side {
 /// A field that holds a further encoding.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Field {
+pub(super) struct NestedField {
     pub(super) path: FieldPath,
     pub(super) layers: Chain,
     #[serde(default)]
@@ -78,7 +78,7 @@ pub(super) struct Field {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Failure {
+pub(super) struct FailureCondition {
     pub(super) field: FieldPath,
     #[serde(default)]
     pub(super) is: Vec<Wildcard>,
@@ -93,9 +93,9 @@ pub(super) struct Failure {
 /// It names keys and a file too, so it is plain.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Name(pub(super) Protocol);
+pub(super) struct ProfileName(pub(super) Protocol);
 
-impl TryFrom<String> for Name {
+impl TryFrom<String> for ProfileName {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
@@ -113,10 +113,12 @@ impl TryFrom<String> for Name {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Host(#[serde(deserialize_with = "parsed")] pub(super) HostPattern);
+pub(super) struct HostSetting(#[serde(deserialize_with = "deserialize_from_str")] pub(super) HostPattern);
 
 /// Reads a text within the parser, so that a mistake in a list gets its own line and not the list's.
-pub(super) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(from: D) -> Result<T, D::Error> {
+pub(super) fn deserialize_from_str<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
+    from: D,
+) -> Result<T, D::Error> {
     struct Text<T>(PhantomData<T>);
 
     impl<T: FromStr<Err = String>> de::Visitor<'_> for Text<T> {
@@ -133,16 +135,16 @@ pub(super) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(from: 
     from.deserialize_str(Text(PhantomData))
 }
 
-impl File {
-    pub(super) fn parse(text: &str) -> Result<Self, Mistake> {
-        let file: Self = settings::read(text)?;
+impl ProfileFile {
+    pub(super) fn parse(text: &str) -> Result<Self, ProfileError> {
+        let file: Self = toml_reader::from_toml(text)?;
         match file.paths.iter().find(|path| !path.get_ref().as_str().starts_with(['/', '*'])) {
-            Some(path) => Err(Mistake::at(path, "a path starts with /, such as /api/*")),
+            Some(path) => Err(ProfileError::at(path, "a path starts with /, such as /api/*")),
             None => Ok(file),
         }
     }
 
-    pub(super) fn side(&self, dir: Dir) -> &Side {
+    pub(super) fn direction(&self, dir: Dir) -> &DirectionSettings {
         if dir == Dir::Up { &self.request } else { &self.response }
     }
 }

@@ -11,14 +11,14 @@ use super::{Profile, cipher};
 use crate::files;
 
 /// A folder of profiles without their keys.
-pub struct Library {
+pub struct ProfileLibrary {
     folder: PathBuf,
     /// The name and text of each that this run was given.
     offered: Mutex<Vec<(String, String)>>,
 }
 
-impl Library {
-    pub fn of_store(store: &Path) -> Self {
+impl ProfileLibrary {
+    pub fn for_store(store: &Path) -> Self {
         Self { folder: store.join("profiles"), offered: Mutex::default() }
     }
 
@@ -30,22 +30,22 @@ impl Library {
         files
     }
 
-    pub(in crate::games) fn offer(&self, profile: &Profile) {
+    pub(in crate::games) fn add(&self, profile: &Profile) {
         self.offered
             .lock()
             .push((profile.protocol().to_string(), without_keys(&profile.0.text).expect("it was read as a profile")));
     }
 
     /// Keeps the profiles that this run was given, for a command that stores what they decode.
-    pub fn keep(&self) -> io::Result<()> {
+    pub fn save(&self) -> io::Result<()> {
         self.offered.lock().iter().try_for_each(|(name, text)| {
-            self.folder.parent().into_iter().chain([&*self.folder]).try_for_each(files::private_folder)?;
+            self.folder.parent().into_iter().chain([&*self.folder]).try_for_each(files::create_private_folder)?;
             let path = self.folder.join(format!("{name}.toml"));
             // The file there may be the very one that was given, with the user's keys and comments.
             if files::read_text(&path).ok().and_then(|kept| without_keys(&kept)).as_ref() == Some(text) {
                 return Ok(());
             }
-            files::replace(&path, text.as_bytes())
+            files::write_private(&path, text.as_bytes())
         })
     }
 }

@@ -3,39 +3,39 @@
 mod chain;
 mod cipher;
 mod codec;
+mod describe;
 mod file;
 mod library;
-mod meaning;
 mod path;
 mod reader;
-mod settings;
 #[cfg(test)]
 mod tests;
+mod toml_reader;
 
 use std::{cmp::Reverse, path::Path, sync::Arc};
 
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
-pub use library::Library;
+pub use library::ProfileLibrary;
 
 use self::{
     cipher::{Aes, Refusal},
-    codec::Codec,
-    file::File,
+    codec::PayloadCodec,
+    file::ProfileFile,
     path::Wildcard,
-    settings::Mistake,
+    toml_reader::ProfileError,
 };
 use super::Keys;
 use crate::{
     decode,
     decode::{
-        Fault, Game, Reader, Selection,
-        layers::{Trail, compression},
+        DecodeError, Game, Selection, SessionDecoder,
+        layers::{LayerTrace, compression},
     },
     files,
-    model::{Dir, HostPattern, Http, Json, Layer, Node, Protocol, Record},
+    model::{Dir, HostPattern, HttpHead, Json, JsonRef, Layer, Protocol, Record},
     present::Presenter,
-    replay::{Dialect, Plain},
+    replay::{PlainAdapter, ReplayAdapter},
     scrub::Secrets,
 };
 
@@ -44,38 +44,38 @@ pub(super) struct Profile(Arc<Described>);
 
 struct Described {
     text: String,
-    file: File,
+    file: ProfileFile,
     ciphers: [Aes; 2],
-    role: Role,
+    role: ProfileSource,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub(super) enum ProfileSource {
     BuiltIn,
     /// A built-in one that `--profile` names: it holds at any host.
     Chosen,
     /// The user's file.
-    Own,
+    UserFile,
     /// A store's copy of a user's file. It knows the records that it decoded, and claims no others.
-    Kept,
+    Stored,
 }
 
 impl Profile {
-    pub(super) fn read(path: &Path, keys: &Keys, role: Role) -> Result<Self> {
+    pub(super) fn read(path: &Path, keys: &Keys, role: ProfileSource) -> Result<Self> {
         Self::parse(&files::read_text(path)?, path, keys, role)
     }
 
-    pub(super) fn parse(text: &str, path: &Path, keys: &Keys, role: Role) -> Result<Self> {
-        let placed = |Mistake { at, what }| {
+    pub(super) fn parse(text: &str, path: &Path, keys: &Keys, role: ProfileSource) -> Result<Self> {
+        let placed = |ProfileError { at, what }| {
             anyhow!(
                 "{}, line {}: {what}",
                 path.display(),
                 text[..text.floor_char_boundary(at.unwrap_or(0))].matches('\n').count() + 1
             )
         };
-        let file = File::parse(text).map_err(placed)?;
+        let file = ProfileFile::parse(text).map_err(placed)?;
         let cipher = |dir| {
-            let side = file.side(dir);
+            let side = file.direction(dir);
             let chains =
                 [&side.layers].into_iter().chain(&side.or).chain(side.fields.iter().map(|field| &field.layers));
             // A profile that encrypts nothing takes no key.
@@ -99,18 +99,18 @@ impl Profile {
         &self.0.file.name.0
     }
 
-    fn has_path(&self, call: &Http) -> bool {
+    fn has_path(&self, call: &HttpHead) -> bool {
         let paths = &self.0.file.paths;
         paths.is_empty() || paths.iter().any(|path| path.get_ref().matches(call.path()))
     }
 
-    fn codec(&self, dir: Dir) -> Codec<'_> {
-        Codec { side: self.0.file.side(dir), aes: &self.0.ciphers[dir], content_type: "" }
+    fn codec(&self, dir: Dir) -> PayloadCodec<'_> {
+        PayloadCodec { side: self.0.file.direction(dir), aes: &self.0.ciphers[dir], content_type: "" }
     }
 
     /// The codec of a record's direction, for the charset that the record declares.
-    fn codec_for<'a>(&'a self, record: &'a Record) -> Codec<'a> {
-        Codec { content_type: decode::content_type(record), ..self.codec(record.dir) }
+    fn codec_for<'a>(&'a self, record: &'a Record) -> PayloadCodec<'a> {
+        PayloadCodec { content_type: decode::content_type(record), ..self.codec(record.dir) }
     }
 }
 
@@ -119,16 +119,16 @@ impl From<Profile> for Game {
         let hosts: Vec<HostPattern> = profile.0.file.hosts.iter().map(|host| host.0.clone()).collect();
         let secrets = Secrets { hosts: hosts.clone(), ..profile.0.file.secrets.clone() };
         let (selection, captured_hosts) = match profile.0.role {
-            Role::BuiltIn => (Selection::Default, hosts),
-            Role::Chosen | Role::Own => (Selection::Chosen, hosts),
-            Role::Kept => (Selection::Dormant, Vec::new()),
+            ProfileSource::BuiltIn => (Selection::Default, hosts),
+            ProfileSource::Chosen | ProfileSource::UserFile => (Selection::Chosen, hosts),
+            ProfileSource::Stored => (Selection::Dormant, Vec::new()),
         };
         let profile = Arc::new(profile);
         Game::new(profile.name(), vec![profile.protocol().clone()], profile.clone())
             .with_hosts(captured_hosts)
             .with_selection(selection)
             .with_extension::<dyn Presenter>(profile.clone())
-            .with_extension::<dyn Dialect>(profile)
+            .with_extension::<dyn ReplayAdapter>(profile)
             .with_extension(Arc::new(secrets))
     }
 }
@@ -139,31 +139,31 @@ impl Profile {
     }
 
     fn is_chosen(&self) -> bool {
-        matches!(self.0.role, Role::Chosen | Role::Own)
+        matches!(self.0.role, ProfileSource::Chosen | ProfileSource::UserFile)
     }
 }
 
 impl decode::Codec for Profile {
-    fn reader(&self) -> Box<dyn Reader> {
-        Box::new(reader::Session::new(self.clone()))
+    fn session_decoder(&self) -> Box<dyn SessionDecoder> {
+        Box::new(reader::ProfileReader::new(self.clone()))
     }
 
-    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
-        if body.node() == Node::NULL && record.body.json().is_none() {
+    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
+        if body.node() == JsonRef::NULL && record.body.json().is_none() {
             return Ok(Vec::new());
         }
-        self.codec_for(record).seal(body, &record.layers, &decode::original_payload(record))
+        self.codec_for(record).encode(body, &record.layers, &decode::original_payload(record))
     }
 
     fn describe(&self, record: &mut Record) {
-        meaning::describe(&self.0.file, record);
+        describe::describe(&self.0.file, record);
     }
 
-    fn may_name_by_body(&self, call: &Http) -> bool {
-        self.0.role != Role::Kept && !self.0.file.request.name.is_empty() && self.has_path(call)
+    fn may_name_by_body(&self, call: &HttpHead) -> bool {
+        self.0.role != ProfileSource::Stored && !self.0.file.request.name.is_empty() && self.has_path(call)
     }
 
-    fn answer_layers(&self, request: &Record) -> Vec<Layer> {
+    fn response_layers(&self, request: &Record) -> Vec<Layer> {
         let (asked, answer) = (&self.0.file.request, &self.0.file.response);
         let passed: Vec<Layer> = request.layers.iter().copied().filter(|&layer| layer != Layer::Charset).collect();
         let took_other = asked.or.as_ref().is_some_and(|other| passed.starts_with(&Vec::from_iter(other.layers())));
@@ -171,11 +171,11 @@ impl decode::Codec for Profile {
     }
 
     /// Unless it was asked for, only a payload with a field that it unwraps is told as this game's.
-    fn read_loose(&self, payload: &[u8], trail: &mut Trail) -> Option<Result<Json, Fault>> {
+    fn read_loose(&self, payload: &[u8], trail: &mut LayerTrace) -> Option<Result<Json, DecodeError>> {
         let payload = Bytes::copy_from_slice(payload);
         let mut attempts = Dir::BOTH.map(|dir| {
-            let mut trail = Trail::default();
-            (dir, self.codec(dir).open_whole(&payload, &mut trail), trail.layers)
+            let mut trail = LayerTrace::default();
+            (dir, self.codec(dir).decode_strictly(&payload, &mut trail), trail.layers)
         });
         attempts.sort_by_key(|(_, read, layers)| Reverse((read.is_ok(), layers.len())));
         let [(dir, read, layers), (_, other, _)] = attempts;
@@ -184,26 +184,26 @@ impl decode::Codec for Profile {
             return None;
         }
         let sides = ["request", "response"];
-        Some(self.codec(dir).open_whole(&payload, trail).map_err(|fault| match other {
+        Some(self.codec(dir).decode_strictly(&payload, trail).map_err(|fault| match other {
             Err(other) if other != fault => {
                 let why = format!("{} (as a {}; as a {}, {other})", fault.why, sides[dir], sides[dir.opposite()]);
-                Fault { why, needs_key: fault.needs_key || other.needs_key, ..fault }
+                DecodeError { why, needs_key: fault.needs_key || other.needs_key, ..fault }
             }
             _ => fault,
         }))
     }
 
-    fn retrace(&self, record: &Record, trail: &mut Trail) -> bool {
+    fn trace_layers(&self, record: &Record, trail: &mut LayerTrace) -> bool {
         let payload = match &record.http {
             Some(http) => compression::decode_content(http, &record.raw, trail).unwrap_or_default(),
             None => record.raw.clone(),
         };
         // Without the key that it was decoded with, what is known is where the rest led.
         if !payload.is_empty()
-            && self.codec_for(record).open_whole(&payload, trail).is_err()
+            && self.codec_for(record).decode_strictly(&payload, trail).is_err()
             && let (Some(body), Some(&last), None) = (record.body.json(), record.layers.last(), &record.undecoded)
         {
-            trail.passed(last, body.as_bytes());
+            trail.push(last, body.as_bytes());
         }
         true
     }
@@ -211,21 +211,21 @@ impl decode::Codec for Profile {
 
 impl Presenter for Profile {
     fn summary(&self, record: &Record) -> Option<String> {
-        meaning::summary(&self.0.file, record)
+        describe::summary(&self.0.file, record)
     }
 
-    fn explain(&self, _: &Record, path: &[&str], value: Node) -> Option<String> {
-        meaning::explain(&self.0.file, path, value)
+    fn explain(&self, _: &Record, path: &[&str], value: JsonRef) -> Option<String> {
+        describe::explain(&self.0.file, path, value)
     }
 }
 
-impl Dialect for Profile {
+impl ReplayAdapter for Profile {
     /// Secrets too: scrubbed fixtures hold stand-ins, which no live client sends.
     fn is_volatile(&self, message: &Record, field: &str) -> bool {
         let (Secrets { tokens, ids, names, details, addresses, digests, .. }, file) =
             (&self.0.file.secrets, &self.0.file);
         let mut secrets = [tokens, ids, names, details, addresses, digests].into_iter().flatten();
-        Plain.is_volatile(message, field)
+        PlainAdapter.is_volatile(message, field)
             || Wildcard::any(&file.volatile, field)
             || secrets.any(|pattern| Wildcard::of_secret(pattern).matches(&path::fold(field)))
     }

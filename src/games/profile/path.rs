@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer};
 
-use crate::model::{Node, Shape};
+use crate::model::{JsonRef, JsonType};
 
 /// Keys joined by dots. `*` is any key, a number is also a position, and other arrays are looked through.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -10,7 +10,7 @@ pub(super) struct FieldPath(Vec<String>);
 
 impl<'de> Deserialize<'de> for FieldPath {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        super::file::parsed(from)
+        super::file::deserialize_from_str(from)
     }
 }
 
@@ -34,13 +34,13 @@ impl std::fmt::Display for FieldPath {
 
 impl FieldPath {
     /// In text order.
-    pub(super) fn find<'a>(&self, body: Node<'a>) -> Vec<Node<'a>> {
+    pub(super) fn find<'a>(&self, body: JsonRef<'a>) -> Vec<JsonRef<'a>> {
         let mut found = Vec::new();
         descend(&self.0, body, &mut found);
         found
     }
 
-    pub(super) fn first<'a>(&self, body: Node<'a>) -> Option<Node<'a>> {
+    pub(super) fn first<'a>(&self, body: JsonRef<'a>) -> Option<JsonRef<'a>> {
         self.find(body).into_iter().next()
     }
 
@@ -56,13 +56,15 @@ impl FieldPath {
     }
 }
 
-fn descend<'a>(keys: &[String], node: Node<'a>, found: &mut Vec<Node<'a>>) {
+fn descend<'a>(keys: &[String], node: JsonRef<'a>, found: &mut Vec<JsonRef<'a>>) {
     let Some((key, rest)) = keys.split_first() else { return found.push(node) };
-    match (node.shape(), key.parse::<usize>()) {
-        (Shape::Array, Ok(position)) => {
+    match (node.json_type(), key.parse::<usize>()) {
+        (JsonType::Array, Ok(position)) => {
             node.items().nth(position).into_iter().for_each(|item| descend(rest, item, found))
         }
-        (Shape::Array, _) => node.items().for_each(|item| descend(if key == "*" { rest } else { keys }, item, found)),
+        (JsonType::Array, _) => {
+            node.items().for_each(|item| descend(if key == "*" { rest } else { keys }, item, found))
+        }
         _ if key == "*" => node.entries().for_each(|(_, value)| descend(rest, value, found)),
         _ => node.get(key).into_iter().for_each(|value| descend(rest, value, found)),
     }

@@ -2,19 +2,19 @@
 
 use bytes::Bytes;
 
-use super::{Profile, Role, codec::Opened, meaning};
+use super::{Profile, ProfileSource, codec::DecodedPayload, describe};
 use crate::{
     decode::{
-        self, Content, Fault, Reader, Reading, Recent,
-        layers::{Trail, charset, plain},
+        self, DecodeContext, DecodeError, Payload, RecentMap, SessionDecoder,
+        layers::{LayerTrace, charset, plain},
     },
-    model::{Authority, Body, Carrier, Conn, Http, Kind, Note, Record},
+    model::{Authority, Body, ConnectionId, HttpHead, Kind, Note, Record, Transport},
 };
 
-pub(super) struct Session {
+pub(super) struct ProfileReader {
     profile: Profile,
     /// Those that asked for a WebSocket at one of the profile's paths.
-    sockets: Recent<Conn, Claim>,
+    sockets: RecentMap<ConnectionId, Claim>,
 }
 
 /// How much a message's address says.
@@ -27,12 +27,12 @@ enum Claim {
     IfItHasSigns,
 }
 
-impl Session {
+impl ProfileReader {
     pub(super) fn new(profile: Profile) -> Self {
-        Self { profile, sockets: Recent::default() }
+        Self { profile, sockets: RecentMap::default() }
     }
 
-    fn claim(&self, http: &Http, host: &str) -> Option<Claim> {
+    fn claim(&self, http: &HttpHead, host: &str) -> Option<Claim> {
         let (file, role) = (&self.profile.0.file, self.profile.0.role);
         let is_stand_in = || {
             let server = Authority::new(host, None);
@@ -40,8 +40,8 @@ impl Session {
         };
         match role {
             _ if !self.profile.has_path(http) => None,
-            Role::Kept => None,
-            Role::Chosen => Some(Claim::Certain),
+            ProfileSource::Stored => None,
+            ProfileSource::Chosen => Some(Claim::Certain),
             _ if file.hosts.iter().any(|listed| listed.0.matches(host)) => Some(Claim::Certain),
             _ if !file.signs.is_empty() => Some(Claim::IfItHasSigns),
             _ if file.hosts.is_empty() => Some(Claim::Certain),
@@ -49,16 +49,17 @@ impl Session {
         }
     }
 
-    fn take(&self, record: &mut Record, payload: &Bytes, claim: Claim, trail: &mut Trail) -> bool {
+    fn take(&self, record: &mut Record, payload: &Bytes, claim: Claim, trail: &mut LayerTrace) -> bool {
         let (file, codec) = (&self.profile.0.file, self.profile.codec_for(record));
-        let has_signs = |opened: &Opened| file.signs.iter().any(|sign| sign.first(opened.body.node()).is_some());
-        let guess = |trail: &mut Trail| {
-            codec.open(payload, trail).ok().filter(|opened| claim == Claim::IfItOpens || has_signs(opened)).ok_or(())
+        let has_signs =
+            |opened: &DecodedPayload| file.signs.iter().any(|sign| sign.first(opened.body.node()).is_some());
+        let guess = |trail: &mut LayerTrace| {
+            codec.decode(payload, trail).ok().filter(|opened| claim == Claim::IfItOpens || has_signs(opened)).ok_or(())
         };
         match claim {
             Claim::Certain if payload.is_empty() => {}
             Claim::Certain => {
-                let opened = codec.open(payload, trail);
+                let opened = codec.decode(payload, trail);
                 fill(record, opened, payload)
             }
             _ => match trail.attempt(guess) {
@@ -67,15 +68,15 @@ impl Session {
             },
         }
         record.protocol = self.profile.protocol().clone();
-        meaning::describe(file, record);
+        describe::describe(file, record);
         true
     }
 }
 
-impl Reader for Session {
-    fn read(&mut self, record: &mut Record, content: Content, reading: &mut Reading) -> bool {
+impl SessionDecoder for ProfileReader {
+    fn decode(&mut self, record: &mut Record, content: Payload, reading: &mut DecodeContext) -> bool {
         let (payload, claim) = match (content, &record.http) {
-            (Content::Http(payload), Some(http)) => match record.kind {
+            (Payload::Http(payload), Some(http)) => match record.kind {
                 Kind::Response if record.protocol == *self.profile.protocol() => (payload, Some(Claim::Certain)),
                 Kind::Request if http.header("upgrade").is_some_and(|to| to.eq_ignore_ascii_case("websocket")) => {
                     self.claim(http, &record.host)
@@ -86,13 +87,14 @@ impl Reader for Session {
                 Kind::Request => (payload, self.claim(http, &record.host)),
                 _ => return false,
             },
-            (Content::Message(payload), _) if matches!(record.carrier, Carrier::WebSocket(_)) => {
+            (Payload::Message(payload), _) if matches!(record.transport, Transport::WebSocket(_)) => {
                 (payload, self.sockets.get(&record.conn).copied())
             }
             _ => return false,
         };
         // What it read before stays its own without `--profile`, unless its author now says otherwise.
-        let was_its = reading.earlier == *self.profile.protocol() && self.profile.0.role != Role::Own;
+        let was_its =
+            reading.earlier_protocol == *self.profile.protocol() && self.profile.0.role != ProfileSource::UserFile;
         let claim = if was_its { Some(Claim::Certain) } else { claim };
         let is_taken = claim.is_some_and(|claim| self.take(record, payload, claim, &mut reading.trail));
         if is_taken && record.http.is_none() {
@@ -102,9 +104,9 @@ impl Reader for Session {
     }
 }
 
-fn fill(record: &mut Record, opened: Result<Opened, Fault>, payload: &Bytes) {
+fn fill(record: &mut Record, opened: Result<DecodedPayload, DecodeError>, payload: &Bytes) {
     match opened {
-        Ok(Opened { body, fault, remarks }) => {
+        Ok(DecodedPayload { body, fault, remarks }) => {
             (record.body, record.undecoded) = (Body::Json(body), fault.and_then(|fault| fault.note()));
             // Notes outlive decoding again.
             for remark in remarks.into_iter().map(Note::Remark) {
@@ -115,8 +117,8 @@ fn fill(record: &mut Record, opened: Result<Opened, Fault>, payload: &Bytes) {
         }
         // An error page says more as text than as a note.
         Err(fault) => {
-            let text = charset::decode(payload.clone(), decode::content_type(record), &mut Trail::default());
-            record.body = plain::read(&text, "", &mut Trail::default()).0;
+            let text = charset::decode(payload.clone(), decode::content_type(record), &mut LayerTrace::default());
+            record.body = plain::decode(&text, "", &mut LayerTrace::default()).0;
             record.undecoded = fault.note();
         }
     }

@@ -3,16 +3,16 @@ use std::path::Path;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Profile, Role};
+use super::{Profile, ProfileSource};
 use crate::{
-    decode::{Game, Games, Interpreter, layers::Trail},
+    decode::{Game, Games, Interpreter, layers::LayerTrace},
     games::{self, Keys},
-    model::{Carrier, Dir, Http, Json, Kind, Layer, Record},
+    model::{Dir, HttpHead, Json, Kind, Layer, Record, Transport},
     testing::{any_json, seeded},
 };
 
 fn parse(text: &str) -> anyhow::Result<Profile> {
-    Profile::parse(text, Path::new("p.toml"), &Keys::default(), Role::Own)
+    Profile::parse(text, Path::new("p.toml"), &Keys::default(), ProfileSource::UserFile)
 }
 
 /// The same layers both ways, then any further settings.
@@ -21,10 +21,10 @@ fn profile(layers: &str, more: &str) -> Profile {
 }
 
 fn exchange(games: &Games, url: &str, request: &[u8], response: &[u8]) -> [Record; 2] {
-    let http = Http::request("POST", url, [("Accept", "*/*")]);
+    let http = HttpHead::request("POST", url, [("Accept", "*/*")]);
     let host = url.split('/').nth(2).unwrap().to_owned();
     let asked =
-        Record { id: 1, kind: Kind::Request, carrier: Carrier::Http, host, http: Some(http), ..Record::default() };
+        Record { id: 1, kind: Kind::Request, transport: Transport::Http, host, http: Some(http), ..Record::default() };
     let answer = Record { id: 2, kind: Kind::Response, dir: Dir::Down, pair: Some(1), ..asked.clone() };
     let mut interpreter = Interpreter::new(games.clone());
     [(asked, request), (answer, response)].map(|(mut record, raw)| {
@@ -74,11 +74,11 @@ fn a_key_and_iv_are_taken_from_either_end() {
         ("appended", "appended", vec![&cipher, key, iv], 2),
     ] {
         let profile = profile("['aes', 'json']", &format!("[aes]\nkey = '{key_is}'\niv = '{iv_is}'\nkey_size = 16"));
-        let (codec, mut trail) = (profile.codec(Dir::Up), Trail::with_steps());
-        let body = codec.open(&parts.concat().into(), &mut trail).unwrap().body;
+        let (codec, mut trail) = (profile.codec(Dir::Up), LayerTrace::with_steps());
+        let body = codec.decode(&parts.concat().into(), &mut trail).unwrap().body;
         assert_eq!((body.as_str(), trail.into_steps()[0].details.len()), (r#"{"a":1}"#, shown));
-        let sealed = codec.seal(&body, &[], &Default::default()).unwrap();
-        assert_eq!(codec.open(&sealed.into(), &mut Trail::default()).unwrap().body, body);
+        let sealed = codec.encode(&body, &[], &Default::default()).unwrap();
+        assert_eq!(codec.decode(&sealed.into(), &mut LayerTrace::default()).unwrap().body, body);
     }
 }
 
@@ -137,7 +137,7 @@ fn triton_splits_orders_and_explains_its_keys() {
         games.extension_for::<dyn crate::present::Presenter>(&answer).unwrap().explain(
             &answer,
             path,
-            Json::of(&value).node(),
+            Json::from_serialize(&value).node(),
         )
     };
     assert!(explain(&["report", "stars", "7", "c"], 0).unwrap().contains("partly built ship"));
@@ -198,8 +198,8 @@ proptest! {
         let more = format!("fields = [{{ path = 'inner', layers = {layers} }}]\n[aes]\nkey = 'appended'\nkey_size = 32\niv = 'key'");
         let (profile, body) = (profile(&layers, &more), json!({"inner": [value]}));
         let codec = profile.codec(Dir::Down);
-        let opened = codec.open(&codec.seal(&Json::of(&body), &[], &Default::default()).unwrap().into(), &mut Trail::default()).unwrap();
+        let opened = codec.decode(&codec.encode(&Json::from_serialize(&body), &[], &Default::default()).unwrap().into(), &mut LayerTrace::default()).unwrap();
         prop_assert_eq!((opened.body.value(), opened.fault), (body, None));
-        let _ = codec.open(&noise.into(), &mut Trail::default());
+        let _ = codec.decode(&noise.into(), &mut LayerTrace::default());
     }
 }

@@ -3,12 +3,12 @@
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Action {
     pub(super) code: i64,
-    pub(super) deed: Deed,
+    pub(super) kind: ActionKind,
     has_target: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Deed {
+pub(super) enum ActionKind {
     Attack,
     Evolve,
     Play,
@@ -16,9 +16,9 @@ pub(super) enum Deed {
 }
 
 impl Action {
-    pub(super) const ATTACK: Self = Self { code: 10, deed: Deed::Attack, has_target: false };
-    pub(super) const EVOLVE: Self = Self { code: 20, deed: Deed::Evolve, has_target: false };
-    pub(super) const PLAY: Self = Self { code: 30, deed: Deed::Play, has_target: false };
+    pub(super) const ATTACK: Self = Self { code: 10, kind: ActionKind::Attack, has_target: false };
+    pub(super) const EVOLVE: Self = Self { code: 20, kind: ActionKind::Evolve, has_target: false };
+    pub(super) const PLAY: Self = Self { code: 30, kind: ActionKind::Play, has_target: false };
 
     const ALL: [Self; 6] = [
         Self::ATTACK,
@@ -26,35 +26,35 @@ impl Action {
         Self { code: 21, has_target: true, ..Self::EVOLVE },
         Self::PLAY,
         Self { code: 31, has_target: true, ..Self::PLAY },
-        Self { code: 40, deed: Deed::Fusion, has_target: false },
+        Self { code: 40, kind: ActionKind::Fusion, has_target: false },
     ];
 
-    pub(super) fn of(code: i64) -> Option<Self> {
+    pub(super) fn from_code(code: i64) -> Option<Self> {
         Self::ALL.into_iter().find(|action| action.code == code)
     }
 
     /// "evolve with a target".
     pub(super) fn name(self) -> String {
-        [self.deed.words().0, self.manner()].concat()
+        [self.kind.words().0, self.target_suffix()].concat()
     }
 
     /// "evolves #8", or "attacks leader with #8". `targets` may be empty.
-    pub(super) fn told(self, card: &str, targets: &str) -> String {
-        let verb = self.deed.words().1;
-        match (self.deed, targets) {
-            (Deed::Attack, "") => format!("{verb} with {card}"),
-            (Deed::Attack, _) => format!("{verb} {targets} with {card}"),
-            (_, "") => format!("{verb} {card}{}", self.manner()),
+    pub(super) fn describe(self, card: &str, targets: &str) -> String {
+        let verb = self.kind.words().1;
+        match (self.kind, targets) {
+            (ActionKind::Attack, "") => format!("{verb} with {card}"),
+            (ActionKind::Attack, _) => format!("{verb} {targets} with {card}"),
+            (_, "") => format!("{verb} {card}{}", self.target_suffix()),
             _ => format!("{verb} {card} on {targets}"),
         }
     }
 
-    fn manner(self) -> &'static str {
+    fn target_suffix(self) -> &'static str {
         if self.has_target { " with a target" } else { "" }
     }
 }
 
-impl Deed {
+impl ActionKind {
     /// Its noun and its verb.
     fn words(self) -> (&'static str, &'static str) {
         match self {
@@ -72,7 +72,8 @@ mod tests {
 
     #[test]
     fn each_type_has_a_name_and_a_sentence() {
-        let words = Action::ALL.map(|action| format!("{} {}: {}", action.code, action.name(), action.told("A", "")));
+        let words =
+            Action::ALL.map(|action| format!("{} {}: {}", action.code, action.name(), action.describe("A", "")));
         let expected = [
             "10 attack: attacks with A",
             "20 evolve: evolves A",
@@ -82,6 +83,9 @@ mod tests {
             "40 fusion: fuses A",
         ];
         assert_eq!(words, expected);
-        assert_eq!([10, 31].map(|code| Action::of(code).unwrap().told("A", "B")), ["attacks B with A", "plays A on B"]);
+        assert_eq!(
+            [10, 31].map(|code| Action::from_code(code).unwrap().describe("A", "B")),
+            ["attacks B with A", "plays A on B"]
+        );
     }
 }

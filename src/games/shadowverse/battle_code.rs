@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::Node;
+use crate::model::JsonRef;
 
 pub(super) const KEYS: [&str; 6] = ["key1", "key2", "key3", "key4", "key5", "key6"];
 
@@ -15,13 +15,13 @@ pub(super) fn meaning(key: &str) -> Option<String> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Code(pub(super) [i64; 6]);
+pub(super) struct BattleCode(pub(super) [i64; 6]);
 
-impl Code {
-    pub(super) fn read(code: Node) -> Option<Self> {
+impl BattleCode {
+    pub(super) fn parse(code: JsonRef) -> Option<Self> {
         let mut sums = [0; 6];
         for (sum, key) in sums.iter_mut().zip(KEYS) {
-            *sum = code.get(key)?.integer()?;
+            *sum = code.get(key)?.as_integer()?;
         }
         Some(Self(sums))
     }
@@ -33,7 +33,7 @@ impl Code {
     }
 }
 
-impl fmt::Display for Code {
+impl fmt::Display for BattleCode {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let sums: Vec<String> = KEYS.iter().zip(self.0).map(|(key, sum)| format!("{key}={sum}")).collect();
         out.write_str(&sums.join(" "))

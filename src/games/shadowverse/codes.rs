@@ -8,7 +8,7 @@ pub(super) const CEMETERY: i64 = 30;
 pub(super) const NOWHERE: i64 = 50;
 
 // `data_headers.result_code`.
-pub(super) const FINE: i64 = 1;
+pub(super) const SUCCESS: i64 = 1;
 pub(super) const SERVER_ERROR: i64 = 102;
 pub(super) const SESSION_ERROR: i64 = 201;
 
@@ -32,7 +32,7 @@ pub(super) fn matching_state(code: i64) -> Option<&'static str> {
 /// What `data_headers.result_code` means.
 pub(super) fn api_result(code: i64) -> Option<&'static str> {
     Some(match code {
-        FINE | 1768 | 3502 => "fine",
+        SUCCESS | 1768 | 3502 => "fine",
         100 => "database error",
         101 => "full maintenance",
         SERVER_ERROR => "server error",
@@ -70,13 +70,13 @@ pub(super) fn node_result(code: i64) -> Option<&'static str> {
 }
 
 pub(super) fn api_failure(code: i64) -> Option<String> {
-    (api_result(code) != Some("fine")).then(|| in_words(code, api_result(code)))
+    (api_result(code) != Some("fine")).then(|| describe_code(code, api_result(code)))
 }
 
 pub(super) fn node_failure(code: i64) -> Option<String> {
-    (!matches!(code, 0 | 1)).then(|| in_words(code, node_result(code)))
+    (!matches!(code, 0 | 1)).then(|| describe_code(code, node_result(code)))
 }
 
-fn in_words(code: i64, meaning: Option<&str>) -> String {
+fn describe_code(code: i64, meaning: Option<&str>) -> String {
     format!("{code} {}", meaning.unwrap_or("unknown result"))
 }

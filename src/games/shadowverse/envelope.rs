@@ -4,20 +4,20 @@ use aws_lc_rs::digest;
 
 use crate::{
     decode::{
-        Fault,
+        DecodeError,
         layers::{
-            Trail,
-            aes::{self, BLOCK, Iv},
+            LayerTrace,
+            aes::{self, BLOCK_BYTES, Iv},
             plain,
         },
     },
     model::{Json, Layer},
 };
 
-const KEY: usize = 32;
+const KEY_BYTES: usize = 32;
 
 /// How bodies are known to start. Against the first block, each gives away as much of the IV as it is long.
-const OPENINGS: &[&[u8]] = &[
+const KNOWN_PREFIXES: &[&[u8]] = &[
     b"\x82\xacdata_headers",
     b"\x83\xacdata_headers",
     b"\xde\x00\x02\xacdata_headers",
@@ -36,27 +36,27 @@ const MATCHING_KEYS: [&str; 5] =
     ["matching_state", "timeout_period", "retry_period", "node_server_url", "display_room_id"];
 
 /// The key travels with the message, so it needs no randomness. Deriving it makes exports repeat.
-pub(super) fn key_for(plain: &[u8]) -> String {
-    hex::encode(&digest::digest(&digest::SHA256, plain).as_ref()[..KEY / 2])
+pub(super) fn derive_key(plain: &[u8]) -> String {
+    hex::encode(&digest::digest(&digest::SHA256, plain).as_ref()[..KEY_BYTES / 2])
 }
 
 /// A request's body. A response's is the base64 of this.
-pub fn seal(plain: &[u8], iv: &Iv) -> Vec<u8> {
-    let key = key_for(plain);
+pub fn encrypt(plain: &[u8], iv: &Iv) -> Vec<u8> {
+    let key = derive_key(plain);
     let mut sealed = aes::encrypt(plain, key.as_bytes(), Some(iv)).expect("the key has 32 bytes");
     sealed.extend_from_slice(key.as_bytes());
     sealed
 }
 
 /// The inverse of [`seal`]. A wrong IV is no error: it spoils the first block.
-pub fn open(sealed: &[u8], iv: &Iv) -> Result<Vec<u8>, Fault> {
+pub fn decrypt(sealed: &[u8], iv: &Iv) -> Result<Vec<u8>, DecodeError> {
     Ok(Envelope::new(sealed)?.with_iv(iv)?.to_vec())
 }
 
 /// Whether the padding is right, which takes one block's work and no IV.
-pub(super) fn is_plausible(sealed: &[u8]) -> bool {
-    let Some((cipher, key)) = sealed.split_last_chunk::<KEY>() else { return false };
-    match cipher.as_chunks::<BLOCK>() {
+pub(super) fn has_valid_padding(sealed: &[u8]) -> bool {
+    let Some((cipher, key)) = sealed.split_last_chunk::<KEY_BYTES>() else { return false };
+    match cipher.as_chunks::<BLOCK_BYTES>() {
         ([.., before, last], []) => aes::decrypt(last, key, Some(before)).is_ok(),
         _ => false,
     }
@@ -67,15 +67,16 @@ pub(super) struct Envelope<'a> {
     key: &'a [u8],
     padded: Vec<u8>,
     /// Under an IV of zeros.
-    first_block: [u8; BLOCK],
+    first_block: [u8; BLOCK_BYTES],
 }
 
 impl<'a> Envelope<'a> {
-    pub(super) fn new(sealed: &'a [u8]) -> Result<Self, Fault> {
-        let short = || Fault::new(Layer::Aes, format!("{} bytes are too few for a block and its key", sealed.len()));
-        let (cipher, key) = sealed.split_last_chunk::<KEY>().ok_or_else(short)?;
+    pub(super) fn new(sealed: &'a [u8]) -> Result<Self, DecodeError> {
+        let short =
+            || DecodeError::new(Layer::Aes, format!("{} bytes are too few for a block and its key", sealed.len()));
+        let (cipher, key) = sealed.split_last_chunk::<KEY_BYTES>().ok_or_else(short)?;
         let padded = aes::decrypt_padded(cipher, key, Some(&Iv::default()))?;
-        if padded.len() > BLOCK {
+        if padded.len() > BLOCK_BYTES {
             aes::unpad(&padded)?;
         }
         Ok(Self { key, first_block: *padded.first_chunk().ok_or_else(short)?, padded })
@@ -94,7 +95,7 @@ impl<'a> Envelope<'a> {
 
     /// The IV of a message that is known to hold this text, which is shorter than a block.
     pub(super) fn iv_for(&self, text: &[u8]) -> Option<Iv> {
-        let padding = BLOCK.checked_sub(text.len())?;
+        let padding = BLOCK_BYTES.checked_sub(text.len())?;
         self.iv_start(&[text, &vec![padding as u8; padding]].concat())?.try_into().ok()
     }
 
@@ -102,7 +103,7 @@ impl<'a> Envelope<'a> {
         memchr::memmem::find(&self.padded, text.as_bytes()).is_some()
     }
 
-    pub(super) fn with_iv(&mut self, iv: &Iv) -> Result<&[u8], Fault> {
+    pub(super) fn with_iv(&mut self, iv: &Iv) -> Result<&[u8], DecodeError> {
         self.padded
             .iter_mut()
             .zip(self.first_block.iter().zip(iv))
@@ -111,27 +112,27 @@ impl<'a> Envelope<'a> {
     }
 
     /// The plaintext, for a message that is known to start with that block.
-    pub(super) fn with_first_block(&mut self, block: &[u8; BLOCK]) -> Result<&[u8], Fault> {
-        self.padded[..BLOCK].copy_from_slice(block);
+    pub(super) fn with_first_block(&mut self, block: &[u8; BLOCK_BYTES]) -> Result<&[u8], DecodeError> {
+        self.padded[..BLOCK_BYTES].copy_from_slice(block);
         aes::unpad(&self.padded)
     }
 
     /// The msgpack or JSON inside, if that is the IV.
-    pub(super) fn read(&mut self, iv: &Iv, trail: &mut Trail) -> Result<Json, Fault> {
+    pub(super) fn read(&mut self, iv: &Iv, trail: &mut LayerTrace) -> Result<Json, DecodeError> {
         let key = self.key;
         let inner = self.with_iv(iv)?;
-        trail.passed_with(Layer::Aes, inner, &[("key", key), ("IV", iv)]);
-        plain::structured(inner, trail)
+        trail.push_with_details(Layer::Aes, inner, &[("key", key), ("IV", iv)]);
+        plain::decode_json_or_msgpack(inner, trail)
     }
 
     /// Every IV of hex digits under which the message starts as some body does.
     pub(super) fn possible_ivs(&self) -> Vec<Iv> {
         let mut ivs = Vec::new();
-        for opening in OPENINGS.iter().map(|opening| opening.to_vec()).chain(self.matching_openings()) {
+        for opening in KNOWN_PREFIXES.iter().map(|opening| opening.to_vec()).chain(self.matching_openings()) {
             let Some(known) = self.iv_start(&opening) else { continue };
             let (mut iv, digits) = (Iv::default(), hex_digits(&known));
             iv[..known.len()].copy_from_slice(&known);
-            for guess in 0..16_usize.pow((BLOCK - opening.len()) as u32) {
+            for guess in 0..16_usize.pow((BLOCK_BYTES - opening.len()) as u32) {
                 iv[opening.len()..]
                     .iter_mut()
                     .enumerate()
@@ -147,20 +148,22 @@ impl<'a> Envelope<'a> {
     pub(super) fn masked_readings(&mut self) -> Vec<Json> {
         let maps = (0x81..=0x8f).map(|short| vec![short]).chain((16..=255).map(|length| vec![0xde, 0, length]));
         let openings = maps.flat_map(|map| (0xa0..=0xbf).map(move |key| [DATA_FIRST, &map, &[key]].concat()));
-        let is_all_key =
-            |opening: &Vec<u8>| opening.last().is_some_and(|key| opening.len() + usize::from(key - 0xa0) >= BLOCK);
+        let is_all_key = |opening: &Vec<u8>| {
+            opening.last().is_some_and(|key| opening.len() + usize::from(key - 0xa0) >= BLOCK_BYTES)
+        };
         let openings: Vec<Vec<u8>> =
             openings.filter(|opening| is_all_key(opening) && self.iv_start(opening).is_some()).collect();
         let read = |mut block: Vec<u8>| {
-            block.resize(BLOCK, b'?');
-            self.read(&std::array::from_fn(|place| self.first_block[place] ^ block[place]), &mut Trail::default()).ok()
+            block.resize(BLOCK_BYTES, b'?');
+            self.read(&std::array::from_fn(|place| self.first_block[place] ^ block[place]), &mut LayerTrace::default())
+                .ok()
         };
         openings.into_iter().filter_map(read).collect()
     }
 
     /// The first blocks of `{"data": {KEY: …`, for each key that the second block bears out.
     fn matching_openings(&self) -> impl Iterator<Item = Vec<u8>> {
-        let keys = MATCHING_KEYS.into_iter().filter(|key| self.padded[BLOCK..].starts_with(&key.as_bytes()[8..]));
+        let keys = MATCHING_KEYS.into_iter().filter(|key| self.padded[BLOCK_BYTES..].starts_with(&key.as_bytes()[8..]));
         keys.flat_map(|key| {
             let start = [&[0xa0 + key.len() as u8], &key.as_bytes()[..8]].concat();
             (0x81..=0x8f).map(move |map| [DATA_FIRST, &[map], &start].concat())

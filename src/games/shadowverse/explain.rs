@@ -10,10 +10,10 @@ use super::{
 };
 use crate::{
     decode::{
-        Fault,
+        DecodeError,
         layers::{compression, from_base64},
     },
-    model::{Dir, Json, Layer, Node, Record, Shape, text},
+    model::{Dir, Json, JsonRef, JsonType, Layer, Record, text},
 };
 
 /// In the order in which a board lists them.
@@ -70,14 +70,14 @@ pub(super) const CLASSES: [(i64, &str); 8] = [
 ];
 
 /// In every call, so they say nothing about this one.
-const CALL_ENVELOPE: [&str; 3] = ["viewer_id", "steam_id", "steam_session_ticket"];
+const COMMON_REQUEST_FIELDS: [&str; 3] = ["viewer_id", "steam_id", "steam_session_ticket"];
 
-pub(super) fn named(table: &[(i64, &'static str)], code: i64) -> Option<&'static str> {
+pub(super) fn code_name(table: &[(i64, &'static str)], code: i64) -> Option<&'static str> {
     table.iter().find(|(known, _)| *known == code).map(|(_, name)| *name)
 }
 
 /// BattleFinish's `result`, for its recipient.
-pub(super) fn verdict(code: i64) -> Option<String> {
+pub(super) fn battle_result(code: i64) -> Option<String> {
     let by = match code {
         0 => return Some("unfinished".into()),
         1 => return Some("no contest".into()),
@@ -97,24 +97,24 @@ pub(super) fn verdict(code: i64) -> Option<String> {
     Some(format!("{} by {by}", if code % 2 == 1 { "wins" } else { "loses" }))
 }
 
-pub(super) fn value(record: &Record, path: &[&str], value: Node) -> Option<String> {
+pub(super) fn explain_value(record: &Record, path: &[&str], value: JsonRef) -> Option<String> {
     if is_card_master(path, value) {
         return Some("base64 of gzip; Enter unpacks it".into());
     }
-    let code = Some(value).filter(|value| value.text().len() < 24)?.integer()?;
+    let code = Some(value).filter(|value| value.text().len() < 24)?.as_integer()?;
     let meaning = match (path, record.name.as_str()) {
         ([.., "result_code"], _) => codes::api_result(code),
-        ([.., "deck_format"], _) => named(&DECK_FORMATS, code),
-        ([.., "class_id" | "classId" | "sub_class_id" | "enemy_class_id"], _) => named(&CLASSES, code),
+        ([.., "deck_format"], _) => code_name(&DECK_FORMATS, code),
+        ([.., "class_id" | "classId" | "sub_class_id" | "enemy_class_id"], _) => code_name(&CLASSES, code),
         ([.., "matching_state"], _) => codes::matching_state(code),
         _ if record.protocol == API => None,
         (["resultCode"], _) => codes::node_result(code),
-        (["cat"], _) => named(&CATEGORIES, code),
-        ([_, .., "from" | "to"], _) => named(&ZONES, code),
-        (["type"], "PlayActions" | "Echo") => return Action::of(code).map(Action::name),
-        (["keyAction", "type"], _) => named(&KEY_ACTIONS, code),
-        (["turnState"], "BattleStart") => named(&[(0, "goes first"), (1, "goes second")], code),
-        (["result"], "BattleFinish") => return verdict(code),
+        (["cat"], _) => code_name(&CATEGORIES, code),
+        ([_, .., "from" | "to"], _) => code_name(&ZONES, code),
+        (["type"], "PlayActions" | "Echo") => return Action::from_code(code).map(Action::name),
+        (["keyAction", "type"], _) => code_name(&KEY_ACTIONS, code),
+        (["turnState"], "BattleStart") => code_name(&[(0, "goes first"), (1, "goes second")], code),
+        (["result"], "BattleFinish") => return battle_result(code),
         (["battleCode", key], _) => return battle_code::meaning(key),
         _ => None,
     };
@@ -122,49 +122,51 @@ pub(super) fn value(record: &Record, path: &[&str], value: Node) -> Option<Strin
 }
 
 /// An API message without its envelope.
-pub(super) fn call(record: &Record) -> Option<String> {
-    let body = Some(record.node()).filter(|body| body.shape() == Shape::Object)?;
+pub(super) fn summarize_call(record: &Record) -> Option<String> {
+    let body = Some(record.node()).filter(|body| body.json_type() == JsonType::Object)?;
     if record.dir == Dir::Up {
-        return Some(fields(record, body, |key| CALL_ENVELOPE.contains(&key)));
+        return Some(summarize_fields(record, body, |key| COMMON_REQUEST_FIELDS.contains(&key)));
     }
     Some(match body.get("data")? {
-        data if data.shape() == Shape::Object => fields(record, data, |_| false),
+        data if data.json_type() == JsonType::Object => summarize_fields(record, data, |_| false),
         data if data.text() == "[]" => String::new(),
-        data => brief(data),
+        data => abbreviate(data),
     })
 }
 
 /// The first members of an object as `key=value`, with known codes in words.
-pub(super) fn fields(record: &Record, object: Node, is_routine: fn(&str) -> bool) -> String {
+pub(super) fn summarize_fields(record: &Record, object: JsonRef, is_routine: fn(&str) -> bool) -> String {
     let members = object.entries().filter(|(key, _)| !is_routine(key)).take(16);
-    let member = |(key, found): (std::borrow::Cow<str>, Node)| {
-        let meaning = value(record, &[&key], found).filter(|_| found.text().len() < 24);
-        format!("{key}={}", meaning.unwrap_or_else(|| brief(found)))
+    let member = |(key, found): (std::borrow::Cow<str>, JsonRef)| {
+        let meaning = explain_value(record, &[&key], found).filter(|_| found.text().len() < 24);
+        format!("{key}={}", meaning.unwrap_or_else(|| abbreviate(found)))
     };
     members.map(member).collect::<Vec<_>>().join(" ")
 }
 
-fn brief(value: Node) -> String {
-    match value.shape() {
+fn abbreviate(value: JsonRef) -> String {
+    match value.json_type() {
         _ if value.text().len() <= 24 => value.text().into(),
-        Shape::Array => format!("[{}]", text::count(value.items().count() as u64, "item")),
-        Shape::Object => "{…}".into(),
+        JsonType::Array => format!("[{}]", text::pluralize(value.items().count() as u64, "item")),
+        JsonType::Object => "{…}".into(),
         _ => text::clip(value.text(), 40),
     }
 }
 
-fn is_card_master(path: &[&str], value: Node) -> bool {
-    path.last() == Some(&"card_master") && value.shape() == Shape::String
+fn is_card_master(path: &[&str], value: JsonRef) -> bool {
+    path.last() == Some(&"card_master") && value.json_type() == JsonType::String
 }
 
 /// Its tables are CSV texts, each of which becomes an array of lines.
-pub(super) fn unpack(path: &[&str], value: Node) -> Option<Result<Json, Fault>> {
+pub(super) fn unpack_card_master(path: &[&str], value: JsonRef) -> Option<Result<Json, DecodeError>> {
     let packed = is_card_master(path, value).then(|| value.as_str())??;
-    let plain = from_base64(packed.as_bytes()).and_then(|gzip| compression::inflate(Layer::Gzip, &gzip));
-    let master = plain.and_then(|plain| Json::parse(plain).map_err(|error| Fault::new(Layer::Json, error)));
-    let table = |value: Node| value.as_str().map_or_else(|| value.value(), |csv| csv.lines().collect());
-    Some(master.map(|master| match master.node().shape() {
-        Shape::Object => Json::of(&master.node().entries().map(|(name, csv)| (name, table(csv))).collect::<Value>()),
+    let plain = from_base64(packed.as_bytes()).and_then(|gzip| compression::decompress(Layer::Gzip, &gzip));
+    let master = plain.and_then(|plain| Json::parse(plain).map_err(|error| DecodeError::new(Layer::Json, error)));
+    let table = |value: JsonRef| value.as_str().map_or_else(|| value.value(), |csv| csv.lines().collect());
+    Some(master.map(|master| match master.node().json_type() {
+        JsonType::Object => {
+            Json::from_serialize(&master.node().entries().map(|(name, csv)| (name, table(csv))).collect::<Value>())
+        }
         _ => master,
     }))
 }

@@ -6,7 +6,7 @@ use aws_lc_rs::digest;
 use md5::{Digest, Md5};
 
 use crate::{
-    decode::layers::{Trail, aes::Iv, to_base64},
+    decode::layers::{LayerTrace, aes::Iv, to_base64},
     model::{Json, Layer},
 };
 
@@ -41,7 +41,7 @@ impl Udid {
         &self.iv
     }
 
-    pub fn is_whole(&self) -> bool {
+    pub fn is_complete(&self) -> bool {
         self.text.len() > self.iv.len()
     }
 
@@ -77,17 +77,17 @@ pub fn obfuscate(text: &str) -> String {
 }
 
 /// The inverse of [`obfuscate`].
-pub fn reveal(header: &str) -> Option<String> {
+pub fn deobfuscate(header: &str) -> Option<String> {
     let length = usize::from_str_radix(header.get(..4)?, 16).ok()?;
     let groups = header.as_bytes().get(4..4 + 4 * length)?.chunks(4);
     groups.map(|group| group[2].checked_sub(10).filter(u8::is_ascii_graphic).map(char::from)).collect()
 }
 
-pub(super) fn read_loose(payload: &[u8], trail: &mut Trail) -> Option<Json> {
+pub(super) fn read_loose(payload: &[u8], trail: &mut LayerTrace) -> Option<Json> {
     let header = str::from_utf8(payload).ok()?.trim();
-    let plain = reveal(header).filter(|plain| !plain.is_empty() && header.len() == 4 + 4 * plain.len() + 32)?;
-    trail.passed(Layer::Obfuscation, plain.as_bytes());
-    Some(Json::of(&plain))
+    let plain = deobfuscate(header).filter(|plain| !plain.is_empty() && header.len() == 4 + 4 * plain.len() + 32)?;
+    trail.push(Layer::Obfuscation, plain.as_bytes());
+    Some(Json::from_serialize(&plain))
 }
 
 #[cfg(test)]
@@ -102,7 +102,7 @@ mod tests {
         assert_eq!(udid.iv(), b"0123456789ab4cde");
         assert_eq!(udid.first_sid("123456789"), "be58899abe1fd27e1f83f44fa0e585f4");
         assert_eq!(obfuscate("a-").get(..12), Some("000212k34576"));
-        assert_eq!(reveal(&obfuscate(UDID)).as_deref(), Some(UDID));
-        assert_eq!([reveal("0024short"), reveal("進化")], [None, None]);
+        assert_eq!(deobfuscate(&obfuscate(UDID)).as_deref(), Some(UDID));
+        assert_eq!([deobfuscate("0024short"), deobfuscate("進化")], [None, None]);
     }
 }

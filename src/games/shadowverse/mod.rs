@@ -1,6 +1,5 @@
 //! Shadowverse: its HTTP API and its battle node.
 
-mod account;
 mod action;
 mod api;
 mod battle_code;
@@ -17,6 +16,7 @@ mod reader;
 mod redirect;
 mod replay;
 mod secrets;
+mod timeline;
 
 use std::sync::Arc;
 
@@ -26,21 +26,21 @@ use serde_json::Value;
 use self::identity::Udid;
 use super::Keys;
 use crate::{
-    analyse::Referee,
-    decode::{Codec, Fault, Game, Reader, layers::Trail},
+    analyse::GameChecks,
+    decode::{Codec, DecodeError, Game, SessionDecoder, layers::LayerTrace},
     export::{FileFormat, GameFormats},
-    import::{RowFormat, Rows},
-    model::{Authority, HostPattern, Http, Json, Layer, Node, Protocol, Record},
+    import::{RowFormat, RowReader},
+    model::{Authority, HostPattern, HttpHead, Json, JsonRef, Layer, Protocol, Record},
     present::{
         Presenter,
         battle::{Battle, CardNames},
     },
     proxy::NodeFollower,
-    replay::Dialect,
+    replay::ReplayAdapter,
 };
 
-pub const API: Protocol = Protocol::fixed("shadowverse-api");
-pub const NODE: Protocol = Protocol::fixed("shadowverse-node");
+pub const API: Protocol = Protocol::from_static("shadowverse-api");
+pub const NODE: Protocol = Protocol::from_static("shadowverse-node");
 
 pub const API_HOST: &str = "utoongaize.shadowverse.jp";
 const PORTAL_HOST: &str = "shadowverse-portal.com";
@@ -65,25 +65,25 @@ impl From<Shadowverse> for Game {
     fn from(shadowverse: Shadowverse) -> Self {
         let shadowverse = Arc::new(shadowverse);
         let mut hosts = Vec::from([API_HOST, CDN_HOST, PORTAL_HOST].map(|host| HostPattern::Exact(host.into())));
-        hosts.push(HostPattern::Under("shadowverse.jp".into()));
+        hosts.push(HostPattern::Subdomains("shadowverse.jp".into()));
         Game::new("shadowverse", vec![API, NODE], shadowverse.clone())
             .with_hosts(hosts)
             .with_extension::<dyn Presenter>(shadowverse.clone())
             .with_extension::<dyn NodeFollower>(shadowverse.clone())
             .with_extension::<dyn RowFormat>(shadowverse.clone())
             .with_extension::<dyn GameFormats>(shadowverse)
-            .with_extension::<dyn Referee>(Arc::new(checks::Rules))
-            .with_extension::<dyn Dialect>(Arc::new(replay::Replay))
+            .with_extension::<dyn GameChecks>(Arc::new(checks::ShadowverseChecks))
+            .with_extension::<dyn ReplayAdapter>(Arc::new(replay::ShadowverseReplay))
             .with_extension(Arc::new(secrets::secrets()))
     }
 }
 
 impl Codec for Shadowverse {
-    fn reader(&self) -> Box<dyn Reader> {
-        Box::new(reader::Session::new(self.udid.clone()))
+    fn session_decoder(&self) -> Box<dyn SessionDecoder> {
+        Box::new(reader::ShadowverseReader::new(self.udid.clone()))
     }
 
-    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
+    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
         if record.protocol == API {
             api::encode(record, body)
         } else {
@@ -99,11 +99,11 @@ impl Codec for Shadowverse {
         if record.protocol == API { api::describe(record) } else { drop(node::describe(record)) }
     }
 
-    fn answer_layers(&self, request: &Record) -> Vec<Layer> {
+    fn response_layers(&self, request: &Record) -> Vec<Layer> {
         api::response_layers(api::is_encrypted(request)).into()
     }
 
-    fn read_loose(&self, payload: &[u8], trail: &mut Trail) -> Option<Result<Json, Fault>> {
+    fn read_loose(&self, payload: &[u8], trail: &mut LayerTrace) -> Option<Result<Json, DecodeError>> {
         (identity::read_loose(payload, trail).or_else(|| node::read_loose(payload, trail)).map(Ok))
             .or_else(|| api::read_loose(payload, self.udid.as_ref(), trail))
     }
@@ -111,15 +111,15 @@ impl Codec for Shadowverse {
 
 impl Presenter for Shadowverse {
     fn summary(&self, record: &Record) -> Option<String> {
-        if record.protocol == API { explain::call(record) } else { account::summary(record) }
+        if record.protocol == API { explain::summarize_call(record) } else { timeline::summarize_message(record) }
     }
 
-    fn explain(&self, record: &Record, path: &[&str], value: Node) -> Option<String> {
-        explain::value(record, path, value)
+    fn explain(&self, record: &Record, path: &[&str], value: JsonRef) -> Option<String> {
+        explain::explain_value(record, path, value)
     }
 
-    fn unpack(&self, path: &[&str], value: Node) -> Option<Result<Json, Fault>> {
-        explain::unpack(path, value)
+    fn unpack(&self, path: &[&str], value: JsonRef) -> Option<Result<Json, DecodeError>> {
+        explain::unpack_card_master(path, value)
     }
 
     fn reveal_header(&self, name: &str, value: &str) -> Option<String> {
@@ -127,18 +127,18 @@ impl Presenter for Shadowverse {
     }
 
     fn battles(&self, records: &[Record], names: &CardNames) -> Vec<Battle> {
-        account::battles(records, names)
+        timeline::build_battles(records, names)
     }
 }
 
 impl NodeFollower for Shadowverse {
-    fn resembles_call(&self, request: &Http) -> bool {
+    fn resembles_api_call(&self, request: &HttpHead) -> bool {
         redirect::resembles_call(request)
     }
 
     /// Any call's response may: a battle to recover can come up anywhere.
-    fn may_redirect(&self, request: &Http, payload: &[u8]) -> bool {
-        reader::is_call(request, payload, || Authority::of_url(&request.url).unwrap_or_default().host)
+    fn may_redirect(&self, request: &HttpHead, payload: &[u8]) -> bool {
+        reader::is_api_call(request, payload, || Authority::from_url(&request.url).unwrap_or_default().host)
     }
 
     fn may_name_server(&self, payload: &[u8]) -> bool {
@@ -146,12 +146,12 @@ impl NodeFollower for Shadowverse {
     }
 
     fn redirect(&self, response: &Record, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<Value> {
-        redirect::swap_nodes(response, swap)
+        redirect::replace_node_addresses(response, swap)
     }
 }
 
 impl RowFormat for Shadowverse {
-    fn detect(&self, start: &str) -> Option<Box<dyn Rows>> {
+    fn detect(&self, start: &str) -> Option<Box<dyn RowReader>> {
         community::rows(start, self.udid.as_ref())
     }
 }

@@ -6,37 +6,37 @@ use bytes::Bytes;
 
 use super::{
     API, API_HOST, NODE, PORTAL_HOST,
-    api::{self, Opened, Senders, Unread},
+    api::{self, DecodedBody, DecryptError, UdidCandidates},
     envelope::{self, Envelope},
     identity::{self, Udid},
     node,
 };
 use crate::{
     decode::{
-        Content, Fault, Reader, Reading, Recent,
-        layers::{Trail, msgpack, plain},
+        DecodeContext, DecodeError, Payload, RecentMap, SessionDecoder,
+        layers::{LayerTrace, msgpack, plain},
     },
-    model::{Body, Conn, Dir, Http, Id, Kind, Node, Record, limits},
+    model::{Body, ConnectionId, Dir, HttpHead, JsonRef, Kind, Record, RecordId, limits},
 };
 
 /// How many installs are tried on a message that names none.
-const INSTALLS: usize = 32;
+const MAX_KNOWN_UDIDS: usize = 32;
 
 /// How many messages are kept for a UDID that may yet turn up.
-const WAITING: usize = 2048;
+const MAX_UNDECRYPTED_MESSAGES: usize = 2048;
 
 #[derive(Default)]
-pub(super) struct Session {
-    by_sid: Recent<String, Udid, 4096>,
+pub(super) struct ShadowverseReader {
+    by_sid: RecentMap<String, Udid, 4096>,
     /// Newest first.
     installs: Vec<Udid>,
     /// The `SID` of each request that has no response yet, where its UDID is unknown.
-    unknown_sids: Recent<Id, String, 4096>,
-    waiting: VecDeque<Waiting>,
-    sockets: Recent<Conn, Socket>,
+    unknown_sids: RecentMap<RecordId, String, 4096>,
+    waiting: VecDeque<UndecryptedMessage>,
+    sockets: RecentMap<ConnectionId, BattleSocket>,
 }
 
-struct Waiting {
+struct UndecryptedMessage {
     /// As it was before this reader saw it.
     record: Record,
     payload: Bytes,
@@ -44,17 +44,17 @@ struct Waiting {
 }
 
 #[derive(Default)]
-struct Socket {
+struct BattleSocket {
     battle: Option<String>,
     player: Option<String>,
 }
 
-impl Reader for Session {
-    fn read(&mut self, record: &mut Record, content: Content, reading: &mut Reading) -> bool {
+impl SessionDecoder for ShadowverseReader {
+    fn decode(&mut self, record: &mut Record, content: Payload, reading: &mut DecodeContext) -> bool {
         let newest = self.installs.first().cloned();
         let claimed = match content {
-            Content::Http(payload) => self.http(record, payload, &mut reading.trail),
-            Content::Event { name, attachments: [attachment] } if node::EVENTS.contains(&name) => {
+            Payload::Http(payload) => self.http(record, payload, &mut reading.trail),
+            Payload::Event { name, attachments: [attachment] } if node::EVENTS.contains(&name) => {
                 self.event(record, attachment, &mut reading.trail)
             }
             _ => false,
@@ -66,15 +66,15 @@ impl Reader for Session {
     }
 }
 
-impl Session {
+impl ShadowverseReader {
     pub(super) fn new(udid: Option<Udid>) -> Self {
         Self { installs: udid.into_iter().collect(), ..Self::default() }
     }
 
-    fn http(&mut self, record: &mut Record, payload: &Bytes, trail: &mut Trail) -> bool {
+    fn http(&mut self, record: &mut Record, payload: &Bytes, trail: &mut LayerTrace) -> bool {
         let Some(http) = &record.http else { return false };
         let sid = match record.kind {
-            Kind::Request if is_call(http, payload, || &record.host) => http.header("SID").map(str::to_owned),
+            Kind::Request if is_api_call(http, payload, || &record.host) => http.header("SID").map(str::to_owned),
             Kind::Response if record.protocol == API => {
                 record.pair.and_then(|request| self.unknown_sids.remove(&request))
             }
@@ -82,8 +82,8 @@ impl Session {
                 if http.method == "GET"
                     && let Some(battle) = http.header("BattleId")
                 {
-                    let player = http.header("viewerId").and_then(node::open_text);
-                    self.sockets.insert(record.conn, Socket { battle: Some(battle.into()), player });
+                    let player = http.header("viewerId").and_then(node::decrypt_text);
+                    self.sockets.insert(record.conn, BattleSocket { battle: Some(battle.into()), player });
                 }
                 return false;
             }
@@ -91,13 +91,13 @@ impl Session {
         record.protocol = API;
         if let Some(request) =
             self.waiting.iter().rfind(|waiting| Some(waiting.record.id) == record.pair && record.is_answer())
-            && let Some(udid) = api::udid_of_call(&request.payload, payload)
+            && let Some(udid) = api::recover_udid(&request.payload, payload)
         {
             self.learn(udid);
         }
         let mut before = None;
         if !self.call(record, payload, sid.as_deref(), trail, &mut before) {
-            self.wait(before.map(|record| Waiting { record, payload: payload.clone(), sid: sid.clone() }));
+            self.wait(before.map(|record| UndecryptedMessage { record, payload: payload.clone(), sid: sid.clone() }));
             if let Some(sid) = sid.filter(|_| record.kind == Kind::Request) {
                 self.unknown_sids.insert(record.id, sid);
             }
@@ -111,18 +111,18 @@ impl Session {
         record: &mut Record,
         payload: &Bytes,
         sid: Option<&str>,
-        trail: &mut Trail,
+        trail: &mut LayerTrace,
         before: &mut Option<Record>,
     ) -> bool {
-        let named = (record.header("UDID").and_then(identity::reveal).and_then(|udid| Udid::new(&udid)))
+        let named = (record.header("UDID").and_then(identity::deobfuscate).and_then(|udid| Udid::new(&udid)))
             .or_else(|| self.by_sid.get(sid?).cloned())
             .or_else(|| Udid::new(record.key.as_deref()?));
-        let senders = Senders { named: named.as_ref(), others: &self.installs };
+        let senders = UdidCandidates { named: named.as_ref(), others: &self.installs };
         let outer = trail.layers.len();
-        let read = (!payload.is_empty()).then(|| api::read(payload, record.dir, senders, trail));
+        let read = (!payload.is_empty()).then(|| api::decode(payload, record.dir, senders, trail));
         match read {
             None => {}
-            Some(Ok(Opened { body, udid })) => {
+            Some(Ok(DecodedBody { body, udid })) => {
                 record.body = Body::Json(body);
                 if let Some(udid) = udid.map(|udid| self.learn(udid)) {
                     self.follow_sid(record, sid, &udid);
@@ -130,17 +130,17 @@ impl Session {
                 }
             }
             Some(Err(unread)) => {
-                if let Unread::NeedsUdid(_) = unread {
+                if let DecryptError::NeedsUdid(_) = unread {
                     *before = Some(Record { layers: trail.layers[..outer].to_vec(), ..record.clone() });
                 }
                 match unread {
-                    Unread::NeedsUdid(Some(body)) => record.body = Body::Json(body),
+                    DecryptError::NeedsUdid(Some(body)) => record.body = Body::Json(body),
                     unread => {
                         // An error page says more as text than as a note.
                         if trail.layers.len() == outer && str::from_utf8(payload).is_ok() {
-                            record.body = plain::read(payload, "", trail).0;
+                            record.body = plain::decode(payload, "", trail).0;
                         }
-                        record.undecoded = Fault::from(unread).note();
+                        record.undecoded = DecodeError::from(unread).note();
                     }
                 }
             }
@@ -152,11 +152,11 @@ impl Session {
     /// Gives the fullest form known of that UDID.
     fn learn(&mut self, udid: Udid) -> Udid {
         match self.installs.iter_mut().find(|known| known.iv() == udid.iv()) {
-            Some(known) if !udid.is_whole() => return known.clone(),
+            Some(known) if !udid.is_complete() => return known.clone(),
             Some(known) => *known = udid.clone(),
             None => {
                 self.installs.insert(0, udid.clone());
-                self.installs.truncate(INSTALLS);
+                self.installs.truncate(MAX_KNOWN_UDIDS);
             }
         }
         udid
@@ -174,17 +174,17 @@ impl Session {
         }
     }
 
-    fn wait(&mut self, waiting: Option<Waiting>) {
+    fn wait(&mut self, waiting: Option<UndecryptedMessage>) {
         self.waiting.extend(waiting);
         let mut held: usize = self.waiting.iter().map(|waiting| waiting.payload.len()).sum();
-        while self.waiting.len() > WAITING || held > limits::MESSAGE {
+        while self.waiting.len() > MAX_UNDECRYPTED_MESSAGES || held > limits::MAX_MESSAGE_BYTES {
             held -= self.waiting.pop_front().map_or(held, |oldest| oldest.payload.len());
         }
     }
 
     fn retry(&mut self, revised: &mut Vec<Record>) {
         for waiting in std::mem::take(&mut self.waiting) {
-            let (mut record, mut trail) = (waiting.record.clone(), Trail::default());
+            let (mut record, mut trail) = (waiting.record.clone(), LayerTrace::default());
             trail.layers.clone_from(&record.layers);
             if self.call(&mut record, &waiting.payload, waiting.sid.as_deref(), &mut trail, &mut None) {
                 revised.push(Record { layers: trail.layers, ..record });
@@ -194,9 +194,9 @@ impl Session {
         }
     }
 
-    fn event(&mut self, record: &mut Record, attachment: &[u8], trail: &mut Trail) -> bool {
+    fn event(&mut self, record: &mut Record, attachment: &[u8], trail: &mut LayerTrace) -> bool {
         let is_battle = self.sockets.get(&record.conn).is_some();
-        let read = |trail: &mut Trail| node::read(node::unpack(attachment, trail)?, trail);
+        let read = |trail: &mut LayerTrace| node::read(node::unpack(attachment, trail)?, trail);
         match if is_battle { read(trail) } else { trail.attempt(read) } {
             Ok(body) => record.body = Body::Json(body),
             Err(fault) if is_battle => record.undecoded = fault.note(),
@@ -216,17 +216,17 @@ impl Session {
 }
 
 /// The `SID` that the client sends after this response, if it changes.
-pub(super) fn next_sid(response: Node, udid: &Udid) -> Option<String> {
+pub(super) fn next_sid(response: JsonRef, udid: &Udid) -> Option<String> {
     let headers = response.get("data_headers")?;
-    if let Some(sid) = headers.get("sid").and_then(Node::as_str).filter(|sid| !sid.is_empty()) {
+    if let Some(sid) = headers.get("sid").and_then(JsonRef::as_str).filter(|sid| !sid.is_empty()) {
         return Some(identity::sid(&sid));
     }
-    let viewer_id = api::given_viewer_id(response).filter(|_| udid.is_whole())?;
-    Some(udid.first_sid(&viewer_id.scalar()?))
+    let viewer_id = api::assigned_viewer_id(response).filter(|_| udid.is_complete())?;
+    Some(udid.first_sid(&viewer_id.scalar_text()?))
 }
 
 /// The host's name and `Content-Type` prove nothing, so a call is told by its headers or its content.
-pub(super) fn is_call<H: AsRef<str>>(http: &Http, payload: &[u8], host: impl FnOnce() -> H) -> bool {
+pub(super) fn is_api_call<H: AsRef<str>>(http: &HttpHead, payload: &[u8], host: impl FnOnce() -> H) -> bool {
     let is_official = |host: &str| host == API_HOST || host == PORTAL_HOST && http.path().contains("/game_api/");
     let names_viewer = |bytes: &[u8]| {
         ["viewer_id", "steam_id"].iter().all(|key| memchr::memmem::find(bytes, key.as_bytes()).is_some())
@@ -234,7 +234,7 @@ pub(super) fn is_call<H: AsRef<str>>(http: &Http, payload: &[u8], host: impl FnO
     http.method == "POST"
         && ((http.header("SID").is_some() && http.header("PARAM").is_some())
             || is_official(host().as_ref())
-            || (msgpack::opens_container(payload) && names_viewer(payload))
-            || (envelope::is_plausible(payload)
+            || (msgpack::starts_like_container(payload) && names_viewer(payload))
+            || (envelope::has_valid_padding(payload)
                 && Envelope::new(payload).is_ok_and(|inner| inner.contains("viewer_id") || inner.contains("steam_id"))))
 }

@@ -5,13 +5,13 @@ use serde_json::Value;
 use super::api;
 use crate::{
     decode::layers::json,
-    model::{Authority, Dir, Http, Json, Record},
+    model::{Authority, Dir, HttpHead, Json, Record},
 };
 
-pub(super) const FIELD: &str = "node_server_url";
+pub(super) const NODE_URL_FIELD: &str = "node_server_url";
 
 /// A server needs one of these headers to encrypt its answer, and the paths are for a script that sends none.
-pub(super) fn resembles_call(request: &Http) -> bool {
+pub(super) fn resembles_call(request: &HttpHead) -> bool {
     request.method == "POST"
         && (["/shadowverse/", "do_matching", "open_room/"].iter().any(|part| request.path().contains(part))
             || ["SID", "UDID"].iter().any(|name| request.header(name).is_some()))
@@ -19,34 +19,38 @@ pub(super) fn resembles_call(request: &Http) -> bool {
 
 pub(super) fn may_name_node(payload: &[u8]) -> bool {
     // As the first key of all, it starts in the block that only the IV opens.
-    let end = &FIELD.as_bytes()[8..];
-    memchr::memmem::find(&api::without_iv(payload), end).is_some()
+    let end = &NODE_URL_FIELD.as_bytes()[8..];
+    memchr::memmem::find(&api::decrypt_without_iv(payload), end).is_some()
 }
 
-pub(super) fn swap_nodes(response: &Record, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<Value> {
-    let json = response.body.json().filter(|json| response.dir == Dir::Down && json.as_str().contains(FIELD))?;
+pub(super) fn replace_node_addresses(
+    response: &Record,
+    swap: &mut dyn FnMut(&Authority) -> Option<Authority>,
+) -> Option<Value> {
+    let json =
+        response.body.json().filter(|json| response.dir == Dir::Down && json.as_str().contains(NODE_URL_FIELD))?;
     let mut body = json.value();
-    swap_within(&mut body, swap).then_some(body)
+    replace_in_value(&mut body, swap).then_some(body)
 }
 
-fn swap_within(value: &mut Value, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> bool {
+fn replace_in_value(value: &mut Value, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> bool {
     let mut swapped = false;
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| swapped |= swap_within(item, swap)),
+        Value::Array(items) => items.iter_mut().for_each(|item| swapped |= replace_in_value(item, swap)),
         Value::Object(entries) => {
             for (key, value) in entries {
                 swapped |= match value {
-                    Value::String(url) if key == FIELD => swap_url(url, swap).is_some(),
-                    _ => swap_within(value, swap),
+                    Value::String(url) if key == NODE_URL_FIELD => replace_in_url(url, swap).is_some(),
+                    _ => replace_in_value(value, swap),
                 };
             }
         }
         // Recovery data is JSON inside a string.
-        Value::String(text) if text.contains(FIELD) => {
+        Value::String(text) if text.contains(NODE_URL_FIELD) => {
             let Ok(old) = Json::parse(text.clone()) else { return false };
             let mut inner = old.value();
-            if swap_within(&mut inner, swap) {
-                *text = json::rewrite(text, &json::restore(&old, &Json::of(&inner)));
+            if replace_in_value(&mut inner, swap) {
+                *text = json::rewrite(text, &json::restore(&old, &Json::from_serialize(&inner)));
                 swapped = true;
             }
         }
@@ -56,7 +60,7 @@ fn swap_within(value: &mut Value, swap: &mut dyn FnMut(&Authority) -> Option<Aut
 }
 
 /// Keeps any scheme and path.
-fn swap_url(url: &mut String, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<()> {
+fn replace_in_url(url: &mut String, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<()> {
     let start = url.find("://").map_or(0, |scheme| scheme + 3);
     let end = url[start..].find(['/', '?']).map_or(url.len(), |path| start + path);
     let ours = swap(&url[start..end].parse().ok()?)?;
@@ -72,8 +76,11 @@ mod tests {
 
     #[test]
     fn swaps_the_address_alone_at_any_depth() {
-        let mut body = json!([{FIELD: "node.test:3001/socket.io/"}, {FIELD: ""}, r#"{"node_server_url":"[::1]:9"}"#]);
-        assert!(swap_within(&mut body, &mut |node| Some(Authority::new("ours", node.port))));
-        assert_eq!(body, json!([{FIELD: "ours:3001/socket.io/"}, {FIELD: ""}, r#"{"node_server_url":"ours:9"}"#]));
+        let mut body = json!([{NODE_URL_FIELD: "node.test:3001/socket.io/"}, {NODE_URL_FIELD: ""}, r#"{"node_server_url":"[::1]:9"}"#]);
+        assert!(replace_in_value(&mut body, &mut |node| Some(Authority::new("ours", node.port))));
+        assert_eq!(
+            body,
+            json!([{NODE_URL_FIELD: "ours:3001/socket.io/"}, {NODE_URL_FIELD: ""}, r#"{"node_server_url":"ours:9"}"#])
+        );
     }
 }

@@ -6,12 +6,12 @@ use super::{
     node,
 };
 use crate::{
-    model::{Dir, Http, Node, Record},
+    model::{Dir, HttpHead, JsonRef, Record},
     scrub::{Derived, SecretHooks, Secrets},
 };
 
 /// The keys under which an object with a `name` is a person, even without a viewer id.
-const PEOPLE: &str =
+const PERSON_KEYS: &str =
     "user user_info *_user *user_info users user_list user_data *friend* oppo* *member* *player* *ranking*
     self self_info owner* guest* visitor* profile* applicant* guild guild_info guild_list guild_detail";
 
@@ -36,7 +36,7 @@ pub(super) fn secrets() -> Secrets {
     Secrets {
         tokens: tokens.into_iter().chain(gestures(2)).collect(),
         ids: ids.into_iter().chain(gestures(1)).collect(),
-        names: names.into_iter().chain(PEOPLE.split_whitespace().map(|key| format!("{key}.name"))).collect(),
+        names: names.into_iter().chain(PERSON_KEYS.split_whitespace().map(|key| format!("{key}.name"))).collect(),
         details: list(
             "deck_name birth birthday birth_date *country_code* country device_name graphics_device_name carrier
              platform_os_version chat chat_text chat_message *chat*:message *chat*:text *chat*:body *chat*:comment
@@ -68,20 +68,20 @@ pub(super) fn secrets() -> Secrets {
 }
 
 /// The request that opens a battle socket, or one with the headers of an API call.
-fn is_own_request(request: &Http) -> bool {
+fn is_own_request(request: &HttpHead) -> bool {
     let has = |name| request.header(name).is_some();
     has("BattleId") || (has("SID") && has("PARAM"))
 }
 
 fn disguise_header(name: &str, plain: &str) -> String {
-    if name.eq_ignore_ascii_case("viewerId") { node::seal_text(plain) } else { identity::obfuscate(plain) }
+    if name.eq_ignore_ascii_case("viewerId") { node::encrypt_text(plain) } else { identity::obfuscate(plain) }
 }
 
 /// Each `SID` that the record may lead to, and the half of a UDID that other records may have as their key.
 fn derive(record: &Record) -> Vec<Derived> {
     let (body, is_answer) = (record.node(), record.protocol == API && record.dir == Dir::Down);
-    let scalar = |value: Option<Node>| value?.scalar().filter(|text| !text.is_empty()).map(String::from);
-    let headers = is_answer.then(|| body.get("data_headers")).flatten().unwrap_or(Node::NULL);
+    let scalar = |value: Option<JsonRef>| value?.scalar_text().filter(|text| !text.is_empty()).map(String::from);
+    let headers = is_answer.then(|| body.get("data_headers")).flatten().unwrap_or(JsonRef::NULL);
     let sid = |from: Vec<String>| Derived {
         value: identity::sid(&from.concat()),
         from,
@@ -90,11 +90,11 @@ fn derive(record: &Record) -> Vec<Derived> {
     let mut derived: Vec<Derived> = scalar(headers.get("sid")).map(|seed| sid(vec![seed])).into_iter().collect();
 
     let udid = match record.protocol == API {
-        true => record.key.clone().or_else(|| identity::reveal(record.header("UDID")?)),
+        true => record.key.clone().or_else(|| identity::deobfuscate(record.header("UDID")?)),
         false => (record.dir == Dir::Up).then(|| scalar(body.get("uuid"))).flatten(),
     };
-    let Some(udid) = udid.as_deref().and_then(Udid::new).filter(Udid::is_whole) else { return derived };
-    let given = is_answer.then(|| api::given_viewer_id(body));
+    let Some(udid) = udid.as_deref().and_then(Udid::new).filter(Udid::is_complete) else { return derived };
+    let given = is_answer.then(|| api::assigned_viewer_id(body));
     let viewer_id = scalar(given.flatten()).or_else(|| record.player.clone()).unwrap_or_else(|| "0".into());
     derived.push(sid(vec![viewer_id, udid.as_str().into()]));
     // The whole stand-in takes the half's place, so that those requests get a right `PARAM` too.
@@ -106,8 +106,8 @@ fn derive(record: &Record) -> Vec<Derived> {
 /// The plain value of a header that the client obfuscates.
 pub(super) fn reveal_header(name: &str, value: &str) -> Option<String> {
     match name.to_ascii_uppercase().as_str() {
-        "UDID" | "SHORT_UDID" => identity::reveal(value),
-        "VIEWERID" => node::open_text(value),
+        "UDID" | "SHORT_UDID" => identity::deobfuscate(value),
+        "VIEWERID" => node::decrypt_text(value),
         _ => None,
     }
 }

@@ -6,14 +6,14 @@ use serde_json::{Map, Value};
 use super::frame::*;
 use crate::{
     decode::{
-        Fault,
+        DecodeError,
         layers::{compression, json},
     },
     model::{Json, Layer},
 };
 
 #[derive(Clone, Copy, PartialEq)]
-enum Type {
+enum FieldType {
     Int,
     Long,
     /// Neighbouring ones would share a byte, but no layout here has two in a row.
@@ -25,8 +25,8 @@ enum Type {
 }
 
 /// Runs of fields of one type.
-fn layout(id: u16) -> Option<&'static [(Type, &'static str)]> {
-    use Type::*;
+fn layout(id: u16) -> Option<&'static [(FieldType, &'static str)]> {
+    use FieldType::*;
     Some(match id {
         CLIENT_HELLO => {
             &[(Int, "protocol key_version major minor build"), (Text, "content_hash"), (Int, "device store")]
@@ -79,7 +79,7 @@ pub(super) struct Fields<'a> {
 
 struct Field<'a> {
     name: &'static str,
-    kind: Type,
+    kind: FieldType,
     value: Value,
     bytes: &'a [u8],
 }
@@ -107,13 +107,13 @@ impl<'a> Fields<'a> {
     }
 
     /// These fields with new values, without the trailing bytes. One that is unchanged keeps its bytes.
-    pub(super) fn write(&self, values: &Value) -> Result<Vec<u8>, Fault> {
+    pub(super) fn write(&self, values: &Value) -> Result<Vec<u8>, DecodeError> {
         let mut payload = Vec::new();
         for field in &self.fields {
             match values.get(field.name).filter(|&value| *value != field.value) {
                 None => payload.extend_from_slice(field.bytes),
                 Some(value) => payload.extend(write(field.kind, value, field.bytes).ok_or_else(|| {
-                    Fault::new(Layer::Fields, format!("the new value does not fit the type of {}", field.name))
+                    DecodeError::new(Layer::Fields, format!("the new value does not fit the type of {}", field.name))
                 })?),
             }
         }
@@ -122,47 +122,49 @@ impl<'a> Fields<'a> {
 }
 
 /// A value, and how many bytes it took.
-fn read(kind: Type, bytes: &[u8]) -> Option<(Value, usize)> {
+fn read(kind: FieldType, bytes: &[u8]) -> Option<(Value, usize)> {
     let int = || bytes.first_chunk().map(|&int| i32::from_be_bytes(int));
     match kind {
-        Type::Int => return Some((int()?.into(), 4)),
-        Type::Long => return Some((i64::from_be_bytes(*bytes.first_chunk()?).into(), 8)),
-        Type::Bool => return Some(((bytes.first()? & 1 == 1).into(), 1)),
+        FieldType::Int => return Some((int()?.into(), 4)),
+        FieldType::Long => return Some((i64::from_be_bytes(*bytes.first_chunk()?).into(), 8)),
+        FieldType::Bool => return Some(((bytes.first()? & 1 == 1).into(), 1)),
         _ if int()? == -1 => return Some((Value::Null, 4)),
         _ => {}
     }
     let content = bytes[4..].get(..usize::try_from(int()?).ok()?)?;
     let text = |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| Json::binary(bytes).value(), Value::from);
     let value = match kind {
-        Type::Zlib => {
-            let inflated = bytes::Bytes::from(compression::inflate(Layer::Zlib, content.get(4..)?).ok()?);
+        FieldType::Zlib => {
+            let inflated = bytes::Bytes::from(compression::decompress(Layer::Zlib, content.get(4..)?).ok()?);
             Json::parse(inflated.clone()).map_or_else(|_| text(&inflated), |json| json.value())
         }
-        Type::Bytes => Json::binary(content).value(),
+        FieldType::Bytes => Json::binary(content).value(),
         _ => text(content),
     };
     Some((value, 4 + content.len()))
 }
 
 /// `original` is the bytes of the value that it replaces.
-fn write(kind: Type, value: &Value, original: &[u8]) -> Option<Vec<u8>> {
+fn write(kind: FieldType, value: &Value, original: &[u8]) -> Option<Vec<u8>> {
     let given = || value.as_str().map(|text| text.as_bytes().to_vec()).or_else(|| Json::untag_binary(value));
     let content = match kind {
-        Type::Int => return Some(i32::try_from(value.as_i64()?).ok()?.to_be_bytes().into()),
-        Type::Long => return Some(value.as_i64()?.to_be_bytes().into()),
+        FieldType::Int => return Some(i32::try_from(value.as_i64()?).ok()?.to_be_bytes().into()),
+        FieldType::Long => return Some(value.as_i64()?.to_be_bytes().into()),
         // The byte's other bits may be flags that the layout does not know.
-        Type::Bool => return Some(vec![original.first().map_or(0, |byte| byte & !1) | u8::from(value.as_bool()?)]),
+        FieldType::Bool => {
+            return Some(vec![original.first().map_or(0, |byte| byte & !1) | u8::from(value.as_bool()?)]);
+        }
         _ if value.is_null() => return Some((-1_i32).to_be_bytes().into()),
-        Type::Zlib => {
+        FieldType::Zlib => {
             let text = given().unwrap_or_else(|| {
-                let old = original.get(8..).and_then(|packed| compression::inflate(Layer::Zlib, packed).ok());
+                let old = original.get(8..).and_then(|packed| compression::decompress(Layer::Zlib, packed).ok());
                 let old = old.and_then(|old| String::from_utf8(old).ok()).unwrap_or_default();
-                json::rewrite(&old, &Json::of(value)).into()
+                json::rewrite(&old, &Json::from_serialize(value)).into()
             });
-            [&u32::try_from(text.len()).ok()?.to_le_bytes(), &compression::deflate(Layer::Zlib, &text).ok()?[..]]
+            [&u32::try_from(text.len()).ok()?.to_le_bytes(), &compression::compress(Layer::Zlib, &text).ok()?[..]]
                 .concat()
         }
-        Type::Text | Type::Bytes => given()?,
+        FieldType::Text | FieldType::Bytes => given()?,
     };
     Some([&i32::try_from(content.len()).ok()?.to_be_bytes(), &content[..]].concat())
 }
@@ -186,17 +188,20 @@ mod tests {
 
     #[test]
     fn a_zlib_string_goes_both_ways() {
-        let bytes = write(Type::Zlib, &json!({"a": 1}), &[]).unwrap();
+        let bytes = write(FieldType::Zlib, &json!({"a": 1}), &[]).unwrap();
         assert_eq!(bytes[4..8], [7, 0, 0, 0]);
-        assert_eq!(read(Type::Zlib, &bytes), Some((json!({"a": 1}), bytes.len())));
+        assert_eq!(read(FieldType::Zlib, &bytes), Some((json!({"a": 1}), bytes.len())));
     }
 
     #[test]
     fn a_changed_value_keeps_what_it_does_not_name() {
-        let village = write(Type::Zlib, &r#"{ "a": 1.50, "b": "x\/y", "c": 1 }"#.into(), &[]).unwrap();
-        let edited = write(Type::Zlib, &json!({"a": 1.5, "b": "x/y", "c": 2}), &village).unwrap();
-        assert_eq!(compression::inflate(Layer::Zlib, &edited[8..]).unwrap(), br#"{ "a": 1.50, "b": "x\/y", "c": 2 }"#);
-        assert_eq!(write(Type::Bool, &false.into(), &[0b101]).unwrap(), [0b100]);
+        let village = write(FieldType::Zlib, &r#"{ "a": 1.50, "b": "x\/y", "c": 1 }"#.into(), &[]).unwrap();
+        let edited = write(FieldType::Zlib, &json!({"a": 1.5, "b": "x/y", "c": 2}), &village).unwrap();
+        assert_eq!(
+            compression::decompress(Layer::Zlib, &edited[8..]).unwrap(),
+            br#"{ "a": 1.50, "b": "x\/y", "c": 2 }"#
+        );
+        assert_eq!(write(FieldType::Bool, &false.into(), &[0b101]).unwrap(), [0b100]);
     }
 
     proptest! {

@@ -1,11 +1,11 @@
 //! The seven clear bytes before each payload: id, length and version, big-endian.
 
-use crate::{decode::Framing, model::Dir};
+use crate::{decode::FrameFormat, model::Dir};
 
-pub(super) const HEADER: usize = 7;
+pub(super) const HEADER_BYTES: usize = 7;
 
 /// The most that a length of three bytes can say.
-pub(super) const LONGEST: usize = 0xff_ffff;
+pub(super) const MAX_PAYLOAD_BYTES: usize = 0xff_ffff;
 
 pub(super) const CLIENT_HELLO: u16 = 10100;
 pub(super) const LOGIN: u16 = 10101;
@@ -19,35 +19,37 @@ pub(super) const KEEP_ALIVE_SERVER: u16 = 20108;
 pub(super) const OWN_HOME_DATA: u16 = 24101;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Header {
+pub(super) struct FrameHeader {
     pub(super) id: u16,
     pub(super) length: usize,
     pub(super) version: u16,
 }
 
-impl Header {
+impl FrameHeader {
     /// The header, and what follows it.
     pub(super) fn split(frame: &[u8]) -> Option<(Self, &[u8])> {
-        let (&[id_high, id_low, high, middle, low, version @ ..], rest) = frame.split_first_chunk::<HEADER>()?;
+        let (&[id_high, id_low, high, middle, low, version @ ..], rest) = frame.split_first_chunk::<HEADER_BYTES>()?;
         let length = u32::from_be_bytes([0, high, middle, low]) as usize;
         Some((Self { id: u16::from_be_bytes([id_high, id_low]), length, version: u16::from_be_bytes(version) }, rest))
     }
 
     /// A frame of this id and version. The payload is no longer than [`LONGEST`].
-    pub(super) fn before(self, payload: &[u8]) -> Vec<u8> {
+    pub(super) fn encode_frame(self, payload: &[u8]) -> Vec<u8> {
         let length = (payload.len() as u32).to_be_bytes();
         [&self.id.to_be_bytes(), &length[1..], &self.version.to_be_bytes(), payload].concat()
     }
 }
 
 /// Told by content: a client opens with a `ClientHello` or a `Login`, of less than 64 KiB.
-pub(super) const BY_GREETING: Framing = Framing { header: HEADER, opens: greets, length };
+pub(super) const BY_GREETING: FrameFormat =
+    FrameFormat { header_len: HEADER_BYTES, matches_start: greets, payload_len: length };
 
 /// For `--profile supercell`: any id in the games' range will do.
-pub(super) const BY_ANY_ID: Framing = Framing { header: HEADER, opens: has_id_in_range, length };
+pub(super) const BY_ANY_ID: FrameFormat =
+    FrameFormat { header_len: HEADER_BYTES, matches_start: has_id_in_range, payload_len: length };
 
 fn length(header: &[u8]) -> usize {
-    Header::split(header).map_or(0, |(header, _)| header.length)
+    FrameHeader::split(header).map_or(0, |(header, _)| header.length)
 }
 
 fn greets(dir: Dir, start: &[u8]) -> bool {

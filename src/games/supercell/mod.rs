@@ -1,14 +1,14 @@
 //! Supercell's retired protocols: frames over TCP, under RC4 until version 7 and NaCl in version 8.
 
+mod cipher;
 mod fields;
 mod frame;
-mod link;
 mod message;
 mod nacl;
 mod names;
 mod rc4;
 mod reader;
-mod reseal;
+mod reencrypt;
 mod secrets;
 
 use std::sync::Arc;
@@ -18,33 +18,33 @@ use bytes::Bytes;
 
 use self::{
     nacl::{PublicKey, SecretKey},
-    reader::Session,
-    reseal::Reseal,
+    reader::FrameReader,
+    reencrypt::LoginReencryptor,
 };
 use super::Keys;
 use crate::{
-    decode::{Codec, Fault, Framing, Game, Reader, Selection, layers::Trail},
-    model::{Json, Layer, Node, Protocol, Record},
+    decode::{Codec, DecodeError, FrameFormat, Game, Selection, SessionDecoder, layers::LayerTrace},
+    model::{Json, JsonRef, Layer, Protocol, Record},
     present::Presenter,
     proxy::{StreamTransform, StreamTransformFactory},
 };
 
 pub const NAME: &str = "supercell";
-pub const PROTOCOL: Protocol = Protocol::fixed(NAME);
+pub const PROTOCOL: Protocol = Protocol::from_static(NAME);
 
 const SERVER_SECRET: &str = "supercell.server_secret";
 const UPSTREAM_PUBLIC: &str = "supercell.upstream_public";
 
 pub struct Supercell {
     is_chosen: bool,
-    secret: Option<SecretKey>,
-    upstream: Option<PublicKey>,
+    server_secret: Option<SecretKey>,
+    upstream_public: Option<PublicKey>,
 }
 
 impl Supercell {
     pub fn new(keys: &Keys, is_chosen: bool) -> Result<Self> {
         let key = |name| {
-            let read = |text| super::keys::hex(text).and_then(|key| <[u8; 32]>::try_from(key).ok());
+            let read = |text| super::keys::parse_hex(text).and_then(|key| <[u8; 32]>::try_from(key).ok());
             keys.get(name).map(|text| read(text).with_context(|| format!("{name} must be 64 hex digits"))).transpose()
         };
         let secret = key(SERVER_SECRET)?;
@@ -53,10 +53,10 @@ impl Supercell {
             secret.is_some() || upstream.is_none(),
             "{UPSTREAM_PUBLIC} needs {SERVER_SECRET} too, to open the client's Login"
         );
-        Ok(Self { is_chosen, secret, upstream })
+        Ok(Self { is_chosen, server_secret: secret, upstream_public: upstream })
     }
 
-    fn frames(&self) -> Framing {
+    fn frames(&self) -> FrameFormat {
         if self.is_chosen { frame::BY_ANY_ID } else { frame::BY_GREETING }
     }
 }
@@ -70,7 +70,7 @@ impl From<Supercell> for Game {
             .with_selection(selection)
             .with_extension::<dyn Presenter>(supercell.clone())
             .with_extension(Arc::new(secrets::secrets()));
-        match (supercell.secret, supercell.upstream) {
+        match (supercell.server_secret, supercell.upstream_public) {
             (Some(secret), Some(upstream)) => {
                 game.with_extension::<dyn StreamTransformFactory>(Arc::new(RelayKeys { secret, upstream }))
             }
@@ -87,16 +87,16 @@ struct RelayKeys {
 
 impl StreamTransformFactory for RelayKeys {
     fn for_connection(&self) -> Box<dyn StreamTransform> {
-        Box::new(Reseal::new(self.secret, self.upstream))
+        Box::new(LoginReencryptor::new(self.secret, self.upstream))
     }
 }
 
 impl Codec for Supercell {
-    fn reader(&self) -> Box<dyn Reader> {
-        Box::new(Session::new(self.frames(), self.secret))
+    fn session_decoder(&self) -> Box<dyn SessionDecoder> {
+        Box::new(FrameReader::new(self.frames(), self.server_secret))
     }
 
-    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, Fault> {
+    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
         message::encode(record, &body.value())
     }
 
@@ -104,22 +104,24 @@ impl Codec for Supercell {
         message::describe(record);
     }
 
-    fn framing(&self) -> Option<Framing> {
+    fn framing(&self) -> Option<FrameFormat> {
         Some(self.frames())
     }
 
     /// Only a connection's first frames can be read without those before them.
-    fn read_loose(&self, payload: &[u8], trail: &mut Trail) -> Option<Result<Json, Fault>> {
-        frame::Header::split(payload).filter(|(header, sent)| header.length == sent.len())?;
+    fn read_loose(&self, payload: &[u8], trail: &mut LayerTrace) -> Option<Result<Json, DecodeError>> {
+        frame::FrameHeader::split(payload).filter(|(header, sent)| header.length == sent.len())?;
         let mut record = Record::default();
         record.set_raw(Bytes::copy_from_slice(payload));
-        Session::new(self.frames(), None).frame(&mut record, trail).then(|| match record.undecoded {
+        FrameReader::new(self.frames(), None).frame(&mut record, trail).then(|| match record.undecoded {
             None => Ok(record.body_json()),
-            Some(_) => Err(Fault::new(Layer::Frame, format!("this {} opens only within its connection", record.name))),
+            Some(_) => {
+                Err(DecodeError::new(Layer::Frame, format!("this {} opens only within its connection", record.name)))
+            }
         })
     }
 
-    fn retrace(&self, record: &Record, trail: &mut Trail) -> bool {
+    fn trace_layers(&self, record: &Record, trail: &mut LayerTrace) -> bool {
         message::retrace(record, trail);
         true
     }
@@ -130,7 +132,7 @@ impl Presenter for Supercell {
         message::summary(record)
     }
 
-    fn explain(&self, record: &Record, path: &[&str], value: Node) -> Option<String> {
+    fn explain(&self, record: &Record, path: &[&str], value: JsonRef) -> Option<String> {
         message::explain(record, path, value)
     }
 }

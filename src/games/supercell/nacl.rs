@@ -19,10 +19,10 @@ type SharedKey = [u8; 32];
 type Nonce = [u8; 24];
 
 /// The length of what precedes a decrypted `Login`: the session key from `ServerHello`, and the client's nonce.
-pub(super) const LOGIN_PREFIX: usize = 48;
+pub(super) const LOGIN_PREFIX_BYTES: usize = 48;
 
 /// The length of what precedes the decrypted answer to a `Login`: the server's nonce, and the key for later messages.
-pub(super) const ANSWER_PREFIX: usize = 56;
+pub(super) const ANSWER_PREFIX_BYTES: usize = 56;
 
 /// The keys of one client's `Login` to one server, as either of them sees them.
 pub(super) struct Handshake {
@@ -64,9 +64,9 @@ impl Handshake {
     }
 
     /// The cipher for later messages, from the prefix of a decrypted answer.
-    pub(super) fn channel(&self, answer: &[u8]) -> Option<Channel> {
+    pub(super) fn channel(&self, answer: &[u8]) -> Option<SessionCipher> {
         let (server_nonce, rest) = answer.split_first_chunk()?;
-        Some(Channel { key: *rest.first_chunk()?, nonces: [self.client_nonce, *server_nonce] })
+        Some(SessionCipher { key: *rest.first_chunk()?, nonces: [self.client_nonce, *server_nonce] })
     }
 
     fn answer_nonce(&self) -> Nonce {
@@ -75,12 +75,12 @@ impl Handshake {
 }
 
 /// The key and the two directions' nonces for the messages after the handshake.
-pub(super) struct Channel {
+pub(super) struct SessionCipher {
     key: SharedKey,
     nonces: [Nonce; 2],
 }
 
-impl Channel {
+impl SessionCipher {
     /// Decrypts a direction's next message. Its nonce grows by 2, whether or not the message decrypts.
     pub(super) fn open(&mut self, dir: Dir, payload: &[u8]) -> Option<Vec<u8>> {
         let mut carry = 2;
@@ -106,7 +106,7 @@ fn decrypt(sealed: &[u8], nonce: &Nonce, key: &SharedKey) -> Option<Vec<u8>> {
 }
 
 fn client_nonce(login: &[u8]) -> Option<Nonce> {
-    login.get(..LOGIN_PREFIX)?.last_chunk().copied()
+    login.get(..LOGIN_PREFIX_BYTES)?.last_chunk().copied()
 }
 
 /// The nonce of a handshake message. The size is a parameter of BLAKE2b, so a longer digest cut short would differ.

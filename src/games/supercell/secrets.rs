@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::{fields::Fields, frame::Header, message};
+use super::{fields::Fields, frame::FrameHeader, message};
 use crate::{
-    decode::layers::Trail,
+    decode::layers::LayerTrace,
     model::{Json, Record},
     scrub::{SecretHooks, Secrets},
 };
@@ -26,7 +26,7 @@ pub(super) fn secrets() -> Secrets {
 /// the scrubbed frames still make one RC4 stream.
 fn settle(original: &Record, scrubbed: &Json) -> Option<Json> {
     let (id, old) = (message::id(original)?, message::payload(original)?);
-    let version = original.node().get("version")?.integer()?.try_into().ok()?;
+    let version = original.node().get("version")?.as_integer()?.try_into().ok()?;
     let mut values = scrubbed.node().get("fields").map_or(Value::Null, |fields| fields.value());
     let mut payload = match Fields::read(id, &old) {
         None => Vec::new(),
@@ -38,10 +38,11 @@ fn settle(original: &Record, scrubbed: &Json) -> Option<Json> {
         }
     };
     payload.resize(payload.len().max(old.len()), 0);
-    let mut body = message::body(Header { id, length: payload.len(), version }, Some(&payload), &mut Trail::default());
+    let mut body =
+        message::body(FrameHeader { id, length: payload.len(), version }, Some(&payload), &mut LayerTrace::default());
     // Zeros would read as fields that the message never had.
     if let Some(fields) = body.node().get("fields") {
-        body = body.replace(fields, &Json::of(&values));
+        body = body.replace(fields, &Json::from_serialize(&values));
     }
     Some(body)
 }

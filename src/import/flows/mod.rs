@@ -10,13 +10,13 @@ use super::{
     exchange::{self, LARGEST},
     feed::{Item, Step},
     input::Input,
+    peek_reader::Window,
     sorter::{Place, Sorted, Sorter},
-    window::Window,
 };
 use crate::{
-    decode::Recent,
-    model::{Authority, Conn, Dir, Http, Opcode, Time},
-    wire::{Ending, Event, Message},
+    decode::RecentMap,
+    model::{Authority, ConnectionId, Dir, HttpHead, Opcode, Time},
+    wire::{BodyEnd, Event, WebSocketMessage},
 };
 
 /// A length, and then a key as a dictionary's first.
@@ -33,7 +33,7 @@ pub(super) fn is_flows(start: &[u8]) -> bool {
 
 pub(super) fn read(input: &Input) -> Result<Sorted> {
     let mut window = Window::new(input.read_to_sort()?);
-    let mut flows = Flows { sorter: Sorter::new(), conn: 0, latest: Time::default(), handshakes: Recent::default() };
+    let mut flows = Flows { sorter: Sorter::new(), conn: 0, latest: Time::default(), handshakes: RecentMap::default() };
     while !window.peek(LONGEST_PREFIX).trim_ascii().is_empty() {
         let place = format!("the flow at offset {}", window.offset());
         match measure(&mut window) {
@@ -65,11 +65,11 @@ fn measure(window: &mut Window) -> Result<usize, String> {
 
 struct Flows {
     sorter: Sorter,
-    conn: Conn,
+    conn: ConnectionId,
     /// For what has no time.
     latest: Time,
     /// Before version 7, a socket's messages are a flow of their own that names its handshake's.
-    handshakes: Recent<Vec<u8>, (Conn, Time)>,
+    handshakes: RecentMap<Vec<u8>, (ConnectionId, Time)>,
 }
 
 impl Flows {
@@ -93,11 +93,11 @@ impl Flows {
         let (conn, request, response, error) =
             (self.conn, flow.get("request"), flow.get("response"), flow.get("error"));
         let url = url(request);
-        let head = Http::request_from_bytes(&request.get("method").text(), &url, pairs(request.get("headers")));
+        let head = HttpHead::request_from_bytes(&request.get("method").text(), &url, pairs(request.get("headers")));
         let url = head.url.clone();
         let mut steps = vec![self.whole(request, head)];
         if let Some(status) = response.get("status_code").number() {
-            let head = Http::response(status, &response.get("reason").text(), pairs(response.get("headers")));
+            let head = HttpHead::response(status, &response.get("reason").text(), pairs(response.get("headers")));
             steps.push(self.whole(response, head));
         }
         if !error.is_null() {
@@ -120,12 +120,12 @@ impl Flows {
     }
 
     /// A request or a response. Its content still has its `Content-Encoding`.
-    fn whole(&mut self, message: Value, head: Http) -> Vec<Item> {
-        let trailers = Http::header_lines(pairs(message.get("trailers")));
+    fn whole(&mut self, message: Value, head: HttpHead) -> Vec<Item> {
+        let trailers = HttpHead::header_lines(pairs(message.get("trailers")));
         let ending = match message.get("content").is_null() {
-            true => Ending::NotSaved("the flow was saved without it".into()),
-            false if trailers.is_empty() => Ending::Whole,
-            false => Ending::Trailers(trailers),
+            true => BodyEnd::NotSaved("the flow was saved without it".into()),
+            false if trailers.is_empty() => BodyEnd::Whole,
+            false => BodyEnd::Trailers(trailers),
         };
         let body = message.get("content").bytes().to_vec();
         exchange::http(self.conn, self.time(message.get("timestamp_start")), head, body, ending)
@@ -140,17 +140,18 @@ impl Flows {
         Ok(())
     }
 
-    fn socket(&mut self, conn: Conn, socket: Value) -> Result<Vec<Place>> {
+    fn socket(&mut self, conn: ConnectionId, socket: Value) -> Result<Vec<Place>> {
         let mut places = Vec::new();
         for message in socket.get("messages").items() {
             let opcode = message.at(0).number().and_then(exchange::opcode).unwrap_or(Opcode::Binary);
-            let (time, content) = (self.time(message.at(3)), Message::new(opcode, message.at(2).bytes().to_vec()));
+            let (time, content) =
+                (self.time(message.at(3)), WebSocketMessage::new(opcode, message.at(2).bytes().to_vec()));
             places.push(self.sorter.put(&[exchange::message(conn, time, message.at(1).is_true(), content)])?);
         }
         // 1005 stands for a frame without a code, and 1006 for no frame at all.
         if let Some(code) = socket.get("close_code").number::<u16>().filter(|&code| code != 1006) {
             let said = [&code.to_be_bytes()[..], socket.get("close_reason").bytes()].concat();
-            let close = Message::new(Opcode::Close, if code == 1005 { Vec::new() } else { said });
+            let close = WebSocketMessage::new(Opcode::Close, if code == 1005 { Vec::new() } else { said });
             let by_client = socket.get("closed_by_client").is_true() || socket.get("close_sender").bytes() == b"client";
             let time = self.time(socket.get("timestamp_end"));
             places.push(self.sorter.put(&[exchange::message(conn, time, by_client, close)])?);

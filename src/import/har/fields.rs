@@ -4,32 +4,32 @@ use std::fmt;
 
 use serde::{Deserializer, de::Visitor};
 
-use crate::model::{Node, text::escape_non_utf8};
+use crate::model::{JsonRef, text::escape_non_utf8};
 
 /// The exact names and values in a list of `{"name": …, "value": …}` objects.
-pub(super) fn pairs(list: Node<'_>) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
+pub(super) fn pairs(list: JsonRef<'_>) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
     list.items()
         .filter_map(|pair| Some((scalar(field(pair, "name"))?, scalar(field(pair, "value")).unwrap_or_default())))
 }
 
-pub(super) fn field<'a>(object: Node<'a>, key: &str) -> Node<'a> {
-    object.get(key).unwrap_or(Node::NULL)
+pub(super) fn field<'a>(object: JsonRef<'a>, key: &str) -> JsonRef<'a> {
+    object.get(key).unwrap_or(JsonRef::NULL)
 }
 
-pub(super) fn text(object: Node, key: &str) -> Option<String> {
+pub(super) fn text(object: JsonRef, key: &str) -> Option<String> {
     Some(escape_non_utf8(&scalar(field(object, key))?).into_owned())
 }
 
 /// The bytes of a string, or the spelling of a number or boolean.
-fn scalar(value: Node) -> Option<Vec<u8>> {
-    if value == Node::NULL {
+fn scalar(value: JsonRef) -> Option<Vec<u8>> {
+    if value == JsonRef::NULL {
         return None;
     }
-    bytes(value).or_else(|| Some(value.scalar()?.into_owned().into_bytes()))
+    bytes(value).or_else(|| Some(value.scalar_text()?.into_owned().into_bytes()))
 }
 
 /// A string's UTF-8, in which `\udc80` to `\udcff` are the bytes that Python could not decode.
-pub(super) fn bytes(string: Node) -> Option<Vec<u8>> {
+pub(super) fn bytes(string: JsonRef) -> Option<Vec<u8>> {
     struct Unescaped;
 
     impl Visitor<'_> for Unescaped {

@@ -11,12 +11,12 @@ use self::{entry::Entry, scanner::Scanner};
 use super::{
     exchange,
     input::Input,
+    peek_reader::Window,
     sorter::{Place, Sorted, Sorter},
-    window::Window,
 };
 use crate::{
     files,
-    model::{Conn, Time},
+    model::{ConnectionId, Time},
 };
 
 pub(super) fn is_har(start: &str) -> bool {
@@ -48,7 +48,7 @@ struct Archive<'a> {
     /// mitmproxy's `startedDateTime` is that of the request, whatever its timings say about connecting.
     starts_connected: bool,
     /// Each is a connection of its own, since those that share one may be multiplexed.
-    entries: Conn,
+    entries: ConnectionId,
     /// For what has no time.
     latest: Time,
 }
@@ -125,7 +125,7 @@ impl Archive<'_> {
         // Browsers give a socket's whole life as the time that its handshake took.
         let answered = entry.answered(self.latest, self.starts_connected);
         let first_message = messages.first().map_or(i64::MAX, |message| message.due().max(self.latest.nanos()));
-        let answered = if answered.nanos() > first_message { self.latest.moved_to(first_message) } else { answered };
+        let answered = if answered.nanos() > first_message { self.latest.with_nanos(first_message) } else { answered };
         let response = self.sorter.put(&entry.response(conn, answered))?;
         let close = self.sorter.put(&[exchange::close(conn)])?;
         self.sorter.schedule([request, response].into_iter().chain(messages).chain([close]));

@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use crate::{
     import::{
         exchange::{LARGEST, too_large},
-        window::Window,
+        peek_reader::Window,
     },
     model::Json,
 };
@@ -126,7 +126,7 @@ impl Scanner {
         }
         let text = String::from_utf8(text).unwrap_or_else(|error| escape_stray_bytes(error.as_bytes()));
         serde_json::from_str::<IgnoredAny>(&text).map_err(|_| format!("the value at {start} is not JSON"))?;
-        Ok(Json::trusted(text))
+        Ok(Json::from_compact_unchecked(text))
     }
 
     fn string(&mut self, out: &mut Vec<u8>) -> Result<(), String> {

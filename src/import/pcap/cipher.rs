@@ -5,7 +5,7 @@ use aws_lc_rs::{
     hkdf, tls_prf,
 };
 
-use super::secrets::Random;
+use super::key_log::Random;
 use crate::model::Dir;
 
 pub(super) const HEADER: usize = 5;

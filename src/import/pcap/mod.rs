@@ -1,10 +1,10 @@
 //! Packet captures: frames to segments, segments to streams, and those through TLS to the wire parsers.
 
 mod cipher;
-mod file;
+mod container;
+mod key_log;
 mod link;
 mod recognise;
-mod secrets;
 mod stream;
 mod tcp;
 mod tls;
@@ -19,22 +19,22 @@ use std::{
 use anyhow::Result;
 use foldhash::HashMap;
 
-pub(super) use self::{file::is_pcap, secrets::KeyLog};
+pub(super) use self::{container::is_pcap, key_log::KeyLog};
 use self::{
-    file::{Entry, Packets},
+    container::{Entry, Packets},
+    key_log::Secrets,
     link::{Frame, Links, Segment},
-    secrets::Secrets,
     stream::Stream,
     tcp::Tcp,
 };
 use super::{
     feed::{Feed, Item},
     input::Input,
-    window::Window,
+    peek_reader::Window,
 };
 use crate::{
-    decode::Recent,
-    model::{Conn, Time, text},
+    decode::RecentMap,
+    model::{ConnectionId, Time, text},
 };
 
 /// Past this many at once, the half that have been silent longest are closed.
@@ -105,10 +105,10 @@ impl Capture {
     fn warn_of_no_data(&self) {
         let mut held = Vec::new();
         if self.tcp_packets > 0 {
-            held.push(text::count(self.tcp_packets, "empty TCP packet"));
+            held.push(text::pluralize(self.tcp_packets, "empty TCP packet"));
         }
         for (protocol, &count) in &self.irrelevant {
-            held.push(text::count(count, &format!("{protocol} packet")));
+            held.push(text::pluralize(count, &format!("{protocol} packet")));
         }
         if !held.is_empty() {
             self.input.warn(format_args!("it holds no TCP data, but {}", held.join(", ")));
@@ -144,7 +144,7 @@ impl Feed for Capture {
             None => {
                 self.connections.close_oldest(usize::MAX, out);
                 for ((noun, fate), (count, first)) in &self.tally {
-                    input.warn(format_args!("from offset {first}: {} {fate}", text::count(*count, noun)));
+                    input.warn(format_args!("from offset {first}: {} {fate}", text::pluralize(*count, noun)));
                 }
                 if !self.has_tcp_data {
                     self.warn_of_no_data();
@@ -160,17 +160,17 @@ impl Feed for Capture {
 struct Connections {
     open: HashMap<Ends, Connection>,
     /// Where each end stopped, so that a late repeat is not taken for a new connection.
-    closed: Recent<Ends, [Option<u32>; 2]>,
+    closed: RecentMap<Ends, [Option<u32>; 2]>,
     /// Those that hold segments back, or were reset.
     waiting: BTreeSet<Ends>,
     held: usize,
     swept: Time,
-    opened: Conn,
+    opened: ConnectionId,
 }
 
 #[derive(Default)]
 struct Connection {
-    conn: Conn,
+    conn: ConnectionId,
     tcp: Tcp,
     /// From its first byte on.
     stream: Option<Stream>,

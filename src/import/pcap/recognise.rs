@@ -74,7 +74,7 @@ mod tests {
 
     #[test]
     fn the_middle_of_a_message_is_no_start() {
-        let frame = wire::frame(Opcode::Text, &[b'x'; 300], Some([1, 2, 3, 4]));
+        let frame = wire::encode_frame(Opcode::Text, &[b'x'; 300], Some([1, 2, 3, 4]));
         let found =
             [&frame[..], &frame[..100], &frame[1..], b"POST /a HT", b"THE END"].map(|bytes| start(Dir::Up, bytes));
         assert_eq!(found, [Some(Start::Frame), Some(Start::Frame), None, Some(Start::Head), None]);

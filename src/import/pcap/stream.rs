@@ -12,15 +12,15 @@ use super::{
 };
 use crate::{
     import::feed::{Item, Step},
-    model::{Authority, Conn, Dir, Kind, Record, Time, text},
-    wire::{Conversation, Ending, Event, Origin},
+    model::{Authority, ConnectionId, Dir, Kind, Record, Time, text},
+    wire::{BodyEnd, Conversation, Event, Origin},
 };
 
 /// A proxy's handshake, be it CONNECT or SOCKS, leaves at most this many bytes that are not HTTP.
 const PREAMBLE: usize = 600;
 
 pub(super) struct Stream {
-    conn: Conn,
+    conn: ConnectionId,
     client: End,
     origin: Origin,
     tls: Option<Box<Tls>>,
@@ -45,7 +45,7 @@ enum Place {
 impl Stream {
     /// `client` is known if the connection's opening was captured. `first` is the first piece, and who sent it.
     pub(super) fn new(
-        conn: Conn,
+        conn: ConnectionId,
         ends: [SocketAddr; 2],
         client: Option<End>,
         first: (End, Time, &Piece),
@@ -190,7 +190,7 @@ impl Stream {
         if self.tls.as_ref().is_some_and(|tls| tls.is_closed(dir)) {
             return;
         }
-        let mut why = format!("the capture lacks {}", text::count(length, "byte"));
+        let mut why = format!("the capture lacks {}", text::pluralize(length, "byte"));
         if let Some(tls) = &mut self.tls {
             tls.close(dir);
             why += ", and TLS cannot be read past them";
@@ -209,7 +209,7 @@ impl Stream {
     fn end(&mut self, dir: Dir, time: Time, cut: Option<&str>, out: &mut Out) {
         for mut event in self.conversation.finish(dir) {
             if let (Event::End(ending), Some(why)) = (&mut event, cut) {
-                *ending = Ending::Cut(why.into());
+                *ending = BodyEnd::Cut(why.into());
             }
             out.items.push(Item::event(time, self.conn, dir, event));
         }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{
     cipher::{HEADER, Key, Suite},
-    secrets::{Label, Random, Secrets},
+    key_log::{Label, Random, Secrets},
 };
 use crate::model::{Dir, limits};
 
@@ -142,7 +142,7 @@ impl Tls {
 
     fn take_early(&mut self, record: &[u8]) -> bool {
         let Some((kind, content)) = self.early_keys.iter_mut().find_map(|key| key.open(record)) else { return false };
-        if kind == APPLICATION_DATA && self.early.len() < limits::MESSAGE {
+        if kind == APPLICATION_DATA && self.early.len() < limits::MAX_MESSAGE_BYTES {
             self.early.extend_from_slice(&content);
         }
         if self.takes_early {

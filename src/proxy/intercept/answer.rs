@@ -8,8 +8,8 @@ use bytes::Bytes;
 use crate::{
     decode::{Games, layers::plain, socketio},
     files,
-    model::{Body, Carrier, Http, Json, Kind, Layer, Packet, Protocol, Record, limits},
-    proxy::draft::{http_wire, socket_wire},
+    model::{Body, HttpHead, Json, Kind, Layer, PacketFraming, Protocol, Record, Transport, limits},
+    proxy::intercepted_record::{encode_http, encode_websocket},
 };
 
 /// The response or ack that holds a file's content, encoded for the one who asked.
@@ -19,43 +19,47 @@ pub(super) fn answer(games: &Games, question: &Record, file: &Path) -> Result<By
     let encode = |answer: &mut Record| games.rewrite_text(answer, &body).context("the file cannot be encoded");
     let Some(request) = &question.http else {
         let packet = question.packet().filter(|packet| !packet.polled).context("an ack cannot be added to polling")?;
-        (answer.kind, answer.carrier) = (Kind::Ack, Carrier::SocketIo(Packet::clone(packet)));
+        (answer.kind, answer.transport) = (Kind::Ack, Transport::SocketIo(PacketFraming::clone(packet)));
         encode(&mut answer)?;
-        return Ok(socket_wire(&socketio::messages(&answer), answer.dir));
+        return Ok(encode_websocket(&socketio::to_messages(&answer), answer.dir));
     };
     let game = games.of(question).filter(|_| is_json);
     answer.layers = match game {
-        Some(game) => game.codec().answer_layers(question),
+        Some(game) => game.codec().response_layers(question),
         None => is_json.then_some(Layer::Json).into_iter().collect(),
     };
     if game.is_none() {
         answer.protocol = Protocol::HTTP;
     }
     let media = media_type(file, answer.layers == [Layer::Json]);
-    let head = Http::response(200, "OK", [("Content-Type", media), ("Content-Length", "0")]);
+    let head = HttpHead::response(200, "OK", [("Content-Type", media), ("Content-Length", "0")]);
     answer.kind = Kind::Response;
-    answer.http = Some(Http { method: request.method.clone(), url: request.url.clone(), ..head });
+    answer.http = Some(HttpHead { method: request.method.clone(), url: request.url.clone(), ..head });
     encode(&mut answer)?;
     if request.method == "HEAD" {
         answer.raw.clear();
     }
-    Ok(http_wire(&answer))
+    Ok(encode_http(&answer))
 }
 
 /// A file as a body, and whether it is JSON. It is read each time, so that it can be edited while the game runs.
 pub(super) fn read_body(file: &Path) -> Result<(Json, bool)> {
     let read = || {
         let (mut bytes, mut text) = (Vec::new(), Vec::new());
-        fs::File::open(file)?.take(limits::MESSAGE as u64 + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() <= limits::MESSAGE, "it is larger than the limit of {} MiB", limits::MESSAGE >> 20);
+        fs::File::open(file)?.take(limits::MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        ensure!(
+            bytes.len() <= limits::MAX_MESSAGE_BYTES,
+            "it is larger than the limit of {} MiB",
+            limits::MAX_MESSAGE_BYTES >> 20
+        );
         files::text_reader(&bytes[..]).read_to_end(&mut text)?;
-        if has_extension(file, "json") || plain::opens_json(&text) {
+        if has_extension(file, "json") || plain::starts_like_json(&text) {
             match Json::parse(text) {
                 Ok(json) => return Ok((json, true)),
                 Err(error) => ensure!(!has_extension(file, "json"), error),
             }
         }
-        Ok((str::from_utf8(&bytes).map_or_else(|_| Json::binary(&bytes), Json::of), false))
+        Ok((str::from_utf8(&bytes).map_or_else(|_| Json::binary(&bytes), Json::from_serialize), false))
     };
     read().with_context(|| format!("cannot answer from {}", file.display()))
 }

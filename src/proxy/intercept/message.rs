@@ -4,12 +4,12 @@ use std::{net::IpAddr, ops::Range};
 
 use crate::{
     decode::{polling, socketio},
-    model::{Carrier, Dir, Opcode, Record},
+    model::{Dir, Opcode, Record, Transport},
     proxy::{
-        draft::{self, Draft, Fate},
-        lane::Change,
+        intercepted_record::{self, Disposition, InterceptedRecord},
+        send_queue::ChunkAction,
     },
-    wire::Message,
+    wire::WebSocketMessage,
 };
 
 /// What a relay holds as one: an HTTP message, or a WebSocket message with any attachments.
@@ -18,15 +18,15 @@ pub(in crate::proxy) struct InterceptedMessage {
     /// The address by which the client reached us.
     pub(super) local: IpAddr,
     /// Those of a WebSocket, or in a polling body.
-    messages: Vec<Message>,
+    messages: Vec<WebSocketMessage>,
     polling: Option<Record>,
     /// Only records that have their whole payload.
-    pub(super) parts: Vec<Part>,
+    pub(super) parts: Vec<MessagePart>,
 }
 
 /// One record of a held message. Only a polling body has several.
-pub(super) struct Part {
-    pub(super) draft: Draft,
+pub(super) struct MessagePart {
+    pub(super) draft: InterceptedRecord,
     /// Its place in [`InterceptedMessage::messages`]. Empty for an HTTP message.
     place: Range<usize>,
     /// No rule or breakpoint applies to it.
@@ -34,7 +34,7 @@ pub(super) struct Part {
 }
 
 impl InterceptedMessage {
-    pub(in crate::proxy) fn new(dir: Dir, local: IpAddr, messages: Vec<Message>) -> Self {
+    pub(in crate::proxy) fn new(dir: Dir, local: IpAddr, messages: Vec<WebSocketMessage>) -> Self {
         Self { dir, local, messages, polling: None, parts: Vec::new() }
     }
 
@@ -45,24 +45,24 @@ impl InterceptedMessage {
             return false;
         }
         let Some(place) = self.place(record) else { return false };
-        self.parts.push(Part { draft: Draft::new(record.clone()), place, is_exempt });
+        self.parts.push(MessagePart { draft: InterceptedRecord::new(record.clone()), place, is_exempt });
         true
     }
 
     fn place(&mut self, record: &Record) -> Option<Range<usize>> {
-        if record.carrier == Carrier::Http {
-            let Some(messages) = polling::read(record) else { return Some(0..0) };
+        if record.transport == Transport::Http {
+            let Some(messages) = polling::read_packets(record) else { return Some(0..0) };
             self.messages = messages;
             self.polling = Some(record.clone());
             return None;
         }
-        let own = socketio::messages(record);
+        let own = socketio::to_messages(record);
         let from = self.parts.last().map_or(0, |part| part.place.end);
         let start = from + self.messages[from..].windows(own.len().max(1)).position(|found| found == own)?;
         Some(start..start + own.len())
     }
 
-    pub(super) fn drafts(&self) -> impl Iterator<Item = &Draft> {
+    pub(super) fn drafts(&self) -> impl Iterator<Item = &InterceptedRecord> {
         self.parts.iter().map(|part| &part.draft)
     }
 
@@ -72,16 +72,18 @@ impl InterceptedMessage {
     }
 
     /// What goes on in its place.
-    pub(super) fn change(&mut self) -> Change {
+    pub(super) fn change(&mut self) -> ChunkAction {
         let mut messages = Vec::new();
         let mut taken = 0;
-        for Part { draft, place, .. } in &self.parts {
-            let instead = match (&draft.fate, &draft.edited) {
-                (Fate::Answer(answer), _) => return Change::Answer(answer.clone()),
-                (Fate::Drop, _) if place.is_empty() => return Change::Cut,
-                (Fate::Drop, _) => Vec::new(),
-                (_, Some(edited)) if place.is_empty() => return Change::Replace(draft::http_wire(edited)),
-                (_, Some(edited)) => socketio::messages(edited),
+        for MessagePart { draft, place, .. } in &self.parts {
+            let instead = match (&draft.disposition, &draft.edited) {
+                (Disposition::Answer(answer), _) => return ChunkAction::Answer(answer.clone()),
+                (Disposition::Drop, _) if place.is_empty() => return ChunkAction::Cut,
+                (Disposition::Drop, _) => Vec::new(),
+                (_, Some(edited)) if place.is_empty() => {
+                    return ChunkAction::Replace(intercepted_record::encode_http(edited));
+                }
+                (_, Some(edited)) => socketio::to_messages(edited),
                 (_, None) => continue,
             };
             messages.extend_from_slice(&self.messages[taken..place.start]);
@@ -89,17 +91,17 @@ impl InterceptedMessage {
             taken = place.end;
         }
         if taken == 0 {
-            return Change::Keep;
+            return ChunkAction::Keep;
         }
         messages.extend_from_slice(&self.messages[taken..]);
         let Some(mut body) = self.polling.clone() else {
-            return Change::Replace(draft::socket_wire(&messages, self.dir));
+            return ChunkAction::Replace(intercepted_record::encode_websocket(&messages, self.dir));
         };
-        match polling::write(&mut body, &messages) {
-            Ok(()) => Change::Replace(draft::http_wire(&body)),
+        match polling::write_packets(&mut body, &messages) {
+            Ok(()) => ChunkAction::Replace(intercepted_record::encode_http(&body)),
             Err(why) => {
                 self.undo_edits(&format!("passed on as it came: the polling body cannot be encoded: {why}"));
-                Change::Keep
+                ChunkAction::Keep
             }
         }
     }
@@ -114,6 +116,10 @@ impl InterceptedMessage {
 }
 
 /// A receiver must close a socket on which a text message is not UTF-8.
-fn with_fitting_opcode(message: Message) -> Message {
-    if str::from_utf8(&message.payload).is_ok() { message } else { Message { opcode: Opcode::Binary, ..message } }
+fn with_fitting_opcode(message: WebSocketMessage) -> WebSocketMessage {
+    if str::from_utf8(&message.payload).is_ok() {
+        message
+    } else {
+        WebSocketMessage { opcode: Opcode::Binary, ..message }
+    }
 }

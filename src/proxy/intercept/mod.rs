@@ -21,12 +21,12 @@ use tokio::{
 
 use self::runner::RuleRunner;
 use super::{
-    Held, Shared,
-    controls::HoldDecision,
-    draft::{Draft, Fate},
-    follow::Nodes,
-    lane::{Change, Verdict},
-    queue::{Annotation, Input},
+    PausedMessage, ProxyState,
+    controls::UserDecision,
+    intercepted_record::{Disposition, InterceptedRecord},
+    node_following::Nodes,
+    recorder_queue::{Annotation, RecorderInput},
+    send_queue::{ChunkAction, Verdict},
 };
 use crate::{
     model::{Kind, Time, text},
@@ -37,13 +37,13 @@ use crate::{
 const SLOW_RULE: Duration = Duration::from_millis(100);
 
 pub(super) struct Interceptor {
-    shared: Arc<Shared>,
+    shared: Arc<ProxyState>,
     rules: Vec<Arc<RuleRunner>>,
     nodes: Mutex<Nodes>,
 }
 
 impl Interceptor {
-    pub(super) fn new(shared: Arc<Shared>, rules: Vec<Arc<RuleRunner>>) -> Arc<Self> {
+    pub(super) fn new(shared: Arc<ProxyState>, rules: Vec<Arc<RuleRunner>>) -> Arc<Self> {
         let nodes = Mutex::new(Nodes::new(shared.clone()));
         Arc::new(Self { shared, rules, nodes })
     }
@@ -57,9 +57,9 @@ impl Interceptor {
     }
 
     /// Each query sees the message as it was sent, and each action what the earlier ones left.
-    async fn apply_rules(&self, draft: &mut Draft) {
+    async fn apply_rules(&self, draft: &mut InterceptedRecord) {
         for runner in &self.rules {
-            if draft.fate == Fate::Pass && runner.rule.query.matches(&draft.record) {
+            if draft.disposition == Disposition::Pass && runner.rule.query.matches(&draft.record) {
                 runner.apply(draft, &self.shared.games).await;
             }
         }
@@ -107,35 +107,38 @@ impl Interception {
         for part in &mut self.message.parts {
             let draft = &mut part.draft;
             if !part.is_exempt && draft.record.kind != Kind::Control {
-                let breakpoints = &interceptor.shared.orders.breakpoints;
-                let breakpoint = breakpoints.read().iter().find(|found| found.stops(&draft.record)).cloned();
+                let breakpoints = &interceptor.shared.intercept_config.breakpoints;
+                let breakpoint = breakpoints.read().iter().find(|found| found.matches(&draft.record)).cloned();
                 interceptor.apply_rules(draft).await;
                 if let Some(breakpoint) = breakpoint
-                    && draft.fate == Fate::Pass
+                    && draft.disposition == Disposition::Pass
                 {
-                    draft.fate = Fate::Paused;
+                    draft.disposition = Disposition::Paused;
                     draft.record.notes.push(format!("held at the breakpoint `{breakpoint}`").into());
                 }
             }
-            if draft.fate == Fate::Pass {
+            if draft.disposition == Disposition::Pass {
                 interceptor.nodes.lock().follow(draft, self.message.local);
             }
         }
     }
 
     fn is_paused(&self) -> bool {
-        self.message.drafts().any(|draft| draft.fate == Fate::Paused)
+        self.message.drafts().any(|draft| draft.disposition == Disposition::Paused)
     }
 
     /// Lists the paused records as held, and returns when the user has resumed or dropped each.
     async fn wait_for_user(&mut self) {
         let (sender, mut decisions) = mpsc::unbounded_channel();
         {
-            let mut held = self.interceptor.shared.orders.held.lock();
-            for draft in self.message.drafts().filter(|draft| draft.fate == Fate::Paused) {
+            let mut held = self.interceptor.shared.intercept_config.held.lock();
+            for draft in self.message.drafts().filter(|draft| draft.disposition == Disposition::Paused) {
                 let place = held.partition_point(|other| other.record.id < draft.record.id);
                 let record = draft.record.clone();
-                held.insert(place, Held { record, outgoing: draft.outgoing().clone(), decisions: sender.clone() });
+                held.insert(
+                    place,
+                    PausedMessage { record, outgoing: draft.outgoing().clone(), decisions: sender.clone() },
+                );
             }
         }
         while self.is_paused() {
@@ -143,16 +146,16 @@ impl Interception {
             let Some((id, decision)) = decisions.recv().await else { return };
             let Some(part) = self.message.parts.iter_mut().find(|part| part.draft.record.id == id) else { continue };
             obey(&mut part.draft, decision);
-            if part.draft.fate == Fate::Pass {
+            if part.draft.disposition == Disposition::Pass {
                 self.interceptor.nodes.lock().follow(&mut part.draft, self.message.local);
             }
         }
     }
 
-    fn annotations(&self, is_final: bool) -> impl Iterator<Item = Input> {
-        self.message.drafts().map(move |Draft { record, .. }| {
+    fn annotations(&self, is_final: bool) -> impl Iterator<Item = RecorderInput> {
+        self.message.drafts().map(move |InterceptedRecord { record, .. }| {
             let notes = record.notes.clone();
-            Input::Annotated(Annotation { id: record.id, notes, delivered: record.delivered.clone(), is_final })
+            RecorderInput::Annotated(Annotation { id: record.id, notes, delivered: record.delivered.clone(), is_final })
         })
     }
 }
@@ -161,13 +164,17 @@ impl Drop for Interception {
     fn drop(&mut self) {
         let shared = &self.interceptor.shared;
         if self.is_paused() {
-            shared.orders.held.lock().retain(|held| self.message.drafts().all(|own| own.record.id != held.record.id));
+            shared
+                .intercept_config
+                .held
+                .lock()
+                .retain(|held| self.message.drafts().all(|own| own.record.id != held.record.id));
         }
         if thread::panicking() {
             self.message.undo_edits("passed on as it came: editing crashed, which is a bug in shadowtap");
         } else if !self.is_delivered {
             for part in &mut self.message.parts {
-                part.draft.withhold(Fate::Drop);
+                part.draft.withhold(Disposition::Drop);
                 part.draft.record.notes.push("never delivered: the connection ended first".into());
             }
         }
@@ -178,26 +185,26 @@ impl Drop for Interception {
 /// Tells the relay that the verdict will take a while, and returns where to send it then.
 fn postpone(reply: oneshot::Sender<Verdict>) -> oneshot::Sender<Verdict> {
     let (sender, receiver) = oneshot::channel();
-    let _ = reply.send(Verdict { change: Change::Undecided(receiver), ..Verdict::default() });
+    let _ = reply.send(Verdict { change: ChunkAction::Undecided(receiver), ..Verdict::default() });
     sender
 }
 
-fn obey(draft: &mut Draft, decision: HoldDecision) {
+fn obey(draft: &mut InterceptedRecord, decision: UserDecision) {
     let done = match decision {
-        HoldDecision::Drop => {
-            draft.withhold(Fate::Drop);
+        UserDecision::Drop => {
+            draft.withhold(Disposition::Drop);
             "dropped"
         }
-        HoldDecision::Resume(Some(edited)) => {
-            draft.take_edit(*edited);
-            draft.fate = Fate::Pass;
+        UserDecision::Resume(Some(edited)) => {
+            draft.apply_edit(*edited);
+            draft.disposition = Disposition::Pass;
             "edited and resumed"
         }
-        HoldDecision::Resume(None) => {
-            draft.fate = Fate::Pass;
+        UserDecision::Resume(None) => {
+            draft.disposition = Disposition::Pass;
             "resumed"
         }
     };
-    let waited = text::duration(Time::now().since(draft.record.time));
+    let waited = text::format_duration(Time::now().since(draft.record.time));
     draft.record.notes.push(format!("{done} by hand after {waited}").into());
 }

@@ -13,10 +13,10 @@ use crate::{
     model::{Json, Record, text},
     proxy::{
         Rule,
-        draft::{self, Answer, Draft, Fate},
-        rule::Action,
+        intercepted_record::{self, Disposition, InterceptedRecord, ProxyAnswer},
+        rule::RuleAction,
     },
-    query::jq::{self, Output, Purpose, WorkerError, WorkerProcess},
+    query::jq::{self, FilterOutput, FilterPurpose, WorkerError, WorkerProcess},
 };
 
 /// How many messages one rule works on at once. Each rule has its own share, so a slow one cannot starve the others.
@@ -43,8 +43,9 @@ pub(in crate::proxy) fn start_rules(rules: &[Rule]) -> Result<Vec<Arc<RuleRunner
     let mut runners = Vec::new();
     for rule in rules {
         let mut workers = Vec::new();
-        if let Action::Rewrite(filter) = &rule.action {
-            workers.push(WorkerProcess::start(filter, Purpose::Rule).with_context(|| format!("{rule} cannot run"))?);
+        if let RuleAction::Rewrite(filter) = &rule.action {
+            workers
+                .push(WorkerProcess::start(filter, FilterPurpose::Rule).with_context(|| format!("{rule} cannot run"))?);
         }
         let slots = Arc::new(Semaphore::new(CONCURRENT_MESSAGES));
         runners.push(Arc::new(RuleRunner { rule: rule.clone(), slots, idle_workers: workers.into() }));
@@ -54,28 +55,28 @@ pub(in crate::proxy) fn start_rules(rules: &[Rule]) -> Result<Vec<Arc<RuleRunner
 
 impl RuleRunner {
     /// Does the action and notes it on the record. If the action fails, only the note is added.
-    pub(super) async fn apply(self: &Arc<Self>, draft: &mut Draft, games: &Games) {
+    pub(super) async fn apply(self: &Arc<Self>, draft: &mut InterceptedRecord, games: &Games) {
         let rule = &self.rule;
         let note = match self.effect(draft.outgoing(), games).await {
             Ok(Effect::Unchanged) => return,
             Ok(Effect::Edited(edited)) => {
-                draft.take_edit(*edited);
+                draft.apply_edit(*edited);
                 format!("edited by {rule}")
             }
             Ok(Effect::Answered(wire)) => {
-                draft.withhold(Fate::Answer(Answer {
+                draft.withhold(Disposition::Answer(ProxyAnswer {
                     wire,
                     note: format!("made by {rule}, and not by the other side"),
                 }));
                 format!("not passed on, but answered by {rule}")
             }
             Ok(Effect::Dropped) => {
-                draft.withhold(Fate::Drop);
+                draft.withhold(Disposition::Drop);
                 format!("dropped by {rule}")
             }
             Ok(Effect::Delayed(time)) => {
                 draft.delay = draft.delay.saturating_add(time);
-                format!("delayed {} by {rule}", text::duration(time))
+                format!("delayed {} by {rule}", text::format_duration(time))
             }
             Err(why) => format!("{rule} failed, and changed nothing: {why:#}"),
         };
@@ -83,7 +84,7 @@ impl RuleRunner {
     }
 
     async fn effect(self: &Arc<Self>, record: &Record, games: &Games) -> Result<Effect> {
-        if matches!(self.rule.action, Action::Drop | Action::Delay(_)) {
+        if matches!(self.rule.action, RuleAction::Drop | RuleAction::Delay(_)) {
             return self.act(record, games);
         }
         let slot = self.slots.clone().acquire_owned().await?;
@@ -101,24 +102,26 @@ impl RuleRunner {
     /// Blocks while it reads a file, waits for a filter, or encodes a body.
     fn act(&self, record: &Record, games: &Games) -> Result<Effect> {
         let body = match &self.rule.action {
-            Action::Drop => return Ok(Effect::Dropped),
-            Action::Delay(time) => return Ok(Effect::Delayed(*time)),
-            Action::Answer(file) if record.asks() => return answer::answer(games, record, file).map(Effect::Answered),
-            Action::Answer(file) => answer::read_body(file)?.0,
-            Action::Rewrite(_) if record.undecoded.is_some() => bail!("the body did not decode"),
-            Action::Rewrite(filter) => self.run_filter(filter, &record.body_json())?,
+            RuleAction::Drop => return Ok(Effect::Dropped),
+            RuleAction::Delay(time) => return Ok(Effect::Delayed(*time)),
+            RuleAction::Answer(file) if record.expects_answer() => {
+                return answer::answer(games, record, file).map(Effect::Answered);
+            }
+            RuleAction::Answer(file) => answer::read_body(file)?.0,
+            RuleAction::Rewrite(_) if record.undecoded.is_some() => bail!("the body did not decode"),
+            RuleAction::Rewrite(filter) => self.run_filter(filter, &record.body_json())?,
         };
-        Ok(match draft::with_body(games, record, &body)? {
+        Ok(match intercepted_record::with_body(games, record, &body)? {
             Some(edited) => Effect::Edited(edited.into()),
             None => Effect::Unchanged,
         })
     }
 
-    fn run_filter(&self, filter: &jq::Filter, body: &Json) -> Result<Json> {
+    fn run_filter(&self, filter: &jq::JqFilter, body: &Json) -> Result<Json> {
         let idle = self.idle_workers.lock().pop();
         let outcome = match idle.map(|worker| self.ask(worker, body)) {
             // That worker may have died long before this message came.
-            None | Some(Err(WorkerError::Killed)) => self.ask(WorkerProcess::start(filter, Purpose::Rule)?, body),
+            None | Some(Err(WorkerError::Killed)) => self.ask(WorkerProcess::start(filter, FilterPurpose::Rule)?, body),
             Some(outcome) => outcome,
         };
         outcome?.map_err(anyhow::Error::msg)
@@ -130,9 +133,9 @@ impl RuleRunner {
         let mut new_body = body.clone();
         let outcome = loop {
             match worker.receive()? {
-                Output::Value(value) => new_body = value,
-                Output::End => break Ok(new_body),
-                Output::Error(why) => break Err(why),
+                FilterOutput::Value(value) => new_body = value,
+                FilterOutput::End => break Ok(new_body),
+                FilterOutput::Error(why) => break Err(why),
             }
         };
         self.idle_workers.lock().push(worker);

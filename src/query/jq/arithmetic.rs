@@ -14,7 +14,7 @@ use jaq_json::Num;
 use super::value::{Error, Map, Result, Value};
 
 /// Up to here, a float can hold every integer.
-const LARGEST_EXACT_FLOAT: f64 = (1_u64 << 53) as f64;
+const MAX_EXACT_FLOAT: f64 = (1_u64 << 53) as f64;
 
 /// Reads a number of valid JSON.
 pub(super) fn parse(text: &str) -> Num {
@@ -53,9 +53,9 @@ fn to_integer(number: &Num) -> Option<i128> {
 }
 
 /// The result of a computation, as an integer if it is whole.
-pub(super) fn computed(number: Num) -> Value {
+pub(super) fn normalize_result(number: Num) -> Value {
     match number {
-        Num::Float(float) if float.fract() == 0.0 && float.abs() <= LARGEST_EXACT_FLOAT => {
+        Num::Float(float) if float.fract() == 0.0 && float.abs() <= MAX_EXACT_FLOAT => {
             Value::Number(Num::from_integral(float as i64))
         }
         _ => Value::Number(number),
@@ -73,7 +73,7 @@ pub(super) fn write(number: &Num, out: &mut Vec<u8>) {
     }
 }
 
-fn mismatch(left: &Value, right: &Value, verb: &str) -> Error {
+fn operand_error(left: &Value, right: &Value, verb: &str) -> Error {
     left.error(&format!("and {} cannot be {verb}", right.describe()))
 }
 
@@ -83,7 +83,7 @@ impl Add for Value {
     fn add(self, other: Self) -> Result {
         match (self, other) {
             (Self::Null, value) | (value, Self::Null) => Ok(value),
-            (Self::Number(left), Self::Number(right)) => Ok(computed(left + right)),
+            (Self::Number(left), Self::Number(right)) => Ok(normalize_result(left + right)),
             (Self::String(mut left), Self::String(right)) => {
                 Rc::make_mut(&mut left).push_str(&right);
                 Ok(Self::String(left))
@@ -98,7 +98,7 @@ impl Add for Value {
                 entries.extend(right.into_members());
                 Ok(Self::object(entries))
             }
-            (left, right) => Err(mismatch(&left, &right, "added")),
+            (left, right) => Err(operand_error(&left, &right, "added")),
         }
     }
 }
@@ -108,13 +108,13 @@ impl Sub for Value {
 
     fn sub(self, other: Self) -> Result {
         match (self, other) {
-            (Self::Number(left), Self::Number(right)) => Ok(computed(left - right)),
+            (Self::Number(left), Self::Number(right)) => Ok(normalize_result(left - right)),
             (Self::Array(left), Self::Array(right)) => {
                 #[allow(clippy::mutable_key_type, reason = "parsing a container late does not change its order")]
                 let unwanted: BTreeSet<&Self> = right.members().iter().collect();
                 Ok(left.into_members().into_iter().filter(|item| !unwanted.contains(item)).collect())
             }
-            (left, right) => Err(mismatch(&left, &right, "subtracted")),
+            (left, right) => Err(operand_error(&left, &right, "subtracted")),
         }
     }
 }
@@ -124,7 +124,7 @@ impl Mul for Value {
 
     fn mul(self, other: Self) -> Result {
         match (self, other) {
-            (Self::Number(left), Self::Number(right)) => Ok(computed(left * right)),
+            (Self::Number(left), Self::Number(right)) => Ok(normalize_result(left * right)),
             (Self::String(text), Self::Number(times)) | (Self::Number(times), Self::String(text)) => {
                 let times = to_float(&times);
                 if times < 0.0 || times.is_nan() {
@@ -136,7 +136,7 @@ impl Mul for Value {
                 Ok(text.repeat(times as usize).into())
             }
             (Self::Object(left), Self::Object(right)) => Ok(merge(left.into_members(), right.into_members())),
-            (left, right) => Err(mismatch(&left, &right, "multiplied")),
+            (left, right) => Err(operand_error(&left, &right, "multiplied")),
         }
     }
 }
@@ -159,7 +159,7 @@ impl Div for Value {
     fn div(self, other: Self) -> Result {
         match (&self, &other) {
             (Self::Number(_), Self::Number(divisor)) if to_float(divisor) == 0.0 => {
-                Err(mismatch(&self, &other, "divided because the divisor is zero"))
+                Err(operand_error(&self, &other, "divided because the divisor is zero"))
             }
             (Self::Number(dividend), Self::Number(divisor)) => {
                 if let (Some(dividend), Some(divisor)) = (to_integer(dividend), to_integer(divisor))
@@ -176,7 +176,7 @@ impl Div for Value {
             (Self::String(text), Self::String(separator)) => {
                 Ok(text.split(separator.as_str()).map(Self::from).collect())
             }
-            _ => Err(mismatch(&self, &other, "divided")),
+            _ => Err(operand_error(&self, &other, "divided")),
         }
     }
 }
@@ -186,13 +186,13 @@ impl Rem for Value {
 
     fn rem(self, other: Self) -> Result {
         let (Self::Number(dividend), Self::Number(divisor)) = (&self, &other) else {
-            return Err(mismatch(&self, &other, "divided"));
+            return Err(operand_error(&self, &other, "divided"));
         };
         let divisor = truncated(divisor);
         if divisor == Num::Int(0) {
-            return Err(mismatch(&self, &other, "divided because the divisor is zero"));
+            return Err(operand_error(&self, &other, "divided because the divisor is zero"));
         }
-        Ok(computed(truncated(dividend) % divisor))
+        Ok(normalize_result(truncated(dividend) % divisor))
     }
 }
 

@@ -25,7 +25,9 @@ pub(super) fn natives() -> impl Iterator<Item = Fun<Data>> {
             box_once(filter.run((context, input)).try_fold(Value::Null, |_, output| output))
         }),
         ("_test", variables(2), |call| bome(binary(call, |text, pattern, flags| regexp::test(&text, pattern, flags)))),
-        ("_cut", variables(2), |call| bome(binary(call, |text, pattern, flags| regexp::cut(&text, pattern, flags)))),
+        ("_cut", variables(2), |call| {
+            bome(binary(call, |text, pattern, flags| regexp::split_at_matches(&text, pattern, flags)))
+        }),
         ("setpath", variables(2), |call| bome(binary(call, set_path))),
         ("delpaths", variables(1), |call| unary(call, delete_paths)),
         ("null", variables(0), |_| bome(Ok(Value::Null))),
@@ -106,7 +108,7 @@ fn length(value: Value) -> Result {
 
 fn from_json(text: &Value) -> Result {
     match Json::parse(text.as_text()?.to_owned()) {
-        Ok(json) => Ok(Value::of_json(json)),
+        Ok(json) => Ok(Value::from_json(json)),
         Err(why) => Err(text.error(&format!("is not JSON: {why}"))),
     }
 }

@@ -8,25 +8,25 @@
 mod arithmetic;
 mod builtins;
 mod desugar;
+mod literals;
 mod paths;
 mod process;
 mod program;
 mod protocol;
 mod regexp;
-mod respell;
 mod value;
 pub mod worker;
 
 use std::{str::FromStr, sync::Arc};
 
 pub use process::{WorkerError, WorkerProcess};
-pub use protocol::{Output, Purpose};
+pub use protocol::{FilterOutput, FilterPurpose};
 
 /// The text of a filter that is known to compile.
 #[derive(Clone)]
-pub struct Filter(Arc<str>);
+pub struct JqFilter(Arc<str>);
 
-impl FromStr for Filter {
+impl FromStr for JqFilter {
     type Err = String;
 
     fn from_str(code: &str) -> Result<Self, String> {

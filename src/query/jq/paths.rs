@@ -6,10 +6,10 @@ use std::{collections::BTreeMap, ops::Range, rc::Rc};
 
 use jaq_std::ValT as _;
 
-use super::value::{Edit, Error, Map, Result, Value};
+use super::value::{EditOutcome, Error, Map, Result, Value};
 
 /// jq's own limit on the index that an assignment may pad an array up to.
-const LARGEST_NEW_INDEX: usize = 536_870_911;
+const MAX_NEW_INDEX: usize = 536_870_911;
 
 impl Value {
     /// `.[key]`.
@@ -39,13 +39,13 @@ impl Value {
     }
 
     /// Sets what `path` leads to, and creates the arrays and objects on the way that are missing.
-    pub(super) fn set_path(&mut self, path: &[Self], new: Self) -> Result<Edit> {
+    pub(super) fn set_path(&mut self, path: &[Self], new: Self) -> Result<EditOutcome> {
         let Some((key, rest)) = path.split_first() else {
-            if self.has_text_of(&new) {
-                return Ok(Edit::Unchanged);
+            if self.has_same_text(&new) {
+                return Ok(EditOutcome::Unchanged);
             }
             *self = new;
-            return Ok(Edit::Changed);
+            return Ok(EditOutcome::Changed);
         };
         match (&mut *self, key) {
             (Self::Null, Self::String(_)) => {
@@ -57,16 +57,16 @@ impl Value {
                 self.set_path(path, new)
             }
             (Self::Object(object), Self::String(key)) => object.edit(|entries| {
-                let added = if entries.contains_key(key) { Edit::Unchanged } else { Edit::Changed };
+                let added = if entries.contains_key(key) { EditOutcome::Unchanged } else { EditOutcome::Changed };
                 Ok(entries.entry(key.clone()).or_default().set_path(rest, new)?.max(added))
             }),
             (Self::Array(array), Self::Number(_)) => array.edit(|items| {
-                let at = position(key, items.len()).filter(|&at| at <= LARGEST_NEW_INDEX);
+                let at = position(key, items.len()).filter(|&at| at <= MAX_NEW_INDEX);
                 let at = at.ok_or_else(|| key.error("is out of bounds as an index"))?;
-                let mut added = Edit::Unchanged;
+                let mut added = EditOutcome::Unchanged;
                 if at >= items.len() {
                     items.resize(at + 1, Self::Null);
-                    added = Edit::Changed;
+                    added = EditOutcome::Changed;
                 }
                 Ok(items[at].set_path(rest, new)?.max(added))
             }),
@@ -75,7 +75,7 @@ impl Value {
                 let mut slice = Self::array(items[bounds.clone()].to_vec());
                 slice.set_path(rest, new)?;
                 items.splice(bounds, slice.as_items()?.iter().cloned());
-                Ok(Edit::Changed)
+                Ok(EditOutcome::Changed)
             }),
             _ => Err(self.cannot_index(key)),
         }
@@ -83,14 +83,14 @@ impl Value {
 
     /// Deletes what all the paths lead to at once, so that no deletion moves another's target. A path that leads
     /// nowhere is ignored.
-    pub(super) fn delete_paths(&mut self, paths: &[&[Self]]) -> Result<Edit> {
+    pub(super) fn delete_paths(&mut self, paths: &[&[Self]]) -> Result<EditOutcome> {
         if paths.iter().any(|path| path.is_empty()) {
             *self = Self::Null;
-            return Ok(Edit::Changed);
+            return Ok(EditOutcome::Changed);
         }
-        let Some(first_path) = paths.first() else { return Ok(Edit::Unchanged) };
+        let Some(first_path) = paths.first() else { return Ok(EditOutcome::Unchanged) };
         match self {
-            Self::Null => Ok(Edit::Unchanged),
+            Self::Null => Ok(EditOutcome::Unchanged),
             Self::Object(object) => object.edit(|entries| {
                 let mut targets = Targets::new();
                 for path in paths {
@@ -149,9 +149,12 @@ fn add_array_targets<'a>(path: &'a [Value], part: Range<usize>, targets: &mut Ta
 }
 
 /// Deletes inside the members that stay, and returns for each member whether it stays.
-fn delete_within<'a>(members: impl Iterator<Item = &'a mut Value>, targets: &Targets) -> Result<(Vec<bool>, Edit)> {
+fn delete_within<'a>(
+    members: impl Iterator<Item = &'a mut Value>,
+    targets: &Targets,
+) -> Result<(Vec<bool>, EditOutcome)> {
     let mut is_kept = Vec::new();
-    let mut edit = Edit::Unchanged;
+    let mut edit = EditOutcome::Unchanged;
     for (at, member) in members.enumerate() {
         let paths = targets.get(&at).map_or(&[][..], Vec::as_slice);
         edit = edit.max(member.delete_paths(paths)?);

@@ -7,9 +7,9 @@ use std::{
 };
 
 use super::{
-    Filter,
-    protocol::{Output, Purpose, Tag, read_frame, write_frame},
-    worker::{self, MEMORY_MIB, STACK_MIB},
+    JqFilter,
+    protocol::{FilterOutput, FilterPurpose, FrameTag, read_frame, write_frame},
+    worker::{self, MAX_MEMORY_MIB, MAX_STACK_MIB},
 };
 use crate::model::Json;
 
@@ -27,7 +27,9 @@ pub enum WorkerError {
     Start(io::Error),
     #[error("the filter did not end within its limit on time")]
     TimedOut,
-    #[error("the filter did not end within its limits of {MEMORY_MIB} MiB of memory and {STACK_MIB} MiB of stack")]
+    #[error(
+        "the filter did not end within its limits of {MAX_MEMORY_MIB} MiB of memory and {MAX_STACK_MIB} MiB of stack"
+    )]
     OutOfMemory,
     #[error("the filter crashed, which is a bug in shadowtap")]
     Panicked,
@@ -36,14 +38,14 @@ pub enum WorkerError {
 }
 
 impl WorkerProcess {
-    pub fn start(filter: &Filter, purpose: Purpose) -> Result<Self, WorkerError> {
+    pub fn start(filter: &JqFilter, purpose: FilterPurpose) -> Result<Self, WorkerError> {
         let mut child = spawn().map_err(WorkerError::Start)?;
         let requests = BufWriter::with_capacity(64 << 10, child.stdin.take().expect("it is piped"));
         let replies = BufReader::with_capacity(64 << 10, child.stdout.take().expect("it is piped"));
         let mut worker = Self { child, requests, replies };
         let tag = match purpose {
-            Purpose::Rule => Tag::RuleFilter,
-            Purpose::Search => Tag::SearchFilter,
+            FilterPurpose::Rule => FrameTag::RuleFilter,
+            FilterPurpose::Search => FrameTag::SearchFilter,
         };
         write_frame(&mut worker.requests, tag, filter.0.as_bytes()).map_err(WorkerError::Start)?;
         worker.requests.flush().map_err(WorkerError::Start)?;
@@ -54,23 +56,23 @@ impl WorkerProcess {
     pub fn send<'a>(&mut self, inputs: impl IntoIterator<Item = &'a Json>) -> Result<(), WorkerError> {
         let write = || {
             for input in inputs {
-                write_frame(&mut self.requests, Tag::Input, input.as_bytes())?;
+                write_frame(&mut self.requests, FrameTag::Input, input.as_bytes())?;
             }
-            write_frame(&mut self.requests, Tag::EndOfBatch, &[])?;
+            write_frame(&mut self.requests, FrameTag::EndOfBatch, &[])?;
             self.requests.flush()
         };
         write().map_err(|_| self.cause_of_death())
     }
 
     /// Waits for the next output. The inputs are answered in order.
-    pub fn receive(&mut self) -> Result<Output, WorkerError> {
+    pub fn receive(&mut self) -> Result<FilterOutput, WorkerError> {
         loop {
             match read_frame(&mut self.replies) {
-                Ok((Tag::Busy, _)) => {}
-                Ok((Tag::Value, text)) => return Ok(Output::Value(Json::trusted(text))),
-                Ok((Tag::End, _)) => return Ok(Output::End),
-                Ok((Tag::Error, why)) => return Ok(Output::Error(why)),
-                Ok((Tag::TimedOut, _)) => return Err(WorkerError::TimedOut),
+                Ok((FrameTag::Busy, _)) => {}
+                Ok((FrameTag::Value, text)) => return Ok(FilterOutput::Value(Json::from_compact_unchecked(text))),
+                Ok((FrameTag::End, _)) => return Ok(FilterOutput::End),
+                Ok((FrameTag::Error, why)) => return Ok(FilterOutput::Error(why)),
+                Ok((FrameTag::TimedOut, _)) => return Err(WorkerError::TimedOut),
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Err(self.cause_of_death()),
                 Ok(_) | Err(_) => return Err(WorkerError::Panicked),
             }
@@ -80,7 +82,7 @@ impl WorkerProcess {
     /// For a worker that has closed its pipes, which it does only by exiting.
     fn cause_of_death(&mut self) -> WorkerError {
         let Ok(status) = self.child.wait() else { return WorkerError::Killed };
-        if status.code() == Some(worker::PANICKED.into()) {
+        if status.code() == Some(worker::PANIC_EXIT_CODE.into()) {
             WorkerError::Panicked
         } else if has_aborted(status) {
             WorkerError::OutOfMemory
@@ -99,9 +101,9 @@ impl Drop for WorkerProcess {
 
 fn spawn() -> io::Result<Child> {
     let mut command = Command::new(env::current_exe()?);
-    command.arg(worker::ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command.arg(worker::WORKER_FLAG).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     // The size of the allocator's first arena, which the worker makes its last.
-    command.env("MIMALLOC_ARENA_RESERVE", format!("{MEMORY_MIB}MiB"));
+    command.env("MIMALLOC_ARENA_RESERVE", format!("{MAX_MEMORY_MIB}MiB"));
     // Ctrl-C goes to a whole process group or console, and is meant only for the parent.
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, 0);

@@ -12,7 +12,7 @@ use jaq_core::{
 use super::{
     builtins::{self, Data},
     desugar::desugar,
-    respell::respell,
+    literals::normalize_literals,
     value::Value,
 };
 use crate::model::{Json, text};
@@ -24,7 +24,7 @@ pub(super) struct Program(jaq_core::Filter<Data>);
 
 impl Program {
     pub(super) fn compile(code: &str) -> Result<Self, String> {
-        let code = respell(code);
+        let code = normalize_literals(code);
         let filter = parse(&code).and_then(link);
         filter.map(Self).map_err(|why| format!("this is no jq filter: {why}"))
     }
@@ -32,7 +32,7 @@ impl Program {
     /// The filter's outputs. They end at the first error, or at `halt`.
     pub(super) fn run(&self, input: Json) -> impl Iterator<Item = Result<Value, String>> {
         let context = Ctx::<Data>::new(&self.0.lut, Vars::new([]));
-        let mut outputs = Some(self.0.id.run((context, Value::of_json(input))));
+        let mut outputs = Some(self.0.id.run((context, Value::from_json(input))));
         std::iter::from_fn(move || {
             let exception = match outputs.as_mut()?.next()? {
                 Ok(value) => return Some(Ok(value)),

@@ -12,13 +12,13 @@ use crate::model::Json;
 
 /// What a filter is run for. It decides the filter's limits, which `docs/editing.md` states.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+pub enum FilterPurpose {
     /// A game waits for the result, which must be one body.
     Rule,
     Search,
 }
 
-impl Purpose {
+impl FilterPurpose {
     pub(super) fn time_limit(self, input_length: usize) -> Duration {
         let base = match self {
             Self::Rule => Duration::from_secs(2),
@@ -29,7 +29,7 @@ impl Purpose {
 }
 
 /// One step of a filter's answer to one input.
-pub enum Output {
+pub enum FilterOutput {
     Value(Json),
     /// The filter has no more values for this input.
     End,
@@ -38,7 +38,7 @@ pub enum Output {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Tag {
+pub(super) enum FrameTag {
     // From the parent.
     RuleFilter,
     SearchFilter,
@@ -54,7 +54,7 @@ pub(super) enum Tag {
     TimedOut,
 }
 
-impl Tag {
+impl FrameTag {
     const ALL: [Self; 9] = [
         Self::RuleFilter,
         Self::SearchFilter,
@@ -68,7 +68,7 @@ impl Tag {
     ];
 }
 
-pub(super) fn write_frame(out: &mut impl Write, tag: Tag, payload: &[u8]) -> io::Result<()> {
+pub(super) fn write_frame(out: &mut impl Write, tag: FrameTag, payload: &[u8]) -> io::Result<()> {
     let length = u32::try_from(payload.len()).map_err(io::Error::other)?;
     out.write_all(&[tag as u8])?;
     out.write_all(&length.to_le_bytes())?;
@@ -76,11 +76,11 @@ pub(super) fn write_frame(out: &mut impl Write, tag: Tag, payload: &[u8]) -> io:
 }
 
 /// Every payload is text.
-pub(super) fn read_frame(from: &mut impl Read) -> io::Result<(Tag, String)> {
+pub(super) fn read_frame(from: &mut impl Read) -> io::Result<(FrameTag, String)> {
     let mut header = [0; 5];
     from.read_exact(&mut header)?;
     let [tag, length @ ..] = header;
-    let tag = *Tag::ALL.get(usize::from(tag)).ok_or(io::ErrorKind::InvalidData)?;
+    let tag = *FrameTag::ALL.get(usize::from(tag)).ok_or(io::ErrorKind::InvalidData)?;
     let mut payload = vec![0; u32::from_le_bytes(length) as usize];
     from.read_exact(&mut payload)?;
     Ok((tag, String::from_utf8(payload).map_err(io::Error::other)?))

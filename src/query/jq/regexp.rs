@@ -5,11 +5,11 @@ use std::{cell::RefCell, rc::Rc};
 use regex::{Captures, Regex, RegexBuilder};
 
 use super::value::{Error, Result, Value};
-use crate::decode::Recent;
+use crate::decode::RecentMap;
 
 thread_local! {
     /// By pattern and flags. Compiling costs far more than matching.
-    static COMPILED: RefCell<Recent<(String, String), Rc<Regex>, 16>> = RefCell::default();
+    static COMPILED: RefCell<RecentMap<(String, String), Rc<Regex>, 16>> = RefCell::default();
 }
 
 pub(super) fn test(text: &Value, pattern: &Value, flags: &Value) -> Result {
@@ -17,7 +17,7 @@ pub(super) fn test(text: &Value, pattern: &Value, flags: &Value) -> Result {
 }
 
 /// Cuts a string into an array of the text before each match, jq's object for that match, and the text after the last.
-pub(super) fn cut(text: &Value, pattern: &Value, flags: &Value) -> Result {
+pub(super) fn split_at_matches(text: &Value, pattern: &Value, flags: &Value) -> Result {
     let text = text.as_text()?;
     let flags = flag_letters(flags)?;
     let regex = compile(pattern.as_text()?, flags)?;

@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use super::{Filter, program::Program};
+use super::{JqFilter, program::Program};
 use crate::{
     model::Json,
     testing::{any_json, seeded},
@@ -74,7 +74,7 @@ fn a_mistake_in_a_filter_is_named() {
         (".a |", "expected term at its end"),
         (".[", "expected closing bracket at its end"),
     ] {
-        assert_eq!(filter.parse::<Filter>().err().unwrap(), format!("this is no jq filter: {why}"));
+        assert_eq!(filter.parse::<JqFilter>().err().unwrap(), format!("this is no jq filter: {why}"));
     }
 }
 
@@ -83,7 +83,7 @@ proptest! {
 
     #[test]
     fn rebuilding_a_value_gives_its_text_again(value in any_json()) {
-        let json = Json::of(&value);
+        let json = Json::from_serialize(&value);
         let rebuilt = outputs("walk(.), fromstream(tostream), (tojson | fromjson)", json.as_str());
         prop_assert_eq!(rebuilt, vec![format!("> {json}"); 3]);
     }

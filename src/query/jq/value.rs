@@ -10,7 +10,7 @@ use jaq_core::{ValX, box_iter::BoxIter, path::Opt, val};
 use jaq_json::Num;
 
 use super::arithmetic;
-use crate::model::{Json, Node, Shape, text};
+use crate::model::{Json, JsonRef, JsonType, text};
 
 pub(super) type Error = jaq_core::Error<Value>;
 pub(super) type Result<T = Value> = std::result::Result<T, Error>;
@@ -35,27 +35,27 @@ pub(super) struct Container<T> {
 }
 
 pub(super) trait Members: Clone + Default {
-    fn parse(document: &Rc<Json>, node: Node) -> Self;
+    fn parse(document: &Rc<Json>, node: JsonRef) -> Self;
 }
 
 impl Members for Vec<Value> {
-    fn parse(document: &Rc<Json>, node: Node) -> Self {
-        node.items().map(|item| Value::of_node(document, item)).collect()
+    fn parse(document: &Rc<Json>, node: JsonRef) -> Self {
+        node.items().map(|item| Value::from_json_ref(document, item)).collect()
     }
 }
 
 impl Members for Map {
-    fn parse(document: &Rc<Json>, node: Node) -> Self {
-        node.entries().map(|(key, value)| (Rc::new(key.into_owned()), Value::of_node(document, value))).collect()
+    fn parse(document: &Rc<Json>, node: JsonRef) -> Self {
+        node.entries().map(|(key, value)| (Rc::new(key.into_owned()), Value::from_json_ref(document, value))).collect()
     }
 }
 
 impl<T: Members> Container<T> {
-    fn unparsed(document: &Rc<Json>, node: Node) -> Rc<Self> {
+    fn unparsed(document: &Rc<Json>, node: JsonRef) -> Rc<Self> {
         Rc::new(Self { source: Some((document.clone(), document.span(node))), members: OnceCell::new() })
     }
 
-    fn of(members: T) -> Rc<Self> {
+    fn from_members(members: T) -> Rc<Self> {
         Rc::new(Self { source: None, members: members.into() })
     }
 
@@ -78,11 +78,11 @@ impl<T: Members> Container<T> {
     }
 
     /// Lets `edit` change the members. The original text is kept if it reports no change.
-    pub(super) fn edit(self: &mut Rc<Self>, edit: impl FnOnce(&mut T) -> Result<Edit>) -> Result<Edit> {
+    pub(super) fn edit(self: &mut Rc<Self>, edit: impl FnOnce(&mut T) -> Result<EditOutcome>) -> Result<EditOutcome> {
         self.members();
         let container = Rc::make_mut(self);
         let outcome = edit(container.members.get_mut().expect("they were parsed above"))?;
-        if outcome == Edit::Changed {
+        if outcome == EditOutcome::Changed {
             container.source = None;
         }
         Ok(outcome)
@@ -91,34 +91,34 @@ impl<T: Members> Container<T> {
 
 /// Whether an assignment or a deletion made any difference.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Edit {
+pub(super) enum EditOutcome {
     Unchanged,
     Changed,
 }
 
 impl Value {
-    pub(super) fn of_json(json: Json) -> Self {
+    pub(super) fn from_json(json: Json) -> Self {
         let document = Rc::new(json);
-        Self::of_node(&document, document.node())
+        Self::from_json_ref(&document, document.node())
     }
 
-    fn of_node(document: &Rc<Json>, node: Node) -> Self {
-        match node.shape() {
-            Shape::Null => Self::Null,
-            Shape::Bool => Self::Bool(node.text() == "true"),
-            Shape::Number => Self::Number(arithmetic::parse(node.text())),
-            Shape::String => node.as_str().unwrap_or_default().into_owned().into(),
-            Shape::Array => Self::Array(Container::unparsed(document, node)),
-            Shape::Object => Self::Object(Container::unparsed(document, node)),
+    fn from_json_ref(document: &Rc<Json>, node: JsonRef) -> Self {
+        match node.json_type() {
+            JsonType::Null => Self::Null,
+            JsonType::Bool => Self::Bool(node.text() == "true"),
+            JsonType::Number => Self::Number(arithmetic::parse(node.text())),
+            JsonType::String => node.as_str().unwrap_or_default().into_owned().into(),
+            JsonType::Array => Self::Array(Container::unparsed(document, node)),
+            JsonType::Object => Self::Object(Container::unparsed(document, node)),
         }
     }
 
     pub(super) fn array(items: Vec<Self>) -> Self {
-        Self::Array(Container::of(items))
+        Self::Array(Container::from_members(items))
     }
 
     pub(super) fn object(entries: Map) -> Self {
-        Self::Object(Container::of(entries))
+        Self::Object(Container::from_members(entries))
     }
 
     pub(super) fn object_of<const N: usize>(entries: [(&str, Self); N]) -> Self {
@@ -170,7 +170,7 @@ impl Value {
     }
 
     /// Whether both are known to have the same JSON text. `1` and `1.0` are equal, but do not.
-    pub(super) fn has_text_of(&self, other: &Self) -> bool {
+    pub(super) fn has_same_text(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Number(_), Self::Number(_)) => self == other && self.to_string() == other.to_string(),
             (Self::Array(_) | Self::Object(_), _) => {
@@ -294,7 +294,7 @@ impl From<usize> for Value {
 
 impl From<f64> for Value {
     fn from(float: f64) -> Self {
-        arithmetic::computed(Num::Float(float))
+        arithmetic::normalize_result(Num::Float(float))
     }
 }
 

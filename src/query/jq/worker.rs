@@ -15,23 +15,23 @@ use parking_lot::Mutex;
 
 use super::{
     program::Program,
-    protocol::{Purpose, Tag, read_frame, write_frame},
+    protocol::{FilterPurpose, FrameTag, read_frame, write_frame},
 };
 use crate::model::{Json, limits};
 
 /// The first argument that makes the program a worker.
-pub const ARGUMENT: &str = "--jq-worker";
+pub const WORKER_FLAG: &str = "--jq-worker";
 
-pub(super) const MEMORY_MIB: usize = 1024;
-pub(super) const STACK_MIB: usize = 64;
+pub(super) const MAX_MEMORY_MIB: usize = 1024;
+pub(super) const MAX_STACK_MIB: usize = 64;
 
 /// The exit status after a panic, which tells a bug from a filter that passed a limit.
-pub(super) const PANICKED: u8 = 101;
+pub(super) const PANIC_EXIT_CODE: u8 = 101;
 
 const WATCHDOG_TICK: Duration = Duration::from_millis(50);
 
 /// What the filter's thread shares with the watchdog.
-struct State {
+struct WorkerState {
     replies: BufWriter<File>,
     /// `None` between inputs.
     time_left: Option<Duration>,
@@ -42,7 +42,8 @@ pub fn main() -> ExitCode {
     #[cfg(unix)]
     let _ = rlimit::Resource::CORE.set(0, 0);
     let Ok(stdout) = unbuffered_stdout() else { return ExitCode::FAILURE };
-    let state = Arc::new(Mutex::new(State { replies: BufWriter::with_capacity(64 << 10, stdout), time_left: None }));
+    let state =
+        Arc::new(Mutex::new(WorkerState { replies: BufWriter::with_capacity(64 << 10, stdout), time_left: None }));
     let watched = state.clone();
     thread::spawn(move || watchdog(&watched));
 
@@ -50,10 +51,10 @@ pub fn main() -> ExitCode {
     // This costs nothing for each allocation, and works alike on every system.
     mimalloc::option_set_enabled(mimalloc::sys::mi_option_disallow_os_alloc, true);
 
-    let filter_thread = thread::Builder::new().stack_size(STACK_MIB << 20).spawn(move || serve(&state));
+    let filter_thread = thread::Builder::new().stack_size(MAX_STACK_MIB << 20).spawn(move || serve(&state));
     match filter_thread.map(thread::JoinHandle::join) {
         Ok(Ok(_parent_has_gone)) => ExitCode::SUCCESS,
-        Ok(Err(_panic)) => ExitCode::from(PANICKED),
+        Ok(Err(_panic)) => ExitCode::from(PANIC_EXIT_CODE),
         Err(_no_room_for_the_stack) => ExitCode::FAILURE,
     }
 }
@@ -69,41 +70,41 @@ fn unbuffered_stdout() -> io::Result<File> {
 
 /// Counts ticks instead of reading the clock, so that neither a suspended machine nor a parent that is slow to read
 /// uses up the filter's time.
-fn watchdog(state: &Mutex<State>) {
+fn watchdog(state: &Mutex<WorkerState>) {
     loop {
         thread::sleep(WATCHDOG_TICK);
         let mut state = state.lock();
         let Some(time_left) = state.time_left else { continue };
         state.time_left = time_left.checked_sub(WATCHDOG_TICK);
-        let tag = if state.time_left.is_some() { Tag::Busy } else { Tag::TimedOut };
+        let tag = if state.time_left.is_some() { FrameTag::Busy } else { FrameTag::TimedOut };
         let sent = write_frame(&mut state.replies, tag, &[]).and_then(|()| state.replies.flush());
-        if tag == Tag::TimedOut || sent.is_err() {
+        if tag == FrameTag::TimedOut || sent.is_err() {
             process::exit(0);
         }
     }
 }
 
-fn serve(state: &Mutex<State>) -> io::Result<()> {
+fn serve(state: &Mutex<WorkerState>) -> io::Result<()> {
     let mut requests = io::BufReader::with_capacity(64 << 10, io::stdin().lock());
     let (tag, code) = read_frame(&mut requests)?;
-    let purpose = if tag == Tag::RuleFilter { Purpose::Rule } else { Purpose::Search };
+    let purpose = if tag == FrameTag::RuleFilter { FilterPurpose::Rule } else { FilterPurpose::Search };
     let program = Program::compile(&code).expect("the parent has compiled it");
     loop {
         let mut batch = Vec::new();
-        while let (Tag::Input, text) = read_frame(&mut requests)? {
-            batch.push(Json::trusted(text));
+        while let (FrameTag::Input, text) = read_frame(&mut requests)? {
+            batch.push(Json::from_compact_unchecked(text));
         }
         for input in batch {
             state.lock().time_left = Some(purpose.time_limit(input.as_str().len()));
             let ending = match purpose {
-                Purpose::Rule => send_only_output(&program, input, state)?,
-                Purpose::Search => send_each_output(&program, input, state)?,
+                FilterPurpose::Rule => send_only_output(&program, input, state)?,
+                FilterPurpose::Search => send_each_output(&program, input, state)?,
             };
             let mut state = state.lock();
             state.time_left = None;
             match ending {
-                Ok(()) => write_frame(&mut state.replies, Tag::End, &[])?,
-                Err(why) => write_frame(&mut state.replies, Tag::Error, why.as_bytes())?,
+                Ok(()) => write_frame(&mut state.replies, FrameTag::End, &[])?,
+                Err(why) => write_frame(&mut state.replies, FrameTag::Error, why.as_bytes())?,
             }
             // The next input may abort the process, and must not take this answer with it.
             state.replies.flush()?;
@@ -112,7 +113,7 @@ fn serve(state: &Mutex<State>) -> io::Result<()> {
 }
 
 /// The inner error is the filter's.
-fn send_each_output(program: &Program, input: Json, state: &Mutex<State>) -> io::Result<Result<(), String>> {
+fn send_each_output(program: &Program, input: Json, state: &Mutex<WorkerState>) -> io::Result<Result<(), String>> {
     let mut text = Vec::new();
     for output in program.run(input) {
         text.clear();
@@ -120,15 +121,15 @@ fn send_each_output(program: &Program, input: Json, state: &Mutex<State>) -> io:
             Ok(value) => value.write(&mut text),
             Err(why) => return Ok(Err(why)),
         }
-        write_frame(&mut state.lock().replies, Tag::Value, &text)?;
+        write_frame(&mut state.lock().replies, FrameTag::Value, &text)?;
     }
     Ok(Ok(()))
 }
 
 /// The inner error is the filter's.
-fn send_only_output(program: &Program, input: Json, state: &Mutex<State>) -> io::Result<Result<(), String>> {
+fn send_only_output(program: &Program, input: Json, state: &Mutex<WorkerState>) -> io::Result<Result<(), String>> {
     match new_body(program, input) {
-        Ok(body) => write_frame(&mut state.lock().replies, Tag::Value, body.as_bytes()).map(Ok),
+        Ok(body) => write_frame(&mut state.lock().replies, FrameTag::Value, body.as_bytes()).map(Ok),
         Err(why) => Ok(Err(why)),
     }
 }
@@ -143,8 +144,11 @@ fn new_body(program: &Program, input: Json) -> Result<Json, String> {
     }
     let mut text = Vec::with_capacity(old_length);
     body.write(&mut text);
-    if text.len() > old_length + limits::MESSAGE {
-        return Err(format!("the filter added more than the limit of {} MiB to the body", limits::MESSAGE >> 20));
+    if text.len() > old_length + limits::MAX_MESSAGE_BYTES {
+        return Err(format!(
+            "the filter added more than the limit of {} MiB to the body",
+            limits::MAX_MESSAGE_BYTES >> 20
+        ));
     }
     Json::parse(text).map_err(|why| format!("the filter's result cannot be a body: {why}"))
 }

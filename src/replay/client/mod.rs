@@ -1,25 +1,25 @@
 //! The clients' part: every player of a recording, in its order, against a live server.
 
-mod ids;
-mod link;
+mod http_client;
+mod id_map;
+mod live_socket;
 mod plan;
 mod player;
 mod run;
-mod transport;
 
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 pub use plan::Target;
 
-use self::{plan::Task, player::Player};
+use self::{plan::PlannedStep, player::Player};
 use super::{
     Script, Speed,
-    script::{Act, Step},
+    script::{ClientAction, ScriptStep},
 };
 use crate::model::Record;
 
-pub struct Options {
+pub struct ClientOptions {
     pub target: Target,
     /// Certificates to believe besides the system's.
     pub trusted: Vec<PathBuf>,
@@ -33,20 +33,20 @@ pub struct Options {
 }
 
 /// How one step went.
-pub struct Outcome<'a> {
+pub struct StepOutcome<'a> {
     /// From 1, where the recording has several.
     pub player: Option<usize>,
-    pub verb: Verb,
+    pub kind: StepKind,
     /// The recorded request, upgrade, emit, push or ack.
-    pub step: &'a Record,
+    pub recorded: &'a Record,
     /// What the recorded server said.
     pub expected: Option<&'a Record>,
-    pub ending: Ending,
+    pub result: StepResult,
     pub took: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verb {
+pub enum StepKind {
     Call,
     Connect,
     Emit,
@@ -54,10 +54,10 @@ pub enum Verb {
     Ack,
 }
 
-pub enum Ending {
+pub enum StepResult {
     /// There is no answer to judge.
     Done,
-    Heard(Box<Record>),
+    Received(Box<Record>),
     /// What was due did not come, and why.
     Missing(String),
     /// An ack came, but not the one that this emit needs.
@@ -65,7 +65,7 @@ pub enum Ending {
     Skipped(String),
 }
 
-impl Verb {
+impl StepKind {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Call => "call",
@@ -78,7 +78,11 @@ impl Verb {
 }
 
 /// Plays to the end, whatever the server answers. It fails only if the server cannot be reached at all.
-pub async fn play(script: &Script, options: &Options, report: &mut dyn FnMut(Outcome) -> Result<()>) -> Result<()> {
+pub async fn play(
+    script: &Script,
+    options: &ClientOptions,
+    report: &mut dyn FnMut(StepOutcome) -> Result<()>,
+) -> Result<()> {
     ensure!(
         script.has_client,
         "it holds only the server's pushes and nothing that a client sent, so there is no client to play. \
@@ -89,9 +93,9 @@ pub async fn play(script: &Script, options: &Options, report: &mut dyn FnMut(Out
     let signup = |(seat, player): (usize, &Player)| {
         let record =
             Record { time: script.steps[0].record.time, ..player.account.signup().filter(|_| options.signup)? };
-        Some(Step { seat, act: Act::Call(None), record })
+        Some(ScriptStep { seat, action: ClientAction::Call(None), record })
     };
-    let signups: Vec<Step> = players.iter().enumerate().filter_map(signup).collect();
-    let tasks: Vec<Task> = signups.iter().map(Task::from).chain(plan::tasks(script)).collect();
+    let signups: Vec<ScriptStep> = players.iter().enumerate().filter_map(signup).collect();
+    let tasks: Vec<PlannedStep> = signups.iter().map(PlannedStep::from).chain(plan::tasks(script)).collect();
     run::Run::new(script, options, report, players, &tasks).finish().await
 }

@@ -6,10 +6,10 @@ use foldhash::{HashMap, HashSet};
 use url::Url;
 
 use crate::{
-    model::{Body, Dir, Http, Kind, Record},
+    model::{Body, Dir, HttpHead, Kind, Record},
     replay::{
-        Script, payload,
-        script::{Act, Step, is_transport},
+        Script, completeness,
+        script::{ClientAction, ScriptStep, is_socket_transport},
     },
 };
 
@@ -33,7 +33,7 @@ impl Target {
     }
 
     /// Where a recorded request goes. `endpoint` is its path below the recorded base.
-    pub(super) fn locate(&self, request: &Http, endpoint: &str) -> String {
+    pub(super) fn url_for(&self, request: &HttpHead, endpoint: &str) -> String {
         let scheme = if self.is_secure() { "https" } else { "http" };
         let authority = &self.0[url::Position::BeforeHost..url::Position::AfterPort];
         let query = request.url.find('?').map_or("", |start| &request.url[start..]);
@@ -44,8 +44,8 @@ impl Target {
     }
 }
 
-pub(super) struct Task<'a> {
-    pub(super) step: &'a Step,
+pub(super) struct PlannedStep<'a> {
+    pub(super) step: &'a ScriptStep,
     /// That of the call's last attempt.
     pub(super) response: Option<&'a Record>,
     /// A recorded "not yet" that came before it.
@@ -54,15 +54,15 @@ pub(super) struct Task<'a> {
     pub(super) skipped: Option<String>,
 }
 
-impl<'a> From<&'a Step> for Task<'a> {
-    fn from(step: &'a Step) -> Self {
+impl<'a> From<&'a ScriptStep> for PlannedStep<'a> {
+    fn from(step: &'a ScriptStep) -> Self {
         Self { step, response: step.response(), interim: None, skipped: None }
     }
 }
 
 /// A call that was repeated until it succeeded becomes one task, for a live server takes its own time.
-pub(super) fn tasks(script: &Script) -> Vec<Task<'_>> {
-    let (mut tasks, host) = (Vec::<Task>::new(), main_host(script));
+pub(super) fn tasks(script: &Script) -> Vec<PlannedStep<'_>> {
+    let (mut tasks, host) = (Vec::<PlannedStep>::new(), main_host(script));
     let mut unsettled: HashMap<(usize, &str), usize> = HashMap::default();
     let (mut beating, mut foreign) = (HashSet::default(), HashSet::default());
     // Sockets on which a message could not be sent. The server cannot be expected to go on as recorded.
@@ -70,8 +70,8 @@ pub(super) fn tasks(script: &Script) -> Vec<Task<'_>> {
     for step in &script.steps {
         let record = &step.record;
         let is_foreign = script.games.of(record).is_none() && Some(&record.host) != host && !record.host.is_empty();
-        match &step.act {
-            Act::Call(response) => {
+        match &step.action {
+            ClientAction::Call(response) => {
                 let is_unsettled =
                     response.as_ref().is_some_and(|response| script.dialect(record).retry_after(response).is_some());
                 let earlier = unsettled.remove(&(step.seat, &record.name));
@@ -83,12 +83,16 @@ pub(super) fn tasks(script: &Script) -> Vec<Task<'_>> {
                     continue;
                 }
             }
-            Act::Open(socket) if is_foreign => drop(foreign.insert(*socket)),
+            ClientAction::Open(socket) if is_foreign => drop(foreign.insert(*socket)),
             act if act.socket().is_some_and(|socket| foreign.contains(&socket)) => continue,
-            Act::Send(socket) if record.heartbeat => drop(beating.insert(*socket)),
+            ClientAction::Send(socket) if record.heartbeat => drop(beating.insert(*socket)),
             // A heartbeat that answers none of the client's comes when the server pleases.
-            Act::Receive(socket) if record.heartbeat && record.kind != Kind::Ack && !beating.remove(socket) => continue,
-            Act::Receive(_) if record.kind == Kind::Control && record.name == "close" => continue,
+            ClientAction::Receive(socket)
+                if record.heartbeat && record.kind != Kind::Ack && !beating.remove(socket) =>
+            {
+                continue;
+            }
+            ClientAction::Receive(_) if record.kind == Kind::Control && record.name == "close" => continue,
             _ => {}
         }
         let is_unreadable = |response: &Record| {
@@ -96,30 +100,30 @@ pub(super) fn tasks(script: &Script) -> Vec<Task<'_>> {
                 && (record.undecoded.is_some()
                     || record.body == Body::None && record.http.as_ref().is_some_and(|http| http.method == "POST"))
         };
-        let skipped = match &step.act {
+        let skipped = match &step.action {
             _ if is_foreign && record.kind == Kind::Request => {
                 Some(format!("it went to another server, {}", record.host))
             }
-            Act::Call(None) => Some("the recording has no response to it".into()),
-            Act::Call(Some(response)) if is_unreadable(response) => {
+            ClientAction::Call(None) => Some("the recording has no response to it".into()),
+            ClientAction::Call(Some(response)) if is_unreadable(response) => {
                 Some("its body is not in the recording, or did not decode".into())
             }
-            Act::Call(_) if payload::why_incomplete(record).is_some() => {
+            ClientAction::Call(_) if completeness::why_incomplete(record).is_some() => {
                 Some("its body is not all in the recording".into())
             }
-            Act::Call(Some(response)) if payload::is_open_event_stream(response) => {
+            ClientAction::Call(Some(response)) if completeness::is_open_event_stream(response) => {
                 Some("its answer is an event stream that had not ended".into())
             }
-            Act::Send(socket) | Act::Receive(socket) if interrupted.contains(socket) => {
+            ClientAction::Send(socket) | ClientAction::Receive(socket) if interrupted.contains(socket) => {
                 Some("an earlier message of its socket could not be sent".into())
             }
-            Act::Send(socket) if payload::why_incomplete(record).is_some() => {
+            ClientAction::Send(socket) if completeness::why_incomplete(record).is_some() => {
                 interrupted.insert(*socket);
                 Some("its payload is not all in the recording".into())
             }
             _ => None,
         };
-        tasks.push(Task { skipped, ..step.into() });
+        tasks.push(PlannedStep { skipped, ..step.into() });
     }
     tasks
 }
@@ -129,7 +133,7 @@ fn main_host(script: &Script) -> Option<&String> {
     let mut counts: indexmap::IndexMap<&String, (bool, usize)> = Default::default();
     for record in script.steps.iter().map(|step| &step.record).filter(|record| record.dir == Dir::Up) {
         let (has_api, count) = counts.entry(&record.host).or_default();
-        *has_api |= script.games.of(record).is_some() && record.kind == Kind::Request && !is_transport(record);
+        *has_api |= script.games.of(record).is_some() && record.kind == Kind::Request && !is_socket_transport(record);
         *count += 1;
     }
     counts.into_iter().rev().max_by_key(|&(_, rank)| rank).map(|(host, _)| host)
@@ -141,13 +145,13 @@ mod tests {
 
     #[test]
     fn the_target_stands_for_the_recorded_base() {
-        let request = Http::request::<&str, &str>("GET", "https://recorded.test/base/deck/info?a=1", []);
+        let request = HttpHead::request::<&str, &str>("GET", "https://recorded.test/base/deck/info?a=1", []);
         for (target, endpoint, expected) in [
             ("http://127.0.0.1:5148", "deck/info", "http://127.0.0.1:5148/deck/info?a=1"),
             ("https://[::1]/api/", "deck/info", "https://[::1]/api/deck/info?a=1"),
             ("ws://node.test:1/socket.io/", "socket.io/", "http://node.test:1/socket.io/?a=1"),
         ] {
-            assert_eq!(target.parse::<Target>().unwrap().locate(&request, endpoint), expected);
+            assert_eq!(target.parse::<Target>().unwrap().url_for(&request, endpoint), expected);
         }
         assert!("localhost:5148".parse::<Target>().is_err());
     }

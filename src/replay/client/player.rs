@@ -8,13 +8,13 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    Options,
-    ids::{Ids, respell},
-    transport::Transport,
+    ClientOptions,
+    http_client::HttpClient,
+    id_map::{IdMap, set_keeping_type},
 };
 use crate::{
-    model::{Dir, Http, Json, Record, text},
-    replay::{Account, Dialect, Plain, Script, Setup},
+    model::{Dir, HttpHead, Json, Record, text},
+    replay::{AccountSetup, ClientAccount, PlainAdapter, ReplayAdapter, Script},
 };
 
 pub(super) struct Player {
@@ -24,8 +24,8 @@ pub(super) struct Player {
     pub(super) since: Instant,
     /// When it repeats a call that was answered with "not yet".
     pub(super) retry: Option<Instant>,
-    pub(super) transport: Transport,
-    pub(super) account: Box<dyn Account>,
+    pub(super) http_client: HttpClient,
+    pub(super) account: Box<dyn ClientAccount>,
     fields: Vec<(String, String)>,
     /// The `name=value` of each cookie that the live server has set, by its name.
     cookies: IndexMap<Vec<u8>, Vec<u8>>,
@@ -33,24 +33,24 @@ pub(super) struct Player {
 
 impl Player {
     /// One for each seat.
-    pub(super) fn all(script: &Script, options: &Options) -> Result<Vec<Self>> {
+    pub(super) fn all(script: &Script, options: &ClientOptions) -> Result<Vec<Self>> {
         refuse_unknown_fields(script, options)?;
         let mut recorded: Vec<Vec<&Record>> = vec![Vec::new(); script.players.len()];
         script.steps.iter().for_each(|step| recorded[step.seat].extend(step.records()));
         let (tls, mut seat) = (crate::net::client_config(&options.trusted)?, 0);
         let player = |(recorded, name): (&Vec<&Record>, &Option<String>)| {
             let game = recorded.iter().find_map(|record| script.games.of(record));
-            let dialect = game.and_then(|game| game.extension::<dyn Dialect>()).unwrap_or(&Plain);
+            let dialect = game.and_then(|game| game.extension::<dyn ReplayAdapter>()).unwrap_or(&PlainAdapter);
             let fields = fields_of(seat, options, dialect);
-            let setup = Setup { seat, recorded, fields: &fields, is_secure: options.target.is_secure() };
+            let setup = AccountSetup { seat, recorded, fields: &fields, is_secure: options.target.is_secure() };
             // Traffic that is nobody's, such as downloads, takes no player's values.
             seat += usize::from(name.is_some());
             Ok(Self {
                 tasks: VecDeque::new(),
                 since: Instant::now(),
                 retry: None,
-                transport: Transport::new(tls.clone()),
-                account: dialect.account(&setup)?,
+                http_client: HttpClient::new(tls.clone()),
+                account: dialect.new_account(&setup)?,
                 cookies: IndexMap::new(),
                 fields,
             })
@@ -59,21 +59,27 @@ impl Player {
     }
 
     /// A recorded message as this player sends it now, and its body.
-    pub(super) fn adapt(&mut self, script: &Script, options: &Options, ids: &Ids, recorded: &Record) -> (Record, Json) {
+    pub(super) fn adapt(
+        &mut self,
+        script: &Script,
+        options: &ClientOptions,
+        ids: &IdMap,
+        recorded: &Record,
+    ) -> (Record, Json) {
         let (dialect, mut message, mut body) = (script.dialect(recorded), recorded.clone(), recorded.node().value());
         ids.replace(dialect, "", &mut body);
         self.fields.iter().for_each(|(field, value)| set(&mut body, field, value));
         if let Some(http) = &mut message.http {
             *http = self.with_live_ids(dialect, ids, http);
-            http.set_url(options.target.locate(http, dialect.endpoint(http)));
+            http.set_url(options.target.url_for(http, dialect.endpoint(http)));
             self.fields.iter().for_each(|(field, value)| http.replace_header(field, Some(value)));
         }
         self.account.prepare(&mut message, &mut body);
-        (message, Json::of(&body))
+        (message, Json::from_serialize(&body))
     }
 
     /// A recorded head with the live server's ids and cookies. All its other bytes stay as they were.
-    fn with_live_ids(&self, dialect: &dyn Dialect, ids: &Ids, recorded: &Http) -> Http {
+    fn with_live_ids(&self, dialect: &dyn ReplayAdapter, ids: &IdMap, recorded: &HttpHead) -> HttpHead {
         let mut headers: Vec<(&[u8], Vec<u8>)> = Vec::new();
         for (name, value) in recorded.raw_headers() {
             headers.push((name, ids.replace_in_bytes(dialect, str::from_utf8(name).unwrap_or_default(), value)));
@@ -94,14 +100,14 @@ impl Player {
         line.set_url(recorded.url.clone());
         let origin = recorded.url.strip_suffix(recorded.target()).unwrap_or(&recorded.url);
         let url = [origin.as_bytes(), &ids.replace_in_bytes(dialect, "", line.raw_target())].concat();
-        Http::request_from_bytes(&recorded.method, &url, headers)
+        HttpHead::request_from_bytes(&recorded.method, &url, headers)
     }
 
     pub(super) fn heard(&mut self, message: &Record) {
-        for line in message.http.iter().flat_map(|http| http.raw_values("set-cookie")) {
+        for line in message.http.iter().flat_map(|http| http.raw_header_values("set-cookie")) {
             self.cookies.extend(line.split(|&byte| byte == b';').next().and_then(cookie));
         }
-        self.account.heard(message);
+        self.account.on_receive(message);
     }
 }
 
@@ -113,7 +119,7 @@ fn cookie(pair: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
 }
 
 /// A field's nth value is the nth player's. Its last serves the rest, unless that would make them one account.
-fn fields_of(seat: usize, options: &Options, dialect: &dyn Dialect) -> Vec<(String, String)> {
+fn fields_of(seat: usize, options: &ClientOptions, dialect: &dyn ReplayAdapter) -> Vec<(String, String)> {
     let mut values: IndexMap<String, Vec<&String>> = IndexMap::new();
     options.set.iter().for_each(|(field, value)| values.entry(field.to_ascii_lowercase()).or_default().push(value));
     let own = |(field, values): (String, Vec<&String>)| {
@@ -127,7 +133,7 @@ fn set(body: &mut Value, field: &str, text: &str) {
     match body {
         Value::Object(entries) => {
             for (key, value) in entries {
-                if key.eq_ignore_ascii_case(field) { respell(value, text) } else { set(value, field, text) }
+                if key.eq_ignore_ascii_case(field) { set_keeping_type(value, text) } else { set(value, field, text) }
             }
         }
         Value::Array(items) => items.iter_mut().for_each(|item| set(item, field, text)),
@@ -136,8 +142,8 @@ fn set(body: &mut Value, field: &str, text: &str) {
 }
 
 /// A mistyped name would otherwise look like a server that refuses the account.
-fn refuse_unknown_fields(script: &Script, options: &Options) -> Result<()> {
-    fn collect(node: crate::model::Node, names: &mut foldhash::HashSet<String>) {
+fn refuse_unknown_fields(script: &Script, options: &ClientOptions) -> Result<()> {
+    fn collect(node: crate::model::JsonRef, names: &mut foldhash::HashSet<String>) {
         node.items().for_each(|item| collect(item, names));
         for (key, value) in node.entries() {
             names.insert(key.to_ascii_lowercase());
@@ -156,7 +162,7 @@ fn refuse_unknown_fields(script: &Script, options: &Options) -> Result<()> {
         options.set.iter().map(|(field, _)| field.to_ascii_lowercase()).find(|field| !names.contains(field))
     {
         let hint =
-            text::nearest(&field, names.iter().map(String::as_str)).map(|near| format!("; did you mean {near}?"));
+            text::closest_match(&field, names.iter().map(String::as_str)).map(|near| format!("; did you mean {near}?"));
         bail!("--set {field}: the client sends no field or header of that name{}", hint.unwrap_or_default());
     }
     Ok(())

@@ -10,19 +10,19 @@ use tokio::{
 };
 
 use super::{
-    Ending, Options, Outcome, Verb,
-    ids::Ids,
-    link::{self, Arrival, Link},
-    plan::Task,
+    ClientOptions, StepKind, StepOutcome, StepResult,
+    http_client::Unreachable,
+    id_map::IdMap,
+    live_socket::{self, Arrival, LiveSocket},
+    plan::PlannedStep,
     player::Player,
-    transport::Unreachable,
 };
 use crate::{
-    model::{Carrier, Dir, EngineIo, Http, Kind, Record, Time, text},
+    model::{Dir, EngineIoVersion, HttpHead, Kind, Record, Time, Transport, text},
     replay::{
         Script,
-        ear::Ear,
-        script::{Act, Step},
+        live_decoder::LiveDecoder,
+        script::{ClientAction, ScriptStep},
         websocket,
     },
 };
@@ -35,15 +35,15 @@ const RETRY_TIMEOUTS: u32 = 4;
 
 pub(super) struct Run<'a> {
     script: &'a Script,
-    options: &'a Options,
-    report: &'a mut dyn FnMut(Outcome) -> Result<()>,
-    tasks: &'a [Task<'a>],
+    options: &'a ClientOptions,
+    report: &'a mut dyn FnMut(StepOutcome) -> Result<()>,
+    tasks: &'a [PlannedStep<'a>],
     players: Vec<Player>,
     /// By recorded socket. `None` where it is not open, and that has been reported.
-    links: Vec<Option<Link>>,
+    links: Vec<Option<LiveSocket>>,
     arrivals: (UnboundedSender<Arrival>, UnboundedReceiver<Arrival>),
-    ear: Ear,
-    ids: Ids,
+    ear: LiveDecoder,
+    ids: IdMap,
     /// The run's start, and the recording's.
     began: (Instant, Time),
     /// When something was last sent or claimed.
@@ -61,18 +61,18 @@ enum Next {
 impl<'a> Run<'a> {
     pub(super) fn new(
         script: &'a Script,
-        options: &'a Options,
-        report: &'a mut dyn FnMut(Outcome) -> Result<()>,
+        options: &'a ClientOptions,
+        report: &'a mut dyn FnMut(StepOutcome) -> Result<()>,
         mut players: Vec<Player>,
-        tasks: &'a [Task<'a>],
+        tasks: &'a [PlannedStep<'a>],
     ) -> Self {
         let (now, start) = (Instant::now(), script.steps[0].record.time);
         tasks.iter().enumerate().for_each(|(number, task)| players[task.step.seat].tasks.push_back(number));
         Self {
             links: script.sockets.iter().map(|_| None).collect(),
             arrivals: mpsc::unbounded_channel(),
-            ear: Ear::new(script.games.clone()),
-            ids: Ids::default(),
+            ear: LiveDecoder::new(script.games.clone()),
+            ids: IdMap::default(),
             began: (now, start),
             active: now,
             patience: options.timeout,
@@ -92,7 +92,7 @@ impl<'a> Run<'a> {
                 Next::Wait(until) => self.listen(until).await,
             }
         }
-        futures_util::future::join_all(self.links.into_iter().flatten().map(Link::closed)).await;
+        futures_util::future::join_all(self.links.into_iter().flatten().map(LiveSocket::closed)).await;
         Ok(())
     }
 
@@ -104,18 +104,18 @@ impl<'a> Run<'a> {
         let mut wakes = Vec::new();
         let mut is_first_to_wait = true;
         for (task, seat) in heads {
-            let (Step { act, record, .. }, player) = (self.tasks[task].step, &self.players[seat]);
+            let (ScriptStep { action: act, record, .. }, player) = (self.tasks[task].step, &self.players[seat]);
             let due = self.began.0 + self.options.speed.scale(record.time.since(self.began.1));
             let link = act.socket().and_then(|socket| self.links[socket].as_ref());
             let (at, holds_others_until) = match (act, link) {
-                (Act::Receive(_), Some(link))
+                (ClientAction::Receive(_), Some(link))
                     if self.tasks[task].skipped.is_none() && link.is_open() && !link.has(record) =>
                 {
                     // Later players may be waiting for what the first will send once it has given up.
                     let deadline = std::mem::take(&mut is_first_to_wait).then(|| due.max(self.active) + self.patience);
                     (deadline, due.max(player.since) + GRACE)
                 }
-                (Act::Receive(_), _) => (Some(now), now),
+                (ClientAction::Receive(_), _) => (Some(now), now),
                 _ => {
                     is_first_to_wait &= player.retry.is_none();
                     (Some(player.retry.unwrap_or(due)), due)
@@ -136,31 +136,34 @@ impl<'a> Run<'a> {
     async fn take(&mut self, seat: usize) -> Result<()> {
         let (tasks, script, started) = (self.tasks, self.script, Instant::now());
         let task = &tasks[self.players[seat].tasks[0]];
-        let whole = |record: Option<&'a Record>| record.map(|record| script.whole(record)).transpose();
-        let (step, response, interim) = (script.whole(&task.step.record)?, whole(task.response)?, whole(task.interim)?);
+        let whole = |record: Option<&'a Record>| record.map(|record| script.load_body(record)).transpose();
+        let (step, response, interim) =
+            (script.load_body(&task.step.record)?, whole(task.response)?, whole(task.interim)?);
         let step = &*step;
-        let (verb, expected) = match &task.step.act {
-            Act::Call(_) => (Verb::Call, response.as_deref()),
-            Act::Open(_) | Act::Close(_) => (Verb::Connect, None),
-            Act::Send(_) => (Verb::Emit, None),
-            Act::Receive(_) => (if step.kind == Kind::Ack { Verb::Ack } else { Verb::Push }, Some(step)),
-        };
-        let ending = match (&task.skipped, &task.step.act) {
-            (Some(why), _) => Ok(Some(Ending::Skipped(why.clone()))),
-            (_, Act::Call(_)) => self.call(seat, step, expected).await,
-            (_, &Act::Open(socket)) => self.open(seat, socket, step).await.map(|()| Some(Ending::Done)),
-            (_, &Act::Close(socket)) => Ok(self.links[socket].as_mut().map(Link::close).and(None)),
-            (_, &Act::Send(socket) | &Act::Receive(socket)) if self.links[socket].is_none() => {
-                Ok(Some(Ending::Skipped("its socket is not open".into())))
+        let (verb, expected) = match &task.step.action {
+            ClientAction::Call(_) => (StepKind::Call, response.as_deref()),
+            ClientAction::Open(_) | ClientAction::Close(_) => (StepKind::Connect, None),
+            ClientAction::Send(_) => (StepKind::Emit, None),
+            ClientAction::Receive(_) => {
+                (if step.kind == Kind::Ack { StepKind::Ack } else { StepKind::Push }, Some(step))
             }
-            (_, &Act::Send(socket)) => self.emit(seat, socket, step).map(|()| Some(Ending::Done)),
-            (_, &Act::Receive(socket)) => self.claim(seat, socket, step).map(Some),
+        };
+        let ending = match (&task.skipped, &task.step.action) {
+            (Some(why), _) => Ok(Some(StepResult::Skipped(why.clone()))),
+            (_, ClientAction::Call(_)) => self.call(seat, step, expected).await,
+            (_, &ClientAction::Open(socket)) => self.open(seat, socket, step).await.map(|()| Some(StepResult::Done)),
+            (_, &ClientAction::Close(socket)) => Ok(self.links[socket].as_mut().map(LiveSocket::close).and(None)),
+            (_, &ClientAction::Send(socket) | &ClientAction::Receive(socket)) if self.links[socket].is_none() => {
+                Ok(Some(StepResult::Skipped("its socket is not open".into())))
+            }
+            (_, &ClientAction::Send(socket)) => self.emit(seat, socket, step).map(|()| Some(StepResult::Done)),
+            (_, &ClientAction::Receive(socket)) => self.claim(seat, socket, step).map(Some),
         };
         let ending = match ending {
             Err(error) if !self.has_reached && error.is::<Unreachable>() => return Err(error),
-            ending => ending.unwrap_or_else(|why| Some(Ending::Missing(format!("{why:#}")))),
+            ending => ending.unwrap_or_else(|why| Some(StepResult::Missing(format!("{why:#}")))),
         };
-        if step.dir == Dir::Up || matches!(ending, Some(Ending::Heard(_))) {
+        if step.dir == Dir::Up || matches!(ending, Some(StepResult::Received(_))) {
             self.active = Instant::now();
         }
         let players = &self.script.players;
@@ -173,24 +176,26 @@ impl<'a> Run<'a> {
             player.tasks.pop_front();
             player.since = Instant::now();
         }
-        ending.map_or(Ok(()), |ending| (self.report)(Outcome { player: number, verb, step, expected, ending, took }))
+        ending.map_or(Ok(()), |ending| {
+            (self.report)(StepOutcome { player: number, kind: verb, recorded: step, expected, result: ending, took })
+        })
     }
 
-    async fn call(&mut self, seat: usize, recorded: &Record, expected: Option<&Record>) -> Result<Option<Ending>> {
+    async fn call(&mut self, seat: usize, recorded: &Record, expected: Option<&Record>) -> Result<Option<StepResult>> {
         let (script, player) = (self.script, &mut self.players[seat]);
         if player.retry.take().is_none() {
             player.since = Instant::now();
         }
         let (mut request, body) = player.adapt(script, self.options, &self.ids, recorded);
         if let Err(why) = script.encode(&mut request, &body) {
-            return Ok(Some(Ending::Skipped(format!("{why:#}"))));
+            return Ok(Some(StepResult::Skipped(format!("{why:#}"))));
         }
         let http = request.http.unwrap_or_default();
-        let calling = player.transport.clone().call(http.clone(), request.raw.clone());
+        let calling = player.http_client.clone().call(http.clone(), request.raw.clone());
         let (head, raw) = self.in_time(calling).await?;
         let conn = self.ear.open();
-        self.ear.http(conn, as_if_sent_to(recorded, http), request.raw);
-        let response = self.ear.http(conn, head, raw).0;
+        self.ear.decode_http(conn, as_if_sent_to(recorded, http), request.raw);
+        let response = self.ear.decode_http(conn, head, raw).0;
         self.ear.close(conn);
         self.has_reached = true;
 
@@ -203,14 +208,14 @@ impl<'a> Run<'a> {
                 ensure!(
                     waited < self.options.timeout * RETRY_TIMEOUTS,
                     "it still said to try again after {}",
-                    text::duration(waited)
+                    text::format_duration(waited)
                 );
                 player.retry = Some(Instant::now() + pause.min(self.options.timeout));
             }
             (Some(wanted), None) => self.ids.learn(dialect, wanted.node(), response.node()),
             (None, _) => {}
         }
-        Ok(Some(Ending::Heard(response.into())))
+        Ok(Some(StepResult::Received(response.into())))
     }
 
     async fn open(&mut self, seat: usize, socket: usize, recorded: &Record) -> Result<()> {
@@ -218,14 +223,14 @@ impl<'a> Run<'a> {
         let mut recorded = recorded.clone();
         recorded.http.iter_mut().filter(|_| is_engine_io).for_each(without_polling);
         let http = self.players[seat].adapt(self.script, self.options, &self.ids, &recorded).0.http.unwrap_or_default();
-        let upgrading = self.players[seat].transport.clone().upgrade(http.clone());
+        let upgrading = self.players[seat].http_client.clone().upgrade(http.clone());
         let (head, connection) = self.in_time(upgrading).await?;
         let (conn, deadline) = (self.ear.open(), Instant::now() + self.options.timeout);
         for http in [as_if_sent_to(&recorded, http), head] {
-            self.ear.http(conn, http, Bytes::new());
+            self.ear.decode_http(conn, http, Bytes::new());
         }
         self.has_reached = true;
-        self.links[socket] = Some(Link::new(socket, conn, connection, self.arrivals.0.clone()));
+        self.links[socket] = Some(LiveSocket::new(socket, conn, connection, self.arrivals.0.clone()));
         while let Some(link) = self.links[socket].as_ref().filter(|link| is_engine_io && !link.is_greeted) {
             if !link.is_open() || Instant::now() >= deadline {
                 self.links[socket] = None;
@@ -240,50 +245,52 @@ impl<'a> Run<'a> {
         let (mut emit, body) = self.players[seat].adapt(self.script, self.options, &self.ids, recorded);
         self.links[socket].take_if(|link| !link.is_open());
         let link = self.links[socket].as_mut().context(CLOSED)?;
-        if let (Carrier::SocketIo(packet), Some(framing)) = (&mut emit.carrier, &self.script.sockets[socket].framing) {
+        if let (Transport::SocketIo(packet), Some(framing)) =
+            (&mut emit.transport, &self.script.sockets[socket].framing)
+        {
             packet.engine = framing.engine;
             let asked =
                 recorded.pair.filter(|_| recorded.kind == Kind::Ack).and_then(|event| link.asked.remove(&event));
             packet.ack_id = asked.and_then(|event| event.packet()?.ack_id).or(packet.ack_id);
         }
-        for message in self.script.messages(&mut emit, &body)? {
+        for message in self.script.encode_messages(&mut emit, &body)? {
             // The server's packets are read in the light of the client's.
-            self.ear.message(link.conn, Dir::Up, message.clone());
+            self.ear.decode_message(link.conn, Dir::Up, message.clone());
             link.send([message]);
         }
-        if emit.asks() {
+        if emit.expects_answer() {
             link.asked.insert(recorded.id, emit);
         }
         Ok(())
     }
 
-    fn claim(&mut self, seat: usize, socket: usize, expected: &Record) -> Result<Ending> {
+    fn claim(&mut self, seat: usize, socket: usize, expected: &Record) -> Result<StepResult> {
         let link = self.links[socket].as_mut().context(CLOSED)?;
         let Some(heard) = link.take(expected) else {
             let others: Vec<&str> = link.unclaimed().take(5).map(|heard| heard.name.as_str()).collect();
             let others = (!others.is_empty()).then(|| format!("; what came was {}", others.join(", ")));
             let why = if link.is_open() {
-                format!("it did not come within {}", text::duration(self.patience))
+                format!("it did not come within {}", text::format_duration(self.patience))
             } else {
                 CLOSED.into()
             };
             self.patience = (self.patience / 2).max(self.options.timeout / 20);
             self.links[socket].take_if(|link| !link.is_open());
-            return Ok(Ending::Missing(why + &others.unwrap_or_default()));
+            return Ok(StepResult::Missing(why + &others.unwrap_or_default()));
         };
         let dialect = self.script.dialect(expected);
         self.ids.learn(dialect, expected.node(), heard.node());
         self.players[seat].heard(&heard);
-        if heard.asks() {
+        if heard.expects_answer() {
             link.asked.insert(expected.id, heard.clone());
         }
         let emit = expected.pair.filter(|_| heard.kind == Kind::Ack).and_then(|emit| link.asked.remove(&emit));
         let arguments = || heard.node().value();
         Ok(match emit.and_then(|emit| Some((dialect.ack(&emit, Some(arguments()))?, arguments()))) {
             Some((needed, arguments)) if needed != arguments => {
-                Ending::WrongAck(format!("it is {arguments}, and must be {needed}"))
+                StepResult::WrongAck(format!("it is {arguments}, and must be {needed}"))
             }
-            _ => Ending::Heard(heard.into()),
+            _ => StepResult::Received(heard.into()),
         })
     }
 
@@ -297,7 +304,7 @@ impl<'a> Run<'a> {
                 () = self.listen(deadline) => {}
             }
         }
-        Err(anyhow!("no answer came within {}", text::duration(self.options.timeout)))
+        Err(anyhow!("no answer came within {}", text::format_duration(self.options.timeout)))
     }
 
     /// Returns when a message has come, a ping or heartbeat was due, or it is time. It is safe to cancel.
@@ -309,9 +316,11 @@ impl<'a> Run<'a> {
             && let Some(link) = &mut self.links[socket]
         {
             match message {
-                Some(message) => {
-                    self.ear.message(link.conn, Dir::Down, message).into_iter().for_each(|heard| link.hear(heard))
-                }
+                Some(message) => self
+                    .ear
+                    .decode_message(link.conn, Dir::Down, message)
+                    .into_iter()
+                    .for_each(|heard| link.hear(heard)),
                 None => link.close(),
             }
         }
@@ -325,11 +334,11 @@ impl<'a> Run<'a> {
         if link.next_ping <= now {
             link.next_ping = now + link.ping_interval;
             let framing = self.script.sockets[socket].framing.as_ref();
-            link.send(framing.filter(|framing| framing.engine == EngineIo::V3).map(|_| websocket::text("2")));
+            link.send(framing.filter(|framing| framing.engine == EngineIoVersion::V3).map(|_| websocket::text("2")));
         }
         if link.next_beat <= now {
-            link.next_beat = now + link::HEARTBEAT;
-            let Step { seat, record, .. } = self.script.upgrade(socket);
+            link.next_beat = now + live_socket::HEARTBEAT;
+            let ScriptStep { seat, record, .. } = self.script.open_step(socket);
             if let Some(beat) = self.script.dialect(record).heartbeat(Dir::Up) {
                 let _ = self.emit(*seat, socket, &beat);
             }
@@ -340,7 +349,7 @@ impl<'a> Run<'a> {
 const CLOSED: &str = "the server had closed the socket";
 
 /// A session that started by polling is played over WebSocket from its start.
-fn without_polling(request: &mut Http) {
+fn without_polling(request: &mut HttpHead) {
     let (path, query) = request.url.split_once('?').unwrap_or((&request.url, ""));
     let is_kept = |pair: &&str| !matches!(pair.split('=').next(), Some("sid" | "t" | "b64" | "transport" | ""));
     let pairs: Vec<&str> = query.split('&').filter(is_kept).chain(["transport=websocket"]).collect();
@@ -348,6 +357,6 @@ fn without_polling(request: &mut Http) {
 }
 
 /// A profile knows its traffic by the recorded host and path, which the target need not share.
-fn as_if_sent_to(recorded: &Record, request: Http) -> Http {
-    Http { url: recorded.url().into(), ..request }
+fn as_if_sent_to(recorded: &Record, request: HttpHead) -> HttpHead {
+    HttpHead { url: recorded.url().into(), ..request }
 }

@@ -9,11 +9,11 @@ use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 
 use super::reply::Reply;
 use crate::{
-    decode::layers::{Trail, compression},
-    model::Http,
+    decode::layers::{LayerTrace, compression},
+    model::HttpHead,
 };
 
-pub(super) const HEADERS: [&str; 6] =
+pub(super) const CONDITION_HEADERS: [&str; 6] =
     ["range", "if-range", "if-none-match", "if-modified-since", "if-match", "if-unmodified-since"];
 
 /// The values that a `GET` or `HEAD` request has for [`HEADERS`].
@@ -21,11 +21,11 @@ pub(super) const HEADERS: [&str; 6] =
 pub(super) struct Conditions(Vec<(&'static str, Vec<u8>)>);
 
 impl Conditions {
-    pub(super) fn of(request: &Http) -> Self {
+    pub(super) fn of(request: &HttpHead) -> Self {
         let mut values = Vec::new();
-        if is_retrieval(request) {
-            for name in HEADERS {
-                values.extend(request.raw_values(name).map(|value| (name, value.to_vec())));
+        if is_get_or_head(request) {
+            for name in CONDITION_HEADERS {
+                values.extend(request.raw_header_values(name).map(|value| (name, value.to_vec())));
             }
         }
         Self(values)
@@ -37,34 +37,34 @@ impl Conditions {
     }
 }
 
-pub(super) fn is_retrieval(request: &Http) -> bool {
+pub(super) fn is_get_or_head(request: &HttpHead) -> bool {
     matches!(request.method.as_str(), "GET" | "HEAD")
 }
 
 /// Whether a recorded response holds only for the range or the validators of its request.
-pub(super) fn is_conditional(request: &Http, response: &Http) -> bool {
+pub(super) fn is_conditional(request: &HttpHead, response: &HttpHead) -> bool {
     match response.status {
-        Some(206 | 304) => is_retrieval(request),
+        Some(206 | 304) => is_get_or_head(request),
         Some(412 | 416) => !Conditions::of(request).0.is_empty(),
         _ => false,
     }
 }
 
 /// Whether a recorded 206 holds all the bytes that `live` asks for.
-pub(super) fn covers(response: &Http, live: &Http) -> bool {
+pub(super) fn covers_range(response: &HttpHead, live: &HttpHead) -> bool {
     let Some((held, total)) = content_range(response) else { return false };
-    match wanted_bytes(live, response, total) {
-        Wanted::All => held == (0..total),
-        Wanted::Part(part) => held.start <= part.start && part.end <= held.end,
-        Wanted::Unsatisfiable => true,
+    match requested_bytes(live, response, total) {
+        RequestedBytes::All => held == (0..total),
+        RequestedBytes::Part(part) => held.start <= part.start && part.end <= held.end,
+        RequestedBytes::Unsatisfiable => true,
     }
 }
 
 /// Turns the recorded answer to `recorded` into what its server would have answered to `live`.
-pub(super) fn adapt(reply: &mut Reply, recorded: &Http, live: &Http) -> Result<()> {
+pub(super) fn adapt_reply(reply: &mut Reply, recorded: &HttpHead, live: &HttpHead) -> Result<()> {
     remove_unaccepted_coding(reply, recorded, live)?;
     let is_same_request = Conditions::of(recorded).are_repeated_by(&Conditions::of(live));
-    if is_same_request || !is_retrieval(live) || !matches!(reply.status(), 200 | 206) || reply.is_cut {
+    if is_same_request || !is_get_or_head(live) || !matches!(reply.status(), 200 | 206) || reply.is_truncated {
         return Ok(());
     }
     if let Some(status) = failed_precondition(live, &reply.head) {
@@ -75,19 +75,19 @@ pub(super) fn adapt(reply: &mut Reply, recorded: &Http, live: &Http) -> Result<(
     let length = reply.body.len() as u64;
     let (held, total) = content_range(&reply.head).unwrap_or((0..length, length));
     ensure!(held.end - held.start == length, "the recorded body is not as long as its Content-Range says");
-    match wanted_bytes(live, &reply.head, total) {
-        Wanted::All if reply.status() == 200 => {}
-        Wanted::All => {
+    match requested_bytes(live, &reply.head, total) {
+        RequestedBytes::All if reply.status() == 200 => {}
+        RequestedBytes::All => {
             reply.set_status(200);
             reply.head.replace_header("Content-Range", None);
         }
-        Wanted::Part(part) => {
+        RequestedBytes::Part(part) => {
             reply.set_status(206);
             reply.head.set_header("Content-Range", &format!("bytes {}-{}/{total}", part.start, part.end - 1));
             reply.body = reply.body.slice((part.start - held.start) as usize..(part.end - held.start) as usize);
             remove_body_digests(reply);
         }
-        Wanted::Unsatisfiable => {
+        RequestedBytes::Unsatisfiable => {
             send_no_body(reply, 416);
             reply.head.set_header("Content-Range", &format!("bytes */{total}"));
         }
@@ -111,9 +111,9 @@ fn remove_body_digests(reply: &mut Reply) {
 }
 
 /// A server that compressed for a client which had not asked does so for every client, so that stays.
-fn remove_unaccepted_coding(reply: &mut Reply, recorded: &Http, live: &Http) -> Result<()> {
+fn remove_unaccepted_coding(reply: &mut Reply, recorded: &HttpHead, live: &HttpHead) -> Result<()> {
     let is_unwanted = |coding: &str| accepts(recorded, coding) && !accepts(live, coding);
-    let is_compressed_unwanted = reply.head.list("content-encoding").any(|coding| {
+    let is_compressed_unwanted = reply.head.header_list_items("content-encoding").any(|coding| {
         is_unwanted(coding) && ["gzip", "deflate", "br", "zstd"].contains(&coding.to_ascii_lowercase().as_str())
     });
     if reply.body.is_empty() || !is_compressed_unwanted {
@@ -121,16 +121,16 @@ fn remove_unaccepted_coding(reply: &mut Reply, recorded: &Http, live: &Http) -> 
     }
     let problem = "the recorded body is compressed in a way that this client does not accept";
     ensure!(reply.status() != 206, "{problem}, and is only a part");
-    reply.body = compression::decode_content(&reply.head, &reply.body, &mut Trail::default()).context(problem)?;
+    reply.body = compression::decode_content(&reply.head, &reply.body, &mut LayerTrace::default()).context(problem)?;
     reply.head.replace_header("Content-Encoding", None);
     remove_body_digests(reply);
     Ok(())
 }
 
 /// A client that names no coding is taken to read none, as servers take it.
-fn accepts(request: &Http, coding: &str) -> bool {
+fn accepts(request: &HttpHead, coding: &str) -> bool {
     let mut accepts_any = false;
-    for item in request.list("accept-encoding") {
+    for item in request.header_list_items("accept-encoding") {
         let (name, weight) = item.split_once(';').unwrap_or((item, ""));
         let is_refused = weight.split_once('=').is_some_and(|(_, number)| number.trim().parse() == Ok(0.0));
         if name.trim().eq_ignore_ascii_case(coding) {
@@ -142,12 +142,12 @@ fn accepts(request: &Http, coding: &str) -> bool {
 }
 
 /// The status, 304 or 412, that the request's validators call for.
-fn failed_precondition(request: &Http, response: &Http) -> Option<u16> {
-    let etag = response.raw_values("etag").next();
-    let modified = date(response, "last-modified");
-    let is_modified_since = |header: &str| Some(modified? > date(request, header)?);
+fn failed_precondition(request: &HttpHead, response: &HttpHead) -> Option<u16> {
+    let etag = response.raw_header_values("etag").next();
+    let modified = parse_date_header(response, "last-modified");
+    let is_modified_since = |header: &str| Some(modified? > parse_date_header(request, header)?);
 
-    if request.raw_values("if-match").next().is_some() {
+    if request.raw_header_values("if-match").next().is_some() {
         if !listed_tags(request, "if-match").any(|tag| tag == b"*" || (Some(tag) == etag && !is_weak(tag))) {
             return Some(412);
         }
@@ -155,8 +155,9 @@ fn failed_precondition(request: &Http, response: &Http) -> Option<u16> {
         return Some(412);
     }
 
-    let is_cached = if request.raw_values("if-none-match").next().is_some() {
-        listed_tags(request, "if-none-match").any(|tag| tag == b"*" || Some(opaque(tag)) == etag.map(opaque))
+    let is_cached = if request.raw_header_values("if-none-match").next().is_some() {
+        listed_tags(request, "if-none-match")
+            .any(|tag| tag == b"*" || Some(strip_weak_prefix(tag)) == etag.map(strip_weak_prefix))
     } else {
         is_modified_since("if-modified-since") == Some(false)
     };
@@ -164,8 +165,10 @@ fn failed_precondition(request: &Http, response: &Http) -> Option<u16> {
 }
 
 /// Each value is also given whole, since one entity tag may have a comma in it.
-fn listed_tags<'a>(request: &'a Http, header: &str) -> impl Iterator<Item = &'a [u8]> {
-    request.raw_values(header).flat_map(|list| list.split(|&byte| byte == b',').map(<[u8]>::trim_ascii).chain([list]))
+fn listed_tags<'a>(request: &'a HttpHead, header: &str) -> impl Iterator<Item = &'a [u8]> {
+    request
+        .raw_header_values(header)
+        .flat_map(|list| list.split(|&byte| byte == b',').map(<[u8]>::trim_ascii).chain([list]))
 }
 
 fn is_weak(tag: &[u8]) -> bool {
@@ -173,38 +176,38 @@ fn is_weak(tag: &[u8]) -> bool {
 }
 
 /// An entity tag without its mark of weakness.
-fn opaque(tag: &[u8]) -> &[u8] {
+fn strip_weak_prefix(tag: &[u8]) -> &[u8] {
     tag.strip_prefix(b"W/").unwrap_or(tag)
 }
 
-fn date(head: &Http, header: &str) -> Option<Timestamp> {
+fn parse_date_header(head: &HttpHead, header: &str) -> Option<Timestamp> {
     DateTimeParser::new().relaxed_weekday(true).parse_timestamp(head.header(header)?).ok()
 }
 
 #[derive(Debug, PartialEq)]
-enum Wanted {
+enum RequestedBytes {
     All,
     Part(Range<u64>),
     Unsatisfiable,
 }
 
 /// Which bytes a request asks for, of the `total` bytes of the resource that `response` describes.
-fn wanted_bytes(request: &Http, response: &Http, total: u64) -> Wanted {
-    if let Some(validator) = request.raw_values("if-range").next() {
-        let mut current = response.raw_values("etag").chain(response.raw_values("last-modified"));
+fn requested_bytes(request: &HttpHead, response: &HttpHead, total: u64) -> RequestedBytes {
+    if let Some(validator) = request.raw_header_values("if-range").next() {
+        let mut current = response.raw_header_values("etag").chain(response.raw_header_values("last-modified"));
         if is_weak(validator) || !current.any(|value| value == validator) {
-            return Wanted::All;
+            return RequestedBytes::All;
         }
     }
     let takes_ranges = request.method == "GET" && response.header("accept-ranges") != Some("none");
     match request.header("range") {
-        Some(range) if takes_ranges => parse_range(range, total).unwrap_or(Wanted::All),
-        _ => Wanted::All,
+        Some(range) if takes_ranges => parse_range(range, total).unwrap_or(RequestedBytes::All),
+        _ => RequestedBytes::All,
     }
 }
 
 /// `None` for a `Range` that is malformed or has several parts, both of which a server may ignore.
-fn parse_range(header: &str, total: u64) -> Option<Wanted> {
+fn parse_range(header: &str, total: u64) -> Option<RequestedBytes> {
     let (unit, range) = header.split_once('=')?;
     let (first, last) = range.trim().split_once('-')?;
     if !unit.trim().eq_ignore_ascii_case("bytes") {
@@ -219,11 +222,11 @@ fn parse_range(header: &str, total: u64) -> Option<Wanted> {
         let last = last.parse().ok().filter(|&last: &u64| last >= first)?;
         first..last.saturating_add(1).min(total)
     };
-    Some(if part.is_empty() { Wanted::Unsatisfiable } else { Wanted::Part(part) })
+    Some(if part.is_empty() { RequestedBytes::Unsatisfiable } else { RequestedBytes::Part(part) })
 }
 
 /// The bytes that a 206 holds, and the length of the whole resource.
-fn content_range(response: &Http) -> Option<(Range<u64>, u64)> {
+fn content_range(response: &HttpHead) -> Option<(Range<u64>, u64)> {
     let header = response.header("content-range").filter(|_| response.status == Some(206))?;
     let (range, total) = header.strip_prefix("bytes ")?.split_once('/')?;
     let (first, last) = range.split_once('-')?;
@@ -242,13 +245,13 @@ mod tests {
     #[test]
     fn the_ranges_of_rfc_9110_select_its_bytes() {
         for (header, wanted) in [
-            ("bytes=0-499", Some(Wanted::Part(0..500))),
-            ("bytes=-500", Some(Wanted::Part(9500..10_000))),
-            ("Bytes=9500-", Some(Wanted::Part(9500..10_000))),
-            ("bytes=9500-20000", Some(Wanted::Part(9500..10_000))),
-            ("bytes=-20000", Some(Wanted::Part(0..10_000))),
-            ("bytes=10000-", Some(Wanted::Unsatisfiable)),
-            ("bytes=-0", Some(Wanted::Unsatisfiable)),
+            ("bytes=0-499", Some(RequestedBytes::Part(0..500))),
+            ("bytes=-500", Some(RequestedBytes::Part(9500..10_000))),
+            ("Bytes=9500-", Some(RequestedBytes::Part(9500..10_000))),
+            ("bytes=9500-20000", Some(RequestedBytes::Part(9500..10_000))),
+            ("bytes=-20000", Some(RequestedBytes::Part(0..10_000))),
+            ("bytes=10000-", Some(RequestedBytes::Unsatisfiable)),
+            ("bytes=-0", Some(RequestedBytes::Unsatisfiable)),
             ("bytes=0-0,-1", None),
             ("bytes=5-4", None),
             ("items=0-1", None),
@@ -261,7 +264,7 @@ mod tests {
     fn validators_are_judged_in_the_order_of_rfc_9110() {
         let modified = "Sat, 29 Oct 1994 19:43:31 GMT";
         let earlier = "Fri, 28 Oct 1994 19:43:31 GMT";
-        let response = Http::response(200, "OK", [("ETag", "\"v2\""), ("Last-Modified", modified)]);
+        let response = HttpHead::response(200, "OK", [("ETag", "\"v2\""), ("Last-Modified", modified)]);
         let cases: [(&[_], _); 9] = [
             (&[("If-None-Match", "\"v1\", W/\"v2\"")], Some(304)),
             (&[("If-None-Match", "*")], Some(304)),
@@ -274,7 +277,7 @@ mod tests {
             (&[("If-Unmodified-Since", earlier)], Some(412)),
         ];
         for (headers, status) in cases {
-            let request = Http::request("GET", "http://h/", headers.iter().copied());
+            let request = HttpHead::request("GET", "http://h/", headers.iter().copied());
             assert_eq!(failed_precondition(&request, &response), status, "{headers:?}");
         }
     }
@@ -290,11 +293,11 @@ mod tests {
         ) {
             let resource: Vec<u8> = (0..20).collect();
             let held = format!("bytes {first}-{}/20", first + length - 1);
-            let response = Http::response(206, "", [("Content-Range", held)]);
-            let live = Http::request("GET", "http://h/", [("Range", range)]);
-            if covers(&response, &live) {
+            let response = HttpHead::response(206, "", [("Content-Range", held)]);
+            let live = HttpHead::request("GET", "http://h/", [("Range", range)]);
+            if covers_range(&response, &live) {
                 let mut reply = Reply::new(&response, resource[first..first + length].to_vec().into());
-                adapt(&mut reply, &Http::default(), &live).unwrap();
+                adapt_reply(&mut reply, &HttpHead::default(), &live).unwrap();
                 let (part, _) = content_range(&reply.head).unwrap_or_default();
                 prop_assert_eq!(&reply.body[..], &resource[part.start as usize..part.end as usize]);
             }

@@ -1,12 +1,12 @@
 //! The server's part. It only ever accepts connections.
 
-mod calls;
 mod conditional;
-mod cues;
-mod likeness;
+mod match_key;
+mod matcher;
 mod polling;
 mod reply;
 mod socket;
+mod triggers;
 mod variants;
 
 use std::{
@@ -20,18 +20,17 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{runtime::Runtime, sync::watch, time};
 
-use self::{calls::Calls, cues::Cues, polling::Polls, reply::Reply};
+use self::{matcher::RequestMatcher, polling::Polls, reply::Reply, triggers::Cues};
 use super::{
-    Script, Speed,
-    connection::{Connection, ReceivedBody},
-    ear::Ear,
-    payload,
-    script::{self, Step},
+    Script, Speed, completeness,
+    connection::{HttpConnection, ReceivedBody},
+    live_decoder::LiveDecoder,
+    script::{self, ScriptStep},
 };
 use crate::{
-    ca::Leaves,
-    model::{Authority, Body, Carrier, Conn, Dir, Http, Json, Kind, Record, limits},
-    net::{self, Hello, Socket, Stream},
+    ca::LeafCertificates,
+    model::{Authority, Body, ConnectionId, Dir, HttpHead, Json, Kind, Record, Transport, limits},
+    net::{self, ClientHello, MaybeTlsStream, PeekableSocket},
 };
 
 /// On an answer that is no recorded one, so that the reason is in the recorded session too.
@@ -40,34 +39,34 @@ const MISS_HEADER: &str = "X-Shadowtap-Miss";
 /// How many keys are tried on a request whose sender is unknown.
 const GUESSES: usize = 32;
 
-pub struct Options {
+pub struct ServerOptions {
     pub speed: Speed,
     /// More fields to leave out when requests are compared.
     pub ignore: Vec<String>,
     /// Whether a request whose body was never recorded gets the answer to the nearest one.
-    pub takes_nearest: bool,
+    pub answers_with_nearest: bool,
     /// Whether pushes wait for a player who has not connected yet. Otherwise the recording stands in for them.
-    pub awaits_everyone: bool,
+    pub waits_for_all_players: bool,
     /// To speak TLS with clients that do.
-    pub leaves: Option<Leaves>,
+    pub leaves: Option<LeafCertificates>,
     /// Hears of each miss.
     pub log: Box<dyn Fn(String) + Send + Sync>,
 }
 
 /// Listens on loopback until it is dropped.
 pub struct Server {
-    stage: Arc<Stage>,
+    stage: Arc<ServerState>,
     _runtime: Runtime,
 }
 
 /// What all connections share.
-struct Stage {
+struct ServerState {
     script: Arc<Script>,
-    options: Options,
+    options: ServerOptions,
     address: SocketAddr,
     front: OnceLock<SocketAddr>,
-    ear: Mutex<Ear>,
-    calls: Mutex<Calls>,
+    ear: Mutex<LiveDecoder>,
+    calls: Mutex<RequestMatcher>,
     /// By recorded socket.
     cues: Vec<Cues>,
     /// For each recorded socket that a client is on, the last step that it has sent.
@@ -76,16 +75,16 @@ struct Stage {
 }
 
 impl Server {
-    pub fn start(script: Arc<Script>, options: Options) -> Result<Self> {
-        let runtime = net::runtime()?;
+    pub fn start(script: Arc<Script>, options: ServerOptions) -> Result<Self> {
+        let runtime = net::build_runtime()?;
         let listener = runtime.block_on(async { net::bind((Ipv4Addr::LOCALHOST, 0).into()) })?;
-        let stage = Arc::new(Stage {
+        let stage = Arc::new(ServerState {
             address: listener.local_addr()?,
             front: OnceLock::new(),
-            ear: Mutex::new(Ear::new(script.games.clone())),
-            calls: Mutex::new(Calls::new(&script, &options.ignore)),
+            ear: Mutex::new(LiveDecoder::new(script.games.clone())),
+            calls: Mutex::new(RequestMatcher::new(&script, &options.ignore)),
             cues: Cues::of(&script),
-            progress: watch::Sender::new(vec![options.awaits_everyone.then_some(0); script.sockets.len()]),
+            progress: watch::Sender::new(vec![options.waits_for_all_players.then_some(0); script.sockets.len()]),
             polls: Polls::default(),
             script,
             options,
@@ -104,23 +103,23 @@ impl Server {
     }
 
     /// Says where clients connect, if that is to a proxy in front of it.
-    pub fn stand_behind(&self, front: SocketAddr) {
+    pub fn set_public_address(&self, front: SocketAddr) {
         self.stage.front.get_or_init(|| front);
     }
 }
 
-impl Stage {
-    async fn converse(self: Arc<Self>, mut client: Socket) -> Result<()> {
+impl ServerState {
+    async fn converse(self: Arc<Self>, mut client: PeekableSocket) -> Result<()> {
         let stream = match &self.options.leaves {
-            Some(leaves) if client.look_until(|start| Hello::is_next(start)).await? => {
-                Hello::peek(&mut client).await?.accept(client, &self.address.ip().to_string(), leaves).await?
+            Some(leaves) if client.peek_until(|start| ClientHello::starts_stream(start)).await? => {
+                ClientHello::peek(&mut client).await?.accept(client, &self.address.ip().to_string(), leaves).await?
             }
-            _ => Stream::Plain(client),
+            _ => MaybeTlsStream::Plain(client),
         };
-        let mut connection = Connection::new(stream, Dir::Up);
+        let mut connection = HttpConnection::new(stream, Dir::Up);
         while let Some((head, body)) = self.read_request(&mut connection).await? {
             let conn = self.ear.lock().open();
-            let (request, packets) = self.ear.lock().http(conn, head.clone(), body);
+            let (request, packets) = self.ear.lock().decode_http(conn, head.clone(), body);
             let reply = if script::is_upgrade(&head) {
                 match socket::accept(&self, &request) {
                     Ok((reply, line)) => {
@@ -149,19 +148,20 @@ impl Stage {
     }
 
     /// The next request and its body. `None` if the client has finished, or sent one that had to be refused.
-    async fn read_request(&self, connection: &mut Connection) -> Result<Option<(Http, Bytes)>> {
+    async fn read_request(&self, connection: &mut HttpConnection) -> Result<Option<(HttpHead, Bytes)>> {
         let (head, status, why) = match connection.read_head().await {
             Ok(None) => return Ok(None),
             Err(why) if why.is::<std::io::Error>() => return Err(why),
-            Err(why) => (Http::default(), 400, format!("{why:#}")),
+            Err(why) => (HttpHead::default(), 400, format!("{why:#}")),
             Ok(Some(head)) => {
-                if head.list("expect").any(|expectation| expectation.eq_ignore_ascii_case("100-continue")) {
-                    connection.send(&Http::response::<&str, &str>(100, "Continue", []), &[]).await?;
+                if head.header_list_items("expect").any(|expectation| expectation.eq_ignore_ascii_case("100-continue"))
+                {
+                    connection.send(&HttpHead::response::<&str, &str>(100, "Continue", []), &[]).await?;
                 }
                 match connection.read_body().await {
                     Ok(ReceivedBody::Whole(body)) => return Ok(Some((head, body))),
                     Ok(ReceivedBody::TooLarge(_)) => {
-                        (head, 413, format!("its body is larger than {} MiB", limits::MESSAGE >> 20))
+                        (head, 413, format!("its body is larger than {} MiB", limits::MAX_MESSAGE_BYTES >> 20))
                     }
                     Err(why) => (head, 400, format!("{why:#}")),
                 }
@@ -173,29 +173,29 @@ impl Stage {
         Ok(None)
     }
 
-    async fn call(&self, conn: Conn, mut request: Record, http: &Http) -> Result<Reply> {
+    async fn call(&self, conn: ConnectionId, mut request: Record, http: &HttpHead) -> Result<Reply> {
         let (script, dialect) = (&self.script, self.script.dialect(&request));
         if request.undecoded.is_some() {
             let keys: Vec<String> = self
                 .calls
                 .lock()
-                .alike(script, &request)
+                .requests_to_same_endpoint(script, &request)
                 .filter_map(|like| dialect.recover_key(&request, like))
                 .collect();
             let opened =
-                keys.into_iter().map(|key| self.ear.lock().again(Record { key: Some(key), ..request.clone() }));
+                keys.into_iter().map(|key| self.ear.lock().decode_again(Record { key: Some(key), ..request.clone() }));
             // A key that is nearly right can open the body, but not what says who sent it.
             let opened = opened.take(GUESSES).find(|opened| opened.player.is_some());
             request = opened.unwrap_or(request);
         }
-        let mut found = self.calls.lock().find(script, &request, &self.options);
+        let mut found = self.calls.lock().find_call(script, &request, &self.options);
         let player = script.players.iter().find_map(Option::as_deref);
-        let prelude = dialect.prelude(&request, player).filter(|_| found.call.is_none());
+        let prelude = dialect.startup_response(&request, player).filter(|_| found.call.is_none());
         found.miss.take_if(|_| prelude.is_some());
-        let mut response = match (found.call.and_then(Step::response), &found.miss) {
-            (Some(recorded), _) => script.whole(recorded)?.into_owned(),
-            (None, why) => match prelude.or_else(|| dialect.refusal(&request)) {
-                Some(body) => blank_response(&request, Json::of(&body)),
+        let mut response = match (found.call.and_then(ScriptStep::response), &found.miss) {
+            (Some(recorded), _) => script.load_body(recorded)?.into_owned(),
+            (None, why) => match prelude.or_else(|| dialect.error_response(&request)) {
+                Some(body) => blank_response(&request, Json::from_serialize(&body)),
                 None => return Ok(self.fail(404, http, why.as_deref().unwrap_or_default())),
             },
         };
@@ -205,53 +205,61 @@ impl Stage {
             time::sleep(pause).await;
         }
         response.http.get_or_insert_with(ok);
-        dialect.answer(&request, &mut response, &self.address_for(http));
+        dialect.adapt_response(&request, &mut response, &self.address_for(http));
         let body = Json::from(response.node());
         script.encode(&mut response, &body)?;
-        let is_cut = payload::is_open_event_stream(&response);
+        let is_cut = completeness::is_open_event_stream(&response);
         let head = response.http.take().unwrap_or_else(ok);
         let mut reply = Reply::new(&head, response.raw.clone());
-        reply.is_cut = is_cut;
+        reply.is_truncated = is_cut;
         if let Some(recorded) = found.call.and_then(|call| call.record.http.as_ref()) {
-            conditional::adapt(&mut reply, recorded, http)?;
+            conditional::adapt_reply(&mut reply, recorded, http)?;
         }
         if let Some(why) = &found.miss {
             self.note_miss(&mut reply, http, why);
         }
         // A response may change how the client's next request is signed.
         if request.key.is_some() {
-            self.ear.lock().http(conn, head, response.raw);
+            self.ear.lock().decode_http(conn, head, response.raw);
         }
         Ok(reply)
     }
 
     /// Where that request's client finds this server.
-    fn address_for(&self, request: &Http) -> Authority {
+    fn address_for(&self, request: &HttpHead) -> Authority {
         let front = *self.front.get().unwrap_or(&self.address);
-        match Authority::of_url(&request.url).filter(|_| front.ip().is_unspecified()) {
+        match Authority::from_url(&request.url).filter(|_| front.ip().is_unspecified()) {
             Some(named) => Authority { port: named.port.or(Some(front.port())), ..named },
             None => front.into(),
         }
     }
 
-    fn fail(&self, status: u16, request: &Http, why: &str) -> Reply {
-        let head = Http::response(status, "", [("Content-Type", "application/json")]);
+    fn fail(&self, status: u16, request: &HttpHead, why: &str) -> Reply {
+        let head = HttpHead::response(status, "", [("Content-Type", "application/json")]);
         let mut reply = Reply::new(&head, json!({"error": why}).to_string().into());
         self.note_miss(&mut reply, request, why);
         reply
     }
 
-    fn note_miss(&self, reply: &mut Reply, request: &Http, why: &str) {
+    fn note_miss(&self, reply: &mut Reply, request: &HttpHead, why: &str) {
         (self.options.log)(format!("miss: {} {}: {why}", request.method, request.path()));
         reply.head.set_header(MISS_HEADER, &crate::model::text::clip(why, 500));
     }
 }
 
-fn ok() -> Http {
-    Http::response(200, "OK", [("Content-Type", "application/octet-stream")])
+fn ok() -> HttpHead {
+    HttpHead::response(200, "OK", [("Content-Type", "application/octet-stream")])
 }
 
 fn blank_response(request: &Record, body: Json) -> Record {
     let (protocol, name, body) = (request.protocol.clone(), request.name.clone(), Body::Json(body));
-    Record { dir: Dir::Down, kind: Kind::Response, carrier: Carrier::Http, protocol, name, body, ..Record::default() }
+    Record {
+        dir: Dir::Down,
+        kind: Kind::Response,
+        transport: Transport::Http,
+        protocol,
+        name,
+        body,
+        ..Record::default()
+    }
 }

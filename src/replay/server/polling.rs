@@ -13,14 +13,14 @@ use tokio::{
 };
 
 use super::{
-    Reply, Stage,
+    Reply, ServerState,
     socket::{self, Line},
 };
 use crate::{
-    decode::{Recent, polling},
-    model::{EngineIo, Http, Kind, Record},
+    decode::{RecentMap, polling},
+    model::{EngineIoVersion, HttpHead, Kind, Record},
     replay::websocket,
-    wire::Message,
+    wire::WebSocketMessage,
 };
 
 /// How long a poll is held when there is nothing to say.
@@ -30,18 +30,18 @@ const NOOP: &str = "6";
 
 /// By `sid`. A session that is forgotten ends.
 #[derive(Default)]
-pub(super) struct Polls(Mutex<Recent<String, Arc<Session>, 256>>);
+pub(super) struct Polls(Mutex<RecentMap<String, Arc<Session>, 256>>);
 
 struct Session {
-    engine: EngineIo,
+    engine: EngineIoVersion,
     emits: UnboundedSender<Record>,
-    pushes: tokio::sync::Mutex<UnboundedReceiver<Message>>,
+    pushes: tokio::sync::Mutex<UnboundedReceiver<WebSocketMessage>>,
     /// Ends the poll under way, so that the client can upgrade.
     probed: Notify,
 }
 
 /// `packets` are those that the request carried.
-pub(super) async fn reply(stage: &Arc<Stage>, request: Record, packets: Vec<Record>) -> Result<Reply, String> {
+pub(super) async fn reply(stage: &Arc<ServerState>, request: Record, packets: Vec<Record>) -> Result<Reply, String> {
     let session = match sid(&request) {
         Some(sid) => stage.polls.0.lock().get(sid).cloned().ok_or("it names no open Engine.IO session")?,
         None => open(stage, &request)?,
@@ -53,15 +53,15 @@ pub(super) async fn reply(stage: &Arc<Stage>, request: Record, packets: Vec<Reco
         "ok".into()
     };
     let headers = [("Content-Type", "text/plain; charset=UTF-8")];
-    Ok(Reply::new(&Http::response(200, "OK", headers), Bytes::from(body)))
+    Ok(Reply::new(&HttpHead::response(200, "OK", headers), Bytes::from(body)))
 }
 
 fn sid(request: &Record) -> Option<&str> {
-    request.http.as_ref()?.parameter("sid")
+    request.http.as_ref()?.query_parameter("sid")
 }
 
-fn open(stage: &Arc<Stage>, request: &Record) -> Result<Arc<Session>, String> {
-    let socket = stage.calls.lock().socket(&stage.script, request, &stage.options.ignore)?;
+fn open(stage: &Arc<ServerState>, request: &Record) -> Result<Arc<Session>, String> {
+    let socket = stage.calls.lock().find_socket(&stage.script, request, &stage.options.ignore)?;
     let engine = stage.script.sockets[socket].framing.as_ref().ok_or("that socket did not speak Engine.IO")?.engine;
     let sid = socket::new_sid();
     let Line { emits, pushes } = socket::perform(stage, socket, &sid, &["websocket"]);
@@ -71,7 +71,7 @@ fn open(stage: &Arc<Stage>, request: &Record) -> Result<Arc<Session>, String> {
 }
 
 /// The line for a WebSocket that takes over from polling, if this request is for one.
-pub(super) fn upgrade(stage: &Arc<Stage>, request: &Record) -> Option<Line> {
+pub(super) fn upgrade(stage: &Arc<ServerState>, request: &Record) -> Option<Line> {
     let sid = sid(request)?.to_owned();
     let (stage, session) = (stage.clone(), stage.polls.0.lock().get(&sid)?.clone());
     let ((emits, mut heard), (out, pushes)) = (mpsc::unbounded_channel::<Record>(), mpsc::unbounded_channel());
@@ -98,11 +98,11 @@ impl Session {
             push = pushes.recv() => push.unwrap_or_else(|| websocket::text("1")),
         };
         let messages = std::iter::once(first).chain(std::iter::from_fn(|| pushes.try_recv().ok()));
-        let like: &[u8] = if self.engine == EngineIo::V3 { b"1:6" } else { b"6" };
+        let like: &[u8] = if self.engine == EngineIoVersion::V3 { b"1:6" } else { b"6" };
         polling::repoll(&messages.collect::<Vec<_>>(), like)
     }
 
-    async fn relay(&self, mut heard: UnboundedReceiver<Record>, out: UnboundedSender<Message>) {
+    async fn relay(&self, mut heard: UnboundedReceiver<Record>, out: UnboundedSender<WebSocketMessage>) {
         let mut pushes = self.pushes.lock().await;
         loop {
             let is_passed_on = tokio::select! {

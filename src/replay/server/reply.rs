@@ -5,23 +5,23 @@ use bytes::Bytes;
 use jiff::{Timestamp, fmt::rfc2822::DateTimePrinter};
 
 use crate::{
-    model::Http,
-    replay::connection::{Connection, is_replayed, keeps_alive},
+    model::HttpHead,
+    replay::connection::{HttpConnection, is_replayed_header, keeps_alive},
 };
 
 pub(super) struct Reply {
-    pub(super) head: Http,
+    pub(super) head: HttpHead,
     pub(super) body: Bytes,
     /// Whether the body is only a start, so that the connection must break off after it.
-    pub(super) is_cut: bool,
+    pub(super) is_truncated: bool,
 }
 
 impl Reply {
     /// With the status of a recorded head, and the headers of it that are not about its connection.
-    pub(super) fn new(recorded: &Http, body: Bytes) -> Self {
+    pub(super) fn new(recorded: &HttpHead, body: Bytes) -> Self {
         let status = recorded.status.filter(|status| (100..1000).contains(status)).unwrap_or(200);
-        let headers = recorded.raw_headers().filter(|(name, _)| is_replayed(name));
-        Self { head: head_with(status, headers), body, is_cut: false }
+        let headers = recorded.raw_headers().filter(|(name, _)| is_replayed_header(name));
+        Self { head: head_with(status, headers), body, is_truncated: false }
     }
 
     pub(super) fn status(&self) -> u16 {
@@ -33,11 +33,11 @@ impl Reply {
     }
 
     /// Whether the connection can take another request after this reply to `request`.
-    pub(super) fn keeps_alive(&self, request: &Http) -> bool {
-        keeps_alive(request) && keeps_alive(&self.head) && !self.is_cut
+    pub(super) fn keeps_alive(&self, request: &HttpHead) -> bool {
+        keeps_alive(request) && keeps_alive(&self.head) && !self.is_truncated
     }
 
-    pub(super) async fn send(mut self, request: &Http, connection: &mut Connection) -> Result<()> {
+    pub(super) async fn send(mut self, request: &HttpHead, connection: &mut HttpConnection) -> Result<()> {
         let status = self.status();
         self.head.set_header("Date", &DateTimePrinter::new().timestamp_to_rfc9110_string(&Timestamp::now())?);
         if status != 101 && !keeps_alive(request) {
@@ -50,7 +50,7 @@ impl Reply {
         // The answer to a recorded `HEAD` keeps the length of the body that it does not have.
         if request.method != "HEAD" || !self.body.is_empty() {
             // A client that waits for one byte more sees that the body broke off, whatever its version of HTTP.
-            let length = self.body.len() + usize::from(self.is_cut);
+            let length = self.body.len() + usize::from(self.is_truncated);
             self.head.set_header("Content-Length", &length.to_string());
         }
         if request.method == "HEAD" {
@@ -60,6 +60,6 @@ impl Reply {
     }
 }
 
-fn head_with<'a>(status: u16, headers: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Http {
-    Http::response(status, Http::reason(status).unwrap_or_default(), headers)
+fn head_with<'a>(status: u16, headers: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> HttpHead {
+    HttpHead::response(status, HttpHead::reason_phrase(status).unwrap_or_default(), headers)
 }

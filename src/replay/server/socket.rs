@@ -11,14 +11,15 @@ use tokio::{
 use tokio_tungstenite::tungstenite::{handshake::derive_accept_key, protocol::Role};
 
 use super::{
-    Reply, Stage,
-    cues::{Cues, Push},
-    likeness, polling,
+    Reply, ServerState, match_key, polling,
+    triggers::{Cues, Push},
 };
 use crate::{
-    model::{Body, Carrier, Conn, Dir, EngineIo, Http, Json, Kind, Packet, Protocol, Record},
-    replay::{connection::Connection, payload, websocket},
-    wire::Message,
+    model::{
+        Body, ConnectionId, Dir, EngineIoVersion, HttpHead, Json, Kind, PacketFraming, Protocol, Record, Transport,
+    },
+    replay::{completeness, connection::HttpConnection, websocket},
+    wire::WebSocketMessage,
 };
 
 /// Engine.IO's usual, in milliseconds.
@@ -27,20 +28,20 @@ const PING_INTERVAL: u64 = 25_000;
 /// Both ends of a performance. It ends when `emits` is dropped.
 pub(super) struct Line {
     pub(super) emits: UnboundedSender<Record>,
-    pub(super) pushes: UnboundedReceiver<Message>,
+    pub(super) pushes: UnboundedReceiver<WebSocketMessage>,
 }
 
 /// The answer to an upgrade, and the recorded socket that is then played over it.
-pub(super) fn accept(stage: &Arc<Stage>, request: &Record) -> Result<(Reply, Line), String> {
+pub(super) fn accept(stage: &Arc<ServerState>, request: &Record) -> Result<(Reply, Line), String> {
     let key = request.header("Sec-WebSocket-Key").ok_or("it has no Sec-WebSocket-Key")?;
     let (line, accepted) = match polling::upgrade(stage, request) {
         Some(line) => (line, None),
         None => {
-            let socket = stage.calls.lock().socket(&stage.script, request, &stage.options.ignore)?;
-            (perform(stage, socket, &new_sid(), &[]), stage.script.sockets[socket].accepted.clone())
+            let socket = stage.calls.lock().find_socket(&stage.script, request, &stage.options.ignore)?;
+            (perform(stage, socket, &new_sid(), &[]), stage.script.sockets[socket].upgrade_response.clone())
         }
     };
-    let head = accepted.unwrap_or_else(|| Http::response::<&str, &str>(101, "", []));
+    let head = accepted.unwrap_or_else(|| HttpHead::response::<&str, &str>(101, "", []));
     let mut reply = Reply::new(&head, Bytes::new());
     if request.header("Sec-WebSocket-Protocol").is_none() {
         reply.head.replace_header("Sec-WebSocket-Protocol", None);
@@ -49,14 +50,19 @@ pub(super) fn accept(stage: &Arc<Stage>, request: &Record) -> Result<(Reply, Lin
     for (name, value) in [("Upgrade", "websocket"), ("Connection", "Upgrade"), ("Sec-WebSocket-Accept", &accept)] {
         reply.head.set_header(name, value);
     }
-    stage.ear.lock().http(request.conn, head, Bytes::new());
+    stage.ear.lock().decode_http(request.conn, head, Bytes::new());
     Ok((reply, line))
 }
 
 /// Passes messages between an upgraded connection and its recorded socket, until either ends.
-pub(super) async fn carry(stage: &Stage, conn: Conn, connection: Connection, Line { emits, pushes }: Line) {
+pub(super) async fn carry(
+    stage: &ServerState,
+    conn: ConnectionId,
+    connection: HttpConnection,
+    Line { emits, pushes }: Line,
+) {
     let heard = |message| {
-        for emit in stage.ear.lock().message(conn, Dir::Up, message) {
+        for emit in stage.ear.lock().decode_message(conn, Dir::Up, message) {
             let _ = emits.send(emit);
         }
     };
@@ -68,10 +74,10 @@ pub(super) fn new_sid() -> String {
 }
 
 /// Starts to play a recorded socket. `upgrades` are the transports that Engine.IO offers the client next.
-pub(super) fn perform(stage: &Arc<Stage>, socket: usize, sid: &str, upgrades: &[&str]) -> Line {
+pub(super) fn perform(stage: &Arc<ServerState>, socket: usize, sid: &str, upgrades: &[&str]) -> Line {
     let ((emits, heard), (out, pushes)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     let usual = json!({"pingInterval": PING_INTERVAL, "pingTimeout": 60_000, "maxPayload": 1_000_000});
-    let mut greeting = stage.script.sockets[socket].greeting.clone().filter(Value::is_object).unwrap_or(usual);
+    let mut greeting = stage.script.sockets[socket].handshake.clone().filter(Value::is_object).unwrap_or(usual);
     let mut opening = json!({"sid": sid, "upgrades": upgrades});
     for (key, value) in greeting.as_object_mut().map(std::mem::take).unwrap_or_default() {
         opening.as_object_mut().map(|opening| opening.entry(key).or_insert(value));
@@ -90,10 +96,10 @@ pub(super) fn perform(stage: &Arc<Stage>, socket: usize, sid: &str, upgrades: &[
 }
 
 struct Performance<'a> {
-    stage: &'a Stage,
+    stage: &'a ServerState,
     socket: usize,
     cues: &'a Cues,
-    out: UnboundedSender<Message>,
+    out: UnboundedSender<WebSocketMessage>,
     /// By cue.
     is_used: Vec<bool>,
     /// The first cue whose pushes have not been released.
@@ -112,11 +118,11 @@ impl Performance<'_> {
         let framing = self.stage.script.sockets[self.socket].framing.clone();
         if let Some(framing) = &framing {
             let _ = self.out.send(websocket::text(format!("0{opening}")));
-            if framing.engine == EngineIo::V3 {
+            if framing.engine == EngineIoVersion::V3 {
                 self.send(packet(Kind::Control, "connect", framing.clone(), Value::Null));
             }
         }
-        let pings = framing.is_some_and(|framing| framing.engine == EngineIo::V4);
+        let pings = framing.is_some_and(|framing| framing.engine == EngineIoVersion::V4);
         let interval =
             Duration::from_millis(opening["pingInterval"].as_u64().unwrap_or(PING_INTERVAL).clamp(10, 600_000));
         let mut next_ping = Instant::now() + interval;
@@ -167,8 +173,8 @@ impl Performance<'_> {
             (Kind::Control, "pong" | "noop" | "upgrade") | (Kind::Ack, _) => return,
             _ => {}
         }
-        let cue = (!emit.heartbeat && !dialect.is_incidental(emit)).then(|| self.find(emit)).flatten();
-        if let Some(asking) = emit.packet().filter(|_| emit.asks()) {
+        let cue = (!emit.heartbeat && !dialect.is_optional(emit)).then(|| self.find(emit)).flatten();
+        if let Some(asking) = emit.packet().filter(|_| emit.expects_answer()) {
             let recorded = cue.and_then(|cue| self.cues.emits[cue].ack).and_then(|ack| self.ack_arguments(ack));
             if let Some(arguments) = dialect.ack(emit, recorded) {
                 self.send(packet(Kind::Ack, &emit.name, asking.clone(), arguments));
@@ -177,7 +183,7 @@ impl Performance<'_> {
         if let Some(joining) =
             emit.packet().filter(|_| cue.is_none() && emit.kind == Kind::Control && emit.name == "connect")
         {
-            let body = if joining.engine == EngineIo::V4 { json!({"sid": new_sid()}) } else { Value::Null };
+            let body = if joining.engine == EngineIoVersion::V4 { json!({"sid": new_sid()}) } else { Value::Null };
             self.send(packet(Kind::Control, "connect", joining.clone(), body));
         }
         if emit.heartbeat {
@@ -212,10 +218,10 @@ impl Performance<'_> {
 
     /// A recorded message with all of its payload.
     fn sendable(&self, record: &Record) -> anyhow::Result<Record> {
-        if let Some(why) = payload::why_incomplete(record) {
+        if let Some(why) = completeness::why_incomplete(record) {
             anyhow::bail!("its payload is not all there ({why})");
         }
-        self.stage.script.whole(record).map(Cow::into_owned)
+        self.stage.script.load_body(record).map(Cow::into_owned)
     }
 
     fn log_unsent(&self, record: &Record, why: &anyhow::Error) {
@@ -227,10 +233,11 @@ impl Performance<'_> {
         let (script, cues, options) = (&self.stage.script, &self.cues.emits, &self.stage.options);
         let (dialect, recorded) = (script.dialect(emit), |cue: usize| &script.steps[cues[cue].emit].record);
         let namespace = |record: &Record| record.packet().and_then(|packet| packet.namespace.clone());
-        let essence = |record: &Record| likeness::essence(script, record, &options.ignore);
+        let essence = |record: &Record| match_key::match_key(script, record, &options.ignore);
         let live = essence(emit);
         let is_named = |&cue: &usize| {
-            dialect.purpose(recorded(cue)) == dialect.purpose(emit) && namespace(recorded(cue)) == namespace(emit)
+            dialect.canonical_name(recorded(cue)) == dialect.canonical_name(emit)
+                && namespace(recorded(cue)) == namespace(emit)
         };
         let is_equal = |cue: &usize| is_named(cue) && essence(recorded(*cue)) == live;
         let is_unused = |&cue: &usize| !self.is_used[cue];
@@ -257,8 +264,8 @@ impl Performance<'_> {
         }
         let found = expected.chain((0..cues.len()).filter(is_unused)).find(is_named);
         log(found.map_or("nothing of that name is left in the recording".into(), |cue| {
-            let differences = likeness::differences(&live, &essence(recorded(cue)));
-            format!("{}; it was answered as that one", likeness::explain(recorded(cue), &differences))
+            let differences = match_key::differences(&live, &essence(recorded(cue)));
+            format!("{}; it was answered as that one", match_key::explain_mismatch(recorded(cue), &differences))
         }));
         found
     }
@@ -266,13 +273,13 @@ impl Performance<'_> {
     fn send(&self, record: Record) {
         let script = &self.stage.script;
         let messages = self.sendable(&record).and_then(|mut record| {
-            if let (Carrier::SocketIo(packet), Some(framing)) =
-                (&mut record.carrier, &script.sockets[self.socket].framing)
+            if let (Transport::SocketIo(packet), Some(framing)) =
+                (&mut record.transport, &script.sockets[self.socket].framing)
             {
                 packet.engine = framing.engine;
             }
             let body = Json::from(record.node());
-            script.messages(&mut record, &body)
+            script.encode_messages(&mut record, &body)
         });
         match messages {
             Ok(messages) => messages.into_iter().for_each(|message| drop(self.out.send(message))),
@@ -281,7 +288,8 @@ impl Performance<'_> {
     }
 }
 
-fn packet(kind: Kind, name: &str, framing: Packet, body: Value) -> Record {
-    let (carrier, body, protocol) = (Carrier::SocketIo(framing), Body::Json(Json::of(&body)), Protocol::SOCKETIO);
-    Record { dir: Dir::Down, kind, name: name.into(), carrier, body, protocol, ..Record::default() }
+fn packet(kind: Kind, name: &str, framing: PacketFraming, body: Value) -> Record {
+    let (carrier, body, protocol) =
+        (Transport::SocketIo(framing), Body::Json(Json::from_serialize(&body)), Protocol::SOCKETIO);
+    Record { dir: Dir::Down, kind, name: name.into(), transport: carrier, body, protocol, ..Record::default() }
 }

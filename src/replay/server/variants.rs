@@ -6,11 +6,11 @@ use indexmap::IndexMap;
 
 use super::{
     conditional::{self, Conditions},
-    likeness,
+    match_key,
 };
 use crate::{
-    model::{Http, Record},
-    replay::{Script, payload},
+    model::{HttpHead, Record},
+    replay::{Script, completeness},
 };
 
 /// Headers that often choose an answer without a `Vary` that says so. Every `X-` header counts too.
@@ -21,17 +21,17 @@ pub(super) struct Variants {
     /// The headers that any of the responses names in `Vary`, in lower case.
     vary: BTreeSet<String>,
     /// The steps of each variant, in their recorded order.
-    steps: IndexMap<Variant, Vec<usize>>,
+    steps: IndexMap<VariantKey, Vec<usize>>,
 }
 
 /// What the calls of one variant have in common.
 #[derive(PartialEq, Eq, Hash)]
-struct Variant {
+struct VariantKey {
     seat: usize,
     host: String,
     conditions: Conditions,
     hints: Vec<Hint>,
-    answer: Answer,
+    scope: ResponseScope,
 }
 
 /// The name and value of a header or field. A live request gets the answers with which it shares the most.
@@ -39,7 +39,7 @@ type Hint = (String, Vec<u8>);
 
 /// Which requests a recorded response can answer.
 #[derive(PartialEq, Eq, Hash)]
-enum Answer {
+enum ResponseScope {
     Any,
     /// Those with its range and validators, or a range within its own. The values are its status, range and version.
     Conditional(u16, Vec<u8>),
@@ -51,16 +51,18 @@ impl Variants {
     /// `calls` are steps of the script that have a response.
     pub(super) fn new(script: &Script, calls: &[usize], ignore: &[String]) -> Self {
         let responses = calls.iter().filter_map(|&call| script.steps[call].response()?.http.as_ref());
-        let vary = responses.flat_map(|head| head.list("vary")).map(str::to_ascii_lowercase).collect();
+        let vary = responses.flat_map(|head| head.header_list_items("vary")).map(str::to_ascii_lowercase).collect();
         let mut variants = Self { vary, steps: IndexMap::new() };
         for &call in calls {
             let step = &script.steps[call];
-            let variant = Variant {
+            let variant = VariantKey {
                 seat: step.seat,
                 host: step.record.host.clone(),
                 conditions: step.record.http.as_ref().map(Conditions::of).unwrap_or_default(),
                 hints: variants.hints(&step.record, ignore),
-                answer: step.response().map_or(Answer::Incomplete, |response| Answer::of(&step.record, response)),
+                scope: step
+                    .response()
+                    .map_or(ResponseScope::Incomplete, |response| ResponseScope::of(&step.record, response)),
             };
             variants.steps.entry(variant).or_default().push(call);
         }
@@ -81,13 +83,13 @@ impl Variants {
 
         let mut usable = Vec::new();
         for (variant, steps) in &self.steps {
-            let can_answer = match variant.answer {
-                Answer::Any => true,
-                Answer::Incomplete => false,
-                Answer::Conditional(..) => {
+            let can_answer = match variant.scope {
+                ResponseScope::Any => true,
+                ResponseScope::Incomplete => false,
+                ResponseScope::Conditional(..) => {
                     let response = script.steps[steps[0]].response().and_then(|response| response.http.as_ref());
                     variant.conditions.are_repeated_by(&conditions)
-                        || response.is_some_and(|response| conditional::covers(response, &live))
+                        || response.is_some_and(|response| conditional::covers_range(response, &live))
                 }
             };
             if can_answer {
@@ -99,7 +101,7 @@ impl Variants {
         // A request that only another player made gets that player's answers.
         let seat = seat.filter(|&seat| usable.iter().any(|(variant, _)| variant.seat == seat)).unwrap_or(first.seat);
         usable.retain(|(variant, _)| variant.seat == seat);
-        let rank = |variant: &Variant| {
+        let rank = |variant: &VariantKey| {
             let shared_hints = variant.hints.iter().filter(|hint| hints.contains(hint)).count();
             (variant.host == request.host, variant.conditions.are_repeated_by(&conditions), shared_hints)
         };
@@ -109,10 +111,10 @@ impl Variants {
     }
 
     fn hints(&self, request: &Record, ignore: &[String]) -> Vec<Hint> {
-        let mut hints = likeness::account_fields(request);
+        let mut hints = match_key::account_fields(request);
         if let Some(head) = &request.http {
             for name in &self.vary {
-                hints.push((name.clone(), head.raw_values(name).collect::<Vec<_>>().join(&b',')));
+                hints.push((name.clone(), head.raw_header_values(name).collect::<Vec<_>>().join(&b',')));
             }
             for (name, value) in head.raw_headers() {
                 let name = String::from_utf8_lossy(name).to_ascii_lowercase();
@@ -128,7 +130,7 @@ impl Variants {
     fn why_unusable(&self, script: &Script) -> String {
         let responses = || self.steps.values().filter_map(|steps| script.steps[steps[0]].response());
         for response in responses() {
-            if let Some(why) = payload::why_incomplete(response) {
+            if let Some(why) = completeness::why_incomplete(response) {
                 return format!("its answer is record {}, whose body is not all there ({why})", response.id);
             }
         }
@@ -138,9 +140,9 @@ impl Variants {
     }
 }
 
-impl Answer {
+impl ResponseScope {
     fn of(request: &Record, response: &Record) -> Self {
-        if payload::why_incomplete(response).is_some() && !payload::is_open_event_stream(response) {
+        if completeness::why_incomplete(response).is_some() && !completeness::is_open_event_stream(response) {
             return Self::Incomplete;
         }
         match (&request.http, &response.http) {
@@ -152,7 +154,7 @@ impl Answer {
     }
 }
 
-fn range_and_version(response: &Http) -> Vec<u8> {
+fn range_and_version(response: &HttpHead) -> Vec<u8> {
     let names = ["content-range", "etag", "last-modified"];
-    names.map(|name| response.raw_values(name).next().unwrap_or_default()).join(&b'\n')
+    names.map(|name| response.raw_header_values(name).next().unwrap_or_default()).join(&b'\n')
 }

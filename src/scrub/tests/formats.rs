@@ -180,7 +180,7 @@ fn what_cannot_be_parsed_is_left_out_and_reported() {
         ("", json!({"blob": to_base64(protobuf.as_bytes())}), Omission::Bytes),
         (
             "",
-            json!({"blob": to_base64(&msgpack::write(&json!({"pin": 4711, "a": 1}), Default::default()))}),
+            json!({"blob": to_base64(&msgpack::encode_value(&json!({"pin": 4711, "a": 1}), Default::default()))}),
             Omission::Bytes,
         ),
         ("multipart/form-data; boundary=B", format!("--B\r\nbroken\r\n\r\n{SECRET}").into(), Omission::Malformed),
@@ -191,7 +191,7 @@ fn what_cannot_be_parsed_is_left_out_and_reported() {
         let record = request("http://site.test/", &[("Content-Type", media)], &body);
         let (after, report) = scrub_all(&games::builtin(), vec![record]);
         assert!(!after[0].node().text().contains(SECRET) && after[0].node().value() != body, "{body}");
-        assert!(report.left_out().any(|line| line.contains(why.reason())), "{body}");
+        assert!(report.describe_omissions().any(|line| line.contains(why.reason())), "{body}");
     }
 }
 
@@ -236,12 +236,12 @@ fn only_a_cookie_that_may_be_a_credential_spreads() {
 
 #[test]
 fn a_value_that_the_user_gave_goes_however_plain_it_is() {
-    let mut learner = Learner::new(&games::builtin());
+    let mut learner = SecretCollector::new(&games::builtin());
     for value in ["otter", "4711", "p&ss word"] {
-        learner.learn_value(value);
+        learner.add_value(value);
     }
     let encoded = to_base64(b"got p&ss word");
-    let after = learner.finish().text(&format!("otter, 4711, p%26ss+word, {encoded}"));
+    let after = learner.finish().scrub_text(&format!("otter, 4711, p%26ss+word, {encoded}"));
     assert!(["otter", "4711", "word", &encoded].iter().all(|value| !after.contains(value)), "{after}");
 }
 

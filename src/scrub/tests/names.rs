@@ -43,6 +43,6 @@ fn a_name_goes_where_it_names_the_player() {
 fn a_name_that_stays_somewhere_is_counted() {
     let scrubber = scrubber(&[message(API, "a", &json!({"user_name": ["Fire", "Arisa"]}))]);
     let mut record = request("http://site.test/a", &[], &json!({"element": "Fire", "winner": "Arisa"}));
-    scrubber.record(&mut record, &mut Report::default());
-    assert_eq!(scrubber.spared_names(), 1);
+    scrubber.scrub_record(&mut record, &mut ScrubReport::default());
+    assert_eq!(scrubber.count_spared_names(), 1);
 }

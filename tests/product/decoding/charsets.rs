@@ -1,7 +1,7 @@
 //! Text is read in the encoding that it declares, and written back in it.
 
 use serde_json::json;
-use shadowtap::{decode::Fault, model::Layer};
+use shadowtap::{decode::DecodeError, model::Layer};
 
 use super::*;
 
@@ -11,7 +11,7 @@ fn posted_as(content_type: &str, payload: &[u8]) -> Record {
     posted(&format!("Content-Type: {content_type}"), payload)
 }
 
-fn rewritten(content_type: &str, payload: &[u8], body: Value) -> Result<Bytes, Fault> {
+fn rewritten(content_type: &str, payload: &[u8], body: Value) -> Result<Bytes, DecodeError> {
     let mut record = posted_as(content_type, payload);
     games::builtin().rewrite(&mut record, &body)?;
     Ok(record.raw)

@@ -10,8 +10,8 @@ use serde_json::Value;
 use shadowtap::{
     decode::Decoder,
     games,
-    model::{Conn, Dir, Http, Opcode, Record, Time},
-    wire::{Ending, Event, Message},
+    model::{ConnectionId, Dir, HttpHead, Opcode, Record, Time},
+    wire::{BodyEnd, Event, WebSocketMessage},
 };
 
 struct Recording {
@@ -24,38 +24,38 @@ impl Recording {
         Self { decoder: Decoder::new(games::builtin()), records: Vec::new() }
     }
 
-    fn event(&mut self, conn: Conn, dir: Dir, event: Event) {
+    fn event(&mut self, conn: ConnectionId, dir: Dir, event: Event) {
         self.decoder.event(conn, dir, Time::default(), event, &mut self.records);
     }
 
-    fn http(&mut self, conn: Conn, dir: Dir, head: Http, body: &[u8]) {
-        for event in [Event::Head(head), Event::Body(Bytes::copy_from_slice(body)), Event::End(Ending::Whole)] {
+    fn http(&mut self, conn: ConnectionId, dir: Dir, head: HttpHead, body: &[u8]) {
+        for event in [Event::Head(head), Event::Body(Bytes::copy_from_slice(body)), Event::End(BodyEnd::Whole)] {
             self.event(conn, dir, event);
         }
     }
 
     /// `start` is a method and a path, and `lines` the headers.
-    fn request(&mut self, conn: Conn, start: &str, lines: &str, body: &[u8]) {
+    fn request(&mut self, conn: ConnectionId, start: &str, lines: &str, body: &[u8]) {
         let (method, path) = start.split_once(' ').unwrap();
         let headers = lines.lines().filter_map(|line| line.split_once(": "));
-        self.http(conn, Dir::Up, Http::request(method, &format!("http://any.test{path}"), headers), body);
+        self.http(conn, Dir::Up, HttpHead::request(method, &format!("http://any.test{path}"), headers), body);
     }
 
-    fn response(&mut self, conn: Conn, status: u16, body: &[u8]) {
-        self.http(conn, Dir::Down, Http::response(status, "", [("Server", "test")]), body);
+    fn response(&mut self, conn: ConnectionId, status: u16, body: &[u8]) {
+        self.http(conn, Dir::Down, HttpHead::response(status, "", [("Server", "test")]), body);
     }
 
-    fn upgrade(&mut self, conn: Conn, query: &str, lines: &str) {
+    fn upgrade(&mut self, conn: ConnectionId, query: &str, lines: &str) {
         self.request(conn, &format!("GET /socket.io/?transport=websocket&{query}"), lines, b"");
         self.response(conn, 101, b"");
     }
 
-    fn text(&mut self, conn: Conn, dir: Dir, text: &str) {
-        self.event(conn, dir, Event::Message(Message::new(Opcode::Text, text.to_owned())));
+    fn text(&mut self, conn: ConnectionId, dir: Dir, text: &str) {
+        self.event(conn, dir, Event::Message(WebSocketMessage::new(Opcode::Text, text.to_owned())));
     }
 
-    fn binary(&mut self, conn: Conn, dir: Dir, bytes: &[u8]) {
-        self.event(conn, dir, Event::Message(Message::new(Opcode::Binary, bytes.to_vec())));
+    fn binary(&mut self, conn: ConnectionId, dir: Dir, bytes: &[u8]) {
+        self.event(conn, dir, Event::Message(WebSocketMessage::new(Opcode::Binary, bytes.to_vec())));
     }
 
     /// Counting back from the newest, which is 0.

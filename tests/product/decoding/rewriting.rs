@@ -194,7 +194,7 @@ proptest! {
         for udid in [own.as_str(), "fedcba98-7654-4321-8f01-23456789abcd"] {
             let record = Record { key: Some(udid.into()), ..recording.back(0).clone() };
             let open = |record: Record| {
-                envelope::open(&from_base64(&record.raw).unwrap(), Udid::new(udid).unwrap().iv()).unwrap()
+                envelope::decrypt(&from_base64(&record.raw).unwrap(), Udid::new(udid).unwrap().iv()).unwrap()
             };
             prop_assert_eq!(open(edited(&record, |_| {})), plaintext(5));
             prop_assert_eq!(open(edited(&record, set_gold)), plaintext(6));
@@ -245,7 +245,7 @@ fn a_shadowverse_request_keeps_its_plaintext() {
     let sent = player.request(json!({"n": 1}));
     let record = posted(&player.headers(true), &sent);
     let iv = *Udid::new(record.key.as_deref().unwrap()).unwrap().iv();
-    assert_eq!(envelope::open(&edited(&record, |_| {}).raw, &iv), envelope::open(&sent, &iv));
+    assert_eq!(envelope::decrypt(&edited(&record, |_| {}).raw, &iv), envelope::decrypt(&sent, &iv));
 }
 
 #[test]
@@ -253,11 +253,11 @@ fn a_battle_message_keeps_all_but_the_edit() {
     let text = |turn| format!(r#"{{"uri": "TurnStart", "rate": 1.0, "path": "a\/b", "turn": {turn}}}"#);
     let mut recording = socket(3);
     recording.text(1, Dir::Down, r#"451-["synchronize",{"num":0,"_placeholder":true}]"#);
-    recording.binary(1, Dir::Down, &[vec![4], rmp_serde::to_vec(&node::seal_text(&text(5))).unwrap()].concat());
-    let messages = socketio::messages(&edited(recording.back(0), |body| body["turn"] = 6.into()));
-    assert_eq!(messages[0], socketio::messages(recording.back(0))[0]);
+    recording.binary(1, Dir::Down, &[vec![4], rmp_serde::to_vec(&node::encrypt_text(&text(5))).unwrap()].concat());
+    let messages = socketio::to_messages(&edited(recording.back(0), |body| body["turn"] = 6.into()));
+    assert_eq!(messages[0], socketio::to_messages(recording.back(0))[0]);
     let sealed: String = rmp_serde::from_slice(&messages[1].payload[1..]).unwrap();
-    assert_eq!(node::open_text(&sealed).unwrap(), text(6));
+    assert_eq!(node::decrypt_text(&sealed).unwrap(), text(6));
 }
 
 #[test]
@@ -272,7 +272,7 @@ fn a_profile_keeps_the_fields_that_an_edit_does_not_name() {
     let untouched = to_base64(b"\x78\x01\x01\x02\x00\xfd\xff\x91\x01\x01\x25\x00\x93");
     let payload = |gold: u8| {
         let packed = [&b"\x82\x07\xca\x3f\x80\0\0\xa4gold\xcc"[..], &[gold]].concat();
-        let changed = to_base64(&compression::deflate(Layer::Zlib, &packed).unwrap());
+        let changed = to_base64(&compression::compress(Layer::Zlib, &packed).unwrap());
         hex::encode_upper(format!(
             r#"{{"rows": [{{"v": "{untouched}"}}, {{"v": {{"bare": 1.0}}}}, {{"v": "{changed}"}}]}}"#
         ))
@@ -317,8 +317,8 @@ fn base64_attachments_are_joined_and_written_back_as_text() {
         let record = recording.back(0);
         assert_eq!(record.node().text(), r#"[{"$bin":"4AE="},1.50,{"$bin":"AP+A"}]"#);
         assert_eq!(record.all_notes().count(), 0);
-        let expected = [header, new, sent[1]].map(|text| Message::new(Opcode::Text, text));
-        assert_eq!(socketio::messages(&edited(record, |body| body[2] = json!({"$bin": "AQ=="}))), expected);
+        let expected = [header, new, sent[1]].map(|text| WebSocketMessage::new(Opcode::Text, text));
+        assert_eq!(socketio::to_messages(&edited(record, |body| body[2] = json!({"$bin": "AQ=="}))), expected);
     }
 }
 
@@ -329,14 +329,14 @@ fn the_msgpack_parser_is_read_from_base64_text_too() {
     let mut recording = socket(4);
     recording.text(1, Dir::Down, &packet(5));
     let record = edited(recording.back(0), |body| body[0] = 6.into());
-    assert_eq!(socketio::messages(&record), [Message::new(Opcode::Text, packet(6))]);
+    assert_eq!(socketio::to_messages(&record), [WebSocketMessage::new(Opcode::Text, packet(6))]);
 }
 
 #[test]
 fn deflate_without_a_header_stays_so() {
-    let record = posted("Content-Encoding: deflate", &compression::deflate(Layer::Deflate, b"[5]").unwrap());
+    let record = posted("Content-Encoding: deflate", &compression::compress(Layer::Deflate, b"[5]").unwrap());
     let record = edited(&record, |body| body[0] = 6.into());
-    assert_eq!(compression::inflate(Layer::Deflate, &record.raw).unwrap(), b"[6]");
+    assert_eq!(compression::decompress(Layer::Deflate, &record.raw).unwrap(), b"[6]");
 }
 
 #[test]
@@ -351,12 +351,12 @@ fn a_replayed_shadowverse_response_keeps_its_msgpack_types() {
 
     let games = games::builtin();
     let mut response = recording.back(0).clone();
-    games.extension_for::<dyn shadowtap::replay::Dialect>(&response).unwrap().answer(
+    games.extension_for::<dyn shadowtap::replay::ReplayAdapter>(&response).unwrap().adapt_response(
         &request,
         &mut response,
         &Default::default(),
     );
     let sealed = from_base64(&edited(&response, |_| {}).raw).unwrap();
     let udid = Udid::new(request.key.as_deref().unwrap()).unwrap();
-    assert_eq!(envelope::open(&sealed, udid.iv()).unwrap(), plaintext);
+    assert_eq!(envelope::decrypt(&sealed, udid.iv()).unwrap(), plaintext);
 }

@@ -119,7 +119,7 @@ fn fine() -> Value {
 }
 
 impl Recording {
-    fn ask(&mut self, conn: Conn, player: &Player, with_udid: bool) {
+    fn ask(&mut self, conn: ConnectionId, player: &Player, with_udid: bool) {
         self.request(
             conn,
             "POST /shadowverse/deck/info",

@@ -31,7 +31,7 @@ impl Recording {
         for record in self.records.iter().filter(|record| record.packet().is_some()) {
             let mut again = record.clone();
             games::builtin().rewrite(&mut again, &record.body_json().value()).unwrap();
-            assert_eq!(socketio::messages(&again), socketio::messages(record));
+            assert_eq!(socketio::to_messages(&again), socketio::to_messages(record));
         }
     }
 }

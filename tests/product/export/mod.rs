@@ -12,7 +12,7 @@ use std::{
 
 use serde_json::{Value, json};
 use shadowtap::{
-    decode::layers::{Trail, compression, from_base64, msgpack},
+    decode::layers::{LayerTrace, compression, from_base64, msgpack},
     games::shadowverse::{
         envelope,
         identity::{self, Udid},
@@ -56,13 +56,13 @@ fn layers(bytes: Vec<u8>, depth: usize) -> Vec<Vec<u8>> {
     let runs = regex::Regex::new("[A-Za-z0-9+/=]{16,}").unwrap();
     let runs = runs.find_iter(&text).flat_map(|run| [run.as_str(), &run.as_str()[1..]]);
     let mut inner: Vec<Vec<u8>> = runs
-        .flat_map(|run| [from_base64(run.as_bytes()).ok(), node::open_text(run).map(Vec::from)])
+        .flat_map(|run| [from_base64(run.as_bytes()).ok(), node::decrypt_text(run).map(Vec::from)])
         .flatten()
         .collect();
-    inner.extend(text.split('"').filter_map(identity::reveal).map(Vec::from));
-    inner.extend(compression::inflate(Layer::Gzip, &bytes));
+    inner.extend(text.split('"').filter_map(identity::deobfuscate).map(Vec::from));
+    inner.extend(compression::decompress(Layer::Gzip, &bytes));
     let iv = *Udid::new(UDID).unwrap().iv();
-    if let Ok(opened) = envelope::open(&bytes, &iv) {
+    if let Ok(opened) = envelope::decrypt(&bytes, &iv) {
         // Under another IV the first block is noise.
         inner.extend(opened.starts_with(b"\x82\xacdata_headers").then(|| iv.to_vec()));
         inner.push(opened);
@@ -121,17 +121,17 @@ fn scrubbed_calls_open_with_their_key_and_their_headers_chain() {
     };
     let udid = Udid::new(index["request"]["wire"]["key"].as_str().unwrap()).unwrap();
     let wire = |half: &str| from_base64(index[half]["wire"]["base64"].as_str().unwrap().as_bytes()).unwrap();
-    let answer = envelope::open(&from_base64(&wire("response")).unwrap(), udid.iv()).unwrap();
-    assert_eq!(msgpack::read(&answer, &mut Trail::default()).unwrap().value(), index["response"]["body"]);
+    let answer = envelope::decrypt(&from_base64(&wire("response")).unwrap(), udid.iv()).unwrap();
+    assert_eq!(msgpack::decode(&answer, &mut LayerTrace::default()).unwrap().value(), index["response"]["body"]);
     assert_eq!(index["response"]["body"]["data"]["user_info"], json!({"name": "Player1", "viewer_id": 900_000_001}));
 
-    assert_eq!(identity::reveal(&header(&title, "UDID")).unwrap(), udid.as_str());
+    assert_eq!(identity::deobfuscate(&header(&title, "UDID")).unwrap(), udid.as_str());
     assert_eq!(header(&title, "SID"), udid.first_sid("900000001"));
     assert_eq!(
         header(&index, "SID"),
         identity::sid(title["response"]["body"]["data_headers"]["sid"].as_str().unwrap())
     );
-    let packed = envelope::open(&wire("request"), udid.iv()).unwrap();
+    let packed = envelope::decrypt(&wire("request"), udid.iv()).unwrap();
     assert_eq!(header(&index, "PARAM"), udid.param("/shadowverse/load/index", &packed, "900000001"));
 }
 
@@ -208,7 +208,7 @@ fn the_communitys_files_are_as_their_readers_expect() {
     let call = &rows(&tap, "svsim/traffic.ndjson")[0];
     assert_eq!((&call["ts"], &call["encrypted"]), (&json!("2026-09-21T14:13:20.0010000Z"), &json!(true)));
     let sealed = from_base64(call["body"]["viewer_id"].as_str().unwrap().as_bytes()).unwrap();
-    assert_eq!(envelope::open(&sealed, Udid::new(UDID).unwrap().iv()).unwrap(), VIEWER_ID.to_string().as_bytes());
+    assert_eq!(envelope::decrypt(&sealed, Udid::new(UDID).unwrap().iv()).unwrap(), VIEWER_ID.to_string().as_bytes());
     let battle = rows(&tap, "svsim/battle-traffic.ndjson");
     let shown: Vec<Value> =
         battle.iter().map(|row| json!([row["direction"], row["uri"], row["body"]["uri"]])).collect();

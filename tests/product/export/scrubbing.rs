@@ -8,10 +8,10 @@ use proptest::{
 };
 use serde_json::{Value, json};
 use shadowtap::{
-    analyse::{Checker, Comparison, Shapes},
+    analyse::{Checker, RecordingShapes, ShapeComparer},
     games::{self, shadowverse},
-    model::{Body, Carrier, Json, Kind, Record, Sink},
-    scrub::{Learner, Report},
+    model::{Body, Json, Kind, Record, RecordSink, Transport},
+    scrub::{ScrubReport, SecretCollector},
     store::Store,
 };
 
@@ -141,24 +141,24 @@ proptest! {
         let ranking = Record {
             protocol: shadowverse::API,
             name: "ranking/top".into(),
-            carrier: Carrier::Decoded,
-            body: Body::Json(Json::of(&json!({"ranking": ranking}))),
+            transport: Transport::Decoded,
+            body: Body::Json(Json::from_serialize(&json!({"ranking": ranking}))),
             ..Record::default()
         };
         let original = shadowverse::demo::recording();
-        let mut learner = Learner::new(&games);
-        learner.learn(&ranking);
-        learner.learn_all(&original);
+        let mut learner = SecretCollector::new(&games);
+        learner.collect(&ranking);
+        learner.collect_all(&original);
         let scrubber = learner.finish();
         let mut scrubbed = original.clone();
         for record in &mut scrubbed {
-            scrubber.record(record, &mut Report::default());
+            scrubber.scrub_record(record, &mut ScrubReport::default());
         }
 
         prop_assert!(scrubbed.iter().all(|record| !record.node().text().contains("Made-up Player")));
         prop_assert_eq!(findings(&scrubbed), [""; 0]);
-        let comparison = Comparison { games, strict: true, keep_secrets: true, ..Comparison::default() };
-        let (differences, _) = comparison.shapes(&Shapes::of(original.clone()), &Shapes::of(scrubbed.clone()));
+        let comparison = ShapeComparer { games, strict: true, keep_secrets: true, ..ShapeComparer::default() };
+        let (differences, _) = comparison.compare_recordings(&RecordingShapes::from_records(original.clone()), &RecordingShapes::from_records(scrubbed.clone()));
         prop_assert_eq!(differences.iter().map(|finding| &finding.message).collect::<Vec<_>>(), [""; 0]);
         for (before, after) in original.iter().zip(&scrubbed) {
             prop_assert_eq!(&before.name, &after.name);

@@ -15,9 +15,9 @@ use shadowtap::{
             node,
         },
     },
-    model::{Conn, Dir, Http, Layer, Opcode, Time},
+    model::{ConnectionId, Dir, HttpHead, Layer, Opcode, Time},
     store::{Store, Writer},
-    wire::{Ending, Event, Message},
+    wire::{BodyEnd, Event, WebSocketMessage},
 };
 
 use crate::support::Tap;
@@ -48,54 +48,54 @@ struct Recording {
 }
 
 impl Recording {
-    fn event(&mut self, conn: Conn, dir: Dir, event: Event) {
+    fn event(&mut self, conn: ConnectionId, dir: Dir, event: Event) {
         self.millis += 1;
         let time = Time::new((1_790_000_000_000 + self.millis) * 1_000_000, 6);
         self.decoder.event(conn, dir, time, event, &mut self.writer);
     }
 
-    fn exchange(&mut self, conn: Conn, halves: [(Http, Vec<u8>); 2]) {
+    fn exchange(&mut self, conn: ConnectionId, halves: [(HttpHead, Vec<u8>); 2]) {
         for (dir, (mut head, body)) in Dir::BOTH.into_iter().zip(halves) {
             if !body.is_empty() {
                 head.set_header("Content-Length", &body.len().to_string());
             }
             self.event(conn, dir, Event::Head(head));
             self.event(conn, dir, Event::Body(body.into()));
-            self.event(conn, dir, Event::End(Ending::Whole));
+            self.event(conn, dir, Event::End(BodyEnd::Whole));
         }
     }
 
     fn call(&mut self, name: &str, sid: &str, mut asked: Value, next_seed: &str, data: Value) {
         let (udid, path) = (Udid::new(UDID).unwrap(), format!("/shadowverse/{name}"));
-        asked["viewer_id"] = to_base64(&envelope::seal(VIEWER_ID.to_string().as_bytes(), udid.iv())).into();
+        asked["viewer_id"] = to_base64(&envelope::encrypt(VIEWER_ID.to_string().as_bytes(), udid.iv())).into();
         (asked["steam_id"], asked["steam_session_ticket"]) = (STEAM_ID.into(), TICKET.into());
-        let packed = msgpack::write(&asked, msgpack::Style { wide: true, ..Default::default() });
+        let packed = msgpack::encode_value(&asked, msgpack::Style { wide: true, ..Default::default() });
         let mut headers = vec![("SID", sid.to_owned()), ("PARAM", udid.param(&path, &packed, &VIEWER_ID.to_string()))];
         headers.extend((name == "check/special_title").then(|| ("UDID", identity::obfuscate(UDID))));
         let answer =
             json!({"data_headers": {"result_code": 1, "servertime": 1_790_000_000, "sid": next_seed}, "data": data});
-        let answer = to_base64(&envelope::seal(&msgpack::write(&answer, Default::default()), udid.iv()));
-        let request = Http::request("POST", &format!("https://utoongaize.shadowverse.jp{path}"), headers);
-        self.exchange(1, [(request, envelope::seal(&packed, udid.iv())), (ok("text/html"), answer.into())]);
+        let answer = to_base64(&envelope::encrypt(&msgpack::encode_value(&answer, Default::default()), udid.iv()));
+        let request = HttpHead::request("POST", &format!("https://utoongaize.shadowverse.jp{path}"), headers);
+        self.exchange(1, [(request, envelope::encrypt(&packed, udid.iv())), (ok("text/html"), answer.into())]);
     }
 
     fn frame(&mut self, dir: Dir, opcode: Opcode, payload: impl Into<Bytes>) {
-        self.event(2, dir, Event::Message(Message::new(opcode, payload.into())));
+        self.event(2, dir, Event::Message(WebSocketMessage::new(opcode, payload.into())));
     }
 
     fn emit(&mut self, dir: Dir, ack: &str, event: &str, body: Value) {
-        let text = if event == "hand" { body.to_string() } else { node::seal_text(&body.to_string()) };
+        let text = if event == "hand" { body.to_string() } else { node::encrypt_text(&body.to_string()) };
         self.frame(dir, Opcode::Text, format!(r#"451-{ack}["{event}",{{"_placeholder":true,"num":0}}]"#));
-        self.frame(dir, Opcode::Binary, [vec![4], msgpack::write(&text.into(), Default::default())].concat());
+        self.frame(dir, Opcode::Binary, [vec![4], msgpack::encode_value(&text.into(), Default::default())].concat());
     }
 
     fn battle(&mut self) {
-        let headers = [("BattleId", BATTLE.into()), ("viewerId", node::seal_text(&VIEWER_ID.to_string()))];
+        let headers = [("BattleId", BATTLE.into()), ("viewerId", node::encrypt_text(&VIEWER_ID.to_string()))];
         let upgrade =
-            Http::request("GET", &format!("http://{NODE}:3001/socket.io/?EIO=4&transport=websocket"), headers);
+            HttpHead::request("GET", &format!("http://{NODE}:3001/socket.io/?EIO=4&transport=websocket"), headers);
         self.exchange(
             2,
-            [(upgrade, vec![]), (Http::response(101, "Switching Protocols", [("Upgrade", "websocket")]), vec![])],
+            [(upgrade, vec![]), (HttpHead::response(101, "Switching Protocols", [("Upgrade", "websocket")]), vec![])],
         );
         self.frame(Dir::Down, Opcode::Text, r#"0{"sid":"Ms3xEngineSid","pingInterval":25000}"#);
         let sent = json!({"uri": "InitBattle", "viewerId": VIEWER_ID, "uuid": UDID, "bid": BATTLE, "try": 1, "cat": 2, "pubSeq": 1, "deckNo": 6});
@@ -116,11 +116,12 @@ impl Recording {
         let mut packed = ok("application/json");
         packed.set_header("Content-Encoding", "gzip");
         let echo =
-            compression::deflate(Layer::Gzip, format!(r#"{{"hello":"{NAME}","price":1.50}}"#).as_bytes()).unwrap();
-        let login = Http::request("POST", &format!("http://forum.test/../con/{VIEWER_ID}"), form);
+            compression::compress(Layer::Gzip, format!(r#"{{"hello":"{NAME}","price":1.50}}"#).as_bytes()).unwrap();
+        let login = HttpHead::request("POST", &format!("http://forum.test/../con/{VIEWER_ID}"), form);
         self.exchange(3, [(login, b"page=2&password=hunter2".into()), (packed, echo)]);
-        let get =
-            |target: &str| (Http::request("GET", &format!("http://forum.test/{target}"), [("Accept", "*/*")]), vec![]);
+        let get = |target: &str| {
+            (HttpHead::request("GET", &format!("http://forum.test/{target}"), [("Accept", "*/*")]), vec![])
+        };
         self.exchange(3, [get("avatar.png"), (ok("image/png"), [b"\x89PNG\0", TICKET.as_bytes()].concat())]);
         let packets = format!(
             "42[\"hi\",\"{NAME}\"]\x1e451-[\"file\",{{\"_placeholder\":true,\"num\":0}}]\x1eb{}",
@@ -133,8 +134,8 @@ impl Recording {
     }
 }
 
-fn ok(media: &str) -> Http {
-    Http::response(200, "OK", [("Content-Type", media)])
+fn ok(media: &str) -> HttpHead {
+    HttpHead::response(200, "OK", [("Content-Type", media)])
 }
 
 /// A store whose only session has an upload and its echo, of those bytes.
@@ -142,7 +143,7 @@ pub fn echoed(body: &[u8]) -> Tap {
     let tap = Tap::new();
     let writer = Store::open(&tap.path("store")).unwrap().create("echoed").unwrap();
     let mut recording = Recording { decoder: Decoder::new(games::builtin()), writer, millis: 0 };
-    let request = Http::request("PUT", "http://files.test/a", [("Accept", "*/*")]);
+    let request = HttpHead::request("PUT", "http://files.test/a", [("Accept", "*/*")]);
     recording.exchange(1, [(request, body[1..].to_vec()), (ok("video/mp4"), body.to_vec())]);
     recording.writer.finish().unwrap();
     tap

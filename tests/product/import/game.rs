@@ -8,7 +8,7 @@ use shadowtap::{
         identity::{self, Udid},
         node,
     },
-    model::{Dir, Http, Layer, Opcode},
+    model::{Dir, HttpHead, Layer, Opcode},
     wire,
 };
 
@@ -26,7 +26,7 @@ pub struct Said {
 
 pub enum What {
     /// With its body before any `Content-Encoding`.
-    Http(Http, Vec<u8>),
+    Http(HttpHead, Vec<u8>),
     Frame(Opcode, Vec<u8>),
 }
 
@@ -42,7 +42,7 @@ impl Said {
         match &self.what {
             What::Http(head, _) => [&head.head[..], &self.payload()].concat(),
             What::Frame(opcode, payload) => {
-                wire::frame(*opcode, payload, (self.dir == Dir::Up).then_some([9, 8, 7, 6]))
+                wire::encode_frame(*opcode, payload, (self.dir == Dir::Up).then_some([9, 8, 7, 6]))
             }
         }
     }
@@ -51,8 +51,8 @@ impl Said {
 /// A call is made while the socket is open, so a file that lists by exchange is not in order of time.
 pub fn session() -> Vec<Said> {
     let upgrade = [("Host", "game.test"), ("Upgrade", "websocket"), ("Connection", "Upgrade"), ("BattleId", "77123")];
-    let request = Http::request("GET", "http://game.test/socket.io/?EIO=4&transport=websocket", upgrade);
-    let response = Http::response(101, "Switching Protocols", upgrade[1..3].iter().copied());
+    let request = HttpHead::request("GET", "http://game.test/socket.io/?EIO=4&transport=websocket", upgrade);
+    let response = HttpHead::response(101, "Switching Protocols", upgrade[1..3].iter().copied());
     let mut said = call("check/special_title", json!({"title": "進化"}));
     said.push(Said { conn: SOCKET, dir: Dir::Up, what: What::Http(request, Vec::new()) });
     said.push(Said { conn: SOCKET, dir: Dir::Down, what: What::Http(response, Vec::new()) });
@@ -70,16 +70,16 @@ pub fn session() -> Vec<Said> {
 
 fn call(endpoint: &str, data: Value) -> Vec<Said> {
     let udid = Udid::new(UDID).unwrap();
-    let seal = |body: Value| envelope::seal(&msgpack::write(&body, msgpack::Style::default()), udid.iv());
+    let seal = |body: Value| envelope::encrypt(&msgpack::encode_value(&body, msgpack::Style::default()), udid.iv());
     let asked =
-        seal(json!({"viewer_id": to_base64(&envelope::seal(b"123456789", udid.iv())), "steam_id": 1_u64 << 56}));
+        seal(json!({"viewer_id": to_base64(&envelope::encrypt(b"123456789", udid.iv())), "steam_id": 1_u64 << 56}));
     let answer = to_base64(&seal(json!({"data_headers": {"result_code": 1, "servertime": 5}, "data": data})));
     let (disguised, sid, length) = (identity::obfuscate(UDID), udid.first_sid("0"), asked.len().to_string());
     let headers =
         [("Host", "game.test"), ("UDID", &disguised), ("SID", &sid), ("PARAM", "0"), ("Content-Length", &length)];
-    let request = Http::request("POST", &format!("http://game.test/shadowverse/{endpoint}"), headers);
-    let length = compression::deflate(Layer::Gzip, answer.as_bytes()).unwrap().len().to_string();
-    let response = Http::response(200, "OK", [("Content-Encoding", "gzip"), ("Content-Length", &length)]);
+    let request = HttpHead::request("POST", &format!("http://game.test/shadowverse/{endpoint}"), headers);
+    let length = compression::compress(Layer::Gzip, answer.as_bytes()).unwrap().len().to_string();
+    let response = HttpHead::response(200, "OK", [("Content-Encoding", "gzip"), ("Content-Length", &length)]);
     vec![
         Said { conn: API, dir: Dir::Up, what: What::Http(request, asked) },
         Said { conn: API, dir: Dir::Down, what: What::Http(response, answer.into()) },
@@ -92,7 +92,7 @@ fn text(dir: Dir, text: &str) -> Said {
 
 fn event(dir: Dir, ack_id: &str, body: Value) -> [Said; 2] {
     let name = if dir == Dir::Up { "msg" } else { "synchronize" };
-    let packed = msgpack::write(&node::seal_text(&body.to_string()).into(), msgpack::Style::default());
+    let packed = msgpack::encode_value(&node::encrypt_text(&body.to_string()).into(), msgpack::Style::default());
     [
         text(dir, &format!(r#"451-{ack_id}["{name}",{{"_placeholder":true,"num":0}}]"#)),
         Said { conn: SOCKET, dir, what: What::Frame(Opcode::Binary, [&[4], &packed[..]].concat()) },
@@ -111,7 +111,7 @@ pub fn exchanges(session: &[Said]) -> Vec<Vec<(i64, &Said)>> {
     exchanges
 }
 
-fn http(said: &Said) -> (&Http, &[u8]) {
+fn http(said: &Said) -> (&HttpHead, &[u8]) {
     let What::Http(head, body) = &said.what else { panic!("an exchange starts with HTTP") };
     (head, body)
 }
@@ -123,7 +123,7 @@ fn timestamp(second: i64) -> String {
 /// As a browser writes it: bodies inflated, a character for each byte of a request, and a socket's whole life as its time.
 pub fn har(session: &[Said]) -> Value {
     let headers =
-        |head: &Http| head.headers().map(|(name, value)| json!({"name": name, "value": value})).collect::<Value>();
+        |head: &HttpHead| head.headers().map(|(name, value)| json!({"name": name, "value": value})).collect::<Value>();
     let message = |&(time, said): &(i64, &Said)| {
         let (opcode, data) = match &said.what {
             What::Frame(Opcode::Text, text) => (1, String::from_utf8(text.clone()).unwrap()),

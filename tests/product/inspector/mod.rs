@@ -16,7 +16,7 @@ use regex::Regex;
 use shadowtap::{
     games,
     store::{Session, Store},
-    tui::{Effect, Inspector, Options, Setup},
+    tui::{CaptureSetup, Inspector, InspectorOptions, TerminalRequest},
 };
 
 use crate::support::eventually;
@@ -27,11 +27,11 @@ struct Driver {
     /// As it was drawn. The backend keeps old text under the second half of a wide character.
     frame: Buffer,
     /// That of the last key.
-    effect: Option<Effect>,
+    effect: Option<TerminalRequest>,
 }
 
 impl Driver {
-    fn new(store: &Store, session: &Session, (width, height): (u16, u16), options: Options) -> Self {
+    fn new(store: &Store, session: &Session, (width, height): (u16, u16), options: InspectorOptions) -> Self {
         let inspector = Inspector::new(store, session, &games::builtin(), options).unwrap();
         let mut driver = Self {
             inspector,
@@ -64,7 +64,7 @@ impl Driver {
     }
 
     fn draw(&mut self) {
-        self.inspector.settle();
+        self.inspector.update_until_idle();
         self.frame = self.terminal.draw(|frame| self.inspector.draw(frame)).unwrap().buffer.clone();
     }
 
@@ -114,7 +114,7 @@ impl Driver {
 
     #[track_caller]
     fn copies(&mut self, keys: &str, text: &str) -> &mut Self {
-        assert_eq!(self.press(keys).effect, Some(Effect::Copy(text.into())));
+        assert_eq!(self.press(keys).effect, Some(TerminalRequest::Copy(text.into())));
         self
     }
 }

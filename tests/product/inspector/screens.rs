@@ -12,9 +12,9 @@ use shadowtap::{
         layers::{compression, to_base64},
     },
     games::shadowverse::{API, demo, node},
-    model::{Body, Carrier, Dir, Http, Json, Kind, Layer, Packet, Record, Sink, Time},
-    proxy::{Route, Status},
-    store::{Loss, Writer},
+    model::{Body, Dir, HttpHead, Json, Kind, Layer, PacketFraming, Record, RecordSink, Time, Transport},
+    proxy::{ProxyStatus, Route},
+    store::{WriteLoss, Writer},
 };
 
 use super::*;
@@ -31,10 +31,10 @@ struct Live {
 
 impl Live {
     fn new(size: (u16, u16)) -> (Self, Driver) {
-        Self::with(size, Options::default())
+        Self::with(size, InspectorOptions::default())
     }
 
-    fn with(size: (u16, u16), options: Options) -> (Self, Driver) {
+    fn with(size: (u16, u16), options: InspectorOptions) -> (Self, Driver) {
         let tap = Tap::new();
         let store = Store::open(&tap.path("store")).unwrap();
         let writer = store.create("live").unwrap();
@@ -49,7 +49,7 @@ impl Live {
     }
 }
 
-fn stored(records: Vec<Record>, size: (u16, u16), options: Options) -> (Tap, Driver) {
+fn stored(records: Vec<Record>, size: (u16, u16), options: InspectorOptions) -> (Tap, Driver) {
     let tap = Tap::new();
     let store = Store::open(&tap.path("store")).unwrap();
     let mut writer = store.create("evening").unwrap();
@@ -78,15 +78,15 @@ fn recording() -> Vec<Record> {
 }
 
 fn demo(size: (u16, u16)) -> (Tap, Driver) {
-    stored(recording(), size, Options::default())
+    stored(recording(), size, InspectorOptions::default())
 }
 
 fn message(name: &str, body: Value) -> Record {
-    Record { name: name.into(), body: Body::Json(Json::of(&body)), ..Record::default() }
+    Record { name: name.into(), body: Body::Json(Json::from_serialize(&body)), ..Record::default() }
 }
 
-fn listening(connections: usize, loss: Loss) -> Status {
-    Status { listeners: vec!["127.0.0.1:8080".parse().unwrap()], connections, loss }
+fn listening(connections: usize, loss: WriteLoss) -> ProxyStatus {
+    ProxyStatus { listeners: vec!["127.0.0.1:8080".parse().unwrap()], connections, loss }
 }
 
 #[test]
@@ -115,7 +115,8 @@ fn the_filter_completes_corrects_and_remembers() {
 fn heartbeats_and_acks_are_folded_unless_asked_for() {
     let heartbeat = Record { heartbeat: true, ..message("Gungnir", json!(1)) };
     let ack = Record { kind: Kind::Ack, ..message("Acked", json!([1])) };
-    let (_tap, mut driver) = stored(vec![message("Plain", json!(1)), heartbeat, ack], SMALL, Options::default());
+    let (_tap, mut driver) =
+        stored(vec![message("Plain", json!(1)), heartbeat, ack], SMALL, InspectorOptions::default());
     driver.shows("1 of 3").press("H").shows("3 of 3").press("Hfname:Gungnir\n").shows("1 of 3").hides("Plain");
 }
 
@@ -137,16 +138,16 @@ fn the_panes_share_the_room_and_the_search() {
 
 #[test]
 fn headers_hex_and_layers() {
-    let text = node::seal_text(r#"{"uri":"Loaded","cat":1}"#);
+    let text = node::encrypt_text(r#"{"uri":"Loaded","cat":1}"#);
     let attachment = [&[4, 0xd9, text.len() as u8], text.as_bytes()].concat();
-    let packet = Packet { attachments: vec![attachment.len() as u32], ..Packet::default() };
-    let mut event = Record { kind: Kind::Event, carrier: Carrier::SocketIo(packet), ..Record::default() };
+    let packet = PacketFraming { attachments: vec![attachment.len() as u32], ..PacketFraming::default() };
+    let mut event = Record { kind: Kind::Event, transport: Transport::SocketIo(packet), ..Record::default() };
     event.set_raw([br#"451-["msg",{"_placeholder":true,"num":0}]"#, &attachment[..]].concat().into());
     Interpreter::new(games::builtin()).interpret(&mut event);
-    let http = Http::request("GET", "http://node/socket.io/", [("viewerId", node::seal_text("700100201"))]);
+    let http = HttpHead::request("GET", "http://node/socket.io/", [("viewerId", node::encrypt_text("700100201"))]);
     let upgrade = Record { kind: Kind::Request, name: "/socket.io/".into(), http: Some(http), ..Record::default() };
 
-    let (_tap, mut driver) = stored(vec![upgrade, event], SMALL, Options::default());
+    let (_tap, mut driver) = stored(vec![upgrade, event], SMALL, InspectorOptions::default());
     assert_snapshot!("headers", driver.press("g\n\t").snapshot());
     assert_snapshot!("hex", driver.press("J\t").snapshot());
     assert_snapshot!("layers", driver.press("\t").snapshot());
@@ -155,10 +156,10 @@ fn headers_hex_and_layers() {
 
 #[test]
 fn the_card_master_unpacks_on_request() {
-    let packed = compression::deflate(Layer::Gzip, br#"{"1":"100,Goblin\r\n101,Fairy"}"#).unwrap();
+    let packed = compression::compress(Layer::Gzip, br#"{"1":"100,Goblin\r\n101,Fairy"}"#).unwrap();
     let body = json!({"data": {"card_master": to_base64(&packed)}});
     let (_tap, mut driver) =
-        stored(vec![Record { protocol: API, ..message("master", body) }], SMALL, Options::default());
+        stored(vec![Record { protocol: API, ..message("master", body) }], SMALL, InspectorOptions::default());
     driver.press("\nG").shows("Enter unpacks it").press("\n").shows(r#"["100,Goblin","101,Fairy"]"#);
     driver.press("⎋").shows("Enter unpacks it");
 }
@@ -196,7 +197,7 @@ fn marked_records_are_exported_scrubbed() {
 #[test]
 fn battle() {
     let cards = [(900_111_010, "Made-up Fairy".to_owned())].into_iter().collect();
-    let (_tap, mut driver) = stored(recording(), LARGE, Options { cards, ..Options::default() });
+    let (_tap, mut driver) = stored(recording(), LARGE, InspectorOptions { cards, ..InspectorOptions::default() });
     assert_snapshot!("battle_large", driver.press("bgJJK").press("jjjjjjjjjj").snapshot());
     assert_snapshot!("battle_small", demo(SMALL).1.press("bHgJJJjjjj").snapshot());
 }
@@ -218,7 +219,8 @@ fn findings_mark_rows_and_turns_as_they_arise() {
     };
     driver.press("fname:Judge or name:TurnEnd\n").hides("\n !");
     let body = judge.body_json();
-    judge.body = Body::Json(body.replace(body.node().descendants("key2").next().unwrap(), &Json::of("999")));
+    judge.body =
+        Body::Json(body.replace(body.node().descendants("key2").next().unwrap(), &Json::from_serialize("999")));
     live.add(Record { time: Time::now(), ..judge });
     driver.shows("\n !").press("!").shows("desync").press("j\n\n").shows("! desync: the clients part");
     driver.press("bK").shows("their turn 1 ! desync");
@@ -235,7 +237,7 @@ fn findings() {
     );
     let ids: HashMap<_, _> = records.iter().map(|record| record.id).zip(1..).collect();
     records.iter_mut().for_each(|record| record.pair = record.pair.map(|pair| ids[&pair]));
-    let (_tap, mut driver) = stored(records, SMALL, Options::default());
+    let (_tap, mut driver) = stored(records, SMALL, InspectorOptions::default());
     assert_snapshot!("findings", driver.press("!").snapshot());
 }
 
@@ -259,7 +261,7 @@ fn another_filters_rows_are_not_new() {
 fn a_record_that_matches_only_later_joins_the_list() {
     let (mut live, mut driver) = Live::new(SMALL);
     live.add(Record { kind: Kind::Request, ..message("slow", json!(1)) });
-    live.writer.seal();
+    live.writer.seal_block();
     driver.press("ftook:>1s dir:up\n").shows("Nothing matches");
     let took = Some(std::time::Duration::from_secs(2));
     live.add(Record { kind: Kind::Response, dir: Dir::Down, pair: Some(1), took, ..message("slow", json!(2)) });
@@ -269,14 +271,14 @@ fn a_record_that_matches_only_later_joins_the_list() {
 #[test]
 fn a_search_reaches_every_record_of_a_long_session() {
     let records = (0..5000).map(|number| message("n", json!({"n": number, "rest": number % 1000}))).collect();
-    let (_tap, mut driver) = stored(records, SMALL, Options::default());
+    let (_tap, mut driver) = stored(records, SMALL, InspectorOptions::default());
     driver.shows("5000 of 5000").press("f.rest=0\n").shows(" 5 of 5000").press("g\nj").copies("y", "0");
 }
 
 #[test]
 fn it_says_how_to_connect_and_what_went_wrong() {
     let (mut live, mut driver) = Live::new(SMALL);
-    driver.inspector.set_status(listening(0, Loss::default()));
+    driver.inspector.set_status(listening(0, WriteLoss::default()));
     assert_snapshot!("welcome", driver.snapshot());
 
     let notes =
@@ -288,7 +290,7 @@ fn it_says_how_to_connect_and_what_went_wrong() {
         notes,
         ..Record::default()
     });
-    let loss = Loss { records: 3, bytes: 2048, cause: Some("No space left on device".into()) };
+    let loss = WriteLoss { records: 3, bytes: 2048, cause: Some("No space left on device".into()) };
     driver.inspector.set_status(listening(1, loss));
     let banners = driver.snapshot().lines().skip(1).take(6).collect::<Vec<_>>().join("\n");
     assert_snapshot!("banners", banners);
@@ -299,13 +301,13 @@ fn it_says_how_to_connect_and_what_went_wrong() {
 fn the_advice_suits_what_is_running() {
     let route: Route = "127.0.0.1:8080=http://127.0.0.1:5148".parse().unwrap();
     for (setup, advice) in [
-        (Setup::Route(0, route.target), "loader to http://127.0.0.1:8080/"),
-        (Setup::Redirect, "Start the game"),
-        (Setup::Serve("evening".into()), "Serving evening on 127.0.0.1:8080"),
-        (Setup::Demo, "The demo's players"),
+        (CaptureSetup::Route(0, route.target), "loader to http://127.0.0.1:8080/"),
+        (CaptureSetup::Redirect, "Start the game"),
+        (CaptureSetup::Serve("evening".into()), "Serving evening on 127.0.0.1:8080"),
+        (CaptureSetup::Demo, "The demo's players"),
     ] {
-        let (_live, mut driver) = Live::with(SMALL, Options { setup, ..Options::default() });
-        driver.inspector.set_status(listening(0, Loss::default()));
+        let (_live, mut driver) = Live::with(SMALL, InspectorOptions { setup, ..InspectorOptions::default() });
+        driver.inspector.set_status(listening(0, WriteLoss::default()));
         driver.shows(advice).hides("--route").hides("--redirect").hides("SOCKS5");
     }
 }
@@ -313,7 +315,8 @@ fn the_advice_suits_what_is_running() {
 #[test]
 fn a_servers_warning_shows_until_esc() {
     let (warn, warnings) = std::sync::mpsc::channel();
-    let (_live, mut driver) = Live::with(SMALL, Options { warnings: Some(warnings), ..Options::default() });
+    let (_live, mut driver) =
+        Live::with(SMALL, InspectorOptions { warnings: Some(warnings), ..InspectorOptions::default() });
     warn.send(format!("miss: GET /{}/end", "long".repeat(30))).unwrap();
     driver.shows("miss: GET").shows("long/end").press("⎋").hides("miss");
 }
@@ -324,7 +327,7 @@ fn columns_line_up_whatever_the_rows_hold() {
     let failed = Record { failure: Some("2011 feature maintenance".into()), ..row("deck/info", 1, 1) };
     let long = format!("{}/finish", "long_".repeat(9));
     let records = vec![failed, row("ｶﾞﾁｬ", 12, 1), row("open_room_battle/finish", 3, (1 << 20) - 200), row(&long, 4, 1)];
-    assert_snapshot!("columns", stored(records, (80, 8), Options::default()).1.snapshot());
+    assert_snapshot!("columns", stored(records, (80, 8), InspectorOptions::default()).1.snapshot());
 }
 
 #[test]
@@ -340,7 +343,7 @@ fn the_battle_says_whether_it_follows() {
 #[test]
 fn esc_stops_a_search_and_then_clears_the_filter() {
     let (_tap, mut driver) =
-        stored((0..40_000).map(|number| message("n", json!(number))).collect(), SMALL, Options::default());
+        stored((0..40_000).map(|number| message("n", json!(number))).collect(), SMALL, InspectorOptions::default());
     driver.press("fname:n\n").shows("40000 of 40000");
     // Without waiting for the search that H starts, whose end the inspector has not heard of by then.
     driver.inspector.handle(&Event::Key(KeyCode::Char('H').into()));
@@ -351,22 +354,23 @@ fn esc_stops_a_search_and_then_clears_the_filter() {
 #[test]
 fn quitting_asks_while_the_game_is_connected() {
     let (_live, mut driver) = Live::new(SMALL);
-    driver.inspector.set_status(listening(2, Loss::default()));
+    driver.inspector.set_status(listening(2, WriteLoss::default()));
     assert_eq!(driver.press("q").shows("cuts 2 connections").press("n").effect, None);
-    assert_eq!(driver.press("qy").effect, Some(Effect::Quit));
+    assert_eq!(driver.press("qy").effect, Some(TerminalRequest::Quit));
     driver.send(Event::Key(KeyEvent::new_with_kind(KeyCode::Char('q'), KeyModifiers::NONE, KeyEventKind::Release)));
     driver.hides("cuts").send(Event::Key(KeyEvent::new(KeyCode::Char('c'), KeyModifiers::CONTROL)));
-    assert_eq!(driver.effect, Some(Effect::Quit));
+    assert_eq!(driver.effect, Some(TerminalRequest::Quit));
 
-    let (_live, mut demo) = Live::with(SMALL, Options { setup: Setup::Demo, ..Options::default() });
-    demo.inspector.set_status(listening(2, Loss::default()));
-    assert_eq!(demo.press("q").effect, Some(Effect::Quit));
+    let (_live, mut demo) =
+        Live::with(SMALL, InspectorOptions { setup: CaptureSetup::Demo, ..InspectorOptions::default() });
+    demo.inspector.set_status(listening(2, WriteLoss::default()));
+    assert_eq!(demo.press("q").effect, Some(TerminalRequest::Quit));
 }
 
 #[test]
 fn the_mouse_scrolls_selects_and_opens() {
     let (_tap, mut driver) =
-        stored((0..50).map(|number| message("n", json!([number]))).collect(), SMALL, Options::default());
+        stored((0..50).map(|number| message("n", json!([number]))).collect(), SMALL, InspectorOptions::default());
     let click = MouseEventKind::Down(MouseButton::Left);
     driver.point(MouseEventKind::ScrollUp, 5, 5).copies("y", "[\n  46\n]");
     driver.point(click, 5, 2).copies("y", "[\n  30\n]").point(click, 5, 2).shows("[Body]");
@@ -377,7 +381,7 @@ fn the_mouse_scrolls_selects_and_opens() {
 fn captured_text_is_shown_and_lines_up() {
     let records = ["進化する進化する進化する進化する進化する", "👨‍👩‍👧 🎴", "\x1b[2J\u{9b}\u{202e}"];
     let records = records.map(|text| message(text, json!({text: text.repeat(9)})));
-    let (_tap, mut driver) = stored(records.into(), (80, 14), Options::default());
+    let (_tap, mut driver) = stored(records.into(), (80, 14), InspectorOptions::default());
     assert_snapshot!("odd_text", driver.press("v").snapshot());
     driver.press("\nj\n").shows("\\u001b[2J\\u009b\\u202e");
 }
@@ -385,7 +389,8 @@ fn captured_text_is_shown_and_lines_up() {
 #[test]
 fn no_size_and_no_key_makes_it_panic_or_gives_it_colour() {
     for size in [(0, 0), (1, 1), (9, 4), (30, 9), (200, 3)] {
-        let (_tap, mut driver) = stored(recording(), size, Options { is_monochrome: true, ..Options::default() });
+        let (_tap, mut driver) =
+            stored(recording(), size, InspectorOptions { is_monochrome: true, ..InspectorOptions::default() });
         for key in "vmkm\tG\n⎋f進(\t⎋?G⎋!⎋cnw\t\t\t⎋b\tJH\nG-+\t/a\nN\t\tG\n⎋Kexr".chars() {
             let buffer = driver.press(&key.to_string()).terminal.backend().buffer();
             assert!(buffer.content.iter().all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)));
@@ -402,7 +407,7 @@ fn a_record_that_is_revised_is_listed_under_its_new_name_alone() {
     live.add(message("Renamed", json!(2)));
     driver.awaits("2 of 2").shows("/provisional");
 
-    live.writer.seal();
+    live.writer.seal_block();
     live.writer.revise(Record { id, ..message("deck/info", json!(1)) });
     live.writer.revise(Record { id: id + 1, ..message("deck/info", json!(2)) });
     live.writer.flush();
@@ -417,6 +422,7 @@ fn a_record_that_is_revised_is_listed_under_its_new_name_alone() {
 #[test]
 fn a_damaged_file_is_never_said_to_have_no_findings_and_its_marks_are_said_to_be_temporary() {
     let file = Some(shadowtap::tui::OpenedFile { damage: Some("a.ndjson, line 2: left out".into()) });
-    let (_tap, mut driver) = stored(vec![message("Plain", json!(1))], SMALL, Options { file, ..Options::default() });
+    let (_tap, mut driver) =
+        stored(vec![message("Plain", json!(1))], SMALL, InspectorOptions { file, ..InspectorOptions::default() });
     driver.shows("a.ndjson, line 2").press("!").shows("the source is damaged").press("m").shows("until you quit");
 }

@@ -8,8 +8,8 @@ use std::{
 };
 
 use shadowtap::{
-    ca::{Ca, Leaves},
-    proxy::{Proxy, Settings},
+    ca::{Ca, LeafCertificates},
+    proxy::{Proxy, ProxySettings},
 };
 
 use super::*;
@@ -46,14 +46,15 @@ fn a_message_is_held_edited_resumed_dropped_and_sent_again() {
     let tap = Tap::new();
     let store = Store::open(&tap.path("store")).unwrap();
     let routes = vec![format!("127.0.0.1:0=http://{}", echo_server()).parse().unwrap()];
-    let leaves = Leaves::new(Ca::open(&tap.path("certs"), &[]).unwrap().0).unwrap();
-    let proxy =
-        Proxy::start(Settings { routes, ..Settings::default() }, games::builtin(), leaves, || store.create("live"))
-            .unwrap();
-    let options = Options { controls: Some(proxy.controls()), ..Options::default() };
+    let leaves = LeafCertificates::new(Ca::open(&tap.path("certs"), &[]).unwrap().0).unwrap();
+    let proxy = Proxy::start(ProxySettings { routes, ..ProxySettings::default() }, games::builtin(), leaves, || {
+        store.create("live")
+    })
+    .unwrap();
+    let options = InspectorOptions { controls: Some(proxy.controls()), ..InspectorOptions::default() };
     let (mut driver, address) = (Driver::new(&store, proxy.session(), (100, 24), options), proxy.status().listeners[0]);
     let edit = |driver: &mut Driver, text: &str| match &driver.press("e").effect {
-        Some(Effect::Edit(path)) => fs::write(path, text).unwrap(),
+        Some(TerminalRequest::Edit(path)) => fs::write(path, text).unwrap(),
         other => panic!("{other:?}"),
     };
 

@@ -4,7 +4,7 @@ use serde_json::json;
 use shadowtap::{
     games,
     store::Store,
-    tui::{self, Inspector, Options},
+    tui::{self, Inspector, InspectorOptions},
 };
 
 use super::steering::{echo_server, post};
@@ -124,7 +124,7 @@ fn a_panic_gives_the_terminal_back() {
     if env::var_os("IS_THE_CALLER").is_some() {
         let store = Store::open(&env::current_dir().unwrap().join("store")).unwrap();
         let session = store.create("doomed").unwrap().finish().unwrap();
-        let inspector = Inspector::new(&store, &session, &games::builtin(), Options::default()).unwrap();
+        let inspector = Inspector::new(&store, &session, &games::builtin(), InspectorOptions::default()).unwrap();
         let ended = tui::run(inspector, None, &|| Path::new("now").exists() && panic!("on purpose"));
         return assert!(ended.unwrap_err().to_string().contains("the inspector crashed"));
     }

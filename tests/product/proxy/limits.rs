@@ -25,7 +25,7 @@ fn raw(rig: &Rig, records: &[Value]) -> Vec<u8> {
 fn a_head_past_the_limit_is_kept_raw() {
     let rig = Rig::routed(&[]);
     let (mut client, mut server) = rig.pair();
-    let request = format!("GET / HTTP/1.1\r\nLong: {}\r\n\r\n", "x".repeat(limits::HEAD));
+    let request = format!("GET / HTTP/1.1\r\nLong: {}\r\n\r\n", "x".repeat(limits::MAX_HEAD_BYTES));
     pour(&mut client, &mut server, request.as_bytes());
     cross(&mut server, &mut client, OK);
     rig.record("dir:down");
@@ -35,7 +35,7 @@ fn a_head_past_the_limit_is_kept_raw() {
 
 #[test]
 fn a_body_past_the_limit_is_kept_raw_and_passes_any_rule() {
-    let body = vec![b'7'; limits::MESSAGE + limits::HEAD + 1];
+    let body = vec![b'7'; limits::MAX_MESSAGE_BYTES + limits::MAX_HEAD_BYTES + 1];
     let in_one_chunk = [CHUNKED, format!("{:x}\r\n", body.len()).as_bytes(), &body, b"\r\n0\r\n\r\n"].concat();
     let rig = Rig::routed(&["--rule", "dir:down size:>1k => drop"]);
     let (mut client, mut server) = rig.pair();
@@ -50,7 +50,7 @@ fn a_body_past_the_limit_is_kept_raw_and_passes_any_rule() {
 
 #[test]
 fn a_message_past_the_limit_is_kept_raw() {
-    let (rig, payload) = (Rig::routed(&["--rule", "nothing => drop"]), vec![7; limits::MESSAGE + (1 << 20)]);
+    let (rig, payload) = (Rig::routed(&["--rule", "nothing => drop"]), vec![7; limits::MAX_MESSAGE_BYTES + (1 << 20)]);
     let (mut client, mut server) = rig.socket("/ws", "");
     let frames = [server.frame(BINARY, &payload), server.frame(TEXT, "after")].concat();
     pour(&mut server, &mut client, &frames);
@@ -60,9 +60,9 @@ fn a_message_past_the_limit_is_kept_raw() {
 
 #[test]
 fn bombs_and_deep_nesting_are_kept_raw() {
-    let (rig, zeros) = (Rig::routed(&[]), vec![0; limits::INFLATED + 1]);
+    let (rig, zeros) = (Rig::routed(&[]), vec![0; limits::MAX_INFLATED_BYTES + 1]);
     let (mut client, mut server) = rig.pair();
-    let nested = "[".repeat(limits::DEPTH + 1) + &"]".repeat(limits::DEPTH + 1);
+    let nested = "[".repeat(limits::MAX_NESTING_DEPTH + 1) + &"]".repeat(limits::MAX_NESTING_DEPTH + 1);
     for (lines, body, words) in [
         ("Content-Encoding: gzip\r\n", gzip(&zeros), "gzip: it inflates past the limit of 32 MiB"),
         ("Content-Type: application/json\r\n", nested.into(), "JSON: nested deeper than the limit"),
@@ -100,16 +100,16 @@ fn a_length_that_promises_terabytes_costs_nothing() {
 fn too_many_attachments_or_questions_are_noted() {
     let rig = Rig::routed(&[]);
     let (mut client, mut server) = rig.socket("/socket.io/?EIO=4", "");
-    let packet = format!(r#"45{}-["many"]"#, limits::ATTACHMENTS + 1);
+    let packet = format!(r#"45{}-["many"]"#, limits::MAX_ATTACHMENTS + 1);
     let events: Vec<u8> =
-        (0..=limits::UNANSWERED).flat_map(|id| server.frame(TEXT, format!(r#"42{id}["e"]"#))).collect();
+        (0..=limits::MAX_UNANSWERED).flat_map(|id| server.frame(TEXT, format!(r#"42{id}["e"]"#))).collect();
     let frames = [server.frame(TEXT, &packet), events].concat();
     pour(&mut server, &mut client, &frames);
     assert_eq!(raw(&rig, &[rig.noted("", "at most 1024 attachments")]), packet.as_bytes());
     rig.noted("kind:event", "the limit of 16384 events");
 
     let (mut client, mut server) = rig.pair();
-    pour(&mut client, &mut server, &GET.repeat(limits::UNANSWERED + 1));
+    pour(&mut client, &mut server, &GET.repeat(limits::MAX_UNANSWERED + 1));
     cross(&mut server, &mut client, OK);
     assert_eq!(raw(&rig, &[rig.noted("", "the limit of 16384 requests")]), GET);
 }

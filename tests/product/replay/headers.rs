@@ -89,7 +89,7 @@ fn of_equal_requests_those_with_the_same_headers_and_account_answer() {
 
 #[test]
 fn a_client_gets_only_a_coding_that_it_accepts() {
-    let packed = compression::deflate(Layer::Gzip, b"plain").unwrap();
+    let packed = compression::compress(Layer::Gzip, b"plain").unwrap();
     let tap = record(vec![(
         request("GET /a\nAccept-Encoding: gzip", ""),
         response("200 OK\nContent-Encoding: gzip", &packed),

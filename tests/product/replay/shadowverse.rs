@@ -9,9 +9,9 @@ use shadowtap::{
     decode::layers::from_base64,
     games::shadowverse::{
         API, envelope,
-        identity::{Udid, reveal},
+        identity::{Udid, deobfuscate},
     },
-    model::{Carrier, Record},
+    model::{Record, Transport},
 };
 
 use super::{NOTHING, serve, served, verify};
@@ -87,7 +87,8 @@ fn a_client_that_never_said_its_udid_is_answered_too() {
     let tap = with_demo();
     let server = serve(&tap, &["demo"]);
     let (games, mut answer) = (shadowtap::games::builtin(), Vec::new());
-    let mut request = Record { protocol: API, carrier: Carrier::Http, key: Some(STRANGER.into()), ..Record::default() };
+    let mut request =
+        Record { protocol: API, transport: Transport::Http, key: Some(STRANGER.into()), ..Record::default() };
     games
         .rewrite(
             &mut request,
@@ -99,7 +100,7 @@ fn a_client_that_never_said_its_udid_is_answered_too() {
     connection.write_all(&[head.as_bytes(), &request.raw].concat()).unwrap();
     connection.read_to_end(&mut answer).unwrap();
     let sealed = from_base64(answer.rsplit(|&byte| byte == b'\n').next().unwrap()).unwrap();
-    let plain = envelope::open(&sealed, Udid::new(STRANGER).unwrap().iv()).unwrap();
+    let plain = envelope::decrypt(&sealed, Udid::new(STRANGER).unwrap().iv()).unwrap();
     assert!(plain.starts_with(b"\x82\xacdata_headers") && String::from_utf8_lossy(&plain).contains("user_deck_list"));
 }
 
@@ -114,13 +115,13 @@ fn another_install_is_answered_under_its_own_key() {
     );
     server.stop();
     let (signups, answers) = (served(&tap, "name:tool/signup dir:up"), served(&tap, "name:tool/signup dir:down"));
-    assert_eq!(reveal(header(&signups[0], "UDID")).unwrap(), STRANGER);
+    assert_eq!(deobfuscate(header(&signups[0], "UDID")).unwrap(), STRANGER);
     assert_eq!(header(&signups[0], "SID"), Udid::new(STRANGER).unwrap().first_sid("0"));
     assert_eq!(
         [&signups[0]["body"]["steam_id"], &signups[0]["body"]["steam_session_ticket"]],
         [&json!(5), &json!("AB12")]
     );
-    assert_ne!(reveal(header(&signups[1], "UDID")).unwrap(), STRANGER);
+    assert_ne!(deobfuscate(header(&signups[1], "UDID")).unwrap(), STRANGER);
     let headers = &answers[0]["body"]["data_headers"];
     assert_eq!(headers["udid"], STRANGER);
     assert!(

@@ -6,70 +6,73 @@ use std::cell::OnceCell;
 use foldhash::HashMap;
 use rmp::Marker;
 
-use super::{Style, container_head, integer_key, is_tag, read, write_text};
+use super::{Style, container_header, decode, encode, integer_key, is_tag};
 use crate::{
-    decode::layers::{Trail, pairing},
-    model::{Json, Layer, Member, Node},
+    decode::layers::{LayerTrace, pairing},
+    model::{Json, JsonMember, JsonRef, Layer},
 };
 
 /// `new` as msgpack, in which all that it shares with `original` has the same bytes. `style` is for the rest.
-pub fn rewrite(original: &[u8], new: Node, mut style: Style) -> Vec<u8> {
-    let mut trail = Trail::default();
-    let Ok(old) = read(original, &mut trail) else { return write_text(new, style) };
+pub fn rewrite(original: &[u8], new: JsonRef, mut style: Style) -> Vec<u8> {
+    let mut trail = LayerTrace::default();
+    let Ok(old) = decode(original, &mut trail) else { return encode(new, style) };
     style.integer_keys |= trail.layers.contains(&Layer::IntegerKeys);
-    let root = Sent { bytes: original, value: old.node() };
-    let mut writer = Writer { out: Vec::with_capacity(original.len()), style, root, by_text: OnceCell::new() };
+    let root = OriginalValue { bytes: original, value: old.node() };
+    let mut writer = Rewriter { out: Vec::with_capacity(original.len()), style, root, by_text: OnceCell::new() };
     writer.value(Some(root), new);
     writer.out
 }
 
 /// A value of the original, as msgpack and as JSON.
 #[derive(Clone, Copy)]
-struct Sent<'a> {
+struct OriginalValue<'a> {
     bytes: &'a [u8],
-    value: Node<'a>,
+    value: JsonRef<'a>,
 }
 
 /// A member of an original array or map.
 #[derive(Clone, Copy)]
-struct SentMember<'a> {
-    key: Option<Sent<'a>>,
-    value: Sent<'a>,
+struct OriginalMember<'a> {
+    key: Option<OriginalValue<'a>>,
+    value: OriginalValue<'a>,
 }
 
-impl<'a> Sent<'a> {
-    fn head(self) -> Head {
-        Head::of(self.bytes)
+impl<'a> OriginalValue<'a> {
+    fn header(self) -> ValueHeader {
+        ValueHeader::parse(self.bytes)
     }
 
     /// `members` are those of its JSON.
-    fn split(self, members: &[Member<'a>]) -> Vec<SentMember<'a>> {
-        let mut rest = &self.bytes[self.head().size..];
+    fn split(self, members: &[JsonMember<'a>]) -> Vec<OriginalMember<'a>> {
+        let mut rest = &self.bytes[self.header().size..];
         let mut take = |value| {
             let (bytes, after) = rest.split_at(value_length(rest));
             rest = after;
-            Sent { bytes, value }
+            OriginalValue { bytes, value }
         };
-        members.iter().map(|member| SentMember { key: member.key.map(&mut take), value: take(member.value) }).collect()
+        members
+            .iter()
+            .map(|member| OriginalMember { key: member.key.map(&mut take), value: take(member.value) })
+            .collect()
     }
 
     /// Whether it is a key that JSON shows as it is, and not as the text of a value.
     fn is_text(self) -> bool {
-        let head = self.head();
+        let head = self.header();
         head.family == Family::Str && str::from_utf8(&self.bytes[head.size..]).is_ok()
     }
 }
 
-struct Writer<'a> {
+struct Rewriter<'a> {
     out: Vec<u8>,
     style: Style,
-    root: Sent<'a>,
+    root: OriginalValue<'a>,
     /// The original's containers and floats by their JSON, to find one that an edit has moved.
     by_text: OnceCell<HashMap<&'a str, &'a [u8]>>,
 }
 
-impl<'a> Writer<'a> {
-    fn value(&mut self, old: Option<Sent>, new: Node) {
+impl<'a> Rewriter<'a> {
+    fn value(&mut self, old: Option<OriginalValue>, new: JsonRef) {
         if let Some(old) = old
             && pairing::is_unchanged(old.value, new)
         {
@@ -78,21 +81,21 @@ impl<'a> Writer<'a> {
         let is_new_container = new.is_container() && !is_tag(new);
         match old {
             // A map that looks like a tag stays a map.
-            Some(old) if old.head().is_container() && old.value.shape() == new.shape() => {
+            Some(old) if old.header().is_container() && old.value.json_type() == new.json_type() => {
                 if is_new_container || is_tag(old.value) {
                     self.container(Some(old), new);
                 } else {
-                    self.out.extend(write_text(new, self.style));
+                    self.out.extend(encode(new, self.style));
                 }
             }
             Some(old) if !is_new_container => self.out.extend(scalar_like(old, new)),
             _ if self.copy_if_moved(new) => {}
             _ if is_new_container => self.container(None, new),
-            _ => self.out.extend(write_text(new, self.style)),
+            _ => self.out.extend(encode(new, self.style)),
         }
     }
 
-    fn container(&mut self, old: Option<Sent>, new: Node) {
+    fn container(&mut self, old: Option<OriginalValue>, new: JsonRef) {
         let old_members = old.map(|old| old.value.members()).unwrap_or_default();
         let sent = old.map(|old| old.split(&old_members)).unwrap_or_default();
         let members = new.members();
@@ -102,10 +105,10 @@ impl<'a> Writer<'a> {
             return;
         }
 
-        let head = |length: usize, wide| container_head(new.shape(), length as u32, wide);
+        let head = |length: usize, wide| container_header(new.json_type(), length as u32, wide);
         let usual = head(members.len(), self.style.wide && old.is_none());
         let padded = old.filter(|old| old.bytes[0] != head(sent.len(), false)[0]);
-        self.out.extend(padded.and_then(|old| old.head().with_number(members.len() as i128)).unwrap_or(usual));
+        self.out.extend(padded.and_then(|old| old.header().with_number(members.len() as i128)).unwrap_or(usual));
 
         let has_integer_keys = self.has_integer_keys(&sent);
         for (member, original) in members.iter().zip(pairs) {
@@ -121,34 +124,36 @@ impl<'a> Writer<'a> {
     }
 
     /// A renamed key keeps its type, if the new name is a value of that type.
-    fn key(&mut self, old: Sent, new: Node) {
+    fn key(&mut self, old: OriginalValue, new: JsonRef) {
         if old.value == new || old.is_text() {
             return self.value(Some(old), new);
         }
-        let parse = |key: Node| Json::parse(key.as_str()?.into_owned()).ok();
+        let parse = |key: JsonRef| Json::parse(key.as_str()?.into_owned()).ok();
         match (parse(old.value), parse(new)) {
-            (Some(before), Some(after)) if before.node().shape() == after.node().shape() => {
-                self.value(Some(Sent { bytes: old.bytes, value: before.node() }), after.node())
+            (Some(before), Some(after)) if before.node().json_type() == after.node().json_type() => {
+                self.value(Some(OriginalValue { bytes: old.bytes, value: before.node() }), after.node())
             }
             _ => self.new_key(new, false),
         }
     }
 
-    fn new_key(&mut self, key: Node, has_integer_keys: bool) {
+    fn new_key(&mut self, key: JsonRef, has_integer_keys: bool) {
         match integer_key(key) {
-            Some(number) if has_integer_keys => self.out.extend(write_text(Json::of(&number).node(), self.style)),
-            _ => self.out.extend(write_text(key, self.style)),
+            Some(number) if has_integer_keys => {
+                self.out.extend(encode(Json::from_serialize(&number).node(), self.style))
+            }
+            _ => self.out.extend(encode(key, self.style)),
         }
     }
 
     /// Whether a key of digits that is added to this map should be an integer.
-    fn has_integer_keys(&self, members: &[SentMember]) -> bool {
+    fn has_integer_keys(&self, members: &[OriginalMember]) -> bool {
         let keys = members.iter().filter_map(|member| member.key);
         let mut numeric = keys.filter(|key| integer_key(key.value).is_some()).peekable();
         if numeric.peek().is_none() { self.style.integer_keys } else { numeric.any(|key| !key.is_text()) }
     }
 
-    fn copy_if_moved(&mut self, new: Node) -> bool {
+    fn copy_if_moved(&mut self, new: JsonRef) -> bool {
         let by_text = self.by_text.get_or_init(|| {
             let mut by_text = HashMap::default();
             index(self.root, &mut by_text);
@@ -160,8 +165,8 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn index<'a>(sent: Sent<'a>, by_text: &mut HashMap<&'a str, &'a [u8]>) {
-    let head = sent.head();
+fn index<'a>(sent: OriginalValue<'a>, by_text: &mut HashMap<&'a str, &'a [u8]>) {
+    let head = sent.header();
     if head.is_container() || head.family == Family::Float {
         by_text.entry(sent.value.text()).or_insert(sent.bytes);
     }
@@ -173,15 +178,15 @@ fn index<'a>(sent: Sent<'a>, by_text: &mut HashMap<&'a str, &'a [u8]>) {
 }
 
 /// `new` in the width of `old` if it fits there, or else in its shortest form.
-fn scalar_like(old: Sent, new: Node) -> Vec<u8> {
-    let shortest = write_text(new, Style::default());
-    let old_head = old.head();
-    let new_head = Head::of(&shortest);
+fn scalar_like(old: OriginalValue, new: JsonRef) -> Vec<u8> {
+    let shortest = encode(new, Style::default());
+    let old_head = old.header();
+    let new_head = ValueHeader::parse(&shortest);
     let resized = match (old_head.family, new_head.family) {
         (Family::Float, Family::Float | Family::Integer) => float_like(old_head, new, &shortest),
         (before, after) if before != after => None,
         // A sender that writes the shortest form would have done so for the new value too.
-        _ if write_text(old.value, Style::default()) == old.bytes => None,
+        _ if encode(old.value, Style::default()) == old.bytes => None,
         (Family::Integer, _) => new.text().parse().ok().and_then(|number| old_head.with_number(number)),
         (Family::Str | Family::Bin, _) => {
             let head = old_head.with_number(new_head.data as i128);
@@ -193,7 +198,7 @@ fn scalar_like(old: Sent, new: Node) -> Vec<u8> {
 }
 
 /// A float stays a float, since jq spells `2.0` as `2`. It is widened only for a number that it would spoil.
-fn float_like(old: Head, new: Node, shortest: &[u8]) -> Option<Vec<u8>> {
+fn float_like(old: ValueHeader, new: JsonRef, shortest: &[u8]) -> Option<Vec<u8>> {
     let integer: Option<i128> = new.text().parse().ok();
     let double = match integer {
         Some(integer) => integer as f64,
@@ -226,7 +231,7 @@ enum Family {
 
 /// The start of a valid value: its marker, and the number or length after it.
 #[derive(Clone, Copy)]
-struct Head {
+struct ValueHeader {
     marker: Marker,
     family: Family,
     /// Of the head itself, in bytes.
@@ -237,8 +242,8 @@ struct Head {
     children: usize,
 }
 
-impl Head {
-    fn of(bytes: &[u8]) -> Self {
+impl ValueHeader {
+    fn parse(bytes: &[u8]) -> Self {
         use Marker::*;
         let marker = Marker::from_u8(bytes[0]);
         let width = match marker {
@@ -293,7 +298,7 @@ fn value_length(bytes: &[u8]) -> usize {
     let mut length = 0;
     let mut values_left = 1;
     while values_left > 0 {
-        let head = Head::of(&bytes[length..]);
+        let head = ValueHeader::parse(&bytes[length..]);
         length += head.size + head.data;
         values_left = values_left - 1 + head.children;
     }
@@ -341,10 +346,10 @@ mod tests {
 
         #[test]
         fn an_unrelated_original_gives_valid_msgpack(old in any_json(), new in any_json()) {
-            let written = rewrite(&rmp_serde::to_vec(&old).unwrap(), Json::of(&new).node(), Style::default());
-            let read = read(&written, &mut Trail::default()).unwrap();
+            let written = rewrite(&rmp_serde::to_vec(&old).unwrap(), Json::from_serialize(&new).node(), Style::default());
+            let read = decode(&written, &mut LayerTrace::default()).unwrap();
             // An integer in the place of a float becomes one.
-            prop_assert_eq!(crate::decode::layers::json::restore(&Json::of(&new), &read), Json::of(&new));
+            prop_assert_eq!(crate::decode::layers::json::restore(&Json::from_serialize(&new), &read), Json::from_serialize(&new));
         }
     }
 }

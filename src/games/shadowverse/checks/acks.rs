@@ -2,15 +2,15 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use super::message::{Memo, Message};
+use super::battle_message::{Memo, Message};
 use crate::{
-    games::shadowverse::node::UNACKED,
-    model::{Cited, Dir, Finding, Findings, Node, Record, Rule, Time, text},
+    games::shadowverse::node::UNACKED_MESSAGES,
+    model::{Dir, Finding, Findings, JsonRef, Record, RecordCitation, RuleId, Time, text},
 };
 
-pub(super) const MISSING_ACK: Rule = Rule("missing-ack");
-pub(super) const WRONG_ACK: Rule = Rule("wrong-ack");
-pub(super) const RESEND: Rule = Rule("resend");
+pub(super) const MISSING_ACK: RuleId = RuleId("missing-ack");
+pub(super) const WRONG_ACK: RuleId = RuleId("wrong-ack");
+pub(super) const RESEND: RuleId = RuleId("resend");
 
 /// How long the client waits for an ack.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,7 +26,7 @@ const LATEST: usize = 8;
 #[derive(Default)]
 pub(super) struct Acks {
     awaited: VecDeque<Awaited>,
-    latest: VecDeque<(i64, String, Cited)>,
+    latest: VecDeque<(i64, String, RecordCitation)>,
     /// Who closed the socket.
     closer: Option<Dir>,
 }
@@ -48,7 +48,10 @@ impl Acks {
     pub(super) fn sent(&mut self, message: &Message, findings: &mut Findings) -> bool {
         let (record, pub_seq) = (message.record, message.pub_seq);
         let is_idle_gesture = record.event.as_deref() == Some("hand") && pub_seq.is_none();
-        if (record.asks() || record.pair.is_some()) && !UNACKED.contains(&message.name()) && !is_idle_gesture {
+        if (record.expects_answer() || record.pair.is_some())
+            && !UNACKED_MESSAGES.contains(&message.name())
+            && !is_idle_gesture
+        {
             let is_answered = record.pair.is_some() && record.took.is_none_or(|took| took <= TIMEOUT);
             let (memo, [was_heard, was_pinged, was_passed]) = (record.into(), [false; 3]);
             self.awaited.push_back(Awaited { memo, pub_seq, is_answered, was_heard, was_pinged, was_passed });
@@ -56,11 +59,11 @@ impl Acks {
                 self.awaited.pop_front().inspect(|oldest| oldest.report(findings));
             }
         }
-        let Some(seq) = pub_seq.filter(|_| record.asks() || record.packet().is_none()) else { return true };
+        let Some(seq) = pub_seq.filter(|_| record.expects_answer() || record.packet().is_none()) else { return true };
         if let Some((.., first)) = self.latest.iter().find(|(other, name, _)| *other == seq && *name == record.name) {
             let message = format!("the client sent {} again, with the same pubSeq {seq}", record.name);
             let finding =
-                Finding { records: vec![record.into(), first.clone()], ..Finding::about(RESEND, record, message) };
+                Finding { records: vec![record.into(), first.clone()], ..Finding::for_record(RESEND, record, message) };
             let help = "its ack was late, lost or wrong; ack a resend again, but do not act on it or relay it twice";
             findings.add((&record.session, &record.name), finding.with_help(help));
             return false;
@@ -79,12 +82,12 @@ impl Acks {
         self.awaited.iter_mut().take(position).for_each(|earlier| earlier.was_passed = true);
         let Some(Awaited { memo, pub_seq: Some(due), .. }) = self.awaited.remove(position) else { return };
         let first = ack.node().items().next();
-        if ack.is_body_unknown() || first.and_then(Node::integer) == Some(due) {
+        if ack.is_body_unknown() || first.and_then(JsonRef::as_integer) == Some(due) {
             return;
         }
-        let found = first.and_then(Node::integer).map_or_else(|| "no number".into(), |number| number.to_string());
+        let found = first.and_then(JsonRef::as_integer).map_or_else(|| "no number".into(), |number| number.to_string());
         let message = format!("the ack of {} returns {found}, not its pubSeq {due}", memo.name);
-        let finding = Finding { records: vec![ack.into(), memo.cited], ..Finding::about(WRONG_ACK, ack, message) };
+        let finding = Finding { records: vec![ack.into(), memo.cited], ..Finding::for_record(WRONG_ACK, ack, message) };
         let help = "the ack's first argument must be the message's pubSeq, or the client's queue stalls";
         findings.add((&ack.session, &memo.name), finding.with_help(help));
     }
@@ -136,7 +139,8 @@ impl Awaited {
             return;
         }
         let (memo, seq) = (&self.memo, self.pub_seq.map(|seq| format!(" (pubSeq {seq})")).unwrap_or_default());
-        let message = format!("{}{seq} got no ack in the {} that the client waits", memo.name, text::duration(TIMEOUT));
+        let message =
+            format!("{}{seq} got no ack in the {} that the client waits", memo.name, text::format_duration(TIMEOUT));
         let help = "the client queues all later messages behind it; ack each message, even one that the server ignores";
         findings.add((&memo.cited.source, &memo.name), memo.finding(MISSING_ACK, message).with_help(help));
     }

@@ -1,8 +1,8 @@
 //! The client's own verdict, in the logs that it uploads.
 
-use crate::model::{Finding, Findings, Record, Rule};
+use crate::model::{Finding, Findings, Record, RuleId};
 
-pub(super) const CLIENT_ERROR: Rule = Rule("client-error");
+pub(super) const CLIENT_ERROR: RuleId = RuleId("client-error");
 
 const VERDICT: &str = "ConductError";
 
@@ -22,10 +22,13 @@ pub(super) fn read(request: &Record, findings: &mut Findings) {
                 continue;
             }
             let reason = reason.take().map_or_else(|| "it gives no reason".into(), whole_words);
-            let finding = Finding::about(CLIENT_ERROR, request, format!("the client reports a {VERDICT}: {reason}"));
+            let finding =
+                Finding::for_record(CLIENT_ERROR, request, format!("the client reports a {VERDICT}: {reason}"));
             let help = "it could not carry out a push; look for the card's id or index in the pushes before this call";
-            findings
-                .add(&reason, Finding { is_quoting: true, path: Some(format!("/{key}")), ..finding.with_help(help) });
+            findings.add(
+                &reason,
+                Finding { quotes_traffic: true, path: Some(format!("/{key}")), ..finding.with_help(help) },
+            );
         }
     }
 }

@@ -6,13 +6,13 @@ use indexmap::IndexMap;
 
 use super::{
     acks::{MISSING_ACK, RESEND, WRONG_ACK},
-    calls::{BAD_ANSWER, EMPTY_ANSWER, LOST_SID, NO_ANSWER},
+    api_calls::{BAD_ANSWER, EMPTY_ANSWER, LOST_SID, NO_ANSWER},
     client_log::CLIENT_ERROR,
     desync::DESYNC,
-    pulse::HEARTBEAT_STOPPED,
-    pushes::PLAY_SEQ_GAP,
+    heartbeat::HEARTBEAT_STOPPED,
+    push_sequence::PLAY_SEQ_GAP,
 };
-use crate::model::{Dir, Kind, Record, Rule, Unchecked, text};
+use crate::model::{Dir, Kind, Record, RuleId, SkippedCheck, text};
 
 #[derive(Default)]
 pub(super) struct Coverage {
@@ -50,7 +50,7 @@ impl Coverage {
     fn lacks(&self) -> Vec<(String, String)> {
         let (has_battle, has_api) = (self.events.contains(&true), self.requests || self.responses);
         let mut all = Vec::new();
-        let mut add = |applies: bool, rules: &[Rule], why: &str| {
+        let mut add = |applies: bool, rules: &[RuleId], why: &str| {
             let rules: Vec<&str> = rules.iter().map(|rule| rule.0).collect();
             all.extend(applies.then(|| (rules.join(", "), why.to_owned())));
         };
@@ -63,7 +63,8 @@ impl Coverage {
         add(!has_api, &[&[CLIENT_ERROR][..], &of_answers].concat(), "there are no Shadowverse API calls");
         add(has_api && !self.requests, &[CLIENT_ERROR, NO_ANSWER], "there are no API requests");
         add(has_api && !self.responses, &of_answers[1..], "there are no API responses");
-        let (not_due, polled) = (text::count(self.acks_not_due, "ack"), text::count(self.polled, "battle message"));
+        let (not_due, polled) =
+            (text::pluralize(self.acks_not_due, "ack"), text::pluralize(self.polled, "battle message"));
         add(self.acks_not_due > 0, &[MISSING_ACK], &format!("{not_due} may still have been on the way at the end"));
         add(self.polled > 0, &of_battle, &format!("{polled} went by polling, which the real client does not use"));
         all
@@ -71,7 +72,7 @@ impl Coverage {
 }
 
 /// A reason is given once, and names the recordings only where it does not hold for all.
-pub(super) fn unchecked(recordings: &[&Coverage]) -> Vec<Unchecked> {
+pub(super) fn unchecked(recordings: &[&Coverage]) -> Vec<SkippedCheck> {
     let mut sources = IndexMap::<_, Vec<&str>>::new();
     for recording in recordings {
         for lack in recording.lacks() {
@@ -79,8 +80,8 @@ pub(super) fn unchecked(recordings: &[&Coverage]) -> Vec<Unchecked> {
         }
     }
     let unchecked = sources.into_iter().map(|((rules, why), sources)| match sources.len() == recordings.len() {
-        true => Unchecked::new(rules, why),
-        false => Unchecked::new(rules, format!("{why} ({})", sources.join(", "))),
+        true => SkippedCheck::new(rules, why),
+        false => SkippedCheck::new(rules, format!("{why} ({})", sources.join(", "))),
     });
     unchecked.collect()
 }

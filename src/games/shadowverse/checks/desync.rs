@@ -1,13 +1,13 @@
 //! The verdict on one turn's end, and its words.
 
-use super::view::{Mark, Move, View};
+use super::client_battle::{Mark, Move, View};
 use crate::{
     games::shadowverse::battle_code::PARTS,
-    model::{Cited, Detail, Dir, Finding, Findings, Rule},
-    present::battle::SIDES,
+    model::{Dir, Finding, FindingDetail, Findings, RecordCitation, RuleId},
+    present::battle::SIDE_LABELS,
 };
 
-pub(super) const DESYNC: Rule = Rule("desync");
+pub(super) const DESYNC: RuleId = RuleId("desync");
 
 const HELP: &str = "one client did something that the other did not: compare each action above with the Echo that \
                     answers it, and with what the server pushed for it";
@@ -24,9 +24,9 @@ impl Boundary<'_> {
     /// Only a battle's first disagreement is a finding. The later ones follow from it.
     pub(super) fn judge(self, battle: usize, findings: &mut Findings) {
         let (records, agree) = (self.records(), self.end.code == self.judge.code.mirrored());
-        if !agree && findings.has(DESYNC, battle) {
+        if !agree && findings.contains(DESYNC, battle) {
             let text = format!("still apart after {}", self.turn());
-            let details = vec![Detail { label: "later", text, records: records.clone() }];
+            let details = vec![FindingDetail { label: "later", text, records: records.clone() }];
             findings.add(battle, Finding { details, ..Finding::new(DESYNC, "", "") });
         } else if !agree {
             findings.add(battle, self.finding());
@@ -42,7 +42,7 @@ impl Boundary<'_> {
         }
     }
 
-    fn records(&self) -> Vec<Cited> {
+    fn records(&self) -> Vec<RecordCitation> {
         vec![self.end.cited.clone(), self.judge.cited.clone()]
     }
 
@@ -50,8 +50,8 @@ impl Boundary<'_> {
     fn players(&self) -> [&'static str; 2] {
         let ender_goes_first = self.ender.as_ref().and_then(|ender| ender.goes_first());
         match ender_goes_first.or(self.judger.goes_first().map(|first| !first)) {
-            Some(true) => SIDES,
-            Some(false) => [SIDES[1], SIDES[0]],
+            Some(true) => SIDE_LABELS,
+            Some(false) => [SIDE_LABELS[1], SIDE_LABELS[0]],
             None => ["the active player", "the waiting player"],
         }
     }
@@ -79,17 +79,17 @@ impl Boundary<'_> {
         };
         let sides: Vec<String> = players.into_iter().enumerate().filter_map(side).collect();
         let message = format!("the clients part in {}, over {}", self.turn(), sides.join(", and "));
-        let code = |mark: &Mark, player| Detail {
+        let code = |mark: &Mark, player| FindingDetail {
             label: mark.name,
             text: format!("{} from {player}", mark.code),
             records: vec![mark.cited.clone()],
         };
-        let key = players.contains(&SIDES[0]).then(|| Detail {
+        let key = players.contains(&SIDE_LABELS[0]).then(|| FindingDetail {
             label: "players",
-            text: format!("{} took the first turn; `shadowtap battle` names both", SIDES[0]),
+            text: format!("{} took the first turn; `shadowtap battle` names both", SIDE_LABELS[0]),
             records: Vec::new(),
         });
-        let mut details: Vec<Detail> = key.into_iter().chain([self.last_good()]).collect();
+        let mut details: Vec<FindingDetail> = key.into_iter().chain([self.last_good()]).collect();
         details.extend(self.actions());
         details.extend([code(self.end, players[0]), code(self.judge, players[1])]);
         Finding {
@@ -101,19 +101,19 @@ impl Boundary<'_> {
         }
     }
 
-    fn last_good(&self) -> Detail {
+    fn last_good(&self) -> FindingDetail {
         let records = self.witness().0.last_good.clone();
         let text =
             if records.is_empty() { "no earlier turn's end could be compared" } else { "the clients still agreed" };
-        Detail { label: "before", text: text.into(), records }
+        FindingDetail { label: "before", text: text.into(), records }
     }
 
-    fn actions(&self) -> impl Iterator<Item = Detail> {
+    fn actions(&self) -> impl Iterator<Item = FindingDetail> {
         let ((view, end), players) = (self.witness(), self.players());
         view.actions.iter().filter(|action| action.id < end.cited.id).map(move |action| {
             let player = players[usize::from(action.side != end.dir)];
-            let records = vec![Cited { id: action.id, ..end.cited.clone() }];
-            Detail { label: "action", text: format!("{}: {player} {}", action.name, self.deed(action)), records }
+            let records = vec![RecordCitation { id: action.id, ..end.cited.clone() }];
+            FindingDetail { label: "action", text: format!("{}: {player} {}", action.name, self.deed(action)), records }
         })
     }
 
@@ -129,7 +129,7 @@ impl Boundary<'_> {
         match (action.name, action.kind) {
             ("TurnStart", _) => "starts the turn".into(),
             ("TurnEndActions", _) => "resolves end-of-turn effects".into(),
-            (_, Some(kind)) => kind.told(&card, ""),
+            (_, Some(kind)) => kind.describe(&card, ""),
             (_, None) => format!("uses {card}"),
         }
     }

@@ -1,48 +1,50 @@
 //! What a Shadowverse server must get right. `docs/check.md` describes each rule.
 
 mod acks;
-mod battles;
-mod calls;
+mod api_calls;
+mod battle_pairing;
 mod client_log;
 
+mod battle_message;
+mod client_battle;
 mod coverage;
 mod desync;
-mod leeway;
-mod message;
+mod heartbeat;
+mod node_connection;
 mod player;
-mod pulse;
-mod pushes;
-mod socket;
+mod push_sequence;
 #[cfg(test)]
 mod tests;
-mod view;
+mod tolerance;
 
 use foldhash::HashMap;
 
-use self::{battles::Battles, calls::Calls, coverage::Coverage, message::Message, socket::Socket};
+use self::{
+    api_calls::Calls, battle_message::Message, battle_pairing::Battles, coverage::Coverage, node_connection::Socket,
+};
 use super::{API, NODE};
 use crate::{
-    analyse::{Checks, Leeway, Referee},
-    model::{Conn, Findings, Kind, Protocol, Record, Time, Unchecked, text},
+    analyse::{CheckRun, DiffTolerance, GameChecks},
+    model::{ConnectionId, Findings, Kind, Protocol, Record, SkippedCheck, Time, text},
 };
 
 /// How many sockets of one recording are followed at once.
 const SOCKETS: usize = 4096;
 
-pub(super) struct Rules;
+pub(super) struct ShadowverseChecks;
 
-impl Referee for Rules {
-    fn checks(&self) -> Box<dyn Checks> {
-        Box::<All>::default()
+impl GameChecks for ShadowverseChecks {
+    fn start_checks(&self) -> Box<dyn CheckRun> {
+        Box::<AllChecks>::default()
     }
 
-    fn leeway(&self, protocol: &Protocol, path: &[&str]) -> Leeway {
-        if *protocol == NODE { leeway::of_battle(path) } else { Leeway::None }
+    fn tolerance(&self, protocol: &Protocol, path: &[&str]) -> DiffTolerance {
+        if *protocol == NODE { tolerance::of_battle(path) } else { DiffTolerance::None }
     }
 }
 
 #[derive(Default)]
-struct All {
+struct AllChecks {
     recordings: Vec<Recording>,
     battles: Battles,
 }
@@ -51,10 +53,10 @@ struct All {
 struct Recording {
     coverage: Coverage,
     calls: Calls,
-    sockets: HashMap<Conn, Socket>,
+    sockets: HashMap<ConnectionId, Socket>,
 }
 
-impl Checks for All {
+impl CheckRun for AllChecks {
     fn read(&mut self, record: &Record, findings: &mut Findings) {
         let known = self.recordings.iter().position(|recording| recording.coverage.source == record.session);
         let number = known.unwrap_or_else(|| {
@@ -96,19 +98,19 @@ impl Checks for All {
         self.battles.finish(findings);
     }
 
-    fn unchecked(&self) -> Vec<Unchecked> {
+    fn unchecked(&self) -> Vec<SkippedCheck> {
         let coverages: Vec<&Coverage> = self.recordings.iter().map(|recording| &recording.coverage).collect();
         [self.battles.unchecked(), coverage::unchecked(&coverages)].concat()
     }
 
     fn checked(&self) -> Vec<String> {
         let compared = self.battles.compared;
-        (compared > 0).then(|| format!("with {} compared", text::count(compared, "turn end"))).into_iter().collect()
+        (compared > 0).then(|| format!("with {} compared", text::pluralize(compared, "turn end"))).into_iter().collect()
     }
 }
 
 impl Recording {
-    fn socket(&mut self, conn: Conn, findings: &mut Findings) -> &mut Socket {
+    fn socket(&mut self, conn: ConnectionId, findings: &mut Findings) -> &mut Socket {
         if self.sockets.len() >= SOCKETS {
             self.end_oldest_sockets(SOCKETS / 2, findings);
         }

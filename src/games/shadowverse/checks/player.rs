@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::view::{Mark, View};
-use crate::model::{Conn, Time};
+use super::client_battle::{Mark, View};
+use crate::model::{ConnectionId, Time};
 
 /// Numbers the players in the order in which their battles began.
 pub(super) type Number = usize;
@@ -35,7 +35,7 @@ pub(super) struct Player {
 #[derive(Clone, Copy)]
 pub(super) struct Identity {
     pub(super) recording: usize,
-    pub(super) conn: Conn,
+    pub(super) conn: ConnectionId,
     pub(super) account: Option<u64>,
     pub(super) battle: Option<u64>,
     pub(super) began: Time,

@@ -6,17 +6,17 @@ use super::*;
 use crate::{
     decode::Codec,
     games::shadowverse::Shadowverse,
-    model::{Body, Carrier, Dir, Http, Id, Json, Packet},
+    model::{Body, Dir, HttpHead, Json, PacketFraming, RecordId, Transport},
 };
 
 /// Feeds the checks as a live capture does: a question does not know yet that it will be answered.
 #[derive(Default)]
 struct Live {
-    all: All,
+    all: AllChecks,
     findings: Findings,
-    last: Id,
+    last: RecordId,
     millis: i64,
-    conn: Conn,
+    conn: ConnectionId,
 }
 
 impl Live {
@@ -29,9 +29,9 @@ impl Live {
         self.all.tick(self.now(), &mut self.findings);
     }
 
-    fn feed(&mut self, record: Record, body: Value) -> Id {
+    fn feed(&mut self, record: Record, body: Value) -> RecordId {
         (self.last, self.millis) = (self.last + 1, self.millis + 1);
-        let body = if body.is_null() { Body::None } else { Body::Json(Json::of(&body)) };
+        let body = if body.is_null() { Body::None } else { Body::Json(Json::from_serialize(&body)) };
         let mut record = Record { id: self.last, time: self.now(), conn: self.conn, body, ..record };
         if record.kind != Kind::Control {
             Shadowverse::default().describe(&mut record);
@@ -45,16 +45,16 @@ impl Live {
             kind,
             dir,
             protocol: NODE,
-            carrier: Carrier::SocketIo(Packet { ack_id, ..Packet::default() }),
+            transport: Transport::SocketIo(PacketFraming { ack_id, ..PacketFraming::default() }),
             ..Record::default()
         }
     }
 
-    fn send(&mut self, uri: &str, seq: i64) -> Id {
+    fn send(&mut self, uri: &str, seq: i64) -> RecordId {
         self.feed(Self::packet(Kind::Event, Dir::Up, Some(self.last)), json!({"uri": uri, "pubSeq": seq}))
     }
 
-    fn ack(&mut self, event: Id, arguments: Value) {
+    fn ack(&mut self, event: RecordId, arguments: Value) {
         self.feed(
             Record { pair: Some(event), name: "Echo".into(), ..Self::packet(Kind::Ack, Dir::Down, None) },
             arguments,
@@ -66,7 +66,7 @@ impl Live {
         self.ack(event, json!([seq]));
     }
 
-    fn push(&mut self, uri: &str, seq: i64) -> Id {
+    fn push(&mut self, uri: &str, seq: i64) -> RecordId {
         self.feed(Self::packet(Kind::Event, Dir::Down, None), json!({"uri": uri, "playSeq": seq}))
     }
 
@@ -84,8 +84,9 @@ impl Live {
     }
 
     fn ask(&mut self, name: &str, body: Value) -> Record {
-        let http = Some(Http::request("POST", &format!("http://h/{name}"), [("SID", "s")]));
-        let request = Record { kind: Kind::Request, protocol: API, carrier: Carrier::Http, http, ..Record::default() };
+        let http = Some(HttpHead::request("POST", &format!("http://h/{name}"), [("SID", "s")]));
+        let request =
+            Record { kind: Kind::Request, protocol: API, transport: Transport::Http, http, ..Record::default() };
         Record { pair: Some(self.feed(request.clone(), body)), kind: Kind::Response, dir: Dir::Down, ..request }
     }
 

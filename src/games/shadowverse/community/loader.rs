@@ -6,10 +6,10 @@ use bytes::Bytes;
 
 use super::{battle_event, decoded, parse};
 use crate::{
-    decode::layers::Trail,
+    decode::layers::LayerTrace,
     games::shadowverse::{API, api, identity::Udid, node},
-    import::Rows,
-    model::{Authority, Dir, Http, Id, Json, Kind, Node, Record},
+    import::RowReader,
+    model::{Authority, Dir, HttpHead, Json, JsonRef, Kind, Record, RecordId},
 };
 
 /// The client makes one call at a time, so an answer belongs to one of the last few.
@@ -22,21 +22,21 @@ pub(super) fn is_row(line: &str) -> bool {
 }
 
 #[derive(Default)]
-pub(super) struct Loader {
+pub(super) struct LoaderImporter {
     /// Opens a request's `viewer_id`.
     udid: Option<Udid>,
-    requests: Id,
-    unanswered: VecDeque<(Id, String)>,
+    requests: RecordId,
+    unanswered: VecDeque<(RecordId, String)>,
     /// Only some pushes name it.
     battle: Option<String>,
 }
 
-impl Rows for Loader {
+impl RowReader for LoaderImporter {
     fn read(&mut self, line: Bytes) -> Result<Record, String> {
         let row = parse(line.clone())?;
-        let text = |key| row.node().get(key).and_then(Node::as_str);
+        let text = |key| row.node().get(key).and_then(JsonRef::as_str);
         let time = text("ts").ok_or("it has no ts")?.parse()?;
-        let body = row.node().get("body").unwrap_or(Node::NULL).into();
+        let body = row.node().get("body").unwrap_or(JsonRef::NULL).into();
         let record = match text("direction").ok_or("it has no direction")?.to_ascii_lowercase().as_str() {
             "request" => self.request(line, &text("url").ok_or("it has no url")?, body),
             "response" => self.response(line, text("url").as_deref(), body),
@@ -48,7 +48,7 @@ impl Rows for Loader {
     }
 }
 
-impl Loader {
+impl LoaderImporter {
     pub(super) fn new(udid: Option<Udid>) -> Self {
         Self { udid, ..Self::default() }
     }
@@ -59,8 +59,9 @@ impl Loader {
             self.unanswered.pop_front();
         }
         self.unanswered.push_back((self.requests, url.into()));
-        let opened = self.udid.as_ref().and_then(|udid| api::open_viewer_id(&body, udid.iv(), &mut Trail::default()));
-        let record = call(decoded(row, Dir::Up, opened.unwrap_or(body)), Http::request("POST", url, NO_HEADERS));
+        let opened =
+            self.udid.as_ref().and_then(|udid| api::decrypt_viewer_id(&body, udid.iv(), &mut LayerTrace::default()));
+        let record = call(decoded(row, Dir::Up, opened.unwrap_or(body)), HttpHead::request("POST", url, NO_HEADERS));
         Record { id: self.requests, kind: Kind::Request, ..record }
     }
 
@@ -69,7 +70,7 @@ impl Loader {
         let position = self.unanswered.iter().rposition(|(_, asked)| url.is_none_or(|url| url == asked));
         let (pair, asked) = position.and_then(|position| self.unanswered.remove(position)).unzip();
         let url = asked.unwrap_or_else(|| url.unwrap_or_default().into());
-        let http = Http { method: "POST".into(), url, ..Http::response(200, "OK", NO_HEADERS) };
+        let http = HttpHead { method: "POST".into(), url, ..HttpHead::response(200, "OK", NO_HEADERS) };
         Record { pair, kind: Kind::Response, ..call(decoded(row, Dir::Down, body), http) }
     }
 
@@ -82,8 +83,8 @@ impl Loader {
     }
 }
 
-fn call(record: Record, http: Http) -> Record {
-    let host = Authority::of_url(&http.url).unwrap_or_default().host;
+fn call(record: Record, http: HttpHead) -> Record {
+    let host = Authority::from_url(&http.url).unwrap_or_default().host;
     Record { protocol: API, host, http: Some(http), ..record }
 }
 
@@ -93,7 +94,7 @@ mod tests {
 
     #[test]
     fn a_request_that_was_never_answered_shifts_no_pair() {
-        let mut loader = Loader::default();
+        let mut loader = LoaderImporter::default();
         let rows = [("request", "a"), ("request", "a"), ("response", "a"), ("response", "b")].map(|(way, url)| {
             let row = format!(r#"{{"ts":"2026-06-07T12:00:00Z","direction":"{way}","url":"http://h/{url}"}}"#);
             loader.read(row.into()).map(|record| (record.id, record.pair)).unwrap()

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::{
-    export::{FileFormat, Piece, Scribe},
+    export::{FileChunk, FileFormat, GameFormatWriter},
     games::shadowverse::API,
-    model::{Json, Kind, Record, Shape},
+    model::{Json, JsonType, Kind, Record},
 };
 
 /// An endpoint, and its file.
@@ -22,31 +22,31 @@ pub(super) const FORMAT: FileFormat = FileFormat {
     name: "openverse-stubs",
     about: "A folder of OpenVerse's stubs, from the last good answer to each of its four calls",
     owns: Some(|path| STUBS.iter().any(|(_, file)| *file == path)),
-    scribe: |_| Box::new(Stubs::default()),
+    new_writer: |_| Box::new(StubsWriter::default()),
 };
 
 /// The newest `data` for each file.
 #[derive(Default)]
-struct Stubs(BTreeMap<&'static str, Json>);
+struct StubsWriter(BTreeMap<&'static str, Json>);
 
-impl Scribe for Stubs {
-    fn write(&mut self, record: &Record, _out: &mut Vec<Piece>) -> bool {
+impl GameFormatWriter for StubsWriter {
+    fn write(&mut self, record: &Record, _out: &mut Vec<FileChunk>) -> bool {
         let is_good = record.protocol == API && record.kind == Kind::Response && record.failure.is_none();
         let Some((_, file)) = STUBS.iter().find(|(endpoint, _)| is_good && *endpoint == record.name) else {
             return false;
         };
         let data = match record.node().get("data") {
-            Some(data) if data.shape() == Shape::Object => data.into(),
+            Some(data) if data.json_type() == JsonType::Object => data.into(),
             // The official server's way to write an empty object.
-            Some(data) if data.text() == "[]" => Json::of(&json!({})),
+            Some(data) if data.text() == "[]" => Json::from_serialize(&json!({})),
             _ => return false,
         };
         self.0.insert(file, data);
         true
     }
 
-    fn finish(&mut self, out: &mut Vec<Piece>) {
-        out.extend(self.0.iter().map(|(&file, data)| Piece { file: file.into(), text: stub(file, data.value()) }));
+    fn finish(&mut self, out: &mut Vec<FileChunk>) {
+        out.extend(self.0.iter().map(|(&file, data)| FileChunk { file: file.into(), text: stub(file, data.value()) }));
     }
 }
 
@@ -69,5 +69,5 @@ fn stub(file: &str, mut data: Value) -> String {
             || key.starts_with("user_deck_")
     };
     data.as_object_mut().into_iter().for_each(|members| members.retain(|key, _| !is_appended(key)));
-    Json::of(&data).pretty() + "\n"
+    Json::from_serialize(&data).pretty() + "\n"
 }

@@ -4,9 +4,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::{loader, stubs, tsv};
 use crate::{
-    export::{FileFormat, Piece, Scribe},
-    games::shadowverse::{API, NODE, api, identity::Udid, node::ENVELOPE},
-    model::{Carrier, Conn, Dir, Json, Kind, Layer, Node, Record, Shape, Time},
+    export::{FileChunk, FileFormat, GameFormatWriter},
+    games::shadowverse::{API, NODE, api, identity::Udid, node::ENVELOPE_FIELDS},
+    model::{ConnectionId, Dir, Json, JsonRef, JsonType, Kind, Layer, Record, Time, Transport},
 };
 
 const CALLS: &str = "traffic.ndjson";
@@ -25,13 +25,13 @@ pub(in crate::games::shadowverse) fn formats() -> Vec<FileFormat> {
             name: "svsim",
             about: "A folder with the SVSim loader's traffic.ndjson and battle-traffic.ndjson",
             owns: Some(is_loaders),
-            scribe: |_| Box::new(Loader::default()),
+            new_writer: |_| Box::new(LoaderWriter::default()),
         },
         FileFormat {
             name: "openverse-tsv",
             about: "OpenVerse's battle_capture.tsv",
             owns: None,
-            scribe: |is_scrubbed| Box::new(Tsv { is_scrubbed, clients: Clients::default() }),
+            new_writer: |is_scrubbed| Box::new(TsvWriter { is_scrubbed, clients: ClientNumbers::default() }),
         },
         stubs::FORMAT,
     ]
@@ -39,15 +39,15 @@ pub(in crate::games::shadowverse) fn formats() -> Vec<FileFormat> {
 
 /// The row that a record was imported from, if it is of that kind and scrubbing has not taken it.
 fn original_row(record: &Record, is_row: fn(&str) -> bool) -> Option<&str> {
-    str::from_utf8(&record.raw).ok().filter(|row| record.carrier == Carrier::Decoded && is_row(row))
+    str::from_utf8(&record.raw).ok().filter(|row| record.transport == Transport::Decoded && is_row(row))
 }
 
 /// Numbers the clients from 0, by whatever tells them apart.
 #[derive(Default)]
-struct Clients {
+struct ClientNumbers {
     /// By viewer id or UDID.
     named: HashMap<String, usize>,
-    connected: HashMap<Conn, usize>,
+    connected: HashMap<ConnectionId, usize>,
     /// Those that have calls, and those that have battles. A client of each kind may be the same one.
     seen: [HashSet<usize>; 2],
     with_viewer_id: HashSet<usize>,
@@ -55,13 +55,14 @@ struct Clients {
     searched: [[usize; 2]; 2],
 }
 
-impl Clients {
+impl ClientNumbers {
     fn of(&mut self, record: &Record) -> usize {
         let names = || record.player.iter().chain(&record.key);
         let kind = usize::from(record.protocol == NODE);
         let (seen, searched) = (&mut self.seen[kind], &mut self.searched[kind][usize::from(record.player.is_some())]);
         let is_free = |number: &usize| record.player.is_none() || !self.with_viewer_id.contains(number);
-        let is_stray_call = record.protocol == API && record.carrier != Carrier::Decoded && names().next().is_none();
+        let is_stray_call =
+            record.protocol == API && record.transport != Transport::Decoded && names().next().is_none();
         let number = (names().find_map(|name| self.named.get(name).copied()))
             .or_else(|| self.connected.get(&record.conn).copied().filter(is_free))
             .or(is_stray_call.then_some(0))
@@ -81,12 +82,12 @@ impl Clients {
 }
 
 #[derive(Default)]
-struct Loader {
-    clients: Clients,
+struct LoaderWriter {
+    clients: ClientNumbers,
 }
 
-impl Scribe for Loader {
-    fn write(&mut self, record: &Record, out: &mut Vec<Piece>) -> bool {
+impl GameFormatWriter for LoaderWriter {
+    fn write(&mut self, record: &Record, out: &mut Vec<FileChunk>) -> bool {
         let (file, fields) = match record.kind {
             Kind::Request | Kind::Response if record.protocol == API => (CALLS, call(record)),
             _ if is_battle_message(record) => (BATTLES, battle_message(record)),
@@ -101,7 +102,7 @@ impl Scribe for Loader {
             0 => file.into(),
             client => format!("player-{}/{file}", client + 1),
         };
-        out.push(Piece { file, text });
+        out.push(FileChunk { file, text });
         true
     }
 }
@@ -118,11 +119,14 @@ fn call(record: &Record) -> String {
     if record.layers.contains(&Layer::Field)
         && let (Some(id), Some(udid)) = (body.node().get("viewer_id"), record.key.as_deref().and_then(Udid::new))
     {
-        body = body.replace(id, &Json::of(&api::seal_viewer_id(&id.scalar().unwrap_or_default(), udid.iv())));
+        body = body.replace(
+            id,
+            &Json::from_serialize(&api::encrypt_viewer_id(&id.scalar_text().unwrap_or_default(), udid.iv())),
+        );
     }
-    let is_encrypted = match record.carrier {
+    let is_encrypted = match record.transport {
         _ if record.dir == Dir::Down => false,
-        Carrier::Decoded => {
+        Transport::Decoded => {
             let said = Json::parse(record.raw.clone())
                 .ok()
                 .and_then(|row| Some(row.node().get("encrypted")?.text() == "true"));
@@ -130,7 +134,7 @@ fn call(record: &Record) -> String {
         }
         _ => api::is_encrypted(record),
     };
-    let (direction, url) = (record.kind.as_str(), Json::of(record.url()));
+    let (direction, url) = (record.kind.as_str(), Json::from_serialize(record.url()));
     format!(r#""direction":"{direction}","url":{url},"encrypted":{is_encrypted},"body":{body}"#)
 }
 
@@ -139,29 +143,29 @@ fn battle_message(record: &Record) -> String {
     if record.dir == Dir::Down {
         return format!(r#""direction":"receive","uri":null,"body":{}"#, body.text());
     }
-    let member = |(key, value): (_, Node)| format!("{}:{}", Json::of(&key), value.text());
-    let bare = match body.shape() == Shape::Object && body.get("uri").is_some() {
+    let member = |(key, value): (_, JsonRef)| format!("{}:{}", Json::from_serialize(&key), value.text());
+    let bare = match body.json_type() == JsonType::Object && body.get("uri").is_some() {
         true => {
             let members: Vec<String> =
-                body.entries().filter(|(key, _)| !ENVELOPE.contains(&&**key)).map(member).collect();
+                body.entries().filter(|(key, _)| !ENVELOPE_FIELDS.contains(&&**key)).map(member).collect();
             format!("{{{}}}", members.join(","))
         }
         false => body.text().into(),
     };
-    format!(r#""direction":"send","uri":{},"body":{bare}"#, Json::of(&record.name))
+    format!(r#""direction":"send","uri":{},"body":{bare}"#, Json::from_serialize(&record.name))
 }
 
-struct Tsv {
+struct TsvWriter {
     is_scrubbed: bool,
-    clients: Clients,
+    clients: ClientNumbers,
 }
 
-impl Scribe for Tsv {
-    fn write(&mut self, record: &Record, out: &mut Vec<Piece>) -> bool {
-        if !is_battle_message(record) || record.dir == Dir::Up || record.node().shape() != Shape::Object {
+impl GameFormatWriter for TsvWriter {
+    fn write(&mut self, record: &Record, out: &mut Vec<FileChunk>) -> bool {
+        if !is_battle_message(record) || record.dir == Dir::Up || record.node().json_type() != JsonType::Object {
             return false;
         }
-        let own = record.player.clone().filter(|player| !self.is_scrubbed && tsv::connection(player).is_some());
+        let own = record.player.clone().filter(|player| !self.is_scrubbed && tsv::parse_recipient(player).is_some());
         let recipient = own.unwrap_or_else(|| match self.clients.of(record) {
             0 => FIRST_RECIPIENT.into(),
             client => format!("{:012x}", client + 1),
@@ -170,7 +174,7 @@ impl Scribe for Tsv {
             Some(row) => format!("{row}\n"),
             None => format!("{recipient}\t{}\t{}\n", crate::model::text::printable(&record.name), record.node().text()),
         };
-        out.push(Piece { file: String::new(), text });
+        out.push(FileChunk { file: String::new(), text });
         true
     }
 }
@@ -181,11 +185,15 @@ mod tests {
 
     #[test]
     fn a_new_client_is_numbered_without_counting_the_earlier_ones() {
-        let mut clients = Clients::default();
-        let record = |conn: Conn| Record { conn, protocol: NODE, player: Some(conn.to_string()), ..Record::default() };
+        let mut clients = ClientNumbers::default();
+        let record =
+            |conn: ConnectionId| Record { conn, protocol: NODE, player: Some(conn.to_string()), ..Record::default() };
         (0..100).for_each(|conn| assert_eq!(clients.of(&record(conn)), conn as usize));
         assert_eq!((clients.of(&record(7)), clients.searched[1][1]), (7, 99));
         // Calls without a viewer id may be the first player's.
-        assert_eq!(clients.of(&Record { conn: 500, protocol: API, carrier: Carrier::Decoded, ..Record::default() }), 0);
+        assert_eq!(
+            clients.of(&Record { conn: 500, protocol: API, transport: Transport::Decoded, ..Record::default() }),
+            0
+        );
     }
 }

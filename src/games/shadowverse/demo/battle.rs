@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::table::{BATTLE_ID, PLAYERS, Table, joined};
+use super::builder::{BATTLE_ID, PLAYERS, RecordingBuilder, merge_objects};
 use crate::games::shadowverse::{
     action::Action,
     battle_code,
     codes::{self, CEMETERY, FIELD, HAND},
 };
 
-pub(super) const DECK: u64 = 40;
+pub(super) const DECK_SIZE: u64 = 40;
 
 const SEED: u64 = 246_813_579;
 
@@ -41,13 +41,13 @@ struct Follower {
 }
 
 struct Battle<'a> {
-    table: &'a mut Table,
+    table: &'a mut RecordingBuilder,
     sides: [Side; 2],
     actions: u64,
 }
 
 /// Gives the winner's seat.
-pub(super) fn play(table: &mut Table) -> usize {
+pub(super) fn play(table: &mut RecordingBuilder) -> usize {
     let side = |evolutions| Side {
         life: 20,
         turn: 0,
@@ -73,7 +73,7 @@ impl Battle<'_> {
         let hand = json!([{"pos": 0, "idx": 1}, {"pos": 1, "idx": 2}, {"pos": 2, "idx": 3}]);
         (0..2).for_each(|seat| self.table.emit(seat, "InitRoomBattle", json!({})));
         for seat in 0..2 {
-            let deck: Value = (1..=DECK).map(|idx| json!({"idx": idx, "cardId": card_id(seat, idx)})).collect();
+            let deck: Value = (1..=DECK_SIZE).map(|idx| json!({"idx": idx, "cardId": card_id(seat, idx)})).collect();
             self.table.push(
                 seat,
                 "Matched",
@@ -187,7 +187,7 @@ impl Battle<'_> {
         let what = json!({"playIdx": idx, "type": action.code});
         self.table.pause(450);
         self.table.drag(seat, idx);
-        self.act(seat, "PlayActions", joined(what.clone(), sent), joined(what, relayed));
+        self.act(seat, "PlayActions", merge_objects(what.clone(), sent), merge_objects(what, relayed));
     }
 
     /// The opponent is told, and echoes how the same looks from the other side.
@@ -211,7 +211,7 @@ impl Battle<'_> {
             let side = &self.sides[seat];
             let totals = side.life
                 + 2 * side.cemetery
-                + 3 * (DECK - side.drawn) as i64
+                + 3 * (DECK_SIZE - side.drawn) as i64
                 + 4 * side.evolutions
                 + 5 * side.turn as i64;
             let hand = side.hand.iter().zip(1..).map(|(&idx, position)| position * idx as i64).sum();

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     games::shadowverse::{API, NODE, api, identity::Udid, node},
-    model::{Body, Carrier, Conn, Dir, Http, Json, Kind, Layer, Node, Opcode, Packet, Record},
+    model::{Body, ConnectionId, Dir, HttpHead, Json, JsonRef, Kind, Layer, Opcode, PacketFraming, Record, Transport},
 };
 
 /// Each push that the client asks for with an emit that the loader does not log.
@@ -15,7 +15,7 @@ const OPENINGS: [(&str, &str); 3] =
     [("InitNetwork", "InitNetwork"), ("Matched", "InitBattle"), ("BattleStart", "Loaded")];
 
 /// Above any number that a capture or an importer gives a connection.
-const NEXT_BATTLE: Conn = 1 << 48;
+const NEXT_BATTLE: ConnectionId = 1 << 48;
 
 /// What is known of one battle socket.
 #[derive(Default)]
@@ -66,7 +66,7 @@ pub(super) fn complete(records: &mut Vec<Record>) {
 
 /// One file holds all of a player's battles, and each had a socket of its own, which began with InitNetwork.
 fn split_battles(records: &mut Vec<Record>) {
-    let (mut battles, mut is_whole) = (HashMap::<Conn, u64>::default(), HashSet::default());
+    let (mut battles, mut is_whole) = (HashMap::<ConnectionId, u64>::default(), HashSet::default());
     for mut record in std::mem::take(records) {
         let is_start = record.protocol == NODE && record.kind == Kind::Event && record.name == "InitNetwork";
         if record.header("upgrade").is_some() || (is_start && record.dir == Dir::Up) {
@@ -91,7 +91,7 @@ pub(in crate::games::shadowverse) fn close() -> Record {
     Record {
         kind: Kind::Control,
         name: "close".into(),
-        carrier: Carrier::WebSocket(Opcode::Close),
+        transport: Transport::WebSocket(Opcode::Close),
         ..Record::default()
     }
 }
@@ -120,13 +120,13 @@ fn name_callers(records: &mut [Record]) -> Vec<String> {
     viewers.keys().map(player).collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
-fn survey(records: &[Record]) -> IndexMap<Conn, Socket> {
-    let (mut sockets, mut udids) = (IndexMap::<Conn, Socket>::new(), HashMap::default());
-    let upgraded: HashSet<Conn> =
+fn survey(records: &[Record]) -> IndexMap<ConnectionId, Socket> {
+    let (mut sockets, mut udids) = (IndexMap::<ConnectionId, Socket>::new(), HashMap::default());
+    let upgraded: HashSet<ConnectionId> =
         records.iter().filter(|record| record.header("upgrade").is_some()).map(|record| record.conn).collect();
     for record in records.iter().filter(|record| record.protocol == NODE && record.kind == Kind::Event) {
         let (socket, body) = (sockets.entry(record.conn).or_default(), record.node());
-        let (viewer_id, udid) = (body.get("viewerId").and_then(id), body.get("uuid").and_then(Node::as_str));
+        let (viewer_id, udid) = (body.get("viewerId").and_then(id), body.get("uuid").and_then(JsonRef::as_str));
         udids.extend(viewer_id.clone().zip(udid.map(String::from)));
         let own_id = match record.dir {
             Dir::Up => viewer_id,
@@ -154,8 +154,8 @@ fn survey(records: &[Record]) -> IndexMap<Conn, Socket> {
     sockets
 }
 
-pub(super) fn id(node: Node) -> Option<String> {
-    node.integer().filter(|&id| id > 0).map(|id| id.to_string())
+pub(super) fn id(node: JsonRef) -> Option<String> {
+    node.as_integer().filter(|&id| id > 0).map(|id| id.to_string())
 }
 
 struct Completed {
@@ -167,14 +167,14 @@ struct Completed {
 impl Completed {
     fn add(&mut self, mut record: Record, socket: &mut Socket) {
         record.player = Some(socket.player.clone());
-        record.event = record.event.take().or_else(|| Some(node::usual_event(record.dir).into()));
+        record.event = record.event.take().or_else(|| Some(node::default_event(record.dir).into()));
         if !std::mem::replace(&mut socket.has_upgrade, true) {
             let battle = socket.battle.as_deref().unwrap_or("0");
             let headers = [("Upgrade", "websocket"), ("BattleId", battle)];
-            let http = Some(Http::request("GET", "http://localhost/socket.io/?EIO=4&transport=websocket", headers));
+            let http = Some(HttpHead::request("GET", "http://localhost/socket.io/?EIO=4&transport=websocket", headers));
             let (name, battle) = ("/socket.io/".into(), socket.battle.clone());
             self.insert(
-                Record { kind: Kind::Request, carrier: Carrier::Http, name, http, battle, ..Record::default() },
+                Record { kind: Kind::Request, transport: Transport::Http, name, http, battle, ..Record::default() },
                 &record,
             );
         }
@@ -205,7 +205,7 @@ impl Completed {
             "try": 1,
             "cat": category(&record.name),
         });
-        let ack_id = (!node::UNACKED.contains(&record.name.as_str())).then(|| {
+        let ack_id = (!node::UNACKED_MESSAGES.contains(&record.name.as_str())).then(|| {
             socket.pub_seq += 1;
             body["pubSeq"] = socket.pub_seq.into();
             socket.pub_seq
@@ -213,11 +213,13 @@ impl Completed {
         let payload: Map<String, Value> =
             record.node().entries().map(|(key, value)| (key.into(), value.value())).collect();
         body.as_object_mut().into_iter().for_each(|body| body.extend(payload.clone()));
-        (record.body, record.carrier) =
-            (Body::Json(Json::of(&body)), Carrier::SocketIo(Packet { ack_id, ..Packet::default() }));
+        (record.body, record.transport) = (
+            Body::Json(Json::from_serialize(&body)),
+            Transport::SocketIo(PacketFraming { ack_id, ..PacketFraming::default() }),
+        );
         self.records.push(record.clone());
         if ack_id.is_some() {
-            let (body, pair) = (Body::Json(Json::of(&[&body["pubSeq"]])), Some(record.id));
+            let (body, pair) = (Body::Json(Json::from_serialize(&[&body["pubSeq"]])), Some(record.id));
             self.insert(Record { dir: Dir::Down, kind: Kind::Ack, body, pair, ..record.clone() }, &record);
         }
     }
@@ -235,13 +237,13 @@ fn placed(record: Record, beside: &Record) -> Record {
 
 /// A battle message that has yet to be encoded.
 pub(in crate::games::shadowverse) fn event(dir: Dir, event: &str, body: &Value) -> Record {
-    let (carrier, body) = (Carrier::SocketIo(Packet::default()), Body::Json(Json::of(body)));
+    let (carrier, body) = (Transport::SocketIo(PacketFraming::default()), Body::Json(Json::from_serialize(body)));
     let mut record = Record {
         dir,
         kind: Kind::Event,
         protocol: NODE,
         event: Some(event.into()),
-        carrier,
+        transport: carrier,
         body,
         ..Record::default()
     };

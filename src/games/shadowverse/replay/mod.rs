@@ -1,7 +1,7 @@
 //! How Shadowverse's client and server behave, for `serve` and `verify`.
 
-mod account;
 mod complete;
+mod install;
 
 use std::time::Duration;
 
@@ -10,15 +10,15 @@ use serde_json::{Value, json};
 pub(super) use self::complete::{category, close, event};
 use super::{
     API, NODE, api,
-    codes::{FINE, RETRY, SERVER_ERROR},
+    codes::{RETRY, SERVER_ERROR, SUCCESS},
     envelope,
     identity::{self, Udid},
     node, redirect,
 };
 use crate::{
     decode::layers::{json, msgpack},
-    model::{Authority, Body, Dir, Http, Json, Layer, Record, Time},
-    replay::{Account, Dialect, Setup},
+    model::{Authority, Body, Dir, HttpHead, Json, Layer, Record, Time},
+    replay::{AccountSetup, ClientAccount, ReplayAdapter},
 };
 
 /// Who sends a message, and on which attempt.
@@ -48,10 +48,10 @@ const VOLATILE: &[&str] = &[
 /// Parts of the endpoints whose requests report on the install or the battle, and ask for nothing by it.
 const REPORTS: [&str; 5] = ["tool/", "check/", "finish", "_log", "load/index"];
 
-pub(super) struct Replay;
+pub(super) struct ShadowverseReplay;
 
-impl Dialect for Replay {
-    fn complete(&self, records: &mut Vec<Record>) {
+impl ReplayAdapter for ShadowverseReplay {
+    fn complete_recording(&self, records: &mut Vec<Record>) {
         complete::complete(records);
     }
 
@@ -59,7 +59,7 @@ impl Dialect for Replay {
         record.player.as_deref()
     }
 
-    fn endpoint<'a>(&self, request: &'a Http) -> &'a str {
+    fn endpoint<'a>(&self, request: &'a HttpHead) -> &'a str {
         api::endpoint(request.path())
     }
 
@@ -76,7 +76,7 @@ impl Dialect for Replay {
         }
     }
 
-    fn is_incidental(&self, emit: &Record) -> bool {
+    fn is_optional(&self, emit: &Record) -> bool {
         emit.event.as_deref() == Some("hand") || emit.name == "ChatStamp"
     }
 
@@ -84,7 +84,7 @@ impl Dialect for Replay {
         true
     }
 
-    fn purpose<'a>(&self, emit: &'a Record) -> &'a str {
+    fn canonical_name<'a>(&self, emit: &'a Record) -> &'a str {
         if emit.name == "InitRoomBattle" { "InitBattle" } else { &emit.name }
     }
 
@@ -106,14 +106,14 @@ impl Dialect for Replay {
 
     fn retry_after(&self, response: &Record) -> Option<Duration> {
         let data = response.node().get("data").filter(|_| api::matching_state(response) == Some(RETRY))?;
-        let seconds = data.get("retry_period").and_then(|period| period.integer()).unwrap_or(1);
+        let seconds = data.get("retry_period").and_then(|period| period.as_integer()).unwrap_or(1);
         Some(Duration::from_secs(seconds.clamp(0, 60) as u64).max(Duration::from_millis(200)))
     }
 
     fn result_code(&self, answer: &Record) -> Option<(&'static str, i64)> {
         match answer.protocol == API {
             true => Some(("/data_headers/result_code", api::result_code(answer.node())?)),
-            false => Some(("/resultCode", answer.node().get("resultCode")?.integer()?)),
+            false => Some(("/resultCode", answer.node().get("resultCode")?.as_integer()?)),
         }
     }
 
@@ -121,26 +121,27 @@ impl Dialect for Replay {
         &["udid", "viewer_id", "steam_id", "steam_session_ticket", "ticket"]
     }
 
-    fn account(&self, setup: &Setup) -> anyhow::Result<Box<dyn Account>> {
-        Ok(Box::new(account::Install::new(setup)?))
+    fn new_account(&self, setup: &AccountSetup) -> anyhow::Result<Box<dyn ClientAccount>> {
+        Ok(Box::new(install::Install::new(setup)?))
     }
 
-    fn visitor(&self, request: &Record) -> Option<String> {
+    fn client_id(&self, request: &Record) -> Option<String> {
         match request.protocol == NODE {
-            true => node::open_text(request.header("viewerId")?),
+            true => node::decrypt_text(request.header("viewerId")?),
             false => Some(String::from_utf8_lossy(Udid::new(request.key.as_deref()?)?.iv()).into()),
         }
     }
 
     /// Under an IV of zeros, the first block is the IV masked by how the request starts.
     fn recover_key(&self, request: &Record, recorded: &Record) -> Option<String> {
-        let masked = envelope::open(&request.raw, &Default::default()).ok()?;
-        let start = msgpack::write(&recorded.node().value(), msgpack::Style { wide: true, ..Default::default() });
+        let masked = envelope::decrypt(&request.raw, &Default::default()).ok()?;
+        let start =
+            msgpack::encode_value(&recorded.node().value(), msgpack::Style { wide: true, ..Default::default() });
         let iv: String = masked.iter().zip(start).take(16).map(|(masked, plain)| char::from(masked ^ plain)).collect();
         (iv.len() == 16 && iv.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(iv)
     }
 
-    fn answer(&self, request: &Record, response: &mut Record, address: &Authority) {
+    fn adapt_response(&self, request: &Record, response: &mut Record, address: &Authority) {
         response.key.clone_from(&request.key);
         let body = response.body_json();
         let Some(recorded) = body.node().get("data_headers") else { return };
@@ -151,13 +152,13 @@ impl Dialect for Replay {
                 ("servertime", _) => Some((Time::now().nanos() / 1_000_000_000).to_string()),
                 // The client would take another id for its own from then on.
                 ("viewer_id", _) => request.player.clone(),
-                ("udid", Some(udid)) if udid.is_whole() && *value != "" => Some(udid.as_str().into()),
+                ("udid", Some(udid)) if udid.is_complete() && *value != "" => Some(udid.as_str().into()),
                 ("sid", Some(udid)) if value.as_str().is_some_and(|sid| !sid.is_empty()) => {
                     Some(identity::sid(&format!("{value}{}", udid.as_str())))
                 }
                 _ => None,
             };
-            own.into_iter().for_each(|own| account::put(value, &own));
+            own.into_iter().for_each(|own| install::set_id(value, &own));
         }
         let is_encrypted = request.layers.contains(&Layer::Aes);
         if is_encrypted != response.layers.contains(&Layer::Aes) || !response.layers.contains(&Layer::Base64) {
@@ -168,30 +169,30 @@ impl Dialect for Replay {
         if response.key.is_none() {
             response.set_raw(Default::default());
         }
-        let answered = body.replace(recorded, &Json::of(&headers));
+        let answered = body.replace(recorded, &Json::from_serialize(&headers));
         response.body = Body::Json(answered.clone());
-        if let Some(redirected) = redirect::swap_nodes(response, &mut |_| Some(address.clone())) {
-            response.body = Body::Json(json::restore(&answered, &Json::of(&redirected)));
+        if let Some(redirected) = redirect::replace_node_addresses(response, &mut |_| Some(address.clone())) {
+            response.body = Body::Json(json::restore(&answered, &Json::from_serialize(&redirected)));
         }
     }
 
-    fn prelude(&self, request: &Record, player: Option<&str>) -> Option<Value> {
-        let mut answer = bare_answer(FINE);
+    fn startup_response(&self, request: &Record, player: Option<&str>) -> Option<Value> {
+        let mut answer = bare_answer(SUCCESS);
         match request.name.as_str() {
             _ if request.undecoded.is_some() => return None,
-            account::SIGNUP => {
-                let viewer_id = player.and_then(|id| id.parse().ok()).unwrap_or(account::SPARE_VIEWER_ID);
+            install::SIGNUP => {
+                let viewer_id = player.and_then(|id| id.parse().ok()).unwrap_or(install::SPARE_VIEWER_ID);
                 let headers = &mut answer["data_headers"];
                 (headers["viewer_id"], headers["short_udid"]) = (viewer_id.into(), viewer_id.into());
                 headers["udid"] = request.key.clone().into();
             }
-            account::TITLE => {}
+            install::TITLE => {}
             _ => return None,
         }
         Some(answer)
     }
 
-    fn refusal(&self, request: &Record) -> Option<Value> {
+    fn error_response(&self, request: &Record) -> Option<Value> {
         request.undecoded.is_none().then(|| bare_answer(SERVER_ERROR))
     }
 }

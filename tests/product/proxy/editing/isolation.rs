@@ -1,11 +1,11 @@
 //! A filter that is slow, greedy or endless, and a recorder that crashes, harm nothing else.
 
 use shadowtap::{
-    ca::{Ca, Leaves},
-    decode::{Codec, Fault, Game, Games, Reader},
+    ca::{Ca, LeafCertificates},
+    decode::{Codec, DecodeError, Game, Games, SessionDecoder},
     games,
-    model::{Authority, Http, Json, Protocol, Record},
-    proxy::{NodeFollower, Proxy, Settings},
+    model::{Authority, HttpHead, Json, Protocol, Record},
+    proxy::{NodeFollower, Proxy, ProxySettings},
     store::Store,
 };
 
@@ -154,21 +154,21 @@ fn workers_are_replaced_when_killed_and_die_with_the_proxy() {
 struct Buggy(Games);
 
 impl Codec for Buggy {
-    fn reader(&self) -> Box<dyn Reader> {
-        self.0.iter().next().unwrap().codec().reader()
+    fn session_decoder(&self) -> Box<dyn SessionDecoder> {
+        self.0.iter().next().unwrap().codec().session_decoder()
     }
 
-    fn encode(&self, _: &mut Record, _: &Json) -> Result<Vec<u8>, Fault> {
+    fn encode(&self, _: &mut Record, _: &Json) -> Result<Vec<u8>, DecodeError> {
         unreachable!("no rule edits a body")
     }
 }
 
 impl NodeFollower for Buggy {
-    fn resembles_call(&self, _: &Http) -> bool {
+    fn resembles_api_call(&self, _: &HttpHead) -> bool {
         false
     }
 
-    fn may_redirect(&self, _: &Http, _: &[u8]) -> bool {
+    fn may_redirect(&self, _: &HttpHead, _: &[u8]) -> bool {
         false
     }
 
@@ -186,16 +186,16 @@ fn when_the_recorder_crashes_the_user_is_told_and_the_traffic_goes_on() {
     let tap = Tap::new();
     let origin = Origin::new();
     let store = Store::open(&tap.path("store")).unwrap();
-    let settings = Settings {
+    let settings = ProxySettings {
         routes: vec![format!("127.0.0.1:0=http://{}", origin.address).parse().unwrap()],
         rules: vec!["name:/held => drop".parse().unwrap()],
         follow: true,
-        ..Settings::default()
+        ..ProxySettings::default()
     };
     let buggy = std::sync::Arc::new(Buggy(games::builtin()));
     let game = Game::new("buggy", vec![Protocol::HTTP], buggy.clone()).with_extension::<dyn NodeFollower>(buggy);
     let games = Games::new(vec![game]);
-    let leaves = Leaves::new(Ca::open(&tap.path("certs"), &[]).unwrap().0).unwrap();
+    let leaves = LeafCertificates::new(Ca::open(&tap.path("certs"), &[]).unwrap().0).unwrap();
     let proxy = Proxy::start(settings, games, leaves, || store.create("live")).unwrap();
     let mut client = End::dial(proxy.status().listeners[0]);
     let mut server = origin.accept();

@@ -1,0 +1,169 @@
+//! The TLS handshake with a server, and why one failed.
+
+use std::{cell::Cell, io, sync::Arc, time::Duration};
+
+use futures_util::FutureExt;
+use rustls::{
+    AlertDescription, CertificateError, ClientConfig, InvalidMessage, PeerIncompatible, PeerMisbehaved,
+    ProtocolVersion, SignatureScheme, client::ResolvesClientCert, pki_types::ServerName, sign::CertifiedKey,
+};
+use tokio::{io::AsyncBufReadExt, time};
+use tokio_rustls::{TlsConnector, client::TlsStream};
+
+use super::{MaybeTlsStream, PeekableSocket, server_verifier::UnsupportedCertificate};
+
+/// How long a TLS 1.3 server gets to refuse a client that has no certificate.
+const REFUSAL_WAIT: Duration = Duration::from_secs(1);
+
+const WITHOUT_DECRYPTING: &str = "A tcp:// route records the traffic without decrypting";
+
+/// Each message follows "TLS with the upstream HOST failed: ".
+#[derive(Debug, thiserror::Error)]
+pub enum ServerHandshakeError {
+    #[error("its certificate is not for {host} ({why}). Use a name that it has, with --resolve NAME=ADDR if need be")]
+    WrongName { host: String, why: CertificateError },
+    #[error("its certificate has expired ({0}). Give the server a new one, and name that with --upstream-ca FILE")]
+    Expired(CertificateError),
+    #[error("its certificate is not valid yet ({0}). Check the clocks of both machines")]
+    NotValidYet(CertificateError),
+    #[error("its certificate is untrusted ({0}). If the server is yours, name its certificate with --upstream-ca FILE")]
+    Untrusted(CertificateError),
+    #[error(
+        "its certificate cannot be used ({0}). Give the server an X.509 v3 one, with an ECDSA key or an RSA key of 2048 bits or more"
+    )]
+    UnsupportedCertificate(rustls::Error),
+    #[error("it requires a client certificate, and shadowtap has none to give. {WITHOUT_DECRYPTING}")]
+    ClientCertificateRequired,
+    #[error("its TLS version is too old; it must speak TLS 1.2 or 1.3. {WITHOUT_DECRYPTING}")]
+    OldVersion,
+    #[error(
+        "it has no cipher or curve in common with shadowtap, which needs ECDHE with AES-GCM or ChaCha20, and so TLS 1.2 or 1.3. {WITHOUT_DECRYPTING}"
+    )]
+    NoCommonCipher,
+    #[error("it does not serve that name. Use one that it has, with --resolve NAME=ADDR if need be")]
+    UnknownName,
+    #[error("it does not offer HTTP/1.1, and shadowtap speaks no HTTP/2. {WITHOUT_DECRYPTING}")]
+    NoHttp1,
+    #[error("its answer is not TLS. If it speaks plain HTTP, use --route ADDR=http://…")]
+    NotTls,
+    #[error("it did not answer the hello in time. If it speaks plain HTTP, use --route ADDR=http://…")]
+    TimedOut,
+    #[error(
+        "it hung up without giving a reason ({0}). Some servers do so when they have no TLS version or cipher in common with shadowtap, or speak no TLS; its own log should say"
+    )]
+    HungUp(io::Error),
+    #[error("{0}")]
+    Other(rustls::Error),
+}
+
+/// Opens TLS connections that offer HTTP/1.1 and no client certificate.
+pub struct UpstreamTlsConnector(TlsConnector);
+
+tokio::task_local! {
+    /// Whether the server asked for a client certificate in the handshake that this task is in.
+    static CERTIFICATE_REQUESTED: Cell<bool>;
+}
+
+/// Has no certificate, and notes that one was asked for. A TLS 1.2 server's refusal does not say so.
+#[derive(Debug)]
+struct NoClientCertificate;
+
+impl ResolvesClientCert for NoClientCertificate {
+    fn resolve(&self, _issuers: &[&[u8]], _schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+        let _ = CERTIFICATE_REQUESTED.try_with(|requested| requested.set(true));
+        None
+    }
+
+    fn has_certs(&self) -> bool {
+        false
+    }
+}
+
+impl UpstreamTlsConnector {
+    pub fn new(mut config: ClientConfig) -> Self {
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        config.client_auth_cert_resolver = Arc::new(NoClientCertificate);
+        Self(Arc::new(config).into())
+    }
+
+    pub async fn connect(
+        &self,
+        socket: PeekableSocket,
+        name: ServerName<'static>,
+        timeout: Duration,
+    ) -> Result<MaybeTlsStream, ServerHandshakeError> {
+        let handshake = async {
+            let connected = time::timeout(timeout, self.0.connect(name.clone(), socket)).await;
+            (connected, CERTIFICATE_REQUESTED.with(Cell::get))
+        };
+        let (connected, certificate_requested) = CERTIFICATE_REQUESTED.scope(Cell::new(false), handshake).await;
+        let mut tls = match connected {
+            Ok(Ok(tls)) => tls,
+            Ok(Err(error)) if certificate_requested && is_servers_refusal(&error) => {
+                return Err(ServerHandshakeError::ClientCertificateRequired);
+            }
+            Ok(Err(error)) => return Err(ServerHandshakeError::new(error, &name)),
+            Err(_) => return Err(ServerHandshakeError::TimedOut),
+        };
+        if certificate_requested && is_refused_afterwards(&mut tls).await {
+            return Err(ServerHandshakeError::ClientCertificateRequired);
+        }
+        Ok(MaybeTlsStream::Tls(Box::new(tls.into())))
+    }
+}
+
+fn is_servers_refusal(error: &io::Error) -> bool {
+    matches!(super::tls_error(error), None | Some(rustls::Error::AlertReceived(_)))
+}
+
+/// A TLS 1.3 client finishes its handshake before the server has judged it. The server's next record is an alert, or
+/// else a session ticket or data, which stays to be read.
+async fn is_refused_afterwards(tls: &mut TlsStream<PeekableSocket>) -> bool {
+    let (socket, connection) = tls.get_mut();
+    if connection.protocol_version() != Some(ProtocolVersion::TLSv1_3) {
+        return false;
+    }
+    match time::timeout(REFUSAL_WAIT, socket.peek_more()).await {
+        Ok(Ok(true)) => matches!(tls.fill_buf().now_or_never(), Some(Err(_) | Ok([]))),
+        Ok(Ok(false) | Err(_)) => true,
+        Err(_) => false,
+    }
+}
+
+impl ServerHandshakeError {
+    fn new(error: io::Error, name: &ServerName) -> Self {
+        use AlertDescription as Alert;
+        let Some(tls_error) = super::tls_error(&error) else {
+            return Self::HungUp(error);
+        };
+        match tls_error.clone() {
+            rustls::Error::InvalidCertificate(why) => Self::of_certificate(why, name),
+            rustls::Error::AlertReceived(Alert::ProtocolVersion)
+            | rustls::Error::PeerIncompatible(PeerIncompatible::ServerDoesNotSupportTls12Or13) => Self::OldVersion,
+            rustls::Error::AlertReceived(Alert::HandshakeFailure | Alert::InsufficientSecurity)
+            | rustls::Error::PeerMisbehaved(PeerMisbehaved::SelectedUnofferedCipherSuite) => Self::NoCommonCipher,
+            rustls::Error::AlertReceived(Alert::UnrecognisedName) => Self::UnknownName,
+            rustls::Error::AlertReceived(Alert::NoApplicationProtocol) => Self::NoHttp1,
+            rustls::Error::InvalidMessage(
+                InvalidMessage::InvalidContentType | InvalidMessage::UnknownProtocolVersion,
+            ) => Self::NotTls,
+            other => Self::Other(other),
+        }
+    }
+
+    fn of_certificate(why: CertificateError, name: &ServerName) -> Self {
+        if let CertificateError::Other(other) = &why
+            && let Some(UnsupportedCertificate(error)) = other.0.downcast_ref()
+        {
+            return Self::UnsupportedCertificate(error.clone());
+        }
+        match why {
+            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
+                Self::WrongName { host: name.to_str().into(), why }
+            }
+            CertificateError::Expired | CertificateError::ExpiredContext { .. } => Self::Expired(why),
+            CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. } => Self::NotValidYet(why),
+            _ => Self::Untrusted(why),
+        }
+    }
+}

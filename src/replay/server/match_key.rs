@@ -1,0 +1,232 @@
+//! What of a client's message is compared with the recorded ones, and how two differ.
+
+use bytes::Bytes;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
+use serde_json::{Map, Value, json};
+
+use super::conditional;
+use crate::{
+    decode::layers::{LayerTrace, compression, multipart},
+    model::{Body, HttpHead, JsonType, Layer, MediaType, Record, text},
+    replay::{Script, completeness},
+    scrub::Secrets,
+};
+
+/// Headers that say what a request asks for, as its method and path do.
+const OPERATION_HEADERS: [&str; 6] =
+    ["soapaction", "x-http-method-override", "x-http-method", "x-method-override", "x-amz-target", "content-range"];
+
+/// A message's query, its body and the headers that name its operation: without volatile fields, and with keys in one
+/// order.
+pub(super) fn match_key(script: &Script, message: &Record, ignore: &[String]) -> Value {
+    let dialect = script.dialect(message);
+    // In scrubbed fixtures a game's credentials are stand-ins, which no live client sends.
+    let secrets = script.games.extension_for::<Secrets>(message).cloned().unwrap_or_default();
+    let is_kept = |field: &str| {
+        let mut ignored = ignore.iter().chain(&secrets.tokens).chain(&secrets.digests);
+        !dialect.is_volatile(message, field) && !ignored.any(|name| name.eq_ignore_ascii_case(field))
+    };
+    let headers = message.http.as_ref().map(operation_headers).unwrap_or_default();
+    let mut parts = [query(message).into(), headers.into(), body(script, message)];
+    for part in &mut parts {
+        retain_fields(part, &is_kept);
+    }
+    let [query, headers, body] = parts;
+    let mut essence = json!({"query": query, "header": headers, "body": body});
+    essence.sort_all_objects();
+
+    let is_undecrypted = script.games.of(message).is_some() && message.is_body_unknown();
+    if is_undecrypted || completeness::why_incomplete(message).is_some() {
+        with_unknown_body(&essence)
+    } else {
+        essence
+    }
+}
+
+/// The essence that the same message has in a recording that lacks its body.
+pub(super) fn with_unknown_body(essence: &Value) -> Value {
+    json!({"body is unknown": true, "header": essence["header"], "query": essence["query"]})
+}
+
+/// The name and value of each parameter and top-level field that says whose request this is.
+pub(super) fn account_fields(request: &Record) -> Vec<(String, Vec<u8>)> {
+    let names_account = |name: &str| {
+        let name = name.to_ascii_lowercase();
+        matches!(name.as_str(), "uid" | "user_id" | "sid")
+            || ["email", "token", "ticket", "session"].iter().any(|part| name.contains(part))
+    };
+    let mut fields = Vec::new();
+    for (name, value) in query(request) {
+        if names_account(&name) {
+            fields.push((name, value.to_string().into()));
+        }
+    }
+    for (name, value) in request.node().entries() {
+        if names_account(&name) {
+            fields.push((name.into(), value.text().into()));
+        }
+    }
+    fields
+}
+
+/// Text that differs wherever the bytes do: UTF-8 as it is, and anything else percent-encoded.
+pub(super) fn exact_text(bytes: &[u8]) -> String {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+    match str::from_utf8(bytes) {
+        Ok(text) => text.replace('%', "%25"),
+        Err(_) => percent_encode(bytes, ESCAPED).to_string(),
+    }
+}
+
+fn operation_headers(head: &HttpHead) -> Map<String, Value> {
+    // For `GET` and `HEAD`, the answer to other ranges and validators can be worked out.
+    let conditions: &[&str] = if conditional::is_get_or_head(head) { &[] } else { &conditional::CONDITION_HEADERS };
+    let mut headers = Map::new();
+    for name in OPERATION_HEADERS.iter().chain(conditions) {
+        for value in head.raw_header_values(name) {
+            add_field(&mut headers, name.to_string(), exact_text(value).trim_matches('"').into());
+        }
+    }
+    // SOAP 1.2 names its action in the media type.
+    if let Some(action) = head.header("content-type").and_then(|value| MediaType::new(value).parameter("action")) {
+        headers.insert("soapaction".into(), action.into());
+    }
+    headers
+}
+
+fn query(message: &Record) -> Map<String, Value> {
+    let (_, query) = message.url().split_once('?').unwrap_or_default();
+    form_fields(query.split('#').next().unwrap_or_default().as_bytes())
+}
+
+fn form_fields(form: &[u8]) -> Map<String, Value> {
+    let decode = |encoded: &[u8]| {
+        let spaced: Vec<u8> = encoded.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
+        exact_text(&percent_decode(&spaced).collect::<Vec<u8>>())
+    };
+    let mut fields = Map::new();
+    for field in form.split(|&byte| byte == b'&').filter(|field| !field.is_empty()) {
+        let mut halves = field.splitn(2, |&byte| byte == b'=');
+        let name = decode(halves.next().unwrap_or_default());
+        let value = decode(halves.next().unwrap_or_default());
+        add_field(&mut fields, name, value.into());
+    }
+    fields
+}
+
+/// A repeated field becomes an array.
+fn add_field(fields: &mut Map<String, Value>, name: String, value: Value) {
+    match fields.entry(name).or_insert(Value::Null) {
+        first @ Value::Null => *first = value,
+        Value::Array(values) => values.push(value),
+        second => *second = json!([second.take(), value]),
+    }
+}
+
+/// A game's message, JSON and msgpack count by their decoded value. Any other HTTP body counts by its exact bytes,
+/// since two different texts may decode alike.
+fn body(script: &Script, message: &Record) -> Value {
+    let decoded = || if message.body == Body::Bytes { message.body_json().value() } else { message.node().value() };
+    let Some(head) = message.http.as_ref().filter(|_| script.games.of(message).is_none()) else { return decoded() };
+    let content_type = head.header("content-type").unwrap_or_default();
+    let media = MediaType::new(content_type);
+    let is_multipart = media.parameter("boundary").is_some();
+    let is_structured = matches!(message.node().json_type(), JsonType::Object | JsonType::Array) && !is_binary(message);
+    let is_form =
+        message.layers.contains(&Layer::Form) || (media.is("application/x-www-form-urlencoded") && !is_structured);
+    if is_structured && !is_form && !is_multipart {
+        return decoded();
+    }
+    let Some(content) = content(script, message, head) else { return decoded() };
+    if content.is_empty() {
+        Value::Null
+    } else if let Some(parts) = multipart::parse(&content, content_type) {
+        multipart_fields(&content, &parts).into()
+    } else if is_form && content.contains(&b'=') {
+        form_fields(&content).into()
+    } else {
+        exact_text(&content).into()
+    }
+}
+
+/// Whether the decoded body is only bytes, tagged as JSON.
+fn is_binary(message: &Record) -> bool {
+    message.node().get("$bin").is_some()
+}
+
+/// The bytes of an HTTP body without its `Content-Encoding`. A source with no wire bytes has them made from the value.
+fn content(script: &Script, message: &Record, head: &HttpHead) -> Option<Bytes> {
+    let mut raw = message.raw.clone();
+    if raw.is_empty()
+        && let Some(json) = message.body.json()
+    {
+        let mut encoded = message.clone();
+        script.encode(&mut encoded, json).ok()?;
+        raw = encoded.raw;
+    }
+    Some(compression::decode_content(head, &raw, &mut LayerTrace::default()).unwrap_or(raw))
+}
+
+/// Each part by its name, so that neither the boundary nor the order of differently named parts counts.
+fn multipart_fields(body: &[u8], parts: &[multipart::Part]) -> Map<String, Value> {
+    let mut fields = Map::new();
+    for part in parts {
+        let disposition = part.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(b"content-disposition"));
+        let disposition = exact_text(disposition.map(|(_, value)| *value).unwrap_or_default());
+        let disposition = MediaType::new(&disposition);
+        let content = exact_text(&body[part.content.clone()]);
+        let value = match disposition.parameter("filename") {
+            Some(filename) => json!({"filename": filename, "content": content}),
+            None => content.into(),
+        };
+        add_field(&mut fields, disposition.parameter("name").unwrap_or_default().into(), value);
+    }
+    fields
+}
+
+fn retain_fields(value: &mut Value, is_kept: &impl Fn(&str) -> bool) {
+    match value {
+        Value::Object(entries) => {
+            entries.retain(|field, _| is_kept(field));
+            entries.values_mut().for_each(|entry| retain_fields(entry, is_kept));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| retain_fields(item, is_kept)),
+        _ => {}
+    }
+}
+
+/// Each place where two essences differ, in words.
+pub(super) fn differences(live: &Value, recorded: &Value) -> Vec<String> {
+    let mut found = Vec::new();
+    compare(Some(live), Some(recorded), "", &mut found);
+    found
+}
+
+fn compare(live: Option<&Value>, recorded: Option<&Value>, path: &str, found: &mut Vec<String>) {
+    match (live, recorded) {
+        _ if live == recorded => {}
+        (Some(Value::Object(live)), Some(Value::Object(recorded))) => {
+            for key in live.keys().chain(recorded.keys().filter(|key| !live.contains_key(*key))) {
+                compare(live.get(key), recorded.get(key), &format!("{path}.{key}"), found);
+            }
+        }
+        (Some(Value::Array(live)), Some(Value::Array(recorded))) if live.len() == recorded.len() => {
+            for (position, (live, recorded)) in live.iter().zip(recorded).enumerate() {
+                compare(Some(live), Some(recorded), &format!("{path}[{position}]"), found);
+            }
+        }
+        _ => {
+            let show =
+                |value: Option<&Value>| value.map_or("absent".into(), |value| text::clip(&value.to_string(), 40));
+            found.push(format!("{} is {}, recorded {}", path.trim_start_matches('.'), show(live), show(recorded)));
+        }
+    }
+}
+
+/// Names the nearest record, and the first few differences.
+pub(super) fn explain_mismatch(nearest: &Record, differences: &[String]) -> String {
+    const SHOWN: usize = 5;
+    let more = differences.len().checked_sub(SHOWN).filter(|&more| more > 0).map(|more| format!("; and {more} more"));
+    let shown = differences[..differences.len().min(SHOWN)].join("; ");
+    format!("the nearest is record {} ({}), but {shown}{}", nearest.id, nearest.name, more.unwrap_or_default())
+}

@@ -1,0 +1,508 @@
+//! Which keys and headers hold what.
+
+use std::{borrow::Cow, cell::OnceCell, hash::BuildHasher, sync::OnceLock};
+
+use foldhash::{HashMap, quality::RandomState};
+
+use super::{coverage::Coverage, default_patterns};
+use crate::{
+    decode::Games,
+    model::{Authority, HostPattern, JsonScanner, JsonToken, JsonType, Kind, Record},
+    scrub::{SecretHooks, Secrets},
+};
+
+/// The lists of [`Secrets`]. Where a value is in several, the first counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum SecretClass {
+    Address,
+    Token,
+    /// A token by the name of its key, in any protocol.
+    Guess,
+    Id,
+    Name,
+    Detail,
+    /// The value of a cookie whose name says nothing. It may be a session's id, or a mere setting.
+    Cookie,
+    Digest,
+    Log,
+    Keep,
+    /// A credential if it is long.
+    Signature,
+    /// One of the protocol's codes, which no name rewrites.
+    Code,
+    /// It refers to a person, whose name counts there in any letter case.
+    Mention,
+}
+
+impl SecretClass {
+    pub(super) fn is_secret(self) -> bool {
+        self < Self::Digest
+    }
+
+    /// Whether it only says how to search a value. A hint gives way to the class of the object around it.
+    pub(super) fn is_hint(self) -> bool {
+        self > Self::Keep
+    }
+}
+
+/// The rules of every game in play.
+pub(super) struct RuleBook {
+    pub(super) games: Games,
+    /// In the order of `games`.
+    lists: Vec<Secrets>,
+    /// Each game's, and then those for all other traffic. Most sessions need only one or two.
+    rules: Vec<OnceLock<GameRules>>,
+    pub(super) coverage: Coverage,
+}
+
+pub(super) struct GameRules {
+    pub(super) fields: KeyPatterns,
+    pub(super) headers: KeyPatterns,
+    dropped: Vec<Glob>,
+    pub(super) hooks: SecretHooks,
+}
+
+impl RuleBook {
+    pub(super) fn new(games: &Games) -> Self {
+        let mut lists = Vec::new();
+        for game in games.iter() {
+            let mut secrets = game.extension::<Secrets>().cloned().unwrap_or_default();
+            secrets.hosts.extend(game.hosts());
+            lists.push(secrets);
+        }
+        let rules = (0..=lists.len()).map(|_| OnceLock::new()).collect();
+        Self { games: games.clone(), lists, rules, coverage: Coverage::default() }
+    }
+
+    /// Notes where these records show each game's traffic to be. Call it before learning from them.
+    pub(super) fn note_coverage(&mut self, records: &[Record]) {
+        for record in records {
+            let seen = self.decoding_game(record).or_else(|| self.game_by_address(record));
+            if let Some(game) = seen.or_else(|| self.requesting_game(record)) {
+                self.coverage.add(record, game);
+            }
+        }
+        for record in records {
+            if record.protocol.is_transport() && self.coverage.game_of(record).is_none() {
+                self.coverage.add_uncovered(record);
+            }
+        }
+    }
+
+    fn decoding_game(&self, record: &Record) -> Option<usize> {
+        self.games.iter().position(|game| game.owns_protocol(&record.protocol))
+    }
+
+    fn game_by_address(&self, record: &Record) -> Option<usize> {
+        self.game_of_host(&record.host).or_else(|| self.coverage.game_of(record))
+    }
+
+    fn game_of_host(&self, host: &str) -> Option<usize> {
+        self.lists.iter().position(|secrets| secrets.hosts.iter().any(|pattern| pattern.matches(host)))
+    }
+
+    fn requesting_game(&self, record: &Record) -> Option<usize> {
+        let request = record.http.as_ref().filter(|_| record.kind == Kind::Request)?;
+        self.lists.iter().position(|secrets| secrets.hooks.is_own_request.is_some_and(|is_own| is_own(request)))
+    }
+
+    /// A profile that `--profile` names also holds at a bare address, and everywhere if it lists no hosts.
+    fn chosen_game(&self, record: &Record) -> Option<usize> {
+        let is_bare_address = || {
+            let server = Authority::new(&record.host, None);
+            server.ip().is_some() || server.is_loopback()
+        };
+        self.games.iter().zip(&self.lists).position(|(game, secrets)| {
+            game.is_chosen() && game.codec().framing().is_none() && (secrets.hosts.is_empty() || is_bare_address())
+        })
+    }
+
+    /// The position of the game whose lists cover the record.
+    fn game_of(&self, record: &Record) -> Option<usize> {
+        let known = self.decoding_game(record).or_else(|| self.game_by_address(record));
+        known.or_else(|| self.requesting_game(record)).or_else(|| self.chosen_game(record))
+    }
+
+    /// The rules for a record, and the name by which their patterns know it. With `None`, it may have any name.
+    pub(super) fn rules_for<'r>(&self, record: &'r Record) -> (&GameRules, Option<&'r str>) {
+        let position = self.game_of(record);
+        let rules = self.rules[position.unwrap_or(self.lists.len())].get_or_init(|| self.compile(position));
+        let may_have_any_name = || {
+            let game = position.and_then(|position| self.games.iter().nth(position));
+            match &record.http {
+                Some(http) => game.is_some_and(|game| game.is_dormant() || game.codec().may_name_by_body(http)),
+                None => record.event.is_none(),
+            }
+        };
+        if rules.hooks.is_named_by_body && record.protocol.is_transport() && may_have_any_name() {
+            return (rules, None);
+        }
+        // An ack has its event's name, but not its layout.
+        (rules, Some(if record.kind == Kind::Ack { "" } else { &record.name }))
+    }
+
+    fn compile(&self, game: Option<usize>) -> GameRules {
+        let own = game.map(|position| &self.lists[position]);
+        let mut patterns = Vec::new();
+        let mut dropped = Vec::new();
+        if let Some(own) = own {
+            patterns.extend(listed(own));
+            dropped.extend(own.drop.iter().map(|name| Glob::new(name)));
+            // Two profiles may share a host, and the lists of each cover all traffic with it.
+            for other in self.lists.iter().filter(|other| !std::ptr::eq(*other, own) && share_a_host(own, other)) {
+                patterns.extend(listed(other).filter(|(class, _)| class.is_secret()));
+                dropped.extend(other.drop.iter().map(|name| Glob::new(name)));
+            }
+        }
+        for (class, list) in default_patterns::LISTS {
+            patterns.extend(list.split_whitespace().map(|text| (class, text)));
+        }
+        let mut headers: Vec<(SecretClass, &str)> =
+            patterns.iter().filter_map(|&(class, text)| Some((class, text.strip_prefix(HEADER)?))).collect();
+        // Those that are kept go first, being exceptions to the wildcards.
+        headers.sort_by_key(|&(class, _)| class != SecretClass::Keep);
+        patterns.retain(|(_, text)| !text.starts_with(HEADER));
+        GameRules {
+            fields: KeyPatterns::new(patterns.into_iter()),
+            headers: KeyPatterns::new(headers.into_iter()),
+            dropped,
+            hooks: own.map(|own| own.hooks.clone()).unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn is_game_host(&self, host: &str) -> bool {
+        self.games
+            .iter()
+            .zip(&self.lists)
+            .any(|(game, secrets)| !game.is_dormant() && secrets.hosts.iter().any(|pattern| pattern.matches(host)))
+    }
+
+    /// Each game, with what the scrubber knows of its codec.
+    pub(super) fn all_hooks(&self) -> impl Iterator<Item = &SecretHooks> {
+        self.lists.iter().map(|secrets| &secrets.hooks)
+    }
+}
+
+fn share_a_host(one: &Secrets, other: &Secrets) -> bool {
+    let overlap =
+        |one: &HostPattern, other: &HostPattern| one == other || one.matches(other.base()) || other.matches(one.base());
+    one.hosts.iter().any(|host| other.hosts.iter().any(|others| overlap(host, others)))
+}
+
+impl GameRules {
+    pub(super) fn drops(&self, message: Option<&str>) -> bool {
+        self.dropped.iter().any(|glob| glob.matches_message(message))
+    }
+}
+
+const HEADER: &str = "header:";
+
+fn listed(secrets: &Secrets) -> impl Iterator<Item = (SecretClass, &str)> {
+    let lists = [
+        (SecretClass::Digest, &secrets.digests),
+        (SecretClass::Address, &secrets.addresses),
+        (SecretClass::Token, &secrets.tokens),
+        (SecretClass::Id, &secrets.ids),
+        (SecretClass::Name, &secrets.names),
+        (SecretClass::Detail, &secrets.details),
+        (SecretClass::Log, &secrets.logs),
+        (SecretClass::Keep, &secrets.keep),
+    ];
+    lists.into_iter().flat_map(|(class, list)| list.iter().map(move |text| (class, text.as_str())))
+}
+
+/// Where a value is: its key, and the keys above it.
+#[derive(Clone, Copy)]
+pub(super) struct KeyChain<'a> {
+    pub(super) key: &'a str,
+    pub(super) parent: Option<&'a KeyChain<'a>>,
+    pub(super) siblings: Option<&'a Siblings<'a>>,
+}
+
+impl<'a> KeyChain<'a> {
+    pub(super) fn root(key: &'a str) -> Self {
+        Self { key, parent: None, siblings: None }
+    }
+}
+
+/// A name and its value, as a form, a multipart body or an XML element has them.
+pub(super) type NamedValue<'a> = (Cow<'a, str>, Cow<'a, str>);
+
+/// An object, whose keys are read only if a pattern asks about them.
+pub(super) struct Siblings<'a> {
+    members: Members<'a>,
+    /// The patterns whose second key it has.
+    satisfies: OnceCell<Vec<usize>>,
+    /// As in `{"name": "password", "value": "…"}`: the class that each such name gives, by the prefix of its key.
+    labels: OnceCell<HashMap<String, SecretClass>>,
+    holds_only_objects: OnceCell<bool>,
+    pub(super) key_counts: OnceCell<KeyCounts>,
+}
+
+enum Members<'a> {
+    Json(JsonScanner<'a>),
+    Fields(&'a [NamedValue<'a>]),
+}
+
+/// How many of an object's keys equal a known secret, and how the others start.
+#[derive(Clone, Copy, Default)]
+pub(super) struct KeyCounts {
+    pub(super) known: usize,
+    pub(super) capitalised: usize,
+    pub(super) other: usize,
+}
+
+impl<'a> Siblings<'a> {
+    /// `start` is just past the opening brace.
+    pub(super) fn of_json(start: JsonScanner<'a>) -> Self {
+        Self::new(Members::Json(start))
+    }
+
+    pub(super) fn of_fields(fields: &'a [NamedValue<'a>]) -> Self {
+        Self::new(Members::Fields(fields))
+    }
+
+    fn new(members: Members<'a>) -> Self {
+        Self {
+            members,
+            satisfies: OnceCell::new(),
+            labels: OnceCell::new(),
+            holds_only_objects: OnceCell::new(),
+            key_counts: OnceCell::new(),
+        }
+    }
+
+    /// Calls `visit` with each key, and with its value if that is a string. JSON's escapes are still in the value.
+    pub(super) fn for_each(&self, mut visit: impl FnMut(&str, Option<&str>)) {
+        match self.members {
+            Members::Json(start) => {
+                for (key, first) in start.entries() {
+                    let value = if let JsonToken::Scalar(value) = first { value.text() } else { "" };
+                    let string = value.strip_prefix('"').and_then(|value| value.strip_suffix('"'));
+                    visit(&key.as_str().unwrap_or_default(), string);
+                }
+            }
+            Members::Fields(fields) => {
+                for (name, value) in fields {
+                    visit(name, Some(value));
+                }
+            }
+        }
+    }
+
+    pub(super) fn holds_only_objects(&self) -> bool {
+        let Members::Json(start) = self.members else { return false };
+        *self
+            .holds_only_objects
+            .get_or_init(|| start.entries().all(|(_, first)| first == JsonToken::Open(JsonType::Object)))
+    }
+}
+
+/// Whether a secret key is a password's, whose value may be any words at all.
+pub(super) fn is_password(key: &str) -> bool {
+    fold(key).contains("pass")
+}
+
+/// If the key is that of a pair's name, such as `Key` or `field[0][name]`: what comes before that word.
+fn label_prefix(key: &str, name: &str) -> Option<String> {
+    let key = fold(key);
+    let is_bare = ["k", "field", "param", "property", "type"].contains(&key.as_str());
+    // These keys more often name a game's items, such as a ticket.
+    let is_bare = is_bare || (["n", "id"].contains(&key.as_str()) && is_password(name));
+    let prefix = if is_bare { Some("") } else { key.strip_suffix("name").or(key.strip_suffix("key")) };
+    prefix.map(Into::into)
+}
+
+/// The same for the key of a pair's value.
+fn value_prefix(key: &str) -> Option<String> {
+    let key = fold(key);
+    let is_bare = ["v", "val", "stringvalue", "strvalue", "textvalue", "intvalue"].contains(&key.as_str());
+    let prefix = if is_bare { Some("") } else { key.strip_suffix("value").or(key.strip_suffix("values")) };
+    prefix.map(Into::into)
+}
+
+struct KeyPattern {
+    class: SecretClass,
+    message: Option<Glob>,
+    key: Glob,
+    /// Nearest first.
+    above: Vec<Glob>,
+    beside: Option<Glob>,
+}
+
+/// The patterns that end in a key, and those that ask for it beside theirs.
+#[derive(Clone)]
+struct Roles {
+    ends: Vec<usize>,
+    beside: Vec<usize>,
+    /// See [`value_prefix`].
+    value_prefix: Option<String>,
+    /// Of a form's key such as `auth[id]`, the part before the last brackets.
+    parent: Option<String>,
+}
+
+const LONGEST_KEY: usize = 64;
+
+/// With the hash of its key.
+type Memo = (u64, Roles);
+
+pub(super) struct KeyPatterns {
+    patterns: Vec<KeyPattern>,
+    /// A session has few keys and repeats them endlessly. Filled once, so that threads share it without a lock.
+    memos: Vec<OnceLock<Memo>>,
+    hasher: RandomState,
+    names_numbers: bool,
+}
+
+impl KeyPatterns {
+    const MEMOS: usize = 8192;
+
+    fn new<'a>(listed: impl Iterator<Item = (SecretClass, &'a str)>) -> Self {
+        let parse = |(class, text): (SecretClass, &str)| {
+            let (message, text) = text.rsplit_once(':').map_or((None, text), |(name, rest)| (Some(name), rest));
+            let (text, beside) = text.split_once('+').map_or((text, None), |(text, key)| (text, Some(key)));
+            let mut keys = text.trim_start_matches('.').rsplit('.').map(Glob::new);
+            let key = keys.next()?;
+            Some(KeyPattern {
+                class,
+                message: message.map(Glob::new),
+                key,
+                above: keys.collect(),
+                beside: beside.map(Glob::new),
+            })
+        };
+        let patterns: Vec<KeyPattern> = listed.filter_map(parse).collect();
+        let keys = || patterns.iter().flat_map(|pattern| pattern.beside.iter().chain([&pattern.key]));
+        let names_numbers =
+            keys().any(|Glob(parts)| parts.concat().parse::<u64>().is_ok_and(|number| number > 9 || parts.len() > 1));
+        Self { patterns, names_numbers, hasher: RandomState::default(), memos: vec![OnceLock::new(); Self::MEMOS] }
+    }
+
+    /// What the first pattern that matches says, in a message of that name.
+    #[inline]
+    pub(super) fn classify(&self, message: Option<&str>, path: &KeyChain) -> Option<SecretClass> {
+        let holds = |&&number: &&usize| {
+            let (pattern, mut above) = (&self.patterns[number], std::iter::successors(path.parent, |path| path.parent));
+            pattern.message.as_ref().is_none_or(|glob| glob.matches_message(message))
+                && pattern.above.iter().all(|glob| above.next().is_some_and(|path| glob.matches(path.key)))
+                && (pattern.beside.is_none()
+                    || path.siblings.is_some_and(|object| self.satisfied(object).contains(&number)))
+        };
+        let roles = self.roles(path.key);
+        if let (Some(prefix), Some(object)) = (&roles.value_prefix, path.siblings)
+            && let Some(class) = self.labelled(message, object, prefix)
+        {
+            return Some(class);
+        }
+        let listed = roles.ends.iter().find(holds).map(|&number| self.patterns[number].class);
+        if let Some(parent) = &roles.parent
+            && listed.is_none_or(SecretClass::is_hint)
+            && self.classify(message, &KeyChain::root(parent)).is_some_and(SecretClass::is_secret)
+        {
+            return Some(SecretClass::Detail);
+        }
+        listed
+    }
+
+    /// The class of the value of a name and value pair, if its name is a secret key.
+    fn labelled(&self, message: Option<&str>, object: &Siblings, prefix: &str) -> Option<SecretClass> {
+        let labels = object.labels.get_or_init(|| {
+            let mut labels = HashMap::default();
+            object.for_each(|key, value| {
+                if let Some(label) = value.filter(|label| label.len() < LONGEST_KEY)
+                    && let Some(prefix) = label_prefix(key, label)
+                    && let Some(class) =
+                        self.classify(message, &KeyChain::root(label)).filter(|class| class.is_secret())
+                {
+                    labels.insert(prefix, class);
+                }
+            });
+            labels
+        });
+        labels.get(prefix).copied()
+    }
+
+    fn satisfied<'a>(&self, object: &'a Siblings) -> &'a [usize] {
+        object.satisfies.get_or_init(|| {
+            let mut satisfied = Vec::new();
+            object.for_each(|key, _| satisfied.extend_from_slice(&self.roles(key).beside));
+            satisfied
+        })
+    }
+
+    #[inline]
+    fn roles(&self, key: &str) -> Cow<'_, Roles> {
+        // Where no pattern names a number, all ids that serve as keys are one key.
+        let is_id = !self.names_numbers && key.len() > 1 && key.bytes().all(|byte| byte.is_ascii_digit());
+        let key = if is_id { "#" } else { key };
+        // Other ids that serve as keys would crowd out the keys that repeat.
+        if key.len() < LONGEST_KEY && (key.len() == 1 || !key.starts_with(|first: char| first.is_ascii_digit())) {
+            let hash = self.hasher.hash_one(key);
+            for slot in self.memos[hash as usize % Self::MEMOS..].iter().take(4) {
+                let (known, roles) = slot.get_or_init(|| (hash, self.work_out(key)));
+                if *known == hash {
+                    return Cow::Borrowed(roles);
+                }
+            }
+        }
+        Cow::Owned(self.work_out(key))
+    }
+
+    #[cold]
+    fn work_out(&self, key: &str) -> Roles {
+        let whole = fold(key);
+        // A form spells a path within one key, as `user[pin]` or `user.pin`.
+        let last = key.trim_end_matches(['[', ']']).rsplit_once(['[', '.', ';', '$']).map(|(_, last)| fold(last));
+        let matches =
+            |glob: &Glob| glob.matches_folded(&whole) || last.as_ref().is_some_and(|last| glob.matches_folded(last));
+        let bracketed = key.rsplit_once('[').filter(|_| key.ends_with(']') && key.len() < LONGEST_KEY);
+        let parent = bracketed.map(|(parent, _)| parent.to_owned());
+        let mut roles = Roles { ends: Vec::new(), beside: Vec::new(), value_prefix: value_prefix(key), parent };
+        for (number, pattern) in self.patterns.iter().enumerate() {
+            if matches(&pattern.key) {
+                roles.ends.push(number);
+            }
+            if pattern.beside.as_ref().is_some_and(matches) {
+                roles.beside.push(number);
+            }
+        }
+        roles
+    }
+}
+
+const MAX_BASE_SEGMENTS: usize = 16;
+
+/// The parts between its stars.
+struct Glob(Vec<String>);
+
+impl Glob {
+    fn new(text: &str) -> Self {
+        Self(fold(text).split('*').map(Into::into).collect())
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        self.matches_folded(&fold(text))
+    }
+
+    /// A name that is a URL's path also matches from any of its segments on, as it would without a server's base.
+    fn matches_message(&self, name: Option<&str>) -> bool {
+        let Some(name) = name else { return true };
+        let name = fold(name);
+        let mut ends = name.match_indices('/').take(MAX_BASE_SEGMENTS).map(|(slash, _)| &name[slash + 1..]);
+        self.matches_folded(&name) || (name.starts_with('/') && ends.any(|end| self.matches_folded(end)))
+    }
+
+    fn matches_folded(&self, text: &str) -> bool {
+        let [first, middle @ .., last] = &self.0[..] else { return self.0[0] == text };
+        let between = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+        between.and_then(|rest| middle.iter().try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+    }
+}
+
+/// A form's `user[password]` ends in `password` too.
+fn fold(text: &str) -> String {
+    text.chars()
+        .filter(|found| !matches!(found, '_' | '-' | '[' | ']'))
+        .map(|found| found.to_ascii_lowercase())
+        .collect()
+}
