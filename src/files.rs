@@ -162,7 +162,7 @@ mod rights {
     /// profile. Outside one, Windows would let every user in. An elevated terminal may be another administrator's.
     pub(crate) fn restrict(path: &Path) -> io::Result<()> {
         const EVEN_A_FOLDER: u32 = 0x0200_0000;
-        let user = match crate::account::invoker() {
+        let user = match crate::os_user::invoker() {
             Some(invoker) => invoker.id.clone(),
             None => utilities::current_process_sid()?.to_string(),
         };

@@ -53,7 +53,9 @@
 // A module imports only from those before it; `docs/architecture.md` has the reasons. The hidden ones are the program:
 // they are public for its binary, tests and benchmarks, and may change in any release.
 
-mod account;
+mod log;
+
+mod os_user;
 
 mod files;
 

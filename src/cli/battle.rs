@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::{
     ExitStatus, GlobalArgs,
     card_names::CardNameArgs,
-    output::{self, BOLD, DIM, Out},
+    output::{self, BOLD, BufferedStdout, DIM},
     source::Source,
 };
 use crate::{
@@ -41,7 +41,7 @@ pub(super) struct BattleCommand {
 
 impl BattleCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (games, names, mut out) = (games::builtin(), self.cards.names(), Out::new());
+        let (games, names, mut out) = (games::builtin(), self.cards.names(), BufferedStdout::new());
         let source = match &self.source[..] {
             [source] => Source::open(places, &games, source)?,
             paths => Source::of_paths(&games, &paths.iter().map(Into::into).collect::<Vec<_>>())?,
@@ -67,10 +67,10 @@ impl BattleCommand {
         if told == 0 {
             output::info(format_args!("there is no battle in {}", self.source.join(" and ")));
         }
-        Ok((told > 0).into())
+        Ok(ExitStatus::success_if(told > 0))
     }
 
-    fn print(&self, battle: &Battle, out: &mut Out) -> io::Result<()> {
+    fn print(&self, battle: &Battle, out: &mut BufferedStdout) -> io::Result<()> {
         writeln!(out, "{}", out.paint(BOLD, text::printable(&battle.title())))?;
         let [one, other] = battle.counters;
         let headings = format!("{:>7}      {:NAME$} {one:>COUNTER$} {other:>COUNTER$}", "RECORD", "MESSAGE");
@@ -91,7 +91,7 @@ impl BattleCommand {
     }
 }
 
-fn print_moment(moment: &BattleStep, out: &mut Out) -> io::Result<()> {
+fn print_moment(moment: &BattleStep, out: &mut BufferedStdout) -> io::Result<()> {
     let name = text::printable(&moment.name);
     let mut start =
         format!("{:>7} {} {name:NAME$} {}", moment.record, moment.sender_label(), moment.counter_columns(COUNTER));

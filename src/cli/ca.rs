@@ -5,7 +5,7 @@ use clap::{Args, Subcommand, ValueHint};
 
 use super::{
     ExitStatus, GlobalArgs,
-    output::{self, Out},
+    output::{self, BufferedStdout},
 };
 use crate::{
     ca::{self, Ca, CaOutcome},
@@ -68,12 +68,14 @@ impl CaCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let (usual, store) = (games::builtin().hosts(), self.trust.store());
         match self.action {
-            Some(CaAction::Trust(consent)) => trust(&Ca::open(&places.certs()?, &usual)?.0, &store, places, &consent),
+            Some(CaAction::Trust(consent)) => {
+                trust(&Ca::open(&places.certs_folder()?, &usual)?.0, &store, places, &consent)
+            }
             Some(CaAction::Untrust(consent)) => untrust(&store, places, &consent),
             Some(CaAction::New { host }) => {
-                show(&Ca::replace(&places.certs()?, &[usual, host].concat())?, &store, places)
+                show(&Ca::replace(&places.certs_folder()?, &[usual, host].concat())?, &store, places)
             }
-            None => show(&Ca::open(&places.certs()?, &usual)?.0, &store, places),
+            None => show(&Ca::open(&places.certs_folder()?, &usual)?.0, &store, places),
         }
     }
 }
@@ -82,10 +84,10 @@ fn show(ca: &Ca, store: &TrustStore, places: &GlobalArgs) -> Result<ExitStatus> 
     let trusted = match store.trusts(ca.certificate()) {
         true => format!("by {store}"),
         false => {
-            format!("not yet; run: {}", places.program().words("ca trust").option("--trust-store", store.folder()))
+            format!("not yet; run: {}", places.base_command().words("ca trust").option("--trust-store", store.folder()))
         }
     };
-    let mut out = Out::new();
+    let mut out = BufferedStdout::new();
     out.lines(&format!(
         "Certificate  {}\nName         {}\nExpires      {}\nSigns for    {}\nTrusted      {trusted}\n\n\
          On a phone or another PC, open a running capture's --listen address in a browser, such as\n\
@@ -105,7 +107,7 @@ fn reach(ca: &Ca) -> String {
 
 fn trust(ca: &Ca, store: &TrustStore, places: &GlobalArgs, consent: &ConsentArgs) -> Result<ExitStatus> {
     let (removing, is_trusted) =
-        (store.steps_to_remove(&ca::replaced_certificates(&places.certs()?)?)?, store.trusts(ca.certificate()));
+        (store.steps_to_remove(&ca::replaced_certificates(&places.certs_folder()?)?)?, store.trusts(ca.certificate()));
     let adding = if is_trusted { Vec::new() } else { store.steps_to_add(ca.certificate(), &ca.path())? };
     if !is_trusted || !removing.is_empty() {
         store.check_account()?;
@@ -127,11 +129,11 @@ fn trust(ca: &Ca, store: &TrustStore, places: &GlobalArgs, consent: &ConsentArgs
         true => output::info(format_args!("{:?} is trusted; `shadowtap ca untrust` undoes that", ca.name())),
         false => output::warn(format_args!("each step succeeded, yet {store} lacks the CA")),
     }
-    Ok(is_trusted.into())
+    Ok(ExitStatus::success_if(is_trusted))
 }
 
 fn untrust(store: &TrustStore, places: &GlobalArgs, consent: &ConsentArgs) -> Result<ExitStatus> {
-    let (folder, certificates) = (places.certs()?, ca::all_certificates(&places.certs()?)?);
+    let (folder, certificates) = (places.certs_folder()?, ca::all_certificates(&places.certs_folder()?)?);
     let steps = store.steps_to_remove(&certificates)?;
     if !steps.is_empty() {
         store.check_account()?;
@@ -146,7 +148,7 @@ fn untrust(store: &TrustStore, places: &GlobalArgs, consent: &ConsentArgs) -> Re
         None => output::info(format_args!("{store} has no CA from {}", folder.display())),
         Some(kept) => output::warn(format_args!("{store} still has {:?}, which was added in another way", kept.name)),
     }
-    Ok(kept.is_none().into())
+    Ok(ExitStatus::success_if(kept.is_none()))
 }
 
 fn carry_out(steps: &[TrustStep], consent: &ConsentArgs) -> Result<()> {
@@ -157,9 +159,12 @@ fn carry_out(steps: &[TrustStep], consent: &ConsentArgs) -> Result<()> {
 
 /// The CA, made for these hosts on first use.
 pub(super) fn open(places: &GlobalArgs, hosts: &[HostPattern]) -> Result<Ca> {
-    let (ca, provenance) = Ca::open(&places.certs()?, hosts)?;
-    let cure =
-        format!("{}; for a client that speaks TLS, run: {}", ca.path().display(), places.program().words("ca trust"));
+    let (ca, provenance) = Ca::open(&places.certs_folder()?, hosts)?;
+    let cure = format!(
+        "{}; for a client that speaks TLS, run: {}",
+        ca.path().display(),
+        places.base_command().words("ca trust")
+    );
     match provenance {
         CaOutcome::Found => {}
         CaOutcome::Created => output::info(format_args!("made a local CA, {cure}")),

@@ -90,7 +90,8 @@ impl CaptureCommand {
     }
 
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (store, games, mut settings) = (places.store()?, self.decoders.games_to_store()?, self.settings());
+        let (store, games, mut settings) =
+            (places.open_store()?, self.decoders.load_games_and_save_profiles()?, self.settings());
         let ca = ca::open(places, &[games.hosts(), hosts_named(&settings)].concat())?;
         settings.intercept.iter().try_for_each(|host| ca.check_covers(host.base()))?;
 

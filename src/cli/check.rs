@@ -34,7 +34,7 @@ pub(super) struct CheckCommand {
 
 impl CheckCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let games = self.decoders.games()?;
+        let games = self.decoders.load_games()?;
         let recordings = SourceSet::open(places, &games, &self.sources)?;
         let (mut checker, mut records) = (Checker::new(&games), 0);
         for record in recordings.merged_by_time() {
@@ -55,7 +55,7 @@ impl CheckCommand {
         whole?;
         let checked: Vec<String> = [text::pluralize(records, "record")].into_iter().chain(checker.coverage()).collect();
         findings::summarise(&found, &format!("in {}", checked.join(", ")), &checker.skipped_checks());
-        Ok(found.is_empty().into())
+        Ok(ExitStatus::success_if(found.is_empty()))
     }
 }
 

@@ -1,10 +1,12 @@
+//! `shadowtap completions`: prints a shell's completion script.
+
 use std::io::Write;
 
 use anyhow::Result;
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 
-use super::{Cli, ExitStatus, output::Out};
+use super::{exit_status::ExitStatus, output::BufferedStdout};
 
 /// Print a script that completes shadowtap's commands and flags in your shell
 #[derive(Args)]
@@ -13,7 +15,7 @@ use super::{Cli, ExitStatus, output::Out};
   shadowtap completions bash > shadowtap.bash
 
 To load it in every shell, add a line to its start-up file:
-  $PROFILE   shadowtap completions powershell | Out-String | Invoke-Expression
+  $PROFILE   shadowtap completions powershell | BufferedStdout-String | Invoke-Expression
   ~/.bashrc  source <(shadowtap completions bash)
   ~/.zshrc   source <(shadowtap completions zsh)")]
 pub(super) struct CompletionsCommand {
@@ -22,10 +24,13 @@ pub(super) struct CompletionsCommand {
 }
 
 impl CompletionsCommand {
-    pub(super) fn run(self) -> Result<ExitStatus> {
-        // The generator panics on a closed pipe.
-        let (mut script, mut out) = (Vec::new(), Out::new());
-        clap_complete::generate(self.shell, &mut Cli::command(), "shadowtap", &mut script);
+    /// `cli` describes all of shadowtap's commands and flags.
+    pub(super) fn run(self, mut cli: Command) -> Result<ExitStatus> {
+        // The generator panics on a closed pipe, so it writes to memory.
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut cli, "shadowtap", &mut script);
+
+        let mut out = BufferedStdout::new();
         out.write_all(&script)?;
         out.flush()?;
         Ok(ExitStatus::Success)

@@ -9,7 +9,7 @@ use clap::{Args, ValueHint};
 
 use super::{
     DecoderArgs, ExitStatus,
-    output::{self, Out},
+    output::{self, BufferedStdout},
 };
 use crate::{
     decode::layers::LayerStep,
@@ -37,7 +37,7 @@ pub(super) struct DecodeCommand {
 
 impl DecodeCommand {
     pub(super) fn run(self) -> Result<ExitStatus> {
-        let (games, payload) = (self.decoders.games()?, self.read()?);
+        let (games, payload) = (self.decoders.load_games()?, self.read()?);
         let mut text = Vec::new();
         files::text_reader(&payload[..]).read_to_end(&mut text)?;
         // Ciphertext may start like a byte order mark, so the bytes as they are go first.
@@ -51,7 +51,7 @@ impl DecodeCommand {
                 .context("cannot decode it")?,
         };
 
-        let mut out = Out::new();
+        let mut out = BufferedStdout::new();
         if self.json {
             let layers: Vec<String> = steps.iter().map(|step| step.layer.to_string()).collect();
             out.json(&format!(r#"{{"layers":{},"body":{body}}}"#, Json::from_serialize(&layers)))?;

@@ -34,7 +34,7 @@ pub(super) struct DemoCommand {
 
 impl DemoCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (store, games, is_watched) = (places.store()?, games::builtin(), self.watch.opens_inspector());
+        let (store, games, is_watched) = (places.open_store()?, games::builtin(), self.watch.opens_inspector());
         let script = Arc::new(Script::new(demo::recording(), games.clone())?);
         // The user's own CA is left to be made for the hosts of a real capture.
         let certs = tempfile::tempdir().context("cannot make a temporary folder")?;

@@ -31,7 +31,7 @@ pub(super) struct DiffCommand {
 
 impl DiffCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let games = self.decoders.games()?;
+        let games = self.decoders.load_games()?;
         let comparison = self.tolerance.comparison(&games)?;
         let recordings = SourceSet::open(places, &games, &[self.reference.clone(), self.source.clone()])?;
         let mut shapes: Vec<RecordingShapes> = recordings.per_source().map(RecordingShapes::from_records).collect();
@@ -52,6 +52,6 @@ impl DiffCommand {
         unchecked.extend(shapes.iter().flat_map(RecordingShapes::skipped_checks));
         let known = findings::account_for(&known, &comparison);
         findings::summarise(&found, &format!("in {} against {}{known}", self.source, self.reference), &unchecked);
-        Ok(found.is_empty().into())
+        Ok(ExitStatus::success_if(found.is_empty()))
     }
 }

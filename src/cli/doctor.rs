@@ -8,7 +8,7 @@ use super::{
     ExitStatus, GlobalArgs,
     ca::TrustStoreArgs,
     capture::CaptureCommand,
-    output::{BOLD, ERROR, Out, WARNING},
+    output::{BOLD, BufferedStdout, ERROR, WARNING},
     redirect,
 };
 use crate::{
@@ -49,7 +49,7 @@ impl DoctorCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let (CaptureCommand { decoders, redirection, .. }, mut settings) = (&self.capture, self.capture.settings());
         net::client_config(&settings.upstream_ca)?;
-        let hosts = redirect::hosts_in_play(decoders, &decoders.games()?, &settings);
+        let hosts = redirect::hosts_in_play(decoders, &decoders.load_games()?, &settings);
         let redirect = redirection.plan(&hosts);
         if redirection.redirect {
             redirect.add_listeners(&mut settings);
@@ -59,20 +59,20 @@ impl DoctorCommand {
             hosts,
             redirect,
             redirects: redirection.redirect,
-            certs: places.certs()?,
-            store: super::folder(places.store.as_deref(), "captures")?,
+            certs: places.certs_folder()?,
+            store: super::global_args::store_folder(places.store.as_deref())?,
             trust_store: self.trust.store(),
-            program: places.program(),
+            program: places.base_command(),
             capture: self.typed.0,
             fixes: self.fix,
         };
-        let (mut out, mut is_well) = (Out::new(), true);
+        let (mut out, mut is_well) = (BufferedStdout::new(), true);
         for check in doctor.checks() {
             is_well &= check.state != CheckState::Failed;
             if self.json { out.json(&serde_json::to_string(&check)?) } else { write_check(&mut out, &check) }?;
             out.flush()?;
         }
-        Ok(is_well.into())
+        Ok(ExitStatus::success_if(is_well))
     }
 }
 
@@ -82,7 +82,7 @@ fn hide_unchecked(flag: Arg) -> Arg {
     if flag.get_long().is_some_and(|long| unchecked.contains(&long)) { flag.hide(true) } else { flag }
 }
 
-fn write_check(out: &mut Out, check: &DoctorCheck) -> std::io::Result<()> {
+fn write_check(out: &mut BufferedStdout, check: &DoctorCheck) -> std::io::Result<()> {
     let state = match check.state {
         CheckState::Ok => out.paint(GOOD, "ok   "),
         CheckState::Fixed => out.paint(GOOD, "fixed"),

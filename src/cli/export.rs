@@ -56,14 +56,13 @@ fn format_names() -> PossibleValuesParser {
 
 impl ExportCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (store, games, query) = (places.store()?, self.decoders.games()?, parse_query(&self.query)?);
+        let (store, games, query) = (places.open_store()?, self.decoders.load_games()?, parse_query(&self.query)?);
         ensure!(self.out.as_os_str() != "-", "--out takes a path, because an export appears whole or not at all");
         let format =
             ExportFormat::all(&games).into_iter().find(|format| format.name().eq_ignore_ascii_case(&self.format));
         let format = format.with_context(|| format!("no game in play writes {}", self.format))?;
         let mut sessions = sessions_named(&store, &self.session)?;
-        sessions.sort_by_key(|session| session.created());
-        sessions.dedup_by(|one, other| one.is_same_as(other));
+        super::stored_sessions::sort_and_dedup(&mut sessions);
         if self.session.is_empty() && !self.all {
             sessions = vec![store.newest_session()?];
             output::info(format_args!("exporting session {}, the newest", sessions[0].name()));
@@ -82,6 +81,6 @@ impl ExportCommand {
         summary.damage.iter().for_each(output::warn);
         output::info(&summary);
         ensure!(summary.damage.is_empty(), "the export lacks what could not be read");
-        Ok((summary.written > 0).into())
+        Ok(ExitStatus::success_if(summary.written > 0))
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use clap::{Args, ValueHint};
 
-use super::output::{self, BOLD, DIM, ERROR, Out, WARNING};
+use super::output::{self, BOLD, BufferedStdout, DIM, ERROR, WARNING};
 use crate::{
     analyse::{Baseline, IgnorePattern, ShapeComparer},
     decode::Games,
@@ -72,7 +72,7 @@ fn read_baseline(path: &std::path::Path) -> Result<Baseline> {
 
 /// To stdout, as text or as a line of JSON each.
 pub(super) fn print(findings: &[Finding], json: bool) -> io::Result<()> {
-    let mut out = Out::new();
+    let mut out = BufferedStdout::new();
     for finding in findings {
         if json { out.json(finding.to_json().as_str())? } else { write_text(&mut out, finding)? }
     }
@@ -97,7 +97,7 @@ pub(super) fn summarise(findings: &[Finding], among: &str, unchecked: &[SkippedC
     }
 }
 
-fn write_text(out: &mut Out, finding: &Finding) -> io::Result<()> {
+fn write_text(out: &mut BufferedStdout, finding: &Finding) -> io::Result<()> {
     let head = out.paint(ERROR, format_args!("error[{}]", finding.rule));
     let message = out.paint(BOLD, format_args!(": {}", text::printable(&finding.message)));
     let (arrow, bar) = (out.paint(DIM, "  -->"), out.paint(DIM, "   |"));

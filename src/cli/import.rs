@@ -45,7 +45,7 @@ pub(super) struct ImportCommand {
 
 impl ImportCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (store, games) = (places.store()?, self.decoders.games_to_store()?);
+        let (store, games) = (places.open_store()?, self.decoders.load_games_and_save_profiles()?);
         let stop = StopFlag::on_signals()?;
         let writer = store.create_import(self.name.as_deref(), &session_name_for(&self.files[0]))?;
         let session = import_into(writer, &self.files, &self.keylog, &games, stop)?.session;

@@ -27,9 +27,9 @@ pub(super) struct InspectCommand {
 impl InspectCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         ensure!(has_terminal(), "the inspector needs a terminal; `shadowtap search` prints records without one");
-        let (games, options) = (self.decoders.games()?, options(&self.cards));
+        let (games, options) = (self.decoders.load_games()?, options(&self.cards));
         let name =
-            self.source.map_or_else(|| places.store()?.newest_session().map(|newest| newest.name().into()), Ok)?;
+            self.source.map_or_else(|| places.open_store()?.newest_session().map(|newest| newest.name().into()), Ok)?;
         let source = Source::open(places, &games, &name)?;
         let options = InspectorOptions { file: source.opened_file(), ..options };
         let stop = StopFlag::on_signals()?;

@@ -4,7 +4,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::output::{self, Out};
+use super::output::{self, BufferedStdout};
 use crate::{
     model::{Json, Record, RecordId},
     query::jq::{FilterOutput, FilterPurpose, JqFilter, WorkerProcess},
@@ -31,7 +31,7 @@ impl JqOutput {
         Ok(Self { worker, unsent: Vec::new(), unsent_bytes: 0, sent: Vec::new(), records: 0, failures: 0 })
     }
 
-    pub(super) fn push(&mut self, record: &Record, out: &mut Out) -> Result<()> {
+    pub(super) fn push(&mut self, record: &Record, out: &mut BufferedStdout) -> Result<()> {
         let json = record.to_json();
         self.records += 1;
         self.unsent_bytes += json.as_str().len();
@@ -44,7 +44,7 @@ impl JqOutput {
     }
 
     /// Prints the outputs for every record so far.
-    pub(super) fn flush(&mut self, out: &mut Out) -> Result<()> {
+    pub(super) fn flush(&mut self, out: &mut BufferedStdout) -> Result<()> {
         self.print_sent(out)?;
         self.send(out)?;
         self.print_sent(out)
@@ -57,7 +57,7 @@ impl JqOutput {
     }
 
     /// Once the output is closed, the worker's answers go unread, and so it would not read another batch.
-    fn send(&mut self, out: &Out) -> Result<()> {
+    fn send(&mut self, out: &BufferedStdout) -> Result<()> {
         if !self.unsent.is_empty() && !out.is_closed() {
             self.worker.send(self.unsent.iter().map(|(_, json)| json))?;
             self.sent.extend(self.unsent.drain(..).map(|(id, _)| id));
@@ -67,7 +67,7 @@ impl JqOutput {
     }
 
     /// A filter that passes a limit ends the search, because it would most likely do so on every record.
-    fn print_sent(&mut self, out: &mut Out) -> Result<()> {
+    fn print_sent(&mut self, out: &mut BufferedStdout) -> Result<()> {
         for id in self.sent.drain(..) {
             while !out.is_closed() {
                 match self.worker.receive().with_context(|| format!("the search stopped at record {id}"))? {

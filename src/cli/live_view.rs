@@ -9,7 +9,7 @@ use super::{
     ExitStatus,
     card_names::CardNameArgs,
     inspect,
-    output::{self, Out},
+    output::{self, BufferedStdout},
     record_line::RecordLineWriter,
     signals::StopFlag,
 };
@@ -112,7 +112,7 @@ fn tell_loss(before: &WriteLoss, now: &WriteLoss) {
 
 /// A closed pipe ends the lines, not the capture: the game is still using it.
 fn print_lines(store: &Store, session: &Session, games: &Games, stored: &StopFlag) -> Result<()> {
-    let mut out = Out::new();
+    let mut out = BufferedStdout::new();
     let (lines, mut follower) =
         (RecordLineWriter::new(&out, games.clone(), Query::default(), false), Follower::new(store.reader(session)?));
     loop {

@@ -25,13 +25,13 @@ pub(super) const HIGHLIGHT: Style = Style::new().invert();
 /// Buffered stdout. Call `flush` at the end, to hear of a failure.
 ///
 /// A closed pipe is no failure: the rest of the output is dropped, so that the command still reaches its exit status.
-pub(super) struct Out {
+pub(super) struct BufferedStdout {
     writer: BufWriter<Stdout>,
     pub(super) is_terminal: bool,
     has_colour: bool,
 }
 
-impl Out {
+impl BufferedStdout {
     pub(super) fn new() -> Self {
         // Making the stream is what turns on escape sequences in a Windows console.
         let has_colour = AutoStream::auto(io::stdout()).current_choice() == ColorChoice::AlwaysAnsi;
@@ -96,7 +96,7 @@ impl Out {
     }
 }
 
-impl Write for Out {
+impl Write for BufferedStdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.writer.write(bytes)
     }

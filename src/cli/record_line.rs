@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anstyle::Style;
 
-use super::output::{BOLD, DIM, ERROR, HIGHLIGHT, Out, WARNING};
+use super::output::{BOLD, BufferedStdout, DIM, ERROR, HIGHLIGHT, WARNING};
 use crate::{
     decode::Games,
     model::{
@@ -28,7 +28,7 @@ pub(super) struct RecordLineWriter {
 }
 
 impl RecordLineWriter {
-    pub(super) fn new(out: &Out, games: Games, query: Query, with_dates: bool) -> Self {
+    pub(super) fn new(out: &BufferedStdout, games: Games, query: Query, with_dates: bool) -> Self {
         Self {
             games,
             query,
@@ -37,7 +37,7 @@ impl RecordLineWriter {
         }
     }
 
-    pub(super) fn write(&self, out: &mut Out, record: &Record) -> io::Result<()> {
+    pub(super) fn write(&self, out: &mut BufferedStdout, record: &Record) -> io::Result<()> {
         let start = format!(
             "{:>6} {} {} {:<8}",
             record.id,
@@ -63,7 +63,7 @@ impl RecordLineWriter {
         writeln!(out, "{}", line.trim_end())
     }
 
-    fn name(&self, out: &Out, name: &str) -> String {
+    fn name(&self, out: &BufferedStdout, name: &str) -> String {
         match self.query.highlight(name) {
             Some(found) => [
                 out.paint(BOLD, &name[..found.start]),
@@ -76,7 +76,7 @@ impl RecordLineWriter {
     }
 
     /// The part that the query matched, or else the summary.
-    fn excerpt(&self, out: &Out, record: &Record, room: usize) -> String {
+    fn excerpt(&self, out: &BufferedStdout, record: &Record, room: usize) -> String {
         let url = record.url().strip_suffix(&record.name).unwrap_or(record.url());
         let texts = [record.body.json().map_or("", |json| json.as_str()), url];
         let Some((text, found)) = texts

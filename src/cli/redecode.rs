@@ -23,7 +23,7 @@ pub(super) struct RedecodeCommand {
 
 impl RedecodeCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (store, games) = (places.store()?, self.decoders.games_to_store()?);
+        let (store, games) = (places.open_store()?, self.decoders.load_games_and_save_profiles()?);
         let (sessions, mut failures) = (sessions_named(&store, &self.session)?, 0);
         for session in &sessions {
             if session.is_live() && self.session.is_empty() {

@@ -46,7 +46,7 @@ impl SchemaCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let cannot_write = || format!("cannot write {}", self.out.display());
         self.refuse_to_overwrite().with_context(cannot_write)?;
-        let games = self.decoders.games()?;
+        let games = self.decoders.load_games()?;
         let recordings = SourceSet::open(places, &games, &self.sources)?;
         let mut schema = analyse::Schema::new(recordings.per_source(), &games, self.keep_secrets);
         schema.scan_for_secret_keys(recordings.per_source().flatten());

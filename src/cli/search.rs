@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{
     ExitStatus, GlobalArgs,
     jq_output::JqOutput,
-    output::{self, Out},
+    output::{self, BufferedStdout},
     record_line::RecordLineWriter,
     report_damage, sessions_named,
     signals::StopFlag,
@@ -80,15 +80,15 @@ pub(super) fn parse_query(words: &[String]) -> Result<Query> {
 
 impl SearchCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (store, query, out) = (places.store()?, parse_query(&self.query)?, Out::new());
-        let lines = RecordLineWriter::new(&out, places.games()?, query.clone(), true);
+        let (store, query, out) = (places.open_store()?, parse_query(&self.query)?, BufferedStdout::new());
+        let lines =
+            RecordLineWriter::new(&out, super::DecoderArgs::without_flags(places).load_games()?, query.clone(), true);
         let jq = self.jq.as_ref().map(JqOutput::start).transpose()?;
         let mut printer =
             MatchPrinter { search: &self, out, lines, matches: 0, counts: HashMap::default(), jq, unopened: 0 };
         let mut sessions = sessions_named(&store, &self.session)?;
         if !self.session.is_empty() {
-            sessions.sort_by_key(Session::created);
-            sessions.dedup_by(|one, other| one.is_same_as(other));
+            super::stored_sessions::sort_and_dedup(&mut sessions);
         }
         if sessions.is_empty() && !self.follow {
             super::output::info(format_args!("no sessions in {}", store.root().display()));
@@ -154,7 +154,7 @@ impl SearchCommand {
 
 struct MatchPrinter<'a> {
     search: &'a SearchCommand,
-    out: Out,
+    out: BufferedStdout,
     lines: RecordLineWriter,
     matches: usize,
     counts: HashMap<String, u64>,
@@ -240,6 +240,6 @@ impl MatchPrinter<'_> {
         if let Some(jq) = &self.jq {
             jq.check()?;
         }
-        Ok((self.matches > 0).into())
+        Ok(ExitStatus::success_if(self.matches > 0))
     }
 }

@@ -54,7 +54,7 @@ pub(super) struct ServeCommand {
 
 impl ServeCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (store, games) = (places.store()?, self.decoders.games()?);
+        let (store, games) = (places.open_store()?, self.decoders.load_games()?);
         let (script, _source) = self.recording.script(places, &games)?;
         let addresses = self.listen.iter().map(SocketAddr::ip).filter(|ip| !ip.is_unspecified());
         let hosts: Vec<HostPattern> =

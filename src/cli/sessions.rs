@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{
     ExitStatus, GlobalArgs,
-    output::{self, Out},
+    output::{self, BufferedStdout},
     report_damage, sessions_named,
 };
 use crate::{
@@ -63,7 +63,7 @@ enum SessionsAction {
 
 impl SessionsCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let store = places.store()?;
+        let store = places.open_store()?;
         match self.action {
             None => list(&store, self.json)?,
             Some(SessionsAction::Rename { session, new_name }) => store.rename(&store.session(&session)?, &new_name)?,
@@ -78,7 +78,7 @@ impl SessionsCommand {
 }
 
 fn list(store: &Store, as_json: bool) -> Result<()> {
-    let (mut out, mut rows) = (Out::new(), Vec::new());
+    let (mut out, mut rows) = (BufferedStdout::new(), Vec::new());
     let mut unopened = 0;
     for reader in readers(store, &mut unopened)? {
         let (session, totals) = (reader.session(), reader.totals());
@@ -157,8 +157,7 @@ fn prune(store: &Store, age: Duration, agreed: bool) -> Result<()> {
 
 /// `which` follows the number of sessions in the question and in the report.
 fn delete(store: &Store, mut sessions: Vec<Session>, which: &str, agreed: bool) -> Result<()> {
-    sessions.sort_by_key(Session::created);
-    sessions.dedup_by(|one, other| one.is_same_as(other));
+    super::stored_sessions::sort_and_dedup(&mut sessions);
     let what = format!(
         "{} ({}){which}",
         text::pluralize(sessions.len() as u64, "session"),
@@ -208,5 +207,5 @@ fn repair(store: &Store) -> Result<ExitStatus> {
             text::pluralize(records, "record")
         ));
     }
-    Ok((is_whole && unopened == 0).into())
+    Ok(ExitStatus::success_if(is_whole && unopened == 0))
 }

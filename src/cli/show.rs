@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::{
     ExitStatus, GlobalArgs,
-    output::{self, BOLD, DIM, ERROR, Out, WARNING},
+    output::{self, BOLD, BufferedStdout, DIM, ERROR, WARNING},
     report_damage,
 };
 use crate::{
@@ -34,8 +34,8 @@ pub(super) struct ShowCommand {
 impl ShowCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
         let (reader, record) =
-            places.store()?.find(self.id)?.with_context(|| format!("there is no record {}", self.id))?;
-        let mut out = Out::new();
+            places.open_store()?.find(self.id)?.with_context(|| format!("there is no record {}", self.id))?;
+        let mut out = BufferedStdout::new();
         if self.raw && out.is_terminal {
             reader.copy_payload(&record, &mut Escaped(&mut out))?;
             writeln!(out).and_then(|()| out.flush())?;
@@ -59,7 +59,7 @@ impl ShowCommand {
     }
 }
 
-struct Escaped<'a>(&'a mut Out);
+struct Escaped<'a>(&'a mut BufferedStdout);
 
 impl Write for Escaped<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -74,7 +74,7 @@ impl Write for Escaped<'_> {
     }
 }
 
-fn describe(out: &mut Out, record: &Record) -> io::Result<()> {
+fn describe(out: &mut BufferedStdout, record: &Record) -> io::Result<()> {
     let title =
         format!("{} {} {} {}", record.id, record.dir.arrow(), record.kind.as_str(), text::printable(&record.name));
     writeln!(out, "{}", out.paint(BOLD, title))?;

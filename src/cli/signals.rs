@@ -75,7 +75,8 @@ pub(super) fn remove_on_signal(folder: PathBuf) -> Result<()> {
                 .iter()
                 .flat_map(|folder| [folder; 3])
                 .for_each(|folder| drop(std::fs::remove_dir_all(folder)));
-            std::process::exit(130);
+            super::log_file::finish(super::exit_status::INTERRUPTED);
+            std::process::exit(super::exit_status::INTERRUPTED.into());
         }
     })
 }

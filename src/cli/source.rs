@@ -62,7 +62,7 @@ impl Source {
     /// `None` for a path.
     fn stored(places: &GlobalArgs, name: &str) -> Result<Option<Self>> {
         let found = places
-            .store()
+            .open_store()
             .and_then(|store| Ok(Self { session: store.session(name)?, store, damage: None, folder: None }));
         match (found, Path::new(name).exists()) {
             (Ok(source), is_path) => {

@@ -11,7 +11,7 @@ use clap::{Args, ValueHint};
 use super::{
     DecoderArgs, ExitStatus, GlobalArgs,
     findings::{self, ComparisonArgs},
-    output::{DIM, ERROR, Out, WARNING},
+    output::{BufferedStdout, DIM, ERROR, WARNING},
     replay_source::ReplaySourceArgs,
 };
 use crate::{
@@ -76,13 +76,13 @@ fn timeout(text: &str) -> Result<Duration, String> {
 
 impl VerifyCommand {
     pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (games, label) = (self.decoders.games()?, self.recording.label());
+        let (games, label) = (self.decoders.load_games()?, self.recording.label());
         let (comparison, options) = (self.tolerance.comparison(&games)?, self.options(places)?);
         let (script, _source) = self.recording.script(places, &games)?;
         let given: Vec<&str> = options.set.iter().map(|(_, value)| value.as_str()).collect();
         let judge = OutcomeChecker::new(&script, comparison, &given)?;
         let started = Instant::now();
-        let (mut cases, mut known, mut out) = (Vec::new(), Findings::default(), Out::new());
+        let (mut cases, mut known, mut out) = (Vec::new(), Findings::default(), BufferedStdout::new());
         let mut unjudged_bodies = 0;
         let mut report = |outcome: StepOutcome| {
             let mut findings = judge.findings(&outcome);
@@ -129,7 +129,7 @@ impl VerifyCommand {
         let set =
             self.set.iter().map(field).collect::<Option<_>>().context("a --set is FIELD=VALUE, such as steam_id=1")?;
         // So that `serve` and `capture` can be its target.
-        let ours = places.certs().and_then(|folder| Ca::find(&folder)).ok().flatten().map(|ca| ca.path());
+        let ours = places.certs_folder().and_then(|folder| Ca::find(&folder)).ok().flatten().map(|ca| ca.path());
         Ok(client::ClientOptions {
             target: self.target.clone(),
             trusted: self.upstream_ca.iter().cloned().chain(ours).collect(),
@@ -162,7 +162,7 @@ impl VerifyCommand {
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         if !self.json && !found.is_empty() {
-            let mut out = Out::new();
+            let mut out = BufferedStdout::new();
             writeln!(out)?;
             out.flush()?;
         }
@@ -179,7 +179,7 @@ impl VerifyCommand {
             &format!("in {} ({}){known}", text::pluralize(played, "step"), text::format_duration(took)),
             &unchecked,
         );
-        Ok(found.is_empty().into())
+        Ok(ExitStatus::success_if(found.is_empty()))
     }
 }
 
@@ -193,7 +193,7 @@ fn add_distinct(distinct: &mut Findings, finding: &Finding) {
     distinct.add(cause, finding);
 }
 
-fn write_step(out: &mut Out, case: &TestCase) -> io::Result<()> {
+fn write_step(out: &mut BufferedStdout, case: &TestCase) -> io::Result<()> {
     let faults =
         case.findings.iter().map(|finding| format!("{} {}", finding.rule, finding.path.as_deref().unwrap_or_default()));
     let (style, verdict, remark) = match &case.skipped {

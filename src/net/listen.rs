@@ -9,7 +9,7 @@ use socket2::{Domain, Type};
 use tokio::net::TcpListener;
 
 use super::{PeekableSocket, PortOwner};
-use crate::account;
+use crate::os_user;
 
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 
@@ -32,7 +32,7 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener> {
             socket.set_only_v6(true)?;
         }
         if (1..FIRST_UNPRIVILEGED_PORT).contains(&address.port()) {
-            account::as_administrator(|| socket.bind(&address.into()))?;
+            os_user::as_administrator(|| socket.bind(&address.into()))?;
         } else {
             socket.bind(&address.into())?;
         }

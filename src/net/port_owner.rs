@@ -4,7 +4,7 @@ use std::{fmt, net::SocketAddr};
 
 use listeners::{Protocol, SocketState};
 
-use crate::account;
+use crate::os_user;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct PortOwner {
@@ -16,7 +16,7 @@ pub struct PortOwner {
 impl PortOwner {
     /// At any address.
     pub fn all_on_port(port: u16) -> Vec<Self> {
-        let sockets = account::as_administrator(listeners::get_all).unwrap_or_default().into_iter();
+        let sockets = os_user::as_administrator(listeners::get_all).unwrap_or_default().into_iter();
         let mut holders: Vec<Self> = sockets
             .filter(|one| {
                 one.protocol == Protocol::TCP && one.state == SocketState::Listen && one.socket.port() == port

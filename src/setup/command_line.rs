@@ -98,7 +98,7 @@ impl CommandLine {
 
 #[cfg(unix)]
 fn needs_sudo() -> bool {
-    !crate::account::is_root()
+    !crate::os_user::is_root()
 }
 
 #[cfg(windows)]

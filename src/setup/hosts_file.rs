@@ -14,7 +14,7 @@ use super::{
     CommandLine,
     hosts_text::{HostsEntry, HostsText, LeaseId},
 };
-use crate::account;
+use crate::os_user;
 
 #[derive(Clone, Debug)]
 pub struct HostsFile {
@@ -200,7 +200,7 @@ fn overwrite(mut file: &File, bytes: &[u8], length: usize) -> io::Result<()> {
 fn open_with_retries(options: &OpenOptions, path: &Path) -> io::Result<File> {
     const SHARING_VIOLATION: i32 = 32;
     for _ in 0..40 {
-        match account::as_administrator(|| options.open(path)) {
+        match os_user::as_administrator(|| options.open(path)) {
             Err(error) if error.raw_os_error() == Some(SHARING_VIOLATION) => {
                 std::thread::sleep(Duration::from_millis(25))
             }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::CommandLine;
-use crate::{account, net::PortOwner};
+use crate::{net::PortOwner, os_user};
 
 pub(super) struct PortProblem {
     pub(super) why: String,
@@ -20,7 +20,7 @@ pub(super) struct PortProblem {
 pub(super) fn find_problem(address: SocketAddr) -> Option<PortProblem> {
     /// The process that listens on behalf of IIS and other users of Windows's own HTTP server.
     const WINDOWS_KERNEL: u32 = 4;
-    let error = account::as_administrator(|| TcpListener::bind(address)).err()?;
+    let error = os_user::as_administrator(|| TcpListener::bind(address)).err()?;
     let holder = PortOwner::conflicting_with(address);
     let is_shadowtap = holder.as_ref().is_some_and(|holder| holder.name.trim_end_matches(".exe") == "shadowtap");
     let needs_root = cfg!(target_os = "linux") && holder.is_none() && error.kind() == ErrorKind::PermissionDenied;

@@ -12,7 +12,7 @@ pub(super) fn contain(root: &CertificateDer) -> bool {
     use schannel::cert_store::CertStoreBuilder;
     use winsafe::{HKEY, co};
 
-    let store = match crate::account::invoker() {
+    let store = match crate::os_user::invoker() {
         None => CertStoreBuilder::new().read_only().open_current_user("ROOT"),
         Some(invoker) => {
             // Another user's store is a registry key for each certificate, named by its thumbprint.

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, bail};
 
 use super::{CommandLine, system_roots};
 use crate::{
-    account::{self, Invoker},
     ca::Certificate,
+    os_user::{self, Invoker},
 };
 
 /// Each family's folder of added roots, and the command that makes it count.
@@ -61,7 +61,7 @@ impl TrustStore {
 
     /// Fails if the steps would change the store of an administrator, in place of the user who plays the game.
     pub fn check_account(&self) -> Result<()> {
-        self.check_account_of(account::invoker())
+        self.check_account_of(os_user::invoker())
     }
 
     fn check_account_of(&self, invoker: Option<&Invoker>) -> Result<()> {
