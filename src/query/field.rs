@@ -2,9 +2,9 @@
 
 use std::{borrow::Cow, str::FromStr};
 
-use super::path::Path;
+use super::path::parse_path;
 use crate::{
-    model::{JsonRef, JsonType, Record, text},
+    model::{BodyPath, JsonRef, JsonType, Record, text},
     store::IndexTag,
 };
 
@@ -163,7 +163,7 @@ impl RecordState {
 #[derive(Clone, Debug)]
 pub enum GroupKey {
     Field(QueryField),
-    Path(Path),
+    Path(BodyPath),
 }
 
 impl GroupKey {
@@ -181,7 +181,7 @@ impl GroupKey {
                 values.push(value.into());
                 false
             }),
-            Self::Path(path) => path.any(record.node(), &mut |node| {
+            Self::Path(path) => path.any_value(record.node(), &mut |node| {
                 flatten(node, &mut values);
                 false
             }),
@@ -196,7 +196,7 @@ impl FromStr for GroupKey {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.starts_with('.').then(|| Path::split(text)).transpose()? {
+        match text.starts_with('.').then(|| parse_path(text)).transpose()? {
             Some((path, "")) => Ok(Self::Path(path)),
             Some((_, rest)) => Err(format!("{rest:?} is no part of a path")),
             None => text.parse().map(Self::Field),

@@ -8,6 +8,7 @@ mod parser;
 mod path;
 mod pattern;
 mod term;
+mod value_test;
 
 use std::{ops::Range, str::FromStr};
 

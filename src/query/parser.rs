@@ -14,9 +14,10 @@ use super::{
     Expression,
     field::{QueryField, RecordState},
     number::Operator,
-    path::{Path, Test, Traces, unquote},
+    path::{parse_path, unquote},
     pattern::TextPattern,
     term::Term,
+    value_test::{PathPrefilter, ValueTest},
 };
 use crate::model::{
     Dir, Kind, Time,
@@ -150,14 +151,14 @@ impl<'a> Parser<'a> {
     }
 
     fn path(&mut self) -> Parsed<Term> {
-        let (path, rest) = Path::split(self.rest)?;
+        let (path, rest) = parse_path(self.rest)?;
         self.rest = rest;
         let mut test = None;
         if let Some((comparison, value)) = Operator::parse_prefix(rest.trim_start()) {
             (self.rest, self.mistake) = (value.trim_start(), value);
-            test = Some(Test::new(comparison, self.value()?)?);
+            test = Some(ValueTest::new(comparison, self.value()?)?);
         }
-        Ok(Term::Path { traces: Traces::of(&path, test.as_ref()).into(), path, test })
+        Ok(Term::Path { prefilter: PathPrefilter::new(&path, test.as_ref()).into(), path, test })
     }
 
     fn field(&mut self, field: QueryField) -> Parsed<Expression> {

@@ -2,7 +2,7 @@
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::store::IndexQuery;
+use crate::{model::Glob, store::IndexQuery};
 
 #[derive(Clone, Debug)]
 pub(super) struct TextPattern {
@@ -27,12 +27,14 @@ impl TextPattern {
         })
     }
 
-    /// A whole value, in which `*` is anything.
+    /// Compiles a [`Glob`] to regular expressions, which can ignore letter case and search many lines at once.
     pub(super) fn wildcard(pattern: &str) -> Result<Self, String> {
-        let parts: Vec<String> = pattern.split('*').map(caseless).collect();
+        let glob = Glob::new(pattern);
+        let literals = glob.literals().iter().map(String::as_str);
+        let parts: Vec<String> = literals.clone().map(caseless).collect();
         let regex = build(&format!(r"\A{}\z", parts.join("(?s:.*)")), false)?;
         let in_lines = parts.iter().max_by_key(|part| part.len()).map(|part| build(part, false)).transpose()?;
-        Ok(Self { regex, in_lines, need: IndexQuery::All(pattern.split('*').map(need).collect()) })
+        Ok(Self { regex, in_lines, need: IndexQuery::All(literals.map(need).collect()) })
     }
 
     pub(super) fn regex(pattern: &str) -> Result<Self, String> {

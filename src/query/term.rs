@@ -4,11 +4,11 @@ use std::ops::{Range, RangeInclusive};
 
 use super::{
     field::{QueryField, RecordState},
-    path::{Path, Test, Traces},
     pattern::TextPattern,
+    value_test::{PathPrefilter, ValueTest},
 };
 use crate::{
-    model::{Record, Time},
+    model::{BodyPath, Record, Time},
     store::{IndexQuery, IndexTag},
 };
 
@@ -23,9 +23,9 @@ pub(super) enum Term {
     Header(TextPattern),
     InRange(QueryField, RangeInclusive<i128>),
     Path {
-        path: Path,
-        traces: Box<Traces>,
-        test: Option<Test>,
+        path: BodyPath,
+        prefilter: Box<PathPrefilter>,
+        test: Option<ValueTest>,
     },
     Is(RecordState),
 }
@@ -48,7 +48,7 @@ impl Term {
             Self::InRange(field, range) => field.number(record).is_some_and(|number| range.contains(&number)),
             Self::Path { path, test, .. } => {
                 body().is_some()
-                    && path.any(record.node(), &mut |value| test.as_ref().is_none_or(|test| test.holds(value)))
+                    && path.any_value(record.node(), &mut |value| test.as_ref().is_none_or(|test| test.holds(value)))
             }
             Self::Is(state) => state.applies_to(record),
         }
@@ -58,7 +58,7 @@ impl Term {
         match self {
             Self::Anywhere(pattern) | Self::Body(pattern) => pattern.may_match_lines(text),
             Self::Field(QueryField::Name | QueryField::Url, pattern, _) => pattern.may_match_lines(text),
-            Self::Path { traces, .. } => traces.are_in(text),
+            Self::Path { prefilter, .. } => prefilter.may_match(text),
             _ => true,
         }
     }
@@ -85,7 +85,7 @@ impl Term {
                 let [start, end] = clamp(range, 0);
                 IndexQuery::Ids(start as u64..=end as u64)
             }
-            Self::Path { traces, .. } => traces.need.clone(),
+            Self::Path { prefilter, .. } => prefilter.index_query.clone(),
             Self::Is(RecordState::Failed) => IndexQuery::Tag(IndexTag::State, "failed".into()),
             Self::Is(RecordState::Undecoded) => IndexQuery::Tag(IndexTag::State, "undecoded".into()),
             Self::Is(RecordState::Edited) => IndexQuery::Tag(IndexTag::State, "edited".into()),
@@ -101,15 +101,15 @@ impl Term {
                 let found = pattern.regex.find(text.as_bytes())?;
                 Some(text.floor_char_boundary(found.start())..text.ceil_char_boundary(found.end()))
             }
-            Self::Path { path, traces, test } => {
+            Self::Path { path, prefilter, test } => {
                 let body = crate::model::Json::parse(text.to_owned()).ok().filter(|json| json.as_str() == text)?;
                 let mut found = None;
-                path.any(body.node(), &mut |value| {
+                path.any_value(body.node(), &mut |value| {
                     found = test.as_ref().is_none_or(|test| test.holds(value)).then_some(value);
                     found.is_some()
                 });
                 let Range { start, end } = body.span(found?);
-                let key = traces.key.as_ref().filter(|key| text[..start].ends_with(*key)).map_or(0, String::len);
+                let key = prefilter.key.as_ref().filter(|key| text[..start].ends_with(*key)).map_or(0, String::len);
                 Some(start - key..end)
             }
             _ => None,

@@ -4,10 +4,14 @@ use std::{borrow::Cow, cell::OnceCell, hash::BuildHasher, sync::OnceLock};
 
 use foldhash::{HashMap, quality::RandomState};
 
-use super::{coverage::Coverage, default_patterns};
+use super::{
+    coverage::Coverage,
+    default_patterns,
+    secrets::{SecretPattern, folded_glob},
+};
 use crate::{
     decode::Games,
-    model::{Authority, HostPattern, JsonScanner, JsonToken, JsonType, Kind, Record},
+    model::{Authority, Glob, HostPattern, JsonScanner, JsonToken, JsonType, Kind, Record, fold_key},
     scrub::{SecretHooks, Secrets},
 };
 
@@ -147,11 +151,11 @@ impl RuleBook {
         let mut dropped = Vec::new();
         if let Some(own) = own {
             patterns.extend(listed(own));
-            dropped.extend(own.drop.iter().map(|name| Glob::new(name)));
+            dropped.extend(own.drop.iter().map(|name| folded_glob(name)));
             // Two profiles may share a host, and the lists of each cover all traffic with it.
             for other in self.lists.iter().filter(|other| !std::ptr::eq(*other, own) && share_a_host(own, other)) {
                 patterns.extend(listed(other).filter(|(class, _)| class.is_secret()));
-                dropped.extend(other.drop.iter().map(|name| Glob::new(name)));
+                dropped.extend(other.drop.iter().map(|name| folded_glob(name)));
             }
         }
         for (class, list) in default_patterns::LISTS {
@@ -191,7 +195,7 @@ fn share_a_host(one: &Secrets, other: &Secrets) -> bool {
 
 impl GameRules {
     pub(super) fn drops(&self, message: Option<&str>) -> bool {
-        self.dropped.iter().any(|glob| glob.matches_message(message))
+        self.dropped.iter().any(|glob| matches_message(glob, message))
     }
 }
 
@@ -300,12 +304,12 @@ impl<'a> Siblings<'a> {
 
 /// Whether a secret key is a password's, whose value may be any words at all.
 pub(super) fn is_password(key: &str) -> bool {
-    fold(key).contains("pass")
+    fold_key(key).contains("pass")
 }
 
 /// If the key is that of a pair's name, such as `Key` or `field[0][name]`: what comes before that word.
 fn label_prefix(key: &str, name: &str) -> Option<String> {
-    let key = fold(key);
+    let key = fold_key(key);
     let is_bare = ["k", "field", "param", "property", "type"].contains(&key.as_str());
     // These keys more often name a game's items, such as a ticket.
     let is_bare = is_bare || (["n", "id"].contains(&key.as_str()) && is_password(name));
@@ -315,19 +319,10 @@ fn label_prefix(key: &str, name: &str) -> Option<String> {
 
 /// The same for the key of a pair's value.
 fn value_prefix(key: &str) -> Option<String> {
-    let key = fold(key);
+    let key = fold_key(key);
     let is_bare = ["v", "val", "stringvalue", "strvalue", "textvalue", "intvalue"].contains(&key.as_str());
     let prefix = if is_bare { Some("") } else { key.strip_suffix("value").or(key.strip_suffix("values")) };
     prefix.map(Into::into)
-}
-
-struct KeyPattern {
-    class: SecretClass,
-    message: Option<Glob>,
-    key: Glob,
-    /// Nearest first.
-    above: Vec<Glob>,
-    beside: Option<Glob>,
 }
 
 /// The patterns that end in a key, and those that ask for it beside theirs.
@@ -347,7 +342,8 @@ const LONGEST_KEY: usize = 64;
 type Memo = (u64, Roles);
 
 pub(super) struct KeyPatterns {
-    patterns: Vec<KeyPattern>,
+    patterns: Vec<SecretPattern>,
+    classes: Vec<SecretClass>,
     /// A session has few keys and repeats them endlessly. Filled once, so that threads share it without a lock.
     memos: Vec<OnceLock<Memo>>,
     hasher: RandomState,
@@ -358,34 +354,29 @@ impl KeyPatterns {
     const MEMOS: usize = 8192;
 
     fn new<'a>(listed: impl Iterator<Item = (SecretClass, &'a str)>) -> Self {
-        let parse = |(class, text): (SecretClass, &str)| {
-            let (message, text) = text.rsplit_once(':').map_or((None, text), |(name, rest)| (Some(name), rest));
-            let (text, beside) = text.split_once('+').map_or((text, None), |(text, key)| (text, Some(key)));
-            let mut keys = text.trim_start_matches('.').rsplit('.').map(Glob::new);
-            let key = keys.next()?;
-            Some(KeyPattern {
-                class,
-                message: message.map(Glob::new),
-                key,
-                above: keys.collect(),
-                beside: beside.map(Glob::new),
-            })
-        };
-        let patterns: Vec<KeyPattern> = listed.filter_map(parse).collect();
-        let keys = || patterns.iter().flat_map(|pattern| pattern.beside.iter().chain([&pattern.key]));
-        let names_numbers =
-            keys().any(|Glob(parts)| parts.concat().parse::<u64>().is_ok_and(|number| number > 9 || parts.len() > 1));
-        Self { patterns, names_numbers, hasher: RandomState::default(), memos: vec![OnceLock::new(); Self::MEMOS] }
+        let (classes, patterns): (Vec<_>, Vec<_>) =
+            listed.map(|(class, text)| (class, SecretPattern::parse(text))).unzip();
+        let keys = || patterns.iter().flat_map(|pattern| pattern.sibling.iter().chain([&pattern.key]));
+        let names_numbers = keys().any(|glob| {
+            glob.literals().concat().parse::<u64>().is_ok_and(|number| number > 9 || glob.literals().len() > 1)
+        });
+        Self {
+            patterns,
+            classes,
+            names_numbers,
+            hasher: RandomState::default(),
+            memos: vec![OnceLock::new(); Self::MEMOS],
+        }
     }
 
     /// What the first pattern that matches says, in a message of that name.
     #[inline]
     pub(super) fn classify(&self, message: Option<&str>, path: &KeyChain) -> Option<SecretClass> {
         let holds = |&&number: &&usize| {
-            let (pattern, mut above) = (&self.patterns[number], std::iter::successors(path.parent, |path| path.parent));
-            pattern.message.as_ref().is_none_or(|glob| glob.matches_message(message))
-                && pattern.above.iter().all(|glob| above.next().is_some_and(|path| glob.matches(path.key)))
-                && (pattern.beside.is_none()
+            let (pattern, above) = (&self.patterns[number], std::iter::successors(path.parent, |path| path.parent));
+            pattern.message.as_ref().is_none_or(|glob| matches_message(glob, message))
+                && pattern.parents.matches_end(above.map(|path| path.key))
+                && (pattern.sibling.is_none()
                     || path.siblings.is_some_and(|object| self.satisfied(object).contains(&number)))
         };
         let roles = self.roles(path.key);
@@ -394,7 +385,7 @@ impl KeyPatterns {
         {
             return Some(class);
         }
-        let listed = roles.ends.iter().find(holds).map(|&number| self.patterns[number].class);
+        let listed = roles.ends.iter().find(holds).map(|&number| self.classes[number]);
         if let Some(parent) = &roles.parent
             && listed.is_none_or(SecretClass::is_hint)
             && self.classify(message, &KeyChain::root(parent)).is_some_and(SecretClass::is_secret)
@@ -450,11 +441,10 @@ impl KeyPatterns {
 
     #[cold]
     fn work_out(&self, key: &str) -> Roles {
-        let whole = fold(key);
+        let whole = fold_key(key);
         // A form spells a path within one key, as `user[pin]` or `user.pin`.
-        let last = key.trim_end_matches(['[', ']']).rsplit_once(['[', '.', ';', '$']).map(|(_, last)| fold(last));
-        let matches =
-            |glob: &Glob| glob.matches_folded(&whole) || last.as_ref().is_some_and(|last| glob.matches_folded(last));
+        let last = key.trim_end_matches(['[', ']']).rsplit_once(['[', '.', ';', '$']).map(|(_, last)| fold_key(last));
+        let matches = |glob: &Glob| glob.matches(&whole) || last.as_ref().is_some_and(|last| glob.matches(last));
         let bracketed = key.rsplit_once('[').filter(|_| key.ends_with(']') && key.len() < LONGEST_KEY);
         let parent = bracketed.map(|(parent, _)| parent.to_owned());
         let mut roles = Roles { ends: Vec::new(), beside: Vec::new(), value_prefix: value_prefix(key), parent };
@@ -462,7 +452,7 @@ impl KeyPatterns {
             if matches(&pattern.key) {
                 roles.ends.push(number);
             }
-            if pattern.beside.as_ref().is_some_and(matches) {
+            if pattern.sibling.as_ref().is_some_and(matches) {
                 roles.beside.push(number);
             }
         }
@@ -472,37 +462,9 @@ impl KeyPatterns {
 
 const MAX_BASE_SEGMENTS: usize = 16;
 
-/// The parts between its stars.
-struct Glob(Vec<String>);
-
-impl Glob {
-    fn new(text: &str) -> Self {
-        Self(fold(text).split('*').map(Into::into).collect())
-    }
-
-    fn matches(&self, text: &str) -> bool {
-        self.matches_folded(&fold(text))
-    }
-
-    /// A name that is a URL's path also matches from any of its segments on, as it would without a server's base.
-    fn matches_message(&self, name: Option<&str>) -> bool {
-        let Some(name) = name else { return true };
-        let name = fold(name);
-        let mut ends = name.match_indices('/').take(MAX_BASE_SEGMENTS).map(|(slash, _)| &name[slash + 1..]);
-        self.matches_folded(&name) || (name.starts_with('/') && ends.any(|end| self.matches_folded(end)))
-    }
-
-    fn matches_folded(&self, text: &str) -> bool {
-        let [first, middle @ .., last] = &self.0[..] else { return self.0[0] == text };
-        let between = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-        between.and_then(|rest| middle.iter().try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))).is_some()
-    }
-}
-
-/// A form's `user[password]` ends in `password` too.
-fn fold(text: &str) -> String {
-    text.chars()
-        .filter(|found| !matches!(found, '_' | '-' | '[' | ']'))
-        .map(|found| found.to_ascii_lowercase())
-        .collect()
+fn matches_message(glob: &Glob, name: Option<&str>) -> bool {
+    let Some(name) = name else { return true };
+    let name = fold_key(name);
+    let mut ends = name.match_indices('/').take(MAX_BASE_SEGMENTS).map(|(slash, _)| &name[slash + 1..]);
+    glob.matches(&name) || (name.starts_with('/') && ends.any(|end| glob.matches(end)))
 }

@@ -1,10 +1,11 @@
-//! What an export must hide of a game's traffic. `docs/scrubbing.md` has the rules.
+//! What a game or profile tells the scrubber to hide. `docs/scrubbing.md` has the rules.
 
 use serde::Deserialize;
 
-use crate::model::{HostPattern, HttpHead, Json, Record};
+use crate::model::{BodyPath, Glob, HostPattern, HttpHead, Json, PathSegment, Record, fold_key};
 
-/// Lists of patterns. Letter case, `_` and `-` do not count, and `*` stands for anything.
+/// Lists of patterns that say where a game's secrets are. Letter case, `_` and `-` do not count in a pattern, and `*`
+/// stands for anything.
 ///
 /// | Pattern | Matches |
 /// |---|---|
@@ -21,17 +22,17 @@ use crate::model::{HostPattern, HttpHead, Json, Record};
 pub struct Secrets {
     /// Credentials, and the ids of devices.
     pub tokens: Vec<String>,
-    /// Of accounts, and of what links to them, such as battles and rooms.
+    /// The ids of accounts, and of what links to accounts, such as battles and rooms.
     pub ids: Vec<String>,
-    /// Of people.
+    /// People's names.
     pub names: Vec<String>,
-    /// Personal, but often an everyday word: a country, a birthday, a chat line, a device's model.
+    /// Personal values that are often everyday words: a country, a birthday, a chat line, a device's model.
     pub details: Vec<String>,
-    /// A host, an IP address or a URL, of which only the host is replaced.
+    /// Hosts, IP addresses and URLs. In a URL, only the host is replaced.
     pub addresses: Vec<String>,
-    /// Hashes of the message, which are zeroed for [`Codec::encode`](crate::decode::Codec::encode) to make again.
+    /// Hashes of the message, which are zeroed for [`Codec::encode`](crate::decode::Codec::encode) to compute again.
     pub digests: Vec<String>,
-    /// Text in which an id may follow its key after a mere space.
+    /// Log text, in which an id may follow its key after a mere space.
     pub logs: Vec<String>,
     /// Game data, which stays even where it equals someone's id or name.
     pub keep: Vec<String>,
@@ -46,36 +47,82 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// A list, from patterns with white space between them.
+    /// Splits patterns with white space between them into a list.
     pub fn list(patterns: &str) -> Vec<String> {
         patterns.split_whitespace().map(Into::into).collect()
     }
+
+    /// Whether these lists have a pattern that replaces the value of `key`, in any message and under any parent.
+    pub fn lists_key(&self, key: &str) -> bool {
+        let key = fold_key(key);
+        let lists = [&self.tokens, &self.ids, &self.names, &self.details, &self.addresses, &self.digests];
+        lists.into_iter().flatten().any(|pattern| SecretPattern::parse(pattern).key.matches(&key))
+    }
+}
+
+/// One parsed pattern of [`Secrets`]: `message:parents.key+sibling`. Its globs match what [`fold_key`] returns.
+pub(super) struct SecretPattern {
+    /// The names of the messages in which the pattern applies. With `None`, it applies in all.
+    pub(super) message: Option<Glob>,
+    /// The keys directly above `key`. It may be empty.
+    pub(super) parents: BodyPath,
+    pub(super) key: Glob,
+    /// Another key that the same object must have.
+    pub(super) sibling: Option<Glob>,
+}
+
+impl SecretPattern {
+    pub(super) fn parse(mut text: &str) -> Self {
+        let mut message = None;
+        if let Some((name, rest)) = text.rsplit_once(':') {
+            message = Some(folded_glob(name));
+            text = rest;
+        }
+
+        let mut sibling = None;
+        if let Some((rest, key)) = text.split_once('+') {
+            sibling = Some(folded_glob(key));
+            text = rest;
+        }
+
+        let mut keys = text.trim_start_matches('.').split('.');
+        let key = folded_glob(keys.next_back().unwrap_or_default());
+        Self { message, parents: keys.map(PathSegment::key_pattern).collect(), key, sibling }
+    }
+}
+
+/// A glob that matches what [`fold_key`] returns.
+pub(super) fn folded_glob(pattern: &str) -> Glob {
+    Glob::new(&fold_key(pattern))
 }
 
 /// What the scrubber must know of a game that lists of patterns cannot say.
 #[derive(Clone, Debug, Default)]
 pub struct SecretHooks {
-    /// Whether a request that the game does not decode is its client's all the same, at whatever host.
+    /// Returns whether a request comes from the game's client, even if it was not decoded and went to another host.
     pub is_own_request: Option<fn(&HttpHead) -> bool>,
-    /// The protocol is known never to use people's names as keys.
+    /// Whether the protocol is known never to use people's names as keys.
     pub has_fixed_keys: bool,
-    /// Messages are named after their bodies, so one that the game did not decode may have any name.
+    /// Whether messages are named after their bodies, so that one which the game did not decode may have any name.
     pub is_named_by_body: bool,
-    /// Every such value that follows from this record, whether it is ever sent or not.
+    /// Returns every secret that can be computed from a record, whether it is ever sent or not.
     pub derive: Option<fn(&Record) -> Vec<Derived>>,
-    /// The plain value of a header that the game obfuscates, from its name and value.
+    /// Returns the plain value of a header that the game obfuscates, given the header's name and value.
     pub reveal_header: Option<fn(&str, &str) -> Option<String>>,
-    /// The inverse of `reveal_header`, from a name and a plain value.
+    /// The inverse of `reveal_header`: obfuscates a plain value, given the header's name and that value.
     pub disguise_header: Option<fn(&str, &str) -> String>,
-    /// A made-up `key`, to give wire bytes to a call that another tool decoded.
+    /// A made-up [`Record::key`], with which to encode wire bytes for a call that another tool decoded.
     pub spare_key: Option<&'static str>,
-    /// For a body that says one thing twice: makes its scrubbed form agree with itself, given the unscrubbed record.
+    /// Makes a scrubbed body consistent where it holds the same data in two forms, given the unscrubbed record.
+    /// Returns `None` to leave the body as it is.
     pub settle: Option<fn(&Record, &Json) -> Option<Json>>,
 }
 
-/// A secret whose stand-in must follow from the stand-ins of other secrets.
+/// A secret that is computed from other secrets, so its placeholder must be computed from theirs.
 pub struct Derived {
     pub value: String,
+    /// The secrets that `value` was computed from.
     pub from: Vec<String>,
+    /// Computes the value from `from`, or the placeholder from their placeholders.
     pub make: fn(&[&str]) -> String,
 }
