@@ -29,7 +29,7 @@ pub(super) enum Step {
     Open(String),
     Event(Dir, Event),
     /// Framed already. Its `id` (0 for none) and its `pair` are the file's own numbers.
-    Record(Box<Record>),
+    Record(#[serde(with = "crate::store::stored_record")] Box<Record>),
     Close,
 }
 

@@ -5,13 +5,10 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
 use super::limits;
 
 /// Something that went wrong with a message, or was done to it, on its way.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(remote = "Self")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Note {
     /// The rest of the body had not arrived when the record was last written.
     Unfinished,
@@ -26,8 +23,7 @@ pub enum Note {
 }
 
 /// Why a record's payload is not decoded, or only in part.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(remote = "Self")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Undecoded {
     /// A layer rejected it, for this reason.
     Failed(String),
@@ -159,106 +155,21 @@ impl From<&str> for Note {
     }
 }
 
-// `remote = "Self"` makes the derived code inherent functions, which these call.
-
-impl Serialize for Note {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Note::serialize(self, serializer)
-    }
-}
-
-impl Serialize for Undecoded {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Undecoded::serialize(self, serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Note {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Stored {
-            Typed(#[serde(with = "Note")] Note),
-            Sentence(String),
-        }
-        Ok(match Stored::deserialize(deserializer)? {
-            Stored::Typed(note) => note,
-            Stored::Sentence(sentence) => Self::from_sentence(sentence),
-        })
-    }
-}
-
-impl<'de> Deserialize<'de> for Undecoded {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Stored {
-            Typed(#[serde(with = "Undecoded")] Undecoded),
-            Sentence(String),
-        }
-        Ok(match Stored::deserialize(deserializer)? {
-            Stored::Typed(reason) => reason,
-            Stored::Sentence(sentence) => Self::from_sentence(&sentence).unwrap_or(Self::Failed(sentence)),
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn stored<T: for<'de> Deserialize<'de>>(value: &impl Serialize) -> T {
-        rmp_serde::from_slice(&rmp_serde::to_vec(value).unwrap()).unwrap()
-    }
-
     #[test]
-    fn every_state_survives_the_store_and_its_own_sentence() {
+    fn every_state_survives_its_own_sentence() {
         let why = || "why".to_owned();
         for note in [Note::Unfinished, Note::CutShort(why()), Note::PayloadMissing(why()), Note::Locked, "hi".into()] {
-            assert_eq!(stored::<Note>(&note), note);
             assert_eq!(Note::from_sentence(note.to_string()), note);
         }
         let needs_key = Undecoded::NeedsKey("AES: it needs --key a.key=HEX".into());
         for reason in
             [Undecoded::Failed(why()), needs_key, Undecoded::TooLarge, Undecoded::Deferred, Undecoded::LeftOut(why())]
         {
-            assert_eq!(stored::<Undecoded>(&reason), reason);
             assert_eq!(Undecoded::from_sentence(&reason.to_string()), Some(reason));
         }
-    }
-
-    #[test]
-    fn a_stored_remark_is_never_taken_for_a_state() {
-        let remark = Note::Remark(Note::Unfinished.to_string());
-        assert_eq!(stored::<Note>(&remark), remark);
-    }
-
-    #[test]
-    fn the_sentences_of_format_1_read_as_their_states() {
-        let note = |sentence: &str| stored::<Note>(&sentence);
-        assert_eq!(note("unfinished: the rest of the body had not arrived"), Note::Unfinished);
-        assert_eq!(note("its wire bytes do not decode without the --key that it was exported with"), Note::Locked);
-        assert_eq!(note("cut short: the connection ended first"), Note::CutShort("the connection ended first".into()));
-        for sentence in [
-            "cut short: the HAR file was saved without it",
-            "cut short: the flow was saved without it",
-            "the stored payload is damaged",
-            "its last 7 bytes could not be stored",
-        ] {
-            assert!(matches!(note(sentence), Note::PayloadMissing(_)), "{sentence}");
-        }
-
-        let reason = |sentence: &str| stored::<Undecoded>(&sentence);
-        assert_eq!(reason("not decoded: larger than the limit of 16 MiB"), Undecoded::TooLarge);
-        assert_eq!(
-            reason("not decoded: too many large bodies were arriving at once; `shadowtap redecode` reads it"),
-            Undecoded::Deferred
-        );
-        assert_eq!(
-            reason("not decoded: AES: it needs --key a.key=HEX"),
-            Undecoded::NeedsKey("AES: it needs --key a.key=HEX".into())
-        );
-        assert_eq!(reason("not decoded: gzip: corrupt"), Undecoded::Failed("gzip: corrupt".into()));
-        assert_eq!(reason("left out: bytes"), Undecoded::LeftOut("bytes".into()));
     }
 }

@@ -13,9 +13,8 @@ pub type ConnectionId = u64;
 
 /// One request, response, Socket.IO packet or other message.
 ///
-/// The store writes these fields by position: add a new one after the last stored one, with
-/// `#[serde(default)]`. What users see is [`Record::write_json`].
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Users see a record as [`Record::write_json`] writes it. The store has a form of its own for the disk.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
     // What was seen. Decoding again leaves these alone.
     pub id: RecordId,
@@ -61,11 +60,8 @@ pub struct Record {
     pub undecoded: Option<Undecoded>,
 
     // Filled in when it is read from a store.
-    #[serde(skip)]
     pub session: Option<Arc<str>>,
-    #[serde(skip)]
     pub marked: bool,
-    #[serde(skip)]
     pub comment: Option<String>,
 }
 
@@ -156,7 +152,7 @@ impl Record {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Body {
     #[default]
     None,
@@ -172,7 +168,7 @@ impl Body {
 }
 
 /// What `raw` is, and so how to decode it again.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Transport {
     /// No payload: a failed connection, a tunnel, a remark.
     #[default]
@@ -199,7 +195,7 @@ pub enum Opcode {
 }
 
 /// How an Engine.IO packet was framed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct PacketFraming {
     pub engine: EngineIoVersion,
     /// One binary message of `socket.io-msgpack-parser`, in place of text and attachments.
@@ -212,11 +208,10 @@ pub struct PacketFraming {
     /// It came in an HTTP body, which is a record too.
     pub polled: bool,
     /// Its binary messages crossed a WebSocket as text: `b`, and then base64.
-    #[serde(default)]
     pub base64: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum EngineIoVersion {
     /// Socket.IO 2: a binary message starts with `04`.
     #[default]

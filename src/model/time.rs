@@ -26,6 +26,11 @@ impl Time {
         self.nanos
     }
 
+    /// How many decimal places of a second the source of this time gave.
+    pub fn decimals(self) -> u8 {
+        self.decimals
+    }
+
     /// Another moment, as precise as this one.
     pub fn with_nanos(self, nanos: i64) -> Self {
         Self::new(nanos, self.decimals)

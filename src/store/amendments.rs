@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs::File, io, ops::RangeInclusive, time::Durati
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{DamageKind, Session, frames::Frames};
+use super::{DamageKind, Session, frames::Frames, stored_record::StoredRecord};
 use crate::model::{Record, RecordId};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -16,9 +16,9 @@ pub(super) struct Answer {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Amendment {
+pub(super) enum Amendment<'a> {
     Answers(Vec<Answer>),
-    Revision(Box<Record>),
+    Revision(#[serde(borrow)] Box<StoredRecord<'a>>),
 }
 
 #[derive(Default)]
@@ -78,18 +78,18 @@ impl Late {
         }
         let Some(&offset) = self.revisions.get(&record.id) else { return Ok(false) };
         let newer = self.revision_at(offset).ok_or(DamageKind::Revision { id: record.id })?;
-        record.revise(*newer);
+        record.revise(newer);
         Ok(true)
     }
 
-    fn revision_at(&self, offset: u64) -> Option<Box<Record>> {
+    fn revision_at(&self, offset: u64) -> Option<Record> {
         let frame = {
             // Clones of a file share one position.
             let file = self.file.as_ref()?.lock();
             Frames::of(file.try_clone().ok()?, offset).ok()?.frame_at(offset)?
         };
         match rmp_serde::from_slice(&frame).ok()? {
-            Amendment::Revision(record) => Some(record),
+            Amendment::Revision(record) => Some(Record::from(*record)),
             Amendment::Answers(_) => None,
         }
     }

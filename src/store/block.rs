@@ -20,7 +20,7 @@ use zstd::zstd_safe::{
     zstd_sys::ZSTD_EndDirective::{ZSTD_e_end, ZSTD_e_flush},
 };
 
-use super::{YieldTimer, bloom::Sieve, frames};
+use super::{YieldTimer, bloom::Sieve, frames, stored_record::{self, StoredRecord, stored_time}};
 use crate::model::{Body, Json, Record, RecordId, Time};
 
 /// How many of its hosts a block lists.
@@ -44,7 +44,9 @@ pub(super) enum Section {
 pub(super) struct Summary {
     pub(super) first: RecordId,
     pub(super) last: RecordId,
+    #[serde(with = "stored_time")]
     pub(super) earliest: Time,
+    #[serde(with = "stored_time")]
     pub(super) latest: Time,
     pub(super) records: u64,
     pub(super) hosts: Vec<String>,
@@ -102,10 +104,10 @@ pub(super) struct Encoded {
 
 impl Encoder {
     /// `records` must not be empty, and are left as they were.
-    pub(super) fn encode(&mut self, records: &mut [Record], manners: &mut YieldTimer) -> Encoded {
+    pub(super) fn encode(&mut self, records: &[Record], manners: &mut YieldTimer) -> Encoded {
         self.plain.iter_mut().for_each(Vec::clear);
         let (mut slots, mut previous) = (Vec::with_capacity(records.len()), 0);
-        for record in records.iter_mut() {
+        for record in records {
             slots.push(self.add(record, previous));
             previous = record.id;
             manners.yield_if_due();
@@ -139,7 +141,7 @@ impl Encoder {
         Encoded { summary, head, sections, filter: self.sieve.take() }
     }
 
-    fn add(&mut self, record: &mut Record, previous: RecordId) -> Slot {
+    fn add(&mut self, record: &Record, previous: RecordId) -> Slot {
         self.sieve.tags(record);
         let [text, meta, raw, opaque] = &mut self.plain;
         let (text_start, meta_start) = (text.len(), meta.len());
@@ -159,10 +161,7 @@ impl Encoder {
             Payload::Raw(record.raw.len() as u32)
         };
         let body = body.len() as u32;
-        let bare = if record.body == Body::Bytes { Body::Bytes } else { Body::None };
-        let taken = (std::mem::replace(&mut record.body, bare), std::mem::take(&mut record.raw));
-        rmp_serde::encode::write(meta, record).expect("writing to memory cannot fail");
-        (record.body, record.raw) = taken;
+        rmp_serde::encode::write(meta, &StoredRecord::from(record).without_content()).expect("writing to memory cannot fail");
         Slot {
             id_step: record.id - previous,
             meta: (meta.len() - meta_start) as u32,
@@ -274,7 +273,7 @@ impl<'a> Block<'a> {
 
     /// With its body, but not yet its payload.
     pub(super) fn record(&mut self, entry: &Entry) -> Result<Record> {
-        let mut record: Record = rmp_serde::from_slice(&entry.meta)?;
+        let mut record = stored_record::decode(&entry.meta)?;
         if entry.body > 0 {
             let end = entry.text.end - 1;
             // A copy, or one match would keep its whole block in memory.
@@ -300,7 +299,7 @@ impl<'a> Block<'a> {
     pub(super) fn filter(&mut self, sieve: &mut Sieve) -> Result<Vec<u8>> {
         for entry in self.entries()? {
             sieve.text(&self.slice(Section::Text, entry.text)?);
-            sieve.tags(&rmp_serde::from_slice(&entry.meta)?);
+            sieve.tags(&stored_record::decode(&entry.meta)?);
         }
         Ok(sieve.take())
     }

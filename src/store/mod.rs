@@ -18,6 +18,7 @@ mod payload_files;
 mod reader;
 mod scan;
 mod session;
+pub(crate) mod stored_record;
 mod syncer;
 mod writer;
 mod yield_timer;

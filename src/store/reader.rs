@@ -20,6 +20,7 @@ use super::{
     frames::Frames,
     index::{self, Catalog, GROUP, Group},
     marks::Marks,
+    stored_record,
     payload_files,
 };
 use crate::model::{Record, RecordId, Time, text};
@@ -328,7 +329,7 @@ impl Reader {
     fn read_tail(&mut self, tail: u64, is_over: bool, changed: &mut Vec<RecordId>) -> io::Result<()> {
         let mut frames = Frames::open(&self.session.tail(tail), self.tails.get(&tail).copied().unwrap_or_default())?;
         while let Some((_, frame)) = frames.next() {
-            let Ok(record) = rmp_serde::from_slice::<Record>(&frame) else {
+            let Ok(record) = stored_record::decode(&frame) else {
                 frames.skipped += frame.len() as u64;
                 continue;
             };

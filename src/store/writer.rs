@@ -24,6 +24,7 @@ use super::{
     marks,
     payload_files::Spills,
     session::Lengths,
+    stored_record::StoredRecord,
     syncer::{Batch, Chores, Failures},
 };
 use crate::{
@@ -268,7 +269,7 @@ impl Writer {
         self.ensure_present()?;
         let mut frames = Vec::new();
         let stale = self.stale.iter().map(|&position| &self.open[position]);
-        stale.chain(&self.open[self.tailed..]).for_each(|record| frames::push(&mut frames, record));
+        stale.chain(&self.open[self.tailed..]).for_each(|record| frames::push(&mut frames, &StoredRecord::from(record)));
         if frames.is_empty() {
             return Ok(());
         }
@@ -288,7 +289,7 @@ impl Writer {
         if self.open.is_empty() {
             return Ok(());
         }
-        let (block, start) = (self.encoder.encode(&mut self.open, &mut self.yield_timer), self.blocks.length);
+        let (block, start) = (self.encoder.encode(&self.open, &mut self.yield_timer), self.blocks.length);
         let [text, meta, raw, opaque] = &block.sections;
         self.blocks.append(&[&block.head, text, meta, raw, opaque])?;
         self.batch.wrote(&self.blocks.file);
@@ -416,7 +417,7 @@ impl RecordSink for Writer {
                 self.open[position].revise(record);
                 self.stale.extend((position < self.tailed && !self.stale.contains(&position)).then_some(position));
             }
-            None => frames::push(&mut self.revisions, &Amendment::Revision(record.into())),
+            None => frames::push(&mut self.revisions, &Amendment::Revision(Box::new(StoredRecord::from(&record)))),
         }
         if let Some(file) = emptied {
             // The record must be on its way to the disk before its file may go.
