@@ -14,7 +14,7 @@ use super::{
 use crate::{
     decode::Games,
     files,
-    model::{ConnectionId, Json, RecordId},
+    model::{ConnectionId, Json, RecordId, RecordJson},
 };
 
 pub const MANIFEST: &str = "manifest.json";
@@ -103,17 +103,12 @@ impl FixturesWriter {
             return self.folder.append(path, "null").map(|()| 0);
         };
         let mut text = Vec::with_capacity(1024 + record.node().text().len() + record.raw.len() * 3 / 2);
-        record.write_json(&mut text)?;
-        text.pop();
-        text.extend_from_slice(br#","wire":"#);
-        serde_json::to_writer(&mut text, &WireForm::of(&record, &self.games))?;
-        text.push(b'}');
+        let mut object = RecordJson::new(&record);
+        object.wire = Some(WireForm::of(&record, &self.games));
+        object.write(&mut text)?;
+        drop(object);
         drop(record);
-        let mut text = String::from_utf8(text).expect("JSON is UTF-8");
-        let session = r#","session":"""#;
-        if let Some(start) = text.find(session) {
-            text.drain(start..start + session.len());
-        }
+        let text = String::from_utf8(text).expect("JSON is UTF-8");
         let (json, mut length) = (Json::from_compact_unchecked(text), 0);
         // The wire bytes are the last string, which is empty if they are large.
         let large = large.and_then(|large| Some((large, json.as_str()[json.as_str().rfind("\"\"")?..].as_ptr())));

@@ -16,7 +16,7 @@ use super::{
     flows, har,
     input::Input,
     line_feed::Lines,
-    ndjson::Ndjson,
+    ndjson::NdjsonReader,
     pcap::{self, KeyLog},
     saz,
 };
@@ -116,7 +116,7 @@ impl Opener<'_> {
             Box::new(pcap::Capture::new(input, self.keys.clone())?)
         } else if flows::is_flows(start) {
             Box::new(flows::read(&input)?)
-        } else if let Some(rows) = Ndjson::detect(text, self.games) {
+        } else if let Some(rows) = NdjsonReader::detect(text, self.games) {
             Box::new(Lines::new(input, Box::new(rows))?)
         } else if har::is_har(text) {
             Box::new(har::read(&input, text)?)

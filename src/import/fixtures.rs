@@ -18,7 +18,7 @@ use super::{
     ImportObserver,
     feed::{Feed, Item},
     input::Input,
-    ndjson::Shown,
+    ndjson::{self, ExportedRecord},
 };
 use crate::{
     decode::{Games, Interpreter},
@@ -44,10 +44,10 @@ pub(super) struct Fixtures {
 /// An exchange or a script.
 #[derive(Deserialize)]
 struct File {
-    request: Option<Shown>,
-    response: Option<Shown>,
+    request: Option<ExportedRecord>,
+    response: Option<ExportedRecord>,
     #[serde(default)]
-    steps: Vec<Shown>,
+    steps: Vec<ExportedRecord>,
 }
 
 fn text(input: &Input) -> Result<String> {
@@ -157,9 +157,9 @@ impl Fixtures {
     }
 }
 
-fn restore(mut shown: Shown) -> Result<Record, String> {
+fn restore(mut shown: ExportedRecord) -> Result<Record, String> {
     let wire = shown.wire.take().filter(|wire| !wire.made_up);
-    let (mut record, packet) = shown.record()?;
+    let (mut record, packet) = ndjson::to_record(shown)?;
     let Some(wire) = wire else { return Ok(record) };
     wire.restore(&mut record, packet).ok_or("its wire bytes are broken")?;
     Ok(record)

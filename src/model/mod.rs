@@ -36,6 +36,7 @@ pub use path::{BodyPath, PathSegment, fold_key};
 pub use record::{
     Body, ConnectionId, Dir, EngineIoVersion, Kind, Opcode, PacketFraming, Protocol, Record, RecordId, Transport,
 };
+pub(crate) use record_json::RecordJson;
 pub use sink::RecordSink;
 pub use time::Time;
 pub use tokens::{JsonScanner, JsonToken};
