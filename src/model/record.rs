@@ -63,6 +63,9 @@ pub struct Record {
     pub session: Option<Arc<str>>,
     pub marked: bool,
     pub comment: Option<String>,
+
+    /// Replay has dropped the payload and all but the short values of the body, to save memory. The store has them.
+    pub is_outline: bool,
 }
 
 impl Record {

@@ -10,7 +10,7 @@ pub(super) fn why_incomplete(record: &Record) -> Option<String> {
         None => false,
     });
     // NDJSON has no wire bytes, so a body that was not decoded is not in it.
-    let is_absent = record.is_body_unknown() && record.raw.is_empty() && !record.spilled;
+    let is_absent = record.is_body_unknown() && !has_payload_bytes(record);
     if never_has_body || (record.has_whole_payload() && !is_absent) {
         return None;
     }
@@ -20,6 +20,12 @@ pub(super) fn why_incomplete(record: &Record) -> Option<String> {
 /// Whether a response is the start of an event stream. Such a stream has no end but that of its connection.
 pub(super) fn is_open_event_stream(response: &Record) -> bool {
     let is_stream = response.header("content-type").is_some_and(|value| MediaType::new(value).is("text/event-stream"));
-    let has_bytes = response.spilled || !response.raw.is_empty();
-    is_stream && has_bytes && response.notes.iter().any(|note| matches!(note, Note::Unfinished | Note::CutShort(_)))
+    is_stream
+        && has_payload_bytes(response)
+        && response.notes.iter().any(|note| matches!(note, Note::Unfinished | Note::CutShort(_)))
+}
+
+/// Whether a record has any payload, in memory or in the store.
+fn has_payload_bytes(record: &Record) -> bool {
+    !record.raw.is_empty() || record.spilled || record.is_outline
 }

@@ -38,7 +38,7 @@ impl Script {
 
     /// A record of the script with all of its body. A payload too large to decode stays `spilled`.
     pub(super) fn load_body<'a>(&self, record: &'a Record) -> Result<Cow<'a, Record>> {
-        if !record.spilled {
+        if !record.is_outline && !record.spilled {
             return Ok(Cow::Borrowed(record));
         }
         let mut stored = self.store.as_ref().and_then(|reader| reader.get(record.id)).with_context(|| lost(record))?;
@@ -48,7 +48,7 @@ impl Script {
             lost(record)
         );
         let Record { body, raw, spilled, .. } = stored;
-        Ok(Cow::Owned(Record { body, raw, spilled, ..record.clone() }))
+        Ok(Cow::Owned(Record { body, raw, spilled, is_outline: false, ..record.clone() }))
     }
 
     /// The payload of a whole record that is still `spilled`.
@@ -70,7 +70,7 @@ fn lightened(mut record: Record) -> Record {
         *json = if is_large { Json::from_compact_unchecked(outline(json.node(), 2)) } else { json.node().into() };
     }
     record.raw = if is_large { Bytes::new() } else { Bytes::copy_from_slice(&record.raw) };
-    record.spilled |= is_large;
+    record.is_outline = is_large;
     record
 }
 

@@ -18,7 +18,7 @@ use crate::{
     wire::WebSocketMessage,
 };
 
-/// A record that is `spilled` has at most an outline of its body: see [`Script::whole`].
+/// A record with `is_outline` has only an outline of its body: see [`Script::load_body`].
 pub struct Script {
     pub(super) games: Games,
     pub(super) steps: Vec<ScriptStep>,

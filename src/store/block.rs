@@ -20,7 +20,12 @@ use zstd::zstd_safe::{
     zstd_sys::ZSTD_EndDirective::{ZSTD_e_end, ZSTD_e_flush},
 };
 
-use super::{YieldTimer, bloom::Sieve, frames, stored_record::{self, StoredRecord, stored_time}};
+use super::{
+    YieldTimer,
+    bloom::Sieve,
+    frames,
+    stored_record::{self, StoredRecord, stored_time},
+};
 use crate::model::{Body, Json, Record, RecordId, Time};
 
 /// How many of its hosts a block lists.
@@ -161,7 +166,8 @@ impl Encoder {
             Payload::Raw(record.raw.len() as u32)
         };
         let body = body.len() as u32;
-        rmp_serde::encode::write(meta, &StoredRecord::from(record).without_content()).expect("writing to memory cannot fail");
+        rmp_serde::encode::write(meta, &StoredRecord::from(record).without_content())
+            .expect("writing to memory cannot fail");
         Slot {
             id_step: record.id - previous,
             meta: (meta.len() - meta_start) as u32,

@@ -20,8 +20,7 @@ use super::{
     frames::Frames,
     index::{self, Catalog, GROUP, Group},
     marks::Marks,
-    stored_record,
-    payload_files,
+    payload_files, stored_record,
 };
 use crate::model::{Record, RecordId, Time, text};
 

@@ -252,6 +252,7 @@ impl From<StoredRecord<'_>> for Record {
             session: None,
             marked: false,
             comment: None,
+            is_outline: false,
         }
     }
 }

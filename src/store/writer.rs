@@ -269,7 +269,9 @@ impl Writer {
         self.ensure_present()?;
         let mut frames = Vec::new();
         let stale = self.stale.iter().map(|&position| &self.open[position]);
-        stale.chain(&self.open[self.tailed..]).for_each(|record| frames::push(&mut frames, &StoredRecord::from(record)));
+        stale
+            .chain(&self.open[self.tailed..])
+            .for_each(|record| frames::push(&mut frames, &StoredRecord::from(record)));
         if frames.is_empty() {
             return Ok(());
         }
