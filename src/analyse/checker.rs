@@ -32,7 +32,7 @@ impl Checker {
     /// A record whose body is still arriving may be given again once it is whole.
     pub fn push(&mut self, record: &Record) {
         self.checks.iter_mut().for_each(|checks| checks.read(record, &mut self.findings));
-        self.holes += u64::from(record.kind == Kind::Error && record.name == Record::UNRECORDED);
+        self.holes += u64::from(record.marks_gap());
         if matches!(record.kind, Kind::Control | Kind::Error) || record.is_unfinished() {
             return;
         }

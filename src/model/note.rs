@@ -18,6 +18,8 @@ pub enum Note {
     PayloadMissing(String),
     /// A fixture has its decoded body, but its wire bytes need a `--key` that was not given.
     Locked,
+    /// The record stands for traffic that the store could not take. The text says how much.
+    Unrecorded(String),
     /// Anything else. No code depends on what it says.
     Remark(String),
 }
@@ -41,6 +43,7 @@ const UNFINISHED: &str = "unfinished: the rest of the body had not arrived";
 const CUT_SHORT: &str = "cut short: ";
 const PAYLOAD_MISSING: &str = "payload missing: ";
 const LOCKED: &str = "its wire bytes do not decode without the --key that it was exported with";
+const UNRECORDED: &str = " while the store could not be written";
 const NOT_DECODED: &str = "not decoded: ";
 const TOO_LARGE: &str = "larger than the limit of ";
 const DEFERRED: &str = "too many large bodies were arriving at once; `shadowtap redecode` reads it";
@@ -54,6 +57,9 @@ impl Note {
         }
         if sentence == LOCKED {
             return Self::Locked;
+        }
+        if let Some(amount) = sentence.strip_suffix(UNRECORDED) {
+            return Self::Unrecorded(amount.into());
         }
         if let Some(why) = sentence.strip_prefix(PAYLOAD_MISSING) {
             return Self::PayloadMissing(why.into());
@@ -79,7 +85,9 @@ impl Note {
     /// The part of the note that is free text, and so may quote the traffic.
     pub fn text_mut(&mut self) -> Option<&mut String> {
         match self {
-            Self::CutShort(text) | Self::PayloadMissing(text) | Self::Remark(text) => Some(text),
+            Self::CutShort(text) | Self::PayloadMissing(text) | Self::Unrecorded(text) | Self::Remark(text) => {
+                Some(text)
+            }
             Self::Unfinished | Self::Locked => None,
         }
     }
@@ -131,6 +139,7 @@ impl fmt::Display for Note {
             Self::CutShort(why) => write!(out, "{CUT_SHORT}{why}"),
             Self::PayloadMissing(why) => write!(out, "{PAYLOAD_MISSING}{why}"),
             Self::Locked => out.write_str(LOCKED),
+            Self::Unrecorded(amount) => write!(out, "{amount}{UNRECORDED}"),
             Self::Remark(text) => out.write_str(text),
         }
     }
@@ -162,7 +171,14 @@ mod tests {
     #[test]
     fn every_state_survives_its_own_sentence() {
         let why = || "why".to_owned();
-        for note in [Note::Unfinished, Note::CutShort(why()), Note::PayloadMissing(why()), Note::Locked, "hi".into()] {
+        for note in [
+            Note::Unfinished,
+            Note::CutShort(why()),
+            Note::PayloadMissing(why()),
+            Note::Locked,
+            Note::Unrecorded(why()),
+            "hi".into(),
+        ] {
             assert_eq!(Note::from_sentence(note.to_string()), note);
         }
         let needs_key = Undecoded::NeedsKey("AES: it needs --key a.key=HEX".into());

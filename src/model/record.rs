@@ -69,8 +69,23 @@ pub struct Record {
 }
 
 impl Record {
-    /// The name of an error that stands for traffic which the store could not take.
-    pub const UNRECORDED: &str = "unrecorded";
+    /// Returns the error record that marks a gap in a session. `amount` says how much traffic the store could not take.
+    pub fn unrecorded(time: Time, amount: String) -> Self {
+        let name = "unrecorded";
+        Self {
+            time,
+            kind: Kind::Error,
+            name: name.into(),
+            failure: Some(name.into()),
+            notes: vec![Note::Unrecorded(amount)],
+            ..Self::default()
+        }
+    }
+
+    /// Whether this record marks a gap: traffic that the store could not take.
+    pub fn marks_gap(&self) -> bool {
+        self.notes.iter().any(|note| matches!(note, Note::Unrecorded(_)))
+    }
 
     /// The decoded body to walk; null where there is none, or only bytes.
     pub fn node(&self) -> JsonRef<'_> {

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     decode::Decoder,
-    model::{Kind, Record, Time},
+    model::{Record, Time},
     store::{WriteLoss, Writer},
     wire::Event,
 };
@@ -157,17 +157,7 @@ impl Recorder {
         }
         let gap =
             WriteLoss { records: loss.records - self.told.records, bytes: loss.bytes - self.told.bytes, cause: None };
-        let (name, notes) =
-            (Record::UNRECORDED.to_owned(), vec![format!("{gap} while the store could not be written").into()]);
-        let record = Record {
-            time: Time::now(),
-            kind: Kind::Error,
-            failure: Some(name.clone()),
-            name,
-            notes,
-            ..Record::default()
-        };
-        self.decoder.add_record(record, &mut self.sink);
+        self.decoder.add_record(Record::unrecorded(Time::now(), gap.to_string()), &mut self.sink);
         self.told = loss;
         true
     }

@@ -36,6 +36,8 @@ pub enum DamageKind {
     KeptSegment { path: PathBuf },
     /// The capture ended without storing all of its traffic, and no record marks the gap. That file says so.
     Unrecorded { marker: PathBuf },
+    /// That record marks traffic which the capture could not store.
+    Gap { id: RecordId },
     /// The session was deleted before the reader had all of it.
     Deleted,
 }
@@ -50,6 +52,7 @@ impl DamageKind {
                 | Self::Marks
                 | Self::KeptSegment { .. }
                 | Self::Unrecorded { .. }
+                | Self::Gap { .. }
         )
     }
 }
@@ -85,6 +88,10 @@ impl fmt::Display for DamageKind {
             Self::Unrecorded { marker } => {
                 write!(out, "some of its last traffic could not be stored; to accept that, delete {}", marker.display())
             }
+            Self::Gap { id } => write!(
+                out,
+                "some traffic before record {id} could not be stored; to accept that, export `not name:unrecorded`"
+            ),
             Self::Deleted => out.write_str("it was deleted while it was being read"),
         }
     }

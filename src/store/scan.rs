@@ -267,6 +267,9 @@ impl Reader {
 
     /// Adds what is not stored with a record.
     fn adopt(&self, mut record: Record) -> Record {
+        if record.marks_gap() {
+            self.report(DamageKind::Gap { id: record.id });
+        }
         record.session = Some(self.session.name.clone());
         self.marks.apply(&mut record);
         record

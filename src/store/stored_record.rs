@@ -113,6 +113,7 @@ enum StoredNote<'a> {
     CutShort(&'a str),
     PayloadMissing(&'a str),
     Locked,
+    Unrecorded(&'a str),
     Remark(&'a str),
     /// Format 1 stored every note as the sentence that users see.
     #[serde(untagged)]
@@ -324,6 +325,7 @@ impl<'a> From<&'a Note> for StoredNote<'a> {
             Note::CutShort(why) => Self::CutShort(why),
             Note::PayloadMissing(why) => Self::PayloadMissing(why),
             Note::Locked => Self::Locked,
+            Note::Unrecorded(amount) => Self::Unrecorded(amount),
             Note::Remark(text) => Self::Remark(text),
         }
     }
@@ -336,6 +338,7 @@ impl From<StoredNote<'_>> for Note {
             StoredNote::CutShort(why) => Self::CutShort(why.into()),
             StoredNote::PayloadMissing(why) => Self::PayloadMissing(why.into()),
             StoredNote::Locked => Self::Locked,
+            StoredNote::Unrecorded(amount) => Self::Unrecorded(amount.into()),
             StoredNote::Remark(text) => Self::Remark(text.into()),
             StoredNote::Sentence(sentence) => Self::from_sentence(sentence.into()),
         }

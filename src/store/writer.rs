@@ -29,7 +29,7 @@ use super::{
 };
 use crate::{
     files,
-    model::{Kind, Record, RecordId, RecordSink, text},
+    model::{Record, RecordId, RecordSink, text},
 };
 
 /// A block is sealed at this much text, at twice as much payload, or at [`BLOCK_RECORDS`].
@@ -107,7 +107,7 @@ pub struct Writer {
     failures: Arc<Failures>,
     /// What its own writes failed to store.
     loss: WriteLoss,
-    /// The loss that the session's own [`Record::UNRECORDED`] records tell of.
+    /// The loss that the session's own [`Record::unrecorded`] records tell of.
     recorded_loss: WriteLoss,
 }
 
@@ -399,7 +399,7 @@ impl RecordSink for Writer {
             self.loss.bytes += marks::frames_of(&record).len() as u64;
             self.loss.cause = Some(error.to_string());
         }
-        if record.kind == Kind::Error && record.name == Record::UNRECORDED {
+        if record.marks_gap() {
             self.recorded_loss = self.loss();
         }
         self.batch.records += 1;

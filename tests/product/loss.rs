@@ -287,6 +287,37 @@ fn a_failed_sync_is_a_loss_and_removes_no_copy() {
 }
 
 #[test]
+fn no_verdict_is_given_on_a_session_with_a_marked_gap() {
+    let tap = Tap::new();
+    loader_file(&tap, "a.ndjson", "load/index");
+    tap.run(&["import", "a.ndjson"]);
+    let mut writer = store(&tap).create("s").unwrap();
+    for record in reader(&tap, "a").records_with_payloads() {
+        let id = writer.next_id();
+        let pair = record.is_answer().then_some(id - 1);
+        writer.add(Record { id, pair, ..record });
+    }
+    let id = writer.next_id();
+    writer.add(Record { id, ..Record::unrecorded(Time::now(), "2 records went unrecorded".into()) });
+    writer.finish().unwrap();
+    tap.run(&["redecode"]);
+    assert_eq!(damage(&tap, "s"), [DamageKind::Gap { id }]);
+
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let target = format!("http://{}/", server.local_addr().unwrap());
+    tap.error(&["export", "--session", "s", "--format", "fixtures", "--out", "all"]);
+    for source in ["s", "all"] {
+        for command in [&["check", source][..], &["diff", source, source], &["verify", source, "--target", &target]] {
+            let said = tap.error(command);
+            assert!(said.contains("could not be stored"), "{command:?}: {said}");
+        }
+    }
+
+    tap.error(&["export", "not name:unrecorded", "--session", "s", "--format", "fixtures", "--out", "rest"]);
+    tap.run(&["diff", "rest", "rest"]);
+}
+
+#[test]
 fn a_folder_that_is_no_store_keeps_its_index() {
     let tap = Tap::new();
     fs::create_dir_all(tap.path("store/index")).unwrap();

@@ -246,7 +246,9 @@ fn on_a_full_disk_the_game_goes_on_and_recording_resumes() {
 
     assert!(stop_failed(proxy).contains("session s was not stored whole"));
     assert_eq!(tap.search("name:/0/10 or name:/21/10").len(), 4);
-    assert!(tap.exits(0, &["search"]).stderr.is_empty());
+    let warnings = String::from_utf8(tap.exits(0, &["search"]).stderr).unwrap();
+    assert!(warnings.contains(&format!("before record {}", gap["id"])), "{warnings}");
+    assert!(warnings.lines().all(|line| line.contains("could not be stored")), "no file is damaged: {warnings}");
 }
 
 #[test]

@@ -126,6 +126,7 @@ fn every_state_keeps_its_stored_form() {
         (Note::CutShort("why".into()), json!({"CutShort": "why"})),
         (Note::PayloadMissing("why".into()), json!({"PayloadMissing": "why"})),
         (Note::Locked, json!("Locked")),
+        (Note::Unrecorded("much".into()), json!({"Unrecorded": "much"})),
         (Note::Remark("hi".into()), json!({"Remark": "hi"})),
     ] {
         assert_eq!(stored_shape(&StoredNote::from(&note)), stored);
@@ -155,6 +156,10 @@ fn the_sentences_of_format_1_read_as_their_states() {
     assert_eq!(note("unfinished: the rest of the body had not arrived"), Note::Unfinished);
     assert_eq!(note("its wire bytes do not decode without the --key that it was exported with"), Note::Locked);
     assert_eq!(note("cut short: the connection ended first"), Note::CutShort("the connection ended first".into()));
+    assert_eq!(
+        note("2 records and 1.0 KiB of payload went unrecorded while the store could not be written"),
+        Note::Unrecorded("2 records and 1.0 KiB of payload went unrecorded".into())
+    );
     for sentence in [
         "cut short: the HAR file was saved without it",
         "cut short: the flow was saved without it",

@@ -64,7 +64,7 @@ impl CheckRun for AllChecks {
             self.recordings.len() - 1
         });
         let recording = &mut self.recordings[number];
-        if record.kind == Kind::Error && record.name == Record::UNRECORDED {
+        if record.marks_gap() {
             // What seems lost across a hole in the recording may be in the hole.
             recording.sockets.values_mut().for_each(Socket::forget);
             recording.calls.forget();

@@ -236,7 +236,7 @@ fn nothing_is_lost_across_a_hole_in_the_recording() {
     live.push("TurnStart", 6);
     live.send("Echo", 5);
     live.ask("load/index", json!({}));
-    live.feed(Record { kind: Kind::Error, name: "unrecorded".into(), ..Record::default() }, Value::Null);
+    live.feed(Record::unrecorded(Default::default(), "1 record".into()), Value::Null);
     live.push("TurnStart", 20);
     live.exchange("Echo", 9);
     assert_eq!(live.finish(), []);
