@@ -209,8 +209,8 @@ impl Pair<'_, '_> {
         let path = [&self.path[..self.path.len() - 1], &[Step::Key(found.name.clone())]].concat();
         let mut spelled = quote(self.quoter, "found", found.slot.first_example(), &path, &|_| true);
         let mut proper = self.typical("reference", &expected.slot);
-        spelled.text.insert_str(0, &self.quoter.key(&found.token));
-        proper.text.insert_str(0, &self.quoter.key(&expected.token));
+        spelled.text.insert_str(0, &self.quoter.key(&format!("{}:", found.token)));
+        proper.text.insert_str(0, &self.quoter.key(&format!("{}:", expected.token)));
         self.report(RuleId::KEY_CASE, message, found.count, [proper, spelled]);
     }
 

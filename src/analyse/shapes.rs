@@ -210,10 +210,15 @@ fn weight_with_payload(record: &Record) -> usize {
 
 /// At any depth.
 fn keys(body: JsonRef<'_>) -> impl Iterator<Item = Cow<'_, str>> {
-    body.tokens().filter_map(move |token| {
-        let JsonToken::Scalar(node) = token else { return None };
-        let end = node.text().as_ptr().addr() + node.text().len() - body.text().as_ptr().addr();
-        body.text()[end..].starts_with(':').then(|| node.as_str())?
+    let mut scanner = body.tokens();
+    std::iter::from_fn(move || {
+        loop {
+            if let JsonToken::Scalar(scalar) = scanner.next()?
+                && scanner.is_after_key()
+            {
+                return scalar.as_str();
+            }
+        }
     })
 }
 

@@ -43,7 +43,7 @@ pub(super) struct Seen {
 #[derive(Clone, Default)]
 pub(super) struct FieldShape {
     pub(super) name: String,
-    /// As it stands in the text, with its quotes and colon.
+    /// As it stands in the text, with its quotes.
     pub(super) token: Box<str>,
     pub(super) slot: ValueShape,
     /// Where it first came: the record's order, and the offset in its body.

@@ -36,7 +36,7 @@ impl Games {
             Transport::WebSocket(_) | Transport::Tcp => encode(record)?,
             Transport::SocketIo(_) if game.is_none() => socketio::write(record, &body)?,
             Transport::SocketIo(_) => {
-                let arguments = Json::from_compact_unchecked(format!("[{}]", Json::binary(&encode(record)?)));
+                let arguments = Json::array([Json::binary(&encode(record)?)]);
                 socketio::write(record, &arguments)?
             }
             Transport::Http => {

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     decode::Games,
     files,
-    model::{ConnectionId, Json, RecordId, RecordJson},
+    model::{ConnectionId, Json, JsonRef, RecordId, RecordJson},
 };
 
 pub const MANIFEST: &str = "manifest.json";
@@ -109,21 +109,24 @@ impl FixturesWriter {
         drop(object);
         drop(record);
         let text = String::from_utf8(text).expect("JSON is UTF-8");
-        let (json, mut length) = (Json::from_compact_unchecked(text), 0);
-        // The wire bytes are the last string, which is empty if they are large.
-        let large = large.and_then(|large| Some((large, json.as_str()[json.as_str().rfind("\"\"")?..].as_ptr())));
+        let json = Json::from_compact_unchecked(text);
+
+        let mut length = 0;
         let mut out = appending(|bytes| {
             length += bytes.len();
             self.folder.append(path, bytes)
         });
-        json.write_pretty(depth, |piece| match &large {
-            Some((large, gap)) if piece.as_ptr() == *gap => {
+        if let Some(large) = large
+            && let Some(placeholder) = empty_payload(json.node())
+        {
+            json.write_pretty_replacing(depth, &mut out, placeholder, |out| {
                 out.write_all(b"\"")?;
-                large.write_base64(&mut out)?;
+                large.write_base64(out)?;
                 out.write_all(b"\"")
-            }
-            _ => out.write_all(piece.as_bytes()),
-        })?;
+            })?;
+        } else {
+            json.write_pretty(depth, &mut out)?;
+        }
         out.flush()?;
         drop(out);
         Ok(length)
@@ -190,5 +193,14 @@ impl FormatWriter for FixturesWriter {
         std::mem::take(&mut self.scripts).values().try_for_each(|script| self.close(script))?;
         self.folder.append(MANIFEST, "\n  ]\n}\n")?;
         self.folder.flush()
+    }
+}
+
+/// The empty base64 string in a message's `wire` that stands where its large payload belongs.
+fn empty_payload(message: JsonRef<'_>) -> Option<JsonRef<'_>> {
+    let wire = message.get("wire")?;
+    match wire.get("frames") {
+        Some(frames) => frames.items().last()?.entries().next().map(|(_opcode, payload)| payload),
+        None => wire.get("base64"),
     }
 }

@@ -1,7 +1,6 @@
 //! Plain data that every other module shares. No I/O.
 
 mod batch;
-mod compact;
 mod finding;
 mod finding_list;
 mod glob;
@@ -10,15 +9,14 @@ mod http;
 mod json;
 mod layer;
 mod media_type;
-mod node;
 mod note;
 mod path;
 mod record;
 mod record_json;
 mod sink;
+mod splice;
 pub mod text;
 mod time;
-mod tokens;
 
 pub use batch::batches;
 pub use finding::{Finding, FindingDetail, RecordCitation, RuleId, SkippedCheck};
@@ -26,11 +24,10 @@ pub use finding_list::Findings;
 pub use glob::Glob;
 pub use host::{Authority, HostPattern};
 pub use http::HttpHead;
-pub use json::{Json, JsonError};
+pub use json::{Json, JsonEditor, JsonError, JsonMember, JsonRef, JsonScanner, JsonToken, JsonType};
+pub(crate) use json::{NumberForm, SpacedValue};
 pub use layer::Layer;
 pub use media_type::MediaType;
-pub(crate) use node::string_end;
-pub use node::{JsonMember, JsonRef, JsonType};
 pub use note::{Note, Undecoded};
 pub use path::{BodyPath, PathSegment, fold_key};
 pub use record::{
@@ -38,8 +35,8 @@ pub use record::{
 };
 pub(crate) use record_json::RecordJson;
 pub use sink::RecordSink;
+pub(crate) use splice::Splice;
 pub use time::Time;
-pub use tokens::{JsonScanner, JsonToken};
 
 /// Limits on what is decoded. Past one, traffic is still relayed and stored raw, with a note.
 pub mod limits {

@@ -108,7 +108,7 @@ impl Term {
                     found = test.as_ref().is_none_or(|test| test.holds(value)).then_some(value);
                     found.is_some()
                 });
-                let Range { start, end } = body.span(found?);
+                let Range { start, end } = body.node().span_of(found?);
                 let key = prefilter.key.as_ref().filter(|key| text[..start].ends_with(*key)).map_or(0, String::len);
                 Some(start - key..end)
             }

@@ -67,7 +67,7 @@ fn lost(record: &Record) -> String {
 fn lightened(mut record: Record) -> Record {
     let is_large = record.dir == Dir::Down && record.node().text().len() + record.raw.len() > HELD;
     if let Body::Json(json) = &mut record.body {
-        *json = if is_large { Json::from_compact_unchecked(outline(json.node(), 2)) } else { json.node().into() };
+        *json = if is_large { outline(json.node(), 2) } else { json.node().into() };
     }
     record.raw = if is_large { Bytes::new() } else { Bytes::copy_from_slice(&record.raw) };
     record.is_outline = is_large;
@@ -75,16 +75,13 @@ fn lightened(mut record: Record) -> Record {
 }
 
 /// The short values down to that depth of objects: ids and result codes, by which a script is planned.
-fn outline(node: JsonRef, depth: usize) -> String {
-    let member = |(key, value): (Cow<str>, JsonRef)| {
-        let value = match value.json_type() {
-            _ if value.text().len() <= OUTLINE => value.text().into(),
-            JsonType::Object if depth > 1 => outline(value, depth - 1),
-            _ => return None,
-        };
-        Some(format!("{}:{value}", Json::from_serialize(&key)))
-    };
-    format!("{{{}}}", node.entries().filter_map(member).take(OUTLINE).collect::<Vec<_>>().join(","))
+fn outline(node: JsonRef, depth: usize) -> Json {
+    let entries = node.entries().filter_map(|(key, value)| match value.json_type() {
+        _ if value.text().len() <= OUTLINE => Some((key, value.into())),
+        JsonType::Object if depth > 1 => Some((key, outline(value, depth - 1))),
+        _ => None,
+    });
+    Json::object(entries.take(OUTLINE))
 }
 
 /// Puts a record that another tool decoded back on the transport that it must have had.

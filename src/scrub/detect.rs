@@ -4,7 +4,7 @@ use super::{
     Omission, multipart,
     table::TextKind,
     url,
-    walk::{Visitor, Walker, quoted},
+    walk::{Visitor, Walker},
     wrapped, xml,
 };
 use crate::{
@@ -61,7 +61,7 @@ impl<V: Visitor> Walker<'_, V> {
         } else {
             self.string(&text)
         };
-        new.map(|new| Json::from_compact_unchecked(quoted(new)))
+        new.map(|new| Json::from_serialize(&new))
     }
 
     /// A string whose key says nothing.

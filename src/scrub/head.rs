@@ -4,11 +4,11 @@ use super::{
     rule_book::{KeyChain, SecretClass},
     table::TextKind,
     text::host_of,
-    walk::{Splice, Visitor, Walker},
+    walk::{Visitor, Walker},
 };
 use crate::{
     decode::layers::{from_base64, to_base64},
-    model::HttpHead,
+    model::{HttpHead, Splice},
 };
 
 impl<V: Visitor> Walker<'_, V> {

@@ -4,11 +4,14 @@ use super::{
     Omission,
     rule_book::{KeyChain, NamedValue, SecretClass, Siblings},
     table::TextKind,
-    walk::{Splice, Visitor, Walker},
+    walk::{Visitor, Walker},
 };
-use crate::decode::layers::{
-    multipart::{self, Part},
-    plain,
+use crate::{
+    decode::layers::{
+        multipart::{self, Part},
+        plain,
+    },
+    model::Splice,
 };
 
 /// The `Content-Type` of a text that came without one, if it starts as a multipart body does.

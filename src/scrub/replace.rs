@@ -12,12 +12,12 @@ use super::{
     polling,
     rule_book::{GameRules, SecretClass},
     table::TextKind,
-    walk::{Splice, Visitor, Walker},
+    walk::{Visitor, Walker},
     wrapped,
 };
 use crate::{
     decode::layers::{LayerTrace, to_base64},
-    model::{Body, Json, JsonRef, JsonType, Opcode, Record, Transport},
+    model::{Body, Json, JsonRef, JsonType, Opcode, Record, Splice, Transport},
 };
 
 pub(super) struct Replacer<'a> {

@@ -10,10 +10,10 @@ use super::{
     rule_book::{SecretClass, is_password},
     table::TextKind,
     url::is_credential_parameter,
-    walk::{Splice, Visitor, Walker},
+    walk::{Visitor, Walker},
     wrapped,
 };
-use crate::model::Authority;
+use crate::model::{Authority, Splice};
 
 const QUOTE: &str = "&quot;";
 

@@ -10,10 +10,10 @@ use super::{
     rule_book::{KeyChain, NamedValue, SecretClass, Siblings},
     table::{TextKind, looks_generated},
     text::{host_of, pattern},
-    walk::{Splice, Visitor, Walker},
+    walk::{Visitor, Walker},
     wrapped,
 };
-use crate::model::text::escape_non_utf8;
+use crate::model::{Splice, text::escape_non_utf8};
 
 /// An escape of a byte outside ASCII, which has been escaped again.
 static ESCAPED_TWICE: LazyLock<Regex> = LazyLock::new(|| pattern("%25([89A-F][0-9A-F])"));

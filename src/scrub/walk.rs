@@ -6,7 +6,7 @@ use super::{
     rule_book::{GameRules, KeyChain, RuleBook, SecretClass, Siblings, is_password},
     table::{TextKind, is_blank},
 };
-use crate::model::{Json, JsonRef, JsonScanner, JsonToken, JsonType, Record, Transport};
+use crate::model::{Json, JsonEditor, JsonRef, JsonScanner, JsonToken, JsonType, Record, Splice, Transport};
 
 /// How many encodings within encodings are parsed. What lies below is left out.
 const MAX_ENCODINGS: usize = 16;
@@ -67,36 +67,6 @@ pub(super) struct Walker<'a, V> {
     encodings: usize,
     /// How many objects, arrays and XML elements deep it is, over all those encodings.
     pub(super) containers: usize,
-}
-
-/// A copy of a text that is made only once something in it changes.
-pub(super) struct Splice<'a> {
-    text: &'a str,
-    out: String,
-    copied: Option<usize>,
-}
-
-impl<'a> Splice<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
-        Self { text, out: String::new(), copied: None }
-    }
-
-    /// `part` is a slice of the text, after any earlier one.
-    #[inline]
-    pub(super) fn put(&mut self, part: &str, new: Option<String>) {
-        if let Some(new) = new {
-            if self.copied.is_none() {
-                self.out.reserve(self.text.len() + new.len());
-            }
-            let start = part.as_ptr().addr() - self.text.as_ptr().addr();
-            self.out.extend([&self.text[self.copied.unwrap_or(0)..start], &new]);
-            self.copied = Some(start + part.len());
-        }
-    }
-
-    pub(super) fn finish(self) -> Option<String> {
-        Some(self.out + &self.text[self.copied?..])
-    }
 }
 
 fn set(text: &mut String, new: Option<String>) {
@@ -214,9 +184,10 @@ impl<'a, V: Visitor> Walker<'a, V> {
 
     /// `class` is what the keys above it say.
     pub(super) fn json(&mut self, node: JsonRef, path: Option<&KeyChain>, class: Option<SecretClass>) -> Option<Json> {
-        let (mut tokens, mut splice) = (node.tokens(), Splice::new(node.text()));
-        self.value(tokens.next()?, &mut tokens, path, class, &mut splice);
-        splice.finish().map(Json::from_compact_unchecked)
+        let mut tokens = node.tokens();
+        let mut editor = JsonEditor::new(node);
+        self.value(tokens.next()?, &mut tokens, path, class, &mut editor);
+        editor.finish()
     }
 
     /// What a value is, given what the object around it is.
@@ -240,16 +211,16 @@ impl<'a, V: Visitor> Walker<'a, V> {
         tokens: &mut JsonScanner,
         path: Option<&KeyChain>,
         class: Option<SecretClass>,
-        splice: &mut Splice,
+        editor: &mut JsonEditor,
     ) {
         match first {
             JsonToken::Close => {}
-            JsonToken::Scalar(node) => splice.put(node.text(), self.scalar(node, path, class)),
+            JsonToken::Scalar(node) => self.scalar(node, path, class, editor),
             JsonToken::Open(shape) => {
                 self.containers += 1;
                 match shape {
-                    JsonType::Array => self.array(tokens, path, class, splice),
-                    _ => self.object(tokens, path, class, splice),
+                    JsonType::Array => self.array(tokens, path, class, editor),
+                    _ => self.object(tokens, path, class, editor),
                 }
                 self.containers -= 1;
             }
@@ -261,14 +232,14 @@ impl<'a, V: Visitor> Walker<'a, V> {
         tokens: &mut JsonScanner,
         path: Option<&KeyChain>,
         class: Option<SecretClass>,
-        splice: &mut Splice,
+        editor: &mut JsonEditor,
     ) {
         let mut positions = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"].iter().filter(|_| path.is_none());
         let mut named = None;
         let mut is_first = true;
         while let Some(item) = tokens.next().filter(|&token| token != JsonToken::Close) {
             if let Some(class) = named.take() {
-                self.value(item, tokens, path, Some(class), splice);
+                self.value(item, tokens, path, Some(class), editor);
                 continue;
             }
             if let JsonToken::Scalar(name) = item
@@ -281,9 +252,9 @@ impl<'a, V: Visitor> Walker<'a, V> {
             match positions.next().map(|position| KeyChain::root(position)) {
                 Some(path) => {
                     let class = self.class(&path, class).or(class);
-                    self.value(item, tokens, Some(&path), class, splice);
+                    self.value(item, tokens, Some(&path), class, editor);
                 }
-                None => self.value(item, tokens, path, class, splice),
+                None => self.value(item, tokens, path, class, editor),
             }
         }
     }
@@ -314,28 +285,34 @@ impl<'a, V: Visitor> Walker<'a, V> {
         tokens: &mut JsonScanner,
         path: Option<&KeyChain>,
         class: Option<SecretClass>,
-        splice: &mut Splice,
+        editor: &mut JsonEditor,
     ) {
         let object = Siblings::of_json(*tokens);
         while let Some(JsonToken::Scalar(key)) = tokens.next()
             && let (Some(name), Some(first)) = (key.as_str(), tokens.next())
         {
             let path = KeyChain { key: &name, parent: path, siblings: Some(&object) };
-            splice.put(key.text(), self.key(&path, class).map(quoted));
+            if let Some(new) = self.key(&path, class) {
+                editor.rename_key(key, &new);
+            }
             let mut own = self.class(&path, class);
             if name == "$ext" && !own.is_some_and(SecretClass::is_secret) && is_timestamp(*tokens) {
                 own = Some(SecretClass::Keep);
             }
-            self.value(first, tokens, Some(&path), own, splice);
+            self.value(first, tokens, Some(&path), own, editor);
         }
     }
 
     #[inline]
-    fn scalar(&mut self, node: JsonRef, path: Option<&KeyChain>, class: Option<SecretClass>) -> Option<String> {
-        match node.json_type() {
-            JsonType::String => self.string_value(&node.as_str()?, path, class).map(quoted),
-            JsonType::Number => self.number(node.text(), class),
-            _ => None,
+    fn scalar(&mut self, node: JsonRef, path: Option<&KeyChain>, class: Option<SecretClass>, editor: &mut JsonEditor) {
+        if let Some(text) = node.as_str() {
+            if let Some(new) = self.string_value(&text, path, class) {
+                editor.replace_with_string(node, &new);
+            }
+        } else if node.json_type() == JsonType::Number
+            && let Some(new) = self.number(node.text(), class)
+        {
+            editor.replace_with_number(node, &new);
         }
     }
 
@@ -380,10 +357,4 @@ fn is_timestamp(mut tokens: JsonScanner) -> bool {
         return false;
     };
     kind.text() == "-1" && base64.as_str().is_some_and(|base64| base64.len() <= 16)
-}
-
-pub(super) fn quoted(text: String) -> String {
-    let mut json = Vec::new();
-    Json::write_string(&text, &mut json);
-    String::from_utf8(json).expect("JSON is UTF-8")
 }

@@ -8,11 +8,11 @@ use super::{
     rule_book::KeyChain,
     table::TextKind,
     text::pattern,
-    walk::{Splice, Visitor, Walker},
+    walk::{Visitor, Walker},
 };
 use crate::{
     decode::layers::{LayerTrace, compression, from_base64, msgpack, plain, to_base64},
-    model::Layer,
+    model::{Layer, Splice},
 };
 
 /// `eyJ` is how base64 spells `{"`.

@@ -9,8 +9,9 @@ use super::{
     normalize::NormalizedText,
     rule_book::{KeyChain, NamedValue, SecretClass, Siblings},
     table::{TextKind, looks_generated},
-    walk::{Splice, Visitor, Walker},
+    walk::{Visitor, Walker},
 };
+use crate::model::Splice;
 
 const MAX_DEPTH: usize = 128;
 

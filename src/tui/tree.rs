@@ -48,7 +48,7 @@ pub(super) struct Row {
 impl Tree {
     pub(super) fn new(json: Json) -> Self {
         let mut rows = Vec::new();
-        flatten(json.node(), json.as_str().as_ptr().addr(), Row::default(), false, &mut rows);
+        flatten(json.node(), json.node(), Row::default(), false, &mut rows);
         rows[0].is_folded = false;
         Self { json, rows, at: 0, top: 0, area: Rect::default() }
     }
@@ -228,10 +228,10 @@ impl Tree {
     }
 }
 
-/// `row` comes with its place in its parent, and `base` is the address of the whole text.
-fn flatten(node: JsonRef, base: usize, mut row: Row, is_in_list: bool, rows: &mut Vec<Row>) {
+/// `row` comes with its place in its parent, and `root` is the whole body.
+fn flatten(node: JsonRef, root: JsonRef, mut row: Row, is_in_list: bool, rows: &mut Vec<Row>) {
     let own = rows.len();
-    row.start = (node.text().as_ptr().addr() - base) as u32;
+    row.start = root.span_of(node).start as u32;
     row.end = row.start + node.text().len() as u32;
     rows.push(row);
     let (mut key, is_list) = (row.start + 1, node.items().nth(2).is_some());
@@ -239,7 +239,7 @@ fn flatten(node: JsonRef, base: usize, mut row: Row, is_in_list: bool, rows: &mu
         let (place, depth) = (rows.len(), row.depth + 1);
         flatten(
             child,
-            base,
+            root,
             Row { key, parent: own as u32, position: row.children, depth, ..Row::default() },
             is_list,
             rows,

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use foldhash::HashMap;
 
 use super::pairing;
-use crate::model::{Json, JsonMember, JsonRef, JsonType, string_end};
+use crate::model::{Json, JsonMember, JsonRef, JsonType, SpacedValue};
 
 /// The text of `new`, in which all that it shares with `original` is spelled as it is there.
 ///
@@ -13,7 +13,7 @@ use crate::model::{Json, JsonMember, JsonRef, JsonType, string_end};
 pub fn rewrite(original: &str, new: &Json) -> String {
     let Ok(old) = Json::parse(original.to_owned()) else { return new.to_string() };
     let bom = if original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
-    let source = Padded::new(&original[bom.len()..]);
+    let source = SpacedValue::new(&original[bom.len()..]);
     let mut writer = Writer {
         out: [bom, source.before].concat(),
         escapes_unicode: source.text.is_ascii() && !old.as_str().is_ascii(),
@@ -69,11 +69,12 @@ impl Writer {
             members = with_repeated_keys(&old_members, members);
         }
 
-        let pieces = split(source);
-        let sent: Vec<&[&str]> = pieces.chunks(if old.json_type() == JsonType::Object { 2 } else { 1 }).collect();
+        let pieces = SpacedValue::split_container(source);
+        let sent: Vec<&[SpacedValue]> =
+            pieces.chunks(if old.json_type() == JsonType::Object { 2 } else { 1 }).collect();
         let last = sent.len() - 1;
-        let first_of = |position: usize| Padded::new(sent[position][0]);
-        let value_of = |position: usize| Padded::new(sent[position][sent[position].len() - 1]);
+        let first_of = |position: usize| sent[position][0];
+        let value_of = |position: usize| sent[position][sent[position].len() - 1];
 
         self.out.push_str(&source[..1]);
         for (position, &(member, original)) in members.iter().enumerate() {
@@ -162,46 +163,6 @@ fn with_repeated_keys<'a>(old: &[JsonMember<'a>], members: Vec<Paired<'a>>) -> V
         placed.sort_by_key(|&(place, _)| place);
     }
     placed.into_iter().map(|(_, paired)| paired).collect()
-}
-
-/// A key or a value as it was sent, and the white space around it.
-struct Padded<'a> {
-    before: &'a str,
-    text: &'a str,
-    after: &'a str,
-}
-
-impl<'a> Padded<'a> {
-    fn new(piece: &'a str) -> Self {
-        let (before, rest) = piece.split_at(piece.len() - piece.trim_ascii_start().len());
-        let (text, after) = rest.split_at(rest.trim_ascii_end().len());
-        Self { before, text, after }
-    }
-}
-
-/// The text between the brackets, commas and colons of a valid array or object.
-fn split(container: &str) -> Vec<&str> {
-    let bytes = container.as_bytes();
-    let end = bytes.len() - 1;
-    let mut pieces = Vec::new();
-    let mut start = 1;
-    let mut position = 1;
-    let mut depth = 0;
-    while position < end {
-        match bytes[position] {
-            b'"' => position = string_end(bytes, position) - 1,
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth -= 1,
-            b',' | b':' if depth == 0 => {
-                pieces.push(&container[start..position]);
-                start = position + 1;
-            }
-            _ => {}
-        }
-        position += 1;
-    }
-    pieces.push(&container[start..end]);
-    pieces
 }
 
 #[cfg(test)]

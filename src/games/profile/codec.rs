@@ -13,7 +13,7 @@ use crate::{
         DecodeError,
         layers::{LayerTrace, pairing, plain},
     },
-    model::{Json, JsonRef, JsonType, Layer, limits},
+    model::{Json, JsonEditor, JsonRef, JsonType, Layer, limits},
 };
 
 #[derive(Clone, Copy)]
@@ -234,14 +234,13 @@ fn replace(
     field: &NestedField,
     mut new: impl FnMut(JsonRef) -> Result<Option<Json>, DecodeError>,
 ) -> Result<Json, DecodeError> {
-    let mut replacements = Vec::new();
+    let mut editor = JsonEditor::new(body.node());
     for node in field.path.find(body.node()) {
-        replacements.extend(new(node)?.map(|value| (node, value)));
+        if let Some(value) = new(node)? {
+            editor.replace(node, &value);
+        }
     }
-    if replacements.is_empty() {
-        return Ok(body.clone());
-    }
+    let Some(edited) = editor.finish() else { return Ok(body.clone()) };
     // The two depths together may pass the limit.
-    Json::parse(body.replace_all(replacements).as_bytes().clone())
-        .map_err(|error| DecodeError::new(Layer::Field, error))
+    Json::parse(edited.as_bytes().clone()).map_err(|error| DecodeError::new(Layer::Field, error))
 }

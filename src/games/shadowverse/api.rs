@@ -310,7 +310,10 @@ fn original_plaintext(record: &Record, udid: Option<&Udid>) -> Option<Vec<u8>> {
     // A scrub or a replay has given the record another UDID. Only the first block depends on that, and the old body
     // tells what it was. Any text of the right length will do for an encrypted `viewer_id`.
     let sealed_id = body.node().get("viewer_id").filter(|_| record.layers.contains(&Layer::Field));
-    let sent = body.replace_all(sealed_id.map(|id| (id, Json::from_serialize(&"A".repeat(ENCRYPTED_ID_LEN)))));
+    let sent = match sealed_id {
+        Some(id) => body.replace(id, &Json::from_serialize(&"A".repeat(ENCRYPTED_ID_LEN))),
+        None => body.clone(),
+    };
     let is_request = record.dir == Dir::Up;
     for wide in [is_request, !is_request] {
         let guess = match record.layers.contains(&Layer::Msgpack) {

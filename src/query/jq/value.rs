@@ -52,7 +52,7 @@ impl Members for Map {
 
 impl<T: Members> Container<T> {
     fn unparsed(document: &Rc<Json>, node: JsonRef) -> Rc<Self> {
-        Rc::new(Self { source: Some((document.clone(), document.span(node))), members: OnceCell::new() })
+        Rc::new(Self { source: Some((document.clone(), document.node().span_of(node))), members: OnceCell::new() })
     }
 
     fn from_members(members: T) -> Rc<Self> {

@@ -6,7 +6,7 @@ use super::{loader, stubs, tsv};
 use crate::{
     export::{FileChunk, FileFormat, GameFormatWriter},
     games::shadowverse::{API, NODE, api, identity::Udid, node::ENVELOPE_FIELDS},
-    model::{ConnectionId, Dir, Json, JsonRef, JsonType, Kind, Layer, Record, Time, Transport},
+    model::{ConnectionId, Dir, Json, JsonEditor, JsonRef, JsonType, Kind, Layer, Record, Time, Transport},
 };
 
 const CALLS: &str = "traffic.ndjson";
@@ -143,15 +143,15 @@ fn battle_message(record: &Record) -> String {
     if record.dir == Dir::Down {
         return format!(r#""direction":"receive","uri":null,"body":{}"#, body.text());
     }
-    let member = |(key, value): (_, JsonRef)| format!("{}:{}", Json::from_serialize(&key), value.text());
-    let bare = match body.json_type() == JsonType::Object && body.get("uri").is_some() {
-        true => {
-            let members: Vec<String> =
-                body.entries().filter(|(key, _)| !ENVELOPE_FIELDS.contains(&&**key)).map(member).collect();
-            format!("{{{}}}", members.join(","))
+    let mut editor = JsonEditor::new(body);
+    if body.get("uri").is_some() {
+        for member in body.members() {
+            if member.key.and_then(JsonRef::as_str).is_some_and(|key| ENVELOPE_FIELDS.contains(&&*key)) {
+                editor.remove(member);
+            }
         }
-        false => body.text().into(),
-    };
+    }
+    let bare = editor.finish().unwrap_or_else(|| body.into());
     format!(r#""direction":"send","uri":{},"body":{bare}"#, Json::from_serialize(&record.name))
 }
 
