@@ -87,7 +87,7 @@ impl<V: Visitor> Walker<'_, V> {
             return self.visitor.bytes(text);
         }
         if marks & SYNTAX != 0
-            && let Some(parsed) = self.nested_json(text).or_else(|| self.document(text))
+            && let Some(parsed) = self.nested_json(text, None).or_else(|| self.document(text))
         {
             return parsed;
         }

@@ -79,7 +79,7 @@ impl FoundSecrets {
     /// Gives the codec of the game that covers the record.
     fn read<'b>(&mut self, book: &'b RuleBook, record: &Record) -> &'b SecretHooks {
         let (rules, message) = book.rules_for(record);
-        let mut walk = Walker::new(book, rules, message, self);
+        let mut walk = Walker::new(book, rules, message, record.dir, self);
         walk.surroundings(&mut record.clone());
         walk.body(record, record.node());
         &rules.hooks

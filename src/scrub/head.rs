@@ -14,7 +14,7 @@ use crate::{
 impl<V: Visitor> Walker<'_, V> {
     /// `path` is what the words of the URL's path count as.
     pub(super) fn head(&mut self, http: &mut HttpHead, path: TextKind) {
-        let url = self.url(&http.url, path).unwrap_or_else(|| http.url.clone());
+        let url = self.as_request(|walk| walk.url(&http.url, path)).unwrap_or_else(|| http.url.clone());
         // Also where the URL stays: a proxy's request line repeats it, password and all.
         http.set_url(url);
         if http.status.is_some()
@@ -42,7 +42,8 @@ impl<V: Visitor> Walker<'_, V> {
 
     fn header(&mut self, name: &str, value: &str) -> Option<String> {
         let is = |names: &[&str]| names.iter().any(|known| name.eq_ignore_ascii_case(known));
-        match self.rules.headers.classify(Some(""), &KeyChain::root(name)) {
+        let path = KeyChain::root(name);
+        match self.rules.headers.classify(Some(""), &path).or_else(|| self.client_id_class(&path)) {
             _ if is(&["cookie", "cookie2"]) => self.cookies(value, usize::MAX),
             _ if is(&["set-cookie"]) => self.cookies(value, 1),
             _ if is(&["authorization", "proxy-authorization", "x-authorization"]) => self.authorization(value),

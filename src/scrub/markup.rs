@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{rule_book::SecretClass, text::pattern};
+use super::{pairs::is_value_key, rule_book::SecretClass, text::pattern};
 
 /// An opening tag's name without its namespace, and its attributes.
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
@@ -14,9 +14,8 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
 static ATTRIBUTE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"([a-zA-Z0-9_:.-]+)\s*(=)\s*(?:\\?"([^"]*?)\\?"|'([^']*)'|([^\s"']+))"#));
 
-/// The attributes that name a value, and those that hold one.
+/// The attributes that name a value.
 pub(super) const LABEL_ATTRIBUTES: [&str; 7] = ["name", "key", "n", "k", "id", "property", "type"];
-pub(super) const VALUE_ATTRIBUTES: [&str; 4] = ["value", "val", "v", "content"];
 
 pub(super) struct Labelled<'a> {
     /// The position of the `=` or `>` before it.
@@ -28,6 +27,7 @@ pub(super) struct Labelled<'a> {
 /// In text order. An element is labelled by its own name, by an attribute such as `name`, or by a `<key>` before it.
 pub(super) fn secrets(text: &str, class_of: impl Fn(&str) -> Option<SecretClass>) -> Vec<Labelled<'_>> {
     let (mut all, mut announced, mut done) = (Vec::new(), None, 0);
+    let mut enclosing = None;
     if !text.contains('<') {
         return all;
     }
@@ -43,10 +43,14 @@ pub(super) fn secrets(text: &str, class_of: impl Fn(&str) -> Option<SecretClass>
         let pairs: Vec<(&str, usize, &str)> = pairs.collect();
         let among = |keys: &'static [&str]| pairs.iter().filter(move |(key, ..)| is_any(key, keys));
         let named_by = |keys| among(keys).find_map(|(.., label)| class_of(label));
-        let own = class_of(name).or(announced.take());
+        let own = class_of(name).or(announced.take()).or(enclosing.take().filter(|_| is_value_key(name)));
 
         if let Some(class) = own.or_else(|| named_by(&LABEL_ATTRIBUTES)) {
-            all.extend(among(&VALUE_ATTRIBUTES).map(|&(_, separator, value)| Labelled { separator, class, value }));
+            all.extend(pairs.iter().filter(|(key, ..)| is_value_key(key)).map(|&(_, separator, value)| Labelled {
+                separator,
+                class,
+                value,
+            }));
         }
         if attributes.as_str().ends_with('/') {
             continue;
@@ -57,6 +61,7 @@ pub(super) fn secrets(text: &str, class_of: impl Fn(&str) -> Option<SecretClass>
             let (separator, value) = (attributes.end(), content(&text[attributes.end() + 1..]));
             done = separator + value.len();
             all.extend(class.map(|class| Labelled { separator, class, value }));
+            enclosing = class.filter(|_| value.is_empty());
             announced = match class {
                 None => class_of(value),
                 // XML-RPC has the value's type within.

@@ -3,21 +3,26 @@
 //! A [`Learner`] reads every record first, because a value may show itself to be secret only after it has
 //! turned up elsewhere. It then becomes a [`Scrubber`], which threads can share.
 
+mod client_ids;
+mod columns;
 mod coverage;
 mod default_patterns;
 mod detect;
 mod found;
 mod head;
 mod keys;
+mod literals;
 mod markup;
 mod multipart;
 mod needles;
 mod nested;
 mod normalize;
+mod pairs;
 mod placeholder;
 mod polling;
 mod replace;
 mod report;
+mod rpc;
 mod rule_book;
 mod search;
 mod secrets;

@@ -35,7 +35,7 @@ impl<V: Visitor> Walker<'_, V> {
             let head = &body[done..part.content.start];
             splice.put(head, self.text(head, TextKind::Vocabulary));
             let content = &body[part.content.clone()];
-            let class = self.class(&KeyChain { key: name, parent: None, siblings: Some(&object) }, None);
+            let class = self.class(&KeyChain::member(name, None, &object), None);
             splice.put(content, self.deeper(|walk| walk.part_content(part, class, content)));
             done = part.content.end;
         }

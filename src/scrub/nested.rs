@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 
 use super::{
     Omission,
-    rule_book::KeyChain,
+    rule_book::{KeyChain, SecretClass},
     walk::{Visitor, Walker},
 };
 use crate::{decode::layers::plain, model::Json};
@@ -46,7 +46,7 @@ pub(super) fn object_start(text: &str) -> Option<usize> {
 
 impl<V: Visitor> Walker<'_, V> {
     /// `None` where the text is not one value of JSON, whole or cut.
-    pub(super) fn nested_json(&mut self, text: &str) -> Option<Option<String>> {
+    pub(super) fn nested_json(&mut self, text: &str, class: Option<SecretClass>) -> Option<Option<String>> {
         if !self.is_parsing || self.is_too_deep() || !plain::starts_like_json(text.as_bytes()) {
             return None;
         }
@@ -60,7 +60,7 @@ impl<V: Visitor> Walker<'_, V> {
             return (is_broken && text.contains(char::is_alphanumeric)).then(|| self.cut_json(text));
         };
         // With a key above it, positions in it are not taken for those of the body.
-        Some(self.deeper(|walk| walk.json(json.node(), Some(&KeyChain::root("")), None)).map(|json| json.to_string()))
+        Some(self.deeper(|walk| walk.json(json.node(), Some(&KeyChain::root("")), class)).map(|json| json.to_string()))
     }
 
     pub(super) fn cut_json(&mut self, text: &str) -> Option<String> {

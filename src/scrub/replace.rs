@@ -136,7 +136,7 @@ impl Scrubber {
         let message = message.map(str::to_owned);
         let omission = self.omission(record, rules, message.as_deref());
         let visit = &mut Replacer { scrubber: self, report };
-        let mut walk = Walker::new(&self.rule_book, rules, message.as_deref(), visit);
+        let mut walk = Walker::new(&self.rule_book, rules, message.as_deref(), record.dir, visit);
         walk.surroundings(record);
         record.session = record.session.take().map(|name| self.scrub_text(&name).into());
         if polling::is_poll(record) && polling::fill(record, &[]).is_some() {

@@ -5,13 +5,16 @@ use std::{borrow::Cow, cell::OnceCell, hash::BuildHasher, sync::OnceLock};
 use foldhash::{HashMap, quality::RandomState};
 
 use super::{
+    columns::ColumnClasses,
     coverage::Coverage,
     default_patterns,
+    pairs::{ValueKey, name_key_prefix},
+    rpc::{is_login_method, is_method_key, is_parameters_key},
     secrets::{SecretPattern, folded_glob},
 };
 use crate::{
     decode::Games,
-    model::{Authority, Glob, HostPattern, JsonScanner, JsonToken, JsonType, Kind, Record, fold_key},
+    model::{Authority, Glob, HostPattern, JsonRef, JsonScanner, JsonToken, JsonType, Kind, Record, fold_key},
     scrub::{SecretHooks, Secrets},
 };
 
@@ -36,6 +39,8 @@ pub(super) enum SecretClass {
     Code,
     /// It refers to a person, whose name counts there in any letter case.
     Mention,
+    /// The unnamed parameters of a login call, of which the strings are credentials.
+    LoginParameter,
 }
 
 impl SecretClass {
@@ -64,6 +69,8 @@ pub(super) struct GameRules {
     pub(super) headers: KeyPatterns,
     dropped: Vec<Glob>,
     pub(super) hooks: SecretHooks,
+    /// Whether these are the rules for traffic that no game's lists cover.
+    pub(super) is_unknown_game: bool,
 }
 
 impl RuleBook {
@@ -170,6 +177,7 @@ impl RuleBook {
             fields: KeyPatterns::new(patterns.into_iter()),
             headers: KeyPatterns::new(headers.into_iter()),
             dropped,
+            is_unknown_game: own.is_none(),
             hooks: own.map(|own| own.hooks.clone()).unwrap_or_default(),
         }
     }
@@ -221,11 +229,38 @@ pub(super) struct KeyChain<'a> {
     pub(super) key: &'a str,
     pub(super) parent: Option<&'a KeyChain<'a>>,
     pub(super) siblings: Option<&'a Siblings<'a>>,
+    /// If the value is a JSON array or object, a scanner that is just past its opening bracket.
+    pub(super) contents: Option<&'a JsonScanner<'a>>,
 }
 
 impl<'a> KeyChain<'a> {
     pub(super) fn root(key: &'a str) -> Self {
-        Self { key, parent: None, siblings: None }
+        Self { key, parent: None, siblings: None, contents: None }
+    }
+
+    pub(super) fn member(key: &'a str, parent: Option<&'a Self>, siblings: &'a Siblings<'a>) -> Self {
+        Self { key, parent, siblings: Some(siblings), contents: None }
+    }
+
+    /// The keys above the value's own, innermost first.
+    pub(super) fn ancestors(&self) -> impl Iterator<Item = &str> {
+        std::iter::successors(self.parent, |path| path.parent).map(|path| path.key)
+    }
+
+    /// Whether the value is a JSON array or object that is too large to be one setting.
+    fn holds_payload(&self) -> bool {
+        const MAX_SETTING_TOKENS: usize = 64;
+        let Some(&contents) = self.contents else { return false };
+        let mut depth = 1;
+        for token in contents.take(MAX_SETTING_TOKENS) {
+            match token {
+                JsonToken::Open(_) => depth += 1,
+                JsonToken::Close if depth == 1 => return false,
+                JsonToken::Close => depth -= 1,
+                JsonToken::Scalar(_) => {}
+            }
+        }
+        true
     }
 }
 
@@ -240,6 +275,8 @@ pub(super) struct Siblings<'a> {
     /// As in `{"name": "password", "value": "…"}`: the class that each such name gives, by the prefix of its key.
     labels: OnceCell<HashMap<String, SecretClass>>,
     holds_only_objects: OnceCell<bool>,
+    is_login_call: OnceCell<bool>,
+    pub(super) columns: OnceCell<Option<ColumnClasses>>,
     pub(super) key_counts: OnceCell<KeyCounts>,
 }
 
@@ -272,6 +309,8 @@ impl<'a> Siblings<'a> {
             satisfies: OnceCell::new(),
             labels: OnceCell::new(),
             holds_only_objects: OnceCell::new(),
+            is_login_call: OnceCell::new(),
+            columns: OnceCell::new(),
             key_counts: OnceCell::new(),
         }
     }
@@ -280,8 +319,8 @@ impl<'a> Siblings<'a> {
     pub(super) fn for_each(&self, mut visit: impl FnMut(&str, Option<&str>)) {
         match self.members {
             Members::Json(start) => {
-                for (key, first) in start.entries() {
-                    let value = if let JsonToken::Scalar(value) = first { value.text() } else { "" };
+                for (key, value) in start.entries() {
+                    let value = value.text();
                     let string = value.strip_prefix('"').and_then(|value| value.strip_suffix('"'));
                     visit(&key.as_str().unwrap_or_default(), string);
                 }
@@ -294,35 +333,28 @@ impl<'a> Siblings<'a> {
         }
     }
 
+    /// Whether one of the members is the name of a method that logs in.
+    fn is_login_call(&self) -> bool {
+        *self.is_login_call.get_or_init(|| {
+            let mut is_login_call = false;
+            self.for_each(|key, value| is_login_call |= is_method_key(key) && value.is_some_and(is_login_method));
+            is_login_call
+        })
+    }
+
+    /// The keys and values of a JSON object. Other formats give none.
+    pub(super) fn json_members(&self) -> impl Iterator<Item = (Cow<'a, str>, JsonRef<'a>)> {
+        let start = match self.members {
+            Members::Json(start) => Some(start),
+            Members::Fields(_) => None,
+        };
+        start.into_iter().flat_map(JsonScanner::entries).map(|(key, value)| (key.as_str().unwrap_or_default(), value))
+    }
+
     pub(super) fn holds_only_objects(&self) -> bool {
         let Members::Json(start) = self.members else { return false };
-        *self
-            .holds_only_objects
-            .get_or_init(|| start.entries().all(|(_, first)| first == JsonToken::Open(JsonType::Object)))
+        *self.holds_only_objects.get_or_init(|| start.entries().all(|(_, value)| value.json_type() == JsonType::Object))
     }
-}
-
-/// Whether a secret key is a password's, whose value may be any words at all.
-pub(super) fn is_password(key: &str) -> bool {
-    fold_key(key).contains("pass")
-}
-
-/// If the key is that of a pair's name, such as `Key` or `field[0][name]`: what comes before that word.
-fn label_prefix(key: &str, name: &str) -> Option<String> {
-    let key = fold_key(key);
-    let is_bare = ["k", "field", "param", "property", "type"].contains(&key.as_str());
-    // These keys more often name a game's items, such as a ticket.
-    let is_bare = is_bare || (["n", "id"].contains(&key.as_str()) && is_password(name));
-    let prefix = if is_bare { Some("") } else { key.strip_suffix("name").or(key.strip_suffix("key")) };
-    prefix.map(Into::into)
-}
-
-/// The same for the key of a pair's value.
-fn value_prefix(key: &str) -> Option<String> {
-    let key = fold_key(key);
-    let is_bare = ["v", "val", "stringvalue", "strvalue", "textvalue", "intvalue"].contains(&key.as_str());
-    let prefix = if is_bare { Some("") } else { key.strip_suffix("value").or(key.strip_suffix("values")) };
-    prefix.map(Into::into)
 }
 
 /// The patterns that end in a key, and those that ask for it beside theirs.
@@ -330,8 +362,8 @@ fn value_prefix(key: &str) -> Option<String> {
 struct Roles {
     ends: Vec<usize>,
     beside: Vec<usize>,
-    /// See [`value_prefix`].
-    value_prefix: Option<String>,
+    value_key: Option<ValueKey>,
+    holds_parameters: bool,
     /// Of a form's key such as `auth[id]`, the part before the last brackets.
     parent: Option<String>,
 }
@@ -380,12 +412,19 @@ impl KeyPatterns {
                     || path.siblings.is_some_and(|object| self.satisfied(object).contains(&number)))
         };
         let roles = self.roles(path.key);
-        if let (Some(prefix), Some(object)) = (&roles.value_prefix, path.siblings)
-            && let Some(class) = self.labelled(message, object, prefix)
+        let listed = roles.ends.iter().find(holds).map(|&number| self.classes[number]);
+        if let Some(value_key) = &roles.value_key
+            && (!value_key.is_generic || listed.is_none_or(SecretClass::is_hint))
+            && let Some(class) = self.class_from_pair_name(message, path, value_key)
         {
             return Some(class);
         }
-        let listed = roles.ends.iter().find(holds).map(|&number| self.classes[number]);
+        if roles.holds_parameters
+            && listed.is_none_or(SecretClass::is_hint)
+            && path.siblings.is_some_and(Siblings::is_login_call)
+        {
+            return Some(SecretClass::LoginParameter);
+        }
         if let Some(parent) = &roles.parent
             && listed.is_none_or(SecretClass::is_hint)
             && self.classify(message, &KeyChain::root(parent)).is_some_and(SecretClass::is_secret)
@@ -395,13 +434,30 @@ impl KeyPatterns {
         listed
     }
 
+    /// Returns the class that a pair's name gives the value at `path`, whatever its own key says.
+    pub(super) fn classify_pair_value(&self, message: Option<&str>, path: &KeyChain) -> Option<SecretClass> {
+        self.class_from_pair_name(message, path, self.roles(path.key).value_key.as_ref()?)
+    }
+
+    fn class_from_pair_name(
+        &self,
+        message: Option<&str>,
+        path: &KeyChain,
+        value_key: &ValueKey,
+    ) -> Option<SecretClass> {
+        if value_key.is_generic && path.holds_payload() {
+            return None;
+        }
+        self.labelled(message, path.siblings?, &value_key.prefix)
+    }
+
     /// The class of the value of a name and value pair, if its name is a secret key.
     fn labelled(&self, message: Option<&str>, object: &Siblings, prefix: &str) -> Option<SecretClass> {
         let labels = object.labels.get_or_init(|| {
             let mut labels = HashMap::default();
             object.for_each(|key, value| {
                 if let Some(label) = value.filter(|label| label.len() < LONGEST_KEY)
-                    && let Some(prefix) = label_prefix(key, label)
+                    && let Some(prefix) = name_key_prefix(key, label)
                     && let Some(class) =
                         self.classify(message, &KeyChain::root(label)).filter(|class| class.is_secret())
                 {
@@ -447,7 +503,13 @@ impl KeyPatterns {
         let matches = |glob: &Glob| glob.matches(&whole) || last.as_ref().is_some_and(|last| glob.matches(last));
         let bracketed = key.rsplit_once('[').filter(|_| key.ends_with(']') && key.len() < LONGEST_KEY);
         let parent = bracketed.map(|(parent, _)| parent.to_owned());
-        let mut roles = Roles { ends: Vec::new(), beside: Vec::new(), value_prefix: value_prefix(key), parent };
+        let mut roles = Roles {
+            ends: Vec::new(),
+            beside: Vec::new(),
+            value_key: ValueKey::parse(key),
+            holds_parameters: is_parameters_key(key),
+            parent,
+        };
         for (number, pattern) in self.patterns.iter().enumerate() {
             if matches(&pattern.key) {
                 roles.ends.push(number);

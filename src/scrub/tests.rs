@@ -1,6 +1,7 @@
 mod coverage;
 mod formats;
 mod names;
+mod unnamed;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};

@@ -7,7 +7,8 @@ use regex::Regex;
 use super::{
     markup,
     nested::{JsonExtent, object_start},
-    rule_book::{SecretClass, is_password},
+    pairs::is_password,
+    rule_book::SecretClass,
     table::TextKind,
     url::is_credential_parameter,
     walk::{Visitor, Walker},
@@ -19,10 +20,18 @@ const QUOTE: &str = "&quot;";
 
 /// What needs no key to show that it is secret: a JWT, a bearer token, a URL's password, an e-mail address.
 static EVIDENT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r"(?-u)(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)|Bearer ([\w.~+/=-]*\d[\w.~+/=-]*)|://[\w.%+-]*:([\w.%+~!$*=-]+)@",
-        r"|([\w.+-]+@[a-zA-Z][\w.-]*\.[a-zA-Z]{2,})"
-    ))
+    let jwt = r"(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)";
+    let bearer_token = r"Bearer ([\w.~+/=-]*\d[\w.~+/=-]*)";
+    let url_password = r"://[\w.%+-]*:([\w.%+~!$*=-]+)@";
+    // Any character outside ASCII but for spaces and punctuation, and the ways to escape one.
+    let non_ascii = r"(?u:[^\x00-\x7F\s\p{P}])";
+    let escaped = r"(?i:%[89a-f]\w|\\u(?:00[89a-f]|0[1-9a-f]\w|[1-9a-f]\w\w)\w|&#\d{3,5};|&\w(?:acute|grave|circ|uml|tilde|cedil);)";
+    let word = format!(r"(?:[\w.+-]|{non_ascii}|{escaped})+");
+    let domain =
+        format!(r"(?:(?:[a-zA-Z]|{non_ascii})(?:[\w.-]|{non_ascii})*|\d{{3}})\.(?:[a-zA-Z]{{2,}}|{non_ascii}{{2,}})");
+    // The `u'` and `b'` of Python's strings are no part of an address, as the `o'` of `o'brien` is.
+    let email = format!(r"(?:\b[ub]')?({word}(?:(?u:['’・]){word})*@{domain})");
+    pattern(&format!("(?-u){jwt}|{bearer_token}|{url_password}|{email}"))
 });
 static IP: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?-u)\d{1,3}(\.\d{1,3}){3}|[[:xdigit:]]*(:[[:xdigit:]]*){2,7}"));
@@ -51,7 +60,7 @@ impl<V: Visitor> Walker<'_, V> {
 
     pub(super) fn log(&mut self, text: &str) -> Option<String> {
         let separators = text.bytes().enumerate().filter(|(_, byte)| b"=:> ".contains(byte)).map(|(at, _)| at);
-        self.nested_json(text).unwrap_or_else(|| self.labelled(text, TextKind::Value, separators))
+        self.nested_json(text, None).unwrap_or_else(|| self.labelled(text, TextKind::Value, separators))
     }
 
     /// A note or a comment, which may name a peer that nothing else does.
@@ -102,12 +111,23 @@ impl<V: Visitor> Walker<'_, V> {
     /// Takes what follows a secret key for a secret, and searches the rest.
     fn labelled(&mut self, text: &str, place: TextKind, separators: impl Iterator<Item = usize>) -> Option<String> {
         let mut separators = separators.peekable();
-        if separators.peek().is_none() {
+        let mut listed = self.secrets_in_literals(text);
+        listed.extend(self.secrets_in_csv(text));
+        listed.sort_by_key(|secret| secret.separator);
+        listed.dedup_by_key(|secret| secret.separator);
+        let mut listed = listed.into_iter().peekable();
+        if separators.peek().is_none() && listed.peek().is_none() {
             return self.unlabelled(text, place);
         }
         let (mut splice, mut done, mut searched, mut parsed) = (Splice::new(text), 0, 0, 0);
         let mut marked = markup::secrets(text, |label| self.class_of(label)).into_iter().peekable();
-        for at in separators {
+        while let Some(at) =
+            separators.peek().copied().into_iter().chain(listed.peek().map(|next| next.separator)).min()
+        {
+            separators.next_if_eq(&at);
+            let listed = listed
+                .next_if(|secret| secret.separator == at)
+                .map(|secret| (Part::Secret(secret.class), secret.value));
             let marked = marked.next_if(|marked| marked.separator == at);
             let (Some(before), separator) = (text.get(done..at), text.as_bytes()[at]) else { continue };
             let object = (separator == b':' && at >= parsed && self.is_parsing).then(|| object_start(before));
@@ -120,23 +140,24 @@ impl<V: Visitor> Walker<'_, V> {
                         None
                     }
                 });
-            let found = marked.map(|marked| (Part::Secret(marked.class), marked.value)).or(object).or_else(|| {
-                let label = label_before(before).filter(|_| separator != b'>')?;
-                if let Some((class, value)) = self.labelled_value(label, text, at) {
-                    return Some((Part::Secret(class), value));
-                }
-                let value =
-                    (separator == b'=' && at >= searched && self.is_parsing).then(|| unquoted(&text[at + 1..]))?;
-                searched = at + value.len();
-                (value.contains('%') || wrapped::holds_text(value)).then_some((Part::Encoded, value))
-            });
+            let found =
+                marked.map(|marked| (Part::Secret(marked.class), marked.value)).or(object).or(listed).or_else(|| {
+                    let label = label_before(before).filter(|_| separator != b'>')?;
+                    if let Some((class, value)) = self.labelled_value(label, text, at) {
+                        return Some((Part::Secret(class), value));
+                    }
+                    let value =
+                        (separator == b'=' && at >= searched && self.is_parsing).then(|| unquoted(&text[at + 1..]))?;
+                    searched = at + value.len();
+                    (value.contains('%') || wrapped::holds_text(value)).then_some((Part::Encoded, value))
+                });
             let Some((part, value)) = found else { continue };
             let start = value.as_ptr().addr() - text.as_ptr().addr();
             splice.put(&text[done..start], self.unlabelled(&text[done..start], place));
             let new = match part {
                 Part::Secret(class) => self.escaped(Some(class), value),
                 Part::Encoded => self.escaped(None, value),
-                Part::Json => self.nested_json(value).unwrap_or_else(|| self.cut_json(value)),
+                Part::Json => self.nested_json(value, None).unwrap_or_else(|| self.cut_json(value)),
                 Part::CutJson => self.cut_json(value),
             };
             splice.put(value, new);

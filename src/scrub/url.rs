@@ -96,7 +96,7 @@ impl<V: Visitor> Walker<'_, V> {
         let object = Siblings::of_fields(&fields);
         let mut splice = Splice::new(form);
         for (&(written_name, value), (name, _)) in written.iter().zip(&fields) {
-            let path = KeyChain { key: name, parent: None, siblings: Some(&object) };
+            let path = KeyChain::member(name, None, &object);
             let new_name = self.deeper(|walk| walk.key(&path, None));
             splice.put(written_name, new_name.map(|new| percent_encode(&new, written_name)));
             let class =

@@ -1,12 +1,14 @@
 //! One walk over a record serves both to learn and to replace, so the two cannot disagree on what is secret.
 
 use super::{
-    Omission,
+    Omission, client_ids,
+    columns::ArrayLayout,
+    pairs::{is_password, names_next_item},
     placeholder::is_number,
-    rule_book::{GameRules, KeyChain, RuleBook, SecretClass, Siblings, is_password},
+    rule_book::{GameRules, KeyChain, RuleBook, SecretClass, Siblings},
     table::{TextKind, is_blank},
 };
-use crate::model::{Json, JsonEditor, JsonRef, JsonScanner, JsonToken, JsonType, Record, Splice, Transport};
+use crate::model::{Dir, Json, JsonEditor, JsonRef, JsonScanner, JsonToken, JsonType, Record, Splice, Transport};
 
 /// How many encodings within encodings are parsed. What lies below is left out.
 const MAX_ENCODINGS: usize = 16;
@@ -67,6 +69,10 @@ pub(super) struct Walker<'a, V> {
     encodings: usize,
     /// How many objects, arrays and XML elements deep it is, over all those encodings.
     pub(super) containers: usize,
+    /// Who sent the part of the record that is being walked.
+    dir: Dir,
+    /// How many levels enclose a document's top-level fields: one in XML, for its root element.
+    pub(super) top_level_depth: usize,
 }
 
 fn set(text: &mut String, new: Option<String>) {
@@ -76,8 +82,24 @@ fn set(text: &mut String, new: Option<String>) {
 }
 
 impl<'a, V: Visitor> Walker<'a, V> {
-    pub(super) fn new(book: &'a RuleBook, rules: &'a GameRules, message: Option<&'a str>, visit: &'a mut V) -> Self {
-        Self { rule_book: book, rules, message, visitor: visit, is_parsing: true, encodings: 0, containers: 0 }
+    pub(super) fn new(
+        book: &'a RuleBook,
+        rules: &'a GameRules,
+        message: Option<&'a str>,
+        dir: Dir,
+        visit: &'a mut V,
+    ) -> Self {
+        Self {
+            rule_book: book,
+            rules,
+            message,
+            visitor: visit,
+            is_parsing: true,
+            encodings: 0,
+            containers: 0,
+            dir,
+            top_level_depth: 0,
+        }
     }
 
     pub(super) fn is_too_deep(&self) -> bool {
@@ -97,6 +119,14 @@ impl<'a, V: Visitor> Walker<'a, V> {
         let was_parsing = std::mem::replace(&mut self.is_parsing, false);
         let result = step(self);
         self.is_parsing = was_parsing;
+        result
+    }
+
+    /// Runs `step` on something that the client sent, such as the URL that a response repeats.
+    pub(super) fn as_request<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        let dir = std::mem::replace(&mut self.dir, Dir::Up);
+        let result = step(self);
+        self.dir = dir;
         result
     }
 
@@ -127,7 +157,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
             set(namespace, self.text(namespace, place));
         }
         let name = match record.name.starts_with('/') {
-            true => self.url_path(&record.name, place),
+            true => self.as_request(|walk| walk.url_path(&record.name, place)),
             false => self.text(&record.name, TextKind::Vocabulary),
         };
         set(&mut record.name, name);
@@ -169,6 +199,9 @@ impl<'a, V: Visitor> Walker<'a, V> {
             }
             SecretClass::Code if value.is_ascii() && is_one_word() => self.string_in(value, TextKind::Code),
             SecretClass::Signature | SecretClass::Code => self.string(value),
+            SecretClass::LoginParameter => {
+                self.nested_json(value, Some(class)).unwrap_or_else(|| self.secret(SecretClass::Token, value))
+            }
             SecretClass::Mention => self.string_in(value, TextKind::Mention),
             _ => self.visitor.secret(class, value),
         }
@@ -195,8 +228,17 @@ impl<'a, V: Visitor> Walker<'a, V> {
     pub(super) fn class(&self, path: &KeyChain, outer: Option<SecretClass>) -> Option<SecretClass> {
         match self.rules.fields.classify(self.message, path) {
             Some(hint) if hint.is_hint() => inherited(outer).or(Some(hint)),
-            listed => listed.or(inherited(outer)),
+            listed => listed.or(inherited(outer)).or_else(|| self.client_id_class(path)),
         }
+    }
+
+    /// The class of a `uuid` or `uid` by which the client of an unknown game identifies itself.
+    #[inline]
+    pub(super) fn client_id_class(&self, path: &KeyChain) -> Option<SecretClass> {
+        if !self.rules.is_unknown_game || self.dir != Dir::Up {
+            return None;
+        }
+        client_ids::class_of_key(path.key).filter(|_| client_ids::nesting_depth(path) <= self.top_level_depth)
     }
 
     /// The class of a value that has this name and no other context, if it is secret.
@@ -219,7 +261,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
             JsonToken::Open(shape) => {
                 self.containers += 1;
                 match shape {
-                    JsonType::Array => self.array(tokens, path, class, editor),
+                    JsonType::Array => self.array(tokens, path, class, &[], editor),
                     _ => self.object(tokens, path, class, editor),
                 }
                 self.containers -= 1;
@@ -227,42 +269,53 @@ impl<'a, V: Visitor> Walker<'a, V> {
         }
     }
 
+    /// `columns` classifies the items, if the array is a row of a table.
     fn array(
         &mut self,
         tokens: &mut JsonScanner,
         path: Option<&KeyChain>,
         class: Option<SecretClass>,
+        columns: &[Option<SecretClass>],
         editor: &mut JsonEditor,
     ) {
-        let mut positions = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"].iter().filter(|_| path.is_none());
+        const POSITIONS: [&str; 10] = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"];
+        let may_have_names = class.is_none_or(SecretClass::is_hint);
+        let layout = if may_have_names { self.array_layout(*tokens, path) } else { ArrayLayout::Plain };
+        let columns = if let ArrayLayout::Row(own) = &layout { own } else { columns };
+        let mut positions = POSITIONS.iter().filter(|_| path.is_none());
         let mut named = None;
-        let mut is_first = true;
-        while let Some(item) = tokens.next().filter(|&token| token != JsonToken::Close) {
+        for index in 0.. {
+            let Some(item) = tokens.next().filter(|&token| token != JsonToken::Close) else { break };
             if let Some(class) = named.take() {
                 self.value(item, tokens, path, Some(class), editor);
                 continue;
             }
             if let JsonToken::Scalar(name) = item
                 && name.json_type() == JsonType::String
-                && class.is_none_or(SecretClass::is_hint)
+                && may_have_names
             {
-                named = self.class_of_next(name, *tokens, is_first);
+                named = self.class_of_next(name, *tokens, index == 0);
             }
-            is_first = false;
-            match positions.next().map(|position| KeyChain::root(position)) {
-                Some(path) => {
-                    let class = self.class(&path, class).or(class);
-                    self.value(item, tokens, Some(&path), class, editor);
+            let position = positions.next().map(|position| KeyChain::root(position));
+            let own = position.as_ref().and_then(|position| self.class(position, class));
+            let class = columns.get(index).copied().flatten().or(own).or(class);
+            let path = position.as_ref().or(path);
+            match &layout {
+                ArrayLayout::Rows { columns, first_row }
+                    if index >= *first_row && item == JsonToken::Open(JsonType::Array) =>
+                {
+                    self.containers += 1;
+                    self.array(tokens, path, class, columns, editor);
+                    self.containers -= 1;
                 }
-                None => self.value(item, tokens, path, class, editor),
+                _ => self.value(item, tokens, path, class, editor),
             }
         }
     }
 
     /// The class that an array's string gives the item after it, as in `["password", "…"]`.
     fn class_of_next(&self, name: JsonRef, mut rest: JsonScanner, is_first: bool) -> Option<SecretClass> {
-        // Looking up every string of a long array would be slow.
-        let is_likely = ["assword\"", "oken\"", "ecret\""].iter().any(|end| name.text().ends_with(end));
+        let is_likely = name.text().strip_suffix('"').is_some_and(names_next_item);
         if !is_first && !is_likely {
             return None;
         }
@@ -270,14 +323,18 @@ impl<'a, V: Visitor> Walker<'a, V> {
         if !is_likely && rest.next()? != JsonToken::Close {
             return None;
         }
-        let name = name.as_str()?;
-        let class = self.class_of(&name)?;
+        self.class_of_list_pair(&name.as_str()?, value.as_str().as_deref())
+    }
+
+    /// The class that one item of a list gives the next, whose text is `value` if it is a string.
+    pub(super) fn class_of_list_pair(&self, name: &str, value: Option<&str>) -> Option<SecretClass> {
+        let class = self.class_of(name)?;
         // Two words of code, as in `["email", "picture"]`, are more likely a list of fields.
         let is_field = |word: &str| {
             let is_code = word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-            is_code && (!is_password(&name) || self.class_of(word).is_some())
+            is_code && (!is_password(name) || self.class_of(word).is_some())
         };
-        (!value.as_str().is_some_and(|word| is_field(&word))).then_some(class)
+        (!value.is_some_and(is_field)).then_some(class)
     }
 
     fn object(
@@ -291,7 +348,9 @@ impl<'a, V: Visitor> Walker<'a, V> {
         while let Some(JsonToken::Scalar(key)) = tokens.next()
             && let (Some(name), Some(first)) = (key.as_str(), tokens.next())
         {
-            let path = KeyChain { key: &name, parent: path, siblings: Some(&object) };
+            let after_first = *tokens;
+            let contents = matches!(first, JsonToken::Open(_)).then_some(&after_first);
+            let path = KeyChain { contents, ..KeyChain::member(&name, path, &object) };
             if let Some(new) = self.key(&path, class) {
                 editor.rename_key(key, &new);
             }
@@ -319,9 +378,14 @@ impl<'a, V: Visitor> Walker<'a, V> {
     #[inline]
     fn number(&mut self, number: &str, class: Option<SecretClass>) -> Option<String> {
         let new = match class {
-            None | Some(SecretClass::Log | SecretClass::Signature | SecretClass::Code | SecretClass::Mention) => {
-                self.visitor.number(number, TextKind::Value)
-            }
+            None
+            | Some(
+                SecretClass::Log
+                | SecretClass::Signature
+                | SecretClass::Code
+                | SecretClass::Mention
+                | SecretClass::LoginParameter,
+            ) => self.visitor.number(number, TextKind::Value),
             Some(SecretClass::Keep) => self.visitor.number(number, TextKind::Kept),
             // No credential is so short; this is a count of tokens, or a flag.
             Some(SecretClass::Guess) if number.len() < 4 => None,

@@ -5,8 +5,10 @@ use std::borrow::Cow;
 use xmlparser::{ElementEnd, Token, Tokenizer};
 
 use super::{
-    markup::{LABEL_ATTRIBUTES, VALUE_ATTRIBUTES, is_any, labels_its_content},
+    markup::{LABEL_ATTRIBUTES, is_any, labels_its_content},
     normalize::NormalizedText,
+    pairs::is_value_key,
+    rpc::is_login_method,
     rule_book::{KeyChain, NamedValue, SecretClass, Siblings},
     table::{TextKind, looks_generated},
     walk::{Visitor, Walker},
@@ -108,17 +110,23 @@ impl<'a> Element<'a> {
             return label.text();
         }
         let holds_value = has_wrapper || self.text().is_some();
-        let attribute = self.attributes.iter().find(|(name, _)| is_any(name, &["name", "key", "n", "k"]));
-        attribute.filter(|_| holds_value && labels_its_content(self.name)).map(|&(_, label)| label)
+        self.label_attribute().filter(|_| holds_value)
     }
 
     /// Whether it is an XML-RPC call whose parameters, which have no names, are likely to be credentials.
     fn is_login_call(&self) -> bool {
-        if self.name != "methodCall" {
-            return false;
-        }
-        let method = self.child(&["methodName"]).and_then(Element::text).unwrap_or_default().to_ascii_lowercase();
-        ["login", "logon", "signin", "auth"].iter().any(|word| method.contains(word))
+        self.name == "methodCall" && self.child(&["methodName"]).and_then(Element::text).is_some_and(is_login_method)
+    }
+
+    /// The element's text, or that of the wrappers within it.
+    fn value_text(&self) -> Option<&'a str> {
+        self.text().or_else(|| self.child(&WRAPPERS)?.value_text())
+    }
+
+    /// The value of an attribute such as `name`, if that names the element's content.
+    fn label_attribute(&self) -> Option<&'a str> {
+        let (_, label) = self.attributes.iter().find(|(name, _)| is_any(name, &["name", "key", "n", "k"]))?;
+        labels_its_content(self.name).then_some(label)
     }
 }
 
@@ -138,7 +146,9 @@ impl<V: Visitor> Walker<'_, V> {
     pub(super) fn xml(&mut self, text: &str, document: &Element) -> Option<String> {
         let mut splice = Splice::new(text);
         let context = XmlContext { path: &KeyChain::root(""), value_path: None, class: None, unnamed: None };
+        let outer_depth = std::mem::replace(&mut self.top_level_depth, 1);
         self.deeper(|walk| walk.xml_children(document, context, &mut splice));
+        self.top_level_depth = outer_depth;
         self.search_across_parts(text, splice.finish())
     }
 
@@ -159,14 +169,14 @@ impl<V: Visitor> Walker<'_, V> {
             element.attributes.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let object = Siblings::of_fields(&fields);
         let mut value_class = context.class.filter(|class| class.is_secret());
-        if value_class.is_none() && element.attributes.iter().any(|(name, _)| is_any(name, &VALUE_ATTRIBUTES)) {
+        if value_class.is_none() && element.attributes.iter().any(|(name, _)| is_value_key(name)) {
             let mut labels = element.attributes.iter().filter(|(name, _)| is_any(name, &LABEL_ATTRIBUTES));
             value_class = labels.find_map(|(_, label)| self.class_of(label));
         }
         for &(name, value) in &element.attributes {
-            let path = KeyChain { key: name, parent: Some(context.path), siblings: Some(&object) };
+            let path = KeyChain::member(name, Some(context.path), &object);
             splice.put(name, self.key(&path, None));
-            let is_value = is_any(name, &VALUE_ATTRIBUTES);
+            let is_value = value_class.is_some() && is_value_key(name);
             let is_part_of_secret = context.class.is_some() && (name == "id" || looks_generated(value));
             let class = value_class.filter(|_| is_value || is_part_of_secret).or_else(|| self.class(&path, None));
             splice.put(value, self.xml_text(class, value));
@@ -176,12 +186,13 @@ impl<V: Visitor> Walker<'_, V> {
     fn xml_children(&mut self, parent: &Element, context: XmlContext, splice: &mut Splice) {
         let labels = labels_of_children(parent);
         let field = |(child, label): (&Element<'_>, &Option<&str>)| -> NamedValue {
-            (label.unwrap_or(child.name).to_owned().into(), child.text().unwrap_or_default().to_owned().into())
+            (label.unwrap_or(child.name).to_owned().into(), child.value_text().unwrap_or_default().to_owned().into())
         };
         let fields: Vec<NamedValue> = parent.elements().zip(&labels).map(field).collect();
         let object = Siblings::of_fields(&fields);
         let is_labelled = parent.label().is_some();
         let unnamed = if parent.is_login_call() { Some(SecretClass::Token) } else { context.unnamed };
+        let named_class = parent.label_attribute().and_then(|label| self.class_of(label));
         let mut labels = labels.into_iter();
         for child in &parent.children {
             let element = match *child {
@@ -199,7 +210,7 @@ impl<V: Visitor> Walker<'_, V> {
                     continue;
                 }
             };
-            let path = KeyChain { key: element.name, parent: context.value_path, siblings: Some(&object) };
+            let path = KeyChain::member(element.name, context.value_path, &object);
             let label = labels.next().flatten().map(|key| KeyChain { key, ..path });
             let outer = if is_labelled { None } else { context.class };
             let mut inner =
@@ -211,13 +222,16 @@ impl<V: Visitor> Walker<'_, V> {
                 inner.value_path = Some(label);
                 inner.unnamed = None;
             } else if is_any(element.name, &WRAPPERS) && self.class_of(element.name).is_none() {
-                let is_container = is_any(element.name, &["struct", "dict", "array"]);
+                let is_container = is_any(element.name, &["struct", "dict"]);
                 inner.class = context.class.or(inner.class).or(unnamed.filter(|_| element.elements().next().is_none()));
                 inner.unnamed = unnamed.filter(|_| !is_container);
                 // `<data>` is also an everyday name, which a pattern may ask for.
                 if element.name != "data" || parent.name == "array" {
                     inner.value_path = context.value_path;
                 }
+            }
+            if named_class.is_some() && inner.class.is_none_or(SecretClass::is_hint) && is_value_key(element.name) {
+                inner.class = named_class;
             }
             self.xml_element(element, inner, splice);
         }

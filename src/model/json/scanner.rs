@@ -150,15 +150,12 @@ impl<'a> JsonScanner<'a> {
         self.entries().map(|(key, _)| key)
     }
 
-    /// Each key of the object whose [`JsonToken::Open`] was just read, with the first token of its value.
-    pub fn entries(mut self) -> impl Iterator<Item = (JsonRef<'a>, JsonToken<'a>)> {
+    /// Each key of the object whose [`JsonToken::Open`] was just read, with its value.
+    pub fn entries(mut self) -> impl Iterator<Item = (JsonRef<'a>, JsonRef<'a>)> {
         std::iter::from_fn(move || {
             let JsonToken::Scalar(key) = self.next()? else { return None };
             self.skip_punctuation();
-            let value = self.read_value();
-            let first_token =
-                if value.is_container() { JsonToken::Open(value.json_type()) } else { JsonToken::Scalar(value) };
-            Some((key, first_token))
+            Some((key, self.read_value()))
         })
     }
 }

@@ -47,7 +47,7 @@ fn a_message_whose_name_is_in_its_undecoded_body_may_be_one_to_drop() {
 
 #[test]
 fn no_games_lists_touch_another_games_data() {
-    let body = json!({"bid": 2500, "campaign_stage": 12, "room_id": 4, "uid": 31, "sender": "shop", "order_id": 9000});
+    let body = json!({"bid": 2500, "campaign_stage": 12, "room_id": 4, "sender": "shop", "order_id": 9000});
     let record = request("http://other.test/a", &[("PARAM", "fast"), ("Keychain", "gold")], &body);
     assert_eq!(scrubbed(record.clone()), record);
 }
