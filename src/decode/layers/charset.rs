@@ -1,5 +1,5 @@
-//! Text that is not UTF-8, and declares its encoding: by a byte order mark, in its media type, or in its XML
-//! declaration.
+//! Converts text to and from UTF-8, where it declares another encoding: by a byte order mark, in its media type, or in
+//! its XML declaration.
 
 use std::borrow::Cow;
 
@@ -7,13 +7,16 @@ use bytes::Bytes;
 use encoding_rs::{Encoding, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE};
 use foldhash::HashMap;
 
-use super::{LayerTrace, plain};
+use super::{LayerTrace, control_bytes::has_binary_controls};
 use crate::{
     decode::DecodeError,
     model::{Layer, MediaType},
 };
 
-/// Labels that PHP, Java, .NET and Python write, and the web's list lacks. They are without `-` and `_`.
+/// The longest code for one character, in any encoding that is compatible with ASCII.
+const MAX_CODE_BYTES: usize = 4;
+
+/// Each encoding's labels that PHP, Java, .NET and Python write but the web's standard lacks, without `-` and `_`.
 const OTHER_LABELS: [(&str, &[&str]); 8] = [
     ("shift_jis", &["cp932", "windows932", "shiftjis", "sjiswin", "cp943", "cp943c", "xmscp932"]),
     ("euc-jp", &["eucjp", "eucjpwin", "eucjpms", "cp51932", "ujis"]),
@@ -25,14 +28,22 @@ const OTHER_LABELS: [(&str, &[&str]); 8] = [
     ("windows-1252", &["latin1", "iso88591", "88591"]),
 ];
 
-/// The payload as UTF-8 if it is text in a declared encoding, and otherwise as it is.
-pub fn decode(payload: Bytes, content_type: &str, trail: &mut LayerTrace) -> Bytes {
-    let Some((text, _)) = detect_and_decode(&payload, content_type) else { return payload };
-    trail.push(Layer::Charset, text.as_bytes());
-    text.into()
+/// Returns the payload as UTF-8 if it is text in another declared encoding, and otherwise unchanged.
+pub fn decode(payload: Bytes, content_type: &str, trace: &mut LayerTrace) -> Bytes {
+    match transcode(&payload, content_type, trace) {
+        Some(text) => text.into(),
+        None => payload,
+    }
 }
 
-/// The text of a payload that is not in UTF-8, and its encoding.
+/// Converts a payload to UTF-8, and pushes the charset layer. Returns `None` if it is not text in another encoding.
+pub(super) fn transcode(payload: &[u8], content_type: &str, trace: &mut LayerTrace) -> Option<String> {
+    let (text, _) = detect_and_decode(payload, content_type)?;
+    trace.push(Layer::Charset, text.as_bytes());
+    Some(text)
+}
+
+/// Returns a payload's text and its encoding, or `None` if it is not text in a declared encoding other than UTF-8.
 pub(super) fn detect_and_decode(payload: &[u8], content_type: &str) -> Option<(String, &'static Encoding)> {
     let named = from_media_type(content_type);
     // The media type outranks the XML declaration, unless the payload proves it wrong.
@@ -41,17 +52,17 @@ pub(super) fn detect_and_decode(payload: &[u8], content_type: &str) -> Option<(S
     declared.into_iter().flatten().find_map(|encoding| Some((decode_as(payload, encoding)?, encoding)))
 }
 
-/// The text of `bytes` in that encoding. `None` where they are not text in it, or are better read as UTF-8.
+/// Decodes `bytes` in that encoding. Returns `None` if they are not text in it, or are better read as UTF-8.
 pub(super) fn decode_as(bytes: &[u8], encoding: &'static Encoding) -> Option<String> {
     if encoding == UTF_8 || is_mislabelled_utf8(bytes, encoding) {
         return None;
     }
     let text = encoding.decode_without_bom_handling_and_without_replacement(bytes)?;
-    if plain::has_binary_controls(text.as_bytes()) { None } else { Some(text.into_owned()) }
+    if has_binary_controls(text.as_bytes()) { None } else { Some(text.into_owned()) }
 }
 
-/// Servers send UTF-8 under their framework's default label, so valid UTF-8 is taken as such, unless it is likely to
-/// be valid by chance.
+/// Whether bytes that are labelled with `encoding` are really UTF-8. Servers send UTF-8 under their framework's default
+/// label, so valid UTF-8 is taken as such, unless it is likely to be valid by chance.
 fn is_mislabelled_utf8(bytes: &[u8], encoding: &'static Encoding) -> bool {
     let Ok(text) = str::from_utf8(bytes) else { return false };
     if is_utf16(encoding) {
@@ -64,7 +75,7 @@ fn is_mislabelled_utf8(bytes: &[u8], encoding: &'static Encoding) -> bool {
     }
 }
 
-/// `text` in the encoding of the payload that it replaces, or else in the one that is declared for it.
+/// Encodes `text` in the encoding of the payload `original` that it replaces, or else in the one declared for it.
 pub(crate) fn encode(text: String, original: &[u8], content_type: &str) -> Result<Vec<u8>, DecodeError> {
     let named = from_media_type(content_type);
     let encoding = match detect_and_decode(original, content_type) {
@@ -86,19 +97,19 @@ fn shows_utf8(payload: &[u8], named: Option<&'static Encoding>) -> bool {
     tells_apart && str::from_utf8(payload).is_ok()
 }
 
-/// `text` in that encoding. A character that `original` has is written as it is there.
+/// Encodes `text` in that encoding. A character that `original` has keeps the code that it has there.
 pub(super) fn encode_as(text: &str, encoding: &'static Encoding, original: &[u8]) -> Result<Vec<u8>, DecodeError> {
     if is_utf16(encoding) {
         let to_bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
         return Ok(text.encode_utf16().flat_map(to_bytes).collect());
     }
-    let spellings = unusual_codes(original, encoding);
+    let codes = unusual_codes(original, encoding);
     let mut bytes = Vec::with_capacity(text.len());
     let mut start = 0;
     for (position, character) in text.char_indices() {
-        if let Some(spelling) = spellings.get(&character) {
+        if let Some(code) = codes.get(&character) {
             bytes.extend_from_slice(&encode_exactly(&text[start..position], encoding)?);
-            bytes.extend_from_slice(spelling);
+            bytes.extend_from_slice(code);
             start = position + character.len_utf8();
         }
     }
@@ -106,25 +117,26 @@ pub(super) fn encode_as(text: &str, encoding: &'static Encoding, original: &[u8]
     Ok(bytes)
 }
 
-/// The encoder replaces what it cannot hold, and some characters with look-alikes, so its work is read back.
+/// Encodes `text`, or fails if it would not decode the same. The encoder itself replaces what it cannot hold, and some
+/// characters with look-alikes.
 fn encode_exactly<'a>(text: &'a str, encoding: &'static Encoding) -> Result<Cow<'a, [u8]>, DecodeError> {
-    let comes_back = |text: &str, bytes: &[u8]| encoding.decode_without_bom_handling(bytes).0 == text;
+    let round_trips = |text: &str, bytes: &[u8]| encoding.decode_without_bom_handling(bytes).0 == text;
     let bytes = encoding.encode(text).0;
-    if comes_back(text, &bytes) {
+    if round_trips(text, &bytes) {
         return Ok(bytes);
     }
     let mut characters = text.split_inclusive(|_| true);
-    let refused = characters.find(|character| !comes_back(character, &encoding.encode(character).0));
+    let refused = characters.find(|character| !round_trips(character, &encoding.encode(character).0));
     Err(DecodeError::new(Layer::Charset, format!("{} cannot hold {:?}", encoding.name(), refused.unwrap_or(text))))
 }
 
-/// The characters of `original` that the encoder would write otherwise, or not at all. CP932 has two codes for some
-/// kanji, and a range for a game's own symbols.
+/// Returns the codes in `original` of characters that the encoder would write differently, or not at all. CP932 has two
+/// codes for some kanji, and a range for a game's own symbols.
 fn unusual_codes<'a>(original: &'a [u8], encoding: &'static Encoding) -> HashMap<char, &'a [u8]> {
-    let mut spellings = HashMap::default();
-    let Some(text) = decode_as(original, encoding).filter(|_| encoding.is_ascii_compatible()) else { return spellings };
+    let mut codes = HashMap::default();
+    let Some(text) = decode_as(original, encoding).filter(|_| encoding.is_ascii_compatible()) else { return codes };
     if encoding.encode(&text).0 == original {
-        return spellings;
+        return codes;
     }
     let mut rest = original;
     while !rest.is_empty() {
@@ -132,22 +144,22 @@ fn unusual_codes<'a>(original: &'a [u8], encoding: &'static Encoding) -> HashMap
             let code = rest.get(..length)?;
             Some((code, encoding.decode_without_bom_handling_and_without_replacement(code)?))
         };
-        let Some((code, text)) = (1..=4).find_map(decoded) else { break };
+        let Some((code, text)) = (1..=MAX_CODE_BYTES).find_map(decoded) else { break };
         if let Ok(character) = text.parse()
             && encoding.encode(&text).0 != code
         {
-            spellings.insert(character, code);
+            codes.insert(character, code);
         }
         rest = &rest[code.len()..];
     }
-    spellings
+    codes
 }
 
 fn is_utf16(encoding: &'static Encoding) -> bool {
     encoding == UTF_16LE || encoding == UTF_16BE
 }
 
-/// UTF-16 in the byte order that the payload shows.
+/// Returns UTF-16 in the byte order that the payload's start shows, or `None` if it shows none.
 fn detect_utf16(payload: &[u8], content_type: &str) -> Option<&'static Encoding> {
     match Encoding::for_bom(payload) {
         // Two bytes are too little to overrule a media type.
@@ -162,13 +174,13 @@ fn is_text_media(content_type: &str) -> bool {
     ["text/", "json", "xml", "javascript", "urlencoded"].iter().any(|kind| media.contains(kind))
 }
 
-/// The `charset` of a media type of text. Some servers give images one too.
+/// Returns the encoding that a media type's `charset` names. Some servers give images one too, so only text counts.
 pub(super) fn from_media_type(content_type: &str) -> Option<&'static Encoding> {
     let label = MediaType::new(content_type).parameter("charset")?;
     from_label(label.trim_matches('\'')).filter(|_| is_text_media(content_type))
 }
 
-/// The `encoding` of an XML declaration.
+/// Returns the encoding that the payload's XML declaration names, if it has one.
 fn from_xml_declaration(payload: &[u8]) -> Option<&'static Encoding> {
     let rest = payload.trim_ascii_start().strip_prefix(b"<?xml")?;
     let declaration = str::from_utf8(&rest[..memchr::memchr(b'>', rest)?]).ok()?;

@@ -1,111 +1,169 @@
-//! Compression, and HTTP's `Content-Encoding`.
+//! The compression layers (gzip, zlib, deflate, brotli and zstd), and HTTP's `Content-Encoding`.
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use bytes::Bytes;
-use flate2::{Compression, bufread};
+use flate2::bufread;
 
-use super::LayerTrace;
+use super::{Buffer, ByteLayer, LayerTrace, MessageContext};
 use crate::{
     decode::DecodeError,
     model::{HttpHead, Layer, limits},
 };
 
-pub fn decompress(layer: Layer, packed: &[u8]) -> Result<Vec<u8>, DecodeError> {
-    let fault = |error| DecodeError::new(layer, error);
+/// How many of a message's `Content-Encoding`s are applied.
+const MAX_CONTENT_ENCODINGS: usize = 8;
+
+const BROTLI_BUFFER_BYTES: usize = 4096;
+const BROTLI_QUALITY: u32 = 2;
+const BROTLI_WINDOW_BITS: u32 = 22;
+const ZSTD_LEVEL: i32 = 1;
+
+/// The position in a gzip header of the flags for a file name, a comment and extra fields.
+const GZIP_FLAGS_POSITION: usize = 3;
+
+/// A compression layer. The field says which algorithm, and must satisfy [`Layer::is_compression`].
+pub struct Compression(pub Layer);
+
+impl ByteLayer for Compression {
+    fn id(&self) -> Layer {
+        self.0
+    }
+
+    fn decode<'a>(
+        &self,
+        compressed: Buffer<'a>,
+        _: &MessageContext,
+        trace: &mut LayerTrace,
+    ) -> Result<Buffer<'a>, DecodeError> {
+        let content = decompress(self.0, &compressed)?;
+        trace.push(self.0, &content);
+        Ok(content.into())
+    }
+
+    fn encode(&self, content: &[u8], _: &[u8], _: &MessageContext) -> Result<Vec<u8>, DecodeError> {
+        compress(self.0, content)
+    }
+
+    fn can_reuse(&self, original: &[u8], _: &MessageContext) -> bool {
+        holds_only_content(self.0, original)
+    }
+}
+
+/// Decompresses bytes with the algorithm that `layer` names. Fails if the result would pass the size limit.
+pub fn decompress(layer: Layer, compressed: &[u8]) -> Result<Vec<u8>, DecodeError> {
+    let to_error = |error| DecodeError::new(layer, error);
     let reader: Box<dyn Read> = match layer {
-        Layer::Gzip => Box::new(bufread::MultiGzDecoder::new(packed)),
-        Layer::Zlib => Box::new(bufread::ZlibDecoder::new(packed)),
-        Layer::Deflate => Box::new(bufread::DeflateDecoder::new(packed)),
-        Layer::Brotli => Box::new(brotli::Decompressor::new(packed, 4096)),
-        Layer::Zstd => Box::new(zstd::Decoder::with_buffer(packed).map_err(fault)?),
+        Layer::Gzip => Box::new(bufread::MultiGzDecoder::new(compressed)),
+        Layer::Zlib => Box::new(bufread::ZlibDecoder::new(compressed)),
+        Layer::Deflate => Box::new(bufread::DeflateDecoder::new(compressed)),
+        Layer::Brotli => Box::new(brotli::Decompressor::new(compressed, BROTLI_BUFFER_BYTES)),
+        Layer::Zstd => Box::new(zstd::Decoder::with_buffer(compressed).map_err(to_error)?),
         _ => return Err(DecodeError::new(layer, "it is no compression")),
     };
-    let mut plain = Vec::new();
-    reader.take(limits::MAX_INFLATED_BYTES as u64 + 1).read_to_end(&mut plain).map_err(fault)?;
-    if plain.len() > limits::MAX_INFLATED_BYTES {
+
+    let mut content = Vec::new();
+    reader.take(limits::MAX_INFLATED_BYTES as u64 + 1).read_to_end(&mut content).map_err(to_error)?;
+    if content.len() > limits::MAX_INFLATED_BYTES {
         return Err(DecodeError::new(
             layer,
             format!("it inflates past the limit of {} MiB", limits::MAX_INFLATED_BYTES >> 20),
         ));
     }
-    Ok(plain)
+    Ok(content)
 }
 
-pub fn compress(layer: Layer, plain: &[u8]) -> Result<Vec<u8>, DecodeError> {
-    let fault = |error| DecodeError::new(layer, error);
+/// Compresses bytes with the algorithm that `layer` names, at a fast setting.
+pub fn compress(layer: Layer, content: &[u8]) -> Result<Vec<u8>, DecodeError> {
+    let to_error = |error| DecodeError::new(layer, error);
+    let level = flate2::Compression::fast();
     let mut reader: Box<dyn Read> = match layer {
-        Layer::Gzip => Box::new(bufread::GzEncoder::new(plain, Compression::fast())),
-        Layer::Zlib => Box::new(bufread::ZlibEncoder::new(plain, Compression::fast())),
-        Layer::Deflate => Box::new(bufread::DeflateEncoder::new(plain, Compression::fast())),
-        Layer::Brotli => Box::new(brotli::CompressorReader::new(plain, 4096, 2, 22)),
-        Layer::Zstd => Box::new(zstd::stream::read::Encoder::with_buffer(plain, 1).map_err(fault)?),
+        Layer::Gzip => Box::new(bufread::GzEncoder::new(content, level)),
+        Layer::Zlib => Box::new(bufread::ZlibEncoder::new(content, level)),
+        Layer::Deflate => Box::new(bufread::DeflateEncoder::new(content, level)),
+        Layer::Brotli => {
+            Box::new(brotli::CompressorReader::new(content, BROTLI_BUFFER_BYTES, BROTLI_QUALITY, BROTLI_WINDOW_BITS))
+        }
+        Layer::Zstd => Box::new(zstd::stream::read::Encoder::with_buffer(content, ZSTD_LEVEL).map_err(to_error)?),
         _ => return Err(DecodeError::new(layer, "it is no compression")),
     };
-    let mut packed = Vec::new();
-    reader.read_to_end(&mut packed).map_err(fault)?;
-    Ok(packed)
+
+    let mut compressed = Vec::new();
+    reader.read_to_end(&mut compressed).map_err(to_error)?;
+    Ok(compressed)
 }
 
-/// In the order in which the sender applied them. A name that is no compression (servers put
-/// `identity`, `none` and charsets here) is passed over, as browsers do.
+/// Whether `compressed` holds nothing but its content: no file name in its header, and no bytes after its end.
+pub fn holds_only_content(layer: Layer, compressed: &[u8]) -> bool {
+    let mut rest = compressed;
+    let read = match layer {
+        Layer::Gzip if compressed.get(GZIP_FLAGS_POSITION) == Some(&0) => {
+            io::copy(&mut bufread::GzDecoder::new(&mut rest), &mut io::sink())
+        }
+        Layer::Zlib => io::copy(&mut bufread::ZlibDecoder::new(&mut rest), &mut io::sink()),
+        Layer::Deflate => io::copy(&mut bufread::DeflateDecoder::new(&mut rest), &mut io::sink()),
+        _ => return false,
+    };
+    read.is_ok() && rest.is_empty()
+}
+
+/// Removes a body's `Content-Encoding`.
+pub fn decode_content(http: &HttpHead, body: &Bytes, trace: &mut LayerTrace) -> Result<Bytes, DecodeError> {
+    let mut body = body.clone();
+    if body.is_empty() {
+        return Ok(body);
+    }
+    for mut layer in content_encodings(http).into_iter().rev() {
+        if layer == Layer::Zlib && !has_zlib_header(&body) {
+            layer = Layer::Deflate;
+        }
+        body = decompress(layer, &body)?.into();
+        trace.push(layer, &body);
+    }
+    Ok(body)
+}
+
+/// Applies to a body the `Content-Encoding` that its head names.
+pub fn encode_content(http: &HttpHead, body: Vec<u8>) -> Result<Vec<u8>, DecodeError> {
+    encode_content_like(http, body, &[])
+}
+
+/// Applies a `Content-Encoding` to a body that replaces one which was decoded through `recorded_layers`. Those tell
+/// whether the sender's `deflate` has a zlib header.
+pub fn encode_content_like(
+    http: &HttpHead,
+    mut body: Vec<u8>,
+    recorded_layers: &[Layer],
+) -> Result<Vec<u8>, DecodeError> {
+    if body.is_empty() {
+        return Ok(body);
+    }
+    let encodings = content_encodings(http);
+    for (position, &layer) in encodings.iter().enumerate() {
+        let depth = encodings.len() - 1 - position;
+        let is_headerless = layer == Layer::Zlib && recorded_layers.get(depth) == Some(&Layer::Deflate);
+        body = compress(if is_headerless { Layer::Deflate } else { layer }, &body)?;
+    }
+    Ok(body)
+}
+
+/// Returns the compressions that `Content-Encoding` lists, in the order in which the sender applied them. Any other name
+/// is ignored, as browsers do: servers put `identity`, `none` and charsets there.
 fn content_encodings(http: &HttpHead) -> Vec<Layer> {
-    let layer = |name: &str| match name.to_ascii_lowercase().as_str() {
+    let to_layer = |name: &str| match name.to_ascii_lowercase().as_str() {
         "gzip" | "x-gzip" => Some(Layer::Gzip),
         "deflate" => Some(Layer::Zlib),
         "br" => Some(Layer::Brotli),
         "zstd" => Some(Layer::Zstd),
         _ => None,
     };
-    http.header_list_items("content-encoding").filter_map(layer).take(8).collect()
+    http.header_list_items("content-encoding").filter_map(to_layer).take(MAX_CONTENT_ENCODINGS).collect()
 }
 
-/// A body without its `Content-Encoding`.
-pub fn decode_content(http: &HttpHead, body: &Bytes, trail: &mut LayerTrace) -> Result<Bytes, DecodeError> {
-    let mut body = body.clone();
-    if body.is_empty() {
-        return Ok(body);
-    }
-    for mut layer in content_encodings(http).into_iter().rev() {
-        let has_zlib_header = matches!(body[..], [first, second, ..] if first & 0x0f == 8 && u16::from_be_bytes([first, second]) % 31 == 0);
-        if layer == Layer::Zlib && !has_zlib_header {
-            layer = Layer::Deflate;
-        }
-        body = decompress(layer, &body)?.into();
-        trail.push(layer, &body);
-    }
-    Ok(body)
-}
-
-/// A body in the `Content-Encoding` that its head names.
-pub fn encode_content(http: &HttpHead, body: Vec<u8>) -> Result<Vec<u8>, DecodeError> {
-    encode_content_like(http, body, &[])
-}
-
-/// As [`encode_content`]. `passed` is the layers of the body that it replaces, which tell the two `deflate`s apart.
-pub fn encode_content_like(http: &HttpHead, mut body: Vec<u8>, passed: &[Layer]) -> Result<Vec<u8>, DecodeError> {
-    if body.is_empty() {
-        return Ok(body);
-    }
-    for (depth, layer) in content_encodings(http).into_iter().rev().enumerate().rev() {
-        let is_headerless = layer == Layer::Zlib && passed.get(depth) == Some(&Layer::Deflate);
-        body = compress(if is_headerless { Layer::Deflate } else { layer }, &body)?;
-    }
-    Ok(body)
-}
-
-/// Whether `packed` holds nothing but its content: no file name in its header, and no bytes after its end.
-pub fn holds_only_content(layer: Layer, packed: &[u8]) -> bool {
-    let mut rest = packed;
-    let mut sink = std::io::sink();
-    let read = match layer {
-        // The fourth byte has the flags for a name, a comment and extra fields.
-        Layer::Gzip if packed.get(3) == Some(&0) => std::io::copy(&mut bufread::GzDecoder::new(&mut rest), &mut sink),
-        Layer::Zlib => std::io::copy(&mut bufread::ZlibDecoder::new(&mut rest), &mut sink),
-        Layer::Deflate => std::io::copy(&mut bufread::DeflateDecoder::new(&mut rest), &mut sink),
-        _ => return false,
-    };
-    read.is_ok() && rest.is_empty()
+/// Whether the bytes start with the header of RFC 1950: method 8, in two bytes that are a multiple of 31.
+fn has_zlib_header(bytes: &[u8]) -> bool {
+    let Some(&header) = bytes.first_chunk::<2>() else { return false };
+    header[0] & 0x0f == 8 && u16::from_be_bytes(header) % 31 == 0
 }
 
 #[cfg(test)]
@@ -116,9 +174,9 @@ mod tests {
     fn every_content_encoding_goes_both_ways() {
         for name in ["gzip", "Deflate", "br", "zstd", "gzip, br", "identity"] {
             let http = HttpHead::response(200, "OK", [("Content-Encoding", name)]);
-            let packed = encode_content(&http, b"again and again".to_vec()).unwrap();
-            assert_eq!(packed == b"again and again", name == "identity");
-            assert_eq!(decode_content(&http, &packed.into(), &mut LayerTrace::default()).unwrap(), "again and again");
+            let encoded = encode_content(&http, b"again and again".to_vec()).unwrap();
+            assert_eq!(encoded == b"again and again", name == "identity");
+            assert_eq!(decode_content(&http, &encoded.into(), &mut LayerTrace::default()).unwrap(), "again and again");
         }
     }
 

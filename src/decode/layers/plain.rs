@@ -1,161 +1,141 @@
-//! Payloads that belong to no game: JSON, forms, msgpack, text and bytes.
+//! Detects the format of a payload that belongs to no game (JSON, a form, msgpack, text or bytes), and decodes or
+//! encodes it.
 
 use bytes::Bytes;
 
-use super::{LayerTrace, charset, form, json, msgpack};
+use super::{
+    LayerTrace, MessageContext, ValueLayer, charset,
+    control_bytes::has_binary_controls,
+    form::{self, Form},
+    json_text::{self, JsonText},
+    msgpack::{self, Msgpack},
+    text::{self, Text},
+};
 use crate::{
     decode::DecodeError,
-    model::{Body, Json, JsonRef, Layer, MediaType},
+    model::{Body, Json, Layer, MediaType},
 };
 
 /// The media type of text that is UTF-8 whatever it declares, such as a string within JSON.
 pub const UTF8_TEXT: &str = "text/plain; charset=utf-8";
 
-pub fn decode_json(text: impl Into<Bytes>, trail: &mut LayerTrace) -> Result<Json, DecodeError> {
-    let json = Json::parse(text).map_err(|error| DecodeError::new(Layer::Json, error))?;
-    trail.push(Layer::Json, json.as_bytes());
-    Ok(json)
-}
+const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
+
+/// The starts of media types whose content is binary.
+const BINARY_TYPES: [&str; 4] = ["image/", "audio/", "video/", "font/"];
+
+/// The ends of media types whose content is binary.
+const BINARY_SUBTYPES: [&str; 12] = [
+    "octet-stream",
+    "protobuf",
+    "proto",
+    "grpc",
+    "grpc-web",
+    "flatbuffers",
+    "thrift",
+    "amf",
+    "cbor",
+    "bson",
+    "msgpack",
+    "binary",
+];
 
 /// Whether the text starts as a JSON object or array does.
 pub fn starts_like_json(text: &[u8]) -> bool {
-    matches!(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text).trim_ascii_start().first(), Some(b'{' | b'['))
+    let text = text.strip_prefix(UTF8_BOM).unwrap_or(text);
+    matches!(text.trim_ascii_start().first(), Some(b'{' | b'['))
 }
 
-/// A JSON or msgpack container, whichever it starts as.
-pub fn decode_json_or_msgpack(bytes: &[u8], trail: &mut LayerTrace) -> Result<Json, DecodeError> {
+/// Decodes bytes as JSON if they start as a JSON object or array does, and otherwise as msgpack.
+pub fn decode_json_or_msgpack(bytes: &[u8], trace: &mut LayerTrace) -> Result<Json, DecodeError> {
     if starts_like_json(bytes) {
-        decode_json(Bytes::copy_from_slice(bytes), trail)
+        json_text::parse(Bytes::copy_from_slice(bytes), trace)
     } else {
-        msgpack::decode(bytes, trail)
+        msgpack::decode(bytes, trace)
     }
 }
 
-/// The payload as text, if it is text. Binary data can be valid UTF-8 too: its media type or its control characters
-/// give it away.
+/// Returns the payload as text, or `None` if it is binary. Binary data can be valid UTF-8 too: its media type or its
+/// control characters give it away.
 pub fn as_text<'a>(payload: &'a [u8], content_type: &str) -> Option<&'a str> {
     let text = str::from_utf8(payload).ok()?;
-    let says_binary = is_binary_media(content_type) && !text.starts_with("<?xml");
-    if says_binary || has_binary_controls(payload) { None } else { Some(text) }
+    let is_declared_binary = is_binary_media(content_type) && !text.starts_with("<?xml");
+    if is_declared_binary || has_binary_controls(payload) { None } else { Some(text) }
 }
 
 fn is_binary_media(content_type: &str) -> bool {
-    const TYPES: [&str; 4] = ["image/", "audio/", "video/", "font/"];
-    const SUBTYPES: [&str; 12] = [
-        "octet-stream",
-        "protobuf",
-        "proto",
-        "grpc",
-        "grpc-web",
-        "flatbuffers",
-        "thrift",
-        "amf",
-        "cbor",
-        "bson",
-        "msgpack",
-        "binary",
-    ];
     let media = MediaType::new(content_type).essence().to_ascii_lowercase();
     // SVG images and playlists are text.
-    let is_text = media.ends_with("+xml") || media.ends_with("mpegurl");
-    !is_text && (TYPES.iter().any(|kind| media.starts_with(kind)) || SUBTYPES.iter().any(|kind| media.ends_with(kind)))
-}
-
-/// Whether it has a control character that text does not use.
-pub(super) fn has_binary_controls(bytes: &[u8]) -> bool {
-    let is_control = |byte: u8| (byte < b' ') & (byte != b'\t') & (byte != b'\n') & (byte != b'\r');
-    // With no early exit, this is checked a vector at a time.
-    if !bytes.iter().fold(false, |found, &byte| found | is_control(byte)) {
+    if media.ends_with("+xml") || media.ends_with("mpegurl") {
         return false;
     }
-    let starts_packet = |bytes: &[u8]| matches!(bytes.first(), Some(b'0'..=b'6' | b'b'));
-    bytes.iter().enumerate().any(|(position, &byte)| match byte {
-        // A terminal's escape sequence, as in a coloured log.
-        0x1b => !matches!(bytes.get(position + 1), Some(b'[' | b']')),
-        // The separator of Engine.IO 4's polling bodies.
-        0x1e => !(starts_packet(bytes) && starts_packet(&bytes[position + 1..])),
-        _ => is_control(byte),
-    })
+    BINARY_TYPES.iter().any(|start| media.starts_with(start)) || BINARY_SUBTYPES.iter().any(|end| media.ends_with(end))
 }
 
-/// The best reading of a payload, and the fault if it is not what its `Content-Type` says.
-pub fn decode(payload: &Bytes, content_type: &str, trail: &mut LayerTrace) -> (Body, Option<DecodeError>) {
+/// Decodes a payload in the format that fits it best. Also returns an error if the payload is not the JSON or msgpack
+/// that its `Content-Type` declares.
+pub fn decode(payload: &Bytes, content_type: &str, trace: &mut LayerTrace) -> (Body, Option<DecodeError>) {
     if payload.is_empty() {
         return (Body::None, None);
     }
     let media = MediaType::new(content_type).essence().to_ascii_lowercase();
-    let says_json = media.ends_with("/json") || media.ends_with("+json");
-    let says_msgpack = media.ends_with("msgpack");
-    let outer_layers = trail.layers.len();
-    let decoded = charset::decode(payload.clone(), content_type, trail);
-    let parsed = if says_json || starts_like_json(&decoded) {
-        Some(decode_json(decoded.clone(), trail))
+    let declares_json = media.ends_with("/json") || media.ends_with("+json");
+    let declares_msgpack = media.ends_with("msgpack");
+    let outer_layer_count = trace.layers.len();
+    let utf8 = charset::decode(payload.clone(), content_type, trace);
+
+    let parsed = if declares_json || starts_like_json(&utf8) {
+        Some(json_text::parse(utf8.clone(), trace))
+    } else if declares_msgpack || msgpack::starts_like_container(&utf8) {
+        Some(msgpack::decode(&utf8, trace))
     } else {
-        (says_msgpack || msgpack::starts_like_container(&decoded)).then(|| msgpack::decode(&decoded, trail))
+        None
     };
-    let fault = match parsed {
+    let error = match parsed {
         Some(Ok(json)) => return (Body::Json(json), None),
-        Some(Err(fault)) if says_json || says_msgpack => Some(fault),
+        Some(Err(error)) if declares_json || declares_msgpack => Some(error),
         _ => None,
     };
-    let json = match as_text(&decoded, content_type) {
-        // A form's escapes are in its charset too, so it is read from its own bytes.
+
+    let json = match as_text(&utf8, content_type) {
+        // A form's escapes are in its charset too, so it is decoded from its own bytes.
         Some(text) if media == "application/x-www-form-urlencoded" && text.contains('=') && !payload.contains(&0) => {
-            trail.truncate(outer_layers);
-            form::decode(payload, content_type, trail)
+            trace.truncate(outer_layer_count);
+            form::decode(payload, content_type, trace)
         }
-        Some(text) => decode_text(text, trail),
-        None if trail.layers.is_empty() => return (Body::Bytes, fault),
+        Some(text) => text::to_value(text, trace),
+        None if trace.layers.is_empty() => return (Body::Bytes, error),
         None => Json::binary(payload),
     };
-    (Body::Json(json), fault)
+    (Body::Json(json), error)
 }
 
-/// Reads a WebSocket message that its opcode declares to be text. Games part their fields with control characters.
-pub fn decode_text_message(payload: &Bytes, trail: &mut LayerTrace) -> Body {
-    match (decode(payload, UTF8_TEXT, trail).0, str::from_utf8(payload)) {
-        (Body::None | Body::Bytes, Ok(text)) if !text.contains('\0') => Body::Json(decode_text(text, trail)),
-        (body, _) => body,
+/// Decodes a WebSocket message whose opcode declares it to be text. Control characters do not make it binary, since
+/// games separate their fields with them.
+pub fn decode_text_message(payload: &Bytes, trace: &mut LayerTrace) -> Body {
+    let (body, _) = decode(payload, UTF8_TEXT, trace);
+    if matches!(body, Body::None | Body::Bytes)
+        && let Ok(text) = str::from_utf8(payload)
+        && !text.contains('\0')
+    {
+        return Body::Json(text::to_value(text, trace));
     }
+    body
 }
 
-fn decode_text(text: &str, trail: &mut LayerTrace) -> Json {
-    let json = Json::from_serialize(text);
-    trail.push(Layer::Text, json.as_bytes());
-    json
+/// Encodes a body in the format that `layers` lists: the inverse of [`decode`]. With no layers, the body's type decides.
+pub fn encode(body: &Json, layers: &[Layer]) -> Result<Vec<u8>, DecodeError> {
+    rewrite(&[], "", body, layers)
 }
 
-/// The inverse of [`read`], for a payload that had these layers. With none, the value decides.
-pub fn encode(json: &Json, layers: &[Layer]) -> Result<Vec<u8>, DecodeError> {
-    rewrite(&[], "", json, layers)
-}
-
-/// As [`write_text`], for a body that replaces `original`. What it has not changed keeps its bytes.
+/// Encodes a body as [`encode`] does, in place of the payload `original`. Whatever it has not changed keeps its bytes.
 pub fn rewrite(original: &[u8], content_type: &str, body: &Json, layers: &[Layer]) -> Result<Vec<u8>, DecodeError> {
     if layers.contains(&Layer::Charset) && is_untranscoded(original, body) {
         return Ok(original.to_vec());
     }
-    if layers.contains(&Layer::Msgpack) {
-        return Ok(msgpack::rewrite(original, body.node(), msgpack::Style::from_layers(layers)));
-    }
-    if layers.contains(&Layer::Form) {
-        return form::rewrite(original, content_type, &body.value());
-    }
-    let text = if layers.contains(&Layer::Json) {
-        match charset::detect_and_decode(original, content_type) {
-            Some((old, _)) => json::rewrite(&old, body),
-            None => json::rewrite(str::from_utf8(original).unwrap_or_default(), body),
-        }
-    } else if body.node() == JsonRef::NULL {
-        return Ok(Vec::new());
-    } else if let Some(text) = body.node().as_str() {
-        text.into_owned()
-    } else if let Some(bytes) = Json::untag_binary(&body.value()) {
-        return Ok(bytes);
-    } else {
-        body.to_string()
-    };
-    charset::encode(text, original, content_type)
+    let formats: [&dyn ValueLayer; 3] = [&Msgpack, &Form, &JsonText];
+    let format = formats.into_iter().find(|format| layers.contains(&format.id())).unwrap_or(&Text);
+    format.encode(body, original, &MessageContext { content_type, keys: None, recorded_layers: layers })
 }
 
 /// Whether `body` is the payload as bytes or as UTF-8. Fixtures of 0.1.0, which knew fewer charsets, show it so.

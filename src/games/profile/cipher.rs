@@ -1,4 +1,4 @@
-//! AES as games use it: with a fixed key and IV, or with either sent along before or after the ciphertext.
+//! A profile's `[aes]` table: the mode, and where the key and the IV come from.
 
 use blake2::{Blake2b512, Digest};
 use serde::Deserialize;
@@ -6,21 +6,16 @@ use toml::{Spanned, Value};
 
 use super::toml_reader::ProfileError;
 use crate::{
-    decode::{
-        DecodeError,
-        layers::{
-            LayerTrace,
-            aes::{self, BLOCK_BYTES, Iv},
-            from_base64,
-        },
-    },
-    games::{Keys, keys},
-    model::Layer,
+    decode::layers::{CipherKeys, KeySource, aes::BLOCK_BYTES, from_base64},
+    games::keys::{self, Keys},
 };
 
 const KEY_SIZES: [usize; 3] = [16, 24, 32];
 
-/// Values of any type are taken, so that no error of the parser's repeats a key.
+/// The value that stands in a stored profile for a key or an IV that the user must give with `--key`.
+const GIVEN: &str = "given";
+
+/// The `[aes]` table as written. Values of any type are accepted, so that no error from the parser repeats a key.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct AesSettings {
@@ -30,173 +25,188 @@ pub(super) struct AesSettings {
     iv: Option<Spanned<Value>>,
 }
 
-pub(super) struct Aes {
-    profile: String,
-    key: Source,
-    key_size: usize,
-    /// `None` is ECB.
-    iv: Option<Source>,
+/// One direction's AES settings, checked and merged with the user's `--key` arguments.
+pub(super) struct AesConfig {
+    key: KeySetting,
+    /// The length in bytes of a key that is sent with the ciphertext.
+    key_len: usize,
+    /// `None` in ECB mode.
+    iv: Option<KeySetting>,
+    /// The `--key` arguments that an error asks for, if the key or the IV is missing.
+    key_argument: String,
+    iv_argument: String,
 }
 
-#[derive(Clone, PartialEq)]
-enum Source {
+/// The value of the `key` or `iv` setting.
+enum KeySetting {
     Fixed(Vec<u8>),
     Prepended,
     Appended,
     /// An IV that is the key's first block.
-    Key,
-    /// The user has yet to give it.
-    Wanting,
+    StartOfKey,
+    /// The user has not given it.
+    Missing,
 }
 
-/// A setting that is wrong in the file, or in a `--key`.
-pub(super) enum Refusal {
-    File(ProfileError),
-    Key(String),
+#[derive(PartialEq)]
+enum Mode {
+    Cbc,
+    Ecb,
 }
 
-impl Source {
-    fn parse(text: &str, sizes: &[usize]) -> Result<Self, String> {
-        let bytes = match (text.to_ascii_lowercase().as_str(), text.split_once(':')) {
-            ("prepended", _) => return Ok(Self::Prepended),
-            ("appended", _) => return Ok(Self::Appended),
-            ("key", _) if sizes == [BLOCK_BYTES] => return Ok(Self::Key),
-            ("given", _) => return Ok(Self::Wanting),
-            (_, Some(("text", text))) => Some(text.into()),
-            (_, Some(("base64", text))) => from_base64(text.as_bytes()).ok(),
-            (_, Some(("hex", text))) => keys::parse_hex(text),
-            _ => keys::parse_hex(text),
-        };
-        let bytes: Vec<u8> = bytes.ok_or("must be hex, text:…, base64:…, prepended or appended")?;
-        match sizes {
-            _ if sizes.contains(&bytes.len()) => Ok(Self::Fixed(bytes)),
-            [size] => Err(format!("must have {size} bytes, and has {}", bytes.len())),
-            _ => Err(format!("must have 16, 24 or 32 bytes, and has {}", bytes.len())),
-        }
-    }
-
-    /// Whether this value of a `key` or `iv` says where one is, and is not one itself.
-    fn is_place(text: &str) -> bool {
-        ["prepended", "appended", "key", "given"].iter().any(|place| place.eq_ignore_ascii_case(text))
-    }
+/// An AES setting that is wrong.
+pub(super) enum AesConfigError {
+    InFile(ProfileError),
+    /// The text says what is wrong with a `--key` argument.
+    InArgument(String),
 }
 
-/// Takes the fixed key and IV out of an `aes` table.
-pub(super) fn forget_keys(aes: &mut toml::Table) {
-    for (_, value) in aes.iter_mut().filter(|(name, _)| matches!(name.as_str(), "key" | "iv")) {
-        if !value.as_str().is_some_and(Source::is_place) {
-            *value = "given".into();
-        }
-    }
-}
-
-impl Aes {
-    /// `--key PROFILE.key`, `.iv` and `.mode` override the file.
-    pub(super) fn new(settings: &AesSettings, profile: &str, keys: &Keys) -> Result<Self, Refusal> {
-        let is_cbc = setting(profile, "mode", &settings.mode, keys, |text| match text.to_ascii_lowercase().as_str() {
-            "cbc" => Ok(true),
-            "ecb" => Ok(false),
+impl Mode {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "cbc" => Ok(Self::Cbc),
+            "ecb" => Ok(Self::Ecb),
             _ => Err("must be cbc or ecb".into()),
-        })?;
-        let key = setting(profile, "key", &settings.key, keys, |text| Source::parse(text, &KEY_SIZES))?;
-        let iv = setting(profile, "iv", &settings.iv, keys, |text| Source::parse(text, &[BLOCK_BYTES]))?;
-        let key_size = match (&settings.key_size, &settings.key, &key) {
-            (Some(size), ..) if KEY_SIZES.contains(size.get_ref()) => *size.get_ref(),
-            (Some(size), ..) => {
-                return Err(Refusal::File(ProfileError::at(size, "key_size is in bytes: 16, 24 or 32")));
-            }
-            (None, Some(key), Some(Source::Prepended | Source::Appended)) => {
-                return Err(Refusal::File(ProfileError::at(
-                    key,
-                    "a key that is sent along needs a key_size: 16, 24 or 32",
-                )));
-            }
-            _ => BLOCK_BYTES,
-        };
-        let iv = is_cbc.unwrap_or(iv.is_some()).then(|| iv.unwrap_or(Source::Wanting));
-        Ok(Self { profile: profile.into(), key: key.unwrap_or(Source::Wanting), key_size, iv })
-    }
-
-    pub(super) fn open(&self, mut bytes: &[u8], trail: &mut LayerTrace) -> Result<Vec<u8>, DecodeError> {
-        // Where both are on one side, the key comes first.
-        let mut sent = [None, None];
-        let parts = [(Some(&self.key), self.key_size), (self.iv.as_ref(), BLOCK_BYTES)];
-        for (part, side) in
-            [(0, Source::Prepended), (1, Source::Prepended), (1, Source::Appended), (0, Source::Appended)]
-        {
-            let (source, size) = parts[part];
-            if source == Some(&side) {
-                let taken = match side {
-                    Source::Prepended => bytes.split_off(..size),
-                    _ => bytes.len().checked_sub(size).and_then(|start| bytes.split_off(start..)),
-                };
-                sent[part] =
-                    Some(taken.ok_or_else(|| DecodeError::new(Layer::Aes, "it is too short to hold its key and IV"))?);
-            }
         }
-        let (key, iv) = self.resolve(sent.map(Option::unwrap_or_default))?;
-        let plain = aes::decrypt(bytes, key, iv.as_ref())?;
-        // Only what the traffic itself gives away is shown.
-        let details: Vec<_> =
-            ["key", "IV"].into_iter().zip(sent).filter_map(|(name, sent)| Some((name, sent?))).collect();
-        trail.push_with_details(Layer::Aes, &plain, &details);
-        Ok(plain)
-    }
-
-    /// Whether the key travels with each ciphertext.
-    pub(super) fn sends_key(&self) -> bool {
-        matches!(self.key, Source::Prepended | Source::Appended)
-    }
-
-    pub(super) fn seal(&self, plain: &[u8]) -> Result<Vec<u8>, DecodeError> {
-        // Made from the message, so that an export is the same each time; and in hex, as some games expect text.
-        let made = hex::encode(Blake2b512::digest(plain));
-        let sent = [&made.as_bytes()[..self.key_size], &made.as_bytes()[32..][..BLOCK_BYTES]];
-        let (key, iv) = self.resolve(sent)?;
-        let on = |side: Source| {
-            let parts = [Some(&self.key), self.iv.as_ref()].into_iter().zip(sent);
-            parts
-                .filter(|(source, _)| *source == Some(&side))
-                .flat_map(|(_, bytes)| bytes)
-                .copied()
-                .collect::<Vec<u8>>()
-        };
-        Ok([on(Source::Prepended), aes::encrypt(plain, key, iv.as_ref())?, on(Source::Appended)].concat())
-    }
-
-    /// The key and IV, given those that travel with the message.
-    fn resolve<'a>(&'a self, [sent_key, sent_iv]: [&'a [u8]; 2]) -> Result<(&'a [u8], Option<Iv>), DecodeError> {
-        let wanting = |what| DecodeError::missing_key(Layer::Aes, &format!("{}.{what}=HEX", self.profile));
-        let key = match &self.key {
-            Source::Fixed(key) => key,
-            Source::Wanting => return Err(wanting("key")),
-            _ => sent_key,
-        };
-        let iv = match &self.iv {
-            None => return Ok((key, None)),
-            Some(Source::Fixed(iv)) => iv,
-            Some(Source::Key) => key,
-            Some(Source::Wanting) => return Err(wanting("iv")),
-            Some(_) => sent_iv,
-        };
-        Ok((key, iv.first_chunk().copied()))
     }
 }
 
-fn setting<T>(
+impl KeySetting {
+    fn parse_key(text: &str) -> Result<Self, String> {
+        match Self::parse_keyword(text) {
+            Some(Self::StartOfKey) | None => {}
+            Some(setting) => return Ok(setting),
+        }
+        let key = parse_bytes(text)?;
+        if !KEY_SIZES.contains(&key.len()) {
+            return Err(format!("must have 16, 24 or 32 bytes, and has {}", key.len()));
+        }
+        Ok(Self::Fixed(key))
+    }
+
+    fn parse_iv(text: &str) -> Result<Self, String> {
+        if let Some(setting) = Self::parse_keyword(text) {
+            return Ok(setting);
+        }
+        let iv = parse_bytes(text)?;
+        if iv.len() != BLOCK_BYTES {
+            return Err(format!("must have {BLOCK_BYTES} bytes, and has {}", iv.len()));
+        }
+        Ok(Self::Fixed(iv))
+    }
+
+    /// Parses a value that says where a key or an IV is. Returns `None` for any other, which may be a secret.
+    fn parse_keyword(text: &str) -> Option<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "prepended" => Some(Self::Prepended),
+            "appended" => Some(Self::Appended),
+            "key" => Some(Self::StartOfKey),
+            GIVEN => Some(Self::Missing),
+            _ => None,
+        }
+    }
+
+    /// `argument` is the `--key` argument to ask for if the value is missing.
+    fn to_source<'a>(&'a self, argument: &'a str) -> KeySource<'a> {
+        match self {
+            Self::Fixed(bytes) => KeySource::Secret(bytes),
+            Self::Prepended => KeySource::Prepended,
+            Self::Appended => KeySource::Appended,
+            Self::StartOfKey => KeySource::StartOfKey,
+            Self::Missing => KeySource::Missing(argument),
+        }
+    }
+}
+
+fn parse_bytes(text: &str) -> Result<Vec<u8>, String> {
+    let bytes = match text.split_once(':') {
+        Some(("text", text)) => Some(text.into()),
+        Some(("base64", text)) => from_base64(text.as_bytes()).ok(),
+        Some(("hex", text)) => keys::parse_hex(text),
+        _ => keys::parse_hex(text),
+    };
+    bytes.ok_or_else(|| "must be hex, text:…, base64:…, prepended or appended".into())
+}
+
+/// Replaces any fixed key and IV in an `aes` table with a keyword, so that the table can be stored.
+pub(super) fn remove_keys(aes: &mut toml::Table) {
+    for name in ["key", "iv"] {
+        if let Some(value) = aes.get_mut(name)
+            && value.as_str().and_then(KeySetting::parse_keyword).is_none()
+        {
+            *value = GIVEN.into();
+        }
+    }
+}
+
+impl AesConfig {
+    /// Checks a profile's settings. `--key PROFILE.key`, `PROFILE.iv` and `PROFILE.mode` override them.
+    pub(super) fn new(settings: &AesSettings, profile: &str, keys: &Keys) -> Result<Self, AesConfigError> {
+        let mode = parse_setting(profile, "mode", &settings.mode, keys, Mode::parse)?;
+        let key = parse_setting(profile, "key", &settings.key, keys, KeySetting::parse_key)?;
+        let iv = parse_setting(profile, "iv", &settings.iv, keys, KeySetting::parse_iv)?;
+
+        let key = key.unwrap_or(KeySetting::Missing);
+        let key_len = key_len(settings, &key).map_err(AesConfigError::InFile)?;
+        let iv = match mode {
+            Some(Mode::Cbc) => iv.or(Some(KeySetting::Missing)),
+            Some(Mode::Ecb) => None,
+            None => iv,
+        };
+        Ok(Self {
+            key,
+            key_len,
+            iv,
+            key_argument: format!("{profile}.key=HEX"),
+            iv_argument: format!("{profile}.iv=HEX"),
+        })
+    }
+
+    /// Returns the key and IV for a message's context.
+    pub(super) fn keys(&self) -> CipherKeys<'_> {
+        CipherKeys {
+            key: self.key.to_source(&self.key_argument),
+            key_len: self.key_len,
+            iv: self.iv.as_ref().map(|iv| iv.to_source(&self.iv_argument)),
+            // In hex, since some games expect a key to be text.
+            generate: |plaintext| hex::encode(Blake2b512::digest(plaintext)),
+        }
+    }
+}
+
+/// Returns the `key_size` setting, which a key that is sent with the ciphertext must have.
+fn key_len(settings: &AesSettings, key: &KeySetting) -> Result<usize, ProfileError> {
+    if let Some(size) = &settings.key_size {
+        if !KEY_SIZES.contains(size.get_ref()) {
+            return Err(ProfileError::at(size, "key_size is in bytes: 16, 24 or 32"));
+        }
+        return Ok(*size.get_ref());
+    }
+    if let Some(written_key) = &settings.key
+        && matches!(key, KeySetting::Prepended | KeySetting::Appended)
+    {
+        return Err(ProfileError::at(written_key, "a key that is sent along needs a key_size: 16, 24 or 32"));
+    }
+    Ok(BLOCK_BYTES)
+}
+
+/// Parses one setting: from `--key PROFILE.NAME`, or else from the file. The file's value is checked either way.
+/// Returns `None` if neither has it.
+fn parse_setting<T>(
     profile: &str,
     name: &str,
     written: &Option<Spanned<Value>>,
     keys: &Keys,
-    parse: impl Fn(&str) -> Result<T, String>,
-) -> Result<Option<T>, Refusal> {
-    let read = |value: &Spanned<Value>| {
-        let parsed = value.get_ref().as_str().ok_or_else(|| "must be in quotes".into()).and_then(&parse);
-        parsed.map_err(|why| Refusal::File(ProfileError::at(value, format!("{name} {why}"))))
-    };
-    let written = written.as_ref().map(read).transpose()?;
-    match keys.get(&format!("{profile}.{name}")) {
-        Some(given) => parse(given).map(Some).map_err(|why| Refusal::Key(format!("{profile}.{name} {why}"))),
-        None => Ok(written),
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, AesConfigError> {
+    let mut setting = None;
+    if let Some(value) = written {
+        let in_file = |why: &str| AesConfigError::InFile(ProfileError::at(value, format!("{name} {why}")));
+        let text = value.get_ref().as_str().ok_or_else(|| in_file("must be in quotes"))?;
+        setting = Some(parse(text).map_err(|why| in_file(&why))?);
     }
+    if let Some(text) = keys.get(&format!("{profile}.{name}")) {
+        setting = Some(parse(text).map_err(|why| AesConfigError::InArgument(format!("{profile}.{name} {why}")))?);
+    }
+    Ok(setting)
 }

@@ -1,82 +1,119 @@
-//! What a decoded body is called, whether it failed, and what its values mean.
+//! Applies a profile's `name`, `summary`, `[[failure]]`, `[labels]` and `[codes]` settings to a decoded record.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use super::{
-    file::{FailureCondition, ProfileFile},
-    path::{FieldPath, Wildcard},
-};
-use crate::model::{Dir, JsonRef, JsonType, Kind, Record, text};
+use super::file::{FailureCondition, ProfileFile};
+use crate::model::{BodyPath, Dir, Glob, JsonRef, JsonType, Kind, Record, text};
 
-/// Names and reasons are shown in lists and become file names, so a huge value is cut.
+/// Names and reasons for failure are shown in lists and become file names, so longer ones are cut.
 const MAX_LABEL_CHARS: usize = 120;
 
-/// A response keeps its request's name.
+/// The values that do not count as "set", for a `[[failure]]` that lists no values.
+const UNSET_VALUES: [&str; 6] = ["null", "false", "0", "", "[]", "{}"];
+
+/// Fills in a record's name, failure and heartbeat flag from its body. A response keeps its request's name.
 pub(super) fn describe(file: &ProfileFile, record: &mut Record) {
     let body = record.node();
-    let parts = file.direction(record.dir).name.iter().filter_map(|path| word(path.first(body)?));
-    let name = parts.collect::<Vec<_>>().join("/");
-    let failure = (record.dir == Dir::Down).then(|| file.failure.iter().find_map(|rule| failure(file, rule, body)));
-    record.failure = failure.flatten().map(|why| text::clip(&why, MAX_LABEL_CHARS)).or(record.failure.take());
-    if !name.is_empty() && (record.kind != Kind::Response || record.pair.is_none()) {
+    let name_parts: Vec<Cow<str>> =
+        file.direction(record.dir).name.iter().filter_map(|path| meaningful_text(path.find_first(body)?)).collect();
+    let name = name_parts.join("/");
+
+    if record.dir == Dir::Down
+        && let Some(reason) = file.failure.iter().find_map(|condition| failure_reason(file, condition, body))
+    {
+        record.failure = Some(text::clip(&reason, MAX_LABEL_CHARS));
+    }
+
+    let has_requests_name = record.kind == Kind::Response && record.pair.is_some();
+    if !name.is_empty() && !has_requests_name {
         record.name = text::clip(&name, MAX_LABEL_CHARS);
-    } else if let Some(http) = record.http.as_ref().filter(|_| record.name.is_empty()) {
+    } else if record.name.is_empty()
+        && let Some(http) = &record.http
+    {
         record.name = http.path().into();
     }
-    record.heartbeat = Wildcard::any(&file.heartbeats, &record.name);
+    record.heartbeat = Glob::any_matches(&file.heartbeats, &record.name);
 }
 
-/// A scalar that says something.
-fn word(value: JsonRef<'_>) -> Option<Cow<'_, str>> {
+/// Returns the text of a scalar, unless it is `null` or empty.
+fn meaningful_text(value: JsonRef<'_>) -> Option<Cow<'_, str>> {
     value.scalar_text().filter(|text| !text.is_empty() && value.json_type() != JsonType::Null)
 }
 
-fn failure(file: &ProfileFile, rule: &FailureCondition, body: JsonRef) -> Option<String> {
-    let fails = |value: &JsonRef| {
-        let text = value.scalar_text().unwrap_or_else(|| value.text().into());
-        // With no values listed, it is enough that the field is set.
-        let is_set = || !["null", "false", "0", "", "[]", "{}"].contains(&&*text);
-        (!rule.text || value.json_type() == JsonType::String)
-            && !Wildcard::any(&rule.is_not, &text)
-            && if rule.is.is_empty() { !rule.is_not.is_empty() || is_set() } else { Wildcard::any(&rule.is, &text) }
-    };
-    let value = rule.field.find(body).into_iter().find(fails)?;
-    let code = word(value).filter(|_| value.json_type() != JsonType::Bool);
-    let meaning = || code_meaning(file, &rule.field.keys(), value).map(Cow::from);
-    let reason = rule.reason.as_ref().and_then(|path| word(path.first(body)?)).or_else(meaning);
+/// Returns why a response failed, in words, or `None` if it does not meet the condition.
+fn failure_reason(file: &ProfileFile, condition: &FailureCondition, body: JsonRef) -> Option<String> {
+    let value = condition.field.find_all(body).into_iter().find(|&value| means_failure(condition, value))?;
+    let code = if value.json_type() == JsonType::Bool { None } else { meaningful_text(value) };
+    let reason_in_body = condition.reason.as_ref().and_then(|path| meaningful_text(path.find_first(body)?));
+    let reason = reason_in_body.or_else(|| code_meaning(file, &condition.field.keys(), value).map(Cow::from));
+
     Some(match (code, reason) {
         (Some(code), Some(reason)) => format!("{code} {reason}"),
-        (Some(said), None) | (None, Some(said)) => said.into(),
-        (None, None) => format!("{} is {}", rule.field, value.text()),
+        (Some(text), None) | (None, Some(text)) => text.into(),
+        (None, None) => format!("{} is {}", condition.field, value.text()),
     })
 }
 
-pub(super) fn summary(file: &ProfileFile, record: &Record) -> Option<String> {
-    let values = file.direction(record.dir).summary.iter().flat_map(|path| path.find(record.node()));
-    let words = values.filter_map(|value| match value.json_type() {
-        JsonType::Array => {
-            let items = value.items().filter(|item| item.json_type() != JsonType::Object);
-            let items = items.map(|item| word(item).unwrap_or_else(|| item.text().replace('"', "").into()));
-            Some(items.collect::<Vec<_>>().join(" ").into())
-        }
-        _ => word(value),
-    });
-    Some(words.collect::<Vec<_>>().join(" ")).filter(|summary| !summary.trim().is_empty())
+/// Whether this value of the condition's field means that the call failed.
+fn means_failure(condition: &FailureCondition, value: JsonRef) -> bool {
+    if condition.text && value.json_type() != JsonType::String {
+        return false;
+    }
+    let text = value.scalar_text().unwrap_or_else(|| value.text().into());
+    if Glob::any_matches(&condition.is_not, &text) {
+        return false;
+    }
+    if !condition.is.is_empty() {
+        return Glob::any_matches(&condition.is, &text);
+    }
+    // With no values listed, it is enough that the field is set.
+    !condition.is_not.is_empty() || !UNSET_VALUES.contains(&&*text)
 }
 
+/// Returns a record's line in a list: the values of the `summary` fields. Returns `None` if it has none.
+pub(super) fn summary(file: &ProfileFile, record: &Record) -> Option<String> {
+    let mut words: Vec<Cow<str>> = Vec::new();
+    for path in &file.direction(record.dir).summary {
+        for value in path.find_all(record.node()) {
+            if value.json_type() == JsonType::Array {
+                words.push(summarize_array(value).into());
+            } else if let Some(text) = meaningful_text(value) {
+                words.push(text);
+            }
+        }
+    }
+    let summary = words.join(" ");
+    if summary.trim().is_empty() { None } else { Some(summary) }
+}
+
+/// Joins an array's items with spaces, and leaves out those that are objects.
+fn summarize_array(array: JsonRef) -> String {
+    let mut words = Vec::new();
+    for item in array.items() {
+        if item.json_type() != JsonType::Object {
+            words.push(meaningful_text(item).unwrap_or_else(|| item.text().replace('"', "").into()));
+        }
+    }
+    words.join(" ")
+}
+
+/// Returns what `[labels]` and `[codes]` say about a value. `keys` is the path from the body down to it.
 pub(super) fn explain(file: &ProfileFile, keys: &[&str], value: JsonRef) -> Option<String> {
-    match (closest(&file.labels, keys), code_meaning(file, keys, value)) {
+    match (closest_entry(&file.labels, keys), code_meaning(file, keys, value)) {
         (Some(label), Some(meaning)) => Some(format!("{label}: {meaning}")),
-        (label, meaning) => label.map(String::as_str).or(meaning).map(Into::into),
+        (Some(label), None) => Some(label.clone()),
+        (None, meaning) => meaning.map(String::from),
     }
 }
 
 fn code_meaning<'a>(file: &'a ProfileFile, keys: &[&str], value: JsonRef) -> Option<&'a str> {
-    closest(&file.codes, keys)?.get(&*value.scalar_text()?).map(String::as_str)
+    let meanings = closest_entry(&file.codes, keys)?;
+    meanings.get(&*value.scalar_text()?).map(String::as_str)
 }
 
-/// The entry that names the most of these keys.
-fn closest<'a, T>(entries: &'a BTreeMap<FieldPath, T>, keys: &[&str]) -> Option<&'a T> {
-    let fitting = entries.iter().filter_map(|(path, entry)| Some((path.fit(keys)?, entry)));
-    fitting.max_by_key(|(fit, _)| *fit).map(|(_, entry)| entry)
+/// Of the entries whose path matches the end of `keys`, returns the one that names the most keys.
+fn closest_entry<'a, T>(entries: &'a BTreeMap<BodyPath, T>, keys: &[&str]) -> Option<&'a T> {
+    let matching = entries.iter().filter(|(path, _)| path.matches_end(keys.iter().rev().copied()));
+    let (_, entry) = matching.max_by_key(|(path, _)| path.specificity())?;
+    Some(entry)
 }

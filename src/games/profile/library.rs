@@ -1,4 +1,4 @@
-//! The profiles that a store's records were decoded with, so that later commands know their labels and secrets.
+//! A store's copies of the profiles that decoded its records, so that later commands know their labels and secrets.
 
 use std::{
     fs, io,
@@ -7,58 +7,76 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Profile, cipher};
+use super::{cipher, definition::Profile};
 use crate::files;
 
-/// A folder of profiles without their keys.
+/// A store's folder of profiles, which are saved without their keys.
 pub struct ProfileLibrary {
     folder: PathBuf,
-    /// The name and text of each that this run was given.
-    offered: Mutex<Vec<(String, String)>>,
+    /// The user's profiles that this run was given.
+    unsaved: Mutex<Vec<ProfileCopy>>,
+}
+
+struct ProfileCopy {
+    name: String,
+    /// The profile's text without its keys.
+    text: String,
 }
 
 impl ProfileLibrary {
     pub fn for_store(store: &Path) -> Self {
-        Self { folder: store.join("profiles"), offered: Mutex::default() }
+        Self { folder: store.join("profiles"), unsaved: Mutex::default() }
     }
 
+    /// Returns the paths of the saved profiles, sorted. A folder that cannot be read has none.
     pub(in crate::games) fn files(&self) -> Vec<PathBuf> {
-        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut files: Vec<PathBuf> =
-            entries.filter(|path| path.extension().is_some_and(|end| end == "toml")).collect();
-        files.sort();
-        files
+        let Ok(entries) = fs::read_dir(&self.folder) else { return Vec::new() };
+        let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
+        paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
+        paths.sort();
+        paths
     }
 
+    /// Adds a profile to those that [`Self::save`] writes.
     pub(in crate::games) fn add(&self, profile: &Profile) {
-        self.offered
-            .lock()
-            .push((profile.protocol().to_string(), without_keys(&profile.0.text).expect("it was read as a profile")));
+        let text = without_keys(profile.text()).expect("it was parsed as a profile");
+        self.unsaved.lock().push(ProfileCopy { name: profile.protocol().to_string(), text });
     }
 
-    /// Keeps the profiles that this run was given, for a command that stores what they decode.
+    /// Writes the profiles that this run was given to the folder. A command calls it if it stores what they decode.
     pub fn save(&self) -> io::Result<()> {
-        self.offered.lock().iter().try_for_each(|(name, text)| {
-            self.folder.parent().into_iter().chain([&*self.folder]).try_for_each(files::create_private_folder)?;
-            let path = self.folder.join(format!("{name}.toml"));
-            // The file there may be the very one that was given, with the user's keys and comments.
-            if files::read_text(&path).ok().and_then(|kept| without_keys(&kept)).as_ref() == Some(text) {
-                return Ok(());
+        for ProfileCopy { name, text } in self.unsaved.lock().iter() {
+            if let Some(store) = self.folder.parent() {
+                files::create_private_folder(store)?;
             }
-            files::write_private(&path, text.as_bytes())
-        })
+            files::create_private_folder(&self.folder)?;
+
+            // The file there may be the very one that was given, with the user's keys and comments.
+            let path = self.folder.join(format!("{name}.toml"));
+            let saved = files::read_text(&path).ok().and_then(|saved| without_keys(&saved));
+            if saved.as_ref() != Some(text) {
+                files::write_private(&path, text.as_bytes())?;
+            }
+        }
+        Ok(())
     }
 }
 
-/// Comments go too, as they may hold an older key. `None` if the text is not TOML.
+/// Returns a profile's text without its keys, and without its comments, which may hold an older key. Returns `None` if
+/// the text is not TOML.
 fn without_keys(text: &str) -> Option<String> {
-    let forget = |table: &mut toml::Table| {
-        table.get_mut("aes").and_then(toml::Value::as_table_mut).into_iter().for_each(cipher::forget_keys);
-    };
-    let mut table: toml::Table = text.parse().ok()?;
-    forget(&mut table);
-    for side in ["request", "response"] {
-        table.get_mut(side).and_then(toml::Value::as_table_mut).into_iter().for_each(forget);
+    let mut profile: toml::Table = text.parse().ok()?;
+    remove_aes_keys(&mut profile);
+    for direction in ["request", "response"] {
+        if let Some(toml::Value::Table(settings)) = profile.get_mut(direction) {
+            remove_aes_keys(settings);
+        }
     }
-    Some(table.to_string())
+    Some(profile.to_string())
+}
+
+fn remove_aes_keys(table: &mut toml::Table) {
+    if let Some(toml::Value::Table(aes)) = table.get_mut("aes") {
+        cipher::remove_keys(aes);
+    }
 }

@@ -77,7 +77,7 @@ fn a_key_and_iv_are_taken_from_either_end() {
         let (codec, mut trail) = (profile.codec(Dir::Up), LayerTrace::with_steps());
         let body = codec.decode(&parts.concat().into(), &mut trail).unwrap().body;
         assert_eq!((body.as_str(), trail.into_steps()[0].details.len()), (r#"{"a":1}"#, shown));
-        let sealed = codec.encode(&body, &[], &Default::default()).unwrap();
+        let sealed = codec.encode(&body, &Default::default()).unwrap();
         assert_eq!(codec.decode(&sealed.into(), &mut LayerTrace::default()).unwrap().body, body);
     }
 }
@@ -198,8 +198,8 @@ proptest! {
         let more = format!("fields = [{{ path = 'inner', layers = {layers} }}]\n[aes]\nkey = 'appended'\nkey_size = 32\niv = 'key'");
         let (profile, body) = (profile(&layers, &more), json!({"inner": [value]}));
         let codec = profile.codec(Dir::Down);
-        let opened = codec.decode(&codec.encode(&Json::from_serialize(&body), &[], &Default::default()).unwrap().into(), &mut LayerTrace::default()).unwrap();
-        prop_assert_eq!((opened.body.value(), opened.fault), (body, None));
+        let opened = codec.decode(&codec.encode(&Json::from_serialize(&body), &Default::default()).unwrap().into(), &mut LayerTrace::default()).unwrap();
+        prop_assert_eq!((opened.body.value(), opened.field_error), (body, None));
         let _ = codec.decode(&noise.into(), &mut LayerTrace::default());
     }
 }

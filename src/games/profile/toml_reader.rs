@@ -1,8 +1,8 @@
-//! Reads parsed TOML into a profile's types, with errors in a profile author's words.
+//! Deserializes TOML into a profile's types, with errors that a profile's author can act on.
 //!
 //! toml's own deserializer gives its errors only as text, and that text may quote a value which is a key.
 
-use std::fmt;
+use std::{fmt, marker::PhantomData, str::FromStr};
 
 use serde::de::{
     self, DeserializeSeed, Deserializer, Expected, IntoDeserializer, MapAccess, SeqAccess, Unexpected, Visitor,
@@ -15,23 +15,31 @@ use toml::{
 
 use crate::model::text;
 
-/// What is wrong, and at which byte of the file.
+/// A mistake in a profile's file.
 #[derive(Debug, thiserror::Error)]
-#[error("{what}")]
+#[error("{message}")]
 pub(super) struct ProfileError {
-    pub(super) at: Option<usize>,
-    pub(super) what: String,
+    /// The byte of the file at which the mistake is, once that is known.
+    offset: Option<usize>,
+    message: String,
 }
 
 impl ProfileError {
-    pub(super) fn at<T>(place: &Spanned<T>, what: impl Into<String>) -> Self {
-        Self { at: Some(place.span().start), what: what.into() }
+    /// Returns an error that points at a value of the file.
+    pub(super) fn at<T>(value: &Spanned<T>, message: impl Into<String>) -> Self {
+        Self { offset: Some(value.span().start), message: message.into() }
+    }
+
+    /// Returns the line of `text` that has the mistake, counting from 1.
+    pub(super) fn line_in(&self, text: &str) -> usize {
+        let before = &text[..text.floor_char_boundary(self.offset.unwrap_or(0))];
+        before.matches('\n').count() + 1
     }
 }
 
 impl de::Error for ProfileError {
-    fn custom<T: fmt::Display>(what: T) -> Self {
-        Self { at: None, what: what.to_string() }
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self { offset: None, message: message.to_string() }
     }
 
     fn invalid_type(_: Unexpected, expected: &dyn Expected) -> Self {
@@ -50,14 +58,41 @@ impl de::Error for ProfileError {
     }
 }
 
+/// Parses TOML text into `T`.
 pub(super) fn from_toml<'de, T: de::Deserialize<'de>>(text: &'de str) -> Result<T, ProfileError> {
     // The parser's full message would quote the line, which may hold a key.
-    let table = DeTable::parse(text)
-        .map_err(|error| ProfileError { at: error.span().map(|span| span.start), what: error.message().into() })?;
+    let table = DeTable::parse(text).map_err(|error| ProfileError {
+        offset: error.span().map(|span| span.start),
+        message: error.message().into(),
+    })?;
     T::deserialize(TomlValue(Spanned::new(table.span(), DeValue::Table(table.into_inner()))))
 }
 
-/// The items of a list, or a table's keys and values in turn. A mistake gets the place of the member that has it.
+/// Deserializes a string and parses it as `T`. The parsing is done inside the visitor, so that a mistake in a list is
+/// reported at the item's line and not at the list's.
+pub(super) fn deserialize_from_str<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: FromStr<Err = String>,
+{
+    struct FromStrVisitor<T>(PhantomData<T>);
+
+    impl<T: FromStr<Err = String>> Visitor<'_> for FromStrVisitor<T> {
+        type Value = T;
+
+        fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+            out.write_str("a text in quotes")
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+            text.parse().map_err(E::custom)
+        }
+    }
+
+    deserializer.deserialize_str(FromStrVisitor(PhantomData))
+}
+
+/// The items of a list, or a table's keys and values in turn. An error gets the offset of the member that caused it.
 struct Members<I>(I);
 
 impl<'de, I: Iterator<Item = TomlValue<'de>>> SeqAccess<'de> for Members<I> {
@@ -66,7 +101,10 @@ impl<'de, I: Iterator<Item = TomlValue<'de>>> SeqAccess<'de> for Members<I> {
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ProfileError> {
         let Some(member) = self.0.next() else { return Ok(None) };
         let start = member.0.span().start;
-        seed.deserialize(member).map(Some).map_err(|mistake| ProfileError { at: mistake.at.or(Some(start)), ..mistake })
+        match seed.deserialize(member) {
+            Ok(value) => Ok(Some(value)),
+            Err(error) => Err(ProfileError { offset: error.offset.or(Some(start)), ..error }),
+        }
     }
 }
 
@@ -82,7 +120,7 @@ impl<'de, I: Iterator<Item = TomlValue<'de>>> MapAccess<'de> for Members<I> {
     }
 }
 
-/// A TOML value, and its place in the file.
+/// A TOML value with its position in the file, as a serde deserializer.
 struct TomlValue<'de>(Spanned<DeValue<'de>>);
 
 impl<'de> IntoDeserializer<'de, ProfileError> for TomlValue<'de> {

@@ -83,7 +83,7 @@ pub fn deobfuscate(header: &str) -> Option<String> {
     groups.map(|group| group[2].checked_sub(10).filter(u8::is_ascii_graphic).map(char::from)).collect()
 }
 
-pub(super) fn read_loose(payload: &[u8], trail: &mut LayerTrace) -> Option<Json> {
+pub(super) fn decode_loose(payload: &[u8], trail: &mut LayerTrace) -> Option<Json> {
     let header = str::from_utf8(payload).ok()?.trim();
     let plain = deobfuscate(header).filter(|plain| !plain.is_empty() && header.len() == 4 + 4 * plain.len() + 32)?;
     trail.push(Layer::Obfuscation, plain.as_bytes());

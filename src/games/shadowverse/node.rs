@@ -1,112 +1,117 @@
-//! One battle message, both ways: a msgpack string that holds a key and the base64 of encrypted JSON.
+//! The messages between a client and a battle node: their names, and how to decode, encode and label them.
 
-use super::{codes, envelope, identity::Udid};
+use std::borrow::Cow;
+
+use super::{
+    codes,
+    identity::Udid,
+    node_layers::{ENCRYPTED, MsgpackString, NodeCipher, UNENCRYPTED},
+};
 use crate::{
     decode::{
         DecodeError,
-        layers::{LayerTrace, aes, from_base64, json, msgpack, plain, to_base64},
+        layers::{ByteLayer, LayerTrace, MessageContext, json_text, plain},
     },
     model::{Dir, Json, JsonRef, Kind, Layer, Record},
 };
 
+/// The Socket.IO events that carry battle messages.
 pub(super) const EVENTS: [&str; 4] = ["msg", "synchronize", "alive", "hand"];
 
+/// The name of the message with which each side shows that it is still there.
 pub const HEARTBEAT: &str = "Gungnir";
 
+/// The names of the gestures, which show the opponent where a player points. A gesture's kind counts from 1 in this list.
 pub(super) const GESTURES: [&str; 5] = ["Touch", "SelectSkill", "SelectObject", "TurnEndReady", "SlideObject"];
 
-/// What the client wraps around each payload. The loader's files leave it out.
+/// The fields that the client adds to each message. The community loader's files leave them out.
 pub(super) const ENVELOPE_FIELDS: [&str; 7] = ["uri", "viewerId", "uuid", "bid", "try", "cat", "pubSeq"];
 
-/// No ack is due to these, whatever their packet asks.
+/// The messages that get no ack, even if their packet asks for one.
 pub(super) const UNACKED_MESSAGES: [&str; 2] = ["ChatStamp", "JudgeResult"];
 
-/// The pushes that hand out cards before the first turn.
+/// The server's messages that hand out cards before the first turn.
 pub(super) const DEAL_MESSAGES: [&str; 3] = ["Deal", "Swap", "Ready"];
 
-/// What the player whose turn it is sends, and the server passes on.
+/// The messages that the player whose turn it is sends, and the server passes on.
 pub(super) const TURN_MESSAGES: [&str; 5] = ["TurnStart", "PlayActions", "TurnEndActions", "TurnEnd", "TurnEndFinal"];
 
-/// The event of a message that is no heartbeat and no gesture.
+/// The byte that Engine.IO 3 puts before a binary message.
+const ENGINEIO_MESSAGE_TYPE: u8 = 4;
+
+/// Returns the Socket.IO event of a message that is no heartbeat and no gesture.
 pub(super) fn default_event(dir: Dir) -> &'static str {
     if dir == Dir::Up { "msg" } else { "synchronize" }
 }
 
-/// A gesture is an array: its kind, the viewer id, the UDID, and then its `pubSeq`.
+/// Returns a gesture's `pubSeq`. A gesture is an array: its kind, the viewer id, the UDID, and then that number.
 pub(super) fn gesture_seq(body: JsonRef<'_>) -> Option<JsonRef<'_>> {
     body.items().nth(3)
 }
 
-/// The node's cipher, as in the `viewerId` header.
-pub fn encrypt_text(plain: &str) -> String {
-    let key = envelope::derive_key(plain.as_bytes());
-    let cipher =
-        aes::encrypt(plain.as_bytes(), key.as_bytes(), key.as_bytes().first_chunk()).expect("the key has 32 bytes");
-    key + &to_base64(&cipher)
+/// Encrypts text with the battle node's cipher, as the `viewerId` header holds it.
+pub fn encrypt_text(plaintext: &str) -> String {
+    let text = NodeCipher.encode(plaintext.as_bytes(), &[], &MessageContext::default()).expect("the key has 32 bytes");
+    String::from_utf8(text).expect("hex and base64 are ASCII")
 }
 
-/// The inverse of [`seal_text`].
-pub fn decrypt_text(sealed: &str) -> Option<String> {
-    String::from_utf8(open(sealed.as_bytes(), &mut LayerTrace::default()).ok()?).ok()
+/// Decrypts the result of [`encrypt_text`]. Returns `None` if it does not decrypt to UTF-8.
+pub fn decrypt_text(text: &str) -> Option<String> {
+    decrypt_to_string(text.as_bytes(), &mut LayerTrace::default())
 }
 
-fn open(sealed: &[u8], trail: &mut LayerTrace) -> Result<Vec<u8>, DecodeError> {
-    let (key, base64) =
-        sealed.split_at_checked(32).ok_or_else(|| DecodeError::new(Layer::Aes, "the text is shorter than its key"))?;
-    let cipher = from_base64(base64)?;
-    trail.push(Layer::Base64, &cipher);
-    let inner = aes::decrypt(&cipher, key, key.first_chunk())?;
-    trail.push_with_details(Layer::Aes, &inner, &[("key", key), ("IV", &key[..aes::BLOCK_BYTES])]);
-    Ok(inner)
+fn decrypt_to_string(text: &[u8], trace: &mut LayerTrace) -> Option<String> {
+    let plaintext = trace.attempt(|trace| NodeCipher.decode(text.into(), &MessageContext::default(), trace)).ok()?;
+    String::from_utf8(plaintext.into_vec()).ok()
 }
 
-/// The string that is the whole attachment.
-pub(super) fn unpack<'a>(mut attachment: &'a [u8], trail: &mut LayerTrace) -> Result<&'a [u8], DecodeError> {
-    let length = rmp::decode::read_str_len(&mut attachment).ok();
-    if length.is_none_or(|length| length as usize != attachment.len()) {
-        return Err(DecodeError::new(Layer::Msgpack, "the attachment is not one string"));
-    }
-    trail.push(Layer::Msgpack, attachment);
-    Ok(attachment)
+/// Decodes the attachment of a battle event.
+pub(super) fn decode(attachment: &[u8], trace: &mut LayerTrace) -> Result<Json, DecodeError> {
+    let is_gesture = MsgpackString::content(attachment).is_some_and(is_json_array);
+    let chain = if is_gesture { &UNENCRYPTED } else { &ENCRYPTED };
+    chain.decode(attachment, &MessageContext::default(), trace)
 }
 
-/// The string of `hand` is not encrypted.
-pub(super) fn read(text: &[u8], trail: &mut LayerTrace) -> Result<Json, DecodeError> {
-    let inner = if is_plain(text) { text.to_vec() } else { open(text, trail)? };
-    plain::decode_json(inner, trail)
+/// Decodes an attachment, or only its encrypted text, that came with no context. Returns `None` if it is neither.
+pub(super) fn decode_loose(payload: &[u8], trace: &mut LayerTrace) -> Option<Json> {
+    let attachment = payload.strip_prefix(&[ENGINEIO_MESSAGE_TYPE]).unwrap_or(payload);
+    let text = match MsgpackString::content(attachment) {
+        Some(text) if plain::starts_like_json(text) => return decode(attachment, trace).ok(),
+        Some(text) => {
+            trace.push(Layer::Msgpack, text);
+            text
+        }
+        None => payload.trim_ascii(),
+    };
+    let plaintext = decrypt_to_string(text, trace)?;
+    Some(json_text::parse(plaintext.clone(), trace).unwrap_or_else(|_| Json::from_serialize(&plaintext)))
 }
 
-pub(super) fn read_loose(payload: &[u8], trail: &mut LayerTrace) -> Option<Json> {
-    let attachment = unpack(payload.strip_prefix(&[4]).unwrap_or(payload), trail).ok();
-    let text = attachment.unwrap_or(payload.trim_ascii());
-    if attachment.is_some() && plain::starts_like_json(text) {
-        return read(text, trail).ok();
-    }
-    let inner = String::from_utf8(trail.attempt(|trail| open(text, trail)).ok()?).ok()?;
-    Some(plain::decode_json(inner.clone(), trail).unwrap_or_else(|_| Json::from_serialize(&inner)))
+/// Encodes the attachment of an event, in place of `original`. It is encrypted if the original was. With no original,
+/// every event but `hand` is.
+pub(super) fn encode(event: &str, body: &Json, original: &[u8]) -> Result<Vec<u8>, DecodeError> {
+    let is_encrypted = match MsgpackString::content(original) {
+        Some(text) if !text.is_empty() => !is_json_array(text),
+        _ => event != "hand",
+    };
+    let chain = if is_encrypted { &ENCRYPTED } else { &UNENCRYPTED };
+    chain.encode(body, original, &MessageContext::default())
 }
 
-/// The attachment of an event, in the place of `original`.
-pub(super) fn encode(event: &str, body: &Json, original: &[u8]) -> Vec<u8> {
-    let sent = unpack(original, &mut LayerTrace::default()).unwrap_or_default();
-    let opened = open(sent, &mut LayerTrace::default()).ok();
-    let text = json::rewrite(str::from_utf8(opened.as_deref().unwrap_or(sent)).unwrap_or_default(), body);
-    let is_encrypted = if sent.is_empty() { event != "hand" } else { !is_plain(sent) };
-    let text = if is_encrypted { encrypt_text(&text) } else { text };
-    msgpack::rewrite(original, Json::from_serialize(&text).node(), msgpack::Style::default())
-}
-
-fn is_plain(text: &[u8]) -> bool {
+fn is_json_array(text: &[u8]) -> bool {
     text.starts_with(b"[") && text.ends_with(b"]")
 }
 
-/// Gives the sender's UDID, where the message holds it.
+/// Fills in an event's name, battle, player and failure from its body. Returns the sender's UDID, if the body has it.
 pub(super) fn describe(record: &mut Record) -> Option<Udid> {
     if record.kind != Kind::Event {
         return None;
     }
     let body = record.body.json().map_or(JsonRef::NULL, Json::node);
-    let (mut name, mut viewer_id, mut udid) = (None, None, None);
+    let mut name: Option<Cow<str>> = None;
+    let mut viewer_id = None;
+    let mut udid = None;
+
     for (key, value) in body.entries() {
         match &*key {
             "uri" => name = value.as_str(),
@@ -119,11 +124,14 @@ pub(super) fn describe(record: &mut Record) -> Option<Udid> {
             _ => {}
         }
     }
-    let mut items = body.items();
-    if let Some(kind) = items.next().and_then(JsonRef::as_integer) {
-        name = usize::try_from(kind).ok().and_then(|kind| GESTURES.get(kind.checked_sub(1)?)).map(|&name| name.into());
-        (viewer_id, udid) = (items.next(), items.next());
+
+    let mut gesture = body.items();
+    if let Some(kind) = gesture.next().and_then(JsonRef::as_integer) {
+        name = gesture_name(kind).map(Cow::Borrowed);
+        viewer_id = gesture.next();
+        udid = gesture.next();
     }
+
     if record.event.as_deref() == Some("alive") {
         name = Some(HEARTBEAT.into());
     }
@@ -131,11 +139,19 @@ pub(super) fn describe(record: &mut Record) -> Option<Udid> {
         record.name = name.into();
     }
     record.heartbeat = record.name == HEARTBEAT;
-    // A push may carry the other player's ids.
-    if record.dir == Dir::Up && viewer_id.is_some() {
-        record.player = viewer_id.and_then(JsonRef::scalar_text).map(Into::into);
+
+    // A message from the server may carry the other player's ids.
+    if record.dir == Dir::Up
+        && let Some(viewer_id) = viewer_id
+    {
+        record.player = viewer_id.scalar_text().map(Into::into);
     }
     Udid::new(&udid?.as_str()?).filter(Udid::is_complete)
+}
+
+fn gesture_name(kind: i64) -> Option<&'static str> {
+    let position = usize::try_from(kind).ok()?.checked_sub(1)?;
+    GESTURES.get(position).copied()
 }
 
 #[cfg(test)]

@@ -1,15 +1,16 @@
-//! What a session teaches: whose UDID each `SID` stands for, and who is on each battle socket.
+//! Decodes one session's Shadowverse records. It learns which UDID each `SID` header stands for and who is on each
+//! battle socket, and decodes earlier messages again once their UDID is known.
 
 use std::collections::VecDeque;
 
 use bytes::Bytes;
 
 use super::{
-    API, API_HOST, NODE, PORTAL_HOST,
     api::{self, DecodedBody, DecryptError, UdidCandidates},
     envelope::{self, Envelope},
     identity::{self, Udid},
     node,
+    protocol::{API, API_HOST, NODE, PORTAL_HOST},
 };
 use crate::{
     decode::{
@@ -19,30 +20,36 @@ use crate::{
     model::{Body, ConnectionId, Dir, HttpHead, JsonRef, Kind, Record, RecordId, limits},
 };
 
-/// How many installs are tried on a message that names none.
+/// How many UDIDs are remembered, and so tried on a message that names none.
 const MAX_KNOWN_UDIDS: usize = 32;
 
-/// How many messages are kept for a UDID that may yet turn up.
+/// How many messages are kept in the hope that their UDID turns up later.
 const MAX_UNDECRYPTED_MESSAGES: usize = 2048;
 
+/// How many `SID` headers are remembered, at least.
+const REMEMBERED_SIDS: usize = 4096;
+
+/// The state that decoding Shadowverse needs across the records of one session.
 #[derive(Default)]
 pub(super) struct ShadowverseReader {
-    by_sid: RecentMap<String, Udid, 4096>,
-    /// Newest first.
-    installs: Vec<Udid>,
-    /// The `SID` of each request that has no response yet, where its UDID is unknown.
-    unknown_sids: RecentMap<RecordId, String, 4096>,
-    waiting: VecDeque<UndecryptedMessage>,
+    udid_by_sid: RecentMap<String, Udid, REMEMBERED_SIDS>,
+    /// The UDIDs seen so far, newest first.
+    known_udids: Vec<Udid>,
+    /// The `SID` of each request that has no response yet, and whose UDID is unknown.
+    unknown_sids: RecentMap<RecordId, String, REMEMBERED_SIDS>,
+    undecrypted: VecDeque<UndecryptedMessage>,
     sockets: RecentMap<ConnectionId, BattleSocket>,
 }
 
+/// A request or a response that waits for its UDID to turn up.
 struct UndecryptedMessage {
-    /// As it was before this reader saw it.
+    /// The record as it was before this reader tried to decode it.
     record: Record,
     payload: Bytes,
     sid: Option<String>,
 }
 
+/// The battle and the player that a connection to a battle node is for.
 #[derive(Default)]
 struct BattleSocket {
     battle: Option<String>,
@@ -50,28 +57,30 @@ struct BattleSocket {
 }
 
 impl SessionDecoder for ShadowverseReader {
-    fn decode(&mut self, record: &mut Record, content: Payload, reading: &mut DecodeContext) -> bool {
-        let newest = self.installs.first().cloned();
-        let claimed = match content {
-            Payload::Http(payload) => self.http(record, payload, &mut reading.trail),
+    fn decode(&mut self, record: &mut Record, payload: Payload, context: &mut DecodeContext) -> bool {
+        let newest_udid = self.known_udids.first().cloned();
+        let is_claimed = match payload {
+            Payload::Http(payload) => self.read_http(record, payload, &mut context.trail),
             Payload::Event { name, attachments: [attachment] } if node::EVENTS.contains(&name) => {
-                self.event(record, attachment, &mut reading.trail)
+                self.read_event(record, attachment, &mut context.trail)
             }
             _ => false,
         };
-        if !self.waiting.is_empty() && self.installs.first() != newest.as_ref() {
-            self.retry(&mut reading.revised);
+        if !self.undecrypted.is_empty() && self.known_udids.first() != newest_udid.as_ref() {
+            self.retry_undecrypted(&mut context.revised);
         }
-        claimed
+        is_claimed
     }
 }
 
 impl ShadowverseReader {
+    /// Starts a session. `udid` is the one that the user gave with `--key`, if any.
     pub(super) fn new(udid: Option<Udid>) -> Self {
-        Self { installs: udid.into_iter().collect(), ..Self::default() }
+        Self { known_udids: Vec::from_iter(udid), ..Self::default() }
     }
 
-    fn http(&mut self, record: &mut Record, payload: &Bytes, trail: &mut LayerTrace) -> bool {
+    /// Decodes an API request or response. Returns `false`, and leaves the record alone, if it is neither.
+    fn read_http(&mut self, record: &mut Record, payload: &Bytes, trace: &mut LayerTrace) -> bool {
         let Some(http) = &record.http else { return false };
         let sid = match record.kind {
             Kind::Request if is_api_call(http, payload, || &record.host) => http.header("SID").map(str::to_owned),
@@ -79,162 +88,222 @@ impl ShadowverseReader {
                 record.pair.and_then(|request| self.unknown_sids.remove(&request))
             }
             _ => {
-                if http.method == "GET"
-                    && let Some(battle) = http.header("BattleId")
-                {
-                    let player = http.header("viewerId").and_then(node::decrypt_text);
-                    self.sockets.insert(record.conn, BattleSocket { battle: Some(battle.into()), player });
-                }
+                self.note_battle_socket(record.conn, http);
                 return false;
             }
         };
         record.protocol = API;
-        if let Some(request) =
-            self.waiting.iter().rfind(|waiting| Some(waiting.record.id) == record.pair && record.is_answer())
-            && let Some(udid) = api::recover_udid(&request.payload, payload)
-        {
-            self.learn(udid);
-        }
-        let mut before = None;
-        if !self.call(record, payload, sid.as_deref(), trail, &mut before) {
-            self.wait(before.map(|record| UndecryptedMessage { record, payload: payload.clone(), sid: sid.clone() }));
-            if let Some(sid) = sid.filter(|_| record.kind == Kind::Request) {
+        self.recover_udid_from_call(record, payload);
+
+        if let Some(undecoded_record) = self.decode_call(record, payload, sid.as_deref(), trace) {
+            let message = UndecryptedMessage { record: undecoded_record, payload: payload.clone(), sid: sid.clone() };
+            self.keep_undecrypted(message);
+            if record.kind == Kind::Request
+                && let Some(sid) = sid
+            {
                 self.unknown_sids.insert(record.id, sid);
             }
         }
         true
     }
 
-    /// Decodes a request or a response. If a UDID is wanting, says no and gives the record as it was `before`.
-    fn call(
+    /// Remembers the battle and the player, if this request opens a socket to a battle node.
+    fn note_battle_socket(&mut self, conn: ConnectionId, http: &HttpHead) {
+        if http.method == "GET"
+            && let Some(battle) = http.header("BattleId")
+        {
+            let player = http.header("viewerId").and_then(node::decrypt_text);
+            self.sockets.insert(conn, BattleSocket { battle: Some(battle.into()), player });
+        }
+    }
+
+    /// Learns the UDID from a response and its undecrypted request, if the two together give it away.
+    fn recover_udid_from_call(&mut self, response: &Record, payload: &[u8]) {
+        let is_its_request =
+            |message: &&UndecryptedMessage| Some(message.record.id) == response.pair && response.is_answer();
+        if let Some(request) = self.undecrypted.iter().rfind(is_its_request)
+            && let Some(udid) = api::recover_udid(&request.payload, payload)
+        {
+            self.learn_udid(udid);
+        }
+    }
+
+    /// Decodes and labels a request or a response. If that needs a UDID which is not yet known, it returns a copy of the
+    /// record as it was before, to decode again later.
+    fn decode_call(
         &mut self,
         record: &mut Record,
         payload: &Bytes,
         sid: Option<&str>,
-        trail: &mut LayerTrace,
-        before: &mut Option<Record>,
-    ) -> bool {
-        let named = (record.header("UDID").and_then(identity::deobfuscate).and_then(|udid| Udid::new(&udid)))
-            .or_else(|| self.by_sid.get(sid?).cloned())
-            .or_else(|| Udid::new(record.key.as_deref()?));
-        let senders = UdidCandidates { named: named.as_ref(), others: &self.installs };
-        let outer = trail.layers.len();
-        let read = (!payload.is_empty()).then(|| api::decode(payload, record.dir, senders, trail));
-        match read {
-            None => {}
-            Some(Ok(DecodedBody { body, udid })) => {
+        trace: &mut LayerTrace,
+    ) -> Option<Record> {
+        if payload.is_empty() {
+            api::describe(record);
+            return None;
+        }
+        let named = self.named_udid(record, sid);
+        let udids = UdidCandidates { named: named.as_ref(), others: &self.known_udids };
+        let outer_layer_count = trace.layers.len();
+        let decoded = api::decode(payload, record.dir, udids, trace);
+
+        let mut for_retry = None;
+        if let Err(DecryptError::NeedsUdid(_)) = decoded {
+            for_retry = Some(Record { layers: trace.layers[..outer_layer_count].to_vec(), ..record.clone() });
+        }
+        match decoded {
+            Ok(DecodedBody { body, udid }) => {
                 record.body = Body::Json(body);
-                if let Some(udid) = udid.map(|udid| self.learn(udid)) {
-                    self.follow_sid(record, sid, &udid);
+                if let Some(udid) = udid {
+                    let udid = self.learn_udid(udid);
+                    self.learn_sids(record, sid, &udid);
                     record.key = Some(udid.as_str().into());
                 }
             }
-            Some(Err(unread)) => {
-                if let DecryptError::NeedsUdid(_) = unread {
-                    *before = Some(Record { layers: trail.layers[..outer].to_vec(), ..record.clone() });
+            Err(DecryptError::NeedsUdid(Some(body))) => record.body = Body::Json(body),
+            Err(error) => {
+                // An error page says more as text than as a note.
+                if trace.layers.len() == outer_layer_count && str::from_utf8(payload).is_ok() {
+                    record.body = plain::decode(payload, "", trace).0;
                 }
-                match unread {
-                    DecryptError::NeedsUdid(Some(body)) => record.body = Body::Json(body),
-                    unread => {
-                        // An error page says more as text than as a note.
-                        if trail.layers.len() == outer && str::from_utf8(payload).is_ok() {
-                            record.body = plain::decode(payload, "", trail).0;
-                        }
-                        record.undecoded = DecodeError::from(unread).note();
-                    }
-                }
+                record.undecoded = DecodeError::from(error).note();
             }
         }
         api::describe(record);
-        before.is_none()
+        for_retry
     }
 
-    /// Gives the fullest form known of that UDID.
-    fn learn(&mut self, udid: Udid) -> Udid {
-        match self.installs.iter_mut().find(|known| known.iv() == udid.iv()) {
+    /// Returns the UDID that a record points to: by its `UDID` header, by its `SID`, or by the key of its request.
+    fn named_udid(&self, record: &Record, sid: Option<&str>) -> Option<Udid> {
+        if let Some(text) = record.header("UDID").and_then(identity::deobfuscate)
+            && let Some(udid) = Udid::new(&text)
+        {
+            return Some(udid);
+        }
+        if let Some(udid) = sid.and_then(|sid| self.udid_by_sid.get(sid)) {
+            return Some(udid.clone());
+        }
+        Udid::new(record.key.as_deref()?)
+    }
+
+    /// Remembers a UDID, and returns its complete form if that is known.
+    fn learn_udid(&mut self, udid: Udid) -> Udid {
+        match self.known_udids.iter_mut().find(|known| known.iv() == udid.iv()) {
             Some(known) if !udid.is_complete() => return known.clone(),
             Some(known) => *known = udid.clone(),
             None => {
-                self.installs.insert(0, udid.clone());
-                self.installs.truncate(MAX_KNOWN_UDIDS);
+                self.known_udids.insert(0, udid.clone());
+                self.known_udids.truncate(MAX_KNOWN_UDIDS);
             }
         }
         udid
     }
 
-    /// Remembers the `SID` that the client sent, and any that a response gives it next.
-    fn follow_sid(&mut self, record: &Record, sent: Option<&str>, udid: &Udid) {
-        if let Some(sid) = sent.filter(|&sid| self.by_sid.get(sid) != Some(udid)) {
-            self.by_sid.insert(sid.into(), udid.clone());
+    /// Remembers the `SID` that the client sent, and any that a response gives it for its next call.
+    fn learn_sids(&mut self, record: &Record, sent_sid: Option<&str>, udid: &Udid) {
+        if let Some(sid) = sent_sid
+            && self.udid_by_sid.get(sid) != Some(udid)
+        {
+            self.udid_by_sid.insert(sid.into(), udid.clone());
         }
         if record.dir == Dir::Down
             && let Some(next) = next_sid(record.node(), udid)
         {
-            self.by_sid.insert(next, udid.clone());
+            self.udid_by_sid.insert(next, udid.clone());
         }
     }
 
-    fn wait(&mut self, waiting: Option<UndecryptedMessage>) {
-        self.waiting.extend(waiting);
-        let mut held: usize = self.waiting.iter().map(|waiting| waiting.payload.len()).sum();
-        while self.waiting.len() > MAX_UNDECRYPTED_MESSAGES || held > limits::MAX_MESSAGE_BYTES {
-            held -= self.waiting.pop_front().map_or(held, |oldest| oldest.payload.len());
+    /// Keeps a message until its UDID turns up. Past the limits, the oldest ones are dropped.
+    fn keep_undecrypted(&mut self, message: UndecryptedMessage) {
+        self.undecrypted.push_back(message);
+        let mut held_bytes: usize = self.undecrypted.iter().map(|message| message.payload.len()).sum();
+        while self.undecrypted.len() > MAX_UNDECRYPTED_MESSAGES || held_bytes > limits::MAX_MESSAGE_BYTES {
+            let Some(oldest) = self.undecrypted.pop_front() else { break };
+            held_bytes -= oldest.payload.len();
         }
     }
 
-    fn retry(&mut self, revised: &mut Vec<Record>) {
-        for waiting in std::mem::take(&mut self.waiting) {
-            let (mut record, mut trail) = (waiting.record.clone(), LayerTrace::default());
-            trail.layers.clone_from(&record.layers);
-            if self.call(&mut record, &waiting.payload, waiting.sid.as_deref(), &mut trail, &mut None) {
-                revised.push(Record { layers: trail.layers, ..record });
-            } else {
-                self.waiting.push_back(waiting);
+    /// Decodes the kept messages again, and adds those that now decode to `revised`.
+    fn retry_undecrypted(&mut self, revised: &mut Vec<Record>) {
+        for message in std::mem::take(&mut self.undecrypted) {
+            let mut record = message.record.clone();
+            let mut trace = LayerTrace::default();
+            trace.layers.clone_from(&record.layers);
+
+            match self.decode_call(&mut record, &message.payload, message.sid.as_deref(), &mut trace) {
+                None => revised.push(Record { layers: trace.layers, ..record }),
+                Some(_) => self.undecrypted.push_back(message),
             }
         }
     }
 
-    fn event(&mut self, record: &mut Record, attachment: &[u8], trail: &mut LayerTrace) -> bool {
-        let is_battle = self.sockets.get(&record.conn).is_some();
-        let read = |trail: &mut LayerTrace| node::read(node::unpack(attachment, trail)?, trail);
-        match if is_battle { read(trail) } else { trail.attempt(read) } {
-            Ok(body) => record.body = Body::Json(body),
-            Err(fault) if is_battle => record.undecoded = fault.note(),
-            Err(_) => return false,
+    /// Decodes a battle message. Returns `false` if it does not decode and its connection is no known battle socket.
+    fn read_event(&mut self, record: &mut Record, attachment: &[u8], trace: &mut LayerTrace) -> bool {
+        if self.sockets.get(&record.conn).is_some() {
+            match node::decode(attachment, trace) {
+                Ok(body) => record.body = Body::Json(body),
+                Err(error) => record.undecoded = error.note(),
+            }
+        } else {
+            let Ok(body) = trace.attempt(|trace| node::decode(attachment, trace)) else { return false };
+            record.body = Body::Json(body);
         }
         record.protocol = NODE;
         let udid = node::describe(record);
+
         let socket = self.sockets.entry(record.conn);
-        for (said, known) in [(&mut record.battle, &mut socket.battle), (&mut record.player, &mut socket.player)] {
-            if said.is_some() { known.clone_from(said) } else { said.clone_from(known) }
-        }
+        share_id(&mut record.battle, &mut socket.battle);
+        share_id(&mut record.player, &mut socket.player);
         if let Some(udid) = udid {
-            self.learn(udid);
+            self.learn_udid(udid);
         }
         true
     }
 }
 
-/// The `SID` that the client sends after this response, if it changes.
-pub(super) fn next_sid(response: JsonRef, udid: &Udid) -> Option<String> {
-    let headers = response.get("data_headers")?;
-    if let Some(sid) = headers.get("sid").and_then(JsonRef::as_str).filter(|sid| !sid.is_empty()) {
-        return Some(identity::sid(&sid));
+/// Copies a message's id to its socket, or the socket's id to a message that has none.
+fn share_id(of_message: &mut Option<String>, of_socket: &mut Option<String>) {
+    if of_message.is_some() {
+        of_socket.clone_from(of_message);
+    } else {
+        of_message.clone_from(of_socket);
     }
-    let viewer_id = api::assigned_viewer_id(response).filter(|_| udid.is_complete())?;
-    Some(udid.first_sid(&viewer_id.scalar_text()?))
 }
 
-/// The host's name and `Content-Type` prove nothing, so a call is told by its headers or its content.
+/// Returns the `SID` that the client sends after this response, or `None` if it does not change.
+pub(super) fn next_sid(response: JsonRef, udid: &Udid) -> Option<String> {
+    let headers = response.get("data_headers")?;
+    if let Some(seed) = headers.get("sid").and_then(JsonRef::as_str)
+        && !seed.is_empty()
+    {
+        return Some(identity::sid(&seed));
+    }
+    if !udid.is_complete() {
+        return None;
+    }
+    let viewer_id = api::assigned_viewer_id(response)?.scalar_text()?;
+    Some(udid.first_sid(&viewer_id))
+}
+
+/// Whether a request is a call to the API. At an unofficial server, the host's name and `Content-Type` prove nothing, so
+/// its headers or its content must tell. `host` is called only if the headers do not.
 pub(super) fn is_api_call<H: AsRef<str>>(http: &HttpHead, payload: &[u8], host: impl FnOnce() -> H) -> bool {
-    let is_official = |host: &str| host == API_HOST || host == PORTAL_HOST && http.path().contains("/game_api/");
-    let names_viewer = |bytes: &[u8]| {
-        ["viewer_id", "steam_id"].iter().all(|key| memchr::memmem::find(bytes, key.as_bytes()).is_some())
-    };
-    http.method == "POST"
-        && ((http.header("SID").is_some() && http.header("PARAM").is_some())
-            || is_official(host().as_ref())
-            || (msgpack::starts_like_container(payload) && names_viewer(payload))
-            || (envelope::has_valid_padding(payload)
-                && Envelope::new(payload).is_ok_and(|inner| inner.contains("viewer_id") || inner.contains("steam_id"))))
+    if http.method != "POST" {
+        return false;
+    }
+    if http.header("SID").is_some() && http.header("PARAM").is_some() {
+        return true;
+    }
+
+    let host = host();
+    if host.as_ref() == API_HOST || (host.as_ref() == PORTAL_HOST && http.path().contains("/game_api/")) {
+        return true;
+    }
+
+    const ID_KEYS: [&str; 2] = ["viewer_id", "steam_id"];
+    let has_key = |key: &&str| memchr::memmem::find(payload, key.as_bytes()).is_some();
+    if msgpack::starts_like_container(payload) && ID_KEYS.iter().all(has_key) {
+        return true;
+    }
+    envelope::has_valid_padding(payload)
+        && Envelope::new(payload).is_ok_and(|envelope| ID_KEYS.iter().any(|key| envelope.contains(key)))
 }

@@ -6,7 +6,10 @@ use std::cell::OnceCell;
 use foldhash::HashMap;
 use rmp::Marker;
 
-use super::{Style, container_header, decode, encode, integer_key, is_tag};
+use super::{
+    from_json::{Style, container_header, encode, integer_key, is_tag},
+    to_json::decode,
+};
 use crate::{
     decode::layers::{LayerTrace, pairing},
     model::{Json, JsonMember, JsonRef, Layer},

@@ -1,0 +1,18 @@
+//! What the layers of a chain know about the message whose payload they decode or encode.
+
+use super::cipher_keys::CipherKeys;
+use crate::model::Layer;
+
+/// The facts about one message that are not in its payload.
+///
+/// A chain holds no keys and no state. A game builds a context for each message, so it may take a key or an IV from
+/// anywhere: its settings, a header, the request being answered, or an earlier message of the same client.
+#[derive(Clone, Copy, Default)]
+pub struct MessageContext<'a> {
+    /// The payload's media type, which may name its charset. Empty if it has none.
+    pub content_type: &'a str,
+    /// The key and IV for a cipher layer. `None` where the chain has no cipher.
+    pub keys: Option<CipherKeys<'a>>,
+    /// For encoding: the layers that the record went through when it was decoded. They tell how its sender writes.
+    pub recorded_layers: &'a [Layer],
+}

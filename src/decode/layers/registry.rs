@@ -1,0 +1,139 @@
+//! The layers that a profile can name, and how a list of them becomes a chain.
+
+use std::str::FromStr;
+
+use super::{
+    aes::Aes,
+    base64::Base64,
+    chain::{ByteLayer, Chain, ValueLayer},
+    compression::Compression,
+    form::Form,
+    hex::Hex,
+    json_text::JsonText,
+    list::List,
+    msgpack::Msgpack,
+    sized_zlib::SizedZlib,
+    text::Text,
+};
+use crate::model::{Layer, text};
+
+/// A layer of either kind, as parsed from its name.
+pub enum AnyLayer {
+    Bytes(Box<dyn ByteLayer>),
+    Value(Box<dyn ValueLayer>),
+}
+
+type Constructor = fn() -> AnyLayer;
+
+/// Every layer, by the name that profiles use for it.
+const LAYERS: &[(&str, Constructor)] = &[
+    ("base64", || AnyLayer::Bytes(Box::new(Base64))),
+    ("hex", || AnyLayer::Bytes(Box::new(Hex))),
+    ("gzip", || AnyLayer::Bytes(Box::new(Compression(Layer::Gzip)))),
+    ("zlib", || AnyLayer::Bytes(Box::new(Compression(Layer::Zlib)))),
+    ("sized-zlib", || AnyLayer::Bytes(Box::new(SizedZlib))),
+    ("deflate", || AnyLayer::Bytes(Box::new(Compression(Layer::Deflate)))),
+    ("brotli", || AnyLayer::Bytes(Box::new(Compression(Layer::Brotli)))),
+    ("zstd", || AnyLayer::Bytes(Box::new(Compression(Layer::Zstd)))),
+    ("aes", || AnyLayer::Bytes(Box::new(Aes))),
+    ("json", || AnyLayer::Value(Box::new(JsonText))),
+    ("msgpack", || AnyLayer::Value(Box::new(Msgpack))),
+    ("form", || AnyLayer::Value(Box::new(Form))),
+    ("list", || AnyLayer::Value(Box::new(List))),
+    ("text", || AnyLayer::Value(Box::new(Text))),
+];
+
+impl FromStr for AnyLayer {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let construct = text::parse_choice("layer", name, LAYERS)?;
+        Ok(construct())
+    }
+}
+
+impl TryFrom<Vec<AnyLayer>> for Chain {
+    type Error = &'static str;
+
+    /// Builds a chain from layers that are listed outermost first.
+    fn try_from(mut layers: Vec<AnyLayer>) -> Result<Self, Self::Error> {
+        const WRONG_ORDER: &str =
+            "layers go from the wire inwards, and the last alone is json, msgpack, form, list or text";
+
+        let Some(AnyLayer::Value(format)) = layers.pop() else { return Err(WRONG_ORDER) };
+        let mut wrappers = Vec::new();
+        for layer in layers {
+            let AnyLayer::Bytes(wrapper) = layer else { return Err(WRONG_ORDER) };
+            wrappers.push(wrapper);
+        }
+        Ok(Self::new(wrappers, format))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        decode::layers::{CipherKeys, KeySource, LayerTrace, MessageContext},
+        model::Json,
+    };
+
+    fn chain(names: &[&str]) -> Chain {
+        let layers: Vec<AnyLayer> = names.iter().map(|name| name.parse().unwrap()).collect();
+        layers.try_into().unwrap()
+    }
+
+    fn context_with_iv(iv: &[u8]) -> MessageContext<'_> {
+        let keys = CipherKeys {
+            key: KeySource::Secret(b"0123456789abcdef"),
+            key_len: 16,
+            iv: Some(KeySource::FromTraffic(iv)),
+            generate: |_| String::new(),
+        };
+        MessageContext { keys: Some(keys), ..MessageContext::default() }
+    }
+
+    #[test]
+    fn every_layer_goes_both_ways() {
+        let context = context_with_iv(b"fedcba9876543210");
+        for &(name, construct) in LAYERS {
+            let (names, value) = match (construct(), name) {
+                (AnyLayer::Bytes(_), _) => (vec![name, "json"], r#"{"a":"1"}"#),
+                (_, "list") => (vec![name], r#"["a",["1","2"]]"#),
+                (_, "text") => (vec![name], r#""a""#),
+                _ => (vec![name], r#"{"a":"1"}"#),
+            };
+            let chain = chain(&names);
+            let value = Json::parse(value).unwrap();
+
+            let encoded = chain.encode(&value, &[], &context).unwrap();
+            let mut trace = LayerTrace::default();
+            assert_eq!(chain.decode(encoded, &context, &mut trace), Ok(value), "{name}");
+            assert_eq!(trace.layers, Vec::from_iter(chain.layers()), "{name}");
+        }
+    }
+
+    #[test]
+    fn each_message_brings_its_own_iv_and_a_secret_key_is_not_shown() {
+        // From `openssl enc -aes-128-cbc`.
+        let payload = &b"9d5688b6f68336e76bd62aaf309ecfbb"[..];
+        let chain = chain(&["hex", "aes", "json"]);
+
+        let mut trace = LayerTrace::with_steps();
+        let value = chain.decode(payload, &context_with_iv(b"fedcba9876543210"), &mut trace).unwrap();
+        assert_eq!(value.as_str(), r#"{"a":1}"#);
+        assert_eq!(trace.into_steps()[1].details, [("IV", "fedcba9876543210".into())]);
+
+        // In CBC, each bit of the IV flips the same bit of the first block.
+        let value = chain.decode(payload, &context_with_iv(b"fedcbb9876543210"), &mut LayerTrace::default());
+        assert_eq!(value.unwrap().as_str(), r#"{"a":2}"#);
+    }
+
+    #[test]
+    fn an_edit_follows_the_spelling_of_each_original_layer() {
+        let original = ::hex::encode_upper(r#"{ "a": 1.50, "b": 1 }"#);
+        let edited = Json::parse(r#"{"a":1.5,"b":2}"#).unwrap();
+        let encoded = chain(&["hex", "json"]).encode(&edited, original.as_bytes(), &MessageContext::default());
+        assert_eq!(encoded.unwrap(), ::hex::encode_upper(r#"{ "a": 1.50, "b": 2 }"#).as_bytes());
+    }
+}
