@@ -1,16 +1,19 @@
-//! A payload that someone pasted or saved, with nothing to say what it is.
+//! Detects the layers of a payload that someone pasted or saved without its connection, and decodes it.
 
 use super::{
     DecodeError, Games,
-    layers::{LayerStep, LayerTrace, compression, form, from_base64, msgpack, plain},
+    layers::{LayerStep, LayerTrace, compression, form, from_base64, msgpack, plain, text},
 };
 use crate::model::{Json, Layer};
 
-/// Far more than any real payload has.
+/// How many layers are removed from one payload. It is far more than any real payload has.
 const MAX_LAYERS: usize = 8;
 
+/// The layers that a payload may be wrapped in, in the order in which they are tried.
+const WRAPPERS: [Layer; 5] = [Layer::Gzip, Layer::Zlib, Layer::Zstd, Layer::Hex, Layer::Base64];
+
 impl Games {
-    /// Peels one payload down to a value, and gives the steps that led there.
+    /// Decodes a payload whose layers are not known. Returns its value, and the output of each layer on the way.
     ///
     /// ```
     /// let games = shadowtap::games::builtin();
@@ -19,83 +22,125 @@ impl Games {
     /// assert_eq!(steps.iter().map(|step| step.layer.to_string()).collect::<Vec<_>>(), ["base64", "msgpack"]);
     /// ```
     pub fn read_loose(&self, payload: &[u8]) -> Result<(Json, Vec<LayerStep>), DecodeError> {
-        let mut trail = LayerTrace::with_steps();
-        let unknown =
-            || DecodeError::new(Layer::Text, "it is no JSON, msgpack, form, base64, hex, gzip, zlib or game's message");
-        let json = self.peel(payload, &mut trail).map_err(|fault| fault.unwrap_or_else(unknown))?;
-        Ok((json, trail.into_steps()))
+        let mut trace = LayerTrace::with_steps();
+        match self.autodetect(payload, &mut trace) {
+            Ok(json) => Ok((json, trace.into_steps())),
+            Err(Some(error)) => Err(error),
+            Err(None) => Err(DecodeError::new(
+                Layer::Text,
+                "it is no JSON, msgpack, form, base64, hex, gzip, zlib or game's message",
+            )),
+        }
     }
 
-    /// Reads it as `--profile` asks, if that was given: from any of its spellings, or else from the hex or base64
-    /// that bytes are pasted as. A failure comes with the steps of the attempt that got furthest.
+    /// Decodes a payload with the games that `--profile` named. Returns `None` if none of them tried it.
+    ///
+    /// `spellings` is the forms that the payload may have. The last is also tried as hex and as base64, which is how
+    /// bytes are pasted. An error comes with the steps of the attempt that got furthest.
     pub fn read_with_chosen_profiles(
         &self,
         spellings: &[&[u8]],
     ) -> Option<(Result<Json, DecodeError>, Vec<LayerStep>)> {
-        let pasted = wrappings(spellings.last()?).filter(|(layer, _)| !layer.is_compression());
-        let payloads: Vec<(Option<Layer>, Vec<u8>)> = (spellings.iter().map(|payload| (None, payload.to_vec())))
-            .chain(pasted.map(|(layer, inner)| (Some(layer), inner)))
-            .collect();
-        let attempts = self.iter().filter(|game| game.is_chosen()).flat_map(|game| {
-            payloads.iter().filter_map(move |(pasted_as, payload)| {
-                let mut trail = LayerTrace::with_steps();
-                pasted_as.iter().for_each(|&layer| trail.push(layer, payload));
-                let read = game.codec().read_loose(payload, &mut trail)?;
-                let reached = if read.is_ok() { usize::MAX } else { trail.layers.len() - pasted_as.iter().len() };
-                Some((reached, read, trail.into_steps()))
-            })
-        });
-        attempts.min_by_key(|(reached, ..)| std::cmp::Reverse(*reached)).map(|(_, read, steps)| (read, steps))
+        let mut candidates: Vec<(Option<Layer>, Vec<u8>)> =
+            spellings.iter().map(|payload| (None, payload.to_vec())).collect();
+        for layer in [Layer::Hex, Layer::Base64] {
+            if let Some(payload) = try_unwrap(layer, spellings.last()?) {
+                candidates.push((Some(layer), payload));
+            }
+        }
+
+        let mut furthest_failure = None;
+        let mut furthest_depth = 0;
+        for game in self.iter().filter(|game| game.is_chosen()) {
+            for (pasted_as, payload) in &candidates {
+                let mut trace = LayerTrace::with_steps();
+                if let Some(layer) = pasted_as {
+                    trace.push(*layer, payload);
+                }
+                let pasted_layer_count = trace.layers.len();
+
+                let Some(result) = game.codec().read_loose(payload, &mut trace) else { continue };
+                if result.is_ok() {
+                    return Some((result, trace.into_steps()));
+                }
+                let depth = trace.layers.len() - pasted_layer_count;
+                if furthest_failure.is_none() || depth > furthest_depth {
+                    furthest_failure = Some((result, trace.into_steps()));
+                    furthest_depth = depth;
+                }
+            }
+        }
+        furthest_failure
     }
 
-    /// Fails with `None` where nothing recognised the payload.
-    fn peel(&self, payload: &[u8], trail: &mut LayerTrace) -> Result<Json, Option<DecodeError>> {
-        let mut fault = None;
+    /// Decodes a payload as a game's message, as JSON or msgpack, as a wrapper around any of these, or as text. The error
+    /// is that of the first decoder which recognised the payload and then failed, or `None` if none recognised it.
+    fn autodetect(&self, payload: &[u8], trace: &mut LayerTrace) -> Result<Json, Option<DecodeError>> {
+        let mut first_error = None;
+
         for game in self.iter() {
-            match trail.attempt(|trail| game.codec().read_loose(payload, trail).ok_or(None)?.map_err(Some)) {
-                Ok(json) => return Ok(json),
-                Err(found) => fault = fault.or(found),
-            }
-        }
-        if plain::starts_like_json(payload) || msgpack::starts_like_container(payload) {
-            match plain::decode_json_or_msgpack(payload, trail) {
-                Ok(json) => return Ok(json),
-                Err(found) => fault = fault.or(Some(found)),
-            }
-        }
-        for (layer, inner) in wrappings(payload).take(MAX_LAYERS.saturating_sub(trail.layers.len())) {
-            let peeled = trail.attempt(|trail| {
-                trail.push(layer, &inner);
-                self.peel(&inner, trail)
+            let attempt = trace.attempt(|trace| match game.codec().read_loose(payload, trace) {
+                Some(result) => result.map_err(Some),
+                None => Err(None),
             });
-            match peeled {
+            match attempt {
                 Ok(json) => return Ok(json),
-                Err(found) => fault = fault.or(found),
+                Err(error) => first_error = first_error.or(error),
             }
         }
-        let text = str::from_utf8(payload).ok().filter(|text| fault.is_none() && !text.contains('\0'));
-        let (layer, json) = match text.map(str::trim) {
-            Some(text) if text.trim_end_matches('=').contains('=') && !text.contains(char::is_whitespace) => {
-                (Layer::Form, Json::from_serialize(&form::parse(text.as_bytes())))
+
+        if plain::starts_like_json(payload) || msgpack::starts_like_container(payload) {
+            match plain::decode_json_or_msgpack(payload, trace) {
+                Ok(json) => return Ok(json),
+                Err(error) => first_error = first_error.or(Some(error)),
             }
-            Some(text) if !trail.layers.is_empty() && !text.is_empty() => (Layer::Text, Json::from_serialize(text)),
-            _ => return Err(fault),
-        };
-        trail.push(layer, json.as_bytes());
-        Ok(json)
+        }
+
+        let unwrapped = WRAPPERS.into_iter().filter_map(|layer| Some((layer, try_unwrap(layer, payload)?)));
+        for (layer, content) in unwrapped.take(MAX_LAYERS.saturating_sub(trace.layers.len())) {
+            let attempt = trace.attempt(|trace| {
+                trace.push(layer, &content);
+                self.autodetect(&content, trace)
+            });
+            match attempt {
+                Ok(json) => return Ok(json),
+                Err(error) => first_error = first_error.or(error),
+            }
+        }
+
+        if first_error.is_some() {
+            return Err(first_error);
+        }
+        decode_form_or_text(payload, trace).ok_or(None)
     }
 }
 
-/// Each outer layer that the payload could have, and what is inside it.
-fn wrappings(payload: &[u8]) -> impl Iterator<Item = (Layer, Vec<u8>)> {
-    let unwrap = |layer| match layer {
+/// Decodes a payload as a form, or as text if it came out of some other layer. Returns `None` if it is neither.
+fn decode_form_or_text(payload: &[u8], trace: &mut LayerTrace) -> Option<Json> {
+    let text = str::from_utf8(payload).ok()?.trim();
+    if text.is_empty() || text.contains('\0') {
+        return None;
+    }
+    if text.trim_end_matches('=').contains('=') && !text.contains(char::is_whitespace) {
+        let json = Json::from_serialize(&form::parse(text.as_bytes()));
+        trace.push(Layer::Form, json.as_bytes());
+        return Some(json);
+    }
+    if trace.layers.is_empty() {
+        return None;
+    }
+    Some(text::to_value(text, trace))
+}
+
+/// Removes one of the [`WRAPPERS`]. Returns `None` if the payload does not have that layer, or has nothing inside it.
+fn try_unwrap(layer: Layer, payload: &[u8]) -> Option<Vec<u8>> {
+    let content = match layer {
         Layer::Hex => {
-            hex::decode(payload.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>()).ok()
+            let digits: Vec<u8> = payload.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
+            hex::decode(digits).ok()?
         }
-        Layer::Base64 => from_base64(payload).ok(),
-        _ => compression::decompress(layer, payload).ok(),
+        Layer::Base64 => from_base64(payload).ok()?,
+        _ => compression::decompress(layer, payload).ok()?,
     };
-    [Layer::Gzip, Layer::Zlib, Layer::Zstd, Layer::Hex, Layer::Base64]
-        .into_iter()
-        .filter_map(move |layer| Some((layer, unwrap(layer).filter(|inner| !inner.is_empty())?)))
+    if content.is_empty() { None } else { Some(content) }
 }

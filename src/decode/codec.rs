@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::{DecodeError, FrameFormat, layers::LayerTrace};
 use crate::model::{HttpHead, Json, Layer, Protocol, Record};
 
-/// Decodes and encodes one game's messages. Only [`Self::reader`] and [`Self::encode`] are required.
+/// Decodes and encodes one game's messages. Only [`Self::session_decoder`] and [`Self::encode`] are required.
 pub trait Codec: Send + Sync {
     /// Starts decoding one session.
     fn session_decoder(&self) -> Box<dyn SessionDecoder>;
@@ -36,42 +36,42 @@ pub trait Codec: Send + Sync {
     }
 
     /// Decodes a payload that came without its connection, or returns `None` if the payload is not this game's.
-    fn read_loose(&self, _payload: &[u8], _trail: &mut LayerTrace) -> Option<Result<Json, DecodeError>> {
+    fn read_loose(&self, _payload: &[u8], _trace: &mut LayerTrace) -> Option<Result<Json, DecodeError>> {
         None
     }
 
-    /// Adds a stored record's decoding steps to `trail` and returns `true`. A codec needs this only if decoding that
+    /// Adds a stored record's decoding steps to `trace` and returns `true`. A codec needs this only if decoding that
     /// record alone would not find the steps; `false` has the caller do just that.
-    fn trace_layers(&self, _record: &Record, _trail: &mut LayerTrace) -> bool {
+    fn trace_layers(&self, _record: &Record, _trace: &mut LayerTrace) -> bool {
         false
     }
 }
 
 /// Decodes one session's records for one game, and keeps what later records need, such as keys.
 pub trait SessionDecoder: Send {
-    /// Decodes `content` into `record` and returns `true`, or returns `false` if the record is not this game's.
+    /// Decodes `payload` into `record` and returns `true`, or returns `false` if the record is not this game's.
     /// A response or ack arrives with the protocol, name, player, battle and key of the record that it answers.
-    fn decode(&mut self, record: &mut Record, content: Payload, reading: &mut DecodeContext) -> bool;
+    fn decode(&mut self, record: &mut Record, payload: Payload, context: &mut DecodeContext) -> bool;
 }
 
 /// A record's payload, without the layers that belong to its transport.
 #[derive(Clone, Copy)]
 pub enum Payload<'a> {
-    /// Without its `Content-Encoding`.
+    /// An HTTP body without its `Content-Encoding`.
     Http(&'a Bytes),
-    Event {
-        name: &'a str,
-        attachments: &'a [Bytes],
-    },
+    /// A Socket.IO event's name and binary attachments.
+    Event { name: &'a str, attachments: &'a [Bytes] },
     /// A WebSocket or TCP message.
     Message(&'a Bytes),
 }
 
+/// What a [`SessionDecoder`] is told about one record, and what it reports besides the record itself.
 #[derive(Default)]
 pub struct DecodeContext {
+    /// The layers that have been removed from the record's payload.
     pub trail: LayerTrace,
-    /// What the record was last taken for, if it has been read before.
+    /// The protocol that the record had before, if it is being decoded again.
     pub earlier_protocol: Protocol,
-    /// Earlier records that decode only now.
+    /// Earlier records that can be decoded only now, as when this record reveals their key.
     pub revised: Vec<Record>,
 }

@@ -2,7 +2,7 @@
 
 use crate::model::{Layer, Undecoded};
 
-/// Which layer failed, and why.
+/// Why a payload could not be decoded or encoded, and at which layer.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{layer}: {why}")]
 pub struct DecodeError {
@@ -17,12 +17,12 @@ impl DecodeError {
         Self { layer, why: why.to_string(), needs_key: false }
     }
 
-    /// A failure to decrypt for want of this `--key` argument.
+    /// Returns the error of a cipher whose key is missing. `argument` is what the user must give to `--key`.
     pub fn missing_key(layer: Layer, argument: &str) -> Self {
         Self { layer, why: format!("{} {argument}", Undecoded::NEEDS_KEY), needs_key: true }
     }
 
-    /// As a record's `undecoded`.
+    /// Returns this error as the value of a record's `undecoded` field. It is never `None`.
     pub fn note(&self) -> Option<Undecoded> {
         let why = self.to_string();
         Some(if self.needs_key { Undecoded::NeedsKey(why) } else { Undecoded::Failed(why) })

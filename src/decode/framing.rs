@@ -1,35 +1,39 @@
-//! Cuts a TCP stream into a game's frames, so that each is one record however the reads fell.
+//! Splits a TCP stream into a game's frames, so that each frame is one record, wherever the socket's reads ended.
 
 use bytes::Bytes;
 
 use crate::model::Dir;
 
-/// A game's frames: each starts with a header of a fixed size that gives its length.
+/// The format of a game's frames. Each starts with a header of a fixed size that gives its length.
 #[derive(Clone, Copy)]
 pub struct FrameFormat {
     pub header_len: usize,
-    /// Whether a connection that opens with this header, or this start of one, can be the game's.
+    /// Returns whether a connection whose first header starts with these bytes can be the game's.
     pub matches_start: fn(Dir, &[u8]) -> bool,
-    /// How many bytes follow this header.
+    /// Returns how many bytes follow a header.
     pub payload_len: fn(&[u8]) -> usize,
 }
 
+/// The next bytes of a TCP stream, and how they relate to its frames.
 #[derive(Debug, PartialEq)]
 pub enum FrameChunk {
-    /// A frame, or all of a read that belongs to none.
+    /// A whole frame, or all of a read on a connection that has no frames.
     Whole(Bytes),
-    /// More of the same frame follows.
+    /// Part of a frame, of which more follows.
     Part(Bytes),
+    /// The end of a frame whose start came as [`Self::Part`].
     Last(Bytes),
 }
 
-/// Where one connection stands. It keeps only headers, so a frame's promised length costs no memory.
+/// Splits one connection's bytes into frames. It buffers only headers, so a frame's declared length costs no memory.
 #[derive(Default)]
 pub struct FrameSplitter {
-    verdict: Detection,
-    sides: [CurrentFrame; 2],
+    detection: Detection,
+    /// The frame that is arriving in each direction.
+    current: [CurrentFrame; 2],
 }
 
+/// Whether a connection's bytes are in some game's frames.
 #[derive(Default)]
 enum Detection {
     #[default]
@@ -41,52 +45,72 @@ enum Detection {
 #[derive(Default)]
 struct CurrentFrame {
     header: Vec<u8>,
-    /// How much of the current frame has been given out.
-    given: usize,
+    /// How many of the frame's bytes have been returned in chunks.
+    consumed: usize,
 }
 
 impl FrameSplitter {
-    /// The connection is known to speak something else.
+    /// Stops looking for frames, because the connection is known to use another protocol.
     pub(super) fn disable(&mut self) {
-        self.verdict = Detection::Unframed;
+        self.detection = Detection::Unframed;
     }
 
+    /// Whether the connection is known to have no frames.
     pub fn is_disabled(&self) -> bool {
-        matches!(self.verdict, Detection::Unframed)
+        matches!(self.detection, Detection::Unframed)
     }
 
-    /// Takes from `input` up to the end of a frame. The connection's first header chooses among `framings`.
-    pub fn next_chunk(&mut self, dir: Dir, input: &mut Bytes, framings: &[FrameFormat]) -> FrameChunk {
-        let side = &mut self.sides[dir];
-        if matches!(self.verdict, Detection::Undecided) {
-            let opens = |framing: &&FrameFormat| {
-                let start: Vec<u8> = side.header.iter().chain(&input[..]).take(framing.header_len).copied().collect();
-                (framing.matches_start)(dir, &start)
-            };
-            match framings.iter().find(opens) {
-                None => self.verdict = Detection::Unframed,
-                Some(framing) if side.given + input.len() >= framing.header_len => {
-                    self.verdict = Detection::Framed(*framing)
-                }
-                Some(_) => side.header.extend_from_slice(input),
-            }
+    /// Takes bytes from `input`, up to the end of a frame. The connection's first header chooses among `formats`.
+    pub fn next_chunk(&mut self, dir: Dir, input: &mut Bytes, formats: &[FrameFormat]) -> FrameChunk {
+        let frame = &mut self.current[dir];
+        if matches!(self.detection, Detection::Undecided) {
+            self.detection = frame.detect_format(dir, input, formats);
         }
-        let left = match self.verdict {
+
+        let remaining = match self.detection {
             Detection::Undecided => None,
             Detection::Unframed => Some(input.len()),
-            Detection::Framed(framing) => {
-                side.header.extend(input.iter().take(framing.header_len - side.header.len()));
-                (side.header.len() == framing.header_len)
-                    .then(|| framing.header_len + (framing.payload_len)(&side.header) - side.given)
-            }
+            Detection::Framed(format) => frame.remaining_len(input, format),
         };
-        let Some(left) = left.filter(|&left| left <= input.len()) else {
-            side.given += input.len();
+        let Some(remaining) = remaining.filter(|&remaining| remaining <= input.len()) else {
+            frame.consumed += input.len();
             return FrameChunk::Part(std::mem::take(input));
         };
-        side.header.clear();
-        let bytes = input.split_to(left);
-        if std::mem::take(&mut side.given) == 0 { FrameChunk::Whole(bytes) } else { FrameChunk::Last(bytes) }
+
+        let is_whole = frame.consumed == 0;
+        frame.consumed = 0;
+        frame.header.clear();
+        let bytes = input.split_to(remaining);
+        if is_whole { FrameChunk::Whole(bytes) } else { FrameChunk::Last(bytes) }
+    }
+}
+
+impl CurrentFrame {
+    /// Finds the format that a connection's first header fits. If `input` ends before that header does, it is buffered
+    /// and the result is `Undecided`.
+    fn detect_format(&mut self, dir: Dir, input: &[u8], formats: &[FrameFormat]) -> Detection {
+        for format in formats {
+            let start: Vec<u8> = self.header.iter().chain(input).take(format.header_len).copied().collect();
+            if !(format.matches_start)(dir, &start) {
+                continue;
+            }
+            if self.consumed + input.len() >= format.header_len {
+                return Detection::Framed(*format);
+            }
+            self.header.extend_from_slice(input);
+            return Detection::Undecided;
+        }
+        Detection::Unframed
+    }
+
+    /// Buffers what `input` has of the header, and returns how many bytes the frame has left, counting from the start of
+    /// `input`. Returns `None` while the header is incomplete.
+    fn remaining_len(&mut self, input: &[u8], format: FrameFormat) -> Option<usize> {
+        self.header.extend(input.iter().take(format.header_len - self.header.len()));
+        if self.header.len() < format.header_len {
+            return None;
+        }
+        Some(format.header_len + (format.payload_len)(&self.header) - self.consumed)
     }
 }
 
@@ -105,13 +129,16 @@ mod tests {
     };
 
     fn messages(reads: Vec<Bytes>) -> Vec<Vec<u8>> {
-        let (mut frames, mut messages) = (FrameSplitter::default(), vec![Vec::new()]);
+        let mut frames = FrameSplitter::default();
+        let mut messages = vec![Vec::new()];
         for mut read in reads {
             while !read.is_empty() {
                 let piece = frames.next_chunk(Dir::Up, &mut read, &[FRAMING]);
                 let (FrameChunk::Whole(bytes) | FrameChunk::Part(bytes) | FrameChunk::Last(bytes)) = &piece;
                 messages.last_mut().unwrap().extend_from_slice(bytes);
-                messages.extend((!matches!(piece, FrameChunk::Part(_))).then(Vec::new));
+                if !matches!(piece, FrameChunk::Part(_)) {
+                    messages.push(Vec::new());
+                }
             }
         }
         messages

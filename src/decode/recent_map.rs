@@ -1,8 +1,10 @@
+//! A map of bounded size, for state that a long session must not pile up.
+
 use std::{borrow::Borrow, hash::Hash};
 
 use foldhash::HashMap;
 
-/// A map that forgets: it holds at least the `LIMIT` newest entries, and at most twice as many.
+/// A map that drops its oldest entries. It holds at least the `LIMIT` newest, and at most twice as many.
 pub struct RecentMap<K, V, const LIMIT: usize = { crate::model::limits::MAX_UNANSWERED }> {
     newer: HashMap<K, V>,
     older: HashMap<K, V>,
@@ -30,7 +32,7 @@ impl<K: Hash + Eq, V, const LIMIT: usize> RecentMap<K, V, LIMIT> {
         self.newer.get(key).or_else(|| self.older.get(key))
     }
 
-    /// Counts as a new insertion.
+    /// Returns the value for `key`, after inserting the default if there is none. The entry becomes the newest.
     pub fn entry(&mut self, key: K) -> &mut V
     where
         V: Default,

@@ -1,3 +1,5 @@
+//! The keys that the user gives with `--key`, or in a key file.
+
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
@@ -12,15 +14,17 @@ use crate::{files, model::text};
 #[derive(Clone, Default)]
 pub struct Keys {
     values: BTreeMap<String, String>,
+    /// The names that games have looked up, which are the only valid ones.
     asked_for: RefCell<BTreeSet<String>>,
 }
 
 impl Keys {
+    /// Parses `NAME=VALUE` pairs.
     pub fn parse(pairs: &[String]) -> Result<Self> {
         Self::read(&[], pairs)
     }
 
-    /// Files of a pair a line, and then pairs that override them.
+    /// Reads files that have one pair on each line, and then `pairs`, which override them.
     pub fn read(files: &[PathBuf], pairs: &[String]) -> Result<Self> {
         let mut keys = Self::default();
         for path in files {
@@ -37,6 +41,7 @@ impl Keys {
         Ok(keys)
     }
 
+    /// Adds one pair. Returns `None` if it has no `=`.
     fn add(&mut self, pair: &str) -> Option<()> {
         let (name, value) = pair.split_once('=')?;
         let value = value.trim();
@@ -45,12 +50,13 @@ impl Keys {
         Some(())
     }
 
+    /// Returns the value that the user gave for `name`, and notes that `name` is a valid key.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.asked_for.borrow_mut().insert(name.to_owned());
         self.values.get(name).map(String::as_str)
     }
 
-    /// A mistyped name would otherwise look like a wrong key.
+    /// Fails if the user gave a key that no game looked up. A mistyped name would otherwise look like a wrong key.
     pub(super) fn refuse_unused(&self) -> Result<()> {
         let known = self.asked_for.borrow();
         let Some(name) = self.values.keys().find(|name| !known.contains(*name)) else { return Ok(()) };
@@ -64,7 +70,7 @@ impl Keys {
     }
 }
 
-/// Hex as tools print it: with or without `0x`, spaces, colons or dashes.
+/// Parses hex as tools print it: with or without `0x`, spaces, colons or dashes.
 pub(super) fn parse_hex(text: &str) -> Option<Vec<u8>> {
     hex::decode(text.strip_prefix("0x").unwrap_or(text).replace([' ', ':', '-'], "")).ok()
 }

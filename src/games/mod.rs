@@ -1,5 +1,7 @@
-//! One folder a game: its hosts, its codec both ways, its names and codes. Adding one touches its
-//! folder and the list in [`load`].
+//! The supported games, and loading them with the user's profiles and keys.
+//!
+//! Each game has a folder with its hosts, codec, names and codes. To add one, write its folder and list it in
+//! `builtin_games`.
 
 mod keys;
 mod profile;
@@ -8,7 +10,7 @@ pub mod supercell;
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 pub use keys::Keys;
 pub use profile::ProfileLibrary;
 
@@ -18,59 +20,82 @@ use crate::{
     model::text,
 };
 
-/// The games that a profile describes in full.
-const PROFILES: [(&str, &str); 2] =
+/// The name and text of each built-in game that is only a profile.
+const BUILTIN_PROFILES: [(&str, &str); 2] =
     [("galaxy-life", include_str!("galaxy_life/profile.toml")), ("triton", include_str!("triton/profile.toml"))];
 
-/// Every built-in game, with no keys.
+/// Returns every built-in game, with no keys.
 pub fn builtin() -> Games {
     load(&[], &Keys::default()).expect("the built-in games need no set-up")
 }
 
-/// The games that `--profile` and `--key` ask for. Those named come first.
+/// Returns the built-in games and the user's profiles, with the user's keys.
+///
+/// Each of `profiles` is a built-in game's name or a profile's path. Those games come first in the list.
 pub fn load(profiles: &[String], keys: &Keys) -> Result<Games> {
     load_with_library(profiles, keys, None)
 }
 
-/// The same for a store, which keeps the profiles that are named, and knows again those that it kept before.
+/// Loads games as [`load`] does, for a store. The user's profiles are added to the store's `library`, and the profiles
+/// that it already holds are loaded too.
 pub fn load_with_library(profiles: &[String], keys: &Keys, library: Option<&ProfileLibrary>) -> Result<Games> {
+    let mut unchosen = builtin_games(profiles, keys)?;
+    let builtin_names: Vec<String> = unchosen.iter().map(|game| game.name().into()).collect();
+
+    let mut games: Vec<Game> = Vec::new();
+    for argument in profiles {
+        if builtin_names.iter().any(|name| name.eq_ignore_ascii_case(argument)) {
+            games.extend(unchosen.extract_if(.., |game| game.name().eq_ignore_ascii_case(argument)));
+            continue;
+        }
+        let is_path = Path::new(argument).exists() || argument.contains(['.', '/', '\\']);
+        if !is_path {
+            return Err(unknown_profile(argument, &builtin_names));
+        }
+
+        let profile = Profile::read(Path::new(argument), keys, ProfileSource::UserFile)?;
+        let clashes = |game: &Game| game.name() == profile.name() || game.owns_protocol(profile.protocol());
+        if unchosen.iter().chain(&games).any(clashes) {
+            bail!("{argument}: another profile is called {} already; give this one its own `name`", profile.name());
+        }
+        if let Some(library) = library {
+            library.add(&profile);
+        }
+        games.push(Game::from(profile));
+    }
+
+    if let Some(library) = library {
+        for path in library.files() {
+            let has_its_name = |game: &Game| path.file_stem().is_some_and(|name| name == game.name());
+            if !games.iter().chain(&unchosen).any(has_its_name) {
+                games.push(Game::from(Profile::read(&path, keys, ProfileSource::Stored)?));
+            }
+        }
+    }
+
+    games.append(&mut unchosen);
+    keys.refuse_unused()?;
+    Ok(Games::new(games))
+}
+
+/// Returns every built-in game. `profiles` is the user's `--profile` arguments, which may choose some of them.
+fn builtin_games(profiles: &[String], keys: &Keys) -> Result<Vec<Game>> {
     let is_chosen = |name: &str| profiles.iter().any(|profile| profile.eq_ignore_ascii_case(name));
-    let mut rest: Vec<Game> = vec![
+    let mut games = vec![
         Game::from(shadowverse::Shadowverse::new(keys)?),
         Game::from(supercell::Supercell::new(keys, is_chosen(supercell::NAME))?),
     ];
-    for (name, text) in PROFILES {
-        let role = if is_chosen(name) { ProfileSource::Chosen } else { ProfileSource::BuiltIn };
-        rest.push(Game::from(Profile::parse(text, Path::new(name), keys, role)?));
+    for (name, text) in BUILTIN_PROFILES {
+        let source = if is_chosen(name) { ProfileSource::Chosen } else { ProfileSource::BuiltIn };
+        games.push(Game::from(Profile::parse(text, Path::new(name), keys, source)?));
     }
-    let built_in: Vec<String> = rest.iter().map(|game| game.name().into()).collect();
+    Ok(games)
+}
 
-    let mut games: Vec<Game> = Vec::new();
-    for profile in profiles {
-        if built_in.iter().any(|name| name.eq_ignore_ascii_case(profile)) {
-            games.extend(rest.extract_if(.., |game| game.name().eq_ignore_ascii_case(profile)));
-        } else if Path::new(profile).exists() || profile.contains(['.', '/', '\\']) {
-            let own = Profile::read(Path::new(profile), keys, ProfileSource::UserFile)?;
-            if rest.iter().chain(&games).any(|game| game.name() == own.name() || game.owns_protocol(own.protocol())) {
-                bail!("{profile}: another profile is called {} already; give this one its own `name`", own.name());
-            }
-            library.into_iter().for_each(|library| library.add(&own));
-            games.push(Game::from(own));
-        } else {
-            let hint = text::closest_match(profile, built_in.iter().map(String::as_str));
-            let hint = hint.map(|name| format!("did you mean {name}? ")).unwrap_or_default();
-            bail!(
-                "there is no profile or file called {profile:?}; {hint}the built-in ones are {}",
-                built_in.join(", ")
-            );
-        }
-    }
-    for path in library.into_iter().flat_map(ProfileLibrary::files) {
-        if !games.iter().chain(&rest).any(|game| path.file_stem().is_some_and(|name| name == game.name())) {
-            games.push(Game::from(Profile::read(&path, keys, ProfileSource::Stored)?));
-        }
-    }
-    games.append(&mut rest);
-    keys.refuse_unused()?;
-    Ok(Games::new(games))
+fn unknown_profile(argument: &str, builtin_names: &[String]) -> anyhow::Error {
+    let hint = match text::closest_match(argument, builtin_names.iter().map(String::as_str)) {
+        Some(name) => format!("did you mean {name}? "),
+        None => String::new(),
+    };
+    anyhow!("there is no profile or file called {argument:?}; {hint}the built-in ones are {}", builtin_names.join(", "))
 }

@@ -4,6 +4,7 @@
 //! UTF-8, `{"$ext": [type, base64]}` and `{"$float": "NaN"}`. A key that is not a string is shown as its text.
 
 mod from_json;
+mod header;
 mod rewrite;
 mod to_json;
 

@@ -17,17 +17,18 @@ pub struct Part<'a> {
 }
 
 impl Part<'_> {
-    /// The value of a header of this part, with any bytes that are not UTF-8 replaced.
+    /// Returns the value of a header of this part, with any bytes that are not UTF-8 replaced.
     pub fn header(&self, wanted: &str) -> Option<String> {
         let (_, value) = self.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted.as_bytes()))?;
         Some(String::from_utf8_lossy(value).into_owned())
     }
 
-    /// The form field that this part holds.
+    /// The name of the form field that this part holds.
     pub fn name(&self) -> Option<String> {
         self.disposition("name")
     }
 
+    /// The name of the uploaded file that this part holds.
     pub fn filename(&self) -> Option<String> {
         self.disposition("filename")
     }
@@ -38,7 +39,7 @@ impl Part<'_> {
     }
 }
 
-/// The parts of `body`, or `None` unless `content_type` is multipart and the body is whole and well formed.
+/// Returns the parts of `body`, or `None` unless `content_type` is multipart and the body is whole and well formed.
 /// Text before the first part and after the last belongs to none.
 pub fn parse<'a>(body: &'a [u8], content_type: &str) -> Option<Vec<Part<'a>>> {
     let media = MediaType::new(content_type);
@@ -71,25 +72,25 @@ pub fn parse<'a>(body: &'a [u8], content_type: &str) -> Option<Vec<Part<'a>>> {
     None
 }
 
-/// Reads the part at `span`, which ends with the line break that belongs to the next delimiter.
+/// Parses the part at `span`, which ends with the line break that belongs to the next delimiter.
 fn parse_part(body: &[u8], span: Range<usize>) -> Option<Part<'_>> {
     let mut headers = Vec::new();
     let mut content_start = span.start;
-    let mut line_break = 0;
+    let mut line_break_len = 0;
     for line in body[span.clone()].split_inclusive(|&byte| byte == b'\n') {
         content_start += line.len();
         if line == b"\r\n" || line == b"\n" {
-            line_break = line.len();
+            line_break_len = line.len();
             break;
         }
         let colon = memchr::memchr(b':', line)?;
         headers.push((line[..colon].trim_ascii(), line[colon + 1..].trim_ascii()));
     }
-    if line_break == 0 {
+    if line_break_len == 0 {
         return None;
     }
     // Where lines end in a bare line feed, a carriage return before the last one is content.
-    let is_crlf = line_break == 2 && body[..span.end].ends_with(b"\r\n");
+    let is_crlf = line_break_len == 2 && body[..span.end].ends_with(b"\r\n");
     let content_end = (span.end - if is_crlf { 2 } else { 1 }).max(content_start);
     Some(Part { head: span.start..content_start, content: content_start..content_end, headers })
 }

@@ -37,7 +37,7 @@ impl ValueLayer for Text {
 }
 
 /// Returns `text` as a JSON string, and pushes the text layer to `trace`.
-pub(super) fn to_value(text: &str, trace: &mut LayerTrace) -> Json {
+pub(crate) fn to_value(text: &str, trace: &mut LayerTrace) -> Json {
     let json = Json::from_serialize(text);
     trace.push(Layer::Text, json.as_bytes());
     json

@@ -1,5 +1,6 @@
-//! What a `PlayActions` or its `Echo` does, by its `type`.
+//! A player's move in a battle, as the `type` of a `PlayActions` message or of its `Echo` gives it.
 
+/// One value of `type`.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Action {
     pub(super) code: i64,
@@ -29,18 +30,19 @@ impl Action {
         Self { code: 40, kind: ActionKind::Fusion, has_target: false },
     ];
 
+    /// Returns the action that has this `type`, or `None` if the code is not known.
     pub(super) fn from_code(code: i64) -> Option<Self> {
         Self::ALL.into_iter().find(|action| action.code == code)
     }
 
-    /// "evolve with a target".
+    /// Returns the action's name, such as "evolve with a target".
     pub(super) fn name(self) -> String {
-        [self.kind.words().0, self.target_suffix()].concat()
+        [self.kind.noun(), self.target_suffix()].concat()
     }
 
-    /// "evolves #8", or "attacks leader with #8". `targets` may be empty.
+    /// Describes the move, such as "evolves #8" or "attacks leader with #8". `targets` may be empty.
     pub(super) fn describe(self, card: &str, targets: &str) -> String {
-        let verb = self.kind.words().1;
+        let verb = self.kind.verb();
         match (self.kind, targets) {
             (ActionKind::Attack, "") => format!("{verb} with {card}"),
             (ActionKind::Attack, _) => format!("{verb} {targets} with {card}"),
@@ -55,13 +57,21 @@ impl Action {
 }
 
 impl ActionKind {
-    /// Its noun and its verb.
-    fn words(self) -> (&'static str, &'static str) {
+    fn noun(self) -> &'static str {
         match self {
-            Self::Attack => ("attack", "attacks"),
-            Self::Evolve => ("evolve", "evolves"),
-            Self::Play => ("play", "plays"),
-            Self::Fusion => ("fusion", "fuses"),
+            Self::Attack => "attack",
+            Self::Evolve => "evolve",
+            Self::Play => "play",
+            Self::Fusion => "fusion",
+        }
+    }
+
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Attack => "attacks",
+            Self::Evolve => "evolves",
+            Self::Play => "plays",
+            Self::Fusion => "fuses",
         }
     }
 }

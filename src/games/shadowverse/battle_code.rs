@@ -1,23 +1,29 @@
-//! `battleCode`: three sums for its sender's side of the board, then three for the opponent's.
+//! A battle message's `battleCode`: checksums of the board, which show whether two clients agree about its state.
+//!
+//! It has three sums for its sender's side of the board, and then three for the opponent's.
 
 use std::fmt;
 
 use crate::model::JsonRef;
 
+/// The keys of the six sums.
 pub(super) const KEYS: [&str; 6] = ["key1", "key2", "key3", "key4", "key5", "key6"];
 
+/// What each of a side's three sums covers.
 pub(super) const PARTS: [&str; 3] = ["totals", "hand", "field"];
 
-/// "sender's hand".
+/// Returns what the sum under that key covers, such as "sender's hand".
 pub(super) fn meaning(key: &str) -> Option<String> {
-    let place = KEYS.iter().position(|known| *known == key)?;
-    Some(format!("{} {}", ["sender's", "opponent's"][place / PARTS.len()], PARTS[place % PARTS.len()]))
+    let position = KEYS.iter().position(|known| *known == key)?;
+    Some(format!("{} {}", ["sender's", "opponent's"][position / PARTS.len()], PARTS[position % PARTS.len()]))
 }
 
+/// The six sums, in the order of [`KEYS`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct BattleCode(pub(super) [i64; 6]);
 
 impl BattleCode {
+    /// Parses a `battleCode` object. Returns `None` unless it has all six sums.
     pub(super) fn parse(code: JsonRef) -> Option<Self> {
         let mut sums = [0; 6];
         for (sum, key) in sums.iter_mut().zip(KEYS) {
@@ -26,7 +32,7 @@ impl BattleCode {
         Some(Self(sums))
     }
 
-    /// As the other client should have it.
+    /// Returns the code that the other client should compute for the same board.
     pub(super) fn mirrored(mut self) -> Self {
         self.0.rotate_left(PARTS.len());
         self

@@ -1,23 +1,24 @@
-//! The game's numbers in words.
+//! Shadowverse's result codes, matchmaking states and zones, and what they mean in words.
 
-// Zones.
+// The zones that a card can be in.
 pub(super) const DECK: i64 = 0;
 pub(super) const HAND: i64 = 10;
 pub(super) const FIELD: i64 = 20;
 pub(super) const CEMETERY: i64 = 30;
 pub(super) const NOWHERE: i64 = 50;
 
-// `data_headers.result_code`.
+// Values of an API response's `data_headers.result_code`.
 pub(super) const SUCCESS: i64 = 1;
 pub(super) const SERVER_ERROR: i64 = 102;
 pub(super) const SESSION_ERROR: i64 = 201;
 
-// `matching_state`.
+// Values of a matchmaking response's `matching_state`.
 pub(super) const MATCHING_ERROR: i64 = 3001;
 pub(super) const RETRY: i64 = 3002;
 pub(super) const MATCHED: i64 = 3004;
 pub(super) const MATCHED_AS_OWNER: i64 = 3007;
 
+/// Returns what a `matching_state` means, if it is known.
 pub(super) fn matching_state(code: i64) -> Option<&'static str> {
     Some(match code {
         MATCHING_ERROR => "error",
@@ -29,7 +30,7 @@ pub(super) fn matching_state(code: i64) -> Option<&'static str> {
     })
 }
 
-/// What `data_headers.result_code` means.
+/// Returns what a `data_headers.result_code` means, if it is known.
 pub(super) fn api_result(code: i64) -> Option<&'static str> {
     Some(match code {
         SUCCESS | 1768 | 3502 => "fine",
@@ -49,7 +50,7 @@ pub(super) fn api_result(code: i64) -> Option<&'static str> {
     })
 }
 
-/// What a battle message's `resultCode` means.
+/// Returns what a battle message's `resultCode` means, if it is known.
 pub(super) fn node_result(code: i64) -> Option<&'static str> {
     Some(match code {
         0 => "none",
@@ -69,12 +70,20 @@ pub(super) fn node_result(code: i64) -> Option<&'static str> {
     })
 }
 
+/// Describes a `result_code` that means failure. Returns `None` for one that means success.
 pub(super) fn api_failure(code: i64) -> Option<String> {
-    (api_result(code) != Some("fine")).then(|| describe_code(code, api_result(code)))
+    match api_result(code) {
+        Some("fine") => None,
+        meaning => Some(describe_code(code, meaning)),
+    }
 }
 
+/// Describes a `resultCode` that means failure. Returns `None` for one that means success.
 pub(super) fn node_failure(code: i64) -> Option<String> {
-    (!matches!(code, 0 | 1)).then(|| describe_code(code, node_result(code)))
+    match code {
+        0 | 1 => None,
+        _ => Some(describe_code(code, node_result(code))),
+    }
 }
 
 fn describe_code(code: i64, meaning: Option<&str>) -> String {

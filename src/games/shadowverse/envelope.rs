@@ -32,7 +32,7 @@ const KNOWN_PREFIXES: &[&[u8]] = &[
 const DATA_FIRST: &[u8] = b"\x82\xa4data";
 
 /// How many letters of the first key inside `data` are in the first block, after two one-byte msgpack headers.
-const LETTERS_IN_FIRST_BLOCK: usize = BLOCK_BYTES - DATA_FIRST.len() - 2;
+pub(super) const LETTERS_IN_FIRST_BLOCK: usize = BLOCK_BYTES - DATA_FIRST.len() - 2;
 
 /// Keys with which the `data` of a matchmaking response may start. Those responses name the battle node, so they cannot
 /// wait for a later call to reveal the IV. Each key is long enough to show in the second block.

@@ -1,12 +1,12 @@
-//! What the values in a body mean, a call in one line, and the card master.
+//! Explains the values in a body, summarizes an API call in one line, and unpacks the card master (the card database).
 
-use serde_json::Value;
+use serde_json::Map;
 
 use super::{
-    API,
     action::Action,
     battle_code,
     codes::{self, CEMETERY, DECK, FIELD, HAND, NOWHERE},
+    protocol::API,
 };
 use crate::{
     decode::{
@@ -16,7 +16,16 @@ use crate::{
     model::{Dir, Json, JsonRef, JsonType, Layer, Record, text},
 };
 
-/// In the order in which a board lists them.
+/// Values longer than this are abbreviated in a summary, and are not taken for codes.
+const MAX_SHORT_VALUE_BYTES: usize = 24;
+
+/// How much of a long string a summary shows.
+const MAX_ABBREVIATION_CHARS: usize = 40;
+
+/// How many of an object's fields a summary shows.
+const MAX_SUMMARY_FIELDS: usize = 16;
+
+/// The zones that a card can be in, in the order in which a board lists them.
 pub(super) const ZONES: [(i64, &str); 11] = [
     (FIELD, "field"),
     (HAND, "hand"),
@@ -31,6 +40,7 @@ pub(super) const ZONES: [(i64, &str); 11] = [
     (DECK, "deck"),
 ];
 
+/// The values of `keyAction.type`: the special ways to play a card.
 pub(super) const KEY_ACTIONS: [(i64, &str); 8] = [
     (1, "choice"),
     (2, "accelerate"),
@@ -42,8 +52,10 @@ pub(super) const KEY_ACTIONS: [(i64, &str); 8] = [
     (8, "brave"),
 ];
 
+/// The values of a battle message's `cat`.
 const CATEGORIES: [(i64, &str); 5] = [(1, "battle"), (2, "matching"), (3, "room"), (11, "watch"), (99, "general")];
 
+/// The values of `deck_format`.
 const DECK_FORMATS: [(i64, &str); 11] = [
     (0, "all formats"),
     (1, "Rotation"),
@@ -58,6 +70,7 @@ const DECK_FORMATS: [(i64, &str); 11] = [
     (39, "Avatar"),
 ];
 
+/// The values of `class_id`.
 pub(super) const CLASSES: [(i64, &str); 8] = [
     (1, "Forestcraft"),
     (2, "Swordcraft"),
@@ -69,16 +82,17 @@ pub(super) const CLASSES: [(i64, &str); 8] = [
     (8, "Portalcraft"),
 ];
 
-/// In every call, so they say nothing about this one.
+/// The fields that every request has, and that a summary therefore leaves out.
 const COMMON_REQUEST_FIELDS: [&str; 3] = ["viewer_id", "steam_id", "steam_session_ticket"];
 
+/// Looks a code up in one of the tables above.
 pub(super) fn code_name(table: &[(i64, &'static str)], code: i64) -> Option<&'static str> {
     table.iter().find(|(known, _)| *known == code).map(|(_, name)| *name)
 }
 
-/// BattleFinish's `result`, for its recipient.
+/// Returns what the `result` of a `BattleFinish` message means for the player who receives it.
 pub(super) fn battle_result(code: i64) -> Option<String> {
-    let by = match code {
+    let cause = match code {
         0 => return Some("unfinished".into()),
         1 => return Some("no contest".into()),
         2 => return Some("invalid".into()),
@@ -94,14 +108,18 @@ pub(super) fn battle_result(code: i64) -> Option<String> {
         207 | 208 => "time-out at the turn's start",
         _ => return None,
     };
-    Some(format!("{} by {by}", if code % 2 == 1 { "wins" } else { "loses" }))
+    Some(format!("{} by {cause}", if code % 2 == 1 { "wins" } else { "loses" }))
 }
 
+/// Returns what a value means, or `None` if it is no known code. `path` is the keys from the body down to it.
 pub(super) fn explain_value(record: &Record, path: &[&str], value: JsonRef) -> Option<String> {
     if is_card_master(path, value) {
         return Some("base64 of gzip; Enter unpacks it".into());
     }
-    let code = Some(value).filter(|value| value.text().len() < 24)?.as_integer()?;
+    if value.text().len() >= MAX_SHORT_VALUE_BYTES {
+        return None;
+    }
+    let code = value.as_integer()?;
     let meaning = match (path, record.name.as_str()) {
         ([.., "result_code"], _) => codes::api_result(code),
         ([.., "deck_format"], _) => code_name(&DECK_FORMATS, code),
@@ -121,9 +139,12 @@ pub(super) fn explain_value(record: &Record, path: &[&str], value: JsonRef) -> O
     meaning.map(Into::into)
 }
 
-/// An API message without its envelope.
+/// Summarizes an API request or response in one line, without the fields that all of them have.
 pub(super) fn summarize_call(record: &Record) -> Option<String> {
-    let body = Some(record.node()).filter(|body| body.json_type() == JsonType::Object)?;
+    let body = record.node();
+    if body.json_type() != JsonType::Object {
+        return None;
+    }
     if record.dir == Dir::Up {
         return Some(summarize_fields(record, body, |key| COMMON_REQUEST_FIELDS.contains(&key)));
     }
@@ -134,22 +155,24 @@ pub(super) fn summarize_call(record: &Record) -> Option<String> {
     })
 }
 
-/// The first members of an object as `key=value`, with known codes in words.
-pub(super) fn summarize_fields(record: &Record, object: JsonRef, is_routine: fn(&str) -> bool) -> String {
-    let members = object.entries().filter(|(key, _)| !is_routine(key)).take(16);
-    let member = |(key, found): (std::borrow::Cow<str>, JsonRef)| {
-        let meaning = explain_value(record, &[&key], found).filter(|_| found.text().len() < 24);
-        format!("{key}={}", meaning.unwrap_or_else(|| abbreviate(found)))
-    };
-    members.map(member).collect::<Vec<_>>().join(" ")
+/// Lists an object's first fields as `key=value`, with known codes in words. It leaves out the keys that `is_omitted`.
+pub(super) fn summarize_fields(record: &Record, object: JsonRef, is_omitted: fn(&str) -> bool) -> String {
+    let mut fields = Vec::new();
+    for (key, value) in object.entries().filter(|(key, _)| !is_omitted(key)).take(MAX_SUMMARY_FIELDS) {
+        let is_short = value.text().len() < MAX_SHORT_VALUE_BYTES;
+        let meaning = if is_short { explain_value(record, &[&key], value) } else { None };
+        fields.push(format!("{key}={}", meaning.unwrap_or_else(|| abbreviate(value))));
+    }
+    fields.join(" ")
 }
 
+/// Returns a short value as it is, and a placeholder or the start of a long one.
 fn abbreviate(value: JsonRef) -> String {
     match value.json_type() {
-        _ if value.text().len() <= 24 => value.text().into(),
+        _ if value.text().len() <= MAX_SHORT_VALUE_BYTES => value.text().into(),
         JsonType::Array => format!("[{}]", text::pluralize(value.items().count() as u64, "item")),
         JsonType::Object => "{…}".into(),
-        _ => text::clip(value.text(), 40),
+        _ => text::clip(value.text(), MAX_ABBREVIATION_CHARS),
     }
 }
 
@@ -157,16 +180,29 @@ fn is_card_master(path: &[&str], value: JsonRef) -> bool {
     path.last() == Some(&"card_master") && value.json_type() == JsonType::String
 }
 
-/// Its tables are CSV texts, each of which becomes an array of lines.
+/// Decodes a `card_master` value, or returns `None` for any other value. Its tables are CSV texts, each of which becomes
+/// an array of lines.
 pub(super) fn unpack_card_master(path: &[&str], value: JsonRef) -> Option<Result<Json, DecodeError>> {
-    let packed = is_card_master(path, value).then(|| value.as_str())??;
-    let plain = from_base64(packed.as_bytes()).and_then(|gzip| compression::decompress(Layer::Gzip, &gzip));
-    let master = plain.and_then(|plain| Json::parse(plain).map_err(|error| DecodeError::new(Layer::Json, error)));
-    let table = |value: JsonRef| value.as_str().map_or_else(|| value.value(), |csv| csv.lines().collect());
-    Some(master.map(|master| match master.node().json_type() {
-        JsonType::Object => {
-            Json::from_serialize(&master.node().entries().map(|(name, csv)| (name, table(csv))).collect::<Value>())
-        }
-        _ => master,
-    }))
+    if !is_card_master(path, value) {
+        return None;
+    }
+    Some(decode_card_master(&value.as_str()?))
+}
+
+fn decode_card_master(base64: &str) -> Result<Json, DecodeError> {
+    let text = compression::decompress(Layer::Gzip, &from_base64(base64.as_bytes())?)?;
+    let master = Json::parse(text).map_err(|error| DecodeError::new(Layer::Json, error))?;
+    if master.node().json_type() != JsonType::Object {
+        return Ok(master);
+    }
+
+    let mut tables = Map::new();
+    for (name, table) in master.node().entries() {
+        let lines = match table.as_str() {
+            Some(csv) => csv.lines().collect(),
+            None => table.value(),
+        };
+        tables.insert(name.into(), lines);
+    }
+    Ok(Json::from_serialize(&tables))
 }

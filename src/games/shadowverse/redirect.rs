@@ -1,8 +1,8 @@
-//! `node_server_url`: where a response sends the client for its battle.
+//! Finds and replaces `node_server_url`, by which an API response sends the client to a battle node.
 
 use serde_json::Value;
 
-use super::api;
+use super::{api, envelope::LETTERS_IN_FIRST_BLOCK};
 use crate::{
     decode::layers::json,
     model::{Authority, Dir, HttpHead, Json, Record},
@@ -10,38 +10,48 @@ use crate::{
 
 pub(super) const NODE_URL_FIELD: &str = "node_server_url";
 
-/// A server needs one of these headers to encrypt its answer, and the paths are for a script that sends none.
+/// Returns the address to put in the place of a battle node's, or `None` to leave it.
+type ReplaceAddress<'a> = dyn FnMut(&Authority) -> Option<Authority> + 'a;
+
+/// Whether a request's head looks like an API call's. A server needs the `SID` or `UDID` header to encrypt its response,
+/// and the paths are for a script that sends neither.
 pub(super) fn resembles_call(request: &HttpHead) -> bool {
     request.method == "POST"
         && (["/shadowverse/", "do_matching", "open_room/"].iter().any(|part| request.path().contains(part))
             || ["SID", "UDID"].iter().any(|name| request.header(name).is_some()))
 }
 
+/// Whether a response's payload may have a `node_server_url`. This needs no IV.
 pub(super) fn may_name_node(payload: &[u8]) -> bool {
-    // As the first key of all, it starts in the block that only the IV opens.
-    let end = &NODE_URL_FIELD.as_bytes()[8..];
-    memchr::memmem::find(&api::decrypt_without_iv(payload), end).is_some()
+    // If it is the first key of all, it starts in the block that only the IV decrypts.
+    let end_of_key = &NODE_URL_FIELD.as_bytes()[LETTERS_IN_FIRST_BLOCK..];
+    memchr::memmem::find(&api::decrypt_without_iv(payload), end_of_key).is_some()
 }
 
-pub(super) fn replace_node_addresses(
-    response: &Record,
-    swap: &mut dyn FnMut(&Authority) -> Option<Authority>,
-) -> Option<Value> {
-    let json =
-        response.body.json().filter(|json| response.dir == Dir::Down && json.as_str().contains(NODE_URL_FIELD))?;
+/// Returns a response's body with each battle node's address replaced, or `None` if none was.
+pub(super) fn replace_node_addresses(response: &Record, replace: &mut ReplaceAddress) -> Option<Value> {
+    let json = response.body.json()?;
+    if response.dir != Dir::Down || !json.as_str().contains(NODE_URL_FIELD) {
+        return None;
+    }
     let mut body = json.value();
-    replace_in_value(&mut body, swap).then_some(body)
+    if replace_in_value(&mut body, replace) { Some(body) } else { None }
 }
 
-fn replace_in_value(value: &mut Value, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> bool {
-    let mut swapped = false;
+/// Replaces the addresses at any depth of `value`. Returns whether it replaced any.
+fn replace_in_value(value: &mut Value, replace: &mut ReplaceAddress) -> bool {
+    let mut is_changed = false;
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| swapped |= replace_in_value(item, swap)),
+        Value::Array(items) => {
+            for item in items {
+                is_changed |= replace_in_value(item, replace);
+            }
+        }
         Value::Object(entries) => {
             for (key, value) in entries {
-                swapped |= match value {
-                    Value::String(url) if key == NODE_URL_FIELD => replace_in_url(url, swap).is_some(),
-                    _ => replace_in_value(value, swap),
+                is_changed |= match value {
+                    Value::String(url) if key == NODE_URL_FIELD => replace_in_url(url, replace),
+                    _ => replace_in_value(value, replace),
                 };
             }
         }
@@ -49,23 +59,24 @@ fn replace_in_value(value: &mut Value, swap: &mut dyn FnMut(&Authority) -> Optio
         Value::String(text) if text.contains(NODE_URL_FIELD) => {
             let Ok(old) = Json::parse(text.clone()) else { return false };
             let mut inner = old.value();
-            if replace_in_value(&mut inner, swap) {
+            if replace_in_value(&mut inner, replace) {
                 *text = json::rewrite(text, &json::restore(&old, &Json::from_serialize(&inner)));
-                swapped = true;
+                is_changed = true;
             }
         }
         _ => {}
     }
-    swapped
+    is_changed
 }
 
-/// Keeps any scheme and path.
-fn replace_in_url(url: &mut String, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<()> {
-    let start = url.find("://").map_or(0, |scheme| scheme + 3);
-    let end = url[start..].find(['/', '?']).map_or(url.len(), |path| start + path);
-    let ours = swap(&url[start..end].parse().ok()?)?;
-    url.replace_range(start..end, &ours.to_string());
-    Some(())
+/// Replaces a URL's host and port, and keeps any scheme and path. Returns whether it replaced them.
+fn replace_in_url(url: &mut String, replace: &mut ReplaceAddress) -> bool {
+    let start = url.find("://").map_or(0, |scheme_end| scheme_end + "://".len());
+    let end = url[start..].find(['/', '?']).map_or(url.len(), |length| start + length);
+    let Ok(address) = url[start..end].parse() else { return false };
+    let Some(new_address) = replace(&address) else { return false };
+    url.replace_range(start..end, &new_address.to_string());
+    true
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
-//! What an export hides, and how the headers that are made from secrets follow their stand-ins.
+//! Tells the scrubber which of Shadowverse's fields are secret, and how headers are computed from them.
 
 use super::{
-    API, api,
+    api,
     identity::{self, Udid},
     node,
+    protocol::API,
 };
 use crate::{
     model::{Dir, HttpHead, JsonRef, Record},
@@ -15,6 +16,7 @@ const PERSON_KEYS: &str =
     "user user_info *_user *user_info users user_list user_data *friend* oppo* *member* *player* *ranking*
     self self_info owner* guest* visitor* profile* applicant* guild guild_info guild_list guild_detail";
 
+/// Returns the patterns of the fields that an export hides, keeps or drops.
 pub(super) fn secrets() -> Secrets {
     let list = Secrets::list;
     // A gesture is an array: its kind, the viewer id, the UDID.
@@ -67,43 +69,64 @@ pub(super) fn secrets() -> Secrets {
     }
 }
 
-/// The request that opens a battle socket, or one with the headers of an API call.
+/// Whether a request opens a battle socket, or has the headers of an API call.
 fn is_own_request(request: &HttpHead) -> bool {
     let has = |name| request.header(name).is_some();
     has("BattleId") || (has("SID") && has("PARAM"))
 }
 
+/// Encodes a header's plain value as the client sends it: the inverse of [`reveal_header`].
 fn disguise_header(name: &str, plain: &str) -> String {
     if name.eq_ignore_ascii_case("viewerId") { node::encrypt_text(plain) } else { identity::obfuscate(plain) }
 }
 
-/// Each `SID` that the record may lead to, and the half of a UDID that other records may have as their key.
+/// Returns the secrets that are computed from this record's: each `SID` that it may lead to, and the half of its UDID
+/// that other records may have as their key.
 fn derive(record: &Record) -> Vec<Derived> {
-    let (body, is_answer) = (record.node(), record.protocol == API && record.dir == Dir::Down);
-    let scalar = |value: Option<JsonRef>| value?.scalar_text().filter(|text| !text.is_empty()).map(String::from);
-    let headers = is_answer.then(|| body.get("data_headers")).flatten().unwrap_or(JsonRef::NULL);
-    let sid = |from: Vec<String>| Derived {
-        value: identity::sid(&from.concat()),
-        from,
-        make: |parts| identity::sid(&parts.concat()),
-    };
-    let mut derived: Vec<Derived> = scalar(headers.get("sid")).map(|seed| sid(vec![seed])).into_iter().collect();
+    let body = record.node();
+    let is_api_response = record.protocol == API && record.dir == Dir::Down;
+    let mut derived = Vec::new();
 
-    let udid = match record.protocol == API {
-        true => record.key.clone().or_else(|| identity::deobfuscate(record.header("UDID")?)),
-        false => (record.dir == Dir::Up).then(|| scalar(body.get("uuid"))).flatten(),
-    };
-    let Some(udid) = udid.as_deref().and_then(Udid::new).filter(Udid::is_complete) else { return derived };
-    let given = is_answer.then(|| api::assigned_viewer_id(body));
-    let viewer_id = scalar(given.flatten()).or_else(|| record.player.clone()).unwrap_or_else(|| "0".into());
-    derived.push(sid(vec![viewer_id, udid.as_str().into()]));
+    if is_api_response
+        && let Some(headers) = body.get("data_headers")
+        && let Some(seed) = headers.get("sid").and_then(non_empty_text)
+    {
+        derived.push(derived_sid(vec![seed]));
+    }
+
+    let Some(udid) = complete_udid(record) else { return derived };
+    let assigned_id = if is_api_response { api::assigned_viewer_id(body).and_then(non_empty_text) } else { None };
+    let viewer_id = assigned_id.or_else(|| record.player.clone()).unwrap_or_else(|| "0".into());
+    derived.push(derived_sid(vec![viewer_id, udid.as_str().into()]));
+
     // The whole stand-in takes the half's place, so that those requests get a right `PARAM` too.
     let half = String::from_utf8_lossy(udid.iv()).into_owned();
     derived.push(Derived { value: half, from: vec![udid.as_str().into()], make: |whole| whole.concat() });
     derived
 }
 
-/// The plain value of a header that the client obfuscates.
+/// Returns the `SID` whose seed is these parts, joined.
+fn derived_sid(parts: Vec<String>) -> Derived {
+    Derived { value: identity::sid(&parts.concat()), from: parts, make: |parts| identity::sid(&parts.concat()) }
+}
+
+/// Returns the UDID of the client that a record belongs to, if the record has all of it.
+fn complete_udid(record: &Record) -> Option<Udid> {
+    let text = if record.protocol == API {
+        record.key.clone().or_else(|| identity::deobfuscate(record.header("UDID")?))?
+    } else if record.dir == Dir::Up {
+        non_empty_text(record.node().get("uuid")?)?
+    } else {
+        return None;
+    };
+    Udid::new(&text).filter(Udid::is_complete)
+}
+
+fn non_empty_text(value: JsonRef) -> Option<String> {
+    value.scalar_text().filter(|text| !text.is_empty()).map(String::from)
+}
+
+/// Returns the plain value of a header that the client obfuscates or encrypts, and `None` for any other.
 pub(super) fn reveal_header(name: &str, value: &str) -> Option<String> {
     match name.to_ascii_uppercase().as_str() {
         "UDID" | "SHORT_UDID" => identity::deobfuscate(value),

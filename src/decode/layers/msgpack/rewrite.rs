@@ -1,4 +1,4 @@
-//! Writes edited msgpack against its original. JSON does not show key types or widths, so an unchanged value is
+//! Encodes edited msgpack against its original. JSON does not show key types or widths, so an unchanged value is
 //! copied as it was sent, and a changed one takes the width of the value that it replaces.
 
 use std::cell::OnceCell;
@@ -8,6 +8,7 @@ use rmp::Marker;
 
 use super::{
     from_json::{Style, container_header, encode, integer_key, is_tag},
+    header::{Family, ValueHeader, value_length},
     to_json::decode,
 };
 use crate::{
@@ -15,18 +16,19 @@ use crate::{
     model::{Json, JsonMember, JsonRef, Layer},
 };
 
-/// `new` as msgpack, in which all that it shares with `original` has the same bytes. `style` is for the rest.
+/// Encodes `new` as msgpack. Whatever it shares with `original` keeps its bytes, and the rest is written in `style`.
 pub fn rewrite(original: &[u8], new: JsonRef, mut style: Style) -> Vec<u8> {
-    let mut trail = LayerTrace::default();
-    let Ok(old) = decode(original, &mut trail) else { return encode(new, style) };
-    style.integer_keys |= trail.layers.contains(&Layer::IntegerKeys);
+    let mut trace = LayerTrace::default();
+    let Ok(old) = decode(original, &mut trace) else { return encode(new, style) };
+    style.integer_keys |= trace.layers.contains(&Layer::IntegerKeys);
+
     let root = OriginalValue { bytes: original, value: old.node() };
-    let mut writer = Rewriter { out: Vec::with_capacity(original.len()), style, root, by_text: OnceCell::new() };
-    writer.value(Some(root), new);
-    writer.out
+    let mut rewriter = Rewriter { out: Vec::with_capacity(original.len()), style, root, by_text: OnceCell::new() };
+    rewriter.write_value(Some(root), new);
+    rewriter.out
 }
 
-/// A value of the original, as msgpack and as JSON.
+/// A value in the original message, both as msgpack and as JSON.
 #[derive(Clone, Copy)]
 struct OriginalValue<'a> {
     bytes: &'a [u8],
@@ -45,8 +47,8 @@ impl<'a> OriginalValue<'a> {
         ValueHeader::parse(self.bytes)
     }
 
-    /// `members` are those of its JSON.
-    fn split(self, members: &[JsonMember<'a>]) -> Vec<OriginalMember<'a>> {
+    /// Finds the bytes of each member of this array or map. `members` are the same members as JSON.
+    fn split_members(self, members: &[JsonMember<'a>]) -> Vec<OriginalMember<'a>> {
         let mut rest = &self.bytes[self.header().size..];
         let mut take = |value| {
             let (bytes, after) = rest.split_at(value_length(rest));
@@ -59,13 +61,14 @@ impl<'a> OriginalValue<'a> {
             .collect()
     }
 
-    /// Whether it is a key that JSON shows as it is, and not as the text of a value.
+    /// Whether this key is a real string. JSON also shows any other key as a string, of its text.
     fn is_text(self) -> bool {
-        let head = self.header();
-        head.family == Family::Str && str::from_utf8(&self.bytes[head.size..]).is_ok()
+        let header = self.header();
+        header.family == Family::Str && str::from_utf8(&self.bytes[header.size..]).is_ok()
     }
 }
 
+/// Writes the new msgpack while it walks the original and the edited value side by side.
 struct Rewriter<'a> {
     out: Vec<u8>,
     style: Style,
@@ -75,32 +78,44 @@ struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    fn value(&mut self, old: Option<OriginalValue>, new: JsonRef) {
+    /// Writes `new` in the place of `old`, which is `None` for a value that the edit added.
+    fn write_value(&mut self, old: Option<OriginalValue>, new: JsonRef) {
         if let Some(old) = old
             && pairing::is_unchanged(old.value, new)
         {
-            return self.out.extend_from_slice(old.bytes);
+            self.out.extend_from_slice(old.bytes);
+            return;
         }
         let is_new_container = new.is_container() && !is_tag(new);
         match old {
             // A map that looks like a tag stays a map.
             Some(old) if old.header().is_container() && old.value.json_type() == new.json_type() => {
                 if is_new_container || is_tag(old.value) {
-                    self.container(Some(old), new);
+                    self.write_container(Some(old), new);
                 } else {
                     self.out.extend(encode(new, self.style));
                 }
             }
-            Some(old) if !is_new_container => self.out.extend(scalar_like(old, new)),
-            _ if self.copy_if_moved(new) => {}
-            _ if is_new_container => self.container(None, new),
-            _ => self.out.extend(encode(new, self.style)),
+            Some(old) if !is_new_container => self.out.extend(encode_scalar_like(old, new)),
+            _ => self.write_added_value(new),
         }
     }
 
-    fn container(&mut self, old: Option<OriginalValue>, new: JsonRef) {
+    /// Writes a value that has no counterpart in its place in the original.
+    fn write_added_value(&mut self, new: JsonRef) {
+        if self.copy_if_moved(new) {
+            return;
+        }
+        if new.is_container() && !is_tag(new) {
+            self.write_container(None, new);
+        } else {
+            self.out.extend(encode(new, self.style));
+        }
+    }
+
+    fn write_container(&mut self, old: Option<OriginalValue>, new: JsonRef) {
         let old_members = old.map(|old| old.value.members()).unwrap_or_default();
-        let sent = old.map(|old| old.split(&old_members)).unwrap_or_default();
+        let sent = old.map(|old| old.split_members(&old_members)).unwrap_or_default();
         let members = new.members();
         let pairs = pairing::pair(&old_members, &members);
         let has_same_keys = old_members.iter().map(|member| member.key).eq(members.iter().map(|member| member.key));
@@ -108,39 +123,46 @@ impl<'a> Rewriter<'a> {
             return;
         }
 
-        let head = |length: usize, wide| container_header(new.json_type(), length as u32, wide);
-        let usual = head(members.len(), self.style.wide && old.is_none());
-        let padded = old.filter(|old| old.bytes[0] != head(sent.len(), false)[0]);
-        self.out.extend(padded.and_then(|old| old.header().with_number(members.len() as i128)).unwrap_or(usual));
+        // A sender that used a longer header than it needed keeps that width.
+        let header = |length: usize, wide| container_header(new.json_type(), length as u32, wide);
+        if let Some(old) = old
+            && old.bytes[0] != header(sent.len(), false)[0]
+            && let Some(same_width) = old.header().with_number(members.len() as i128)
+        {
+            self.out.extend(same_width);
+        } else {
+            self.out.extend(header(members.len(), self.style.wide && old.is_none()));
+        }
 
         let has_integer_keys = self.has_integer_keys(&sent);
         for (member, original) in members.iter().zip(pairs) {
             let original = original.map(|position| sent[position]);
             if let Some(key) = member.key {
                 match original.and_then(|original| original.key) {
-                    Some(old_key) => self.key(old_key, key),
-                    None => self.new_key(key, has_integer_keys),
+                    Some(old_key) => self.write_key(old_key, key),
+                    None => self.write_new_key(key, has_integer_keys),
                 }
             }
-            self.value(original.map(|original| original.value), member.value);
+            self.write_value(original.map(|original| original.value), member.value);
         }
     }
 
-    /// A renamed key keeps its type, if the new name is a value of that type.
-    fn key(&mut self, old: OriginalValue, new: JsonRef) {
+    /// Writes a key in the place of `old`. A renamed key keeps its type, if the new name spells a value of that type.
+    fn write_key(&mut self, old: OriginalValue, new: JsonRef) {
         if old.value == new || old.is_text() {
-            return self.value(Some(old), new);
+            self.write_value(Some(old), new);
+            return;
         }
         let parse = |key: JsonRef| Json::parse(key.as_str()?.into_owned()).ok();
         match (parse(old.value), parse(new)) {
             (Some(before), Some(after)) if before.node().json_type() == after.node().json_type() => {
-                self.value(Some(OriginalValue { bytes: old.bytes, value: before.node() }), after.node())
+                self.write_value(Some(OriginalValue { bytes: old.bytes, value: before.node() }), after.node())
             }
-            _ => self.new_key(new, false),
+            _ => self.write_new_key(new, false),
         }
     }
 
-    fn new_key(&mut self, key: JsonRef, has_integer_keys: bool) {
+    fn write_new_key(&mut self, key: JsonRef, has_integer_keys: bool) {
         match integer_key(key) {
             Some(number) if has_integer_keys => {
                 self.out.extend(encode(Json::from_serialize(&number).node(), self.style))
@@ -156,10 +178,11 @@ impl<'a> Rewriter<'a> {
         if numeric.peek().is_none() { self.style.integer_keys } else { numeric.any(|key| !key.is_text()) }
     }
 
+    /// Copies the bytes of a value that the original has somewhere else. Returns `false` if it has none like `new`.
     fn copy_if_moved(&mut self, new: JsonRef) -> bool {
         let by_text = self.by_text.get_or_init(|| {
             let mut by_text = HashMap::default();
-            index(self.root, &mut by_text);
+            index_by_text(self.root, &mut by_text);
             by_text
         });
         let Some(bytes) = by_text.get(new.text()) else { return false };
@@ -168,40 +191,42 @@ impl<'a> Rewriter<'a> {
     }
 }
 
-fn index<'a>(sent: OriginalValue<'a>, by_text: &mut HashMap<&'a str, &'a [u8]>) {
-    let head = sent.header();
-    if head.is_container() || head.family == Family::Float {
+/// Adds every container and float within `sent` to `by_text`.
+fn index_by_text<'a>(sent: OriginalValue<'a>, by_text: &mut HashMap<&'a str, &'a [u8]>) {
+    let header = sent.header();
+    if header.is_container() || header.family == Family::Float {
         by_text.entry(sent.value.text()).or_insert(sent.bytes);
     }
-    if head.is_container() {
-        for member in sent.split(&sent.value.members()) {
-            index(member.value, by_text);
+    if header.is_container() {
+        for member in sent.split_members(&sent.value.members()) {
+            index_by_text(member.value, by_text);
         }
     }
 }
 
-/// `new` in the width of `old` if it fits there, or else in its shortest form.
-fn scalar_like(old: OriginalValue, new: JsonRef) -> Vec<u8> {
+/// Encodes the scalar `new` in the width of `old` if it fits there, or else in its shortest form.
+fn encode_scalar_like(old: OriginalValue, new: JsonRef) -> Vec<u8> {
     let shortest = encode(new, Style::default());
-    let old_head = old.header();
-    let new_head = ValueHeader::parse(&shortest);
-    let resized = match (old_head.family, new_head.family) {
-        (Family::Float, Family::Float | Family::Integer) => float_like(old_head, new, &shortest),
+    let old_header = old.header();
+    let new_header = ValueHeader::parse(&shortest);
+    let resized = match (old_header.family, new_header.family) {
+        (Family::Float, Family::Float | Family::Integer) => encode_float_like(old_header, new, &shortest),
         (before, after) if before != after => None,
         // A sender that writes the shortest form would have done so for the new value too.
         _ if encode(old.value, Style::default()) == old.bytes => None,
-        (Family::Integer, _) => new.text().parse().ok().and_then(|number| old_head.with_number(number)),
+        (Family::Integer, _) => new.text().parse().ok().and_then(|number| old_header.with_number(number)),
         (Family::Str | Family::Bin, _) => {
-            let head = old_head.with_number(new_head.data as i128);
-            head.map(|head| [&head, &shortest[new_head.size..]].concat())
+            let header = old_header.with_number(new_header.data_len as i128);
+            header.map(|header| [&header, &shortest[new_header.size..]].concat())
         }
         _ => None,
     };
     resized.unwrap_or(shortest)
 }
 
-/// A float stays a float, since jq spells `2.0` as `2`. It is widened only for a number that it would spoil.
-fn float_like(old: ValueHeader, new: JsonRef, shortest: &[u8]) -> Option<Vec<u8>> {
+/// Encodes a number in the place of a float. It stays a float, since jq spells `2.0` as `2`, and is widened only if it
+/// would otherwise be spoiled. Returns `None` for an integer that no float holds exactly.
+fn encode_float_like(old: ValueHeader, new: JsonRef, shortest: &[u8]) -> Option<Vec<u8>> {
     let integer: Option<i128> = new.text().parse().ok();
     let double = match integer {
         Some(integer) => integer as f64,
@@ -219,93 +244,6 @@ fn float_like(old: ValueHeader, new: JsonRef, shortest: &[u8]) -> Option<Vec<u8>
     } else {
         None
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Family {
-    Integer,
-    Float,
-    Str,
-    Bin,
-    Array,
-    Map,
-    Other,
-}
-
-/// The start of a valid value: its marker, and the number or length after it.
-#[derive(Clone, Copy)]
-struct ValueHeader {
-    marker: Marker,
-    family: Family,
-    /// Of the head itself, in bytes.
-    size: usize,
-    /// How many bytes of content follow.
-    data: usize,
-    /// How many keys and values follow.
-    children: usize,
-}
-
-impl ValueHeader {
-    fn parse(bytes: &[u8]) -> Self {
-        use Marker::*;
-        let marker = Marker::from_u8(bytes[0]);
-        let width = match marker {
-            U8 | I8 | Str8 | Bin8 | Ext8 => 1,
-            U16 | I16 | Str16 | Bin16 | Ext16 | Array16 | Map16 => 2,
-            U32 | I32 | F32 | Str32 | Bin32 | Ext32 | Array32 | Map32 => 4,
-            U64 | I64 | F64 => 8,
-            _ => 0,
-        };
-        let length = || bytes[1..=width].iter().fold(0, |length, &byte| length << 8 | usize::from(byte));
-        let (family, data, children) = match marker {
-            FixPos(_) | FixNeg(_) | U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64 => (Family::Integer, 0, 0),
-            F32 | F64 => (Family::Float, 0, 0),
-            FixStr(length) => (Family::Str, length.into(), 0),
-            Str8 | Str16 | Str32 => (Family::Str, length(), 0),
-            Bin8 | Bin16 | Bin32 => (Family::Bin, length(), 0),
-            FixArray(length) => (Family::Array, 0, length.into()),
-            Array16 | Array32 => (Family::Array, 0, length()),
-            FixMap(length) => (Family::Map, 0, 2 * usize::from(length)),
-            Map16 | Map32 => (Family::Map, 0, 2 * length()),
-            // An extension's data follows a byte for its type.
-            FixExt1 => (Family::Other, 1 + 1, 0),
-            FixExt2 => (Family::Other, 1 + 2, 0),
-            FixExt4 => (Family::Other, 1 + 4, 0),
-            FixExt8 => (Family::Other, 1 + 8, 0),
-            FixExt16 => (Family::Other, 1 + 16, 0),
-            Ext8 | Ext16 | Ext32 => (Family::Other, 1 + length(), 0),
-            Null | True | False | Reserved => (Family::Other, 0, 0),
-        };
-        Self { marker, family, size: 1 + width, data, children }
-    }
-
-    fn is_container(self) -> bool {
-        matches!(self.family, Family::Array | Family::Map)
-    }
-
-    /// The same marker with another number or length after it, if that fits.
-    fn with_number(self, number: i128) -> Option<Vec<u8>> {
-        let width = self.size - 1;
-        let count = 1_i128 << (8 * width);
-        let is_signed = matches!(self.marker, Marker::I8 | Marker::I16 | Marker::I32 | Marker::I64);
-        let range = if is_signed { -count / 2..count / 2 } else { 0..count };
-        if width == 0 || !range.contains(&number) {
-            return None;
-        }
-        Some([&[self.marker.to_u8()], &number.to_be_bytes()[16 - width..]].concat())
-    }
-}
-
-/// The length of the valid value at the start of `bytes`.
-fn value_length(bytes: &[u8]) -> usize {
-    let mut length = 0;
-    let mut values_left = 1;
-    while values_left > 0 {
-        let head = ValueHeader::parse(&bytes[length..]);
-        length += head.size + head.data;
-        values_left = values_left - 1 + head.children;
-    }
-    length
 }
 
 #[cfg(test)]
