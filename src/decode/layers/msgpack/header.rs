@@ -90,4 +90,3 @@ pub(super) fn value_length(bytes: &[u8]) -> usize {
     }
     length
 }
-
