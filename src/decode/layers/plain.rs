@@ -25,20 +25,8 @@ const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
 const BINARY_TYPES: [&str; 4] = ["image/", "audio/", "video/", "font/"];
 
 /// The ends of media types whose content is binary.
-const BINARY_SUBTYPES: [&str; 12] = [
-    "octet-stream",
-    "protobuf",
-    "proto",
-    "grpc",
-    "grpc-web",
-    "flatbuffers",
-    "thrift",
-    "amf",
-    "cbor",
-    "bson",
-    "msgpack",
-    "binary",
-];
+const BINARY_SUBTYPES: [&str; 11] =
+    ["protobuf", "proto", "grpc", "grpc-web", "flatbuffers", "thrift", "amf", "cbor", "bson", "msgpack", "binary"];
 
 /// Whether the text starts as a JSON object or array does.
 pub fn starts_like_json(text: &[u8]) -> bool {
@@ -59,12 +47,20 @@ pub fn decode_json_or_msgpack(bytes: &[u8], trace: &mut LayerTrace) -> Result<Js
 /// control characters give it away.
 pub fn as_text<'a>(payload: &'a [u8], content_type: &str) -> Option<&'a str> {
     let text = str::from_utf8(payload).ok()?;
-    let is_declared_binary = is_binary_media(content_type) && !text.starts_with("<?xml");
-    if is_declared_binary || has_binary_controls(payload) { None } else { Some(text) }
+    if is_binary_by_media_type(text, content_type) || has_binary_controls(payload) { None } else { Some(text) }
 }
 
-fn is_binary_media(content_type: &str) -> bool {
+/// Whether a payload's media type makes it binary, although it is valid UTF-8.
+fn is_binary_by_media_type(text: &str, content_type: &str) -> bool {
+    if text.starts_with("<?xml") {
+        return false;
+    }
     let media = MediaType::new(content_type).essence().to_ascii_lowercase();
+    // Unity gives this type to any upload, and CDNs to any asset, so it is often text. But these three characters are
+    // also tags of protobuf's field 1, and a short message may have no other control character.
+    if media.ends_with("octet-stream") {
+        return text.starts_with(['\t', '\n', '\r']);
+    }
     // SVG images and playlists are text.
     if media.ends_with("+xml") || media.ends_with("mpegurl") {
         return false;
@@ -171,12 +167,19 @@ mod tests {
 
     #[test]
     fn binary_that_is_valid_utf8_is_not_text() {
-        let cases: [(&str, &str, bool); 9] = [
+        let cases: [(&str, &str, bool); 16] = [
             ("\n\x05alice\x12\x03abc", "", false),
             ("\n\x05alice\x12\x03abc", "text/html", false),
             ("\n\x1eabcdefghijklmnopqrstuvwxyz0123", "", false),
             ("\n\tabcdefghi", "application/x-protobuf", false),
-            ("abc", "Application/Octet-Stream; charset=utf-8", false),
+            ("abcdefghi", "application/grpc", false),
+            ("abcdefghi", "image/png", false),
+            ("id=7&name=alice", "Application/Octet-Stream; charset=utf-8", true),
+            ("id,name\r\n7,alice\r\n", "binary/octet-stream", true),
+            ("\n\tabcdefghi", "application/octet-stream", false),
+            ("\tabcdefgh", "application/octet-stream", false),
+            ("\rabcd", "application/octet-stream", false),
+            ("abc\x01", "application/octet-stream", false),
             ("<svg/>", "image/svg+xml", true),
             ("one\r\n\ttwo \x1b[31m", "", true),
             ("40\x1e42[]", "text/plain", true),

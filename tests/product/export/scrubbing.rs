@@ -37,6 +37,23 @@ fn exported(tap: &Tap, more: &[&str]) -> (String, String) {
 }
 
 #[test]
+fn text_sent_as_octet_stream_is_scrubbed_and_protobuf_is_left_out() {
+    let upload = |text: &str| {
+        let mut entry = entry("POST", "http://game.test/save", &Value::Null, &json!({}));
+        entry["request"]["headers"][0]["value"] = "application/octet-stream".into();
+        entry["request"]["postData"]["text"] = text.into();
+        entry
+    };
+    let tap = Tap::new();
+    write_har(&tap, "uploads.har", &[upload("stage=volcano&password=Lantern4otter9Qx"), upload("\n\tHeron7oak")]);
+    tap.run(&["import", "uploads.har"]);
+
+    let (text, _) = exported(&tap, &[]);
+    assert!(text.contains("stage=volcano&password="), "{text}");
+    assert!(!text.contains("Lantern4otter9Qx") && !text.contains("Heron7oak"), "{text}");
+}
+
+#[test]
 fn hosts_that_were_never_read_stay_out() {
     let tap = Tap::new();
     let mut writer = Store::open(&tap.path("store")).unwrap().create("evening").unwrap();
