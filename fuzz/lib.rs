@@ -72,6 +72,6 @@ pub fn import(path: PathBuf, key_logs: &[PathBuf]) -> Vec<Record> {
 pub fn show(games: &Games, records: &[Record]) {
     for record in records {
         serde_json::from_str::<serde::de::IgnoredAny>(record.to_json().as_str()).unwrap();
-        let _ = (shadowtap::present::summary(games, record), games.rewrite_text(&mut record.clone(), &record.body_json()));
+        let _ = (shadowtap::present::summary(games, record), games.rewrite(&mut record.clone(), &record.body_json()));
     }
 }

@@ -4,75 +4,120 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::{
-    DecodeError, Games,
+    DecodeError, Game, Games,
     layers::{LayerTrace, compression, json, plain},
     socketio,
 };
 use crate::model::{Body, Json, JsonRef, Kind, Layer, Opcode, Record, Transport};
 
+/// A JSON value in a form that [`Games::rewrite`] accepts: a [`serde_json::Value`], or [`Json`] text.
+pub trait ToJson {
+    fn to_json(&self) -> Json;
+}
+
+impl ToJson for Json {
+    fn to_json(&self) -> Json {
+        self.clone()
+    }
+}
+
+impl ToJson for Value {
+    fn to_json(&self) -> Json {
+        Json::from_serialize(self)
+    }
+}
+
+impl<T: ToJson> ToJson for &T {
+    fn to_json(&self) -> Json {
+        T::to_json(self)
+    }
+}
+
 impl Games {
     /// Gives a record a new body, with the wire bytes and headers that go with it.
-    pub fn rewrite(&self, record: &mut Record, body: &Value) -> Result<(), DecodeError> {
-        self.rewrite_text(record, &Json::from_serialize(body))
-    }
-
-    /// As [`Self::rewrite`], for a body that is JSON text.
     ///
-    /// All that `body` shares with the record's present body keeps its bytes, even if it went through a tree that
+    /// Whatever `body` shares with the record's present body keeps its bytes, even if it went through a tree that
     /// respelled its numbers or merged its repeated keys.
-    pub fn rewrite_text(&self, record: &mut Record, body: &Json) -> Result<(), DecodeError> {
-        let body = match record.body.json() {
-            Some(old) if old != body => json::restore(old, body),
-            _ => body.clone(),
-        };
-        let game = self.of(record).filter(|_| record.kind != Kind::Ack);
-        let encode = |record: &mut Record| match game {
-            Some(game) => game.codec().encode(record, &body),
-            None => plain::rewrite(&original_payload(record), content_type(record), &body, &record.layers),
-        };
-        let raw = match record.transport {
-            Transport::None | Transport::Decoded => Vec::new(),
-            Transport::WebSocket(Opcode::Close) => close_payload(&body)?,
-            Transport::WebSocket(_) | Transport::Tcp => encode(record)?,
-            Transport::SocketIo(_) if game.is_none() => socketio::write(record, &body)?,
-            Transport::SocketIo(_) => {
-                let arguments = Json::array([Json::binary(&encode(record)?)]);
-                socketio::write(record, &arguments)?
-            }
-            Transport::Http => {
-                let mut raw = encode(record)?;
-                // A `HEAD` or 304 response keeps the length of the body that it does not have.
-                if let Some(http) = record.http.as_mut().filter(|_| record.size > 0 || !raw.is_empty()) {
-                    raw = compression::encode_content_like(http, raw, &record.layers)?;
-                    if http.header("transfer-encoding").is_none() {
-                        http.set_header("Content-Length", &raw.len().to_string());
-                    }
-                }
-                raw
-            }
-        };
+    pub fn rewrite(&self, record: &mut Record, body: &impl ToJson) -> Result<(), DecodeError> {
+        let mut body = body.to_json();
+        if let Some(old) = record.body.json()
+            && *old != body
+        {
+            body = json::restore(old, &body);
+        }
+
+        // An ack's arguments are in no game's layers.
+        let game = if record.kind == Kind::Ack { None } else { self.of(record) };
+        let raw = encode_raw(game, record, &body)?;
+
         record.set_raw(raw.into());
         record.spilled = false;
         record.body = if body.node() == JsonRef::NULL { Body::None } else { Body::Json(body) };
         Ok(())
     }
+
+    #[doc(hidden)]
+    pub fn rewrite_text(&self, record: &mut Record, body: &Json) -> Result<(), DecodeError> {
+        self.rewrite(record, body)
+    }
 }
 
-/// The payload that [`Codec::encode`](super::Codec::encode) replaces. It is empty where the record has no bytes of its own.
-pub fn original_payload(record: &Record) -> Bytes {
-    let payload = match (&record.transport, &record.http) {
-        _ if record.size == 0 => None,
-        (Transport::None | Transport::Decoded, _) => None,
-        (Transport::SocketIo(_), _) => socketio::attachments(record).into_iter().next(),
-        (Transport::Http, Some(http)) => {
-            compression::decode_content(http, &record.raw, &mut LayerTrace::default()).ok()
+/// Returns the record's wire bytes for `body`: its payload, within whatever its transport adds.
+fn encode_raw(game: Option<&Game>, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
+    match record.transport {
+        Transport::None | Transport::Decoded => Ok(Vec::new()),
+        Transport::WebSocket(Opcode::Close) => encode_close_payload(body),
+        Transport::WebSocket(_) | Transport::Tcp => encode_payload(game, record, body),
+        Transport::SocketIo(_) if game.is_none() => socketio::write(record, body),
+        Transport::SocketIo(_) => {
+            let attachment = encode_payload(game, record, body)?;
+            socketio::write(record, &Json::array([Json::binary(&attachment)]))
         }
-        _ => Some(record.raw.clone()),
-    };
-    payload.unwrap_or_default()
+        Transport::Http => {
+            let payload = encode_payload(game, record, body)?;
+            encode_http_body(record, payload)
+        }
+    }
 }
 
-/// The media type of a record's payload. A WebSocket's text is UTF-8, whatever it says of itself.
+fn encode_payload(game: Option<&Game>, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
+    match game {
+        Some(game) => game.codec().encode(record, body),
+        None => plain::rewrite(&original_payload(record), content_type(record), body, &record.layers),
+    }
+}
+
+/// Applies the record's `Content-Encoding` to a payload, and updates its `Content-Length`.
+fn encode_http_body(record: &mut Record, payload: Vec<u8>) -> Result<Vec<u8>, DecodeError> {
+    let Some(http) = &mut record.http else { return Ok(payload) };
+    // A `HEAD` or 304 response keeps the length of the body that it does not have.
+    if record.size == 0 && payload.is_empty() {
+        return Ok(payload);
+    }
+    let encoded = compression::encode_content_like(http, payload, &record.layers)?;
+    if http.header("transfer-encoding").is_none() {
+        http.set_header("Content-Length", &encoded.len().to_string());
+    }
+    Ok(encoded)
+}
+
+/// Returns the payload that [`Codec::encode`](super::Codec::encode) replaces. It is empty if the record has no bytes of
+/// its own.
+pub fn original_payload(record: &Record) -> Bytes {
+    if record.size == 0 {
+        return Bytes::new();
+    }
+    match (&record.transport, &record.http) {
+        (Transport::None | Transport::Decoded, _) => Bytes::new(),
+        (Transport::SocketIo(_), _) => socketio::attachments(record).into_iter().next().unwrap_or_default(),
+        (Transport::Http, Some(http)) => {
+            compression::decode_content(http, &record.raw, &mut LayerTrace::default()).unwrap_or_default()
+        }
+        _ => record.raw.clone(),
+    }
+}
+
+/// Returns the media type of a record's payload. A WebSocket's text is UTF-8, whatever it says of itself.
 pub fn content_type(record: &Record) -> &str {
     match record.transport {
         Transport::WebSocket(Opcode::Text) => plain::UTF8_TEXT,
@@ -80,13 +125,14 @@ pub fn content_type(record: &Record) -> &str {
     }
 }
 
-/// The payload of a WebSocket's close message.
-fn close_payload(body: &Json) -> Result<Vec<u8>, DecodeError> {
+/// Encodes the code and the reason of a WebSocket's close message.
+fn encode_close_payload(body: &Json) -> Result<Vec<u8>, DecodeError> {
     if body.node() == JsonRef::NULL {
         return Ok(Vec::new());
     }
     let code = body.node().get("code").and_then(JsonRef::as_integer).and_then(|code| u16::try_from(code).ok());
     let code = code.ok_or_else(|| DecodeError::new(Layer::Frame, "a close message needs a code"))?;
     let reason = body.node().get("reason").unwrap_or(JsonRef::NULL);
-    Ok([&code.to_be_bytes(), &plain::rewrite(&[], plain::UTF8_TEXT, &reason.into(), &[])?[..]].concat())
+    let reason = plain::rewrite(&[], plain::UTF8_TEXT, &reason.into(), &[])?;
+    Ok([&code.to_be_bytes(), &reason[..]].concat())
 }

@@ -150,7 +150,7 @@ impl Fixtures {
         if !is_understood && record.key.is_none() && self.games.of(&record).is_some_and(|game| !game.is_dormant()) {
             record.notes.push(Note::Locked);
         }
-        match is_understood && self.games.rewrite_text(&mut decoded, &ours).is_ok() {
+        match is_understood && self.games.rewrite(&mut decoded, &ours).is_ok() {
             true => decoded,
             false => Record { transport: Transport::Decoded, raw: Bytes::new(), ..record },
         }

@@ -57,7 +57,7 @@ impl NdjsonReader {
         };
 
         let mut encoded = Record { transport, ..record.clone() };
-        match self.games.rewrite_text(&mut encoded, &record.body_json()) {
+        match self.games.rewrite(&mut encoded, &record.body_json()) {
             Ok(()) => Record { size: record.size, ..encoded },
             Err(_) => record,
         }

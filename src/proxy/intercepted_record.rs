@@ -63,7 +63,7 @@ pub(super) fn with_body(games: &Games, record: &Record, body: &Json) -> Result<O
     ensure!(record.status() != Some(206), "a 206 response holds only a part of its body");
     ensure!(record.size > 0 || record.http.as_ref().is_none_or(may_have_body), "such a message can have no body");
     let mut edited = Record { undecoded: None, ..record.clone() };
-    games.rewrite_text(&mut edited, body).context("the new body cannot be encoded")?;
+    games.rewrite(&mut edited, body).context("the new body cannot be encoded")?;
     // Encoding puts back the original's spellings, which may leave no difference.
     if record.undecoded.is_none() && edited.body == record.body {
         return Ok(None);

@@ -205,7 +205,7 @@ impl Scrubber {
             }
             (_, Some(body)) => {
                 forget_digests(record);
-                games.rewrite_text(record, body).ok()
+                games.rewrite(record, body).ok()
             }
         };
         record.body = body;

@@ -16,7 +16,7 @@ use crate::{
 pub(super) fn answer(games: &Games, question: &Record, file: &Path) -> Result<Bytes> {
     let (body, is_json) = read_body(file)?;
     let mut answer = Record { dir: question.dir.opposite(), size: 0, body: Body::None, ..question.clone() };
-    let encode = |answer: &mut Record| games.rewrite_text(answer, &body).context("the file cannot be encoded");
+    let encode = |answer: &mut Record| games.rewrite(answer, &body).context("the file cannot be encoded");
     let Some(request) = &question.http else {
         let packet = question.packet().filter(|packet| !packet.polled).context("an ack cannot be added to polling")?;
         (answer.kind, answer.transport) = (Kind::Ack, Transport::SocketIo(PacketFraming::clone(packet)));
