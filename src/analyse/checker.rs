@@ -2,66 +2,93 @@
 
 use std::collections::BTreeMap;
 
+use super::game_checks::{CheckRun, GameChecks};
 use crate::{
-    analyse::{CheckRun, GameChecks},
     decode::Games,
     model::{Dir, Finding, Findings, Kind, Protocol, Record, RuleId, SkippedCheck, Time, text},
 };
 
+const SWITCHING_PROTOCOLS: u16 = 101;
+
+/// Feeds records to every game's checks, collects their findings, and counts the records that nothing could check.
 pub struct Checker {
     games: Games,
-    checks: Vec<Box<dyn CheckRun>>,
+    runs: Vec<Box<dyn CheckRun>>,
     findings: Findings,
-    /// Records of the games that have no checks of their own.
-    unrefereed: BTreeMap<Protocol, u64>,
-    /// Records that are no game's.
-    foreign: u64,
-    bodiless: u64,
-    /// Places where the store could not take the traffic.
-    holes: u64,
+    /// How many records belong to games that have no checks of their own, by protocol.
+    records_without_checks: BTreeMap<Protocol, u64>,
+    records_without_game: u64,
+    records_without_body: u64,
+    /// How many times the store could not take the traffic.
+    recording_gaps: u64,
 }
 
 impl Checker {
     pub fn new(games: &Games) -> Self {
-        let checks = games.extensions::<dyn GameChecks>().map(GameChecks::start_checks).collect();
-        let (findings, unrefereed) = Default::default();
-        Self { games: games.clone(), checks, findings, unrefereed, foreign: 0, bodiless: 0, holes: 0 }
+        Self {
+            games: games.clone(),
+            runs: games.extensions::<dyn GameChecks>().map(GameChecks::start_checks).collect(),
+            findings: Findings::default(),
+            records_without_checks: BTreeMap::new(),
+            records_without_game: 0,
+            records_without_body: 0,
+            recording_gaps: 0,
+        }
     }
 
-    /// Takes the next record. Several recordings may be interleaved, if their [`Record::session`]s differ.
+    /// Checks the next record. Several recordings may be interleaved, if their [`Record::session`]s differ.
     /// A record whose body is still arriving may be given again once it is whole.
     pub fn push(&mut self, record: &Record) {
-        self.checks.iter_mut().for_each(|checks| checks.read(record, &mut self.findings));
-        self.holes += u64::from(record.marks_gap());
+        for run in &mut self.runs {
+            run.read(record, &mut self.findings);
+        }
+        if record.marks_gap() {
+            self.recording_gaps += 1;
+        }
         if matches!(record.kind, Kind::Control | Kind::Error) || record.is_unfinished() {
             return;
         }
-        self.bodiless += u64::from(record.is_body_unknown());
-        match self.games.of(record) {
-            None => self.foreign += u64::from(record.status() != Some(101) && record.header("upgrade").is_none()),
-            Some(game) if game.extension::<dyn GameChecks>().is_some() => {}
-            Some(_) => {
-                *self.unrefereed.entry(record.protocol.clone()).or_default() += 1;
-                if let Some(failure) = &record.failure {
-                    let message = failure_in_words(record, failure);
-                    let finding = Finding::for_record(RuleId::RESULT_CODE, record, &message);
-                    self.findings.add(&message, Finding { quotes_traffic: true, ..finding });
-                }
+        if record.is_body_unknown() {
+            self.records_without_body += 1;
+        }
+
+        let Some(game) = self.games.of(record) else {
+            let is_upgrade = record.status() == Some(SWITCHING_PROTOCOLS) || record.header("upgrade").is_some();
+            if !is_upgrade {
+                self.records_without_game += 1;
             }
+            return;
+        };
+        if game.extension::<dyn GameChecks>().is_none() {
+            self.check_for_failure(record);
         }
     }
 
-    /// Lets answers become overdue while nothing arrives. Only for a capture that is running now.
+    /// The only check for a game that has none of its own: whether its codec marked the record as failed.
+    fn check_for_failure(&mut self, record: &Record) {
+        *self.records_without_checks.entry(record.protocol.clone()).or_default() += 1;
+        if let Some(failure) = &record.failure {
+            let message = describe_failure(record, failure);
+            let finding = Finding::for_record(RuleId::RESULT_CODE, record, &message);
+            self.findings.add(&message, Finding { quotes_traffic: true, ..finding });
+        }
+    }
+
+    /// Lets answers become overdue while nothing arrives. Call it only for a capture that is running now.
     pub fn tick(&mut self, now: Time) {
-        self.checks.iter_mut().for_each(|checks| checks.tick(now, &mut self.findings));
+        for run in &mut self.runs {
+            run.tick(now, &mut self.findings);
+        }
     }
 
-    /// The recordings have ended, so what has not come is missing.
+    /// Ends the recordings, so that every answer which has not come is reported as missing.
     pub fn finish(&mut self) {
-        self.checks.iter_mut().for_each(|checks| checks.finish(&mut self.findings));
+        for run in &mut self.runs {
+            run.finish(&mut self.findings);
+        }
     }
 
-    /// Those that are certain so far. A finding keeps its position, and grows as its fault repeats.
+    /// The findings that are certain so far. A finding keeps its position, and grows as its fault repeats.
     pub fn findings(&self) -> &[Finding] {
         self.findings.list()
     }
@@ -71,33 +98,36 @@ impl Checker {
         self.findings.take_changed()
     }
 
-    /// What was looked at, such as "14 turn boundaries".
+    /// What the checks looked at, such as "14 turn boundaries".
     pub fn coverage(&self) -> Vec<String> {
-        self.checks.iter().flat_map(|checks| checks.checked()).collect()
+        self.runs.iter().flat_map(|run| run.checked()).collect()
     }
 
     /// The checks that could not be made.
     pub fn skipped_checks(&self) -> Vec<SkippedCheck> {
-        let mut all: Vec<SkippedCheck> = self.checks.iter().flat_map(|checks| checks.unchecked()).collect();
-        let mut skipped = |count: u64, why: String| {
-            all.extend((count > 0).then(|| SkippedCheck::new(text::pluralize(count, "record"), why)));
+        let mut skipped: Vec<SkippedCheck> = self.runs.iter().flat_map(|run| run.unchecked()).collect();
+        let mut add = |count: u64, noun: &str, why: &str| {
+            if count > 0 {
+                skipped.push(SkippedCheck::new(text::pluralize(count, noun), why));
+            }
         };
-        for (protocol, &count) in &self.unrefereed {
-            skipped(count, format!("{protocol} is checked only for answers that say they failed"));
+        for (protocol, &count) in &self.records_without_checks {
+            add(count, "record", &format!("{protocol} is checked only for answers that say they failed"));
         }
-        skipped(self.foreign, "of no game that has checks".into());
-        skipped(self.bodiless, "the body is missing or not decoded".into());
-        if self.holes > 0 {
-            all.push(SkippedCheck::new(text::pluralize(self.holes, "gap"), "the store could not be written meanwhile"));
-        }
-        all.extend(self.findings.overflow());
-        all
+        add(self.records_without_game, "record", "of no game that has checks");
+        add(self.records_without_body, "record", "the body is missing or not decoded");
+        add(self.recording_gaps, "gap", "the store could not be written meanwhile");
+
+        skipped.extend(self.findings.overflow());
+        skipped
     }
 }
 
-/// A plain message answers nothing, so it did not fail: it tells of a failure, often by its name alone.
-fn failure_in_words(record: &Record, failure: &str) -> String {
-    let (name, sender) = (&record.name, if record.dir == Dir::Up { "client" } else { "server" });
+/// Words a record's failure for a finding. A plain message answers nothing, so it did not fail: it reports a failure,
+/// often by its name alone.
+fn describe_failure(record: &Record, failure: &str) -> String {
+    let name = &record.name;
+    let sender = if record.dir == Dir::Up { "client" } else { "server" };
     match record.kind {
         Kind::Message if failure == name => format!("the {sender} reports {name}"),
         Kind::Message => format!("the {sender} reports {name}: {failure}"),

@@ -1,311 +1,160 @@
-//! Where one recording's messages differ in shape from a reference's. Values do not count.
+//! Compares a recording with a reference, for `diff` and `verify`. Only keys and types count, and values do not.
 
 use foldhash::HashSet;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{
-    Baseline, IgnorePattern, RecordingShapes,
-    example::{Example, Quoter, Step},
-    shapes::MessageShape,
-    value_shape::{FieldShape, ValueShape, type_name},
+    game_checks::GameChecks,
+    message_diff::MessageDiff,
+    quoter::Quoter,
+    shapes::{MessageShape, RecordingShapes},
+    suppress::{Baseline, IgnorePattern},
 };
 use crate::{
-    analyse::{DiffTolerance, GameChecks},
     decode::Games,
-    model::{Finding, FindingDetail, JsonRef, JsonType, Record, RuleId, SkippedCheck, text},
+    model::{Finding, Protocol, Record, RuleId, SkippedCheck},
     scrub::Scrubber,
 };
 
-/// How many columns of a value are quoted.
-const QUOTED: usize = 100;
-
+/// The settings with which messages are compared to a reference.
 #[derive(Default)]
 pub struct ShapeComparer {
     pub games: Games,
-    /// Keys that the reference does not have are findings too.
+    /// Whether keys that the reference does not have are findings too.
     pub strict: bool,
+    /// Whether findings quote values without scrubbing them.
     pub keep_secrets: bool,
     pub ignored: Vec<IgnorePattern>,
     pub baseline: Baseline,
-    /// What the rest of a recording showed to be secret, where only some of its records are compared.
+    /// The secrets of a whole recording, for when only some of its records are compared.
     pub scrubber: Option<Scrubber>,
 }
 
 impl ShapeComparer {
-    /// One message against the one that it should be like, whatever their names. Each finding, silenced or not, cites `found`.
+    /// Compares one record with the one that it should be like, whatever their names.
+    ///
+    /// Every finding cites `found`. Suppressed findings are returned too.
     pub fn compare_records(&self, reference: &Record, found: &Record) -> Vec<Finding> {
-        let [reference, found] = [reference, found].map(|record| {
-            let mut shapes = RecordingShapes::default();
-            shapes.add(record);
-            shapes
-        });
-        let mut findings = Vec::new();
-        let mut quoter = self.quoter(&reference, &found);
-        if let ([reference], [found]) = (&reference.messages()[..], &found.messages()[..]) {
-            self.message(reference, found, &mut quoter, &mut findings);
+        let reference = shape_of_record(reference);
+        let source = shape_of_record(found);
+        match (&reference.messages()[..], &source.messages()[..]) {
+            ([expected], [found]) => self.compare_messages(expected, found, &mut self.quoter(&reference, &source)),
+            _ => Vec::new(),
         }
-        findings
     }
 
-    /// Every finding, silenced or not, and what `source` is not the kind of file to hold.
+    /// Compares each kind of message in `source` with the same kind in `reference`.
+    ///
+    /// Returns every finding, suppressed or not, and the checks that the kind of file that `source` is does not allow.
     pub fn compare_recordings(
         &self,
         reference: &RecordingShapes,
         source: &RecordingShapes,
     ) -> (Vec<Finding>, Vec<SkippedCheck>) {
-        let (mut findings, mut quoter) = (Vec::new(), self.quoter(reference, source));
+        let mut quoter = self.quoter(reference, source);
+        let mut findings = Vec::new();
         for found in source.messages() {
             if let Some(expected) = reference.counterpart(found) {
-                self.message(expected, found, &mut quoter, &mut findings);
+                findings.extend(self.compare_messages(expected, found, &mut quoter));
             }
         }
-        let unchecked = missing_messages(reference, source, &quoter, &mut findings);
-        (findings, unchecked)
+        let skipped = report_missing_messages(reference, source, &quoter, &mut findings);
+        (findings, skipped)
     }
 
-    /// Whether `--ignore` or the baseline says that it is known.
+    /// Whether `--ignore` or the baseline hides a finding.
     pub fn is_suppressed(&self, finding: &Finding) -> bool {
-        self.ignored.iter().any(|ignore| ignore.matches(finding)) || self.baseline.contains(finding)
+        self.ignored.iter().any(|pattern| pattern.matches(finding)) || self.baseline.contains(finding)
     }
 
     fn quoter<'a>(&'a self, reference: &'a RecordingShapes, source: &'a RecordingShapes) -> Quoter<'a> {
         let mut quoter = Quoter::new(&self.games, self.keep_secrets, vec![reference, source]);
-        quoter.wider = self.scrubber.as_ref();
+        quoter.outer_scrubber = self.scrubber.as_ref();
         quoter
     }
 
-    fn message(
-        &self,
-        reference: &MessageShape,
-        source: &MessageShape,
-        quoter: &mut Quoter,
-        findings: &mut Vec<Finding>,
-    ) {
-        let referee = self.games.extension_for::<dyn GameChecks>(&reference.first().record);
-        let mut pair = Pair { message: reference, referee, strict: self.strict, path: Vec::new(), quoter, findings };
-        pair.slots(&reference.body, &source.body);
+    fn compare_messages(&self, reference: &MessageShape, source: &MessageShape, quoter: &mut Quoter) -> Vec<Finding> {
+        let game_checks = self.games.extension_for::<dyn GameChecks>(&reference.first().record);
+        MessageDiff::new(reference, game_checks, self.strict, quoter).compare_with(source)
     }
 }
 
-/// Walks the two shapes of one message together.
-struct Pair<'a, 'b> {
-    message: &'a MessageShape,
-    referee: Option<&'a dyn GameChecks>,
-    strict: bool,
-    path: Vec<Step>,
-    quoter: &'a mut Quoter<'b>,
-    findings: &'a mut Vec<Finding>,
+fn shape_of_record(record: &Record) -> RecordingShapes {
+    let mut shapes = RecordingShapes::default();
+    shapes.add(record);
+    shapes
 }
 
-impl Pair<'_, '_> {
-    fn leeway(&self) -> DiffTolerance {
-        let path: Vec<&str> = self.path.iter().map(Step::as_str).collect();
-        self.referee.map_or(DiffTolerance::None, |referee| referee.tolerance(&self.message.protocol, &path))
+/// A class of messages that another tool records either all of or none of, such as HTTP responses.
+#[derive(PartialEq, Eq, Hash)]
+struct MessageCategory<'a> {
+    protocol: &'a Protocol,
+    role: &'static str,
+    /// The Socket.IO event.
+    event: Option<&'a str>,
+}
+
+impl<'a> MessageCategory<'a> {
+    fn of(message: &'a MessageShape) -> Self {
+        Self { protocol: &message.protocol, role: message.role(), event: message.first().record.event.as_deref() }
     }
 
-    fn within(&mut self, step: Step, compare: impl FnOnce(&mut Self)) {
-        self.path.push(step);
-        if self.leeway() != DiffTolerance::Ignored {
-            compare(self);
+    fn describe(&self) -> String {
+        match self.event {
+            Some(event) => format!("{} {} ({event})", self.protocol, self.role),
+            None => format!("{} {}", self.protocol, self.role),
         }
-        self.path.pop();
-    }
-
-    fn slots(&mut self, reference: &ValueShape, source: &ValueShape) {
-        if reference.shapes().all(|shape| shape == JsonType::Null) {
-            return;
-        }
-        self.types(reference, source);
-        if let (Some(reference), Some(source)) = (&reference.items, &source.items) {
-            self.within(Step::Items, |pair| pair.slots(reference, source));
-        }
-        if reference.objects() == 0 || source.objects() == 0 {
-            return;
-        }
-        if reference.is_map == source.is_map {
-            return self.objects(reference, source);
-        }
-        let mut maps = [reference.clone(), source.clone()];
-        maps.iter_mut().for_each(ValueShape::make_map);
-        self.objects(&maps[0], &maps[1]);
-    }
-
-    fn types(&mut self, reference: &ValueShape, source: &ValueShape) {
-        let (leeway, has) = (self.leeway(), |shape| reference.of(shape).count > 0);
-        let stands_in = |shape| matches!(leeway, DiffTolerance::Either(one, other) if shape == one && has(other) || shape == other && has(one));
-        let wrong: Vec<JsonType> = source.shapes().filter(|&shape| !has(shape) && !stands_in(shape)).collect();
-        let Some(&first_wrong) = wrong.first() else { return };
-        let count = wrong.iter().map(|&shape| source.of(shape).count).sum();
-        let message = format!(
-            "{} is {} where the reference has {}{}",
-            self.place(),
-            type_names(wrong.iter().copied()),
-            type_names(reference.shapes()),
-            share(count, source.count())
-        );
-        let evidence = [self.typical("reference", reference), self.quote_type("found", source, first_wrong)];
-        self.report(RuleId::TYPE_CHANGED, message, count, evidence);
-    }
-
-    fn objects(&mut self, reference: &ValueShape, source: &ValueShape) {
-        let mut extra = source.fields_in_order();
-        extra.retain(|field| reference.field(&field.token).is_none());
-        // In a list of one-key objects the key names an operation, and which ones come depends on the play.
-        let are_operations =
-            self.path.last() == Some(&Step::Items) && !(reference.is_wide || source.is_wide) && source.fields.len() > 1;
-        for expected in reference.fields_in_order() {
-            let found = source.field(&expected.token);
-            let lacking = source.objects() - found.map_or(0, |found| found.count);
-            let name = expected.name.to_lowercase();
-            let miscased = extra.iter().position(|other| lacking > 0 && other.name.to_lowercase() == name);
-            let miscased = miscased.map(|position| extra.remove(position));
-            self.within(Step::Key(expected.name.clone()), |pair| {
-                let is_required = match pair.leeway() {
-                    _ if expected.absent.is_some() || are_operations => false,
-                    DiffTolerance::Optional => false,
-                    DiffTolerance::Situational => found.is_none(),
-                    _ => true,
-                };
-                match miscased {
-                    Some(miscased) => pair.key_case(expected, miscased, source),
-                    None if is_required && lacking > 0 => pair.missing_key(expected, source, lacking, &extra),
-                    None => {}
-                }
-                if let Some(found) = found {
-                    pair.slots(&expected.slot, &found.slot);
-                }
-            });
-        }
-        if self.strict && !are_operations {
-            for field in extra {
-                self.within(Step::Key(field.name.clone()), |pair| pair.extra_key(field, source));
-            }
-        }
-        if let (Some(expected), Some(found)) = (&reference.entries, &source.entries) {
-            self.within(Step::Entries { all: reference.is_map }, |pair| pair.slots(expected, found));
-        }
-    }
-
-    fn missing_key(&mut self, expected: &FieldShape, source: &ValueShape, lacking: u64, extra: &[&FieldShape]) {
-        let mut message = format!("{} is missing{}", self.place(), share(lacking, source.objects()));
-        let near = text::closest_match(&expected.name, extra.iter().map(|field| field.name.as_str()));
-        if let Some(near) = near.filter(|_| expected.name.len() > 3) {
-            message += &format!("; is {:?} meant for it?", self.quoter.key(near));
-        }
-        let example = source.field(&expected.token).map_or(&source.of(JsonType::Object).first, |found| &found.absent);
-        let lacks = |node: JsonRef| node.json_type() == JsonType::Object && node.get(&expected.name).is_none();
-        let found = quote(self.quoter, "found", example.as_ref(), &self.path[..self.path.len() - 1], &lacks);
-        let evidence = [self.typical("reference", &expected.slot), found];
-        self.report(RuleId::MISSING_KEY, message, lacking, evidence);
-    }
-
-    fn key_case(&mut self, expected: &FieldShape, found: &FieldShape, source: &ValueShape) {
-        let message = format!(
-            "{} is spelled {:?}{}",
-            self.place(),
-            self.quoter.key(&found.name),
-            share(found.count, source.objects())
-        );
-        let path = [&self.path[..self.path.len() - 1], &[Step::Key(found.name.clone())]].concat();
-        let mut spelled = quote(self.quoter, "found", found.slot.first_example(), &path, &|_| true);
-        let mut proper = self.typical("reference", &expected.slot);
-        spelled.text.insert_str(0, &self.quoter.key(&format!("{}:", found.token)));
-        proper.text.insert_str(0, &self.quoter.key(&format!("{}:", expected.token)));
-        self.report(RuleId::KEY_CASE, message, found.count, [proper, spelled]);
-    }
-
-    fn extra_key(&mut self, found: &FieldShape, source: &ValueShape) {
-        let message = format!("{} is not in the reference{}", self.place(), share(found.count, source.objects()));
-        let evidence = [self.typical("found", &found.slot)];
-        self.report(RuleId::EXTRA_KEY, message, found.count, evidence);
-    }
-
-    /// "/data/rank in the load/index response".
-    fn place(&self) -> String {
-        let whole = format!("the {} {}", self.quoter.name(self.message), self.message.role());
-        if self.path.is_empty() {
-            format!("the body of {whole}")
-        } else {
-            format!("{} in {whole}", self.quoter.pointer(&self.path))
-        }
-    }
-
-    fn typical(&mut self, label: &'static str, slot: &ValueShape) -> FindingDetail {
-        self.quote_type(label, slot, slot.shapes().find(|&shape| shape != JsonType::Null).unwrap_or(JsonType::Null))
-    }
-
-    fn quote_type(&mut self, label: &'static str, slot: &ValueShape, shape: JsonType) -> FindingDetail {
-        quote(self.quoter, label, slot.of(shape).first.as_ref(), &self.path, &|node| node.json_type() == shape)
-    }
-
-    /// The source's evidence comes last.
-    fn report<const N: usize>(&mut self, rule: RuleId, message: String, count: u64, evidence: [FindingDetail; N]) {
-        self.findings.push(Finding {
-            dir: Some(self.message.dir),
-            path: Some(self.quoter.pointer(&self.path)),
-            records: evidence[N - 1].records.clone(),
-            count,
-            details: evidence.into(),
-            ..Finding::new(rule, self.quoter.name(self.message), message)
-        });
     }
 }
 
-fn quote(
-    quoter: &mut Quoter,
-    label: &'static str,
-    example: Option<&Example>,
-    path: &[Step],
-    wanted: &dyn Fn(JsonRef) -> bool,
-) -> FindingDetail {
-    let wider = quoter.wider;
-    let value = example.and_then(|example| quoter.quote(example, path, wanted)).map(JsonRef::text);
-    let value = value.map(|value| wider.map_or_else(|| value.into(), |scrubber| scrubber.scrub_text(value)));
-    let text = value.map_or_else(|| "(scrubbed)".into(), |value| text::clip(&value, QUOTED));
-    FindingDetail { label, text, records: example.map(|example| (&example.record).into()).into_iter().collect() }
-}
-
-fn type_names(shapes: impl Iterator<Item = JsonType>) -> String {
-    let with_article = |shape| match shape {
-        JsonType::Null => "null".into(),
-        JsonType::Array | JsonType::Object => format!("an {}", type_name(shape)),
-        _ => format!("a {}", type_name(shape)),
-    };
-    shapes.map(with_article).collect::<Vec<String>>().join(" or ")
-}
-
-fn share(count: u64, total: u64) -> String {
-    if total > 1 { format!(" ({count} of {total})") } else { String::new() }
-}
-
-/// One finding a name. Another tool's file holds only some sorts of message, and does not lack the others.
-fn missing_messages(
+/// Adds a finding for each message name that `reference` has and `source` lacks.
+///
+/// Another tool's file holds only some categories of message. The others are returned as a skipped check instead.
+fn report_missing_messages(
     reference: &RecordingShapes,
     source: &RecordingShapes,
     quoter: &Quoter,
     findings: &mut Vec<Finding>,
 ) -> Vec<SkippedCheck> {
-    let sort =
-        |message: &MessageShape| (message.protocol.clone(), message.role(), message.first().record.event.clone());
-    let (expected, held) = (reference.messages(), source.messages().into_iter().map(sort).collect::<HashSet<_>>());
-    let is_excerpt = !source.is_whole && expected.iter().any(|message| held.contains(&sort(message)));
-    let (mut missing, mut unheld) = (IndexMap::<_, Vec<&MessageShape>>::new(), IndexSet::new());
-    for message in expected.into_iter().filter(|message| !source.has_seen(message)) {
-        if is_excerpt && !held.contains(&sort(message)) {
-            let event = message.first().record.event.as_ref().map(|event| format!(" ({event})")).unwrap_or_default();
-            unheld.insert(format!("{} {}{event}", message.protocol, message.role()));
+    let expected = reference.messages();
+    let recorded: HashSet<MessageCategory> = source.messages().into_iter().map(MessageCategory::of).collect();
+    let is_excerpt =
+        !source.is_from_wire && expected.iter().any(|message| recorded.contains(&MessageCategory::of(message)));
+
+    let mut missing_by_name: IndexMap<_, Vec<&MessageShape>> = IndexMap::new();
+    let mut unrecorded = IndexSet::new();
+    for message in expected {
+        if source.has_seen(message) {
+            continue;
+        }
+        let category = MessageCategory::of(message);
+        if is_excerpt && !recorded.contains(&category) {
+            unrecorded.insert(category.describe());
         } else {
-            missing.entry((&message.protocol, &message.name)).or_default().push(message);
+            missing_by_name.entry((&message.protocol, &message.name)).or_default().push(message);
         }
     }
-    findings.extend(missing.values().map(|messages| {
-        let (first, roles) = (messages[0], messages.iter().map(|message| message.role()).collect::<Vec<_>>());
-        let (name, count) = (quoter.name(first), first.body.count());
-        let message = format!("there is no {name} {}; the reference has {count}", roles.join(" or "));
-        let about = Finding::for_record(RuleId::MISSING_MESSAGE, &first.first().record, message);
-        Finding { name, dir: about.dir.filter(|_| messages.len() == 1), count, ..about }
-    }));
-    let sorts: Vec<String> = unheld.into_iter().collect();
-    let why = format!("the source is another tool's file, and has no {}", sorts.join(", "));
-    (!sorts.is_empty()).then(|| SkippedCheck::new(RuleId::MISSING_MESSAGE, why)).into_iter().collect()
+    for messages in missing_by_name.values() {
+        findings.push(missing_message_finding(messages, quoter));
+    }
+
+    if unrecorded.is_empty() {
+        return Vec::new();
+    }
+    let categories: Vec<String> = unrecorded.into_iter().collect();
+    let why = format!("the source is another tool's file, and has no {}", categories.join(", "));
+    vec![SkippedCheck::new(RuleId::MISSING_MESSAGE, why)]
+}
+
+/// One finding for all the missing `messages` of one name, such as a request and its response.
+fn missing_message_finding(messages: &[&MessageShape], quoter: &Quoter) -> Finding {
+    let first = messages[0];
+    let name = quoter.message_name(first);
+    let count = first.body.count();
+    let roles: Vec<&str> = messages.iter().map(|message| message.role()).collect();
+    let sentence = format!("there is no {name} {}; the reference has {count}", roles.join(" or "));
+
+    let finding = Finding::for_record(RuleId::MISSING_MESSAGE, &first.first().record, sentence);
+    let dir = if messages.len() == 1 { finding.dir } else { None };
+    Finding { name, dir, count, ..finding }
 }

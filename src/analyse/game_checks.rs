@@ -2,40 +2,45 @@
 
 use crate::model::{Findings, JsonType, Protocol, Record, SkippedCheck, Time};
 
+/// The checks that a game adds, which it registers as an extension.
 pub trait GameChecks: Send + Sync {
+    /// Starts a run of the game's checks, which has seen no record yet.
     fn start_checks(&self) -> Box<dyn CheckRun>;
 
-    /// How far a healthy message may differ at that path, in which `*` is each element.
+    /// How far a healthy message may differ from the reference at `path`, in which `*` is any item of an array.
     fn tolerance(&self, protocol: &Protocol, path: &[&str]) -> DiffTolerance;
 }
 
 /// A game's checks over one or more recordings, told apart by [`Record::session`].
 pub trait CheckRun: Send {
-    /// Gets every record, whatever its protocol, each recording's in order.
+    /// Checks the next record. It is given every record, whatever its protocol, and each recording's in order.
     fn read(&mut self, record: &Record, findings: &mut Findings);
 
-    /// Time has passed with no record. Only a live capture has a clock to ask.
+    /// Reports the answers that are overdue at `now`. It is called only during a live capture, while nothing arrives.
     fn tick(&mut self, now: Time, findings: &mut Findings);
 
-    /// Nothing more will come.
+    /// Reports what is still missing, now that the recordings have ended.
     fn finish(&mut self, findings: &mut Findings);
 
+    /// The checks that these recordings did not allow.
     fn unchecked(&self) -> Vec<SkippedCheck>;
 
-    /// What was looked at, such as "14 turn boundaries".
+    /// What the checks looked at, such as "14 turn boundaries".
     fn checked(&self) -> Vec<String>;
 }
 
+/// How a field may differ from the reference without becoming a finding.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum DiffTolerance {
+    /// The field must be present, with a type that the reference has.
     #[default]
     None,
-    /// It depends on what was played, so it is missing only if it never comes at all.
+    /// The field depends on what was played, so it counts as missing only if it never comes at all.
     Situational,
-    /// It is never missing, but is compared where it comes.
+    /// The field never counts as missing, but is compared where it comes.
     Optional,
-    /// These two types stand for each other.
+    /// The field may have either of these types where the reference has the other.
     Either(JsonType, JsonType),
-    /// It is not compared at all.
+    /// The field is not compared at all.
     Ignored,
 }

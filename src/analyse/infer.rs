@@ -1,120 +1,148 @@
-//! Adds one body to its [`Slot`], in a single pass over the compact text.
+//! Adds what one body shows to its message's [`ValueShape`], in a single pass over the JSON text.
+
+use std::sync::Arc;
 
 use super::{
-    example::{Example, Sample},
-    value_shape::{FIELDS, FieldShape, ValueShape, is_id},
+    example::Example,
+    ids::is_id,
+    value_shape::{FieldShape, MAX_FIELDS, ValueShape},
 };
 use crate::model::{Body, Json, JsonScanner, JsonType, NumberForm, Record};
 
-pub(super) fn walk(slot: &mut ValueShape, record: &Record, order: u64) {
-    // The shape of bytes does not depend on their content.
-    let no_bytes = if record.body == Body::Bytes { Some(Json::binary(&[])) } else { None };
-    let body = no_bytes.as_ref().map_or(record.node(), Json::node);
-    Walker { scanner: body.tokens(), record, order, example: None }.value(slot);
+/// Adds the body of `record` to `shape`. `order` is the record's position among all that were read.
+pub(super) fn add_body(shape: &mut ValueShape, record: &Record, order: u64) {
+    let no_bytes;
+    let body = if record.body == Body::Bytes {
+        // The shape of bytes does not depend on their content.
+        no_bytes = Json::binary(&[]);
+        no_bytes.node()
+    } else {
+        record.node()
+    };
+    BodyReader { scanner: body.tokens(), record, order, example: None }.add_value(shape);
 }
 
-struct Walker<'a> {
+struct BodyReader<'a> {
     scanner: JsonScanner<'a>,
     record: &'a Record,
     order: u64,
-    /// A record is copied only once it has shown something new.
-    example: Option<Example>,
+    /// The copy of `record`, which is made only once the record has shown something new.
+    example: Option<Arc<Example>>,
 }
 
-impl Walker<'_> {
-    fn example(&mut self) -> Option<Example> {
-        Some(self.example.get_or_insert_with(|| Sample::of(self.record, self.order)).clone())
+impl BodyReader<'_> {
+    fn example(&mut self) -> Arc<Example> {
+        self.example.get_or_insert_with(|| Example::new(self.record, self.order)).clone()
     }
 
-    fn value(&mut self, slot: &mut ValueShape) {
-        let shape = self.scanner.peek_type();
-        let seen = &mut slot.seen[shape as usize];
-        seen.count += 1;
-        if seen.count == 1 {
-            seen.first = self.example();
+    fn add_value(&mut self, shape: &mut ValueShape) {
+        let json_type = self.scanner.peek_type();
+        let tally = &mut shape.by_type[json_type as usize];
+        tally.count += 1;
+        if tally.count == 1 {
+            tally.first = Some(self.example());
         }
-        match shape {
-            JsonType::Object => self.object(slot),
-            JsonType::Array => self.array(slot),
-            JsonType::Number => slot.has_fractions |= self.scanner.skip_number() == NumberForm::Decimal,
-            _ => self.scanner.skip_value(),
-        }
-    }
 
-    fn array(&mut self, slot: &mut ValueShape) {
-        let mut more = self.scanner.enter_container();
-        while more {
-            self.value(slot.items.get_or_insert_default());
-            more = self.scanner.next_member();
+        match json_type {
+            JsonType::Object => self.add_object(shape),
+            JsonType::Array => self.add_array(shape),
+            JsonType::Number => shape.has_fractions |= self.scanner.skip_number() == NumberForm::Decimal,
+            JsonType::Null | JsonType::Bool | JsonType::String => self.scanner.skip_value(),
         }
     }
 
-    fn object(&mut self, slot: &mut ValueShape) {
-        let number = slot.objects();
-        let (mut previous, mut keys, mut constant) = (None, 0, 0);
-        let mut more = self.scanner.enter_container();
-        while more {
+    fn add_array(&mut self, shape: &mut ValueShape) {
+        let mut has_item = self.scanner.enter_container();
+        while has_item {
+            self.add_value(shape.items.get_or_insert_default());
+            has_item = self.scanner.next_member();
+        }
+    }
+
+    fn add_object(&mut self, shape: &mut ValueShape) {
+        let object_number = shape.object_count();
+        let mut previous_field = None;
+        let mut keys = 0;
+        let mut required_fields = 0;
+
+        let mut has_entry = self.scanner.enter_container();
+        while has_entry {
             keys += 1;
-            match self.key(slot, previous) {
-                Some(position) => {
-                    let field = &mut slot.fields[position];
-                    // A key may come twice in one object.
-                    if std::mem::replace(&mut field.last_object, number) != number {
-                        field.count += 1;
-                        constant += usize::from(field.absent.is_none());
-                    }
-                    self.value(&mut field.slot);
-                    previous = Some(position);
+            if let Some(position) = self.read_key(shape, previous_field) {
+                let field = &mut shape.fields[position];
+                // A key may come twice in one object.
+                if field.last_object != object_number {
+                    field.last_object = object_number;
+                    field.count += 1;
+                    required_fields += usize::from(field.is_required());
                 }
-                None => self.value(slot.entries.get_or_insert_default()),
+                self.add_value(&mut field.shape);
+                previous_field = Some(position);
+            } else {
+                self.add_value(shape.map_values.get_or_insert_default());
             }
-            more = self.scanner.next_member();
+            has_entry = self.scanner.next_member();
         }
-        slot.is_wide |= keys != 1;
-        if constant < slot.constant {
-            slot.constant = constant;
-            for field in slot.fields.iter_mut().filter(|field| field.absent.is_none() && field.last_object != number) {
-                field.absent = self.example();
+
+        shape.has_other_than_one_key |= keys != 1;
+        if required_fields < shape.required_fields {
+            shape.required_fields = required_fields;
+            for field in &mut shape.fields {
+                if field.is_required() && field.last_object != object_number {
+                    field.first_absence = Some(self.example());
+                }
             }
         }
     }
 
-    /// Steps over a key, and gives its field unless it is an id. Keys mostly come in the order of last
-    /// time, and a right guess needs no search and no hash.
-    fn key(&mut self, slot: &mut ValueShape, previous: Option<usize>) -> Option<usize> {
-        let previous = previous.filter(|_| !slot.is_map);
-        let guess = previous.map_or(slot.first, |position| slot.fields[position].next);
-        let start = self.scanner.position();
-        if let Some(field) = slot.fields.get(guess)
-            && self.scanner.skip_key_if(&field.token)
+    /// Reads a key, and returns the position of its field, or `None` if the key is an id.
+    ///
+    /// Keys mostly come in the same order as last time, and a right guess needs no search and no hash.
+    fn read_key(&mut self, shape: &mut ValueShape, previous_field: Option<usize>) -> Option<usize> {
+        // A shape that became a map within this object has lost its fields.
+        let previous_field = previous_field.filter(|_| !shape.is_map);
+        let guess = match previous_field {
+            Some(previous) => shape.fields[previous].likely_next_field,
+            None => shape.likely_first_field,
+        };
+        if let Some(field) = shape.fields.get(guess)
+            && self.scanner.skip_key_if(&field.quoted_key)
         {
             return Some(guess);
         }
-        let key = self.scanner.read_key();
-        let token = key.text();
-        let position = match slot.positions.get(token) {
-            Some(&position) => position,
-            None if slot.is_map || is_id(&token[1..token.len() - 1]) => return None,
-            None if slot.fields.len() == FIELDS => {
-                slot.make_map();
-                return None;
-            }
-            None => {
-                let absent = slot.of(JsonType::Object).first.clone().filter(|_| slot.objects() > 1);
-                let name = key.as_str().unwrap_or_default().into_owned();
-                slot.add_field(FieldShape {
-                    name,
-                    token: token.into(),
-                    origin: (self.order, start),
-                    absent,
-                    ..FieldShape::default()
-                })
-            }
-        };
-        match previous {
-            Some(previous) => slot.fields[previous].next = position,
-            None => slot.first = position,
+
+        let position = self.read_unexpected_key(shape)?;
+        match previous_field {
+            Some(previous) => shape.fields[previous].likely_next_field = position,
+            None => shape.likely_first_field = position,
         }
         Some(position)
+    }
+
+    /// Reads a key, and finds or adds its field. Returns the field's position, or `None` if the key is an id.
+    fn read_unexpected_key(&mut self, shape: &mut ValueShape) -> Option<usize> {
+        let offset = self.scanner.position();
+        let key = self.scanner.read_key();
+        let quoted_key = key.text();
+        if let Some(&position) = shape.field_positions.get(quoted_key) {
+            return Some(position);
+        }
+        if shape.is_map || is_id(&quoted_key[1..quoted_key.len() - 1]) {
+            return None;
+        }
+        if shape.fields.len() == MAX_FIELDS {
+            shape.convert_to_map();
+            return None;
+        }
+
+        // A key that is new after the first object was absent from that one.
+        let first_absence = if shape.object_count() > 1 { shape.first_object().cloned() } else { None };
+        Some(shape.add_field(FieldShape {
+            name: key.as_str().unwrap_or_default().into_owned(),
+            quoted_key: quoted_key.into(),
+            first_seen_at: (self.order, offset),
+            first_absence,
+            ..FieldShape::default()
+        }))
     }
 }

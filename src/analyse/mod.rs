@@ -1,12 +1,17 @@
-//! What is wrong with a recording, how two differ, and what a protocol looks like. No I/O.
+//! Analyses recordings, with no I/O: runs games' checks (`check`), compares the shapes of two recordings' messages
+//! (`diff`), and describes a protocol (`schema`).
 //!
-//! All of it streams: memory follows the number of distinct shapes, sockets and faults, not of records.
+//! A message's shape is the keys and types that its bodies have had, without their values. All of this streams: memory
+//! follows the number of distinct shapes, sockets and faults, not of records.
 
 mod checker;
 mod compare;
 mod example;
 mod game_checks;
+mod ids;
 mod infer;
+mod message_diff;
+mod quoter;
 mod samples;
 mod schema;
 mod shapes;
@@ -17,8 +22,7 @@ mod value_shape;
 
 pub use checker::Checker;
 pub use compare::ShapeComparer;
+pub use game_checks::{CheckRun, DiffTolerance, GameChecks};
 pub use schema::{SCHEMA_FILE_SUFFIX, Schema};
 pub use shapes::RecordingShapes;
 pub use suppress::{Baseline, IgnorePattern};
-
-pub use self::game_checks::{CheckRun, DiffTolerance, GameChecks};

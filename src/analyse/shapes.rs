@@ -1,4 +1,4 @@
-//! The shape of each kind of message in a recording.
+//! Infers the shape of each kind of message in a recording.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -7,9 +7,10 @@ use rayon::prelude::*;
 
 use super::{
     example::Example,
-    infer::walk,
-    samples::{Samples, weight},
-    value_shape::{ValueShape, is_id},
+    ids::name_without_ids,
+    infer::add_body,
+    samples::{SampledRecords, decoded_size},
+    value_shape::ValueShape,
 };
 use crate::{
     decode::Games,
@@ -17,29 +18,31 @@ use crate::{
     scrub::FoundSecrets,
 };
 
-/// How many distinct names are told apart.
-const NAMES: usize = 20_000;
+/// The most distinct message names that get a shape. Records with further names are only counted.
+const MAX_NAMES: usize = 20_000;
 
-/// How many bytes of bodies are walked at once, side by side.
-const BATCH: usize = 4 << 20;
+/// How many bytes of records are shared out between the threads at a time.
+const BATCH_BYTES: usize = 4 << 20;
 
-const MOST_LANES: usize = 8;
+/// The most threads that infer shapes. Each builds a whole set of its own, and those are merged at the end.
+const MAX_THREADS: usize = 8;
 
+/// The shapes of all the kinds of message in one or more recordings.
 #[derive(Default)]
 pub struct RecordingShapes {
     by_name: HashMap<String, Vec<MessageShape>>,
-    pub(super) samples: Samples,
-    /// The order of the next record.
-    next: u64,
-    /// Some of it was recorded from the wire, so what it lacks did not happen.
-    pub(super) is_whole: bool,
-    bodiless: u64,
-    /// The names and directions of the records that were left out for want of a body.
-    bodiless_names: HashSet<(String, Dir)>,
-    past_limit: u64,
+    pub(super) samples: SampledRecords,
+    /// How many records have been read, which gives each its order.
+    records_read: u64,
+    /// Whether some record was captured from the wire, so that a message which is not here was never sent.
+    pub(super) is_from_wire: bool,
+    records_without_body: u64,
+    /// The names and directions of the records that were left out because their body is unknown.
+    names_without_body: HashSet<(String, Dir)>,
+    records_past_name_limit: u64,
 }
 
-/// One name in one direction. An ack has the name of its event, and is a message of its own.
+/// The shape of the messages that have one name and direction. An ack has its event's name, but a shape of its own.
 pub(super) struct MessageShape {
     pub(super) protocol: Protocol,
     pub(super) name: String,
@@ -49,11 +52,12 @@ pub(super) struct MessageShape {
 }
 
 impl MessageShape {
+    /// The first record of this kind.
     pub(super) fn first(&self) -> &Example {
         self.body.first_example().expect("a message is made for its first record")
     }
 
-    /// "request", "push", "ack" and so on.
+    /// What reports call this kind of message: "request", "push", "ack" and so on.
     pub(super) fn role(&self) -> &'static str {
         match (self.first().record.kind, self.dir) {
             (Kind::Event | Kind::Message, Dir::Down) => "push",
@@ -62,170 +66,194 @@ impl MessageShape {
         }
     }
 
-    fn is(&self, protocol: &Protocol, dir: Dir, is_ack: bool) -> bool {
-        (self.dir, self.is_ack) == (dir, is_ack) && self.protocol == *protocol
-    }
-
-    fn is_like(&self, other: &Self) -> bool {
-        self.is(&other.protocol, other.dir, other.is_ack)
+    /// What tells this shape from others of the same name.
+    fn variant(&self) -> (Dir, bool, &Protocol) {
+        (self.dir, self.is_ack, &self.protocol)
     }
 }
 
 impl RecordingShapes {
     /// Reads a whole recording, on every core.
     pub fn from_records(records: impl IntoIterator<Item = Record>) -> Self {
-        Self::default().sequel(records)
+        Self::default().read_next_recording(records)
     }
 
-    /// Reads another recording, whose records count as later than this one's.
-    pub(super) fn sequel(&self, records: impl IntoIterator<Item = Record>) -> Self {
-        let mut all = Self::default();
-        let lanes = rayon::current_num_threads().min(MOST_LANES);
-        let mut lanes: Vec<Self> = std::iter::repeat_with(Self::default).take(lanes).collect();
-        let mut next = self.next;
-        for mut batch in batches(records, BATCH, weight_with_payload) {
-            batch.iter().for_each(|record| all.samples.offer(record));
-            let share = batch.len().div_ceil(lanes.len());
-            lanes.par_iter_mut().zip(batch.par_chunks_mut(share)).enumerate().for_each(|(number, (lane, records))| {
-                lane.next = next + (number * share) as u64;
-                // Taken, so that freeing them is shared out too.
-                records.iter_mut().for_each(|record| lane.add(&std::mem::take(record)));
+    /// Returns the shapes of another recording, whose records are ordered after this one's.
+    pub(super) fn read_next_recording(&self, records: impl IntoIterator<Item = Record>) -> Self {
+        let mut merged = Self { records_read: self.records_read, ..Self::default() };
+        let threads = rayon::current_num_threads().min(MAX_THREADS);
+        let mut by_thread: Vec<Self> = std::iter::repeat_with(Self::default).take(threads).collect();
+
+        for mut batch in batches(records, BATCH_BYTES, size_with_payload) {
+            for record in &batch {
+                merged.samples.offer(record);
+            }
+            let chunk_length = batch.len().div_ceil(threads);
+            let chunks = by_thread.par_iter_mut().zip(batch.par_chunks_mut(chunk_length));
+            chunks.enumerate().for_each(|(number, (shapes, records))| {
+                shapes.records_read = merged.records_read + (number * chunk_length) as u64;
+                for record in records {
+                    // Taking the record frees it here, so that this work is shared out too.
+                    shapes.add(&std::mem::take(record));
+                }
             });
-            next += batch.len() as u64;
+            merged.records_read += batch.len() as u64;
         }
-        all.next = next;
-        lanes.into_iter().for_each(|lane| all.merge(lane));
-        all
+
+        for shapes in by_thread {
+            merged.merge(shapes);
+        }
+        merged
     }
 
+    /// Adds one record's body to the shape of its kind of message.
     pub fn add(&mut self, record: &Record) {
-        self.next += 1;
+        self.records_read += 1;
         if matches!(record.kind, Kind::Control | Kind::Error) {
             return;
         }
+        let name = name_without_ids(&record.name);
         if record.is_body_unknown() || !record.has_whole_payload() {
-            if self.bodiless_names.len() < NAMES {
-                self.bodiless_names.insert((general_name(&record.name).into(), record.dir));
+            if self.names_without_body.len() < MAX_NAMES {
+                self.names_without_body.insert((name.into(), record.dir));
             }
-            return self.bodiless += 1;
+            self.records_without_body += 1;
+            return;
         }
-        self.is_whole |= record.transport != Transport::Decoded;
-        let (name, is_ack) = (general_name(&record.name), record.kind == Kind::Ack);
-        let has_room = self.by_name.len() < NAMES;
+        self.is_from_wire |= record.transport != Transport::Decoded;
+
+        let has_room = self.by_name.len() < MAX_NAMES;
         let messages = match self.by_name.get_mut(&*name) {
             Some(messages) => messages,
             None if has_room => self.by_name.entry(name.to_string()).or_default(),
-            None => return self.past_limit += 1,
+            None => {
+                self.records_past_name_limit += 1;
+                return;
+            }
         };
-        let known = messages.iter().position(|message| message.is(&record.protocol, record.dir, is_ack));
-        let position = known.unwrap_or_else(|| {
-            let (protocol, name) = (record.protocol.clone(), name.into());
-            messages.push(MessageShape { protocol, name, dir: record.dir, is_ack, body: ValueShape::default() });
-            messages.len() - 1
-        });
-        walk(&mut messages[position].body, record, self.next);
+
+        let is_ack = record.kind == Kind::Ack;
+        let variant = (record.dir, is_ack, &record.protocol);
+        let position = messages.iter().position(|message| message.variant() == variant).unwrap_or(messages.len());
+        if position == messages.len() {
+            messages.push(MessageShape {
+                protocol: record.protocol.clone(),
+                name: name.into(),
+                dir: record.dir,
+                is_ack,
+                body: ValueShape::default(),
+            });
+        }
+        add_body(&mut messages[position].body, record, self.records_read);
     }
 
-    /// Adds what another recording showed.
+    /// Adds the shapes of other records.
     pub(super) fn merge(&mut self, other: Self) {
         for theirs in other.by_name.into_values().flatten() {
             let messages = self.by_name.entry(theirs.name.clone()).or_default();
-            match messages.iter_mut().find(|mine| mine.is_like(&theirs)) {
+            match messages.iter_mut().find(|mine| mine.variant() == theirs.variant()) {
                 Some(mine) => mine.body.merge(theirs.body),
                 None => messages.push(theirs),
             }
         }
         self.samples.merge(other.samples);
-        self.next = self.next.max(other.next);
-        self.is_whole |= other.is_whole;
-        self.bodiless += other.bodiless;
-        self.bodiless_names.extend(other.bodiless_names);
-        self.past_limit += other.past_limit;
+        self.records_read = self.records_read.max(other.records_read);
+        self.is_from_wire |= other.is_from_wire;
+        self.records_without_body += other.records_without_body;
+        self.names_without_body.extend(other.names_without_body);
+        self.records_past_name_limit += other.records_past_name_limit;
     }
 
-    /// Any record may show a key or a message's name to be somebody's name. Where too many were read to learn from them
-    /// all, this reads `records`, which are those of all the recordings, again for that alone.
-    pub fn scan_for_secret_keys(all: &mut [Self], games: &Games, records: impl IntoIterator<Item = Record>) {
-        if !all.iter().any(|shapes| shapes.samples.is_partial) {
+    /// Finds the secrets within the keys and message names that a report may show.
+    ///
+    /// Any record may reveal that a key is somebody's name. If the recordings were too large to sample whole, this
+    /// reads `records`, which are those of all the recordings, a second time. Otherwise it does nothing.
+    pub fn scan_for_secret_keys(recordings: &mut [Self], games: &Games, records: impl IntoIterator<Item = Record>) {
+        if !recordings.iter().any(|shapes| shapes.samples.is_partial) {
             return;
         }
         let mut words = HashSet::default();
-        for record in all.iter().flat_map(Self::examples) {
+        for record in recordings.iter().flat_map(Self::example_records) {
             words.insert(Cow::Borrowed(&*record.name));
-            words.extend(keys(record.node()));
+            add_keys(record.node(), &mut words);
         }
         let words: Vec<&str> = words.iter().map(|word| &**word).collect();
-        all[0].samples.rest = FoundSecrets::occurring_in(&words, games, batches(records, BATCH, weight_with_payload));
+        let secrets = FoundSecrets::occurring_in(&words, games, batches(records, BATCH_BYTES, size_with_payload));
+        recordings[0].samples.secrets_in_keys = secrets;
     }
 
+    /// Whether no record had a body to take a shape from.
     pub fn is_empty(&self) -> bool {
         self.by_name.is_empty()
     }
 
-    /// The records that were left out.
+    /// How many records were left out, for each reason.
     pub fn skipped_checks(&self) -> Vec<SkippedCheck> {
-        let reasons = [
-            (self.bodiless, "the body is missing or not decoded".into()),
-            (self.past_limit, format!("past the limit of {NAMES} distinct names")),
-        ];
-        let reasons = reasons.into_iter().filter(|(count, _)| *count > 0);
-        reasons.map(|(count, why)| SkippedCheck::new(text::pluralize(count, "record"), why)).collect()
-    }
-
-    /// The records that findings and schemas may quote, for a scrubber to learn from.
-    pub(super) fn examples(&self) -> impl Iterator<Item = &Record> {
-        let mut found = BTreeMap::new();
-        let mut slots: Vec<&ValueShape> = self.by_name.values().flatten().map(|message| &message.body).collect();
-        while let Some(slot) = slots.pop() {
-            let absent = slot.fields.iter().filter_map(|field| field.absent.as_ref());
-            for example in slot.seen.iter().filter_map(|seen| seen.first.as_ref()).chain(absent) {
-                found.insert((&example.record.session, example.order), &example.record);
-            }
-            slots.extend(slot.fields.iter().map(|field| &field.slot));
-            slots.extend([&slot.items, &slot.entries].into_iter().filter_map(Option::as_deref));
+        let mut skipped = Vec::new();
+        if self.records_without_body > 0 {
+            let what = text::pluralize(self.records_without_body, "record");
+            skipped.push(SkippedCheck::new(what, "the body is missing or not decoded"));
         }
-        found.into_values()
+        if self.records_past_name_limit > 0 {
+            let what = text::pluralize(self.records_past_name_limit, "record");
+            skipped.push(SkippedCheck::new(what, format!("past the limit of {MAX_NAMES} distinct names")));
+        }
+        skipped
     }
 
-    /// In the order in which they first came.
+    /// Every record that a finding or a schema may quote, once each, for the scrubber to collect secrets from.
+    pub(super) fn example_records(&self) -> impl Iterator<Item = &Record> {
+        let mut records = BTreeMap::new();
+        let mut pending: Vec<&ValueShape> = self.by_name.values().flatten().map(|message| &message.body).collect();
+        while let Some(shape) = pending.pop() {
+            let first_values = shape.by_type.iter().filter_map(|tally| tally.first.as_ref());
+            let first_absences = shape.fields.iter().filter_map(|field| field.first_absence.as_ref());
+            for example in first_values.chain(first_absences) {
+                records.insert((&example.record.session, example.order), &example.record);
+            }
+
+            pending.extend(shape.fields.iter().map(|field| &field.shape));
+            if let Some(items) = &shape.items {
+                pending.push(items);
+            }
+            if let Some(map_values) = &shape.map_values {
+                pending.push(map_values);
+            }
+        }
+        records.into_values()
+    }
+
+    /// The kinds of message, in the order in which they first came.
     pub(super) fn messages(&self) -> Vec<&MessageShape> {
         let mut messages: Vec<&MessageShape> = self.by_name.values().flatten().collect();
         messages.sort_by_key(|message| (message.first().order, &message.name, message.dir));
         messages
     }
 
-    /// Whether such a message came, though its body may not have been saved.
+    /// Whether a message of the same kind as `other` came, even if its body was not saved.
     pub(super) fn has_seen(&self, other: &MessageShape) -> bool {
-        self.counterpart(other).is_some() || self.bodiless_names.contains(&(other.name.clone(), other.dir))
+        self.counterpart(other).is_some() || self.names_without_body.contains(&(other.name.clone(), other.dir))
     }
 
+    /// This recording's shape for the same kind of message as `other`.
     pub(super) fn counterpart(&self, other: &MessageShape) -> Option<&MessageShape> {
-        self.by_name.get(&other.name)?.iter().find(|message| message.is_like(other))
+        self.by_name.get(&other.name)?.iter().find(|message| message.variant() == other.variant())
     }
 }
 
-fn weight_with_payload(record: &Record) -> usize {
-    weight(record) + record.raw.len()
+fn size_with_payload(record: &Record) -> usize {
+    decoded_size(record) + record.raw.len()
 }
 
-/// At any depth.
-fn keys(body: JsonRef<'_>) -> impl Iterator<Item = Cow<'_, str>> {
+/// Adds the keys of every object in `body`, at any depth.
+fn add_keys<'a>(body: JsonRef<'a>, keys: &mut HashSet<Cow<'a, str>>) {
     let mut scanner = body.tokens();
-    std::iter::from_fn(move || {
-        loop {
-            if let JsonToken::Scalar(scalar) = scanner.next()?
-                && scanner.is_after_key()
-            {
-                return scalar.as_str();
-            }
+    while let Some(token) = scanner.next() {
+        if let JsonToken::Scalar(scalar) = token
+            && scanner.is_after_key()
+            && let Some(key) = scalar.as_str()
+        {
+            keys.insert(key);
         }
-    })
-}
-
-/// `/users/17/decks` and `/users/18/decks` are one message, `/users/{id}/decks`.
-fn general_name(name: &str) -> Cow<'_, str> {
-    if !name.bytes().any(|byte| byte.is_ascii_digit()) || !name.contains('/') || !name.split('/').any(is_id) {
-        return name.into();
     }
-    name.split('/').map(|segment| if is_id(segment) { "{id}" } else { segment }).collect::<Vec<_>>().join("/").into()
 }

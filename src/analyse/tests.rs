@@ -94,8 +94,8 @@ fn maps_and_operations_are_collections() {
 #[test]
 fn an_object_with_ever_new_keys_becomes_a_map() {
     let named = |number: usize| json!({format!("k{number}x"): {"n": number}});
-    let many: Vec<Value> = (0..3 * value_shape::FIELDS).map(named).collect();
-    assert!(shapes(&many).examples().count() < 4);
+    let many: Vec<Value> = (0..3 * value_shape::MAX_FIELDS).map(named).collect();
+    assert!(shapes(&many).example_records().count() < 4);
     assert_eq!(schema_of(records(&Protocol::WEBSOCKET, &many))["additionalProperties"]["required"], json!(["n"]));
     assert_eq!(diff(many.into(), json!([{"other": {}}])), ["missing-key /*/n 1"]);
 }

@@ -1,19 +1,24 @@
-/// The items in groups that weigh about `most` each, to be worked on side by side.
+//! Groups a stream of items into batches, so that each batch can be processed in parallel.
+
+/// Groups `items`, in order, into batches whose total `weight` is about `batch_weight`.
 pub fn batches<T>(
     items: impl IntoIterator<Item = T>,
-    most: usize,
+    batch_weight: usize,
     weight: fn(&T) -> usize,
 ) -> impl Iterator<Item = Vec<T>> {
-    let (mut items, mut usual) = (items.into_iter().fuse(), 0);
+    let mut items = items.into_iter().fuse();
+    let mut expected_length = 0;
     std::iter::from_fn(move || {
-        let (mut batch, mut total) = (Vec::with_capacity(usual), 0);
-        while total < most
+        let mut batch = Vec::with_capacity(expected_length);
+        let mut total_weight = 0;
+        while total_weight < batch_weight
             && let Some(item) = items.next()
         {
-            total += weight(&item);
+            total_weight += weight(&item);
             batch.push(item);
         }
-        usual = batch.len() + batch.len() / 4;
-        (!batch.is_empty()).then_some(batch)
+        // With a quarter to spare, the next batch rarely has to grow.
+        expected_length = batch.len() + batch.len() / 4;
+        if batch.is_empty() { None } else { Some(batch) }
     })
 }

@@ -1,12 +1,12 @@
-//! Something that is wrong with a server, as `check`, `diff`, `verify` and the inspector report it.
+//! A finding: one thing that is wrong with a server, as `check`, `diff`, `verify` and the inspector report it.
 
 use std::{fmt, sync::Arc};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{Dir, Json, Record, RecordId};
 
-/// The kind of a finding. Open-ended, because each game names its own.
+/// Names the check that made a finding, such as `missing-key`. It is no enum, because each game names its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RuleId(pub &'static str);
 
@@ -25,7 +25,7 @@ impl fmt::Display for RuleId {
     }
 }
 
-/// A record, and where it is: ids are unique only within one store.
+/// Points a reader to a record. It names the session or file too, since ids are unique only within one store.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RecordCitation {
     pub source: Option<Arc<str>>,
@@ -38,28 +38,29 @@ impl From<&Record> for RecordCitation {
     }
 }
 
+/// One fault that a check found, with its evidence.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     pub rule: RuleId,
-    /// Of the message that it is about.
+    /// The name of the message that has the fault.
     pub name: String,
     pub dir: Option<Dir>,
     /// A JSON pointer into the body, with `*` for each element.
     pub path: Option<String>,
-    /// Where to look first. A fault that repeats lists only its first occurrences.
+    /// The records to look at first. A fault that repeats lists only its first occurrences.
     pub records: Vec<RecordCitation>,
-    /// One sentence that stands alone. It may hold captured text, and is not yet printable.
+    /// The fault, in one sentence that stands alone. It may hold captured text that is not yet safe for a terminal.
     pub message: String,
-    /// The message quotes free text from the traffic, which may hold secrets.
+    /// Whether `message` quotes free text from the traffic, which may hold secrets.
     pub quotes_traffic: bool,
-    /// How often it happened.
+    /// How often the fault occurred.
     pub count: u64,
     pub details: Vec<FindingDetail>,
     /// The likely cause, or what to do next.
     pub help: Option<&'static str>,
 }
 
-/// One line of evidence: an example, an action that led up to the fault, a consequence.
+/// One line of evidence for a finding: an example, an action that led up to the fault, a consequence.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FindingDetail {
     pub label: &'static str,
@@ -69,14 +70,13 @@ pub struct FindingDetail {
 
 impl Finding {
     pub fn new(rule: RuleId, name: impl Into<String>, message: impl Into<String>) -> Self {
-        let (name, message) = (name.into(), message.into());
         Self {
             rule,
-            name,
+            name: name.into(),
             dir: None,
             path: None,
             records: vec![],
-            message,
+            message: message.into(),
             quotes_traffic: false,
             count: 1,
             details: vec![],
@@ -84,7 +84,7 @@ impl Finding {
         }
     }
 
-    /// With the record's name and direction, and citing it.
+    /// A finding that cites `record`, and has its name and direction.
     pub fn for_record(rule: RuleId, record: &Record, message: impl Into<String>) -> Self {
         Self { dir: Some(record.dir), records: vec![record.into()], ..Self::new(rule, &record.name, message) }
     }
@@ -93,40 +93,44 @@ impl Finding {
         Self { help: Some(help), ..self }
     }
 
-    /// The line that `--json` prints.
+    /// The finding as `--json` prints it.
     pub fn to_json(&self) -> Json {
-        let detail = |detail: &FindingDetail| {
-            let mut object = Map::new();
-            object.insert("label".into(), detail.label.into());
-            object.insert("text".into(), detail.text.as_str().into());
-            object.extend(citations(&detail.records));
-            object
-        };
-        let mut object = Map::new();
-        let mut add = |key: &str, value: Value| object.insert(key.into(), value);
-        add("rule", self.rule.0.into());
-        add("name", self.name.as_str().into());
-        add("dir", json!(self.dir));
-        add("path", json!(self.path));
-        for (key, value) in citations(&self.records) {
-            add(&key, value);
-        }
-        add("message", self.message.as_str().into());
-        add("count", self.count.into());
-        add("details", self.details.iter().map(detail).collect());
-        add("help", json!(self.help));
-        Json::from_serialize(&object)
+        let details: Vec<Value> = self.details.iter().map(FindingDetail::to_value).collect();
+        Json::from_serialize(&json!({
+            "rule": self.rule.0,
+            "name": self.name,
+            "dir": self.dir,
+            "path": self.path,
+            "records": cited_ids(&self.records),
+            "sources": cited_sources(&self.records),
+            "message": self.message,
+            "count": self.count,
+            "details": details,
+            "help": self.help,
+        }))
     }
 }
 
-fn citations(records: &[RecordCitation]) -> [(String, Value); 2] {
-    [
-        ("records".into(), records.iter().map(|cited| cited.id).collect()),
-        ("sources".into(), records.iter().map(|cited| cited.source.as_deref()).collect()),
-    ]
+impl FindingDetail {
+    fn to_value(&self) -> Value {
+        json!({
+            "label": self.label,
+            "text": self.text,
+            "records": cited_ids(&self.records),
+            "sources": cited_sources(&self.records),
+        })
+    }
 }
 
-/// A check that a recording does not allow, and why.
+fn cited_ids(citations: &[RecordCitation]) -> Vec<RecordId> {
+    citations.iter().map(|citation| citation.id).collect()
+}
+
+fn cited_sources(citations: &[RecordCitation]) -> Vec<Option<&str>> {
+    citations.iter().map(|citation| citation.source.as_deref()).collect()
+}
+
+/// A check that could not be made on a recording, and the reason.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SkippedCheck {
     pub what: String,

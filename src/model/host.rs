@@ -1,6 +1,8 @@
+//! Host names with their ports, and patterns that match host names.
+
 use std::{fmt, net::IpAddr, str::FromStr};
 
-/// `host[:port]`. The host is in lower case, and an IPv6 address has no brackets.
+/// A URL's `host[:port]`. The host is in lower case, and an IPv6 address has no brackets.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Authority {
     pub host: String,
@@ -8,20 +10,23 @@ pub struct Authority {
 }
 
 impl Authority {
+    /// Lowers the case of `host`, and drops a final dot.
     pub fn new(host: &str, port: Option<u16>) -> Self {
         Self { host: host.trim_end_matches('.').to_ascii_lowercase(), port }
     }
 
-    /// Of an absolute URL.
+    /// The host and port of an absolute URL, or `None` if it has no valid ones.
     pub fn from_url(url: &str) -> Option<Self> {
         let authority = url.split_once("://")?.1.split(['/', '?', '#']).next()?;
         authority.rsplit('@').next()?.parse().ok()
     }
 
+    /// The host as an IP address, or `None` if it is a name.
     pub fn ip(&self) -> Option<IpAddr> {
         self.host.parse().ok()
     }
 
+    /// Whether the host is `localhost`, a name under it, or a loopback address.
     pub fn is_loopback(&self) -> bool {
         self.host == "localhost"
             || self.host.ends_with(".localhost")
@@ -39,31 +44,34 @@ impl FromStr for Authority {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let wrong = || format!("{text:?} is not a host or host:port");
+        let invalid = || format!("{text:?} is not a host or host:port");
         let (host, port) = match text.rsplit_once(':') {
             Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
-                (host, Some(port.parse().map_err(|_| wrong())?))
+                (host, Some(port.parse().map_err(|_| invalid())?))
             }
             _ => (text, None),
         };
         let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
         let is_name = !host.is_empty() && host.bytes().all(|c| c.is_ascii_alphanumeric() || b"-._".contains(&c));
-        if is_name || host.parse::<IpAddr>().is_ok() { Ok(Self::new(host, port)) } else { Err(wrong()) }
+        if is_name || host.parse::<IpAddr>().is_ok() { Ok(Self::new(host, port)) } else { Err(invalid()) }
     }
 }
 
 impl fmt::Display for Authority {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         if self.host.contains(':') {
-            write!(out, "[{}]", self.host)?
+            write!(out, "[{}]", self.host)?;
         } else {
-            out.write_str(&self.host)?
+            out.write_str(&self.host)?;
         }
-        self.port.map_or(Ok(()), |port| write!(out, ":{port}"))
+        if let Some(port) = self.port {
+            write!(out, ":{port}")?;
+        }
+        Ok(())
     }
 }
 
-/// A host, or with `*.` every host under a domain.
+/// Matches one host, or, when written as `*.example.com`, every host under a domain.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HostPattern {
     Exact(String),
@@ -71,7 +79,7 @@ pub enum HostPattern {
 }
 
 impl HostPattern {
-    /// `host` must be in lower case, as an [`Authority`]'s is.
+    /// Whether `host` matches. It must be in lower case, as an [`Authority`]'s is.
     pub fn matches(&self, host: &str) -> bool {
         match self {
             Self::Exact(name) => host == name,
@@ -102,7 +110,10 @@ impl FromStr for HostPattern {
 
 impl fmt::Display for HostPattern {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}{}", if matches!(self, Self::Subdomains(_)) { "*." } else { "" }, self.base())
+        match self {
+            Self::Exact(host) => out.write_str(host),
+            Self::Subdomains(domain) => write!(out, "*.{domain}"),
+        }
     }
 }
 

@@ -1,3 +1,5 @@
+//! The start line and headers of an HTTP message, kept as their wire bytes and parsed on demand.
+
 use std::borrow::Cow;
 
 use bytes::Bytes;
@@ -9,8 +11,9 @@ use super::text::escape_non_utf8;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HttpHead {
     pub method: String,
-    /// Absolute. If it was not UTF-8, its bytes outside ASCII are percent-encoded here, and exact in `head`.
+    /// The absolute URL. If it was not UTF-8, its bytes outside ASCII are percent-encoded here, and exact in `head`.
     pub url: String,
+    /// `None` for a request.
     pub status: Option<u16>,
     /// The start line, the headers and the blank line, as they were on the wire.
     pub head: Bytes,
@@ -18,8 +21,18 @@ pub struct HttpHead {
     pub trailers: Bytes,
 }
 
+/// What [`HttpHead::edit_headers`] does with one header line.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HeaderEdit {
+    /// The line stays, byte for byte.
+    Keep,
+    Remove,
+    /// The header keeps its name and position, and gets this value.
+    Replace(String),
+}
+
 impl HttpHead {
-    /// A request that never was bytes on an HTTP/1 wire, such as one from a HAR file.
+    /// Builds the head of a request that never was bytes on an HTTP/1 wire, such as one from a HAR file.
     pub fn request<N: AsRef<[u8]>, V: AsRef<[u8]>>(
         method: &str,
         url: &str,
@@ -28,7 +41,7 @@ impl HttpHead {
         Self::request_from_bytes(method, url.as_bytes(), headers)
     }
 
-    /// As [`Self::request`], for a URL that may not be UTF-8.
+    /// Builds a request's head as [`Self::request`] does, from a URL that may not be UTF-8.
     pub fn request_from_bytes<N: AsRef<[u8]>, V: AsRef<[u8]>>(
         method: &str,
         url: &[u8],
@@ -39,7 +52,8 @@ impl HttpHead {
         Self { method: method.into(), url: escape_non_utf8(url).into(), head, ..Self::default() }
     }
 
-    /// The same for a response. Its method and URL are filled in when it is paired.
+    /// Builds the head of a response that never was bytes on an HTTP/1 wire. Its method and URL are filled in when it
+    /// is paired with its request.
     pub fn response<N: AsRef<[u8]>, V: AsRef<[u8]>>(
         status: u16,
         reason: &str,
@@ -54,10 +68,12 @@ impl HttpHead {
         hyper::StatusCode::from_u16(status).ok()?.canonical_reason()
     }
 
-    /// As the field `trailers` holds them.
+    /// Writes headers as lines of text, which is how the field `trailers` holds them.
     pub fn header_lines<N: AsRef<[u8]>, V: AsRef<[u8]>>(headers: impl IntoIterator<Item = (N, V)>) -> Bytes {
         let mut lines = Vec::new();
-        headers.into_iter().for_each(|(name, value)| write_header(&mut lines, name.as_ref(), value.as_ref()));
+        for (name, value) in headers {
+            write_header(&mut lines, name.as_ref(), value.as_ref());
+        }
         lines.into()
     }
 
@@ -75,8 +91,10 @@ impl HttpHead {
         if written.starts_with(b"/") { written } else { target_of(written) }
     }
 
+    /// The URL's path, without its query.
     pub fn path(&self) -> &str {
-        Some(self.target().split(['?', '#']).next().unwrap_or_default()).filter(|path| !path.is_empty()).unwrap_or("/")
+        let path = self.target().split(['?', '#']).next().unwrap_or_default();
+        if path.is_empty() { "/" } else { path }
     }
 
     /// A parameter of the URL's query, not percent-decoded.
@@ -85,35 +103,38 @@ impl HttpHead {
         query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
     }
 
+    /// The request line or status line, without its line ending.
     pub fn start_line(&self) -> &[u8] {
         lines(&self.head).next().unwrap_or_default()
     }
 
-    /// In wire order and case.
+    /// Each header's name and value as bytes, in the order and letter case that they had on the wire.
     pub fn raw_headers(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         lines(&self.head).skip(1).filter_map(split_header)
     }
 
-    /// As [`Self::raw_headers`], as text: see [`escape_non_utf8`].
+    /// Each header's name and value as text, in wire order. One that is not UTF-8 is escaped by [`escape_non_utf8`].
     pub fn headers(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
         self.raw_headers().map(as_text)
     }
 
+    /// The name and value of each header that followed a chunked body, as text.
     pub fn trailers(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
         lines(&self.trailers).filter_map(split_header).map(as_text)
     }
 
-    /// The exact values of every header of that name, in any letter case.
+    /// The exact values of every header called `name`, in any letter case.
     pub fn raw_header_values<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
         let named = lines(&self.head).skip(1).filter(move |line| is_named(line, name));
         named.map(move |line| line[name.len() + 1..].trim_ascii())
     }
 
-    /// Those of [`Self::raw_values`] that are UTF-8.
+    /// The values of every header called `name`, in any letter case, but for those that are not UTF-8.
     pub fn header_values<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
         self.raw_header_values(name).filter_map(|value| str::from_utf8(value).ok())
     }
 
+    /// The first UTF-8 value of a header called `name`, in any letter case.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.header_values(name).next()
     }
@@ -123,41 +144,59 @@ impl HttpHead {
         self.header_values(name).flat_map(|value| value.split(',')).map(str::trim).filter(|item| !item.is_empty())
     }
 
-    /// Gives a header of that name a new value in its place, or removes it. It never adds one.
+    /// Gives each header called `name` a new value in its place, or with `None` removes it. It never adds a header.
     pub fn replace_header(&mut self, name: &str, value: Option<&str>) {
-        self.edit_lines(|line| is_named(line, name).then(|| value.map(str::to_owned)));
+        self.edit_lines(|line| match value {
+            _ if !is_named(line, name) => HeaderEdit::Keep,
+            Some(value) => HeaderEdit::Replace(value.to_owned()),
+            None => HeaderEdit::Remove,
+        });
     }
 
-    /// As [`Self::replace_header`], but adds the header at the end where there was none.
+    /// Gives each header called `name` a new value in its place, or adds the header at the end if there is none.
     pub fn set_header(&mut self, name: &str, value: &str) {
         if self.raw_header_values(name).next().is_some() {
-            return self.replace_header(name, Some(value));
+            self.replace_header(name, Some(value));
+            return;
         }
         let added = self.raw_headers().chain([(name.as_bytes(), value.as_bytes())]);
         self.head = write_head(self.start_line(), added);
     }
 
-    /// `edit` gives `None` to keep a line byte for byte, `Some(None)` to remove it, or its new value.
-    pub fn edit_headers(&mut self, mut edit: impl FnMut(&str, &str) -> Option<Option<String>>) {
-        self.edit_lines(|line| split_header(line).map(as_text).and_then(|(name, value)| edit(&name, &value)));
+    /// Calls `edit` with each header's name and value, and does what it returns.
+    pub fn edit_headers(&mut self, mut edit: impl FnMut(&str, &str) -> HeaderEdit) {
+        self.edit_lines(|line| match split_header(line).map(as_text) {
+            Some((name, value)) => edit(&name, &value),
+            None => HeaderEdit::Keep,
+        });
     }
 
-    fn edit_lines(&mut self, mut edit: impl FnMut(&[u8]) -> Option<Option<String>>) {
-        let (mut head, mut copied) = (Vec::new(), 0);
-        let mut ends = memchr::memchr_iter(b'\n', &self.head).map(|end| end + 1).chain([self.head.len()]);
-        let mut start = ends.next().unwrap_or_default();
-        for end in ends {
-            let line = &self.head[std::mem::replace(&mut start, end)..end];
-            let Some((new, (name, old))) = edit(line).and_then(|new| Some((new, split_header(line)?))) else {
+    /// Calls `edit` with each line after the start line. The head is copied only if a line changes.
+    fn edit_lines(&mut self, mut edit: impl FnMut(&[u8]) -> HeaderEdit) {
+        let mut edited = Vec::new();
+        let mut copied_to = 0;
+        let mut line_ends = memchr::memchr_iter(b'\n', &self.head).map(|end| end + 1).chain([self.head.len()]);
+        let mut next_start = line_ends.next().unwrap_or_default();
+        for end in line_ends {
+            let start = std::mem::replace(&mut next_start, end);
+            let line = &self.head[start..end];
+            let change = edit(line);
+            if change == HeaderEdit::Keep {
                 continue;
-            };
-            head.reserve(self.head.len().saturating_sub(head.len()));
-            head.extend_from_slice(&self.head[std::mem::replace(&mut copied, end)..end - line.len()]);
-            new.inspect(|value| write_header(&mut head, name, &restore_bytes(value, old)));
+            }
+            let Some((name, old_value)) = split_header(line) else { continue };
+
+            edited.reserve(self.head.len().saturating_sub(edited.len()));
+            edited.extend_from_slice(&self.head[copied_to..start]);
+            copied_to = end;
+            if let HeaderEdit::Replace(value) = change {
+                write_header(&mut edited, name, &restore_bytes(&value, old_value));
+            }
         }
-        if copied > 0 {
-            head.extend_from_slice(&self.head[copied..]);
-            self.head = head.into();
+
+        if copied_to > 0 {
+            edited.extend_from_slice(&self.head[copied_to..]);
+            self.head = edited.into();
         }
     }
 
@@ -212,6 +251,7 @@ fn restore_bytes<'a>(edited: &'a str, original: &[u8]) -> Cow<'a, [u8]> {
     [&original[..start], middle, &original[end..]].concat().into()
 }
 
+/// The whole lines of a head, without their line endings.
 fn lines(head: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut start = 0;
     memchr::memchr_iter(b'\n', head).map(move |end| {
@@ -225,7 +265,7 @@ fn is_named(line: &[u8], name: &str) -> bool {
 }
 
 fn split_header(line: &[u8]) -> Option<(&[u8], &[u8])> {
-    // From the second byte, for HTTP/2's `:authority` in imported files.
+    // The search starts at the second byte, because of HTTP/2's `:authority` in imported files.
     let colon = 1 + memchr::memchr(b':', line.get(1..)?)?;
     Some((&line[..colon], line[colon + 1..].trim_ascii()))
 }
@@ -243,7 +283,7 @@ fn write_head<N: AsRef<[u8]>, V: AsRef<[u8]>>(start: &[u8], headers: impl IntoIt
     head.into()
 }
 
-/// Browsers join repeated headers with line feeds; each becomes a line of its own again.
+/// Appends a header line. Browsers join repeated headers with line feeds, so each part of such a value gets a line.
 fn write_header(head: &mut Vec<u8>, name: &[u8], value: &[u8]) {
     for value in value.split(|&byte| byte == b'\n') {
         for (part, end) in [(name, b": "), (value, b"\r\n")] {
@@ -281,7 +321,7 @@ mod tests {
         let mut http = HttpHead::request_from_bytes("GET", b"http://h/old/\x97\x45?a=%8E&b=\x8e", headers);
         assert_eq!(http.url, "http://h/old/%97E?a=%8E&b=%8E");
         http.set_url(http.url.replace("/old/", "/base/new/"));
-        http.edit_headers(|_, value| Some(Some(value.replace("sid=1", "sid=2"))));
+        http.edit_headers(|_, value| HeaderEdit::Replace(value.replace("sid=1", "sid=2")));
         let expected = b"GET /base/new/\x97\x45?a=%8E&b=\x8e HTTP/1.1\r\nCookie: n=\x97\x45; sid=2; m=\x8e\xd2\r\n\r\n";
         assert_eq!(http.head, &expected[..]);
         http.set_header("cookie", "none");

@@ -1,3 +1,5 @@
+//! The encodings that a payload can be wrapped in, such as gzip, AES or base64.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub enum Layer {
     Gzip,
     Zlib,
-    /// Without zlib's header, as some servers send `Content-Encoding: deflate`.
+    /// Deflate without zlib's header, which is how some servers send `Content-Encoding: deflate`.
     Deflate,
     Brotli,
     Zstd,
@@ -18,20 +20,20 @@ pub enum Layer {
     Hex,
     Aes,
     Msgpack,
-    /// Follows `Msgpack` where maps had integer keys, which JSON shows as strings.
+    /// A marker that follows `Msgpack` where its maps had integer keys, which JSON shows as strings.
     IntegerKeys,
     Json,
     Form,
     Text,
     /// A field held a further encoding, and was unwrapped in place.
     Field,
-    /// A disguise that needs no key.
+    /// A reversible scrambling that needs no key.
     Obfuscation,
     /// A header that gives a message's length within a TCP stream.
     Frame,
     Rc4,
     Nacl,
-    /// Binary values, one after another in a known order.
+    /// A binary structure: values one after another in a known order.
     Fields,
     /// Text with commas between its parts.
     List,

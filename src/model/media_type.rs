@@ -27,7 +27,7 @@ impl<'a> MediaType<'a> {
         self.essence.eq_ignore_ascii_case(essence)
     }
 
-    /// The value of the first parameter of that name, in any letter case, without its quotes.
+    /// The value of the first parameter with the `wanted` name, in any letter case, without its quotes.
     pub fn parameter(&self, wanted: &str) -> Option<Cow<'a, str>> {
         let mut rest = self.parameters;
         while let Some((before, after)) = rest.split_once('=') {

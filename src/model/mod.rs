@@ -1,6 +1,7 @@
-//! Plain data that every other module shares. No I/O.
+//! The plain data types that every other module shares, such as records, JSON text and findings. Nothing here does I/O.
 
 mod batch;
+mod dir;
 mod finding;
 mod finding_list;
 mod glob;
@@ -8,50 +9,36 @@ mod host;
 mod http;
 mod json;
 mod layer;
+pub mod limits;
 mod media_type;
 mod note;
 mod path;
+mod protocol;
 mod record;
 mod record_json;
 mod sink;
 mod splice;
 pub mod text;
 mod time;
+mod transport;
 
 pub use batch::batches;
+pub use dir::Dir;
 pub use finding::{Finding, FindingDetail, RecordCitation, RuleId, SkippedCheck};
 pub use finding_list::Findings;
 pub use glob::Glob;
 pub use host::{Authority, HostPattern};
-pub use http::HttpHead;
+pub use http::{HeaderEdit, HttpHead};
 pub use json::{Json, JsonEditor, JsonError, JsonMember, JsonRef, JsonScanner, JsonToken, JsonType};
 pub(crate) use json::{NumberForm, SpacedValue};
 pub use layer::Layer;
 pub use media_type::MediaType;
 pub use note::{Note, Undecoded};
 pub use path::{BodyPath, PathSegment, fold_key};
-pub use record::{
-    Body, ConnectionId, Dir, EngineIoVersion, Kind, Opcode, PacketFraming, Protocol, Record, RecordId, Transport,
-};
+pub use protocol::Protocol;
+pub use record::{Body, ConnectionId, Kind, Record, RecordId};
 pub(crate) use record_json::RecordJson;
 pub use sink::RecordSink;
 pub(crate) use splice::Splice;
 pub use time::Time;
-
-/// Limits on what is decoded. Past one, traffic is still relayed and stored raw, with a note.
-pub mod limits {
-    /// An HTTP head, a chunk-size line or a block of trailers.
-    pub const MAX_HEAD_BYTES: usize = 256 << 10;
-    /// One body or message as it is on the wire.
-    pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
-    /// What one compressed payload may inflate to.
-    pub const MAX_INFLATED_BYTES: usize = 32 << 20;
-    /// Nested arrays and objects. Below serde_json's 128, so that every body can become a `Value`.
-    pub const MAX_NESTING_DEPTH: usize = 120;
-    /// Binary attachments of one Socket.IO packet.
-    pub const MAX_ATTACHMENTS: usize = 1024;
-    /// Requests, or events that asked for an ack, awaiting their answer on one connection.
-    pub const MAX_UNANSWERED: usize = 16_384;
-    /// Clients' connections at once. Past it, a new one is closed, and those that are open go on.
-    pub const MAX_CONNECTIONS: usize = 30_000;
-}
+pub use transport::{EngineIoVersion, Opcode, PacketFraming, Transport};

@@ -16,26 +16,26 @@ pub enum Note {
     CutShort(String),
     /// The message had a payload that was not saved, or that has been lost since, for this reason.
     PayloadMissing(String),
-    /// A fixture has its decoded body, but its wire bytes need a `--key` that was not given.
+    /// The record comes from a fixture that has its decoded body, but its wire bytes need a `--key` that was not given.
     Locked,
     /// The record stands for traffic that the store could not take. The text says how much.
     Unrecorded(String),
-    /// Anything else. No code depends on what it says.
+    /// Any other note. No code depends on what it says.
     Remark(String),
 }
 
 /// Why a record's payload is not decoded, or only in part.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Undecoded {
-    /// A layer rejected it, for this reason.
+    /// A layer rejected the payload, for this reason.
     Failed(String),
-    /// Only a `--key` can decrypt it. The text says which.
+    /// Only a `--key` can decrypt the payload. The text says which key.
     NeedsKey(String),
-    /// It is past [`limits::MESSAGE`].
+    /// The payload is larger than [`limits::MAX_MESSAGE_BYTES`].
     TooLarge,
-    /// Memory was short when it arrived. Decoding it again will read it.
+    /// Memory was short when the payload arrived. `redecode` will decode it.
     Deferred,
-    /// An export dropped it, for this reason.
+    /// An export dropped the payload, for this reason.
     LeftOut(String),
 }
 

@@ -1,11 +1,13 @@
-use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
+//! The record: one captured message, with its wire bytes and all that decoding found out about it.
+
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{HttpHead, Json, JsonRef, Layer, Note, Time, Undecoded};
+use super::{Dir, HttpHead, Json, JsonRef, Layer, Note, PacketFraming, Protocol, Time, Transport, Undecoded};
 
-/// Unique in a store, and rising within a session.
+/// A record's number. It is unique in a store, and rises within a session.
 pub type RecordId = u64;
 
 /// Numbers a connection within its session.
@@ -16,7 +18,7 @@ pub type ConnectionId = u64;
 /// Users see a record as [`Record::write_json`] writes it. The store has a form of its own for the disk.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
-    // What was seen. Decoding again leaves these alone.
+    // What was captured. Decoding a record again leaves these fields alone.
     pub id: RecordId,
     pub time: Time,
     pub conn: ConnectionId,
@@ -30,41 +32,47 @@ pub struct Record {
     pub raw: Bytes,
     /// The payload's length on the wire.
     pub size: u64,
-    /// The payload is too large or too slow to hold, and is in a file of its own.
+    /// Whether the payload is in a file of its own, because it was too large or too slow to hold in memory.
     pub spilled: bool,
-    /// What this answers, or what answered this.
+    /// The request or event that this record answers, or the response or ack that answered it.
     pub pair: Option<RecordId>,
-    /// From the question to its answer, on both.
+    /// The time from a request to its response, or from an event to its ack. Both records have it.
     pub took: Option<Duration>,
-    /// The body as passed on, where the proxy edited it.
+    /// The body that the proxy passed on, if it edited the message.
     pub delivered: Option<Json>,
-    /// What went wrong or was changed on the way. Decoding's trouble is in `undecoded`.
+    /// What went wrong or was changed on the way. A failure to decode is in `undecoded`.
     pub notes: Vec<Note>,
 
-    // What the decoders made of it.
+    // What the decoders found out.
     pub protocol: Protocol,
+    /// What kind of message this is within its protocol, such as a URL's path or an event's name.
     pub name: String,
-    /// The Socket.IO event.
+    /// The name of the Socket.IO event.
     pub event: Option<String>,
     pub body: Body,
+    /// The encodings that were removed from `raw` to get `body`, outermost first.
     pub layers: Vec<Layer>,
-    /// What opens this payload, where the traffic itself gave it away. Never a key of the user's.
+    /// The key that decrypts this payload, if the traffic itself revealed it. It is never a key that the user gave.
     pub key: Option<String>,
+    /// The id of the match that the message belongs to.
     pub battle: Option<String>,
     /// The account on the client's side.
     pub player: Option<String>,
+    /// Whether the message only keeps the connection alive.
     pub heartbeat: bool,
-    /// Why this counts as failed, such as "2011 feature maintenance".
+    /// Why the message counts as failed, such as "2011 feature maintenance".
     pub failure: Option<String>,
-    /// Which layer failed, and why.
+    /// Why the payload is not decoded, if it is not.
     pub undecoded: Option<Undecoded>,
 
-    // Filled in when it is read from a store.
+    // Filled in when the record is read from a store.
     pub session: Option<Arc<str>>,
+    /// Whether the user has marked the record.
     pub marked: bool,
+    /// The user's comment on the record.
     pub comment: Option<String>,
 
-    /// Replay has dropped the payload and all but the short values of the body, to save memory. The store has them.
+    /// Whether replay has dropped the payload and all but the short values of the body, to save memory. The store has them.
     pub is_outline: bool,
 }
 
@@ -87,12 +95,12 @@ impl Record {
         self.notes.iter().any(|note| matches!(note, Note::Unrecorded(_)))
     }
 
-    /// The decoded body to walk; null where there is none, or only bytes.
+    /// Borrows the decoded body. It is JSON `null` if there is no body, or only bytes.
     pub fn node(&self) -> JsonRef<'_> {
         self.body.json().map_or(JsonRef::NULL, Json::node)
     }
 
-    /// The body as users see it, with bytes tagged.
+    /// The body as users see it: a body of bytes becomes the object that [`Json::binary`] makes.
     pub fn body_json(&self) -> Json {
         match &self.body {
             Body::None => JsonRef::NULL.into(),
@@ -101,43 +109,49 @@ impl Record {
         }
     }
 
+    /// The URL of an HTTP message, or an empty text for any other record.
     pub fn url(&self) -> &str {
         self.http.as_ref().map_or("", |http| &http.url)
     }
 
+    /// The status code of an HTTP response.
     pub fn status(&self) -> Option<u16> {
         self.http.as_ref()?.status
     }
 
+    /// The first value of an HTTP header, by its name in any letter case.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.http.as_ref()?.header(name)
     }
 
+    /// The framing of a Socket.IO packet, or `None` for any other record.
     pub fn packet(&self) -> Option<&PacketFraming> {
         if let Transport::SocketIo(packet) = &self.transport { Some(packet) } else { None }
     }
 
-    /// A request, or an event that asks for an ack.
+    /// Whether this is a request, or an event that asks for an ack.
     pub fn expects_answer(&self) -> bool {
         self.kind == Kind::Request
             || (self.kind == Kind::Event && self.packet().is_some_and(|packet| packet.ack_id.is_some()))
     }
 
+    /// Whether this is a response or an ack.
     pub fn is_answer(&self) -> bool {
         matches!(self.kind, Kind::Response | Kind::Ack)
     }
 
-    /// Points this question at its answer.
+    /// Links this request or event to the record that answered it.
     pub fn set_answer(&mut self, answer: RecordId, took: Option<Duration>) {
-        (self.pair, self.took) = (Some(answer), took);
+        self.pair = Some(answer);
+        self.took = took;
     }
 
-    /// Becomes a newer version of itself, keeping an answer that the newer one has not heard of.
+    /// Replaces this record with a newer version of it. The link to an answer is kept if `newer` has none.
     pub fn revise(&mut self, newer: Record) {
         *self = Record { pair: newer.pair.or(self.pair), took: newer.took.or(self.took), ..newer };
     }
 
-    /// Whether the rest of its body was still to come when it was last written.
+    /// Whether the rest of the body was still to come when the record was last written.
     pub fn is_unfinished(&self) -> bool {
         self.notes.contains(&Note::Unfinished)
     }
@@ -148,12 +162,12 @@ impl Record {
         !self.notes.iter().any(Note::is_loss) && !matches!(self.undecoded, Some(Undecoded::LeftOut(_)))
     }
 
-    /// Whether it may have had a body that is not here: not decoded, cut short, or left out of an export.
+    /// Whether the message may have had a body that is not here: not decoded, cut short, or left out of an export.
     pub fn is_body_unknown(&self) -> bool {
         self.body == Body::None && (self.undecoded.is_some() || !self.has_whole_payload())
     }
 
-    /// Every note as a sentence, with decoding's last.
+    /// Every note as a sentence, and then the reason why the payload is not decoded, if there is one.
     pub fn all_notes(&self) -> impl Iterator<Item = String> {
         self.notes.iter().map(Note::to_string).chain(self.undecoded.iter().map(Undecoded::to_string))
     }
@@ -165,17 +179,21 @@ impl Record {
         }
     }
 
+    /// Replaces the wire bytes, and updates `size` to match.
     pub fn set_raw(&mut self, raw: Bytes) {
-        (self.size, self.raw) = (raw.len() as u64, raw);
+        self.size = raw.len() as u64;
+        self.raw = raw;
     }
 }
 
+/// What a record's payload decoded to.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Body {
+    /// The payload is empty or is not decoded.
     #[default]
     None,
     Json(Json),
-    /// The raw payload is all there is to it, as with an image. Search does not read it.
+    /// The payload has no structure to decode, as with an image. Search does not read it.
     Bytes,
 }
 
@@ -185,108 +203,22 @@ impl Body {
     }
 }
 
-/// What `raw` is, and so how to decode it again.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Transport {
-    /// No payload: a failed connection, a tunnel, a remark.
-    #[default]
-    None,
-    /// A body without its chunk framing.
-    Http,
-    /// A message: joined, unmasked and inflated.
-    WebSocket(Opcode),
-    /// A packet and then its attachments, each as its WebSocket message.
-    SocketIo(PacketFraming),
-    /// A game's frame, or else whatever one read gave.
-    Tcp,
-    /// Another tool decoded it, and its wire bytes are gone. `raw` is that tool's row, if anything.
-    Decoded,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Opcode {
-    Text,
-    Binary,
-    Close,
-    Ping,
-    Pong,
-}
-
-/// How an Engine.IO packet was framed.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct PacketFraming {
-    pub engine: EngineIoVersion,
-    /// One binary message of `socket.io-msgpack-parser`, in place of text and attachments.
-    pub packed: bool,
-    /// `None` is the main namespace.
-    pub namespace: Option<String>,
-    pub ack_id: Option<u64>,
-    /// The length of each attachment at the end of `raw`.
-    pub attachments: Vec<u32>,
-    /// It came in an HTTP body, which is a record too.
-    pub polled: bool,
-    /// Its binary messages crossed a WebSocket as text: `b`, and then base64.
-    pub base64: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum EngineIoVersion {
-    /// Socket.IO 2: a binary message starts with `04`.
-    #[default]
-    V3,
-    V4,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Dir {
-    /// Client to server.
-    #[default]
-    Up,
-    Down,
-}
-
-impl Dir {
-    pub const BOTH: [Self; 2] = [Self::Up, Self::Down];
-
-    pub fn opposite(self) -> Self {
-        if self == Self::Up { Self::Down } else { Self::Up }
-    }
-
-    pub fn as_str(self) -> &'static str {
-        if self == Self::Up { "up" } else { "down" }
-    }
-
-    pub fn arrow(self) -> &'static str {
-        if self == Self::Up { "↑" } else { "↓" }
-    }
-}
-
-/// A pair of anything, one for each direction.
-impl<T> std::ops::Index<Dir> for [T; 2] {
-    type Output = T;
-
-    fn index(&self, dir: Dir) -> &T {
-        &self[dir as usize]
-    }
-}
-
-impl<T> std::ops::IndexMut<Dir> for [T; 2] {
-    fn index_mut(&mut self, dir: Dir) -> &mut T {
-        &mut self[dir as usize]
-    }
-}
-
+/// The part that a record plays in its connection.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Request,
     Response,
+    /// A Socket.IO event.
     Event,
+    /// The answer to a Socket.IO event.
     Ack,
+    /// Any other WebSocket or TCP message.
     #[default]
     Message,
+    /// Traffic that only runs the connection, such as a ping or a close.
     Control,
+    /// Something that went wrong, such as a failed connection, rather than a message.
     Error,
 }
 
@@ -304,45 +236,5 @@ impl Kind {
             Self::Control => "control",
             Self::Error => "error",
         }
-    }
-}
-
-/// Open-ended, because each game and each user's profile names its own.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Protocol(Cow<'static, str>);
-
-impl Protocol {
-    pub const HTTP: Self = Self::from_static("http");
-    pub const WEBSOCKET: Self = Self::from_static("websocket");
-    pub const SOCKETIO: Self = Self::from_static("socketio");
-    pub const TCP: Self = Self::from_static("tcp");
-
-    pub const fn from_static(name: &'static str) -> Self {
-        Self(Cow::Borrowed(name))
-    }
-
-    /// Whether no game has claimed it.
-    pub fn is_transport(&self) -> bool {
-        [Self::HTTP, Self::WEBSOCKET, Self::SOCKETIO, Self::TCP].contains(self)
-    }
-
-    pub fn named(name: &str) -> Self {
-        Self(Cow::Owned(name.into()))
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl Default for Protocol {
-    fn default() -> Self {
-        Self::TCP
-    }
-}
-
-impl fmt::Display for Protocol {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.pad(&self.0)
     }
 }

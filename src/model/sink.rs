@@ -1,31 +1,36 @@
+//! The trait through which decoders hand over the records that they make.
+
 use bytes::Bytes;
 
 use super::{Record, RecordId};
 
-/// Where decoders put records: a store's writer, or a `Vec`.
+/// A destination for decoded records, such as a store's writer or a `Vec`.
 pub trait RecordSink {
-    /// An id above all earlier ones. The record that gets it must be added before the next is asked for.
+    /// Returns an id above all earlier ones. The record that gets it must be added before the next id is asked for.
     fn next_id(&mut self) -> RecordId;
 
-    /// An answer also gives what it answers its `pair`.
+    /// Adds a record. If it is a response or an ack, the record that it answers gets its `pair` too.
     fn add(&mut self, record: Record);
 
-    /// Replaces the earlier record of the same id.
+    /// Replaces the earlier record that has the same id.
     fn revise(&mut self, record: Record);
 
-    /// The next piece of a `spilled` record's payload.
+    /// Appends a piece to the payload of a `spilled` record, which is kept outside the record.
     fn spill(&mut self, id: RecordId, piece: Bytes);
 }
 
-/// Keeps everything in memory, spilled payloads too. Ids count from 1.
+/// A `Vec` keeps everything in memory, spilled payloads too. Its ids count from 1.
 impl RecordSink for Vec<Record> {
     fn next_id(&mut self) -> RecordId {
         self.last().map_or(1, |record| record.id + 1)
     }
 
     fn add(&mut self, record: Record) {
-        if let Some(asked) = record.pair.filter(|_| record.is_answer()).and_then(|id| find_by_id(self, id)) {
-            asked.set_answer(record.id, record.took);
+        if record.is_answer()
+            && let Some(request_id) = record.pair
+            && let Some(request) = find_by_id(self, request_id)
+        {
+            request.set_answer(record.id, record.took);
         }
         self.push(record);
     }

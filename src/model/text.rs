@@ -1,11 +1,19 @@
-//! Captured text and quantities as people read and type them.
+//! Makes captured text safe for a terminal, formats and parses sizes and durations, and suggests fixes for typos.
 
 use std::{borrow::Cow, time::Duration};
 
 use unicode_segmentation::UnicodeSegmentation;
 
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+
+/// No real grapheme cluster that fills one terminal cell has more bytes than this.
+const MAX_BYTES_PER_CELL: usize = 32;
+
+/// Measures text as a terminal shows it.
 pub trait Width {
-    /// How many cells of a terminal it takes.
+    /// How many cells of a terminal the text takes.
     fn width(&self) -> usize;
 }
 
@@ -19,7 +27,7 @@ impl Width for str {
     }
 }
 
-/// Text that is safe on one line of a terminal: what a terminal would obey is shown instead.
+/// Makes text safe for one line of a terminal, by writing each control character as an escape such as `\n`.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_terminal_control) {
         return text.into();
@@ -38,36 +46,44 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
-/// Control characters, line separators, and those that reverse the text after them.
+/// Whether a terminal acts on a character: a control character, a line separator or a change of text direction.
 fn is_terminal_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// The printable start of `text` in at most `columns` cells, ending in `…` where it was cut.
 pub fn clip(text: &str, columns: usize) -> String {
-    // The bound keeps the cost of a huge text down; no real cluster of one cell is this long.
-    let start = &text[..text.floor_char_boundary(columns.saturating_mul(32))];
+    // Only the start is looked at, which keeps the cost of a huge text down.
+    let start = &text[..text.floor_char_boundary(columns.saturating_mul(MAX_BYTES_PER_CELL))];
+    let is_whole_text = start.len() == text.len();
     let shown = printable(start);
-    if start.len() == text.len() && shown.len() <= columns {
+    if is_whole_text && shown.len() <= columns {
         return shown.into_owned();
     }
-    let (mut used, mut fits) = (0, 0);
+
+    let mut cells = 0;
+    // The length in bytes of the longest start that leaves a cell for the `…`.
+    let mut cut = 0;
     for (offset, cluster) in shown.grapheme_indices(true) {
-        used += cluster.width();
-        if used > columns {
+        cells += cluster.width();
+        if cells > columns {
             break;
-        } else if used < columns {
-            fits = offset + cluster.len();
+        }
+        if cells < columns {
+            cut = offset + cluster.len();
         }
     }
-    match used <= columns && start.len() == text.len() {
-        true => shown.into_owned(),
-        false if columns == 0 => String::new(),
-        false => format!("{}…", &shown[..fits]),
+
+    if is_whole_text && cells <= columns {
+        shown.into_owned()
+    } else if columns == 0 {
+        String::new()
+    } else {
+        format!("{}…", &shown[..cut])
     }
 }
 
-/// [`clip`], then filled with spaces to exactly `columns` cells.
+/// Clips `text` as [`clip`] does, and then fills it with spaces to exactly `columns` cells.
 pub fn pad(text: &str, columns: usize) -> String {
     let clipped = clip(text, columns);
     let spaces = " ".repeat(columns.saturating_sub(clipped.width()));
@@ -83,7 +99,7 @@ pub fn escape_non_utf8(bytes: &[u8]) -> Cow<'_, str> {
     }
 }
 
-/// A key or the like: as it is if it is plain ASCII, else in hex.
+/// Shows bytes, such as a cipher key, as text if they are all visible ASCII, and otherwise in hex.
 pub fn ascii_or_hex(bytes: &[u8]) -> String {
     if bytes.iter().all(u8::is_ascii_graphic) {
         String::from_utf8_lossy(bytes).into()
@@ -92,20 +108,22 @@ pub fn ascii_or_hex(bytes: &[u8]) -> String {
     }
 }
 
-/// "3 records", "1 record".
+/// Writes a count with its noun, as in "3 records" or "1 record".
 pub fn pluralize(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Writes a size for people, as in "512 B" or "1.5 MiB".
 pub fn format_size(bytes: u64) -> String {
     match bytes {
-        0..1024 => format!("{bytes} B"),
-        1024..0x10_0000 => format!("{:.1} KiB", bytes as f64 / 1024.0),
-        0x10_0000..0x4000_0000 => format!("{:.1} MiB", bytes as f64 / 1_048_576.0),
-        _ => format!("{:.1} GiB", bytes as f64 / 1_073_741_824.0),
+        0..KIB => format!("{bytes} B"),
+        KIB..MIB => format!("{:.1} KiB", bytes as f64 / KIB as f64),
+        MIB..GIB => format!("{:.1} MiB", bytes as f64 / MIB as f64),
+        _ => format!("{:.1} GiB", bytes as f64 / GIB as f64),
     }
 }
 
+/// Writes a length of time for people, as in "2.5 ms", "340 ms" or "1.5 s".
 pub fn format_duration(duration: Duration) -> String {
     match duration.as_micros() {
         micros @ 0..10_000 => format!("{:.1} ms", micros as f64 / 1e3),
@@ -114,7 +132,7 @@ pub fn format_duration(duration: Duration) -> String {
     }
 }
 
-/// Reads `500ms`, `1.5s`, `10m`, `2h`, `30d` or `2w`. A unit may be in any case, but for `M`, which many tools take for
+/// Parses `500ms`, `1.5s`, `10m`, `2h`, `30d` or `2w`. A unit may be in any case, but for `M`, which many tools take for
 /// months.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const UNITS: &[(&str, f64)] =
@@ -129,38 +147,40 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| format!("{text:?} is not a length of time such as 500ms, 10m, 2h or 30d"))
 }
 
-/// Reads `200`, `10k`, `1.5MB` or `2GiB`. A `k` is 1024 bytes.
+/// Parses `200`, `10k`, `1.5MB` or `2GiB`. A `k` is 1024 bytes.
 pub fn parse_size(text: &str) -> Result<u64, String> {
-    const UNITS: &[(&str, f64)] = &[("", 1.0), ("k", 1024.0), ("m", 1_048_576.0), ("g", 1_073_741_824.0)];
+    const UNITS: &[(&str, f64)] = &[("", 1.0), ("k", KIB as f64), ("m", MIB as f64), ("g", GIB as f64)];
     parse_quantity(text.trim_end_matches(['b', 'B']).trim_end_matches('i'), UNITS)
         .map(|bytes| bytes as u64)
         .ok_or_else(|| format!("{text:?} is not a size such as 200, 10k or 1.5m"))
 }
 
+/// Parses a number and one of the `units`, and returns the number times that unit's scale.
 fn parse_quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let (_, scale) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
     Some(number.parse::<f64>().ok()? * scale)
 }
 
-/// The candidate that a mistyped word most likely stands for.
+/// The candidate that a mistyped word most likely stands for, or `None` if none is close.
 pub fn closest_match<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
-    let distances = candidates.into_iter().map(|found| (strsim::osa_distance(&word, &found.to_lowercase()), found));
-    distances
-        .min_by_key(|(distance, _)| *distance)
-        .filter(|(distance, _)| *distance <= 1 + word.len() / 3)
-        .map(|(_, found)| found)
+    let with_distance = |candidate: &'a str| (strsim::osa_distance(&word, &candidate.to_lowercase()), candidate);
+    let (distance, closest) = candidates.into_iter().map(with_distance).min_by_key(|(distance, _)| *distance)?;
+    let max_distance = 1 + word.len() / 3;
+    if distance <= max_distance { Some(closest) } else { None }
 }
 
-/// The choice of that name, or an error that suggests the nearest.
+/// Looks `name` up in `choices`, in any letter case. The error calls it a `what`, and suggests the closest name.
 pub fn parse_choice<T: Copy>(what: &str, name: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let names = || choices.iter().map(|(name, _)| *name);
-    let found = choices.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-    found.map(|(_, choice)| *choice).ok_or_else(|| match closest_match(name, names()) {
-        Some(nearest) => format!("there is no {what} {name:?}; did you mean {nearest}?"),
-        None => format!("there is no {what} {name:?}; it can be {}", names().collect::<Vec<_>>().join(", ")),
-    })
+    if let Some((_, choice)) = choices.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+        return Ok(*choice);
+    }
+    let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+    match closest_match(name, names.iter().copied()) {
+        Some(closest) => Err(format!("there is no {what} {name:?}; did you mean {closest}?")),
+        None => Err(format!("there is no {what} {name:?}; it can be {}", names.join(", "))),
+    }
 }
 
 #[cfg(test)]

@@ -1,95 +1,122 @@
-//! Whether a message could match, judged before its body is known.
+//! Decides whether a message could match a query before its body is known, so that the proxy need not hold the others.
 
 use super::{
-    Expression, Query,
+    expression::Expression,
     field::{QueryField, RecordState},
+    pattern::TextPattern,
+    selector::Query,
     term::Term,
 };
-use crate::model::{Kind, Protocol, Record};
+use crate::model::{HttpHead, Kind, Protocol, Record};
 
-/// In this order, `and` is the least and `or` the greatest.
+/// Whether a message will match, as far as is known. The order makes `and` the minimum and `or` the maximum.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Chance {
+enum MatchChance {
     No,
     Maybe,
     Yes,
 }
 
-impl Query {
-    /// Never false for a message that will match. An `outline` is a record with only its `conn`, `dir` and
-    /// `kind`, and the `http` of a request or a response. Its `host` is empty if that is unknown, and so is its
-    /// `name`, unless it will be named after its path.
-    pub fn could_match(&self, outline: &Record) -> bool {
-        chance(&self.0, &|term| of_term(term, outline)) != Chance::No
+impl MatchChance {
+    fn yes_or_no(matches: bool) -> Self {
+        if matches { Self::Yes } else { Self::No }
     }
 
-    /// Whether any message of that kind could match as it arrives, if it cannot be of an `excluded` protocol.
-    pub fn could_match_kind(&self, kind: Kind, excluded: &dyn Fn(&Protocol) -> bool) -> bool {
-        let of_term = |term: &Term| match term {
-            Term::Field(QueryField::Kind | QueryField::Comment, ..)
-            | Term::Is(RecordState::Marked | RecordState::Edited) => {
-                of_term(term, &Record { kind, ..Record::default() })
-            }
-            Term::Field(QueryField::Protocol, _, Some(name))
-                if excluded(&Protocol::named(&name.to_ascii_lowercase())) =>
-            {
-                Chance::No
-            }
-            _ => Chance::Maybe,
-        };
-        chance(&self.0, &of_term) != Chance::No
+    fn maybe_or_no(is_possible: bool) -> Self {
+        if is_possible { Self::Maybe } else { Self::No }
     }
 }
 
-fn chance(expression: &Expression, of_term: &impl Fn(&Term) -> Chance) -> Chance {
+impl Query {
+    /// Whether a message could match, judged by its head. It is never `false` for a message that will match.
+    ///
+    /// `partial` is a record with only its `conn`, `dir` and `kind`, and the `http` of a request or a response. Its
+    /// `host` is empty if that is unknown. So is its `name`, unless the message will be named after its path.
+    pub fn could_match(&self, partial: &Record) -> bool {
+        expression_chance(&self.0, &|term| term_chance(term, partial)) != MatchChance::No
+    }
+
+    /// Whether any message of this `kind` could match as it arrives, given that its protocol is not `excluded`.
+    pub fn could_match_kind(&self, kind: Kind, excluded: &dyn Fn(&Protocol) -> bool) -> bool {
+        let chance_for_kind = |term: &Term| match term {
+            Term::Field { field: QueryField::Kind | QueryField::Comment, .. }
+            | Term::Is(RecordState::Marked | RecordState::Edited) => {
+                MatchChance::yes_or_no(term.matches(&Record { kind, ..Record::default() }))
+            }
+            Term::Field { field: QueryField::Protocol, exact: Some(name), .. } => {
+                MatchChance::maybe_or_no(!excluded(&Protocol::named(&name.to_ascii_lowercase())))
+            }
+            _ => MatchChance::Maybe,
+        };
+        expression_chance(&self.0, &chance_for_kind) != MatchChance::No
+    }
+}
+
+fn expression_chance(expression: &Expression, term_chance: &impl Fn(&Term) -> MatchChance) -> MatchChance {
+    let part_chance = |part| expression_chance(part, term_chance);
     match expression {
-        Expression::Term(term) => of_term(term),
-        Expression::All(parts) => parts.iter().map(|part| chance(part, of_term)).min().unwrap_or(Chance::Yes),
-        Expression::Any(parts) => parts.iter().map(|part| chance(part, of_term)).max().unwrap_or(Chance::No),
-        Expression::Not(inner) => match chance(inner, of_term) {
-            Chance::No => Chance::Yes,
-            Chance::Maybe => Chance::Maybe,
-            Chance::Yes => Chance::No,
+        Expression::Term(term) => term_chance(term),
+        Expression::All(parts) => parts.iter().map(part_chance).min().unwrap_or(MatchChance::Yes),
+        Expression::Any(parts) => parts.iter().map(part_chance).max().unwrap_or(MatchChance::No),
+        Expression::Not(inner) => match part_chance(inner) {
+            MatchChance::No => MatchChance::Yes,
+            MatchChance::Maybe => MatchChance::Maybe,
+            MatchChance::Yes => MatchChance::No,
         },
     }
 }
 
-fn of_term(term: &Term, outline: &Record) -> Chance {
-    let maybe_if = |possible| if possible { Chance::Maybe } else { Chance::No };
-    let known = || if term.matches(outline) { Chance::Yes } else { Chance::No };
-    match (term, &outline.http) {
-        (Term::Field(QueryField::Host, ..), _) if outline.host.is_empty() => Chance::Maybe,
-        (
-            Term::Field(
-                QueryField::Kind | QueryField::Dir | QueryField::Host | QueryField::Method | QueryField::Url,
-                ..,
-            ),
-            _,
-        )
-        | (Term::Field(QueryField::Conn | QueryField::Status | QueryField::Comment, ..), _)
-        | (Term::InRange(QueryField::Conn | QueryField::Status, _) | Term::Header(_), _)
-        | (Term::Is(RecordState::Marked | RecordState::Edited), _)
-        | (Term::Field(QueryField::Event, ..), Some(_)) => known(),
-        // A game may leave out the path's base.
-        (Term::Field(QueryField::Name, pattern, _), _) if !outline.name.is_empty() => {
-            let path = &outline.name;
-            let mut starts = path.match_indices('/').flat_map(|(slash, _)| [slash, slash + 1]);
-            maybe_if(starts.any(|start| pattern.is_match(&path[start..])))
+fn term_chance(term: &Term, partial: &Record) -> MatchChance {
+    if is_decided_by_head(term, partial) {
+        return MatchChance::yes_or_no(term.matches(partial));
+    }
+    let is_possible = match term {
+        Term::Field { field: QueryField::Name, pattern, .. } if !partial.name.is_empty() => {
+            matches_end_of_path(pattern, &partial.name)
         }
-        (Term::Field(QueryField::Protocol, _, Some(name)), http) => {
-            let others: &[Protocol] = match http {
+        Term::Field { field: QueryField::Protocol, exact: Some(name), .. } => {
+            let ruled_out: &[Protocol] = match partial.http {
                 Some(_) => &[Protocol::TCP, Protocol::WEBSOCKET, Protocol::SOCKETIO],
                 None => &[Protocol::TCP, Protocol::HTTP],
             };
-            maybe_if(!others.iter().any(|other| other.as_str().eq_ignore_ascii_case(name)))
+            !ruled_out.iter().any(|protocol| protocol.as_str().eq_ignore_ascii_case(name))
         }
-        (Term::InRange(QueryField::Size, range), Some(http)) if http.header("transfer-encoding").is_none() => {
-            // The answer to `HEAD` has a length and no body.
-            let length = http.header("content-length").and_then(|length| length.parse().ok());
-            maybe_if(length.is_none_or(|length| range.contains(&length) || range.contains(&0)))
-        }
-        _ => Chance::Maybe,
+        Term::InRange(QueryField::Size, range) => match partial.http.as_ref().and_then(declared_length) {
+            // The response to `HEAD` has a length and no body.
+            Some(length) => range.contains(&length) || range.contains(&0),
+            None => true,
+        },
+        _ => true,
+    };
+    MatchChance::maybe_or_no(is_possible)
+}
+
+/// Whether `partial` already has all that the term looks at.
+fn is_decided_by_head(term: &Term, partial: &Record) -> bool {
+    use QueryField::{Comment, Conn, Dir, Event, Host, Kind, Method, Status, Url};
+    match term {
+        Term::Field { field: Host, .. } => !partial.host.is_empty(),
+        // An HTTP message never has an event.
+        Term::Field { field: Event, .. } => partial.http.is_some(),
+        Term::Field { field: Kind | Dir | Method | Url | Conn | Status | Comment, .. }
+        | Term::InRange(Conn | Status, _)
+        | Term::Header(_)
+        | Term::Is(RecordState::Marked | RecordState::Edited) => true,
+        _ => false,
     }
+}
+
+/// Whether `pattern` matches `path` from one of its slashes on, since a game may leave the path's base out of a name.
+fn matches_end_of_path(pattern: &TextPattern, path: &str) -> bool {
+    path.match_indices('/').any(|(slash, _)| pattern.is_match(&path[slash..]) || pattern.is_match(&path[slash + 1..]))
+}
+
+/// The body's length, if the head states it.
+fn declared_length(http: &HttpHead) -> Option<i128> {
+    if http.header("transfer-encoding").is_some() {
+        return None;
+    }
+    http.header("content-length")?.parse().ok()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What a record has besides its body, by the names that queries use.
+//! The fields of a record that a query can name, as in `host:…` or `is:failed`, and the keys that `--count-by` groups by.
 
 use std::{borrow::Cow, str::FromStr};
 
@@ -8,6 +8,7 @@ use crate::{
     store::IndexTag,
 };
 
+/// What stands before the colon in a term such as `name:deck/info`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum QueryField {
     Name,
@@ -61,7 +62,7 @@ impl QueryField {
         ("is", Self::Is),
     ];
 
-    /// Whether `test` holds for any of its values. Most fields have one, or none.
+    /// Whether `test` holds for any value that `record` has in this field. Most fields have one value or none.
     pub(super) fn any_value(self, record: &Record, test: &mut dyn FnMut(&str) -> bool) -> bool {
         let value: Option<Cow<str>> = match self {
             Self::Name => Some(record.name.as_str().into()),
@@ -84,17 +85,14 @@ impl QueryField {
             Self::Note => return record.all_notes().any(|note| test(&note)),
             Self::Is => return RecordState::NAMES.iter().any(|(name, state)| state.applies_to(record) && test(name)),
             Self::Header => {
-                return record
-                    .http
-                    .iter()
-                    .flat_map(|http| http.headers())
-                    .any(|(name, value)| test(&format!("{name}: {value}")));
+                let Some(http) = &record.http else { return false };
+                return http.headers().any(|(name, value)| test(&format!("{name}: {value}")));
             }
         };
         value.is_some_and(|value| test(&value))
     }
 
-    /// Times and lengths of time are in nanoseconds.
+    /// The record's value in a numeric field, or `None` if it has none. Times and durations are in nanoseconds.
     pub(super) fn number(self, record: &Record) -> Option<i128> {
         match self {
             Self::Conn => Some(record.conn.into()),
@@ -107,6 +105,7 @@ impl QueryField {
         }
     }
 
+    /// The tag under which the store's index lists this field's values, or `None` if it does not list them.
     pub(super) fn index_tag(self) -> Option<IndexTag> {
         Some(match self {
             Self::Name => IndexTag::Name,
@@ -130,6 +129,7 @@ impl FromStr for QueryField {
     }
 }
 
+/// What follows `is:` in a query.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RecordState {
     Failed,
@@ -167,22 +167,17 @@ pub enum GroupKey {
 }
 
 impl GroupKey {
-    /// Each value that a record has here, once.
+    /// The distinct values that `record` has for this key, sorted.
     pub fn values(&self, record: &Record) -> Vec<String> {
-        fn flatten(node: JsonRef, values: &mut Vec<String>) {
-            match node.json_type() {
-                JsonType::Array => node.items().for_each(|item| flatten(item, values)),
-                _ => values.push(node.scalar_text().unwrap_or(node.text().into()).into()),
-            }
-        }
         let mut values = Vec::new();
+        // A test that never holds is given every value.
         match self {
             Self::Field(field) => field.any_value(record, &mut |value| {
                 values.push(value.into());
                 false
             }),
-            Self::Path(path) => path.any_value(record.node(), &mut |node| {
-                flatten(node, &mut values);
+            Self::Path(path) => path.any_value(record.node(), &mut |value| {
+                add_flattened(value, &mut values);
                 false
             }),
         };
@@ -192,14 +187,27 @@ impl GroupKey {
     }
 }
 
+/// Adds a value's text, or for an array that of each item.
+fn add_flattened(value: JsonRef, values: &mut Vec<String>) {
+    if value.json_type() == JsonType::Array {
+        for item in value.items() {
+            add_flattened(item, values);
+        }
+    } else {
+        values.push(value.scalar_text().unwrap_or(value.text().into()).into());
+    }
+}
+
 impl FromStr for GroupKey {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.starts_with('.').then(|| parse_path(text)).transpose()? {
-            Some((path, "")) => Ok(Self::Path(path)),
-            Some((_, rest)) => Err(format!("{rest:?} is no part of a path")),
-            None => text.parse().map(Self::Field),
+        if !text.starts_with('.') {
+            return text.parse().map(Self::Field);
+        }
+        match parse_path(text)? {
+            (path, "") => Ok(Self::Path(path)),
+            (_, rest) => Err(format!("{rest:?} is no part of a path")),
         }
     }
 }

@@ -1,7 +1,8 @@
-//! Exact comparison of decimal numbers of any length.
+//! A query's comparison operators, and the exact comparison of decimal numbers of any length.
 
 use std::cmp::Ordering;
 
+/// A comparison operator, such as `>=`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Operator {
     Equal,
@@ -13,7 +14,7 @@ pub(super) enum Operator {
 }
 
 impl Operator {
-    /// The operator that `text` starts with, and the rest.
+    /// Parses the operator that `text` starts with, and returns it with what follows.
     pub(super) fn parse_prefix(text: &str) -> Option<(Self, &str)> {
         let operators = [
             ("==", Self::Equal),
@@ -24,9 +25,10 @@ impl Operator {
             ("<", Self::Less),
             (">", Self::Greater),
         ];
-        operators.into_iter().find_map(|(operator, comparison)| Some((comparison, text.strip_prefix(operator)?)))
+        operators.into_iter().find_map(|(symbol, operator)| Some((operator, text.strip_prefix(symbol)?)))
     }
 
+    /// Whether the comparison holds when its left side is in this `order` to its right side.
     pub(super) fn accepts(self, order: Ordering) -> bool {
         match self {
             Self::Equal => order.is_eq(),
@@ -39,7 +41,9 @@ impl Operator {
     }
 }
 
-/// `sign` × 0.`digits` × 10^`exponent`, with no zero at either end of `digits`.
+/// A number of any size and precision: `sign` × 0.`digits` × 10^`exponent`.
+///
+/// `digits` has no zero at either end, so each number has only one form.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Decimal {
     sign: i8,
@@ -48,13 +52,16 @@ pub(super) struct Decimal {
 }
 
 impl Decimal {
+    /// Parses a number such as `-1.50` or `2e3`, or returns `None` if `text` is something else.
     pub(super) fn parse(text: &str) -> Option<Self> {
-        let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
+        let sign = if text.starts_with('-') { -1 } else { 1 };
+        let text = text.strip_prefix('-').unwrap_or(text);
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         if whole.is_empty() || !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
             return None;
         }
+
         let all = [whole, fraction].concat();
         let digits = all.trim_start_matches('0');
         let exponent = i64::from(exponent.parse::<i32>().ok()?) + digits.len() as i64 - fraction.len() as i64;
@@ -64,7 +71,7 @@ impl Decimal {
         })
     }
 
-    /// How it can start in scientific notation, which has one digit before the point.
+    /// The ways in which the number can start in scientific notation, which has one digit before the point.
     pub(super) fn scientific_prefixes(&self) -> Vec<String> {
         let sign = if self.sign < 0 { "-" } else { "" };
         match self.digits.split_at_checked(1) {

@@ -1,18 +1,17 @@
-//! Text to an expression.
+//! Parses a query's text into an [`Expression`], by recursive descent.
 //!
 //! ```text
-//! any  = all { ("or" | "|") all }
-//! all  = { ["and" | "&"] one }
-//! one  = ("not" | "!") one | "(" any ")" | term
+//! or      = and { ("or" | "|") and }
+//! and     = operand { ["and" | "&"] operand }
+//! operand = ("not" | "!") operand | "(" or ")" | term
 //! ```
 
-use std::{fmt, ops::RangeInclusive};
-
-use jiff::{civil, tz::TimeZone};
+use std::fmt;
 
 use super::{
-    Expression,
-    field::{QueryField, RecordState},
+    expression::Expression,
+    field::QueryField,
+    field_value::parse_field_value,
     number::Operator,
     path::{parse_path, unquote},
     pattern::TextPattern,
@@ -20,13 +19,14 @@ use super::{
     value_test::{PathPrefilter, ValueTest},
 };
 use crate::model::{
-    Dir, Kind, Time,
-    text::{self, Width, parse_choice},
+    Dir,
+    text::{self, Width},
 };
 
-const DEEPEST: usize = 64;
+/// How deep parentheses and `not` may be nested. Parsing and matching recurse, and must not overflow the stack.
+const MAX_DEPTH: usize = 64;
 
-/// A mistake in a query.
+/// A mistake in a query. It prints as the message, the query, and a caret under the mistake.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub struct QueryError {
     pub query: String,
@@ -39,240 +39,270 @@ impl fmt::Display for QueryError {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let before = text::printable(&self.query[..self.offset]);
         let column = before.chars().count() + 1;
-        write!(
-            out,
-            "query, column {column}: {}\n  {}\n  {}^",
-            self.message,
-            text::printable(&self.query),
-            " ".repeat(before.width())
-        )
+        let indent = " ".repeat(before.width());
+        write!(out, "query, column {column}: {}\n  {}\n  {indent}^", self.message, text::printable(&self.query))
     }
 }
 
+/// Parses a whole query. An empty one matches everything.
 pub(super) fn parse(query: &str) -> Result<Expression, QueryError> {
-    let mut parser = Parser { rest: query, mistake: query };
-    let parsed = match parser.is_at_end() {
-        true => Ok(Expression::default()),
-        false => parser.any(0),
-    };
-    let parsed = parsed
-        .and_then(|expression| if parser.is_at_end() { Ok(expression) } else { Err("this ) closes nothing".into()) });
-    parsed.map_err(|message| QueryError { query: query.into(), offset: query.len() - parser.mistake.len(), message })
+    let mut parser = QueryParser { rest: query, error_at: query };
+    parser.parse_query().map_err(|message| QueryError {
+        query: query.into(),
+        offset: query.len() - parser.error_at.len(),
+        message,
+    })
 }
 
-struct Parser<'a> {
+/// What one of mitmproxy's filter operators, such as `~u`, searches.
+#[derive(Clone, Copy)]
+enum MitmproxyTarget {
+    Field(QueryField),
+    Body,
+}
+
+/// mitmproxy's filter operators, each with its target and the one direction that it is limited to, if any.
+const MITMPROXY_OPERATORS: [(&str, (MitmproxyTarget, Option<Dir>)); 10] = [
+    ("~u", (MitmproxyTarget::Field(QueryField::Url), None)),
+    ("~d", (MitmproxyTarget::Field(QueryField::Host), None)),
+    ("~m", (MitmproxyTarget::Field(QueryField::Method), None)),
+    ("~c", (MitmproxyTarget::Field(QueryField::Status), None)),
+    ("~b", (MitmproxyTarget::Body, None)),
+    ("~bq", (MitmproxyTarget::Body, Some(Dir::Up))),
+    ("~bs", (MitmproxyTarget::Body, Some(Dir::Down))),
+    ("~h", (MitmproxyTarget::Field(QueryField::Header), None)),
+    ("~hq", (MitmproxyTarget::Field(QueryField::Header), Some(Dir::Up))),
+    ("~hs", (MitmproxyTarget::Field(QueryField::Header), Some(Dir::Down))),
+];
+
+struct QueryParser<'a> {
+    /// The part of the query that is still to be parsed.
     rest: &'a str,
-    /// What was left when the part that is being read began.
-    mistake: &'a str,
+    /// The query from the place that an error would point to: the start of what is being parsed.
+    error_at: &'a str,
 }
 
-type Parsed<T> = Result<T, String>;
+/// The error is a message for the user.
+type ParseResult<T> = Result<T, String>;
 
-impl<'a> Parser<'a> {
-    fn any(&mut self, depth: usize) -> Parsed<Expression> {
-        let mut parts = vec![self.all(depth)?];
-        while self.take_operator("or", "|") {
-            parts.push(self.all(depth)?);
+impl<'a> QueryParser<'a> {
+    fn parse_query(&mut self) -> ParseResult<Expression> {
+        self.skip_space();
+        if self.rest.is_empty() {
+            return Ok(Expression::default());
+        }
+        let expression = self.parse_or(0)?;
+        self.skip_space();
+        if !self.rest.is_empty() {
+            return Err("this ) closes nothing".into());
+        }
+        Ok(expression)
+    }
+
+    fn parse_or(&mut self, depth: usize) -> ParseResult<Expression> {
+        let mut parts = vec![self.parse_and(depth)?];
+        while self.take_word("or") || self.take("||") || self.take("|") {
+            parts.push(self.parse_and(depth)?);
         }
         Ok(if parts.len() == 1 { parts.remove(0) } else { Expression::Any(parts) })
     }
 
-    fn all(&mut self, depth: usize) -> Parsed<Expression> {
-        let mut parts = vec![self.one(depth)?];
-        while !self.is_at_end() && !self.rest.starts_with([')', '|']) && !self.is_at_word("or") {
-            self.take_operator("and", "&");
-            parts.push(self.one(depth)?);
+    fn parse_and(&mut self, depth: usize) -> ParseResult<Expression> {
+        let mut parts = Vec::new();
+        loop {
+            parts.push(self.parse_operand(depth)?);
+            self.skip_space();
+            if self.is_at_end_of_and() {
+                return Ok(Expression::All(parts));
+            }
+            self.skip_optional_and();
         }
-        Ok(Expression::All(parts))
     }
 
-    fn one(&mut self, depth: usize) -> Parsed<Expression> {
-        if self.is_at_end() || self.rest.starts_with([')', '|', '&']) || self.is_at_word("or") || self.is_at_word("and")
-        {
-            return Err("a term is missing here".into());
-        } else if depth == DEEPEST {
-            return Err(format!("a query can be nested {DEEPEST} deep at most"));
-        } else if self.take_operator("not", "!") {
-            return Ok(Expression::Not(self.one(depth + 1)?.into()));
+    fn is_at_end_of_and(&self) -> bool {
+        self.rest.is_empty() || self.rest.starts_with([')', '|']) || self.is_at_word("or")
+    }
+
+    fn skip_optional_and(&mut self) {
+        if !self.take_word("and") && !self.take("&&") {
+            self.take("&");
         }
-        let opening = self.rest;
-        let Some(inside) = self.rest.strip_prefix('(') else { return self.term() };
-        self.rest = inside;
-        let expression = self.any(depth + 1)?;
-        self.mistake = opening;
-        self.rest = self.rest.strip_prefix(')').ok_or("this ( is never closed")?;
+    }
+
+    fn parse_operand(&mut self, depth: usize) -> ParseResult<Expression> {
+        self.skip_space();
+        if self.is_at_end_of_and() || self.rest.starts_with('&') || self.is_at_word("and") {
+            return Err("a term is missing here".into());
+        }
+        if depth == MAX_DEPTH {
+            return Err(format!("a query can be nested {MAX_DEPTH} deep at most"));
+        }
+        if self.take_word("not") || self.take("!") {
+            return Ok(Expression::Not(self.parse_operand(depth + 1)?.into()));
+        }
+
+        let start = self.rest;
+        if !self.take("(") {
+            return self.parse_term();
+        }
+        let expression = self.parse_or(depth + 1)?;
+        if !self.take(")") {
+            self.error_at = start;
+            return Err("this ( is never closed".into());
+        }
         Ok(expression)
     }
 
-    fn term(&mut self) -> Parsed<Expression> {
+    fn parse_term(&mut self) -> ParseResult<Expression> {
         let start = self.rest;
         if start.starts_with('~') {
-            return self.alias();
-        } else if start.starts_with('.') {
-            return self.path().map(Expression::Term);
-        } else if let Some(regex) = self.regex()? {
+            return self.parse_mitmproxy_term();
+        }
+        if start.starts_with('.') {
+            return self.parse_path_term().map(Expression::Term);
+        }
+        if let Some(regex) = self.parse_regex()? {
             return Ok(Expression::Term(Term::Anywhere(regex)));
-        } else if let Some((name, _)) = start.strip_prefix('-').and_then(|rest| rest.split_once(':'))
+        }
+        if let Some((name, _)) = start.strip_prefix('-').and_then(|rest| rest.split_once(':'))
             && name.parse::<QueryField>().is_ok()
         {
-            return Err(format!("to leave records out, write: not {}", &self.word()[1..]));
+            return Err(format!("to leave records out, write: not {}", &self.peek_word()[1..]));
         }
+
         // A URL's scheme, or a time of day, is no field.
-        match start.split_once(':').filter(|(name, rest)| is_field_name(name) && !rest.starts_with("//")) {
-            Some((name, rest)) => {
-                let field =
-                    name.parse().map_err(|error| format!("{error} (to search for this text, put it in quotes)"))?;
-                (self.rest, self.mistake) = (rest, rest);
-                self.field(field)
-            }
-            None => Ok(Expression::Term(Term::Anywhere(TextPattern::word(&self.value()?)?))),
+        if let Some((name, value)) = start.split_once(':')
+            && is_field_name(name)
+            && !value.starts_with("//")
+        {
+            let field = name.parse().map_err(|error| format!("{error} (to search for this text, put it in quotes)"))?;
+            self.rest = value;
+            self.error_at = value;
+            return self.parse_value_of(field);
         }
+        Ok(Expression::Term(Term::Anywhere(TextPattern::word(&self.parse_value()?)?)))
     }
 
-    /// `/…/`, unless the slashes are those of a URL's path.
-    fn regex(&mut self) -> Parsed<Option<TextPattern>> {
+    /// Parses `/regex/`. Returns `None` if the term has no slash first, or if its slashes are those of a URL's path.
+    fn parse_regex(&mut self) -> ParseResult<Option<TextPattern>> {
         let Some(inside) = self.rest.strip_prefix('/') else { return Ok(None) };
-        let ends_term = |rest: &str| rest.chars().next().is_none_or(|next| next.is_whitespace() || next == ')');
-        let is_path =
-            self.word().chars().all(|character| character.is_alphanumeric() || "/_-.?=&%".contains(character));
-        let closing = inside
-            .match_indices('/')
-            .map(|(end, _)| end)
-            .find(|&end| !inside[..end].ends_with('\\') && ends_term(&inside[end + 1..]));
-        match closing {
-            _ if is_path && self.word()[1..].trim_end_matches('/').contains('/') => Ok(None),
+        let word = self.peek_word();
+        let could_be_path = word.chars().all(|character| character.is_alphanumeric() || "/_-.?=&%".contains(character));
+        if could_be_path && word[1..].trim_end_matches('/').contains('/') {
+            return Ok(None);
+        }
+
+        match find_closing_slash(inside) {
             Some(end) => {
                 self.rest = &inside[end + 1..];
                 TextPattern::regex(&inside[..end]).map(Some)
             }
-            None if is_path => Ok(None),
+            None if could_be_path => Ok(None),
             None => Err("this regular expression has no closing /".into()),
         }
     }
 
-    fn path(&mut self) -> Parsed<Term> {
+    /// Parses a path into the body, and the comparison after it if there is one.
+    fn parse_path_term(&mut self) -> ParseResult<Term> {
         let (path, rest) = parse_path(self.rest)?;
         self.rest = rest;
         let mut test = None;
-        if let Some((comparison, value)) = Operator::parse_prefix(rest.trim_start()) {
-            (self.rest, self.mistake) = (value.trim_start(), value);
-            test = Some(ValueTest::new(comparison, self.value()?)?);
+        if let Some((operator, value)) = Operator::parse_prefix(rest.trim_start()) {
+            self.rest = value.trim_start();
+            self.error_at = value;
+            test = Some(ValueTest::new(operator, self.parse_value()?)?);
         }
         Ok(Term::Path { prefilter: PathPrefilter::new(&path, test.as_ref()).into(), path, test })
     }
 
-    fn field(&mut self, field: QueryField) -> Parsed<Expression> {
+    /// Parses what follows a field's colon.
+    fn parse_value_of(&mut self, field: QueryField) -> ParseResult<Expression> {
         if unquote(self.rest).is_none()
-            && let Some(bar) = self.word().find('|')
+            && let Some(bar) = self.peek_word().find('|')
         {
-            self.mistake = &self.rest[bar..];
+            self.error_at = &self.rest[bar..];
             return Err("write a choice as in name:Deal or name:Ready, or put a value that has | in quotes".into());
         }
-        let value = self.value()?;
-        let whole =
-            |text: &str| text.parse::<u64>().map(i128::from).map_err(|_| format!("{text:?} is not a whole number"));
-        let term = match field {
-            QueryField::Is => Term::Is(parse_choice("state", &value, &RecordState::NAMES)?),
-            QueryField::Header => Term::Header(TextPattern::wildcard(&value)?),
-            QueryField::After => Term::InRange(field, moment(&value)?..=i128::MAX),
-            QueryField::Before => Term::InRange(field, i128::MIN..=moment(&value)? - 1),
-            QueryField::Status if value.ends_with(['*', 'x', 'X']) => {
-                Term::Field(field, TextPattern::wildcard(&value.replace(['x', 'X'], "*"))?, None)
-            }
-            QueryField::Conn if Operator::parse_prefix(&value).is_some() => return compare(field, &value, whole),
-            QueryField::Status | QueryField::Id => return compare(field, &value, whole),
-            QueryField::Size => return compare(field, &value, |text| text::parse_size(text).map(Into::into)),
-            QueryField::Took => {
-                return compare(field, &value, |text| text::parse_duration(text).map(|took| took.as_nanos() as i128));
-            }
-            _ => {
-                let exact = (!value.contains('*')).then(|| value.clone());
-                match field {
-                    QueryField::Kind if exact.is_some() => {
-                        parse_choice("kind", &value, &Kind::ALL.map(|kind| (kind.as_str(), ())))?
-                    }
-                    QueryField::Dir if exact.is_some() => {
-                        parse_choice("direction", &value, &Dir::BOTH.map(|dir| (dir.as_str(), ())))?
-                    }
-                    _ => {}
-                }
-                Term::Field(field, TextPattern::wildcard(&value)?, exact)
-            }
+        parse_field_value(field, &self.parse_value()?)
+    }
+
+    /// Parses one of mitmproxy's operators and its argument, which is a regular expression for all but `~c`.
+    fn parse_mitmproxy_term(&mut self) -> ParseResult<Expression> {
+        let operator = self.peek_word();
+        let (target, dir) = text::parse_choice("operator", operator, &MITMPROXY_OPERATORS)?;
+        self.rest = &self.rest[operator.len()..];
+        self.skip_space();
+
+        let term = match target {
+            MitmproxyTarget::Field(QueryField::Status) => return self.parse_value_of(QueryField::Status),
+            MitmproxyTarget::Field(field) => Term::field_pattern(field, TextPattern::regex(&self.parse_value()?)?),
+            MitmproxyTarget::Body => Term::Body(TextPattern::regex(&self.parse_value()?)?),
         };
-        Ok(Expression::Term(term))
+        let mut parts = Vec::new();
+        if let Some(dir) = dir {
+            parts.push(Expression::Term(Term::field_pattern(QueryField::Dir, TextPattern::wildcard(dir.as_str())?)));
+        }
+        parts.push(Expression::Term(term));
+        Ok(Expression::All(parts))
     }
 
-    /// mitmproxy's operators, whose arguments are regular expressions.
-    fn alias(&mut self) -> Parsed<Expression> {
-        let operators = [
-            ("~u", (Some(QueryField::Url), None)),
-            ("~d", (Some(QueryField::Host), None)),
-            ("~m", (Some(QueryField::Method), None)),
-            ("~c", (Some(QueryField::Status), None)),
-            ("~b", (None, None)),
-            ("~bq", (None, Some(Dir::Up))),
-            ("~bs", (None, Some(Dir::Down))),
-            ("~h", (Some(QueryField::Header), None)),
-            ("~hq", (Some(QueryField::Header), Some(Dir::Up))),
-            ("~hs", (Some(QueryField::Header), Some(Dir::Down))),
-        ];
-        let (field, dir) = parse_choice("operator", self.word(), &operators)?;
-        self.rest = self.rest[self.word().len()..].trim_start();
-        self.mistake = self.rest;
-        let term = match field {
-            Some(QueryField::Status) => return self.field(QueryField::Status),
-            Some(field) => Term::Field(field, TextPattern::regex(&self.value()?)?, None),
-            None => Term::Body(TextPattern::regex(&self.value()?)?),
-        };
-        let dir = dir
-            .map(|dir| TextPattern::wildcard(dir.as_str()))
-            .transpose()?
-            .map(|dir| Term::Field(QueryField::Dir, dir, None));
-        Ok(Expression::All(dir.into_iter().chain([term]).map(Expression::Term).collect()))
+    /// Parses a quoted text or a bare word.
+    fn parse_value(&mut self) -> ParseResult<String> {
+        if let Some(quoted) = unquote(self.rest) {
+            let (value, rest) = quoted?;
+            self.rest = rest;
+            return Ok(value);
+        }
+        let word = self.peek_word();
+        if word.is_empty() {
+            return Err("a value is missing here".into());
+        }
+        self.rest = &self.rest[word.len()..];
+        Ok(word.into())
     }
 
-    /// A quoted text or a bare word.
-    fn value(&mut self) -> Parsed<String> {
-        let (value, rest) = unquote(self.rest).unwrap_or_else(|| match self.word() {
-            "" => Err("a value is missing here".into()),
-            word => Ok((word.into(), &self.rest[word.len()..])),
-        })?;
-        self.rest = rest;
-        Ok(value)
-    }
-
-    /// Up to a space, or a `)` that it did not open itself.
-    fn word(&self) -> &'a str {
+    /// The text up to the next space, or up to a `)` that the text did not open itself.
+    fn peek_word(&self) -> &'a str {
         let mut depth = 0;
-        let ends = |character: char| {
-            depth += i32::from(character == '(') - i32::from(character == ')');
-            character.is_whitespace() || depth < 0
-        };
-        self.rest.split(ends).next().unwrap_or_default()
-    }
-
-    fn is_at_end(&mut self) -> bool {
-        self.rest = self.rest.trim_start();
-        self.mistake = self.rest;
-        self.rest.is_empty()
-    }
-
-    fn is_at_word(&self, word: &str) -> bool {
+        for (position, character) in self.rest.char_indices() {
+            match character {
+                '(' => depth += 1,
+                ')' => depth -= 1,
+                _ => {}
+            }
+            if character.is_whitespace() || depth < 0 {
+                return &self.rest[..position];
+            }
+        }
         self.rest
-            .split(|character: char| character.is_whitespace() || "()".contains(character))
-            .next()
-            .is_some_and(|found| found.eq_ignore_ascii_case(word))
     }
 
-    fn take_operator(&mut self, word: &str, symbol: &str) -> bool {
-        let rest = match self.is_at_word(word) {
-            true => Some(&self.rest[word.len()..]),
-            // `&&` and `||` mean the same, but `!!` does not.
-            false if symbol == "!" => self.rest.strip_prefix(symbol),
-            false => self.rest.strip_prefix(symbol).map(|rest| rest.strip_prefix(symbol).unwrap_or(rest)),
-        };
-        self.rest = rest.unwrap_or(self.rest);
-        rest.is_some()
+    /// Moves to the next part of the query, at which errors then point.
+    fn skip_space(&mut self) {
+        self.rest = self.rest.trim_start();
+        self.error_at = self.rest;
+    }
+
+    /// Whether `word` comes next, in any letter case, and not as the start of a longer word.
+    fn is_at_word(&self, word: &str) -> bool {
+        let mut words = self.rest.split(|character: char| character.is_whitespace() || "()".contains(character));
+        words.next().is_some_and(|next| next.eq_ignore_ascii_case(word))
+    }
+
+    /// Steps over `word` if it comes next, and returns whether it did.
+    fn take_word(&mut self, word: &str) -> bool {
+        let is_next = self.is_at_word(word);
+        if is_next {
+            self.rest = &self.rest[word.len()..];
+        }
+        is_next
+    }
+
+    /// Steps over `symbol` if it comes next, and returns whether it did.
+    fn take(&mut self, symbol: &str) -> bool {
+        let Some(rest) = self.rest.strip_prefix(symbol) else { return false };
+        self.rest = rest;
+        true
     }
 }
 
@@ -280,28 +310,9 @@ fn is_field_name(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphabetic())
 }
 
-fn compare(field: QueryField, value: &str, number: impl Fn(&str) -> Parsed<i128>) -> Parsed<Expression> {
-    let (comparison, value) = Operator::parse_prefix(value).unwrap_or((Operator::Equal, value));
-    let number = number(value)?;
-    let ranges: &[RangeInclusive<i128>] = match comparison {
-        Operator::Equal => &[number..=number],
-        Operator::Unequal => &[i128::MIN..=number - 1, number + 1..=i128::MAX],
-        Operator::Less => &[i128::MIN..=number - 1],
-        Operator::AtMost => &[i128::MIN..=number],
-        Operator::Greater => &[number + 1..=i128::MAX],
-        Operator::AtLeast => &[number..=i128::MAX],
-    };
-    Ok(Expression::Any(ranges.iter().map(|range| Expression::Term(Term::InRange(field, range.clone()))).collect()))
-}
-
-/// So long ago, or a date and perhaps a time: local, unless it names an offset.
-fn moment(text: &str) -> Parsed<i128> {
-    if let Ok(ago) = text::parse_duration(text) {
-        return Ok(i128::from(Time::now().nanos()) - ago.as_nanos() as i128);
-    }
-    let local = || TimeZone::system().to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
-    let moment = text.parse::<jiff::Timestamp>().ok().or_else(local);
-    moment.map(|moment| moment.as_nanosecond()).ok_or_else(|| {
-        format!("{text:?} is not a time such as 10m (minutes ago), 180d, 2026-07-01 or 2026-07-01T18:30")
-    })
+/// The position of the first `/` that is not escaped and is the last character of its term.
+fn find_closing_slash(text: &str) -> Option<usize> {
+    let ends_term = |rest: &str| rest.chars().next().is_none_or(|next| next.is_whitespace() || next == ')');
+    let mut slashes = text.match_indices('/').map(|(position, _)| position);
+    slashes.find(|&slash| !text[..slash].ends_with('\\') && ends_term(&text[slash + 1..]))
 }

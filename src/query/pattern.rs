@@ -1,29 +1,33 @@
-//! Words, wildcards and regular expressions, all blind to letter case.
+//! Compiles a query's words, wildcards and regular expressions. All of them ignore letter case.
+
+use std::ops::Range;
 
 use regex::bytes::{Regex, RegexBuilder};
+use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 
 use crate::{model::Glob, store::IndexQuery};
 
+/// A compiled word, wildcard or regular expression.
 #[derive(Clone, Debug)]
 pub(super) struct TextPattern {
-    pub(super) regex: Regex,
-    /// What a text must hold for it to match.
-    pub(super) need: IndexQuery,
-    /// Finds it in a text of many lines. `None` where no such search is sure to.
-    in_lines: Option<Regex>,
+    regex: Regex,
+    /// What the store's index must find in a block for one of its texts to match.
+    pub(super) index_query: IndexQuery,
+    /// Matches a text of many lines whenever `regex` matches one of them. `None` if no regex is sure to.
+    lines_regex: Option<Regex>,
 }
 
 impl TextPattern {
-    /// Anywhere in a text: as it was typed, or as JSON spells it inside a string.
+    /// Matches `word` anywhere in a text, either as it was typed or as JSON spells it inside a string.
     pub(super) fn word(word: &str) -> Result<Self, String> {
         let mut spellings = vec![word.to_owned(), json_spelling(word)];
         spellings.dedup();
-        let regex: Vec<String> = spellings.iter().map(|spelling| caseless(spelling)).collect();
-        let regex = build(&regex.join("|"), false)?;
+        let alternatives: Vec<String> = spellings.iter().map(|spelling| caseless_literal(spelling)).collect();
+        let regex = build(&mut RegexBuilder::new(&alternatives.join("|")))?;
         Ok(Self {
-            in_lines: Some(regex.clone()),
+            lines_regex: Some(regex.clone()),
             regex,
-            need: IndexQuery::Any(spellings.iter().map(|spelling| need(spelling)).collect()),
+            index_query: IndexQuery::Any(spellings.iter().map(|spelling| literal_index_query(spelling)).collect()),
         })
     }
 
@@ -31,59 +35,79 @@ impl TextPattern {
     pub(super) fn wildcard(pattern: &str) -> Result<Self, String> {
         let glob = Glob::new(pattern);
         let literals = glob.literals().iter().map(String::as_str);
-        let parts: Vec<String> = literals.clone().map(caseless).collect();
-        let regex = build(&format!(r"\A{}\z", parts.join("(?s:.*)")), false)?;
-        let in_lines = parts.iter().max_by_key(|part| part.len()).map(|part| build(part, false)).transpose()?;
-        Ok(Self { regex, in_lines, need: IndexQuery::All(literals.map(need).collect()) })
+        let parts: Vec<String> = literals.clone().map(caseless_literal).collect();
+        let regex = build(&mut RegexBuilder::new(&format!(r"\A{}\z", parts.join("(?s:.*)"))))?;
+        let lines_regex = match parts.iter().max_by_key(|part| part.len()) {
+            Some(longest) => Some(build(&mut RegexBuilder::new(longest))?),
+            None => None,
+        };
+        Ok(Self { regex, lines_regex, index_query: IndexQuery::All(literals.map(literal_index_query).collect()) })
     }
 
+    /// Compiles a regular expression that the user wrote.
     pub(super) fn regex(pattern: &str) -> Result<Self, String> {
-        let regex = build(pattern, true)?;
+        let regex = build(RegexBuilder::new(pattern).case_insensitive(true))?;
+        // `\A` and `\z` match the ends of one text, but not those of a line among others.
         let syntax = regex_syntax::ParserBuilder::new().multi_line(true).utf8(false).build().parse(pattern);
-        let is_tied_to_ends =
-            syntax.ok().is_none_or(|syntax| syntax.properties().look_set().contains_anchor_haystack());
-        Ok(Self { in_lines: (!is_tied_to_ends).then(|| regex.clone()), regex, need: IndexQuery::Anything })
+        let lines_regex = match syntax {
+            Ok(syntax) if !syntax.properties().look_set().contains_anchor_haystack() => Some(regex.clone()),
+            _ => None,
+        };
+        Ok(Self { regex, lines_regex, index_query: IndexQuery::Anything })
     }
 
     pub(super) fn is_match(&self, text: &str) -> bool {
         self.regex.is_match(text.as_bytes())
     }
 
-    /// Whether it could match one of the lines of `text`.
+    /// The first match in `text`, widened to whole characters.
+    pub(super) fn find(&self, text: &str) -> Option<Range<usize>> {
+        let found = self.regex.find(text.as_bytes())?;
+        Some(text.floor_char_boundary(found.start())..text.ceil_char_boundary(found.end()))
+    }
+
+    /// Returns `false` only if the pattern matches none of the lines of `text`.
     pub(super) fn may_match_lines(&self, text: &[u8]) -> bool {
-        self.in_lines.as_ref().is_none_or(|regex| regex.is_match(text))
+        self.lines_regex.as_ref().is_none_or(|regex| regex.is_match(text))
     }
 }
 
-/// `text` as it stands between the quotes of a JSON string.
+/// Spells `text` as it stands between the quotes of a JSON string.
 pub(super) fn json_spelling(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     quoted[1..quoted.len() - 1].to_owned()
 }
 
-/// An ASCII letter matches its two cases only, as in the index. Unicode would add the Kelvin sign to `k`.
-fn caseless(text: &str) -> String {
-    let each = |character: char| match regex::escape(character.encode_utf8(&mut [0; 4])) {
-        escaped if character.is_ascii() => format!("(?i-u:{escaped})"),
-        escaped => format!("(?i:{escaped})"),
-    };
-    text.chars().map(each).collect()
+/// A regular expression for `text` in any letter case.
+///
+/// An ASCII letter matches only its two ASCII cases, as in the index. Unicode would add the Kelvin sign to `k`.
+fn caseless_literal(text: &str) -> String {
+    let mut regex = String::new();
+    for character in text.chars() {
+        let flags = if character.is_ascii() { "i-u" } else { "i" };
+        regex += &format!("(?{flags}:{})", regex::escape(character.encode_utf8(&mut [0; 4])));
+    }
+    regex
 }
 
-/// The index folds ASCII only, so it cannot vouch for other letters that have a case.
-fn need(text: &str) -> IndexQuery {
-    let has_other_cases = |character: char| {
-        let mut class =
-            regex_syntax::hir::ClassUnicode::new([regex_syntax::hir::ClassUnicodeRange::new(character, character)]);
-        class.case_fold_simple();
-        !character.is_ascii() && class.literal().is_none()
-    };
-    IndexQuery::All(text.split(has_other_cases).map(|run| IndexQuery::Text(run.into())).collect())
+/// What the index must find for `text` to occur in any letter case.
+///
+/// The index folds only ASCII, so other letters that have a case are left out, and the runs between them are required.
+fn literal_index_query(text: &str) -> IndexQuery {
+    IndexQuery::All(text.split(is_cased_beyond_ascii).map(|run| IndexQuery::Text(run.into())).collect())
 }
 
-fn build(pattern: &str, any_case: bool) -> Result<Regex, String> {
-    RegexBuilder::new(pattern).case_insensitive(any_case).multi_line(true).build().map_err(|error| {
-        let cause = error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned();
+fn is_cased_beyond_ascii(character: char) -> bool {
+    let mut cases = ClassUnicode::new([ClassUnicodeRange::new(character, character)]);
+    cases.case_fold_simple();
+    !character.is_ascii() && cases.literal().is_none()
+}
+
+/// Compiles a regular expression in which `^` and `$` match at line ends. The error is one line for the user.
+fn build(builder: &mut RegexBuilder) -> Result<Regex, String> {
+    builder.multi_line(true).build().map_err(|error| {
+        let report = error.to_string();
+        let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
         format!("this is no regular expression: {cause}")
     })
 }

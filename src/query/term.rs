@@ -1,4 +1,4 @@
-//! One term: what it matches, and what it lets the store skip.
+//! One term of a query: which records it matches, and which blocks of the store it lets a search skip.
 
 use std::ops::{Range, RangeInclusive};
 
@@ -8,20 +8,29 @@ use super::{
     value_test::{PathPrefilter, ValueTest},
 };
 use crate::{
-    model::{BodyPath, Record, Time},
+    model::{BodyPath, HttpHead, Json, JsonRef, Record, Time},
     store::{IndexQuery, IndexTag},
 };
 
+/// One condition on a record.
 #[derive(Clone, Debug)]
 pub(super) enum Term {
-    /// In the name, URL or body.
+    /// The pattern matches within the name, the URL or the body.
     Anywhere(TextPattern),
+    /// The pattern matches within the body.
     Body(TextPattern),
-    /// With its value, where that has no wildcard.
-    Field(QueryField, TextPattern, Option<String>),
-    /// A header's name, its value, or both as `name: value` or `name=value`.
+    /// The pattern matches a value of the field.
+    Field {
+        field: QueryField,
+        pattern: TextPattern,
+        /// The one value that the pattern matches, in any letter case, if it has no wildcard.
+        exact: Option<String>,
+    },
+    /// The pattern matches a header's name, its value, or both as `name: value` or `name=value`.
     Header(TextPattern),
+    /// The value of a numeric field is in the range.
     InRange(QueryField, RangeInclusive<i128>),
+    /// The body has a value at the path, which passes the test if there is one.
     Path {
         path: BodyPath,
         prefilter: Box<PathPrefilter>,
@@ -31,88 +40,112 @@ pub(super) enum Term {
 }
 
 impl Term {
+    /// A term for a field and a pattern that may match many values.
+    pub(super) fn field_pattern(field: QueryField, pattern: TextPattern) -> Self {
+        Self::Field { field, pattern, exact: None }
+    }
+
     pub(super) fn matches(&self, record: &Record) -> bool {
-        let body = || record.body.json().map(|json| json.as_str());
+        let is_in_body = |pattern: &TextPattern| record.body.json().is_some_and(|body| pattern.is_match(body.as_str()));
         match self {
-            Self::Anywhere(pattern) => [Some(&*record.name), record.http.as_ref().map(|_| record.url()), body()]
-                .into_iter()
-                .flatten()
-                .any(|text| pattern.is_match(text)),
-            Self::Body(pattern) => body().is_some_and(|text| pattern.is_match(text)),
-            Self::Field(field, pattern, _) => field.any_value(record, &mut |value| pattern.is_match(value)),
-            Self::Header(pattern) => record.http.iter().flat_map(|http| http.headers()).any(|(name, value)| {
-                pattern.is_match(&name)
-                    || pattern.is_match(&value)
-                    || [": ", ":", "="].iter().any(|between| pattern.is_match(&[&name, *between, &value].concat()))
-            }),
+            Self::Anywhere(pattern) => {
+                pattern.is_match(&record.name)
+                    || record.http.as_ref().is_some_and(|http| pattern.is_match(&http.url))
+                    || is_in_body(pattern)
+            }
+            Self::Body(pattern) => is_in_body(pattern),
+            Self::Field { field, pattern, .. } => field.any_value(record, &mut |value| pattern.is_match(value)),
+            Self::Header(pattern) => record.http.as_ref().is_some_and(|http| matches_any_header(pattern, http)),
             Self::InRange(field, range) => field.number(record).is_some_and(|number| range.contains(&number)),
             Self::Path { path, test, .. } => {
-                body().is_some()
-                    && path.any_value(record.node(), &mut |value| test.as_ref().is_none_or(|test| test.holds(value)))
+                record.body.json().is_some_and(|body| find_value(body, path, test.as_ref()).is_some())
             }
             Self::Is(state) => state.applies_to(record),
         }
     }
 
+    /// Returns `false` only if no record whose name, URL and body are within `text` can match.
     pub(super) fn may_match_text(&self, text: &[u8]) -> bool {
         match self {
-            Self::Anywhere(pattern) | Self::Body(pattern) => pattern.may_match_lines(text),
-            Self::Field(QueryField::Name | QueryField::Url, pattern, _) => pattern.may_match_lines(text),
+            Self::Anywhere(pattern)
+            | Self::Body(pattern)
+            | Self::Field { field: QueryField::Name | QueryField::Url, pattern, .. } => pattern.may_match_lines(text),
             Self::Path { prefilter, .. } => prefilter.may_match(text),
             _ => true,
         }
     }
 
-    pub(super) fn need(&self) -> IndexQuery {
-        let clamp = |range: &RangeInclusive<i128>, least: i64| {
-            [range.start(), range.end()].map(|&end| end.clamp(least.into(), i64::MAX.into()) as i64)
-        };
+    /// What the store's index must find in a block for one of its records to match.
+    pub(super) fn index_query(&self) -> IndexQuery {
         match self {
-            Self::Anywhere(pattern) | Self::Body(pattern) => pattern.need.clone(),
-            Self::Field(field, _, Some(value))
+            Self::Anywhere(pattern) | Self::Body(pattern) => pattern.index_query.clone(),
+            Self::Field { field, exact: Some(value), .. }
                 if value.is_ascii()
                     && let Some(tag) = field.index_tag() =>
             {
                 IndexQuery::Tag(tag, value.clone())
             }
-            Self::Field(QueryField::Name | QueryField::Url, pattern, _) => pattern.need.clone(),
-            Self::Field(QueryField::Comment, ..) | Self::Is(RecordState::Marked) => IndexQuery::Marked,
+            Self::Field { field: QueryField::Name | QueryField::Url, pattern, .. } => pattern.index_query.clone(),
+            Self::Field { field: QueryField::Comment, .. } | Self::Is(RecordState::Marked) => IndexQuery::Marked,
             Self::InRange(QueryField::After | QueryField::Before, range) => {
-                let [start, end] = clamp(range, i64::MIN);
+                let [start, end] = clamp_ends(range, i64::MIN);
                 IndexQuery::Times(Time::new(start, 0)..=Time::new(end, 9))
             }
             Self::InRange(QueryField::Id, range) => {
-                let [start, end] = clamp(range, 0);
+                let [start, end] = clamp_ends(range, 0);
                 IndexQuery::Ids(start as u64..=end as u64)
             }
             Self::Path { prefilter, .. } => prefilter.index_query.clone(),
             Self::Is(RecordState::Failed) => IndexQuery::Tag(IndexTag::State, "failed".into()),
             Self::Is(RecordState::Undecoded) => IndexQuery::Tag(IndexTag::State, "undecoded".into()),
             Self::Is(RecordState::Edited) => IndexQuery::Tag(IndexTag::State, "edited".into()),
-            Self::Field(..) | Self::Header(_) | Self::InRange(..) | Self::Is(RecordState::Heartbeat) => {
+            Self::Field { .. } | Self::Header(_) | Self::InRange(..) | Self::Is(RecordState::Heartbeat) => {
                 IndexQuery::Anything
             }
         }
     }
 
+    /// The first part of `text` that this term asks for. For a path, that is the value, with its key if it has one.
     pub(super) fn highlight(&self, text: &str) -> Option<Range<usize>> {
         match self {
-            Self::Anywhere(pattern) | Self::Body(pattern) => {
-                let found = pattern.regex.find(text.as_bytes())?;
-                Some(text.floor_char_boundary(found.start())..text.ceil_char_boundary(found.end()))
-            }
+            Self::Anywhere(pattern) | Self::Body(pattern) => pattern.find(text),
             Self::Path { path, prefilter, test } => {
-                let body = crate::model::Json::parse(text.to_owned()).ok().filter(|json| json.as_str() == text)?;
-                let mut found = None;
-                path.any_value(body.node(), &mut |value| {
-                    found = test.as_ref().is_none_or(|test| test.holds(value)).then_some(value);
-                    found.is_some()
-                });
-                let Range { start, end } = body.node().span_of(found?);
-                let key = prefilter.key.as_ref().filter(|key| text[..start].ends_with(*key)).map_or(0, String::len);
-                Some(start - key..end)
+                // Positions in the body are positions in `text` only if that was compact already.
+                let body = Json::parse(text.to_owned()).ok().filter(|body| body.as_str() == text)?;
+                let mut span = body.node().span_of(find_value(&body, path, test.as_ref())?);
+                if let Some(key) = &prefilter.key
+                    && text[..span.start].ends_with(key)
+                {
+                    span.start -= key.len();
+                }
+                Some(span)
             }
             _ => None,
         }
     }
+}
+
+fn matches_any_header(pattern: &TextPattern, http: &HttpHead) -> bool {
+    http.headers().any(|(name, value)| {
+        pattern.is_match(&name)
+            || pattern.is_match(&value)
+            || [": ", ":", "="].iter().any(|separator| pattern.is_match(&[&name, *separator, &value].concat()))
+    })
+}
+
+/// The first value at `path` that passes `test`, or with no test the first value there.
+fn find_value<'a>(body: &'a Json, path: &BodyPath, test: Option<&ValueTest>) -> Option<JsonRef<'a>> {
+    let mut found = None;
+    path.any_value(body.node(), &mut |value| {
+        if test.is_none_or(|test| test.holds(value)) {
+            found = Some(value);
+        }
+        found.is_some()
+    });
+    found
+}
+
+/// The two ends of `range`, each brought to between `min` and `i64::MAX`.
+fn clamp_ends(range: &RangeInclusive<i128>, min: i64) -> [i64; 2] {
+    [range.start(), range.end()].map(|&end| end.clamp(min.into(), i64::MAX.into()) as i64)
 }

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::{
-    model::{Body, Dir, HttpHead, Json, Kind, RecordSink},
-    store::Store,
+    model::{Body, Dir, HttpHead, Json, Kind, Record, RecordSink},
+    store::{Selector, Store},
     testing::seeded,
 };
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     decode::layers::{from_base64, to_base64},
-    model::{HttpHead, Splice},
+    model::{HeaderEdit, HttpHead, Splice},
 };
 
 impl<V: Visitor> Walker<'_, V> {
@@ -34,9 +34,9 @@ impl<V: Visitor> Walker<'_, V> {
         http.edit_headers(|name, value| {
             // A folded line goes on with a value that is gone by now.
             if name.starts_with([' ', '\t']) || self.visitor.text(name, TextKind::Vocabulary).is_some() {
-                return Some(None);
+                return HeaderEdit::Remove;
             }
-            self.header(name, value).map(Some)
+            self.header(name, value).map_or(HeaderEdit::Keep, HeaderEdit::Replace)
         });
     }
 

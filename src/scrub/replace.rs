@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     decode::layers::{LayerTrace, to_base64},
-    model::{Body, Json, JsonRef, JsonType, Opcode, Record, Splice, Transport},
+    model::{Body, HeaderEdit, Json, JsonRef, JsonType, Opcode, Record, Splice, Transport},
 };
 
 pub(super) struct Replacer<'a> {
@@ -226,7 +226,7 @@ fn forget_digests(record: &mut Record) {
             .any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
     };
     if let Some(http) = record.http.as_mut().filter(|http| http.raw_headers().any(|(name, _)| is_digest(name))) {
-        http.edit_headers(|name, _| is_digest(name.as_bytes()).then_some(None));
+        http.edit_headers(|name, _| if is_digest(name.as_bytes()) { HeaderEdit::Remove } else { HeaderEdit::Keep });
     }
 }
 

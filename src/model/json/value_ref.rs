@@ -10,7 +10,7 @@ use crate::model::splice::range_within;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct JsonRef<'a>(&'a str);
 
-/// The six types of JSON value.
+/// The six types of JSON value, in the order in which jq sorts them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum JsonType {
     Null,

@@ -1,7 +1,4 @@
-//! jq's numbers and its arithmetic operators.
-//!
-//! As in jq, a number keeps its spelling until it is computed with, and a whole result is written as an integer.
-//! Unlike in jq, integers of any size stay exact.
+//! jq's arithmetic operators, which work on strings, arrays and objects as well as on numbers.
 
 use std::{
     collections::BTreeSet,
@@ -11,68 +8,12 @@ use std::{
 
 use jaq_json::Num;
 
-use super::value::{Error, Map, Result, Value};
+use super::{
+    number::{to_float, to_integer, truncated},
+    value::{Error, Map, Result, Value},
+};
 
-/// Up to here, a float can hold every integer.
-const MAX_EXACT_FLOAT: f64 = (1_u64 << 53) as f64;
-
-/// Reads a number of valid JSON.
-pub(super) fn parse(text: &str) -> Num {
-    if text != "-0"
-        && let Some(integer) = Num::from_str_radix(text, 10)
-    {
-        return integer;
-    }
-    Num::Dec(Rc::new(text.into()))
-}
-
-/// Reads a number in a filter or a string, which may have a spelling that JSON lacks, such as `.5` or `007`.
-pub(super) fn parse_literal(text: &str) -> Option<Num> {
-    let float: f64 = text.parse().ok()?;
-    if serde_json::from_str::<serde_json::Number>(text).is_ok() {
-        return Some(parse(text));
-    }
-    Some(Num::from_str_radix(text, 10).unwrap_or(Num::Float(float)))
-}
-
-pub(super) fn to_float(number: &Num) -> f64 {
-    match number {
-        Num::Int(integer) => *integer as f64,
-        Num::Float(float) => *float,
-        Num::Dec(text) => text.parse().unwrap_or(f64::NAN),
-        Num::BigInt(integer) => integer.to_string().parse().unwrap_or(f64::NAN),
-    }
-}
-
-fn to_integer(number: &Num) -> Option<i128> {
-    match number {
-        Num::Int(integer) => Some(*integer as i128),
-        Num::BigInt(integer) => i128::try_from(&**integer).ok(),
-        Num::Float(_) | Num::Dec(_) => None,
-    }
-}
-
-/// The result of a computation, as an integer if it is whole.
-pub(super) fn normalize_result(number: Num) -> Value {
-    match number {
-        Num::Float(float) if float.fract() == 0.0 && float.abs() <= MAX_EXACT_FLOAT => {
-            Value::Number(Num::from_integral(float as i64))
-        }
-        _ => Value::Number(number),
-    }
-}
-
-/// Appends a number as JSON, which has neither NaN nor infinity.
-pub(super) fn write(number: &Num, out: &mut Vec<u8>) {
-    match number {
-        Num::Int(integer) => out.extend_from_slice(itoa::Buffer::new().format(*integer).as_bytes()),
-        Num::Float(float) => {
-            serde_json::to_writer(out, &float.clamp(f64::MIN, f64::MAX)).expect("writing to memory cannot fail");
-        }
-        Num::BigInt(_) | Num::Dec(_) => out.extend_from_slice(number.to_string().as_bytes()),
-    }
-}
-
+/// The error for two values that an operator cannot combine. `verb` is a word such as "added".
 fn operand_error(left: &Value, right: &Value, verb: &str) -> Error {
     left.error(&format!("and {} cannot be {verb}", right.describe()))
 }
@@ -83,7 +24,7 @@ impl Add for Value {
     fn add(self, other: Self) -> Result {
         match (self, other) {
             (Self::Null, value) | (value, Self::Null) => Ok(value),
-            (Self::Number(left), Self::Number(right)) => Ok(normalize_result(left + right)),
+            (Self::Number(left), Self::Number(right)) => Ok(Self::from_computed(left + right)),
             (Self::String(mut left), Self::String(right)) => {
                 Rc::make_mut(&mut left).push_str(&right);
                 Ok(Self::String(left))
@@ -108,7 +49,7 @@ impl Sub for Value {
 
     fn sub(self, other: Self) -> Result {
         match (self, other) {
-            (Self::Number(left), Self::Number(right)) => Ok(normalize_result(left - right)),
+            (Self::Number(left), Self::Number(right)) => Ok(Self::from_computed(left - right)),
             (Self::Array(left), Self::Array(right)) => {
                 #[allow(clippy::mutable_key_type, reason = "parsing a container late does not change its order")]
                 let unwanted: BTreeSet<&Self> = right.members().iter().collect();
@@ -124,7 +65,7 @@ impl Mul for Value {
 
     fn mul(self, other: Self) -> Result {
         match (self, other) {
-            (Self::Number(left), Self::Number(right)) => Ok(normalize_result(left * right)),
+            (Self::Number(left), Self::Number(right)) => Ok(Self::from_computed(left * right)),
             (Self::String(text), Self::Number(times)) | (Self::Number(times), Self::String(text)) => {
                 let times = to_float(&times);
                 if times < 0.0 || times.is_nan() {
@@ -192,14 +133,7 @@ impl Rem for Value {
         if divisor == Num::Int(0) {
             return Err(operand_error(&self, &other, "divided because the divisor is zero"));
         }
-        Ok(normalize_result(truncated(dividend) % divisor))
-    }
-}
-
-fn truncated(number: &Num) -> Num {
-    match number {
-        Num::Int(_) | Num::BigInt(_) => number.clone(),
-        Num::Float(_) | Num::Dec(_) => Num::from_integral(to_float(number) as i64),
+        Ok(Self::from_computed(truncated(dividend) % divisor))
     }
 }
 

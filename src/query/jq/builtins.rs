@@ -9,13 +9,15 @@ use jaq_core::{
 use jaq_std::ValT as _;
 
 use super::{
-    arithmetic, paths, regexp,
+    number, paths, regexp,
     value::{Result, Value},
 };
 use crate::model::Json;
 
+/// Tells jaq that filters work on our [`Value`], and need no other data.
 pub(super) type Data = JustLut<Value>;
 
+/// Each builtin that is written in Rust, with its name and its parameters.
 pub(super) fn natives() -> impl Iterator<Item = Fun<Data>> {
     let filters = |count: usize| vec![Bind::Fun(()); count].into_boxed_slice();
     let natives: Vec<native::Filter<RunPtr<Data>>> = vec![
@@ -24,11 +26,13 @@ pub(super) fn natives() -> impl Iterator<Item = Fun<Data>> {
             let (filter, context) = context.pop_fun();
             box_once(filter.run((context, input)).try_fold(Value::Null, |_, output| output))
         }),
-        ("_test", variables(2), |call| bome(binary(call, |text, pattern, flags| regexp::test(&text, pattern, flags)))),
-        ("_cut", variables(2), |call| {
-            bome(binary(call, |text, pattern, flags| regexp::split_at_matches(&text, pattern, flags)))
+        ("_test", variables(2), |call| {
+            bome(with_two_arguments(call, |text, pattern, flags| regexp::test(&text, pattern, flags)))
         }),
-        ("setpath", variables(2), |call| bome(binary(call, set_path))),
+        ("_cut", variables(2), |call| {
+            bome(with_two_arguments(call, |text, pattern, flags| regexp::split_at_matches(&text, pattern, flags)))
+        }),
+        ("setpath", variables(2), |call| bome(with_two_arguments(call, set_path))),
         ("delpaths", variables(1), |call| unary(call, delete_paths)),
         ("null", variables(0), |_| bome(Ok(Value::Null))),
         ("nan", variables(0), |_| bome(Ok(f64::NAN.into()))),
@@ -47,13 +51,14 @@ pub(super) fn natives() -> impl Iterator<Item = Fun<Data>> {
     natives.into_iter().map(native::run::<Data>)
 }
 
-fn binary((mut context, input): Cv<Data>, function: impl Fn(Value, &Value, &Value) -> Result) -> Result {
+/// Calls a builtin that takes two arguments besides its input.
+fn with_two_arguments((mut context, input): Cv<Data>, function: impl Fn(Value, &Value, &Value) -> Result) -> Result {
     let second = context.pop_var();
     let first = context.pop_var();
     function(input, &first, &second)
 }
 
-/// `targets |= change`: each target becomes the first output of `change`, or is deleted if there is none.
+/// Runs `targets |= change`: each target becomes the first output of `change`, or is deleted if there is none.
 fn update<'a>((mut context, mut value): Cv<'a, Data>) -> ValX<'a, Value> {
     let (change, change_context) = context.pop_fun();
     let (targets, targets_context) = context.pop_fun();
@@ -116,7 +121,7 @@ fn from_json(text: &Value) -> Result {
 fn to_number(value: Value) -> Result {
     let number = match &value {
         Value::Number(_) => return Ok(value),
-        Value::String(text) => arithmetic::parse_literal(text),
+        Value::String(text) => number::parse_literal(text),
         _ => None,
     };
     number.map(Value::Number).ok_or_else(|| value.error("cannot be parsed as a number"))
@@ -172,7 +177,7 @@ fn binary_search(sorted: Value, wanted: Value) -> Result {
     })
 }
 
-/// Unlike jaq's, this takes base64 without its padding.
+/// Decodes base64. Unlike jaq's builtin, this accepts base64 without its padding.
 fn decode_base64(text: &Value) -> Result {
     match base64_simd::forgiving_decode_to_vec(text.as_text()?.as_bytes()) {
         Ok(bytes) => Ok(Value::from_utf8_bytes(bytes)),

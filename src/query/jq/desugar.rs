@@ -13,15 +13,16 @@ use jaq_core::{
 
 type Syntax<'s> = Term<&'s str>;
 
-/// Holds an operator's right side. No filter can spell this name.
+/// The variable that holds an operator's right side. No filter can spell this name.
 const RIGHT_SIDE: &str = "$right side";
 
+/// Rewrites `term` and all within it, so that jaq evaluates it as jq would.
 pub(super) fn desugar(term: &mut Syntax) {
     for child in children(term) {
         desugar(child);
     }
     *term = match std::mem::take(term) {
-        Term::BinOp(left, operator, right) => binary(*left, operator, *right),
+        Term::BinOp(left, operator, right) => desugar_binary(*left, operator, *right),
         Term::Var("$ENV") => Term::Call("env", Vec::new()),
         Term::Fold("reduce", source, pattern, mut arguments) => {
             if let Some(update) = arguments.get_mut(1) {
@@ -33,7 +34,7 @@ pub(super) fn desugar(term: &mut Syntax) {
     };
 }
 
-fn binary<'s>(left: Syntax<'s>, operator: BinaryOp<&'s str>, right: Syntax<'s>) -> Syntax<'s> {
+fn desugar_binary<'s>(left: Syntax<'s>, operator: BinaryOp<&'s str>, right: Syntax<'s>) -> Syntax<'s> {
     let join = |left, operator, right| Term::BinOp(Box::new(left), operator, Box::new(right));
     let update = |paths, change| Term::Call("_update", vec![paths, change]);
     let bound = Term::Var(RIGHT_SIDE);
@@ -64,6 +65,7 @@ fn has_one_output(term: &Syntax) -> bool {
     }
 }
 
+/// The terms directly within `term`.
 fn children<'t, 's>(term: &'t mut Syntax<'s>) -> Vec<&'t mut Syntax<'s>> {
     let mut found: Vec<&mut Syntax> = Vec::new();
     match term {
@@ -79,7 +81,9 @@ fn children<'t, 's>(term: &'t mut Syntax<'s>) -> Vec<&'t mut Syntax<'s>> {
         Term::Obj(entries) => {
             for (key, value) in entries {
                 found.push(key);
-                found.extend(value);
+                if let Some(value) = value {
+                    found.push(value);
+                }
             }
         }
         Term::BinOp(left, operator, right) => {
@@ -96,14 +100,18 @@ fn children<'t, 's>(term: &'t mut Syntax<'s>) -> Vec<&'t mut Syntax<'s>> {
         }
         Term::TryCatch(body, handler) => {
             found.push(body);
-            found.extend(handler.as_deref_mut());
+            if let Some(handler) = handler {
+                found.push(handler);
+            }
         }
         Term::IfThenElse(branches, otherwise) => {
             for (condition, branch) in branches {
                 found.push(condition);
                 found.push(branch);
             }
-            found.extend(otherwise.as_deref_mut());
+            if let Some(otherwise) = otherwise {
+                found.push(otherwise);
+            }
         }
         Term::Def(definitions, rest) => {
             found.extend(definitions.iter_mut().map(|definition| &mut definition.body));
@@ -123,6 +131,7 @@ fn children<'t, 's>(term: &'t mut Syntax<'s>) -> Vec<&'t mut Syntax<'s>> {
     found
 }
 
+/// Adds the terms that compute the keys of a destructuring pattern.
 fn add_pattern_keys<'t, 's>(pattern: &'t mut Pattern<&'s str>, found: &mut Vec<&'t mut Syntax<'s>>) {
     match pattern {
         Pattern::Var(_) => {}

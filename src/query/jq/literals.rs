@@ -1,7 +1,8 @@
 //! Rewrites two spellings that jq reads and jaq's lexer does not: `.5`, and a surrogate pair in a string.
 
+/// Returns `code` with `.5` written as `0.5`, and each escaped surrogate pair as its character.
 pub(super) fn normalize_literals(code: &str) -> String {
-    let mut respelled = String::new();
+    let mut normalized = String::new();
     // What is open: `"` for a string, `#` for a comment, and `(` for code in parentheses or in a string's `\(`.
     let mut open = Vec::new();
     let mut rest = code;
@@ -10,7 +11,7 @@ pub(super) fn normalize_literals(code: &str) -> String {
         match (open.last().copied(), character) {
             (Some('"'), '\\') => {
                 if let Some(joined) = surrogate_pair(rest) {
-                    respelled.push(joined);
+                    normalized.push(joined);
                     rest = &rest[PAIR_LENGTH..];
                     continue;
                 }
@@ -23,17 +24,17 @@ pub(super) fn normalize_literals(code: &str) -> String {
             (Some('"' | '#'), _) => {}
             (_, '"' | '#' | '(') => open.push(character),
             (_, '.') => {
-                let follows_word = respelled.ends_with(|before: char| before.is_alphanumeric() || before == '.');
+                let follows_word = normalized.ends_with(|before: char| before.is_alphanumeric() || before == '.');
                 if !follows_word && rest[1..].starts_with(|next: char| next.is_ascii_digit()) {
-                    respelled.push('0');
+                    normalized.push('0');
                 }
             }
             _ => {}
         }
-        respelled.push_str(&rest[..length]);
+        normalized.push_str(&rest[..length]);
         rest = &rest[length..];
     }
-    respelled
+    normalized
 }
 
 const PAIR_LENGTH: usize = r"\ud83c\udfb4".len();

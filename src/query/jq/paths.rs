@@ -1,4 +1,4 @@
-//! Reading, setting and deleting by path, as jq does it.
+//! Reads, sets and deletes parts of a value by path, as jq does.
 //!
 //! A step of a path is a string, a number, or a slice in the form `{"start": 1, "end": 3}`.
 
@@ -12,7 +12,7 @@ use super::value::{EditOutcome, Error, Map, Result, Value};
 const MAX_NEW_INDEX: usize = 536_870_911;
 
 impl Value {
-    /// `.[key]`.
+    /// Evaluates `.[key]`.
     pub(super) fn get(&self, key: &Self) -> Result {
         match (self, key) {
             (Self::Null, Self::String(_) | Self::Number(_) | Self::Object(_)) => Ok(Self::Null),
@@ -92,7 +92,7 @@ impl Value {
         match self {
             Self::Null => Ok(EditOutcome::Unchanged),
             Self::Object(object) => object.edit(|entries| {
-                let mut targets = Targets::new();
+                let mut targets = PathsByMember::new();
                 for path in paths {
                     let Self::String(key) = &path[0] else { return Err(path[0].error("is not an object's key")) };
                     if let Some(at) = entries.get_index_of(key) {
@@ -105,7 +105,7 @@ impl Value {
                 Ok(edit)
             }),
             Self::Array(array) => array.edit(|items| {
-                let mut targets = Targets::new();
+                let mut targets = PathsByMember::new();
                 for path in paths {
                     add_array_targets(path, 0..items.len(), &mut targets)?;
                 }
@@ -124,10 +124,10 @@ impl Value {
 }
 
 /// For each member's position, the rest of each path that leads through it.
-type Targets<'a> = BTreeMap<usize, Vec<&'a [Value]>>;
+type PathsByMember<'a> = BTreeMap<usize, Vec<&'a [Value]>>;
 
-/// Adds the items that `path` names, when it starts at that part of an array.
-fn add_array_targets<'a>(path: &'a [Value], part: Range<usize>, targets: &mut Targets<'a>) -> Result<()> {
+/// Adds the items that `path` names, when it starts within `part` of an array.
+fn add_array_targets<'a>(path: &'a [Value], part: Range<usize>, targets: &mut PathsByMember<'a>) -> Result<()> {
     match path.split_first() {
         None => {
             for at in part {
@@ -151,7 +151,7 @@ fn add_array_targets<'a>(path: &'a [Value], part: Range<usize>, targets: &mut Ta
 /// Deletes inside the members that stay, and returns for each member whether it stays.
 fn delete_within<'a>(
     members: impl Iterator<Item = &'a mut Value>,
-    targets: &Targets,
+    targets: &PathsByMember,
 ) -> Result<(Vec<bool>, EditOutcome)> {
     let mut is_kept = Vec::new();
     let mut edit = EditOutcome::Unchanged;
@@ -163,12 +163,13 @@ fn delete_within<'a>(
     Ok((is_kept, edit))
 }
 
-/// The position that a number names. A negative one counts from the end, and is `None` if that is before the start.
+/// The position in an array that a number names. A negative one counts from the end, and is `None` if that is before the start.
 fn position(index: &Value, length: usize) -> Option<usize> {
     let index = index.as_f64().filter(|index| !index.is_nan())? as isize;
     if index < 0 { length.checked_add_signed(index) } else { Some(index.unsigned_abs()) }
 }
 
+/// The range that a slice selects from `length` items.
 fn slice_bounds(slice: &Value, length: usize) -> Result<Range<usize>> {
     let bound = |name: &str, default: usize| {
         let given = slice.get(&Value::String(Rc::new(name.into())))?;

@@ -1,4 +1,4 @@
-//! The parent's handle on a worker process.
+//! Starts a worker process for a jq filter, sends it inputs and receives its outputs.
 
 use std::{
     env,
@@ -7,8 +7,8 @@ use std::{
 };
 
 use super::{
-    JqFilter,
-    protocol::{FilterOutput, FilterPurpose, FrameTag, read_frame, write_frame},
+    filter::JqFilter,
+    protocol::{FilterOutput, FilterPurpose, FrameTag, PIPE_BUFFER_BYTES, read_frame, write_frame},
     worker::{self, MAX_MEMORY_MIB, MAX_STACK_MIB},
 };
 use crate::model::Json;
@@ -20,7 +20,7 @@ pub struct WorkerProcess {
     replies: BufReader<ChildStdout>,
 }
 
-/// Why a worker process is of no more use.
+/// Why a worker process has ended, or never started.
 #[derive(Debug, thiserror::Error)]
 pub enum WorkerError {
     #[error("cannot start the process that runs the filter: {0}")]
@@ -38,21 +38,22 @@ pub enum WorkerError {
 }
 
 impl WorkerProcess {
+    /// Starts a worker process that runs `filter`.
     pub fn start(filter: &JqFilter, purpose: FilterPurpose) -> Result<Self, WorkerError> {
         let mut child = spawn().map_err(WorkerError::Start)?;
-        let requests = BufWriter::with_capacity(64 << 10, child.stdin.take().expect("it is piped"));
-        let replies = BufReader::with_capacity(64 << 10, child.stdout.take().expect("it is piped"));
+        let requests = BufWriter::with_capacity(PIPE_BUFFER_BYTES, child.stdin.take().expect("it is piped"));
+        let replies = BufReader::with_capacity(PIPE_BUFFER_BYTES, child.stdout.take().expect("it is piped"));
         let mut worker = Self { child, requests, replies };
         let tag = match purpose {
             FilterPurpose::Rule => FrameTag::RuleFilter,
             FilterPurpose::Search => FrameTag::SearchFilter,
         };
-        write_frame(&mut worker.requests, tag, filter.0.as_bytes()).map_err(WorkerError::Start)?;
+        write_frame(&mut worker.requests, tag, filter.code().as_bytes()).map_err(WorkerError::Start)?;
         worker.requests.flush().map_err(WorkerError::Start)?;
         Ok(worker)
     }
 
-    /// Hands over a batch of inputs. All outputs of the batch before it must have been received.
+    /// Sends a batch of inputs. All outputs of the batch before it must have been received.
     pub fn send<'a>(&mut self, inputs: impl IntoIterator<Item = &'a Json>) -> Result<(), WorkerError> {
         let write = || {
             for input in inputs {
@@ -61,7 +62,7 @@ impl WorkerProcess {
             write_frame(&mut self.requests, FrameTag::EndOfBatch, &[])?;
             self.requests.flush()
         };
-        write().map_err(|_| self.cause_of_death())
+        write().map_err(|_| self.exit_cause())
     }
 
     /// Waits for the next output. The inputs are answered in order.
@@ -73,14 +74,14 @@ impl WorkerProcess {
                 Ok((FrameTag::End, _)) => return Ok(FilterOutput::End),
                 Ok((FrameTag::Error, why)) => return Ok(FilterOutput::Error(why)),
                 Ok((FrameTag::TimedOut, _)) => return Err(WorkerError::TimedOut),
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Err(self.cause_of_death()),
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Err(self.exit_cause()),
                 Ok(_) | Err(_) => return Err(WorkerError::Panicked),
             }
         }
     }
 
-    /// For a worker that has closed its pipes, which it does only by exiting.
-    fn cause_of_death(&mut self) -> WorkerError {
+    /// Finds out why the worker has closed its pipes, which it does only by exiting.
+    fn exit_cause(&mut self) -> WorkerError {
         let Ok(status) = self.child.wait() else { return WorkerError::Killed };
         if status.code() == Some(worker::PANIC_EXIT_CODE.into()) {
             WorkerError::Panicked
@@ -115,14 +116,14 @@ fn spawn() -> io::Result<Child> {
     command.spawn()
 }
 
-/// Whether it ended as a Rust program does when an allocation fails or its stack overflows.
+/// Whether a process ended as a Rust program does when an allocation fails or its stack overflows.
 #[cfg(unix)]
 fn has_aborted(status: std::process::ExitStatus) -> bool {
     const SIGABRT: i32 = 6;
     std::os::unix::process::ExitStatusExt::signal(&status) == Some(SIGABRT)
 }
 
-/// Whether it ended as a Rust program does when an allocation fails or its stack overflows.
+/// Whether a process ended as a Rust program does when an allocation fails or its stack overflows.
 #[cfg(windows)]
 fn has_aborted(status: std::process::ExitStatus) -> bool {
     const STATUS_STACK_OVERFLOW: u32 = 0xC000_00FD;

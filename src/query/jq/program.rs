@@ -1,4 +1,4 @@
-//! Compiles a filter and runs it in this process, without any limit.
+//! Compiles a jq filter and runs it in this process, with no limit on time or memory.
 
 use jaq_core::{
     Compiler, Ctx, Vars,
@@ -20,6 +20,10 @@ use crate::model::{Json, text};
 /// The user's filter is compiled as a definition of this name, because jaq takes a main program only as text.
 const MAIN: &str = "_main";
 
+/// How many columns of an error that a filter raised are shown.
+const MAX_ERROR_COLUMNS: usize = 200;
+
+/// A compiled jq filter.
 pub(super) struct Program(jaq_core::Filter<Data>);
 
 impl Program {
@@ -29,7 +33,7 @@ impl Program {
         filter.map(Self).map_err(|why| format!("this is no jq filter: {why}"))
     }
 
-    /// The filter's outputs. They end at the first error, or at `halt`.
+    /// Runs the filter on one input. Its outputs end at the first error, or at `halt`.
     pub(super) fn run(&self, input: Json) -> impl Iterator<Item = Result<Value, String>> {
         let context = Ctx::<Data>::new(&self.0.lut, Vars::new([]));
         let mut outputs = Some(self.0.id.run((context, Value::from_json(input))));
@@ -47,7 +51,7 @@ impl Program {
                     _ => "the filter halted with an error".into(),
                 },
             };
-            Some(Err(text::clip(&message, 200)))
+            Some(Err(text::clip(&message, MAX_ERROR_COLUMNS)))
         })
     }
 }
@@ -63,6 +67,7 @@ fn parse(code: &str) -> Result<Term<&str>, String> {
     })
 }
 
+/// Words a syntax error. `found` is the rest of the filter from the error on.
 fn expected(what: &str, found: &str) -> String {
     if found.is_empty() {
         format!("expected {what} at its end")

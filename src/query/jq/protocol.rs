@@ -10,21 +10,30 @@ use std::{
 
 use crate::model::Json;
 
+/// The size of the buffer at each end of the pipes between a worker and its parent.
+pub(super) const PIPE_BUFFER_BYTES: usize = 64 << 10;
+
+const RULE_TIME_LIMIT: Duration = Duration::from_secs(2);
+const SEARCH_TIME_LIMIT: Duration = Duration::from_secs(10);
+const EXTRA_MICROS_PER_INPUT_BYTE: u64 = 4;
+
 /// What a filter is run for. It decides the filter's limits, which `docs/editing.md` states.
 #[derive(Clone, Copy, PartialEq)]
 pub enum FilterPurpose {
-    /// A game waits for the result, which must be one body.
+    /// An editing rule. A game waits for the result, which must be one body.
     Rule,
+    /// `search --jq`, which prints any number of results.
     Search,
 }
 
 impl FilterPurpose {
+    /// How long a filter may run on one input of this many bytes.
     pub(super) fn time_limit(self, input_length: usize) -> Duration {
         let base = match self {
-            Self::Rule => Duration::from_secs(2),
-            Self::Search => Duration::from_secs(10),
+            Self::Rule => RULE_TIME_LIMIT,
+            Self::Search => SEARCH_TIME_LIMIT,
         };
-        base + Duration::from_micros(4 * input_length as u64)
+        base + Duration::from_micros(EXTRA_MICROS_PER_INPUT_BYTE * input_length as u64)
     }
 }
 
@@ -37,6 +46,7 @@ pub enum FilterOutput {
     Error(String),
 }
 
+/// The first byte of a frame, which says what its payload is.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum FrameTag {
     // From the parent.
@@ -75,7 +85,7 @@ pub(super) fn write_frame(out: &mut impl Write, tag: FrameTag, payload: &[u8]) -
     out.write_all(payload)
 }
 
-/// Every payload is text.
+/// Reads one frame, and returns its tag and its payload, which is always text.
 pub(super) fn read_frame(from: &mut impl Read) -> io::Result<(FrameTag, String)> {
     let mut header = [0; 5];
     from.read_exact(&mut header)?;

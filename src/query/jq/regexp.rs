@@ -1,4 +1,4 @@
-//! The builtins under jq's `test`, `match`, `capture`, `scan`, `splits`, `sub` and `gsub`.
+//! The regular-expression builtins that underlie jq's `test`, `match`, `capture`, `scan`, `splits`, `sub` and `gsub`.
 
 use std::{cell::RefCell, rc::Rc};
 
@@ -8,7 +8,7 @@ use super::value::{Error, Result, Value};
 use crate::decode::RecentMap;
 
 thread_local! {
-    /// By pattern and flags. Compiling costs far more than matching.
+    /// The regular expressions that were used last, by pattern and flags. Compiling costs far more than matching.
     static COMPILED: RefCell<RecentMap<(String, String), Rc<Regex>, 16>> = RefCell::default();
 }
 
@@ -44,7 +44,7 @@ pub(super) fn split_at_matches(text: &Value, pattern: &Value, flags: &Value) -> 
     Ok(Value::array(pieces))
 }
 
-/// `offset` is where the match starts, in characters.
+/// jq's object for one match. `offset` is where the match starts, in characters.
 fn match_object(regex: &Regex, captures: &Captures, offset: usize) -> Value {
     let whole = captures.get_match();
     let mut groups = Vec::new();

@@ -1,4 +1,4 @@
-//! The values that a filter works on.
+//! The JSON values that a jq filter works on.
 //!
 //! An array or object of the input is parsed only when the filter looks inside it, and is written back as its
 //! original text unless the filter changed it. So an edit costs little, and changes only what it names.
@@ -6,16 +6,17 @@
 use std::{cell::OnceCell, cmp::Ordering, fmt, ops::Range, rc::Rc};
 
 use indexmap::IndexMap;
-use jaq_core::{ValX, box_iter::BoxIter, path::Opt, val};
+use jaq_core::val;
 use jaq_json::Num;
 
-use super::arithmetic;
+use super::number;
 use crate::model::{Json, JsonRef, JsonType, text};
 
 pub(super) type Error = jaq_core::Error<Value>;
 pub(super) type Result<T = Value> = std::result::Result<T, Error>;
 pub(super) type Map = IndexMap<Rc<String>, Value, foldhash::fast::RandomState>;
 
+/// A JSON value within a running filter. Cloning one is cheap, because strings and containers are shared.
 #[derive(Clone, Default)]
 pub(super) enum Value {
     #[default]
@@ -30,10 +31,12 @@ pub(super) enum Value {
 /// The members of an array or an object, and their text in the input for as long as they are unchanged.
 #[derive(Clone)]
 pub(super) struct Container<T> {
+    /// The input document and the range of this container in it, or `None` if the filter built or changed it.
     source: Option<(Rc<Json>, Range<usize>)>,
     members: OnceCell<T>,
 }
 
+/// What a [`Container`] holds: an array's items or an object's entries.
 pub(super) trait Members: Clone + Default {
     fn parse(document: &Rc<Json>, node: JsonRef) -> Self;
 }
@@ -64,6 +67,7 @@ impl<T: Members> Container<T> {
         Some(&document.as_str()[span.clone()])
     }
 
+    /// The members, which are parsed on first use.
     pub(super) fn members(&self) -> &T {
         self.members.get_or_init(|| match &self.source {
             Some((document, span)) => T::parse(document, document.node_at(span.clone())),
@@ -106,11 +110,16 @@ impl Value {
         match node.json_type() {
             JsonType::Null => Self::Null,
             JsonType::Bool => Self::Bool(node.text() == "true"),
-            JsonType::Number => Self::Number(arithmetic::parse(node.text())),
+            JsonType::Number => Self::Number(number::parse(node.text())),
             JsonType::String => node.as_str().unwrap_or_default().into_owned().into(),
             JsonType::Array => Self::Array(Container::unparsed(document, node)),
             JsonType::Object => Self::Object(Container::unparsed(document, node)),
         }
+    }
+
+    /// A number that a computation gave. It becomes an integer if it is whole.
+    pub(super) fn from_computed(result: Num) -> Self {
+        Self::Number(number::normalize_result(result))
     }
 
     pub(super) fn array(items: Vec<Self>) -> Self {
@@ -125,18 +134,22 @@ impl Value {
         Self::object(entries.into_iter().map(|(key, value)| (Rc::new(key.to_owned()), value)).collect())
     }
 
-    pub(super) fn type_name(&self) -> &'static str {
+    fn json_type(&self) -> JsonType {
         match self {
-            Self::Null => "null",
-            Self::Bool(_) => "boolean",
-            Self::Number(_) => "number",
-            Self::String(_) => "string",
-            Self::Array(_) => "array",
-            Self::Object(_) => "object",
+            Self::Null => JsonType::Null,
+            Self::Bool(_) => JsonType::Bool,
+            Self::Number(_) => JsonType::Number,
+            Self::String(_) => JsonType::String,
+            Self::Array(_) => JsonType::Array,
+            Self::Object(_) => JsonType::Object,
         }
     }
 
-    /// Its type and the start of its text, for an error message.
+    pub(super) fn type_name(&self) -> &'static str {
+        self.json_type().name()
+    }
+
+    /// The value's type and the start of its text, for an error message.
     pub(super) fn describe(&self) -> String {
         format!("{} ({})", self.type_name(), text::clip(&self.to_string(), 30))
     }
@@ -169,7 +182,7 @@ impl Value {
         }
     }
 
-    /// Whether both are known to have the same JSON text. `1` and `1.0` are equal, but do not.
+    /// Whether two values are known to have the same JSON text. `1` and `1.0` are equal, but their texts differ.
     pub(super) fn has_same_text(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Number(_), Self::Number(_)) => self == other && self.to_string() == other.to_string(),
@@ -180,16 +193,17 @@ impl Value {
         }
     }
 
-    /// Appends its compact JSON text.
+    /// Appends the value's compact JSON text.
     pub(super) fn write(&self, out: &mut Vec<u8>) {
         if let Some(text) = self.source_text() {
-            return out.extend_from_slice(text.as_bytes());
+            out.extend_from_slice(text.as_bytes());
+            return;
         }
         match self {
             Self::Null => out.extend_from_slice(b"null"),
             Self::Bool(true) => out.extend_from_slice(b"true"),
             Self::Bool(false) => out.extend_from_slice(b"false"),
-            Self::Number(number) => arithmetic::write(number, out),
+            Self::Number(number) => number::write(number, out),
             Self::String(text) => Json::write_string(text, out),
             Self::Array(array) => {
                 out.push(b'[');
@@ -215,18 +229,6 @@ impl Value {
             }
         }
     }
-
-    /// Its type's place in jq's order of all values.
-    fn rank(&self) -> u8 {
-        match self {
-            Self::Null => 0,
-            Self::Bool(_) => 1,
-            Self::Number(_) => 2,
-            Self::String(_) => 3,
-            Self::Array(_) => 4,
-            Self::Object(_) => 5,
-        }
-    }
 }
 
 impl fmt::Display for Value {
@@ -249,7 +251,8 @@ impl Ord for Value {
                 let (right_keys, right_values) = sorted_by_key(right.members());
                 left_keys.cmp(&right_keys).then_with(|| left_values.cmp(&right_values))
             }
-            _ => self.rank().cmp(&other.rank()),
+            // `JsonType` lists the types in jq's order.
+            _ => self.json_type().cmp(&other.json_type()),
         }
     }
 }
@@ -294,7 +297,7 @@ impl From<usize> for Value {
 
 impl From<f64> for Value {
     fn from(float: f64) -> Self {
-        arithmetic::normalize_result(Num::Float(float))
+        Self::from_computed(Num::Float(float))
     }
 }
 
@@ -310,7 +313,7 @@ impl From<&str> for Value {
     }
 }
 
-/// A slice as a step of a path.
+/// Represents a slice such as `.[1:3]` as jq does in a path: `{"start": 1, "end": 3}`.
 impl From<val::Range<Value>> for Value {
     fn from(range: val::Range<Value>) -> Self {
         Self::object_of([("start", range.start.unwrap_or_default()), ("end", range.end.unwrap_or_default())])
@@ -320,125 +323,5 @@ impl From<val::Range<Value>> for Value {
 impl FromIterator<Self> for Value {
     fn from_iter<T: IntoIterator<Item = Self>>(items: T) -> Self {
         Self::array(items.into_iter().collect())
-    }
-}
-
-impl jaq_core::ValT for Value {
-    fn from_num(literal: &str) -> Result {
-        Ok(Self::Number(
-            arithmetic::parse_literal(literal).ok_or_else(|| Self::from(literal).error("is not a number"))?,
-        ))
-    }
-
-    fn from_map<I: IntoIterator<Item = (Self, Self)>>(entries: I) -> Result {
-        let mut map = Map::default();
-        for (key, value) in entries {
-            let Self::String(key) = key else { return Err(key.error("cannot be an object's key")) };
-            map.insert(key, value);
-        }
-        Ok(Self::object(map))
-    }
-
-    fn key_values(self) -> BoxIter<'static, Result<(Self, Self)>> {
-        match self {
-            Self::Array(array) => {
-                Box::new(array.into_members().into_iter().enumerate().map(|(index, item)| Ok((index.into(), item))))
-            }
-            Self::Object(object) => {
-                Box::new(object.into_members().into_iter().map(|(key, value)| Ok((Self::String(key), value))))
-            }
-            _ => Box::new(std::iter::once(Err(self.error("cannot be iterated over")))),
-        }
-    }
-
-    fn values(self) -> Box<dyn Iterator<Item = Result>> {
-        match self {
-            // By position, so that `first(.[])` and `any` do not copy a long array.
-            Self::Array(array) => Box::new((0..array.members().len()).map(move |at| Ok(array.members()[at].clone()))),
-            _ => Box::new(self.key_values().map(|entry| Ok(entry?.1))),
-        }
-    }
-
-    fn index(self, key: &Self) -> Result {
-        self.get(key)
-    }
-
-    fn range(self, range: val::Range<&Self>) -> Result {
-        self.get(&Self::from(range.start.cloned()..range.end.cloned()))
-    }
-
-    fn map_values<'a, I: Iterator<Item = ValX<'a, Self>>>(self, _: Opt, _: impl Fn(Self) -> I) -> ValX<'a, Self> {
-        not_desugared()
-    }
-
-    fn map_index<'a, I: Iterator<Item = ValX<'a, Self>>>(
-        self,
-        _: &Self,
-        _: Opt,
-        _: impl Fn(Self) -> I,
-    ) -> ValX<'a, Self> {
-        not_desugared()
-    }
-
-    fn map_range<'a, I: Iterator<Item = ValX<'a, Self>>>(
-        self,
-        _: val::Range<&Self>,
-        _: Opt,
-        _: impl Fn(Self) -> I,
-    ) -> ValX<'a, Self> {
-        not_desugared()
-    }
-
-    fn as_bool(&self) -> bool {
-        !matches!(self, Self::Null | Self::Bool(false))
-    }
-
-    fn into_string(self) -> Self {
-        match self {
-            Self::String(_) => self,
-            _ => self.to_string().into(),
-        }
-    }
-}
-
-/// jaq calls the `map_` methods only for its own assignment operators, all of which `desugar` replaces.
-fn not_desugared<'a>() -> ValX<'a, Value> {
-    Err(Error::str("an assignment was not translated, which is a bug in shadowtap").into())
-}
-
-impl jaq_std::ValT for Value {
-    fn into_seq<S: FromIterator<Self>>(self) -> std::result::Result<S, Self> {
-        match self {
-            Self::Array(array) => Ok(array.into_members().into_iter().collect()),
-            _ => Err(self),
-        }
-    }
-
-    fn is_int(&self) -> bool {
-        matches!(self, Self::Number(Num::Int(_) | Num::BigInt(_)))
-    }
-
-    fn as_isize(&self) -> Option<isize> {
-        if let Self::Number(number) = self { number.as_isize() } else { None }
-    }
-
-    fn as_f64(&self) -> Option<f64> {
-        if let Self::Number(number) = self { Some(arithmetic::to_float(number)) } else { None }
-    }
-
-    fn is_utf8_str(&self) -> bool {
-        matches!(self, Self::String(_))
-    }
-
-    fn as_bytes(&self) -> Option<&[u8]> {
-        if let Self::String(text) = self { Some(text.as_bytes()) } else { None }
-    }
-
-    fn as_sub_str(&self, part: &[u8]) -> Self {
-        String::from_utf8_lossy(part).into_owned().into()
-    }
-
-    fn from_utf8_bytes(bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
-        String::from_utf8_lossy(bytes.as_ref()).into_owned().into()
     }
 }

@@ -1,6 +1,6 @@
 //! The worker process, which runs one filter for its parent within limits on time, memory and stack.
 //!
-//! Past the limit on time it says so and exits. Past the other two it aborts, as any Rust program does.
+//! Past the limit on time it tells its parent and exits. Past the other two it aborts, as any Rust program does.
 
 use std::{
     fs::File,
@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::{
     program::Program,
-    protocol::{FilterPurpose, FrameTag, read_frame, write_frame},
+    protocol::{FilterPurpose, FrameTag, PIPE_BUFFER_BYTES, read_frame, write_frame},
 };
 use crate::model::{Json, limits};
 
@@ -28,22 +28,25 @@ pub(super) const MAX_STACK_MIB: usize = 64;
 /// The exit status after a panic, which tells a bug from a filter that passed a limit.
 pub(super) const PANIC_EXIT_CODE: u8 = 101;
 
+/// How often the watchdog looks at a running filter.
 const WATCHDOG_TICK: Duration = Duration::from_millis(50);
 
 /// What the filter's thread shares with the watchdog.
 struct WorkerState {
     replies: BufWriter<File>,
-    /// `None` between inputs.
+    /// How much longer the filter may run on the current input. `None` between inputs.
     time_left: Option<Duration>,
 }
 
-/// Runs until the parent closes its end of stdin or stdout.
+/// The worker process's entry point. It runs until the parent closes its end of stdin or stdout.
 pub fn main() -> ExitCode {
     #[cfg(unix)]
     let _ = rlimit::Resource::CORE.set(0, 0);
     let Ok(stdout) = unbuffered_stdout() else { return ExitCode::FAILURE };
-    let state =
-        Arc::new(Mutex::new(WorkerState { replies: BufWriter::with_capacity(64 << 10, stdout), time_left: None }));
+    let state = Arc::new(Mutex::new(WorkerState {
+        replies: BufWriter::with_capacity(PIPE_BUFFER_BYTES, stdout),
+        time_left: None,
+    }));
     let watched = state.clone();
     thread::spawn(move || watchdog(&watched));
 
@@ -59,7 +62,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// `Stdout` would search all that it writes for line ends, and write at each.
+/// Standard output as a plain file. `Stdout` would search all that it writes for line ends, and write at each.
 fn unbuffered_stdout() -> io::Result<File> {
     #[cfg(unix)]
     let handle = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned();
@@ -68,7 +71,9 @@ fn unbuffered_stdout() -> io::Result<File> {
     handle.map(File::from)
 }
 
-/// Counts ticks instead of reading the clock, so that neither a suspended machine nor a parent that is slow to read
+/// Ends the process when the filter's time is up, or when the parent has gone.
+///
+/// It counts ticks instead of reading the clock, so that neither a suspended machine nor a parent that is slow to read
 /// uses up the filter's time.
 fn watchdog(state: &Mutex<WorkerState>) {
     loop {
@@ -84,8 +89,9 @@ fn watchdog(state: &Mutex<WorkerState>) {
     }
 }
 
+/// Reads the filter, and then runs it on each input. Returns only when a pipe to the parent fails.
 fn serve(state: &Mutex<WorkerState>) -> io::Result<()> {
-    let mut requests = io::BufReader::with_capacity(64 << 10, io::stdin().lock());
+    let mut requests = io::BufReader::with_capacity(PIPE_BUFFER_BYTES, io::stdin().lock());
     let (tag, code) = read_frame(&mut requests)?;
     let purpose = if tag == FrameTag::RuleFilter { FilterPurpose::Rule } else { FilterPurpose::Search };
     let program = Program::compile(&code).expect("the parent has compiled it");
@@ -112,7 +118,7 @@ fn serve(state: &Mutex<WorkerState>) -> io::Result<()> {
     }
 }
 
-/// The inner error is the filter's.
+/// Sends every output for one input. The outer error is the pipe's, and the inner one the filter's.
 fn send_each_output(program: &Program, input: Json, state: &Mutex<WorkerState>) -> io::Result<Result<(), String>> {
     let mut text = Vec::new();
     for output in program.run(input) {
@@ -126,7 +132,7 @@ fn send_each_output(program: &Program, input: Json, state: &Mutex<WorkerState>) 
     Ok(Ok(()))
 }
 
-/// The inner error is the filter's.
+/// Sends a rule's one output for one input. The outer error is the pipe's, and the inner one the filter's.
 fn send_only_output(program: &Program, input: Json, state: &Mutex<WorkerState>) -> io::Result<Result<(), String>> {
     match new_body(program, input) {
         Ok(body) => write_frame(&mut state.lock().replies, FrameTag::Value, body.as_bytes()).map(Ok),
@@ -134,7 +140,7 @@ fn send_only_output(program: &Program, input: Json, state: &Mutex<WorkerState>) 
     }
 }
 
-/// Runs a rule's filter, and checks that the proxy can safely take what it gives.
+/// Runs a rule's filter, and checks that the proxy can safely use its output as a body.
 fn new_body(program: &Program, input: Json) -> Result<Json, String> {
     let old_length = input.as_str().len();
     let mut outputs = program.run(input);
