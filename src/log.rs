@@ -51,4 +51,6 @@ macro_rules! warning {
     ($($arguments:tt)+) => { $crate::log::event!(WARN, $($arguments)+) };
 }
 
-pub(crate) use {event, info, warning};
+pub(crate) use event;
+pub(crate) use info;
+pub(crate) use warning;

@@ -1,26 +1,32 @@
-use std::io::{self, Write};
+//! `shadowtap battle`: prints each battle of a recording in words, turn by turn.
+
+use std::{
+    collections::HashMap,
+    io::{self, Write},
+};
 
 use anstyle::Style;
 use anyhow::Result;
 use clap::Args;
-use indexmap::IndexMap;
 
 use super::{
-    ExitStatus, GlobalArgs,
     card_names::CardNameArgs,
+    exit_status::ExitStatus,
+    global_args::GlobalArgs,
     output::{self, BOLD, BufferedStdout, DIM},
     source::Source,
 };
 use crate::{
     games,
     model::{Record, RecordId, text},
-    present,
-    present::battle::{Battle, BattleStep, SIDE_LABELS},
+    present::{
+        self,
+        battle::{Battle, BattleStep, SIDE_LABELS},
+    },
 };
 
-// Widths of columns.
-const NAME: usize = 15;
-const COUNTER: usize = 7;
+const NAME_WIDTH: usize = 15;
+const COUNTER_WIDTH: usize = 7;
 
 /// Tell each battle in words, turn by turn
 #[derive(Args)]
@@ -40,47 +46,62 @@ pub(super) struct BattleCommand {
 }
 
 impl BattleCommand {
-    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (games, names, mut out) = (games::builtin(), self.cards.names(), BufferedStdout::new());
-        let source = match &self.source[..] {
-            [source] => Source::open(places, &games, source)?,
-            paths => Source::of_paths(&games, &paths.iter().map(Into::into).collect::<Vec<_>>())?,
-        };
-        let (reader, mut told) = (source.reader()?, 0);
-        let is_told = |record: &Record| present::is_battle_message(&games, record);
+    pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
+        let games = games::builtin();
+        let card_names = self.cards.names();
+        let source = Source::open_merged(global, &games, &self.source)?;
+        let reader = source.reader()?;
+        let battle_records = || reader.records().filter(|record| present::is_battle_message(&games, record));
+
         // A first pass finds where each battle ends, so that the second holds only those that are under way.
-        let ends: IndexMap<Option<String>, RecordId> =
-            reader.records().filter(is_told).map(|record| (record.battle, record.id)).collect();
-        let mut running: IndexMap<Option<String>, Vec<Record>> = IndexMap::new();
-        for record in reader.records().filter(is_told) {
-            let (id, is_last) = (record.battle.clone(), ends.get(&record.battle) == Some(&record.id));
-            running.entry(id.clone()).or_default().push(record);
-            let ended = is_last.then(|| running.swap_remove(&id)).flatten();
-            for battle in ended.iter().flat_map(|records| present::battles(&games, records, &names)) {
-                out.write_all(if told > 0 { b"\n" } else { b"" })?;
-                self.print(&battle, &mut out)?;
-                told += 1;
+        let last_records: HashMap<Option<String>, RecordId> =
+            battle_records().map(|record| (record.battle, record.id)).collect();
+
+        let mut out = BufferedStdout::new();
+        let mut unfinished: HashMap<Option<String>, Vec<Record>> = HashMap::new();
+        let mut printed = 0;
+        for record in battle_records() {
+            let battle_id = record.battle.clone();
+            let is_last = last_records.get(&battle_id) == Some(&record.id);
+            unfinished.entry(battle_id.clone()).or_default().push(record);
+            if !is_last {
+                continue;
+            }
+
+            let records = unfinished.remove(&battle_id).unwrap_or_default();
+            for battle in present::battles(&games, &records, &card_names) {
+                if printed > 0 {
+                    writeln!(out)?;
+                }
+                self.write_battle(&mut out, &battle)?;
+                printed += 1;
             }
         }
         out.flush()?;
+
         source.ensure_whole(&reader)?;
-        if told == 0 {
+        if printed == 0 {
             output::info(format_args!("there is no battle in {}", self.source.join(" and ")));
         }
-        Ok(ExitStatus::success_if(told > 0))
+        Ok(ExitStatus::success_if(printed > 0))
     }
 
-    fn print(&self, battle: &Battle, out: &mut BufferedStdout) -> io::Result<()> {
+    fn write_battle(&self, out: &mut BufferedStdout, battle: &Battle) -> io::Result<()> {
         writeln!(out, "{}", out.paint(BOLD, text::printable(&battle.title())))?;
-        let [one, other] = battle.counters;
-        let headings = format!("{:>7}      {:NAME$} {one:>COUNTER$} {other:>COUNTER$}", "RECORD", "MESSAGE");
+        let [first, second] = battle.counters;
+        let headings =
+            format!("{:>7}      {:NAME_WIDTH$} {first:>COUNTER_WIDTH$} {second:>COUNTER_WIDTH$}", "RECORD", "MESSAGE");
         writeln!(out, "{}", out.paint(DIM, headings))?;
+
         for turn in &battle.turns {
             writeln!(out, "\n{}", out.paint(BOLD, text::printable(&turn.title)))?;
-            let mut moments =
-                battle.steps[turn.steps.clone()].iter().filter(|moment| !(self.brief && moment.is_repeat));
-            moments.try_for_each(|moment| print_moment(moment, out))?;
+            for step in &battle.steps[turn.steps.clone()] {
+                if !(self.brief && step.is_repeat) {
+                    write_step(out, step)?;
+                }
+            }
         }
+
         writeln!(out, "\n{}", out.paint(BOLD, "Known cards at the end"))?;
         for (side, label) in SIDE_LABELS.iter().enumerate() {
             for (zone, cards) in battle.cards_at(battle.steps.len() - 1, side) {
@@ -91,15 +112,19 @@ impl BattleCommand {
     }
 }
 
-fn print_moment(moment: &BattleStep, out: &mut BufferedStdout) -> io::Result<()> {
-    let name = text::printable(&moment.name);
-    let mut start =
-        format!("{:>7} {} {name:NAME$} {}", moment.record, moment.sender_label(), moment.counter_columns(COUNTER));
-    let indent = " ".repeat(start.chars().count() + 2);
-    for line in 0..moment.description.len().max(1) {
-        let words = text::printable(moment.description.get(line).map_or("", String::as_str));
-        let line = std::mem::replace(&mut start, indent.clone()) + &words;
-        writeln!(out, "{}", out.paint(if moment.is_repeat { DIM } else { Style::new() }, line.trim_end()))?;
+/// Writes a step's columns and the first line of its description. Any further lines go below, indented.
+fn write_step(out: &mut BufferedStdout, step: &BattleStep) -> io::Result<()> {
+    let style = if step.is_repeat { DIM } else { Style::new() };
+    let name = text::printable(&step.name);
+    let counters = step.counter_columns(COUNTER_WIDTH);
+    let columns = format!("{:>7} {} {name:NAME_WIDTH$} {counters}", step.record, step.sender_label());
+    let indent = " ".repeat(columns.chars().count() + 2);
+
+    for index in 0..step.description.len().max(1) {
+        let prefix = if index == 0 { &columns } else { &indent };
+        let description = step.description.get(index).map_or("", String::as_str);
+        let line = format!("{prefix}{}", text::printable(description));
+        writeln!(out, "{}", out.paint(style, line.trim_end()))?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Breakpoints without the inspector: held messages are announced on stderr, and commands come on stdin.
+//! Breakpoints without the inspector: paused messages are announced on stderr, and commands are read from stdin.
 
 use std::{
     collections::HashSet,
@@ -13,93 +13,130 @@ use anyhow::{Context, Result, bail};
 use super::output;
 use crate::{
     model::{Json, RecordId, text},
-    proxy::{Controls, PausedMessage},
+    proxy::Controls,
     store::Store,
 };
 
-const POLL: Duration = Duration::from_millis(25);
+/// How often to look for newly paused messages.
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
-const COMMANDS: &str = "resume [ID] [JSON], drop [ID], resend ID [JSON], break QUERY or clear";
+/// How often paused messages are resumed once stdin has ended.
+const RESUME_INTERVAL: Duration = Duration::from_millis(250);
 
-/// For as long as the process lives.
+const MAX_NAME_WIDTH: usize = 60;
+const MAX_BODY_WIDTH: usize = 200;
+
+const USAGE: &str = "resume [ID] [JSON], drop [ID], resend ID [JSON], break QUERY or clear";
+
+/// Starts the console on threads that run for as long as the process does.
 pub(super) fn start(controls: Controls, store: Store) {
-    let (tell, lines) = mpsc::channel();
-    thread::spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| tell.send(line)));
+    let (sender, lines) = mpsc::channel();
     thread::spawn(move || {
-        let mut console = Console { controls, store, announced: HashSet::new() };
+        for line in io::stdin().lines().map_while(Result::ok) {
+            if sender.send(line).is_err() {
+                break;
+            }
+        }
+    });
+
+    thread::spawn(move || {
+        let mut console = BreakpointConsole { controls, store, announced: HashSet::new() };
         loop {
-            match lines.recv_timeout(POLL) {
-                Ok(line) => console.obey(&line).unwrap_or_else(|error| output::error(format_args!("{error:#}"))),
-                Err(RecvTimeoutError::Timeout) => console.announce(),
-                Err(RecvTimeoutError::Disconnected) => console.give_up(),
+            match lines.recv_timeout(POLL_INTERVAL) {
+                Ok(line) => {
+                    if let Err(error) = console.execute(&line) {
+                        output::error(format_args!("{error:#}"));
+                    }
+                }
+                Err(RecvTimeoutError::Timeout) => console.announce_paused(),
+                Err(RecvTimeoutError::Disconnected) => console.resume_all_forever(),
             }
         }
     });
 }
 
-struct Console {
+struct BreakpointConsole {
     controls: Controls,
     store: Store,
-    /// A slow rule can make a message reach its breakpoint after a later one.
+    /// The messages announced so far. The highest id would not do: a slow rule can make a message reach its
+    /// breakpoint after a later one.
     announced: HashSet<RecordId>,
 }
 
-impl Console {
-    fn announce(&mut self) {
-        for held in self.controls.paused_messages() {
-            let PausedMessage { record, .. } = &held;
+impl BreakpointConsole {
+    fn announce_paused(&mut self) {
+        for paused in self.controls.paused_messages() {
+            let record = &paused.record;
             if !self.announced.insert(record.id) {
                 continue;
             }
             if self.announced.len() == 1 {
-                output::info(format_args!("a message is held. Type {COMMANDS}"));
+                output::info(format_args!("a message is held. Type {USAGE}"));
             }
-            let (name, body) = (text::clip(&record.name, 60), text::clip(held.body().as_str(), 200));
+            let name = text::clip(&record.name, MAX_NAME_WIDTH);
+            let body = text::clip(paused.body().as_str(), MAX_BODY_WIDTH);
             output::info(format_args!("held {} {} {name} {body}", record.id, record.dir.arrow()));
         }
     }
 
-    fn obey(&self, line: &str) -> Result<()> {
-        let (verb, rest) = first_word(line.trim_start_matches('\u{feff}'));
-        let (id, json) = match first_word(rest) {
-            (word, json) if word.parse::<RecordId>().is_ok() => (word.parse().ok(), json),
-            _ => (None, rest),
-        };
-        let oldest =
-            || id.or_else(|| Some(self.controls.paused_messages().first()?.record.id)).context("nothing is held");
-        let body = || (!json.is_empty()).then(|| Json::parse(json.to_owned())).transpose().context("that is not JSON");
+    /// Runs one line that the user typed, in a form of [`USAGE`].
+    fn execute(&self, line: &str) -> Result<()> {
+        let (verb, arguments) = split_first_word(line.trim_start_matches('\u{feff}'));
+        let (first_argument, after_first) = split_first_word(arguments);
+        let id = first_argument.parse::<RecordId>().ok();
+        let json = if id.is_some() { after_first } else { arguments };
+
         match verb.to_ascii_lowercase().as_str() {
             "" => Ok(()),
-            "resume" => self.controls.resume(oldest()?, body()?.as_ref()),
-            "drop" if json.is_empty() => self.controls.drop_paused(oldest()?),
+            "resume" => self.controls.resume(self.given_or_oldest(id)?, parse_body(json)?.as_ref()),
+            "drop" if json.is_empty() => self.controls.drop_paused(self.given_or_oldest(id)?),
             "resend" => {
                 let id = id.context("resend needs a request's id")?;
                 let (_, request) = self.store.find(id)?.with_context(|| format!("there is no record {id}"))?;
-                self.controls.resend(&request, body()?.as_ref())
+                self.controls.resend(&request, parse_body(json)?.as_ref())
             }
-            "break" => Ok(self.controls.add_breakpoint(rest)?),
+            "break" => Ok(self.controls.add_breakpoint(arguments)?),
             "clear" => {
                 self.controls.clear_breakpoints();
                 Ok(())
             }
-            _ => bail!("type {COMMANDS}"),
+            _ => bail!("type {USAGE}"),
         }
     }
 
-    /// With nobody to resume it, a held message would hang the game.
-    fn give_up(&self) -> ! {
+    /// The id that the user gave, or else that of the oldest paused message.
+    fn given_or_oldest(&self, given: Option<RecordId>) -> Result<RecordId> {
+        if let Some(id) = given {
+            return Ok(id);
+        }
+        Ok(self.controls.paused_messages().first().context("nothing is held")?.record.id)
+    }
+
+    /// Turns breakpoints off after stdin has ended. With nobody to resume it, a paused message would hang the game.
+    fn resume_all_forever(&self) -> ! {
         if !self.controls.breakpoints().is_empty() {
             output::warn("stdin has ended, so nothing could be resumed: the breakpoints are off");
         }
         self.controls.clear_breakpoints();
         loop {
-            self.controls.paused_messages().iter().for_each(|held| drop(self.controls.resume(held.record.id, None)));
-            thread::sleep(10 * POLL);
+            for paused in self.controls.paused_messages() {
+                let _ = self.controls.resume(paused.record.id, None);
+            }
+            thread::sleep(RESUME_INTERVAL);
         }
     }
 }
 
-fn first_word(text: &str) -> (&str, &str) {
-    let (word, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
+/// Parses a replacement body. Returns `None` if the user gave none.
+fn parse_body(json: &str) -> Result<Option<Json>> {
+    if json.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(Json::parse(json.to_owned()).context("that is not JSON")?))
+}
+
+fn split_first_word(text: &str) -> (&str, &str) {
+    let text = text.trim();
+    let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     (word, rest.trim_start())
 }

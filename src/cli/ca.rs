@@ -1,10 +1,13 @@
-use std::{io::Write, path::PathBuf};
+//! `shadowtap ca`: shows the local certificate authority, trusts or untrusts it, or makes a new one.
+
+use std::{io::Write, net::SocketAddr, path::PathBuf};
 
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueHint};
 
 use super::{
-    ExitStatus, GlobalArgs,
+    exit_status::ExitStatus,
+    global_args::GlobalArgs,
     output::{self, BufferedStdout},
 };
 use crate::{
@@ -65,75 +68,87 @@ struct ConsentArgs {
 }
 
 impl CaCommand {
-    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (usual, store) = (games::builtin().hosts(), self.trust.store());
+    pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
+        let game_hosts = games::builtin().hosts();
+        let store = self.trust.store();
+        let folder = global.certs_folder()?;
         match self.action {
+            None => {
+                let (ca, _) = Ca::open(&folder, &game_hosts)?;
+                show(&ca, &store, global)
+            }
             Some(CaAction::Trust(consent)) => {
-                trust(&Ca::open(&places.certs_folder()?, &usual)?.0, &store, places, &consent)
+                let (ca, _) = Ca::open(&folder, &game_hosts)?;
+                trust(&ca, &store, global, &consent)
             }
-            Some(CaAction::Untrust(consent)) => untrust(&store, places, &consent),
+            Some(CaAction::Untrust(consent)) => untrust(&store, global, &consent),
             Some(CaAction::New { host }) => {
-                show(&Ca::replace(&places.certs_folder()?, &[usual, host].concat())?, &store, places)
+                let ca = Ca::replace(&folder, &[game_hosts, host].concat())?;
+                show(&ca, &store, global)
             }
-            None => show(&Ca::open(&places.certs_folder()?, &usual)?.0, &store, places),
         }
     }
 }
 
-fn show(ca: &Ca, store: &TrustStore, places: &GlobalArgs) -> Result<ExitStatus> {
-    let trusted = match store.trusts(ca.certificate()) {
-        true => format!("by {store}"),
-        false => {
-            format!("not yet; run: {}", places.base_command().words("ca trust").option("--trust-store", store.folder()))
-        }
+fn show(ca: &Ca, store: &TrustStore, global: &GlobalArgs) -> Result<ExitStatus> {
+    let trusted = if store.trusts(ca.certificate()) {
+        format!("by {store}")
+    } else {
+        format!("not yet; run: {}", global.base_command().words("ca trust").option("--trust-store", store.folder()))
     };
+
     let mut out = BufferedStdout::new();
-    out.lines(&format!(
+    out.write_lines(&format!(
         "Certificate  {}\nName         {}\nExpires      {}\nSigns for    {}\nTrusted      {trusted}\n\n\
          On a phone or another PC, open a running capture's --listen address in a browser, such as\n\
          http://192.168.1.20:8080/, and install the file that it gives.",
         ca.path().display(),
         ca.name(),
         ca.expires().date(),
-        reach(ca),
+        covered_hosts(ca),
     ))?;
     out.flush()?;
     Ok(ExitStatus::Success)
 }
 
-fn reach(ca: &Ca) -> String {
+/// Lists the hosts that the CA may sign for.
+fn covered_hosts(ca: &Ca) -> String {
     format!("loopback, {}", ca.hosts().join(", "))
 }
 
-fn trust(ca: &Ca, store: &TrustStore, places: &GlobalArgs, consent: &ConsentArgs) -> Result<ExitStatus> {
-    let (removing, is_trusted) =
-        (store.steps_to_remove(&ca::replaced_certificates(&places.certs_folder()?)?)?, store.trusts(ca.certificate()));
-    let adding = if is_trusted { Vec::new() } else { store.steps_to_add(ca.certificate(), &ca.path())? };
-    if !is_trusted || !removing.is_empty() {
+fn trust(ca: &Ca, store: &TrustStore, global: &GlobalArgs, consent: &ConsentArgs) -> Result<ExitStatus> {
+    let removals = store.steps_to_remove(&ca::replaced_certificates(&global.certs_folder()?)?)?;
+    let was_trusted = store.trusts(ca.certificate());
+    let mut steps = if was_trusted { Vec::new() } else { store.steps_to_add(ca.certificate(), &ca.path())? };
+    if !was_trusted || !removals.is_empty() {
         store.check_account()?;
     }
-    if !is_trusted {
+
+    if !was_trusted {
         output::info(format_args!(
             "This adds {:?} to {store}.\nWhoever can read {} can then pose as: {}.",
             ca.name(),
             ca.key_path().display(),
-            reach(ca)
+            covered_hosts(ca)
         ));
     }
-    if !removing.is_empty() {
+    if !removals.is_empty() {
         output::info(format_args!("This removes the CA that it replaced from {store}."));
     }
-    carry_out(&adding.into_iter().chain(removing).collect::<Vec<_>>(), consent)?;
-    let is_trusted = store.trusts(ca.certificate());
-    match is_trusted {
-        true => output::info(format_args!("{:?} is trusted; `shadowtap ca untrust` undoes that", ca.name())),
-        false => output::warn(format_args!("each step succeeded, yet {store} lacks the CA")),
+    steps.extend(removals);
+    confirm_and_run(&steps, consent)?;
+
+    if !store.trusts(ca.certificate()) {
+        output::warn(format_args!("each step succeeded, yet {store} lacks the CA"));
+        return Ok(ExitStatus::Negative);
     }
-    Ok(ExitStatus::success_if(is_trusted))
+    output::info(format_args!("{:?} is trusted; `shadowtap ca untrust` undoes that", ca.name()));
+    Ok(ExitStatus::Success)
 }
 
-fn untrust(store: &TrustStore, places: &GlobalArgs, consent: &ConsentArgs) -> Result<ExitStatus> {
-    let (folder, certificates) = (places.certs_folder()?, ca::all_certificates(&places.certs_folder()?)?);
+fn untrust(store: &TrustStore, global: &GlobalArgs, consent: &ConsentArgs) -> Result<ExitStatus> {
+    let folder = global.certs_folder()?;
+    let certificates = ca::all_certificates(&folder)?;
     let steps = store.steps_to_remove(&certificates)?;
     if !steps.is_empty() {
         store.check_account()?;
@@ -142,33 +157,44 @@ fn untrust(store: &TrustStore, places: &GlobalArgs, consent: &ConsentArgs) -> Re
             folder.display()
         ));
     }
-    carry_out(&steps, consent)?;
-    let kept = certificates.iter().find(|certificate| store.trusts(certificate));
-    match kept {
-        None => output::info(format_args!("{store} has no CA from {}", folder.display())),
-        Some(kept) => output::warn(format_args!("{store} still has {:?}, which was added in another way", kept.name)),
+    confirm_and_run(&steps, consent)?;
+
+    if let Some(kept) = certificates.iter().find(|certificate| store.trusts(certificate)) {
+        output::warn(format_args!("{store} still has {:?}, which was added in another way", kept.name));
+        return Ok(ExitStatus::Negative);
     }
-    Ok(ExitStatus::success_if(kept.is_none()))
+    output::info(format_args!("{store} has no CA from {}", folder.display()));
+    Ok(ExitStatus::Success)
 }
 
-fn carry_out(steps: &[TrustStep], consent: &ConsentArgs) -> Result<()> {
-    steps.iter().for_each(|step| output::info(format_args!("  {step}")));
-    output::confirm("Go ahead?", consent.yes || steps.is_empty())?;
-    steps.iter().try_for_each(TrustStep::run)
+fn confirm_and_run(steps: &[TrustStep], consent: &ConsentArgs) -> Result<()> {
+    for step in steps {
+        output::info(format_args!("  {step}"));
+    }
+    if !consent.yes && !steps.is_empty() {
+        output::confirm("Go ahead?")?;
+    }
+    for step in steps {
+        step.run()?;
+    }
+    Ok(())
 }
 
-/// The CA, made for these hosts on first use.
-pub(super) fn open(places: &GlobalArgs, hosts: &[HostPattern]) -> Result<Ca> {
-    let (ca, provenance) = Ca::open(&places.certs_folder()?, hosts)?;
-    let cure = format!(
-        "{}; for a client that speaks TLS, run: {}",
-        ca.path().display(),
-        places.base_command().words("ca trust")
-    );
-    match provenance {
+/// Opens the CA for a command that listens. On first use it is made for `hosts`, and the user is told to trust it.
+pub(super) fn open_or_create(global: &GlobalArgs, hosts: &[HostPattern]) -> Result<Ca> {
+    let (ca, outcome) = Ca::open(&global.certs_folder()?, hosts)?;
+    let trust_command = global.base_command().words("ca trust");
+    let advice = format!("{}; for a client that speaks TLS, run: {trust_command}", ca.path().display());
+    match outcome {
         CaOutcome::Found => {}
-        CaOutcome::Created => output::info(format_args!("made a local CA, {cure}")),
-        CaOutcome::Renewed => output::warn(format_args!("the CA had expired, so there is a new one, {cure}")),
+        CaOutcome::Created => output::info(format_args!("made a local CA, {advice}")),
+        CaOutcome::Renewed => output::warn(format_args!("the CA had expired, so there is a new one, {advice}")),
     }
     Ok(ca)
+}
+
+/// The IP addresses of these listeners, which a new CA must cover since a client may connect by address.
+pub(super) fn own_addresses(listeners: impl Iterator<Item = SocketAddr>) -> Vec<HostPattern> {
+    let ips = listeners.map(|listener| listener.ip()).filter(|ip| !ip.is_unspecified());
+    ips.map(|ip| HostPattern::Exact(ip.to_string())).collect()
 }

@@ -1,3 +1,5 @@
+//! `shadowtap capture`: runs the proxy, records its traffic as a session, and shows it.
+
 use std::{
     net::{Ipv4Addr, SocketAddr},
     num::NonZeroUsize,
@@ -8,16 +10,20 @@ use anyhow::Result;
 use clap::{Args, ValueHint};
 
 use super::{
-    DecoderArgs, ExitStatus, GlobalArgs, breakpoint_console, ca, live_view::LiveViewArgs, redirect::RedirectArgs,
-    signals::StopFlag,
+    breakpoint_console, ca, decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs,
+    live_view::LiveViewArgs, redirect::RedirectArgs, signals::StopFlag,
 };
 use crate::{
     ca::LeafCertificates,
     model::{HostPattern, limits},
     net::{self, ResolveOverride},
     proxy::{Breakpoint, Proxy, ProxySettings, Route, Rule},
+    setup,
     tui::CaptureSetup,
 };
+
+const DEFAULT_PORT: u16 = 8080;
+const DNS_PORT: u16 = 53;
 
 /// Run the proxy, record what passes, and show it
 #[derive(Args)]
@@ -37,7 +43,7 @@ pub(super) struct CaptureCommand {
     #[arg(long, value_name = "HOST[:PORT]=ADDR[:PORT]")]
     resolve: Vec<ResolveOverride>,
     /// The DNS server to ask for upstreams' names, in place of the system's
-    #[arg(long, value_name = "ADDR", value_parser = dns_address)]
+    #[arg(long, value_name = "ADDR", value_parser = parse_dns_address)]
     dns: Option<SocketAddr>,
     /// Also trust this certificate upstream: PEM or DER, a CA or a server's own
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
@@ -45,6 +51,19 @@ pub(super) struct CaptureCommand {
     /// Also decrypt and record this host; *.example.com works
     #[arg(long, value_name = "HOST")]
     intercept: Vec<HostPattern>,
+    #[command(flatten)]
+    relay: RelayArgs,
+    #[command(flatten)]
+    pub(super) redirection: RedirectArgs,
+    #[command(flatten)]
+    pub(super) decoders: DecoderArgs,
+    #[command(flatten)]
+    live_view: LiveViewArgs,
+}
+
+// The flags that matter only once connections are being relayed, which `doctor` therefore does not check.
+#[derive(Args)]
+pub(super) struct RelayArgs {
     /// Leave node_server_url alone, so that battles bypass the proxy
     #[arg(long)]
     no_follow: bool,
@@ -57,20 +76,17 @@ pub(super) struct CaptureCommand {
     /// Close new connections while this many are open
     #[arg(long, value_name = "N", default_value = limits::MAX_CONNECTIONS.to_string())]
     max_connections: NonZeroUsize,
-    #[command(flatten)]
-    pub(super) redirection: RedirectArgs,
-    #[command(flatten)]
-    pub(super) decoders: DecoderArgs,
-    #[command(flatten)]
-    watch: LiveViewArgs,
 }
 
-fn dns_address(text: &str) -> Result<SocketAddr, String> {
-    text.parse().map(|ip| SocketAddr::new(ip, 53)).or_else(|_| net::parse_address(text))
+fn parse_dns_address(text: &str) -> Result<SocketAddr, String> {
+    match text.parse() {
+        Ok(ip) => Ok(SocketAddr::new(ip, DNS_PORT)),
+        Err(_) => net::parse_address(text),
+    }
 }
 
 impl CaptureCommand {
-    pub(super) fn settings(&self) -> ProxySettings {
+    pub(super) fn proxy_settings(&self) -> ProxySettings {
         let mut settings = ProxySettings {
             listen: self.listen.clone(),
             routes: self.route.clone(),
@@ -78,52 +94,65 @@ impl CaptureCommand {
             dns: self.dns,
             upstream_ca: self.upstream_ca.clone(),
             intercept: self.intercept.clone(),
-            follow: !self.no_follow,
-            rules: self.rule.clone(),
-            breakpoints: self.breakpoints.clone(),
-            max_connections: Some(self.max_connections.get()),
+            follow: !self.relay.no_follow,
+            rules: self.relay.rule.clone(),
+            breakpoints: self.relay.breakpoints.clone(),
+            max_connections: Some(self.relay.max_connections.get()),
         };
         if settings.listen.is_empty() && settings.routes.is_empty() {
-            settings.listen.push((Ipv4Addr::LOCALHOST, 8080).into());
+            settings.listen.push((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
         }
         settings
     }
 
-    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (store, games, mut settings) =
-            (places.open_store()?, self.decoders.load_games_and_save_profiles()?, self.settings());
-        let ca = ca::open(places, &[games.hosts(), hosts_named(&settings)].concat())?;
-        settings.intercept.iter().try_for_each(|host| ca.check_covers(host.base()))?;
+    pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
+        let store = global.open_store()?;
+        let games = self.decoders.load_games_and_save_profiles()?;
+        let mut settings = self.proxy_settings();
+        let ca = ca::open_or_create(global, &[games.hosts(), hosts_to_cover(&settings)].concat())?;
+        for host in &settings.intercept {
+            ca.check_covers(host.base())?;
+        }
 
         let stop = StopFlag::on_signals()?;
-        let mut redirected = self.redirection.begin(&mut settings, &self.decoders, &games)?;
-        let setup = match settings.routes.first() {
-            _ if self.redirection.redirect => CaptureSetup::Redirect,
-            Some(route) => CaptureSetup::Route(settings.listen.len(), route.target.clone()),
-            None => CaptureSetup::Unspecified,
-        };
-        let proxy = Proxy::start(settings, games.clone(), LeafCertificates::new(ca)?, || {
-            self.watch.create_session(&store, "")
-        })?;
-        if !self.watch.opens_inspector() && !proxy.controls().breakpoints().is_empty() {
+        let mut active_redirect = self.redirection.begin(&mut settings, &self.decoders, &games)?;
+        let setup = self.describe_setup(&settings);
+        let leaves = LeafCertificates::new(ca)?;
+        let proxy = Proxy::start(settings, games.clone(), leaves, || self.live_view.create_session(&store, ""))?;
+
+        let opens_inspector = self.live_view.opens_inspector();
+        if !opens_inspector && !proxy.controls().breakpoints().is_empty() {
             breakpoint_console::start(proxy.controls(), store.clone());
         }
         let mut warnings = None;
-        match &mut redirected {
-            Some(redirected) if self.watch.opens_inspector() => {
-                warnings = Some(redirected.watch_for_inspector(proxy.resolver()));
+        if let Some(redirect) = &mut active_redirect {
+            if opens_inspector {
+                warnings = Some(redirect.watch_for_inspector(proxy.resolver()));
+            } else {
+                redirect.watch_headless(proxy.resolver());
             }
-            Some(redirected) => redirected.watch(proxy.resolver()),
-            None => {}
         }
-        self.watch.run(proxy, &store, &games, &stop, setup, warnings)
+        self.live_view.run(proxy, &store, &games, &stop, setup, warnings)
+    }
+
+    /// How the game is meant to reach the proxy, which the inspector explains until traffic arrives.
+    fn describe_setup(&self, settings: &ProxySettings) -> CaptureSetup {
+        if self.redirection.redirect {
+            return CaptureSetup::Redirect;
+        }
+        match settings.routes.first() {
+            Some(route) => CaptureSetup::Route(settings.listen.len(), route.target.clone()),
+            None => CaptureSetup::Unspecified,
+        }
     }
 }
 
-/// What a client may ask these listeners for, and so what a new CA must cover.
-fn hosts_named(settings: &ProxySettings) -> Vec<HostPattern> {
-    let listeners = settings.listen.iter().chain(settings.routes.iter().map(|route| &route.listen));
-    let addresses = listeners.map(SocketAddr::ip).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
-    let routed = settings.routes.iter().map(|route| route.target.host.clone());
-    addresses.chain(routed).map(HostPattern::Exact).chain(settings.intercept.iter().cloned()).collect()
+/// The names and addresses that a client may ask these listeners for, and so what a new CA must cover.
+fn hosts_to_cover(settings: &ProxySettings) -> Vec<HostPattern> {
+    let mut hosts = ca::own_addresses(setup::listen_addresses(settings));
+    for route in &settings.routes {
+        hosts.push(HostPattern::Exact(route.target.host.clone()));
+    }
+    hosts.extend_from_slice(&settings.intercept);
+    hosts
 }

@@ -1,4 +1,4 @@
-//! `--cards`: the names of cards, from a file of the user's.
+//! `--cards`: reads the names of cards from the user's CSV or JSON file.
 
 use std::io;
 
@@ -11,7 +11,7 @@ use crate::{
     present::battle::CardNames,
 };
 
-/// What a heading may add to `name`, the preferred first.
+/// The languages that a heading may have before or after `name`, as in `name_en`, in order of preference.
 const LANGUAGES: [&str; 17] = [
     "", "en", "eng", "english", "ja", "jp", "jpn", "japanese", "ko", "kor", "zh", "chs", "cht", "fr", "de", "it", "es",
 ];
@@ -19,7 +19,7 @@ const LANGUAGES: [&str; 17] = [
 #[derive(Args)]
 pub(super) struct CardNameArgs {
     /// Card names for battles: CSV or JSON of id and name
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = read)]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = read_file)]
     cards: Option<CardNames>,
 }
 
@@ -29,7 +29,7 @@ impl CardNameArgs {
     }
 }
 
-fn read(path: &str) -> Result<CardNames, String> {
+fn read_file(path: &str) -> Result<CardNames, String> {
     let text = files::read_text(path.as_ref()).map_err(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::InvalidData) {
             format!("{path} is not UTF-8 text; save it as UTF-8, which Excel calls \"CSV UTF-8\"")
@@ -43,12 +43,13 @@ fn read(path: &str) -> Result<CardNames, String> {
 fn parse(text: String) -> Result<CardNames> {
     let mut names = CardNames::default();
     if text.trim_start().starts_with(['{', '[']) {
-        gather(Json::parse(text)?.node(), &mut names);
+        collect_from_json(Json::parse(text)?.node(), &mut names);
     } else {
-        // The separator is the one by which cards are found. Names often have commas, so the comma comes last.
+        // The first separator with which any card is found is the file's. Names often have commas, so that comes last.
         for separator in *b"\t;," {
-            if names.is_empty() {
-                read_csv(&text, separator, &mut names)?;
+            collect_from_csv(&text, separator, &mut names)?;
+            if !names.is_empty() {
+                break;
             }
         }
     }
@@ -56,17 +57,17 @@ fn parse(text: String) -> Result<CardNames> {
     Ok(names)
 }
 
-/// `card_id`, `cardId` and `Card ID` are all the same heading.
-fn fold(heading: &str) -> String {
+/// Reduces a heading to lower-case letters and digits, so that `card_id`, `cardId` and `Card ID` are the same.
+fn normalize_heading(heading: &str) -> String {
     heading.to_lowercase().chars().filter(|character| character.is_alphanumeric()).collect()
 }
 
-/// Which heading is that of the card's id. A plain `id` beside a `card_id` numbers the rows.
+/// The index of the heading for the card's id. `card_id` is preferred, since an `id` beside it numbers the rows.
 fn id_column(headings: &[String]) -> Option<usize> {
     ["cardid", "id"].iter().find_map(|wanted| headings.iter().position(|heading| heading == wanted))
 }
 
-/// Which heading is that of the card's name: `card_name` or `name`, or else one of those with a language.
+/// The index of the heading for the card's name: `card_name` or `name`, or else one of those with a language.
 fn name_column(headings: &[String]) -> Option<usize> {
     for word in ["cardname", "name"] {
         for language in LANGUAGES {
@@ -81,87 +82,124 @@ fn name_column(headings: &[String]) -> Option<usize> {
     None
 }
 
-/// Names under their ids, or objects with an id and a name, at any depth.
-fn gather(node: JsonRef, names: &mut CardNames) {
-    fn member<'a>(node: JsonRef<'a>, column: fn(&[String]) -> Option<usize>) -> Option<JsonRef<'a>> {
-        let keys: Vec<String> = node.entries().map(|(key, _)| fold(&key)).collect();
-        node.entries().nth(column(&keys)?).map(|(_, value)| value)
-    }
-    let name = |node: JsonRef| {
-        Some(member(node, name_column).unwrap_or(node).as_str()?.trim().to_owned()).filter(|name| !name.is_empty())
-    };
-    let id = |node: JsonRef| card_id(&member(node, id_column)?.scalar_text()?);
-    if let Some((id, name)) = id(node).zip(name(node)) {
+/// Collects cards at any depth of a JSON value: objects with an id and a name, and names whose key is an id.
+fn collect_from_json(value: JsonRef, names: &mut CardNames) {
+    if let Some(id) = json_card_id(value)
+        && let Some(name) = json_card_name(value)
+    {
         names.insert(id, name);
         return;
     }
-    for (key, value) in node.entries() {
-        match card_id(&key).zip(name(value)) {
-            Some((key, name)) => drop(names.insert(id(value).unwrap_or(key), name)),
-            None => gather(value, names),
+
+    for (key, member) in value.entries() {
+        if let Some(key_as_id) = parse_card_id(&key)
+            && let Some(name) = json_card_name(member)
+        {
+            names.insert(json_card_id(member).unwrap_or(key_as_id), name);
+        } else {
+            collect_from_json(member, names);
         }
     }
-    node.items().for_each(|item| gather(item, names));
+    for item in value.items() {
+        collect_from_json(item, names);
+    }
 }
 
-/// A spreadsheet may have made `7.0` or `7E+00` of it, and a Japanese keyboard `７`.
-fn card_id(text: &str) -> Option<i64> {
+fn json_card_id(card: JsonRef) -> Option<i64> {
+    parse_card_id(&find_member(card, id_column)?.scalar_text()?)
+}
+
+/// The name in a card's object, or the value itself if it is a string. `None` if the name is blank.
+fn json_card_name(card: JsonRef) -> Option<String> {
+    let name = find_member(card, name_column).unwrap_or(card).as_str()?.trim().to_owned();
+    if name.is_empty() { None } else { Some(name) }
+}
+
+/// The member of an object whose key `choose_column` picks, as if the keys were headings.
+fn find_member<'a>(object: JsonRef<'a>, choose_column: fn(&[String]) -> Option<usize>) -> Option<JsonRef<'a>> {
+    let keys: Vec<String> = object.entries().map(|(key, _)| normalize_heading(&key)).collect();
+    let (_, member) = object.entries().nth(choose_column(&keys)?)?;
+    Some(member)
+}
+
+/// Parses a card's id. A spreadsheet may have written 7 as `7.0` or `7E+00`, and a Japanese keyboard as `７`.
+fn parse_card_id(text: &str) -> Option<i64> {
     let to_ascii = |character: char| match character {
         '０'..='９' => char::from(b'0' + (character as u32 - '０' as u32) as u8),
         _ => character,
     };
     let text: String = text.trim().chars().map(to_ascii).collect();
-    let from_float = || text.parse::<f64>().ok().filter(|number| number.fract() == 0.0).map(|number| number as i64);
-    text.parse().ok().or_else(from_float)
+    if let Ok(id) = text.parse() {
+        return Some(id);
+    }
+    let number: f64 = text.parse().ok()?;
+    if number.fract() == 0.0 { Some(number as i64) } else { None }
 }
 
-fn filled_columns(row: &csv::StringRecord) -> Vec<usize> {
-    (0..row.len()).filter(|&column| !row[column].is_empty()).collect()
+/// Which columns of a CSV file hold a card's id and its name.
+#[derive(Clone, Copy)]
+struct CardColumns {
+    id: usize,
+    name: usize,
 }
 
-/// The columns of the id and the name are those that a row of headings names, or else the first two of the first card.
-/// What is above is a title.
-fn read_csv(text: &str, separator: u8, names: &mut CardNames) -> Result<()> {
+impl CardColumns {
+    /// Returns `None` unless `row` has a heading for both.
+    fn from_headings(row: &csv::StringRecord) -> Option<Self> {
+        let headings: Vec<String> = row.iter().map(normalize_heading).collect();
+        Some(Self { id: id_column(&headings)?, name: name_column(&headings)? })
+    }
+}
+
+/// Collects the cards of a CSV file. The columns are those that a row of headings names, or else the first two that the
+/// first card fills. Any rows above are taken for a title.
+fn collect_from_csv(text: &str, separator: u8, names: &mut CardNames) -> Result<()> {
     let mut format = csv::ReaderBuilder::new();
     format.has_headers(false).flexible(true).trim(csv::Trim::All).delimiter(separator);
-    let mut columns = None;
+
+    let mut known_columns = None;
     let mut has_unknown_headings = false;
     for row in format.from_reader(text.as_bytes()).into_records() {
         let row = row?;
-        let filled = filled_columns(&row);
-        let line = || {
-            let start = row.position().map_or(0, |position| position.byte() as usize);
-            let before = text.len() - text[start..].trim_start().len();
-            text[..before].matches('\n').count() + 1
-        };
+        let filled: Vec<usize> = (0..row.len()).filter(|&column| !row[column].is_empty()).collect();
         if filled.is_empty() {
             continue;
         }
-        let (id, name) = match (columns, &filled[..]) {
-            (Some(columns), _) => columns,
-            (None, &[id, name, ref others @ ..]) if card_id(&row[id]).is_some() => {
-                let is_unclear = card_id(&row[name]).is_some() || (has_unknown_headings && !others.is_empty());
-                ensure!(
-                    !is_unclear,
-                    "line {} does not show which columns are the id and the name; head them `card_id` and `name`",
-                    line()
-                );
-                *columns.insert((id, name))
-            }
-            (None, _) => {
-                let headings: Vec<String> = row.iter().map(fold).collect();
-                columns = id_column(&headings).zip(name_column(&headings));
-                has_unknown_headings = filled.len() > 2;
-                continue;
-            }
+
+        let columns = if let Some(columns) = known_columns {
+            columns
+        } else if let [id, name, ref others @ ..] = filled[..]
+            && parse_card_id(&row[id]).is_some()
+        {
+            let is_unclear = parse_card_id(&row[name]).is_some() || (has_unknown_headings && !others.is_empty());
+            ensure!(
+                !is_unclear,
+                "line {} does not show which columns are the id and the name; head them `card_id` and `name`",
+                line_number(text, &row)
+            );
+            CardColumns { id, name }
+        } else {
+            known_columns = CardColumns::from_headings(&row);
+            has_unknown_headings = filled.len() > 2;
+            continue;
         };
-        match (row.get(id).and_then(card_id), row.get(name)) {
-            (Some(_), Some("")) => {}
-            (Some(id), Some(name)) => drop(names.insert(id, name.into())),
-            _ => bail!("line {} is not a card's id and name", line()),
+        known_columns = Some(columns);
+
+        let (Some(id), Some(name)) = (row.get(columns.id).and_then(parse_card_id), row.get(columns.name)) else {
+            bail!("line {} is not a card's id and name", line_number(text, &row));
+        };
+        if !name.is_empty() {
+            names.insert(id, name.into());
         }
     }
     Ok(())
+}
+
+/// The line of `text` on which `row` starts. The reader's own position is before any blank lines above the row.
+fn line_number(text: &str, row: &csv::StringRecord) -> usize {
+    let position = row.position().map_or(0, |position| position.byte() as usize);
+    let start = text.len() - text[position..].trim_start().len();
+    text[..start].matches('\n').count() + 1
 }
 
 #[cfg(test)]

@@ -1,16 +1,21 @@
+//! `shadowtap check`: looks for protocol faults in recordings, and prints the findings.
+
 use anyhow::Result;
 use clap::Args;
 
-use super::{DecoderArgs, ExitStatus, GlobalArgs, findings, source_set::SourceSet};
+use super::{
+    decoder_args::DecoderArgs, exit_status::ExitStatus, findings, global_args::GlobalArgs, source_set::SourceSet,
+};
 use crate::{
     analyse::Checker,
     decode::Games,
+    log,
     model::{Finding, Record, text},
     scrub::SecretCollector,
 };
 
-/// How many records are learned from at once, side by side.
-const BATCH: usize = 256;
+/// How many records are searched for secrets in parallel.
+const SECRET_BATCH_RECORDS: usize = 256;
 
 /// Find protocol faults: desyncs, lost pushes and acks, failed calls
 #[derive(Args)]
@@ -33,44 +38,54 @@ pub(super) struct CheckCommand {
 }
 
 impl CheckCommand {
-    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
+    pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
         let games = self.decoders.load_games()?;
-        let recordings = SourceSet::open(places, &games, &self.sources)?;
-        let (mut checker, mut records) = (Checker::new(&games), 0);
-        for record in recordings.merged_by_time() {
+        let sources = SourceSet::open(global, &games, &self.sources)?;
+        let mut checker = Checker::new(&games);
+        let mut records = 0;
+        for record in sources.merged_by_time() {
             checker.push(&record);
             records += 1;
         }
         checker.finish();
-        let whole = recordings.finish();
+        let read_whole = sources.finish();
 
         let mut found = checker.findings().to_vec();
+        log::info!("checked", records = records, findings = found.len());
         // A cause comes before its effects, but may become certain only after them.
         found.sort_by_key(|finding| finding.records.first().map(|cited| (cited.source.clone(), cited.id)));
         if !self.keep_secrets {
-            scrub(&mut found, &recordings, &games);
+            scrub_quotes(&mut found, &sources, &games);
         }
-        // What the readable part shows is still of use, but it is no verdict.
+
+        // The findings in the readable part of a damaged source are still of use, but they get no summary.
         findings::print(&found, self.json)?;
-        whole?;
-        let checked: Vec<String> = [text::pluralize(records, "record")].into_iter().chain(checker.coverage()).collect();
-        findings::summarise(&found, &format!("in {}", checked.join(", ")), &checker.skipped_checks());
+        read_whole?;
+
+        let mut coverage = vec![text::pluralize(records, "record")];
+        coverage.extend(checker.coverage());
+        findings::print_summary(&found, &format!("in {}", coverage.join(", ")), &checker.skipped_checks());
         Ok(ExitStatus::success_if(found.is_empty()))
     }
 }
 
-/// Any record may tell that a quoted word is a name, so a finding that quotes costs a second reading.
-fn scrub(findings: &mut [Finding], recordings: &SourceSet, games: &Games) {
-    let quoting: Vec<&mut Finding> = findings.iter_mut().filter(|finding| finding.quotes_traffic).collect();
-    if quoting.is_empty() {
+/// Scrubs the findings that quote traffic. Any record may reveal that a quoted word is a secret, so this reads the
+/// sources a second time.
+fn scrub_quotes(findings: &mut [Finding], sources: &SourceSet, games: &Games) {
+    if !findings.iter().any(|finding| finding.quotes_traffic) {
         return;
     }
-    let (mut learner, mut records) = (SecretCollector::new(games), recordings.per_source().flatten().peekable());
+
+    let mut collector = SecretCollector::new(games);
+    let mut records = sources.per_source().flatten().peekable();
     while records.peek().is_some() {
-        learner.collect_all(&records.by_ref().take(BATCH).collect::<Vec<Record>>());
+        let batch: Vec<Record> = records.by_ref().take(SECRET_BATCH_RECORDS).collect();
+        collector.collect_all(&batch);
     }
-    let scrubber = learner.finish();
-    for finding in quoting {
-        (finding.name, finding.message) = (scrubber.scrub_name(&finding.name), scrubber.scrub_text(&finding.message));
+
+    let scrubber = collector.finish();
+    for finding in findings.iter_mut().filter(|finding| finding.quotes_traffic) {
+        finding.name = scrubber.scrub_name(&finding.name);
+        finding.message = scrubber.scrub_text(&finding.message);
     }
 }

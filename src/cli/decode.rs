@@ -1,3 +1,5 @@
+//! `shadowtap decode`: decodes one payload from a file or stdin, and lists the layers that it had.
+
 use std::{
     fs::File,
     io::{self, IsTerminal, Read, Write},
@@ -8,14 +10,18 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueHint};
 
 use super::{
-    DecoderArgs, ExitStatus,
+    decoder_args::DecoderArgs,
+    exit_status::ExitStatus,
     output::{self, BufferedStdout},
 };
 use crate::{
-    decode::layers::LayerStep,
+    decode::{Games, layers::LayerStep},
     files,
     model::{Json, limits, text},
 };
+
+/// How much of each layer's output is shown.
+const PREVIEW_WIDTH: usize = 48;
 
 /// Decode one pasted or saved payload, and say which layers it had
 #[derive(Args)]
@@ -37,68 +43,86 @@ pub(super) struct DecodeCommand {
 
 impl DecodeCommand {
     pub(super) fn run(self) -> Result<ExitStatus> {
-        let (games, payload) = (self.decoders.load_games()?, self.read()?);
-        let mut text = Vec::new();
-        files::text_reader(&payload[..]).read_to_end(&mut text)?;
-        // Ciphertext may start like a byte order mark, so the bytes as they are go first.
-        let (body, steps) = match games.read_with_chosen_profiles(&[&payload, text.trim_ascii()]) {
-            Some((Ok(body), steps)) => (body, steps),
-            Some((Err(fault), steps)) => {
-                steps.iter().for_each(show);
-                return Err(fault).context("the profile cannot decode it");
-            }
-            None => (games.read_loose(&payload).or_else(|_| games.read_loose(text.trim_ascii())))
-                .context("cannot decode it")?,
-        };
+        let games = self.decoders.load_games()?;
+        let payload = self.read_payload()?;
+        let (body, steps) = decode(&games, &payload)?;
 
         let mut out = BufferedStdout::new();
         if self.json {
             let layers: Vec<String> = steps.iter().map(|step| step.layer.to_string()).collect();
-            out.json(&format!(r#"{{"layers":{},"body":{body}}}"#, Json::from_serialize(&layers)))?;
+            out.write_json(&format!(r#"{{"layers":{},"body":{body}}}"#, Json::from_serialize(&layers)))?;
         } else {
-            steps.iter().for_each(show);
-            out.lines(&body.pretty())?;
+            print_steps(&steps);
+            out.write_lines(&body.pretty())?;
         }
         out.flush()?;
         Ok(ExitStatus::Success)
     }
 
-    fn read(&self) -> Result<Vec<u8>> {
-        let source: Box<dyn Read> = match self.file.as_ref().filter(|path| path.as_os_str() != "-") {
-            Some(path) => Box::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?),
-            None => {
-                if io::stdin().is_terminal() {
-                    output::info(format_args!(
-                        "Paste the payload, then press Enter and {}.",
-                        if cfg!(windows) { "Ctrl-Z, Enter" } else { "Ctrl-D" }
-                    ));
-                }
-                Box::new(io::stdin())
-            }
-        };
+    fn read_payload(&self) -> Result<Vec<u8>> {
+        let max_bytes = limits::MAX_MESSAGE_BYTES as u64;
         let mut payload = Vec::new();
-        source
-            .take(limits::MAX_MESSAGE_BYTES as u64 + 1)
-            .read_to_end(&mut payload)
-            .context("cannot read the payload")?;
+        self.open_input()?.take(max_bytes + 1).read_to_end(&mut payload).context("cannot read the payload")?;
         ensure!(
-            payload.len() <= limits::MAX_MESSAGE_BYTES,
+            payload.len() as u64 <= max_bytes,
             "the payload is larger than the limit of {}",
-            text::format_size(limits::MAX_MESSAGE_BYTES as u64)
+            text::format_size(max_bytes)
         );
         ensure!(!payload.trim_ascii().is_empty(), "the payload is empty");
         Ok(payload)
     }
+
+    fn open_input(&self) -> Result<Box<dyn Read>> {
+        if let Some(path) = &self.file
+            && path.as_os_str() != "-"
+        {
+            let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+            return Ok(Box::new(file));
+        }
+        if io::stdin().is_terminal() {
+            let end_of_input = if cfg!(windows) { "Ctrl-Z, Enter" } else { "Ctrl-D" };
+            output::info(format_args!("Paste the payload, then press Enter and {end_of_input}."));
+        }
+        Ok(Box::new(io::stdin()))
+    }
 }
 
-/// A layer, and the start of what it gave.
-fn show(step: &LayerStep) {
-    let details: String =
-        step.details.iter().map(|(name, value)| format!("  {name} {}", text::ascii_or_hex(value))).collect();
-    let start = match str::from_utf8(&step.output) {
-        Ok(text) if !text.contains('\0') => text::clip(text, 48),
-        _ => text::clip(&hex::encode(&step.output[..step.output.len().min(25)]), 48),
-    };
-    let size = text::format_size(step.output.len() as u64);
-    output::info(format_args!("{:<13} {size:>9}  {start}{details}", step.layer.to_string()));
+/// Decodes with the profiles that `--profile` names, or else by guessing the layers.
+fn decode(games: &Games, payload: &[u8]) -> Result<(Json, Vec<LayerStep>)> {
+    let mut as_text = Vec::new();
+    files::text_reader(payload).read_to_end(&mut as_text)?;
+    let as_text = as_text.trim_ascii();
+
+    // Ciphertext may start like a byte order mark, so the unchanged bytes are tried first.
+    match games.read_with_chosen_profiles(&[payload, as_text]) {
+        Some((Ok(body), steps)) => Ok((body, steps)),
+        Some((Err(error), steps)) => {
+            print_steps(&steps);
+            Err(error).context("the profile cannot decode it")
+        }
+        None => games.read_loose(payload).or_else(|_| games.read_loose(as_text)).context("cannot decode it"),
+    }
+}
+
+/// Prints each layer to stderr, with the size and the start of its output.
+fn print_steps(steps: &[LayerStep]) {
+    for step in steps {
+        let size = text::format_size(step.output.len() as u64);
+        let mut line = format!("{:<13} {size:>9}  {}", step.layer.to_string(), preview(&step.output));
+        for (name, value) in &step.details {
+            line += &format!("  {name} {}", text::ascii_or_hex(value));
+        }
+        output::info(line);
+    }
+}
+
+fn preview(bytes: &[u8]) -> String {
+    if let Ok(text) = str::from_utf8(bytes)
+        && !text.contains('\0')
+    {
+        return text::clip(text, PREVIEW_WIDTH);
+    }
+    // One byte more than fits, so that the clipped text ends in an ellipsis.
+    let length = bytes.len().min(PREVIEW_WIDTH / 2 + 1);
+    text::clip(&hex::encode(&bytes[..length]), PREVIEW_WIDTH)
 }

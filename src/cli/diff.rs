@@ -1,9 +1,14 @@
+//! `shadowtap diff`: compares the shapes of a recording's messages with those of a reference.
+
 use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::{
-    DecoderArgs, ExitStatus, GlobalArgs,
-    findings::{self, ComparisonArgs},
+    comparison_args::{self, ComparisonArgs},
+    decoder_args::DecoderArgs,
+    exit_status::ExitStatus,
+    findings,
+    global_args::GlobalArgs,
     source_set::SourceSet,
 };
 use crate::analyse::RecordingShapes;
@@ -24,34 +29,37 @@ pub(super) struct DiffCommand {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    tolerance: ComparisonArgs,
+    comparison: ComparisonArgs,
     #[command(flatten)]
     decoders: DecoderArgs,
 }
 
 impl DiffCommand {
-    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
+    pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
         let games = self.decoders.load_games()?;
-        let comparison = self.tolerance.comparison(&games)?;
-        let recordings = SourceSet::open(places, &games, &[self.reference.clone(), self.source.clone()])?;
-        let mut shapes: Vec<RecordingShapes> = recordings.per_source().map(RecordingShapes::from_records).collect();
-        let compare = |shapes: &[RecordingShapes]| comparison.compare_recordings(&shapes[0], &shapes[shapes.len() - 1]);
-        let (mut found, mut unchecked) = compare(&shapes);
-        // With nothing to say, there is no key to show.
-        if !(comparison.keep_secrets || found.is_empty()) {
-            RecordingShapes::scan_for_secret_keys(&mut shapes, &games, recordings.per_source().flatten());
-            (found, unchecked) = compare(&shapes);
+        let comparer = self.comparison.comparer(&games)?;
+        let sources = SourceSet::open(global, &games, &[self.reference.clone(), self.source.clone()])?;
+        let mut shapes: Vec<RecordingShapes> = sources.per_source().map(RecordingShapes::from_records).collect();
+
+        // A recording that is compared with itself is read once, and so is both the first and the last.
+        let compare = |shapes: &[RecordingShapes]| comparer.compare_recordings(&shapes[0], &shapes[shapes.len() - 1]);
+        let (mut found, mut skipped) = compare(&shapes);
+        // A finding may quote an object's key that is a secret. Learning which keys are costs a second reading.
+        if !comparer.keep_secrets && !found.is_empty() {
+            RecordingShapes::scan_for_secret_keys(&mut shapes, &games, sources.per_source().flatten());
+            (found, skipped) = compare(&shapes);
         }
-        recordings.finish()?;
+        sources.finish()?;
         ensure!(!shapes[0].is_empty(), "the reference {} has no decoded messages to compare with", self.reference);
 
-        let known: Vec<_> = found.extract_if(.., |finding| comparison.is_suppressed(finding)).collect();
-        self.tolerance.accept(&mut found)?;
+        let suppressed: Vec<_> = found.extract_if(.., |finding| comparer.is_suppressed(finding)).collect();
+        self.comparison.move_to_new_baseline(&mut found)?;
         findings::print(&found, self.json)?;
 
-        unchecked.extend(shapes.iter().flat_map(RecordingShapes::skipped_checks));
-        let known = findings::account_for(&known, &comparison);
-        findings::summarise(&found, &format!("in {} against {}{known}", self.source, self.reference), &unchecked);
+        skipped.extend(shapes.iter().flat_map(RecordingShapes::skipped_checks));
+        comparison_args::report_stale_baseline(&suppressed, &comparer);
+        let known = comparison_args::describe_suppressed(&suppressed);
+        findings::print_summary(&found, &format!("in {} against {}{known}", self.source, self.reference), &skipped);
         Ok(ExitStatus::success_if(found.is_empty()))
     }
 }

@@ -1,30 +1,35 @@
-use std::io::Write;
+//! `shadowtap doctor`: runs the checks of a capture's setup, and prints each with the command that fixes it.
 
-use anstyle::{AnsiColor, Style};
+use std::io::{self, Write};
+
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, parser::ValueSource};
 
 use super::{
-    ExitStatus, GlobalArgs,
     ca::TrustStoreArgs,
-    capture::CaptureCommand,
-    output::{BOLD, BufferedStdout, ERROR, WARNING},
+    capture::{CaptureCommand, RelayArgs},
+    exit_status::ExitStatus,
+    global_args::{self, GlobalArgs},
+    live_view::LiveViewArgs,
+    output::{BOLD, BufferedStdout, ERROR, SUCCESS, WARNING},
     redirect,
 };
 use crate::{
+    log,
     model::text,
     net,
-    setup::{CaptureFlags, CheckState, Doctor, DoctorCheck},
+    setup::{
+        CaptureFlags, Flag,
+        doctor::{self, CapturePlan, CheckState, DoctorCheck},
+    },
 };
-
-const GOOD: Style = AnsiColor::Green.on_default();
 
 /// Check the CA, hosts file, ports, upstream and store, and say how to cure each fault
 ///
 /// Give it the flags that you give to capture. It contacts only an upstream that --route or --resolve names or, with
 /// --redirect, the hosts file.
 #[derive(Args)]
-#[command(mut_args(hide_unchecked))]
+#[command(mut_args(hide_unchecked_flags()))]
 #[command(after_help = "Examples:
   shadowtap doctor
   shadowtap doctor --fix
@@ -38,7 +43,7 @@ pub(super) struct DoctorCommand {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    typed: Typed,
+    typed: TypedFlags,
     #[command(flatten)]
     capture: CaptureCommand,
     #[command(flatten)]
@@ -46,58 +51,77 @@ pub(super) struct DoctorCommand {
 }
 
 impl DoctorCommand {
-    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (CaptureCommand { decoders, redirection, .. }, mut settings) = (&self.capture, self.capture.settings());
+    pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
+        let CaptureCommand { decoders, redirection, .. } = &self.capture;
+        let mut settings = self.capture.proxy_settings();
+        // An unreadable --upstream-ca is an error here, as it is for `capture`.
         net::client_config(&settings.upstream_ca)?;
-        let hosts = redirect::hosts_in_play(decoders, &decoders.load_games()?, &settings);
+
+        let hosts = redirect::hosts_to_redirect(decoders, &decoders.load_games()?, &settings);
         let redirect = redirection.plan(&hosts);
         if redirection.redirect {
             redirect.add_listeners(&mut settings);
         }
-        let doctor = Doctor {
+        let plan = CapturePlan {
             settings,
             hosts,
             redirect,
-            redirects: redirection.redirect,
-            certs: places.certs_folder()?,
-            store: super::global_args::store_folder(places.store.as_deref())?,
+            is_redirecting: redirection.redirect,
+            certs: global.certs_folder()?,
+            store: global_args::store_folder(global.store.as_deref())?,
             trust_store: self.trust.store(),
-            program: places.base_command(),
-            capture: self.typed.0,
-            fixes: self.fix,
+            base_command: global.base_command(),
+            capture_flags: self.typed.0,
+            should_fix: self.fix,
         };
-        let (mut out, mut is_well) = (BufferedStdout::new(), true);
-        for check in doctor.checks() {
-            is_well &= check.state != CheckState::Failed;
-            if self.json { out.json(&serde_json::to_string(&check)?) } else { write_check(&mut out, &check) }?;
+
+        let mut out = BufferedStdout::new();
+        let mut status = ExitStatus::Success;
+        for check in doctor::run_checks(&plan) {
+            if check.state == CheckState::Failed {
+                log::warning!("a check failed", check = check.subject);
+                status = ExitStatus::Negative;
+            }
+            if self.json {
+                out.write_json(&serde_json::to_string(&check)?)?;
+            } else {
+                write_check(&mut out, &check)?;
+            }
             out.flush()?;
         }
-        Ok(ExitStatus::success_if(is_well))
+        Ok(status)
     }
 }
 
-/// All of `capture`'s flags are taken, so that only the command's name need be changed, but these are not looked at.
-fn hide_unchecked(flag: Arg) -> Arg {
-    let unchecked = ["no-follow", "rule", "break", "max-connections", "name", "headless", "quiet", "cards"];
-    if flag.get_long().is_some_and(|long| unchecked.contains(&long)) { flag.hide(true) } else { flag }
+/// Returns a function that hides from the help those flags of `capture` that no check looks at.
+/// They are still accepted, so that the user need only change the command's name.
+fn hide_unchecked_flags() -> impl FnMut(Arg) -> Arg {
+    let unchecked = LiveViewArgs::augment_args(RelayArgs::augment_args(Command::new("")));
+    move |flag| {
+        let is_unchecked = unchecked.get_arguments().any(|other| other.get_id() == flag.get_id());
+        if is_unchecked { flag.hide(true) } else { flag }
+    }
 }
 
-fn write_check(out: &mut BufferedStdout, check: &DoctorCheck) -> std::io::Result<()> {
+fn write_check(out: &mut BufferedStdout, check: &DoctorCheck) -> io::Result<()> {
     let state = match check.state {
-        CheckState::Ok => out.paint(GOOD, "ok   "),
-        CheckState::Fixed => out.paint(GOOD, "fixed"),
+        CheckState::Ok => out.paint(SUCCESS, "ok   "),
+        CheckState::Fixed => out.paint(SUCCESS, "fixed"),
         CheckState::Note => out.paint(WARNING, "note "),
         CheckState::Failed => out.paint(ERROR, "FAIL "),
     };
     writeln!(out, "{state}  {:8}  {}", check.subject, text::printable(&check.message))?;
-    let cure = check.cure.as_ref().map(|cure| out.paint(BOLD, text::printable(cure)));
-    cure.map_or(Ok(()), |cure| writeln!(out, "{:17}run: {cure}", ""))
+    if let Some(cure) = &check.cure {
+        writeln!(out, "{:17}run: {}", "", out.paint(BOLD, text::printable(cure)))?;
+    }
+    Ok(())
 }
 
-/// The flags that were typed, for cures to repeat. It adds none, and must come before the fields that consume them.
-struct Typed(CaptureFlags);
+/// The flags of `capture` that the user typed, so that a suggested command can repeat them.
+/// It declares no flags itself, and its field must come before the fields that consume their values.
+struct TypedFlags(CaptureFlags);
 
-impl Args for Typed {
+impl Args for TypedFlags {
     fn augment_args(command: Command) -> Command {
         command
     }
@@ -107,22 +131,27 @@ impl Args for Typed {
     }
 }
 
-impl FromArgMatches for Typed {
+impl FromArgMatches for TypedFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let (capture, mut flags) =
-            (CaptureCommand::augment_args(GlobalArgs::augment_args(Command::new(""))), Vec::new());
+        let capture = CaptureCommand::augment_args(GlobalArgs::augment_args(Command::new("")));
+        let mut flags = Vec::new();
         for flag in capture.get_arguments() {
-            let (id, long) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
+            let id = flag.get_id().as_str();
+            let long = flag.get_long().unwrap_or_default();
             // The report gets pasted into chats, so it repeats no key.
-            if long != "key" && matches.value_source(id) == Some(ValueSource::CommandLine) {
-                let values = matches.get_raw(id).into_iter().flatten();
-                flags.extend(values.map(|value| (long.into(), flag.get_action().takes_values().then(|| value.into()))));
+            if long == "key" || matches.value_source(id) != Some(ValueSource::CommandLine) {
+                continue;
+            }
+            for value in matches.get_raw(id).unwrap_or_default() {
+                let value = if flag.get_action().takes_values() { Some(value.into()) } else { None };
+                flags.push(Flag { long: long.into(), value });
             }
         }
         Ok(Self(CaptureFlags(flags)))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|new| *self = new)
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
     }
 }

@@ -1,3 +1,5 @@
+//! `shadowtap export`: writes stored records as fixtures, HAR or another tool's format.
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -6,11 +8,14 @@ use clap::{
     builder::{PossibleValue, PossibleValuesParser},
 };
 
-use super::{DecoderArgs, ExitStatus, GlobalArgs, output, search::parse_query, sessions_named, signals::StopFlag};
+use super::{
+    decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs, output, search::parse_query,
+    signals::StopFlag, stored_sessions,
+};
 use crate::{
     export::{self, ExportFormat, ExportOptions},
-    games,
-    store::Selector,
+    games, log,
+    store::{Selector, Session, Store},
 };
 
 /// Write a session, or the records that match a query, for tests and other tools
@@ -48,39 +53,52 @@ pub(super) struct ExportCommand {
 }
 
 fn format_names() -> PossibleValuesParser {
-    ExportFormat::all(&games::builtin())
-        .iter()
-        .map(|format| PossibleValue::new(format.name()).help(format.description()))
-        .into()
+    let formats = ExportFormat::all(&games::builtin());
+    formats.iter().map(|format| PossibleValue::new(format.name()).help(format.description())).into()
 }
 
 impl ExportCommand {
-    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (store, games, query) = (places.open_store()?, self.decoders.load_games()?, parse_query(&self.query)?);
+    pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
+        let store = global.open_store()?;
+        let games = self.decoders.load_games()?;
+        let query = parse_query(&self.query)?;
         ensure!(self.out.as_os_str() != "-", "--out takes a path, because an export appears whole or not at all");
-        let format =
-            ExportFormat::all(&games).into_iter().find(|format| format.name().eq_ignore_ascii_case(&self.format));
-        let format = format.with_context(|| format!("no game in play writes {}", self.format))?;
-        let mut sessions = sessions_named(&store, &self.session)?;
-        super::stored_sessions::sort_and_dedup(&mut sessions);
-        if self.session.is_empty() && !self.all {
-            sessions = vec![store.newest_session()?];
-            output::info(format_args!("exporting session {}, the newest", sessions[0].name()));
-        }
+        let format = ExportFormat::all(&games)
+            .into_iter()
+            .find(|format| format.name().eq_ignore_ascii_case(&self.format))
+            .with_context(|| format!("no game in play writes {}", self.format))?;
+        let sessions = self.chosen_sessions(&store)?;
         let options = ExportOptions { format, out: self.out, keep_secrets: self.keep_secrets, force: self.force };
-        let (stop, bar) = (StopFlag::on_signals()?, output::progress("exporting", 0));
+
+        let stop = StopFlag::on_signals()?;
+        let bar = output::record_progress("exporting", 0);
         let progress = |done, steps| {
             // Each record is read twice.
             bar.set_length(steps / 2);
             bar.set_position(done / 2);
             !stop.is_set()
         };
-        let summary = export::sessions(&store, &sessions, &|record| query.matches(record), &games, &options, &progress);
+        let result = export::sessions(&store, &sessions, &|record| query.matches(record), &games, &options, &progress);
         bar.finish_and_clear();
-        let summary = summary?;
-        summary.damage.iter().for_each(output::warn);
+
+        let summary = result?;
+        log::info!("exported", sessions = sessions.len(), records = summary.written, damaged = summary.damage.len());
+        for damage in &summary.damage {
+            output::warn(damage);
+        }
         output::info(&summary);
         ensure!(summary.damage.is_empty(), "the export lacks what could not be read");
         Ok(ExitStatus::success_if(summary.written > 0))
+    }
+
+    fn chosen_sessions(&self, store: &Store) -> Result<Vec<Session>> {
+        if self.session.is_empty() && !self.all {
+            let newest = store.newest_session()?;
+            output::info(format_args!("exporting session {}, the newest", newest.name()));
+            return Ok(vec![newest]);
+        }
+        let mut sessions = stored_sessions::named_or_all(store, &self.session)?;
+        stored_sessions::sort_and_dedup(&mut sessions);
+        Ok(sessions)
     }
 }

@@ -1,4 +1,4 @@
-//! clap wraps help to the terminal, and a wrapped example cannot be pasted.
+//! Keeps the examples in `--help` on one line each. clap would wrap them, and a wrapped example cannot be pasted.
 
 use clap::Command;
 
@@ -15,7 +15,7 @@ mod tests {
 
     use super::*;
 
-    /// A template would also swallow braces within braces.
+    /// An example with braces in it is at risk, because a template gives braces a meaning.
     #[test]
     fn examples_print_as_they_were_written() {
         let mut commands = vec![keep_examples_whole(crate::cli::Cli::command())];

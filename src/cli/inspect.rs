@@ -1,9 +1,17 @@
-use std::io::{self, IsTerminal};
+//! `shadowtap inspect`: opens the terminal inspector on a stored session or a capture file.
+
+use std::{
+    env,
+    io::{self, IsTerminal},
+};
 
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::{DecoderArgs, ExitStatus, GlobalArgs, card_names::CardNameArgs, signals::StopFlag, source::Source};
+use super::{
+    card_names::CardNameArgs, decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs,
+    signals::StopFlag, source::Source,
+};
 use crate::tui::{self, Inspector, InspectorOptions};
 
 /// Open the inspector on stored traffic, or on a capture that is running elsewhere
@@ -25,26 +33,30 @@ pub(super) struct InspectCommand {
 }
 
 impl InspectCommand {
-    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
+    pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
         ensure!(has_terminal(), "the inspector needs a terminal; `shadowtap search` prints records without one");
-        let (games, options) = (self.decoders.load_games()?, options(&self.cards));
-        let name =
-            self.source.map_or_else(|| places.open_store()?.newest_session().map(|newest| newest.name().into()), Ok)?;
-        let source = Source::open(places, &games, &name)?;
-        let options = InspectorOptions { file: source.opened_file(), ..options };
+        let games = self.decoders.load_games()?;
+        let name = match self.source {
+            Some(name) => name,
+            None => global.open_store()?.newest_session()?.name().into(),
+        };
+        let source = Source::open(global, &games, &name)?;
+        let options = InspectorOptions { file: source.opened_file(), ..common_options(&self.cards) };
+
         let stop = StopFlag::on_signals()?;
-        tui::run(Inspector::new(&source.store, &source.session, &games, options)?, None, &|| stop.is_set())?;
+        let inspector = Inspector::new(&source.store, &source.session, &games, options)?;
+        tui::run(inspector, None, &|| stop.is_set())?;
         Ok(ExitStatus::Success)
     }
 }
 
+/// Whether stdin and stdout are a terminal that the inspector can draw on.
 pub(super) fn has_terminal() -> bool {
-    io::stdout().is_terminal()
-        && io::stdin().is_terminal()
-        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+    io::stdout().is_terminal() && io::stdin().is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
-pub(super) fn options(cards: &CardNameArgs) -> InspectorOptions {
-    let is_monochrome = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+/// The inspector's options that are the same for a stored session and a running capture.
+pub(super) fn common_options(cards: &CardNameArgs) -> InspectorOptions {
+    let is_monochrome = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     InspectorOptions { cards: cards.names(), is_monochrome, ..InspectorOptions::default() }
 }

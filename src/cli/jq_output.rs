@@ -1,6 +1,6 @@
 //! Prints what `search --jq` makes of each record.
 //!
-//! Records go to the worker process in batches, and the next batch is read from the store while it works.
+//! Records go to the worker process in batches, and the next batch is read from the store while it filters.
 
 use anyhow::{Context, Result, ensure};
 
@@ -10,16 +10,17 @@ use crate::{
     query::jq::{FilterOutput, FilterPurpose, JqFilter, WorkerProcess},
 };
 
-const BATCH_BYTES: usize = 128 << 10;
+const MAX_BATCH_BYTES: usize = 128 << 10;
 
 /// How many of the filter's errors are printed.
-const MOST_WARNINGS: usize = 5;
+const MAX_PRINTED_ERRORS: usize = 5;
 
+/// Runs a jq filter on records in a worker process, and prints its outputs in order.
 pub(super) struct JqOutput {
     worker: WorkerProcess,
     unsent: Vec<(RecordId, Json)>,
     unsent_bytes: usize,
-    /// The batch that the worker has.
+    /// The records of the batch that the worker is filtering.
     sent: Vec<RecordId>,
     records: usize,
     failures: usize,
@@ -36,7 +37,7 @@ impl JqOutput {
         self.records += 1;
         self.unsent_bytes += json.as_str().len();
         self.unsent.push((record.id, json));
-        if self.unsent_bytes >= BATCH_BYTES {
+        if self.unsent_bytes >= MAX_BATCH_BYTES {
             self.print_sent(out)?;
             self.send(out)?;
         }
@@ -50,13 +51,14 @@ impl JqOutput {
         self.print_sent(out)
     }
 
-    /// Fails if the filter did on any record.
-    pub(super) fn check(&self) -> Result<()> {
+    /// Fails if the filter failed on any record.
+    pub(super) fn ensure_no_failures(&self) -> Result<()> {
         ensure!(self.failures == 0, "the jq filter failed on {} of {} records", self.failures, self.records);
         Ok(())
     }
 
-    /// Once the output is closed, the worker's answers go unread, and so it would not read another batch.
+    /// Sends the next batch to the worker, unless stdout is closed: the worker's earlier outputs then go unread, and
+    /// it would block instead of reading the batch.
     fn send(&mut self, out: &BufferedStdout) -> Result<()> {
         if !self.unsent.is_empty() && !out.is_closed() {
             self.worker.send(self.unsent.iter().map(|(_, json)| json))?;
@@ -66,16 +68,17 @@ impl JqOutput {
         Ok(())
     }
 
-    /// A filter that passes a limit ends the search, because it would most likely do so on every record.
+    /// Prints the worker's outputs for the batch that it has. A filter that exceeds its time or memory limit ends the
+    /// search, because it would most likely do so on every record.
     fn print_sent(&mut self, out: &mut BufferedStdout) -> Result<()> {
         for id in self.sent.drain(..) {
             while !out.is_closed() {
                 match self.worker.receive().with_context(|| format!("the search stopped at record {id}"))? {
-                    FilterOutput::Value(json) => out.json(json.as_str())?,
+                    FilterOutput::Value(json) => out.write_json(json.as_str())?,
                     FilterOutput::End => break,
                     FilterOutput::Error(why) => {
                         self.failures += 1;
-                        if self.failures <= MOST_WARNINGS {
+                        if self.failures <= MAX_PRINTED_ERRORS {
                             output::warn(format_args!("record {id}: {why}"));
                         }
                         break;

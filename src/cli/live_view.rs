@@ -1,4 +1,4 @@
-//! Showing a session while it is recorded, and putting it away afterwards.
+//! Shows a session while `capture`, `serve` or `demo` records it, and finishes the session when they stop.
 
 use std::{io::Write, sync::mpsc::Receiver, thread, time::Duration};
 
@@ -6,15 +6,16 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{
-    ExitStatus,
     card_names::CardNameArgs,
+    exit_status::ExitStatus,
     inspect,
     output::{self, BufferedStdout},
-    record_line::RecordLineWriter,
+    record_line::{RecordLineWriter, TimeColumn},
     signals::StopFlag,
 };
 use crate::{
     decode::Games,
+    log,
     model::{Time, text},
     proxy::Proxy,
     query::Query,
@@ -22,7 +23,11 @@ use crate::{
     tui::{self, CaptureSetup, Inspector, InspectorOptions},
 };
 
-const POLL: Duration = Duration::from_millis(50);
+/// How often a headless capture prints new records.
+const PRINT_INTERVAL: Duration = Duration::from_millis(50);
+
+/// How often a headless capture checks whether the store is losing records.
+const LOSS_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub(super) struct LiveViewArgs {
@@ -44,6 +49,7 @@ impl LiveViewArgs {
         !self.headless && !self.quiet && inspect::has_terminal()
     }
 
+    /// Creates the session that `--name` names, or else one named by `prefix` and the time.
     pub(super) fn create_session(&self, store: &Store, prefix: &str) -> Result<Writer> {
         match &self.name {
             Some(name) => store.create(name),
@@ -51,7 +57,8 @@ impl LiveViewArgs {
         }
     }
 
-    /// Until `stop` is set, or the user leaves the inspector, which sets it.
+    /// Shows the proxy's session until `stop` is set, or the user leaves the inspector, which sets it.
+    /// Then stops the proxy and finishes the session. `setup` and `warnings` are for the inspector to show.
     pub(super) fn run(
         &self,
         proxy: Proxy,
@@ -61,65 +68,89 @@ impl LiveViewArgs {
         setup: CaptureSetup,
         warnings: Option<Receiver<String>>,
     ) -> Result<ExitStatus> {
-        proxy.status().listeners.iter().for_each(|address| output::info(format_args!("listening on {address}")));
-        if self.opens_inspector() {
-            let options =
-                InspectorOptions { controls: Some(proxy.controls()), setup, warnings, ..inspect::options(&self.cards) };
-            let shown = Inspector::new(store, proxy.session(), games, options)
-                .and_then(|inspector| tui::run(inspector, Some(&proxy), &|| stop.is_set()));
-            stop.set();
-            self.put_away(proxy.stop()?)?;
-            return shown.map(|()| ExitStatus::Success);
+        for address in proxy.status().listeners {
+            output::info(format_args!("listening on {address}"));
         }
-        let (session, stored) = (proxy.session().clone(), StopFlag::default());
+        if !self.opens_inspector() {
+            self.run_headless(proxy, store, games, stop)?;
+            return Ok(ExitStatus::Success);
+        }
+
+        let options = InspectorOptions {
+            controls: Some(proxy.controls()),
+            setup,
+            warnings,
+            ..inspect::common_options(&self.cards)
+        };
+        let inspector_result = Inspector::new(store, proxy.session(), games, options)
+            .and_then(|inspector| tui::run(inspector, Some(&proxy), &|| stop.is_set()));
+        // The session is stored even if the inspector failed.
+        stop.set();
+        self.stop_recording(proxy)?;
+        inspector_result?;
+        Ok(ExitStatus::Success)
+    }
+
+    fn run_headless(&self, proxy: Proxy, store: &Store, games: &Games, stop: &StopFlag) -> Result<()> {
+        let session = proxy.session().clone();
+        let session_finished = StopFlag::default();
         thread::scope(|scope| {
-            // On a thread of its own, so that a stalled terminal holds up nothing but itself.
+            // Printing has a thread of its own, so that a stalled terminal holds up nothing else.
             if !self.quiet {
-                scope.spawn(|| print_lines(store, &session, games, &stored));
+                scope.spawn(|| print_records(store, &session, games, &session_finished));
             }
-            let mut told = WriteLoss::default();
-            while !stop.wait(Duration::from_secs(1)) {
+
+            let mut reported_loss = WriteLoss::default();
+            while !stop.wait(LOSS_CHECK_INTERVAL) {
                 let loss = proxy.status().loss;
-                tell_loss(&told, &loss);
-                told = loss;
+                if loss != reported_loss {
+                    report_loss(&loss);
+                    reported_loss = loss;
+                }
             }
-            let finished = proxy.stop().and_then(|writer| self.put_away(writer));
-            stored.set();
-            finished.map(|()| ExitStatus::Success)
+
+            let result = self.stop_recording(proxy);
+            session_finished.set();
+            result
         })
     }
 
-    fn put_away(&self, writer: Writer) -> Result<()> {
-        if writer.record_count() == 0 && self.name.is_none() {
+    /// Stops the proxy and finishes its session. An empty session that the user did not name is deleted.
+    fn stop_recording(&self, proxy: Proxy) -> Result<()> {
+        let writer = proxy.stop()?;
+        let records = writer.record_count();
+        log::info!("recording stopped", records = records);
+        if records == 0 && self.name.is_none() {
             writer.discard();
             output::info("nothing was recorded");
             return Ok(());
         }
-        let (name, records) = (writer.session().name().to_owned(), writer.record_count());
+
+        let name = writer.session().name().to_owned();
         writer.finish().with_context(|| format!("session {name} was not stored whole"))?;
         output::info(format_args!("stored {} as session {name}", text::pluralize(records, "record")));
         Ok(())
     }
 }
 
-fn tell_loss(before: &WriteLoss, now: &WriteLoss) {
-    match &now.cause {
-        _ if before == now => {}
-        Some(cause) => output::warn(format_args!("NOT RECORDING: {cause}. The game goes on; so far {now}")),
-        None => output::warn(format_args!("recording again; {now}")),
+fn report_loss(loss: &WriteLoss) {
+    match &loss.cause {
+        Some(cause) => output::warn(format_args!("NOT RECORDING: {cause}. The game goes on; so far {loss}")),
+        None => output::warn(format_args!("recording again; {loss}")),
     }
 }
 
-/// A closed pipe ends the lines, not the capture: the game is still using it.
-fn print_lines(store: &Store, session: &Session, games: &Games, stored: &StopFlag) -> Result<()> {
+/// Prints a line for each record as it is stored, until `session_finished` is set.
+/// A closed pipe ends the lines but not the capture, which the game is still using.
+fn print_records(store: &Store, session: &Session, games: &Games, session_finished: &StopFlag) -> Result<()> {
     let mut out = BufferedStdout::new();
-    let (lines, mut follower) =
-        (RecordLineWriter::new(&out, games.clone(), Query::default(), false), Follower::new(store.reader(session)?));
+    let lines = RecordLineWriter::new(&out, games.clone(), Query::default(), TimeColumn::TimeOfDay);
+    let mut follower = Follower::new(store.reader(session)?);
     loop {
-        let is_last = stored.wait(POLL);
+        let is_last_poll = session_finished.wait(PRINT_INTERVAL);
         follower.poll(|record| lines.write(&mut out, record))?;
         out.flush()?;
-        if is_last {
+        if is_last_poll {
             return Ok(());
         }
     }

@@ -1,4 +1,4 @@
-//! Hearing that Windows logs off or shuts down.
+//! Detects that the user logs off from Windows or shuts it down, so that a capture can end cleanly.
 //!
 //! A process that has loaded user32.dll gets no console event for either. This one always has: crossterm's keyboard
 //! layouts, the clipboard and shell32.dll's known folders all need it. Windows tells its top-level windows instead.
@@ -7,7 +7,7 @@ use std::thread;
 
 use winsafe::{HWND, co, gui, prelude::*};
 
-/// Calls `notify` when the user's session ends, and holds that up until the process has exited.
+/// Calls `notify` when the user's Windows session ends, and delays that end until the process has exited.
 pub(super) fn on_log_off(notify: impl Fn() + Send + 'static) {
     thread::spawn(move || {
         // With no desktop, as in a service, a window may not be possible.

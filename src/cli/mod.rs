@@ -6,6 +6,7 @@ mod ca;
 mod capture;
 mod card_names;
 mod check;
+mod comparison_args;
 mod completions;
 mod config_file;
 mod decode;
@@ -19,6 +20,7 @@ mod findings;
 mod global_args;
 mod help;
 mod import;
+mod import_progress;
 mod inspect;
 mod jq_output;
 mod live_view;
@@ -48,13 +50,7 @@ use std::{ffi::OsString, process::ExitCode};
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::{
-    decoder_args::DecoderArgs,
-    exit_status::ExitStatus,
-    global_args::GlobalArgs,
-    log_file::Invocation,
-    stored_sessions::{report_damage, sessions_named},
-};
+use self::{exit_status::ExitStatus, global_args::GlobalArgs, log_file::Invocation};
 use crate::{log, os_user};
 
 /// Decrypts, decodes and stores a retired game's traffic. With no command, it captures.

@@ -1,4 +1,4 @@
-//! Results go to stdout, all else to stderr. Colour and progress bars are for terminals only.
+//! Writes to the terminal: results go to stdout, all else to stderr. Colour and progress bars are for terminals only.
 
 use std::{
     fmt::Display,
@@ -8,7 +8,7 @@ use std::{
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use anyhow::{Result, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::stdio::Stdio;
 use crate::model::{
@@ -18,15 +18,46 @@ use crate::model::{
 
 pub(super) const DIM: Style = Style::new().dimmed();
 pub(super) const BOLD: Style = Style::new().bold();
-pub(super) const ERROR: Style = AnsiColor::Red.on_default().bold();
+pub(super) const SUCCESS: Style = AnsiColor::Green.on_default();
 pub(super) const WARNING: Style = AnsiColor::Yellow.on_default();
+pub(super) const ERROR: Style = AnsiColor::Red.on_default().bold();
 pub(super) const HIGHLIGHT: Style = Style::new().invert();
 
-/// Buffered stdout. Call `flush` at the end, to hear of a failure.
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// The width of a line in a file or a pipe.
+const DEFAULT_WIDTH: usize = 200;
+
+const MAX_PROGRESS_LABEL_WIDTH: usize = 40;
+
+/// A column of a table: its heading, and the side that its cells are aligned to.
+#[derive(Clone, Copy)]
+pub(super) enum TableColumn {
+    Left(&'static str),
+    Right(&'static str),
+}
+
+impl TableColumn {
+    fn heading(self) -> &'static str {
+        match self {
+            Self::Left(heading) | Self::Right(heading) => heading,
+        }
+    }
+
+    fn pad(self, cell: &str, width: usize) -> String {
+        let padding = " ".repeat(width - cell.width());
+        match self {
+            Self::Left(_) => format!("{cell}{padding}"),
+            Self::Right(_) => format!("{padding}{cell}"),
+        }
+    }
+}
+
+/// Buffered stdout. Call `flush` at the end, to learn whether writing failed.
 ///
 /// A closed pipe is no failure: the rest of the output is dropped, so that the command still reaches its exit status.
 pub(super) struct BufferedStdout {
-    writer: BufWriter<Stdout>,
+    writer: BufWriter<ClosableStdout>,
     pub(super) is_terminal: bool,
     has_colour: bool,
 }
@@ -36,61 +67,76 @@ impl BufferedStdout {
         // Making the stream is what turns on escape sequences in a Windows console.
         let has_colour = AutoStream::auto(io::stdout()).current_choice() == ColorChoice::AlwaysAnsi;
         Self {
-            writer: BufWriter::with_capacity(64 << 10, Stdout { is_closed: false }),
+            writer: BufWriter::with_capacity(BUFFER_BYTES, ClosableStdout { is_closed: false }),
             is_terminal: io::stdout().is_terminal(),
             has_colour,
         }
     }
 
-    /// Whether the output's reader has gone. A command that only prints can stop then.
+    /// Whether the program that reads the output has gone. A command that only prints can stop then.
     pub(super) fn is_closed(&self) -> bool {
         self.writer.get_ref().is_closed
     }
 
-    /// `text` must be printable already.
+    /// Returns `text` in a style, if the output has colour. Captured text must have been made printable already.
     pub(super) fn paint(&self, style: Style, text: impl Display) -> String {
         if self.has_colour { format!("{style}{text}{style:#}") } else { text.to_string() }
     }
 
-    /// The terminal's, or a width that keeps a file's lines readable.
+    /// The terminal's width in columns, or else a width that keeps a file's lines readable.
     pub(super) fn width(&self) -> usize {
-        let columns = self.is_terminal.then(|| ratatui::crossterm::terminal::size().ok()).flatten();
-        columns.map(|(columns, _)| columns.into()).filter(|&columns| columns > 0).unwrap_or(200)
+        if self.is_terminal
+            && let Ok((columns, _)) = ratatui::crossterm::terminal::size()
+            && columns > 0
+        {
+            return columns.into();
+        }
+        DEFAULT_WIDTH
     }
 
-    /// One line of JSON. On a terminal, characters that it would obey are escaped, which JSON allows.
-    pub(super) fn json(&mut self, json: &str) -> io::Result<()> {
+    /// Writes one line of JSON. On a terminal, control characters are escaped, which JSON allows.
+    pub(super) fn write_json(&mut self, json: &str) -> io::Result<()> {
         if self.is_terminal { writeln!(self, "{}", text::printable(json)) } else { writeln!(self, "{json}") }
     }
 
-    pub(super) fn record(&mut self, record: &Record) -> io::Result<()> {
+    /// Writes a record as one line of JSON.
+    pub(super) fn write_record(&mut self, record: &Record) -> io::Result<()> {
         if self.is_terminal {
-            return self.json(record.to_json().as_str());
+            return self.write_json(record.to_json().as_str());
         }
         record.write_json(&mut self.writer)?;
         self.write_all(b"\n")
     }
 
-    /// Lines of captured text, such as indented JSON.
-    pub(super) fn lines(&mut self, lines: &str) -> io::Result<()> {
-        lines.lines().try_for_each(|line| writeln!(self, "{}", text::printable(line)))
+    /// Writes lines of captured text, such as indented JSON, with control characters escaped.
+    pub(super) fn write_lines(&mut self, lines: &str) -> io::Result<()> {
+        for line in lines.lines() {
+            writeln!(self, "{}", text::printable(line))?;
+        }
+        Ok(())
     }
 
-    /// A heading that starts with `>` has its column set to the right.
-    pub(super) fn table(&mut self, headings: &[&str], rows: &[Vec<String>]) -> io::Result<()> {
-        let titles: Vec<String> = headings.iter().map(|heading| heading.trim_start_matches('>').into()).collect();
-        let all = || std::iter::once(&titles).chain(rows);
-        let width = |column: usize| all().map(|row| text::printable(&row[column]).width()).max().unwrap_or_default();
-        let widths: Vec<usize> = (0..headings.len()).map(width).collect();
-        for (number, row) in all().enumerate() {
-            let cell = |((cell, width), heading): ((&String, &usize), &&str)| {
-                let cell = text::printable(cell);
-                let gap = " ".repeat(width - cell.width());
-                if heading.starts_with('>') { gap + &cell } else { cell.into_owned() + &gap }
-            };
-            let line = row.iter().zip(&widths).zip(headings).map(cell).collect::<Vec<_>>().join("  ");
-            let line = self.paint(if number == 0 { BOLD } else { Style::new() }, line.trim_end());
-            writeln!(self, "{line}")?;
+    /// Writes a row of headings and then `rows`, with each column as wide as its widest cell.
+    pub(super) fn write_table(&mut self, columns: &[TableColumn], rows: &[Vec<String>]) -> io::Result<()> {
+        let headings: Vec<String> = columns.iter().map(|column| column.heading().into()).collect();
+        let mut widths: Vec<usize> = headings.iter().map(|heading| heading.width()).collect();
+        for row in rows {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = text::printable(cell).width().max(*width);
+            }
+        }
+
+        let mut write_row = |row: &[String], style: Style| {
+            let mut cells = Vec::new();
+            for (index, cell) in row.iter().enumerate() {
+                cells.push(columns[index].pad(&text::printable(cell), widths[index]));
+            }
+            let line = self.paint(style, cells.join("  ").trim_end());
+            writeln!(self, "{line}")
+        };
+        write_row(&headings, BOLD)?;
+        for row in rows {
+            write_row(row, Style::new())?;
         }
         Ok(())
     }
@@ -107,11 +153,11 @@ impl Write for BufferedStdout {
 }
 
 /// Unbuffered stdout, which drops what is written once its pipe is closed.
-struct Stdout {
+struct ClosableStdout {
     is_closed: bool,
 }
 
-impl Write for Stdout {
+impl Write for ClosableStdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if !self.is_closed {
             match Stdio::Stdout.write_all(bytes) {
@@ -127,56 +173,56 @@ impl Write for Stdout {
     }
 }
 
-/// To stderr, made printable line by line.
+/// Prints a message to stderr, with control characters escaped.
 pub(super) fn info(message: impl Display) {
-    tell(Style::new(), "", message);
+    print_to_stderr(Style::new(), "", message);
 }
 
 pub(super) fn warn(message: impl Display) {
-    tell(WARNING, "warning: ", message);
+    print_to_stderr(WARNING, "warning: ", message);
 }
 
 pub(super) fn error(message: impl Display) {
-    tell(ERROR, "error: ", message);
+    print_to_stderr(ERROR, "error: ", message);
 }
 
-fn tell(style: Style, label: &str, message: impl Display) {
-    let lines: String = message.to_string().lines().map(|line| text::printable(line).into_owned() + "\n").collect();
-    // One write, for those who wait for a line; and a closed stderr is no reason to stop.
-    let _ = Stdio::Stderr.write_all(format!("{style}{label}{style:#}{lines}").as_bytes());
+fn print_to_stderr(style: Style, label: &str, message: impl Display) {
+    let mut lines = format!("{style}{label}{style:#}");
+    for line in message.to_string().lines() {
+        lines += &text::printable(line);
+        lines.push('\n');
+    }
+    // One write, so that a program that waits for a line never reads half of one. A closed stderr is no reason to stop.
+    let _ = Stdio::Stderr.write_all(lines.as_bytes());
 }
 
-/// Of records. It shows only on a terminal.
-pub(super) fn progress(task: &str, total: u64) -> ProgressBar {
-    bar(task, total, "{msg} {wide_bar} {human_pos}/{human_len} {eta}")
+/// A progress bar that counts records. It shows only on a terminal.
+pub(super) fn record_progress(label: &str, total: u64) -> ProgressBar {
+    progress_bar(label, total, "{msg} {wide_bar} {human_pos}/{human_len} {eta}")
 }
 
-/// Its length is added as it becomes known.
-pub(super) fn progress_in_bytes(task: &str) -> ProgressBar {
-    bar(task, 0, "{msg} {wide_bar} {bytes}/{total_bytes} {eta}")
+/// A progress bar that counts bytes. The caller adds to its total as that becomes known.
+pub(super) fn byte_progress(label: &str) -> ProgressBar {
+    progress_bar(label, 0, "{msg} {wide_bar} {bytes}/{total_bytes} {eta}")
 }
 
-fn bar(task: &str, total: u64, template: &str) -> ProgressBar {
+fn progress_bar(label: &str, total: u64, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the template is valid");
     ProgressBar::new(total)
         .with_style(style)
-        .with_message(text::clip(task, 40))
-        .with_finish(indicatif::ProgressFinish::AndClear)
+        .with_message(text::clip(label, MAX_PROGRESS_LABEL_WIDTH))
+        .with_finish(ProgressFinish::AndClear)
 }
 
-/// Fails unless the user agrees, here or beforehand with `--yes`.
-pub(super) fn confirm(question: &str, agreed: bool) -> Result<()> {
-    if agreed {
-        return Ok(());
-    }
+/// Asks a question on stderr, and fails unless the user answers yes. Callers skip it for `--yes`.
+pub(super) fn confirm(question: &str) -> Result<()> {
     let _ = write!(io::stderr(), "{} [y/N] ", text::printable(question));
     let answer = io::stdin().lock().lines().next().transpose()?.unwrap_or_default();
+    // A piped answer is not echoed, so nothing has ended the question's line.
     if !io::stdin().is_terminal() {
         info(" ");
     }
-    ensure!(
-        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
-        "nothing was changed; answer y, or give --yes"
-    );
+    let is_yes = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+    ensure!(is_yes, "nothing was changed; answer y, or give --yes");
     Ok(())
 }

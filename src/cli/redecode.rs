@@ -1,8 +1,15 @@
-use anyhow::Result;
+//! `shadowtap redecode`: decodes the stored raw bytes of sessions again, and rewrites their records.
+
+use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::{DecoderArgs, ExitStatus, GlobalArgs, output, sessions_named};
-use crate::{decode::Interpreter, model::text};
+use super::{decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs, output, stored_sessions};
+use crate::{
+    decode::{Games, Interpreter},
+    log,
+    model::text,
+    store::{Session, Store},
+};
 
 /// Decode stored raw bytes again, with today's decoders and keys
 ///
@@ -22,55 +29,63 @@ pub(super) struct RedecodeCommand {
 }
 
 impl RedecodeCommand {
-    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (store, games) = (places.open_store()?, self.decoders.load_games_and_save_profiles()?);
-        let (sessions, mut failures) = (sessions_named(&store, &self.session)?, 0);
+    pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
+        let store = global.open_store()?;
+        let games = self.decoders.load_games_and_save_profiles()?;
+        let sessions = stored_sessions::named_or_all(&store, &self.session)?;
+
+        let mut failures = 0;
         for session in &sessions {
             if session.is_live() && self.session.is_empty() {
                 output::warn(format_args!("session {} is still being written, and was left alone", session.name()));
-                continue;
-            }
-            let records = match store.reader(session) {
-                Ok(reader) => reader.totals().records,
-                Err(error) => {
-                    output::warn(format_args!("{error:#}"));
-                    failures += 1;
-                    continue;
-                }
-            };
-            let (progress, mut interpreter) =
-                (output::progress(session.name(), records), Interpreter::new(games.clone()));
-            let (mut undecoded, mut kept) = (0_u64, 0);
-            let rewritten = store.rewrite(session, |record| {
-                progress.inc(1);
-                let revised = interpreter.reinterpret(record);
-                kept += u64::from(revised.is_none());
-                let revised = revised.unwrap_or_default();
-                let solved = revised.iter().filter(|earlier| earlier.undecoded.is_none()).count() as u64;
-                undecoded = (undecoded + u64::from(record.undecoded.is_some())).saturating_sub(solved);
-                revised
-            });
-            drop(progress);
-            let kept = match kept {
-                0 => String::new(),
-                _ => format!("; {kept} left as decoded before, with a profile or key that reads them better"),
-            };
-            match rewritten {
-                Ok(damage) => {
-                    damage.iter().for_each(output::warn);
-                    let records = text::pluralize(records, "record");
-                    output::info(format_args!("{}: {records}, {undecoded} undecoded{kept}", session.name()));
-                }
-                Err(error) => {
-                    output::warn(format_args!("{error:#}"));
-                    failures += 1;
-                }
+            } else if let Err(error) = redecode(&store, session, &games) {
+                log::warning!("a session could not be decoded again", io_error = log::io_error_kind(&error));
+                output::warn(format_args!("{error:#}"));
+                failures += 1;
             }
         }
+
         if !sessions.is_empty() {
             store.compact_index()?;
         }
-        anyhow::ensure!(failures == 0, "{} could not be decoded again", text::pluralize(failures, "session"));
+        ensure!(failures == 0, "{} could not be decoded again", text::pluralize(failures, "session"));
         Ok(ExitStatus::Success)
     }
+}
+
+/// Rewrites one session, and prints how many of its records are still undecoded.
+fn redecode(store: &Store, session: &Session, games: &Games) -> Result<()> {
+    let records = store.reader(session)?.totals().records;
+    let progress = output::record_progress(session.name(), records);
+    let mut interpreter = Interpreter::new(games.clone());
+    let mut undecoded: u64 = 0;
+    let mut kept: u64 = 0;
+    let result = store.rewrite(session, |record| {
+        progress.inc(1);
+        let revised = interpreter.reinterpret(record);
+        if revised.is_none() {
+            kept += 1;
+        }
+        if record.undecoded.is_some() {
+            undecoded += 1;
+        }
+
+        // This record may have revealed the key to earlier ones, which were counted as undecoded.
+        let earlier_records = revised.unwrap_or_default();
+        let now_decoded = earlier_records.iter().filter(|earlier| earlier.undecoded.is_none()).count();
+        undecoded = undecoded.saturating_sub(now_decoded as u64);
+        earlier_records
+    });
+    drop(progress);
+
+    for damage in result? {
+        output::warn(damage);
+    }
+    log::info!("decoded a session again", records = records, undecoded = undecoded, kept = kept);
+    let mut summary = format!("{}: {}, {undecoded} undecoded", session.name(), text::pluralize(records, "record"));
+    if kept > 0 {
+        summary += &format!("; {kept} left as decoded before, with a profile or key that reads them better");
+    }
+    output::info(summary);
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! `--redirect`, for `capture` and `doctor`.
+//! `--redirect`, which points the game at the proxy through the hosts file. `capture` and `doctor` take it.
 
 use std::{
     path::PathBuf,
@@ -11,9 +11,10 @@ use std::{
 use anyhow::Result;
 use clap::{Args, ValueHint};
 
-use super::{DecoderArgs, output};
+use super::{decoder_args::DecoderArgs, output};
 use crate::{
     decode::{Game, Games},
+    log,
     model::HostPattern,
     net::{ResolveOverride, Resolver},
     proxy::ProxySettings,
@@ -33,55 +34,65 @@ pub(super) struct RedirectArgs {
     hosts_file: Option<PathBuf>,
 }
 
-/// Restores the hosts file when it is dropped, however the capture ends.
-pub(super) struct ActiveRedirect {
-    redirect: Redirect,
-    lease: Arc<HostsLease>,
-    /// The overrides of `--resolve`, which go before the hosts file's entries.
-    given: Vec<ResolveOverride>,
-    watcher: Option<HostsWatcher>,
-}
-
 impl RedirectArgs {
+    /// Describes the redirect of `hosts` that these flags would make. It changes nothing.
     pub(super) fn plan(&self, hosts: &[HostPattern]) -> Redirect {
         Redirect::new(HostsFile::new(self.hosts_file.clone()), hosts, self.redirect_port.clone())
     }
 
-    /// Cleans up after any crashed capture, with `--redirect` or without. Signals must be caught by now.
+    /// Removes any lines that a crashed capture left in the hosts file. Then, with `--redirect`, adds this capture's
+    /// lines and the listeners for them; without it, returns `None`.
+    ///
+    /// Signals must be caught by now, or Ctrl-C would leave the lines behind.
     pub(super) fn begin(
         &self,
         settings: &mut ProxySettings,
         decoders: &DecoderArgs,
         games: &Games,
     ) -> Result<Option<ActiveRedirect>> {
-        let redirect = self.plan(&hosts_in_play(decoders, games, settings));
-        clean_up(&redirect.hosts);
+        let redirect = self.plan(&hosts_to_redirect(decoders, games, settings));
+        remove_leftovers(&redirect.hosts);
         if !self.redirect {
             return Ok(None);
         }
+
         redirect.add_listeners(settings);
-        let servers = redirect.upstream_overrides_except(&settings.resolve)?;
+        let upstreams = redirect.upstream_overrides_except(&settings.resolve)?;
         let lease = redirect.begin(settings)?;
+        log::info!("changed the hosts file", names = redirect.names().len(), other_entries = upstreams.len());
         output::info(format_args!("redirected {} in {}", redirect.names().join(", "), redirect.hosts.path().display()));
-        for server in &servers {
-            output::info(HostsEvent::Upstream(server.clone()));
+        for upstream in &upstreams {
+            output::info(HostsEvent::Upstream(upstream.clone()));
         }
-        let given = settings.resolve.clone();
-        settings.resolve.extend(servers);
-        Ok(Some(ActiveRedirect { redirect, lease: Arc::new(lease), given, watcher: None }))
+
+        let user_overrides = settings.resolve.clone();
+        settings.resolve.extend(upstreams);
+        Ok(Some(ActiveRedirect { redirect, lease: Arc::new(lease), user_overrides, watcher: None }))
     }
+}
+
+/// A redirect that is in the hosts file. Dropping it restores the file, however the capture ends.
+pub(super) struct ActiveRedirect {
+    redirect: Redirect,
+    lease: Arc<HostsLease>,
+    /// The overrides of `--resolve`, which take precedence over the hosts file's entries.
+    user_overrides: Vec<ResolveOverride>,
+    watcher: Option<HostsWatcher>,
 }
 
 impl ActiveRedirect {
     /// Follows other programs' changes to the hosts file from now on, and reports them on stderr.
-    pub(super) fn watch(&mut self, resolver: Arc<Resolver>) {
-        self.start_watcher(
-            resolver,
-            |event| if event.is_warning() { output::warn(event) } else { output::info(event) },
-        );
+    pub(super) fn watch_headless(&mut self, resolver: Arc<Resolver>) {
+        self.start_watcher(resolver, |event| {
+            if event.is_warning() {
+                output::warn(event);
+            } else {
+                output::info(event);
+            }
+        });
     }
 
-    /// The same while the inspector has the screen. It returns the warnings for that to show.
+    /// Follows other programs' changes to the hosts file from now on, and returns warnings for the inspector to show.
     pub(super) fn watch_for_inspector(&mut self, resolver: Arc<Resolver>) -> Receiver<String> {
         let (sender, warnings) = mpsc::channel();
         self.start_watcher(resolver, move |event| {
@@ -93,36 +104,53 @@ impl ActiveRedirect {
     }
 
     fn start_watcher(&mut self, resolver: Arc<Resolver>, report: impl Fn(HostsEvent) + Send + 'static) {
-        let watcher =
-            HostsWatcher::start(self.redirect.clone(), self.lease.clone(), self.given.clone(), resolver, report);
+        let watcher = HostsWatcher::start(
+            self.redirect.clone(),
+            self.lease.clone(),
+            self.user_overrides.clone(),
+            resolver,
+            report,
+        );
         self.watcher = Some(watcher);
-    }
-}
-
-/// Those of `--intercept` and of the games that `--profile` names, or else the first: other games are left alone.
-pub(super) fn hosts_in_play(decoders: &DecoderArgs, games: &Games, settings: &ProxySettings) -> Vec<HostPattern> {
-    let named = games.iter().skip_while(|game| !game.is_chosen() && game.hosts().is_empty());
-    let named = named.take(decoders.profile.len().max(1));
-    named.flat_map(Game::hosts).chain(settings.intercept.iter().cloned()).collect()
-}
-
-fn clean_up(hosts: &HostsFile) {
-    if hosts.has_leftovers().unwrap_or(false) {
-        let leftovers = format!("lines that a crashed capture left in {}", hosts.path().display());
-        match hosts.remove_leftovers() {
-            Ok(()) => output::info(format_args!("removed the {leftovers}")),
-            Err(error) => output::warn(format_args!("there are {leftovers}, and {error}: {}", hosts.cleanup_command())),
-        }
     }
 }
 
 impl Drop for ActiveRedirect {
     fn drop(&mut self) {
-        // First, or the watcher would put the lines back.
+        // The watcher stops first, or it would put the lines back.
         drop(self.watcher.take());
         match self.lease.release() {
-            Ok(()) => output::info("restored the hosts file"),
-            Err(error) => output::warn(error),
+            Ok(()) => {
+                log::info!("restored the hosts file");
+                output::info("restored the hosts file");
+            }
+            Err(error) => {
+                log::warning!("cannot restore the hosts file");
+                output::warn(error);
+            }
         }
+    }
+}
+
+/// The hosts of `--intercept` and of the games that `--profile` names, or else of the first game that has any.
+/// Other games are left alone.
+pub(super) fn hosts_to_redirect(decoders: &DecoderArgs, games: &Games, settings: &ProxySettings) -> Vec<HostPattern> {
+    let candidates = games.iter().skip_while(|game| !game.is_chosen() && game.hosts().is_empty());
+    let game_count = decoders.profile.len().max(1);
+    let mut hosts: Vec<HostPattern> = candidates.take(game_count).flat_map(Game::hosts).collect();
+    hosts.extend_from_slice(&settings.intercept);
+    hosts
+}
+
+fn remove_leftovers(hosts: &HostsFile) {
+    if !hosts.has_leftovers().unwrap_or(false) {
+        return;
+    }
+    let leftovers = format!("lines that a crashed capture left in {}", hosts.path().display());
+    let result = hosts.remove_leftovers();
+    log::warning!("a crashed capture left lines in the hosts file", removed = result.is_ok());
+    match result {
+        Ok(()) => output::info(format_args!("removed the {leftovers}")),
+        Err(error) => output::warn(format_args!("there are {leftovers}, and {error}: {}", hosts.cleanup_command())),
     }
 }

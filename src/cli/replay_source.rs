@@ -1,12 +1,12 @@
-//! The SOURCE of `serve` and `verify`.
+//! The SOURCE argument of `serve` and `verify`: the recording that they replay.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::{GlobalArgs, output, source::Source};
-use crate::{decode::Games, replay::Script};
+use super::{global_args::GlobalArgs, output, source::Source};
+use crate::{decode::Games, log, replay::Script};
 
 #[derive(Args)]
 pub(super) struct ReplaySourceArgs {
@@ -16,20 +16,23 @@ pub(super) struct ReplaySourceArgs {
 }
 
 impl ReplaySourceArgs {
+    /// The sources as the user typed them, for messages.
     pub(super) fn label(&self) -> String {
         self.sources.join(" ")
     }
 
-    /// It reads from the source as it is played, so keep both.
-    pub(super) fn script(&self, places: &GlobalArgs, games: &Games) -> Result<(Script, Source)> {
-        let source = match &self.sources[..] {
-            [one] => Source::open(places, games, one)?,
-            several => Source::of_paths(games, &several.iter().map(PathBuf::from).collect::<Vec<_>>())?,
-        };
-        let (reader, label) = (Arc::new(source.reader()?), self.label());
+    /// Reads the recording as a script. The script reads bodies from the [`Source`] as it is played, so keep both.
+    pub(super) fn read_script(&self, global: &GlobalArgs, games: &Games) -> Result<(Script, Source)> {
+        let source = Source::open_merged(global, games, &self.sources)?;
+        let reader = Arc::new(source.reader()?);
+        let label = self.label();
+
         let script = Script::read(&reader, &label, games.clone());
+        // Damage is reported first, since it may be why there is no script.
         source.ensure_whole(&reader)?;
         let script = script.with_context(|| format!("cannot replay {label}"))?;
+        log::info!("read a recording to replay", records = reader.totals().records);
+
         if let Some(protocol) = script.unreplayable_protocol() {
             output::warn(format_args!("the raw TCP traffic ({protocol}) of {label} is not replayed"));
         }

@@ -1,11 +1,15 @@
+//! `shadowtap schema`: describes the messages of recordings, as JSON Schema files or a Markdown page.
+
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 
-use super::{DecoderArgs, ExitStatus, GlobalArgs, output, source_set::SourceSet};
+use super::{
+    decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs, output, source_set::SourceSet,
+};
 use crate::{
-    analyse::{self, SCHEMA_FILE_SUFFIX},
+    analyse::{SCHEMA_FILE_SUFFIX, Schema},
     files::{self, Access, PendingFile},
     model::text,
 };
@@ -43,61 +47,82 @@ enum SchemaFormat {
 }
 
 impl SchemaCommand {
-    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
+    pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
         let cannot_write = || format!("cannot write {}", self.out.display());
-        self.refuse_to_overwrite().with_context(cannot_write)?;
+        self.check_output_path().with_context(cannot_write)?;
+
         let games = self.decoders.load_games()?;
-        let recordings = SourceSet::open(places, &games, &self.sources)?;
-        let mut schema = analyse::Schema::new(recordings.per_source(), &games, self.keep_secrets);
-        schema.scan_for_secret_keys(recordings.per_source().flatten());
-        recordings.finish()?;
-        schema.skipped_checks().iter().for_each(|left_out| output::warn(format_args!("left out {left_out}")));
-        ensure!(schema.message_count() > 0, "there are no decoded messages to describe");
-        match self.format {
-            SchemaFormat::JsonSchema => self.write_folder(&schema),
-            SchemaFormat::Markdown => self.write_page(&schema.markdown()),
+        let sources = SourceSet::open(global, &games, &self.sources)?;
+        let mut schema = Schema::new(sources.per_source(), &games, self.keep_secrets);
+        schema.scan_for_secret_keys(sources.per_source().flatten());
+        sources.finish()?;
+        for skipped in schema.skipped_checks() {
+            output::warn(format_args!("left out {skipped}"));
         }
-        .with_context(cannot_write)?;
+        ensure!(schema.message_count() > 0, "there are no decoded messages to describe");
+
+        match self.format {
+            SchemaFormat::JsonSchema => self.write_folder(&schema).with_context(cannot_write)?,
+            SchemaFormat::Markdown => {
+                let page = schema.markdown();
+                files::write_output_with_access(self.access(), &self.out, page.as_bytes())
+                    .with_context(cannot_write)?;
+            }
+        }
         let kinds = text::pluralize(schema.message_count() as u64, "kind");
         output::info(format_args!("wrote {kinds} of message to {}", self.out.display()));
         Ok(ExitStatus::Success)
     }
 
-    fn refuse_to_overwrite(&self) -> Result<()> {
+    /// Fails if `--out` is the wrong kind of path for the format, or would be overwritten without `--force`.
+    fn check_output_path(&self) -> Result<()> {
         if !self.out.exists() {
             return Ok(());
         }
         let is_folder = self.out.is_dir();
-        ensure!(is_folder || self.format == SchemaFormat::Markdown, "it is a file, and json-schema writes a folder");
-        ensure!(!is_folder || self.format == SchemaFormat::JsonSchema, "it is a folder, and markdown writes a file");
-        let is_free = is_folder && fs::read_dir(&self.out)?.next().is_none();
-        ensure!(is_free || self.force, "it exists already; choose another path, or replace it with --force");
+        match self.format {
+            SchemaFormat::JsonSchema => ensure!(is_folder, "it is a file, and json-schema writes a folder"),
+            SchemaFormat::Markdown => ensure!(!is_folder, "it is a folder, and markdown writes a file"),
+        }
+        let is_empty_folder = is_folder && fs::read_dir(&self.out)?.next().is_none();
+        ensure!(is_empty_folder || self.force, "it exists already; choose another path, or replace it with --force");
         Ok(())
     }
 
-    /// No file is replaced until all are written. Other schemas in the folder may be the user's own, so they stay.
-    fn write_folder(&self, schema: &analyse::Schema) -> Result<()> {
+    /// Writes a file for each message, and replaces none until all are written.
+    /// Other schemas in the folder may be the user's own, so they stay.
+    fn write_folder(&self, schema: &Schema) -> Result<()> {
         fs::create_dir_all(&self.out)?;
-        let names = fs::read_dir(&self.out)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
-        let mut others: BTreeMap<String, String> =
-            names.filter(|name| name.ends_with(SCHEMA_FILE_SUFFIX)).map(|name| (name.to_lowercase(), name)).collect();
+        let mut untouched = self.existing_schemas()?;
         let mut pending = Vec::new();
         for (name, text) in schema.json_files() {
             let path = self.out.join(&name);
             ensure!(!path.is_dir(), "{} is a folder", path.display());
             pending.push(PendingFile::write(&path, text.as_bytes(), self.access())?);
-            others.remove(&name.to_lowercase());
+            untouched.remove(&name.to_lowercase());
         }
-        pending.into_iter().try_for_each(PendingFile::commit)?;
-        if !others.is_empty() {
-            let others: Vec<String> = others.into_values().collect();
-            output::warn(format_args!("not from these sources, and left as they were: {}", others.join(", ")));
+        for file in pending {
+            file.commit()?;
+        }
+
+        if !untouched.is_empty() {
+            let names: Vec<String> = untouched.into_values().collect();
+            output::warn(format_args!("not from these sources, and left as they were: {}", names.join(", ")));
         }
         Ok(())
     }
 
-    fn write_page(&self, text: &str) -> Result<()> {
-        Ok(files::write_output_with_access(self.access(), &self.out, text.as_bytes())?)
+    /// The names of the schema files in the output folder, keyed in lower case, since a file system may ignore case.
+    fn existing_schemas(&self) -> Result<BTreeMap<String, String>> {
+        let mut names = BTreeMap::new();
+        for entry in fs::read_dir(&self.out)?.flatten() {
+            if let Ok(name) = entry.file_name().into_string()
+                && name.ends_with(SCHEMA_FILE_SUFFIX)
+            {
+                names.insert(name.to_lowercase(), name);
+            }
+        }
+        Ok(names)
     }
 
     fn access(&self) -> Access {

@@ -1,4 +1,6 @@
-use std::{cmp::Reverse, io::Write, iter, sync::Arc, time::Duration};
+//! `shadowtap search`: prints or counts the stored records that match a query.
+
+use std::{cmp::Reverse, io::Write, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -6,20 +8,24 @@ use foldhash::HashMap;
 use serde_json::json;
 
 use super::{
-    ExitStatus, GlobalArgs,
+    decoder_args::DecoderArgs,
+    exit_status::ExitStatus,
+    global_args::GlobalArgs,
     jq_output::JqOutput,
-    output::{self, BufferedStdout},
-    record_line::RecordLineWriter,
-    report_damage, sessions_named,
+    output::{self, BufferedStdout, TableColumn},
+    record_line::{RecordLineWriter, TimeColumn},
     signals::StopFlag,
+    stored_sessions::{self, report_damage},
 };
 use crate::{
+    log,
     model::{Record, text},
     query::{GroupKey, Query, jq},
     store::{Follower, Merge, MergeEvent, MergeOrder, RecordStream, Session, Snapshot, Store},
 };
 
-const POLL: Duration = Duration::from_millis(100);
+/// How often `--follow` looks for new records and sessions.
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Print the records that match a query, oldest first
 #[derive(Args)]
@@ -65,132 +71,174 @@ pub(super) struct SearchCommand {
     jq: Option<jq::JqFilter>,
 }
 
-/// Words that the shell kept together stay together, unless they are the whole query or read as terms.
-pub(super) fn parse_query(words: &[String]) -> Result<Query> {
-    let is_phrase = |word: &str| {
-        words.len() > 1
-            && word.contains(' ')
-            && word.chars().all(|c| c == ' ' || c.is_alphanumeric())
-            && !word.split(' ').any(|part| ["or", "and", "not"].contains(&part))
-    };
-    let words: Vec<String> =
-        words.iter().map(|word| if is_phrase(word) { format!("\"{word}\"") } else { word.clone() }).collect();
-    Ok(words.join(" ").parse()?)
+/// Parses the arguments of a command as one query. An argument of several plain words, which the user quoted for the
+/// shell, is searched for as a phrase, unless it is the whole query.
+pub(super) fn parse_query(arguments: &[String]) -> Result<Query> {
+    let mut terms = Vec::new();
+    for argument in arguments {
+        if arguments.len() > 1 && is_plain_phrase(argument) {
+            terms.push(format!("\"{argument}\""));
+        } else {
+            terms.push(argument.clone());
+        }
+    }
+    Ok(terms.join(" ").parse()?)
+}
+
+/// Whether `argument` is several words, with no operator or other syntax of the query language.
+fn is_plain_phrase(argument: &str) -> bool {
+    argument.contains(' ')
+        && argument.chars().all(|character| character == ' ' || character.is_alphanumeric())
+        && !argument.split(' ').any(|word| ["or", "and", "not"].contains(&word))
 }
 
 impl SearchCommand {
-    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (store, query, out) = (places.open_store()?, parse_query(&self.query)?, BufferedStdout::new());
-        let lines =
-            RecordLineWriter::new(&out, super::DecoderArgs::without_flags(places).load_games()?, query.clone(), true);
-        let jq = self.jq.as_ref().map(JqOutput::start).transpose()?;
-        let mut printer =
-            MatchPrinter { search: &self, out, lines, matches: 0, counts: HashMap::default(), jq, unopened: 0 };
-        let mut sessions = sessions_named(&store, &self.session)?;
+    pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
+        let store = global.open_store()?;
+        let query = parse_query(&self.query)?;
+        let mut printer = MatchPrinter::new(&self, global, &query)?;
+        let mut sessions = stored_sessions::named_or_all(&store, &self.session)?;
         if !self.session.is_empty() {
-            super::stored_sessions::sort_and_dedup(&mut sessions);
+            stored_sessions::sort_and_dedup(&mut sessions);
         }
-        if sessions.is_empty() && !self.follow {
-            super::output::info(format_args!("no sessions in {}", store.root().display()));
-        }
+
         if self.follow {
             self.follow(&store, sessions, query, &mut printer)?;
-            return printer.finish();
+        } else {
+            self.search_once(&store, sessions, query, &mut printer)?;
         }
-        let mut merge = Merge::<Snapshot>::new(&store, Arc::new(query), self.order());
+        printer.finish()
+    }
+
+    fn search_once(
+        &self,
+        store: &Store,
+        sessions: Vec<Session>,
+        query: Query,
+        printer: &mut MatchPrinter,
+    ) -> Result<()> {
+        if sessions.is_empty() {
+            output::info(format_args!("no sessions in {}", store.root().display()));
+        }
+        let mut merge = Merge::<Snapshot>::new(store, Arc::new(query), self.order());
         merge.add_sessions(sessions);
-        if let Some(last) = self.last {
-            let newest: Vec<Record> = iter::from_fn(|| printer.next_match(&mut merge, drop)).take(last).collect();
-            newest.iter().rev().try_for_each(|record| printer.print(record))?;
+
+        if let Some(count) = self.last {
+            let mut newest_first = Vec::new();
+            while newest_first.len() < count
+                && let Some(record) = printer.next_match(&mut merge, drop)
+            {
+                newest_first.push(record);
+            }
+            for record in newest_first.iter().rev() {
+                printer.print(record)?;
+            }
         } else {
             printer.print_matches(&mut merge, drop)?;
         }
+
         for reader in merge.readers() {
             report_damage(reader);
         }
-        printer.finish()
+        Ok(())
     }
 
     fn order(&self) -> MergeOrder {
         if self.last.is_some() {
             MergeOrder::NewestFirst
         } else if (self.count || self.count_by.is_some()) && self.limit.is_none() {
+            // A count of all matches is the same in any order.
             MergeOrder::BySession
         } else {
             MergeOrder::OldestFirst
         }
     }
 
-    /// Without `--session`, also follows the sessions that start later.
-    fn follow(&self, store: &Store, mut fresh: Vec<Session>, query: Query, printer: &mut MatchPrinter) -> Result<()> {
+    /// Prints matches as they are recorded, until a signal or `--limit` ends it.
+    /// Without `--session`, it also follows the sessions that start later.
+    fn follow(&self, store: &Store, sessions: Vec<Session>, query: Query, printer: &mut MatchPrinter) -> Result<()> {
         let stop = StopFlag::on_signals()?;
         let mut merge = Merge::<Follower>::new(store, Arc::new(query), MergeOrder::OldestFirst);
-        let mut known = Vec::new();
+        let mut known_sessions = sessions.clone();
+        merge.add_sessions(sessions);
         loop {
-            known.extend(fresh.iter().cloned());
-            merge.add_sessions(fresh);
-            let mut live = Vec::new();
+            let mut live_followers = Vec::new();
             printer.print_matches(&mut merge, |follower| {
                 if follower.is_live() {
-                    live.push(follower);
+                    live_followers.push(follower);
                 }
             })?;
             printer.flush()?;
-            if printer.room() == 0 || stop.wait(POLL) {
-                for reader in merge.readers() {
-                    report_damage(reader);
-                }
-                return Ok(());
+            if !printer.wants_more() || stop.wait(FOLLOW_INTERVAL) {
+                break;
             }
-            for mut follower in live {
+
+            for mut follower in live_followers {
                 follower.refresh();
                 merge.resume(follower);
             }
-            fresh = if self.session.is_empty() { store.sessions()? } else { Vec::new() };
-            fresh.retain(|session| !known.iter().any(|other| session.is_same_as(other)));
+            if self.session.is_empty() {
+                let mut new_sessions = store.sessions()?;
+                new_sessions.retain(|session| !known_sessions.iter().any(|known| session.is_same_as(known)));
+                known_sessions.extend_from_slice(&new_sessions);
+                merge.add_sessions(new_sessions);
+            }
         }
+
+        for reader in merge.readers() {
+            report_damage(reader);
+        }
+        Ok(())
     }
 }
 
+/// Prints or counts matching records, in the form that the command's flags ask for.
 struct MatchPrinter<'a> {
     search: &'a SearchCommand,
     out: BufferedStdout,
     lines: RecordLineWriter,
-    matches: usize,
-    counts: HashMap<String, u64>,
     jq: Option<JqOutput>,
-    /// How many sessions could not be opened.
-    unopened: u64,
+    matches: usize,
+    /// For `--count-by`: how many matches have each value.
+    counts: HashMap<String, u64>,
+    unopened_sessions: u64,
 }
 
-impl MatchPrinter<'_> {
-    fn room(&self) -> usize {
-        if self.out.is_closed() {
-            return 0;
-        }
-        self.search.limit.map_or(usize::MAX, |limit| limit - self.matches)
+impl<'a> MatchPrinter<'a> {
+    fn new(search: &'a SearchCommand, global: &GlobalArgs, query: &Query) -> Result<Self> {
+        let out = BufferedStdout::new();
+        let games = DecoderArgs::without_flags(global).load_games()?;
+        let lines = RecordLineWriter::new(&out, games, query.clone(), TimeColumn::DateAndTime);
+        let jq = search.jq.as_ref().map(JqOutput::start).transpose()?;
+        Ok(Self { search, out, lines, jq, matches: 0, counts: HashMap::default(), unopened_sessions: 0 })
     }
 
-    /// Warns of what could not be read on the way. `ended` gets each session's stream after its last record.
-    fn next_match<S: RecordStream>(&mut self, merge: &mut Merge<S>, mut ended: impl FnMut(Box<S>)) -> Option<Record> {
+    /// Returns `false` once `--limit` is reached or the output's pipe is closed.
+    fn wants_more(&self) -> bool {
+        !self.out.is_closed() && self.search.limit.is_none_or(|limit| self.matches < limit)
+    }
+
+    /// Returns the next match, or `None` at the end, and warns of what could not be read on the way.
+    /// `on_end` gets each session's stream after its last record.
+    fn next_match<S: RecordStream>(&mut self, merge: &mut Merge<S>, mut on_end: impl FnMut(Box<S>)) -> Option<Record> {
         loop {
             match merge.next()? {
                 MergeEvent::Record(record) => return Some(record),
                 MergeEvent::Ended(stream) => {
                     report_damage(stream.reader());
-                    ended(stream);
+                    on_end(stream);
                 }
                 MergeEvent::Failed(error) => {
-                    output::warn(format_args!("{error:#}"));
-                    self.unopened += 1;
+                    stored_sessions::report_unopened(&error);
+                    self.unopened_sessions += 1;
                 }
             }
         }
     }
 
-    fn print_matches<S: RecordStream>(&mut self, merge: &mut Merge<S>, mut ended: impl FnMut(Box<S>)) -> Result<()> {
-        while self.room() > 0
-            && let Some(record) = self.next_match(merge, &mut ended)
+    fn print_matches<S: RecordStream>(&mut self, merge: &mut Merge<S>, mut on_end: impl FnMut(Box<S>)) -> Result<()> {
+        while self.wants_more()
+            && let Some(record) = self.next_match(merge, &mut on_end)
         {
             self.print(&record)?;
         }
@@ -199,16 +247,19 @@ impl MatchPrinter<'_> {
 
     fn print(&mut self, record: &Record) -> Result<()> {
         self.matches += 1;
-        if let Some(jq) = &mut self.jq {
-            return jq.push(record, &mut self.out);
+        if self.search.count {
+            return Ok(());
         }
-        match self.search {
-            SearchCommand { count: true, .. } => {}
-            SearchCommand { count_by: Some(column), .. } => {
-                column.values(record).into_iter().for_each(|value| *self.counts.entry(value).or_default() += 1)
+        if let Some(jq) = &mut self.jq {
+            jq.push(record, &mut self.out)?;
+        } else if let Some(key) = &self.search.count_by {
+            for value in key.values(record) {
+                *self.counts.entry(value).or_default() += 1;
             }
-            SearchCommand { json: true, .. } => self.out.record(record)?,
-            _ => self.lines.write(&mut self.out, record)?,
+        } else if self.search.json {
+            self.out.write_record(record)?;
+        } else {
+            self.lines.write(&mut self.out, record)?;
         }
         Ok(())
     }
@@ -220,26 +271,38 @@ impl MatchPrinter<'_> {
         Ok(self.out.flush()?)
     }
 
+    /// Prints the totals of `--count` or `--count-by`. Fails if a session could not be searched, or the filter failed.
     fn finish(mut self) -> Result<ExitStatus> {
         self.flush()?;
-        let mut counts: Vec<(String, u64)> = self.counts.into_iter().collect();
-        counts.sort_by(|one, other| (Reverse(one.1), &one.0).cmp(&(Reverse(other.1), &other.0)));
-        match self.search {
-            SearchCommand { count: true, .. } => writeln!(self.out, "{}", self.matches)?,
-            SearchCommand { json: true, .. } => counts
-                .iter()
-                .try_for_each(|(value, count)| self.out.json(&json!({"value": value, "count": count}).to_string()))?,
-            _ if counts.is_empty() => {}
-            _ => self.out.table(
-                &[">COUNT", "VALUE"],
-                &counts.into_iter().map(|(value, count)| vec![count.to_string(), value]).collect::<Vec<_>>(),
-            )?,
+        if self.search.count {
+            writeln!(self.out, "{}", self.matches)?;
+        } else if !self.counts.is_empty() {
+            self.write_counts()?;
         }
         self.out.flush()?;
-        ensure!(self.unopened == 0, "{} could not be searched", text::pluralize(self.unopened, "session"));
+        log::info!("searched", matches = self.matches);
+
+        let unopened = self.unopened_sessions;
+        ensure!(unopened == 0, "{} could not be searched", text::pluralize(unopened, "session"));
         if let Some(jq) = &self.jq {
-            jq.check()?;
+            jq.ensure_no_failures()?;
         }
         Ok(ExitStatus::success_if(self.matches > 0))
+    }
+
+    /// Writes the values of `--count-by`, the most frequent first.
+    fn write_counts(&mut self) -> Result<()> {
+        let mut counts: Vec<(String, u64)> = self.counts.drain().collect();
+        counts.sort_by(|one, other| (Reverse(one.1), &one.0).cmp(&(Reverse(other.1), &other.0)));
+
+        if self.search.json {
+            for (value, count) in counts {
+                self.out.write_json(&json!({"value": value, "count": count}).to_string())?;
+            }
+        } else {
+            let rows: Vec<_> = counts.into_iter().map(|(value, count)| vec![count.to_string(), value]).collect();
+            self.out.write_table(&[TableColumn::Right("COUNT"), TableColumn::Left("VALUE")], &rows)?;
+        }
+        Ok(())
     }
 }

@@ -1,3 +1,5 @@
+//! `shadowtap serve`: answers live clients with a recording's responses, and records what they do.
+
 use std::{
     net::SocketAddr,
     sync::{Arc, mpsc},
@@ -7,13 +9,12 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{
-    DecoderArgs, ExitStatus, GlobalArgs, ca, live_view::LiveViewArgs, output, replay_source::ReplaySourceArgs,
-    signals::StopFlag,
+    ca, decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs, live_view::LiveViewArgs, output,
+    replay_source::ReplaySourceArgs, signals::StopFlag,
 };
 use crate::{
     ca::LeafCertificates,
-    model::HostPattern,
-    net,
+    log, net,
     proxy::{Proxy, ProxySettings, Route, Scheme, Target},
     replay::{
         Speed,
@@ -22,8 +23,8 @@ use crate::{
     tui::CaptureSetup,
 };
 
-/// How many misses are kept to be told again once the inspector has left the screen.
-const MISSES: usize = 1000;
+/// How many of the server's warnings are kept, to be printed once the inspector has closed.
+const MAX_KEPT_WARNINGS: usize = 1000;
 
 /// Play a recording's server, to any client; it never connects out
 #[derive(Args)]
@@ -49,42 +50,53 @@ pub(super) struct ServeCommand {
     #[command(flatten)]
     decoders: DecoderArgs,
     #[command(flatten)]
-    watch: LiveViewArgs,
+    live_view: LiveViewArgs,
 }
 
 impl ServeCommand {
-    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (store, games) = (places.open_store()?, self.decoders.load_games()?);
-        let (script, _source) = self.recording.script(places, &games)?;
-        let addresses = self.listen.iter().map(SocketAddr::ip).filter(|ip| !ip.is_unspecified());
-        let hosts: Vec<HostPattern> =
-            addresses.map(|ip| HostPattern::Exact(ip.to_string())).chain(games.hosts()).collect();
-        let leaves = LeafCertificates::new(ca::open(places, &hosts)?)?;
+    pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
+        let store = global.open_store()?;
+        let games = self.decoders.load_games()?;
+        let (script, _source) = self.recording.read_script(global, &games)?;
+        let hosts = [ca::own_addresses(self.listen.iter().copied()), games.hosts()].concat();
+        let leaves = LeafCertificates::new(ca::open_or_create(global, &hosts)?)?;
 
-        let [(keep, kept), (show, shown)] = [MISSES; 2].map(mpsc::sync_channel);
-        let has_screen = self.watch.opens_inspector();
+        let (keep, kept_warnings) = mpsc::sync_channel(MAX_KEPT_WARNINGS);
+        let (show, inspector_warnings) = mpsc::sync_channel(MAX_KEPT_WARNINGS);
+        let opens_inspector = self.live_view.opens_inspector();
+        let report_warning = move |warning: String| {
+            log::warning!("the replay server could not follow the recording");
+            if opens_inspector {
+                let _ = keep.try_send(warning.clone());
+                let _ = show.try_send(warning);
+            } else {
+                output::warn(warning);
+            }
+        };
         let options = ServerOptions {
             speed: self.speed.unwrap_or_default(),
             ignore: self.ignore,
             answers_with_nearest: self.nearest,
             waits_for_all_players: false,
             leaves: None,
-            log: Box::new(move |line| match has_screen {
-                true => [&keep, &show].iter().for_each(|misses| drop(misses.try_send(line.clone()))),
-                false => output::warn(line),
-            }),
+            log: Box::new(report_warning),
         };
-        // The proxy in front of it ends TLS and records the session. Its one upstream is this server.
         let server = Server::start(Arc::new(script), options)?;
-        let target =
-            Target { scheme: Scheme::Http, host: server.address().ip().to_string(), port: server.address().port() };
+
+        // A proxy in front of the server terminates TLS and records the session. The server is its only upstream.
+        let address = server.address();
+        let target = Target { scheme: Scheme::Http, host: address.ip().to_string(), port: address.port() };
         let routes = self.listen.iter().map(|&listen| Route { listen, target: target.clone() }).collect();
-        let (settings, stop) = (ProxySettings { routes, ..ProxySettings::default() }, StopFlag::on_signals()?);
-        let proxy = Proxy::start(settings, games.clone(), leaves, || self.watch.create_session(&store, "serve-"))?;
+        let settings = ProxySettings { routes, ..ProxySettings::default() };
+        let stop = StopFlag::on_signals()?;
+        let proxy = Proxy::start(settings, games.clone(), leaves, || self.live_view.create_session(&store, "serve-"))?;
         server.set_public_address(proxy.status().listeners[0]);
-        let answer =
-            self.watch.run(proxy, &store, &games, &stop, CaptureSetup::Serve(self.recording.label()), Some(shown));
-        kept.try_iter().for_each(output::warn);
-        answer
+
+        let setup = CaptureSetup::Serve(self.recording.label());
+        let result = self.live_view.run(proxy, &store, &games, &stop, setup, Some(inspector_warnings));
+        for warning in kept_warnings.try_iter() {
+            output::warn(warning);
+        }
+        result
     }
 }

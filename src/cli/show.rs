@@ -1,16 +1,20 @@
+//! `shadowtap show`: prints one stored record as text, as JSON, or as its raw payload.
+
 use std::io::{self, Write};
 
-use anyhow::{Context, Result};
+use anstyle::Style;
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::{
-    ExitStatus, GlobalArgs,
+    exit_status::ExitStatus,
+    global_args::GlobalArgs,
     output::{self, BOLD, BufferedStdout, DIM, ERROR, WARNING},
-    report_damage,
+    stored_sessions::report_damage,
 };
 use crate::{
     games,
-    model::{Body, Note, Record, RecordId, text},
+    model::{Body, HttpHead, Note, Record, RecordId, text},
     present,
 };
 
@@ -32,36 +36,46 @@ pub(super) struct ShowCommand {
 }
 
 impl ShowCommand {
-    pub(super) fn run(self, places: &GlobalArgs) -> Result<ExitStatus> {
-        let (reader, record) =
-            places.open_store()?.find(self.id)?.with_context(|| format!("there is no record {}", self.id))?;
+    pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
+        let found = global.open_store()?.find(self.id)?;
+        let (reader, record) = found.with_context(|| format!("there is no record {}", self.id))?;
+
         let mut out = BufferedStdout::new();
         if self.raw && out.is_terminal {
-            reader.copy_payload(&record, &mut Escaped(&mut out))?;
-            writeln!(out).and_then(|()| out.flush())?;
+            reader.copy_payload(&record, &mut EscapingWriter(&mut out))?;
+            writeln!(out)?;
+            out.flush()?;
             output::info("(escaped for the terminal; a file or a pipe gets the exact bytes)");
         } else if self.raw {
             reader.copy_payload(&record, &mut out)?;
         } else if self.json {
-            out.record(&record)?;
+            out.write_record(&record)?;
         } else {
-            describe(&mut out, &record)?;
+            write_as_text(&mut out, &record)?;
         }
         out.flush()?;
+
         report_damage(&reader);
         if self.raw {
-            for note in record.notes.iter().filter(|note| note.is_loss()) {
-                anyhow::ensure!(!matches!(note, Note::PayloadMissing(_)), "record {}: {note}", record.id);
-                output::warn(format_args!("record {}: {note}", record.id));
-            }
+            report_lost_bytes(&record)?;
         }
         Ok(ExitStatus::Success)
     }
 }
 
-struct Escaped<'a>(&'a mut BufferedStdout);
+/// Warns if the payload is not all that was on the wire, and fails if it is missing altogether.
+fn report_lost_bytes(record: &Record) -> Result<()> {
+    for note in record.notes.iter().filter(|note| note.is_loss()) {
+        ensure!(!matches!(note, Note::PayloadMissing(_)), "record {}: {note}", record.id);
+        output::warn(format_args!("record {}: {note}", record.id));
+    }
+    Ok(())
+}
 
-impl Write for Escaped<'_> {
+/// Escapes control characters and invalid UTF-8, so that a payload cannot control the terminal.
+struct EscapingWriter<'a>(&'a mut BufferedStdout);
+
+impl Write for EscapingWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         for chunk in bytes.utf8_chunks() {
             write!(self.0, "{}{}", text::printable(chunk.valid()), chunk.invalid().escape_ascii())?;
@@ -74,59 +88,92 @@ impl Write for Escaped<'_> {
     }
 }
 
-fn describe(out: &mut BufferedStdout, record: &Record) -> io::Result<()> {
-    let title =
-        format!("{} {} {} {}", record.id, record.dir.arrow(), record.kind.as_str(), text::printable(&record.name));
+fn write_as_text(out: &mut BufferedStdout, record: &Record) -> io::Result<()> {
+    let name = text::printable(&record.name);
+    let title = format!("{} {} {} {name}", record.id, record.dir.arrow(), record.kind.as_str());
     writeln!(out, "{}", out.paint(BOLD, title))?;
-    let layers: Vec<String> = record.layers.iter().map(ToString::to_string).collect();
-    let took = record.took.map(|took| format!(", after {}", text::format_duration(took))).unwrap_or_default();
-    let facts = [
-        ("session", record.session.as_deref().map(Into::into)),
-        ("time", Some(record.time.to_string())),
-        ("protocol", Some(record.protocol.to_string())),
-        ("event", record.event.clone()),
-        ("conn", Some(format!("{} {}", record.conn, record.host))),
-        ("url", record.http.as_ref().map(|http| http.url.clone())),
-        ("player", record.player.clone()),
-        ("battle", record.battle.clone()),
-        (if record.is_answer() { "answers" } else { "answer" }, record.pair.map(|pair| format!("{pair}{took}"))),
-        ("size", Some(text::format_size(record.size))),
-        ("layers", (!layers.is_empty()).then(|| layers.join(" → "))),
-        ("marked", record.marked.then(|| "yes".into())),
-        ("comment", record.comment.clone()),
-    ];
-    let facts = facts.into_iter().filter_map(|(label, fact)| Some((DIM, label, fact?)));
-    let troubles = record
-        .failure
-        .iter()
-        .map(|failure| (ERROR, "failed", failure.clone()))
-        .chain(record.all_notes().map(|note| (WARNING, "note", note)));
-    for (style, label, fact) in facts.chain(troubles) {
-        writeln!(out, "{} {}", out.paint(style, format_args!("{label:<9}")), text::printable(&fact))?;
-    }
+    write_fields(out, record)?;
+
     if let Some(http) = &record.http {
-        let games = games::builtin();
-        writeln!(out, "\n{}", text::printable(&text::escape_non_utf8(http.start_line())))?;
-        for (name, value) in http.headers().chain(http.trailers()) {
-            let revealed = present::reveal_header(&games, &name, &value).map(|plain| format!("{plain} (revealed)"));
-            writeln!(
-                out,
-                "{}: {}",
-                out.paint(DIM, text::printable(&name)),
-                text::printable(revealed.as_deref().unwrap_or(&value))
-            )?;
-        }
+        write_http_head(out, http)?;
     }
-    match &record.body {
-        Body::Json(json) => {
-            out.lines(&format!("\n{}", json.node().as_str().map_or_else(|| json.pretty(), Into::into)))?
+
+    if let Body::Json(json) = &record.body {
+        match json.node().as_str() {
+            Some(text) => out.write_lines(&format!("\n{text}"))?,
+            None => out.write_lines(&format!("\n{}", json.pretty()))?,
         }
-        _ if record.size > 0 => writeln!(out, "\n`shadowtap show {} --raw` writes its bytes.", record.id)?,
-        _ => {}
+    } else if record.size > 0 {
+        writeln!(out, "\n`shadowtap show {} --raw` writes its bytes.", record.id)?;
     }
+
     if let Some(delivered) = &record.delivered {
         writeln!(out, "\n{}", out.paint(BOLD, "Delivered instead:"))?;
-        out.lines(&delivered.pretty())?;
+        out.write_lines(&delivered.pretty())?;
+    }
+    Ok(())
+}
+
+/// Writes a labelled line for each field that the record has, and for each of its notes.
+fn write_fields(out: &mut BufferedStdout, record: &Record) -> io::Result<()> {
+    let mut write = |style: Style, label: &str, value: &str| {
+        writeln!(out, "{} {}", out.paint(style, format_args!("{label:<9}")), text::printable(value))
+    };
+
+    if let Some(session) = &record.session {
+        write(DIM, "session", session)?;
+    }
+    write(DIM, "time", &record.time.to_string())?;
+    write(DIM, "protocol", &record.protocol.to_string())?;
+    if let Some(event) = &record.event {
+        write(DIM, "event", event)?;
+    }
+    write(DIM, "conn", &format!("{} {}", record.conn, record.host))?;
+    if let Some(http) = &record.http {
+        write(DIM, "url", &http.url)?;
+    }
+    if let Some(player) = &record.player {
+        write(DIM, "player", player)?;
+    }
+    if let Some(battle) = &record.battle {
+        write(DIM, "battle", battle)?;
+    }
+    if let Some(pair) = record.pair {
+        let label = if record.is_answer() { "answers" } else { "answer" };
+        let took = record.took.map(|took| format!(", after {}", text::format_duration(took))).unwrap_or_default();
+        write(DIM, label, &format!("{pair}{took}"))?;
+    }
+    write(DIM, "size", &text::format_size(record.size))?;
+    if !record.layers.is_empty() {
+        let layers: Vec<String> = record.layers.iter().map(ToString::to_string).collect();
+        write(DIM, "layers", &layers.join(" → "))?;
+    }
+    if record.marked {
+        write(DIM, "marked", "yes")?;
+    }
+    if let Some(comment) = &record.comment {
+        write(DIM, "comment", comment)?;
+    }
+
+    if let Some(failure) = &record.failure {
+        write(ERROR, "failed", failure)?;
+    }
+    for note in record.all_notes() {
+        write(WARNING, "note", &note)?;
+    }
+    Ok(())
+}
+
+/// Writes the start line, headers and trailers. A header that a game obfuscates is shown decoded.
+fn write_http_head(out: &mut BufferedStdout, http: &HttpHead) -> io::Result<()> {
+    writeln!(out, "\n{}", text::printable(&text::escape_non_utf8(http.start_line())))?;
+    let games = games::builtin();
+    for (name, value) in http.headers().chain(http.trailers()) {
+        let label = out.paint(DIM, text::printable(&name));
+        match present::reveal_header(&games, &name, &value) {
+            Some(revealed) => writeln!(out, "{label}: {} (revealed)", text::printable(&revealed))?,
+            None => writeln!(out, "{label}: {}", text::printable(&value))?,
+        }
     }
     Ok(())
 }

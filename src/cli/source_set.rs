@@ -1,61 +1,61 @@
-//! Several SOURCEs read together, each record labelled with the SOURCE that it came from.
+//! Reads several SOURCE arguments together, and labels each record with the source that it came from.
 
-use std::sync::Arc;
+use std::{iter, sync::Arc};
 
 use anyhow::Result;
 use indexmap::IndexSet;
 use indicatif::ProgressBar;
 
-use super::{GlobalArgs, output, source::Source};
+use super::{global_args::GlobalArgs, output, source::Source};
 use crate::{decode::Games, model::Record, store::Reader};
 
 /// The progress bar moves once in this many records.
-const STRIDE: usize = 4096;
+const RECORDS_PER_PROGRESS_UPDATE: u64 = 4096;
 
 pub(super) struct SourceSet {
-    all: Vec<LabelledSource>,
+    sources: Vec<LabelledSource>,
     progress: ProgressBar,
 }
 
 struct LabelledSource {
-    /// As the user typed it: two players' files often have one name.
+    /// The argument as the user typed it. A file's name alone would not do: two players' files often have the same.
     label: Arc<str>,
     reader: Reader,
     source: Source,
 }
 
 impl SourceSet {
-    /// One that is named twice is read once.
-    pub(super) fn open(places: &GlobalArgs, games: &Games, names: &[String]) -> Result<Self> {
-        let open = |name: &String| {
-            let source = Source::open(places, games, name)?;
-            Ok(LabelledSource { label: name.as_str().into(), reader: source.reader()?, source })
-        };
-        let all: Vec<LabelledSource> =
-            names.iter().collect::<IndexSet<_>>().into_iter().map(open).collect::<Result<_>>()?;
-        let total = all.iter().map(|recording| recording.reader.totals().records).sum();
-        Ok(Self { all, progress: output::progress("reading", total) })
+    /// Opens each source. One that is named twice is opened once.
+    pub(super) fn open(global: &GlobalArgs, games: &Games, names: &[String]) -> Result<Self> {
+        let mut sources = Vec::new();
+        for name in names.iter().collect::<IndexSet<_>>() {
+            let source = Source::open(global, games, name)?;
+            sources.push(LabelledSource { label: name.as_str().into(), reader: source.reader()?, source });
+        }
+        let total = sources.iter().map(|source| source.reader.totals().records).sum();
+        Ok(Self { sources, progress: output::record_progress("reading", total) })
     }
 
-    /// The records of each in turn.
+    /// An iterator over each source's records.
     pub(super) fn per_source(&self) -> impl Iterator<Item = impl Iterator<Item = Record>> {
-        self.all.iter().map(|recording| {
-            recording.reader.records().zip(1..).map(|(mut record, number): (Record, usize)| {
-                if number.is_multiple_of(STRIDE) {
-                    self.progress.inc(STRIDE as u64);
+        self.sources.iter().map(|source| {
+            source.reader.records().zip(1_u64..).map(|(mut record, number)| {
+                if number.is_multiple_of(RECORDS_PER_PROGRESS_UPDATE) {
+                    self.progress.inc(RECORDS_PER_PROGRESS_UPDATE);
                 }
-                record.session = Some(recording.label.clone());
+                record.session = Some(source.label.clone());
                 record
             })
         })
     }
 
-    /// The records of all, interleaved by time. Each recording keeps its own order.
+    /// The records of all sources, interleaved by time. Each source keeps its own order.
     pub(super) fn merged_by_time(&self) -> impl Iterator<Item = Record> {
         let mut streams: Vec<_> = self.per_source().map(Iterator::peekable).collect();
-        std::iter::from_fn(move || {
-            let times = streams.iter_mut().enumerate().filter_map(|(which, stream)| Some((stream.peek()?.time, which)));
-            let (_, earliest) = times.min()?;
+        iter::from_fn(move || {
+            let next_times =
+                streams.iter_mut().enumerate().filter_map(|(index, stream)| Some((stream.peek()?.time, index)));
+            let (_, earliest) = next_times.min()?;
             streams[earliest].next()
         })
     }
@@ -63,8 +63,8 @@ impl SourceSet {
     /// Ends the progress bar, and fails if any of the sources could not be read whole.
     pub(super) fn finish(&self) -> Result<()> {
         self.progress.finish_and_clear();
-        for recording in &self.all {
-            recording.source.ensure_whole(&recording.reader)?;
+        for labelled in &self.sources {
+            labelled.source.ensure_whole(&labelled.reader)?;
         }
         Ok(())
     }

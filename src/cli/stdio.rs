@@ -1,4 +1,4 @@
-//! Writing to stdout and stderr in such a way that Ctrl-C still ends a command whose output nobody reads.
+//! Writes to stdout and stderr in such a way that Ctrl-C still ends a command whose output nobody reads.
 //!
 //! A write to a full pipe cannot be interrupted. So once a command catches signals, a thread for each stream does the
 //! writing, and the caller stops waiting for it soon after a signal.
@@ -15,11 +15,12 @@ use parking_lot::Mutex;
 use super::signals;
 
 /// How long, in all, the writes to one stream may take after a signal.
-const GRACE: Duration = Duration::from_secs(2);
+const WRITE_TIMEOUT_AFTER_SIGNAL: Duration = Duration::from_secs(2);
 
-const POLL: Duration = Duration::from_millis(100);
+/// How often a caller that waits for a write checks whether a signal has arrived.
+const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
-/// An unbuffered standard stream. A write that is given up fails as one to a closed pipe does.
+/// An unbuffered standard stream. A write that times out after a signal fails with `BrokenPipe`.
 #[derive(Clone, Copy)]
 pub(super) enum Stdio {
     Stdout,
@@ -44,7 +45,8 @@ impl Write for Stdio {
         static WRITERS: [Mutex<Option<WriterThread>>; 2] = [const { Mutex::new(None) }; 2];
         let stream = *self;
         if signals::are_caught() {
-            WRITERS[stream as usize].lock().get_or_insert_with(|| WriterThread::start(stream)).write(bytes)?;
+            let mut writer = WRITERS[stream as usize].lock();
+            writer.get_or_insert_with(|| WriterThread::start(stream)).write(bytes)?;
         } else {
             stream.write_blocking(bytes)?;
         }
@@ -56,10 +58,12 @@ impl Write for Stdio {
     }
 }
 
+/// The handle of the thread that does one stream's blocking writes.
 struct WriterThread {
     requests: Sender<Vec<u8>>,
     results: Receiver<io::Result<()>>,
-    grace_left: Duration,
+    /// What remains of [`WRITE_TIMEOUT_AFTER_SIGNAL`].
+    time_left: Duration,
 }
 
 impl WriterThread {
@@ -71,18 +75,18 @@ impl WriterThread {
                 let _ = report.send(stream.write_blocking(&bytes));
             }
         });
-        Self { requests, results, grace_left: GRACE }
+        Self { requests, results, time_left: WRITE_TIMEOUT_AFTER_SIGNAL }
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if !self.grace_left.is_zero() {
+        if !self.time_left.is_zero() {
             let _ = self.requests.send(bytes.to_vec());
         }
-        while !self.grace_left.is_zero() {
+        while !self.time_left.is_zero() {
             let start = Instant::now();
-            let result = self.results.recv_timeout(POLL);
+            let result = self.results.recv_timeout(SIGNAL_CHECK_INTERVAL);
             if signals::has_arrived() {
-                self.grace_left = self.grace_left.saturating_sub(start.elapsed());
+                self.time_left = self.time_left.saturating_sub(start.elapsed());
             }
             match result {
                 Ok(result) => return result,

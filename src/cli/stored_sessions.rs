@@ -3,10 +3,13 @@
 use anyhow::Result;
 
 use super::output;
-use crate::store::{Reader, Session, Store};
+use crate::{
+    log,
+    store::{Reader, Session, Store},
+};
 
 /// The sessions with these names, or all sessions if there are no names.
-pub(super) fn sessions_named(store: &Store, names: &[String]) -> Result<Vec<Session>> {
+pub(super) fn named_or_all(store: &Store, names: &[String]) -> Result<Vec<Session>> {
     if names.is_empty() {
         return store.sessions();
     }
@@ -26,4 +29,10 @@ pub(super) fn report_damage(reader: &Reader) -> bool {
         output::warn(warning);
     }
     !warnings.is_empty()
+}
+
+/// Warns that a session could not be opened.
+pub(super) fn report_unopened(error: &anyhow::Error) {
+    log::warning!("cannot open a session", io_error = log::io_error_kind(error));
+    output::warn(format_args!("{error:#}"));
 }

@@ -1,8 +1,9 @@
-//! The user that a command works for when it runs with an administrator's rights.
+//! The operating system's user that a command works for when it runs with an administrator's rights.
 //!
 //! Only the hosts file and low ports need those rights. The store and the CA stay those of the user who plays the
 //! game, so that commands find the same sessions with and without them.
 
+mod identity;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -12,10 +13,11 @@ use std::{
     fs,
     io::ErrorKind,
     path::{Path, PathBuf},
-    sync::OnceLock,
 };
 
 use anyhow::{Result, bail};
+use identity::IDENTITY;
+pub(crate) use identity::{Invoker, invoker};
 #[cfg(unix)]
 use unix as platform;
 #[cfg(unix)]
@@ -25,25 +27,8 @@ use windows as platform;
 #[cfg(windows)]
 pub(crate) use windows::as_administrator;
 
-/// The user who ran `sudo` or, on Windows, the desktop's user when the terminal was elevated with another account.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Invoker {
-    pub(crate) name: String,
-    /// A user id in decimal or, on Windows, a security identifier such as `S-1-5-21-…`.
-    pub(crate) id: String,
-}
-
-/// Whose files a command uses, where that is not simply its own account and environment.
-struct Identity {
-    /// `None` if the command stays the administrator's own.
-    invoker: Option<Invoker>,
-    data_folder: PathBuf,
-}
-
-static IDENTITY: OnceLock<Identity> = OnceLock::new();
-
-/// Starts to work for the invoker, if there is one. Call it before any file is made.
-/// `named_folders` are those of `--store` and `--certs`.
+/// Makes the process use the files of the [`Invoker`], if there is one. Call it before any file is made.
+/// `named_folders` are the values of `--store` and `--certs`.
 pub(crate) fn adopt_invoker(named_folders: &[&Path]) -> Result<()> {
     let Some(identity) = platform::assume_identity(named_folders)? else {
         return Ok(());
@@ -55,10 +40,6 @@ pub(crate) fn adopt_invoker(named_folders: &[&Path]) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn invoker() -> Option<&'static Invoker> {
-    IDENTITY.get()?.invoker.as_ref()
-}
-
 /// The folder in which programs keep the user's data.
 pub(crate) fn data_folder() -> Option<PathBuf> {
     match IDENTITY.get() {
@@ -67,7 +48,8 @@ pub(crate) fn data_folder() -> Option<PathBuf> {
     }
 }
 
-/// Version 0.1.0 made folders that only one of the two accounts can open.
+/// Fails, with advice, if the store or the CA cannot be opened. Version 0.1.0 made folders that only one of the two
+/// accounts can open.
 fn check_access(folder: &Path, invoker: &Invoker) -> Result<()> {
     for inner in [folder.join("captures"), folder.join("certs"), folder.join("captures").join("sessions")] {
         if fs::read_dir(&inner).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {

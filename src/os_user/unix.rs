@@ -1,4 +1,4 @@
-//! Under `sudo`, the process takes its user's id, and becomes root again only for single calls.
+//! Under `sudo`, the process takes the id of the user who ran it, and becomes root again only for single calls.
 
 use std::{
     os::unix::fs::MetadataExt,
@@ -9,8 +9,9 @@ use anyhow::{Context, Result};
 use nix::unistd::{self, Uid, User};
 use parking_lot::ReentrantMutex;
 
-use super::{Identity, Invoker};
+use super::identity::{Identity, Invoker, invoker};
 
+/// Switches to the user who ran `sudo`, unless one of `named_folders` is root's. Returns `None` without `sudo`.
 pub(super) fn assume_identity(named_folders: &[&Path]) -> Result<Option<Identity>> {
     if !is_root() {
         return Ok(None);
@@ -18,11 +19,14 @@ pub(super) fn assume_identity(named_folders: &[&Path]) -> Result<Option<Identity
     let Some(user) = sudo_user() else {
         return Ok(None);
     };
+
     if named_folders.iter().any(|folder| belongs_to_root(folder)) {
         // sudo may have kept the user's HOME, and root's files do not belong there.
         let root = User::from_uid(Uid::from_raw(0))?.context("root has no home folder")?;
         return Ok(Some(Identity { invoker: None, data_folder: data_folder_in(&root.dir) }));
     }
+
+    // The environment names the user's own data folder only if sudo has kept it.
     let kept_data_folder = dirs::data_local_dir().filter(|folder| owner(folder) == Some(user.uid));
     let data_folder = kept_data_folder.unwrap_or_else(|| data_folder_in(&user.dir));
     switch_to(&user).with_context(|| format!("cannot work as {}, who ran sudo", user.name))?;
@@ -64,7 +68,7 @@ pub(crate) fn is_root() -> bool {
 /// Runs `call` as root if the process was started as root. All threads are root meanwhile, so keep it short.
 pub(crate) fn as_administrator<T>(call: impl FnOnce() -> T) -> T {
     static SWITCHING: ReentrantMutex<()> = ReentrantMutex::new(());
-    if super::invoker().is_none() {
+    if invoker().is_none() {
         return call();
     }
     let _switching = SWITCHING.lock();
@@ -76,6 +80,7 @@ pub(crate) fn as_administrator<T>(call: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Tells the user how to get access to a `folder` that root made.
 pub(super) fn access_advice(folder: &Path, invoker: &Invoker) -> String {
     format!("To take back what root made there, run: sudo chown -R {} \"{}\"", invoker.name, folder.display())
 }

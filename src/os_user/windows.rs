@@ -1,12 +1,14 @@
-//! A standard user elevates a terminal with an administrator's account, which has a profile of its own.
+//! Finds the desktop's user on Windows. A standard user elevates a terminal with an administrator's account, which
+//! has a profile and a data folder of its own.
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use winsafe::{HACCESSTOKEN, HKEY, HPROCESS, HWND, RegistryValue, TokenInfo, co};
 
-use super::{Identity, Invoker};
+use super::identity::{Identity, Invoker};
 
+/// Returns the desktop's user and their data folder, or `None` unless another account elevated this process.
 pub(super) fn assume_identity(_named_folders: &[&Path]) -> Result<Option<Identity>> {
     let Some(id) = other_desktop_user() else {
         return Ok(None);
@@ -28,7 +30,7 @@ fn other_desktop_user() -> Option<String> {
     let shell_token = shell.OpenProcessToken(co::TOKEN::QUERY).ok()?;
     let desktop_user = user_of(&shell_token)?;
     let own_user = user_of(&own_token)?;
-    (desktop_user != own_user).then_some(desktop_user)
+    if desktop_user == own_user { None } else { Some(desktop_user) }
 }
 
 fn is_elevated(token: &HACCESSTOKEN) -> bool {
@@ -54,11 +56,12 @@ fn logon_variable(user_id: &str, name: &str) -> Option<String> {
     }
 }
 
-/// An elevated process keeps its rights throughout.
+/// Runs `call`. Unlike on Unix, an elevated process keeps its rights throughout, so there is nothing to switch.
 pub(crate) fn as_administrator<T>(call: impl FnOnce() -> T) -> T {
     call()
 }
 
+/// Tells the user how to let administrators into a `folder` that only the user can open.
 pub(super) fn access_advice(folder: &Path, invoker: &Invoker) -> String {
     format!(
         "To let administrators in, run this as {} in an ordinary terminal: icacls \"{}\" /T /grant \"*S-1-5-32-544:(OI)(CI)F\" \"*S-1-5-32-544:F\"",

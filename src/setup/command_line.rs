@@ -1,4 +1,4 @@
-//! Commands to run, or to show so that they can be pasted.
+//! External commands, to be run or to be shown to the user in a form that can be pasted into a shell.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -9,46 +9,21 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 
-/// Opens a shell in which `--redirect` works. sudo's own `PATH` would lack `~/.cargo/bin`.
+/// The command that opens a shell with the rights for `--redirect`. sudo's own `PATH` would lack `~/.cargo/bin`.
 pub(super) const ADMINISTRATORS_SHELL: &str =
     if cfg!(windows) { "Start-Process powershell -Verb RunAs" } else { "sudo env \"PATH=$PATH\" bash" };
 
-/// Those of a `capture`, each by its long name and with its value if it takes one.
-pub struct CaptureFlags(pub Vec<(String, Option<OsString>)>);
-
-impl CaptureFlags {
-    /// That capture, with one flag given these values in place of its own.
-    pub(super) fn command_with_values(
-        &self,
-        name: &str,
-        values: impl IntoIterator<Item = impl Into<OsString>>,
-    ) -> CommandLine {
-        self.replacing(name, values.into_iter().map(|value| Some(value.into())))
-    }
-
-    /// That capture, with a flag that takes no value.
-    pub(super) fn command_with_switch(&self, name: &str) -> CommandLine {
-        self.replacing(name, std::iter::once(None))
-    }
-
-    fn replacing(&self, name: &str, values: impl Iterator<Item = Option<OsString>>) -> CommandLine {
-        let kept = self.0.iter().filter(|(given, _)| given != name).cloned();
-        kept.chain(values.map(|value| (name.into(), value)))
-            .fold(CommandLine::new("shadowtap capture"), |command, (name, value)| {
-                value.iter().fold(command.arg(format!("--{name}")), CommandLine::arg)
-            })
-    }
-}
-
+/// A program and its arguments. It displays with the quoting of this system's usual shell.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CommandLine(Vec<OsString>);
 
 impl CommandLine {
-    /// `words` is split at spaces, so a path goes in [`Self::arg`].
+    /// Makes a command of `words`, which are split at spaces. Add a path with [`Self::arg`].
     pub fn new(words: &str) -> Self {
         Self::default().words(words)
     }
 
+    /// Picks the command for the operating system that shadowtap runs on.
     pub(super) fn for_this_os(windows: &str, macos: &str, linux: &str) -> Self {
         Self::new(match std::env::consts::OS {
             "windows" => windows,
@@ -57,8 +32,10 @@ impl CommandLine {
         })
     }
 
-    pub fn words(self, words: &str) -> Self {
-        words.split(' ').fold(self, Self::arg)
+    /// Adds `words`, which are split at spaces.
+    pub fn words(mut self, words: &str) -> Self {
+        self.0.extend(words.split(' ').map(OsString::from));
+        self
     }
 
     pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
@@ -68,30 +45,35 @@ impl CommandLine {
 
     /// Adds `flag` only if it has a value.
     pub fn option(self, flag: &str, value: Option<impl AsRef<OsStr>>) -> Self {
-        value.into_iter().fold(self, |command, value| command.arg(flag).arg(value))
+        match value {
+            Some(value) => self.arg(flag).arg(value),
+            None => self,
+        }
     }
 
-    /// Behind `sudo`, where that is how this user gets an administrator's rights.
+    /// Puts `sudo` before the command, if that is how this user gets an administrator's rights.
     pub(super) fn elevated(mut self) -> Self {
         if needs_sudo() {
             // sudo has a PATH of its own, without ~/.cargo/bin.
-            if let Some(own) = std::env::current_exe().ok().filter(|_| self.0[0] == "shadowtap") {
-                self.0[0] = own.into();
+            if self.0[0] == "shadowtap"
+                && let Ok(program) = std::env::current_exe()
+            {
+                self.0[0] = program.into();
             }
             self.0.insert(0, "sudo".into());
         }
         self
     }
 
-    /// What it prints is shown only if it fails.
+    /// Runs the command and waits for it. Its output is shown only in the error, if it fails.
     pub(super) fn run(&self) -> Result<()> {
         let output = Command::new(&self.0[0]).args(&self.0[1..]).output();
         let output = output.map_err(|error| match error.kind() {
             ErrorKind::NotFound => anyhow!("cannot run `{self}`: there is no {} on the PATH", self.0[0].display()),
             _ => anyhow!("cannot run `{self}`: {error}"),
         })?;
-        let said = [output.stdout, output.stderr].concat();
-        ensure!(output.status.success(), "`{self}` failed: {}", String::from_utf8_lossy(&said).trim());
+        let printed = [output.stdout, output.stderr].concat();
+        ensure!(output.status.success(), "`{self}` failed: {}", String::from_utf8_lossy(&printed).trim());
         Ok(())
     }
 }
@@ -122,7 +104,7 @@ fn quote_for_bash(word: &str) -> String {
     if needs_no_quotes(word) { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-/// In double quotes where they are safe, because cmd.exe understands those too.
+/// Quotes a word for PowerShell, in double quotes where those are safe, because cmd.exe understands them too.
 fn quote_for_powershell(word: &str) -> String {
     if needs_no_quotes(word) {
         return word.into();
@@ -130,8 +112,16 @@ fn quote_for_powershell(word: &str) -> String {
     if !word.contains(['$', '`', '"', '“', '”', '„']) && !word.ends_with('\\') {
         return format!("\"{word}\"");
     }
-    let doubled = |c| std::iter::repeat_n(c, if "'‘’‚‛".contains(c) { 2 } else { 1 });
-    format!("'{}'", word.chars().flat_map(doubled).collect::<String>())
+
+    // PowerShell takes typographic quotes for single quotes too. Each is escaped by doubling it.
+    let mut escaped = String::new();
+    for character in word.chars() {
+        escaped.push(character);
+        if "'‘’‚‛".contains(character) {
+            escaped.push(character);
+        }
+    }
+    format!("'{escaped}'")
 }
 
 #[cfg(test)]

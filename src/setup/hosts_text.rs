@@ -1,25 +1,32 @@
-//! A hosts file's bytes. Lines come and go in the file's own encoding, and no other byte is ever decoded and
-//! encoded again.
+//! Parses and edits the content of a hosts file.
+//!
+//! Lines are added and removed in the file's own encoding. No other byte is ever decoded and encoded again.
 
 use std::net::IpAddr;
 
-/// Ends each of our lines, before its owner's number. A mark a line survives other programs' edits; a block may not.
+/// The comment that ends each of shadowtap's lines, before the lease's id. Marking each line survives other programs'
+/// edits, which a marked block may not.
 const LEASE_MARKER: &str = "# added by shadowtap, lease ";
 
-/// Which capture added a line.
+/// The first of a lease's lines. It is a comment because resolvers skip a line that starts with a byte order mark.
+const LEASE_HEADING: &str = "# For as long as a capture runs. After a crash: shadowtap doctor --fix";
+
+/// The number that tells which capture added a line.
 pub(super) type LeaseId = u16;
 
+/// One name that a hosts file maps to an address.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct HostsEntry {
     pub(super) address: IpAddr,
-    /// In lower case.
+    /// The host name, in lower case.
     pub(super) name: String,
+    /// `None` for an entry that shadowtap did not add.
     pub(super) lease: Option<LeaseId>,
 }
 
 #[derive(Clone, Copy)]
 enum HostsEncoding {
-    /// UTF-8, Shift JIS, or whatever else holds ASCII as it is.
+    /// UTF-8, Shift JIS, or any other encoding in which ASCII is unchanged.
     AsciiCompatible,
     Utf16Le,
     Utf16Be,
@@ -34,22 +41,30 @@ impl HostsEncoding {
         }
     }
 
-    /// Only ASCII has a meaning in this file.
+    /// Decodes the ASCII in `bytes`. Other characters come out wrong, which is harmless: they mean nothing in this file.
     fn decode(self, bytes: &[u8]) -> String {
-        let character = |unit: &[u8]| match (self, unit) {
+        let decode_unit = |unit: &[u8]| match (self, unit) {
             (Self::AsciiCompatible, &[byte]) | (Self::Utf16Le, &[byte, 0]) | (Self::Utf16Be, &[0, byte]) => {
                 char::from(byte)
             }
             _ => char::REPLACEMENT_CHARACTER,
         };
-        bytes.chunks(self.encode(" ").len()).map(character).collect()
+        bytes.chunks(self.unit_bytes()).map(decode_unit).collect()
+    }
+
+    fn unit_bytes(self) -> usize {
+        match self {
+            Self::AsciiCompatible => 1,
+            Self::Utf16Le | Self::Utf16Be => 2,
+        }
     }
 }
 
+/// The content of a hosts file, split into lines.
 pub(super) struct HostsText {
     byte_order_mark: &'static [u8],
     encoding: HostsEncoding,
-    /// Each with its ending.
+    /// The bytes of each line, with its line ending.
     lines: Vec<Vec<u8>>,
 }
 
@@ -62,66 +77,90 @@ impl HostsText {
             _ => (b"", HostsEncoding::AsciiCompatible),
         };
         let newline = encoding.encode("\n");
-        let units: Vec<&[u8]> = bytes[byte_order_mark.len()..].chunks(newline.len()).collect();
+        let units: Vec<&[u8]> = bytes[byte_order_mark.len()..].chunks(encoding.unit_bytes()).collect();
         let lines = units.split_inclusive(|&unit| unit == newline).map(<[_]>::concat).collect();
         Self { byte_order_mark, encoding, lines }
     }
 
-    /// With blank lines after it, if it is shorter than `length`.
-    pub(super) fn to_padded_bytes(&self, length: usize) -> Vec<u8> {
-        let mut bytes = [self.byte_order_mark, &self.lines.concat()].concat();
-        let missing = length.saturating_sub(bytes.len());
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        [self.byte_order_mark, &self.lines.concat()].concat()
+    }
+
+    /// The file's bytes, followed by enough blank lines to make at least `min_length`.
+    pub(super) fn to_padded_bytes(&self, min_length: usize) -> Vec<u8> {
+        let mut bytes = self.to_bytes();
+        let missing = min_length.saturating_sub(bytes.len());
         bytes.extend(self.encoding.encode("\n").into_iter().cycle().take(missing));
         bytes
     }
 
     pub(super) fn entries(&self) -> Vec<HostsEntry> {
+        let text: String = self.decoded_lines().collect();
         let mut entries = Vec::new();
-        for line in self.decoded_lines().collect::<String>().split(['\r', '\n']) {
-            let mut words = line.split('#').next().unwrap_or_default().split_ascii_whitespace();
-            if let Some(Ok(address)) = words.next().map(str::parse::<IpAddr>) {
-                let (address, owner) = (address.to_canonical(), owner(line));
-                let names = words.map(|name| name.trim_end_matches('.').to_ascii_lowercase());
-                entries.extend(names.map(|name| HostsEntry { address, name, lease: owner }));
+        for line in text.split(['\r', '\n']) {
+            let before_comment = line.split('#').next().unwrap_or_default();
+            let mut words = before_comment.split_ascii_whitespace();
+            let Some(Ok(address)) = words.next().map(str::parse::<IpAddr>) else {
+                continue;
+            };
+            for name in words {
+                let name = name.trim_end_matches('.').to_ascii_lowercase();
+                entries.push(HostsEntry { address: address.to_canonical(), name, lease: parse_lease(line) });
             }
         }
         entries
     }
 
+    /// The id of each lease that has lines in the file, sorted.
     pub(super) fn leases(&self) -> Vec<LeaseId> {
-        let mut owners: Vec<LeaseId> = self.decoded_lines().filter_map(|line| owner(&line)).collect();
-        owners.sort_unstable();
-        owners.dedup();
-        owners
+        let mut leases: Vec<LeaseId> = self.decoded_lines().filter_map(|line| parse_lease(&line)).collect();
+        leases.sort_unstable();
+        leases.dedup();
+        leases
     }
 
-    /// At the top, where they go before any other entry for these names, and need no newline at the file's end.
-    pub(super) fn add(&mut self, owner: LeaseId, addresses: &[IpAddr], names: &[String]) {
-        let has_crlf =
-            self.decoded_lines().find(|line| line.ends_with('\n')).map_or(cfg!(windows), |line| line.ends_with("\r\n"));
-        let ending = if has_crlf { "\r\n" } else { "\n" };
-        // A comment comes first, because resolvers skip a line that starts with a byte order mark.
-        let heading = "# For as long as a capture runs. After a crash: shadowtap doctor --fix".to_owned();
-        let entries = names.iter().flat_map(|name| addresses.iter().map(move |address| format!("{address} {name}")));
-        let lines = std::iter::once(heading).chain(entries);
-        self.lines
-            .splice(..0, lines.map(|line| self.encoding.encode(&format!("{line} {LEASE_MARKER}{owner}{ending}"))));
+    /// Adds a line for each name and address at the top of the file. There they take precedence over other entries for
+    /// those names, and do not depend on the file's ending with a newline.
+    pub(super) fn add(&mut self, lease: LeaseId, addresses: &[IpAddr], names: &[String]) {
+        let ending = self.line_ending();
+        let encode_line = |line: &str| self.encoding.encode(&format!("{line} {LEASE_MARKER}{lease}{ending}"));
+
+        let mut new_lines = vec![encode_line(LEASE_HEADING)];
+        for name in names {
+            for address in addresses {
+                new_lines.push(encode_line(&format!("{address} {name}")));
+            }
+        }
+        self.lines.splice(..0, new_lines);
     }
 
-    pub(super) fn remove(&mut self, owners: &[LeaseId]) {
-        self.lines.retain(|line| !owner(&self.encoding.decode(line)).is_some_and(|owner| owners.contains(&owner)));
+    /// Removes the lines of these leases.
+    pub(super) fn remove(&mut self, leases: &[LeaseId]) {
+        self.lines.retain(|line| parse_lease(&self.encoding.decode(line)).is_none_or(|lease| !leases.contains(&lease)));
     }
 
-    /// Whether that owner's lines are all there, with no other program's entry for the same name above them.
-    pub(super) fn is_in_effect(&self, owner: LeaseId, addresses: &[IpAddr], names: &[String]) -> bool {
+    /// Whether a lease's lines are all there, with no other program's entry for the same name above them.
+    pub(super) fn is_in_effect(&self, lease: LeaseId, addresses: &[IpAddr], names: &[String]) -> bool {
         let entries = self.entries();
-        names.iter().all(|name| {
+        for name in names {
             let for_name = entries.iter().filter(|entry| entry.name == *name);
-            let leading: Vec<&HostsEntry> = for_name.take_while(|entry| entry.lease.is_some()).collect();
-            addresses
-                .iter()
-                .all(|&address| leading.iter().any(|entry| entry.lease == Some(owner) && entry.address == address))
-        })
+            let above_others: Vec<&HostsEntry> = for_name.take_while(|entry| entry.lease.is_some()).collect();
+            for &address in addresses {
+                if !above_others.iter().any(|entry| entry.lease == Some(lease) && entry.address == address) {
+                    return false;
+                }
+            }
+        }
+        true
+    }
+
+    /// The ending of the file's first line, or else this system's usual one.
+    fn line_ending(&self) -> &'static str {
+        let is_crlf = match self.decoded_lines().find(|line| line.ends_with('\n')) {
+            Some(line) => line.ends_with("\r\n"),
+            None => cfg!(windows),
+        };
+        if is_crlf { "\r\n" } else { "\n" }
     }
 
     fn decoded_lines(&self) -> impl Iterator<Item = String> {
@@ -129,8 +168,10 @@ impl HostsText {
     }
 }
 
-fn owner(line: &str) -> Option<LeaseId> {
-    line.trim_end().rsplit_once(LEASE_MARKER)?.1.parse().ok()
+/// The id of the lease that a line belongs to. `None` for a line that shadowtap did not add.
+fn parse_lease(line: &str) -> Option<LeaseId> {
+    let (_, id) = line.trim_end().rsplit_once(LEASE_MARKER)?;
+    id.parse().ok()
 }
 
 #[cfg(test)]
@@ -140,10 +181,10 @@ mod tests {
     use super::*;
     use crate::testing::seeded;
 
-    fn with_ours(original: &[u8], owner: LeaseId) -> Vec<u8> {
+    fn with_ours(original: &[u8], lease: LeaseId) -> Vec<u8> {
         let mut text = HostsText::parse(original);
-        text.add(owner, &[[127, 0, 0, 1].into()], &["game.test".into()]);
-        text.to_padded_bytes(0)
+        text.add(lease, &[[127, 0, 0, 1].into()], &["game.test".into()]);
+        text.to_bytes()
     }
 
     proptest! {
@@ -158,9 +199,9 @@ mod tests {
             let mut text = HostsText::parse(&with_ours(&with_ours(&original, 1), 2));
             prop_assert_eq!(text.leases(), [1, 2]);
             text.remove(&[1]);
-            prop_assert_eq!(text.to_padded_bytes(0), with_ours(&original, 2));
+            prop_assert_eq!(text.to_bytes(), with_ours(&original, 2));
             text.remove(&[2]);
-            prop_assert_eq!(text.to_padded_bytes(0), original);
+            prop_assert_eq!(text.to_bytes(), original);
         }
     }
 
@@ -169,11 +210,8 @@ mod tests {
         let text = "\u{feff}::ffff:192.0.2.7\tGame.Test. cdn.test # 上 shadowtap 5\r\n\r\n#192.0.2.8 game.test";
         let utf16 = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
         for bytes in [text.as_bytes().to_vec(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
-            let entry = |address: [u8; 4], name: &str, owner| HostsEntry {
-                address: address.into(),
-                name: name.into(),
-                lease: owner,
-            };
+            let entry =
+                |address: [u8; 4], name: &str, lease| HostsEntry { address: address.into(), name: name.into(), lease };
             let text = HostsText::parse(&with_ours(&bytes, 9));
             let theirs = |name| entry([192, 0, 2, 7], name, None);
             assert_eq!(

@@ -1,13 +1,13 @@
-//! Following other programs' changes to the hosts file while a capture runs.
+//! Follows other programs' changes to the hosts file while a capture runs.
 //!
 //! A launcher such as OpenVerse's adds its entries just before it starts the game, and later copies a backup over the
-//! whole file. The first says where the server is. The second may take the capture's lines away.
+//! whole file. The entries say where the server is. The backup may remove the capture's lines.
 
 use std::{
     fmt, fs,
     sync::{
         Arc,
-        mpsc::{self, RecvTimeoutError, Sender},
+        mpsc::{self, Receiver, RecvTimeoutError, Sender},
     },
     thread::{self, JoinHandle},
     time::{Duration, Instant, SystemTime},
@@ -16,15 +16,23 @@ use std::{
 use anyhow::{Result, ensure};
 
 use super::{HostsLease, Redirect};
-use crate::net::{ResolveOverride, Resolver};
+use crate::{
+    log,
+    net::{ResolveOverride, Resolver},
+};
 
+/// How often the file's size and modification time are looked at.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// How long to wait after a change could not be handled.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
-/// A program that guards the file undoes every change at once, and is not fought without end.
+/// How often the lines are put back within [`REWRITE_PERIOD`]. A program that guards the file undoes every change at
+/// once, so without a limit the two would never stop.
 const MAX_REWRITES: usize = 5;
 const REWRITE_PERIOD: Duration = Duration::from_secs(60);
 
+/// Something that happened to the hosts file, which the user is told about.
 pub enum HostsEvent {
     /// Another program's entry says where this server is.
     Upstream(ResolveOverride),
@@ -53,38 +61,24 @@ impl fmt::Display for HostsEvent {
     }
 }
 
-/// Watches until it is dropped.
+/// The thread that watches the hosts file. Dropping this stops it.
 pub struct HostsWatcher {
     stop: Sender<()>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl HostsWatcher {
-    /// New upstreams are set in `resolver`, except for names that the overrides in `given` have.
+    /// Starts watching. Upstreams that appear in the file are set in `resolver`, except for names in `user_overrides`.
     pub fn start(
         redirect: Redirect,
         lease: Arc<HostsLease>,
-        given: Vec<ResolveOverride>,
+        user_overrides: Vec<ResolveOverride>,
         resolver: Arc<Resolver>,
         report: impl Fn(HostsEvent) + Send + 'static,
     ) -> Self {
         let (stop, stopped) = mpsc::channel();
-        let mut state = WatcherState { redirect, lease, given, resolver, rewrites: Vec::new(), has_failed: false };
-        let thread = thread::spawn(move || {
-            let mut previous = state.version();
-            let mut handled = None;
-            while stopped.recv_timeout(if state.has_failed { RETRY_INTERVAL } else { POLL_INTERVAL })
-                == Err(RecvTimeoutError::Timeout)
-            {
-                let current = state.version();
-                // A file that is still changing may be half written.
-                if current == previous && (handled != Some(current) || state.has_failed) {
-                    state.handle_change(&report);
-                    handled = Some(current);
-                }
-                previous = current;
-            }
-        });
+        let state = WatcherState { redirect, lease, user_overrides, resolver, rewrites: Vec::new(), has_failed: false };
+        let thread = thread::spawn(move || state.run(&stopped, &report));
         Self { stop, thread: Some(thread) }
     }
 }
@@ -101,7 +95,7 @@ impl Drop for HostsWatcher {
 struct WatcherState {
     redirect: Redirect,
     lease: Arc<HostsLease>,
-    given: Vec<ResolveOverride>,
+    user_overrides: Vec<ResolveOverride>,
     resolver: Arc<Resolver>,
     /// When the lines were put back, within the last [`REWRITE_PERIOD`].
     rewrites: Vec<Instant>,
@@ -109,33 +103,58 @@ struct WatcherState {
 }
 
 impl WatcherState {
-    /// Changes when the file does. The file is not opened, which on Windows could fail another program's write.
+    /// Handles each change to the file, until a message arrives on `stop`.
+    fn run(mut self, stop: &Receiver<()>, report: &impl Fn(HostsEvent)) {
+        let mut previous = self.version();
+        let mut handled = None;
+        loop {
+            let interval = if self.has_failed { RETRY_INTERVAL } else { POLL_INTERVAL };
+            if stop.recv_timeout(interval) != Err(RecvTimeoutError::Timeout) {
+                return;
+            }
+
+            let current = self.version();
+            // A file that is still changing may be half written.
+            if current == previous && (handled != Some(current) || self.has_failed) {
+                self.handle_change(report);
+                handled = Some(current);
+            }
+            previous = current;
+        }
+    }
+
+    /// The file's modification time and size, which change when it does. The file is not opened, since on Windows that
+    /// could fail another program's write.
     fn version(&self) -> Option<(SystemTime, u64)> {
         let metadata = fs::metadata(self.redirect.hosts.path()).ok()?;
         Some((metadata.modified().ok()?, metadata.len()))
     }
 
     fn handle_change(&mut self, report: &impl Fn(HostsEvent)) {
-        let result = self.update_upstreams(report).and_then(|()| self.keep_lines(report));
+        let result = self.update_upstreams(report).and_then(|()| self.restore_lines(report));
         let had_failed = std::mem::replace(&mut self.has_failed, result.is_err());
         if let Err(error) = result
             && !had_failed
         {
+            log::warning!("cannot keep the redirect in the hosts file", io_error = log::io_error_kind(&error));
             report(HostsEvent::Failed(error));
         }
     }
 
-    /// An entry that has gone stays in force: DNS would send the game's requests to a server that the user never chose.
+    /// Sets the upstreams that other programs' entries give. An entry that has been removed stays in force, because DNS
+    /// would send the game's requests to a server that the user never chose.
     fn update_upstreams(&self, report: &impl Fn(HostsEvent)) -> Result<()> {
-        for server in self.redirect.upstream_overrides_except(&self.given)? {
+        for server in self.redirect.upstream_overrides_except(&self.user_overrides)? {
             if self.resolver.set_override(server.clone()) {
+                log::info!("the hosts file gave a new upstream");
                 report(HostsEvent::Upstream(server));
             }
         }
         Ok(())
     }
 
-    fn keep_lines(&mut self, report: &impl Fn(HostsEvent)) -> Result<()> {
+    /// Puts the capture's lines back if they were removed or overridden.
+    fn restore_lines(&mut self, report: &impl Fn(HostsEvent)) -> Result<()> {
         if self.lease.is_in_effect()? {
             return Ok(());
         }
@@ -146,6 +165,7 @@ impl WatcherState {
         );
         self.lease.write_lines()?;
         self.rewrites.push(Instant::now());
+        log::warning!("put the capture's lines back in the hosts file");
         report(HostsEvent::Rewritten);
         Ok(())
     }

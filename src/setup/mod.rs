@@ -1,7 +1,8 @@
-//! The machine around the proxy: its hosts file, trust store and ports, and what is wrong with them.
+//! Sets up the machine around the proxy (its hosts file, trust store and ports), and diagnoses that setup.
 
+mod capture_flags;
 mod command_line;
-mod doctor;
+pub mod doctor;
 mod hosts_file;
 mod hosts_text;
 mod hosts_watcher;
@@ -10,9 +11,9 @@ mod redirect;
 mod system_roots;
 mod trust_store;
 
-pub use command_line::{CaptureFlags, CommandLine};
-pub use doctor::{CheckState, Doctor, DoctorCheck};
+pub use capture_flags::{CaptureFlags, Flag};
+pub use command_line::CommandLine;
 pub use hosts_file::{HostsFile, HostsLease};
 pub use hosts_watcher::{HostsEvent, HostsWatcher};
-pub use redirect::Redirect;
+pub use redirect::{Redirect, listen_addresses};
 pub use trust_store::{TrustStep, TrustStore};

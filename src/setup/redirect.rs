@@ -1,10 +1,10 @@
-//! Sending the game to the proxy by way of the hosts file.
+//! Points the game's hosts at the proxy through the hosts file, and works out the listeners and upstreams for that.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
-use super::{HostsFile, HostsLease, command_line::ADMINISTRATORS_SHELL, hosts_text::HostsEntry, ports};
+use super::{HostsFile, HostsLease, command_line::ADMINISTRATORS_SHELL, ports};
 use crate::{
     model::{Authority, HostPattern},
     net::ResolveOverride,
@@ -13,9 +13,10 @@ use crate::{
 
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
-/// Still reaches a server on this machine that listens on all addresses, once the usual two are ours.
+/// Once the proxy has both [`LOOPBACK`] addresses, this one still reaches a local server that listens on all addresses.
 const OTHER_LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 2));
 
+/// A planned redirect: which names go to the proxy, through which hosts file, and on which ports.
 #[derive(Clone, Debug)]
 pub struct Redirect {
     pub hosts: HostsFile,
@@ -24,14 +25,16 @@ pub struct Redirect {
 }
 
 impl Redirect {
-    /// A hosts file has no wildcards, and only names.
+    /// Wildcards, addresses and names of loopback are left out of `patterns`, since a hosts file cannot redirect them.
     pub fn new(hosts: HostsFile, patterns: &[HostPattern], ports: Vec<u16>) -> Self {
         let mut names = Vec::new();
         for pattern in patterns {
             let authority = Authority::new(pattern.base(), None);
             let is_name =
                 matches!(pattern, HostPattern::Exact(_)) && authority.ip().is_none() && !authority.is_loopback();
-            names.extend((is_name && !names.contains(&authority.host)).then_some(authority.host));
+            if is_name && !names.contains(&authority.host) {
+                names.push(authority.host);
+            }
         }
         Self { hosts, names, ports }
     }
@@ -40,61 +43,75 @@ impl Redirect {
         &self.names
     }
 
-    /// Adds a listener for each port on both loopbacks, unless one covers it. A route for one serves the other too.
+    /// Adds a listener for each port on IPv4 and IPv6 loopback, unless `settings` has one that covers it.
+    /// A route on one of the two is copied to the other.
     pub fn add_listeners(&self, settings: &mut ProxySettings) {
-        for ip in LOOPBACK.into_iter().filter(|&ip| UdpSocket::bind((ip, 0)).is_ok()) {
-            for listen in self.ports.iter().map(|&port| SocketAddr::new(ip, port)) {
-                let is_twin = |own: &SocketAddr| {
-                    own.port() == listen.port() && (LOOPBACK.contains(&own.ip()) || own.ip().is_unspecified())
-                };
-                if listen_addresses(settings).any(|own| is_twin(&own) && own.is_ipv4() == ip.is_ipv4()) {
-                    continue;
-                }
-                match settings.routes.iter().find(|route| is_twin(&route.listen)) {
-                    Some(route) => settings.routes.push(Route { listen, ..route.clone() }),
-                    None => settings.listen.push(listen),
+        for ip in LOOPBACK {
+            let is_available = UdpSocket::bind((ip, 0)).is_ok();
+            if is_available {
+                for &port in &self.ports {
+                    add_listener(settings, SocketAddr::new(ip, port));
                 }
             }
         }
     }
 
-    /// Where other entries, such as OpenVerse's, send these names: that is where the game was going.
+    /// Where other programs' entries, such as OpenVerse's, send the redirected names. The game was going there, so
+    /// those are the upstreams.
     pub(super) fn upstream_overrides(&self) -> Result<Vec<ResolveOverride>> {
         let entries = self.hosts.entries()?;
-        let server = |name: &String| {
-            let theirs = entries.iter().filter(|entry| entry.lease.is_none() && entry.name == *name);
-            let &HostsEntry { address, .. } = theirs.min_by_key(|entry| entry.address.is_ipv6())?;
-            let address = if LOOPBACK.contains(&address) { OTHER_LOOPBACK } else { address };
-            Some(ResolveOverride {
-                name: Authority::new(name, None),
-                address: Authority::new(&address.to_string(), None),
-            })
-        };
-        Ok(self.names.iter().filter_map(server).collect())
+        let mut overrides = Vec::new();
+        for name in &self.names {
+            let others = entries.iter().filter(|entry| entry.lease.is_none() && entry.name == *name);
+            // An IPv4 entry is preferred.
+            if let Some(entry) = others.min_by_key(|entry| entry.address.is_ipv6()) {
+                let ip = if LOOPBACK.contains(&entry.address) { OTHER_LOOPBACK } else { entry.address };
+                let address = Authority::new(&ip.to_string(), None);
+                overrides.push(ResolveOverride { name: Authority::new(name, None), address });
+            }
+        }
+        Ok(overrides)
     }
 
-    /// Those of them that `--resolve` does not name.
-    pub fn upstream_overrides_except(&self, given: &[ResolveOverride]) -> Result<Vec<ResolveOverride>> {
-        let mut servers = self.upstream_overrides()?;
-        servers.retain(|server| given.iter().all(|given| given.name != server.name));
-        Ok(servers)
+    /// The upstreams that the hosts file gives, except for the names that the user's own `--resolve` covers.
+    pub fn upstream_overrides_except(&self, user_overrides: &[ResolveOverride]) -> Result<Vec<ResolveOverride>> {
+        let mut overrides = self.upstream_overrides()?;
+        overrides.retain(|found| user_overrides.iter().all(|given| given.name != found.name));
+        Ok(overrides)
     }
 
-    /// Changes the hosts file, unless the proxy could not then listen.
+    /// Adds the redirect to the hosts file. If the proxy could not then listen, it fails and changes nothing.
     pub fn begin(&self, settings: &ProxySettings) -> Result<HostsLease> {
         ensure!(!self.names.is_empty(), "that profile has no host to redirect; name one with --intercept HOST");
-        self.hosts.check_writable().map_err(|error| match self.hosts.needs_administrator() {
-            true => anyhow!("{error}. Run `{ADMINISTRATORS_SHELL}`, and start the capture in the shell that it opens"),
-            false => error,
-        })?;
-        if let Some(obstacle) = listen_addresses(settings).find_map(ports::find_problem) {
-            bail!("{}. The hosts file was not changed. To get the port: {}", obstacle.why, obstacle.cure);
+        if let Err(error) = self.hosts.check_writable() {
+            if self.hosts.needs_administrator() {
+                bail!("{error}. Run `{ADMINISTRATORS_SHELL}`, and start the capture in the shell that it opens");
+            }
+            return Err(error);
+        }
+        if let Some(problem) = listen_addresses(settings).find_map(ports::find_problem) {
+            bail!("{}. The hosts file was not changed. To get the port: {}", problem.message, problem.cure);
         }
         self.hosts.add_leased_lines(&LOOPBACK, &self.names)
     }
 }
 
-pub(super) fn listen_addresses(settings: &ProxySettings) -> impl Iterator<Item = SocketAddr> {
+fn add_listener(settings: &mut ProxySettings, listen: SocketAddr) {
+    let has_port_on_loopback = |address: SocketAddr| {
+        address.port() == listen.port() && (LOOPBACK.contains(&address.ip()) || address.ip().is_unspecified())
+    };
+    if listen_addresses(settings).any(|address| has_port_on_loopback(address) && address.is_ipv4() == listen.is_ipv4())
+    {
+        return;
+    }
+    match settings.routes.iter().find(|route| has_port_on_loopback(route.listen)) {
+        Some(route) => settings.routes.push(Route { listen, ..route.clone() }),
+        None => settings.listen.push(listen),
+    }
+}
+
+/// Every address that a proxy with these settings listens on: those of `--listen`, then those of `--route`.
+pub fn listen_addresses(settings: &ProxySettings) -> impl Iterator<Item = SocketAddr> {
     settings.listen.iter().copied().chain(settings.routes.iter().map(|route| route.listen))
 }
 

@@ -1,11 +1,11 @@
-//! Whether the system's own trust store has a root.
+//! Finds out whether the operating system's trust store has a root certificate.
 //!
 //! `rustls_native_certs::load_native_certs` cannot tell: with `SSL_CERT_FILE` or `SSL_CERT_DIR` set it reads only
 //! those, which the game never sees.
 
 use rustls::pki_types::CertificateDer;
 
-/// In the root store of the user who plays the game, which includes the machine's.
+/// Whether `root` is in the root store of the user who plays the game, which includes the machine's.
 #[cfg(windows)]
 pub(super) fn contain(root: &CertificateDer) -> bool {
     use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
@@ -27,7 +27,7 @@ pub(super) fn contain(root: &CertificateDer) -> bool {
     store.is_ok_and(|store| store.certs().any(|certificate| certificate.to_der() == root.as_ref()))
 }
 
-/// The user's trust settings go before the administrator's.
+/// Whether `root` is trusted for TLS. The user's trust settings take precedence over the administrator's.
 #[cfg(target_os = "macos")]
 pub(super) fn contain(root: &CertificateDer) -> bool {
     use security_framework::trust_settings::{Domain, TrustSettings, TrustSettingsForCertificate as Trust};
@@ -44,7 +44,7 @@ pub(super) fn contain(root: &CertificateDer) -> bool {
     false
 }
 
-/// In the folders that `update-ca-certificates` and `update-ca-trust` fill.
+/// Whether `root` is in the folders that `update-ca-certificates` and `update-ca-trust` fill.
 #[cfg(not(any(windows, target_os = "macos")))]
 pub(super) fn contain(root: &CertificateDer) -> bool {
     ["/etc/ssl/certs", "/etc/pki/tls/certs"].into_iter().any(|folder| {

@@ -1,4 +1,4 @@
-//! Putting the CA in a trust store, and taking it out.
+//! Adds the local CA to a trust store and removes it, as steps that the user sees before they run.
 
 use std::{
     fmt, fs,
@@ -10,10 +10,11 @@ use anyhow::{Context, Result, bail};
 use super::{CommandLine, system_roots};
 use crate::{
     ca::Certificate,
+    files,
     os_user::{self, Invoker},
 };
 
-/// Each family's folder of added roots, and the command that makes it count.
+/// For each family of Linux distributions: the folder for added roots, and the command that applies changes to it.
 const LINUX_ANCHOR_FOLDERS: [(&str, &str); 4] = [
     ("/etc/pki/ca-trust/source/anchors", "update-ca-trust"),
     ("/etc/ca-certificates/trust-source/anchors", "update-ca-trust"),
@@ -21,15 +22,17 @@ const LINUX_ANCHOR_FOLDERS: [(&str, &str); 4] = [
     ("/usr/local/share/ca-certificates", "update-ca-certificates --fresh"),
 ];
 
+/// A place where clients look for the root certificates that they trust.
 #[derive(Clone, Debug, PartialEq)]
 pub enum TrustStore {
     Windows,
     MacOs,
     Linux,
-    /// Certificates in a folder, and nothing that has to be told of them.
+    /// The folder of `--trust-store`. Adding or deleting a file there is all that is needed.
     Folder(PathBuf),
 }
 
+/// One action that changes a trust store.
 #[derive(Debug, PartialEq)]
 pub enum TrustStep {
     Run(CommandLine),
@@ -38,6 +41,7 @@ pub enum TrustStep {
 }
 
 impl TrustStore {
+    /// The store in `folder`, or else this system's.
     pub fn new(folder: Option<PathBuf>) -> Self {
         match (folder, std::env::consts::OS) {
             (Some(folder), _) => Self::Folder(folder),
@@ -51,7 +55,7 @@ impl TrustStore {
         if let Self::Folder(folder) = self { Some(folder) } else { None }
     }
 
-    /// However it got there.
+    /// Whether the store has `certificate`, whoever added it.
     pub fn trusts(&self, certificate: &Certificate) -> bool {
         match self {
             Self::Folder(folder) => certificate_file(folder, certificate).is_file(),
@@ -86,47 +90,50 @@ impl TrustStore {
                 vec![TrustStep::Run(add.arg(home.join("Library/Keychains/login.keychain-db")).arg(path))]
             }
             Self::Linux => {
-                let (anchors, refresh) = linux()?;
+                let (anchors, refresh) = linux_anchors()?;
                 let install = CommandLine::new("install -m 644").arg(path).arg(certificate_file(anchors, certificate));
                 vec![TrustStep::Run(install.elevated()), refresh]
             }
             Self::Folder(folder) => {
-                vec![TrustStep::Write(certificate_file(folder, certificate), crate::files::read_text(path)?)]
+                vec![TrustStep::Write(certificate_file(folder, certificate), files::read_text(path)?)]
             }
         })
     }
 
-    /// The steps that remove those of these certificates that are there.
+    /// The steps that remove whichever of `certificates` the store has.
     pub fn steps_to_remove(&self, certificates: &[Certificate]) -> Result<Vec<TrustStep>> {
-        let by_name = |words| {
-            let trusted = certificates.iter().filter(|certificate| self.trusts(certificate));
-            trusted.map(|certificate| TrustStep::Run(CommandLine::new(words).arg(&certificate.name))).collect()
-        };
-        let files = |folder: &Path| -> Vec<PathBuf> {
-            certificates
-                .iter()
-                .map(|certificate| certificate_file(folder, certificate))
-                .filter(|file| file.exists())
-                .collect()
-        };
-        Ok(match self {
-            Self::Windows => by_name("certutil -user -delstore Root"),
-            Self::MacOs => by_name("security delete-certificate -t -c"),
-            Self::Linux => match linux().map(|(anchors, refresh)| (files(anchors), refresh))? {
-                (files, _) if files.is_empty() => Vec::new(),
-                (files, refresh) => {
-                    vec![
-                        TrustStep::Run(files.iter().fold(CommandLine::new("rm"), CommandLine::arg).elevated()),
-                        refresh,
-                    ]
+        match self {
+            Self::Windows => Ok(self.steps_to_remove_by_name("certutil -user -delstore Root", certificates)),
+            Self::MacOs => Ok(self.steps_to_remove_by_name("security delete-certificate -t -c", certificates)),
+            Self::Linux => {
+                let (anchors, refresh) = linux_anchors()?;
+                let files = existing_files(anchors, certificates);
+                if files.is_empty() {
+                    return Ok(Vec::new());
                 }
-            },
-            Self::Folder(folder) => files(folder).into_iter().map(TrustStep::Delete).collect(),
-        })
+                let remove = files.iter().fold(CommandLine::new("rm"), CommandLine::arg);
+                Ok(vec![TrustStep::Run(remove.elevated()), refresh])
+            }
+            Self::Folder(folder) => {
+                Ok(existing_files(folder, certificates).into_iter().map(TrustStep::Delete).collect())
+            }
+        }
+    }
+
+    /// A step for each trusted certificate, which runs `command` with the certificate's name.
+    fn steps_to_remove_by_name(&self, command: &str, certificates: &[Certificate]) -> Vec<TrustStep> {
+        let trusted = certificates.iter().filter(|certificate| self.trusts(certificate));
+        trusted.map(|certificate| TrustStep::Run(CommandLine::new(command).arg(&certificate.name))).collect()
     }
 }
 
-fn linux() -> Result<(&'static Path, TrustStep)> {
+/// The files in `folder` that hold any of `certificates`.
+fn existing_files(folder: &Path, certificates: &[Certificate]) -> Vec<PathBuf> {
+    certificates.iter().map(|certificate| certificate_file(folder, certificate)).filter(|file| file.exists()).collect()
+}
+
+/// This distribution's folder for added roots, and the step that applies changes to it.
+fn linux_anchors() -> Result<(&'static Path, TrustStep)> {
     let (anchors, refresh) = LINUX_ANCHOR_FOLDERS.into_iter().find(|(anchors, _)| Path::new(anchors).is_dir()).context(
         "this system has none of the usual folders for added roots. Install its ca-certificates package, or name the folder with --trust-store DIR",
     )?;
@@ -150,14 +157,12 @@ impl fmt::Display for TrustStore {
 
 impl TrustStep {
     pub fn run(&self) -> Result<()> {
-        let done = match self {
-            Self::Run(command) => return command.run(),
-            Self::Write(file, pem) => {
-                file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| crate::files::write_output(file, pem))
-            }
-            Self::Delete(file) => fs::remove_file(file),
-        };
-        done.with_context(|| format!("cannot {self}"))
+        let failed = || format!("cannot {self}");
+        match self {
+            Self::Run(command) => command.run(),
+            Self::Write(file, pem) => files::write_output(file, pem).with_context(failed),
+            Self::Delete(file) => fs::remove_file(file).with_context(failed),
+        }
     }
 }
 

@@ -1,78 +1,103 @@
-//! The CA, its expiry, and who trusts it.
+//! Checks the local CA: that it exists, is in date, covers the game's hosts, is private and is trusted.
 
 use time::{Duration, OffsetDateTime};
 
-use super::{CheckState, Doctor, DoctorCheck};
+use super::{capture_plan::CapturePlan, check::DoctorCheck};
 use crate::{
     ca::{self, Ca},
     proxy::Scheme,
     setup::CommandLine,
 };
 
-const SOON: Duration = Duration::days(30);
+/// How long before the CA expires `doctor` suggests a new one.
+const EXPIRY_NOTICE: Duration = Duration::days(30);
 
-impl Doctor {
-    pub(super) fn authority(&self) -> Vec<DoctorCheck> {
-        match Ca::find(&self.certs) {
-            Err(error) => vec![DoctorCheck::failed("ca", error, self.shadowtap("ca new"))],
-            Ok(None) => vec![self.untrusted("ca", format!("there is no CA in {} yet", self.certs.display()))],
-            Ok(Some(ca)) => {
-                let checks = [Some(self.expiry(&ca)), self.coverage(&ca), self.privacy("ca", &ca.key_path())];
-                checks.into_iter().flatten().chain(self.trust(&ca)).collect()
-            }
+pub(super) fn check(plan: &CapturePlan) -> Vec<DoctorCheck> {
+    let ca = match Ca::find(&plan.certs) {
+        Ok(Some(ca)) => ca,
+        Ok(None) => return vec![untrusted(plan, "ca", format!("there is no CA in {} yet", plan.certs.display()))],
+        Err(error) => return vec![DoctorCheck::failed("ca", error, plan.command("ca new"))],
+    };
+
+    let mut checks = vec![check_expiry(plan, &ca)];
+    if let Some(check) = check_coverage(plan, &ca) {
+        checks.push(check);
+    }
+    if let Some(check) = plan.check_private("ca", &ca.key_path()) {
+        checks.push(check);
+    }
+    checks.push(check_trust(plan, &ca));
+    checks.extend(check_replaced(plan));
+    checks
+}
+
+fn check_expiry(plan: &CapturePlan, ca: &Ca) -> DoctorCheck {
+    let path = ca.path();
+    let date = ca.expires().date();
+    let time_left = ca.expires() - OffsetDateTime::now_utc();
+    if time_left.is_negative() {
+        return DoctorCheck::failed("ca", format!("{} expired on {date}", path.display()), plan.command("ca new"));
+    }
+
+    let message = format!("{} is good until {date}", path.display());
+    if time_left < EXPIRY_NOTICE {
+        return DoctorCheck::note("ca", message).with_cure(plan.command("ca new"));
+    }
+    DoctorCheck::ok("ca", message)
+}
+
+/// Returns `None` if the CA may sign for every host of the capture.
+fn check_coverage(plan: &CapturePlan, ca: &Ca) -> Option<DoctorCheck> {
+    let mut missing = Vec::new();
+    let mut cure = plan.command("ca new");
+    for host in &plan.hosts {
+        if ca.check_covers(host.base()).is_err() {
+            missing.push(host.base());
+            cure = cure.arg("--host").arg(host.base());
         }
     }
-
-    fn expiry(&self, ca: &Ca) -> DoctorCheck {
-        let (path, date, renew) = (ca.path(), ca.expires().date(), self.shadowtap("ca new"));
-        let good = format!("{} is good until {date}", path.display());
-        match ca.expires() - OffsetDateTime::now_utc() {
-            left if left.is_negative() => {
-                DoctorCheck::failed("ca", format!("{} expired on {date}", path.display()), renew)
-            }
-            left if left < SOON => DoctorCheck::new("ca", CheckState::Note, good).cured_by(renew),
-            _ => DoctorCheck::new("ca", CheckState::Ok, good),
-        }
+    if missing.is_empty() {
+        return None;
     }
+    Some(DoctorCheck::failed("ca", format!("it may not sign for {}", missing.join(", ")), cure))
+}
 
-    fn coverage(&self, ca: &Ca) -> Option<DoctorCheck> {
-        let missing: Vec<&str> =
-            self.hosts.iter().map(|host| host.base()).filter(|host| ca.check_covers(host).is_err()).collect();
-        let cure = missing.iter().fold(self.shadowtap("ca new"), |cure, host| cure.arg("--host").arg(host));
-        (!missing.is_empty())
-            .then(|| DoctorCheck::failed("ca", format!("it may not sign for {}", missing.join(", ")), cure))
+fn check_trust(plan: &CapturePlan, ca: &Ca) -> DoctorCheck {
+    let store = &plan.trust_store;
+    if store.trusts(ca.certificate()) {
+        return DoctorCheck::ok("trust", format!("{store} has the CA"));
     }
+    untrusted(plan, "trust", format!("{store} lacks the CA, so TLS clients here will refuse the proxy"))
+}
 
-    fn trust(&self, ca: &Ca) -> Vec<DoctorCheck> {
-        let store = &self.trust_store;
-        let current = match store.trusts(ca.certificate()) {
-            true => DoctorCheck::new("trust", CheckState::Ok, format!("{store} has the CA")),
-            false => {
-                self.untrusted("trust", format!("{store} lacks the CA, so TLS clients here will refuse the proxy"))
-            }
-        };
-        let replaced = match ca::replaced_certificates(&self.certs) {
-            Ok(replaced) => replaced,
-            Err(error) => return vec![current, DoctorCheck::new("trust", CheckState::Note, error)],
-        };
-        let replaced = replaced.into_iter().filter(|old| store.trusts(old)).map(|old| {
-            let message = format!("{store} still has the replaced {:?}", old.name);
-            DoctorCheck::new("trust", CheckState::Note, message).cured_by(self.trust_command())
-        });
-        std::iter::once(current).chain(replaced).collect()
-    }
+/// Returns a note for each CA that has been replaced but is still trusted.
+fn check_replaced(plan: &CapturePlan) -> Vec<DoctorCheck> {
+    let replaced = match ca::replaced_certificates(&plan.certs) {
+        Ok(replaced) => replaced,
+        Err(error) => return vec![DoctorCheck::note("trust", error)],
+    };
 
-    /// No failure where all that is asked for is routes to servers without TLS, whose clients seldom speak it,
-    /// or listeners for other devices.
-    fn untrusted(&self, subject: &'static str, message: String) -> DoctorCheck {
-        let routes = &self.settings.routes;
-        let has_tls = routes.iter().any(|route| route.target.scheme == Scheme::Https);
-        let is_needed = self.is_for_this_machine() && (self.redirects || has_tls || !self.settings.listen.is_empty());
-        DoctorCheck::new(subject, if is_needed { CheckState::Failed } else { CheckState::Note }, message)
-            .cured_by(self.trust_command())
+    let store = &plan.trust_store;
+    let mut checks = Vec::new();
+    for old in replaced.iter().filter(|old| store.trusts(old)) {
+        let message = format!("{store} still has the replaced {:?}", old.name);
+        checks.push(DoctorCheck::note("trust", message).with_cure(trust_command(plan)));
     }
+    checks
+}
 
-    fn trust_command(&self) -> CommandLine {
-        self.shadowtap("ca trust").option("--trust-store", self.trust_store.folder())
+/// Reports that this machine does not trust the CA. That is only a note if the capture just listens for other devices,
+/// or just has routes to servers without TLS, whose clients seldom use it.
+fn untrusted(plan: &CapturePlan, subject: &'static str, message: String) -> DoctorCheck {
+    let has_tls_route = plan.settings.routes.iter().any(|route| route.target.scheme == Scheme::Https);
+    let expects_tls = plan.is_redirecting || has_tls_route || !plan.settings.listen.is_empty();
+    if expects_tls && plan.listens_locally() {
+        DoctorCheck::failed(subject, message, trust_command(plan))
+    } else {
+        DoctorCheck::note(subject, message).with_cure(trust_command(plan))
     }
+}
+
+fn trust_command(plan: &CapturePlan) -> CommandLine {
+    plan.command("ca trust").option("--trust-store", plan.trust_store.folder())
 }
