@@ -6,9 +6,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     FrameChunk, FrameFormat, FrameSplitter, Games, Interpreter,
-    engineio::{self, EngineIoSession, EngineIoSessions},
     partial_message::PartialMessage,
-    polling,
+    socketio::{self, Delivery, SessionTable, SharedAssembler, polling},
 };
 use crate::{
     model::{
@@ -31,7 +30,7 @@ pub struct Decoder {
 
 #[derive(Default)]
 struct SharedState {
-    sessions: EngineIoSessions,
+    sessions: SessionTable,
     unfinished: HashSet<(ConnectionId, Dir)>,
     held: usize,
 }
@@ -62,7 +61,7 @@ enum WebSocketProtocol {
     /// Its first message will tell.
     Unknown,
     Plain,
-    EngineIo(engineio::SharedSession),
+    EngineIo(SharedAssembler),
 }
 
 /// Interprets records on their way to the sink.
@@ -146,7 +145,7 @@ impl Decoder {
         for dir in Dir::BOTH {
             connection.end(dir, BodyEnd::Cut("the recording ended first".into()), &mut self.shared, out);
             if let WebSocketProtocol::EngineIo(session) = &connection.socket {
-                session.lock().flush(dir, out);
+                session.lock().flush(dir, &mut |record| out.emit(record));
             }
         }
     }
@@ -246,8 +245,9 @@ impl Connection {
         }
         if let Some((session, messages)) = polled {
             for message in messages {
-                shared.sessions.opened(&session, &message);
-                session.lock().message(Record { host: self.host.clone(), ..seen.clone() }, message, true, out);
+                shared.sessions.learn_id(&session, &message);
+                let record = Record { host: self.host.clone(), ..seen.clone() };
+                session.lock().push(record, message, Delivery::Polling, &mut |record| out.emit(record));
             }
         }
     }
@@ -256,13 +256,13 @@ impl Connection {
     fn transport(
         &mut self,
         record: &Record,
-        sessions: &mut EngineIoSessions,
-    ) -> Option<(engineio::SharedSession, Vec<WebSocketMessage>)> {
+        sessions: &mut SessionTable,
+    ) -> Option<(SharedAssembler, Vec<WebSocketMessage>)> {
         let http = record.http.as_ref()?;
         if http.status == Some(101) {
-            self.socket = sessions.of(http).map_or(WebSocketProtocol::Unknown, WebSocketProtocol::EngineIo);
+            self.socket = sessions.find_or_open(http).map_or(WebSocketProtocol::Unknown, WebSocketProtocol::EngineIo);
         }
-        polling::carries_packets(http).then(|| Some((sessions.of(http)?, polling::read_packets(record)?)))?
+        polling::carries_packets(http).then(|| Some((sessions.find_or_open(http)?, polling::read_packets(record)?)))?
     }
 
     fn message(
@@ -282,16 +282,16 @@ impl Connection {
             return;
         }
         if is_data && matches!(self.socket, WebSocketProtocol::Unknown | WebSocketProtocol::Joined) {
-            if engineio::open_sid(&message).is_some() || engineio::is_event(&message) {
-                self.socket = WebSocketProtocol::EngineIo(EngineIoSession::unannounced());
+            if let Some(session) = socketio::detect_session(&message) {
+                self.socket = WebSocketProtocol::EngineIo(session);
             } else if matches!(self.socket, WebSocketProtocol::Unknown) {
                 self.socket = WebSocketProtocol::Plain;
             }
         }
         match &self.socket {
             WebSocketProtocol::EngineIo(session) if is_data => {
-                shared.sessions.opened(session, &message);
-                session.lock().message(record, message, false, out);
+                shared.sessions.learn_id(session, &message);
+                session.lock().push(record, message, Delivery::WebSocket, &mut |record| out.emit(record));
             }
             _ => {
                 record.set_raw(message.payload);

@@ -68,10 +68,10 @@ fn encode_raw(game: Option<&Game>, record: &mut Record, body: &Json) -> Result<V
         Transport::None | Transport::Decoded => Ok(Vec::new()),
         Transport::WebSocket(Opcode::Close) => encode_close_payload(body),
         Transport::WebSocket(_) | Transport::Tcp => encode_payload(game, record, body),
-        Transport::SocketIo(_) if game.is_none() => socketio::write(record, body),
+        Transport::SocketIo(_) if game.is_none() => socketio::encode_packet(record, body),
         Transport::SocketIo(_) => {
             let attachment = encode_payload(game, record, body)?;
-            socketio::write(record, &Json::array([Json::binary(&attachment)]))
+            socketio::encode_packet(record, &Json::array([Json::binary(&attachment)]))
         }
         Transport::Http => {
             let payload = encode_payload(game, record, body)?;
@@ -109,7 +109,7 @@ pub fn original_payload(record: &Record) -> Bytes {
     }
     match (&record.transport, &record.http) {
         (Transport::None | Transport::Decoded, _) => Bytes::new(),
-        (Transport::SocketIo(_), _) => socketio::attachments(record).into_iter().next().unwrap_or_default(),
+        (Transport::SocketIo(_), _) => socketio::attachment_contents(record).into_iter().next().unwrap_or_default(),
         (Transport::Http, Some(http)) => {
             compression::decode_content(http, &record.raw, &mut LayerTrace::default()).unwrap_or_default()
         }

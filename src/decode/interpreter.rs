@@ -112,9 +112,9 @@ impl Interpreter {
         if record.undecoded.is_none() || record.transport == Transport::Tcp {
             match record.transport {
                 Transport::Http => self.http(record, reading),
-                Transport::SocketIo(_) => {
-                    socketio::read(record, reading, |record, content, reading| self.offer(record, content, reading))
-                }
+                Transport::SocketIo(_) => socketio::decode_packet(record, reading, |record, content, reading| {
+                    self.offer(record, content, reading)
+                }),
                 Transport::WebSocket(Opcode::Close) => record.body = close_reason(&record.raw),
                 _ => self.message(record, reading),
             }

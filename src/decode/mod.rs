@@ -8,14 +8,12 @@ mod autodetect;
 mod codec;
 mod decoder;
 mod encode;
-mod engineio;
 mod error;
 mod framing;
 mod game;
 mod interpreter;
 pub mod layers;
 mod partial_message;
-pub mod polling;
 mod recent_map;
 pub mod socketio;
 

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use super::{ProxyState, connection::Connection};
 use crate::{
-    decode::{polling, socketio},
-    model::{Authority, ConnectionId, Dir, HttpHead, Kind, Opcode, Record, limits},
+    decode::socketio::{AttachmentCounter, polling},
+    model::{Authority, ConnectionId, Dir, HttpHead, Kind, Record, limits},
     proxy::NodeFollower,
-    wire::{Event, WebSocketMessage},
+    wire::Event,
 };
 
 /// The most that is kept of a request's payload to tell whether it is a game's call.
@@ -25,7 +25,7 @@ pub(super) struct HoldPolicy<'a> {
     /// What the response that is arriving answers.
     answered: PendingRequest,
     /// How many attachments the last Socket.IO packet still awaits.
-    attachments: [usize; 2],
+    attachments: [AttachmentCounter; 2],
 }
 
 #[derive(Default)]
@@ -57,7 +57,7 @@ impl<'a> HoldPolicy<'a> {
             unanswered: VecDeque::new(),
             undecided_request: None,
             answered: PendingRequest::default(),
-            attachments: [0; 2],
+            attachments: Default::default(),
         }
     }
 
@@ -88,8 +88,10 @@ impl<'a> HoldPolicy<'a> {
                 self.track_undecided_body(event)
             }
             (Event::Head(_), Dir::Down) => self.answered = self.unanswered.pop_front().unwrap_or_default(),
-            (Event::Message(message), _) if is_held || self.attachments[dir] > 0 || self.has_rules_or_breakpoints() => {
-                self.count_attachments(dir, message)
+            (Event::Message(message), _)
+                if is_held || self.awaits_attachment(dir) || self.has_rules_or_breakpoints() =>
+            {
+                self.attachments[dir].observe(message)
             }
             _ => {}
         }
@@ -113,18 +115,8 @@ impl<'a> HoldPolicy<'a> {
         }
     }
 
-    fn count_attachments(&mut self, dir: Dir, message: &WebSocketMessage) {
-        self.attachments[dir] = match message.opcode {
-            // An attachment may also come as text: `b`, then base64.
-            Opcode::Text if message.payload.starts_with(b"b") => self.attachments[dir].saturating_sub(1),
-            Opcode::Text => socketio::attachments_after(&message.payload),
-            Opcode::Binary => self.attachments[dir].saturating_sub(1),
-            _ => self.attachments[dir],
-        };
-    }
-
     pub(super) fn awaits_attachment(&self, dir: Dir) -> bool {
-        self.attachments[dir] > 0
+        self.attachments[dir].outstanding() > 0
     }
 
     pub(super) fn should_hold_head(&self, dir: Dir) -> bool {

@@ -97,8 +97,8 @@ impl<'a> OutcomeChecker<'a> {
     }
 
     fn result(&self, outcome: &StepOutcome, live: &Record) -> Option<Finding> {
-        let dialect = self.script.dialect(outcome.recorded);
-        let code = |record: &Record| dialect.result_code(record);
+        let adapter = self.script.adapter(outcome.recorded);
+        let code = |record: &Record| adapter.result_code(record);
         let changed_code = outcome.expected.and_then(code).zip(code(live)).filter(|(recorded, live)| recorded != live);
         let is_changed = match outcome.expected {
             Some(expected) => expected.status() != live.status() || expected.failure != live.failure,
@@ -118,7 +118,7 @@ impl<'a> OutcomeChecker<'a> {
                 ..self.finding(RuleId::RESULT_CODE, outcome, what)
             };
             let may_be_unknown =
-                outcome.kind == StepKind::Call && live.failure.is_some() && !dialect.account_fields().is_empty();
+                outcome.kind == StepKind::Call && live.failure.is_some() && !adapter.account_fields().is_empty();
             return Some(if may_be_unknown { finding.with_help(ACCOUNT_HELP) } else { finding });
         }
         let was_decoded =

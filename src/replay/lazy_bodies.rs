@@ -1,114 +1,68 @@
-//! What the server said is most of a recording, so it stays in the store until its turn comes.
-
-use std::{borrow::Cow, sync::Arc};
+//! Leaves the server's large messages, which are most of a recording, in the store until their turn comes.
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
-use super::Script;
+use super::restore_transport::restore_transport;
 use crate::{
     decode::Games,
-    model::{Body, Dir, Json, JsonRef, JsonType, Kind, Layer, Opcode, PacketFraming, Protocol, Record, Transport},
+    model::{Body, Dir, Json, JsonRef, JsonType, Record},
     store::Reader,
 };
 
 /// A message of the server's that is larger than this, body and payload together, is held only in outline.
-const HELD: usize = 1 << 10;
+const MAX_HELD_BYTES: usize = 1 << 10;
 
-/// How many members of an object an outline has, and how long each may be.
-const OUTLINE: usize = 64;
+// How much of a body its outline keeps: the members of each object, the text of each value, and the levels of objects.
+const MAX_OUTLINE_MEMBERS: usize = 64;
+const MAX_OUTLINE_VALUE_BYTES: usize = 64;
+const OUTLINE_DEPTH: usize = 2;
 
-impl Script {
-    /// Of a stored session, which findings will call `label`.
-    pub fn read(reader: &Arc<Reader>, label: &str, games: Games) -> Result<Self> {
-        let label = Arc::<str>::from(label);
-        let held = |mut record: Record| {
-            give_carrier(&mut record, &games);
-            Record { session: Some(label.clone()), ..lightened(record) }
-        };
-        let mut records = Vec::with_capacity(reader.totals().records as usize);
-        records.extend(reader.records_with_payloads().map(held));
-        Self::of(records, games, Some(reader.clone()))
-    }
-
-    pub fn new(mut records: Vec<Record>, games: Games) -> Result<Self> {
-        records.iter_mut().for_each(|record| give_carrier(record, &games));
-        Self::of(records, games, None)
-    }
-
-    /// A record of the script with all of its body. A payload too large to decode stays `spilled`.
-    pub(super) fn load_body<'a>(&self, record: &'a Record) -> Result<Cow<'a, Record>> {
-        if !record.is_outline && !record.spilled {
-            return Ok(Cow::Borrowed(record));
-        }
-        let mut stored = self.store.as_ref().and_then(|reader| reader.get(record.id)).with_context(|| lost(record))?;
-        give_carrier(&mut stored, &self.games);
-        ensure!(
-            stored.size >= record.size && (stored.has_whole_payload() || !record.has_whole_payload()),
-            lost(record)
-        );
-        let Record { body, raw, spilled, .. } = stored;
-        Ok(Cow::Owned(Record { body, raw, spilled, is_outline: false, ..record.clone() }))
-    }
-
-    /// The payload of a whole record that is still `spilled`.
-    pub(super) fn read_spilled(&self, record: &Record) -> Result<Bytes> {
-        let mut raw = Vec::new();
-        self.store.as_ref().with_context(|| lost(record))?.copy_payload(record, &mut raw)?;
-        Ok(raw.into())
-    }
-}
-
-fn lost(record: &Record) -> String {
-    format!("record {} is no longer in the store", record.id)
-}
-
-/// What is kept is copied, for a slice would keep its whole block of the store in memory.
-fn lightened(mut record: Record) -> Record {
-    let is_large = record.dir == Dir::Down && record.node().text().len() + record.raw.len() > HELD;
+/// Makes a stored record cheap to keep in memory: a large message of the server's becomes an outline.
+pub(super) fn shrink(record: &mut Record) {
+    let is_large = record.dir == Dir::Down && record.node().text().len() + record.raw.len() > MAX_HELD_BYTES;
+    // What is kept is copied, because a slice would keep its whole block of the store in memory.
     if let Body::Json(json) = &mut record.body {
-        *json = if is_large { outline(json.node(), 2) } else { json.node().into() };
+        *json = if is_large { outline(json.node(), OUTLINE_DEPTH) } else { json.node().into() };
     }
     record.raw = if is_large { Bytes::new() } else { Bytes::copy_from_slice(&record.raw) };
     record.is_outline = is_large;
-    record
 }
 
-/// The short values down to that depth of objects: ids and result codes, by which a script is planned.
-fn outline(node: JsonRef, depth: usize) -> Json {
-    let entries = node.entries().filter_map(|(key, value)| match value.json_type() {
-        _ if value.text().len() <= OUTLINE => Some((key, value.into())),
-        JsonType::Object if depth > 1 => Some((key, outline(value, depth - 1))),
-        _ => None,
-    });
-    Json::object(entries.take(OUTLINE))
+/// Returns a copy of a record with its body and payload read from the store again.
+pub(super) fn load_body(store: Option<&Reader>, games: &Games, record: &Record) -> Result<Record> {
+    let mut stored = store.and_then(|reader| reader.get(record.id)).with_context(|| describe_lost(record))?;
+    restore_transport(&mut stored, games);
+    let is_intact = stored.size >= record.size && (stored.has_whole_payload() || !record.has_whole_payload());
+    ensure!(is_intact, describe_lost(record));
+
+    let Record { body, raw, spilled, .. } = stored;
+    Ok(Record { body, raw, spilled, is_outline: false, ..record.clone() })
 }
 
-/// Puts a record that another tool decoded back on the transport that it must have had.
-fn give_carrier(record: &mut Record, games: &Games) {
-    if record.transport != Transport::Decoded {
-        return;
-    }
-    let is_tcp =
-        record.protocol == Protocol::TCP || games.of(record).is_some_and(|game| game.codec().framing().is_some());
-    let ack_id = if record.kind == Kind::Ack { record.pair } else { record.pair.map(|_| record.id) };
-    record.transport = match record.kind {
-        Kind::Request | Kind::Response => Transport::Http,
-        Kind::Event | Kind::Ack => Transport::SocketIo(PacketFraming { ack_id, ..PacketFraming::default() }),
-        Kind::Message if !is_tcp => {
-            Transport::WebSocket(if record.name == "binary" { Opcode::Binary } else { Opcode::Text })
+/// Reads the payload of a `spilled` record from its file in the store.
+pub(super) fn read_spilled(store: Option<&Reader>, record: &Record) -> Result<Bytes> {
+    let mut raw = Vec::new();
+    store.with_context(|| describe_lost(record))?.copy_payload(record, &mut raw)?;
+    Ok(raw.into())
+}
+
+fn describe_lost(record: &Record) -> String {
+    format!("record {} is no longer in the store", record.id)
+}
+
+/// Returns an object's short values, down to that depth: the ids and result codes by which a replay is planned.
+fn outline(object: JsonRef, depth: usize) -> Json {
+    let mut members = Vec::new();
+    for (key, value) in object.entries() {
+        if value.text().len() <= MAX_OUTLINE_VALUE_BYTES {
+            members.push((key, Json::from(value)));
+        } else if value.json_type() == JsonType::Object && depth > 1 {
+            members.push((key, outline(value, depth - 1)));
         }
-        _ => return,
-    };
-    if record.protocol == Protocol::HTTP && record.layers.is_empty() {
-        let media = record.header("content-type").unwrap_or_default().to_ascii_lowercase();
-        let formats = [("x-www-form-urlencoded", Layer::Form), ("msgpack", Layer::Msgpack)];
-        let is_structured = matches!(record.node().json_type(), JsonType::Object | JsonType::Array);
-        record.layers.extend(
-            formats.into_iter().find(|(name, _)| is_structured && media.contains(name)).map(|(_, layer)| layer),
-        );
+        if members.len() == MAX_OUTLINE_MEMBERS {
+            break;
+        }
     }
-    if record.body != Body::Bytes {
-        record.set_raw(Bytes::new());
-    }
+    Json::object(members)
 }

@@ -1,72 +1,84 @@
-//! Without the profile and key that decoded a recording, no live message would be like a recorded one.
+//! Checks, before a replay starts, that the profiles and keys which decoded the recording are given again.
+//!
+//! Without them, no live message would match a recorded one.
 
 use anyhow::{Result, bail, ensure};
 
 use super::{
-    Script,
     live_decoder::LiveDecoder,
-    script::{ClientAction, ScriptStep},
+    script::{ClientAction, Script, ScriptStep},
 };
 use crate::{
     decode::Interpreter,
-    model::{Layer, Note, Record, Undecoded},
+    model::{Layer, Note, Undecoded},
 };
 
-impl Script {
-    /// Tries the first step of each sort, since a game may encrypt only some of its messages.
-    pub(super) fn refuse_missing_decoders(&self) -> Result<()> {
-        let is_locked = |record: &&Record| record.notes.contains(&Note::Locked);
-        if let Some(record) = self.steps.iter().flat_map(ScriptStep::records).find(is_locked) {
-            bail!("record {} is {} traffic, and {}", record.id, record.protocol, Note::Locked);
-        }
-        let mut tried = Vec::new();
-        for step in self.steps.iter().filter(|step| !step.record.protocol.is_transport()) {
-            let ScriptStep { action: act, record, .. } = step;
-            let (protocol, layers) =
-                (&record.protocol, step.records().map(|record| &record.layers).collect::<Vec<_>>());
-            let sort = (protocol, record.raw.is_empty(), layers);
-            if tried.contains(&sort) {
-                continue;
-            }
-            let missing = || format!("it was decoded as {protocol}; give that --profile again, with any --key");
-            ensure!(self.games.of(record).is_some_and(|game| !game.is_dormant()), missing());
-            self.refuse_missing_key(step)?;
-            if let (ClientAction::Call(_), Some(http), false) = (act, &record.http, record.raw.is_empty()) {
-                let mut ear = LiveDecoder::new(self.games.clone());
-                let conn = ear.open();
-                ensure!(ear.decode_http(conn, http.clone(), record.raw.clone()).0.protocol == *protocol, missing());
-            }
-            tried.push(sort);
-        }
-        Ok(())
+/// Fails if a game's records cannot be decoded now as they were then. It tries the first step of each combination of
+/// protocol and layers, since a game may encrypt only some of its messages.
+pub(super) fn check_decoders(script: &Script) -> Result<()> {
+    if let Some(record) = script.records().find(|record| record.notes.contains(&Note::Locked)) {
+        bail!("record {} is {} traffic, and {}", record.id, record.protocol, Note::Locked);
     }
+    let mut tried = Vec::new();
+    for step in script.steps.iter().filter(|step| !step.record.protocol.is_transport()) {
+        let layers: Vec<_> = step.records().map(|record| &record.layers).collect();
+        let combination = (&step.record.protocol, step.record.raw.is_empty(), layers);
+        if !tried.contains(&combination) {
+            check_step(script, step)?;
+            tried.push(combination);
+        }
+    }
+    Ok(())
+}
 
-    fn refuse_missing_key(&self, step: &ScriptStep) -> Result<()> {
-        let mut interpreter = Interpreter::new(self.games.clone());
-        for record in step.records() {
-            // A key that the traffic gave away is not the user's to give.
-            let was_opened = record.undecoded.is_none() && record.key.is_none() && record.layers.contains(&Layer::Aes);
-            let mut again = self.load_body(record)?.into_owned();
-            let has_payload = !again.raw.is_empty();
-            interpreter.interpret(&mut again);
-            if let Some(why) = again.undecoded.filter(|_| was_opened && has_payload) {
-                bail!("record {} was decrypted with a key that is missing or wrong now, and is {why}", record.id);
-            }
+/// Fails if a record was never decrypted for want of a key. A run that skipped such records would pass.
+pub(super) fn check_all_decrypted(script: &Script) -> Result<()> {
+    for record in script.records() {
+        if let Some(why @ Undecoded::NeedsKey(_)) = &record.undecoded {
+            bail!(
+                "record {} was {why}. A session needs `shadowtap redecode` with that key first. \
+                 To verify only the rest, export `not is:undecoded`",
+                record.id
+            );
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    /// A run that skipped what it could not decrypt would pass.
-    pub(super) fn refuse_undecrypted(&self) -> Result<()> {
-        for record in self.steps.iter().flat_map(ScriptStep::records) {
-            if let Some(why @ Undecoded::NeedsKey(_)) = &record.undecoded {
-                bail!(
-                    "record {} was {why}. A session needs `shadowtap redecode` with that key first. \
-                     To verify only the rest, export `not is:undecoded`",
-                    record.id
-                );
-            }
-        }
-        Ok(())
+fn check_step(script: &Script, step: &ScriptStep) -> Result<()> {
+    let record = &step.record;
+    let missing_profile =
+        || format!("it was decoded as {}; give that --profile again, with any --key", record.protocol);
+    ensure!(script.games.of(record).is_some_and(|game| !game.is_dormant()), missing_profile());
+    check_key(script, step)?;
+
+    if matches!(step.action, ClientAction::Call(_))
+        && !record.raw.is_empty()
+        && let Some(head) = &record.http
+    {
+        let mut decoder = LiveDecoder::new(script.games.clone());
+        let conn = decoder.open();
+        let decoded = decoder.decode_http(conn, head.clone(), record.raw.clone());
+        ensure!(decoded.record.protocol == record.protocol, missing_profile());
     }
+    Ok(())
+}
+
+/// Fails if a step's records were decrypted with a key of the user's, and do not decrypt now.
+fn check_key(script: &Script, step: &ScriptStep) -> Result<()> {
+    let mut interpreter = Interpreter::new(script.games.clone());
+    for record in step.records() {
+        // A key that the traffic gave away is not the user's to give.
+        let used_given_key = record.undecoded.is_none() && record.key.is_none() && record.layers.contains(&Layer::Aes);
+        let mut again = script.load_body(record)?.into_owned();
+        let has_payload = !again.raw.is_empty();
+        interpreter.interpret(&mut again);
+        if used_given_key
+            && has_payload
+            && let Some(why) = again.undecoded
+        {
+            bail!("record {} was decrypted with a key that is missing or wrong now, and is {why}", record.id);
+        }
+    }
+    Ok(())
 }

@@ -1,46 +1,51 @@
-//! A recording as steps: calls, and what passed over each socket, without the chatter of its transport.
+//! A recording as steps: calls, and what passed over each socket, without the packets that only run its transport.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
-use anyhow::{Result, bail};
-use foldhash::HashMap;
+use anyhow::{Result, anyhow};
 use indexmap::IndexSet;
-use serde_json::Value;
 
+use super::{
+    adapter::{PlainAdapter, ReplayAdapter},
+    lazy_bodies,
+};
 use crate::{
-    decode::{DecodeError, Games, socketio},
-    model::{
-        Body, ConnectionId, Dir, EngineIoVersion, HttpHead, Json, Kind, PacketFraming, Protocol, Record, RecordId,
-        Transport,
+    decode::{
+        Games,
+        socketio::{self, Handshake},
     },
-    replay::{PlainAdapter, ReplayAdapter},
+    model::{Body, EngineIoVersion, HttpHead, Json, PacketFraming, Protocol, Record, Time, Transport},
     store::Reader,
     wire::WebSocketMessage,
 };
 
-/// A record with `is_outline` has only an outline of its body: see [`Script::load_body`].
+/// A recording, prepared for `serve` and `verify`. It has at least one step.
+///
+/// A record with `is_outline` has only an outline of its body, until `load_body` fetches the rest.
 pub struct Script {
     pub(super) games: Games,
     pub(super) steps: Vec<ScriptStep>,
     pub(super) sockets: Vec<RecordedSocket>,
-    /// A player's position here is their seat.
+    /// The players' accounts, indexed by seat. `None` stands for the traffic that is nobody's.
     pub(super) players: IndexSet<Option<String>>,
     /// Whether anything that a client sent was recorded.
     pub(super) has_client: bool,
     /// The protocol of any TCP traffic beside the steps.
-    raw: Option<Protocol>,
+    pub(super) tcp_protocol: Option<Protocol>,
+    /// The stored session that has the bodies which are not in memory.
     pub(super) store: Option<Arc<Reader>>,
 }
 
+/// One thing that a recorded client did, with the record of it.
 pub(super) struct ScriptStep {
     pub(super) seat: usize,
     pub(super) action: ClientAction,
     pub(super) record: Record,
 }
 
-/// What the client does. A number is a socket's.
+/// What the client does in a step. Each number is a position in the script's `sockets`.
 pub(super) enum ClientAction {
-    /// With its response.
+    /// An HTTP request, with its response if that was recorded.
     Call(Option<Box<Record>>),
     Open(usize),
     Send(usize),
@@ -48,66 +53,30 @@ pub(super) enum ClientAction {
     Close(usize),
 }
 
+/// One WebSocket or Engine.IO session of the recording.
 #[derive(Default)]
 pub(super) struct RecordedSocket {
-    /// Its `Open` step, whose record is the upgrade request under the protocol that the socket spoke.
+    /// The position of the socket's `Open` step. Its record is the upgrade request, under the protocol that the
+    /// socket spoke.
     pub(super) open_step: usize,
-    /// Its `Send` and `Receive` steps.
-    pub(super) steps: Vec<usize>,
-    /// How its packets were framed, if it is Socket.IO.
+    /// Whether the socket has any `Send` or `Receive` step.
+    pub(super) has_messages: bool,
+    /// How the socket's packets were framed, if it spoke Socket.IO.
     pub(super) framing: Option<PacketFraming>,
-    /// The server's 101.
+    /// The head of the server's 101 response.
     pub(super) upgrade_response: Option<HttpHead>,
-    /// Engine.IO's open packet.
-    pub(super) handshake: Option<Value>,
-    /// The side that began to close it.
-    closed_by: Option<Dir>,
-}
-
-/// Where later records belong.
-#[derive(Default)]
-struct Places {
-    calls: HashMap<RecordId, usize>,
-    by_conn: HashMap<ConnectionId, usize>,
-    /// An Engine.IO session that polls spans connections.
-    by_sid: HashMap<String, usize>,
+    /// The data of Engine.IO's open packet.
+    pub(super) handshake: Option<Handshake>,
 }
 
 impl Script {
-    pub(super) fn of(mut records: Vec<Record>, games: Games, store: Option<Arc<Reader>>) -> Result<Self> {
-        let is_raw = |record: &&Record| {
-            record.kind == Kind::Message && matches!(record.transport, Transport::Tcp | Transport::Decoded)
-        };
-        let raw = records.iter().find(is_raw).map(|record| record.protocol.clone());
-        records.retain(|record| !matches!(record.transport, Transport::None | Transport::Tcp | Transport::Decoded));
-        let has_client = (records.iter())
-            .any(|record| record.dir == Dir::Up && record.kind != Kind::Control && !is_socket_transport(record));
-        for adapter in games.extensions::<dyn ReplayAdapter>() {
-            adapter.complete_recording(&mut records);
-        }
-
-        let (steps, (sockets, players)) = (Vec::with_capacity(records.len()), Default::default());
-        let (mut script, mut places) =
-            (Self { games, steps, sockets, players, has_client, raw, store }, Places::default());
-        records.into_iter().for_each(|record| script.add(record, &mut places));
-        script.seat_sockets();
-        script.refuse_missing_decoders()?;
-        match &script.raw {
-            _ if !script.steps.is_empty() => Ok(script),
-            Some(protocol) => bail!(
-                "it holds only raw TCP traffic ({protocol}), for which serve and verify do not work: \
-                 they replay HTTP, WebSocket and Socket.IO"
-            ),
-            None => bail!("it holds no HTTP, WebSocket or Socket.IO traffic to replay"),
-        }
-    }
-
-    /// The protocol of what the recording holds and cannot be replayed.
+    /// Returns the protocol of any raw TCP traffic in the recording, which cannot be replayed.
     pub fn unreplayable_protocol(&self) -> Option<&Protocol> {
-        self.raw.as_ref()
+        self.tcp_protocol.as_ref()
     }
 
-    pub(super) fn dialect(&self, record: &Record) -> &dyn ReplayAdapter {
+    /// Returns the adapter of a record's game, or the one for ordinary traffic if it is no game's.
+    pub(super) fn adapter(&self, record: &Record) -> &dyn ReplayAdapter {
         self.games.extension_for::<dyn ReplayAdapter>(record).unwrap_or(&PlainAdapter)
     }
 
@@ -115,143 +84,85 @@ impl Script {
         &self.steps[self.sockets[socket].open_step]
     }
 
-    /// Gives a whole record the wire bytes of `body`. Recorded bytes that still say that are kept.
+    /// Returns the records of all steps, responses included.
+    pub(super) fn records(&self) -> impl Iterator<Item = &Record> {
+        self.steps.iter().flat_map(ScriptStep::records)
+    }
+
+    pub(super) fn start_time(&self) -> Time {
+        self.steps[0].record.time
+    }
+
+    /// Returns the number, from 1, by which reports name the player in a seat. Returns `None` if the seat is nobody's,
+    /// or the recording has only one player.
+    pub(super) fn player_number(&self, seat: usize) -> Option<usize> {
+        if self.players[seat].is_none() || self.players.iter().flatten().count() == 1 {
+            return None;
+        }
+        Some(self.players[..=seat].iter().flatten().count())
+    }
+
+    /// Returns a record of the script with all of its body. A payload too large to decode stays `spilled`.
+    pub(super) fn load_body<'a>(&self, record: &'a Record) -> Result<Cow<'a, Record>> {
+        if !record.is_outline && !record.spilled {
+            return Ok(Cow::Borrowed(record));
+        }
+        lazy_bodies::load_body(self.store.as_deref(), &self.games, record).map(Cow::Owned)
+    }
+
+    /// Gives a record from [`Self::load_body`] the wire bytes of `body`. Recorded bytes that still mean that are kept.
     pub(super) fn encode(&self, record: &mut Record, body: &Json) -> Result<()> {
         if record.spilled && record.raw.is_empty() {
-            record.raw = self.read_spilled(record)?;
-            return Ok(());
+            record.raw = lazy_bodies::read_spilled(self.store.as_deref(), record)?;
+        } else if needs_encoding(record, body) {
+            self.games.rewrite(record, body).map_err(|error| anyhow!("it cannot be encoded again: {error}"))?;
         }
-        let is_stale = match &record.body {
-            _ if record.undecoded.is_some() && !record.raw.is_empty() => false,
-            _ if record.packet().is_some() => true,
-            Body::Json(json) => {
-                record.raw.is_empty() || record.key.is_some() || (json != body && json.value() != body.value())
-            }
-            Body::None | Body::Bytes => false,
-        };
-        let unwritable = |fault: DecodeError| anyhow::anyhow!("it cannot be encoded again: {fault}");
-        if is_stale { self.games.rewrite_text(record, body).map_err(unwritable) } else { Ok(()) }
+        Ok(())
     }
 
-    /// The WebSocket messages that carry `body` as that record did.
-    pub(super) fn encode_messages(&self, record: &mut Record, body: &Json) -> Result<Vec<WebSocketMessage>> {
-        self.encode(record, body).map(|()| socketio::to_messages(record))
-    }
-
-    fn add(&mut self, record: Record, places: &mut Places) {
-        match record.kind {
-            Kind::Request if is_socket_transport(&record) => drop(self.join(record, places)),
-            Kind::Request if record.http.is_some() => {
-                places.calls.insert(record.id, self.steps.len());
-                let seat = self.players.insert_full(self.dialect(&record).player(&record).map(Into::into)).0;
-                self.steps.push(ScriptStep { seat, action: ClientAction::Call(None), record });
-            }
-            Kind::Response => {
-                match (record.pair.and_then(|id| places.calls.get(&id)), places.by_conn.get(&record.conn)) {
-                    (Some(&call), _) => self.steps[call].action = ClientAction::Call(Some(record.into())),
-                    (None, Some(&socket)) if record.status() == Some(101) => {
-                        self.sockets[socket].upgrade_response = record.http
-                    }
-                    _ => {}
-                }
-            }
-            _ if record.transport == Transport::Http => {}
-            _ => self.add_message(record, places),
+    /// Returns the WebSocket messages that carry `body` as `record` did, in the Engine.IO version of that socket.
+    pub(super) fn encode_messages(
+        &self,
+        socket: usize,
+        record: &mut Record,
+        body: &Json,
+    ) -> Result<Vec<WebSocketMessage>> {
+        if let Transport::SocketIo(framing) = &mut record.transport
+            && let Some(version) = self.sockets[socket].version()
+        {
+            framing.engine = version;
         }
-    }
-
-    /// The socket that an upgrade or a polling request opens or belongs to.
-    fn join(&mut self, request: Record, places: &mut Places) -> usize {
-        let http = request.http.as_ref().filter(|http| http.query_parameter("transport").is_some());
-        let sid = http.and_then(|http| http.query_parameter("sid"));
-        let socket = sid.and_then(|sid| places.by_sid.get(sid).copied()).unwrap_or(self.sockets.len());
-        places.by_sid.extend(sid.map(|sid| (sid.to_owned(), socket)));
-        places.by_conn.insert(request.conn, socket);
-        if socket == self.sockets.len() {
-            self.sockets.push(RecordedSocket { open_step: self.steps.len(), ..RecordedSocket::default() });
-            self.steps.push(ScriptStep { seat: 0, action: ClientAction::Open(socket), record: request });
-        }
-        socket
-    }
-
-    fn add_message(&mut self, record: Record, places: &mut Places) {
-        let is_close = record.kind == Kind::Control && record.name == "close";
-        let number = match places.by_conn.get(&record.conn).map(|&number| (number, self.sockets[number].closed_by)) {
-            Some((number, None)) => number,
-            // Some tools keep one upgrade for several sockets.
-            Some((number, Some(Dir::Up))) if record.dir == Dir::Up && !is_close => self
-                .join(Record { time: record.time, conn: record.conn, ..self.open_step(number).record.clone() }, places),
-            // It crossed the close, and nobody was listening any more.
-            Some(_) => return,
-            None => self.join(missed_upgrade(&record), places),
-        };
-        let (is_games, socket) = (self.games.of(&record).is_some(), &mut self.sockets[number]);
-        let upgrade = &mut self.steps[socket.open_step].record;
-        if is_games {
-            upgrade.protocol = record.protocol.clone();
-            upgrade.player = upgrade.player.take().or_else(|| record.player.clone());
-            upgrade.battle = upgrade.battle.take().or_else(|| record.battle.clone());
-        }
-        let joins_main = record.name == "connect"
-            && record.kind == Kind::Control
-            && record.packet().is_some_and(|packet| packet.namespace.is_none());
-        if let Some(&PacketFraming { engine, packed, .. }) = record.packet() {
-            // The first packets come before either is known, and exported records do not say.
-            let framing = socket.framing.get_or_insert_default();
-            framing.packed |= packed;
-            if engine == EngineIoVersion::V4 || (joins_main && record.dir == Dir::Up && !packed) {
-                framing.engine = EngineIoVersion::V4;
-            }
-        }
-        let is_3 = socket.framing.as_ref().is_some_and(|framing| framing.engine == EngineIoVersion::V3);
-        socket.closed_by = is_close.then_some(record.dir);
-        let act = match (record.kind, record.name.as_str(), record.packet()) {
-            (Kind::Control, "open", Some(_)) => {
-                let sid = record.node().get("sid").and_then(|sid| sid.as_str());
-                places.by_sid.extend(sid.map(|sid| (sid.into_owned(), number)));
-                return socket.handshake = Some(record.node().value());
-            }
-
-            (Kind::Control, "close", _) if record.dir == Dir::Up => ClientAction::Close(number),
-            (Kind::Control, "close", _) if socket.framing.is_some() => return,
-            (Kind::Control, "ping" | "pong" | "noop" | "upgrade", _) => return,
-            // Version 3 joins the main namespace unasked, and some servers do not say so.
-            _ if joins_main && is_3 => return,
-            _ if record.dir == Dir::Up => ClientAction::Send(number),
-            _ => ClientAction::Receive(number),
-        };
-        if !matches!(act, ClientAction::Close(_)) {
-            socket.steps.push(self.steps.len());
-        }
-        self.steps.push(ScriptStep { seat: 0, action: act, record });
-    }
-
-    /// Only its messages tell whose a socket is.
-    fn seat_sockets(&mut self) {
-        let mut seats = Vec::new();
-        for socket in 0..self.sockets.len() {
-            let upgrade = &self.open_step(socket).record;
-            let player = self.dialect(upgrade).player(upgrade).map(Into::into);
-            seats.push(self.players.insert_full(player).0);
-        }
-        for step in &mut self.steps {
-            step.seat = step.action.socket().map_or(step.seat, |socket| seats[socket]);
-        }
+        self.encode(record, body)?;
+        Ok(socketio::to_messages(record))
     }
 }
 
+/// Whether a record's raw bytes must be made anew in order to carry `body`.
+fn needs_encoding(record: &Record, body: &Json) -> bool {
+    if record.undecoded.is_some() && !record.raw.is_empty() {
+        return false;
+    }
+    if record.packet().is_some() {
+        return true;
+    }
+    let Body::Json(recorded) = &record.body else { return false };
+    record.raw.is_empty() || record.key.is_some() || (recorded != body && recorded.value() != body.value())
+}
+
 impl ScriptStep {
+    /// Returns the recorded response, if the step is a call that has one.
     pub(super) fn response(&self) -> Option<&Record> {
         if let ClientAction::Call(response) = &self.action { response.as_deref() } else { None }
     }
 
-    /// Its record, and any response.
+    /// Returns the step's record, and then its response if it has one.
     pub(super) fn records(&self) -> impl Iterator<Item = &Record> {
         std::iter::once(&self.record).chain(self.response())
     }
 }
 
 impl ClientAction {
+    /// Returns the socket that the action is on, or `None` for a call.
     pub(super) fn socket(&self) -> Option<usize> {
         match *self {
             Self::Call(_) => None,
@@ -260,28 +171,9 @@ impl ClientAction {
     }
 }
 
-pub(super) fn is_upgrade(request: &HttpHead) -> bool {
-    request.header_list_items("upgrade").any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
-}
-
-pub(super) fn is_polling(request: &HttpHead) -> bool {
-    request.query_parameter("transport") == Some("polling") && request.query_parameter("EIO").is_some()
-}
-
-/// Whether a request only opens or carries a socket.
-pub(super) fn is_socket_transport(record: &Record) -> bool {
-    record.http.as_ref().is_some_and(|http| is_upgrade(http) || is_polling(http) || http.url.starts_with("ws"))
-}
-
-/// For a socket whose start was not recorded.
-fn missed_upgrade(first: &Record) -> Record {
-    let path = match first.packet().map(|packet| packet.engine) {
-        Some(EngineIoVersion::V3) => "socket.io/?EIO=3&transport=websocket",
-        Some(EngineIoVersion::V4) => "socket.io/?EIO=4&transport=websocket",
-        None => "",
-    };
-    let http = HttpHead::request("GET", &format!("http://localhost/{path}"), [("Upgrade", "websocket")]);
-    let Record { id, time, conn, .. } = *first;
-    let (name, host, protocol) = (http.path().into(), first.host.clone(), Protocol::HTTP);
-    Record { id, time, conn, name, host, protocol, kind: Kind::Request, http: Some(http), ..Record::default() }
+impl RecordedSocket {
+    /// Returns the socket's Engine.IO version, or `None` for a plain WebSocket.
+    pub(super) fn version(&self) -> Option<EngineIoVersion> {
+        self.framing.as_ref().map(|framing| framing.engine)
+    }
 }

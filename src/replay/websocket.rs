@@ -1,4 +1,4 @@
-//! Messages over an upgraded connection, for either side.
+//! Recognises the requests that open a socket, and runs a WebSocket for the replay server or a replayed client.
 
 use std::time::Duration;
 
@@ -7,68 +7,83 @@ use tokio::{sync::mpsc::UnboundedReceiver, time};
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{
-        Message as Frame,
+        self,
         protocol::{CloseFrame, Role, WebSocketConfig},
     },
 };
 
 use super::connection::HttpConnection;
 use crate::{
-    model::{Opcode, limits},
+    decode::socketio,
+    model::{HttpHead, Opcode, Record, limits},
     wire::WebSocketMessage,
 };
 
-/// How long the peer has to answer a Close.
-const FAREWELL: Duration = Duration::from_secs(1);
+/// How long the peer has to answer a Close frame.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Sends `outgoing` and hands each text or binary message to `heard`, until either side has finished.
-pub(super) async fn carry(
+/// Whether a request asks for an upgrade to WebSocket.
+pub(super) fn is_upgrade(request: &HttpHead) -> bool {
+    request.header_list_items("upgrade").any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
+}
+
+/// Whether an HTTP record only opens or carries a socket: an upgrade, or Engine.IO's polling.
+pub(super) fn is_socket_transport(record: &Record) -> bool {
+    let Some(head) = &record.http else { return false };
+    is_upgrade(head) || socketio::request::is_polling(head) || head.url.starts_with("ws")
+}
+
+/// Sends `outgoing` over an upgraded connection, and passes each text or binary message that arrives to `on_message`.
+/// Returns when either side has finished.
+pub(super) async fn run(
     connection: HttpConnection,
     role: Role,
     mut outgoing: UnboundedReceiver<WebSocketMessage>,
-    mut heard: impl FnMut(WebSocketMessage),
+    mut on_message: impl FnMut(WebSocketMessage),
 ) {
     let config = WebSocketConfig::default().max_message_size(Some(limits::MAX_MESSAGE_BYTES));
     let (stream, unread) = connection.into_upgraded();
     let socket = WebSocketStream::from_partially_read(stream, unread.into(), role, Some(config)).await;
-    let (mut sink, mut stream) = socket.split();
+    let (mut writer, mut reader) = socket.split();
+
     let write = async {
         while let Some(message) = outgoing.recv().await {
-            if sink.send(frame(message)).await.is_err() {
+            if writer.send(to_tungstenite(message)).await.is_err() {
                 break;
             }
         }
-        let _ = sink.close().await;
-        time::sleep(FAREWELL).await;
+        let _ = writer.close().await;
+        time::sleep(CLOSE_TIMEOUT).await;
     };
     // Reading is also what answers the peer's pings.
     let read = async {
-        while let Some(Ok(frame)) = stream.next().await {
-            match frame {
-                Frame::Text(text) => heard(WebSocketMessage::new(Opcode::Text, text)),
-                Frame::Binary(bytes) => heard(WebSocketMessage::new(Opcode::Binary, bytes)),
+        while let Some(Ok(message)) = reader.next().await {
+            match message {
+                tungstenite::Message::Text(text) => on_message(WebSocketMessage::new(Opcode::Text, text)),
+                tungstenite::Message::Binary(bytes) => on_message(WebSocketMessage::new(Opcode::Binary, bytes)),
                 _ => {}
             }
         }
     };
-    tokio::select! { () = write => {}, () = read => {} }
+    tokio::select! {
+        () = write => {}
+        () = read => {}
+    }
 }
 
-fn frame(WebSocketMessage { opcode, payload, .. }: WebSocketMessage) -> Frame {
-    match opcode {
-        // A record that has only its body does not say which of the two it was.
-        Opcode::Text => payload.clone().try_into().map_or(Frame::Binary(payload), Frame::Text),
-        Opcode::Binary => Frame::Binary(payload),
-        Opcode::Ping => Frame::Ping(payload),
-        Opcode::Pong => Frame::Pong(payload),
-        Opcode::Close => Frame::Close(payload.split_first_chunk().map(|(code, reason)| CloseFrame {
+fn to_tungstenite(message: WebSocketMessage) -> tungstenite::Message {
+    use tungstenite::Message;
+
+    let payload = message.payload;
+    match message.opcode {
+        // A record that has only its body does not say whether it was text, so it may not be UTF-8.
+        Opcode::Text => payload.clone().try_into().map_or(Message::Binary(payload), Message::Text),
+        Opcode::Binary => Message::Binary(payload),
+        Opcode::Ping => Message::Ping(payload),
+        Opcode::Pong => Message::Pong(payload),
+        Opcode::Close => Message::Close(payload.split_first_chunk().map(|(code, reason)| CloseFrame {
             code: u16::from_be_bytes(*code).into(),
             reason: String::from_utf8_lossy(reason).into_owned().into(),
         })),
     }
-}
-
-/// An Engine.IO packet that is only its type, such as `2` for a ping.
-pub(super) fn text(packet: impl Into<String>) -> WebSocketMessage {
-    WebSocketMessage::new(Opcode::Text, packet.into())
 }

@@ -4,7 +4,7 @@
 use crate::{
     decode::{
         layers::{LayerTrace, compression, plain},
-        polling, socketio,
+        socketio::{self, polling},
     },
     model::{Body, Record},
     wire::WebSocketMessage,

@@ -1,115 +1,126 @@
 //! Binary data in Socket.IO: the messages that carry it, and the placeholders that stand for it in a packet's JSON.
 
 use bytes::Bytes;
+use foldhash::HashSet;
+use serde_json::json;
 
+use super::packet::BINARY_MESSAGE_PREFIX;
 use crate::{
     decode::layers::{from_base64, to_base64},
-    model::{EngineIoVersion, Json, JsonRef, JsonType, Opcode, PacketFraming},
+    model::{EngineIoVersion, Json, JsonEditor, JsonRef, JsonType, Opcode, PacketFraming},
     wire::WebSocketMessage,
 };
 
-/// Engine.IO 3 starts a binary message with its packet type.
-const MESSAGE_TYPE: u8 = 4;
+/// The letter that starts a binary message which is sent as text.
+pub(super) const BASE64_PREFIX: u8 = b'b';
 
-/// A binary message as text: `b4` in version 3 or `b` in version 4, and then base64.
-pub(in crate::decode) fn binary_as_text(message: &[u8], engine: EngineIoVersion) -> String {
-    match engine {
+/// A binary message that crossed a WebSocket as text.
+pub(super) struct Base64Message {
+    /// The payload that it would have had as a binary message.
+    pub(super) payload: Bytes,
+    /// The version whose spelling it has.
+    pub(super) version: EngineIoVersion,
+}
+
+/// Encodes a binary message as text: `b4` in version 3 or `b` in version 4, and then base64.
+pub(super) fn to_text(message: &[u8], version: EngineIoVersion) -> String {
+    match version {
         EngineIoVersion::V3 => format!("b4{}", to_base64(message.get(1..).unwrap_or_default())),
         EngineIoVersion::V4 => format!("b{}", to_base64(message)),
     }
 }
 
-/// The inverse of [`binary_as_text`].
-pub(in crate::decode) fn binary_from_text(text: &[u8], engine: EngineIoVersion) -> Option<Bytes> {
-    let message = match (engine, text) {
-        (EngineIoVersion::V3, [b'b', b'4', base64 @ ..]) => [vec![MESSAGE_TYPE], from_base64(base64).ok()?].concat(),
-        (_, [b'b', base64 @ ..]) => from_base64(base64).ok()?,
+/// Decodes the text that [`to_text`] makes. Returns `None` for any other text.
+pub(super) fn from_text(text: &[u8], version: EngineIoVersion) -> Option<Bytes> {
+    let message = match (version, text) {
+        (EngineIoVersion::V3, [BASE64_PREFIX, b'4', base64 @ ..]) => {
+            [vec![BINARY_MESSAGE_PREFIX], from_base64(base64).ok()?].concat()
+        }
+        (_, [BASE64_PREFIX, base64 @ ..]) => from_base64(base64).ok()?,
         _ => return None,
     };
     Some(message.into())
 }
 
-/// The binary message that a WebSocket's text message stands for, and the version that spells it so.
-pub(in crate::decode) fn read_base64_message(
-    message: &WebSocketMessage,
-    assumed: EngineIoVersion,
-) -> Option<(Bytes, EngineIoVersion)> {
+/// Decodes a WebSocket text message that stands for a binary one. Returns `None` for any other message.
+/// `assumed` is the version to use where the text does not tell.
+pub(super) fn parse_base64_message(message: &WebSocketMessage, assumed: EngineIoVersion) -> Option<Base64Message> {
     let text = &message.payload;
-    if message.opcode != Opcode::Text || !text.starts_with(b"b") {
+    if message.opcode != Opcode::Text || !text.starts_with(&[BASE64_PREFIX]) {
         return None;
     }
     // Padded base64 comes in fours, so its length tells whether a `4` belongs to it.
-    let engine = match text.len() % 4 {
+    let version = match text.len() % 4 {
         _ if !text.starts_with(b"b4") => EngineIoVersion::V4,
         1 => EngineIoVersion::V4,
         2 => EngineIoVersion::V3,
         _ => assumed,
     };
-    Some((binary_from_text(text, engine)?, engine))
+    Some(Base64Message { payload: from_text(text, version)?, version })
 }
 
-/// What one of a packet's binary messages holds.
-pub(super) fn content(mut message: Bytes, packet: &PacketFraming) -> Bytes {
-    if packet.base64 {
-        message = binary_from_text(&message, packet.engine).unwrap_or(message);
+/// Returns what one of a packet's binary messages holds, without base64 or version 3's prefix.
+pub(super) fn unwrap_message(mut message: Bytes, framing: &PacketFraming) -> Bytes {
+    if framing.base64 {
+        message = from_text(&message, framing.engine).unwrap_or(message);
     }
-    if packet.engine == EngineIoVersion::V3 && message.starts_with(&[MESSAGE_TYPE]) {
-        message.slice(1..)
-    } else {
-        message
-    }
+    let has_prefix = framing.engine == EngineIoVersion::V3 && message.starts_with(&[BINARY_MESSAGE_PREFIX]);
+    if has_prefix { message.slice(1..) } else { message }
 }
 
-/// The inverse of [`content`].
-pub(super) fn message(content: &[u8], packet: &PacketFraming) -> Vec<u8> {
-    let message = match packet.engine {
-        EngineIoVersion::V3 => [&[MESSAGE_TYPE], content].concat(),
+/// Returns the binary message that holds `content`: the inverse of [`unwrap_message`].
+pub(super) fn wrap_message(content: &[u8], framing: &PacketFraming) -> Vec<u8> {
+    let message = match framing.engine {
+        EngineIoVersion::V3 => [&[BINARY_MESSAGE_PREFIX], content].concat(),
         EngineIoVersion::V4 => content.to_vec(),
     };
-    if packet.base64 { binary_as_text(&message, packet.engine).into_bytes() } else { message }
+    if framing.base64 { to_text(&message, framing.engine).into_bytes() } else { message }
 }
 
-/// `data` with each placeholder replaced by its attachment, tagged as bytes.
-pub(super) fn join(data: &Json, attachments: &[Bytes]) -> Json {
+/// Returns `data` with each placeholder replaced by its attachment, tagged as bytes.
+pub(super) fn insert_attachments(data: &Json, attachments: &[Bytes]) -> Json {
     // Each attachment goes in once, so that many placeholders cannot multiply it.
     let mut unused: Vec<Option<&Bytes>> = attachments.iter().map(Some).collect();
-    let mut replacements = Vec::new();
-    for (placeholder, number) in placeholders(data.node()) {
+    let mut editor = JsonEditor::new(data.node());
+    for (placeholder, number) in find_placeholders(data.node()) {
         if let Some(attachment) = unused.get_mut(number).and_then(Option::take) {
-            replacements.push((placeholder, Json::binary(attachment)));
+            editor.replace(placeholder, &Json::binary(attachment));
         }
     }
-    data.replace_all(replacements)
+    editor.finish().unwrap_or_else(|| data.clone())
 }
 
-/// The inverse of [`join`]. `original` is the data that it replaces, whose placeholders are kept if they still fit.
-pub(super) fn separate(data: &Json, original: JsonRef) -> (Json, Vec<Vec<u8>>) {
-    // An object that the sender itself wrote so is no attachment.
-    let literal: foldhash::HashSet<&str> = tagged_bytes(original).iter().map(|(node, _)| node.text()).collect();
-    let mut found = tagged_bytes(data.node());
+/// Returns `data` with placeholders for its tagged bytes, and those bytes: the inverse of [`insert_attachments`].
+/// `original` is the data that it replaces, whose placeholders are kept if they still fit.
+pub(super) fn extract_attachments(data: &Json, original: JsonRef) -> (Json, Vec<Vec<u8>>) {
+    // An object that the sender itself wrote in the form of tagged bytes is no attachment.
+    let literal: HashSet<&str> = find_tagged_bytes(original).iter().map(|(node, _)| node.text()).collect();
+    let mut found = find_tagged_bytes(data.node());
     found.retain(|(node, _)| !literal.contains(node.text()));
 
-    let old = placeholders(original);
+    let old = find_placeholders(original);
     let mut numbers: Vec<usize> = old.iter().map(|&(_, number)| number).collect();
     numbers.sort_unstable();
     let old_ones_fit = numbers.into_iter().eq(0..found.len());
 
     let mut attachments = vec![Vec::new(); found.len()];
-    let mut replacements = Vec::new();
+    let mut editor = JsonEditor::new(data.node());
     for (position, (node, bytes)) in found.into_iter().enumerate() {
-        let (placeholder, number) = if old_ones_fit {
-            (old[position].0.into(), old[position].1)
+        if old_ones_fit {
+            let (placeholder, number) = old[position];
+            attachments[number] = bytes;
+            editor.replace(node, &placeholder.into());
         } else {
-            (Json::from_compact_unchecked(format!(r#"{{"_placeholder":true,"num":{position}}}"#)), position)
-        };
-        attachments[number] = bytes;
-        replacements.push((node, placeholder));
+            let placeholder = json!({"_placeholder": true, "num": position});
+            attachments[position] = bytes;
+            editor.replace(node, &Json::from_serialize(&placeholder));
+        }
     }
-    (data.replace_all(replacements), attachments)
+    (editor.finish().unwrap_or_else(|| data.clone()), attachments)
 }
 
-/// Each placeholder, with the number of its attachment.
-fn placeholders(data: JsonRef<'_>) -> Vec<(JsonRef<'_>, usize)> {
+/// Returns each placeholder in `data`, with the number of its attachment.
+fn find_placeholders(data: JsonRef<'_>) -> Vec<(JsonRef<'_>, usize)> {
     let number = |object: JsonRef| {
         object.get("_placeholder").filter(|flag| flag.text() == "true")?;
         object.get("num")?.text().parse().ok()
@@ -119,29 +130,31 @@ fn placeholders(data: JsonRef<'_>) -> Vec<(JsonRef<'_>, usize)> {
     found
 }
 
-fn tagged_bytes(data: JsonRef<'_>) -> Vec<(JsonRef<'_>, Vec<u8>)> {
+/// Returns each `{"$bin": …}` in `data`, with the bytes that it stands for.
+fn find_tagged_bytes(data: JsonRef<'_>) -> Vec<(JsonRef<'_>, Vec<u8>)> {
     let bytes = |object: JsonRef| object.get("$bin").and_then(|_| Json::untag_binary(&object.value()));
     let mut found = Vec::new();
     find_objects(data, "\"$bin\":", &bytes, &mut found);
     found
 }
 
-/// Collects, in text order, the objects that `read` accepts. All of them contain the text `key`.
+/// Collects, in text order, the objects that `parse` accepts. All of them contain the text `key`.
 fn find_objects<'a, T>(
     node: JsonRef<'a>,
     key: &str,
-    read: &impl Fn(JsonRef) -> Option<T>,
+    parse: &impl Fn(JsonRef) -> Option<T>,
     found: &mut Vec<(JsonRef<'a>, T)>,
 ) {
     if !node.is_container() || !node.text().contains(key) {
         return;
     }
     if node.json_type() == JsonType::Object
-        && let Some(value) = read(node)
+        && let Some(value) = parse(node)
     {
-        return found.push((node, value));
+        found.push((node, value));
+        return;
     }
     for member in node.members() {
-        find_objects(member.value, key, read, found);
+        find_objects(member.value, key, parse, found);
     }
 }

@@ -82,15 +82,6 @@ impl Json {
         editor.replace(old, new);
         editor.finish().expect("a value was replaced")
     }
-
-    /// A copy with each replacement made.
-    pub fn replace_all<'a>(&self, replacements: impl IntoIterator<Item = (JsonRef<'a>, Json)>) -> Self {
-        let mut editor = JsonEditor::new(self.node());
-        for (old, new) in replacements {
-            editor.replace(old, &new);
-        }
-        editor.finish().unwrap_or_else(|| self.clone())
-    }
 }
 
 #[cfg(test)]

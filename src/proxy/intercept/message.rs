@@ -3,7 +3,7 @@
 use std::{net::IpAddr, ops::Range};
 
 use crate::{
-    decode::{polling, socketio},
+    decode::socketio::{self, polling},
     model::{Dir, Opcode, Record, Transport},
     proxy::{
         intercepted_record::{self, Disposition, InterceptedRecord},

@@ -21,7 +21,7 @@ pub(super) struct IdMap {
 
 impl IdMap {
     /// Pairs the ids in the same places of two answers. The first pairing of an id stands.
-    pub(super) fn learn(&mut self, dialect: &dyn ReplayAdapter, recorded: JsonRef, live: JsonRef) {
+    pub(super) fn learn(&mut self, adapter: &dyn ReplayAdapter, recorded: JsonRef, live: JsonRef) {
         match recorded.json_type() {
             JsonType::Object => {
                 let (mut in_order, mut by_key) = (live.entries(), None::<HashMap<_, _>>);
@@ -29,20 +29,20 @@ impl IdMap {
                     // Most servers keep the order of their keys, which saves looking each up.
                     let next = in_order.next().filter(|(key, _)| *key == field).map(|(_, live)| live);
                     let found = || by_key.get_or_insert_with(|| live.entries().collect()).get(&field).copied();
-                    next.or_else(found).into_iter().for_each(|live| self.learn_field(dialect, &field, recorded, live));
+                    next.or_else(found).into_iter().for_each(|live| self.learn_field(adapter, &field, recorded, live));
                 }
             }
             JsonType::Array if recorded.text().contains('{') && recorded.items().count() == live.items().count() => {
-                recorded.items().zip(live.items()).for_each(|(recorded, live)| self.learn(dialect, recorded, live));
+                recorded.items().zip(live.items()).for_each(|(recorded, live)| self.learn(adapter, recorded, live));
             }
             _ => {}
         }
     }
 
-    fn learn_field(&mut self, dialect: &dyn ReplayAdapter, field: &str, recorded: JsonRef, live: JsonRef) {
+    fn learn_field(&mut self, adapter: &dyn ReplayAdapter, field: &str, recorded: JsonRef, live: JsonRef) {
         if matches!(recorded.json_type(), JsonType::Object | JsonType::Array) {
-            self.learn(dialect, recorded, live);
-        } else if let Some(kind) = dialect.id_kind(field)
+            self.learn(adapter, recorded, live);
+        } else if let Some(kind) = adapter.id_kind(field)
             && let Some((old, new)) = id_text(&recorded.value()).zip(id_text(&live.value()))
         {
             if old.len() >= MIN_DISTINCTIVE_LENGTH {
@@ -53,12 +53,12 @@ impl IdMap {
     }
 
     /// `field` is the key that holds `value`.
-    pub(super) fn replace(&self, dialect: &dyn ReplayAdapter, field: &str, value: &mut Value) {
+    pub(super) fn replace(&self, adapter: &dyn ReplayAdapter, field: &str, value: &mut Value) {
         match value {
-            Value::Object(entries) => entries.iter_mut().for_each(|(key, entry)| self.replace(dialect, key, entry)),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.replace(dialect, field, item)),
+            Value::Object(entries) => entries.iter_mut().for_each(|(key, entry)| self.replace(adapter, key, entry)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.replace(adapter, field, item)),
             _ => {
-                if let Some(new) = id_text(value).and_then(|old| self.find(dialect, field, &old)) {
+                if let Some(new) = id_text(value).and_then(|old| self.find(adapter, field, &old)) {
                     set_keeping_type(value, new);
                 }
             }
@@ -69,7 +69,7 @@ impl IdMap {
     /// as in `room=5`.
     pub(super) fn replace_in_bytes<'a>(
         &self,
-        dialect: &dyn ReplayAdapter,
+        adapter: &dyn ReplayAdapter,
         mut field: &'a str,
         bytes: &'a [u8],
     ) -> Vec<u8> {
@@ -78,15 +78,15 @@ impl IdMap {
         for piece in bytes.split_inclusive(is_separator) {
             let (word, separator) = piece.split_at(piece.len() - usize::from(piece.last().is_some_and(is_separator)));
             let text = str::from_utf8(word).unwrap_or_default();
-            replaced.extend_from_slice(self.find(dialect, field, text).map_or(word, str::as_bytes));
+            replaced.extend_from_slice(self.find(adapter, field, text).map_or(word, str::as_bytes));
             replaced.extend_from_slice(separator);
             field = if separator == b"/" { "id" } else { text };
         }
         replaced
     }
 
-    fn find(&self, dialect: &dyn ReplayAdapter, field: &str, old: &str) -> Option<&str> {
-        let of_kind = dialect.id_kind(field).and_then(|kind| self.live.get(&(kind.into(), old.into())));
+    fn find(&self, adapter: &dyn ReplayAdapter, field: &str, old: &str) -> Option<&str> {
+        let of_kind = adapter.id_kind(field).and_then(|kind| self.live.get(&(kind.into(), old.into())));
         of_kind.or_else(|| self.distinctive.get(old)).map(String::as_str)
     }
 }

@@ -1,4 +1,4 @@
-//! The live sockets of a run: what has arrived on each, and what keeps them open.
+//! A replayed client's WebSocket to the live server: what has arrived on it, and the pings that keep it open.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -11,114 +11,164 @@ use tokio::{
 use tokio_tungstenite::tungstenite::protocol::Role;
 
 use crate::{
-    model::{ConnectionId, Kind, PacketFraming, Record, RecordId, limits},
+    decode::socketio::{ControlPacket, Peer, Reaction},
+    model::{ConnectionId, Kind, Record, RecordId, limits},
     replay::{connection::HttpConnection, websocket},
     wire::WebSocketMessage,
 };
 
 /// How often a game's own heartbeat is sent.
-pub(super) const HEARTBEAT: Duration = Duration::from_secs(5);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 
-/// A recorded socket's number, and its next message or its end.
-pub(super) type Arrival = (usize, Option<WebSocketMessage>);
+/// The next message from the server on one of the live sockets.
+pub(super) struct Arrival {
+    /// The number of the recorded socket.
+    pub(super) socket: usize,
+    /// `None` if the socket has closed.
+    pub(super) message: Option<WebSocketMessage>,
+}
 
+/// The live counterpart of one recorded socket.
 pub(super) struct LiveSocket {
+    /// The socket's number in the decoder.
     pub(super) conn: ConnectionId,
-    /// `None` once either side has closed it.
-    out: Option<UnboundedSender<WebSocketMessage>>,
-    carrier: JoinHandle<()>,
-    /// Heard, and not yet claimed by a step.
+    /// By the id of a recorded event that asked for an ack, the live event, whichever side sent it.
+    pub(super) unacked_events: HashMap<RecordId, Record>,
+    peer: Peer,
+    /// `None` once either side has closed the socket.
+    to_server: Option<UnboundedSender<WebSocketMessage>>,
+    io_task: JoinHandle<()>,
+    /// The messages that have arrived, and that no step has taken yet.
     inbox: VecDeque<Record>,
-    /// By the id of a recorded event that asked for an ack: the live one, in whichever direction.
-    pub(super) asked: HashMap<RecordId, Record>,
-    pub(super) is_greeted: bool,
-    pub(super) ping_interval: Duration,
-    pub(super) next_ping: Instant,
-    pub(super) next_beat: Instant,
+    next_ping: Instant,
+    next_heartbeat: Instant,
 }
 
 impl LiveSocket {
-    pub(super) fn new(
+    /// Starts a task that reads and writes an upgraded connection, and sends what it reads to `arrivals`.
+    pub(super) fn start(
         socket: usize,
         conn: ConnectionId,
         connection: HttpConnection,
+        peer: Peer,
         arrivals: UnboundedSender<Arrival>,
     ) -> Self {
-        let (out, outgoing) = mpsc::unbounded_channel();
-        let carrier = tokio::spawn(async move {
-            websocket::carry(connection, Role::Client, outgoing, |message| {
-                drop(arrivals.send((socket, Some(message))))
-            })
-            .await;
-            let _ = arrivals.send((socket, None));
+        let (to_server, outgoing) = mpsc::unbounded_channel();
+        let io_task = tokio::spawn(async move {
+            let announce = |message| {
+                let _ = arrivals.send(Arrival { socket, message });
+            };
+            websocket::run(connection, Role::Client, outgoing, |message| announce(Some(message))).await;
+            announce(None);
         });
-        let (now, ping_interval) = (Instant::now(), Duration::from_secs(25));
-        let (inbox, asked, next_ping, next_beat) =
-            (VecDeque::new(), HashMap::default(), now + ping_interval, now + HEARTBEAT);
-        Self { conn, out: Some(out), carrier, inbox, asked, is_greeted: false, ping_interval, next_ping, next_beat }
+        let now = Instant::now();
+        Self {
+            conn,
+            unacked_events: HashMap::default(),
+            to_server: Some(to_server),
+            io_task,
+            inbox: VecDeque::new(),
+            next_ping: now + peer.ping_interval(),
+            next_heartbeat: now + HEARTBEAT_INTERVAL,
+            peer,
+        }
     }
 
     pub(super) fn is_open(&self) -> bool {
-        self.out.is_some()
+        self.to_server.is_some()
     }
 
-    pub(super) fn send(&self, messages: impl IntoIterator<Item = WebSocketMessage>) {
-        if let Some(out) = &self.out {
-            messages.into_iter().for_each(|message| drop(out.send(message)));
+    /// Whether the socket speaks Engine.IO, and the server's open packet has not come.
+    pub(super) fn awaits_handshake(&self) -> bool {
+        self.peer.awaits_handshake()
+    }
+
+    /// Queues a message for the server. On a closed socket this does nothing.
+    pub(super) fn send(&self, message: WebSocketMessage) {
+        if let Some(to_server) = &self.to_server {
+            let _ = to_server.send(message);
         }
     }
 
     pub(super) fn close(&mut self) {
-        self.out = None;
+        self.to_server = None;
     }
 
-    /// Returns once all that was sent has left.
-    pub(super) async fn closed(mut self) {
+    /// Closes the socket, and returns once all that was queued has been sent.
+    pub(super) async fn close_and_wait(mut self) {
         self.close();
-        let _ = self.carrier.await;
+        let _ = self.io_task.await;
     }
 
-    pub(super) fn hear(&mut self, record: Record) {
-        match (record.kind, record.name.as_str()) {
-            (Kind::Control, "ping") => self.send([websocket::text("3")]),
-            (Kind::Control, "pong" | "noop") => {}
-            (Kind::Control, "open") => {
-                if let Some(interval) = record.node().get("pingInterval").and_then(|interval| interval.as_integer()) {
-                    self.ping_interval = Duration::from_millis(interval.clamp(10, 600_000) as u64);
-                }
-                (self.is_greeted, self.next_ping) = (true, Instant::now() + self.ping_interval);
-            }
-            _ => {
+    /// Handles a decoded message from the server: answers Engine.IO's own packets, and keeps the rest for the steps.
+    pub(super) fn receive(&mut self, record: Record) {
+        match self.peer.receive(&record) {
+            Reaction::Deliver => {
                 // A server that floods must not use up memory.
                 if self.inbox.len() == limits::MAX_UNANSWERED {
                     self.inbox.pop_front();
                 }
                 self.inbox.push_back(record);
             }
+            Reaction::Reply(packet) => self.send(packet.to_message()),
+            Reaction::Opened => self.next_ping = Instant::now() + self.peer.ping_interval(),
+            Reaction::Closed | Reaction::Ignore => {}
         }
     }
 
-    pub(super) fn has(&self, expected: &Record) -> bool {
-        self.inbox.iter().any(|heard| stands_for(heard, expected))
+    /// Returns when the next ping or heartbeat is due.
+    pub(super) fn next_timer(&self) -> Instant {
+        self.next_ping.min(self.next_heartbeat)
     }
 
-    pub(super) fn take(&mut self, expected: &Record) -> Option<Record> {
-        self.inbox.remove(self.inbox.iter().position(|heard| stands_for(heard, expected))?)
+    /// Sends Engine.IO's ping if it is due, and if this version has the client send it.
+    pub(super) fn ping_if_due(&mut self, now: Instant) {
+        if self.next_ping <= now {
+            self.next_ping = now + self.peer.ping_interval();
+            if self.peer.sends_pings() {
+                self.send(ControlPacket::Ping.to_message());
+            }
+        }
     }
 
-    /// The names of what came and was not expected so far.
-    pub(super) fn unclaimed(&self) -> impl Iterator<Item = &Record> {
-        self.inbox.iter().filter(|heard| matches!(heard.kind, Kind::Event | Kind::Message) && !heard.heartbeat)
+    /// Returns true, and restarts the timer, if the game's own heartbeat is due. The caller must then send it.
+    pub(super) fn take_due_heartbeat(&mut self, now: Instant) -> bool {
+        let is_due = self.next_heartbeat <= now;
+        if is_due {
+            self.next_heartbeat = now + HEARTBEAT_INTERVAL;
+        }
+        is_due
+    }
+
+    /// Whether the live counterpart of a recorded message has arrived.
+    pub(super) fn has_received(&self, expected: &Record) -> bool {
+        self.inbox.iter().any(|received| is_counterpart(received, expected))
+    }
+
+    /// Removes and returns the live counterpart of a recorded message, if it has arrived.
+    pub(super) fn take_received(&mut self, expected: &Record) -> Option<Record> {
+        let position = self.inbox.iter().position(|received| is_counterpart(received, expected))?;
+        self.inbox.remove(position)
+    }
+
+    /// Returns the events and plain messages that have arrived and that no step has expected so far.
+    pub(super) fn unexpected(&self) -> impl Iterator<Item = &Record> {
+        self.inbox.iter().filter(|received| matches!(received.kind, Kind::Event | Kind::Message) && !received.heartbeat)
     }
 }
 
-/// Emits keep their recorded ack ids, so an ack is told by that, and anything else by its name.
-fn stands_for(heard: &Record, expected: &Record) -> bool {
-    fn address(record: &Record) -> Option<(&Option<String>, Option<u64>)> {
-        let PacketFraming { namespace, ack_id, .. } = record.packet()?;
-        Some((namespace, ack_id.filter(|_| record.kind == Kind::Ack)))
+/// Whether a live message stands for a recorded one. Emits keep their recorded ack ids, so an ack is matched by its
+/// id, and anything else by its name.
+fn is_counterpart(received: &Record, expected: &Record) -> bool {
+    fn namespace(record: &Record) -> Option<&Option<String>> {
+        record.packet().map(|framing| &framing.namespace)
     }
-    heard.kind == expected.kind
-        && address(heard) == address(expected)
-        && (heard.kind == Kind::Ack || (heard.name == expected.name && heard.event == expected.event))
+    if received.kind != expected.kind || namespace(received) != namespace(expected) {
+        return false;
+    }
+    if received.kind == Kind::Ack {
+        let ack_id = |record: &Record| record.packet().and_then(|framing| framing.ack_id);
+        return ack_id(received) == ack_id(expected);
+    }
+    received.name == expected.name && received.event == expected.event
 }

@@ -1,158 +1,174 @@
-//! The steps of a script as its clients take them, and where each request goes.
-
-use std::str::FromStr;
+//! Decides which steps of a script the clients play, which they skip, and which retries count as one call.
 
 use foldhash::{HashMap, HashSet};
-use url::Url;
+use indexmap::IndexMap;
 
 use crate::{
-    model::{Body, Dir, HttpHead, Kind, Record},
+    decode::socketio::PacketType,
+    model::{Body, Dir, Kind, Record},
     replay::{
         Script, completeness,
-        script::{ClientAction, ScriptStep, is_socket_transport},
+        script::{ClientAction, ScriptStep},
+        websocket,
     },
 };
 
-/// The URL that stands for the recorded base.
-#[derive(Clone, Debug)]
-pub struct Target(Url);
-
-impl FromStr for Target {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let is_web = |url: &Url| matches!(url.scheme(), "http" | "https" | "ws" | "wss");
-        let url = Url::parse(text.trim()).ok().filter(is_web);
-        url.map(Self).ok_or_else(|| "it must be a URL such as http://127.0.0.1:5148/".into())
-    }
-}
-
-impl Target {
-    pub(super) fn is_secure(&self) -> bool {
-        matches!(self.0.scheme(), "https" | "wss")
-    }
-
-    /// Where a recorded request goes. `endpoint` is its path below the recorded base.
-    pub(super) fn url_for(&self, request: &HttpHead, endpoint: &str) -> String {
-        let scheme = if self.is_secure() { "https" } else { "http" };
-        let authority = &self.0[url::Position::BeforeHost..url::Position::AfterPort];
-        let query = request.url.find('?').map_or("", |start| &request.url[start..]);
-        let base = self.0.path().trim_end_matches('/');
-        // A socket's target may be given whole.
-        let base = base.strip_suffix(&format!("/{}", endpoint.trim_end_matches('/'))).unwrap_or(base);
-        format!("{scheme}://{authority}{base}/{endpoint}{query}")
-    }
-}
-
+/// A step of the script that a client will play, or report as skipped.
 pub(super) struct PlannedStep<'a> {
     pub(super) step: &'a ScriptStep,
-    /// That of the call's last attempt.
+    /// The recorded response to the call's last attempt.
     pub(super) response: Option<&'a Record>,
-    /// A recorded "not yet" that came before it.
-    pub(super) interim: Option<&'a Record>,
-    /// Why it is not played.
+    /// A recorded response to an earlier attempt, which told the client to try again.
+    pub(super) retry_response: Option<&'a Record>,
+    /// Why the step is not played.
     pub(super) skipped: Option<String>,
 }
 
 impl<'a> From<&'a ScriptStep> for PlannedStep<'a> {
     fn from(step: &'a ScriptStep) -> Self {
-        Self { step, response: step.response(), interim: None, skipped: None }
+        Self { step, response: step.response(), retry_response: None, skipped: None }
     }
 }
 
-/// A call that was repeated until it succeeded becomes one task, for a live server takes its own time.
-pub(super) fn tasks(script: &Script) -> Vec<PlannedStep<'_>> {
-    let (mut tasks, host) = (Vec::<PlannedStep>::new(), main_host(script));
-    let mut unsettled: HashMap<(usize, &str), usize> = HashMap::default();
-    let (mut beating, mut foreign) = (HashSet::default(), HashSet::default());
-    // Sockets on which a message could not be sent. The server cannot be expected to go on as recorded.
-    let mut interrupted = HashSet::default();
+/// Returns the steps to play. A call that was repeated until it succeeded becomes one step, because a live server
+/// takes its own time.
+pub(super) fn plan_steps(script: &Script) -> Vec<PlannedStep<'_>> {
+    let mut planner = Planner {
+        script,
+        main_host: main_host(script),
+        steps: Vec::new(),
+        retrying: HashMap::default(),
+        awaiting_heartbeat: HashSet::default(),
+        foreign_sockets: HashSet::default(),
+        interrupted_sockets: HashSet::default(),
+    };
     for step in &script.steps {
-        let record = &step.record;
-        let is_foreign = script.games.of(record).is_none() && Some(&record.host) != host && !record.host.is_empty();
-        match &step.action {
-            ClientAction::Call(response) => {
-                let is_unsettled =
-                    response.as_ref().is_some_and(|response| script.dialect(record).retry_after(response).is_some());
-                let earlier = unsettled.remove(&(step.seat, &record.name));
-                if is_unsettled {
-                    unsettled.insert((step.seat, &record.name), earlier.unwrap_or(tasks.len()));
-                }
-                if let Some(task) = earlier.map(|earlier| &mut tasks[earlier]) {
-                    (task.interim, task.response) = (task.response, step.response());
-                    continue;
-                }
-            }
-            ClientAction::Open(socket) if is_foreign => drop(foreign.insert(*socket)),
-            act if act.socket().is_some_and(|socket| foreign.contains(&socket)) => continue,
-            ClientAction::Send(socket) if record.heartbeat => drop(beating.insert(*socket)),
-            // A heartbeat that answers none of the client's comes when the server pleases.
-            ClientAction::Receive(socket)
-                if record.heartbeat && record.kind != Kind::Ack && !beating.remove(socket) =>
-            {
-                continue;
-            }
-            ClientAction::Receive(_) if record.kind == Kind::Control && record.name == "close" => continue,
-            _ => {}
+        if !planner.merge_retry(step) && planner.is_reported(step) {
+            let skipped = planner.reason_to_skip(step);
+            planner.steps.push(PlannedStep { skipped, ..step.into() });
         }
-        let is_unreadable = |response: &Record| {
-            script.games.of(response).is_some()
-                && (record.undecoded.is_some()
-                    || record.body == Body::None && record.http.as_ref().is_some_and(|http| http.method == "POST"))
-        };
-        let skipped = match &step.action {
-            _ if is_foreign && record.kind == Kind::Request => {
-                Some(format!("it went to another server, {}", record.host))
+    }
+    planner.steps
+}
+
+struct Planner<'a> {
+    script: &'a Script,
+    main_host: Option<&'a str>,
+    steps: Vec<PlannedStep<'a>>,
+    /// By seat and name, the position in `steps` of each call whose latest response said to try again.
+    retrying: HashMap<(usize, &'a str), usize>,
+    /// The sockets on which the client's latest heartbeat is still unanswered.
+    awaiting_heartbeat: HashSet<usize>,
+    /// The sockets to other servers than the target.
+    foreign_sockets: HashSet<usize>,
+    /// The sockets on which a message cannot be sent, so that the server cannot be expected to go on as recorded.
+    interrupted_sockets: HashSet<usize>,
+}
+
+impl<'a> Planner<'a> {
+    /// Merges a call that repeats an earlier one into that one's step. Returns false if the step is no such call.
+    fn merge_retry(&mut self, step: &'a ScriptStep) -> bool {
+        if !matches!(step.action, ClientAction::Call(_)) {
+            return false;
+        }
+        let key = (step.seat, step.record.name.as_str());
+        let earlier = self.retrying.remove(&key);
+        let adapter = self.script.adapter(&step.record);
+        if step.response().is_some_and(|response| adapter.retry_after(response).is_some()) {
+            self.retrying.insert(key, earlier.unwrap_or(self.steps.len()));
+        }
+
+        let Some(earlier) = earlier else { return false };
+        let planned = &mut self.steps[earlier];
+        planned.retry_response = planned.response;
+        planned.response = step.response();
+        true
+    }
+
+    /// Whether a step belongs in the plan at all, to be played or to be reported as skipped.
+    fn is_reported(&mut self, step: &ScriptStep) -> bool {
+        let record = &step.record;
+        match step.action {
+            ClientAction::Open(socket) if self.is_foreign(record) => {
+                self.foreign_sockets.insert(socket);
+                true
             }
-            ClientAction::Call(None) => Some("the recording has no response to it".into()),
-            ClientAction::Call(Some(response)) if is_unreadable(response) => {
-                Some("its body is not in the recording, or did not decode".into())
+            _ if step.action.socket().is_some_and(|socket| self.foreign_sockets.contains(&socket)) => false,
+            ClientAction::Send(socket) if record.heartbeat => {
+                self.awaiting_heartbeat.insert(socket);
+                true
+            }
+            // A heartbeat that answers none of the client's comes when the server pleases.
+            ClientAction::Receive(socket) if record.heartbeat && record.kind != Kind::Ack => {
+                self.awaiting_heartbeat.remove(&socket)
+            }
+            ClientAction::Receive(_) => PacketType::of_control(record) != Some(PacketType::Close),
+            _ => true,
+        }
+    }
+
+    /// Returns why a step cannot be played, or `None` if it can.
+    fn reason_to_skip(&mut self, step: &ScriptStep) -> Option<String> {
+        let record = &step.record;
+        if record.kind == Kind::Request && self.is_foreign(record) {
+            return Some(format!("it went to another server, {}", record.host));
+        }
+        let why = match &step.action {
+            ClientAction::Call(None) => "the recording has no response to it",
+            ClientAction::Call(Some(response)) if self.script.games.of(response).is_some() && lacks_body(record) => {
+                "its body is not in the recording, or did not decode"
             }
             ClientAction::Call(_) if completeness::why_incomplete(record).is_some() => {
-                Some("its body is not all in the recording".into())
+                "its body is not all in the recording"
             }
             ClientAction::Call(Some(response)) if completeness::is_open_event_stream(response) => {
-                Some("its answer is an event stream that had not ended".into())
+                "its answer is an event stream that had not ended"
             }
-            ClientAction::Send(socket) | ClientAction::Receive(socket) if interrupted.contains(socket) => {
-                Some("an earlier message of its socket could not be sent".into())
+            ClientAction::Send(socket) | ClientAction::Receive(socket) if self.interrupted_sockets.contains(socket) => {
+                "an earlier message of its socket could not be sent"
             }
             ClientAction::Send(socket) if completeness::why_incomplete(record).is_some() => {
-                interrupted.insert(*socket);
-                Some("its payload is not all in the recording".into())
+                self.interrupted_sockets.insert(*socket);
+                "its payload is not all in the recording"
             }
-            _ => None,
+            _ => return None,
         };
-        tasks.push(PlannedStep { skipped, ..step.into() });
+        Some(why.into())
     }
-    tasks
+
+    /// Whether a record is no game's, and went to another server than the one that the target stands for.
+    fn is_foreign(&self, record: &Record) -> bool {
+        self.script.games.of(record).is_none()
+            && !record.host.is_empty()
+            && Some(record.host.as_str()) != self.main_host
+    }
 }
 
-/// The server that the target stands for: the game's, or else the one that got most of the client's messages.
-fn main_host(script: &Script) -> Option<&String> {
-    let mut counts: indexmap::IndexMap<&String, (bool, usize)> = Default::default();
-    for record in script.steps.iter().map(|step| &step.record).filter(|record| record.dir == Dir::Up) {
-        let (has_api, count) = counts.entry(&record.host).or_default();
-        *has_api |= script.games.of(record).is_some() && record.kind == Kind::Request && !is_socket_transport(record);
-        *count += 1;
-    }
-    counts.into_iter().rev().max_by_key(|&(_, rank)| rank).map(|(host, _)| host)
+/// Whether a request did not decode, or is a `POST` with no body.
+fn lacks_body(request: &Record) -> bool {
+    let is_post = request.http.as_ref().is_some_and(|head| head.method == "POST");
+    request.undecoded.is_some() || (is_post && request.body == Body::None)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// How well a recorded host fits as the one that the target stands for. The first field counts most.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct HostRank {
+    has_game_api: bool,
+    client_messages: usize,
+}
 
-    #[test]
-    fn the_target_stands_for_the_recorded_base() {
-        let request = HttpHead::request::<&str, &str>("GET", "https://recorded.test/base/deck/info?a=1", []);
-        for (target, endpoint, expected) in [
-            ("http://127.0.0.1:5148", "deck/info", "http://127.0.0.1:5148/deck/info?a=1"),
-            ("https://[::1]/api/", "deck/info", "https://[::1]/api/deck/info?a=1"),
-            ("ws://node.test:1/socket.io/", "socket.io/", "http://node.test:1/socket.io/?a=1"),
-        ] {
-            assert_eq!(target.parse::<Target>().unwrap().url_for(&request, endpoint), expected);
+/// Returns the host that the target stands for: the game's, or else the one that got most of the client's messages.
+fn main_host(script: &Script) -> Option<&str> {
+    let mut ranks: IndexMap<&str, HostRank> = IndexMap::new();
+    for ScriptStep { record, .. } in &script.steps {
+        if record.dir != Dir::Up {
+            continue;
         }
-        assert!("localhost:5148".parse::<Target>().is_err());
+        let is_call = record.kind == Kind::Request && !websocket::is_socket_transport(record);
+        let rank = ranks.entry(&record.host).or_default();
+        rank.has_game_api |= is_call && script.games.of(record).is_some();
+        rank.client_messages += 1;
     }
+    // Reversed, so that the earliest host wins a tie.
+    ranks.into_iter().rev().max_by_key(|&(_, rank)| rank).map(|(host, _)| host)
 }

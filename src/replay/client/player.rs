@@ -1,64 +1,79 @@
-//! One player's client: what it has left to do, and what makes a recorded message its own.
+//! One replayed player: the steps that it has left, and the ids, cookies and `--set` values that it sends.
 
 use std::collections::VecDeque;
 
 use anyhow::{Result, bail};
+use foldhash::HashSet;
 use indexmap::IndexMap;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    ClientOptions,
     http_client::HttpClient,
     id_map::{IdMap, set_keeping_type},
+    options::ClientOptions,
 };
 use crate::{
-    model::{Dir, HttpHead, Json, Record, text},
+    model::{Dir, HttpHead, Json, JsonRef, Record, text},
+    net,
     replay::{AccountSetup, ClientAccount, PlainAdapter, ReplayAdapter, Script},
 };
 
+/// The `name=value` of each cookie, by its name.
+type CookieJar = IndexMap<Vec<u8>, Vec<u8>>;
+
+/// The live client of one recorded player.
 pub(super) struct Player {
-    /// Positions in the plan.
-    pub(super) tasks: VecDeque<usize>,
-    /// When it began its present task.
-    pub(super) since: Instant,
-    /// When it repeats a call that was answered with "not yet".
-    pub(super) retry: Option<Instant>,
+    /// The positions in the plan of the steps that are still to be played.
+    pub(super) remaining_steps: VecDeque<usize>,
+    /// When the player began its current step.
+    pub(super) step_started: Instant,
+    /// When the player repeats a call whose response said to try again.
+    pub(super) retry_at: Option<Instant>,
     pub(super) http_client: HttpClient,
     pub(super) account: Box<dyn ClientAccount>,
+    /// The player's `--set` values, with names in lower case.
     fields: Vec<(String, String)>,
-    /// The `name=value` of each cookie that the live server has set, by its name.
-    cookies: IndexMap<Vec<u8>, Vec<u8>>,
+    /// The cookies that the live server has set.
+    cookies: CookieJar,
 }
 
 impl Player {
-    /// One for each seat.
-    pub(super) fn all(script: &Script, options: &ClientOptions) -> Result<Vec<Self>> {
-        refuse_unknown_fields(script, options)?;
-        let mut recorded: Vec<Vec<&Record>> = vec![Vec::new(); script.players.len()];
-        script.steps.iter().for_each(|step| recorded[step.seat].extend(step.records()));
-        let (tls, mut seat) = (crate::net::client_config(&options.trusted)?, 0);
-        let player = |(recorded, name): (&Vec<&Record>, &Option<String>)| {
+    /// Returns one player for each of a script's seats.
+    pub(super) fn for_each_seat(script: &Script, options: &ClientOptions) -> Result<Vec<Self>> {
+        check_field_names(script, options)?;
+        let tls = net::client_config(&options.trusted)?;
+        let mut records_by_seat: Vec<Vec<&Record>> = vec![Vec::new(); script.players.len()];
+        for step in &script.steps {
+            records_by_seat[step.seat].extend(step.records());
+        }
+
+        let mut players = Vec::new();
+        let mut named_players = 0;
+        for (recorded, name) in records_by_seat.iter().zip(&script.players) {
             let game = recorded.iter().find_map(|record| script.games.of(record));
-            let dialect = game.and_then(|game| game.extension::<dyn ReplayAdapter>()).unwrap_or(&PlainAdapter);
-            let fields = fields_of(seat, options, dialect);
-            let setup = AccountSetup { seat, recorded, fields: &fields, is_secure: options.target.is_secure() };
-            // Traffic that is nobody's, such as downloads, takes no player's values.
-            seat += usize::from(name.is_some());
-            Ok(Self {
-                tasks: VecDeque::new(),
-                since: Instant::now(),
-                retry: None,
+            let adapter = game.and_then(|game| game.extension::<dyn ReplayAdapter>()).unwrap_or(&PlainAdapter);
+            let fields = fields_for_player(named_players, options, adapter);
+            let is_secure = options.target.is_secure();
+            let setup = AccountSetup { seat: named_players, recorded, fields: &fields, is_secure };
+            players.push(Self {
+                remaining_steps: VecDeque::new(),
+                step_started: Instant::now(),
+                retry_at: None,
                 http_client: HttpClient::new(tls.clone()),
-                account: dialect.new_account(&setup)?,
-                cookies: IndexMap::new(),
+                account: adapter.new_account(&setup)?,
+                cookies: CookieJar::new(),
                 fields,
-            })
-        };
-        recorded.iter().zip(&script.players).map(player).collect()
+            });
+            // Traffic that is nobody's, such as downloads, takes no player's values.
+            if name.is_some() {
+                named_players += 1;
+            }
+        }
+        Ok(players)
     }
 
-    /// A recorded message as this player sends it now, and its body.
+    /// Returns a recorded message as this player sends it now, and its new body, which is not encoded yet.
     pub(super) fn adapt(
         &mut self,
         script: &Script,
@@ -66,104 +81,151 @@ impl Player {
         ids: &IdMap,
         recorded: &Record,
     ) -> (Record, Json) {
-        let (dialect, mut message, mut body) = (script.dialect(recorded), recorded.clone(), recorded.node().value());
-        ids.replace(dialect, "", &mut body);
-        self.fields.iter().for_each(|(field, value)| set(&mut body, field, value));
-        if let Some(http) = &mut message.http {
-            *http = self.with_live_ids(dialect, ids, http);
-            http.set_url(options.target.url_for(http, dialect.endpoint(http)));
-            self.fields.iter().for_each(|(field, value)| http.replace_header(field, Some(value)));
+        let adapter = script.adapter(recorded);
+        let mut body = recorded.node().value();
+        ids.replace(adapter, "", &mut body);
+        for (field, value) in &self.fields {
+            set_field(&mut body, field, value);
+        }
+
+        let mut message = recorded.clone();
+        if let Some(head) = &mut message.http {
+            *head = self.with_live_ids(adapter, ids, head);
+            head.set_url(options.target.url_for(head, adapter.endpoint(head)));
+            for (field, value) in &self.fields {
+                head.replace_header(field, Some(value));
+            }
         }
         self.account.prepare(&mut message, &mut body);
         (message, Json::from_serialize(&body))
     }
 
-    /// A recorded head with the live server's ids and cookies. All its other bytes stay as they were.
-    fn with_live_ids(&self, dialect: &dyn ReplayAdapter, ids: &IdMap, recorded: &HttpHead) -> HttpHead {
+    /// Returns a recorded head with the live server's ids and cookies. All its other bytes stay as they were.
+    fn with_live_ids(&self, adapter: &dyn ReplayAdapter, ids: &IdMap, recorded: &HttpHead) -> HttpHead {
         let mut headers: Vec<(&[u8], Vec<u8>)> = Vec::new();
         for (name, value) in recorded.raw_headers() {
-            headers.push((name, ids.replace_in_bytes(dialect, str::from_utf8(name).unwrap_or_default(), value)));
+            headers.push((name, ids.replace_in_bytes(adapter, str::from_utf8(name).unwrap_or_default(), value)));
         }
         if !self.cookies.is_empty() {
-            let is_cookie = |(name, _): &(&[u8], Vec<u8>)| name.eq_ignore_ascii_case(b"cookie");
-            let position = headers.iter().position(is_cookie).unwrap_or(headers.len());
-            let mut cookies = IndexMap::new();
-            for (_, line) in headers.extract_if(.., |header| is_cookie(header)) {
-                cookies.extend(line.split(|&byte| byte == b';').filter_map(cookie));
-            }
-            cookies.extend(self.cookies.clone());
-            headers.insert(position, (b"Cookie", cookies.into_values().collect::<Vec<_>>().join(&b"; "[..])));
+            self.merge_cookies(&mut headers);
         }
 
         // The URL counts where it disagrees with the request line, as after an edit of a fixture.
-        let mut line = recorded.clone();
-        line.set_url(recorded.url.clone());
+        let mut with_url = recorded.clone();
+        with_url.set_url(recorded.url.clone());
         let origin = recorded.url.strip_suffix(recorded.target()).unwrap_or(&recorded.url);
-        let url = [origin.as_bytes(), &ids.replace_in_bytes(dialect, "", line.raw_target())].concat();
+        let url = [origin.as_bytes(), &ids.replace_in_bytes(adapter, "", with_url.raw_target())].concat();
         HttpHead::request_from_bytes(&recorded.method, &url, headers)
     }
 
-    pub(super) fn heard(&mut self, message: &Record) {
-        for line in message.http.iter().flat_map(|http| http.raw_header_values("set-cookie")) {
-            self.cookies.extend(line.split(|&byte| byte == b';').next().and_then(cookie));
+    /// Replaces the `Cookie` headers with one, in which the live cookies override the recorded ones.
+    fn merge_cookies(&self, headers: &mut Vec<(&[u8], Vec<u8>)>) {
+        let is_cookie = |(name, _): &(&[u8], Vec<u8>)| name.eq_ignore_ascii_case(b"cookie");
+        let position = headers.iter().position(is_cookie).unwrap_or(headers.len());
+        let mut cookies = CookieJar::new();
+        for (_, line) in headers.extract_if(.., |header| is_cookie(header)) {
+            for pair in line.split(|&byte| byte == b';') {
+                add_cookie(&mut cookies, pair);
+            }
+        }
+        cookies.extend(self.cookies.clone());
+        let pairs: Vec<Vec<u8>> = cookies.into_values().collect();
+        headers.insert(position, (b"Cookie", pairs.join(&b"; "[..])));
+    }
+
+    /// Learns cookies and the account's state from a message of the live server.
+    pub(super) fn on_receive(&mut self, message: &Record) {
+        if let Some(head) = &message.http {
+            for line in head.raw_header_values("set-cookie") {
+                let pair = line.split(|&byte| byte == b';').next().unwrap_or_default();
+                add_cookie(&mut self.cookies, pair);
+            }
         }
         self.account.on_receive(message);
     }
 }
 
-/// A cookie's name, and the whole of its `name=value`.
-fn cookie(pair: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
+/// Stores a cookie's `name=value`. Text without a `=` is ignored.
+fn add_cookie(cookies: &mut CookieJar, pair: &[u8]) {
     let pair = pair.trim_ascii();
-    let equals = memchr::memchr(b'=', pair)?;
-    Some((pair[..equals].to_vec(), pair.to_vec()))
+    if let Some(equals) = memchr::memchr(b'=', pair) {
+        cookies.insert(pair[..equals].to_vec(), pair.to_vec());
+    }
 }
 
-/// A field's nth value is the nth player's. Its last serves the rest, unless that would make them one account.
-fn fields_of(seat: usize, options: &ClientOptions, dialect: &dyn ReplayAdapter) -> Vec<(String, String)> {
-    let mut values: IndexMap<String, Vec<&String>> = IndexMap::new();
-    options.set.iter().for_each(|(field, value)| values.entry(field.to_ascii_lowercase()).or_default().push(value));
-    let own = |(field, values): (String, Vec<&String>)| {
-        let shared = values.last().filter(|_| !dialect.account_fields().contains(&field.as_str()));
-        Some((field, values.get(seat).or(shared)?.to_string()))
-    };
-    values.into_iter().filter_map(own).collect()
+/// Returns the `--set` values of one player, counted from 0. A field's nth value is the nth player's. Its last value
+/// serves the remaining players, unless that would make them one account.
+fn fields_for_player(player: usize, options: &ClientOptions, adapter: &dyn ReplayAdapter) -> Vec<(String, String)> {
+    let mut values_by_field: IndexMap<String, Vec<&String>> = IndexMap::new();
+    for (field, value) in &options.set {
+        values_by_field.entry(field.to_ascii_lowercase()).or_default().push(value);
+    }
+
+    let mut fields = Vec::new();
+    for (field, values) in values_by_field {
+        let names_account = adapter.account_fields().contains(&field.as_str());
+        let shared = if names_account { None } else { values.last() };
+        if let Some(value) = values.get(player).or(shared) {
+            fields.push((field, value.to_string()));
+        }
+    }
+    fields
 }
 
-fn set(body: &mut Value, field: &str, text: &str) {
+/// Sets every member of that name, at any depth and in any letter case.
+fn set_field(body: &mut Value, field: &str, text: &str) {
     match body {
-        Value::Object(entries) => {
-            for (key, value) in entries {
-                if key.eq_ignore_ascii_case(field) { set_keeping_type(value, text) } else { set(value, field, text) }
+        Value::Object(members) => {
+            for (key, value) in members {
+                if key.eq_ignore_ascii_case(field) {
+                    set_keeping_type(value, text);
+                } else {
+                    set_field(value, field, text);
+                }
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| set(item, field, text)),
+        Value::Array(items) => {
+            for item in items {
+                set_field(item, field, text);
+            }
+        }
         _ => {}
     }
 }
 
-/// A mistyped name would otherwise look like a server that refuses the account.
-fn refuse_unknown_fields(script: &Script, options: &ClientOptions) -> Result<()> {
-    fn collect(node: crate::model::JsonRef, names: &mut foldhash::HashSet<String>) {
-        node.items().for_each(|item| collect(item, names));
-        for (key, value) in node.entries() {
-            names.insert(key.to_ascii_lowercase());
-            collect(value, names);
+/// Fails if `--set` names a field that no client sends. A mistyped name would otherwise look like a server that
+/// refuses the account.
+fn check_field_names(script: &Script, options: &ClientOptions) -> Result<()> {
+    if options.set.is_empty() {
+        return Ok(());
+    }
+    let mut names = HashSet::default();
+    for record in script.steps.iter().map(|step| &step.record).filter(|record| record.dir == Dir::Up) {
+        collect_keys(record.node(), &mut names);
+        if let Some(head) = &record.http {
+            names.extend(head.headers().map(|(name, _)| name.to_ascii_lowercase()));
+        }
+        names.extend(script.adapter(record).account_fields().iter().map(|&field| field.to_owned()));
+    }
+
+    for (field, _) in &options.set {
+        let field = field.to_ascii_lowercase();
+        if !names.contains(&field) {
+            let closest = text::closest_match(&field, names.iter().map(String::as_str));
+            let hint = closest.map(|name| format!("; did you mean {name}?")).unwrap_or_default();
+            bail!("--set {field}: the client sends no field or header of that name{hint}");
         }
     }
-    let mut names = foldhash::HashSet::default();
-    for record in
-        script.steps.iter().map(|step| &step.record).filter(|record| record.dir == Dir::Up && !options.set.is_empty())
-    {
-        collect(record.node(), &mut names);
-        names.extend(record.http.iter().flat_map(|http| http.headers()).map(|(name, _)| name.to_ascii_lowercase()));
-        names.extend(script.dialect(record).account_fields().iter().map(|&field| field.to_owned()));
-    }
-    if let Some(field) =
-        options.set.iter().map(|(field, _)| field.to_ascii_lowercase()).find(|field| !names.contains(field))
-    {
-        let hint =
-            text::closest_match(&field, names.iter().map(String::as_str)).map(|near| format!("; did you mean {near}?"));
-        bail!("--set {field}: the client sends no field or header of that name{}", hint.unwrap_or_default());
-    }
     Ok(())
+}
+
+/// Adds the keys of all objects within `node` to `names`, in lower case.
+fn collect_keys(node: JsonRef, names: &mut HashSet<String>) {
+    for item in node.items() {
+        collect_keys(item, names);
+    }
+    for (key, value) in node.entries() {
+        names.insert(key.to_ascii_lowercase());
+        collect_keys(value, names);
+    }
 }

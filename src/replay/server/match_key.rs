@@ -19,12 +19,12 @@ const OPERATION_HEADERS: [&str; 6] =
 /// A message's query, its body and the headers that name its operation: without volatile fields, and with keys in one
 /// order.
 pub(super) fn match_key(script: &Script, message: &Record, ignore: &[String]) -> Value {
-    let dialect = script.dialect(message);
+    let adapter = script.adapter(message);
     // In scrubbed fixtures a game's credentials are stand-ins, which no live client sends.
     let secrets = script.games.extension_for::<Secrets>(message).cloned().unwrap_or_default();
     let is_kept = |field: &str| {
         let mut ignored = ignore.iter().chain(&secrets.tokens).chain(&secrets.digests);
-        !dialect.is_volatile(message, field) && !ignored.any(|name| name.eq_ignore_ascii_case(field))
+        !adapter.is_volatile(message, field) && !ignored.any(|name| name.eq_ignore_ascii_case(field))
     };
     let headers = message.http.as_ref().map(operation_headers).unwrap_or_default();
     let mut parts = [query(message).into(), headers.into(), body(script, message)];

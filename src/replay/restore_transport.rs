@@ -1,0 +1,54 @@
+//! Puts a record that another tool decoded back on the transport that it must have had, so that it can be encoded.
+
+use bytes::Bytes;
+
+use crate::{
+    decode::Games,
+    model::{Body, JsonType, Kind, Layer, Opcode, PacketFraming, Protocol, Record, Transport},
+};
+
+/// Gives a [`Transport::Decoded`] record the transport that fits its kind, and drops the other tool's row.
+/// Raw TCP messages, control records and errors stay as they are.
+pub(super) fn restore_transport(record: &mut Record, games: &Games) {
+    if record.transport != Transport::Decoded {
+        return;
+    }
+    let is_tcp =
+        record.protocol == Protocol::TCP || games.of(record).is_some_and(|game| game.codec().framing().is_some());
+    // The id of the event's record serves as the ack id of both.
+    let packet = |ack_id| Transport::SocketIo(PacketFraming { ack_id, ..PacketFraming::default() });
+    record.transport = match record.kind {
+        Kind::Request | Kind::Response => Transport::Http,
+        Kind::Event => packet(record.pair.map(|_| record.id)),
+        Kind::Ack => packet(record.pair),
+        Kind::Message if is_tcp => return,
+        Kind::Message if record.name == "binary" => Transport::WebSocket(Opcode::Binary),
+        Kind::Message => Transport::WebSocket(Opcode::Text),
+        Kind::Control | Kind::Error => return,
+    };
+
+    if record.protocol == Protocol::HTTP
+        && record.layers.is_empty()
+        && let Some(layer) = layer_of_content_type(record)
+    {
+        record.layers.push(layer);
+    }
+    if record.body != Body::Bytes {
+        record.set_raw(Bytes::new());
+    }
+}
+
+/// Returns the format, other than JSON, in which a decoded object or array was sent.
+fn layer_of_content_type(record: &Record) -> Option<Layer> {
+    if !matches!(record.node().json_type(), JsonType::Object | JsonType::Array) {
+        return None;
+    }
+    let content_type = record.header("content-type")?.to_ascii_lowercase();
+    if content_type.contains("x-www-form-urlencoded") {
+        Some(Layer::Form)
+    } else if content_type.contains("msgpack") {
+        Some(Layer::Msgpack)
+    } else {
+        None
+    }
+}
