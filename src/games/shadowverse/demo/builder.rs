@@ -1,183 +1,175 @@
-//! Writes down what the two made-up players and their server say.
+//! Builds the demo's records: API calls, emits with their acks, and pushes, with ids and times that rise.
 
 use serde_json::{Value, json};
 
-use super::API_BASE_PATH;
+use super::players::{BATTLE_ID, PLAYERS, ROOM_ID};
 use crate::{
     games::shadowverse::{
         API,
+        codes::SUCCESS,
         identity::obfuscate,
-        replay::{category, close, event},
+        replay::messages::{self, EmitEnvelope, merge_objects},
     },
-    model::{Body, Dir, HttpHead, Json, Kind, PacketFraming, Record, Time, Transport},
+    model::{Body, ConnectionId, Dir, HttpHead, Json, Kind, Record, RecordId, Time, Transport},
 };
 
-pub(super) const ROOM_ID: &str = "24680";
-pub(super) const BATTLE_ID: &str = "135791357913";
+/// The path under which the demo's server has its API.
+pub const API_BASE_PATH: &str = "/shadowverse/";
 
-const LABEL: (&str, &str) = ("X-Shadowtap-Demo", "made-up traffic");
+/// The header that marks every HTTP message of the demo as made up.
+const DEMO_HEADER: (&str, &str) = ("X-Shadowtap-Demo", "made-up traffic");
 
-pub(super) struct DemoPlayer {
-    pub(super) name: &'static str,
-    pub(super) deck: &'static str,
-    pub(super) viewer_id: u64,
-    udid: &'static str,
-    steam_id: u64,
-    ticket: &'static str,
-}
+/// Each player's connections, indexed by seat.
+const API_CONNS: [ConnectionId; 2] = [1, 2];
+const SOCKET_CONNS: [ConnectionId; 2] = [3, 4];
 
-pub(super) const PLAYERS: [DemoPlayer; 2] = [
-    DemoPlayer {
-        name: "Made-up Player A",
-        deck: "架空の森デッキ",
-        viewer_id: 700_100_201,
-        udid: "de3000a1-5c1e-4a7b-9d02-6f4e8b1c37a1",
-        steam_id: 76_561_190_000_000_011,
-        ticket: "DE3000A114000000C0FFEE5EED0FF1CE0DDBA11A1",
-    },
-    DemoPlayer {
-        name: "Made-up Player B",
-        deck: "架空の騎士デッキ",
-        viewer_id: 700_100_302,
-        udid: "de3000b2-81d4-4c36-b5e9-20a7c9f3d4b2",
-        steam_id: 76_561_190_000_000_023,
-        ticket: "DE3000B214000000C0FFEE5EED0FF1CE0DDBA11B2",
-    },
-];
-
+/// The demo's recording so far. Its methods take the seat, 0 or 1, of the player who sends or receives.
 #[derive(Default)]
 pub(super) struct RecordingBuilder {
     pub(super) records: Vec<Record>,
-    millis: i64,
+    elapsed_millis: i64,
+    /// Each player's latest emit number.
     pub_seq: [u64; 2],
+    /// Each player's latest push number.
     play_seq: [u64; 2],
 }
 
 impl RecordingBuilder {
     pub(super) fn pause(&mut self, millis: i64) {
-        self.millis += millis;
+        self.elapsed_millis += millis;
     }
 
+    /// Adds an API call that succeeds, and whose response holds `data`.
     pub(super) fn call(&mut self, seat: usize, name: &str, request: Value, data: Value) {
-        self.exchange(seat, name, request, 1, data);
+        self.add_call(seat, name, request, SUCCESS, data);
     }
 
+    /// Adds an API call that fails with that result code.
     pub(super) fn failed_call(&mut self, seat: usize, name: &str, request: Value, result_code: i64) {
-        self.exchange(seat, name, request, result_code, json!([]));
+        self.add_call(seat, name, request, result_code, json!([]));
     }
 
-    fn exchange(&mut self, seat: usize, name: &str, request: Value, result_code: i64, data: Value) {
+    fn add_call(&mut self, seat: usize, name: &str, request: Value, result_code: i64, data: Value) {
         let player = &PLAYERS[seat];
-        let who = json!({"viewer_id": player.viewer_id.to_string(), "steam_id": player.steam_id, "steam_session_ticket": player.ticket});
-        let mut headers = json!({"sid": "", "servertime": 0, "result_code": result_code});
-        match name {
-            "tool/signup" => {
-                headers = merge_objects(
-                    headers,
-                    json!({"viewer_id": player.viewer_id, "short_udid": player.viewer_id + 1000, "udid": player.udid}),
-                )
-            }
-            "check/game_start" => headers["sid"] = "rotated".into(),
-            _ => {}
-        }
-        let short_udid = obfuscate(&(player.viewer_id + 1000).to_string());
-        let sent = [
-            LABEL,
-            ("SHORT_UDID", &short_udid),
-            ("DEVICE_ID", &player.ticket[..32]),
-            ("DEVICE_NAME", "Made-up PC"),
-            ("WSS", "1"),
-        ];
-        let call = |dir, kind, http, body: &Value| Record {
+        let short_udid = player.viewer_id + 1000;
+        let api_record = |dir, kind, head, body: &Value| Record {
             dir,
             kind,
             protocol: API,
             name: name.into(),
             transport: Transport::Http,
-            http: Some(http),
+            http: Some(head),
             body: Body::Json(Json::from_serialize(body)),
             key: Some(player.udid.into()),
             player: Some(player.viewer_id.to_string()),
             ..Record::default()
         };
         self.pause(70);
-        let http = HttpHead::request("POST", &format!("https://localhost{API_BASE_PATH}{name}"), sent);
-        let pair = Some(self.add(1 + seat, call(Dir::Up, Kind::Request, http, &merge_objects(request, who))));
-        let (http, body) = (HttpHead::response(200, "OK", [LABEL]), json!({"data_headers": headers, "data": data}));
-        self.add(1 + seat, Record { pair, ..call(Dir::Down, Kind::Response, http, &body) });
+
+        let obfuscated_short_udid = obfuscate(&short_udid.to_string());
+        let headers = [
+            DEMO_HEADER,
+            ("SHORT_UDID", &obfuscated_short_udid),
+            ("DEVICE_ID", &player.ticket[..32]),
+            ("DEVICE_NAME", "Made-up PC"),
+            ("WSS", "1"),
+        ];
+        let head = HttpHead::request("POST", &format!("https://localhost{API_BASE_PATH}{name}"), headers);
+        let account = json!({
+            "viewer_id": player.viewer_id.to_string(),
+            "steam_id": player.steam_id,
+            "steam_session_ticket": player.ticket,
+        });
+        let request = api_record(Dir::Up, Kind::Request, head, &merge_objects(request, account));
+        let request_id = self.add(API_CONNS[seat], request);
+
+        let mut data_headers = json!({"sid": "", "servertime": 0, "result_code": result_code});
+        if name == "tool/signup" {
+            data_headers["viewer_id"] = player.viewer_id.into();
+            data_headers["short_udid"] = short_udid.into();
+            data_headers["udid"] = player.udid.into();
+        } else if name == "check/game_start" {
+            data_headers["sid"] = "rotated".into();
+        }
+        let body = json!({"data_headers": data_headers, "data": data});
+        let response = api_record(Dir::Down, Kind::Response, HttpHead::response(200, "OK", [DEMO_HEADER]), &body);
+        self.add(API_CONNS[seat], Record { pair: Some(request_id), ..response });
     }
 
+    /// Adds the request that opens a player's socket.
     pub(super) fn connect(&mut self, seat: usize) {
-        let headers = [("Upgrade", "websocket"), LABEL, ("BattleId", ROOM_ID)];
-        let http = Some(HttpHead::request("GET", "https://localhost/socket.io/?EIO=4&transport=websocket", headers));
-        self.on_socket(seat, Record { kind: Kind::Request, transport: Transport::Http, http, ..Record::default() });
+        let headers = [DEMO_HEADER, ("BattleId", ROOM_ID)];
+        self.add_on_socket(seat, messages::upgrade_request("https://localhost/socket.io/", &headers));
     }
 
     pub(super) fn close(&mut self, seat: usize) {
-        self.on_socket(seat, close());
+        self.add_on_socket(seat, messages::close());
     }
 
+    /// Adds a player's emit, in its envelope, and the server's ack.
     pub(super) fn emit(&mut self, seat: usize, uri: &str, payload: Value) {
         let player = &PLAYERS[seat];
         self.pause(30);
         self.pub_seq[seat] += 1;
-        let envelope = json!({
-            "uri": uri, "viewerId": player.viewer_id, "uuid": player.udid, "bid": BATTLE_ID,
-            "try": 1, "cat": category(uri), "pubSeq": self.pub_seq[seat],
-        });
-        self.acked(seat, event(Dir::Up, "msg", &merge_objects(envelope, payload)));
+        let envelope = EmitEnvelope {
+            viewer_id: player.viewer_id,
+            udid: player.udid,
+            battle_id: BATTLE_ID,
+            pub_seq: Some(self.pub_seq[seat]),
+        };
+        self.add_with_ack(seat, messages::event(Dir::Up, "msg", &envelope.wrap(uri, payload)));
     }
 
-    /// A touch of that card, and the drag that follows it.
+    /// Adds two gestures: a touch of the card with that index, and the drag that follows it.
     pub(super) fn drag(&mut self, seat: usize, idx: u64) {
+        const TOUCH: u8 = 1;
+        const SLIDE_OBJECT: u8 = 5;
+
         let player = &PLAYERS[seat];
-        self.on_socket(seat, event(Dir::Up, "hand", &json!([1, player.viewer_id, player.udid, 0, idx])));
+        let touch = json!([TOUCH, player.viewer_id, player.udid, 0, idx]);
+        self.add_on_socket(seat, messages::event(Dir::Up, "hand", &touch));
         self.pause(150);
+
         self.pub_seq[seat] += 1;
-        self.acked(seat, event(Dir::Up, "hand", &json!([5, player.viewer_id, player.udid, self.pub_seq[seat], "0"])));
+        let slide = json!([SLIDE_OBJECT, player.viewer_id, player.udid, self.pub_seq[seat], "0"]);
+        self.add_with_ack(seat, messages::event(Dir::Up, "hand", &slide));
     }
 
+    /// Adds a player's heartbeat and the server's answer.
     pub(super) fn heartbeat(&mut self, seat: usize) {
-        self.on_socket(seat, event(Dir::Up, "alive", &json!({"currentSeq": self.play_seq[seat]})));
-        self.on_socket(seat, event(Dir::Down, "alive", &json!({"uri": "Gungnir", "scs": "ONLINE", "ocs": "ONLINE"})));
+        self.add_on_socket(seat, messages::client_heartbeat(self.play_seq[seat]));
+        self.add_on_socket(seat, messages::server_heartbeat());
     }
 
-    /// A push that runs at once.
+    /// Adds a push without a `playSeq`, which the client handles at once.
     pub(super) fn push_unsequenced(&mut self, seat: usize, uri: &str, payload: Value) {
-        self.on_socket(seat, event(Dir::Down, "synchronize", &merge_objects(json!({"uri": uri}), payload)));
+        let body = merge_objects(json!({"uri": uri}), payload);
+        self.add_on_socket(seat, messages::event(Dir::Down, "synchronize", &body));
     }
 
-    /// A push that runs in its turn.
+    /// Adds a push with the next `playSeq`, which the client handles in order.
     pub(super) fn push(&mut self, seat: usize, uri: &str, payload: Value) {
         self.play_seq[seat] += 1;
-        self.push_unsequenced(
-            seat,
-            uri,
-            merge_objects(payload, json!({"playSeq": self.play_seq[seat], "resultCode": 1})),
-        );
+        let sequence = json!({"playSeq": self.play_seq[seat], "resultCode": 1});
+        self.push_unsequenced(seat, uri, merge_objects(payload, sequence));
     }
 
-    fn acked(&mut self, seat: usize, emit: Record) {
-        let carrier =
-            Transport::SocketIo(PacketFraming { ack_id: Some(self.pub_seq[seat]), ..PacketFraming::default() });
-        let emit = Record { transport: carrier, ..emit };
-        let (pair, body) =
-            (Some(self.on_socket(seat, emit.clone())), Body::Json(Json::from_serialize(&[self.pub_seq[seat]])));
-        self.on_socket(seat, Record { dir: Dir::Down, kind: Kind::Ack, pair, body, ..emit });
+    /// Adds an emit that asks for an ack under the player's latest `pubSeq`, and that ack.
+    fn add_with_ack(&mut self, seat: usize, mut emit: Record) {
+        let pub_seq = self.pub_seq[seat];
+        emit.transport = messages::packet_transport(Some(pub_seq));
+        emit.id = self.add_on_socket(seat, emit.clone());
+        self.add_on_socket(seat, messages::ack(&emit, &pub_seq.into()));
     }
 
-    fn on_socket(&mut self, seat: usize, record: Record) -> u64 {
-        self.add(3 + seat, record)
+    fn add_on_socket(&mut self, seat: usize, record: Record) -> RecordId {
+        self.add(SOCKET_CONNS[seat], record)
     }
 
-    fn add(&mut self, conn: usize, record: Record) -> u64 {
-        let (id, time) = (self.records.len() as u64 + 1, Time::new(self.millis * 1_000_000, 3));
-        self.records.push(Record { id, time, conn: conn as u64, ..record });
+    fn add(&mut self, conn: ConnectionId, record: Record) -> RecordId {
+        let id = self.records.len() as RecordId + 1;
+        let time = Time::new(self.elapsed_millis * 1_000_000, 3);
+        self.records.push(Record { id, time, conn, ..record });
         id
     }
-}
-
-/// The fields of two objects.
-pub(super) fn merge_objects(first: Value, second: Value) -> Value {
-    [first, second].into_iter().filter_map(|object| object.as_object().cloned()).flatten().collect()
 }

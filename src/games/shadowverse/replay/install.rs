@@ -1,22 +1,35 @@
-//! One install of the game: its UDID, its viewer id, its `SID`, and the node that it was sent to.
+//! Acts as one install of the game for `verify`: keeps its UDID, viewer id and `SID`, and the node that it was sent to.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use super::{
+    ids::{parse_id, set_id},
+    messages,
+};
 use crate::{
-    games::shadowverse::{API, NODE, api, identity, identity::Udid, node, reader::next_sid, redirect},
+    games::shadowverse::{
+        API, NODE, api,
+        identity::{self, Udid},
+        node,
+        reader::next_sid,
+        redirect,
+    },
     model::{Body, Dir, HttpHead, Json, JsonRef, Kind, Layer, Record, Transport},
     replay::{AccountSetup, ClientAccount},
 };
 
-pub(super) const SIGNUP: &str = "tool/signup";
-pub(super) const TITLE: &str = "check/special_title";
+pub(super) const SIGNUP_ENDPOINT: &str = "tool/signup";
+pub(super) const TITLE_ENDPOINT: &str = "check/special_title";
 
-/// For a recording that does not give its player's away.
-pub(super) const SPARE_VIEWER_ID: u64 = 100_000_001;
+/// The first player's viewer id where the recording does not show it. Further players count up from it.
+pub(super) const DEFAULT_VIEWER_ID: u64 = 100_000_001;
 
-/// What a server needs in order to take a request for the game's.
-const USUAL_HEADERS: [(&str, &str); 7] = [
+/// The first player's Steam id where the recording does not show it. Further players count up from it.
+const DEFAULT_STEAM_ID: u64 = 76_561_197_960_265_729;
+
+/// The headers that a server needs in order to take a request for the game's, for a recording that has none.
+const DEFAULT_HEADERS: [(&str, &str); 7] = [
     ("User-Agent", "UnityPlayer/2020.3.18f1"),
     ("Content-Type", "application/octet-stream"),
     ("DEVICE", "3"),
@@ -26,104 +39,135 @@ const USUAL_HEADERS: [(&str, &str); 7] = [
     ("PARAM", ""),
 ];
 
-const SOCKET_QUERY: &str = "?EIO=4&transport=websocket";
-
+/// The state of one Shadowverse client while it talks to a live server.
 pub(super) struct Install {
     udid: Udid,
     viewer_id: String,
     sid: String,
-    /// Whether the server has been told, or has itself said, whose `SID` that is.
-    is_known: bool,
-    steam: Vec<(&'static str, Value)>,
-    /// `None` where the recording has its own.
+    /// Whether the server has been told, or has itself said, whose `sid` is.
+    is_sid_known: bool,
+    /// The Steam fields from `--set`, which go into every request's body.
+    steam_fields: Vec<(&'static str, Value)>,
+    /// The request that registers the install, or `None` if the recording has its own.
     signup: Option<Record>,
-    wss: bool,
-    node: Option<String>,
+    /// Whether the install asks for a battle node with TLS.
+    wants_wss: bool,
+    /// The URL of the battle node that the server named last.
+    node_url: Option<String>,
+    /// The `playSeq` of the latest push.
     play_seq: i64,
 }
 
 impl Install {
+    /// Returns an install with the values of `--set`, else those of the recording, else made-up ones.
     pub(super) fn new(setup: &AccountSetup) -> Result<Self> {
-        let given = |name: &str| setup.fields.iter().find(|(field, _)| field == name).map(|(_, value)| value.clone());
-        let sent = || setup.recorded.iter().filter(|record| record.dir == Dir::Up);
-        let udid = match given("udid") {
+        let udid = match set_option(setup, "udid") {
             Some(text) => {
-                Udid::new(&text).filter(Udid::is_complete).context("--set udid takes a whole UDID, with its dashes")?
+                Udid::new(text).filter(Udid::is_complete).context("--set udid takes a whole UDID, with its dashes")?
             }
             None => recorded_udid(setup),
         };
-        let calls = || sent().filter(|record| record.protocol == API);
-        let signs_up = calls().any(|call| call.name == SIGNUP);
-        let recorded_id = sent().find_map(|record| record.player.clone()).filter(|id| id.parse::<u64>().is_ok());
-        let recorded_id =
-            recorded_id.or_else(|| sent().find_map(|emit| super::complete::id(emit.node().get("viewerId")?)));
-        let viewer_id =
-            given("viewer_id").or(recorded_id).unwrap_or_else(|| (SPARE_VIEWER_ID + setup.seat as u64).to_string());
+        let viewer_id = match set_option(setup, "viewer_id") {
+            Some(id) => id.to_owned(),
+            None => recorded_viewer_id(setup).unwrap_or_else(|| (DEFAULT_VIEWER_ID + setup.seat as u64).to_string()),
+        };
         ensure!(viewer_id.parse::<u64>().is_ok(), "--set viewer_id takes a number");
-        let steam_id =
-            given("steam_id").map(|id| id.parse::<u64>()).transpose().context("--set steam_id takes a number")?;
-        let ticket = given("steam_session_ticket").or_else(|| given("ticket"));
-        let steam = [("steam_id", steam_id.map(Value::from)), ("steam_session_ticket", ticket.map(Value::from))];
-        let wss = given("wss").map(|wss| wss == "1");
+
+        let mut steam_fields = Vec::new();
+        if let Some(id) = set_option(setup, "steam_id") {
+            let id: u64 = id.parse().context("--set steam_id takes a number")?;
+            steam_fields.push(("steam_id", id.into()));
+        }
+        if let Some(ticket) = set_option(setup, "steam_session_ticket").or_else(|| set_option(setup, "ticket")) {
+            steam_fields.push(("steam_session_ticket", ticket.into()));
+        }
+
+        let calls = || sent_records(setup).filter(|record| record.protocol == API);
+        let has_signup = calls().any(|call| call.name == SIGNUP_ENDPOINT);
+        let signup = if has_signup { None } else { Some(signup_request(calls().next(), setup.seat)) };
+        let wants_wss = match set_option(setup, "wss") {
+            Some(wss) => wss == "1",
+            // A server with no TLS for its API has none for its node.
+            None => setup.is_secure && calls().any(|call| call.header("WSS") == Some("1")),
+        };
+
         Ok(Self {
             sid: udid.first_sid(&viewer_id),
-            is_known: false,
-            steam: steam.into_iter().filter_map(|(field, value)| Some((field, value?))).collect(),
-            signup: (!signs_up).then(|| signup(calls().next().copied(), setup.seat)),
-            // A server with no TLS for its API has none for its node.
-            wss: wss.unwrap_or(setup.is_secure && calls().any(|call| call.header("WSS") == Some("1"))),
-            node: None,
-            play_seq: 0,
             udid,
             viewer_id,
+            is_sid_known: false,
+            steam_fields,
+            signup,
+            wants_wss,
+            node_url: None,
+            play_seq: 0,
         })
     }
 
     fn prepare_call(&mut self, request: &mut Record, body: &mut Value) {
-        let Some(http) = &mut request.http else { return };
-        if request.name == SIGNUP {
-            self.become_viewer("0".into());
+        let Some(head) = &mut request.http else { return };
+        if request.name == SIGNUP_ENDPOINT {
+            self.set_viewer_id("0".into());
         }
         if let Some(fields) = body.as_object_mut() {
-            fields.get_mut("viewer_id").into_iter().for_each(|id| set_id(id, &self.viewer_id));
-            fields.extend(self.steam.iter().map(|(field, value)| (field.to_string(), value.clone())));
+            if let Some(id) = fields.get_mut("viewer_id") {
+                set_id(id, &self.viewer_id);
+            }
+            for (field, value) in &self.steam_fields {
+                fields.insert(field.to_string(), value.clone());
+            }
         }
-        for (name, value) in USUAL_HEADERS.into_iter().filter(|_| http.header("SID").is_none()).collect::<Vec<_>>() {
-            http.set_header(name, value);
+
+        if head.header("SID").is_none() {
+            for (name, value) in DEFAULT_HEADERS {
+                head.set_header(name, value);
+            }
         }
         // A recording that starts after the title screen lacks the call that introduces the install.
-        if !std::mem::replace(&mut self.is_known, true) || http.header("UDID").is_some() || request.name == TITLE {
-            http.set_header("UDID", &identity::obfuscate(self.udid.as_str()));
+        if !self.is_sid_known || head.header("UDID").is_some() || request.name == TITLE_ENDPOINT {
+            head.set_header("UDID", &identity::obfuscate(self.udid.as_str()));
         }
-        http.set_header("SID", &self.sid);
-        http.set_header("WSS", if self.wss { "1" } else { "0" });
+        self.is_sid_known = true;
+        head.set_header("SID", &self.sid);
+        head.set_header("WSS", if self.wants_wss { "1" } else { "0" });
         request.key = Some(self.udid.as_str().into());
     }
 
+    /// Names the player in a socket's upgrade request, and sends that to the node which the live server named.
     fn prepare_upgrade(&self, upgrade: &mut HttpHead) {
         upgrade.set_header("viewerId", &node::encrypt_text(&self.viewer_id));
-        let Some(node) = &self.node else { return };
-        let (scheme, address) = node.split_once("://").unwrap_or((if self.wss { "wss" } else { "ws" }, node));
-        let scheme = if matches!(scheme, "wss" | "https") { "https" } else { "http" };
-        let (authority, path) = address
-            .split_once('/')
-            .filter(|(_, path)| !path.is_empty())
-            .unwrap_or((address.trim_end_matches('/'), "socket.io/"));
-        upgrade.set_url(format!("{scheme}://{authority}/{path}{SOCKET_QUERY}"));
+        let Some(node_url) = &self.node_url else { return };
+
+        let (is_secure, address) = match node_url.split_once("://") {
+            Some((scheme, address)) => (matches!(scheme, "wss" | "https"), address),
+            None => (self.wants_wss, node_url.as_str()),
+        };
+        let (authority, path) = match address.split_once('/') {
+            Some((authority, path)) if !path.is_empty() => (authority, path),
+            _ => (address.trim_end_matches('/'), "socket.io/"),
+        };
+        let scheme = if is_secure { "https" } else { "http" };
+        upgrade.set_url(messages::socket_url(&format!("{scheme}://{authority}/{path}")));
     }
 
     fn prepare_emit(&self, body: &mut Value) {
-        let places = if body.is_array() { ["/1", "/2"] } else { ["/viewerId", "/uuid"] };
-        let play_seq = self.play_seq.to_string();
-        for (place, own) in
-            places.into_iter().zip([&self.viewer_id, self.udid.as_str()]).chain([("/currentSeq", play_seq.as_str())])
-        {
-            body.pointer_mut(place).into_iter().for_each(|value| set_id(value, own));
-        }
+        // A gesture is an array, with the ids at fixed positions.
+        let [viewer_id_pointer, udid_pointer] = if body.is_array() { ["/1", "/2"] } else { ["/viewerId", "/uuid"] };
+        let mut set = |pointer: &str, id: &str| {
+            if let Some(value) = body.pointer_mut(pointer) {
+                set_id(value, id);
+            }
+        };
+        set(viewer_id_pointer, &self.viewer_id);
+        set(udid_pointer, self.udid.as_str());
+        set("/currentSeq", &self.play_seq.to_string());
     }
 
-    fn become_viewer(&mut self, viewer_id: String) {
-        (self.sid, self.viewer_id, self.is_known) = (self.udid.first_sid(&viewer_id), viewer_id, false);
+    /// Takes a new viewer id, and with it a new `SID` that the server does not know yet.
+    fn set_viewer_id(&mut self, viewer_id: String) {
+        self.sid = self.udid.first_sid(&viewer_id);
+        self.viewer_id = viewer_id;
+        self.is_sid_known = false;
     }
 }
 
@@ -143,61 +187,98 @@ impl ClientAccount for Install {
 
     fn on_receive(&mut self, message: &Record) {
         let body = message.node();
-        self.play_seq = body.get("playSeq").and_then(JsonRef::as_integer).unwrap_or(self.play_seq);
+        if let Some(play_seq) = body.get("playSeq").and_then(JsonRef::as_integer) {
+            self.play_seq = play_seq;
+        }
         let Some(headers) = body.get("data_headers") else { return };
-        let viewer_id = api::assigned_viewer_id(body).and_then(JsonRef::scalar_text).map(String::from);
-        if let Some(viewer_id) = viewer_id.filter(|id| *id != self.viewer_id) {
-            self.become_viewer(viewer_id);
+
+        if let Some(viewer_id) = api::assigned_viewer_id(body).and_then(JsonRef::scalar_text)
+            && viewer_id != self.viewer_id
+        {
+            self.set_viewer_id(viewer_id.into());
         }
         if headers.get("sid").and_then(JsonRef::as_str).is_some_and(|sid| !sid.is_empty()) {
-            (self.sid, self.is_known) = (next_sid(body, &self.udid).unwrap_or_default(), true);
+            self.sid = next_sid(body, &self.udid).unwrap_or_default();
+            self.is_sid_known = true;
         }
-        let named = body.descendants(redirect::NODE_URL_FIELD).filter_map(JsonRef::as_str).find(|url| !url.is_empty());
-        self.node = named.map(Into::into).or(self.node.take());
+        let mut node_urls = body.descendants(redirect::NODE_URL_FIELD).filter_map(JsonRef::as_str);
+        if let Some(url) = node_urls.find(|url| !url.is_empty()) {
+            self.node_url = Some(url.into());
+        }
     }
 }
 
-/// Writes an id as a number or as a string, as its place has it.
-pub(super) fn set_id(place: &mut Value, id: &str) {
-    *place = id.parse::<i64>().ok().filter(|_| place.is_number()).map_or_else(|| id.into(), Value::from);
+/// Returns the value that `--set` gives this player for a field.
+fn set_option<'a>(setup: &AccountSetup<'a>, name: &str) -> Option<&'a str> {
+    setup.fields.iter().find(|(field, _)| field == name).map(|(_, value)| value.as_str())
 }
 
-/// The whole UDID if the recording gives it away, and otherwise one that starts with as much as is known.
+fn sent_records<'a>(setup: &AccountSetup<'a>) -> impl Iterator<Item = &'a Record> {
+    setup.recorded.iter().copied().filter(|record| record.dir == Dir::Up)
+}
+
+fn recorded_viewer_id(setup: &AccountSetup) -> Option<String> {
+    if let Some(player) = sent_records(setup).find_map(|record| record.player.as_ref())
+        && player.parse::<u64>().is_ok()
+    {
+        return Some(player.clone());
+    }
+    sent_records(setup).find_map(|emit| parse_id(emit.node().get("viewerId")?))
+}
+
+/// Returns the whole UDID if the recording shows it, and otherwise one that starts with as much of it as is known.
 fn recorded_udid(setup: &AccountSetup) -> Udid {
-    let known = |record: &&Record| match record.dir {
-        Dir::Up => record.key.clone().or_else(|| Some(record.node().get("uuid")?.as_str()?.into())),
-        Dir::Down => Some(record.node().get("data_headers")?.get("udid")?.as_str()?.into()),
+    let udids: Vec<Udid> = setup.recorded.iter().filter_map(|record| udid_in(record)).collect();
+    if let Some(complete) = udids.iter().find(|udid| udid.is_complete()) {
+        return complete.clone();
+    }
+    let prefix = match udids.first() {
+        Some(partial) => partial.iv().to_vec(),
+        None => format!("{:08x}00004000", setup.seat + 1).into_bytes(),
     };
-    let udids: Vec<Udid> = setup.recorded.iter().filter_map(known).filter_map(|text| Udid::new(&text)).collect();
-    udids.iter().find(|udid| udid.is_complete()).cloned().unwrap_or_else(|| {
-        let start =
-            udids.first().map_or(format!("{:08x}00004000", setup.seat + 1).into_bytes(), |udid| udid.iv().into());
-        let part = |range| String::from_utf8_lossy(&start[range]);
-        let text = format!("{}-{}-{}-8000-000000000000", part(0..8), part(8..12), part(12..16));
-        Udid::new(&text).expect("it has 32 digits")
-    })
+    let part = |range| String::from_utf8_lossy(&prefix[range]);
+    let text = format!("{}-{}-{}-8000-000000000000", part(0..8), part(8..12), part(12..16));
+    Udid::new(&text).expect("it has 32 digits")
 }
 
-/// With the headers and Steam account of a recorded call, where there is one.
-fn signup(like: Option<&Record>, seat: usize) -> Record {
-    let recorded = |field| like.and_then(|call| call.node().get(field)).map(JsonRef::value);
+/// Returns the client's UDID, whole or in part, if a record shows it.
+fn udid_in(record: &Record) -> Option<Udid> {
+    match (record.dir, &record.key) {
+        (Dir::Up, Some(key)) => Udid::new(key),
+        (Dir::Up, None) => Udid::new(&record.node().get("uuid")?.as_str()?),
+        (Dir::Down, _) => Udid::new(&record.node().get("data_headers")?.get("udid")?.as_str()?),
+    }
+}
+
+/// Returns a signup request, with the headers and the Steam account of a recorded call if there is one.
+fn signup_request(recorded_call: Option<&Record>, seat: usize) -> Record {
+    let recorded_field = |field| Some(recorded_call?.node().get(field)?.value());
     let body = json!({
         "device_name": "shadowtap",
         "client_type": "PC",
         "viewer_id": "0",
-        "steam_id": recorded("steam_id").unwrap_or((76_561_197_960_265_729 + seat as u64).into()),
-        "steam_session_ticket": recorded("steam_session_ticket").unwrap_or("00".into()),
+        "steam_id": recorded_field("steam_id").unwrap_or((DEFAULT_STEAM_ID + seat as u64).into()),
+        "steam_session_ticket": recorded_field("steam_session_ticket").unwrap_or("00".into()),
     });
-    let headers = like.iter().flat_map(|call| &call.http).flat_map(HttpHead::raw_headers);
-    let is_plain = like
-        .is_some_and(|call| call.name.contains('/') && !call.layers.is_empty() && !call.layers.contains(&Layer::Aes));
+
+    let mut headers = Vec::new();
+    let mut layers = Vec::new();
+    if let Some(call) = recorded_call {
+        if let Some(head) = &call.http {
+            headers.extend(head.raw_headers());
+        }
+        // A server whose API took unencrypted calls gets an unencrypted signup.
+        if call.name.contains('/') && !call.layers.contains(&Layer::Aes) {
+            layers.clone_from(&call.layers);
+        }
+    }
     Record {
         kind: Kind::Request,
         protocol: API,
-        name: SIGNUP.into(),
+        name: SIGNUP_ENDPOINT.into(),
         transport: Transport::Http,
-        http: Some(HttpHead::request("POST", &format!("http://localhost/{SIGNUP}"), headers)),
-        layers: like.filter(|_| is_plain).map(|call| call.layers.clone()).unwrap_or_default(),
+        http: Some(HttpHead::request("POST", &format!("http://localhost/{SIGNUP_ENDPOINT}"), headers)),
+        layers,
         body: Body::Json(Json::from_serialize(&body)),
         ..Record::default()
     }

@@ -1,0 +1,236 @@
+//! Shadowverse's answers to what `serve` and `verify` ask of a game: ids, acks, heartbeats and response headers.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::{
+    complete,
+    ids::set_id,
+    install::{self, Install},
+    messages, players,
+};
+use crate::{
+    decode::layers::{aes, json, msgpack},
+    games::shadowverse::{
+        API, NODE, api,
+        codes::{RETRY, SERVER_ERROR, SUCCESS},
+        envelope,
+        identity::{self, Udid},
+        node, redirect,
+    },
+    model::{Authority, Body, Dir, HttpHead, Json, JsonRef, Layer, Record, Time},
+    replay::{AccountSetup, ClientAccount, ReplayAdapter},
+};
+
+/// The fields that say who sends a message, and on which attempt. They do not count when requests are matched.
+const VOLATILE_FIELDS: &[&str] = &[
+    "viewer_id",
+    "steam_id",
+    "steam_session_ticket",
+    "viewerId",
+    "uuid",
+    "udid",
+    "bid",
+    "try",
+    "pubSeq",
+    "battle_id",
+    "room_id",
+    "device_name",
+    "carrier",
+    "log",
+    "last_log",
+    "setting_log",
+    "recovery_data",
+    "card_master_hash",
+    "need_init",
+    "format",
+];
+
+/// Parts of the endpoints whose requests only report on the install or the battle, so that none of their fields count.
+const REPORTING_ENDPOINTS: [&str; 5] = ["tool/", "check/", "finish", "_log", "load/index"];
+
+const MIN_RETRY_PAUSE: Duration = Duration::from_millis(200);
+const MAX_RETRY_SECONDS: i64 = 60;
+
+/// The [`ReplayAdapter`] of Shadowverse's API and battle node.
+pub(in crate::games::shadowverse) struct ShadowverseReplay;
+
+impl ReplayAdapter for ShadowverseReplay {
+    fn complete_recording(&self, records: &mut Vec<Record>) {
+        complete::complete(records);
+    }
+
+    fn player<'a>(&self, record: &'a Record) -> Option<&'a str> {
+        record.player.as_deref()
+    }
+
+    fn endpoint<'a>(&self, request: &'a HttpHead) -> &'a str {
+        api::endpoint(request.path())
+    }
+
+    fn is_volatile(&self, message: &Record, field: &str) -> bool {
+        VOLATILE_FIELDS.contains(&field)
+            || (message.protocol == API && REPORTING_ENDPOINTS.iter().any(|part| message.name.contains(part)))
+    }
+
+    fn id_kind<'a>(&self, field: &'a str) -> Option<&'a str> {
+        match field {
+            "bid" | "battle_id" | "battleId" | "BattleId" | "room_id" | "display_room_id" | "roomId" => Some("battle"),
+            "oppoId" | "friend_id" => Some("viewer"),
+            "deck_code" | "guild_id" => Some(field),
+            _ if field.contains("viewer_id") => Some("viewer"),
+            _ => None,
+        }
+    }
+
+    fn is_optional(&self, emit: &Record) -> bool {
+        emit.event.as_deref() == Some("hand") || emit.name == "ChatStamp"
+    }
+
+    fn is_sequenced(&self) -> bool {
+        true
+    }
+
+    fn canonical_name<'a>(&self, emit: &'a Record) -> &'a str {
+        if emit.name == "InitRoomBattle" { "InitBattle" } else { &emit.name }
+    }
+
+    /// An ack's first argument repeats the emit's `pubSeq`. Any further ones stay as recorded.
+    fn ack(&self, emit: &Record, recorded: Option<Value>) -> Option<Value> {
+        let Some(pub_seq) = emit.node().get("pubSeq").or_else(|| node::gesture_seq(emit.node())) else {
+            return recorded.or(Some(json!([])));
+        };
+        let mut arguments = vec![pub_seq.value()];
+        if let Some(Value::Array(recorded)) = recorded {
+            arguments.extend(recorded.into_iter().skip(1));
+        }
+        Some(arguments.into())
+    }
+
+    fn heartbeat(&self, dir: Dir) -> Option<Record> {
+        match dir {
+            Dir::Up => Some(messages::client_heartbeat(0)),
+            Dir::Down => Some(messages::server_heartbeat()),
+        }
+    }
+
+    fn retry_after(&self, response: &Record) -> Option<Duration> {
+        let data = response.node().get("data")?;
+        if api::matching_state(response) != Some(RETRY) {
+            return None;
+        }
+        let seconds = data.get("retry_period").and_then(JsonRef::as_integer).unwrap_or(1);
+        Some(Duration::from_secs(seconds.clamp(0, MAX_RETRY_SECONDS) as u64).max(MIN_RETRY_PAUSE))
+    }
+
+    fn result_code(&self, answer: &Record) -> Option<(&'static str, i64)> {
+        if answer.protocol == API {
+            Some(("/data_headers/result_code", api::result_code(answer.node())?))
+        } else {
+            Some(("/resultCode", answer.node().get("resultCode")?.as_integer()?))
+        }
+    }
+
+    fn account_fields(&self) -> &'static [&'static str] {
+        &["udid", "viewer_id", "steam_id", "steam_session_ticket", "ticket"]
+    }
+
+    fn new_account(&self, setup: &AccountSetup) -> Result<Box<dyn ClientAccount>> {
+        Ok(Box::new(Install::new(setup)?))
+    }
+
+    fn client_id(&self, request: &Record) -> Option<String> {
+        if request.protocol == NODE {
+            node::decrypt_text(request.header("viewerId")?)
+        } else {
+            players::udid_prefix(request)
+        }
+    }
+
+    /// Decrypted with an IV of zeros, a request's first block is the real IV XOR the request's first bytes. Those are
+    /// taken from the recorded request.
+    fn recover_key(&self, request: &Record, recorded: &Record) -> Option<String> {
+        let masked = envelope::decrypt(&request.raw, &Default::default()).ok()?;
+        let style = msgpack::Style { wide: true, ..Default::default() };
+        let plain = msgpack::encode_value(&recorded.node().value(), style);
+
+        let first_block = masked.iter().zip(plain).take(aes::BLOCK_BYTES);
+        let iv: String = first_block.map(|(masked, plain)| char::from(masked ^ plain)).collect();
+        let is_udid_prefix = iv.len() == aes::BLOCK_BYTES && iv.bytes().all(|digit| digit.is_ascii_hexdigit());
+        is_udid_prefix.then_some(iv)
+    }
+
+    fn adapt_response(&self, request: &Record, response: &mut Record, address: &Authority) {
+        response.key.clone_from(&request.key);
+        let body = response.body_json();
+        let Some(recorded_headers) = body.node().get("data_headers") else { return };
+        let Value::Object(mut headers) = recorded_headers.value() else { return };
+        let udid = request.key.as_deref().and_then(Udid::new);
+        for (field, value) in &mut headers {
+            if let Some(live) = live_data_header(field, value, request, udid.as_ref()) {
+                set_id(value, &live);
+            }
+        }
+
+        let is_encrypted = request.layers.contains(&Layer::Aes);
+        if is_encrypted != response.layers.contains(&Layer::Aes) || !response.layers.contains(&Layer::Base64) {
+            response.layers = api::response_layers(is_encrypted).into();
+            response.set_raw(Bytes::new());
+        }
+        // A response with a key is always encoded again, and its recorded bytes then give it its msgpack types.
+        if response.key.is_none() {
+            response.set_raw(Bytes::new());
+        }
+
+        let adapted = body.replace(recorded_headers, &Json::from_serialize(&headers));
+        response.body = Body::Json(adapted.clone());
+        if let Some(redirected) = redirect::replace_node_addresses(response, &mut |_| Some(address.clone())) {
+            response.body = Body::Json(json::restore(&adapted, &Json::from_serialize(&redirected)));
+        }
+    }
+
+    fn startup_response(&self, request: &Record, player: Option<&str>) -> Option<Value> {
+        if request.undecoded.is_some() {
+            return None;
+        }
+        match request.name.as_str() {
+            install::SIGNUP_ENDPOINT => {
+                let viewer_id = player.and_then(|id| id.parse().ok()).unwrap_or(install::DEFAULT_VIEWER_ID);
+                let mut response = empty_response(SUCCESS);
+                let headers = &mut response["data_headers"];
+                headers["viewer_id"] = viewer_id.into();
+                headers["short_udid"] = viewer_id.into();
+                headers["udid"] = request.key.clone().into();
+                Some(response)
+            }
+            install::TITLE_ENDPOINT => Some(empty_response(SUCCESS)),
+            _ => None,
+        }
+    }
+
+    fn error_response(&self, request: &Record) -> Option<Value> {
+        request.undecoded.is_none().then(|| empty_response(SERVER_ERROR))
+    }
+}
+
+/// Returns what a field of a response's `data_headers` must be for a live client, or `None` to keep the recorded value.
+fn live_data_header(field: &str, recorded: &Value, request: &Record, udid: Option<&Udid>) -> Option<String> {
+    match (field, udid) {
+        ("servertime", _) => Some((Time::now().nanos() / 1_000_000_000).to_string()),
+        // The client would take another id for its own from then on.
+        ("viewer_id", _) => request.player.clone(),
+        ("udid", Some(udid)) if udid.is_complete() && *recorded != "" => Some(udid.as_str().into()),
+        ("sid", Some(udid)) if recorded.as_str().is_some_and(|sid| !sid.is_empty()) => {
+            Some(identity::sid(&format!("{recorded}{}", udid.as_str())))
+        }
+        _ => None,
+    }
+}
+
+/// Returns the body of an API response that has a result code and no data.
+fn empty_response(result_code: i64) -> Value {
+    json!({"data_headers": {"sid": "", "servertime": 0, "result_code": result_code}, "data": []})
+}
