@@ -3,7 +3,10 @@
 //! Users attach the log to public bug reports, so it must hold no secret, no captured text and none of their paths.
 //! The macros here make the compiler check that: a message is a literal, and every value is [`Loggable`].
 
-use std::{fmt::Debug, io};
+use std::{
+    fmt::{self, Debug},
+    io,
+};
 
 /// A value that cannot hold text from the traffic or from the user.
 ///
@@ -21,6 +24,26 @@ impl Loggable for &'static str {}
 impl Loggable for io::ErrorKind {}
 impl Loggable for rustls::ProtocolVersion {}
 impl<T: Loggable> Loggable for Option<T> {}
+
+/// An enum, with a derived `Debug`, whose variants may hold text. Only the variant's name can be logged.
+pub(crate) trait LoggableVariant: Debug + Sized {
+    fn variant_name(&self) -> VariantName<'_> {
+        VariantName(self)
+    }
+}
+
+/// The name of an enum's variant, without its fields.
+#[derive(Clone, Copy)]
+pub(crate) struct VariantName<'a>(&'a dyn Debug);
+
+impl Loggable for VariantName<'_> {}
+
+impl Debug for VariantName<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let with_fields = format!("{:?}", self.0);
+        out.write_str(with_fields.split(['(', ' ']).next().unwrap_or_default())
+    }
+}
 
 /// Returns `value`. The macros call this so that a value of any other type does not compile.
 pub(crate) fn require_loggable(value: impl Loggable) -> impl Debug {
@@ -54,3 +77,23 @@ macro_rules! warning {
 pub(crate) use event;
 pub(crate) use info;
 pub(crate) use warning;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_variant_is_logged_without_its_fields() {
+        #[derive(Debug)]
+        #[expect(dead_code, reason = "only `Debug` reads the fields")]
+        enum Cause {
+            Plain,
+            Tuple(&'static str),
+            Named { path: &'static str },
+        }
+        impl LoggableVariant for Cause {}
+
+        let causes = [Cause::Plain, Cause::Tuple("secret"), Cause::Named { path: "secret" }];
+        assert_eq!(format!("{:?}", causes.each_ref().map(Cause::variant_name)), "[Plain, Tuple, Named]");
+    }
+}

@@ -82,3 +82,12 @@ fn only_the_demo_reaches_into_a_game() {
     let reaching: Vec<PathBuf> = outside.filter(|(_, code)| game.is_match(code)).map(|(path, _)| path).collect();
     assert_eq!(reaching, [src().join("cli").join("demo.rs")]);
 }
+
+/// The macros of `log` accept no text from the traffic or the user, and those of `tracing` accept any.
+#[test]
+fn events_are_logged_only_through_the_log_module() {
+    let using_tracing = sources(&src()).into_iter().filter(|(_, code)| code.contains("tracing::"));
+    let mut paths: Vec<PathBuf> = using_tracing.map(|(path, _)| path).collect();
+    paths.sort();
+    assert_eq!(paths, ["cli/log_file.rs", "cli/log_writer.rs", "log.rs"].map(|path| src().join(path)));
+}

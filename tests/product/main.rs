@@ -7,6 +7,7 @@ mod export;
 mod games;
 mod import;
 mod inspector;
+mod log;
 mod loss;
 mod proxy;
 mod replay;

@@ -11,7 +11,10 @@ use super::{
     protocol::{FilterOutput, FilterPurpose, FrameTag, PIPE_BUFFER_BYTES, read_frame, write_frame},
     worker::{self, MAX_MEMORY_MIB, MAX_STACK_MIB},
 };
-use crate::model::Json;
+use crate::{
+    log::{self, LoggableVariant},
+    model::Json,
+};
 
 /// A process that runs one filter on any number of inputs. Dropping it ends the process.
 pub struct WorkerProcess {
@@ -37,10 +40,20 @@ pub enum WorkerError {
     Killed,
 }
 
+impl LoggableVariant for WorkerError {}
+
 impl WorkerProcess {
     /// Starts a worker process that runs `filter`.
     pub fn start(filter: &JqFilter, purpose: FilterPurpose) -> Result<Self, WorkerError> {
-        let mut child = spawn().map_err(WorkerError::Start)?;
+        let mut child = match spawn() {
+            Ok(child) => child,
+            Err(error) => {
+                log::warning!("cannot start a jq worker", io_error = error.kind());
+                return Err(WorkerError::Start(error));
+            }
+        };
+        log::info!("started a jq worker", pid = child.id());
+
         let requests = BufWriter::with_capacity(PIPE_BUFFER_BYTES, child.stdin.take().expect("it is piped"));
         let replies = BufReader::with_capacity(PIPE_BUFFER_BYTES, child.stdout.take().expect("it is piped"));
         let mut worker = Self { child, requests, replies };
@@ -62,22 +75,33 @@ impl WorkerProcess {
             write_frame(&mut self.requests, FrameTag::EndOfBatch, &[])?;
             self.requests.flush()
         };
-        write().map_err(|_| self.exit_cause())
+        if write().is_err() {
+            let cause = self.exit_cause();
+            return Err(self.log_failure(cause));
+        }
+        Ok(())
     }
 
     /// Waits for the next output. The inputs are answered in order.
     pub fn receive(&mut self) -> Result<FilterOutput, WorkerError> {
-        loop {
+        let cause = loop {
             match read_frame(&mut self.replies) {
                 Ok((FrameTag::Busy, _)) => {}
                 Ok((FrameTag::Value, text)) => return Ok(FilterOutput::Value(Json::from_compact_unchecked(text))),
                 Ok((FrameTag::End, _)) => return Ok(FilterOutput::End),
                 Ok((FrameTag::Error, why)) => return Ok(FilterOutput::Error(why)),
-                Ok((FrameTag::TimedOut, _)) => return Err(WorkerError::TimedOut),
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Err(self.exit_cause()),
-                Ok(_) | Err(_) => return Err(WorkerError::Panicked),
+                Ok((FrameTag::TimedOut, _)) => break WorkerError::TimedOut,
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break self.exit_cause(),
+                Ok(_) | Err(_) => break WorkerError::Panicked,
             }
-        }
+        };
+        Err(self.log_failure(cause))
+    }
+
+    /// Logs why the worker failed, and returns that cause.
+    fn log_failure(&self, cause: WorkerError) -> WorkerError {
+        log::warning!("a jq worker failed", pid = self.child.id(), cause = cause.variant_name());
+        cause
     }
 
     /// Finds out why the worker has closed its pipes, which it does only by exiting.

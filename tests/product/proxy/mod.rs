@@ -7,6 +7,7 @@ mod fidelity;
 mod follow;
 mod handshakes;
 mod limits;
+mod log;
 mod peers;
 mod ways;
 
