@@ -1,10 +1,10 @@
-//! What a reader could not read of a session.
+//! The kinds of damage that a reader can find in a stored session, and their messages.
 
 use std::{fmt, ops::RangeInclusive, path::PathBuf, sync::Arc};
 
 use crate::model::{RecordId, text};
 
-/// A part of a session that is unreadable or gone.
+/// A part of a session that is unreadable, gone, or was never stored.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("session {session:?} is damaged: {kind}")]
 pub struct Damage {
@@ -12,11 +12,12 @@ pub struct Damage {
     pub kind: DamageKind,
 }
 
+/// What is wrong with a session.
 #[derive(Clone, Debug, PartialEq)]
 pub enum DamageKind {
     /// A file ends in the middle of a write, as after a crash.
     Torn { bytes: u64 },
-    /// Bytes that are in no valid frame.
+    /// Some bytes of a file are in no valid frame.
     Unreadable { bytes: u64 },
     /// The files are shorter than they were when the session ended.
     Truncated { bytes: u64 },
@@ -28,15 +29,15 @@ pub enum DamageKind {
     Payloads { ids: RangeInclusive<RecordId> },
     /// The file that holds one record's payload lacks some of it.
     BodyFile { id: RecordId },
-    /// The newest version of a record cannot be read, so an older one was given.
+    /// The newest version of a record cannot be read, so an older one was returned.
     Revision { id: RecordId },
     /// Some marks or comments cannot be read. The records are whole.
     Marks,
     /// An earlier edition's segment is still there, because it may hold records that the current one lacks.
     KeptSegment { path: PathBuf },
-    /// The capture ended without storing all of its traffic, and no record marks the gap. That file says so.
+    /// The capture ended without storing all of its traffic, and no record marks the gap. The file `marker` notes that.
     Unrecorded { marker: PathBuf },
-    /// That record marks traffic which the capture could not store.
+    /// The record with this id marks traffic that the capture could not store.
     Gap { id: RecordId },
     /// The session was deleted before the reader had all of it.
     Deleted,
@@ -97,10 +98,29 @@ impl fmt::Display for DamageKind {
     }
 }
 
-/// All the damage that one reader has met, each once.
+/// All the damage that one reader has found, each piece once.
 #[derive(Default)]
 pub(super) struct DamageLog {
-    pub(super) all: Vec<Damage>,
-    /// How many of them were given out as warnings.
-    pub(super) shown: usize,
+    found: Vec<Damage>,
+    /// How many of `found` have been returned as warnings.
+    warned_count: usize,
+}
+
+impl DamageLog {
+    pub(super) fn add(&mut self, damage: Damage) {
+        if !self.found.contains(&damage) {
+            self.found.push(damage);
+        }
+    }
+
+    pub(super) fn all(&self) -> &[Damage] {
+        &self.found
+    }
+
+    /// Returns a warning for each piece of damage that was added since the last call.
+    pub(super) fn take_warnings(&mut self) -> Vec<String> {
+        let warnings = self.found[self.warned_count..].iter().map(Damage::to_string).collect();
+        self.warned_count = self.found.len();
+        warnings
+    }
 }

@@ -1,35 +1,47 @@
-//! A session's matches as they arrive, for output that cannot take a line back.
+//! Follows a live session, and returns its matches as they arrive, for output that cannot take a line back.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use super::{
-    MergeOrder, Reader, RecordStream,
-    scan::{Cursor, Direction, Payloads},
+    MergeOrder, ReadPosition, Reader, RecordStream, is_provisional,
+    scan::{LoadPayloads, RecordCursor, ScanDirection},
 };
 use crate::model::{Record, RecordId, limits};
 
-/// Gives each match: a new record, an earlier one that matches only now, and once more one that was unfinished or
-/// undecoded and no longer is.
+/// How many of the newest returned records are remembered. Changes to older ones are ignored.
+const MAX_REMEMBERED_RECORDS: usize = limits::MAX_UNANSWERED;
+
+/// Returns each match of a session that may still be growing.
+///
+/// A match is a new record, or an earlier one that matches only after a change. A record that was unfinished or
+/// undecoded is returned once more when it no longer is.
 pub struct Follower {
     reader: Reader,
-    /// Every id up to this one was looked at.
-    seen: RecordId,
-    /// The newest records that were given out, and whether each was whole and decoded then.
-    given: BTreeMap<RecordId, bool>,
-    /// The records up to `seen` that have changed, and are yet to be looked at again.
-    revised: VecDeque<RecordId>,
-    /// Over the records after `seen`.
-    cursor: Cursor,
+    position: ReadPosition,
+    /// The newest records that were returned.
+    returned: BTreeMap<RecordId, ReturnedAs>,
+    /// The records before `position` that have changed, and have yet to be looked at again.
+    changed_ids: VecDeque<RecordId>,
+    /// The cursor over the records after `position`.
+    cursor: RecordCursor,
     is_live: bool,
+}
+
+/// The state in which a [`Follower`] last returned a record.
+#[derive(Clone, Copy, PartialEq)]
+enum ReturnedAs {
+    /// The record was unfinished or undecoded, so a better version may follow.
+    Provisional,
+    Final,
 }
 
 impl Follower {
     pub fn new(reader: Reader) -> Self {
         Self {
-            seen: 0,
-            given: BTreeMap::new(),
-            revised: VecDeque::new(),
-            cursor: Cursor::new(&reader, .., Payloads::Bodies, Direction::Forward),
+            position: ReadPosition::default(),
+            returned: BTreeMap::new(),
+            changed_ids: VecDeque::new(),
+            cursor: RecordCursor::new(&reader, .., LoadPayloads::BinaryBodies, ScanDirection::OldestFirst),
             is_live: reader.was_live,
             reader,
         }
@@ -40,42 +52,50 @@ impl Follower {
         self.is_live
     }
 
-    /// Reads what was written since.
+    /// Reads what was written to the session since the last call.
     pub fn refresh(&mut self) {
-        // Asked first, so that a session that has ended is read to its end.
+        // This is checked first, so that a session that has ended is read to its end.
         self.is_live = self.reader.session().is_live();
-        let changed = self.reader.refresh();
-        let forgotten = self
-            .given
-            .first_key_value()
-            .filter(|_| self.given.len() == limits::MAX_UNANSWERED)
-            .map_or(0, |(&id, _)| id);
-        for id in changed {
-            if (forgotten..=self.seen).contains(&id) && self.given.get(&id) != Some(&true) {
-                self.revised.push_back(id);
+
+        let changed_ids = self.reader.refresh();
+        let oldest_remembered_id = self.oldest_remembered_id();
+        for &id in self.position.revised_ids(&changed_ids) {
+            if id >= oldest_remembered_id && self.returned.get(&id) != Some(&ReturnedAs::Final) {
+                self.changed_ids.push_back(id);
             }
         }
-        self.cursor = Cursor::new(&self.reader, self.seen + 1.., Payloads::Bodies, Direction::Forward);
+        let new_ids = self.position.unread_ids();
+        self.cursor = RecordCursor::new(&self.reader, new_ids, LoadPayloads::BinaryBodies, ScanDirection::OldestFirst);
     }
 
-    /// Gives each match since the last call.
-    pub fn poll<E>(&mut self, mut each: impl FnMut(&Record) -> Result<(), E>) -> Result<(), E> {
+    /// Refreshes, and calls `on_match` with each match since the last call.
+    pub fn poll<E>(&mut self, mut on_match: impl FnMut(&Record) -> Result<(), E>) -> Result<(), E> {
         self.refresh();
         while let Some(record) = self.next_record(1) {
-            each(&record)?;
+            on_match(&record)?;
         }
         Ok(())
     }
 
-    fn next_match(&mut self, streams: usize) -> Option<Record> {
-        while let Some(id) = self.revised.pop_front() {
-            if let Some(record) = self.reader.get(id).filter(|record| self.reader.selects(record)) {
+    /// Returns the lowest id for which `returned` still says whether the record was returned.
+    fn oldest_remembered_id(&self) -> RecordId {
+        match self.returned.first_key_value() {
+            Some((&id, _)) if self.returned.len() == MAX_REMEMBERED_RECORDS => id,
+            _ => 0,
+        }
+    }
+
+    /// Returns the next changed record that matches, or else the next new one.
+    fn next_match(&mut self, stream_count: usize) -> Option<Record> {
+        while let Some(id) = self.changed_ids.pop_front() {
+            if let Some(record) = self.reader.get(id)
+                && self.reader.selects(&record)
+            {
                 return Some(record);
             }
         }
-        let record = self.cursor.next(&self.reader, streams);
-        let reached = record.as_ref().map(|record| record.id).or(self.reader.last_id());
-        self.seen = reached.unwrap_or_default();
+        let record = self.cursor.next(&self.reader, stream_count);
+        self.position.advance(&self.reader, record.as_ref());
         record
     }
 }
@@ -89,15 +109,17 @@ impl RecordStream for Follower {
         &self.reader
     }
 
-    fn next_record(&mut self, streams: usize) -> Option<Record> {
+    fn next_record(&mut self, stream_count: usize) -> Option<Record> {
         loop {
-            let record = self.next_match(streams)?;
-            let is_settled = record.undecoded.is_none() && !record.is_unfinished();
-            let is_new = self.given.insert(record.id, is_settled).is_none();
-            if self.given.len() > limits::MAX_UNANSWERED {
-                self.given.pop_first();
+            let record = self.next_match(stream_count)?;
+            let is_final = !is_provisional(&record);
+            let state = if is_final { ReturnedAs::Final } else { ReturnedAs::Provisional };
+
+            let is_new = self.returned.insert(record.id, state).is_none();
+            if self.returned.len() > MAX_REMEMBERED_RECORDS {
+                self.returned.pop_first();
             }
-            if is_new || is_settled {
+            if is_new || is_final {
                 return Some(record);
             }
         }

@@ -1,9 +1,11 @@
-//! Append-only files of checksummed frames: a mark, a length, a CRC-32, the payload.
+//! Writes and reads append-only files of checksummed frames.
+//!
+//! A frame is four magic bytes, the length of its payload, the payload's CRC-32, and the payload.
 
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -11,110 +13,138 @@ use serde::Serialize;
 
 use crate::files;
 
-/// Lets a reader find the next frame after damage.
-const MARK: [u8; 4] = *b"\xf5tap";
+/// The bytes that start every frame. They let a reader find the next frame after damage.
+const MAGIC: [u8; 4] = *b"\xf5tap";
 
-const HEAD: usize = 12;
+const HEADER_BYTES: usize = 12;
 
-/// Adds `value` to `out` as one frame.
-pub(super) fn push(out: &mut Vec<u8>, value: &impl Serialize) {
+/// Appends a frame to `out` whose payload is `value` as MessagePack.
+pub(super) fn push_frame(out: &mut Vec<u8>, value: &impl Serialize) {
     let start = out.len();
-    out.extend([0; HEAD]);
+    out.extend([0; HEADER_BYTES]);
     rmp_serde::encode::write(out, value).expect("writing to memory cannot fail");
-    let head = head(&out[start + HEAD..]);
-    out[start..start + HEAD].copy_from_slice(&head);
+    let header = frame_header(&out[start + HEADER_BYTES..]);
+    out[start..start + HEADER_BYTES].copy_from_slice(&header);
 }
 
-/// What goes before a payload.
-pub(super) fn head(payload: &[u8]) -> Vec<u8> {
-    [MARK, (payload.len() as u32).to_le_bytes(), crc32fast::hash(payload).to_le_bytes()].concat()
+/// Returns the bytes that go before `payload` in its frame.
+pub(super) fn frame_header(payload: &[u8]) -> Vec<u8> {
+    [MAGIC, (payload.len() as u32).to_le_bytes(), crc32fast::hash(payload).to_le_bytes()].concat()
 }
 
 /// A file that one process appends to.
-pub(super) struct Log {
+pub(super) struct AppendFile {
     pub(super) file: Arc<File>,
     pub(super) length: u64,
 }
 
-impl Log {
+impl AppendFile {
+    /// Opens the file at its end, and creates it if need be.
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         let mut file = files::private_file_options().open(path)?;
-        Ok(Self { length: file.seek(SeekFrom::End(0))?, file: file.into() })
+        let length = file.seek(SeekFrom::End(0))?;
+        Ok(Self { file: file.into(), length })
     }
 
-    /// All of `parts` or, on a full disk, none of them.
+    /// Returns the file in `slot`. If the slot is empty, it first gets the file at `path`.
+    pub(super) fn get_or_open(slot: &mut Option<Self>, path: impl FnOnce() -> PathBuf) -> io::Result<&mut Self> {
+        match slot {
+            Some(file) => Ok(file),
+            None => Ok(slot.insert(Self::open(&path())?)),
+        }
+    }
+
+    /// Appends all of `parts` or, if a write fails as on a full disk, none of them.
     pub(super) fn append(&mut self, parts: &[&[u8]]) -> io::Result<()> {
         let mut file = &*self.file;
-        if let Err(error) = parts.iter().try_for_each(|part| file.write_all(part)) {
-            file.seek(SeekFrom::Start(self.length))?;
-            file.set_len(self.length)?;
-            return Err(error);
+        for part in parts {
+            if let Err(error) = file.write_all(part) {
+                file.seek(SeekFrom::Start(self.length))?;
+                file.set_len(self.length)?;
+                return Err(error);
+            }
         }
         self.length += parts.iter().map(|part| part.len() as u64).sum::<u64>();
         Ok(())
     }
 }
 
-/// Reads a file's frames in order, stepping over damage.
-pub(super) struct Frames {
-    file: BufReader<File>,
-    /// Where the next frame starts.
-    pub(super) offset: u64,
-    /// The file's length when it was opened. If `offset` stops short of it, the last frame is unfinished.
-    pub(super) length: u64,
-    /// Bytes that were stepped over.
-    pub(super) skipped: u64,
+/// A frame that was read whole from a file of the store.
+pub(super) struct StoredFrame {
+    /// The offset of the frame's header in its file.
+    pub(super) start: u64,
+    pub(super) payload: Vec<u8>,
 }
 
-impl Frames {
+/// Reads a file's frames in order, and skips the damaged ones.
+pub(super) struct FrameReader {
+    file: BufReader<File>,
+    /// The offset at which the next frame starts.
+    pub(super) offset: u64,
+    /// The file's length when it was opened. If `offset` stops short of it, the last frame is unfinished.
+    pub(super) file_length: u64,
+    /// How many bytes were skipped as damaged.
+    pub(super) skipped_bytes: u64,
+}
+
+impl FrameReader {
     pub(super) fn open(path: &Path, offset: u64) -> io::Result<Self> {
-        Self::of(File::open(path)?, offset)
+        Self::new(File::open(path)?, offset)
     }
 
-    pub(super) fn of(file: File, offset: u64) -> io::Result<Self> {
-        Ok(Self { length: file.metadata()?.len(), file: BufReader::new(file), offset, skipped: 0 })
+    pub(super) fn new(file: File, offset: u64) -> io::Result<Self> {
+        let file_length = file.metadata()?.len();
+        Ok(Self { file: BufReader::new(file), offset, file_length, skipped_bytes: 0 })
     }
 
-    /// The next whole frame, and where it starts.
-    pub(super) fn next(&mut self) -> Option<(u64, Vec<u8>)> {
+    /// Returns the next whole frame, or `None` if there is no other.
+    pub(super) fn next_frame(&mut self) -> Option<StoredFrame> {
         let mut start = self.offset;
         loop {
-            if let Some(payload) = self.frame_at(start) {
-                self.skipped += start - self.offset;
-                self.offset = start + (HEAD + payload.len()) as u64;
-                return Some((start, payload));
+            if let Some(payload) = self.payload_at(start) {
+                self.skipped_bytes += start - self.offset;
+                self.offset = start + (HEADER_BYTES + payload.len()) as u64;
+                return Some(StoredFrame { start, payload });
             }
-            start = self.mark_after(start)?;
+            start = self.find_possible_start_after(start)?;
         }
     }
 
-    /// The bytes after the last whole frame that was read.
-    pub(super) fn rest(&self) -> u64 {
-        self.length.saturating_sub(self.offset)
+    /// How many bytes follow the last whole frame that was read.
+    pub(super) fn trailing_bytes(&self) -> u64 {
+        self.file_length.saturating_sub(self.offset)
     }
 
-    /// The payload of the frame that starts exactly there, if it is whole.
-    pub(super) fn frame_at(&mut self, start: u64) -> Option<Vec<u8>> {
-        let room = self.length.checked_sub(start + HEAD as u64)?;
-        self.seek(start)?;
-        let mut found = [0; HEAD];
-        self.file.read_exact(&mut found).ok().filter(|()| found.starts_with(&MARK))?;
-        let length =
-            Some(u32::from_le_bytes(*found[4..].first_chunk()?)).filter(|&length| u64::from(length) <= room)?;
+    /// Returns the payload of the frame that starts exactly at `start`, or `None` if no whole frame does.
+    pub(super) fn payload_at(&mut self, start: u64) -> Option<Vec<u8>> {
+        let bytes_after_header = self.file_length.checked_sub(start + HEADER_BYTES as u64)?;
+        self.seek(start).ok()?;
+        let mut header = [0; HEADER_BYTES];
+        self.file.read_exact(&mut header).ok()?;
+
+        let length = u32::from_le_bytes(*header.strip_prefix(&MAGIC)?.first_chunk()?);
+        if u64::from(length) > bytes_after_header {
+            return None;
+        }
         let mut payload = vec![0; length as usize];
         self.file.read_exact(&mut payload).ok()?;
-        (head(&payload) == found).then_some(payload)
+        if frame_header(&payload) == header { Some(payload) } else { None }
     }
 
-    fn mark_after(&mut self, start: u64) -> Option<u64> {
-        self.seek(Some(start + 1).filter(|&next| next < self.length)?)?;
-        let passed = self.file.skip_until(MARK[0]).ok()?;
-        (passed > 0).then_some(start + passed as u64)
+    /// Returns the next offset after `start` that has the first byte of [`MAGIC`], or is the file's last.
+    fn find_possible_start_after(&mut self, start: u64) -> Option<u64> {
+        if start + 1 >= self.file_length {
+            return None;
+        }
+        self.seek(start + 1).ok()?;
+        let passed = self.file.skip_until(MAGIC[0]).ok()?;
+        if passed > 0 { Some(start + passed as u64) } else { None }
     }
 
-    fn seek(&mut self, offset: u64) -> Option<()> {
-        let here = self.file.stream_position().ok()?;
-        self.file.seek_relative(offset as i64 - here as i64).ok()
+    /// Moves to `offset`, keeping the read buffer if the offset is within it.
+    fn seek(&mut self, offset: u64) -> io::Result<()> {
+        let position = self.file.stream_position()?;
+        self.file.seek_relative(offset as i64 - position as i64)
     }
 }
 
@@ -131,14 +161,18 @@ mod tests {
         #[test]
         fn a_damaged_byte_costs_one_frame(at in 0..200_usize, flip in 1..=255_u8) {
             let mut bytes = Vec::new();
-            (0..10).for_each(|number| push(&mut bytes, &format!("frame {number}")));
+            for number in 0..10 {
+                push_frame(&mut bytes, &format!("frame {number}"));
+            }
             bytes[at] ^= flip;
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, &bytes).unwrap();
-            let mut frames = Frames::open(file.path(), 0).unwrap();
-            let starts: Vec<u64> = std::iter::from_fn(|| Some(frames.next()?.0)).collect();
-            prop_assert_eq!(starts, (0..10).filter(|&number| number != at as u64 / 20).map(|number| number * 20).collect::<Vec<_>>());
-            prop_assert_eq!(frames.skipped + frames.rest(), 20);
+
+            let mut frames = FrameReader::open(file.path(), 0).unwrap();
+            let starts: Vec<u64> = std::iter::from_fn(|| Some(frames.next_frame()?.start)).collect();
+            let undamaged = (0..10).filter(|&number| number != at as u64 / 20);
+            prop_assert_eq!(starts, undamaged.map(|number| number * 20).collect::<Vec<_>>());
+            prop_assert_eq!(frames.skipped_bytes + frames.trailing_bytes(), 20);
         }
     }
 }

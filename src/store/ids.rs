@@ -1,4 +1,4 @@
-//! Record ids. Each capture takes a run of them at a time, so two can share a store.
+//! Hands out record ids. Each writer reserves a range at a time, so that several can share a store.
 
 use std::{
     fs::File,
@@ -10,39 +10,45 @@ use std::{
 use super::{SelectAll, Store};
 use crate::model::RecordId;
 
-/// Reserves that many ids.
+/// Reserves `count` ids that no other writer will get.
 pub(super) fn reserve(store: &Store, count: u64) -> io::Result<Range<RecordId>> {
-    let mut file = store.lock()?;
-    let first = read(&mut file).unwrap_or_else(|| after_every_record(store));
-    write(&mut file, first + count)?;
-    file.sync_data()?;
+    let mut counter = store.lock()?;
+    let first = read_counter(&mut counter).unwrap_or_else(|| first_id_after_all_records(store));
+    write_counter(&mut counter, first + count)?;
+    counter.sync_data()?;
     Ok(first..first + count)
 }
 
-/// Gives back what is left of a run, unless a later one was taken, so that ids stay short.
+/// Gives back the unused end of a reserved range, so that ids stay short. Does nothing if a later range was reserved.
 pub(super) fn release(store: &Store, unused: &Range<RecordId>) -> io::Result<()> {
-    let mut file = store.lock()?;
-    if read(&mut file) == Some(unused.end) { write(&mut file, unused.start) } else { Ok(()) }
+    let mut counter = store.lock()?;
+    if read_counter(&mut counter) == Some(unused.end) {
+        write_counter(&mut counter, unused.start)?;
+    }
+    Ok(())
 }
 
-fn read(file: &mut File) -> Option<RecordId> {
+/// Reads the next free id. Returns `None` if the file is new or damaged.
+fn read_counter(file: &mut File) -> Option<RecordId> {
     let mut text = String::new();
     file.read_to_string(&mut text).ok()?;
     text.trim().parse().ok()
 }
 
-/// In place and at a fixed width, which needs no room on a full disk.
-fn write(file: &mut File, next: RecordId) -> io::Result<()> {
+/// Writes the next free id in place and at a fixed width, which needs no room on a full disk.
+fn write_counter(file: &mut File, next: RecordId) -> io::Result<()> {
     file.rewind()?;
     file.write_all(format!("{next:020}\n").as_bytes())
 }
 
-fn after_every_record(store: &Store) -> RecordId {
-    let written = store.sessions().unwrap_or_default().into_iter().filter(|session| !session.is_live()).collect();
-    store
-        .readers(written, Arc::new(SelectAll))
-        .flatten()
-        .filter_map(|reader| reader.last_id())
-        .max()
-        .map_or(1, |last| last + 1)
+/// Recovers a lost counter from the records of the sessions that have ended.
+fn first_id_after_all_records(store: &Store) -> RecordId {
+    let mut sessions = store.sessions().unwrap_or_default();
+    sessions.retain(|session| !session.is_live());
+
+    let mut highest = 0;
+    for reader in store.readers(sessions, Arc::new(SelectAll)).flatten() {
+        highest = highest.max(reader.last_id().unwrap_or_default());
+    }
+    highest + 1
 }

@@ -1,4 +1,4 @@
-//! Changing whole sessions.
+//! Operations on whole sessions and on the index: rename, delete, repair and rewrite.
 
 use std::{
     fs::File,
@@ -12,11 +12,12 @@ use parking_lot::Mutex;
 
 use super::{
     Damage, DamageKind, IndexQuery, Reader, Session, Store, Writer,
-    block::{Block, Section},
-    frames::{self, Frames},
-    index,
-    session::{self, Unlisted},
-    writer::Purpose,
+    block::Section,
+    block_decoder::BlockDecoder,
+    frames::{self, FrameReader},
+    index::{self, CatalogBlock},
+    index_database, session,
+    writer::WriteMode,
 };
 use crate::{
     files,
@@ -25,88 +26,67 @@ use crate::{
 
 impl Store {
     pub fn rename(&self, session: &Session, name: &str) -> Result<()> {
-        let _guard = self.lock()?;
-        let (this, others): (Vec<_>, Vec<_>) =
-            self.sessions()?.into_iter().partition(|other| other.is_same_as(session));
-        session::check_name(name, &others)?;
-        let mut this = this.into_iter().next().context("that session was just deleted")?;
-        this.name = name.into();
-        Ok(this.save()?)
+        let _store_lock = self.lock()?;
+        let mut others = self.sessions()?;
+        let position = others.iter().position(|other| other.is_same_as(session));
+        let current = position.map(|position| others.remove(position));
+        session::validate_name(name, &others)?;
+
+        let mut current = current.context("that session was just deleted")?;
+        current.name = name.into();
+        Ok(current.save_metadata()?)
     }
 
-    /// All of them or, if one is being written, none.
+    /// Deletes all of `sessions` or, if one of them is being written, none.
     pub fn delete(&self, sessions: &[Session]) -> Result<()> {
-        sessions.iter().try_for_each(|session| self.hold(session).map(drop))?;
+        for session in sessions {
+            self.lock_session(session)?;
+        }
         for session in sessions {
             let cannot_delete = || format!("cannot delete {}", session.folder.display());
-            let (session, lock) = self.hold(session)?;
-            let guard = self.lock()?;
-            let unlisted = session.unlist(lock).with_context(cannot_delete)?;
-            drop(guard);
-            self.remove(unlisted).with_context(cannot_delete)?;
+            let (current, session_lock) = self.lock_session(session)?;
+
+            let store_lock = self.lock()?;
+            let unlisted = current.unlist(session_lock).with_context(cannot_delete)?;
+            drop(store_lock);
+
+            self.remove_unlisted(unlisted).with_context(cannot_delete)?;
         }
         self.compact_index()
     }
 
-    /// Removes what a killed import or a killed `delete` left behind. What cannot go now is tried again next time.
-    pub fn remove_abandoned(&self) {
-        for (_, folder) in self.session_folders().unwrap_or_default() {
-            if !Unlisted::is_at(&folder) {
-                continue;
-            }
-            let abandoned = self.lock().ok().and_then(|_guard| Unlisted::if_abandoned(folder));
-            if let Some(unlisted) = abandoned {
-                let _ = self.remove(unlisted);
-            }
-        }
-    }
-
-    pub(super) fn remove(&self, unlisted: Unlisted) -> io::Result<()> {
-        unlisted.remove_records()?;
-        // The folder's number becomes free, so no session may start meanwhile.
-        let _guard = self.lock()?;
-        unlisted.remove_folder()
-    }
-
-    /// Keeps other processes from changing a session, and gives the session as it is now.
-    fn hold(&self, session: &Session) -> Result<(Session, File)> {
-        let _guard = self.lock()?;
-        let current = session.reload()?;
-        let lock = current.hold()?;
-        Ok((current, lock))
-    }
-
-    /// Gives back the room that the index spends on sessions and editions that are gone.
+    /// Frees the room that the index spends on sessions and editions that are gone.
     pub fn compact_index(&self) -> Result<()> {
         if self.exists() {
-            index::retain(self, &self.sessions()?);
+            index::retain_sessions(self, &self.sessions()?);
         }
         Ok(())
     }
 
-    /// Throws the index away. Each session is indexed again when it is next read.
+    /// Deletes the index. Each session is indexed again when it is next read.
     pub fn delete_index(&self) {
         if self.exists() {
-            index::clear(self);
+            index_database::delete(self);
         }
     }
 
     /// Writes back the block summaries that are damaged in a session's segment but whole in the index, which may
-    /// hold the only copy. Gives how many it restored.
+    /// hold the only copy. Returns how many it restored.
     pub fn restore_summaries(&self, session: &Session) -> io::Result<u64> {
         let catalog = index::look_up(self, std::slice::from_ref(session), &IndexQuery::Anything).remove(0);
         let mut restored = 0;
-        for (place, _) in &catalog.blocks {
+        for CatalogBlock { location, .. } in &catalog.blocks {
             let mut frame = Vec::new();
-            frames::push(&mut frame, &place.summary);
-            let Some(start) = place.offset.checked_sub(frame.len() as u64) else { continue };
-            if Frames::open(&session.blocks(), start)?.frame_at(start).is_some() {
+            frames::push_frame(&mut frame, &location.summary);
+            let Some(start) = location.offset.checked_sub(frame.len() as u64) else { continue };
+            if FrameReader::open(&session.segment_path(), start)?.payload_at(start).is_some() {
                 continue;
             }
+
             // The checksums of the sections show that this summary belongs here.
-            let segment = Mutex::new(File::options().read(true).write(true).open(session.blocks())?);
-            let mut block = Block::new(&segment, place);
-            if block.section(Section::Text).is_ok() && block.section(Section::Meta).is_ok() {
+            let segment = Mutex::new(File::options().read(true).write(true).open(session.segment_path())?);
+            let mut block = BlockDecoder::new(&segment, location);
+            if block.read_section(Section::Text).is_ok() && block.read_section(Section::Meta).is_ok() {
                 let mut segment = segment.lock();
                 segment.seek(SeekFrom::Start(start))?;
                 segment.write_all(&frame)?;
@@ -117,64 +97,81 @@ impl Store {
         Ok(restored)
     }
 
-    /// Writes a session anew. `change` may alter each record but for its id, and gives any earlier ones that it
-    /// revises. The old records stand until the new ones are all on disk, so it is safe to interrupt.
+    /// Writes a new edition of a session. `change` may alter anything in a record except its id, and returns any
+    /// earlier records that it revises. The old edition stays until the new one is all on disk, so this is safe to
+    /// interrupt.
     ///
     /// A session with unreadable records is refused. One that only ends in a torn write keeps its old files too.
-    /// Gives the damage that did not stand in the way.
+    /// Returns the damage that did not prevent the rewrite.
     pub fn rewrite(&self, session: &Session, change: impl FnMut(&mut Record) -> Vec<Record>) -> Result<Vec<Damage>> {
-        let (session, lock) = self.hold(session)?;
+        let (session, session_lock) = self.lock_session(session)?;
         let reader = self.reader(&session)?;
-        refuse_damaged(&reader)?;
+        ensure_rewritable(&reader)?;
         session.remove_other_editions();
-        let mut next = session.clone();
-        next.edition = rand::random();
-        let mut writer = Writer::new(self.clone(), next, lock.try_clone()?, Purpose::Rewrite)?;
+
+        let mut new_edition = session.clone();
+        new_edition.edition = rand::random();
+        let mut writer = Writer::new(self.clone(), new_edition, session_lock.try_clone()?, WriteMode::Rewrite)?;
         copy_records(&reader, &mut writer, change);
-        let written = writer.finish().and_then(|next| refuse_damaged(&reader).map(|()| next));
+        let written = writer.finish().and_then(|new_edition| {
+            // Reading the records may have revealed more damage.
+            ensure_rewritable(&reader)?;
+            Ok(new_edition)
+        });
         let damage = reader.damage();
         drop(reader);
 
-        let _guard = self.lock()?;
-        // It may have been renamed meanwhile.
+        let _store_lock = self.lock()?;
+        // The session may have been renamed meanwhile.
         let mut current = session.reload()?;
-        let next = written.inspect_err(|_| current.remove_other_editions())?;
+        let new_edition = match written {
+            Ok(new_edition) => new_edition,
+            Err(error) => {
+                current.remove_other_editions();
+                return Err(error);
+            }
+        };
         self.upgrade_format()?;
         if damage.iter().any(|damage| matches!(damage.kind, DamageKind::Torn { .. })) {
             current.kept_editions.push(current.edition);
         }
-        current.edition = next.edition;
-        current.lengths = next.lengths;
+        current.edition = new_edition.edition;
+        current.final_lengths = new_edition.final_lengths;
+
         // The old files may go only once the switch would survive a power cut.
-        let switched = current.save().and_then(|()| files::sync_folder(&current.folder));
-        switched.with_context(|| format!("cannot write to {}", current.folder.display()))?;
+        let cannot_write = || format!("cannot write to {}", current.folder.display());
+        current.save_metadata().with_context(cannot_write)?;
+        files::sync_folder(&current.folder).with_context(cannot_write)?;
         current.remove_other_editions();
         Ok(damage)
     }
+
+    /// Keeps other processes from changing a session. Returns the session's current state, and the lock.
+    fn lock_session(&self, session: &Session) -> Result<(Session, File)> {
+        let _store_lock = self.lock()?;
+        let current = session.reload()?;
+        let session_lock = current.lock_against_writers()?;
+        Ok((current, session_lock))
+    }
 }
 
-fn refuse_damaged(reader: &Reader) -> Result<()> {
+/// Fails if the reader has found damage that a rewrite would make permanent.
+fn ensure_rewritable(reader: &Reader) -> Result<()> {
     if let Some(damage) = reader.damage().iter().find(|damage| !damage.kind.allows_rewrite()) {
         bail!("{damage}; it was left as it is");
     }
     Ok(())
 }
 
-/// Every edition shares the files in `bodies/`, so a payload that is in one stays there.
+/// Passes every record through `change` to `writer`. All editions share the payload files, so a spilled payload is
+/// loaded for `change` but stays in its file.
 fn copy_records(reader: &Reader, writer: &mut Writer, mut change: impl FnMut(&mut Record) -> Vec<Record>) {
-    let mut spilled = HashSet::default();
-    let unload = |mut record: Record, spilled: &HashSet<RecordId>| {
-        if spilled.contains(&record.id) {
-            record.spilled = true;
-            record.raw = Bytes::new();
-        }
-        record
-    };
-    for mut record in reader.stored_records() {
+    let mut spilled_ids = HashSet::default();
+    for mut record in reader.records_as_stored() {
         if record.spilled {
-            spilled.insert(record.id);
+            spilled_ids.insert(record.id);
             let mut loaded = record.clone();
-            if reader.load_body(&mut loaded).is_err() {
+            if reader.load_spilled_payload(&mut loaded).is_err() {
                 // What was decoded from the whole payload is better than what its remains would give.
                 writer.add(record);
                 continue;
@@ -182,8 +179,16 @@ fn copy_records(reader: &Reader, writer: &mut Writer, mut change: impl FnMut(&mu
             record = loaded;
         }
         for earlier in change(&mut record) {
-            writer.revise(unload(earlier, &spilled));
+            writer.revise(unload_if_spilled(earlier, &spilled_ids));
         }
-        writer.add(unload(record, &spilled));
+        writer.add(unload_if_spilled(record, &spilled_ids));
     }
+}
+
+fn unload_if_spilled(mut record: Record, spilled_ids: &HashSet<RecordId>) -> Record {
+    if spilled_ids.contains(&record.id) {
+        record.spilled = true;
+        record.raw = Bytes::new();
+    }
+    record
 }

@@ -1,5 +1,7 @@
-//! The user's marks and comments. Nothing can rebuild them, so they are a file beside the records and
-//! not rows of the index. Any process may append to it; a record's last entry counts.
+//! Stores the marks and comments that the user puts on records.
+//!
+//! Nothing can rebuild them, so they are in a file beside the records and not in the index. Any process may append to
+//! that file, and a record's last entry wins.
 
 use std::{
     collections::BTreeMap,
@@ -13,95 +15,123 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     DamageKind, Session,
-    frames::{self, Frames},
+    frames::{self, FrameReader},
 };
 use crate::{
     files,
     model::{Record, RecordId},
 };
 
+/// One frame of the marks file. The variants are stored by name.
 #[derive(Serialize, Deserialize)]
-enum Entry {
+enum MarkChange {
+    /// Sets or clears a record's mark.
     Mark(RecordId, bool),
+    /// Sets or removes a record's comment.
     Comment(RecordId, Option<String>),
 }
 
 impl Session {
+    /// Sets or clears the mark of record `id`.
     pub fn mark(&self, id: RecordId, marked: bool) -> Result<()> {
-        self.annotate(&Entry::Mark(id, marked))
+        self.save_mark_change(&MarkChange::Mark(id, marked))
     }
 
-    /// An empty comment removes it.
+    /// Sets the comment of record `id`. An empty comment removes it.
     pub fn comment(&self, id: RecordId, comment: &str) -> Result<()> {
-        self.annotate(&Entry::Comment(id, (!comment.is_empty()).then(|| comment.into())))
+        let comment = if comment.is_empty() { None } else { Some(comment.into()) };
+        self.save_mark_change(&MarkChange::Comment(id, comment))
     }
 
-    fn annotate(&self, entry: &Entry) -> Result<()> {
+    pub(super) fn open_marks_file(&self) -> io::Result<File> {
+        files::private_file_options().append(true).open(self.marks_path())
+    }
+
+    fn save_mark_change(&self, change: &MarkChange) -> Result<()> {
+        let cannot_write = || format!("cannot write {}", self.marks_path().display());
         let mut frame = Vec::new();
-        frames::push(&mut frame, entry);
-        let written = self.open_marks().and_then(|mut file| file.write_all(&frame).and_then(|()| file.sync_data()));
-        written.with_context(|| format!("cannot write {}", self.marks().display()))
-    }
+        frames::push_frame(&mut frame, change);
 
-    pub(super) fn open_marks(&self) -> io::Result<File> {
-        files::private_file_options().append(true).open(self.marks())
+        let mut file = self.open_marks_file().with_context(cannot_write)?;
+        file.write_all(&frame).with_context(cannot_write)?;
+        file.sync_data().with_context(cannot_write)
     }
 }
 
-/// The entries for the mark and the comment that an imported record brings, if any.
-pub(super) fn frames_of(record: &Record) -> Vec<u8> {
+/// Encodes the mark and the comment of an imported record as frames of the marks file. Most records give none.
+pub(super) fn encode_frames(record: &Record) -> Vec<u8> {
     let mut frames = Vec::new();
     if record.marked {
-        frames::push(&mut frames, &Entry::Mark(record.id, true));
+        frames::push_frame(&mut frames, &MarkChange::Mark(record.id, true));
     }
-    if let Some(comment) = record.comment.as_ref().filter(|comment| !comment.is_empty()) {
-        frames::push(&mut frames, &Entry::Comment(record.id, Some(comment.clone())));
+    if let Some(comment) = &record.comment
+        && !comment.is_empty()
+    {
+        frames::push_frame(&mut frames, &MarkChange::Comment(record.id, Some(comment.clone())));
     }
     frames
 }
 
+/// What a reader has read of a session's marks and comments.
 #[derive(Default)]
 pub(super) struct Marks {
-    entries: BTreeMap<RecordId, (bool, Option<String>)>,
-    read: u64,
+    annotations: BTreeMap<RecordId, Annotation>,
+    /// How far the file has been read.
+    read_offset: u64,
+}
+
+#[derive(Default)]
+struct Annotation {
+    is_marked: bool,
+    comment: Option<String>,
 }
 
 impl Marks {
+    /// Reads a session's marks and ignores any damage, which the session's reader reports.
     pub(super) fn load(session: &Session) -> Self {
         let mut marks = Self::default();
-        // The session's reader reports any damage.
         let _ = marks.refresh(session, &mut Vec::new());
         marks
     }
 
+    /// Reads the changes that were written since the last call, and adds the ids of their records to `changed`.
     pub(super) fn refresh(&mut self, session: &Session, changed: &mut Vec<RecordId>) -> Result<(), DamageKind> {
-        let mut frames = match Frames::open(&session.marks(), self.read) {
+        let mut frames = match FrameReader::open(&session.marks_path(), self.read_offset) {
+            Ok(frames) => frames,
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            frames => frames.map_err(|_| DamageKind::Marks)?,
+            Err(_) => return Err(DamageKind::Marks),
         };
-        while let Some((_, frame)) = frames.next() {
-            let Ok(entry @ (Entry::Mark(id, _) | Entry::Comment(id, _))) = rmp_serde::from_slice(&frame) else {
-                frames.skipped += frame.len() as u64;
-                continue;
-            };
-            let (marked, comment) = self.entries.entry(id).or_default();
-            match entry {
-                Entry::Mark(_, new) => *marked = new,
-                Entry::Comment(_, new) => *comment = new,
+        while let Some(frame) = frames.next_frame() {
+            match rmp_serde::from_slice(&frame.payload) {
+                Ok(MarkChange::Mark(id, is_marked)) => {
+                    self.annotations.entry(id).or_default().is_marked = is_marked;
+                    changed.push(id);
+                }
+                Ok(MarkChange::Comment(id, comment)) => {
+                    self.annotations.entry(id).or_default().comment = comment;
+                    changed.push(id);
+                }
+                Err(_) => frames.skipped_bytes += frame.payload.len() as u64,
             }
-            changed.push(id);
         }
-        self.read = frames.offset;
-        if frames.skipped + frames.rest() > 0 { Err(DamageKind::Marks) } else { Ok(()) }
+        self.read_offset = frames.offset;
+
+        if frames.skipped_bytes + frames.trailing_bytes() > 0 {
+            return Err(DamageKind::Marks);
+        }
+        Ok(())
     }
 
+    /// Whether any record with one of these ids has, or once had, a mark or a comment.
     pub(super) fn any_within(&self, ids: RangeInclusive<RecordId>) -> bool {
-        self.entries.range(ids).next().is_some()
+        self.annotations.range(ids).next().is_some()
     }
 
+    /// Gives `record` its mark and its comment.
     pub(super) fn apply(&self, record: &mut Record) {
-        if let Some(entry) = self.entries.get(&record.id) {
-            (record.marked, record.comment) = entry.clone();
+        if let Some(annotation) = self.annotations.get(&record.id) {
+            record.marked = annotation.is_marked;
+            record.comment.clone_from(&annotation.comment);
         }
     }
 }

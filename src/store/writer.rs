@@ -1,4 +1,4 @@
-//! Writes one session.
+//! Writes the records of one session.
 //!
 //! Records gather in memory until they fill a block. [`Writer::flush`] copies the new ones to a tail file
 //! meanwhile, so slow traffic is on disk at once, and fast traffic is written only once.
@@ -6,6 +6,7 @@
 use std::{
     fs::File,
     io::{self, Write},
+    mem,
     ops::Range,
     sync::Arc,
     time::{Duration, Instant},
@@ -15,134 +16,128 @@ use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 
 use super::{
-    Session, Store, YieldTimer,
-    amendments::{Amendment, Answer},
-    block::{Encoder, Place},
-    frames::{self, Log},
+    Session, Store, WriteLoss, YieldTimer,
+    amendments::{Amendment, LateAnswer},
+    block::BlockLocation,
+    block_encoder::BlockEncoder,
+    frames::{self, AppendFile},
     ids,
-    index::{GROUP, Group},
+    index::{BlockGroup, MAX_BLOCKS_PER_GROUP},
     marks,
-    payload_files::Spills,
-    session::Lengths,
+    payload_files::PayloadFileWriter,
+    session::FileLengths,
     stored_record::StoredRecord,
-    syncer::{Batch, Chores, Failures},
+    syncer::{SyncBatch, SyncFailures, Syncer},
 };
 use crate::{
     files,
-    model::{Record, RecordId, RecordSink, text},
+    model::{Record, RecordId, RecordSink},
 };
 
-/// A block is sealed at this much text, at twice as much payload, or at [`BLOCK_RECORDS`].
-const BLOCK_TEXT: usize = 512 << 10;
-const BLOCK_RECORDS: usize = 2048;
+/// A block is sealed at this much text, or at twice as much payload.
+const MAX_BLOCK_TEXT_BYTES: usize = 512 << 10;
+const MAX_BLOCK_RECORDS: usize = 2048;
 
-/// How often what was written is made to survive a power cut.
-const SYNC_EVERY: Duration = Duration::from_millis(400);
+/// How often written data is synced, so that it survives a power cut.
+const SYNC_INTERVAL: Duration = Duration::from_millis(400);
 
-const REMOVED: &str = "the session's files were removed from the store, or moved";
+/// A writer reserves this many ids at first, and four times as many each time after, up to the maximum.
+const FIRST_ID_RESERVATION: u64 = 1024;
+const MAX_ID_RESERVATION: u64 = 1 << 20;
+
+const SESSION_REMOVED: &str = "the session's files were removed from the store, or moved";
 
 /// What a [`Writer`] writes.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
+pub(super) enum WriteMode {
     /// A session that readers see while it grows.
     Capture,
     /// A session that readers see only once it is whole.
     Import,
-    /// Another edition of a session, from records that keep their ids and know their answers.
+    /// Another edition of a session, from records that keep their ids and are linked to their answers already.
     Rewrite,
 }
 
-/// What could not be written.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct WriteLoss {
-    pub records: u64,
-    pub bytes: u64,
-    /// Why, for as long as writing keeps failing.
-    pub cause: Option<String>,
-}
-
-impl std::fmt::Display for WriteLoss {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(
-            out,
-            "{} and {} of payload went unrecorded",
-            text::pluralize(self.records, "record"),
-            text::format_size(self.bytes)
-        )
-    }
-}
-
+/// The [`RecordSink`] that stores a session. A failed write does not stop it: see [`Writer::loss`].
 pub struct Writer {
-    /// Only a live capture asks for them.
+    /// Only a live capture starts this timer.
     pub yield_timer: YieldTimer,
     store: Store,
     session: Session,
-    _lock: File,
-    ids: Range<RecordId>,
-    next_run: u64,
+    session_lock: File,
+    mode: WriteMode,
+    /// The ids that are reserved and not used yet.
+    free_ids: Range<RecordId>,
+    next_reservation: u64,
     record_count: u64,
-    /// The bytes of payload that it was given.
-    added_bytes: u64,
-    purpose: Purpose,
+    /// The bytes of payload that the writer was given.
+    payload_bytes: u64,
 
-    open: Vec<Record>,
+    /// The records of the open block, in order of id.
+    open_records: Vec<Record>,
+    /// The sum of the open records' [`block_weight`]s.
     open_weight: usize,
-    /// How many of the open records are in the tail, and which of those were revised since.
-    tailed: usize,
-    stale: Vec<usize>,
-    tail: Option<Log>,
+    /// How many of the open records are in the tail file.
+    records_in_tail: usize,
+    /// The positions of the open records that were revised after they were written to the tail file.
+    outdated_in_tail: Vec<usize>,
+    tail_file: Option<AppendFile>,
 
-    encoder: Encoder,
-    blocks: Log,
-    group: Group,
-    late: Option<Log>,
-    answers: Vec<Answer>,
-    revisions: Vec<u8>,
-    spills: Spills,
-    marks: Option<Arc<File>>,
+    encoder: BlockEncoder,
+    segment: AppendFile,
+    /// The sealed blocks that are not indexed yet.
+    block_group: BlockGroup,
+    amendments_file: Option<AppendFile>,
+    unwritten_answers: Vec<LateAnswer>,
+    /// The encoded frames of the revisions that are not in the amendments file yet.
+    unwritten_revisions: Vec<u8>,
+    payload_files: PayloadFileWriter,
+    marks_file: Option<Arc<File>>,
 
-    batch: Batch,
-    handed_over: Instant,
-    chores: Chores,
-    failures: Arc<Failures>,
-    /// What its own writes failed to store.
-    loss: WriteLoss,
-    /// The loss that the session's own [`Record::unrecorded`] records tell of.
-    recorded_loss: WriteLoss,
+    sync_batch: SyncBatch,
+    last_submitted: Instant,
+    syncer: Syncer,
+    sync_failures: Arc<SyncFailures>,
+    /// What the writer's own writes failed to store.
+    unwritten: WriteLoss,
+    /// The loss that the session's [`Record::unrecorded`] records account for.
+    marked_loss: WriteLoss,
 }
 
 impl Writer {
-    pub(super) fn new(store: Store, session: Session, lock: File, purpose: Purpose) -> io::Result<Self> {
-        let failures = Arc::<Failures>::default();
+    pub(super) fn new(store: Store, session: Session, session_lock: File, mode: WriteMode) -> io::Result<Self> {
+        let segment = AppendFile::open(&session.segment_path())?;
+        let sync_failures = Arc::<SyncFailures>::default();
+        let syncer = Syncer::start(store.clone(), session.clone(), sync_failures.clone());
         Ok(Self {
             yield_timer: YieldTimer::default(),
-            blocks: Log::open(&session.blocks())?,
-            chores: Chores::start(store.clone(), session.clone(), failures.clone()),
-            failures,
             store,
             session,
-            _lock: lock,
-            ids: 0..0,
-            next_run: 1024,
+            session_lock,
+            mode,
+            free_ids: 0..0,
+            next_reservation: FIRST_ID_RESERVATION,
             record_count: 0,
-            added_bytes: 0,
-            purpose,
-            open: Vec::new(),
+            payload_bytes: 0,
+            open_records: Vec::new(),
             open_weight: 0,
-            tailed: 0,
-            stale: Vec::new(),
-            tail: None,
-            encoder: Encoder::default(),
-            group: Group::default(),
-            late: None,
-            answers: Vec::new(),
-            revisions: Vec::new(),
-            spills: Spills::default(),
-            marks: None,
-            batch: Batch::default(),
-            handed_over: Instant::now(),
-            loss: WriteLoss::default(),
-            recorded_loss: WriteLoss::default(),
+            records_in_tail: 0,
+            outdated_in_tail: Vec::new(),
+            tail_file: None,
+            encoder: BlockEncoder::default(),
+            segment,
+            block_group: BlockGroup::default(),
+            amendments_file: None,
+            unwritten_answers: Vec::new(),
+            unwritten_revisions: Vec::new(),
+            payload_files: PayloadFileWriter::default(),
+            marks_file: None,
+            sync_batch: SyncBatch::default(),
+            last_submitted: Instant::now(),
+            syncer,
+            sync_failures,
+            unwritten: WriteLoss::default(),
+            marked_loss: WriteLoss::default(),
         })
     }
 
@@ -150,294 +145,352 @@ impl Writer {
         &self.session
     }
 
-    /// What could not be written or made durable so far.
-    pub fn loss(&self) -> WriteLoss {
-        total_loss(&self.loss, &self.failures, self.record_count, self.added_bytes)
-    }
-
-    /// How many records it was given.
+    /// How many records the writer was given.
     pub fn record_count(&self) -> u64 {
         self.record_count
     }
 
-    /// An imported record may bring a mark and a comment.
-    fn keep_marks(&mut self, record: &Record) -> io::Result<()> {
-        let frames = marks::frames_of(record);
-        if frames.is_empty() {
-            return Ok(());
+    /// Returns what could not be written or synced so far.
+    pub fn loss(&self) -> WriteLoss {
+        if self.sync_failures.is_session_removed() {
+            let cause = Some(SESSION_REMOVED.into());
+            return WriteLoss { records: self.record_count, bytes: self.payload_bytes, cause };
         }
-        let file = match &mut self.marks {
-            Some(file) => file,
-            none => none.insert(self.session.open_marks()?.into()),
-        };
-        self.batch.wrote(file);
-        file.write_all(&frames)
+        let unsynced = self.sync_failures.unsynced.lock();
+        WriteLoss {
+            records: (self.unwritten.records + unsynced.records).min(self.record_count),
+            bytes: self.unwritten.bytes + unsynced.bytes,
+            cause: self.unwritten.cause.clone().or_else(|| unsynced.cause.clone()),
+        }
     }
 
     /// Makes everything so far visible to readers, and safe from the death of this process.
-    /// Says whether it should be called again soon, even if nothing more is added.
+    /// Returns `true` if it should be called again soon, even if nothing more is added.
     pub fn flush(&mut self) -> bool {
-        let written = self.write_tail().and_then(|()| self.write_late());
-        self.account(written);
-        if self.handed_over.elapsed() >= SYNC_EVERY {
-            self.hand_over();
+        if let Err(error) = self.write_tail_and_amendments() {
+            self.drop_unwritten(&error);
+        }
+        if self.last_submitted.elapsed() >= SYNC_INTERVAL {
+            self.submit_sync_batch();
         }
         // A failure of the last sync shows only after it has run.
-        !self.batch.is_empty() || self.handed_over.elapsed() < SYNC_EVERY
+        !self.sync_batch.is_empty() || self.last_submitted.elapsed() < SYNC_INTERVAL
     }
 
-    /// Ends the open block early.
+    /// Writes the open records as a block, even if they do not fill one.
     pub fn seal_block(&mut self) {
-        let written = self.write_block().and_then(|()| self.write_late());
-        self.account(written);
-        if self.group.places.len() == GROUP {
-            self.end_group();
+        if let Err(error) = self.write_block().and_then(|()| self.write_amendments()) {
+            self.drop_unwritten(&error);
+        }
+        if self.block_group.blocks.len() == MAX_BLOCKS_PER_GROUP {
+            self.end_block_group();
         }
     }
 
-    /// Fails if anything was lost on the way. An import that fails leaves nothing.
+    /// Writes and syncs the rest of the session. Fails if anything was lost on the way. A failed import leaves nothing.
     pub fn finish(mut self) -> Result<Session> {
         self.seal_block();
-        self.end_group();
-        let late = self.late.as_ref().map_or(0, |late| late.length);
-        self.session.lengths = Some(Lengths { blocks: self.blocks.length, late });
-        let Self { store, mut session, _lock: lock, ids, purpose, chores, failures, blocks, tail, late, .. } = self;
-        chores.finish();
-        drop((blocks, tail, late));
-        if failures.is_removed() {
-            bail!("{REMOVED}");
+        self.end_block_group();
+        self.syncer.finish();
+        if self.sync_failures.is_session_removed() {
+            bail!("{SESSION_REMOVED}");
         }
-        let _ = ids::release(&store, &ids);
-        let loss = total_loss(&self.loss, &failures, self.record_count, self.added_bytes);
-        let sync_error = failures.last_sync_error.lock().take();
+        let loss = self.loss();
+        let sync_error = self.sync_failures.last_error.lock().take();
+
+        let amendments = self.amendments_file.as_ref().map_or(0, |file| file.length);
+        self.session.final_lengths = Some(FileLengths { segment: self.segment.length, amendments });
+        // The files are closed first, since a failed import's folder is removed below.
+        drop((self.segment, self.tail_file, self.amendments_file));
+        let _ = ids::release(&self.store, &self.free_ids);
+
         if loss.records > 0 || loss.bytes > 0 || sync_error.is_some() {
-            let cause = sync_error.or(loss.cause.clone());
-            let cause = cause.as_deref().unwrap_or("the store could not be written for a while");
-            if purpose == Purpose::Import {
-                let _ = session.unlist(lock).and_then(|unlisted| store.remove(unlisted));
+            let cause = sync_error.as_deref().or(loss.cause.as_deref());
+            let cause = cause.unwrap_or("the store could not be written for a while");
+            if self.mode == WriteMode::Import {
+                remove_session(&self.store, self.session, self.session_lock);
                 bail!("nothing was imported, because the store failed: {cause}");
             }
-            if purpose == Purpose::Capture && loss != self.recorded_loss {
-                let _ = files::private_file_options().open(session.gap_marker());
+            if self.mode == WriteMode::Capture && loss != self.marked_loss {
+                let _ = files::private_file_options().open(self.session.gap_marker_path());
             }
             bail!("{loss}: {cause}");
         }
-        match purpose {
-            // Every record is stored, even if the disk has no room for this.
-            Purpose::Capture => drop(store.save_lengths(&session)),
-            Purpose::Import => store.list_import(&mut session).context("the import could not be completed")?,
-            Purpose::Rewrite => {}
+
+        match self.mode {
+            WriteMode::Capture => {
+                // Every record is stored, even if the disk has no room for the lengths.
+                let _ = self.store.save_final_lengths(&self.session);
+            }
+            WriteMode::Import => {
+                self.store.publish_import(&mut self.session).context("the import could not be completed")?;
+            }
+            WriteMode::Rewrite => {}
         }
-        Ok(session)
+        Ok(self.session)
     }
 
-    /// Leaves nothing of the session behind.
-    pub fn discard(self) {
-        let Self {
-            store, session, ids, chores, failures, _lock: lock, blocks, tail, late, spills, marks, batch, ..
-        } = self;
-        chores.finish();
-        drop((blocks, tail, late, spills, marks, batch));
+    /// Removes the session and everything that was written to it.
+    pub fn discard(mut self) {
+        self.syncer.finish();
+        drop((self.segment, self.tail_file, self.amendments_file));
+        drop((self.payload_files, self.marks_file, self.sync_batch));
         // The folder may be another session's by now.
-        if failures.is_removed() {
+        if self.sync_failures.is_session_removed() {
             return;
         }
-        let _ = ids::release(&store, &ids);
-        let _ = session.unlist(lock).and_then(|unlisted| store.remove(unlisted));
+        let _ = ids::release(&self.store, &self.free_ids);
+        remove_session(&self.store, self.session, self.session_lock);
     }
 
     /// Fails once the session's files were removed, so that nothing is written to a store that took their place.
-    fn ensure_present(&self) -> io::Result<()> {
-        if self.failures.is_removed() { Err(io::Error::other(REMOVED)) } else { Ok(()) }
+    fn ensure_not_removed(&self) -> io::Result<()> {
+        if self.sync_failures.is_session_removed() {
+            return Err(io::Error::other(SESSION_REMOVED));
+        }
+        Ok(())
     }
 
-    fn end_group(&mut self) {
-        let next = Group { start: self.blocks.length, ..Group::default() };
-        let group = Group { end: self.blocks.length, ..std::mem::replace(&mut self.group, next) };
-        self.batch.groups.extend((!group.places.is_empty()).then_some(group));
-        self.hand_over();
+    /// Hands the sealed blocks to the syncer to be indexed, and starts a new group.
+    fn end_block_group(&mut self) {
+        let next_group = BlockGroup { start: self.segment.length, ..BlockGroup::default() };
+        let mut group = mem::replace(&mut self.block_group, next_group);
+        group.end = self.segment.length;
+        if !group.blocks.is_empty() {
+            self.sync_batch.block_groups.push(group);
+        }
+        self.submit_sync_batch();
     }
 
-    fn hand_over(&mut self) {
-        if !self.batch.is_empty() {
-            self.chores.hand_over(std::mem::take(&mut self.batch));
-            self.handed_over = Instant::now();
+    fn submit_sync_batch(&mut self) {
+        if !self.sync_batch.is_empty() {
+            self.syncer.submit(mem::take(&mut self.sync_batch));
+            self.last_submitted = Instant::now();
         }
     }
 
+    fn write_tail_and_amendments(&mut self) -> io::Result<()> {
+        self.write_tail()?;
+        self.write_amendments()
+    }
+
+    /// Appends the open records that are new or revised to the tail file.
     fn write_tail(&mut self) -> io::Result<()> {
-        self.ensure_present()?;
+        self.ensure_not_removed()?;
         let mut frames = Vec::new();
-        let stale = self.stale.iter().map(|&position| &self.open[position]);
-        stale
-            .chain(&self.open[self.tailed..])
-            .for_each(|record| frames::push(&mut frames, &StoredRecord::from(record)));
+        let revised = self.outdated_in_tail.iter().map(|&position| &self.open_records[position]);
+        for record in revised.chain(&self.open_records[self.records_in_tail..]) {
+            frames::push_frame(&mut frames, &StoredRecord::from(record));
+        }
         if frames.is_empty() {
             return Ok(());
         }
-        let tail = match &mut self.tail {
-            Some(tail) => tail,
-            none => none.insert(Log::open(&self.session.tail(self.blocks.length))?),
-        };
+
+        let tail = AppendFile::get_or_open(&mut self.tail_file, || self.session.tail_path(self.segment.length))?;
         tail.append(&[&frames])?;
-        self.batch.wrote(&tail.file);
-        (self.tailed, self.loss.cause) = (self.open.len(), None);
-        self.stale.clear();
+        self.sync_batch.add_written_file(&tail.file);
+        self.records_in_tail = self.open_records.len();
+        self.outdated_in_tail.clear();
+        self.unwritten.cause = None;
         Ok(())
     }
 
+    /// Appends the open records to the segment as a block, which supersedes their tail file.
     fn write_block(&mut self) -> io::Result<()> {
-        self.ensure_present()?;
-        if self.open.is_empty() {
+        self.ensure_not_removed()?;
+        if self.open_records.is_empty() {
             return Ok(());
         }
-        let (block, start) = (self.encoder.encode(&self.open, &mut self.yield_timer), self.blocks.length);
+        let start = self.segment.length;
+        let block = self.encoder.encode(&self.open_records, &mut self.yield_timer);
         let [text, meta, raw, opaque] = &block.sections;
-        self.blocks.append(&[&block.head, text, meta, raw, opaque])?;
-        self.batch.wrote(&self.blocks.file);
-        self.batch.superseded.extend(self.tail.take().map(|_| self.session.tail(start)));
-        self.group.places.push(Place { offset: start + block.head.len() as u64, summary: block.summary });
-        self.group.filters.push(block.filter);
-        (self.open_weight, self.tailed, self.loss.cause) = (0, 0, None);
-        self.open.clear();
-        self.stale.clear();
+        self.segment.append(&[&block.summary_frame, text, meta, raw, opaque])?;
+
+        self.sync_batch.add_written_file(&self.segment.file);
+        if self.tail_file.take().is_some() {
+            self.sync_batch.superseded_files.push(self.session.tail_path(start));
+        }
+        let offset = start + block.summary_frame.len() as u64;
+        self.block_group.blocks.push(BlockLocation { offset, summary: block.summary });
+        self.block_group.bloom_filters.push(block.bloom_filter);
+
+        self.open_records.clear();
+        self.open_weight = 0;
+        self.records_in_tail = 0;
+        self.outdated_in_tail.clear();
+        self.unwritten.cause = None;
         Ok(())
     }
 
-    fn write_late(&mut self) -> io::Result<()> {
-        let mut frames = std::mem::take(&mut self.revisions);
-        if !self.answers.is_empty() {
-            frames::push(&mut frames, &Amendment::Answers(std::mem::take(&mut self.answers)));
+    fn write_amendments(&mut self) -> io::Result<()> {
+        let mut frames = mem::take(&mut self.unwritten_revisions);
+        if !self.unwritten_answers.is_empty() {
+            frames::push_frame(&mut frames, &Amendment::Answers(mem::take(&mut self.unwritten_answers)));
         }
         if frames.is_empty() {
             return Ok(());
         }
-        let late = match &mut self.late {
-            Some(late) => late,
-            none => none.insert(Log::open(&self.session.late())?),
-        };
-        late.append(&[&frames]).inspect_err(|_| self.loss.bytes += frames.len() as u64)?;
-        self.batch.wrote(&late.file);
+
+        let file = AppendFile::get_or_open(&mut self.amendments_file, || self.session.amendments_path())?;
+        if let Err(error) = file.append(&[&frames]) {
+            self.unwritten.bytes += frames.len() as u64;
+            return Err(error);
+        }
+        self.sync_batch.add_written_file(&file.file);
         Ok(())
     }
 
-    /// When a write fails, what is not on disk yet is given up, so that memory stays flat on a full disk.
-    fn account(&mut self, written: io::Result<()>) {
-        let Err(error) = written else { return };
-        for lost in self.open.drain(self.tailed..) {
-            self.loss.records += 1;
-            self.loss.bytes += lost.raw.len() as u64;
+    /// Appends encoded marks and comments to the marks file.
+    fn write_marks(&mut self, frames: &[u8]) -> io::Result<()> {
+        let file = match &mut self.marks_file {
+            Some(file) => file,
+            None => self.marks_file.insert(self.session.open_marks_file()?.into()),
+        };
+        self.sync_batch.add_written_file(file);
+        file.write_all(frames)
+    }
+
+    /// Stores the mark and the comment that an imported record may have.
+    fn store_marks_of(&mut self, record: &Record) {
+        let frames = marks::encode_frames(record);
+        if !frames.is_empty()
+            && let Err(error) = self.write_marks(&frames)
+        {
+            self.unwritten.bytes += frames.len() as u64;
+            self.unwritten.cause = Some(error.to_string());
         }
-        self.open_weight = self.open.iter().map(weight).sum();
-        let kept = self.open.last().map_or(0, |record| record.id);
-        self.open
-            .iter_mut()
-            .filter(|record| record.pair > Some(kept))
-            .for_each(|record| (record.pair, record.took) = (None, None));
-        self.answers.retain(|answer| answer.answer <= kept);
-        self.loss.bytes += std::mem::take(&mut self.revisions).len() as u64;
-        self.loss.cause = Some(error.to_string());
     }
 
-    fn position(&self, id: RecordId) -> Option<usize> {
-        self.open.binary_search_by_key(&id, |record| record.id).ok()
+    /// Links the request that `record` answers, if any, to `record`.
+    fn link_to_request(&mut self, record: &Record) {
+        let Some(request_id) = record.pair else { return };
+        if !record.is_answer() {
+            return;
+        }
+        match self.open_position(request_id) {
+            Some(position) => self.open_records[position].set_answer(record.id, record.took),
+            None => self.unwritten_answers.push(LateAnswer { request_id, answer_id: record.id, took: record.took }),
+        }
     }
 
-    fn seal_if_full(&mut self) {
-        if self.open_weight + self.revisions.len() >= BLOCK_TEXT || self.open.len() >= BLOCK_RECORDS {
+    /// After a failed write, drops what is not on disk and counts it as lost, so that memory stays flat on a full disk.
+    fn drop_unwritten(&mut self, error: &io::Error) {
+        for lost in self.open_records.drain(self.records_in_tail..) {
+            self.unwritten.records += 1;
+            self.unwritten.bytes += lost.raw.len() as u64;
+        }
+        self.open_weight = self.open_records.iter().map(block_weight).sum();
+
+        // No record may point to an answer that was dropped.
+        let last_kept_id = self.open_records.last().map_or(0, |record| record.id);
+        for record in &mut self.open_records {
+            if record.pair.is_some_and(|pair| pair > last_kept_id) {
+                record.pair = None;
+                record.took = None;
+            }
+        }
+        self.unwritten_answers.retain(|answer| answer.answer_id <= last_kept_id);
+
+        self.unwritten.bytes += mem::take(&mut self.unwritten_revisions).len() as u64;
+        self.unwritten.cause = Some(error.to_string());
+    }
+
+    /// Returns where the record with this id is in `open_records`, or `None` if it is not in the open block.
+    fn open_position(&self, id: RecordId) -> Option<usize> {
+        self.open_records.binary_search_by_key(&id, |record| record.id).ok()
+    }
+
+    fn seal_block_if_full(&mut self) {
+        let weight = self.open_weight + self.unwritten_revisions.len();
+        if weight >= MAX_BLOCK_TEXT_BYTES || self.open_records.len() >= MAX_BLOCK_RECORDS {
             self.seal_block();
         }
     }
-}
 
-/// The loss from failed writes together with that from other failures. `records` and `bytes` are all that the writer
-/// was given.
-fn total_loss(unwritten: &WriteLoss, failures: &Failures, records: u64, bytes: u64) -> WriteLoss {
-    if failures.is_removed() {
-        return WriteLoss { records, bytes, cause: Some(REMOVED.into()) };
-    }
-    let unsynced = failures.unsynced.lock();
-    WriteLoss {
-        records: (unwritten.records + unsynced.records).min(records),
-        bytes: unwritten.bytes + unsynced.bytes,
-        cause: unwritten.cause.clone().or_else(|| unsynced.cause.clone()),
+    /// Reserves more ids, all above those that this writer has used.
+    fn reserve_ids(&mut self) {
+        let lowest = self.free_ids.end.max(1);
+        let reserved = self.ensure_not_removed().and_then(|()| ids::reserve(&self.store, self.next_reservation));
+        self.free_ids = match reserved {
+            Ok(ids) if ids.start >= lowest => ids,
+            // If even the counter cannot be written, neither can the record that gets this id.
+            _ => lowest..lowest + 1,
+        };
+        self.next_reservation = (self.next_reservation * 4).min(MAX_ID_RESERVATION);
     }
 }
 
-/// A record's share of [`BLOCK_TEXT`].
-fn weight(record: &Record) -> usize {
-    let text = record.name.len() + record.url().len() + record.node().text().len();
-    text.max((record.raw.len() + record.http.as_ref().map_or(0, |http| http.head.len())) / 2)
+/// Removes a session that this process holds the lock of. What cannot be removed now is cleaned up later.
+fn remove_session(store: &Store, session: Session, session_lock: File) {
+    if let Ok(unlisted) = session.unlist(session_lock) {
+        let _ = store.remove_unlisted(unlisted);
+    }
+}
+
+/// Returns how much a record counts towards [`MAX_BLOCK_TEXT_BYTES`].
+fn block_weight(record: &Record) -> usize {
+    let text_bytes = record.name.len() + record.url().len() + record.node().text().len();
+    let wire_bytes = record.raw.len() + record.http.as_ref().map_or(0, |http| http.head.len());
+    text_bytes.max(wire_bytes / 2)
 }
 
 impl RecordSink for Writer {
     fn next_id(&mut self) -> RecordId {
-        if self.ids.is_empty() {
-            // If even the counter cannot be written, neither can the records that get these ids.
-            let after = self.ids.end.max(1);
-            self.ids = self
-                .ensure_present()
-                .and_then(|()| ids::reserve(&self.store, self.next_run))
-                .ok()
-                .filter(|run| run.start >= after)
-                .unwrap_or(after..after + 1);
-            self.next_run = (self.next_run * 4).min(1 << 20);
+        if self.free_ids.is_empty() {
+            self.reserve_ids();
         }
-        self.ids.next().expect("a run is never empty")
+        self.free_ids.next().expect("a reservation is never empty")
     }
 
     fn add(&mut self, record: Record) {
-        if let Some(asked) = record.pair.filter(|_| record.is_answer() && self.purpose != Purpose::Rewrite) {
-            match self.position(asked) {
-                Some(position) => self.open[position].set_answer(record.id, record.took),
-                None => self.answers.push(Answer { asked, answer: record.id, took: record.took }),
-            }
-        }
-        if self.purpose != Purpose::Rewrite
-            && let Err(error) = self.keep_marks(&record)
-        {
-            self.loss.bytes += marks::frames_of(&record).len() as u64;
-            self.loss.cause = Some(error.to_string());
+        if self.mode != WriteMode::Rewrite {
+            self.link_to_request(&record);
+            self.store_marks_of(&record);
         }
         if record.marks_gap() {
-            self.recorded_loss = self.loss();
+            self.marked_loss = self.loss();
         }
-        self.batch.records += 1;
-        self.batch.bytes += record.raw.len() as u64;
-        self.added_bytes += record.raw.len() as u64;
-        self.open_weight += weight(&record);
-        self.open.push(record);
+
         self.record_count += 1;
-        self.seal_if_full();
+        self.payload_bytes += record.raw.len() as u64;
+        self.sync_batch.records += 1;
+        self.sync_batch.bytes += record.raw.len() as u64;
+        self.open_weight += block_weight(&record);
+        self.open_records.push(record);
+        self.seal_block_if_full();
     }
 
     fn revise(&mut self, mut record: Record) {
-        let emptied = self.spills.settle(&self.session, &mut record);
-        match self.position(record.id) {
-            Some(position) => {
-                self.open_weight += weight(&record);
-                self.open[position].revise(record);
-                self.stale.extend((position < self.tailed && !self.stale.contains(&position)).then_some(position));
+        let unneeded_file = self.payload_files.finish(&self.session, &mut record);
+        if let Some(position) = self.open_position(record.id) {
+            self.open_weight += block_weight(&record);
+            self.open_records[position].revise(record);
+            if position < self.records_in_tail && !self.outdated_in_tail.contains(&position) {
+                self.outdated_in_tail.push(position);
             }
-            None => frames::push(&mut self.revisions, &Amendment::Revision(Box::new(StoredRecord::from(&record)))),
+        } else {
+            let revision = Amendment::Revision(Box::new(StoredRecord::from(&record)));
+            frames::push_frame(&mut self.unwritten_revisions, &revision);
         }
-        if let Some(file) = emptied {
-            // The record must be on its way to the disk before its file may go.
-            let written = self.write_tail().and_then(|()| self.write_late());
-            self.batch.superseded.extend(written.is_ok().then_some(file));
-            self.account(written);
+
+        if let Some(path) = unneeded_file {
+            // The record must be on its way to the disk before its payload's file may go.
+            match self.write_tail_and_amendments() {
+                Ok(()) => self.sync_batch.superseded_files.push(path),
+                Err(error) => self.drop_unwritten(&error),
+            }
         }
-        self.seal_if_full();
+        self.seal_block_if_full();
     }
 
     fn spill(&mut self, id: RecordId, piece: Bytes) {
-        self.batch.bytes += piece.len() as u64;
-        self.added_bytes += piece.len() as u64;
-        match self.ensure_present().and_then(|()| self.spills.write(&self.session, id, &piece)) {
-            Ok(log) => self.batch.wrote(&log.file),
+        self.payload_bytes += piece.len() as u64;
+        self.sync_batch.bytes += piece.len() as u64;
+        match self.ensure_not_removed().and_then(|()| self.payload_files.append(&self.session, id, &piece)) {
+            Ok(file) => self.sync_batch.add_written_file(&file.file),
             Err(error) => {
-                self.loss.bytes += piece.len() as u64;
-                self.loss.cause.get_or_insert_with(|| error.to_string());
+                self.unwritten.bytes += piece.len() as u64;
+                self.unwritten.cause.get_or_insert_with(|| error.to_string());
             }
         }
     }

@@ -1,44 +1,51 @@
-//! Keeps the work of storing out of the traffic's latency.
+//! Makes the thread that stores records yield its core often, so that storing adds no latency to the traffic.
 
 use std::{
     thread,
     time::{Duration, Instant},
 };
 
-const STINT: Duration = Duration::from_micros(15);
+/// How long the thread works between two yields.
+const YIELD_INTERVAL: Duration = Duration::from_micros(15);
 
-/// Past this, the work is late, and gives way no more.
-const PATIENCE: Duration = Duration::from_millis(3);
+/// How long the thread keeps yielding. After that its work is late, and it runs on without yielding.
+const MAX_YIELDING_TIME: Duration = Duration::from_millis(3);
 
-/// Lets a relay that waits for this core go first. A low priority would do that too, but would let a busy game
-/// keep records off the disk.
+/// Yields at short intervals, so that a relay that waits for this core runs first.
+///
+/// A low thread priority would do that too, but would let a busy game keep records off the disk.
 #[derive(Default)]
-pub struct YieldTimer(Option<Courtesy>);
+pub struct YieldTimer {
+    /// `None` while the timer is stopped.
+    period: Option<YieldPeriod>,
+}
 
-struct Courtesy {
-    began: Instant,
-    resumed: Instant,
+struct YieldPeriod {
+    started: Instant,
+    last_resumed: Instant,
 }
 
 impl YieldTimer {
-    /// Gives way for the next few milliseconds.
+    /// Starts yielding, for the next few milliseconds.
     pub fn start(&mut self) {
         let now = Instant::now();
-        self.0 = Some(Courtesy { began: now, resumed: now });
+        self.period = Some(YieldPeriod { started: now, last_resumed: now });
     }
 
-    pub(super) fn are_on(&self) -> bool {
-        self.0.is_some()
+    pub(super) fn is_running(&self) -> bool {
+        self.period.is_some()
     }
 
-    /// To be called between short pieces of work.
+    /// Yields the core if the timer is running and the interval has passed. Call this between short pieces of work.
     pub fn yield_if_due(&mut self) {
-        if let Some(Courtesy { resumed, .. }) = &mut self.0
-            && resumed.elapsed() >= STINT
-        {
-            thread::yield_now();
-            *resumed = Instant::now();
-            self.0.take_if(|courtesy| courtesy.resumed - courtesy.began >= PATIENCE);
+        let Some(period) = &mut self.period else { return };
+        if period.last_resumed.elapsed() < YIELD_INTERVAL {
+            return;
+        }
+        thread::yield_now();
+        period.last_resumed = Instant::now();
+        if period.last_resumed - period.started >= MAX_YIELDING_TIME {
+            self.period = None;
         }
     }
 }
