@@ -99,6 +99,20 @@ fn a_mistake_is_pointed_at() {
 }
 
 #[test]
+fn deep_nesting_is_refused_before_it_overflows_the_stack() {
+    for (open, close) in [("(", ")"), ("not ", ""), ("!", "")] {
+        let nested = |depth: usize| format!("{}a{}", open.repeat(depth), close.repeat(depth)).parse::<Query>();
+        assert!(nested(63).is_ok(), "{open}");
+        assert_eq!(nested(20_000).unwrap_err().message, "a query can be nested 64 deep at most");
+    }
+    assert!(format!("/{}a{}/", "(".repeat(20_000), ")".repeat(20_000)).parse::<Query>().is_err());
+    for step in [".data", "..data", "[0]"] {
+        let long_path: Query = format!(".data{}", step.repeat(20_000)).parse().unwrap();
+        assert!(!long_path.matches(&sample()), "{step}");
+    }
+}
+
+#[test]
 fn the_matching_part_is_highlighted() {
     let body = sample().body_json();
     for (query, part) in [("not data 進化", "進化"), ("..cardId=9", r#""cardId":[8,9]"#)] {

@@ -1,8 +1,8 @@
 //! A jq filter that has been checked, and can be sent to a worker process.
 
-use std::{str::FromStr, sync::Arc};
+use std::{panic, str::FromStr, sync::Arc, thread};
 
-use super::program::Program;
+use super::{nesting::COMPILE_STACK_BYTES, program::Program};
 
 /// The text of a jq filter that is known to compile.
 #[derive(Clone)]
@@ -18,7 +18,18 @@ impl FromStr for JqFilter {
     type Err = String;
 
     fn from_str(code: &str) -> Result<Self, String> {
-        Program::compile(code)?;
+        check_compiles(code)?;
         Ok(Self(code.into()))
     }
+}
+
+/// Compiles `code` on a thread with a large stack. The caller's own may be as small as 1 MiB.
+fn check_compiles(code: &str) -> Result<(), String> {
+    thread::scope(|scope| {
+        let compiler = thread::Builder::new()
+            .stack_size(COMPILE_STACK_BYTES)
+            .spawn_scoped(scope, || Program::compile(code).map(drop))
+            .map_err(|error| format!("cannot start a thread to compile the filter: {error}"))?;
+        compiler.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })
 }

@@ -11,12 +11,14 @@ mod desugar;
 mod filter;
 mod jaq_traits;
 mod literals;
+mod nesting;
 mod number;
 mod paths;
 mod process;
 mod program;
 mod protocol;
 mod regexp;
+mod source;
 mod value;
 pub mod worker;
 

@@ -13,6 +13,7 @@ use super::{
     builtins::{self, Data},
     desugar::desugar,
     literals::normalize_literals,
+    nesting::{check_bracket_depth, check_chain_length},
     value::Value,
 };
 use crate::model::{Json, text};
@@ -27,6 +28,7 @@ const MAX_ERROR_COLUMNS: usize = 200;
 pub(super) struct Program(jaq_core::Filter<Data>);
 
 impl Program {
+    /// Compiles a filter. A long one needs a large stack, as `nesting` explains.
     pub(super) fn compile(code: &str) -> Result<Self, String> {
         let code = normalize_literals(code);
         let filter = parse(&code).and_then(link);
@@ -57,10 +59,12 @@ impl Program {
 }
 
 fn parse(code: &str) -> Result<Term<&str>, String> {
+    check_bracket_depth(code)?;
     let tokens = Lexer::new(code).lex().map_err(|errors| {
         let (what, found) = &errors[0];
         expected(what.as_str(), found)
     })?;
+    check_chain_length(&tokens)?;
     Parser::new(&tokens).parse(|parser| parser.term()).map_err(|errors| {
         let (what, found) = &errors[0];
         expected(what.as_str(), Token::opt_as_str(*found, code))

@@ -1,6 +1,10 @@
 use proptest::prelude::*;
 
-use super::{JqFilter, program::Program};
+use super::{
+    JqFilter,
+    nesting::{MAX_BRACKET_DEPTH, MAX_CHAIN_TOKENS},
+    program::Program,
+};
 use crate::{
     model::Json,
     testing::{any_json, seeded},
@@ -76,6 +80,52 @@ fn a_mistake_in_a_filter_is_named() {
     ] {
         assert_eq!(filter.parse::<JqFilter>().err().unwrap(), format!("this is no jq filter: {why}"));
     }
+}
+
+#[test]
+fn brackets_past_the_limit_are_refused_before_they_overflow_the_stack() {
+    // Each way to nest, with the levels that it takes.
+    for (open, close, levels) in [("(", ")", 1), ("[", "]", 1), ("{a:", "}", 1), (".[", "]", 1), ("\"\\(", ")\"", 2)] {
+        let nested = |depth: usize| format!("{}1{}", open.repeat(depth), close.repeat(depth));
+        assert_eq!(nested(MAX_BRACKET_DEPTH / levels).parse::<JqFilter>().err(), None, "{open}");
+        let after_comment = format!("# \\\n\"\n{}", nested(20_000));
+        for filter in [nested(MAX_BRACKET_DEPTH / levels + 1), nested(20_000), open.repeat(20_000), after_comment] {
+            let error = filter.parse::<JqFilter>().err().unwrap();
+            assert!(error.ends_with("nested deeper than the limit of 128"), "{error}");
+        }
+    }
+    let only_text = format!("\"{0}\" # {0}", "(".repeat(20_000));
+    assert_eq!(only_text.parse::<JqFilter>().err(), None);
+}
+
+#[test]
+fn chains_past_the_limit_are_refused_before_they_overflow_the_stack() {
+    // What each link puts before and after the rest, and how many tokens that is.
+    let links = [
+        ("- ", "", 1),
+        ("try ", "", 1),
+        (". | ", "", 2),
+        ("1, ", "", 2),
+        (". + ", "", 2),
+        (". = ", "", 2),
+        (". // ", "", 2),
+        ("label $a | ", "", 3),
+        (". as $x | ", "", 4),
+        ("def f: ", "; f", 5),
+        ("if . then ", " end", 4),
+        ("", " .a", 1),
+        ("", " ?", 1),
+    ];
+    for (before, after, tokens) in links {
+        let chain = |length: usize| format!("{}.{}", before.repeat(length), after.repeat(length));
+        assert_eq!(chain((MAX_CHAIN_TOKENS - 1) / tokens).parse::<JqFilter>().err(), None, "{before}{after}");
+        let error = chain(5 * MAX_CHAIN_TOKENS).parse::<JqFilter>().err().unwrap();
+        assert!(error.ends_with("the limit of 10000 terms and operators in a row"), "{error}");
+    }
+
+    let interpolated = |count: usize| format!("\"{}\"", r"a\(.)".repeat(count)).parse::<JqFilter>();
+    assert_eq!(interpolated(MAX_CHAIN_TOKENS - 3).err(), None);
+    assert!(interpolated(5 * MAX_CHAIN_TOKENS).is_err());
 }
 
 proptest! {
