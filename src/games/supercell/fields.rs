@@ -1,9 +1,11 @@
-//! The layouts that are known. They vary by game and version, so a payload is read forwards for as long as
-//! it fits, and the rest is its trailing bytes.
+//! Parses and encodes the fields of the Supercell messages whose layouts are known.
+//!
+//! Layouts vary by game and version, so a payload is parsed from its start for as long as it fits, and the rest is its
+//! trailing bytes.
 
 use serde_json::{Map, Value};
 
-use super::frame::*;
+use super::frame::{CLIENT_HELLO, END_CLIENT_TURN, KEEP_ALIVE, KEEP_ALIVE_SERVER, LOGIN, LOGIN_FAILED, LOGIN_OK, OWN_HOME_DATA, SERVER_HELLO, SET_ENCRYPTION};
 use crate::{
     decode::{
         DecodeError,
@@ -12,19 +14,26 @@ use crate::{
     model::{Json, Layer},
 };
 
+/// The size of an `Int`, and so of the length that text and bytes start with.
+const INT_BYTES: usize = 4;
+
+/// The length that stands for a null string.
+const NULL_LENGTH: i32 = -1;
+
+/// How a field is encoded. Numbers and lengths are big-endian.
 #[derive(Clone, Copy, PartialEq)]
 enum FieldType {
     Int,
     Long,
-    /// Neighbouring ones would share a byte, but no layout here has two in a row.
+    /// The lowest bit of a byte. Neighbouring booleans would share a byte, but no layout here has two in a row.
     Bool,
     Text,
     Bytes,
-    /// A length, a little-endian inflated size, and zlib.
+    /// A length, the decompressed size in little-endian, and zlib data.
     Zlib,
 }
 
-/// Runs of fields of one type.
+/// Returns a message's layout as runs of fields of one type, with spaces between their names, or `None` if it is unknown.
 fn layout(id: u16) -> Option<&'static [(FieldType, &'static str)]> {
     use FieldType::*;
     Some(match id {
@@ -72,28 +81,34 @@ fn layout(id: u16) -> Option<&'static [(FieldType, &'static str)]> {
     })
 }
 
+/// A payload, split into the fields of its layout that fit and the bytes after them.
 pub(super) struct Fields<'a> {
-    fields: Vec<Field<'a>>,
+    fields: Vec<MessageField<'a>>,
     pub(super) trailing: &'a [u8],
 }
 
-struct Field<'a> {
+struct MessageField<'a> {
     name: &'static str,
-    kind: FieldType,
+    field_type: FieldType,
     value: Value,
+    /// The field as it is encoded in the payload.
     bytes: &'a [u8],
 }
 
 impl<'a> Fields<'a> {
-    /// `None` where the message's layout is unknown.
-    pub(super) fn read(id: u16, payload: &'a [u8]) -> Option<Self> {
-        let (mut fields, mut trailing) = (Vec::new(), payload);
-        for (kind, name) in layout(id)?.iter().flat_map(|&(kind, names)| names.split(' ').map(move |name| (kind, name)))
-        {
-            let Some((value, length)) = read(kind, trailing) else { break };
-            let (bytes, rest) = trailing.split_at(length);
-            fields.push(Field { name, kind, value, bytes });
-            trailing = rest;
+    /// Parses the payload of the message with this id. Returns `None` if its layout is unknown.
+    pub(super) fn parse(id: u16, payload: &'a [u8]) -> Option<Self> {
+        let mut fields = Vec::new();
+        let mut trailing = payload;
+        for &(field_type, names) in layout(id)? {
+            for name in names.split(' ') {
+                let Some((value, length)) = parse_value(field_type, trailing) else {
+                    return Some(Self { fields, trailing });
+                };
+                let (bytes, rest) = trailing.split_at(length);
+                fields.push(MessageField { name, field_type, value, bytes });
+                trailing = rest;
+            }
         }
         Some(Self { fields, trailing })
     }
@@ -106,67 +121,101 @@ impl<'a> Fields<'a> {
         self.fields.into_iter().map(|field| (field.name.into(), field.value)).collect()
     }
 
-    /// These fields with new values, without the trailing bytes. One that is unchanged keeps its bytes.
-    pub(super) fn write(&self, values: &Value) -> Result<Vec<u8>, DecodeError> {
+    /// Encodes the fields with the values of the object `new_values`, without the trailing bytes. A field that is
+    /// unchanged or missing there keeps its bytes.
+    pub(super) fn encode(&self, new_values: &Value) -> Result<Vec<u8>, DecodeError> {
         let mut payload = Vec::new();
         for field in &self.fields {
-            match values.get(field.name).filter(|&value| *value != field.value) {
-                None => payload.extend_from_slice(field.bytes),
-                Some(value) => payload.extend(write(field.kind, value, field.bytes).ok_or_else(|| {
-                    DecodeError::new(Layer::Fields, format!("the new value does not fit the type of {}", field.name))
-                })?),
-            }
+            let Some(value) = new_values.get(field.name).filter(|&value| *value != field.value) else {
+                payload.extend_from_slice(field.bytes);
+                continue;
+            };
+            let Some(bytes) = encode_value(field.field_type, value, field.bytes) else {
+                let why = format!("the new value does not fit the type of {}", field.name);
+                return Err(DecodeError::new(Layer::Fields, why));
+            };
+            payload.extend(bytes);
         }
         Ok(payload)
     }
 }
 
-/// A value, and how many bytes it took.
-fn read(kind: FieldType, bytes: &[u8]) -> Option<(Value, usize)> {
-    let int = || bytes.first_chunk().map(|&int| i32::from_be_bytes(int));
-    match kind {
-        FieldType::Int => return Some((int()?.into(), 4)),
-        FieldType::Long => return Some((i64::from_be_bytes(*bytes.first_chunk()?).into(), 8)),
-        FieldType::Bool => return Some(((bytes.first()? & 1 == 1).into(), 1)),
-        _ if int()? == -1 => return Some((Value::Null, 4)),
-        _ => {}
+/// Parses the value at the start of `bytes`, and returns it with its encoded length. Returns `None` if it does not fit.
+fn parse_value(field_type: FieldType, bytes: &[u8]) -> Option<(Value, usize)> {
+    match field_type {
+        FieldType::Int => Some((i32::from_be_bytes(*bytes.first_chunk()?).into(), INT_BYTES)),
+        FieldType::Long => Some((i64::from_be_bytes(*bytes.first_chunk()?).into(), size_of::<i64>())),
+        FieldType::Bool => Some(((bytes.first()? & 1 == 1).into(), 1)),
+        FieldType::Text => parse_length_prefixed(bytes, |content| Some(text_or_binary(content))),
+        FieldType::Bytes => parse_length_prefixed(bytes, |content| Some(Json::binary(content).value())),
+        FieldType::Zlib => parse_length_prefixed(bytes, |content| {
+            let decompressed = bytes::Bytes::from(decompress(content)?);
+            Some(match Json::parse(decompressed.clone()) {
+                Ok(json) => json.value(),
+                Err(_) => text_or_binary(&decompressed),
+            })
+        }),
     }
-    let content = bytes[4..].get(..usize::try_from(int()?).ok()?)?;
-    let text = |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| Json::binary(bytes).value(), Value::from);
-    let value = match kind {
-        FieldType::Zlib => {
-            let inflated = bytes::Bytes::from(compression::decompress(Layer::Zlib, content.get(4..)?).ok()?);
-            Json::parse(inflated.clone()).map_or_else(|_| text(&inflated), |json| json.value())
-        }
-        FieldType::Bytes => Json::binary(content).value(),
-        _ => text(content),
-    };
-    Some((value, 4 + content.len()))
 }
 
-/// `original` is the bytes of the value that it replaces.
-fn write(kind: FieldType, value: &Value, original: &[u8]) -> Option<Vec<u8>> {
-    let given = || value.as_str().map(|text| text.as_bytes().to_vec()).or_else(|| Json::untag_binary(value));
-    let content = match kind {
-        FieldType::Int => return Some(i32::try_from(value.as_i64()?).ok()?.to_be_bytes().into()),
-        FieldType::Long => return Some(value.as_i64()?.to_be_bytes().into()),
-        // The byte's other bits may be flags that the layout does not know.
+fn parse_length_prefixed(bytes: &[u8], parse_content: impl Fn(&[u8]) -> Option<Value>) -> Option<(Value, usize)> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    let length = i32::from_be_bytes(*length);
+    if length == NULL_LENGTH {
+        return Some((Value::Null, INT_BYTES));
+    }
+    let content = rest.get(..usize::try_from(length).ok()?)?;
+    Some((parse_content(content)?, INT_BYTES + content.len()))
+}
+
+fn text_or_binary(bytes: &[u8]) -> Value {
+    str::from_utf8(bytes).map_or_else(|_| Json::binary(bytes).value(), Value::from)
+}
+
+/// Decompresses the content of a [`FieldType::Zlib`], which starts with the decompressed size.
+fn decompress(content: &[u8]) -> Option<Vec<u8>> {
+    compression::decompress(Layer::Zlib, content.get(INT_BYTES..)?).ok()
+}
+
+/// Encodes a value to replace the one whose bytes are `original`. Returns `None` if it does not fit the type.
+fn encode_value(field_type: FieldType, value: &Value, original: &[u8]) -> Option<Vec<u8>> {
+    match field_type {
+        FieldType::Int => Some(i32::try_from(value.as_i64()?).ok()?.to_be_bytes().into()),
+        FieldType::Long => Some(value.as_i64()?.to_be_bytes().into()),
         FieldType::Bool => {
-            return Some(vec![original.first().map_or(0, |byte| byte & !1) | u8::from(value.as_bool()?)]);
+            // The byte's other bits may be flags that the layout does not know.
+            let other_bits = original.first().map_or(0, |byte| byte & !1);
+            Some(vec![other_bits | u8::from(value.as_bool()?)])
         }
-        _ if value.is_null() => return Some((-1_i32).to_be_bytes().into()),
+        _ if value.is_null() => Some(NULL_LENGTH.to_be_bytes().into()),
+        FieldType::Text | FieldType::Bytes => with_length_prefix(&text_or_binary_bytes(value)?),
         FieldType::Zlib => {
-            let text = given().unwrap_or_else(|| {
-                let old = original.get(8..).and_then(|packed| compression::decompress(Layer::Zlib, packed).ok());
-                let old = old.and_then(|old| String::from_utf8(old).ok()).unwrap_or_default();
-                json::rewrite(&old, &Json::from_serialize(value)).into()
-            });
-            [&u32::try_from(text.len()).ok()?.to_le_bytes(), &compression::compress(Layer::Zlib, &text).ok()?[..]]
-                .concat()
+            let content = text_or_binary_bytes(value).unwrap_or_else(|| json_spelled_like(value, original));
+            let size = u32::try_from(content.len()).ok()?.to_le_bytes();
+            let compressed = compression::compress(Layer::Zlib, &content).ok()?;
+            with_length_prefix(&[&size, &compressed[..]].concat())
         }
-        FieldType::Text | FieldType::Bytes => given()?,
-    };
-    Some([&i32::try_from(content.len()).ok()?.to_be_bytes(), &content[..]].concat())
+    }
+}
+
+/// The inverse of [`text_or_binary`]. Returns `None` for any other value.
+fn text_or_binary_bytes(value: &Value) -> Option<Vec<u8>> {
+    match value.as_str() {
+        Some(text) => Some(text.as_bytes().to_vec()),
+        None => Json::untag_binary(value),
+    }
+}
+
+/// Encodes `value` as JSON, keeping the spacing and escapes of the compressed field `original` where it is unchanged.
+fn json_spelled_like(value: &Value, original: &[u8]) -> Vec<u8> {
+    let old_bytes = original.get(INT_BYTES..).and_then(decompress).unwrap_or_default();
+    let old_text = String::from_utf8(old_bytes).unwrap_or_default();
+    json::rewrite(&old_text, &Json::from_serialize(value)).into()
+}
+
+fn with_length_prefix(content: &[u8]) -> Option<Vec<u8>> {
+    let length = i32::try_from(content.len()).ok()?;
+    Some([&length.to_be_bytes(), content].concat())
 }
 
 #[cfg(test)]
@@ -179,29 +228,29 @@ mod tests {
 
     #[test]
     fn a_short_message_gives_the_fields_that_it_has() {
-        let fields = Fields::read(LOGIN_FAILED, b"\0\0\0\x09\xff\xff\xff\xff\0\0\0\x02hi\0\0\0\x05ab").unwrap();
+        let fields = Fields::parse(LOGIN_FAILED, b"\0\0\0\x09\xff\xff\xff\xff\0\0\0\x02hi\0\0\0\x05ab").unwrap();
         assert_eq!(fields.trailing, b"\0\0\0\x05ab");
-        assert_eq!(fields.write(&json!({"code": 1, "fingerprint": ""})).unwrap(), b"\0\0\0\x01\0\0\0\0\0\0\0\x02hi");
-        assert!(fields.write(&json!({"code": "one"})).is_err());
+        assert_eq!(fields.encode(&json!({"code": 1, "fingerprint": ""})).unwrap(), b"\0\0\0\x01\0\0\0\0\0\0\0\x02hi");
+        assert!(fields.encode(&json!({"code": "one"})).is_err());
         assert_eq!(Value::from(fields.into_object()), json!({"code": 9, "fingerprint": null, "redirect": "hi"}));
     }
 
     #[test]
     fn a_zlib_string_goes_both_ways() {
-        let bytes = write(FieldType::Zlib, &json!({"a": 1}), &[]).unwrap();
+        let bytes = encode_value(FieldType::Zlib, &json!({"a": 1}), &[]).unwrap();
         assert_eq!(bytes[4..8], [7, 0, 0, 0]);
-        assert_eq!(read(FieldType::Zlib, &bytes), Some((json!({"a": 1}), bytes.len())));
+        assert_eq!(parse_value(FieldType::Zlib, &bytes), Some((json!({"a": 1}), bytes.len())));
     }
 
     #[test]
     fn a_changed_value_keeps_what_it_does_not_name() {
-        let village = write(FieldType::Zlib, &r#"{ "a": 1.50, "b": "x\/y", "c": 1 }"#.into(), &[]).unwrap();
-        let edited = write(FieldType::Zlib, &json!({"a": 1.5, "b": "x/y", "c": 2}), &village).unwrap();
+        let village = encode_value(FieldType::Zlib, &r#"{ "a": 1.50, "b": "x\/y", "c": 1 }"#.into(), &[]).unwrap();
+        let edited = encode_value(FieldType::Zlib, &json!({"a": 1.5, "b": "x/y", "c": 2}), &village).unwrap();
         assert_eq!(
             compression::decompress(Layer::Zlib, &edited[8..]).unwrap(),
             br#"{ "a": 1.50, "b": "x\/y", "c": 2 }"#
         );
-        assert_eq!(write(FieldType::Bool, &false.into(), &[0b101]).unwrap(), [0b100]);
+        assert_eq!(encode_value(FieldType::Bool, &false.into(), &[0b101]).unwrap(), [0b100]);
     }
 
     proptest! {
@@ -212,8 +261,8 @@ mod tests {
             id in prop::sample::select(vec![CLIENT_HELLO, LOGIN, SET_ENCRYPTION, LOGIN_OK, LOGIN_FAILED, OWN_HOME_DATA]),
             payload in prop::collection::vec(prop_oneof![12 => Just(0), 1 => Just(255), 2 => 0..9_u8], 0..120),
         ) {
-            let fields = Fields::read(id, &payload).unwrap();
-            prop_assert_eq!([&fields.write(&Value::Null).unwrap(), fields.trailing].concat(), payload);
+            let fields = Fields::parse(id, &payload).unwrap();
+            prop_assert_eq!([&fields.encode(&Value::Null).unwrap(), fields.trailing].concat(), payload);
         }
     }
 }

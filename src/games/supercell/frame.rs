@@ -1,11 +1,16 @@
-//! The seven clear bytes before each payload: id, length and version, big-endian.
+//! Supercell's frames. Each starts with seven unencrypted bytes: message id, payload length and version, big-endian.
+
+use std::ops::Range;
 
 use crate::{decode::FrameFormat, model::Dir};
 
 pub(super) const HEADER_BYTES: usize = 7;
 
-/// The most that a length of three bytes can say.
+/// The largest length that the header's three bytes can hold.
 pub(super) const MAX_PAYLOAD_BYTES: usize = 0xff_ffff;
+
+/// The range of all message ids: clients use those from 10,000, and servers those from 20,000.
+const MESSAGE_IDS: Range<u16> = 10_000..30_000;
 
 pub(super) const CLIENT_HELLO: u16 = 10100;
 pub(super) const LOGIN: u16 = 10101;
@@ -21,42 +26,53 @@ pub(super) const OWN_HOME_DATA: u16 = 24101;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct FrameHeader {
     pub(super) id: u16,
+    /// The length of the payload as it is sent.
     pub(super) length: usize,
     pub(super) version: u16,
 }
 
 impl FrameHeader {
-    /// The header, and what follows it.
+    /// Parses the header at the start of `frame`, and returns it with what follows. Returns `None` if it is cut short.
     pub(super) fn split(frame: &[u8]) -> Option<(Self, &[u8])> {
         let (&[id_high, id_low, high, middle, low, version @ ..], rest) = frame.split_first_chunk::<HEADER_BYTES>()?;
-        let length = u32::from_be_bytes([0, high, middle, low]) as usize;
-        Some((Self { id: u16::from_be_bytes([id_high, id_low]), length, version: u16::from_be_bytes(version) }, rest))
+        let header = Self {
+            id: u16::from_be_bytes([id_high, id_low]),
+            length: u32::from_be_bytes([0, high, middle, low]) as usize,
+            version: u16::from_be_bytes(version),
+        };
+        Some((header, rest))
     }
 
-    /// A frame of this id and version. The payload is no longer than [`LONGEST`].
+    /// Builds a frame with this header's id and version. `payload` must not be longer than [`MAX_PAYLOAD_BYTES`].
     pub(super) fn encode_frame(self, payload: &[u8]) -> Vec<u8> {
         let length = (payload.len() as u32).to_be_bytes();
         [&self.id.to_be_bytes(), &length[1..], &self.version.to_be_bytes(), payload].concat()
     }
 }
 
-/// Told by content: a client opens with a `ClientHello` or a `Login`, of less than 64 KiB.
+/// Detects the protocol by a connection's first frame: a `ClientHello` or a `Login` of less than 64 KiB.
 pub(super) const BY_GREETING: FrameFormat =
-    FrameFormat { header_len: HEADER_BYTES, matches_start: greets, payload_len: length };
+    FrameFormat { header_len: HEADER_BYTES, matches_start: starts_like_greeting, payload_len };
 
-/// For `--profile supercell`: any id in the games' range will do.
+/// Accepts a first frame with any message id. It is used with `--profile supercell`.
 pub(super) const BY_ANY_ID: FrameFormat =
-    FrameFormat { header_len: HEADER_BYTES, matches_start: has_id_in_range, payload_len: length };
+    FrameFormat { header_len: HEADER_BYTES, matches_start: starts_with_message_id, payload_len };
 
-fn length(header: &[u8]) -> usize {
+fn payload_len(header: &[u8]) -> usize {
     FrameHeader::split(header).map_or(0, |(header, _)| header.length)
 }
 
-fn greets(dir: Dir, start: &[u8]) -> bool {
-    let starts_as = |[high, low]: [u8; 2]| start.iter().zip([high, low, 0]).all(|(&found, wanted)| found == wanted);
-    dir == Dir::Up && [CLIENT_HELLO, LOGIN].map(u16::to_be_bytes).into_iter().any(starts_as)
+/// Whether a connection's first bytes, however few, may be those of a `ClientHello` or a `Login`.
+fn starts_like_greeting(dir: Dir, start: &[u8]) -> bool {
+    let starts_with_id = |id: u16| {
+        let [high, low] = id.to_be_bytes();
+        // The length's first byte is zero below 64 KiB.
+        start.iter().zip([high, low, 0]).all(|(&found, expected)| found == expected)
+    };
+    dir == Dir::Up && (starts_with_id(CLIENT_HELLO) || starts_with_id(LOGIN))
 }
 
-fn has_id_in_range(_: Dir, start: &[u8]) -> bool {
-    start.first_chunk().is_none_or(|&id| (10_000..30_000).contains(&u16::from_be_bytes(id)))
+/// Whether a connection's first bytes, however few, may be a message id.
+fn starts_with_message_id(_: Dir, start: &[u8]) -> bool {
+    start.first_chunk().is_none_or(|&id| MESSAGE_IDS.contains(&u16::from_be_bytes(id)))
 }

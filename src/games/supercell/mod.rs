@@ -1,13 +1,15 @@
-//! Supercell's retired protocols: frames over TCP, under RC4 until version 7 and NaCl in version 8.
+//! Supercell's retired protocols: frames over TCP, encrypted with RC4 until version 7 and with NaCl in version 8.
 
 mod cipher;
+mod decoder;
 mod fields;
 mod frame;
+mod key_names;
 mod message;
 mod nacl;
 mod names;
+mod presenter;
 mod rc4;
-mod reader;
 mod reencrypt;
 mod secrets;
 
@@ -16,84 +18,75 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
+pub use self::decoder::{NAME, PROTOCOL};
 use self::{
+    decoder::FrameDecoder,
+    frame::FrameHeader,
+    key_names::{SERVER_SECRET, UPSTREAM_PUBLIC},
     nacl::{PublicKey, SecretKey},
-    reader::FrameReader,
-    reencrypt::LoginReencryptor,
+    presenter::SupercellPresenter,
+    reencrypt::RelayKeys,
 };
-use super::Keys;
+use super::keys::{Keys, parse_hex};
 use crate::{
     decode::{Codec, DecodeError, FrameFormat, Game, Selection, SessionDecoder, layers::LayerTrace},
-    model::{Json, JsonRef, Layer, Protocol, Record},
+    model::{Json, Layer, Record},
     present::Presenter,
-    proxy::{StreamTransform, StreamTransformFactory},
+    proxy::StreamTransformFactory,
 };
 
-pub const NAME: &str = "supercell";
-pub const PROTOCOL: Protocol = Protocol::from_static(NAME);
-
-const SERVER_SECRET: &str = "supercell.server_secret";
-const UPSTREAM_PUBLIC: &str = "supercell.upstream_public";
-
+/// The codec of Supercell's games, with the keys that the user gave.
 pub struct Supercell {
+    /// Whether `--profile` names it.
     is_chosen: bool,
     server_secret: Option<SecretKey>,
     upstream_public: Option<PublicKey>,
 }
 
 impl Supercell {
+    /// Fails if a key is malformed, or if the upstream's key is given without the server's secret key.
     pub fn new(keys: &Keys, is_chosen: bool) -> Result<Self> {
-        let key = |name| {
-            let read = |text| super::keys::parse_hex(text).and_then(|key| <[u8; 32]>::try_from(key).ok());
-            keys.get(name).map(|text| read(text).with_context(|| format!("{name} must be 64 hex digits"))).transpose()
-        };
-        let secret = key(SERVER_SECRET)?;
-        let upstream = key(UPSTREAM_PUBLIC)?;
+        let server_secret = parse_key(keys, SERVER_SECRET)?;
+        let upstream_public = parse_key(keys, UPSTREAM_PUBLIC)?;
         ensure!(
-            secret.is_some() || upstream.is_none(),
+            server_secret.is_some() || upstream_public.is_none(),
             "{UPSTREAM_PUBLIC} needs {SERVER_SECRET} too, to open the client's Login"
         );
-        Ok(Self { is_chosen, server_secret: secret, upstream_public: upstream })
+        Ok(Self { is_chosen, server_secret, upstream_public })
     }
 
-    fn frames(&self) -> FrameFormat {
+    fn frame_format(&self) -> FrameFormat {
         if self.is_chosen { frame::BY_ANY_ID } else { frame::BY_GREETING }
     }
 }
 
+/// Returns `None` if the user gave no key of that name.
+fn parse_key(keys: &Keys, name: &str) -> Result<Option<[u8; 32]>> {
+    let Some(text) = keys.get(name) else { return Ok(None) };
+    let key = parse_hex(text).and_then(|bytes| bytes.try_into().ok());
+    Ok(Some(key.with_context(|| format!("{name} must be 64 hex digits"))?))
+}
+
 impl From<Supercell> for Game {
-    /// The game has no hosts: the original ones serve today's games, which are none of our business.
+    /// The game lists no hosts, because the original ones serve today's games, which must not be intercepted.
     fn from(supercell: Supercell) -> Self {
         let supercell = Arc::new(supercell);
         let selection = if supercell.is_chosen { Selection::Chosen } else { Selection::Default };
         let game = Game::new(NAME, vec![PROTOCOL], supercell.clone())
             .with_selection(selection)
-            .with_extension::<dyn Presenter>(supercell.clone())
+            .with_extension::<dyn Presenter>(Arc::new(SupercellPresenter))
             .with_extension(Arc::new(secrets::secrets()));
-        match (supercell.server_secret, supercell.upstream_public) {
-            (Some(secret), Some(upstream)) => {
-                game.with_extension::<dyn StreamTransformFactory>(Arc::new(RelayKeys { secret, upstream }))
-            }
-            _ => game,
-        }
-    }
-}
 
-/// The keys with which the proxy joins a client and a server that have different server keys.
-struct RelayKeys {
-    secret: SecretKey,
-    upstream: PublicKey,
-}
-
-impl StreamTransformFactory for RelayKeys {
-    fn for_connection(&self) -> Box<dyn StreamTransform> {
-        Box::new(LoginReencryptor::new(self.secret, self.upstream))
+        let (Some(server_secret), Some(upstream_public)) = (supercell.server_secret, supercell.upstream_public) else {
+            return game;
+        };
+        game.with_extension::<dyn StreamTransformFactory>(Arc::new(RelayKeys { server_secret, upstream_public }))
     }
 }
 
 impl Codec for Supercell {
     fn session_decoder(&self) -> Box<dyn SessionDecoder> {
-        Box::new(FrameReader::new(self.frames(), self.server_secret))
+        Box::new(FrameDecoder::new(self.frame_format(), self.server_secret))
     }
 
     fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
@@ -105,34 +98,30 @@ impl Codec for Supercell {
     }
 
     fn framing(&self) -> Option<FrameFormat> {
-        Some(self.frames())
+        Some(self.frame_format())
     }
 
-    /// Only a connection's first frames can be read without those before them.
-    fn read_loose(&self, payload: &[u8], trail: &mut LayerTrace) -> Option<Result<Json, DecodeError>> {
-        frame::FrameHeader::split(payload).filter(|(header, sent)| header.length == sent.len())?;
+    /// Only a connection's first frames can be decoded alone, since later ones depend on the cipher's state.
+    fn read_loose(&self, frame: &[u8], trace: &mut LayerTrace) -> Option<Result<Json, DecodeError>> {
+        let (header, payload) = FrameHeader::split(frame)?;
+        if header.length != payload.len() {
+            return None;
+        }
+
         let mut record = Record::default();
-        record.set_raw(Bytes::copy_from_slice(payload));
-        FrameReader::new(self.frames(), None).frame(&mut record, trail).then(|| match record.undecoded {
-            None => Ok(record.body_json()),
-            Some(_) => {
-                Err(DecodeError::new(Layer::Frame, format!("this {} opens only within its connection", record.name)))
-            }
-        })
+        record.set_raw(Bytes::copy_from_slice(frame));
+        if !FrameDecoder::new(self.frame_format(), None).decode_frame(&mut record, trace) {
+            return None;
+        }
+        if record.undecoded.is_some() {
+            let why = format!("this {} opens only within its connection", record.name);
+            return Some(Err(DecodeError::new(Layer::Frame, why)));
+        }
+        Some(Ok(record.body_json()))
     }
 
-    fn trace_layers(&self, record: &Record, trail: &mut LayerTrace) -> bool {
-        message::retrace(record, trail);
+    fn trace_layers(&self, record: &Record, trace: &mut LayerTrace) -> bool {
+        message::trace_layers(record, trace);
         true
-    }
-}
-
-impl Presenter for Supercell {
-    fn summary(&self, record: &Record) -> Option<String> {
-        message::summary(record)
-    }
-
-    fn explain(&self, record: &Record, path: &[&str], value: JsonRef) -> Option<String> {
-        message::explain(record, path, value)
     }
 }

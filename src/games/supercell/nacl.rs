@@ -34,7 +34,7 @@ pub(super) struct Handshake {
 
 impl Handshake {
     /// Decrypts a `Login` as the server would. Also returns the plaintext, with its prefix.
-    pub(super) fn open_login(payload: &[u8], server_secret: &SecretKey) -> Option<(Self, Vec<u8>)> {
+    pub(super) fn decrypt_login(payload: &[u8], server_secret: &SecretKey) -> Option<(Self, Vec<u8>)> {
         let (client_public, sealed) = payload.split_first_chunk::<32>()?;
         let mut server_public = PublicKey::default();
         crypto_scalarmult_base(&mut server_public, server_secret);
@@ -45,7 +45,7 @@ impl Handshake {
     }
 
     /// Encrypts a `Login` as a client with a new key pair would. Also returns the payload to send.
-    pub(super) fn seal_login(login: &[u8], server_public: &PublicKey) -> Option<(Self, Vec<u8>)> {
+    pub(super) fn encrypt_login(login: &[u8], server_public: &PublicKey) -> Option<(Self, Vec<u8>)> {
         let (client_public, client_secret) = crypto_box_keypair();
         let shared = crypto_box_beforenm(server_public, &client_secret).ok()?;
         let public_keys = [client_public, *server_public].concat();
@@ -55,16 +55,17 @@ impl Handshake {
     }
 
     /// Decrypts a `LoginOk` or `LoginFailed`. The plaintext has its prefix.
-    pub(super) fn open_answer(&self, payload: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn decrypt_answer(&self, payload: &[u8]) -> Option<Vec<u8>> {
         decrypt(payload, &self.answer_nonce(), &self.shared)
     }
 
-    pub(super) fn seal_answer(&self, answer: &[u8]) -> Option<Vec<u8>> {
+    /// Encrypts a `LoginOk` or `LoginFailed`, which must have its prefix.
+    pub(super) fn encrypt_answer(&self, answer: &[u8]) -> Option<Vec<u8>> {
         encrypt(answer, &self.answer_nonce(), &self.shared)
     }
 
-    /// The cipher for later messages, from the prefix of a decrypted answer.
-    pub(super) fn channel(&self, answer: &[u8]) -> Option<SessionCipher> {
+    /// Returns the cipher for later messages, from the prefix of a decrypted answer.
+    pub(super) fn session_cipher(&self, answer: &[u8]) -> Option<SessionCipher> {
         let (server_nonce, rest) = answer.split_first_chunk()?;
         Some(SessionCipher { key: *rest.first_chunk()?, nonces: [self.client_nonce, *server_nonce] })
     }
@@ -81,15 +82,20 @@ pub(super) struct SessionCipher {
 }
 
 impl SessionCipher {
-    /// Decrypts a direction's next message. Its nonce grows by 2, whether or not the message decrypts.
-    pub(super) fn open(&mut self, dir: Dir, payload: &[u8]) -> Option<Vec<u8>> {
+    /// Decrypts a direction's next message. The nonce advances whether or not the message decrypts.
+    pub(super) fn decrypt(&mut self, dir: Dir, payload: &[u8]) -> Option<Vec<u8>> {
+        self.advance_nonce(dir);
+        decrypt(payload, &self.nonces[dir], &self.key)
+    }
+
+    /// Adds 2 to a direction's nonce, which is a little-endian number, as each message does.
+    pub(super) fn advance_nonce(&mut self, dir: Dir) {
         let mut carry = 2;
         for byte in &mut self.nonces[dir] {
             let (sum, overflowed) = byte.overflowing_add(carry);
             *byte = sum;
             carry = overflowed.into();
         }
-        decrypt(payload, &self.nonces[dir], &self.key)
     }
 }
 

@@ -1,10 +1,10 @@
-//! What the community calls each message. The ids are Clash of Clans'; the other games share those of logging in.
+//! The community's names for Supercell's messages. The ids are Clash of Clans'; the other games share those of logging in.
 
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-/// By topic: what the client sends, then what the server does.
+/// Ids and names in turn, grouped by topic. Each topic lists the client's messages, then the server's.
 const TOPICS: [&str; 11] = [
     // The connection
     "10099 ClientCryptoError  10100 ClientHello  10101 Login  10102 LoginUsingSession  10107 ClientCapabilities
@@ -82,14 +82,19 @@ const TOPICS: [&str; 11] = [
 
 static NAMES: LazyLock<HashMap<u16, &str>> = LazyLock::new(|| {
     let mut words = TOPICS.iter().flat_map(|topic| topic.split_whitespace());
-    std::iter::from_fn(|| Some((words.next()?.parse().expect("ids and names alternate"), words.next()?))).collect()
+    let mut names = HashMap::default();
+    while let (Some(id), Some(name)) = (words.next(), words.next()) {
+        names.insert(id.parse().expect("ids and names alternate"), name);
+    }
+    names
 });
 
-pub(super) fn message(id: u16) -> Option<&'static str> {
+/// Returns `None` for an id that has no known name.
+pub(super) fn message_name(id: u16) -> Option<&'static str> {
     NAMES.get(&id).copied()
 }
 
-/// The `code` of a `LoginFailed`.
+/// Returns the meaning of a `LoginFailed`'s `code`, if it is known.
 pub(super) fn login_failure(code: i64) -> Option<&'static str> {
     Some(match code {
         7 => "content outdated",

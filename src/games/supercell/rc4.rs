@@ -1,26 +1,35 @@
-//! The RC4 era: a keystream for each direction, and the two ways of scrambling the nonce that restarts them.
+//! Supercell's RC4 encryption: a keystream for each direction, and the two ways to derive the nonce that restarts them.
 
 use rc4::{KeyInit, Rc4, StreamCipher};
 
-/// The same in every client of the era.
+/// The start of every RC4 key, which is the same in all clients that use RC4. The nonce follows it.
 const BASE_KEY: &[u8] = b"fhsd6f86f67rt8fw78fw789we78r9789wer6re";
 
+/// RC4's key schedule reads no more of a key than this.
+const MAX_KEY_BYTES: usize = 256;
+
+/// The nonce that a connection starts with.
 pub(super) const FIRST_NONCE: &[u8] = b"nonce";
 
-/// The `method` of a `SetEncryption` that asks for the twister. Any other, or none, is xorshift.
-pub(super) const TWISTER: i64 = 1;
+/// The `method` of a `SetEncryption` that asks for the Mersenne Twister. Any other method, or none, means xorshift.
+pub(super) const TWISTER_METHOD: i64 = 1;
 
+/// How many of the Mersenne Twister's numbers are discarded before the one that masks the rest.
+const TWISTER_DISCARDS: usize = 99;
+
+/// The RC4 keystream of one direction of a connection.
 pub(super) struct Keystream(Rc4);
 
 impl Keystream {
     pub(super) fn new(nonce: &[u8]) -> Self {
         let key = [BASE_KEY, nonce].concat();
-        // RC4's schedule reads no further.
-        let mut stream = Self(Rc4::new_from_slice(&key[..key.len().min(256)]).expect("the key has 1 to 256 bytes"));
-        stream.skip(key.len());
-        stream
+        let cipher = Rc4::new_from_slice(&key[..key.len().min(MAX_KEY_BYTES)]).expect("the key has 1 to 256 bytes");
+        let mut keystream = Self(cipher);
+        keystream.skip(key.len());
+        keystream
     }
 
+    /// Encrypts or decrypts `bytes` with the next part of the keystream.
     pub(super) fn apply(&mut self, bytes: &[u8]) -> Vec<u8> {
         let mut bytes = bytes.to_vec();
         self.0.apply_keystream(&mut bytes);
@@ -32,14 +41,14 @@ impl Keystream {
     }
 }
 
-/// The nonce that the server's random bytes and the client's seed stand for.
-pub(super) fn scramble(random: &[u8], seed: i32, method: Option<i64>) -> Vec<u8> {
-    if method == Some(TWISTER) {
-        let mut draws = twister(seed).skip(99).map(low_byte);
+/// Derives the new nonce from a `SetEncryption`'s random bytes and `method`, and the seed in the client's `Login`.
+pub(super) fn derive_nonce(server_random: &[u8], seed: i32, method: Option<i64>) -> Vec<u8> {
+    if method == Some(TWISTER_METHOD) {
+        let mut draws = twister(seed).skip(TWISTER_DISCARDS).map(low_byte);
         let mask = draws.next().unwrap_or_default();
-        random.iter().zip(draws).map(|(byte, draw)| byte ^ (draw & mask)).collect()
+        server_random.iter().zip(draws).map(|(byte, draw)| byte ^ (draw & mask)).collect()
     } else {
-        random.iter().zip(xorshift(seed)).map(|(byte, draw)| byte ^ low_byte(draw)).collect()
+        server_random.iter().zip(xorshift(seed)).map(|(byte, draw)| byte ^ low_byte(draw)).collect()
     }
 }
 
@@ -59,7 +68,8 @@ fn xorshift(mut state: i32) -> impl Iterator<Item = i32> {
     })
 }
 
-/// MT19937, but for its seeding and for right shifts that keep the sign, so no crate's will do.
+/// Supercell's Mersenne Twister. It differs from MT19937 in its seeding and in right shifts that keep the sign, so no
+/// crate's implementation will do.
 fn twister(seed: i32) -> impl Iterator<Item = i32> {
     const SIZE: usize = 624;
     let next = |&word: &i32| Some((word ^ (word >> 30)).wrapping_add(1).wrapping_mul(1_812_433_253));
@@ -82,14 +92,14 @@ mod tests {
 
     #[test]
     fn xorshift_treats_zero_as_minus_one() {
-        assert_eq!(hex::encode(scramble(&[0; 8], 0, None)), "1f0143269114b0fb");
-        assert_eq!(hex::encode(scramble(&[0; 8], 1, Some(2))), "210122e706c9f84c");
+        assert_eq!(hex::encode(derive_nonce(&[0; 8], 0, None)), "1f0143269114b0fb");
+        assert_eq!(hex::encode(derive_nonce(&[0; 8], 1, Some(2))), "210122e706c9f84c");
     }
 
     #[test]
     fn the_twister_gives_the_nonce_of_a_real_session() {
         let random = hex::decode("bcf3886d291a6fd6ece45d9953d721211a4f").unwrap();
-        let nonce = scramble(&random, 1_809_032_991, Some(TWISTER));
+        let nonce = derive_nonce(&random, 1_809_032_991, Some(TWISTER_METHOD));
         assert_eq!(hex::encode(&nonce), "a6fa8e2725072c9cbee553ca11d43f7e1756");
         assert_eq!(hex::encode(Keystream::new(&nonce).apply(&[0; 8])), "2657e3812697eea4");
     }

@@ -1,11 +1,12 @@
-//! What an export hides. `payload` holds all that `fields` do, so it is made again from their stand-ins.
+//! What scrubbing hides of Supercell's messages. A body's `payload` repeats its `fields`, so it is rebuilt from their
+//! placeholders.
 
 use serde_json::Value;
 
 use super::{fields::Fields, frame::FrameHeader, message};
 use crate::{
     decode::layers::LayerTrace,
-    model::{Json, Record},
+    model::{Json, JsonRef, Record},
     scrub::{SecretHooks, Secrets},
 };
 
@@ -17,47 +18,47 @@ pub(super) fn secrets() -> Secrets {
         details: list("device_model os_version country string_3 village.*_msg"),
         addresses: list("redirect"),
         keep: list("seed server_random tick checksum content_hash"),
-        hooks: SecretHooks { settle: Some(settle), ..SecretHooks::default() },
+        hooks: SecretHooks { settle: Some(rebuild_payload), ..SecretHooks::default() },
         ..Secrets::default()
     }
 }
 
-/// Bytes of no known layout may hold names and chat, and become zeros. Every payload keeps its length, so that
-/// the scrubbed frames still make one RC4 stream.
-fn settle(original: &Record, scrubbed: &Json) -> Option<Json> {
-    let (id, old) = (message::id(original)?, message::payload(original)?);
+/// Returns the scrubbed body with a `payload` that is encoded from its `fields`.
+///
+/// Bytes of no known layout may hold names and chat, and become zeros. Every payload keeps its length, so that the
+/// scrubbed frames still make one RC4 stream.
+fn rebuild_payload(original: &Record, scrubbed: &Json) -> Option<Json> {
+    let id = message::id(original)?;
+    let old_payload = message::payload(original)?;
     let version = original.node().get("version")?.as_integer()?.try_into().ok()?;
-    let mut values = scrubbed.node().get("fields").map_or(Value::Null, |fields| fields.value());
-    let mut payload = match Fields::read(id, &old) {
-        None => Vec::new(),
-        Some(fields) => {
-            for (name, value) in values.as_object_mut()? {
-                fit(value, fields.get(name)?);
-            }
-            fields.write(&values).ok()?
+
+    let mut values = scrubbed.node().get("fields").map_or(Value::Null, JsonRef::value);
+    let mut payload = Vec::new();
+    if let Some(old_fields) = Fields::parse(id, &old_payload) {
+        for (name, value) in values.as_object_mut()? {
+            match_length(value, old_fields.get(name)?);
         }
-    };
-    payload.resize(payload.len().max(old.len()), 0);
-    let mut body =
-        message::body(FrameHeader { id, length: payload.len(), version }, Some(&payload), &mut LayerTrace::default());
-    // Zeros would read as fields that the message never had.
+        payload = old_fields.encode(&values).ok()?;
+    }
+    payload.resize(payload.len().max(old_payload.len()), 0);
+
+    let header = FrameHeader { id, length: payload.len(), version };
+    let mut body = message::to_body(header, Some(&payload), &mut LayerTrace::default());
+    // The zeros would otherwise show as fields that the message never had.
     if let Some(fields) = body.node().get("fields") {
         body = body.replace(fields, &Json::from_serialize(&values));
     }
     Some(body)
 }
 
-/// Gives a stand-in the length of what it stands for.
-fn fit(new: &mut Value, old: &Value) {
-    match (new, old) {
-        (Value::String(new), Value::String(old)) => {
-            new.truncate(new.floor_char_boundary(old.len()));
-            new.extend(std::iter::repeat_n(' ', old.len() - new.len()));
-        }
-        (new, _) => {
-            if let Some(bytes) = Json::untag_binary(old).filter(|_| new != old) {
-                *new = Json::binary(&vec![0; bytes.len()]).value();
-            }
-        }
+/// Gives a placeholder the length of the value that it replaces. Text is cut or padded, and changed bytes become zeros.
+fn match_length(new: &mut Value, old: &Value) {
+    if let (Value::String(new), Value::String(old)) = (&mut *new, old) {
+        new.truncate(new.floor_char_boundary(old.len()));
+        new.extend(std::iter::repeat_n(' ', old.len() - new.len()));
+    } else if new != old
+        && let Some(bytes) = Json::untag_binary(old)
+    {
+        *new = Json::binary(&vec![0; bytes.len()]).value();
     }
 }
