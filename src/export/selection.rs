@@ -1,62 +1,89 @@
-//! The first pass over a session: which records go out, and what must be known before they do.
+//! Decides in an export's first pass which of a session's records are written, and numbers them in the second.
 
 use foldhash::{HashMap, HashSet};
 
-use super::ExportFormat;
+use super::options::ExportFormat;
 use crate::{
     model::{ConnectionId, Kind, Protocol, Record, RecordId, Transport},
     scrub::{Omission, ScrubReport},
 };
 
-#[derive(Default)]
+/// The records of one session that an export writes: those that the user selected, and those that they need.
 pub(super) struct Selection {
-    /// Sorted, once it is finished.
+    format: ExportFormat,
+    /// The ids of the records to write. [`Self::finish`] sorts them.
     ids: Vec<RecordId>,
-    /// The latest exchange of each connection: in HAR, a socket's messages are within it.
-    exchanges: HashMap<ConnectionId, [Option<RecordId>; 2]>,
-    /// A socket opens before anything on it names its battle.
-    pub(super) first_battles: HashMap<ConnectionId, String>,
-    /// The hosts with which some message was exchanged and read.
-    read_hosts: HashSet<String>,
-    /// By host, the chosen records that say only that there was a connection, or an attempt at one.
-    connections: HashMap<String, Vec<RecordId>>,
+    /// The latest HTTP request and response of each connection. In HAR, a WebSocket's messages go within that exchange.
+    latest_exchanges: HashMap<ConnectionId, Vec<RecordId>>,
+    /// The first battle that each connection names. A socket opens before any message on it names one.
+    first_battles: HashMap<ConnectionId, String>,
+    /// The hosts with which some message was exchanged and decoded.
+    hosts_with_messages: HashSet<String>,
+    /// By host, the selected records that show only that there was a connection, or an attempt at one.
+    connection_records: HashMap<String, Vec<RecordId>>,
 }
 
 impl Selection {
-    pub(super) fn note(&mut self, record: &Record, is_selected: bool, format: &ExportFormat) {
-        if let Some(battle) = record.battle.as_ref().filter(|_| record.http.is_none()) {
-            self.first_battles.entry(record.conn).or_insert_with(|| battle.clone());
-        }
-        if record.http.is_some() && matches!(format, ExportFormat::Har) {
-            self.exchanges.insert(record.conn, [Some(record.id), record.pair]);
-        }
-        if !is_about_connection(record) {
-            if !self.read_hosts.contains(&record.host) {
-                self.read_hosts.insert(record.host.clone());
-            }
-        } else if is_selected {
-            let ids = self.connections.entry(record.host.clone()).or_default();
-            ids.push(record.id);
-            ids.extend(record.pair.filter(|_| !matches!(format, ExportFormat::Ndjson)));
-            return;
-        }
-        if !is_selected {
-            return;
-        }
-        self.ids.push(record.id);
-        // Half an exchange is no use to a test.
-        if !matches!(format, ExportFormat::Ndjson) {
-            self.ids.extend(record.pair);
-        }
-        if matches!(record.transport, Transport::SocketIo(_) | Transport::WebSocket(_)) {
-            self.ids.extend(self.exchanges.remove(&record.conn).into_iter().flatten().flatten());
+    pub(super) fn new(format: ExportFormat) -> Self {
+        Self {
+            format,
+            ids: Vec::new(),
+            latest_exchanges: HashMap::default(),
+            first_battles: HashMap::default(),
+            hosts_with_messages: HashSet::default(),
+            connection_records: HashMap::default(),
         }
     }
 
-    /// Settles which records go out. A host whose traffic was never read goes out only if `may_name` allows it.
-    pub(super) fn finish(&mut self, may_name: impl Fn(&str) -> bool, report: &mut ScrubReport) {
-        for (host, mut ids) in std::mem::take(&mut self.connections) {
-            if self.read_hosts.contains(&host) || may_name(&host) {
+    /// Takes note of the session's next record, whether it is selected or not.
+    pub(super) fn observe(&mut self, record: &Record) {
+        if record.http.is_none()
+            && let Some(battle) = &record.battle
+        {
+            self.first_battles.entry(record.conn).or_insert_with(|| battle.clone());
+        }
+        if record.http.is_some() && matches!(self.format, ExportFormat::Har) {
+            let ids = self.latest_exchanges.entry(record.conn).or_default();
+            ids.clear();
+            ids.push(record.id);
+            if let Some(pair) = record.pair {
+                ids.push(pair);
+            }
+        }
+        if !is_about_connection(record) && !self.hosts_with_messages.contains(&record.host) {
+            self.hosts_with_messages.insert(record.host.clone());
+        }
+    }
+
+    /// Adds the record that was just observed, with the records that it needs.
+    pub(super) fn select(&mut self, record: &Record) {
+        let is_about_connection = is_about_connection(record);
+        let ids = if is_about_connection {
+            self.connection_records.entry(record.host.clone()).or_default()
+        } else {
+            &mut self.ids
+        };
+        ids.push(record.id);
+
+        // Half an exchange is no use to a test.
+        if !matches!(self.format, ExportFormat::Ndjson)
+            && let Some(pair) = record.pair
+        {
+            ids.push(pair);
+        }
+        if !is_about_connection
+            && matches!(record.transport, Transport::SocketIo(_) | Transport::WebSocket(_))
+            && let Some(upgrade) = self.latest_exchanges.remove(&record.conn)
+        {
+            ids.extend(upgrade);
+        }
+    }
+
+    /// Completes the selection. The records of a host whose traffic was never decoded stay in it only if
+    /// `may_reveal_host` returns `true`, and are otherwise counted in `report`.
+    pub(super) fn finish(&mut self, may_reveal_host: impl Fn(&str) -> bool, report: &mut ScrubReport) {
+        for (host, mut ids) in std::mem::take(&mut self.connection_records) {
+            if self.hosts_with_messages.contains(&host) || may_reveal_host(&host) {
                 self.ids.extend(ids);
                 continue;
             }
@@ -74,9 +101,14 @@ impl Selection {
         self.ids.len() as u64
     }
 
-    /// How many records go out before that one, if it goes out.
+    /// Returns how many selected records come before the one with this id, or `None` if that one is not selected.
     pub(super) fn position(&self, id: RecordId) -> Option<u64> {
         self.ids.binary_search(&id).ok().map(|position| position as u64)
+    }
+
+    /// The first battle that a message on the connection names.
+    pub(super) fn first_battle(&self, conn: ConnectionId) -> Option<&str> {
+        self.first_battles.get(&conn).map(String::as_str)
     }
 }
 
@@ -91,22 +123,28 @@ fn is_about_connection(record: &Record) -> bool {
 /// Numbers records and connections from 1, so that an export does not depend on what else the store held.
 #[derive(Default)]
 pub(super) struct Numbering {
+    /// How many records the earlier sessions of this export had.
     earlier_records: u64,
-    earlier_conns: u64,
-    conns: HashMap<ConnectionId, ConnectionId>,
+    earlier_connections: u64,
+    /// The new id of each of the current session's connections.
+    connections: HashMap<ConnectionId, ConnectionId>,
 }
 
 impl Numbering {
-    pub(super) fn apply(&mut self, record: &mut Record, survey: &Selection) {
-        let number = |id| Some(self.earlier_records + survey.position(id)? + 1);
-        (record.id, record.pair) = (number(record.id).unwrap_or_default(), record.pair.and_then(number));
-        let next = self.earlier_conns + self.conns.len() as u64 + 1;
-        record.conn = *self.conns.entry(record.conn).or_insert(next);
+    /// Replaces a record's ids with the export's own, and removes its session's name.
+    pub(super) fn renumber(&mut self, record: &mut Record, selection: &Selection) {
+        let new_id = |id| Some(self.earlier_records + selection.position(id)? + 1);
+        record.id = new_id(record.id).unwrap_or_default();
+        record.pair = record.pair.and_then(new_id);
+
+        let next_connection = self.earlier_connections + self.connections.len() as u64 + 1;
+        record.conn = *self.connections.entry(record.conn).or_insert(next_connection);
         record.session = None;
     }
 
-    pub(super) fn end_session(&mut self, survey: &Selection) {
-        self.earlier_records += survey.count();
-        self.earlier_conns += std::mem::take(&mut self.conns).len() as u64;
+    pub(super) fn end_session(&mut self, selection: &Selection) {
+        self.earlier_records += selection.count();
+        self.earlier_connections += self.connections.len() as u64;
+        self.connections.clear();
     }
 }

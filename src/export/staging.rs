@@ -1,47 +1,91 @@
-//! Output is written under a hidden name beside its place, and moved there once it is whole.
+//! Writes an export in a hidden folder near its path, and moves it into place once it is whole.
 
 use std::{
     fs::{self, File, OpenOptions},
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use foldhash::{HashMap, HashSet};
+use anyhow::{Context, Result, ensure};
+use foldhash::HashSet;
 use rayon::prelude::*;
 use serde::Deserialize;
 use tempfile::TempDir;
 
 use super::{
-    ExportFormat, ExportOptions,
     fixtures::{self, ManifestEntry},
+    folder_writer::{FolderWriter, create_parent_folder},
+    options::{ExportFormat, ExportOptions, STAGING_PREFIX},
 };
 use crate::files;
 
-/// How much a folder's files may hold in memory, all together.
-const MAX_BUFFERED_BYTES: usize = 1 << 20;
+const FILE_BUFFER_BYTES: usize = 256 << 10;
 
+/// An export's output while it is being written. Dropping it without [`Self::publish`] removes what was written.
 pub(super) struct StagedOutput<'a> {
     options: &'a ExportOptions,
-    /// Goes with all that is in it, unless that has been moved out.
-    scratch: TempDir,
+    staging_folder: TempDir,
+}
+
+/// One rename of a file.
+struct FileMove {
+    from: PathBuf,
+    to: PathBuf,
 }
 
 impl<'a> StagedOutput<'a> {
     pub(super) fn new(options: &'a ExportOptions) -> Result<Self> {
-        refuse_to_overwrite(options)?;
+        ensure_may_write(options)?;
         let out = std::path::absolute(&options.out)?;
         // A move is atomic only within one file system.
-        let near = out.ancestors().find(|folder| folder.is_dir()).context("its drive does not exist")?;
-        let scratch = tempfile::Builder::new().prefix(".shadowtap-draft-").tempdir_in(near)?;
+        let nearest_folder = out.ancestors().find(|folder| folder.is_dir()).context("its drive does not exist")?;
+        let staging_folder = tempfile::Builder::new().prefix(STAGING_PREFIX).tempdir_in(nearest_folder)?;
         if options.keep_secrets {
-            files::create_private_folder(scratch.path())?;
+            files::create_private_folder(staging_folder.path())?;
         }
-        Ok(Self { options, scratch })
+        Ok(Self { options, staging_folder })
     }
 
-    fn path(&self) -> PathBuf {
-        self.scratch.path().join("new")
+    /// Opens the output of a format that writes one file.
+    pub(super) fn file(&self) -> io::Result<BufWriter<File>> {
+        Ok(BufWriter::with_capacity(FILE_BUFFER_BYTES, self.open_options().open(self.new_path())?))
+    }
+
+    /// Opens the output of a format that writes a folder.
+    pub(super) fn folder(&self) -> FolderWriter {
+        FolderWriter::new(self.new_path(), self.open_options())
+    }
+
+    /// Creates a temporary file on the output's disk, since the system's temporary folder may be in memory.
+    pub(super) fn scratch_file(&self) -> io::Result<File> {
+        tempfile::tempfile_in(self.staging_folder.path())
+    }
+
+    /// Moves the output into place. Returns the files of this format that were in the folder before and are still there.
+    pub(super) fn publish(self) -> Result<Vec<String>> {
+        ensure_may_write(self.options)?;
+        let out = &self.options.out;
+        if let Some(is_format_path) = self.options.format.folder_path_test()
+            && out.is_dir()
+        {
+            return self.merge_into_folder(is_format_path);
+        }
+
+        if out.exists() {
+            sync_file(&self.new_path())?;
+        }
+        move_file(&self.new_path(), out)?;
+        Ok(Vec::new())
+    }
+
+    /// Where the new file or folder is written.
+    fn new_path(&self) -> PathBuf {
+        self.staging_folder.path().join("new")
+    }
+
+    /// Where the files that the export replaces are kept until it has succeeded.
+    fn old_path(&self) -> PathBuf {
+        self.staging_folder.path().join("old")
     }
 
     fn open_options(&self) -> OpenOptions {
@@ -50,129 +94,100 @@ impl<'a> StagedOutput<'a> {
         options
     }
 
-    pub(super) fn file(&self) -> io::Result<BufWriter<File>> {
-        Ok(BufWriter::with_capacity(256 << 10, self.open_options().open(self.path())?))
-    }
-
-    pub(super) fn folder(&self) -> FolderWriter {
-        FolderWriter { root: self.path(), options: self.open_options(), unwritten: HashMap::default(), held: 0 }
-    }
-
-    /// A file to work in, on the output's disk, since the system's temporary folder may be memory.
-    pub(super) fn scratch_file(&self) -> io::Result<File> {
-        tempfile::tempfile_in(self.scratch.path())
-    }
-
-    /// Gives the files of this format that were in the folder before and are still there.
-    pub(super) fn publish(self) -> Result<Vec<String>> {
-        refuse_to_overwrite(self.options)?;
+    /// Moves the new files into an existing folder. They replace those of the same names and those that an earlier
+    /// manifest lists, and nothing else. Returns the other files there for which `is_format_path` is true.
+    fn merge_into_folder(mut self, is_format_path: fn(&str) -> bool) -> Result<Vec<String>> {
         let out = &self.options.out;
-        if let Some(owns) = self.options.format.owns().filter(|_| out.is_dir()) {
-            return self.merge(owns);
-        }
-        if out.exists() {
-            sync(&self.path())?;
-        }
-        move_to(&self.path(), out)?;
-        Ok(Vec::new())
-    }
-
-    /// Moves the new files into a folder. They replace those of the same names and those that an earlier manifest
-    /// lists, and nothing else.
-    fn merge(mut self, owns: fn(&str) -> bool) -> Result<Vec<String>> {
-        let out = &self.options.out;
-        let new = self.path();
-        let old = self.scratch.path().join("old");
-        let mut new_files = contents(&new)?;
-        // The manifest goes first and comes last, so that a folder that was left half changed cannot pass as whole.
+        let new_folder = self.new_path();
+        let mut new_files = list_files(&new_folder)?;
+        // The old manifest is removed first and the new one comes last, so that a half-changed folder cannot pass as whole.
         new_files.sort_by_key(|name| name == fixtures::MANIFEST);
-        let listed = self.earlier_fixtures();
-        let (obsolete, others): (Vec<String>, Vec<String>) =
-            contents(out)?.into_iter().filter(|name| owns(name)).partition(|name| listed.contains(name));
 
-        let mut moves = Vec::new();
-        // Where letter case does not count, two names may be one file.
-        let mut seen = HashSet::default();
-        for name in new_files.iter().rev().chain(&obsolete) {
-            let path = out.join(name);
-            let Ok(found) = fs::symlink_metadata(&path) else { continue };
-            ensure!(!found.is_dir(), "{} is a folder", path.display());
-            if seen.insert(fs::canonicalize(&path).ok().filter(|_| found.is_file()).unwrap_or_else(|| path.clone())) {
-                moves.push((path, old.join(name)));
-            }
-        }
+        let earlier_fixtures = self.earlier_fixtures();
+        let existing = list_files(out)?.into_iter().filter(|name| is_format_path(name));
+        let (obsolete, mut kept): (Vec<String>, Vec<String>) =
+            existing.partition(|name| earlier_fixtures.contains(name));
+
+        let mut moves = self.plan_removals(new_files.iter().rev().chain(&obsolete))?;
         if !moves.is_empty() {
-            new_files.par_iter().try_for_each(|name| sync(&new.join(name)))?;
+            new_files.par_iter().try_for_each(|name| sync_file(&new_folder.join(name)))?;
         }
-        moves.extend(new_files.iter().map(|name| (new.join(name), out.join(name))));
+        moves.extend(new_files.iter().map(|name| FileMove { from: new_folder.join(name), to: out.join(name) }));
+        self.apply_or_undo(&moves)?;
 
-        for (done, (from, to)) in moves.iter().enumerate() {
-            let Err(error) = move_to(from, to) else { continue };
-            let error = anyhow::Error::new(error).context(format!("cannot move {}", from.display()));
-            let stranded = moves[..done].iter().rev().filter(|(from, to)| move_to(to, from).is_err()).count();
-            if stranded > 0 {
-                self.scratch.disable_cleanup(true);
-                return Err(error.context(format!("some of its earlier files are now in {}", old.display())));
+        for folder in moves.iter().filter_map(|file_move| file_move.from.parent()) {
+            if folder != out {
+                // This fails, as it should, unless the moves have emptied the folder.
+                let _ = fs::remove_dir(folder);
             }
-            return Err(error);
         }
-        // Only a folder that this has emptied can be removed so.
-        let emptied = moves.iter().filter_map(|(from, _)| from.parent()).filter(|folder| folder != out);
-        emptied.for_each(|folder| drop(fs::remove_dir(folder)));
 
         let new_files: HashSet<String> = new_files.iter().map(|name| name.to_lowercase()).collect();
-        let mut kept: Vec<String> =
-            others.into_iter().filter(|name| !new_files.contains(&name.to_lowercase())).collect();
+        kept.retain(|name| !new_files.contains(&name.to_lowercase()));
         kept.sort();
         Ok(kept)
     }
 
-    /// The files of the fixtures that these replace. Other formats have no manifest, so nothing tells their files
-    /// from the user's.
+    /// Returns the moves that take those of `names` that exist out of the output folder.
+    fn plan_removals<'n>(&self, names: impl Iterator<Item = &'n String>) -> Result<Vec<FileMove>> {
+        let mut moves = Vec::new();
+        let mut seen = HashSet::default();
+        for name in names {
+            let path = self.options.out.join(name);
+            let Ok(metadata) = fs::symlink_metadata(&path) else { continue };
+            ensure!(!metadata.is_dir(), "{} is a folder", path.display());
+
+            // Where letter case does not count, two names may be one file.
+            let identity = match fs::canonicalize(&path) {
+                Ok(canonical) if metadata.is_file() => canonical,
+                _ => path.clone(),
+            };
+            if seen.insert(identity) {
+                moves.push(FileMove { from: path, to: self.old_path().join(name) });
+            }
+        }
+        Ok(moves)
+    }
+
+    /// Makes the moves in order. If one fails, it moves the earlier files back.
+    fn apply_or_undo(&mut self, moves: &[FileMove]) -> Result<()> {
+        for (done, failed) in moves.iter().enumerate() {
+            let Err(error) = move_file(&failed.from, &failed.to) else { continue };
+            let error = anyhow::Error::new(error).context(format!("cannot move {}", failed.from.display()));
+
+            let mut is_undone = true;
+            for earlier in moves[..done].iter().rev() {
+                is_undone &= move_file(&earlier.to, &earlier.from).is_ok();
+            }
+            if is_undone {
+                return Err(error);
+            }
+            self.staging_folder.disable_cleanup(true);
+            return Err(error.context(format!("some of its earlier files are now in {}", self.old_path().display())));
+        }
+        Ok(())
+    }
+
+    /// The files that the manifest of an earlier fixtures export lists. Other formats have no manifest, so nothing tells
+    /// their files from the user's.
     fn earlier_fixtures(&self) -> HashSet<String> {
         #[derive(Deserialize)]
         struct Manifest {
             files: Vec<ManifestEntry>,
         }
+
         if !matches!(self.options.format, ExportFormat::Fixtures) {
             return HashSet::default();
         }
         let text = files::read_text(&self.options.out.join(fixtures::MANIFEST)).unwrap_or_default();
         match serde_json::from_str::<Manifest>(&text) {
-            Ok(manifest) => manifest.files.into_iter().map(|listed| listed.path).collect(),
+            Ok(manifest) => manifest.files.into_iter().map(|entry| entry.path).collect(),
             Err(_) => HashSet::default(),
         }
     }
 }
 
-/// A write can fail as late as this, and the file that it replaces must outlast that.
-fn sync(path: &Path) -> io::Result<()> {
-    OpenOptions::new().write(true).open(path)?.sync_all()
-}
-
-fn move_to(from: &Path, to: &Path) -> io::Result<()> {
-    to.parent().map_or(Ok(()), fs::create_dir_all)?;
-    fs::rename(from, to)
-}
-
-/// The files of a folder and of the folders in it, which is as deep as an export goes.
-fn contents(folder: &Path) -> io::Result<Vec<String>> {
-    let mut names = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if entry.file_type()?.is_dir() {
-            let inner =
-                fs::read_dir(entry.path()).into_iter().flatten().flatten().filter(|inner| !inner.path().is_dir());
-            names.extend(inner.map(|inner| format!("{name}/{}", inner.file_name().to_string_lossy())));
-        } else {
-            names.push(name);
-        }
-    }
-    Ok(names)
-}
-
-fn refuse_to_overwrite(options: &ExportOptions) -> Result<()> {
+fn ensure_may_write(options: &ExportOptions) -> Result<()> {
     ensure!(
         !options.would_replace()? || options.force,
         "it exists already; choose another path, or replace it with --force"
@@ -180,48 +195,33 @@ fn refuse_to_overwrite(options: &ExportOptions) -> Result<()> {
     Ok(())
 }
 
-impl ExportOptions {
-    /// Whether it needs `force`. It fails where not even that would do.
-    pub fn would_replace(&self) -> Result<bool> {
-        let Self { out, format, .. } = self;
-        if fs::symlink_metadata(out).is_err() {
-            return Ok(false);
-        }
-        let is_ours = |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".shadowtap-draft-");
-        match (format.owns(), out.is_dir()) {
-            (Some(_), true) => Ok(!fs::read_dir(out)?.flatten().all(is_ours)),
-            (Some(_), false) => bail!("it is a file, and {} writes a folder", format.name()),
-            (None, _) if !out.is_file() => bail!("it is not a file, and {} writes one", format.name()),
-            (None, _) => Ok(true),
-        }
-    }
+/// Flushes a file to disk. A write can fail as late as this, so it comes before the file that it replaces is removed.
+fn sync_file(path: &Path) -> io::Result<()> {
+    OpenOptions::new().write(true).open(path)?.sync_all()
 }
 
-/// Files that grow side by side, however many, with none of them kept open.
-pub(super) struct FolderWriter {
-    root: PathBuf,
-    options: OpenOptions,
-    unwritten: HashMap<String, Vec<u8>>,
-    held: usize,
+fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+    create_parent_folder(to)?;
+    fs::rename(from, to)
 }
 
-impl FolderWriter {
-    pub(super) fn append(&mut self, file: &str, text: impl AsRef<[u8]>) -> io::Result<()> {
-        let text = text.as_ref();
-        self.unwritten.entry(file.into()).or_default().extend_from_slice(text);
-        self.held += text.len();
-        if self.held > MAX_BUFFERED_BYTES { self.flush() } else { Ok(()) }
-    }
-
-    pub(super) fn flush(&mut self) -> io::Result<()> {
-        self.held = 0;
-        for (file, bytes) in self.unwritten.drain() {
-            let path = self.root.join(file);
-            let open = || self.options.open(&path);
-            open()
-                .or_else(|_| path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| open()))?
-                .write_all(&bytes)?;
+/// Lists the relative paths of the files in a folder and in its direct subfolders, which is as deep as an export goes.
+fn list_files(folder: &Path) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if !entry.file_type()?.is_dir() {
+            names.push(name);
+            continue;
         }
-        Ok(())
+
+        let Ok(subfolder) = fs::read_dir(entry.path()) else { continue };
+        for inner in subfolder.flatten() {
+            if !inner.path().is_dir() {
+                names.push(format!("{name}/{}", inner.file_name().to_string_lossy()));
+            }
+        }
     }
+    Ok(names)
 }

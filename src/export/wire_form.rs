@@ -1,4 +1,4 @@
-//! The `wire` of a fixture's message, both ways.
+//! Converts between a record's wire bytes and the `wire` object of a fixture's message.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,12 +12,12 @@ use crate::{
     scrub::Secrets,
 };
 
-/// A message's bytes as they travelled, and what is needed to read them.
+/// A message's bytes as they were sent, and what is needed to decode them.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct WireForm {
     transport: WireTransport,
-    /// Encoded from the body, because the real bytes were never recorded.
+    /// Whether the bytes were encoded from the body, because the real bytes were never recorded.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub made_up: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,7 +42,7 @@ enum WireTransport {
     Tcp,
 }
 
-/// A WebSocket message: text as it is, and all else as base64.
+/// A WebSocket message or an Engine.IO packet. Text is held as it is, and all else as base64.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum WireMessage {
@@ -54,7 +54,7 @@ enum WireMessage {
 }
 
 impl WireMessage {
-    fn of(opcode: Opcode, payload: &[u8]) -> Self {
+    fn new(opcode: Opcode, payload: &[u8]) -> Self {
         match (opcode, str::from_utf8(payload)) {
             (Opcode::Text, Ok(text)) => Self::Text(text.into()),
             (Opcode::Text | Opcode::Binary, _) => Self::Binary(to_base64(payload)),
@@ -64,7 +64,8 @@ impl WireMessage {
         }
     }
 
-    fn message(&self) -> Option<(Opcode, Vec<u8>)> {
+    /// Returns the opcode and the payload, or `None` if the base64 is invalid.
+    fn decode(&self) -> Option<(Opcode, Vec<u8>)> {
         let (opcode, base64) = match self {
             Self::Text(text) => return Some((Opcode::Text, text.clone().into())),
             Self::Binary(base64) => (Opcode::Binary, base64),
@@ -77,65 +78,85 @@ impl WireMessage {
 }
 
 impl WireForm {
-    pub(super) fn of(record: &Record, games: &Games) -> Option<Self> {
-        let (key, base64) = (record.key.clone(), || Some(to_base64(&record.raw)));
-        let frames = socketio::to_messages(record)
-            .iter()
-            .map(|message| WireMessage::of(message.opcode, &message.payload))
-            .collect();
-        Some(match &record.transport {
+    /// Returns `None` if the record has no wire bytes, and none can be made up.
+    pub(super) fn from_record(record: &Record, games: &Games) -> Option<Self> {
+        let mut wire = Self { key: record.key.clone(), ..Self::default() };
+        match &record.transport {
             Transport::None => return None,
-            Transport::Decoded => return Self::made_up(record, games),
+            Transport::Decoded => return Self::make_up(record, games),
             Transport::Http => {
-                let start_line = record.http.as_ref().map(|http| text::escape_non_utf8(http.start_line()).into());
-                Self { key, start_line, base64: base64(), ..Self::default() }
+                wire.start_line = record.http.as_ref().map(|http| text::escape_non_utf8(http.start_line()).into());
+                wire.base64 = Some(to_base64(&record.raw));
             }
-            Transport::Tcp => Self { transport: WireTransport::Tcp, key, base64: base64(), ..Self::default() },
-            Transport::WebSocket(_) => Self { transport: WireTransport::WebSocket, key, frames, ..Self::default() },
+            Transport::Tcp => {
+                wire.transport = WireTransport::Tcp;
+                wire.base64 = Some(to_base64(&record.raw));
+            }
+            Transport::WebSocket(_) => {
+                wire.transport = WireTransport::WebSocket;
+                wire.frames = wire_messages(record);
+            }
             Transport::SocketIo(packet) => {
-                let transport = if packet.polled { WireTransport::Polling } else { WireTransport::WebSocket };
-                let engine_io = Some(if packet.engine == EngineIoVersion::V3 { 3 } else { 4 });
-                Self { transport, key, engine_io, frames, ..Self::default() }
+                wire.transport = if packet.polled { WireTransport::Polling } else { WireTransport::WebSocket };
+                wire.engine_io = Some(if packet.engine == EngineIoVersion::V3 { 3 } else { 4 });
+                wire.frames = wire_messages(record);
             }
-        })
+        }
+        Some(wire)
     }
 
-    fn made_up(record: &Record, games: &Games) -> Option<Self> {
-        let game =
-            games.of(record).filter(|_| record.http.is_some() && record.node().json_type() == JsonType::Object)?;
+    /// Encodes the body of an HTTP message that another tool decoded, with its game's spare key if it has one.
+    fn make_up(record: &Record, games: &Games) -> Option<Self> {
+        if record.http.is_none() || record.node().json_type() != JsonType::Object {
+            return None;
+        }
+        let game = games.of(record)?;
         let key = Some(game.extension::<Secrets>()?.hooks.spare_key?.to_owned());
         let raw = game.codec().encode(&mut Record { key: key.clone(), ..record.clone() }, record.body.json()?).ok()?;
         Some(Self { made_up: true, key, base64: Some(to_base64(&raw)), ..Self::default() })
     }
 
-    /// Gives a record these bytes. `packet` has what the message itself says of its framing.
+    /// Gives a record these wire bytes, with their transport and key. Returns `None` if they are malformed.
+    ///
+    /// `packet` has what the fixture's message itself says of its Socket.IO framing.
     pub fn restore(self, record: &mut Record, packet: PacketFraming) -> Option<()> {
-        if let (Some(http), Some(line)) = (&mut record.http, &self.start_line) {
-            // Where they agree, the head's own line is the better one, since it may have bytes that are not UTF-8.
-            if !line.contains(['\r', '\n']) && *line != text::escape_non_utf8(http.start_line()) {
-                http.head = [line.as_bytes(), &http.head[http.start_line().len()..]].concat().into();
-            }
+        // Where the two lines agree, the head's own is kept, since it may have bytes that are not UTF-8.
+        if let (Some(http), Some(line)) = (&mut record.http, &self.start_line)
+            && !line.contains(['\r', '\n'])
+            && *line != text::escape_non_utf8(http.start_line())
+        {
+            http.head = [line.as_bytes(), &http.head[http.start_line().len()..]].concat().into();
         }
-        let frames: Vec<(Opcode, Vec<u8>)> = self.frames.iter().map(WireMessage::message).collect::<Option<_>>()?;
+
+        let messages: Vec<(Opcode, Vec<u8>)> = self.frames.iter().map(WireMessage::decode).collect::<Option<_>>()?;
         let is_base64 = |(opcode, bytes): &(Opcode, Vec<u8>)| *opcode == Opcode::Text && bytes.starts_with(b"b");
         record.transport = match (self.transport, self.engine_io) {
-            (WireTransport::Http, _) => record.http.as_ref().map(|_| Transport::Http)?,
+            (WireTransport::Http, _) if record.http.is_none() => return None,
+            (WireTransport::Http, _) => Transport::Http,
             (WireTransport::Tcp, _) => Transport::Tcp,
-            (_, None) => Transport::WebSocket(frames.first()?.0),
-            (transport, Some(version)) => Transport::SocketIo(PacketFraming {
-                engine: if version == 3 { EngineIoVersion::V3 } else { EngineIoVersion::V4 },
-                packed: frames.first()?.0 == Opcode::Binary || is_base64(frames.first()?),
-                base64: frames.iter().any(is_base64),
-                attachments: frames[1..].iter().map(|(_, bytes)| bytes.len() as u32).collect(),
-                polled: transport == WireTransport::Polling,
-                ..packet
-            }),
+            (_, None) => Transport::WebSocket(messages.first()?.0),
+            (transport, Some(version)) => {
+                let (first, attachments) = messages.split_first()?;
+                Transport::SocketIo(PacketFraming {
+                    engine: if version == 3 { EngineIoVersion::V3 } else { EngineIoVersion::V4 },
+                    packed: first.0 == Opcode::Binary || is_base64(first),
+                    base64: messages.iter().any(is_base64),
+                    attachments: attachments.iter().map(|(_, bytes)| bytes.len() as u32).collect(),
+                    polled: transport == WireTransport::Polling,
+                    ..packet
+                })
+            }
         };
+
         record.set_raw(match self.base64 {
             Some(base64) => from_base64(base64.as_bytes()).ok()?.into(),
-            None => frames.into_iter().flat_map(|(_, bytes)| bytes).collect(),
+            None => messages.into_iter().flat_map(|(_, bytes)| bytes).collect(),
         });
         record.key = self.key;
         Some(())
     }
+}
+
+fn wire_messages(record: &Record) -> Vec<WireMessage> {
+    socketio::to_messages(record).iter().map(|message| WireMessage::new(message.opcode, &message.payload)).collect()
 }

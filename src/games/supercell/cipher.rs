@@ -102,7 +102,9 @@ impl ConnectionCipher {
                 Ok(Plaintext::decrypted(Layer::Nacl, plain))
             }
             _ if payload.is_empty() || is_unencrypted_refusal(id, payload) => Ok(Plaintext::unencrypted(payload)),
-            (Self::LoggingIn(_), ..) => Err(DecodeError::new(Layer::Nacl, "it came before LoginOk, which gives the key")),
+            (Self::LoggingIn(_), ..) => {
+                Err(DecodeError::new(Layer::Nacl, "it came before LoginOk, which gives the key"))
+            }
             (Self::Failed(error), ..) => Err(error.clone()),
             (Self::Unknown, ..) => {
                 let why = "the connection's ClientHello or Login, which its keys start from, was missed";
@@ -120,7 +122,11 @@ impl ConnectionCipher {
         }
     }
 
-    fn decrypt_nacl_login(&mut self, payload: &[u8], server_secret: Option<&SecretKey>) -> Result<Plaintext, DecodeError> {
+    fn decrypt_nacl_login(
+        &mut self,
+        payload: &[u8],
+        server_secret: Option<&SecretKey>,
+    ) -> Result<Plaintext, DecodeError> {
         let Some(server_secret) = server_secret else {
             return Err(self.fail_nacl(&format!("it needs the server's secret key: give --key {SERVER_SECRET}=HEX")));
         };

@@ -53,7 +53,10 @@ enum HandshakeState {
     /// The client has sent `ClientHello`.
     Greeted,
     /// The `Login` has been forwarded. These are the handshakes with the client and with the upstream server.
-    LoggingIn { client: Handshake, upstream: Handshake },
+    LoggingIn {
+        client: Handshake,
+        upstream: Handshake,
+    },
     /// All further bytes pass through.
     Done,
 }
