@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     ca::LeafCertificates,
-    log, net,
+    net,
     proxy::{Proxy, ProxySettings, Route, Scheme, Target},
     replay::{
         Speed,
@@ -65,7 +65,6 @@ impl ServeCommand {
         let (show, inspector_warnings) = mpsc::sync_channel(MAX_KEPT_WARNINGS);
         let opens_inspector = self.live_view.opens_inspector();
         let report_warning = move |warning: String| {
-            log::warning!("the replay server could not follow the recording");
             if opens_inspector {
                 let _ = keep.try_send(warning.clone());
                 let _ = show.try_send(warning);

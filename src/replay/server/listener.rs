@@ -9,7 +9,7 @@ use anyhow::Result;
 use tokio::runtime::Runtime;
 
 use super::{dispatch, options::ServerOptions, state::ServerState};
-use crate::{net, replay::Script};
+use crate::{log, net, replay::Script};
 
 /// A running replay server. It listens on loopback until it is dropped.
 pub struct Server {
@@ -23,6 +23,7 @@ impl Server {
         let runtime = net::build_runtime()?;
         let listener = runtime.block_on(async { net::bind((Ipv4Addr::LOCALHOST, 0).into()) })?;
         let state = Arc::new(ServerState::new(script, options, listener.local_addr()?));
+        log::info!("the replay server is listening", port = state.address.port());
 
         let shared = state.clone();
         runtime.spawn(async move {

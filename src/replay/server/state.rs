@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     decode::RecentMap,
+    log,
     model::{Authority, HttpHead, Record, text},
     replay::{Script, live_decoder::LiveDecoder},
 };
@@ -91,6 +92,7 @@ impl ServerState {
     }
 
     pub(super) fn log_miss(&self, what: &str) {
+        log::warning!("the replay server missed: a message could not be matched or sent");
         (self.options.log)(format!("miss: {what}"));
     }
 }
