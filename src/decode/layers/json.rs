@@ -7,68 +7,73 @@ use foldhash::HashMap;
 use super::pairing;
 use crate::model::{Json, JsonMember, JsonRef, JsonType, SpacedValue};
 
-/// The text of `new`, in which all that it shares with `original` is spelled as it is there.
+/// Returns the text of `new`. Whatever it shares with `original` is spelled as it is there.
 ///
 /// No value, and no repeated key, is taken from `original` unless `new` has it too.
 pub fn rewrite(original: &str, new: &Json) -> String {
     let Ok(old) = Json::parse(original.to_owned()) else { return new.to_string() };
     let bom = if original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
     let source = SpacedValue::new(&original[bom.len()..]);
-    let mut writer = Writer {
+    let mut rewriter = Rewriter {
         out: [bom, source.before].concat(),
         escapes_unicode: source.text.is_ascii() && !old.as_str().is_ascii(),
         repeated_keys: RepeatedKeys::AsGiven,
     };
-    writer.value(source.text, old.node(), new.node());
-    writer.out + source.after
+    rewriter.write_value(source.text, old.node(), new.node());
+    rewriter.out + source.after
 }
 
-/// `new` with what a tree, such as jq's, loses of `old`: the spelling of numbers, and the earlier values of a
-/// repeated key.
+/// Returns `new` with what `old` loses when it is edited as a tree, as jq does: the spelling of numbers, and the earlier
+/// values of a repeated key.
 pub fn restore(old: &Json, new: &Json) -> Json {
-    let mut writer = Writer { out: String::new(), escapes_unicode: false, repeated_keys: RepeatedKeys::Restored };
-    writer.value(old.as_str(), old.node(), new.node());
-    Json::from_compact_unchecked(writer.out)
+    let mut rewriter = Rewriter { out: String::new(), escapes_unicode: false, repeated_keys: RepeatedKeys::Restored };
+    rewriter.write_value(old.as_str(), old.node(), new.node());
+    Json::from_compact_unchecked(rewriter.out)
 }
 
+/// What to do about a key that the original repeats and the edited value has only once.
 #[derive(PartialEq)]
 enum RepeatedKeys {
+    /// Write the edited value's entries only.
     AsGiven,
+    /// Put the key's earlier entries back.
     Restored,
 }
 
-struct Writer {
+/// Writes the new text while it walks the original and the edited value side by side.
+struct Rewriter {
     out: String,
-    /// The sender writes every character beyond ASCII as `\uXXXX`.
+    /// Whether the sender writes every character beyond ASCII as `\uXXXX`.
     escapes_unicode: bool,
     repeated_keys: RepeatedKeys,
 }
 
 /// A member to write, and the position of its original.
-type Paired<'a> = (JsonMember<'a>, Option<usize>);
+type PairedMember<'a> = (JsonMember<'a>, Option<usize>);
 
-impl Writer {
-    /// `source` is `old` as it was sent.
-    fn value(&mut self, source: &str, old: JsonRef, new: JsonRef) {
+impl Rewriter {
+    /// Writes `new` in the place of `old`. `source` is the text of `old` as it was sent.
+    fn write_value(&mut self, source: &str, old: JsonRef, new: JsonRef) {
         if pairing::is_unchanged(old, new) {
             self.out.push_str(source);
-        } else if old.is_container() && old.json_type() == new.json_type() && old.text().len() > 2 {
-            self.container(source, old, new);
+        } else if old.is_container() && old.json_type() == new.json_type() && old.text().len() > "[]".len() {
+            self.write_container(source, old, new);
         } else {
-            self.fresh(new);
+            self.write_new_value(new);
         }
     }
 
-    /// `old` has at least one member.
-    fn container(&mut self, source: &str, old: JsonRef, new: JsonRef) {
+    /// Writes an array or an object in the place of `old`, which is of the same type and has at least one member.
+    fn write_container(&mut self, source: &str, old: JsonRef, new: JsonRef) {
         let old_members = old.members();
         let new_members = new.members();
         let pairs = pairing::pair(&old_members, &new_members);
-        let mut members: Vec<Paired> = new_members.into_iter().zip(pairs).collect();
+        let mut members: Vec<PairedMember> = new_members.into_iter().zip(pairs).collect();
         if self.repeated_keys == RepeatedKeys::Restored && old.json_type() == JsonType::Object {
             members = with_repeated_keys(&old_members, members);
         }
 
+        // The text of each original member with its white space: a key and a value, or only an item.
         let pieces = SpacedValue::split_container(source);
         let sent: Vec<&[SpacedValue]> =
             pieces.chunks(if old.json_type() == JsonType::Object { 2 } else { 1 }).collect();
@@ -78,37 +83,40 @@ impl Writer {
 
         self.out.push_str(&source[..1]);
         for (position, &(member, original)) in members.iter().enumerate() {
-            let model = original.unwrap_or(last);
+            // An added member takes the white space of the last original one.
+            let template = original.unwrap_or(last);
             if position == 0 {
                 self.out.push_str(first_of(0).before);
             } else {
                 self.out.push(',');
-                self.out.push_str(first_of(if model == 0 { last } else { model }).before);
+                self.out.push_str(first_of(if template == 0 { last } else { template }).before);
             }
             if let Some(key) = member.key {
-                if old_members[model].key == Some(key) {
-                    self.out.push_str(first_of(model).text);
+                if old_members[template].key == Some(key) {
+                    self.out.push_str(first_of(template).text);
                 } else {
-                    self.fresh(key);
+                    self.write_new_value(key);
                 }
-                self.out.extend([first_of(model).after, ":", value_of(model).before]);
+                self.out.extend([first_of(template).after, ":", value_of(template).before]);
             }
             match original {
-                Some(original) => self.value(value_of(original).text, old_members[original].value, member.value),
-                None => self.fresh(member.value),
+                Some(original) => self.write_value(value_of(original).text, old_members[original].value, member.value),
+                None => self.write_new_value(member.value),
             }
             if position + 1 == members.len() {
                 self.out.push_str(value_of(last).after);
-            } else if model < last {
-                self.out.push_str(value_of(model).after);
+            } else if template < last {
+                self.out.push_str(value_of(template).after);
             }
         }
         self.out.push_str(&source[source.len() - 1..]);
     }
 
-    fn fresh(&mut self, value: JsonRef) {
+    /// Writes a value that has no original to follow.
+    fn write_new_value(&mut self, value: JsonRef) {
         if !self.escapes_unicode {
-            return self.out.push_str(value.text());
+            self.out.push_str(value.text());
+            return;
         }
         for character in value.text().chars() {
             if character.is_ascii() {
@@ -123,7 +131,7 @@ impl Writer {
 }
 
 /// Puts back the earlier entries of each key that `old` repeats and `members` has once.
-fn with_repeated_keys<'a>(old: &[JsonMember<'a>], members: Vec<Paired<'a>>) -> Vec<Paired<'a>> {
+fn with_repeated_keys<'a>(old: &[JsonMember<'a>], members: Vec<PairedMember<'a>>) -> Vec<PairedMember<'a>> {
     if members.iter().filter(|(_, original)| original.is_some()).count() == old.len() {
         return members;
     }
@@ -140,7 +148,7 @@ fn with_repeated_keys<'a>(old: &[JsonMember<'a>], members: Vec<Paired<'a>>) -> V
         return members;
     }
 
-    // Each entry with its place in the original. A tree has a repeated key where it first stood.
+    // Each entry gets its position in the original. A tree keeps a repeated key at its first position.
     let mut placed = Vec::new();
     let mut place = 0;
     let mut is_in_order = true;

@@ -29,7 +29,7 @@ pub fn is_unchanged(old: JsonRef, new: JsonRef) -> bool {
     !are_distinct_integers && value == as_float(new)
 }
 
-/// For each new member of an array or an object, the position of its original, if it has one.
+/// Returns, for each new member of an array or an object, the position of its original, if it has one.
 pub fn pair(old: &[JsonMember], new: &[JsonMember]) -> Vec<Option<usize>> {
     if new.first().is_some_and(|member| member.key.is_some()) {
         return pair_entries(old, new);
@@ -39,6 +39,7 @@ pub fn pair(old: &[JsonMember], new: &[JsonMember]) -> Vec<Option<usize>> {
     pair_items(&old_items, &new_items)
 }
 
+/// Pairs the entries of an object by their keys.
 fn pair_entries(old: &[JsonMember], new: &[JsonMember]) -> Vec<Option<usize>> {
     if old.iter().map(|member| member.key).eq(new.iter().map(|member| member.key)) {
         return (0..new.len()).map(Some).collect();
@@ -64,7 +65,7 @@ fn pair_entries(old: &[JsonMember], new: &[JsonMember]) -> Vec<Option<usize>> {
     pairs
 }
 
-/// For each new item of a list, the position of its original, if it has one.
+/// Returns, for each new item of a list, the position of its original, if it has one.
 pub fn pair_items(old: &[JsonRef], new: &[JsonRef]) -> Vec<Option<usize>> {
     let mut pairs = pair_unmoved(old, new);
     let edited: Vec<usize> = (0..new.len()).filter(|&position| pairs[position].is_none()).collect();
@@ -75,6 +76,7 @@ pub fn pair_items(old: &[JsonRef], new: &[JsonRef]) -> Vec<Option<usize>> {
         return pairs;
     }
 
+    // Next come the items that moved without changing.
     let mut by_content: HashMap<u64, VecDeque<usize>> = HashMap::default();
     for position in unpaired(&pairs, old.len()) {
         by_content.entry(fingerprint(old[position])).or_default().push_back(position);
@@ -91,6 +93,7 @@ pub fn pair_items(old: &[JsonRef], new: &[JsonRef]) -> Vec<Option<usize>> {
         }
     }
 
+    // The items that remain were edited. Each takes the most similar of the next few originals.
     let mut left = unpaired(&pairs, old.len());
     let edited: Vec<usize> = edited.into_iter().filter(|&position| pairs[position].is_none()).collect();
     for (done, &position) in edited.iter().enumerate() {
@@ -126,7 +129,7 @@ fn pair_unmoved(old: &[JsonRef], new: &[JsonRef]) -> Vec<Option<usize>> {
     pairs
 }
 
-/// The original positions that no new item has yet, in order.
+/// Returns the original positions that no new item has yet, in order.
 fn unpaired(pairs: &[Option<usize>], old_length: usize) -> VecDeque<usize> {
     let mut is_paired = vec![false; old_length];
     for &source in pairs.iter().flatten() {
@@ -135,7 +138,7 @@ fn unpaired(pairs: &[Option<usize>], old_length: usize) -> VecDeque<usize> {
     (0..old_length).filter(|&position| !is_paired[position]).collect()
 }
 
-/// A hash of a value that does not depend on how its numbers are spelled.
+/// Hashes a value in a way that does not depend on how its numbers are spelled.
 fn fingerprint(value: JsonRef) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
     for token in value.tokens() {
@@ -151,7 +154,7 @@ fn fingerprint(value: JsonRef) -> u64 {
     hasher.finish()
 }
 
-/// How many tokens two values have in the same place.
+/// Counts the tokens that two values have in the same position.
 fn similarity(old: JsonRef, new: JsonRef) -> usize {
     old.tokens().zip(new.tokens()).filter(|(before, after)| before == after).count()
 }

@@ -1,3 +1,5 @@
+//! Tests of whole profiles: their errors, which traffic they claim, and decoding and encoding with them.
+
 use std::path::Path;
 
 use proptest::prelude::*;
@@ -15,11 +17,12 @@ fn parse(text: &str) -> anyhow::Result<Profile> {
     Profile::parse(text, Path::new("p.toml"), &Keys::default(), ProfileSource::UserFile)
 }
 
-/// The same layers both ways, then any further settings.
+/// Builds a profile that has these layers in both directions, followed by the settings in `more`.
 fn profile(layers: &str, more: &str) -> Profile {
     parse(&format!("name = 'p'\n[request]\nlayers = {layers}\n[response]\nlayers = {layers}\n{more}")).unwrap()
 }
 
+/// Decodes one request to `url`, and its response.
 fn exchange(games: &Games, url: &str, request: &[u8], response: &[u8]) -> [Record; 2] {
     let http = HttpHead::request("POST", url, [("Accept", "*/*")]);
     let host = url.split('/').nth(2).unwrap().to_owned();
@@ -64,8 +67,9 @@ fn the_manuals_examples_are_profiles() {
 #[test]
 fn a_key_and_iv_are_taken_from_either_end() {
     // From `openssl enc -aes-128-cbc`.
-    let (key, iv, cipher) =
-        (&b"0123456789abcdef"[..], &b"fedcba9876543210"[..], hex::decode("9d5688b6f68336e76bd62aaf309ecfbb").unwrap());
+    let key = &b"0123456789abcdef"[..];
+    let iv = &b"fedcba9876543210"[..];
+    let cipher = hex::decode("9d5688b6f68336e76bd62aaf309ecfbb").unwrap();
     for (key_is, iv_is, parts, shown) in [
         ("text:0123456789abcdef", "hex:66656463626139383736353433323130", vec![&cipher[..]], 0),
         ("30313233343536373839616263646566", "prepended", vec![iv, &cipher], 1),
@@ -74,11 +78,12 @@ fn a_key_and_iv_are_taken_from_either_end() {
         ("appended", "appended", vec![&cipher, key, iv], 2),
     ] {
         let profile = profile("['aes', 'json']", &format!("[aes]\nkey = '{key_is}'\niv = '{iv_is}'\nkey_size = 16"));
-        let (codec, mut trail) = (profile.codec(Dir::Up), LayerTrace::with_steps());
-        let body = codec.decode(&parts.concat().into(), &mut trail).unwrap().body;
-        assert_eq!((body.as_str(), trail.into_steps()[0].details.len()), (r#"{"a":1}"#, shown));
-        let sealed = codec.encode(&body, &Default::default()).unwrap();
-        assert_eq!(codec.decode(&sealed.into(), &mut LayerTrace::default()).unwrap().body, body);
+        let codec = profile.codec(Dir::Up);
+        let mut trace = LayerTrace::with_steps();
+        let body = codec.decode(&parts.concat().into(), &mut trace).unwrap().body;
+        assert_eq!((body.as_str(), trace.into_steps()[0].details.len()), (r#"{"a":1}"#, shown));
+        let encoded = codec.encode(&body, &Default::default()).unwrap();
+        assert_eq!(codec.decode(&encoded.into(), &mut LayerTrace::default()).unwrap().body, body);
     }
 }
 
@@ -196,10 +201,11 @@ proptest! {
     ) {
         let layers = format!("{:?}", [&wrappings[..], &[core]].concat());
         let more = format!("fields = [{{ path = 'inner', layers = {layers} }}]\n[aes]\nkey = 'appended'\nkey_size = 32\niv = 'key'");
-        let (profile, body) = (profile(&layers, &more), json!({"inner": [value]}));
+        let profile = profile(&layers, &more);
+        let body = json!({"inner": [value]});
         let codec = profile.codec(Dir::Down);
-        let opened = codec.decode(&codec.encode(&Json::from_serialize(&body), &Default::default()).unwrap().into(), &mut LayerTrace::default()).unwrap();
-        prop_assert_eq!((opened.body.value(), opened.field_error), (body, None));
+        let decoded = codec.decode(&codec.encode(&Json::from_serialize(&body), &Default::default()).unwrap().into(), &mut LayerTrace::default()).unwrap();
+        prop_assert_eq!((decoded.body.value(), decoded.field_error), (body, None));
         let _ = codec.decode(&noise.into(), &mut LayerTrace::default());
     }
 }
