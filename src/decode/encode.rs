@@ -55,11 +55,6 @@ impl Games {
         record.body = if body.node() == JsonRef::NULL { Body::None } else { Body::Json(body) };
         Ok(())
     }
-
-    #[doc(hidden)]
-    pub fn rewrite_text(&self, record: &mut Record, body: &Json) -> Result<(), DecodeError> {
-        self.rewrite(record, body)
-    }
 }
 
 /// Returns the record's wire bytes for `body`: its payload, within whatever its transport adds.

@@ -1,4 +1,4 @@
-//! The second stage: one record's raw payload to its protocol, name and body.
+//! The second stage of decoding: it fills in one record's protocol, name and body from its raw payload.
 
 use std::panic::{self, AssertUnwindSafe};
 
@@ -11,14 +11,19 @@ use super::{
 };
 use crate::model::{Body, HttpHead, Json, Kind, Opcode, Protocol, Record, RecordId, Transport, Undecoded, limits};
 
-/// Reads one session's records in order.
+/// The lowest HTTP status that counts as a failure.
+const FIRST_ERROR_STATUS: u16 = 400;
+
+/// Decodes the payloads of one session's records, which it must be given in order.
 pub struct Interpreter {
     games: Games,
-    readers: Vec<Box<dyn SessionDecoder>>,
-    asked: RecentMap<RecordId, RequestLabels>,
+    /// Each game's decoder, in the order in which they are offered a record.
+    decoders: Vec<Box<dyn SessionDecoder>>,
+    /// The labels of each request or event that still expects an answer.
+    unanswered: RecentMap<RecordId, RequestLabels>,
 }
 
-/// What an answer inherits.
+/// The fields that a response inherits from its request, and an ack from its event.
 struct RequestLabels {
     protocol: Protocol,
     name: String,
@@ -41,149 +46,193 @@ impl RequestLabels {
             heartbeat: record.heartbeat,
         }
     }
+
+    /// Copies the labels to an answer. A key that the answer already has stays.
+    fn apply_to(self, answer: &mut Record) {
+        answer.protocol = self.protocol;
+        answer.name = self.name;
+        answer.event = self.event;
+        answer.battle = self.battle;
+        answer.player = self.player;
+        answer.heartbeat = self.heartbeat;
+        answer.key = answer.key.take().or(self.key);
+    }
 }
 
 impl Interpreter {
     pub fn new(games: Games) -> Self {
-        Self {
-            readers: games.iter().map(|game| game.codec().session_decoder()).collect(),
-            games,
-            asked: RecentMap::default(),
-        }
+        let decoders = games.iter().map(|game| game.codec().session_decoder()).collect();
+        Self { games, decoders, unanswered: RecentMap::default() }
     }
 
-    /// Decodes a record afresh. Gives the earlier records that decode only now.
+    /// Decodes a record from its raw payload. Returns the earlier records that can be decoded only now.
     pub fn interpret(&mut self, record: &mut Record) -> Vec<Record> {
-        let mut reading = DecodeContext::default();
+        let mut context = DecodeContext::default();
         // A bug in one decoder must cost one record's body, not the capture.
-        if panic::catch_unwind(AssertUnwindSafe(|| self.read(record, &mut reading))).is_err() {
+        if panic::catch_unwind(AssertUnwindSafe(|| self.decode(record, &mut context))).is_err() {
             record.undecoded = Some(Undecoded::Failed("the decoder crashed, which is a bug in shadowtap".into()));
         }
         if record.transport != Transport::Decoded {
-            record.layers = reading.trail.layers;
+            record.layers = context.trail.layers;
         }
-        self.pass_on(&mut reading.revised, record);
-        reading.revised
+        self.label_answers_of_revised(&mut context.revised, record);
+        context.revised
     }
 
-    /// A question that decodes late tells its answer whose it is, whether that came before, with or after `newest`.
-    fn pass_on(&mut self, revised: &mut [Record], newest: &mut Record) {
-        let mut questions = HashMap::default();
-        for question in revised.iter().filter(|record| record.expects_answer()) {
-            if self.asked.get(&question.id).is_some() {
-                self.asked.insert(question.id, RequestLabels::of(question));
-            }
-            questions.insert(question.id, RequestLabels::of(question));
-        }
-        for answer in revised.iter_mut().chain([newest]).filter(|record| record.is_answer()) {
-            if let Some(asked) = answer.pair.and_then(|id| questions.remove(&id)) {
-                answer.battle = answer.battle.take().or(asked.battle);
-                answer.player = answer.player.take().or(asked.player);
-            }
-        }
-    }
-
-    /// The same for a stored record, which stays as it is where a profile or key that once read it is now
-    /// wanting. Gives `None` then.
+    /// Decodes a stored record again, as [`Self::interpret`] does. If the profile or key that once decoded it is now
+    /// missing, the record stays as it was, and the result is `None`.
     pub fn reinterpret(&mut self, record: &mut Record) -> Option<Vec<Record>> {
         let before = record.clone();
         let revised = self.interpret(record);
-        let is_unread = before.undecoded.is_none() && before.body != Body::None && record.undecoded.is_some();
-        if before.protocol.is_transport() || !(is_unread || self.games.of(record).is_none()) || !revised.is_empty() {
+
+        let was_decoded = before.undecoded.is_none() && before.body != Body::None;
+        let lost_body = was_decoded && record.undecoded.is_some();
+        let lost_game = self.games.of(record).is_none();
+        let is_worse = !before.protocol.is_transport() && (lost_body || lost_game);
+        if !is_worse || !revised.is_empty() {
             return Some(revised);
         }
+
         *record = before;
-        if record.expects_answer() {
-            self.asked.insert(record.id, RequestLabels::of(record));
-        }
+        self.remember_if_request(record);
         None
     }
 
-    pub(super) fn read(&mut self, record: &mut Record, reading: &mut DecodeContext) {
-        reading.earlier_protocol.clone_from(&record.protocol);
-        match record.transport {
-            Transport::None => return,
-            Transport::Decoded => {
-                return self.games.of(record).into_iter().for_each(|game| game.codec().describe(record));
+    /// Passes the battle and player of each request that was decoded late to its answer. That answer may be among the
+    /// `revised` records, may be `newest`, or may be still to come.
+    fn label_answers_of_revised(&mut self, revised: &mut [Record], newest: &mut Record) {
+        let mut requests = HashMap::default();
+        for request in revised.iter().filter(|record| record.expects_answer()) {
+            if self.unanswered.get(&request.id).is_some() {
+                self.unanswered.insert(request.id, RequestLabels::of(request));
             }
-            _ => self.reset(record),
+            requests.insert(request.id, RequestLabels::of(request));
         }
-        // A stream cipher must hear even of a frame that was too large to hold.
-        if record.undecoded.is_none() || record.transport == Transport::Tcp {
-            match record.transport {
-                Transport::Http => self.http(record, reading),
-                Transport::SocketIo(_) => socketio::decode_packet(record, reading, |record, content, reading| {
-                    self.offer(record, content, reading)
-                }),
-                Transport::WebSocket(Opcode::Close) => record.body = close_reason(&record.raw),
-                _ => self.message(record, reading),
+        for answer in revised.iter_mut().chain([newest]).filter(|record| record.is_answer()) {
+            if let Some(labels) = answer.pair.and_then(|id| requests.remove(&id)) {
+                answer.battle = answer.battle.take().or(labels.battle);
+                answer.player = answer.player.take().or(labels.player);
             }
-        }
-        if record.expects_answer() {
-            self.asked.insert(record.id, RequestLabels::of(record));
         }
     }
 
-    /// Leaves what can be said without reading the payload.
+    fn decode(&mut self, record: &mut Record, context: &mut DecodeContext) {
+        context.earlier_protocol.clone_from(&record.protocol);
+        if record.transport == Transport::None {
+            return;
+        }
+        if record.transport == Transport::Decoded {
+            if let Some(game) = self.games.of(record) {
+                game.codec().describe(record);
+            }
+            return;
+        }
+
+        self.reset(record);
+        // A stream cipher must be told even of a frame that was too large to hold.
+        if record.undecoded.is_none() || record.transport == Transport::Tcp {
+            match record.transport {
+                Transport::Http => self.decode_http(record, context),
+                Transport::SocketIo(_) => {
+                    socketio::decode_packet(record, context, |record, payload, context| {
+                        self.offer_to_games(record, payload, context)
+                    });
+                }
+                Transport::WebSocket(Opcode::Close) => record.body = decode_close_payload(&record.raw),
+                _ => self.decode_message(record, context),
+            }
+        }
+        self.remember_if_request(record);
+    }
+
+    fn remember_if_request(&mut self, record: &Record) {
+        if record.expects_answer() {
+            self.unanswered.insert(record.id, RequestLabels::of(record));
+        }
+    }
+
+    /// Clears what an earlier decoding filled in, and sets the fields that do not depend on the payload.
     fn reset(&mut self, record: &mut Record) {
-        // An answer that is read again without its question still knows what it answered.
-        let asked = record.pair.filter(|_| record.is_answer()).and_then(|id| {
-            self.asked.remove(&id).or_else(|| (!record.name.is_empty()).then(|| RequestLabels::of(record)))
-        });
-        (record.body, record.event, record.battle, record.player) = (Body::None, None, None, None);
+        let inherited = self.take_request_labels(record);
+        record.body = Body::None;
+        record.event = None;
+        record.battle = None;
+        record.player = None;
         label_by_transport(record);
+
         if record.spilled && record.raw.is_empty() {
             let is_too_large = record.size > limits::MAX_MESSAGE_BYTES as u64;
             record.undecoded = Some(if is_too_large { Undecoded::TooLarge } else { Undecoded::Deferred });
         }
-        if let Some(asked) = asked {
-            (record.protocol, record.name, record.event) = (asked.protocol, asked.name, asked.event);
-            (record.battle, record.player, record.heartbeat) = (asked.battle, asked.player, asked.heartbeat);
-            record.key = record.key.take().or(asked.key);
+        if let Some(labels) = inherited {
+            labels.apply_to(record);
         }
     }
 
-    fn http(&mut self, record: &mut Record, reading: &mut DecodeContext) {
+    /// Returns the labels that a record inherits, or `None` if it answers nothing that is known.
+    fn take_request_labels(&mut self, record: &Record) -> Option<RequestLabels> {
+        if !record.is_answer() {
+            return None;
+        }
+        if let Some(labels) = self.unanswered.remove(&record.pair?) {
+            return Some(labels);
+        }
+        // An answer that is decoded again without its request keeps the labels that it inherited before.
+        if record.name.is_empty() { None } else { Some(RequestLabels::of(record)) }
+    }
+
+    fn decode_http(&mut self, record: &mut Record, context: &mut DecodeContext) {
         let Some(http) = &record.http else { return };
-        let payload = match compression::decode_content(http, &record.raw, &mut reading.trail) {
+        let payload = match compression::decode_content(http, &record.raw, &mut context.trail) {
             Ok(payload) => payload,
-            Err(fault) => return record.undecoded = fault.note(),
+            Err(error) => {
+                record.undecoded = error.note();
+                return;
+            }
         };
-        if !self.offer(record, Payload::Http(&payload), reading) {
-            let content_type = record.header("content-type").unwrap_or_default();
-            let (body, fault) = plain::decode(&payload, content_type, &mut reading.trail);
-            (record.body, record.undecoded) = (body, fault.and_then(|fault| fault.note()));
+        if self.offer_to_games(record, Payload::Http(&payload), context) {
+            return;
         }
+        let content_type = record.header("content-type").unwrap_or_default();
+        let (body, error) = plain::decode(&payload, content_type, &mut context.trail);
+        record.body = body;
+        record.undecoded = error.and_then(|error| error.note());
     }
 
-    fn message(&mut self, record: &mut Record, reading: &mut DecodeContext) {
+    /// Decodes a WebSocket message or a TCP frame.
+    fn decode_message(&mut self, record: &mut Record, context: &mut DecodeContext) {
         let payload = record.raw.clone();
-        if record.kind == Kind::Control || !self.offer(record, Payload::Message(&payload), reading) {
-            record.body = match record.transport {
-                Transport::WebSocket(Opcode::Text) => plain::decode_text_message(&payload, &mut reading.trail),
-                _ => plain::decode(&payload, "", &mut reading.trail).0,
-            };
+        if record.kind != Kind::Control && self.offer_to_games(record, Payload::Message(&payload), context) {
+            return;
         }
+        record.body = match record.transport {
+            Transport::WebSocket(Opcode::Text) => plain::decode_text_message(&payload, &mut context.trail),
+            _ => plain::decode(&payload, "", &mut context.trail).0,
+        };
     }
 
-    fn offer(&mut self, record: &mut Record, content: Payload, reading: &mut DecodeContext) -> bool {
-        self.readers.iter_mut().any(|reader| reader.decode(record, content, reading))
+    /// Offers a record to each game in turn. Returns `true` if one of them claimed and decoded it.
+    fn offer_to_games(&mut self, record: &mut Record, payload: Payload, context: &mut DecodeContext) -> bool {
+        self.decoders.iter_mut().any(|decoder| decoder.decode(record, payload, context))
     }
 }
 
 impl Games {
-    /// Each step from a record's wire bytes to its value.
+    /// Returns the output of each layer between a record's wire bytes and its body.
     pub fn layer_steps(&self, record: &Record) -> Vec<LayerStep> {
-        let mut reading = DecodeContext { trail: LayerTrace::with_steps(), ..DecodeContext::default() };
-        let game = self.of(record).filter(|_| record.transport != Transport::Decoded);
-        if !game.is_some_and(|game| game.codec().trace_layers(record, &mut reading.trail)) {
-            Interpreter::new(self.clone()).read(&mut record.clone(), &mut reading);
+        let mut context = DecodeContext { trail: LayerTrace::with_steps(), ..DecodeContext::default() };
+        if record.transport != Transport::Decoded
+            && let Some(game) = self.of(record)
+            && game.codec().trace_layers(record, &mut context.trail)
+        {
+            return context.trail.into_steps();
         }
-        reading.trail.into_steps()
+        Interpreter::new(self.clone()).decode(&mut record.clone(), &mut context);
+        context.trail.into_steps()
     }
 }
 
-/// Names a record by its transport alone.
+/// Sets a record's protocol, name, heartbeat flag and failure from its transport alone, as for a record of no game.
 pub(super) fn label_by_transport(record: &mut Record) {
     let (protocol, name) = match (&record.transport, &record.http) {
         (Transport::Http, Some(http)) => (Protocol::HTTP, http.path()),
@@ -195,16 +244,25 @@ pub(super) fn label_by_transport(record: &mut Record) {
         (Transport::SocketIo(_), _) => (Protocol::SOCKETIO, record.kind.as_str()),
         _ => (Protocol::TCP, "bytes"),
     };
-    (record.protocol, record.name, record.undecoded) = (protocol, name.into(), None);
+    record.name = name.into();
+    record.protocol = protocol;
+    record.undecoded = None;
     record.heartbeat = matches!(record.transport, Transport::WebSocket(Opcode::Ping | Opcode::Pong));
-    record.failure = record
-        .status()
-        .filter(|&status| status >= 400)
-        .map(|status| format!("{status} {}", HttpHead::reason_phrase(status).unwrap_or("error").to_lowercase()));
+    record.failure = match record.status() {
+        Some(status) if status >= FIRST_ERROR_STATUS => {
+            let reason = HttpHead::reason_phrase(status).unwrap_or("error");
+            Some(format!("{status} {}", reason.to_lowercase()))
+        }
+        _ => None,
+    };
 }
 
-fn close_reason(payload: &[u8]) -> Body {
+/// Decodes the code and the reason of a WebSocket's close message.
+fn decode_close_payload(payload: &[u8]) -> Body {
     let Some((code, reason)) = payload.split_first_chunk() else { return Body::None };
-    let reason = str::from_utf8(reason).map_or_else(|_| Json::binary(reason), Json::from_serialize);
+    let reason = match str::from_utf8(reason) {
+        Ok(text) => Json::from_serialize(text),
+        Err(_) => Json::binary(reason),
+    };
     Body::Json(Json::from_serialize(&serde_json::json!({"code": u16::from_be_bytes(*code), "reason": reason.value()})))
 }

@@ -1,16 +1,19 @@
-//! Messages to records, and values back to payloads. No I/O and no clock.
+//! Decodes wire messages to records, and encodes edited bodies back to wire bytes. It does no I/O and reads no clock.
 //!
-//! There are two stages. The [`Decoder`] frames: it turns a connection's wire events into records that
-//! hold raw payloads, and pairs them. The [`Interpreter`] reads one such record, and fills in its
-//! protocol, name and body. Decoding stored records again is the second stage alone.
+//! Decoding has two stages. The [`Decoder`] turns a connection's wire events into records that hold raw payloads, and
+//! pairs each response with its request. The [`Interpreter`] then decodes one such record's payload, and fills in its
+//! protocol, name and body. Decoding stored records again runs the second stage only.
 
 mod autodetect;
 mod codec;
+mod connection;
 mod decoder;
+mod emitter;
 mod encode;
 mod error;
 mod framing;
 mod game;
+mod http_pairing;
 mod interpreter;
 pub mod layers;
 mod partial_message;
@@ -19,7 +22,7 @@ pub mod socketio;
 
 pub use codec::{Codec, DecodeContext, Payload, SessionDecoder};
 pub use decoder::Decoder;
-pub use encode::{content_type, original_payload};
+pub use encode::{ToJson, content_type, original_payload};
 pub use error::DecodeError;
 pub use framing::{FrameChunk, FrameFormat, FrameSplitter};
 pub use game::{Game, Games, Selection};

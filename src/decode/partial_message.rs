@@ -1,93 +1,126 @@
-//! An HTTP message while its body arrives.
+//! An HTTP message or a TCP frame while its body arrives.
 //!
-//! A quick, small one becomes a record when it ends. A slow or large one is shown early and revised, and
-//! its pieces go straight to the sink, so that a crash or a body of gigabytes loses nothing.
+//! A quick, small one becomes a record when it ends. A slow or large one is published early and then revised, and its
+//! pieces go straight to the sink, so that a crash or a body of gigabytes loses nothing.
 
 use bytes::Bytes;
 
-use super::{decoder::Emitter, interpreter::label_by_transport};
+use super::interpreter::label_by_transport;
 use crate::{
-    model::{Body, Json, Note, Record, limits},
+    model::{Body, Json, Note, Record, RecordSink, limits},
     wire::BodyEnd,
 };
 
-/// What all unfinished bodies together may hold in memory.
+/// How much all unfinished bodies together may hold in memory.
 const MAX_BUFFERED_BYTES: usize = 2 * limits::MAX_MESSAGE_BYTES;
 
-/// How much of an unfinished text is shown as its body.
+/// The size up to which an unfinished text is shown as its record's body.
 const MAX_PREVIEW_BYTES: u64 = 1 << 20;
 
+/// Pieces are merged while they stay below this size. Many tiny chunks would cost far more than their bytes.
+const MERGE_BELOW_BYTES: usize = 512;
+
+/// An unfinished record is published again each time it has grown by its size divided by this.
+const REPUBLISH_GROWTH_DIVISOR: u64 = 8;
+
+/// A message whose head has arrived and whose body has not ended.
 pub(super) struct PartialMessage {
     pub(super) record: Record,
-    /// `None` once the body is too large to decode.
+    /// The body so far. `None` once it is too large to decode.
     pieces: Option<Vec<Bytes>>,
-    /// The size at which it was last shown.
-    shown: Option<u64>,
+    /// The body's size when the record was last sent to the sink. `None` if it never was.
+    published_size: Option<u64>,
 }
 
 impl PartialMessage {
     pub(super) fn new(record: Record) -> Self {
-        Self { record, pieces: Some(Vec::new()), shown: None }
+        Self { record, pieces: Some(Vec::new()), published_size: None }
     }
 
-    pub(super) fn is_shown(&self) -> bool {
-        self.shown.is_some()
+    /// Whether the sink has the unfinished record already, so that the finished one must revise it.
+    pub(super) fn is_published(&self) -> bool {
+        self.published_size.is_some()
     }
 
-    /// `held` counts the bytes that all bodies hold.
-    pub(super) fn push(&mut self, piece: Bytes, held: &mut usize, out: &mut Emitter) {
-        let outgrows = |size: u64| {
-            size > limits::MAX_MESSAGE_BYTES as u64 || (*held > MAX_BUFFERED_BYTES && size > MAX_PREVIEW_BYTES)
-        };
-        let promised = || self.record.header("content-length").and_then(|length| length.parse().ok());
-        let is_large =
-            self.record.size > 0 && self.record.size <= MAX_PREVIEW_BYTES && promised().is_some_and(outgrows);
-        if self.pieces.is_some() && (is_large || outgrows(self.record.size + piece.len() as u64)) {
-            self.show(out);
-            *held -= self.record.size as usize;
+    /// Appends a piece of the body. `buffered_bytes` is the total that all unfinished bodies hold in memory.
+    pub(super) fn push(&mut self, piece: Bytes, buffered_bytes: &mut usize, sink: &mut dyn RecordSink) {
+        if self.pieces.is_some() && self.is_too_large_to_buffer(piece.len(), *buffered_bytes) {
+            self.publish(sink);
+            *buffered_bytes -= self.record.size as usize;
             self.pieces = None;
         }
+
         self.record.size += piece.len() as u64;
-        if self.is_shown() {
-            out.sink.spill(self.record.id, piece.clone());
+        if self.is_published() {
+            sink.spill(self.record.id, piece.clone());
         }
-        if let Some(pieces) = &mut self.pieces {
-            *held += piece.len();
-            match pieces.last_mut() {
-                // Many tiny chunks would cost far more than their bytes.
-                Some(last) if last.len() + piece.len() < 512 => *last = [&last[..], &piece].concat().into(),
-                _ => pieces.push(piece),
-            }
+
+        let Some(pieces) = &mut self.pieces else { return };
+        *buffered_bytes += piece.len();
+        match pieces.last_mut() {
+            Some(last) if last.len() + piece.len() < MERGE_BELOW_BYTES => *last = [&last[..], &piece].concat().into(),
+            _ => pieces.push(piece),
         }
     }
 
-    /// Gives out the record as it stands, and again each time it has grown by an eighth.
-    pub(super) fn show(&mut self, out: &mut Emitter) {
-        if self.shown.is_some_and(|shown| self.record.size <= shown + shown / 8) {
+    /// Whether the body must leave memory: with its next piece it passes a limit, or its `Content-Length` says it will.
+    fn is_too_large_to_buffer(&self, piece_len: usize, buffered_bytes: usize) -> bool {
+        let passes_limit = |size: u64| {
+            size > limits::MAX_MESSAGE_BYTES as u64 || (buffered_bytes > MAX_BUFFERED_BYTES && size > MAX_PREVIEW_BYTES)
+        };
+        if passes_limit(self.record.size + piece_len as u64) {
+            return true;
+        }
+        if !(1..=MAX_PREVIEW_BYTES).contains(&self.record.size) {
+            return false;
+        }
+        let declared_size = self.record.header("content-length").and_then(|length| length.parse().ok());
+        declared_size.is_some_and(passes_limit)
+    }
+
+    /// Sends the unfinished record to the sink, unless it was sent before and has grown little since.
+    pub(super) fn publish(&mut self, sink: &mut dyn RecordSink) {
+        if let Some(size) = self.published_size
+            && self.record.size <= size + size / REPUBLISH_GROWTH_DIVISOR
+        {
             return;
         }
-        let is_new = self.shown.replace(self.record.size).is_none();
+        let is_new = !self.is_published();
+        self.published_size = Some(self.record.size);
         if is_new {
-            self.record.id = out.sink.next_id();
+            self.record.id = sink.next_id();
         }
+
         let mut record = Record { spilled: true, notes: vec![Note::Unfinished], ..self.record.clone() };
         label_by_transport(&mut record);
-        if let Some(pieces) = self.pieces.as_ref().filter(|_| (1..=MAX_PREVIEW_BYTES).contains(&record.size))
-            && let Some(text) =
-                pieces.concat().utf8_chunks().next().filter(|text| text.valid().len() as u64 + 4 > record.size)
-        {
-            record.body = Body::Json(Json::from_serialize(text.valid()));
+        if let Some(text) = self.preview() {
+            record.body = Body::Json(text);
         }
-        if is_new {
-            out.sink.add(record);
-            self.pieces.iter().flatten().for_each(|piece| out.sink.spill(self.record.id, piece.clone()));
-        } else {
-            out.sink.revise(record);
+
+        if !is_new {
+            sink.revise(record);
+            return;
+        }
+        sink.add(record);
+        for piece in self.pieces.iter().flatten() {
+            sink.spill(self.record.id, piece.clone());
         }
     }
 
-    /// The finished record, not yet interpreted.
-    pub(super) fn end(self, ending: BodyEnd, held: &mut usize) -> Record {
+    /// Returns the body so far as a JSON string, or `None` if it is empty, too large or not text.
+    fn preview(&self) -> Option<Json> {
+        if !(1..=MAX_PREVIEW_BYTES).contains(&self.record.size) {
+            return None;
+        }
+        let bytes = self.pieces.as_ref()?.concat();
+        let text = bytes.utf8_chunks().next()?.valid();
+        // The body may end in the middle of a character.
+        let is_text = (text.len() + char::MAX.len_utf8()) as u64 > self.record.size;
+        if is_text { Some(Json::from_serialize(text)) } else { None }
+    }
+
+    /// Returns the finished record, not yet interpreted, and takes its body out of `buffered_bytes`.
+    pub(super) fn finish(self, ending: BodyEnd, buffered_bytes: &mut usize) -> Record {
         let Self { mut record, pieces, .. } = self;
         match (ending, &mut record.http) {
             (BodyEnd::Trailers(trailers), Some(http)) => http.trailers = trailers,
@@ -97,7 +130,7 @@ impl PartialMessage {
         }
         match pieces {
             Some(mut pieces) => {
-                *held -= record.size as usize;
+                *buffered_bytes -= record.size as usize;
                 record.raw = if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() };
             }
             None => record.spilled = true,
