@@ -73,8 +73,9 @@ impl Games {
         furthest_failure
     }
 
-    /// Decodes a payload as a game's message, as JSON or msgpack, as a wrapper around any of these, or as text. The error
-    /// is that of the first decoder which recognised the payload and then failed, or `None` if none recognised it.
+    /// Decodes a payload as a game's message, as JSON or msgpack, as a wrapper around any of these, or as text. The
+    /// error is that of the first decoder which recognised the payload and then failed, or `None` if none recognised
+    /// it.
     fn autodetect(&self, payload: &[u8], trace: &mut LayerTrace) -> Result<Json, Option<DecodeError>> {
         let mut first_error = None;
 

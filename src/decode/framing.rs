@@ -103,8 +103,8 @@ impl CurrentFrame {
         Detection::Unframed
     }
 
-    /// Buffers what `input` has of the header, and returns how many bytes the frame has left, counting from the start of
-    /// `input`. Returns `None` while the header is incomplete.
+    /// Buffers what `input` has of the header, and returns how many bytes the frame has left, counting from the start
+    /// of `input`. Returns `None` while the header is incomplete.
     fn remaining_len(&mut self, input: &[u8], format: FrameFormat) -> Option<usize> {
         self.header.extend(input.iter().take(format.header_len - self.header.len()));
         if self.header.len() < format.header_len {

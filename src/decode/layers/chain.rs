@@ -95,8 +95,8 @@ impl Chain {
         Ok(bytes)
     }
 
-    /// Encodes `value` through every layer, in place of the payload `original`, which may be empty. Whatever `value` has
-    /// not changed keeps its bytes.
+    /// Encodes `value` through every layer, in place of the payload `original`, which may be empty. Whatever `value`
+    /// has not changed keeps its bytes.
     pub fn encode(&self, value: &Json, original: &[u8], context: &MessageContext) -> Result<Vec<u8>, DecodeError> {
         self.encode_from(0, value, original, context)
     }

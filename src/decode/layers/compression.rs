@@ -147,8 +147,8 @@ pub fn encode_content_like(
     Ok(body)
 }
 
-/// Returns the compressions that `Content-Encoding` lists, in the order in which the sender applied them. Any other name
-/// is ignored, as browsers do: servers put `identity`, `none` and charsets there.
+/// Returns the compressions that `Content-Encoding` lists, in the order in which the sender applied them. Any other
+/// name is ignored, as browsers do: servers put `identity`, `none` and charsets there.
 fn content_encodings(http: &HttpHead) -> Vec<Layer> {
     let to_layer = |name: &str| match name.to_ascii_lowercase().as_str() {
         "gzip" | "x-gzip" => Some(Layer::Gzip),

@@ -150,7 +150,8 @@ pub fn encode(value: &Value) -> Result<String, DecodeError> {
     Ok(String::from_utf8(rewrite(&[], "", value)?).expect("escaped text is ASCII"))
 }
 
-/// Encodes `new` as a form, in slot of `original`. The fields of `original` keep their order, and their bytes where they are unchanged.
+/// Encodes `new` as a form, in slot of `original`. The fields of `original` keep their order, and their bytes where
+/// they are unchanged.
 pub fn rewrite(original: &[u8], content_type: &str, new: &Value) -> Result<Vec<u8>, DecodeError> {
     let new = new.as_object().ok_or_else(|| DecodeError::new(Layer::Form, "a form must be an object"))?;
     let declared = declared_encoding(content_type);

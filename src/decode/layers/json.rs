@@ -23,8 +23,8 @@ pub fn rewrite(original: &str, new: &Json) -> String {
     rewriter.out + source.after
 }
 
-/// Returns `new` with what `old` loses when it is edited as a tree, as jq does: the spelling of numbers, and the earlier
-/// values of a repeated key.
+/// Returns `new` with what `old` loses when it is edited as a tree, as jq does: the spelling of numbers, and the
+/// earlier values of a repeated key.
 pub fn restore(old: &Json, new: &Json) -> Json {
     let mut rewriter = Rewriter { out: String::new(), escapes_unicode: false, repeated_keys: RepeatedKeys::Restored };
     rewriter.write_value(old.as_str(), old.node(), new.node());

@@ -1,4 +1,5 @@
-//! The encodings that games share, such as base64, AES and msgpack, and the [`Chain`] that runs them in both directions.
+//! The encodings that games share, such as base64, AES and msgpack, and the [`Chain`] that runs them in both
+//! directions.
 //!
 //! To add a layer, write a file that implements [`ByteLayer`] or [`ValueLayer`], and give it a line in `registry.rs`
 //! so that profiles can name it. Records list it by a variant of [`Layer`](crate::model::Layer).

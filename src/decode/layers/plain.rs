@@ -119,7 +119,8 @@ pub fn decode_text_message(payload: &Bytes, trace: &mut LayerTrace) -> Body {
     body
 }
 
-/// Encodes a body in the format that `layers` lists: the inverse of [`decode`]. With no layers, the body's type decides.
+/// Encodes a body in the format that `layers` lists: the inverse of [`decode`]. With no layers, the body's type
+/// decides.
 pub fn encode(body: &Json, layers: &[Layer]) -> Result<Vec<u8>, DecodeError> {
     rewrite(&[], "", body, layers)
 }
@@ -157,11 +158,11 @@ mod tests {
             (b"\x89PNG", "image/png", r#"{"$bin":"iVBORw=="}"#),
         ];
         for (payload, content_type, expected) in cases {
-            let mut trail = LayerTrace::default();
-            let (body, fault) = decode(&Bytes::from_static(payload), content_type, &mut trail);
+            let mut trace = LayerTrace::default();
+            let (body, error) = decode(&Bytes::from_static(payload), content_type, &mut trace);
             let json = body.json().cloned().unwrap_or_else(|| Json::binary(payload));
-            assert_eq!((json.as_str(), fault), (expected, None));
-            assert_eq!(encode(&json, &trail.layers).unwrap(), payload);
+            assert_eq!((json.as_str(), error), (expected, None));
+            assert_eq!(encode(&json, &trace.layers).unwrap(), payload);
         }
     }
 
@@ -197,7 +198,7 @@ mod tests {
 
     #[test]
     fn broken_json_stays_readable_and_says_why() {
-        let (body, fault) = decode(&Bytes::from_static(b"{oops"), "application/json", &mut LayerTrace::default());
-        assert_eq!((body, fault.unwrap().layer), (Body::Json(Json::from_serialize("{oops")), Layer::Json));
+        let (body, error) = decode(&Bytes::from_static(b"{oops"), "application/json", &mut LayerTrace::default());
+        assert_eq!((body, error.unwrap().layer), (Body::Json(Json::from_serialize("{oops")), Layer::Json));
     }
 }

@@ -110,8 +110,8 @@ impl Codec for Profile {
         chain.layers().chain([Layer::Field]).collect()
     }
 
-    /// Tries the payload as a request and as a response. Unless `--profile` named this profile, it claims only a payload
-    /// that has one of its signs and a nested field that it decodes.
+    /// Tries the payload as a request and as a response. Unless `--profile` named this profile, it claims only a
+    /// payload that has one of its signs and a nested field that it decodes.
     fn read_loose(&self, payload: &[u8], trace: &mut LayerTrace) -> Option<Result<Json, DecodeError>> {
         let payload = Bytes::copy_from_slice(payload);
         let mut best = self.attempt(&payload, Dir::Up);

@@ -79,8 +79,8 @@ impl PayloadCodec<'_> {
         }
     }
 
-    /// Whether the entry of `fields` at `position` applies to this body. Of several entries for one path, only the first
-    /// whose `when` holds does.
+    /// Whether the entry of `fields` at `position` applies to this body. Of several entries for one path, only the
+    /// first whose `when` holds does.
     fn field_applies(self, position: usize, body: JsonRef) -> bool {
         let is_met = |(path, wanted): (&BodyPath, &Glob)| {
             path.find_first(body).and_then(JsonRef::scalar_text).is_some_and(|value| wanted.matches(&value))
@@ -263,8 +263,8 @@ impl PayloadCodec<'_> {
         }))
     }
 
-    /// Returns the context for a field's value of that type. A string is already UTF-8. Tagged bytes may still declare a
-    /// charset of their own.
+    /// Returns the context for a field's value of that type. A string is already UTF-8. Tagged bytes may still declare
+    /// a charset of their own.
     fn field_context(&self, json_type: JsonType) -> MessageContext<'_> {
         let content_type = if json_type == JsonType::String { plain::UTF8_TEXT } else { "" };
         MessageContext { content_type, ..self.context }
@@ -281,8 +281,8 @@ fn field_bytes(value: JsonRef) -> Option<Vec<u8>> {
     if bytes.is_empty() { None } else { Some(bytes) }
 }
 
-/// Whether a value is of a type that the field's layers decode to. Other values are neither decoded nor encoded, so that
-/// they come back the same.
+/// Whether a value is of a type that the field's layers decode to. Other values are neither decoded nor encoded, so
+/// that they come back the same.
 fn is_decoded_value(field: &NestedField, value: JsonRef) -> bool {
     match value.json_type() {
         JsonType::String => field.layers.format() == Layer::Text && value.text() != "\"\"",

@@ -102,8 +102,8 @@ impl SessionDecoder for ProfileReader {
             _ => return false,
         };
 
-        // A record that this profile decoded before stays its own, even without `--profile`. Only the user's own file is
-        // asked afresh, since its author may have changed it.
+        // A record that this profile decoded before stays its own, even without `--profile`. Only the user's own file
+        // is asked afresh, since its author may have changed it.
         if context.earlier_protocol == *self.profile.protocol() && self.profile.source() != ProfileSource::UserFile {
             claim = Some(Claim::Certain);
         }

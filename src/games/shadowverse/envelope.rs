@@ -192,7 +192,8 @@ impl<'a> Envelope<'a> {
         if start.iter().all(|byte| digits.contains(byte)) { Some(start) } else { None }
     }
 
-    /// Returns the possible first blocks of `{"data": {KEY: …`, for each matchmaking key that the second block confirms.
+    /// Returns the possible first blocks of `{"data": {KEY: …`, for each matchmaking key that the second block
+    /// confirms.
     fn matching_prefixes(&self) -> Vec<Vec<u8>> {
         let mut prefixes = Vec::new();
         for key in MATCHING_KEYS {

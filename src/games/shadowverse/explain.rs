@@ -180,8 +180,8 @@ fn is_card_master(path: &[&str], value: JsonRef) -> bool {
     path.last() == Some(&"card_master") && value.json_type() == JsonType::String
 }
 
-/// Decodes a `card_master` value, or returns `None` for any other value. Its tables are CSV texts, each of which becomes
-/// an array of lines.
+/// Decodes a `card_master` value, or returns `None` for any other value. Its tables are CSV texts, each of which
+/// becomes an array of lines.
 pub(super) fn unpack_card_master(path: &[&str], value: JsonRef) -> Option<Result<Json, DecodeError>> {
     if !is_card_master(path, value) {
         return None;

@@ -58,7 +58,8 @@ impl Udid {
         self.text.len() > self.iv.len()
     }
 
-    /// Computes the `SID` header that a client sends until the server hands out a `sid`. The viewer id is 0 before signup.
+    /// Computes the `SID` header that a client sends until the server hands out a `sid`. The viewer id is 0 before
+    /// signup.
     pub fn first_sid(&self, viewer_id: &str) -> String {
         sid(&format!("{viewer_id}{}", self.text))
     }

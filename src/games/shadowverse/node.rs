@@ -21,7 +21,8 @@ pub(super) const EVENTS: [&str; 4] = ["msg", "synchronize", "alive", "hand"];
 /// The name of the message with which each side shows that it is still there.
 pub const HEARTBEAT: &str = "Gungnir";
 
-/// The names of the gestures, which show the opponent where a player points. A gesture's kind counts from 1 in this list.
+/// The names of the gestures, which show the opponent where a player points. A gesture's kind counts from 1 in this
+/// list.
 pub(super) const GESTURES: [&str; 5] = ["Touch", "SelectSkill", "SelectObject", "TurnEndReady", "SlideObject"];
 
 /// The fields that the client adds to each message. The community loader's files leave them out.

@@ -128,8 +128,8 @@ impl ShadowverseReader {
         }
     }
 
-    /// Decodes and labels a request or a response. If that needs a UDID which is not yet known, it returns a copy of the
-    /// record as it was before, to decode again later.
+    /// Decodes and labels a request or a response. If that needs a UDID which is not yet known, it returns a copy of
+    /// the record as it was before, to decode again later.
     fn decode_call(
         &mut self,
         record: &mut Record,
@@ -284,8 +284,8 @@ pub(super) fn next_sid(response: JsonRef, udid: &Udid) -> Option<String> {
     Some(udid.first_sid(&viewer_id))
 }
 
-/// Whether a request is a call to the API. At an unofficial server, the host's name and `Content-Type` prove nothing, so
-/// its headers or its content must tell. `host` is called only if the headers do not.
+/// Whether a request is a call to the API. At an unofficial server, the host's name and `Content-Type` prove nothing,
+/// so its headers or its content must tell. `host` is called only if the headers do not.
 pub(super) fn is_api_call<H: AsRef<str>>(http: &HttpHead, payload: &[u8], host: impl FnOnce() -> H) -> bool {
     if http.method != "POST" {
         return false;

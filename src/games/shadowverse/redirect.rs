@@ -13,8 +13,8 @@ pub(super) const NODE_URL_FIELD: &str = "node_server_url";
 /// Returns the address to put in the place of a battle node's, or `None` to leave it.
 type ReplaceAddress<'a> = dyn FnMut(&Authority) -> Option<Authority> + 'a;
 
-/// Whether a request's head looks like an API call's. A server needs the `SID` or `UDID` header to encrypt its response,
-/// and the paths are for a script that sends neither.
+/// Whether a request's head looks like an API call's. A server needs the `SID` or `UDID` header to encrypt its
+/// response, and the paths are for a script that sends neither.
 pub(super) fn resembles_call(request: &HttpHead) -> bool {
     request.method == "POST"
         && (["/shadowverse/", "do_matching", "open_room/"].iter().any(|part| request.path().contains(part))
