@@ -81,7 +81,7 @@ fn measure(records: u64, bytes: u64) -> Result<(Duration, Vec<Duration>)> {
     let mut inspector = Inspector::new(&store, &session, &games::builtin(), InspectorOptions::default())?;
     let mut frame = |inspector: &mut Inspector, key: KeyCode| {
         let start = Instant::now();
-        inspector.handle(&Event::Key(key.into()));
+        inspector.handle_event(&Event::Key(key.into()));
         inspector.update();
         terminal.draw(|frame| inspector.draw(frame)).expect("a test backend cannot fail");
         let elapsed = start.elapsed();

@@ -103,6 +103,9 @@ pub mod replay;
 pub mod games;
 
 #[doc(hidden)]
+pub mod view;
+
+#[doc(hidden)]
 pub mod tui;
 
 #[doc(hidden)]

@@ -1,86 +1,115 @@
-//! A battle as its game tells it, for the battle view and `shadowtap battle`.
+//! A two-player card battle as a timeline of turns and messages, for the battle screen and `shadowtap battle`.
 
 use std::{collections::BTreeMap, ops::Range};
 
 use crate::model::{Dir, RecordId};
 
-/// By card id.
+/// The name of each card, by card id.
 pub type CardNames = foldhash::HashMap<i64, String>;
 
-/// What the two sides are called for short.
+/// The short labels of the two players. A `side` field is an index into this and into [`Battle::players`].
 pub const SIDE_LABELS: [&str; 2] = ["P1", "P2"];
 
+/// One battle, described for display.
 #[derive(Clone, Debug, Default)]
 pub struct Battle {
     pub id: Option<String>,
+    /// The display name of each player.
     pub players: [String; 2],
     /// What the game calls a message's two sequence numbers.
     pub counters: [&'static str; 2],
-    /// In the order of their turns.
+    /// The battle's messages, in the order of their turns.
     pub steps: Vec<BattleStep>,
     pub turns: Vec<Turn>,
 }
 
+/// One turn of a battle, or the opening before the first turn.
 #[derive(Clone, Debug)]
 pub struct Turn {
     pub title: String,
-    /// Never empty.
+    /// The turn's positions in [`Battle::steps`]. The range is never empty.
     pub steps: Range<usize>,
 }
 
-/// One message.
+/// One message of a battle, with a description of what it does.
 #[derive(Clone, Debug)]
 pub struct BattleStep {
     pub record: RecordId,
-    /// Whose connection it was on.
+    /// The player whose connection carried the message.
     pub side: usize,
     pub dir: Dir,
     pub name: String,
     pub counters: [Option<i64>; 2],
-    /// A line for each thing that happens.
+    /// A line of text for each thing that happens.
     pub description: Vec<String>,
-    /// It relays, echoes or is the gesture for what another message tells.
+    /// Whether the message only repeats an action that another message describes, as a relay, echo or gesture.
     pub is_repeat: bool,
-    /// The cards that it moves or reveals.
-    pub cards: Vec<TrackedCard>,
+    /// The new state of each card that the message moves or reveals.
+    pub changed_cards: Vec<TrackedCard>,
 }
 
+/// Where one card is, and what is known of it.
 #[derive(Clone, Debug)]
 pub struct TrackedCard {
+    /// The card's owner.
     pub side: usize,
+    /// The card's number among its owner's cards.
     pub index: i64,
-    /// With its id or name, once that is known.
+    /// The card's index as text, followed by its id or name once that is known.
     pub label: String,
-    /// Its place among the zones, and its name.
-    pub zone: (usize, &'static str),
+    pub zone: Zone,
+}
+
+/// A place where cards can be, such as the hand or the deck.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Zone {
+    /// Zones are listed in this order.
+    pub order: usize,
+    pub name: &'static str,
 }
 
 impl Battle {
+    /// Returns a heading with the battle's id and both players.
     pub fn title(&self) -> String {
         let id = self.id.as_ref().map(|id| format!(" {id}")).unwrap_or_default();
-        format!("Battle{id}: {} {} against {} {}", SIDE_LABELS[0], self.players[0], SIDE_LABELS[1], self.players[1])
+        format!("Battle{id}: {} against {}", self.side_title(0), self.side_title(1))
     }
 
-    /// Each zone with one side's known cards in it, just after that moment.
-    pub fn cards_at(&self, moment: usize, side: usize) -> Vec<(&'static str, Vec<&str>)> {
-        let changes = self.steps[..=moment].iter().flat_map(|moment| &moment.cards).filter(|card| card.side == side);
+    /// Returns a player's label and name, such as "P1 Alice".
+    pub fn side_title(&self, side: usize) -> String {
+        format!("{} {}", SIDE_LABELS[side], self.players[side])
+    }
+
+    /// Returns each zone's name and the labels of one player's known cards in it, just after `steps[step]`.
+    pub fn cards_at(&self, step: usize, side: usize) -> Vec<(&'static str, Vec<&str>)> {
         let mut latest = BTreeMap::new();
-        latest.extend(changes.map(|card| (card.index, card)));
-        let mut zones: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-        latest.into_values().for_each(|card| zones.entry(card.zone).or_default().push(&card.label));
-        zones.into_iter().map(|((_, name), cards)| (name, cards)).collect()
+        for card in self.steps[..=step].iter().flat_map(|step| &step.changed_cards) {
+            if card.side == side {
+                latest.insert(card.index, card);
+            }
+        }
+
+        let mut zones: BTreeMap<Zone, Vec<&str>> = BTreeMap::new();
+        for card in latest.into_values() {
+            zones.entry(card.zone).or_default().push(&card.label);
+        }
+        zones.into_iter().map(|(zone, labels)| (zone.name, labels)).collect()
     }
 }
 
 impl BattleStep {
+    /// Returns the player's label and an arrow for the message's direction.
     pub fn sender_label(&self) -> String {
         format!("{} {}", SIDE_LABELS[self.side], self.dir.arrow())
     }
 
-    /// In two columns of that width, each with a space after it.
+    /// Returns the two sequence numbers, each right-aligned in `width` columns and followed by a space.
     pub fn counter_columns(&self, width: usize) -> String {
-        self.counters
-            .map(|count| format!("{:>width$} ", count.map(|count| count.to_string()).unwrap_or_default()))
-            .concat()
+        let mut columns = String::new();
+        for number in self.counters {
+            let number = number.map(|number| number.to_string()).unwrap_or_default();
+            columns += &format!("{number:>width$} ");
+        }
+        columns
     }
 }

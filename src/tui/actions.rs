@@ -1,250 +1,273 @@
-//! What each key of the table does.
+//! Carries out the action that a key is bound to, on whichever screen is on top.
 
 use anyhow::{Context, Result, bail};
 
 use super::{
-    CaptureSetup, Inspector, Question, TerminalRequest,
-    battle_screen::BattleView,
+    battle_screen::BattleScreen,
     cursor::Motion,
-    key_bindings::{Action, Part, Scope},
-    menu::{Choice, Menu},
-    prompt::{Purpose, name_term},
-    record_pane::for_copying,
-    record_screen::Detail,
+    inspector::{Confirmation, ConfirmedAction, Inspector, TerminalRequest},
+    key_bindings::{CopyTarget, KeyAction, KeyScope},
+    menu::{Menu, MenuChoice},
+    prompt::PromptKind,
+    query_completion::name_term,
+    record_screen::RecordScreen,
+    record_tabs::clipboard_text,
+    welcome::CaptureSetup,
 };
-use crate::model::{Record, RecordId, text};
-
-/// How far back from the cursor a battle is looked for.
-const BATTLE_REACH: usize = 20_000;
+use crate::{
+    model::{RecordId, text},
+    view::{self, ListDirection},
+};
 
 impl Inspector {
-    pub(super) fn act(&mut self, action: Action) -> Result<Option<TerminalRequest>> {
+    /// Carries out `action`. Returns a request if the action needs the terminal's owner.
+    pub(super) fn perform(&mut self, action: KeyAction) -> Result<Option<TerminalRequest>> {
         if self.menu.is_some() {
-            return self.act_in_menu(action).map(|()| None);
+            self.perform_in_menu(action)?;
+            return Ok(None);
         }
+
+        let scope = self.screen_scope();
         match action {
-            Action::Quit if self.scope() == Scope::Traffic && !self.traffic.names_have_focus => return Ok(self.quit()),
-            Action::Quit | Action::Back => self.back()?,
-            Action::Help => self.menu = Some(Menu::of_keys(self.scope())),
-            Action::Copy(part) => return self.part(part).map(|text| Some(TerminalRequest::Copy(text))),
-            Action::Mark => {
-                let record = self.record()?;
-                self.feed.session().mark(record.id, !record.marked)?;
-                self.feed.survey.set_mark(record.id, !record.marked);
-                self.refresh();
-                self.warn_if_marks_are_temporary();
+            KeyAction::Quit if scope == KeyScope::Traffic && !self.traffic.names_have_focus => {
+                return Ok(self.quit_or_confirm());
             }
-            Action::Comment => {
-                let record = self.record()?;
-                self.ask(Purpose::Comment(record.id), record.comment.unwrap_or_default());
+            KeyAction::Copy(target) => return Ok(Some(TerminalRequest::Copy(self.selection_text(target)?))),
+            KeyAction::Intercept(action) => return self.perform_intercept(action),
+            KeyAction::Quit | KeyAction::Back => self.go_back()?,
+            KeyAction::Help => self.menu = Some(Menu::of_keys(scope)),
+            KeyAction::ToggleMark => self.toggle_mark()?,
+            KeyAction::Comment => {
+                let record = self.selected_record()?;
+                self.open_prompt(PromptKind::Comment(record.id), record.comment.unwrap_or_default());
             }
-            Action::Findings if self.feed.survey.findings.is_empty() => {
-                let is_file_damaged = self.file.as_ref().is_some_and(|file| file.damage.is_some());
-                if is_file_damaged || self.feed.survey.is_damaged {
-                    bail!("there are no findings in what could be read, but the source is damaged");
-                }
-                self.say(if self.feed.survey.is_busy() { "No findings so far." } else { "No findings." })
-            }
-            Action::Findings => self.menu = Some(Menu::of_findings(self.feed.survey.findings.values())),
-            Action::Compare => self.compare()?,
-            Action::Battle if self.scope() == Scope::Battle => self.back()?,
-            Action::Battle => self.open_battle()?,
-            Action::Export => self.choose_format()?,
-            Action::Break | Action::Edit | Action::Resume | Action::ResumeAll | Action::Drop | Action::Resend => {
-                return self.steer(action);
-            }
-            _ => match self.scope() {
-                Scope::Record => self.act_on_record(action)?,
-                Scope::Battle => self.act_on_battle(action)?,
-                _ => self.act_on_traffic(action)?,
+            KeyAction::ListFindings => self.list_findings()?,
+            KeyAction::Compare => self.compare_marked()?,
+            KeyAction::ToggleBattle if scope == KeyScope::Battle => self.go_back()?,
+            KeyAction::ToggleBattle => self.open_battle()?,
+            KeyAction::Export => self.open_export_menu()?,
+            _ => match scope {
+                KeyScope::Record => self.perform_on_record_screen(action)?,
+                KeyScope::Battle => self.perform_on_battle_screen(action)?,
+                _ => self.perform_on_traffic_screen(action)?,
             },
         }
         Ok(None)
     }
 
-    fn act_in_menu(&mut self, action: Action) -> Result<()> {
+    pub(super) fn warn_if_marks_are_temporary(&mut self) {
+        if self.file.is_some() {
+            self.show_message("Marks and comments on a file last until you quit. Import it to keep them.");
+        }
+    }
+
+    fn perform_in_menu(&mut self, action: KeyAction) -> Result<()> {
+        let Some(menu) = &mut self.menu else { return Ok(()) };
         match action {
-            Action::Move(motion) => self.menu.iter_mut().for_each(|menu| menu.go(motion)),
-            Action::Open => match self.menu.take().and_then(|menu| menu.choice()) {
-                Some(Choice::Record(id)) => self.jump_to(id)?,
-                Some(Choice::Format(format)) => self.ask_where(format),
-                None => {}
-            },
-            Action::Back | Action::Quit | Action::Help | Action::Findings => self.menu = None,
+            KeyAction::Move(motion) => menu.move_by(motion),
+            KeyAction::Open => {
+                let choice = menu.selected_choice();
+                self.menu = None;
+                match choice {
+                    Some(MenuChoice::Record(id)) => self.jump_to(id)?,
+                    Some(MenuChoice::ExportFormat(format)) => self.prompt_for_export_path(format),
+                    None => {}
+                }
+            }
+            KeyAction::Back | KeyAction::Quit | KeyAction::Help | KeyAction::ListFindings => self.menu = None,
             _ => {}
         }
         Ok(())
     }
 
-    fn act_on_traffic(&mut self, action: Action) -> Result<()> {
+    fn perform_on_traffic_screen(&mut self, action: KeyAction) -> Result<()> {
         let traffic = &mut self.traffic;
         match action {
-            Action::Move(motion) if traffic.names_have_focus => {
-                traffic.names.go(motion, traffic.listed_names(&self.feed.survey).count())
+            KeyAction::Move(motion) if traffic.names_have_focus => {
+                let name_count = traffic.listed_names(&self.view.stats).count();
+                traffic.names_cursor.move_by(motion, name_count);
             }
-            Action::Open if traffic.names_have_focus => {
+            KeyAction::Open if traffic.names_have_focus => {
                 traffic.names_have_focus = false;
-                let (name, _) =
-                    traffic.listed_names(&self.feed.survey).nth(traffic.names.at).context("nothing was seen yet")?;
+                let selected = traffic.listed_names(&self.view.stats).nth(traffic.names_cursor.selected);
+                let (name, _) = selected.context("nothing was seen yet")?;
                 self.apply_filter(&name_term(name))?;
             }
-            Action::Move(motion) => traffic.list.go(motion),
-            Action::Open => {
-                traffic.list.go(Motion::Rows(0));
+            KeyAction::Move(motion) => traffic.list.move_by(motion),
+            KeyAction::Open => {
+                traffic.list.stop_following();
                 self.open_selected()?;
             }
-            Action::Filter => self.ask(Purpose::Filter, self.traffic.filter().into()),
-            Action::Follow => traffic.list.toggle_following(),
-            Action::Heartbeats => traffic.toggle_chatter(),
-            Action::Names => traffic.names_have_focus = !traffic.names_have_focus,
-            Action::Preview => traffic.flips_preview = !traffic.flips_preview,
+            KeyAction::Filter => self.open_prompt(PromptKind::Filter, self.traffic.filter_text().into()),
+            KeyAction::ToggleFollowing => traffic.list.toggle_following(),
+            KeyAction::ToggleHeartbeats => traffic.toggle_heartbeats_and_acks(),
+            KeyAction::FocusNames => traffic.names_have_focus = !traffic.names_have_focus,
+            KeyAction::TogglePreview => traffic.toggle_preview(),
             _ => {}
         }
         Ok(())
     }
 
-    fn act_on_battle(&mut self, action: Action) -> Result<()> {
-        let Some(battle) = &mut self.battle else { return Ok(()) };
+    fn perform_on_battle_screen(&mut self, action: KeyAction) -> Result<()> {
+        let Some(screen) = &mut self.battle_screen else { return Ok(()) };
         match action {
-            Action::Move(motion) => battle.go(motion),
-            Action::Step(by) => battle.step(by),
-            Action::Follow => battle.toggle_following(),
-            Action::Repeats => battle.toggle_repeats(),
-            Action::Cards => battle.has_large_cards = !battle.has_large_cards,
-            Action::Open => self.open_selected()?,
+            KeyAction::Move(motion) => screen.move_by(motion),
+            KeyAction::Skip(direction) => screen.move_to_adjacent_turn(direction),
+            KeyAction::ToggleFollowing => screen.toggle_following(),
+            KeyAction::ToggleRepeats => screen.toggle_repeats(),
+            KeyAction::ResizeCards => screen.toggle_card_panel_size(),
+            KeyAction::Open => self.open_selected()?,
             _ => {}
         }
         Ok(())
     }
 
-    fn act_on_record(&mut self, action: Action) -> Result<()> {
+    fn perform_on_record_screen(&mut self, action: KeyAction) -> Result<()> {
+        let Some(screen) = &mut self.record_screen else { return Ok(()) };
         match action {
-            Action::Search => self.ask(Purpose::Search, String::new()),
-            Action::Filter => {
-                let filter = self.part(Part::Filter)?;
-                (self.detail, self.battle) = (None, None);
+            KeyAction::Search => self.open_prompt(PromptKind::Search, String::new()),
+            KeyAction::Filter => {
+                let filter = self.selection_text(CopyTarget::Filter)?;
+                self.record_screen = None;
+                self.battle_screen = None;
                 self.apply_filter(&filter)?;
             }
-            Action::Step(by) => {
-                let before = self.detail.take();
-                match &mut self.battle {
-                    Some(battle) => battle.step_message(by),
-                    None => self.traffic.list.go(Motion::Rows(by)),
-                }
-                self.open_selected()?;
-                self.detail = self.detail.take().zip(before).map(|(detail, before)| detail.in_place_of(&before));
-            }
-            _ => self.detail.iter_mut().try_for_each(|detail| detail.act(action))?,
+            KeyAction::Skip(direction) => self.open_adjacent_record(direction)?,
+            _ => screen.perform(action)?,
         }
         Ok(())
     }
 
-    fn quit(&mut self) -> Option<TerminalRequest> {
-        // The demo's connections are its own players'.
-        let status = self.status.as_ref().filter(|_| !matches!(self.setup, CaptureSetup::Demo));
-        let connections = status.map_or(0, |status| status.connections);
+    /// Returns the request to quit, unless that would cut the game's connections. Then it asks first.
+    fn quit_or_confirm(&mut self) -> Option<TerminalRequest> {
+        let connections = self.proxy_status.as_ref().map_or(0, |status| status.connections);
+        // The demo's connections are those of its own players.
+        if connections == 0 || matches!(self.setup, CaptureSetup::Demo) {
+            return Some(TerminalRequest::Quit);
+        }
+
         let open = text::pluralize(connections as u64, "connection");
-        let words = format!("The game is connected, and quitting cuts {open}. Quit? (y/n)");
-        self.question = (connections > 0).then_some((Question::Quit, words));
-        (connections == 0).then_some(TerminalRequest::Quit)
+        let question = format!("The game is connected, and quitting cuts {open}. Quit? (y/n)");
+        self.confirmation = Some(Confirmation { question, action: ConfirmedAction::Quit });
+        None
     }
 
-    /// Undoes the innermost thing that there is to undo.
-    fn back(&mut self) -> Result<()> {
-        if let Some(detail) = &mut self.detail {
-            if !detail.close_value() {
-                self.detail = None;
+    /// Closes or undoes the innermost thing that is open: a value, a screen, a banner, a search or the filter.
+    fn go_back(&mut self) -> Result<()> {
+        if let Some(screen) = &mut self.record_screen {
+            if !screen.close_opened_value() {
+                self.record_screen = None;
             }
-        } else if self.trouble().is_some() && !self.traffic.names_have_focus {
-            (self.feed.survey.trouble, self.warning) = (None, None);
-        } else if self.battle.take().is_none()
-            && !std::mem::take(&mut self.traffic.names_have_focus)
-            && !self.traffic.list.halt()
-            && !self.traffic.filter().is_empty()
-        {
-            self.traffic.set_filter("")?;
+        } else if self.warning_banner().is_some() && !self.traffic.names_have_focus {
+            self.view.stats.failed_connection = None;
+            self.last_warning = None;
+        } else if self.battle_screen.is_some() {
+            self.battle_screen = None;
+        } else if self.traffic.names_have_focus {
+            self.traffic.names_have_focus = false;
+        } else {
+            let was_searching = self.traffic.list.matches.stop_search();
+            if !was_searching && !self.traffic.filter_text().is_empty() {
+                self.traffic.set_filter("")?;
+            }
         }
         Ok(())
     }
 
-    pub(super) fn record(&self) -> Result<Record> {
-        self.selected().and_then(|id| self.feed.reader.get(id)).context("no record is selected")
+    fn toggle_mark(&mut self) -> Result<()> {
+        let record = self.selected_record()?;
+        self.view.session().mark(record.id, !record.marked)?;
+        self.view.stats.set_mark(record.id, !record.marked);
+        self.refresh_session();
+        self.warn_if_marks_are_temporary();
+        Ok(())
+    }
+
+    fn list_findings(&mut self) -> Result<()> {
+        let stats = &self.view.stats;
+        let is_file_damaged = self.file.as_ref().is_some_and(|file| file.damage.is_some());
+        if !stats.findings.is_empty() {
+            self.menu = Some(Menu::of_findings(stats.findings.values()));
+        } else if is_file_damaged || stats.is_damaged {
+            bail!("there are no findings in what could be read, but the source is damaged");
+        } else if stats.is_busy() {
+            self.show_message("No findings so far.");
+        } else {
+            self.show_message("No findings.");
+        }
+        Ok(())
     }
 
     fn open_selected(&mut self) -> Result<()> {
-        let id = self.selected().context("no record is selected")?;
-        self.detail = Some(Detail::open(id, &self.feed.reader, &self.feed.games)?);
+        let id = self.selected_id().context("no record is selected")?;
+        self.record_screen = Some(RecordScreen::open(id, &self.view)?);
         Ok(())
     }
 
-    /// Shows that record on the current screen, or opens it where that screen does not list it.
-    pub(super) fn jump_to(&mut self, id: RecordId) -> Result<()> {
-        let was_open = self.detail.take().is_some();
+    /// Replaces the open record with its neighbour on the screen underneath.
+    fn open_adjacent_record(&mut self, direction: ListDirection) -> Result<()> {
+        let Some(previous) = self.record_screen.take() else { return Ok(()) };
+        match &mut self.battle_screen {
+            Some(screen) => screen.move_to_adjacent_message(direction),
+            None => self.traffic.list.move_by(Motion::Rows(direction.offset())),
+        }
+
+        self.open_selected()?;
+        if let Some(screen) = &mut self.record_screen {
+            screen.keep_tab_and_search_of(previous);
+        }
+        Ok(())
+    }
+
+    /// Selects the record `id` on the current screen, or opens it if that screen does not list it.
+    fn jump_to(&mut self, id: RecordId) -> Result<()> {
+        let was_record_open = self.record_screen.take().is_some();
         self.traffic.names_have_focus = false;
         self.traffic.list.select(id);
-        self.battle.iter_mut().for_each(|battle| battle.select(id));
-        if was_open || self.selected() != Some(id) {
-            self.detail = Some(Detail::open(id, &self.feed.reader, &self.feed.games)?);
+        if let Some(screen) = &mut self.battle_screen {
+            screen.select(id);
+        }
+        if was_record_open || self.selected_id() != Some(id) {
+            self.record_screen = Some(RecordScreen::open(id, &self.view)?);
         }
         Ok(())
     }
 
     fn apply_filter(&mut self, filter: &str) -> Result<()> {
-        self.remember(filter);
+        self.add_to_history(filter);
         self.traffic.set_filter(filter)
     }
 
-    fn part(&mut self, part: Part) -> Result<String> {
-        match (&mut self.detail, part) {
-            (Some(detail), _) => detail.part(part).context("select a field of the body first"),
-            (None, Part::Value) => Ok(for_copying(self.record()?.body_json().node())),
-            (None, _) => Ok(name_term(&self.record()?.name)),
+    /// Returns the value, path or filter of what is selected: a field on the record screen, or else a whole record.
+    fn selection_text(&mut self, target: CopyTarget) -> Result<String> {
+        if let Some(screen) = &mut self.record_screen {
+            return screen.selection_text(target).context("select a field of the body first");
+        }
+        let record = self.selected_record()?;
+        match target {
+            CopyTarget::Value => Ok(clipboard_text(record.body_json().node())),
+            CopyTarget::Path | CopyTarget::Filter => Ok(name_term(&record.name)),
         }
     }
 
-    pub(super) fn warn_if_marks_are_temporary(&mut self) {
-        if self.file.is_some() {
-            self.say("Marks and comments on a file last until you quit. Import it to keep them.");
-        }
-    }
-
-    /// The two marked records, or of more, the two nearest to the cursor.
-    fn compare(&mut self) -> Result<()> {
-        let mut marked: Vec<RecordId> = self.feed.survey.marked.iter().copied().collect();
-        let selected = self.selected().unwrap_or_default();
+    /// Compares the two marked records. If more are marked, it takes the two that are nearest to the selection.
+    fn compare_marked(&mut self) -> Result<()> {
+        let selected = self.selected_id().unwrap_or_default();
+        let mut marked: Vec<RecordId> = self.view.stats.marked.iter().copied().collect();
         marked.sort_by_key(|id| id.abs_diff(selected));
-        let [one, other, ..] = marked[..] else { bail!("mark two records with m to compare them") };
-        let read = |id| self.feed.reader.get(id).with_context(|| format!("record {id} cannot be read"));
-        self.detail = Some(Detail::compare([read(one.min(other))?, read(one.max(other))?], &self.feed.games));
+        let [nearest, second, ..] = marked[..] else { bail!("mark two records with m to compare them") };
+        self.record_screen = Some(RecordScreen::compare(nearest.min(second), nearest.max(second), &self.view)?);
         Ok(())
     }
 
-    /// The battle that the cursor is in, or else the one before it, or else the next.
+    /// Opens the battle that is nearest to the selected record. It follows new messages if the list did.
     fn open_battle(&mut self) -> Result<()> {
-        let (reader, selected) = (&self.feed.reader, self.selected().unwrap_or_default());
-        let id = (reader.records_reversed(..=selected).take(BATTLE_REACH))
-            .chain(reader.records_within(selected..).take(BATTLE_REACH))
-            .find_map(battle_of);
-        let is_following = self.detail.is_none() && self.traffic.list.unseen().is_none();
-        self.battle =
-            Some(BattleView::open(&self.feed, id.as_deref(), (!is_following).then_some(selected), &self.cards)?);
-        self.detail = None;
+        let selected = self.selected_id().unwrap_or_default();
+        let battle_id = view::battle_id_near(&self.view.reader, selected);
+        let is_following = self.record_screen.is_none() && self.traffic.list.is_following();
+        let anchor = if is_following { None } else { Some(selected) };
+        self.battle_screen = Some(BattleScreen::open(&self.view, battle_id.as_deref(), anchor, &self.card_names)?);
+        self.record_screen = None;
         Ok(())
     }
-
-    /// A battle screen that was opened too early shows the battle once it starts.
-    pub(super) fn await_battle(&mut self) -> Result<()> {
-        if let Some(battle) = self.battle.as_ref().filter(|battle| battle.len() == 0)
-            && let Some(id) = self.feed.reader.records_reversed(..).take(64).find_map(battle_of)
-            && battle.yields_to(&id)
-        {
-            self.battle = Some(BattleView::open(&self.feed, Some(&id), None, &self.cards)?);
-        }
-        Ok(())
-    }
-}
-
-/// A call to the API may know the same battle by another id.
-fn battle_of(record: Record) -> Option<String> {
-    record.battle.filter(|_| record.http.is_none())
 }

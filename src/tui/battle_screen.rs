@@ -1,310 +1,233 @@
-//! The battle screen: both players' messages by turn, and where the cards are at the selected one.
+//! The battle screen: both players' messages by turn, and where the cards are at the selected message.
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use ratatui::{buffer::Buffer, layout::Rect, style::Style};
+use ratatui::{
+    buffer::Buffer,
+    layout::{Position, Rect},
+};
 
 use super::{
-    cursor::{Cursor, Motion},
-    feed::Feed,
-    session_stats::Survey,
-    theme::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Pen},
-    worker::{Job, Worker, records_of},
+    card_panel::{SIDE_STYLES, draw_card_panel},
+    cursor::{Click, Cursor, Motion},
+    layout::{take_bottom, take_right, take_top},
+    line::LineBuilder,
+    theme::{BOLD, DIM, ERROR, NOTICE, PLAIN},
+    widgets::{Focus, draw_selection},
 };
 use crate::{
-    decode::Games,
-    model::{Record, RecordId, text, text::Width},
-    present,
-    present::battle::{Battle, BattleStep, CardNames, SIDE_LABELS},
-    query::{Query, quote},
-    store::Reader,
+    model::RecordId,
+    present::battle::CardNames,
+    view::{BattleTimeline, ListDirection, SessionStats, SessionView, TimelineRow, TimelineRowKind},
 };
 
-const SIDE_STYLES: [Style; 2] = [ACCENT, GOOD];
+/// From this screen width on, the cards are beside the timeline and not under it.
+const MIN_WIDTH_FOR_SIDE_PANEL: u16 = 120;
 
-/// From this width, the cards are beside the timeline and not under it.
-const WIDE: u16 = 120;
+const PLAYER_WIDTH: usize = 4;
+const NAME_WIDTH: usize = 14;
+const SEQUENCE_WIDTH: usize = 7;
 
-// Widths of columns.
-const NAME: usize = 14;
-const COUNTER: usize = 7;
-const ZONE: usize = 11;
+/// The column at which a message's name starts: after the mark, the finding sign, the player and a space.
+const NAME_COLUMN: usize = 2 + PLAYER_WIDTH + 1;
 
-pub(super) struct BattleView {
-    id: Option<String>,
-    worker: Worker<Vec<Battle>>,
-    /// `None` until they are read.
-    battles: Option<Vec<Battle>>,
-    rows: Vec<Row>,
-    pub(super) cursor: Cursor,
-    /// The record to stay at, or `None` to follow.
+/// The column at which the later lines of a description start, two further in than the first line.
+const CONTINUATION_COLUMN: usize = NAME_COLUMN + NAME_WIDTH + 1 + 2 * (SEQUENCE_WIDTH + 1) + 2;
+
+/// A battle's timeline, and the user's place in it.
+pub(super) struct BattleScreen {
+    pub(super) timeline: BattleTimeline,
+    cursor: Cursor,
+    /// The record that stays selected when the rows are rebuilt, or `None` to follow the newest row.
     anchor: Option<RecordId>,
-    /// The last message when the user stopped following.
-    left_at: Option<RecordId>,
-    folds_repeats: bool,
-    pub(super) has_large_cards: bool,
+    /// The newest message at the time when the user stopped following.
+    paused_at: Option<RecordId>,
+    has_large_card_panel: bool,
 }
 
-/// A line of the timeline.
-struct Row {
-    battle: usize,
-    /// The one that it tells, or the first of the turn that it heads.
-    moment: usize,
-    /// Which of the moment's lines; `None` for a heading.
-    line: Option<usize>,
-}
-
-/// A battle is short, so it is told afresh whenever it has grown.
-struct Telling {
-    games: Games,
-    names: Arc<CardNames>,
-    records: Vec<Record>,
-    seen: RecordId,
-}
-
-impl Job for Telling {
-    type Report = Vec<Battle>;
-
-    fn step(&mut self, reader: &Reader, changed: &[RecordId]) -> Vec<Battle> {
-        // A record that was decoded late may join the battle, or leave it.
-        let revised = &changed[..changed.partition_point(|&id| id <= self.seen)];
-        self.records.retain(|record| revised.binary_search(&record.id).is_err());
-        self.records
-            .extend(records_of(reader, revised).filter(|record| present::is_battle_message(&self.games, record)));
-        self.records.sort_by_key(|record| record.id);
-        self.records.extend(
-            reader.records_within(self.seen + 1..).filter(|record| present::is_battle_message(&self.games, record)),
-        );
-        self.seen = reader.last_id().unwrap_or_default();
-        present::battles(&self.games, &self.records, &self.names)
-    }
-
-    fn is_done(&self, _reader: &Reader) -> bool {
-        true
-    }
-}
-
-impl BattleView {
-    /// The battle of that id, or that of the messages which have none.
+impl BattleScreen {
+    /// Opens the battle that has `battle_id`, with the record `anchor` selected. Without an anchor, it follows.
     pub(super) fn open(
-        feed: &Feed,
-        id: Option<&str>,
+        view: &SessionView,
+        battle_id: Option<&str>,
         anchor: Option<RecordId>,
-        names: &Arc<CardNames>,
+        card_names: &Arc<CardNames>,
     ) -> Result<Self> {
-        let query: Query = id.map_or("not battle:*".into(), |id| format!("battle:{}", quote(id))).parse()?;
-        let telling = Telling { games: feed.games.clone(), names: names.clone(), records: Vec::new(), seen: 0 };
         Ok(Self {
-            id: id.map(Into::into),
-            worker: Worker::start(&feed.store, feed.session(), Arc::new(query), telling),
-            battles: None,
-            rows: Vec::new(),
+            timeline: BattleTimeline::open(view, battle_id, card_names)?,
             cursor: Cursor::default(),
             anchor,
-            left_at: anchor.map(|_| feed.newest()),
-            folds_repeats: false,
-            has_large_cards: false,
+            paused_at: anchor.map(|_| view.newest_id()),
+            has_large_card_panel: false,
         })
     }
 
-    /// Whether it has no battle to show, and the traffic has moved on to that other id.
-    pub(super) fn yields_to(&self, id: &str) -> bool {
-        self.battles.as_ref().is_some_and(Vec::is_empty) && self.id.as_deref() != Some(id)
-    }
-
-    pub(super) fn nudge(&self) {
-        self.worker.nudge();
-    }
-
-    pub(super) fn is_busy(&self) -> bool {
-        self.worker.is_busy()
-    }
-
-    /// Says whether it was told anew.
+    /// Takes the latest version of the timeline, and keeps the user's place. Returns whether there was a new one.
     pub(super) fn update(&mut self) -> Result<bool> {
-        let Some(battles) = self.worker.reports()?.pop() else { return Ok(false) };
-        let line = self.rows.get(self.cursor.at).map(|row| row.line);
-        self.battles = Some(battles);
-        self.lay_out(line.unwrap_or(Some(0)));
-        Ok(true)
-    }
-
-    pub(super) fn toggle_repeats(&mut self) {
-        self.folds_repeats = !self.folds_repeats;
-        self.lay_out(Some(0));
-    }
-
-    /// Puts the cursor on that line of the anchor.
-    fn lay_out(&mut self, line: Option<usize>) {
-        self.rows.clear();
-        for (battle, told) in self.battles.iter().flatten().enumerate() {
-            for turn in &told.turns {
-                self.rows.push(Row { battle, moment: turn.steps.start, line: None });
-                for moment in turn.steps.clone().filter(|&moment| !(self.folds_repeats && told.steps[moment].is_repeat))
-                {
-                    let lines = 0..told.steps[moment].description.len().max(1);
-                    self.rows.extend(lines.map(|line| Row { battle, moment, line: Some(line) }));
-                }
-            }
+        let selected_kind = self.selected_row().map_or(TimelineRowKind::FIRST_LINE, |row| row.kind);
+        let was_rebuilt = self.timeline.update()?;
+        if was_rebuilt {
+            self.move_to_anchor(selected_kind);
         }
-        let distance = |anchor: RecordId, row: &Row| (self.moment(row).1.record.abs_diff(anchor), row.line != line);
-        let nearest = |anchor| (0..self.rows.len()).min_by_key(|&row| distance(anchor, &self.rows[row]));
-        self.cursor.at = self.anchor.and_then(nearest).unwrap_or(self.rows.len().saturating_sub(1));
+        Ok(was_rebuilt)
     }
 
-    fn moment(&self, row: &Row) -> (&Battle, &BattleStep) {
-        let battle = &self.battles.as_deref().unwrap_or_default()[row.battle];
-        (battle, &battle.steps[row.moment])
+    pub(super) fn selected_id(&self) -> Option<RecordId> {
+        Some(self.timeline.step(self.selected_row()?).record)
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.rows.len()
-    }
-
-    pub(super) fn selected(&self) -> Option<RecordId> {
-        Some(self.moment(self.rows.get(self.cursor.at)?).1.record)
-    }
-
+    /// Selects the record `id`, or the nearest one that is listed, and stops following.
     pub(super) fn select(&mut self, id: RecordId) {
-        self.stay_at(Some(id));
-        self.lay_out(Some(0));
+        self.set_anchor(Some(id));
+        self.move_to_anchor(TimelineRowKind::FIRST_LINE);
     }
 
-    pub(super) fn go(&mut self, motion: Motion) {
-        self.cursor.go(motion, self.rows.len());
-        self.stay_at(self.selected().filter(|_| motion != Motion::Last));
+    /// Moves the selection. A move to the last row follows new rows, and any other move stops that.
+    pub(super) fn move_by(&mut self, motion: Motion) {
+        self.cursor.move_by(motion, self.timeline.rows().len());
+        let anchor = if motion == Motion::Last { None } else { self.selected_id() };
+        self.set_anchor(anchor);
     }
 
-    fn stay_at(&mut self, anchor: Option<RecordId>) {
-        let last = self.rows.last().map(|row| self.moment(row).1.record);
-        (self.anchor, self.left_at) = (anchor, anchor.and(self.left_at.or(last)));
+    /// Selects the heading of the next or the previous turn, and scrolls it to the top.
+    pub(super) fn move_to_adjacent_turn(&mut self, direction: ListDirection) {
+        let rows = self.timeline.rows();
+        let selected = self.cursor.selected;
+        let mut headings = (0..rows.len()).filter(|&row| rows[row].kind == TimelineRowKind::TurnHeading);
+        let heading = match direction {
+            ListDirection::Forward => headings.find(|&row| row > selected),
+            ListDirection::Backward => headings.rfind(|&row| row < selected),
+        };
+        if let Some(heading) = heading {
+            self.cursor.top = heading;
+            self.move_by(Motion::ToScreenRow(0));
+        }
     }
 
-    /// How many messages have come since the user moved; `None` while following.
-    pub(super) fn unseen(&self) -> Option<usize> {
-        let messages = self.rows.iter().filter(|row| row.line == Some(0));
-        self.left_at.map(|left| messages.filter(|row| self.moment(row).1.record > left).count())
+    /// Selects the next or the previous message, however many rows the current one has.
+    pub(super) fn move_to_adjacent_message(&mut self, direction: ListDirection) {
+        let start = self.selected_id();
+        while self.selected_id() == start {
+            let next = self.cursor.selected.checked_add_signed(direction.offset());
+            if next.is_none_or(|row| row >= self.timeline.rows().len()) {
+                break;
+            }
+            self.move_by(Motion::Rows(direction.offset()));
+        }
+    }
+
+    /// Selects the row under the mouse, and stops following.
+    pub(super) fn click(&mut self, position: Position) -> Click {
+        let click = self.cursor.click(position, self.timeline.rows().len());
+        if click != Click::Missed {
+            self.set_anchor(self.selected_id());
+        }
+        click
+    }
+
+    /// Returns how many messages have come since the user stopped following, or `None` while following.
+    pub(super) fn rows_since_pause(&self) -> Option<usize> {
+        Some(self.timeline.count_steps_after(self.paused_at?))
     }
 
     pub(super) fn toggle_following(&mut self) {
-        self.go(if self.anchor.is_some() { Motion::Last } else { Motion::Rows(0) });
+        self.move_by(if self.anchor.is_some() { Motion::Last } else { Motion::Rows(0) });
     }
 
-    /// To the heading of the next turn, or the one before.
-    pub(super) fn step(&mut self, by: isize) {
-        let at = self.cursor.at;
-        let mut headings = (0..self.rows.len()).filter(|&row| self.rows[row].line.is_none());
-        if let Some(row) = if by > 0 { headings.find(|&row| row > at) } else { headings.rfind(|&row| row < at) } {
-            self.cursor.top = row;
-            self.go(Motion::Rows(row as isize - at as isize));
-        }
+    pub(super) fn toggle_repeats(&mut self) {
+        self.timeline.toggle_repeats();
+        self.move_to_anchor(TimelineRowKind::FIRST_LINE);
     }
 
-    /// To the next message, or the one before.
-    pub(super) fn step_message(&mut self, by: isize) {
-        let from = self.selected();
-        while self.selected() == from && self.cursor.at.checked_add_signed(by).is_some_and(|row| row < self.len()) {
-            self.go(Motion::Rows(by));
-        }
+    pub(super) fn toggle_card_panel_size(&mut self) {
+        self.has_large_card_panel = !self.has_large_card_panel;
     }
 
-    pub(super) fn draw(&mut self, survey: &Survey, mut area: Rect, buffer: &mut Buffer) {
-        let Some(row) = self.rows.get(self.cursor.at) else {
-            let words =
-                if self.battles.is_none() { "Reading the battle…" } else { "No battle has been played here yet." };
-            return Pen::new(area.width).gap(2).put(words, DIM).draw(area, 1, buffer);
+    pub(super) fn draw(&mut self, stats: &SessionStats, mut area: Rect, buffer: &mut Buffer) {
+        let Some(selected) = self.selected_row() else {
+            let text =
+                if self.timeline.is_loaded() { "No battle has been played here yet." } else { "Reading the battle…" };
+            LineBuilder::new(area.width).spaces(2).text(text, DIM).draw(area, 1, buffer);
+            return;
         };
-        let (Rect { width, height, .. }, battle) = (area, self.moment(row).0);
-        Pen::new(width).gap(1).put(&battle.title(), BOLD).draw(theme::take_top(&mut area, 1), 0, buffer);
-        let cards = match (width >= WIDE, self.has_large_cards) {
-            (true, is_large) => theme::take_right(&mut area, if is_large { width / 2 } else { width * 3 / 10 }),
-            (false, is_large) => theme::take_bottom(&mut area, if is_large { height * 3 / 4 } else { height / 3 + 1 }),
-        };
-        draw_cards(battle, row.moment, cards, buffer);
-        let mut pen = Pen::new(area.width);
-        pen.gap(7)
-            .column("MESSAGE", NAME, DIM)
-            .put(&battle.counters.map(|name| format!("{name:>COUNTER$} ")).concat(), DIM);
-        pen.draw(theme::take_top(&mut area, 1), 0, buffer);
-        for (line, row) in self.cursor.show(area, self.rows.len()).enumerate() {
-            self.line(&self.rows[row], survey, area.width).draw(area, line, buffer);
-        }
-        theme::select(area, self.cursor.at - self.cursor.top, true, buffer);
-    }
+        let battle = self.timeline.battle(selected);
+        let Rect { width, height, .. } = area;
+        LineBuilder::new(width).spaces(1).text(&battle.title(), BOLD).draw(take_top(&mut area, 1), 0, buffer);
 
-    fn line(&self, row: &Row, survey: &Survey, width: u16) -> Pen {
-        let ((battle, moment), mut pen) = (self.moment(row), Pen::new(width));
-        let Some(line) = row.line else {
-            let turn = &battle.turns[battle.turns.partition_point(|turn| turn.steps.end <= row.moment)];
-            let mut moments = battle.steps[turn.steps.clone()].iter();
-            let finding = moments.find_map(|moment| survey.about(moment.record).next());
-            pen.put("── ", DIM).put(&turn.title, if finding.is_some() { BAD } else { BOLD }).gap(1);
-            if let Some(finding) = finding {
-                pen.put(&format!("! {}: ", finding.rule), BAD).put(&finding.message, BAD).gap(1);
-            }
-            pen.put(&"─".repeat(pen.room()), DIM);
-            return pen;
-        };
-        let style = if moment.is_repeat { DIM } else { PLAIN };
-        if line == 0 {
-            let mark = if survey.marked.contains(&moment.record) { "*" } else { " " };
-            pen.put(mark, theme::ODD).put(survey.about(moment.record).next().map_or(" ", |_| "!"), BAD);
-            pen.column(&moment.sender_label(), 4, SIDE_STYLES[moment.side]);
-            pen.column(&moment.name, NAME, if moment.is_repeat { DIM } else { BOLD });
-            pen.put(&moment.counter_columns(COUNTER), DIM);
+        let card_area = if width >= MIN_WIDTH_FOR_SIDE_PANEL {
+            take_right(&mut area, if self.has_large_card_panel { width / 2 } else { width * 3 / 10 })
         } else {
-            pen.gap(7 + NAME + 1 + 2 * (COUNTER + 1) + 2);
-        }
-        pen.put(moment.description.get(line).map_or("", String::as_str), style);
-        pen
-    }
-}
+            take_bottom(&mut area, if self.has_large_card_panel { height * 3 / 4 } else { height / 3 + 1 })
+        };
+        draw_card_panel(battle, selected.step, card_area, buffer);
 
-/// Beside each other where the area is wider than tall.
-fn draw_cards(battle: &Battle, moment: usize, mut area: Rect, buffer: &mut Buffer) {
-    let Rect { width, height, .. } = area;
-    let second = match width > height * 3 {
-        true => theme::take_right(&mut area, width / 2),
-        false => theme::take_bottom(&mut area, height / 2),
-    };
-    for (side, area) in [area, second].into_iter().enumerate() {
-        let inside = theme::frame(&format!("{} {}", SIDE_LABELS[side], battle.players[side]), false, area, buffer);
-        let zones = battle.cards_at(moment, side);
-        if zones.is_empty() {
-            Pen::new(inside.width).put("No card is known yet.", DIM).draw(inside, 0, buffer);
-        }
-        let mut line = 0;
-        for (number, (zone, cards)) in zones.iter().enumerate() {
-            let heading = format!("{zone} {}", cards.len());
-            // Each later zone keeps a line.
-            let most = usize::from(inside.height).saturating_sub(line + zones.len() - number - 1).max(1);
-            let lines = pack(cards, usize::from(inside.width).saturating_sub(ZONE + 1), most);
-            for (number, cards) in lines.iter().enumerate() {
-                let mut pen = Pen::new(inside.width);
-                pen.column(if number == 0 { &heading } else { "" }, ZONE, SIDE_STYLES[side]).put(cards, PLAIN);
-                pen.draw(inside, line, buffer);
-                line += 1;
-            }
-        }
-    }
-}
+        let sequence_headings = battle.counters.map(|name| format!("{name:>SEQUENCE_WIDTH$} ")).concat();
+        let mut headings = LineBuilder::new(area.width);
+        headings.spaces(NAME_COLUMN).column("MESSAGE", NAME_WIDTH, DIM).text(&sequence_headings, DIM);
+        headings.draw(take_top(&mut area, 1), 0, buffer);
 
-/// As many to a line as fit, and then how many were left out.
-fn pack(cards: &[&str], width: usize, most: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for (number, card) in cards.iter().enumerate() {
-        let is_full = lines.len() == most;
-        let reserved = if is_full && number + 1 < cards.len() { " +00".len() } else { 0 };
-        match lines.last_mut() {
-            Some(line) if line.width() + 1 + card.width() + reserved <= width => *line += &format!(" {card}"),
-            Some(line) if is_full => {
-                let more = format!(" +{}", cards.len() - number);
-                *line = text::clip(line, width.saturating_sub(more.len())) + &more;
-                break;
-            }
-            _ => lines.push((*card).into()),
+        let rows = self.timeline.rows();
+        let visible = self.cursor.scroll_into_view(area, rows.len());
+        for (screen_row, row) in rows[visible].iter().enumerate() {
+            let line = match row.kind {
+                TimelineRowKind::TurnHeading => self.heading_line(row, stats, area.width),
+                TimelineRowKind::StepLine(position) => self.step_line(row, position, stats, area.width),
+            };
+            line.draw(area, screen_row, buffer);
+        }
+        draw_selection(area, self.cursor.screen_row(), Focus::Focused, buffer);
+    }
+
+    fn selected_row(&self) -> Option<&TimelineRow> {
+        self.timeline.rows().get(self.cursor.selected)
+    }
+
+    fn set_anchor(&mut self, anchor: Option<RecordId>) {
+        self.anchor = anchor;
+        if anchor.is_none() {
+            self.paused_at = None;
+        } else if self.paused_at.is_none() {
+            self.paused_at = self.timeline.rows().last().map(|row| self.timeline.step(row).record);
         }
     }
-    lines
+
+    /// Selects the anchor's row of the `preferred` kind, or the last row while following.
+    fn move_to_anchor(&mut self, preferred: TimelineRowKind) {
+        let anchor_row = self.anchor.and_then(|anchor| self.timeline.nearest_row(anchor, preferred));
+        self.cursor.selected = anchor_row.unwrap_or(self.timeline.rows().len().saturating_sub(1));
+    }
+
+    fn heading_line(&self, row: &TimelineRow, stats: &SessionStats, width: u16) -> LineBuilder {
+        let title = &self.timeline.turn(row).title;
+        let mut line = LineBuilder::new(width);
+        line.text("── ", DIM);
+        if let Some(finding) = self.timeline.first_finding_in_turn(row, stats) {
+            line.text(title, ERROR).spaces(1);
+            line.text(&format!("! {}: ", finding.rule), ERROR).text(&finding.message, ERROR).spaces(1);
+        } else {
+            line.text(title, BOLD).spaces(1);
+        }
+        line.text(&"─".repeat(line.remaining()), DIM);
+        line
+    }
+
+    /// Builds the row for the line at `position` of a step's description.
+    fn step_line(&self, row: &TimelineRow, position: usize, stats: &SessionStats, width: u16) -> LineBuilder {
+        let step = self.timeline.step(row);
+        let mut line = LineBuilder::new(width);
+        if position == 0 {
+            line.text(if stats.marked.contains(&step.record) { "*" } else { " " }, NOTICE);
+            line.text(if stats.has_finding_about(step.record) { "!" } else { " " }, ERROR);
+            line.column(&step.sender_label(), PLAYER_WIDTH, SIDE_STYLES[step.side]);
+            line.column(&step.name, NAME_WIDTH, if step.is_repeat { DIM } else { BOLD });
+            line.text(&step.counter_columns(SEQUENCE_WIDTH), DIM);
+        } else {
+            line.spaces(CONTINUATION_COLUMN);
+        }
+        if let Some(description) = step.description.get(position) {
+            line.text(description, if step.is_repeat { DIM } else { PLAIN });
+        }
+        line
+    }
 }

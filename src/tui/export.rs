@@ -1,4 +1,4 @@
-//! `x`: the marked records to a file or folder, written on a thread of its own.
+//! Exports the marked records from the inspector: asks for a format and a path, and writes on a thread of its own.
 
 use std::{
     path::{Path, PathBuf},
@@ -6,96 +6,121 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{
-    Inspector, Question,
-    menu::{Choice, Entry, Menu},
-    prompt::Purpose,
-    theme::ACCENT,
+    inspector::{Confirmation, ConfirmedAction, Inspector},
+    menu::{Menu, MenuChoice, MenuEntry},
+    prompt::PromptKind,
+    theme::{ACCENT, StyledText},
 };
 use crate::{
-    export::{self, ExportFormat, ExportOptions, ExportSummary},
+    export::{self, ExportFormat, ExportOptions},
     model::{RecordId, Time},
     query::Query,
 };
 
-pub(super) type Export = JoinHandle<Result<ExportSummary>>;
-
 impl Inspector {
-    pub(super) fn choose_format(&mut self) -> Result<()> {
-        ensure!(self.export.is_none(), "the last export is still being written");
+    /// Opens the menu of export formats.
+    pub(super) fn open_export_menu(&mut self) -> Result<()> {
+        ensure!(self.export_thread.is_none(), "the last export is still being written");
         ensure!(
-            !self.feed.survey.marked.is_empty(),
+            !self.view.stats.marked.is_empty(),
             "mark records with m first; `shadowtap export` writes a whole session"
         );
-        let entry = |(number, format): (usize, &ExportFormat)| Entry {
-            label: (format.name().into(), ACCENT),
-            text: format.description().into(),
-            choice: Some(Choice::Format(number)),
-        };
-        let entries = ExportFormat::all(&self.feed.games).iter().enumerate().map(entry).collect();
+
+        let mut entries = Vec::new();
+        for (position, format) in ExportFormat::all(&self.view.games).iter().enumerate() {
+            entries.push(MenuEntry {
+                label: StyledText::new(format.name(), ACCENT),
+                text: format.description().into(),
+                choice: Some(MenuChoice::ExportFormat(position)),
+            });
+        }
         self.menu = Some(Menu::new("Export the marked records · Enter chooses", entries));
         Ok(())
     }
 
-    /// `format` is a position in [`Format::all`].
-    pub(super) fn ask_where(&mut self, format: usize) {
-        let name = ExportFormat::all(&self.feed.games)[format].name();
-        self.ask(Purpose::Export(format), format!("marked-{}.{name}", Time::now().format_local("%Y-%m-%d-%H%M%S")));
+    /// Asks where to write, and suggests a name with the time in it. `format` is a position in [`ExportFormat::all`].
+    pub(super) fn prompt_for_export_path(&mut self, format: usize) {
+        let extension = ExportFormat::all(&self.view.games)[format].name();
+        let suggestion = format!("marked-{}.{extension}", Time::now().format_local("%Y-%m-%d-%H%M%S"));
+        self.open_prompt(PromptKind::ExportPath(format), suggestion);
     }
 
-    /// Asks before it replaces anything.
-    pub(super) fn export_to(&mut self, format: usize, out: &str) -> Result<()> {
+    /// Asks for a path again, starting from the one that the user chose not to overwrite.
+    pub(super) fn prompt_for_another_export_path(&mut self, declined: &ExportOptions) {
+        let formats = ExportFormat::all(&self.view.games);
+        let format = formats.iter().position(|format| format.name() == declined.format.name()).unwrap_or_default();
+        self.open_prompt(PromptKind::ExportPath(format), declined.out.display().to_string());
+    }
+
+    /// Starts the export to `path`, or asks first if that would replace anything.
+    pub(super) fn export_to(&mut self, format: usize, path: &str) -> Result<()> {
         // Windows puts quotes around a path that it copies.
-        let out = out.trim_matches('"');
-        ensure!(!out.is_empty(), "nothing was exported: it needs a path");
-        let format = ExportFormat::all(&self.feed.games)[format];
-        let options = ExportOptions { format, out: expand_home(out), keep_secrets: false, force: false };
-        if options.would_replace().with_context(|| format!("cannot write {out}"))? {
-            let what = if options.out.is_dir() { "any earlier export in it" } else { "it" };
-            let words = format!("{out} exists already. Replace {what}? (y/n)");
-            self.question = Some((Question::Replace(ExportOptions { force: true, ..options }), words));
+        let path = path.trim_matches('"');
+        ensure!(!path.is_empty(), "nothing was exported: it needs a path");
+
+        let format = ExportFormat::all(&self.view.games)[format];
+        let options = ExportOptions { format, out: expand_home(path), keep_secrets: false, force: false };
+        if options.would_replace().with_context(|| format!("cannot write {path}"))? {
+            let replaced = if options.out.is_dir() { "any earlier export in it" } else { "it" };
+            self.confirmation = Some(Confirmation {
+                question: format!("{path} exists already. Replace {replaced}? (y/n)"),
+                action: ConfirmedAction::OverwriteExport(ExportOptions { force: true, ..options }),
+            });
         } else {
             self.start_export(options);
         }
         Ok(())
     }
 
-    /// For another path, starting from the one that was taken.
-    pub(super) fn ask_again(&mut self, taken: &ExportOptions) {
-        let format = ExportFormat::all(&self.feed.games).iter().position(|format| format.name() == taken.format.name());
-        self.ask(Purpose::Export(format.unwrap_or_default()), taken.out.display().to_string());
-    }
-
     pub(super) fn start_export(&mut self, options: ExportOptions) {
-        let (store, session, games) = (self.feed.store.clone(), self.feed.session().clone(), self.feed.games.clone());
-        self.export = Some(thread::spawn(move || {
-            // From the store, because the survey may not have reached every mark yet.
+        let store = self.view.store.clone();
+        let session = self.view.session().clone();
+        let games = self.view.games.clone();
+        self.export_thread = Some(thread::spawn(move || {
+            // The marks come from the store, because the session's statistics may not have reached every mark yet.
             let marked = store.filtered_reader(&session, Arc::new("is:marked".parse::<Query>()?))?;
             let ids: Vec<RecordId> = marked.records().map(|record| record.id).collect();
             export::records(&store, &session, &ids, &games, &options)
         }));
-        self.say("Exporting…");
+        self.show_message("Exporting…");
     }
 
-    /// Waits for it, and says how it went.
-    pub(super) fn finish_export(&mut self) -> Option<Result<String>> {
-        let ended = self.export.take()?.join().unwrap_or_else(|_| Err(anyhow!("the export crashed")));
-        Some(ended.and_then(|summary| {
-            let report = summary.to_string().replace('\n', "; ");
-            match summary.damage.first() {
-                Some(damage) => Err(anyhow!("the export lacks what could not be read: {damage}; {report}")),
-                None => Ok(report),
-            }
-        }))
+    /// Shows how the export went, if it has just ended. Returns whether it has.
+    pub(super) fn report_finished_export(&mut self) -> bool {
+        if !self.export_thread.as_ref().is_some_and(JoinHandle::is_finished) {
+            return false;
+        }
+        let result = self.wait_for_export();
+        if let Some(report) = self.show_if_error(result).flatten() {
+            self.show_message(report);
+        }
+        true
+    }
+
+    /// Waits for the export to end, and returns its report in one line. Returns `None` if no export was running.
+    pub(super) fn wait_for_export(&mut self) -> Result<Option<String>> {
+        let Some(thread) = self.export_thread.take() else { return Ok(None) };
+        let summary = thread.join().map_err(|_| anyhow!("the export crashed"))??;
+        let report = summary.to_string().replace('\n', "; ");
+        if let Some(damage) = summary.damage.first() {
+            bail!("the export lacks what could not be read: {damage}; {report}");
+        }
+        Ok(Some(report))
     }
 }
 
-/// No shell has read what is typed here, and a folder named `~` is a trap.
+/// Replaces a leading `~` with the home folder. No shell has read the typed path, and a folder named `~` is easy to
+/// delete wrongly.
 fn expand_home(typed: &str) -> PathBuf {
-    let within = Path::new(typed).strip_prefix("~").ok();
-    within.zip(dirs::home_dir()).map_or_else(|| typed.into(), |(within, home)| home.join(within))
+    if let Ok(relative) = Path::new(typed).strip_prefix("~")
+        && let Some(home) = dirs::home_dir()
+    {
+        return home.join(relative);
+    }
+    typed.into()
 }
 
 #[cfg(test)]

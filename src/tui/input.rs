@@ -1,4 +1,4 @@
-//! Keys, the mouse and pasted text, to whatever has the focus.
+//! Routes keys, mouse events and pasted text to the question, prompt, menu or screen that has the focus.
 
 use anyhow::Result;
 use ratatui::{
@@ -7,145 +7,189 @@ use ratatui::{
 };
 
 use super::{
-    Inspector, Question, TerminalRequest,
-    cursor::Motion,
-    key_bindings::{self, Action, Scope},
-    prompt::{Prompt, Purpose},
+    cursor::{Click, Motion},
+    inspector::{ConfirmedAction, Inspector, TerminalRequest},
+    key_bindings::{KeyAction, KeyScope, action_for, typed_character},
+    prompt::{Prompt, PromptKind},
 };
 
-/// Rows for a notch of the wheel.
-const NOTCH: isize = 3;
+/// How many rows one notch of the mouse wheel moves.
+const WHEEL_ROWS: isize = 3;
 
 impl Inspector {
-    pub fn handle(&mut self, event: &Event) -> Option<TerminalRequest> {
-        let handled = match event {
-            // Windows reports releases too.
-            Event::Key(key) if key.kind != KeyEventKind::Release => self.press(*key),
-            Event::Mouse(mouse) if self.prompt.is_none() && self.question.is_none() => self.point(*mouse),
+    /// Handles one input event. Returns a request if the event needs the terminal's owner, for example to quit.
+    pub fn handle_event(&mut self, event: &Event) -> Option<TerminalRequest> {
+        let result = match event {
+            // Windows reports the release of a key too.
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.handle_key(*key),
+            Event::Mouse(mouse) if self.prompt.is_none() && self.confirmation.is_none() => self.handle_mouse(*mouse),
             Event::Paste(text) => {
-                self.prompt.iter_mut().for_each(|prompt| prompt.insert(text.trim_end_matches(['\r', '\n'])));
-                self.review_prompt();
+                self.handle_paste(text);
                 Ok(None)
             }
             _ => Ok(None),
         };
-        self.or_complain(handled).flatten()
+        self.show_if_error(result).flatten()
     }
 
-    fn press(&mut self, key: KeyEvent) -> Result<Option<TerminalRequest>> {
-        self.message = None;
-        let scope = if self.prompt.is_some() { Scope::Typing } else { self.scope() };
-        match key_bindings::action(scope, key) {
-            Some(Action::Abort) => return Ok(Some(TerminalRequest::Quit)),
-            _ if self.question.is_some() => {
-                return Ok(self.answer(matches!(key_bindings::character(key), Some('y' | 'Y'))));
-            }
-            action if scope == Scope::Typing => self.type_in(action, key_bindings::character(key))?,
-            Some(action) => return self.act(action),
-            None => {}
+    /// Opens a prompt that starts with `text`.
+    pub(super) fn open_prompt(&mut self, kind: PromptKind, text: String) {
+        let history: &[String] = if kind.takes_query() { &self.query_history } else { &[] };
+        self.prompt = Some(Prompt::new(kind, text, history));
+    }
+
+    /// Makes `query` the newest entry of the query history.
+    pub(super) fn add_to_history(&mut self, query: &str) {
+        self.query_history.retain(|earlier| earlier != query);
+        if !query.is_empty() {
+            self.query_history.push(query.into());
         }
-        Ok(None)
     }
 
-    fn answer(&mut self, agrees: bool) -> Option<TerminalRequest> {
-        match self.question.take()?.0 {
-            Question::Quit => return agrees.then_some(TerminalRequest::Quit),
-            Question::Replace(options) if agrees => self.start_export(options),
-            Question::Replace(options) => self.ask_again(&options),
+    fn handle_key(&mut self, key: KeyEvent) -> Result<Option<TerminalRequest>> {
+        self.message = None;
+        let scope = if self.prompt.is_some() { KeyScope::Typing } else { self.screen_scope() };
+        let action = action_for(scope, key);
+
+        if action == Some(KeyAction::ForceQuit) {
+            Ok(Some(TerminalRequest::Quit))
+        } else if self.confirmation.is_some() {
+            Ok(self.answer_confirmation(key))
+        } else if scope == KeyScope::Typing {
+            self.handle_key_in_prompt(action, key)?;
+            Ok(None)
+        } else if let Some(action) = action {
+            self.perform(action)
+        } else {
+            Ok(None)
+        }
+    }
+
+    /// Takes `y` as yes, and any other key as no.
+    fn answer_confirmation(&mut self, key: KeyEvent) -> Option<TerminalRequest> {
+        let is_yes = matches!(typed_character(key), Some('y' | 'Y'));
+        match self.confirmation.take()?.action {
+            ConfirmedAction::Quit if is_yes => return Some(TerminalRequest::Quit),
+            ConfirmedAction::Quit => {}
+            ConfirmedAction::OverwriteExport(options) if is_yes => self.start_export(options),
+            ConfirmedAction::OverwriteExport(options) => self.prompt_for_another_export_path(&options),
         }
         None
     }
 
-    fn point(&mut self, mouse: MouseEvent) -> Result<Option<TerminalRequest>> {
+    fn handle_mouse(&mut self, mouse: MouseEvent) -> Result<Option<TerminalRequest>> {
         let position = Position::new(mouse.column, mouse.row);
-        let by = match mouse.kind {
-            MouseEventKind::ScrollDown => NOTCH,
-            MouseEventKind::ScrollUp => -NOTCH,
-            MouseEventKind::Down(MouseButton::Left) if self.click(position) == Some(true) => {
-                return self.act(Action::Open);
-            }
-            _ => return Ok(None),
-        };
-        match (&mut self.detail, &self.battle) {
-            _ if self.menu.is_some() => {}
-            (Some(detail), _) => drop(detail.point_at(position)),
-            (_, Some(_)) => {}
-            _ => self.traffic.names_have_focus = self.traffic.names.area.contains(position),
-        }
-        self.act(Action::Move(Motion::Rows(by)))
-    }
-
-    /// Selects the row under the mouse. Says whether that counts as Enter on it.
-    fn click(&mut self, position: Position) -> Option<bool> {
-        match (&mut self.menu, &mut self.detail, &mut self.battle) {
-            (Some(menu), ..) => menu.cursor.click(position, menu.len()),
-            (_, Some(detail), _) => detail.click(position),
-            (.., Some(battle)) => battle.cursor.click(position, battle.len()).inspect(|_| battle.go(Motion::Rows(0))),
-            _ => {
-                let names = self.traffic.listed_names(&self.feed.survey).count();
-                self.traffic.names_have_focus = self.traffic.names.click(position, names).is_some();
-                if self.traffic.names_have_focus { Some(true) } else { self.traffic.list.click(position) }
-            }
+        match mouse.kind {
+            MouseEventKind::ScrollDown => self.scroll_at(position, WHEEL_ROWS),
+            MouseEventKind::ScrollUp => self.scroll_at(position, -WHEEL_ROWS),
+            MouseEventKind::Down(MouseButton::Left) => match self.click(position) {
+                Click::Activated => self.perform(KeyAction::Open),
+                Click::Selected | Click::Missed => Ok(None),
+            },
+            _ => Ok(None),
         }
     }
 
-    pub(super) fn ask(&mut self, purpose: Purpose, text: String) {
-        self.prompt = Some(Prompt::new(purpose, text, if purpose.takes_query() { &self.history } else { &[] }));
+    /// Focuses the pane under the mouse, and moves its selection by `rows`.
+    fn scroll_at(&mut self, position: Position, rows: isize) -> Result<Option<TerminalRequest>> {
+        if self.menu.is_none() {
+            if let Some(screen) = &mut self.record_screen {
+                screen.focus_pane_at(position);
+            } else if self.battle_screen.is_none() {
+                self.traffic.names_have_focus = self.traffic.names_cursor.area.contains(position);
+            }
+        }
+        self.perform(KeyAction::Move(Motion::Rows(rows)))
     }
 
-    fn type_in(&mut self, action: Option<Action>, typed: Option<char>) -> Result<()> {
+    /// Selects the row under the mouse, in the menu or on the screen that is on top.
+    fn click(&mut self, position: Position) -> Click {
+        if let Some(menu) = &mut self.menu {
+            menu.click(position)
+        } else if let Some(screen) = &mut self.record_screen {
+            screen.click(position)
+        } else if let Some(screen) = &mut self.battle_screen {
+            screen.click(position)
+        } else {
+            self.traffic.click(position, &self.view.stats)
+        }
+    }
+
+    fn handle_paste(&mut self, text: &str) {
+        if let Some(prompt) = &mut self.prompt {
+            prompt.insert(text.trim_end_matches(['\r', '\n']));
+        }
+        self.check_typed_query();
+    }
+
+    fn handle_key_in_prompt(&mut self, action: Option<KeyAction>, key: KeyEvent) -> Result<()> {
         let Some(prompt) = &mut self.prompt else { return Ok(()) };
-        match (action, typed) {
-            // The mistake is on the screen already; the completions were covering it.
-            (Some(Action::Open), _) if prompt.error.is_some() => {
-                prompt.withdraw_offers();
-                return Ok(());
+        match action {
+            // The error is on the screen already, but the completions were covering it.
+            Some(KeyAction::Open) if prompt.has_error() => prompt.hide_completions(),
+            Some(KeyAction::Open) => self.accept_prompt()?,
+            Some(KeyAction::Back) => self.cancel_prompt()?,
+            Some(KeyAction::EditLine(edit)) => {
+                prompt.edit(edit);
+                self.check_typed_query();
             }
-            (Some(Action::Open), _) => return self.accept(),
-            (Some(Action::Back), _) => {
-                let cancelled = self.prompt.take().filter(|prompt| prompt.purpose == Purpose::Filter);
-                return cancelled.map_or(Ok(()), |prompt| self.traffic.set_filter(&prompt.before));
+            _ => {
+                if let Some(character) = typed_character(key) {
+                    prompt.insert(&character.to_string());
+                }
+                self.check_typed_query();
             }
-            (Some(Action::Type(typing)), _) => prompt.edit(typing),
-            (_, Some(typed)) => prompt.insert(typed.encode_utf8(&mut [0; 4])),
-            _ => {}
         }
-        self.review_prompt();
         Ok(())
     }
 
-    /// A filter applies as it is typed, whenever it has no mistake.
-    fn review_prompt(&mut self) {
-        if let Some(prompt) = self.prompt.as_mut().filter(|prompt| prompt.purpose.takes_query())
-            && let Some(query) = prompt.check(self.feed.survey.names.keys().map(String::as_str))
-            && prompt.purpose == Purpose::Filter
+    /// Updates the error and the completions of a query prompt. A filter applies as it is typed, whenever it parses.
+    fn check_typed_query(&mut self) {
+        if let Some(prompt) = &mut self.prompt
+            && prompt.kind.takes_query()
+            && let Some(query) = prompt.check_query(self.view.stats.names.keys().map(String::as_str))
+            && prompt.kind == PromptKind::Filter
         {
-            let applied = self.traffic.set_filter(&query);
-            self.or_complain(applied);
+            let result = self.traffic.set_filter(&query);
+            self.show_if_error(result);
         }
     }
 
-    fn accept(&mut self) -> Result<()> {
-        let Some(Prompt { purpose, text, .. }) = self.prompt.take() else { return Ok(()) };
-        let text = text.trim();
-        if purpose.takes_query() {
-            self.remember(text);
+    /// Closes the prompt. A filter prompt goes back to the filter that it started with.
+    fn cancel_prompt(&mut self) -> Result<()> {
+        if let Some(prompt) = self.prompt.take()
+            && prompt.kind == PromptKind::Filter
+        {
+            self.traffic.set_filter(&prompt.initial_text)?;
         }
-        match purpose {
-            Purpose::Filter => self.traffic.set_filter(text),
-            Purpose::Search => self.detail.as_mut().map_or(Ok(()), |detail| detail.search(text)),
-            Purpose::Comment(id) => {
-                self.feed.session().comment(id, text)?;
-                self.warn_if_marks_are_temporary();
-                Ok(())
+        Ok(())
+    }
+
+    fn accept_prompt(&mut self) -> Result<()> {
+        let Some(prompt) = self.prompt.take() else { return Ok(()) };
+        let text = prompt.text.trim();
+        if prompt.kind.takes_query() {
+            self.add_to_history(text);
+        }
+
+        match prompt.kind {
+            PromptKind::Filter => self.traffic.set_filter(text)?,
+            PromptKind::Search => {
+                if let Some(screen) = &mut self.record_screen {
+                    screen.search_for(text)?;
+                }
             }
-            Purpose::Break => self.steering.iter().try_for_each(|steering| steering.break_on(text)),
-            Purpose::Export(format) => self.export_to(format, text),
+            PromptKind::Comment(id) => {
+                self.view.session().comment(id, text)?;
+                self.warn_if_marks_are_temporary();
+            }
+            PromptKind::Breakpoint => {
+                if let Some(intercept) = &self.intercept {
+                    intercept.set_breakpoint(text)?;
+                }
+            }
+            PromptKind::ExportPath(format) => self.export_to(format, text)?,
         }
-    }
-
-    pub(super) fn remember(&mut self, query: &str) {
-        self.history.retain(|earlier| earlier != query);
-        self.history.extend((!query.is_empty()).then(|| query.into()));
+        Ok(())
     }
 }

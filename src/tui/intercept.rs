@@ -1,141 +1,121 @@
-//! Breakpoints, editing and sending again: the keys that act on this process's proxy.
+//! The inspector's side of interception: the proxy's breakpoints, its held messages, and the user's edits of them.
 
 use std::{fs, path::PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use super::{Inspector, TerminalRequest, cursor::Motion, key_bindings::Action, prompt::Purpose};
 use crate::{
     files,
-    model::{Json, Kind, Record, RecordId, text},
+    model::{Json, Record, RecordId, text},
     proxy::{Controls, PausedMessage},
 };
 
-pub(super) struct Steering {
+/// The most columns of a held message's name that the banner shows.
+const MAX_BANNER_NAME_COLUMNS: usize = 30;
+
+/// The controls of the proxy in this process, and the messages that it holds at breakpoints.
+pub(super) struct InterceptState {
     controls: Controls,
-    pub(super) held: Vec<PausedMessage>,
-    /// An edit stays a file until it is sent, so an editor that does not wait works too, and a mistake costs nothing.
-    drafts: Option<TempDir>,
+    held: Vec<PausedMessage>,
+    /// The folder of the edited bodies. An edit stays a file until it is sent, so an editor that does not wait works
+    /// too, and an edit that is not valid JSON is not lost.
+    edit_folder: Option<TempDir>,
 }
 
-impl Steering {
+/// Which body a message was sent with.
+#[derive(Clone, Copy)]
+pub(super) enum SentBody {
+    Original,
+    Edited,
+}
+
+impl InterceptState {
     pub(super) fn new(controls: Controls) -> Self {
-        Self { controls, held: Vec::new(), drafts: None }
+        Self { controls, held: Vec::new(), edit_folder: None }
     }
 
-    /// Says whether what is held has changed.
+    /// Fetches the held messages from the proxy. Returns whether they have changed.
     pub(super) fn update(&mut self) -> bool {
-        let before = self.ids();
+        let before = self.held_ids();
         self.held = self.controls.paused_messages();
-        self.ids() != before
+        self.held_ids() != before
     }
 
-    pub(super) fn ids(&self) -> Vec<RecordId> {
+    pub(super) fn held_ids(&self) -> Vec<RecordId> {
         self.held.iter().map(|held| held.record.id).collect()
     }
 
-    /// As one query.
-    pub(super) fn breakpoints(&self) -> String {
+    /// Returns all the breakpoints as one query, which is empty if there are none.
+    pub(super) fn breakpoint_query(&self) -> String {
         self.controls.breakpoints().join(" or ")
     }
 
-    pub(super) fn break_on(&self, query: &str) -> Result<()> {
+    /// Replaces all breakpoints with `query`. An empty query only removes them.
+    pub(super) fn set_breakpoint(&self, query: &str) -> Result<()> {
         self.controls.clear_breakpoints();
-        if query.is_empty() { Ok(()) } else { Ok(self.controls.add_breakpoint(query)?) }
+        if !query.is_empty() {
+            self.controls.add_breakpoint(query)?;
+        }
+        Ok(())
     }
 
-    /// What the keys act on: the selected record if it is held, or else the oldest that is.
-    fn target(&self, selected: Option<RecordId>) -> Option<&PausedMessage> {
+    /// Returns the held message that the keys act on: the selected record if it is held, or else the oldest.
+    pub(super) fn target(&self, selected: Option<RecordId>) -> Option<&PausedMessage> {
         self.held.iter().find(|held| Some(held.record.id) == selected).or(self.held.first())
     }
 
+    /// Returns the line that names the target and its keys, or `None` if nothing is held.
     pub(super) fn banner(&self, selected: Option<RecordId>) -> Option<String> {
         let record = &self.target(selected)?.record;
+        let name = text::clip(&record.name, MAX_BANNER_NAME_COLUMNS);
         let others = if self.held.len() > 1 { format!(", A all {}", self.held.len()) } else { String::new() };
-        let name = text::clip(&record.name, 30);
         Some(format!(" HELD {} {name} · {}: e edits, d drops, a resumes{others}", record.dir.arrow(), record.id))
     }
 
-    fn draft_path(&self, id: RecordId) -> Option<PathBuf> {
-        Some(self.drafts.as_ref()?.path().join(format!("record-{id}.json")))
-    }
-
-    fn start_draft(&mut self, id: RecordId, body: &Json) -> Result<PathBuf> {
-        if self.drafts.is_none() {
+    /// Returns the file in which to edit the record `id`. The file starts as `body`, unless an edit exists already.
+    pub(super) fn prepare_edit_file(&mut self, id: RecordId, body: &Json) -> Result<PathBuf> {
+        if self.edit_folder.is_none() {
             let folder = tempfile::Builder::new().prefix("shadowtap-").tempdir()?;
-            files::create_private_folder(self.drafts.insert(folder).path())?;
+            files::create_private_folder(self.edit_folder.insert(folder).path())?;
         }
-        let path = self.draft_path(id).context("there is no folder for the draft")?;
+        let path = self.edit_path(id).context("there is no folder for the draft")?;
         if !path.exists() {
             fs::write(&path, body.pretty() + "\n").with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(path)
     }
 
-    /// Sends with the record's draft if it has one, which is used up only if that works. Says whether it had one.
-    fn with_draft(&self, id: RecordId, send: impl FnOnce(Option<&Json>) -> Result<()>) -> Result<bool> {
-        let Some(path) = self.draft_path(id).filter(|path| path.exists()) else { return send(None).map(|()| false) };
+    /// Lets the held message `id` go on, with the user's edit if there is one.
+    pub(super) fn resume(&self, id: RecordId) -> Result<SentBody> {
+        self.send_with_edit(id, |body| self.controls.resume(id, body))
+    }
+
+    /// Sends `request` again, with the user's edit if there is one.
+    pub(super) fn resend(&self, request: &Record) -> Result<SentBody> {
+        self.send_with_edit(request.id, |body| self.controls.resend(request, body))
+    }
+
+    pub(super) fn drop_held(&self, id: RecordId) -> Result<()> {
+        self.controls.drop_paused(id)
+    }
+
+    fn edit_path(&self, id: RecordId) -> Option<PathBuf> {
+        Some(self.edit_folder.as_ref()?.path().join(format!("record-{id}.json")))
+    }
+
+    /// Calls `send` with the edited body of the record `id`, or with `None` if it has no edit. The edit's file is
+    /// removed only once it was sent.
+    fn send_with_edit(&self, id: RecordId, send: impl FnOnce(Option<&Json>) -> Result<()>) -> Result<SentBody> {
+        let Some(path) = self.edit_path(id).filter(|path| path.exists()) else {
+            send(None)?;
+            return Ok(SentBody::Original);
+        };
+
         let body = Json::parse(files::read_text(&path)?)
             .context("nothing was sent; e opens your edit again, which is not JSON")?;
         send(Some(&body))?;
         let _ = fs::remove_file(path);
-        Ok(true)
-    }
-
-    fn resume(&self, id: RecordId) -> Result<bool> {
-        self.with_draft(id, |body| self.controls.resume(id, body))
-    }
-}
-
-impl Inspector {
-    pub(super) fn steer(&mut self, action: Action) -> Result<Option<TerminalRequest>> {
-        let (selected, request) = (self.selected(), self.request());
-        let steering = self.steering.as_mut().context("that works only in the inspector of a running capture")?;
-        steering.update();
-        let target = steering.target(selected).map(|held| (held.record.id, held.body()));
-        let as_edited = |is_edited| if is_edited { ", as edited" } else { "" };
-        let (id, body) = match action {
-            Action::Break => {
-                let breakpoints = steering.breakpoints();
-                self.ask(Purpose::Break, breakpoints);
-                return Ok(None);
-            }
-            Action::Resend => {
-                let request = request?;
-                let is_edited = steering.with_draft(request.id, |body| steering.controls.resend(&request, body))?;
-                self.say(format!("Sent {} again{}.", request.name, as_edited(is_edited)));
-                return Ok(None);
-            }
-            Action::Edit if target.is_none() => request.map(|request| (request.id, request.body_json()))?,
-            _ => target.context("no message is held; B sets a breakpoint")?,
-        };
-        let words = match action {
-            Action::Edit => {
-                let key = if steering.held.is_empty() { "r sends the request again" } else { "a resumes the message" };
-                let path = steering.start_draft(id, &body)?;
-                self.say(format!("{key}, as you last saved it."));
-                // The keys that follow must find the same record, however many arrive meanwhile.
-                self.traffic.list.go(Motion::Rows(0));
-                return Ok(Some(TerminalRequest::Edit(path)));
-            }
-            Action::Resume => format!("Resumed record {id}{}.", as_edited(steering.resume(id)?)),
-            Action::Drop => steering.controls.drop_paused(id).map(|()| format!("Dropped record {id}."))?,
-            _ => {
-                steering.ids().into_iter().try_for_each(|id| steering.resume(id).map(drop))?;
-                format!("Resumed {}.", text::pluralize(steering.held.len() as u64, "message"))
-            }
-        };
-        self.say(words);
-        Ok(None)
-    }
-
-    /// The selected request, or the one that the selected response answers.
-    fn request(&self) -> Result<Record> {
-        let record = self.record()?;
-        let asked = record.pair.filter(|_| record.is_answer()).and_then(|id| self.feed.reader.get(id));
-        let request = asked.unwrap_or(record);
-        ensure!(request.kind == Kind::Request, "select a request: no other message can be sent again");
-        Ok(request)
+        Ok(SentBody::Edited)
     }
 }

@@ -2,129 +2,168 @@
 
 use ratatui::{
     buffer::Buffer,
-    layout::{Constraint, Rect},
-    style::Style,
+    layout::{Constraint, Position, Rect},
     widgets::{Clear, Widget},
 };
 
 use super::{
-    cursor::{Cursor, Motion},
-    key_bindings::{BINDINGS, Scope},
-    theme::{self, ACCENT, BAD, BOLD, DIM, PLAIN, Pen},
+    cursor::{Click, Cursor, Motion},
+    key_bindings::{KeyScope, bindings_in},
+    line::LineBuilder,
+    theme::{ACCENT, BOLD, DIM, ERROR, PLAIN, StyledText},
+    widgets::{Focus, draw_border, draw_selection, wrap},
 };
 use crate::model::{Finding, RecordId};
 
-const LABEL: usize = 20;
+const MAX_MENU_WIDTH: u16 = 104;
+const LABEL_WIDTH: usize = 20;
 
-/// How many lines of evidence a finding shows; `shadowtap check` prints more.
-const DETAILS: usize = 8;
+/// The rows, and the columns, that the two borders of the box take.
+const BORDERS: u16 = 2;
 
+/// How many lines of evidence a finding shows. `shadowtap check` prints more.
+const MAX_FINDING_DETAILS: usize = 8;
+
+/// A scrollable list of labelled entries, some of which can be chosen with Enter.
 pub(super) struct Menu {
     title: &'static str,
-    entries: Vec<Entry>,
-    /// An entry, and a line of its text.
-    rows: Vec<(usize, String)>,
-    pub(super) cursor: Cursor,
+    entries: Vec<MenuEntry>,
+    rows: Vec<MenuRow>,
+    cursor: Cursor,
 }
 
-pub(super) struct Entry {
-    pub(super) label: (String, Style),
+/// One entry of a [`Menu`]. Its text is wrapped over as many rows as it needs.
+pub(super) struct MenuEntry {
+    pub(super) label: StyledText,
     pub(super) text: String,
-    pub(super) choice: Option<Choice>,
+    pub(super) choice: Option<MenuChoice>,
 }
 
-/// What Enter on an entry does.
+/// What Enter on a menu entry does.
 #[derive(Clone, Copy)]
-pub(super) enum Choice {
+pub(super) enum MenuChoice {
+    /// Jumps to this record.
     Record(RecordId),
-    /// By its position among all export formats.
-    Format(usize),
+    /// Exports in the format at this position among all export formats.
+    ExportFormat(usize),
+}
+
+/// One line of an entry's wrapped text.
+struct MenuRow {
+    entry: usize,
+    text: String,
 }
 
 impl Menu {
-    pub(super) fn new(title: &'static str, entries: Vec<Entry>) -> Self {
-        let rows = entries.iter().map(|entry| entry.text.clone()).enumerate().collect();
-        Self { title, entries, rows, cursor: Cursor::default() }
+    pub(super) fn new(title: &'static str, entries: Vec<MenuEntry>) -> Self {
+        let rows = entries.iter().enumerate().map(|(index, entry)| MenuRow { entry: index, text: entry.text.clone() });
+        Self { title, rows: rows.collect(), entries, cursor: Cursor::default() }
     }
 
-    /// Every key, those of the current screen first.
-    pub(super) fn of_keys(current: Scope) -> Self {
-        let entry = |label, style, text: &str| Entry { label: (label, style), text: text.into(), choice: None };
-        let mut scopes = Scope::TITLES;
-        scopes.sort_by_key(|(scope, _)| (*scope != current, *scope != Scope::Everywhere));
+    /// Makes the list of every key, with those of the `current` screen first.
+    pub(super) fn of_keys(current: KeyScope) -> Self {
+        let mut scopes = KeyScope::TITLES;
+        scopes.sort_by_key(|(scope, _)| (*scope != current, *scope != KeyScope::Everywhere));
+
         let mut entries = Vec::new();
         for (scope, title) in scopes {
-            entries.push(entry(title.into(), BOLD, ""));
-            let bindings = BINDINGS.iter().filter(|binding| binding.scope == scope);
-            entries.extend(bindings.map(|binding| entry(format!("  {}", binding.keys), ACCENT, binding.help)));
+            entries.push(MenuEntry { label: StyledText::new(title, BOLD), text: String::new(), choice: None });
+            for binding in bindings_in(scope) {
+                let label = StyledText::new(format!("  {}", binding.keys), ACCENT);
+                entries.push(MenuEntry { label, text: binding.help.into(), choice: None });
+            }
         }
         Self::new("Keys", entries)
     }
 
-    /// Each with its evidence, which leads to records of its own.
+    /// Makes the list of findings. Each is followed by its evidence, which may lead to other records than it does.
     pub(super) fn of_findings<'a>(findings: impl Iterator<Item = &'a Finding>) -> Self {
         let mut entries = Vec::new();
         for finding in findings {
-            let first = finding.records.first().map(|cited| cited.id);
-            let mut add = |label, style, text, target: Option<RecordId>| {
-                entries.push(Entry { label: (label, style), text, choice: target.or(first).map(Choice::Record) })
-            };
-            let times = if finding.count > 1 { format!(" ({} times)", finding.count) } else { String::new() };
-            add(finding.rule.to_string(), BAD, finding.message.clone() + &times, None);
-            for detail in finding.details.iter().take(DETAILS) {
-                add(
-                    format!("  {}", detail.label),
-                    DIM,
-                    detail.text.clone(),
-                    detail.records.first().map(|cited| cited.id),
-                );
+            let choice = finding.records.first().map(|cited| MenuChoice::Record(cited.id));
+            let mut text = finding.message.clone();
+            if finding.count > 1 {
+                text += &format!(" ({} times)", finding.count);
             }
-            finding.help.into_iter().for_each(|help| add("  help".into(), DIM, help.into(), None));
+            entries.push(MenuEntry { label: StyledText::new(finding.rule.to_string(), ERROR), text, choice });
+
+            for detail in finding.details.iter().take(MAX_FINDING_DETAILS) {
+                entries.push(MenuEntry {
+                    label: StyledText::new(format!("  {}", detail.label), DIM),
+                    text: detail.text.clone(),
+                    choice: detail.records.first().map(|cited| MenuChoice::Record(cited.id)).or(choice),
+                });
+            }
+            if let Some(help) = finding.help {
+                entries.push(MenuEntry { label: StyledText::new("  help", DIM), text: help.into(), choice });
+            }
         }
         Self::new("Findings · Enter jumps", entries)
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.rows.len()
+    pub(super) fn move_by(&mut self, motion: Motion) {
+        // A menu with nothing to choose shows no selection, so the first key must scroll already.
+        if !self.has_choices()
+            && let Motion::Rows(count) | Motion::HalfPages(count) = motion
+        {
+            let last_screen_row = usize::from(self.cursor.area.height.max(1)) - 1;
+            self.cursor.selected = self.cursor.top + if count > 0 { last_screen_row } else { 0 };
+        }
+        self.cursor.move_by(motion, self.rows.len());
+        self.cursor.scroll_into_view(self.cursor.area, self.rows.len());
     }
 
-    pub(super) fn go(&mut self, motion: Motion) {
-        // With nothing to choose, the first key scrolls already.
-        if let (Motion::Rows(by) | Motion::HalfPages(by), false) = (motion, self.has_choices()) {
-            self.cursor.at = self.cursor.top + if by > 0 { usize::from(self.cursor.area.height.max(1)) - 1 } else { 0 };
+    /// Selects the row under the mouse.
+    pub(super) fn click(&mut self, position: Position) -> Click {
+        self.cursor.click(position, self.rows.len())
+    }
+
+    /// Returns what Enter does on the selected entry, or `None` if it does nothing.
+    pub(super) fn selected_choice(&self) -> Option<MenuChoice> {
+        let row = self.rows.get(self.cursor.selected)?;
+        self.entries[row.entry].choice
+    }
+
+    /// Draws the menu in the middle of `screen`.
+    pub(super) fn draw(&mut self, screen: Rect, buffer: &mut Buffer) {
+        let width = screen.width.min(MAX_MENU_WIDTH);
+        if self.cursor.area.width + BORDERS != width {
+            // The label has a space on each side.
+            self.wrap_entries(width.saturating_sub(BORDERS + LABEL_WIDTH as u16 + 2));
         }
-        self.cursor.go(motion, self.rows.len());
-        self.cursor.show(self.cursor.area, self.rows.len());
+
+        let full_height = self.rows.len() + usize::from(BORDERS);
+        let height = full_height.min(screen.height.into()) as u16;
+        let area = screen.centered(Constraint::Length(width), Constraint::Length(height));
+        Clear.render(area, buffer);
+        let scroll_hint = if full_height > height.into() { " · j and k scroll" } else { "" };
+        let inside = draw_border(&format!("{}{scroll_hint} · Esc closes", self.title), Focus::Focused, area, buffer);
+
+        for (screen_row, index) in self.cursor.scroll_into_view(inside, self.rows.len()).enumerate() {
+            let row = &self.rows[index];
+            let label = &self.entries[row.entry].label;
+            let is_continuation = index > 0 && self.rows[index - 1].entry == row.entry;
+            let label_text = if is_continuation { "" } else { &label.text };
+
+            let mut line = LineBuilder::new(inside.width);
+            line.spaces(1).column(label_text, LABEL_WIDTH, label.style).text(&row.text, PLAIN);
+            line.draw(inside, screen_row, buffer);
+        }
+        if self.has_choices() {
+            draw_selection(inside, self.cursor.screen_row(), Focus::Focused, buffer);
+        }
     }
 
     fn has_choices(&self) -> bool {
         self.entries.iter().any(|entry| entry.choice.is_some())
     }
 
-    pub(super) fn choice(&self) -> Option<Choice> {
-        self.entries[self.rows.get(self.cursor.at)?.0].choice
-    }
-
-    pub(super) fn draw(&mut self, screen: Rect, buffer: &mut Buffer) {
-        let width = screen.width.min(104);
-        if self.cursor.area.width + 2 != width {
-            let room = width.saturating_sub(LABEL as u16 + 4);
-            let lines = self.entries.iter().map(|entry| theme::wrap(&entry.text, room)).enumerate();
-            self.rows = lines.flat_map(|(entry, lines)| lines.into_iter().map(move |line| (entry, line))).collect();
-        }
-        let height = (self.rows.len() + 2).min(screen.height.into()) as u16;
-        let area = screen.centered(Constraint::Length(width), Constraint::Length(height));
-        Clear.render(area, buffer);
-        let more = if self.rows.len() + 2 > height.into() { " · j and k scroll" } else { "" };
-        let inside = theme::frame(&format!("{}{more} · Esc closes", self.title), true, area, buffer);
-        for (line, row) in self.cursor.show(inside, self.rows.len()).enumerate() {
-            let (entry, text) = &self.rows[row];
-            let (label, style) = &self.entries[*entry].label;
-            let label = if row > 0 && self.rows[row - 1].0 == *entry { "" } else { label };
-            Pen::new(inside.width).gap(1).column(label, LABEL, *style).put(text, PLAIN).draw(inside, line, buffer);
-        }
-        if self.has_choices() {
-            theme::select(inside, self.cursor.at - self.cursor.top, true, buffer);
+    fn wrap_entries(&mut self, text_width: u16) {
+        self.rows.clear();
+        for (index, entry) in self.entries.iter().enumerate() {
+            for text in wrap(&entry.text, text_width) {
+                self.rows.push(MenuRow { entry: index, text });
+            }
         }
     }
 }

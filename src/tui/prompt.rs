@@ -1,4 +1,6 @@
-//! A line being typed, with its history and completions.
+//! A one-line text prompt at the bottom of the screen, with a history and tab completion.
+
+use std::ops::Range;
 
 use ratatui::{
     buffer::Buffer,
@@ -7,193 +9,231 @@ use ratatui::{
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
-    key_bindings::{Typing, Way},
-    theme::{ACCENT, ALARM, BAD, BOLD, DIM, PLAIN, Pen},
+    key_bindings::LineEdit,
+    line::LineBuilder,
+    query_completion::{completions, name_term},
+    theme::{ACCENT, ALARM, BOLD, DIM, ERROR, PLAIN},
 };
 use crate::{
     model::{
-        Dir, Kind, RecordId,
+        RecordId,
         text::{self, Width},
     },
-    query::{Query, QueryError, QueryField, RecordState, quote},
+    query::{Query, QueryError},
+    view::ListDirection,
 };
 
+/// The rows that a prompt takes: one of advice, and one for the text.
+pub(super) const PROMPT_ROWS: u16 = 2;
+
+/// The columns that stay free to the right of the caret when long text scrolls.
+const CARET_MARGIN: usize = 2;
+
+/// What a prompt asks for.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
+pub(super) enum PromptKind {
     Filter,
     Search,
+    /// A comment on this record.
     Comment(RecordId),
-    /// In the format at that position.
-    Export(usize),
-    Break,
+    /// Where to export, in the format at this position among all export formats.
+    ExportPath(usize),
+    Breakpoint,
 }
 
-impl Purpose {
+impl PromptKind {
+    /// Returns whether the text is in the query language, and so is checked, completed and kept in the history.
     pub(super) fn takes_query(self) -> bool {
-        matches!(self, Self::Filter | Self::Break)
+        matches!(self, Self::Filter | Self::Breakpoint)
     }
 
-    /// What it is called, and what to say while there is nothing to correct or complete.
-    fn words(self) -> (&'static str, &'static str) {
+    fn label(self) -> &'static str {
         match self {
-            Self::Filter => ("filter", "such as  name:Turn*  ..cardId=101334020  is:failed  not dir:up"),
-            Self::Search => ("search", "keys and values, in any letter case; then n and N"),
-            Self::Comment(_) => ("comment", "stored with the record; empty removes it"),
-            Self::Export(_) => ("export to", "a file or folder; secrets are scrubbed"),
-            Self::Break => ("break on", "a query, such as  name:PlayActions dir:down ; empty holds nothing"),
+            Self::Filter => "filter",
+            Self::Search => "search",
+            Self::Comment(_) => "comment",
+            Self::ExportPath(_) => "export to",
+            Self::Breakpoint => "break on",
+        }
+    }
+
+    /// Returns the advice that shows while there is nothing to correct or complete.
+    fn advice(self) -> &'static str {
+        match self {
+            Self::Filter => "such as  name:Turn*  ..cardId=101334020  is:failed  not dir:up",
+            Self::Search => "keys and values, in any letter case; then n and N",
+            Self::Comment(_) => "stored with the record; empty removes it",
+            Self::ExportPath(_) => "a file or folder; secrets are scrubbed",
+            Self::Breakpoint => "a query, such as  name:PlayActions dir:down ; empty holds nothing",
         }
     }
 }
 
+/// A line of text that is being typed.
 pub(super) struct Prompt {
-    pub(super) purpose: Purpose,
+    pub(super) kind: PromptKind,
     pub(super) text: String,
-    /// What it started with, to go back to.
-    pub(super) before: String,
+    /// The text that the prompt opened with, which cancelling goes back to.
+    pub(super) initial_text: String,
+    /// The byte offset of the caret in `text`.
     caret: usize,
-    /// Oldest first, and then what was being typed.
+    /// Earlier entries, oldest first, and last of all the text that was being typed.
     history: Vec<String>,
-    recalled: usize,
-    /// What Tab goes through, where they start, and which one is in the line.
-    offers: Vec<String>,
-    word: usize,
-    offered: Option<usize>,
-    pub(super) error: Option<QueryError>,
+    history_position: usize,
+    /// The terms that Tab goes through for the word before the caret.
+    completions: Vec<String>,
+    /// The byte offset at which the word that is being completed starts.
+    word_start: usize,
+    /// The position in `completions` of the one that Tab put in the text, while Tab can still replace it.
+    inserted_completion: Option<usize>,
+    error: Option<QueryError>,
 }
 
 impl Prompt {
-    pub(super) fn new(purpose: Purpose, text: String, history: &[String]) -> Self {
+    pub(super) fn new(kind: PromptKind, text: String, earlier_entries: &[String]) -> Self {
+        let mut history = earlier_entries.to_vec();
+        history.push(text.clone());
         Self {
-            purpose,
+            kind,
+            initial_text: text.clone(),
             caret: text.len(),
-            before: text.clone(),
-            history: [history, std::slice::from_ref(&text)].concat(),
-            recalled: history.len(),
             text,
-            offers: Vec::new(),
-            word: 0,
-            offered: None,
+            history,
+            history_position: earlier_entries.len(),
+            completions: Vec::new(),
+            word_start: 0,
+            inserted_completion: None,
             error: None,
         }
     }
 
+    /// Inserts text at the caret, with a space for each control character.
     pub(super) fn insert(&mut self, typed: &str) {
-        self.replace(self.caret, self.caret, &typed.replace(char::is_control, " "));
+        self.replace(self.caret..self.caret, &typed.replace(char::is_control, " "));
     }
 
-    fn replace(&mut self, start: usize, end: usize, new: &str) {
-        self.text.replace_range(start..end, new);
-        (self.caret, self.offered) = (start + new.len(), None);
-    }
-
-    pub(super) fn edit(&mut self, typing: Typing) {
+    pub(super) fn edit(&mut self, edit: LineEdit) {
         let (before, after) = self.text.split_at(self.caret);
-        let left = self.caret - before.graphemes(true).next_back().map_or(0, str::len);
-        let right = self.caret + after.graphemes(true).next().map_or(0, str::len);
-        match typing {
-            Typing::Move(way) => self.move_to(if way == Way::Forward { right } else { left }),
-            Typing::Jump(way) => self.move_to(if way == Way::Forward { self.text.len() } else { 0 }),
-            Typing::Erase(Way::Backward) => self.replace(left, self.caret, ""),
-            Typing::Erase(Way::Forward) => self.replace(self.caret, right, ""),
-            Typing::EraseWord => self.replace(before.trim_end().rfind(' ').map_or(0, |gap| gap + 1), self.caret, ""),
-            Typing::EraseLine => self.replace(0, self.caret, ""),
-            Typing::Recall(way) => {
-                self.history[self.recalled].clone_from(&self.text);
-                let next = self.recalled.saturating_add_signed(if way == Way::Forward { 1 } else { -1 });
-                self.recalled = next.min(self.history.len() - 1);
-                self.replace(0, self.text.len(), &self.history[self.recalled].clone());
+        let previous = self.caret - before.graphemes(true).next_back().map_or(0, str::len);
+        let next = self.caret + after.graphemes(true).next().map_or(0, str::len);
+        match edit {
+            LineEdit::Move(ListDirection::Backward) => self.move_caret(previous),
+            LineEdit::Move(ListDirection::Forward) => self.move_caret(next),
+            LineEdit::Jump(ListDirection::Backward) => self.move_caret(0),
+            LineEdit::Jump(ListDirection::Forward) => self.move_caret(self.text.len()),
+            LineEdit::Erase(ListDirection::Backward) => self.replace(previous..self.caret, ""),
+            LineEdit::Erase(ListDirection::Forward) => self.replace(self.caret..next, ""),
+            LineEdit::EraseWord => {
+                let word_start = before.trim_end().rfind(' ').map_or(0, |space| space + 1);
+                self.replace(word_start..self.caret, "");
             }
-            Typing::Complete if self.offers.is_empty() => {}
-            Typing::Complete => {
-                let next = self.offered.map_or(0, |offered| (offered + 1) % self.offers.len());
-                self.replace(self.word, self.caret, &self.offers[next].clone());
-                self.offered = (self.offers.len() > 1).then_some(next);
-            }
+            LineEdit::EraseToStart => self.replace(0..self.caret, ""),
+            LineEdit::Recall(direction) => self.recall(direction),
+            LineEdit::Complete => self.insert_next_completion(),
         }
     }
 
-    pub(super) fn withdraw_offers(&mut self) {
-        self.offers.clear();
+    /// Returns whether the last [`Self::check_query`] found that the text does not parse.
+    pub(super) fn has_error(&self) -> bool {
+        self.error.is_some()
     }
 
-    fn move_to(&mut self, caret: usize) {
-        (self.caret, self.offered) = (caret, None);
+    pub(super) fn hide_completions(&mut self) {
+        self.completions.clear();
     }
 
-    /// Finds mistakes and completions in a query, given the names seen. Without a mistake, gives what to show.
-    pub(super) fn check<'a>(&mut self, mut names: impl Iterator<Item = &'a str> + Clone) -> Option<String> {
-        if self.offered.is_none() {
-            self.word = self.text[..self.caret].rfind([' ', '(']).map_or(0, |gap| gap + 1);
-            self.offers = completions(&self.text[self.word..self.caret], names.clone());
+    /// Parses the text as a query, and finds completions among the record `names` seen. Returns the query to preview
+    /// in the list, or `None` if the text does not parse.
+    pub(super) fn check_query<'a>(&mut self, mut names: impl Iterator<Item = &'a str> + Clone) -> Option<String> {
+        if self.inserted_completion.is_none() {
+            self.word_start = self.text[..self.caret].rfind([' ', '(']).map_or(0, |separator| separator + 1);
+            self.completions = completions(&self.text[self.word_start..self.caret], names.clone());
         }
         self.error = self.text.parse::<Query>().err();
-        // A name that is half typed shows what it may become, and not an empty list.
-        let is_half_typed = !self.offers.is_empty()
-            && self.text[self.word..].starts_with("name:")
+        if self.error.is_some() {
+            return None;
+        }
+
+        // A name that is half typed previews what it may become, and not an empty list.
+        let word = &self.text[self.word_start..];
+        let is_half_typed_name = !self.completions.is_empty()
+            && word.starts_with("name:")
             && self.caret == self.text.len()
-            && !names.any(|name| name_term(name).eq_ignore_ascii_case(&self.text[self.word..]));
-        self.error.is_none().then(|| format!("{}{}", self.text, if is_half_typed { "*" } else { "" }))
+            && !names.any(|name| name_term(name).eq_ignore_ascii_case(word));
+        Some(if is_half_typed_name { format!("{}*", self.text) } else { self.text.clone() })
     }
 
-    /// A row of advice, and the line under it. Gives where the caret is.
+    /// Draws a row of advice and, under it, the text. Returns the screen position of the caret.
     pub(super) fn draw(&self, area: Rect, buffer: &mut Buffer) -> Position {
-        let (label, advice) = self.purpose.words();
-        let mut pen = Pen::new(area.width);
-        match &self.error {
-            _ if !self.offers.is_empty() => {
-                pen.put(" Tab ", BOLD);
-                for offer in self.offers.iter().skip(self.offered.unwrap_or_default()) {
-                    pen.gap(1).put(offer, ACCENT).gap(1);
-                }
-                &mut pen
-            }
-            Some(error) => pen.gap(1).put(&error.message, BAD),
-            None => pen.gap(1).put(advice, DIM),
-        };
-        pen.draw(area, 0, buffer);
+        self.advice_line(area.width).draw(area, 0, buffer);
 
-        let mut pen = Pen::new(area.width);
-        pen.gap(1).put(label, BOLD).put(": ", ACCENT);
-        let (mut start, mut used) = (self.caret, 0);
-        for (offset, cluster) in self.text[..self.caret].grapheme_indices(true).rev() {
-            let width = text::printable(cluster).width();
-            if used + width + 2 > pen.room() {
+        let mut line = LineBuilder::new(area.width);
+        line.spaces(1).text(self.kind.label(), BOLD).text(": ", ACCENT);
+
+        // Text that is too long scrolls, so that the caret stays on the screen.
+        let mut start = self.caret;
+        let mut caret_column = 0;
+        for (offset, grapheme) in self.text[..self.caret].grapheme_indices(true).rev() {
+            let width = text::printable(grapheme).width();
+            if caret_column + width + CARET_MARGIN > line.remaining() {
                 break;
             }
-            (start, used) = (offset, used + width);
+            start = offset;
+            caret_column += width;
         }
-        let caret = Position::new(area.right() - pen.room() as u16 + used as u16, area.y + 1);
-        let mistake = self.error.as_ref().map_or(self.text.len(), |error| error.offset.max(start));
-        pen.put(&self.text[start..mistake], PLAIN).put(&self.text[mistake..], ALARM).draw(area, 1, buffer);
+        let caret = Position::new(area.right() - line.remaining() as u16 + caret_column as u16, area.y + 1);
+
+        let error_start = self.error.as_ref().map_or(self.text.len(), |error| error.offset.max(start));
+        line.text(&self.text[start..error_start], PLAIN).text(&self.text[error_start..], ALARM);
+        line.draw(area, 1, buffer);
         caret
     }
-}
 
-/// A name as a query's term. Slashes and dots need no quotes there.
-pub(super) fn name_term(name: &str) -> String {
-    let plain = name.replace(['/', '.'], "_");
-    format!("name:{}", if quote(&plain) == plain { name.into() } else { quote(name) })
-}
-
-fn completions<'a>(word: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let word = word.to_lowercase();
-    let (field, start) = word.split_once(':').map_or((None, &*word), |(field, start)| (Some(field), start));
-    let fits = |value: &&str| value.to_lowercase().starts_with(start.trim_start_matches('"'));
-    let terms = |values: &[&str]| {
-        values.iter().copied().filter(fits).map(|value| format!("{}:{value}", field.unwrap_or_default())).collect()
-    };
-    let mut offers: Vec<String> = match field.map(str::parse) {
-        None if word.is_empty() => Vec::new(),
-        None => {
-            let fields = QueryField::NAMES.iter().map(|(name, _)| *name).filter(fits).map(|name| format!("{name}:"));
-            fields.chain(names.filter(fits).map(name_term)).collect()
+    /// Builds the row above the text: the completions, or else the error, or else general advice.
+    fn advice_line(&self, width: u16) -> LineBuilder {
+        let mut line = LineBuilder::new(width);
+        if !self.completions.is_empty() {
+            line.text(" Tab ", BOLD);
+            for completion in self.completions.iter().skip(self.inserted_completion.unwrap_or_default()) {
+                line.spaces(1).text(completion, ACCENT).spaces(1);
+            }
+        } else if let Some(error) = &self.error {
+            line.spaces(1).text(&error.message, ERROR);
+        } else {
+            line.spaces(1).text(self.kind.advice(), DIM);
         }
-        Some(Ok(QueryField::Name)) => names.filter(fits).map(name_term).collect(),
-        Some(Ok(QueryField::Is)) => terms(&RecordState::NAMES.map(|(name, _)| name)),
-        Some(Ok(QueryField::Kind)) => terms(&Kind::ALL.map(Kind::as_str)),
-        Some(Ok(QueryField::Dir)) => terms(&Dir::BOTH.map(Dir::as_str)),
-        Some(_) => Vec::new(),
-    };
-    offers.retain(|offer| offer.to_lowercase() != word);
-    offers
+        line
+    }
+
+    fn move_caret(&mut self, caret: usize) {
+        self.caret = caret;
+        self.inserted_completion = None;
+    }
+
+    fn replace(&mut self, range: Range<usize>, replacement: &str) {
+        self.move_caret(range.start + replacement.len());
+        self.text.replace_range(range, replacement);
+    }
+
+    /// Replaces the text with the neighbouring entry of the history. Edits stay with the entry that they were made to.
+    fn recall(&mut self, direction: ListDirection) {
+        self.history[self.history_position].clone_from(&self.text);
+        let position = self.history_position.saturating_add_signed(direction.offset());
+        self.history_position = position.min(self.history.len() - 1);
+
+        let entry = self.history[self.history_position].clone();
+        self.replace(0..self.text.len(), &entry);
+    }
+
+    fn insert_next_completion(&mut self) {
+        if self.completions.is_empty() {
+            return;
+        }
+        let position = self.inserted_completion.map_or(0, |position| (position + 1) % self.completions.len());
+        let completion = self.completions[position].clone();
+        self.replace(self.word_start..self.caret, &completion);
+        if self.completions.len() > 1 {
+            self.inserted_completion = Some(position);
+        }
+    }
 }

@@ -1,153 +1,125 @@
-//! The rows that the filter leaves, as ids, and the user's place among them.
+//! The user's place in the traffic screen's list of records, and whether it follows new ones.
 
-use std::{
-    collections::VecDeque,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-};
-
-use anyhow::Result;
 use ratatui::layout::{Position, Rect};
 
-use super::{
-    cursor::{Cursor, Motion},
-    matches::{Filter, Found, Search},
-    worker::Worker,
-};
-use crate::{
-    model::RecordId,
-    store::{Session, Store},
-};
+use super::cursor::{Click, Cursor, Motion};
+use crate::{model::RecordId, view::FilteredIds};
 
+/// The records that match the filter, with a selection. The selection and the scroll position are kept as ids,
+/// which stay valid while rows come and go around them.
 #[derive(Default)]
-pub(super) struct List {
-    ids: VecDeque<RecordId>,
-    /// The place is kept as ids, which stay put while rows come and go around them.
-    selected: RecordId,
-    top: RecordId,
+pub(super) struct RecordList {
+    pub(super) matches: FilteredIds,
+    selected_id: RecordId,
+    top_id: RecordId,
+    /// Where the rows were last drawn.
     area: Rect,
-    /// The newest record when the user stopped following.
-    left_at: Option<RecordId>,
-    newest: RecordId,
-    search: Option<Worker<Found>>,
-    halted: Arc<AtomicBool>,
-    /// The rows are still those of the last filter, which saves a blank frame.
-    is_stale: bool,
-    percent: Option<u64>,
+    /// The newest record at the time when the user stopped following, or `None` while following.
+    paused_at: Option<RecordId>,
+    /// The session's highest id, whether or not that record matches.
+    newest_id: RecordId,
 }
 
-impl List {
-    pub(super) fn filter(&mut self, store: &Store, session: &Session, first: RecordId, filter: Filter) {
-        (self.halted, self.is_stale, self.percent) = (Arc::default(), true, Some(0));
-        self.search = Some(Worker::start(store, session, Arc::new(filter), Search::new(first, self.halted.clone())));
+/// The part of a [`RecordList`] that is on the screen.
+pub(super) struct VisibleRecords {
+    pub(super) ids: Vec<RecordId>,
+    /// The position of the selected record in `ids`.
+    pub(super) selected: usize,
+}
+
+impl RecordList {
+    pub(super) fn notify_session_changed(&mut self, newest_id: RecordId) {
+        self.newest_id = newest_id;
+        self.matches.notify_session_changed();
     }
 
-    pub(super) fn nudge(&mut self, newest: RecordId) {
-        self.newest = newest;
-        self.search.iter().for_each(Worker::nudge);
+    /// Returns whether the selection stays on the newest row as rows arrive.
+    pub(super) fn is_following(&self) -> bool {
+        self.paused_at.is_none()
     }
 
-    pub(super) fn is_busy(&self) -> bool {
-        self.search.as_ref().is_some_and(Worker::is_busy)
+    /// Returns how many rows have come since the user stopped following, or `None` while following.
+    pub(super) fn rows_since_pause(&self) -> Option<usize> {
+        Some(self.row_count() - self.row_of(self.paused_at? + 1))
     }
 
-    /// Takes what the search has found. Says whether there was word from it.
-    pub(super) fn update(&mut self) -> Result<bool> {
-        let reports = self.search.as_ref().map_or(Ok(Vec::new()), Worker::reports)?;
-        let has_news = !reports.is_empty();
-        for found in reports {
-            if std::mem::take(&mut self.is_stale) {
-                self.ids.clear();
-            }
-            for (id, matches) in found.changed {
-                match (self.ids.binary_search(&id), matches) {
-                    (Ok(row), false) => drop(self.ids.remove(row)),
-                    (Err(row), true) => self.ids.insert(row, id),
-                    _ => {}
-                }
-            }
-            found.older.into_iter().for_each(|id| self.ids.push_front(id));
-            self.ids.extend(found.newer);
-            self.percent = found.percent;
-        }
-        Ok(has_news)
+    pub(super) fn selected_id(&self) -> Option<RecordId> {
+        self.matches.ids().get(self.cursor().selected).copied()
     }
 
-    /// How much was searched, while some is left.
-    pub(super) fn percent(&self) -> Option<u64> {
-        self.percent
-    }
-
-    pub(super) fn is_halted(&self) -> bool {
-        self.halted.load(Ordering::Relaxed)
-    }
-
-    /// Stops looking further back. Says whether it was.
-    pub(super) fn halt(&mut self) -> bool {
-        self.percent.is_some() && !self.halted.swap(true, Ordering::Relaxed)
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.ids.len()
-    }
-
-    /// How many rows have come since the user moved; `None` while following.
-    pub(super) fn unseen(&self) -> Option<usize> {
-        self.left_at.map(|left| self.ids.len() - self.row_of(left + 1))
-    }
-
-    pub(super) fn selected(&self) -> Option<RecordId> {
-        self.ids.get(self.cursor().at).copied()
-    }
-
-    /// That record, or the nearest one that is listed.
+    /// Selects the record `id`, or the nearest one that is listed, and stops following.
     pub(super) fn select(&mut self, id: RecordId) {
-        self.selected = id;
-        self.left_at.get_or_insert(self.newest.max(self.ids.back().copied().unwrap_or_default()));
+        self.selected_id = id;
+        if self.paused_at.is_none() {
+            let last_listed = self.matches.ids().back().copied().unwrap_or_default();
+            self.paused_at = Some(self.newest_id.max(last_listed));
+        }
+    }
+
+    /// Keeps the selected record selected while more arrive. An empty list goes on following.
+    pub(super) fn stop_following(&mut self) {
+        if let Some(id) = self.selected_id() {
+            self.select(id);
+        }
     }
 
     pub(super) fn toggle_following(&mut self) {
-        match self.left_at {
-            Some(_) => self.left_at = None,
-            None => self.select(self.selected().unwrap_or_default()),
+        if self.is_following() {
+            self.select(self.selected_id().unwrap_or_default());
+        } else {
+            self.paused_at = None;
         }
     }
 
-    pub(super) fn go(&mut self, motion: Motion) {
-        let mut cursor = self.cursor();
-        cursor.go(motion, self.ids.len());
+    /// Moves the selection. A move to the last row follows new rows, and any other move stops that.
+    pub(super) fn move_by(&mut self, motion: Motion) {
         match motion {
-            Motion::Last => self.left_at = None,
-            // Not the first found so far: the search may still be going back.
+            Motion::Last => self.paused_at = None,
+            // RecordId 0 and not the first match so far, because the search may still find older ones.
             Motion::First => self.select(0),
-            _ => self.ids.get(cursor.at).copied().into_iter().for_each(|id| self.select(id)),
+            _ => {
+                let mut cursor = self.cursor();
+                cursor.move_by(motion, self.row_count());
+                if let Some(&id) = self.matches.ids().get(cursor.selected) {
+                    self.select(id);
+                }
+            }
         }
     }
 
-    /// As [`Cursor::click`].
-    pub(super) fn click(&mut self, position: Position) -> Option<bool> {
+    /// Selects the row under the mouse, and stops following.
+    pub(super) fn click(&mut self, position: Position) -> Click {
         let mut cursor = self.cursor();
-        let was_there = cursor.click(position, self.ids.len())?;
-        self.select(self.ids[cursor.at]);
-        Some(was_there)
+        let click = cursor.click(position, self.row_count());
+        if click != Click::Missed {
+            self.select(self.matches.ids()[cursor.selected]);
+        }
+        click
     }
 
-    /// The ids to draw in `area`, and which of them is selected.
-    pub(super) fn show(&mut self, area: Rect) -> (Vec<RecordId>, usize) {
+    /// Scrolls as little as keeps the selection in `area`, and returns the records to draw there.
+    pub(super) fn scroll_into_view(&mut self, area: Rect) -> VisibleRecords {
         let mut cursor = self.cursor();
-        let rows = cursor.show(area, self.ids.len());
-        (self.area, self.top) = (area, self.ids.get(rows.start).copied().unwrap_or_default());
-        (self.ids.range(rows).copied().collect(), cursor.at - cursor.top)
+        let rows = cursor.scroll_into_view(area, self.row_count());
+        let ids = self.matches.ids();
+        self.area = area;
+        self.top_id = ids.get(rows.start).copied().unwrap_or_default();
+        VisibleRecords { ids: ids.range(rows).copied().collect(), selected: cursor.screen_row() }
     }
 
+    fn row_count(&self) -> usize {
+        self.matches.ids().len()
+    }
+
+    /// Returns the user's place as row positions, which hold until the matches change.
     fn cursor(&self) -> Cursor {
-        let at = self.left_at.map_or(usize::MAX, |_| self.row_of(self.selected));
-        Cursor { at: at.min(self.ids.len().saturating_sub(1)), top: self.row_of(self.top), area: self.area }
+        let last_row = self.row_count().saturating_sub(1);
+        let selected = if self.is_following() { last_row } else { self.row_of(self.selected_id).min(last_row) };
+        Cursor { selected, top: self.row_of(self.top_id), area: self.area }
     }
 
+    /// Returns the position of the first listed id that is at least `id`.
     fn row_of(&self, id: RecordId) -> usize {
-        self.ids.partition_point(|&other| other < id)
+        self.matches.ids().partition_point(|&listed| listed < id)
     }
 }

@@ -1,166 +1,159 @@
-//! A record as a row of the list. Rows are made when they first show, and kept for a while.
+//! Draws the traffic screen's records as a table, with column widths that suit the screen and the visible rows.
 
 use ratatui::{buffer::Buffer, layout::Rect, style::Style};
 
 use super::{
-    theme::{self, BAD, BOLD, DIM, GOOD, MEANING, ODD, PLAIN, Pen},
-    worker::records_of,
+    layout::take_top,
+    line::LineBuilder,
+    theme::{ANNOTATION, BOLD, DIM, ERROR, NOTICE, PLAIN, SUCCESS, direction_style},
 };
 use crate::{
-    decode::{Games, RecentMap},
-    model::{
-        ConnectionId, Dir, Kind, Record, RecordId,
-        text::{self, Width},
-    },
-    present,
-    store::Reader,
+    model::{RecordId, text::Width},
+    view::{RecordRow, RowCache, Severity, clip_start},
 };
 
-/// More of a text than any terminal shows in a row.
-const LONGEST: usize = 400;
+/// From this table width on, the size and the time to the answer have columns.
+const MIN_WIDTH_FOR_FIGURES: u16 = 72;
 
-#[derive(Default)]
-pub(super) struct Rows(RecentMap<RecordId, Row, 2048>);
+const MIN_SIZE_WIDTH: usize = 8;
+const MIN_TOOK_WIDTH: usize = 6;
 
-struct Row {
-    is_marked: bool,
-    time: String,
-    dir: Dir,
-    player: Option<String>,
-    conn: ConnectionId,
-    name: (String, Style),
-    outcome: (String, Style),
-    comment: String,
-    summary: String,
-    size: String,
-    took: String,
-}
+/// The columns that a long name must leave to the summary.
+const MIN_SUMMARY_WIDTH: usize = 21;
 
-/// Widths, which suit the terminal and the rows that it shows.
-struct Columns {
+/// The columns that the name has however narrow the table is.
+const MIN_NAME_WIDTH: usize = 14;
+
+/// The columns that the two signs, the arrow and the spaces between cells take.
+const FIXED_WIDTH: usize = 7;
+
+/// The widths of the table's columns.
+struct ColumnWidths {
     time: usize,
-    who: usize,
+    player: usize,
     name: usize,
-    /// Of the size and of the time to the answer, where there is room for them.
-    figures: Option<(usize, usize)>,
+    figures: Option<FigureWidths>,
 }
 
-/// What a name leaves the summary, and what it may take whatever it leaves.
-const LEAST_SUMMARY: usize = 21;
-const SHORT_NAME: usize = 14;
+/// The widths of the two columns at the right edge, which a narrow table leaves out.
+#[derive(Clone, Copy)]
+struct FigureWidths {
+    size: usize,
+    took: usize,
+}
 
-impl Columns {
-    fn fitting(rows: &[&Row], width: u16) -> Self {
-        let widest = |least, cell: fn(&Row) -> &str| rows.iter().map(|row| cell(row).width()).fold(least, usize::max);
-        let (time, who, longest_name) = match width {
+/// Draws the headings and the rows of `ids`, which must be loaded in `cache`. `sign_of` returns the character to
+/// show before a record, such as the one for a finding.
+pub(super) fn draw_record_table(
+    cache: &RowCache,
+    ids: &[RecordId],
+    sign_of: impl Fn(RecordId) -> &'static str,
+    mut area: Rect,
+    buffer: &mut Buffer,
+) {
+    let rows: Vec<&RecordRow> = ids.iter().filter_map(|&id| cache.get(id)).collect();
+    let widths = ColumnWidths::fit(&rows, area.width);
+
+    let mut headings = LineBuilder::new(area.width);
+    headings.spaces(2).column("TIME", widths.time + 2, DIM).column("PLAYER", widths.player, DIM);
+    headings.column("NAME", widths.name, DIM).text("SUMMARY", DIM);
+    headings.right_aligned(&widths.format_figures("SIZE", "TOOK"), DIM);
+    headings.draw(take_top(&mut area, 1), 0, buffer);
+
+    for &id in ids {
+        let row_area = take_top(&mut area, 1);
+        if let Some(row) = cache.get(id) {
+            draw_row(row, sign_of(id), &widths, row_area, buffer);
+        }
+    }
+}
+
+impl ColumnWidths {
+    fn fit(rows: &[&RecordRow], table_width: u16) -> Self {
+        let (time, player, max_name) = match table_width {
             0..100 => (8, 6, 30),
             100..150 => (12, 9, 36),
             _ => (12, 12, 48),
         };
-        let figures = (width >= 72).then(|| (widest(8, |row| &row.size), widest(6, |row| &row.took)));
-        let mut columns = Self { time, who, name: 0, figures };
-        // The signs, the arrow and the gaps take the rest.
-        let room = usize::from(width).saturating_sub(time + who + columns.figures("", "").len() + 7);
-        // A long name takes room from the summary, but never from a failure.
-        let summary = widest(LEAST_SUMMARY, |row| if row.outcome.1 == BAD { &row.outcome.0 } else { "" });
-        let most = room.saturating_sub(summary).clamp(SHORT_NAME, longest_name);
-        columns.name = widest(SHORT_NAME, |row| &row.name.0).min(most);
-        columns
-    }
 
-    fn figures(&self, size: &str, took: &str) -> String {
-        self.figures.map(|(sizes, times)| format!(" {size:>sizes$} {took:>times$}")).unwrap_or_default()
-    }
-}
-
-/// What came of a record, in words.
-fn outcome(record: &Record) -> (String, Style) {
-    match (&record.failure, record.status()) {
-        _ if record.kind == Kind::Error => (String::new(), BAD),
-        (Some(failure), _) => (failure.clone(), BAD),
-        _ if record.undecoded.is_some() => ("undecoded".into(), ODD),
-        _ if record.delivered.is_some() => ("edited".into(), ODD),
-        _ if record.is_unfinished() => ("unfinished".into(), ODD),
-        (_, Some(status)) if status != 200 => (status.to_string(), GOOD),
-        _ if record.is_answer() => (if record.kind == Kind::Ack { "ack" } else { "ok" }.into(), GOOD),
-        _ => (String::new(), PLAIN),
-    }
-}
-
-impl Row {
-    fn of(record: &Record, games: &Games) -> Self {
-        let outcome = outcome(record);
-        let name = match record.kind {
-            _ if [BAD, ODD].contains(&outcome.1) => outcome.1,
-            Kind::Ack | Kind::Control => DIM,
-            _ if record.heartbeat => DIM,
-            _ => BOLD,
-        };
-        let waiting = if record.expects_answer() && record.pair.is_none() { "…" } else { "" };
-        Self {
-            is_marked: record.marked,
-            time: record.time.format_local("%H:%M:%S%.3f"),
-            dir: record.dir,
-            player: record.player.as_ref().map(|id| theme::tail(id, LONGEST)),
-            conn: record.conn,
-            name: (theme::tail(&record.name, LONGEST), name),
-            outcome,
-            comment: text::clip(record.comment.as_deref().unwrap_or_default(), 40),
-            summary: text::clip(&present::summary(games, record), LONGEST),
-            size: text::format_size(record.size),
-            took: record.took.map_or(waiting.into(), text::format_duration),
-        }
-    }
-
-    fn who(&self, width: usize) -> String {
-        let conn = || Some(format!("conn {}", self.conn)).filter(|conn| conn.len() <= width);
-        theme::tail(&self.player.clone().or_else(conn).unwrap_or_else(|| format!("c {}", self.conn)), width)
-    }
-
-    fn draw(&self, sign: Option<&str>, columns: &Columns, area: Rect, buffer: &mut Buffer) {
-        let figures = columns.figures(&self.size, &self.took);
-        let mut pen = Pen::new(area.width - figures.width() as u16);
-        Pen::new(area.width).right(&figures, DIM).draw(area, 0, buffer);
-        pen.put(if self.is_marked { "*" } else { " " }, ODD).put(sign.unwrap_or(" "), BAD);
-        pen.column(self.time.get(..columns.time).unwrap_or(&self.time), columns.time, DIM);
-        pen.column(self.dir.arrow(), 1, theme::of_dir(self.dir));
-        pen.column(&self.who(columns.who), columns.who, theme::of_dir(self.dir));
-        pen.column(&theme::tail(&self.name.0, columns.name), columns.name, self.name.1);
-        for (text, style) in [(&self.outcome.0, self.outcome.1), (&self.comment, MEANING.patch(ODD))] {
-            if !text.is_empty() {
-                pen.put(text, style).gap(1);
+        let mut figures = FigureWidths { size: MIN_SIZE_WIDTH, took: MIN_TOOK_WIDTH };
+        let mut widest_name = MIN_NAME_WIDTH;
+        let mut summary = MIN_SUMMARY_WIDTH;
+        for row in rows {
+            figures.size = figures.size.max(row.size.width());
+            figures.took = figures.took.max(took_text(row).width());
+            widest_name = widest_name.max(row.name.width());
+            // A long name takes room from the summary, but never from the reason for a failure.
+            if row.outcome.severity() == Severity::Failure {
+                summary = summary.max(row.outcome.label().width());
             }
         }
-        pen.put(&self.summary, PLAIN).draw(area, 0, buffer);
+
+        let figures = (table_width >= MIN_WIDTH_FOR_FIGURES).then_some(figures);
+        let figures_width = figures.map_or(0, |figures| 1 + figures.size + 1 + figures.took);
+        let free = usize::from(table_width).saturating_sub(time + player + figures_width + FIXED_WIDTH);
+        let name = widest_name.min(free.saturating_sub(summary).clamp(MIN_NAME_WIDTH, max_name));
+        Self { time, player, name, figures }
+    }
+
+    fn format_figures(&self, size: &str, took: &str) -> String {
+        match self.figures {
+            Some(widths) => format!(" {size:>0$} {took:>1$}", widths.size, widths.took),
+            None => String::new(),
+        }
     }
 }
 
-impl Rows {
-    pub(super) fn forget(&mut self, changed: &[RecordId]) {
-        changed.iter().for_each(|id| drop(self.0.remove(id)));
-    }
+fn draw_row(row: &RecordRow, sign: &str, widths: &ColumnWidths, area: Rect, buffer: &mut Buffer) {
+    let figures = widths.format_figures(&row.size, took_text(row));
+    LineBuilder::new(area.width).right_aligned(&figures, DIM).draw(area, 0, buffer);
 
-    pub(super) fn load(&mut self, ids: &[RecordId], reader: &Reader, games: &Games) {
-        let missing: Vec<RecordId> = ids.iter().copied().filter(|id| self.0.get(id).is_none()).collect();
-        records_of(reader, &missing).for_each(|record| self.0.insert(record.id, Row::of(&record, games)));
-    }
+    let mut line = LineBuilder::new(area.width - figures.width() as u16);
+    line.text(if row.is_marked { "*" } else { " " }, NOTICE).text(sign, ERROR);
+    line.column(row.time.get(..widths.time).unwrap_or(&row.time), widths.time, DIM);
+    line.column(row.dir.arrow(), 1, direction_style(row.dir));
+    line.column(&player_text(row, widths.player), widths.player, direction_style(row.dir));
+    line.column(&clip_start(&row.name, widths.name), widths.name, name_style(row));
 
-    /// Under their headings. They must be loaded.
-    pub(super) fn draw(
-        &self,
-        ids: &[RecordId],
-        sign: impl Fn(RecordId) -> Option<&'static str>,
-        mut area: Rect,
-        buffer: &mut Buffer,
-    ) {
-        let rows: Vec<&Row> = ids.iter().filter_map(|id| self.0.get(id)).collect();
-        let (columns, mut pen) = (Columns::fitting(&rows, area.width), Pen::new(area.width));
-        pen.gap(2).column("TIME", columns.time + 2, DIM).column("PLAYER", columns.who, DIM);
-        pen.column("NAME", columns.name, DIM).put("SUMMARY", DIM).right(&columns.figures("SIZE", "TOOK"), DIM);
-        pen.draw(theme::take_top(&mut area, 1), 0, buffer);
-        for id in ids {
-            let line = theme::take_top(&mut area, 1);
-            self.0.get(id).into_iter().for_each(|row| row.draw(sign(*id), &columns, line, buffer));
-        }
+    let outcome = row.outcome.label();
+    if !outcome.is_empty() {
+        line.text(&outcome, severity_style(row.outcome.severity())).spaces(1);
+    }
+    if !row.comment.is_empty() {
+        line.text(&row.comment, ANNOTATION.patch(NOTICE)).spaces(1);
+    }
+    line.text(&row.summary, PLAIN).draw(area, 0, buffer);
+}
+
+fn took_text(row: &RecordRow) -> &str {
+    match &row.took {
+        Some(took) => took,
+        None if row.is_awaiting_answer => "…",
+        None => "",
+    }
+}
+
+/// Returns the row's player in at most `width` columns, or its connection if the player is not known.
+fn player_text(row: &RecordRow, width: usize) -> String {
+    if let Some(player) = &row.player {
+        return clip_start(player, width);
+    }
+    let long_form = format!("conn {}", row.conn);
+    if long_form.len() <= width { long_form } else { clip_start(&format!("c {}", row.conn), width) }
+}
+
+fn name_style(row: &RecordRow) -> Style {
+    match row.outcome.severity() {
+        Severity::Normal if row.is_routine => DIM,
+        Severity::Normal => BOLD,
+        severity => severity_style(severity),
+    }
+}
+
+fn severity_style(severity: Severity) -> Style {
+    match severity {
+        Severity::Normal => SUCCESS,
+        Severity::Notice => NOTICE,
+        Severity::Failure => ERROR,
     }
 }

@@ -1,98 +1,148 @@
-//! The lines around every screen: the title, the status and the hints.
+//! The lines around every screen: the title bar, the status bar and the key hints.
+
+use std::net::SocketAddr;
 
 use ratatui::{buffer::Buffer, layout::Rect};
 
 use super::{
-    feed::Feed,
-    key_bindings::{Action, BINDINGS, Scope},
-    theme::{ACCENT, BAD, BOLD, CHOSEN, DIM, GOOD, ODD, PLAIN, Pen},
-    traffic_screen::Traffic,
+    key_bindings::{BINDINGS, KeyAction, KeyScope},
+    line::LineBuilder,
+    theme::{ACCENT, BOLD, DIM, ERROR, NOTICE, PLAIN, REVERSED, SUCCESS, StyledText},
+    traffic_screen::TrafficScreen,
 };
 use crate::{
     model::text::{self, Width},
     proxy::ProxyStatus,
+    view::{FilteredIds, SessionView},
 };
 
-/// `unseen` is how many rows have come since the user moved, and `None` while the screen follows.
-pub(super) fn draw_title(feed: &Feed, traffic: &Traffic, unseen: Option<usize>, area: Rect, buffer: &mut Buffer) {
-    let list = &traffic.list;
-    let (state, style) = match (list.percent(), unseen) {
-        (Some(percent), _) if list.is_halted() => (format!("stopped at {percent}%"), ODD),
-        (Some(percent), _) => (format!("searching {percent}%, Esc stops"), ODD),
-        (_, Some(unseen @ 1..)) => (format!("↓ {unseen} new, G follows"), ODD),
-        _ if !feed.gauges.is_live => ("stored".into(), DIM),
-        (_, Some(_)) => ("paused".into(), PLAIN),
-        (_, None) => ("● following".into(), GOOD),
-    };
-    let counts = format!(" {} of {} · ", list.len(), feed.gauges.records);
-    let right = (counts.width() + state.width() + 1) as u16;
-    let mut pen = Pen::new(area.width.saturating_sub(right));
-    pen.put(" shadowtap ", CHOSEN.patch(BOLD)).gap(1);
-    let room = if traffic.filter().is_empty() { pen.room() } else { pen.room() / 3 };
-    pen.put(&text::clip(feed.session().name(), room), BOLD).gap(2).put(traffic.filter(), ACCENT);
-    Pen::new(area.width)
-        .gap(area.width.saturating_sub(right).into())
-        .put(&counts, DIM)
-        .put(&state, style)
-        .draw(area, 0, buffer);
-    pen.draw(area, 0, buffer);
+/// The status bar names one listener for each this many columns of the screen.
+const COLUMNS_PER_LISTENER: u16 = 50;
+
+const SPARKLINE_BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+/// Draws the session's name, the filter, the number of matches and whether the screen follows new rows.
+/// `new_rows` is how many rows have come since the user stopped following, or `None` while following.
+pub(super) fn draw_title(
+    view: &SessionView,
+    traffic: &TrafficScreen,
+    new_rows: Option<usize>,
+    area: Rect,
+    buffer: &mut Buffer,
+) {
+    let matches = &traffic.list.matches;
+    let state = list_state(matches, new_rows, view.metrics.is_live);
+    let counts = format!(" {} of {} · ", matches.ids().len(), view.metrics.records);
+    let right_width = (counts.width() + state.text.width() + 1) as u16;
+    let left_width = area.width.saturating_sub(right_width);
+
+    let mut right = LineBuilder::new(area.width);
+    right.spaces(left_width.into()).text(&counts, DIM).text(&state.text, state.style);
+    right.draw(area, 0, buffer);
+
+    let filter = traffic.filter_text();
+    let mut left = LineBuilder::new(left_width);
+    left.text(" shadowtap ", REVERSED.patch(BOLD)).spaces(1);
+    let name_width = if filter.is_empty() { left.remaining() } else { left.remaining() / 3 };
+    left.text(&text::clip(view.session().name(), name_width), BOLD).spaces(2).text(filter, ACCENT);
+    left.draw(area, 0, buffer);
 }
 
-/// `status` is this process's proxy's, if it has one.
+fn list_state(matches: &FilteredIds, new_rows: Option<usize>, is_live: bool) -> StyledText {
+    if let Some(percent) = matches.percent_searched() {
+        if matches.is_stopped() {
+            return StyledText::new(format!("stopped at {percent}%"), NOTICE);
+        }
+        return StyledText::new(format!("searching {percent}%, Esc stops"), NOTICE);
+    }
+    match new_rows {
+        Some(count @ 1..) => StyledText::new(format!("↓ {count} new, G follows"), NOTICE),
+        _ if !is_live => StyledText::new("stored", DIM),
+        Some(_) => StyledText::new("paused", PLAIN),
+        None => StyledText::new("● following", SUCCESS),
+    }
+}
+
+/// Draws the listeners, the session's size, the counts of marks and findings, the breakpoints and the record rate.
+/// `proxy_status` is that of the proxy in this process, if there is one.
 pub(super) fn draw_status(
-    feed: &Feed,
-    status: Option<&ProxyStatus>,
+    view: &SessionView,
+    proxy_status: Option<&ProxyStatus>,
     breakpoints: &str,
     area: Rect,
     buffer: &mut Buffer,
 ) {
-    let gauges = &feed.gauges;
-    let mut facts = Vec::new();
-    if let Some(ProxyStatus { listeners, connections, .. }) = status {
-        let shown: Vec<String> =
-            listeners.iter().take((area.width / 50).max(1).into()).map(ToString::to_string).collect();
-        let more = Some(listeners.len() - shown.len()).filter(|&more| more > 0).map(|more| format!(" +{more}"));
-        facts.push((shown.join(" ") + &more.unwrap_or_default(), ACCENT));
-        facts.push((text::pluralize(*connections as u64, "connection"), if *connections > 0 { GOOD } else { DIM }));
-    } else if gauges.is_live {
-        facts.push(("captured by another process".into(), ACCENT));
+    let metrics = &view.metrics;
+    let mut items = Vec::new();
+    if let Some(status) = proxy_status {
+        items.push(StyledText::new(format_listeners(&status.listeners, area.width), ACCENT));
+        let style = if status.connections > 0 { SUCCESS } else { DIM };
+        items.push(StyledText::new(text::pluralize(status.connections as u64, "connection"), style));
+    } else if metrics.is_live {
+        items.push(StyledText::new("captured by another process", ACCENT));
     }
-    facts.push((format!("{} stored", text::format_size(gauges.disk_size)), DIM));
-    let (marks, findings) = (feed.survey.marked.len() as u64, feed.survey.findings.len() as u64);
-    facts.extend((marks > 0).then(|| (text::pluralize(marks, "mark"), ODD)));
-    facts.extend((findings > 0).then(|| (format!("! {}", text::pluralize(findings, "finding")), BAD)));
-    facts.extend((!breakpoints.is_empty()).then(|| (format!("break on {breakpoints}"), ODD)));
+    items.push(StyledText::new(format!("{} stored", text::format_size(metrics.disk_size)), DIM));
+    if !view.stats.marked.is_empty() {
+        items.push(StyledText::new(text::pluralize(view.stats.marked.len() as u64, "mark"), NOTICE));
+    }
+    if !view.stats.findings.is_empty() {
+        items.push(StyledText::new(
+            format!("! {}", text::pluralize(view.stats.findings.len() as u64, "finding")),
+            ERROR,
+        ));
+    }
+    if !breakpoints.is_empty() {
+        items.push(StyledText::new(format!("break on {breakpoints}"), NOTICE));
+    }
 
-    let mut pen = Pen::new(area.width);
-    for (number, (fact, style)) in facts.iter().enumerate() {
-        pen.put(if number == 0 { " " } else { " · " }, DIM).put(fact, *style);
+    let mut line = LineBuilder::new(area.width);
+    for (position, item) in items.iter().enumerate() {
+        let separator = if position == 0 { " " } else { " · " };
+        line.text(separator, DIM).text(&item.text, item.style);
     }
-    if gauges.is_live {
-        let now = format!(" {}/s ", gauges.rate.back().copied().unwrap_or_default());
-        let rates: Vec<u64> = gauges.rate.iter().copied().collect();
-        let recent = &rates[rates.len().saturating_sub(pen.room().saturating_sub(now.len() + 1))..];
-        pen.right(&(sparkline(recent) + &now), ACCENT);
+    if metrics.is_live {
+        let rates: Vec<u64> = metrics.records_per_second.iter().copied().collect();
+        let current_rate = format!(" {}/s ", rates.last().copied().unwrap_or_default());
+        let bar_count = line.remaining().saturating_sub(current_rate.len() + 1);
+        let recent_rates = &rates[rates.len().saturating_sub(bar_count)..];
+        line.right_aligned(&(sparkline(recent_rates) + &current_rate), ACCENT);
     }
-    pen.draw(area, 0, buffer);
+    line.draw(area, 0, buffer);
+}
+
+/// Returns the first few addresses, and then how many were left out.
+fn format_listeners(listeners: &[SocketAddr], screen_width: u16) -> String {
+    let max_shown = (screen_width / COLUMNS_PER_LISTENER).max(1).into();
+    let shown: Vec<String> = listeners.iter().take(max_shown).map(ToString::to_string).collect();
+    let mut text = shown.join(" ");
+    if listeners.len() > shown.len() {
+        text += &format!(" +{}", listeners.len() - shown.len());
+    }
+    text
 }
 
 fn sparkline(values: &[u64]) -> String {
     let highest = values.iter().copied().max().unwrap_or_default().max(1);
-    values
-        .iter()
-        .map(|value| ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(value * 7).div_ceil(highest) as usize])
-        .collect()
+    let tallest_bar = SPARKLINE_BARS.len() as u64 - 1;
+    values.iter().map(|value| SPARKLINE_BARS[(value * tallest_bar).div_ceil(highest) as usize]).collect()
 }
 
-pub(super) fn draw_hints(scope: Scope, area: Rect, buffer: &mut Buffer) {
-    let last = format!("? keys  q {} ", if scope == Scope::Traffic { "quit" } else { "back" });
-    let mut pen = Pen::new(area.width);
-    for binding in BINDINGS.iter().filter(|binding| [scope, Scope::Everywhere].contains(&binding.scope)) {
+/// Draws as many of the current screen's key hints as fit.
+pub(super) fn draw_hints(scope: KeyScope, area: Rect, buffer: &mut Buffer) {
+    let fixed_hints = format!("? keys  q {} ", if scope == KeyScope::Traffic { "quit" } else { "back" });
+    let mut line = LineBuilder::new(area.width);
+    for binding in BINDINGS {
+        let applies = binding.scope == scope || binding.scope == KeyScope::Everywhere;
+        let opens_this_screen = scope == KeyScope::Battle && binding.action == KeyAction::ToggleBattle;
+        if !applies || opens_this_screen || binding.hint.is_empty() {
+            continue;
+        }
+
         let key = binding.keys.split(' ').next().unwrap_or_default();
-        let is_here = scope == Scope::Battle && binding.action == Action::Battle;
-        if !binding.hint.is_empty() && !is_here && key.len() + binding.hint.len() + 3 + last.len() <= pen.room() {
-            pen.gap(1).put(key, BOLD).gap(1).put(binding.hint, DIM).gap(1);
+        let width_with_spaces = key.len() + binding.hint.len() + 3;
+        if width_with_spaces + fixed_hints.len() <= line.remaining() {
+            line.spaces(1).text(key, BOLD).spaces(1).text(binding.hint, DIM).spaces(1);
         }
     }
-    pen.right(&last, PLAIN).draw(area, 0, buffer);
+    line.right_aligned(&fixed_hints, PLAIN).draw(area, 0, buffer);
 }

@@ -1,118 +1,144 @@
-//! Runs an [`Inspector`] in the real terminal, and gives the terminal back on every way out.
+//! Runs an [`Inspector`] in the real terminal, and restores the terminal however the inspector ends.
 
 use std::{
     io::{self, BufWriter, IsTerminal, Stdout, Write},
     mem::ManuallyDrop,
     panic::{self, AssertUnwindSafe},
-    path::Path,
-    process::Command,
-    sync::{
-        Arc,
-        mpsc::{self, Receiver, RecvTimeoutError},
-    },
+    sync::mpsc::RecvTimeoutError,
     thread,
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use parking_lot::FairMutex;
+use anyhow::{Context, Result, anyhow};
 use ratatui::{
     Terminal,
     backend::CrosstermBackend,
     crossterm::{
-        cursor,
-        event::{self, Event, MouseEventKind},
-        execute,
+        cursor, event, execute,
         terminal::{self, EnterAlternateScreen, LeaveAlternateScreen},
     },
 };
 
-use super::{Inspector, TerminalRequest, grapheme_repair::Clusters};
-use crate::{decode::layers::to_base64, model::text, proxy::Proxy};
+use super::{
+    clipboard::Clipboard,
+    external_editor,
+    grapheme_repair::GraphemeRepair,
+    input_thread::InputThread,
+    inspector::{Inspector, TerminalRequest},
+};
+use crate::proxy::Proxy;
 
-/// The longest that a signal, or giving up the keyboard, waits.
-const GLANCE: Duration = Duration::from_millis(200);
+/// The longest that the event loop waits for input, and so the longest that a signal goes unnoticed.
+const MAX_INPUT_WAIT: Duration = Duration::from_millis(400);
 
-/// It is never dropped, because that panics once the terminal has gone. [`leave`] does the work instead.
+const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
+
+/// ratatui's terminal. It is never dropped, because that panics once the real terminal has gone;
+/// [`restore_terminal`] does the work instead.
 type Screen = ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>;
 
-/// Until the user quits, the terminal is closed, or `is_stopped`.
+/// Runs the inspector until the user quits, the terminal is closed, or `is_stopped` returns `true`.
 /// A panic becomes an error, so that the caller can still store its session.
 pub fn run(mut inspector: Inspector, proxy: Option<&Proxy>, is_stopped: &dyn Fn() -> bool) -> Result<()> {
-    let (own, report) = (thread::current().id(), panic::take_hook());
-    // Before the message, which would vanish with the screen. Another thread's panic may be one that is caught.
-    panic::set_hook(Box::new(move |panic| {
-        if thread::current().id() == own {
-            leave();
-        }
-        report(panic);
-    }));
-    let ended = panic::catch_unwind(AssertUnwindSafe(|| {
-        // A terminal that hangs up need not send a signal.
-        let is_over = || is_stopped() || !io::stdout().is_terminal();
-        let shown = take_screen().map(|screen| show(&mut inspector, screen, proxy, &is_over));
-        leave();
-        // That is one more way to quit, and any signal for it may come only later.
-        if let Err(why) = shown.context("cannot use this terminal")? {
-            let _ = writeln!(io::stderr(), "the terminal has gone: {why}");
-        }
-        Ok(())
-    }));
-    let exported = inspector.finish_export().transpose();
-    ended.unwrap_or_else(|_| Err(anyhow!("the inspector crashed, which is a bug in shadowtap"))).and(exported.map(drop))
+    restore_terminal_on_panic();
+    let result = panic::catch_unwind(AssertUnwindSafe(|| run_in_terminal(&mut inspector, proxy, is_stopped)));
+    let export_result = inspector.wait_for_export();
+
+    result.map_err(|_| anyhow!("the inspector crashed, which is a bug in shadowtap"))??;
+    export_result?;
+    Ok(())
 }
 
-fn enter() -> io::Result<()> {
+/// Makes a panic on this thread restore the terminal before its message is printed, which would otherwise vanish with
+/// the alternate screen. A panic on another thread may be one that is caught, so it leaves the terminal alone.
+fn restore_terminal_on_panic() {
+    let inspector_thread = thread::current().id();
+    let previous_hook = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if thread::current().id() == inspector_thread {
+            restore_terminal();
+        }
+        previous_hook(panic);
+    }));
+}
+
+fn run_in_terminal(inspector: &mut Inspector, proxy: Option<&Proxy>, is_stopped: &dyn Fn() -> bool) -> Result<()> {
+    // A terminal that hangs up need not send a signal.
+    let should_stop = || is_stopped() || !io::stdout().is_terminal();
+    let result = open_screen().map(|screen| run_event_loop(inspector, screen, proxy, &should_stop));
+    restore_terminal();
+
+    // Losing the terminal is one more way to quit, and any signal for it may come only later.
+    if let Err(error) = result.context("cannot use this terminal")? {
+        let _ = writeln!(io::stderr(), "the terminal has gone: {error}");
+    }
+    Ok(())
+}
+
+/// Switches the terminal to raw mode and the alternate screen, with mouse and paste events.
+fn set_up_terminal() -> io::Result<()> {
     terminal::enable_raw_mode()?;
     execute!(io::stdout(), EnterAlternateScreen, terminal::Clear(terminal::ClearType::All), event::EnableMouseCapture)?;
-    // The old Windows console has no such thing.
+    // The old Windows console has no bracketed paste.
     let _ = execute!(io::stdout(), event::EnableBracketedPaste);
     Ok(())
 }
 
-fn leave() {
+fn restore_terminal() {
     let _ = execute!(io::stdout(), event::DisableBracketedPaste);
     let _ = execute!(io::stdout(), event::DisableMouseCapture, LeaveAlternateScreen, cursor::Show);
     let _ = terminal::disable_raw_mode();
 }
 
-fn take_screen() -> io::Result<Screen> {
-    enter()?;
-    Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(64 << 10, io::stdout()))).map(ManuallyDrop::new)
+fn open_screen() -> io::Result<Screen> {
+    set_up_terminal()?;
+    let backend = CrosstermBackend::new(BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, io::stdout()));
+    Ok(ManuallyDrop::new(Terminal::new(backend)?))
 }
 
-/// Only the terminal can make it fail.
-fn show(
+/// Updates, draws and handles input until it is time to stop. It fails only if the terminal does.
+fn run_event_loop(
     inspector: &mut Inspector,
     mut screen: Screen,
     proxy: Option<&Proxy>,
-    is_over: &dyn Fn() -> bool,
+    should_stop: &dyn Fn() -> bool,
 ) -> io::Result<()> {
-    let (keyboard, mut clipboard) = (Keyboard::listen(), None);
-    let (mut is_stale, mut clusters) = (true, Clusters::default());
-    while !is_over() {
-        is_stale |= proxy.is_some_and(|proxy| inspector.set_status(proxy.status()));
-        let patience = inspector.patience();
-        if inspector.update() | std::mem::take(&mut is_stale) {
-            let drawn = screen.draw(|frame| inspector.draw(frame))?;
-            clusters.repairs(drawn.buffer).write(screen.backend_mut())?;
+    let input = InputThread::start();
+    let mut clipboard = Clipboard::default();
+    let mut repair = GraphemeRepair::default();
+    let mut needs_drawing = true;
+
+    while !should_stop() {
+        if let Some(proxy) = proxy {
+            needs_drawing |= inspector.set_status(proxy.status());
         }
-        let first = match keyboard.events.recv_timeout(patience.min(inspector.patience()).min(GLANCE * 2)) {
+        // Work that ends during the update may have left results, so the interval from before it counts too.
+        let interval_before = inspector.update_interval();
+        needs_drawing |= inspector.update();
+        if needs_drawing {
+            let drawn = screen.draw(|frame| inspector.draw(frame))?;
+            repair.cells_to_repair(drawn.buffer).write(screen.backend_mut())?;
+            needs_drawing = false;
+        }
+
+        let timeout = interval_before.min(inspector.update_interval()).min(MAX_INPUT_WAIT);
+        let first_event = match input.events.recv_timeout(timeout) {
             Ok(event) => event,
             Err(RecvTimeoutError::Timeout) => continue,
             Err(RecvTimeoutError::Disconnected) => break,
         };
-        is_stale = true;
-        for event in std::iter::once(first).chain(keyboard.events.try_iter()) {
-            match inspector.handle(&event) {
+
+        needs_drawing = true;
+        for event in std::iter::once(first_event).chain(input.events.try_iter()) {
+            match inspector.handle_event(&event) {
                 None => {}
                 Some(TerminalRequest::Quit) => return Ok(()),
-                Some(TerminalRequest::Copy(text)) => inspector.say(copy(&text, &mut clipboard)?),
+                Some(TerminalRequest::Copy(text)) => inspector.show_message(clipboard.copy(&text)?),
                 Some(TerminalRequest::Edit(path)) => {
-                    let _turn = keyboard.turn.try_lock_for(GLANCE * 10);
-                    leave();
-                    inspector.or_complain(edit(&path, is_over));
-                    enter()?;
+                    let _paused = input.pause();
+                    restore_terminal();
+                    inspector.show_if_error(external_editor::edit_file(&path, should_stop));
+                    set_up_terminal()?;
                     // The screen is blank now, so nothing of the last frame may be taken as drawn.
                     screen.swap_buffers();
                 }
@@ -120,80 +146,4 @@ fn show(
         }
     }
     Ok(())
-}
-
-/// Reads on a thread of its own, because a read from a terminal that has hung up may never return.
-struct Keyboard {
-    events: Receiver<Event>,
-    /// Whoever holds it has the keys.
-    turn: Arc<FairMutex<()>>,
-}
-
-impl Keyboard {
-    fn listen() -> Self {
-        let ((send, events), turn) = (mpsc::channel(), Arc::new(FairMutex::new(())));
-        let shared = Arc::downgrade(&turn);
-        thread::spawn(move || -> io::Result<()> {
-            while let Some(turn) = shared.upgrade() {
-                let _reading = turn.lock();
-                if event::poll(GLANCE)? {
-                    match event::read()? {
-                        Event::Mouse(mouse) if mouse.kind == MouseEventKind::Moved => {}
-                        event => drop(send.send(event)),
-                    }
-                }
-            }
-            Ok(())
-        });
-        Self { events, turn }
-    }
-}
-
-/// Says what became of it. On X11 the text lasts only as long as `clipboard`.
-fn copy(copied: &str, clipboard: &mut Option<arboard::Clipboard>) -> io::Result<String> {
-    *clipboard = clipboard.take().or_else(|| arboard::Clipboard::new().ok());
-    let start = match copied.lines().count() {
-        0 | 1 => text::clip(copied, 40),
-        lines => text::pluralize(lines as u64, "line"),
-    };
-    if clipboard.as_mut().is_some_and(|clipboard| clipboard.set_text(copied).is_ok()) {
-        return Ok(format!("Copied {start}"));
-    }
-    // Over SSH only the terminal can reach the clipboard.
-    write!(io::stdout(), "\x1b]52;c;{}\x07", to_base64(copied.as_bytes()))?;
-    Ok(format!("Asked the terminal to copy {start}"))
-}
-
-/// `$VISUAL` or `$EDITOR` is a command line, as Git takes it.
-fn edit(path: &Path, is_over: &dyn Fn() -> bool) -> Result<()> {
-    let named =
-        ["VISUAL", "EDITOR"].into_iter().find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
-    let editor = named.unwrap_or_else(|| if cfg!(windows) { "notepad" } else { "vi" }.into());
-    let mut command = if Path::new(&editor).is_file() { Command::new(&editor) } else { shell(&editor) };
-    let mut running = command.arg(path).spawn().with_context(|| format!("cannot start {editor}"))?;
-    let status = loop {
-        match running.try_wait()? {
-            Some(status) => break status,
-            // An editor with a window of its own outlives the terminal, and the session cannot wait for it.
-            None if is_over() => return Ok(()),
-            None => thread::sleep(GLANCE / 10),
-        }
-    };
-    ensure!(status.success(), "{editor} failed ({status}); set EDITOR to an editor that works");
-    Ok(())
-}
-
-#[cfg(unix)]
-fn shell(editor: &str) -> Command {
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &format!(r#"{editor} "$1""#), "sh"]);
-    shell
-}
-
-#[cfg(windows)]
-fn shell(editor: &str) -> Command {
-    let mut shell = Command::new("cmd");
-    // `call` keeps cmd from stripping the quotes around a program's path.
-    std::os::windows::process::CommandExt::raw_arg(&mut shell, format!("/C call {editor}"));
-    shell
 }

@@ -20,6 +20,7 @@ mod redirect;
 mod replay;
 mod secrets;
 mod timeline;
+mod turn_counter;
 
 pub use self::{
     game::Shadowverse,

@@ -59,7 +59,7 @@ impl Driver {
     }
 
     fn send(&mut self, event: Event) {
-        self.effect = self.inspector.handle(&event);
+        self.effect = self.inspector.handle_event(&event);
         self.draw();
     }
 

@@ -346,7 +346,7 @@ fn esc_stops_a_search_and_then_clears_the_filter() {
         stored((0..40_000).map(|number| message("n", json!(number))).collect(), SMALL, InspectorOptions::default());
     driver.press("fname:n\n").shows("40000 of 40000");
     // Without waiting for the search that H starts, whose end the inspector has not heard of by then.
-    driver.inspector.handle(&Event::Key(KeyCode::Char('H').into()));
+    driver.inspector.handle_event(&Event::Key(KeyCode::Char('H').into()));
     driver.inspector.update();
     driver.press("⎋").shows("name:n").hides("searching").press("⎋").hides("name:n").shows("40000 of 40000");
 }

@@ -1,8 +1,11 @@
-//! `pubSeq`: the client sends nothing more until the ack has given its number back.
+//! Checks that the server acks each message with its `pubSeq`. The client sends nothing more until that ack comes.
 
 use std::{collections::VecDeque, time::Duration};
 
-use super::battle_message::{Memo, Message};
+use super::{
+    battle_message::{BattleMessage, Novelty},
+    record_summary::RecordSummary,
+};
 use crate::{
     games::shadowverse::node::UNACKED_MESSAGES,
     model::{Dir, Finding, Findings, JsonRef, Record, RecordCitation, RuleId, Time, text},
@@ -12,136 +15,200 @@ pub(super) const MISSING_ACK: RuleId = RuleId("missing-ack");
 pub(super) const WRONG_ACK: RuleId = RuleId("wrong-ack");
 pub(super) const RESEND: RuleId = RuleId("resend");
 
-/// How long the client waits for an ack.
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the game's client waits for an ack.
+const CLIENT_ACK_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// An ack that was only overtaken, or still on its way, has come by then.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// An ack that was only overtaken by a later answer, or was still on its way, has come within this time.
+const LATE_ACK_GRACE: Duration = Duration::from_secs(2);
 
-const AWAITED: usize = 256;
+/// The most messages of one connection that wait for an ack. Past that, the oldest is reported.
+const MAX_PENDING_ACKS: usize = 256;
 
 /// How many of the latest messages a resend is looked for among.
-const LATEST: usize = 8;
+const RESEND_WINDOW: usize = 8;
 
+/// Follows the messages that one client has sent, and their acks.
 #[derive(Default)]
-pub(super) struct Acks {
-    awaited: VecDeque<Awaited>,
-    latest: VecDeque<(i64, String, RecordCitation)>,
-    /// Who closed the socket.
-    closer: Option<Dir>,
+pub(super) struct AckCheck {
+    pending: VecDeque<PendingAck>,
+    recently_sent: VecDeque<SentMessage>,
+    /// The direction of the message that closed the connection, once it is closed.
+    closed_by: Option<Dir>,
 }
 
-struct Awaited {
-    memo: Memo,
+/// A message of the client whose ack has not been read yet.
+struct PendingAck {
+    message: RecordSummary,
     pub_seq: Option<i64>,
-    /// A stored record knows that its ack came in time.
+    /// Whether the record itself shows that its ack came in time. A stored record knows that, and a live one does not.
     is_answered: bool,
-    /// The server sent something after it.
-    was_heard: bool,
-    was_pinged: bool,
-    /// The server answered something that was sent after it.
-    was_passed: bool,
+    /// Whether the server has sent anything since the message.
+    has_server_sent: bool,
+    /// Whether the client has sent a ping since the message.
+    has_client_pinged: bool,
+    /// Whether the server has answered something that was sent after the message.
+    is_overtaken: bool,
 }
 
-impl Acks {
-    /// Says no to a resend.
-    pub(super) fn sent(&mut self, message: &Message, findings: &mut Findings) -> bool {
-        let (record, pub_seq) = (message.record, message.pub_seq);
-        let is_idle_gesture = record.event.as_deref() == Some("hand") && pub_seq.is_none();
-        if (record.expects_answer() || record.pair.is_some())
-            && !UNACKED_MESSAGES.contains(&message.name())
-            && !is_idle_gesture
-        {
-            let is_answered = record.pair.is_some() && record.took.is_none_or(|took| took <= TIMEOUT);
-            let (memo, [was_heard, was_pinged, was_passed]) = (record.into(), [false; 3]);
-            self.awaited.push_back(Awaited { memo, pub_seq, is_answered, was_heard, was_pinged, was_passed });
-            if self.awaited.len() > AWAITED {
-                self.awaited.pop_front().inspect(|oldest| oldest.report(findings));
-            }
+/// What is kept of a sent message to recognise a resend of it.
+struct SentMessage {
+    pub_seq: i64,
+    name: String,
+    citation: RecordCitation,
+}
+
+impl AckCheck {
+    /// Reads an event that the client sent. A resend is reported, and counts as nothing new.
+    pub(super) fn read_sent(&mut self, message: &BattleMessage, findings: &mut Findings) -> Novelty {
+        let record = message.record;
+        if is_ack_due(message) {
+            self.await_ack(message, findings);
         }
-        let Some(seq) = pub_seq.filter(|_| record.expects_answer() || record.packet().is_none()) else { return true };
-        if let Some((.., first)) = self.latest.iter().find(|(other, name, _)| *other == seq && *name == record.name) {
-            let message = format!("the client sent {} again, with the same pubSeq {seq}", record.name);
-            let finding =
-                Finding { records: vec![record.into(), first.clone()], ..Finding::for_record(RESEND, record, message) };
-            let help = "its ack was late, lost or wrong; ack a resend again, but do not act on it or relay it twice";
-            findings.add((&record.session, &record.name), finding.with_help(help));
-            return false;
+
+        // Only a message that asks for an ack is sent again. A file without packets does not say which ones ask.
+        let may_be_resent = record.expects_answer() || record.packet().is_none();
+        match message.pub_seq {
+            Some(pub_seq) if may_be_resent => self.check_for_resend(record, pub_seq, findings),
+            _ => Novelty::NewEvent,
         }
-        if self.latest.len() == LATEST {
-            self.latest.pop_front();
-        }
-        self.latest.push_back((seq, record.name.clone(), record.into()));
-        true
     }
 
-    pub(super) fn ack(&mut self, ack: &Record, findings: &mut Findings) {
-        let Some(position) = self.awaited.iter().position(|awaited| Some(awaited.memo.cited.id) == ack.pair) else {
+    /// Reads an ack from the server, and checks that it returns the `pubSeq` of the message that it answers.
+    pub(super) fn read_ack(&mut self, ack: &Record, findings: &mut Findings) {
+        let Some(position) = self.pending.iter().position(|pending| Some(pending.message.citation.id) == ack.pair)
+        else {
             return;
         };
-        self.awaited.iter_mut().take(position).for_each(|earlier| earlier.was_passed = true);
-        let Some(Awaited { memo, pub_seq: Some(due), .. }) = self.awaited.remove(position) else { return };
-        let first = ack.node().items().next();
-        if ack.is_body_unknown() || first.and_then(JsonRef::as_integer) == Some(due) {
+        for earlier in self.pending.iter_mut().take(position) {
+            earlier.is_overtaken = true;
+        }
+        let Some(PendingAck { message: sent, pub_seq: Some(expected), .. }) = self.pending.remove(position) else {
+            return;
+        };
+
+        let returned = ack.node().items().next().and_then(JsonRef::as_integer);
+        if ack.is_body_unknown() || returned == Some(expected) {
             return;
         }
-        let found = first.and_then(JsonRef::as_integer).map_or_else(|| "no number".into(), |number| number.to_string());
-        let message = format!("the ack of {} returns {found}, not its pubSeq {due}", memo.name);
-        let finding = Finding { records: vec![ack.into(), memo.cited], ..Finding::for_record(WRONG_ACK, ack, message) };
-        let help = "the ack's first argument must be the message's pubSeq, or the client's queue stalls";
-        findings.add((&ack.session, &memo.name), finding.with_help(help));
+        let returned = returned.map_or_else(|| "no number".into(), |number| number.to_string());
+        let message = format!("the ack of {} returns {returned}, not its pubSeq {expected}", sent.name);
+        let mut finding = Finding::for_record(WRONG_ACK, ack, message)
+            .with_help("the ack's first argument must be the message's pubSeq, or the client's queue stalls");
+        finding.records = vec![ack.into(), sent.citation];
+        findings.add((&ack.session, &sent.name), finding);
     }
 
-    pub(super) fn heard_server(&mut self) {
-        self.awaited.iter_mut().for_each(|awaited| awaited.was_heard = true);
+    pub(super) fn on_server_message(&mut self) {
+        for pending in &mut self.pending {
+            pending.has_server_sent = true;
+        }
     }
 
-    pub(super) fn pinged(&mut self) {
-        self.awaited.iter_mut().for_each(|awaited| awaited.was_pinged = true);
+    pub(super) fn on_ping(&mut self) {
+        for pending in &mut self.pending {
+            pending.has_client_pinged = true;
+        }
     }
 
-    pub(super) fn ponged(&mut self) {
-        self.awaited.iter_mut().for_each(|awaited| awaited.was_passed |= awaited.was_pinged);
+    pub(super) fn on_pong(&mut self) {
+        for pending in &mut self.pending {
+            pending.is_overtaken |= pending.has_client_pinged;
+        }
     }
 
-    pub(super) fn closed_by(&mut self, dir: Dir) {
-        self.closer = Some(dir);
+    /// Notes that a message in the direction `dir` closed the connection.
+    pub(super) fn on_close(&mut self, dir: Dir) {
+        self.closed_by = Some(dir);
     }
 
+    /// Reports the acks that are overdue at the time `now`.
     pub(super) fn tick(&mut self, now: Time, findings: &mut Findings) {
-        let is_overdue = |awaited: &mut Awaited| {
-            let waited = now.since(awaited.memo.time);
-            waited > TIMEOUT || !awaited.is_answered && awaited.was_passed && waited > PATIENCE
-        };
-        while let Some(awaited) = self.awaited.pop_front_if(is_overdue) {
-            awaited.report(findings);
+        while let Some(pending) = self.pending.pop_front_if(|pending| pending.is_overdue(now)) {
+            pending.report_if_unanswered(findings);
         }
     }
 
-    /// Gives the number that may still have been on their way.
-    pub(super) fn end(self, now: Time, findings: &mut Findings) -> u64 {
+    /// Reports the acks that should have come by `now`, when the connection's records end. Returns how many others
+    /// may still have been on their way.
+    pub(super) fn finish(self, now: Time, findings: &mut Findings) -> u64 {
         let mut not_due = 0;
-        for awaited in self.awaited.iter().filter(|awaited| !awaited.is_answered) {
-            let had_its_chance = self.closer.is_some_and(|closer| closer == Dir::Down || awaited.was_heard);
-            if had_its_chance || awaited.was_passed || now.since(awaited.memo.time) > PATIENCE {
-                awaited.report(findings);
+        for pending in &self.pending {
+            if pending.is_answered {
+                continue;
+            }
+            let could_have_acked = match self.closed_by {
+                Some(Dir::Down) => true,
+                Some(Dir::Up) => pending.has_server_sent,
+                None => false,
+            };
+            if could_have_acked || pending.is_overtaken || now.since(pending.message.time) > LATE_ACK_GRACE {
+                pending.report_if_unanswered(findings);
             } else {
                 not_due += 1;
             }
         }
         not_due
     }
+
+    fn await_ack(&mut self, message: &BattleMessage, findings: &mut Findings) {
+        let record = message.record;
+        self.pending.push_back(PendingAck {
+            message: record.into(),
+            pub_seq: message.pub_seq,
+            is_answered: record.pair.is_some() && record.took.is_none_or(|took| took <= CLIENT_ACK_TIMEOUT),
+            has_server_sent: false,
+            has_client_pinged: false,
+            is_overtaken: false,
+        });
+        if self.pending.len() > MAX_PENDING_ACKS
+            && let Some(oldest) = self.pending.pop_front()
+        {
+            oldest.report_if_unanswered(findings);
+        }
+    }
+
+    fn check_for_resend(&mut self, record: &Record, pub_seq: i64, findings: &mut Findings) -> Novelty {
+        if let Some(first) = self.recently_sent.iter().find(|sent| sent.pub_seq == pub_seq && sent.name == record.name)
+        {
+            let message = format!("the client sent {} again, with the same pubSeq {pub_seq}", record.name);
+            let help = "its ack was late, lost or wrong; ack a resend again, but do not act on it or relay it twice";
+            let mut finding = Finding::for_record(RESEND, record, message).with_help(help);
+            finding.records = vec![record.into(), first.citation.clone()];
+            findings.add((&record.session, &record.name), finding);
+            return Novelty::NothingNew;
+        }
+
+        if self.recently_sent.len() == RESEND_WINDOW {
+            self.recently_sent.pop_front();
+        }
+        self.recently_sent.push_back(SentMessage { pub_seq, name: record.name.clone(), citation: record.into() });
+        Novelty::NewEvent
+    }
 }
 
-impl Awaited {
-    fn report(&self, findings: &mut Findings) {
+impl PendingAck {
+    fn is_overdue(&self, now: Time) -> bool {
+        let waited = now.since(self.message.time);
+        waited > CLIENT_ACK_TIMEOUT || (!self.is_answered && self.is_overtaken && waited > LATE_ACK_GRACE)
+    }
+
+    fn report_if_unanswered(&self, findings: &mut Findings) {
         if self.is_answered {
             return;
         }
-        let (memo, seq) = (&self.memo, self.pub_seq.map(|seq| format!(" (pubSeq {seq})")).unwrap_or_default());
-        let message =
-            format!("{}{seq} got no ack in the {} that the client waits", memo.name, text::format_duration(TIMEOUT));
+        let sent = &self.message;
+        let pub_seq = self.pub_seq.map(|pub_seq| format!(" (pubSeq {pub_seq})")).unwrap_or_default();
+        let timeout = text::format_duration(CLIENT_ACK_TIMEOUT);
+        let message = format!("{}{pub_seq} got no ack in the {timeout} that the client waits", sent.name);
         let help = "the client queues all later messages behind it; ack each message, even one that the server ignores";
-        findings.add((&memo.cited.source, &memo.name), memo.finding(MISSING_ACK, message).with_help(help));
+        findings.add((&sent.citation.source, &sent.name), sent.finding(MISSING_ACK, message).with_help(help));
     }
+}
+
+/// Returns whether the client waits for an ack of this message.
+fn is_ack_due(message: &BattleMessage) -> bool {
+    let record = message.record;
+    let asks_for_ack = record.expects_answer() || record.pair.is_some();
+    let is_unnumbered_gesture = record.event.as_deref() == Some("hand") && message.pub_seq.is_none();
+    asks_for_ack && !UNACKED_MESSAGES.contains(&message.name()) && !is_unnumbered_gesture
 }

@@ -1,66 +1,79 @@
-//! The few fields of a battle message that the checks read, found in one pass.
+//! The few fields of a battle message that the checks read, found in one pass over its body.
 
 use crate::{
     games::shadowverse::{action::Action, node},
-    model::{Dir, Finding, JsonRef, Kind, Record, RecordCitation, RuleId, Time},
+    model::{Dir, JsonRef, Kind, Record},
 };
 
-pub(super) struct Message<'a> {
+/// A record of the battle node, with the fields that the checks need. Only an event has any of them.
+pub(super) struct BattleMessage<'a> {
     pub(super) record: &'a Record,
-    /// Only of what the client sent: a push may carry the other player's.
+    /// The client's sequence number. It is read only from what the client sent: a push may carry the other player's.
     pub(super) pub_seq: Option<i64>,
+    /// The server's sequence number of a push.
     pub(super) play_seq: Option<i64>,
-    pub(super) code: Option<JsonRef<'a>>,
-    pub(super) kind: Option<Action>,
+    pub(super) battle_code: Option<JsonRef<'a>>,
+    pub(super) action: Option<Action>,
+    /// The index of the card that the action is made with.
     pub(super) card_index: Option<i64>,
+    /// The `knownList`, in which the server reveals cards to the recipient.
     pub(super) known_cards: Option<JsonRef<'a>>,
 }
 
-impl<'a> Message<'a> {
-    pub(super) fn of(record: &'a Record) -> Self {
-        let mut message =
-            Self { record, pub_seq: None, play_seq: None, code: None, kind: None, card_index: None, known_cards: None };
+/// Whether a message on a connection tells the checks of its battle anything.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Novelty {
+    /// The message is an event that the connection has not carried before.
+    NewEvent,
+    /// The message is a repeat, a heartbeat, an ack, or a push that could not be read.
+    NothingNew,
+}
+
+impl<'a> BattleMessage<'a> {
+    pub(super) fn parse(record: &'a Record) -> Self {
+        let mut message = Self {
+            record,
+            pub_seq: None,
+            play_seq: None,
+            battle_code: None,
+            action: None,
+            card_index: None,
+            known_cards: None,
+        };
         if record.kind != Kind::Event || record.heartbeat {
             return message;
         }
-        let counted = |number: JsonRef| number.as_integer().filter(|&number| number > 0);
+
         for (key, value) in record.node().entries() {
             match (&*key, record.dir) {
-                ("pubSeq", Dir::Up) => message.pub_seq = counted(value),
-                ("playSeq", Dir::Down) => message.play_seq = counted(value),
-                ("battleCode", _) => message.code = Some(value),
-                ("type", _) => message.kind = value.as_integer().and_then(Action::from_code),
+                ("pubSeq", Dir::Up) => message.pub_seq = sequence_number(value),
+                ("playSeq", Dir::Down) => message.play_seq = sequence_number(value),
+                ("battleCode", _) => message.battle_code = Some(value),
+                ("type", _) => message.action = value.as_integer().and_then(Action::from_code),
                 ("playIdx", _) => message.card_index = value.as_integer(),
                 ("knownList", _) => message.known_cards = Some(value),
                 _ => {}
             }
         }
-        message.pub_seq = message.pub_seq.or_else(|| counted(node::gesture_seq(record.node())?));
+        if message.pub_seq.is_none() {
+            message.pub_seq = node::gesture_seq(record.node()).and_then(sequence_number);
+        }
         message
     }
 
     pub(super) fn name(&self) -> &'a str {
         &self.record.name
     }
-}
 
-/// Enough of a record to make a finding of it later.
-#[derive(Clone)]
-pub(super) struct Memo {
-    pub(super) cited: RecordCitation,
-    pub(super) name: String,
-    pub(super) dir: Dir,
-    pub(super) time: Time,
-}
-
-impl From<&Record> for Memo {
-    fn from(record: &Record) -> Self {
-        Self { cited: record.into(), name: record.name.clone(), dir: record.dir, time: record.time }
+    /// Returns the card id that the message's `knownList` gives for the card that its action is made with.
+    pub(super) fn revealed_card_id(&self) -> Option<i64> {
+        let integer_field = |card: JsonRef, key| card.get(key)?.as_integer();
+        let card = self.known_cards?.items().find(|&card| integer_field(card, "idx") == self.card_index)?;
+        integer_field(card, "cardId")
     }
 }
 
-impl Memo {
-    pub(super) fn finding(&self, rule: RuleId, message: String) -> Finding {
-        Finding { dir: Some(self.dir), records: vec![self.cited.clone()], ..Finding::new(rule, &self.name, message) }
-    }
+/// Reads a sequence number. They start at 1, so anything lower means that the message has none.
+fn sequence_number(value: JsonRef) -> Option<i64> {
+    value.as_integer().filter(|&number| number > 0)
 }

@@ -1,253 +1,338 @@
-//! Finds each client's opponent, and brings their codes for one boundary together.
+//! Finds each client's opponent, and brings the two clients' codes for each turn end together to be compared.
 
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 
 use super::{
-    battle_message::Message,
-    client_battle::{Mark, Progress, View, turn_message},
-    desync::{Boundary, DESYNC},
-    player::{Identity, Number, Opening, Player, Proof, agree, mirrors},
+    battle_message::BattleMessage,
+    client_battle::{BattleProgress, ClientBattle, TurnEndCode, turn_message_name},
+    connection_battle::ConnectionBattle,
+    desync::{DESYNC, TurnEndComparison},
+    player::{PairingEvidence, Player, PlayerIdentity, PlayerNumber, equal_or_unknown},
 };
 use crate::{
     decode::RecentMap,
-    games::shadowverse::node::DEAL_MESSAGES,
-    model::{Dir, Findings, JsonRef, Record, SkippedCheck, text},
+    games::shadowverse::turn_counter::Actor,
+    model::{Findings, Record, SkippedCheck, text},
 };
 
-/// How many clients' battles are followed at once.
-const PLAYERS: usize = 1024;
+/// How many players are followed at once. A new one past that replaces the oldest.
+const MAX_PLAYERS: usize = 1024;
 
-/// Among how many of the newest an opponent is looked for by its codes alone, which is slow.
-const NEAR: usize = 32;
+/// An opponent is looked for by its codes alone, which is slow, only among players whose numbers are this near.
+const MAX_CODE_SEARCH_DISTANCE: usize = 32;
 
-/// What a socket knows of its battle.
+/// The players of all the recordings that are checked together, and who plays against whom.
 #[derive(Default)]
-pub(super) struct Seat {
-    pub(super) is_playing: bool,
-    player: Option<Number>,
-    has_sends: bool,
-    /// What came since the last turn.
-    opening: Opening,
-}
-
-#[derive(Default)]
-pub(super) struct Battles {
-    /// A ring, by number.
+pub(super) struct BattlePairing {
+    /// A ring buffer, in which a player's slot is its number modulo [`MAX_PLAYERS`].
     players: Vec<Player>,
-    /// The number of the oldest of them.
-    forgotten: Number,
-    /// For a client that comes back on another socket: by recording, account and battle.
-    seated: RecentMap<(usize, u64, u64), Number, PLAYERS>,
-    pub(super) compared: u64,
-    /// Of the forgotten ones.
-    blind: Blind,
+    /// The number of the oldest player that is still in `players`.
+    oldest_number: PlayerNumber,
+    /// The players that have an account and a battle id, for a client that comes back on another connection.
+    by_account: RecentMap<AccountKey, PlayerNumber, MAX_PLAYERS>,
+    pub(super) compared_turn_ends: u64,
+    /// The counts for the players that have left `players`.
+    uncompared_evicted: UncomparedPlayers,
 }
 
-/// Players whose battle could not be compared, in whole or in half.
+/// One account in one battle of one recording.
+#[derive(PartialEq, Eq, Hash)]
+struct AccountKey {
+    recording: usize,
+    account_hash: u64,
+    battle_id_hash: u64,
+}
+
+/// How many players had turn ends that could not be compared.
 #[derive(Clone, Copy, Default)]
-struct Blind {
-    wholly: u64,
-    half: u64,
+struct UncomparedPlayers {
+    /// Players of whom no turn end was compared.
+    all_turns: u64,
+    /// Players with no known opponent, of whom only the ends of the opponent's turns were compared.
+    own_turns: u64,
 }
 
-impl Battles {
-    pub(super) fn read(&mut self, recording: usize, seat: &mut Seat, message: &Message, findings: &mut Findings) {
-        seat.read(message.record);
-        if turn_message(message.name()).is_some() {
-            self.take_seat(recording, seat, message.record);
+impl BattlePairing {
+    /// Reads a new event of a connection in the recording at position `recording`.
+    pub(super) fn read(
+        &mut self,
+        recording: usize,
+        connection: &mut ConnectionBattle,
+        message: &BattleMessage,
+        findings: &mut Findings,
+    ) {
+        connection.read(message.record);
+        if turn_message_name(message.name()).is_some() {
+            connection.player = Some(self.find_or_add_player(recording, connection, message.record));
         }
-        let Some(number) = seat.player.filter(|&number| number >= self.forgotten) else { return };
-        let mark = self.player(number).view.read(message);
-        if mark.is_some() || message.play_seq.is_some() {
-            self.settle_doubt(number, findings);
+        let Some(number) = connection.player.filter(|&number| self.is_followed(number)) else { return };
+
+        let code = self.player_mut(number).battle.read(message);
+        if code.is_some() || message.play_seq.is_some() {
+            self.compare_deferred_code(number, findings);
         }
-        let (Some(mark), player) = (mark, self.player(number)) else { return };
-        player.own_codes += 1;
-        // Whichever of the two comes later finds the other at once. The rest is for recordings that begin midway.
-        if player.opponent.is_none() && player.own_codes.is_power_of_two() {
-            self.find_opponent(number, &mark, findings);
+        let Some(code) = code else { return };
+
+        // Whichever of two players comes later finds the other at its first code. The ever rarer later attempts are
+        // for recordings that begin in the middle of a battle.
+        let player = self.player_mut(number);
+        player.code_count += 1;
+        if player.opponent.is_none() && player.code_count.is_power_of_two() {
+            self.find_opponent(number, &code, findings);
         }
-        if self.is_doubtful(number, &mark) {
-            self.player(number).doubtful = Some(mark);
+
+        if self.should_defer(number, &code) {
+            self.player_mut(number).deferred_code = Some(code);
         } else {
-            self.offer(number, mark, findings);
+            self.compare_or_keep(number, code, findings);
         }
     }
 
+    /// Compares the codes that are still deferred at the end of the recordings.
     pub(super) fn finish(&mut self, findings: &mut Findings) {
-        (self.forgotten..self.forgotten + self.players.len()).for_each(|number| self.settle_doubt(number, findings));
+        for number in self.oldest_number..self.next_number() {
+            self.compare_deferred_code(number, findings);
+        }
     }
 
-    /// It disagrees with a code that the opponent has long passed. Its recording may have skipped turns, which
-    /// only the next push can show.
-    fn is_doubtful(&self, number: Number, mark: &Mark) -> bool {
-        let me = &self.players[number % PLAYERS];
-        let Some(opponent) = me.opponent.filter(|&opponent| opponent >= self.forgotten) else { return false };
-        let other = &self.players[opponent % PLAYERS].view;
-        counterpart(&me.view, mark, other)
-            .is_some_and(|at| at + 1 < other.marks.len() && !mirrors(mark, &other.marks[at]))
-    }
+    /// Returns for how many players the desync rule could not be checked, and why.
+    pub(super) fn skipped_checks(&self) -> Vec<SkippedCheck> {
+        let mut uncompared = self.uncompared_evicted;
+        for player in &self.players {
+            uncompared.count(player);
+        }
 
-    fn settle_doubt(&mut self, number: Number, findings: &mut Findings) {
-        let player = self.player(number);
-        let Some(mut mark) = player.doubtful.take() else { return };
-        mark.progress.stretch = player.view.stretch();
-        self.offer(number, mark, findings);
-    }
-
-    pub(super) fn unchecked(&self) -> Vec<SkippedCheck> {
-        let blind = self.players.iter().fold(self.blind, Blind::with);
         let reasons = [
-            (blind.wholly, "no turn's end has both clients' codes; give the other player's recording too"),
+            (uncompared.all_turns, "no turn's end has both clients' codes; give the other player's recording too"),
             (
-                blind.half,
+                uncompared.own_turns,
                 "only the ends of the opponent's turns have both codes; give the other player's recording too",
             ),
         ];
-        let reasons = reasons.into_iter().filter(|(count, _)| *count > 0);
-        reasons
-            .map(|(count, why)| SkippedCheck::new(DESYNC, format!("for {}, {why}", text::pluralize(count, "player"))))
-            .collect()
-    }
-
-    fn player(&mut self, number: Number) -> &mut Player {
-        &mut self.players[number % PLAYERS]
-    }
-
-    /// A turn after a deal is a new battle's. Any other goes on with the battle that the client was in.
-    fn take_seat(&mut self, recording: usize, seat: &mut Seat, record: &Record) {
-        let opening = std::mem::take(&mut seat.opening);
-        seat.player.take_if(|&mut number| number < self.forgotten);
-        if seat.player.is_some() && !opening.is_dealt && opening.seed.is_none() {
-            return;
+        let mut skipped = Vec::new();
+        for (count, why) in reasons {
+            if count > 0 {
+                skipped.push(SkippedCheck::new(DESYNC, format!("for {}, {why}", text::pluralize(count, "player"))));
+            }
         }
+        skipped
+    }
+
+    fn is_followed(&self, number: PlayerNumber) -> bool {
+        number >= self.oldest_number
+    }
+
+    fn next_number(&self) -> PlayerNumber {
+        self.oldest_number + self.players.len()
+    }
+
+    fn player(&self, number: PlayerNumber) -> &Player {
+        &self.players[slot(number)]
+    }
+
+    fn player_mut(&mut self, number: PlayerNumber) -> &mut Player {
+        &mut self.players[slot(number)]
+    }
+
+    fn followed_opponent(&self, number: PlayerNumber) -> Option<PlayerNumber> {
+        self.player(number).opponent.filter(|&opponent| self.is_followed(opponent))
+    }
+
+    /// Returns the player that a turn message belongs to. A turn after a deal starts a new battle, and so a new
+    /// player. Any other turn goes on with the battle that the client was in.
+    fn find_or_add_player(
+        &mut self,
+        recording: usize,
+        connection: &mut ConnectionBattle,
+        record: &Record,
+    ) -> PlayerNumber {
+        let opening = std::mem::take(&mut connection.opening);
+        let current = connection.player.filter(|&number| self.is_followed(number));
+        if let Some(number) = current
+            && !opening.is_dealt
+            && opening.seed.is_none()
+        {
+            return number;
+        }
+
         let hash = |id: &Option<String>| id.as_ref().map(|id| FixedState::default().hash_one(id));
-        let (account, battle, began) =
-            (hash(&record.player), hash(&record.battle), opening.time.unwrap_or(record.time));
-        let key = account.zip(battle).map(|(account, battle)| (recording, account, battle));
-        let earlier = seat.player.or_else(|| self.seated.get(&key?).copied());
-        seat.player = earlier.filter(|&number| {
-            !opening.is_dealt
-                && number >= self.forgotten
-                && agree(opening.seed, self.player(number).identity.opening.seed)
-        });
-        if seat.player.is_some() {
+        let identity = PlayerIdentity {
+            recording,
+            conn: record.conn,
+            account_hash: hash(&record.player),
+            battle_id_hash: hash(&record.battle),
+            began_at: opening.matched_at.unwrap_or(record.time),
+            opening,
+        };
+        let key = AccountKey::of_identity(&identity);
+        let earlier = current.or_else(|| self.by_account.get(key.as_ref()?).copied());
+        if let Some(number) = earlier
+            && !opening.is_dealt
+            && self.is_followed(number)
+            && equal_or_unknown(opening.seed, self.player(number).identity.opening.seed)
+        {
+            return number;
+        }
+
+        let number = self.next_number();
+        let battle = ClientBattle::new(opening.is_dealt, connection.has_client_messages);
+        self.add_player(Player::new(number, identity, battle));
+        if let Some(key) = key {
+            self.by_account.insert(key, number);
+        }
+        number
+    }
+
+    fn add_player(&mut self, player: Player) {
+        if self.players.len() < MAX_PLAYERS {
+            self.players.push(player);
             return;
         }
-        let (number, view) = (self.forgotten + self.players.len(), View::new(opening.is_dealt, seat.has_sends));
-        let identity = Identity { recording, conn: record.conn, account, battle, began, opening };
-        let player =
-            Player { number, identity, view, opponent: None, doubtful: None, own_codes: 0, was_compared: false };
-        if self.players.len() < PLAYERS {
-            self.players.push(player);
+        let evicted = std::mem::replace(self.player_mut(player.number), player);
+        self.uncompared_evicted.count(&evicted);
+        self.oldest_number += 1;
+    }
+
+    /// Pairs a player with the unpaired one for which the evidence is best, and compares the codes that it has kept.
+    fn find_opponent(&mut self, number: PlayerNumber, newest_code: &TurnEndCode, findings: &mut Findings) {
+        let player = self.player(number);
+        let unpaired = self.players.iter().filter(|other| other.opponent.is_none() && other.number != number);
+        let candidates = unpaired.filter_map(|other| {
+            let is_near = other.number.abs_diff(number) <= MAX_CODE_SEARCH_DISTANCE;
+            let evidence = player.pairing_evidence(other, is_near.then_some(newest_code))?;
+            Some((evidence, player.identity.start_difference(&other.identity), other.number))
+        });
+        let Some((evidence, _, opponent)) = candidates.min() else { return };
+
+        self.set_opponent(number, opponent, evidence);
+        self.set_opponent(opponent, number, evidence);
+        for code in std::mem::take(&mut self.player_mut(number).battle.unmatched_codes) {
+            self.compare_or_keep(number, code, findings);
+        }
+    }
+
+    fn set_opponent(&mut self, number: PlayerNumber, opponent: PlayerNumber, evidence: PairingEvidence) {
+        let are_both_from_start =
+            self.player(number).battle.is_from_start && self.player(opponent).battle.is_from_start;
+        let player = self.player_mut(number);
+        player.opponent = Some(opponent);
+        player.battle.has_opponent = true;
+        if !are_both_from_start {
+            return;
+        }
+
+        match evidence {
+            PairingEvidence::BattleId | PairingEvidence::Seed => {
+                player.battle.last_in_step = Some(BattleProgress::default());
+            }
+            // The player who was pushed the first turn, and so has the lower number, did not play it.
+            PairingEvidence::SameFile => {
+                player.battle.first_actor = Some(if number > opponent { Actor::Client } else { Actor::Opponent });
+            }
+            PairingEvidence::Codes => {}
+        }
+    }
+
+    /// Returns whether `code` disagrees with a code that the opponent has long passed. The player's recording may then
+    /// have skipped turns, which only its next push can show.
+    fn should_defer(&self, number: PlayerNumber, code: &TurnEndCode) -> bool {
+        let Some(opponent) = self.followed_opponent(number) else { return false };
+        let other = &self.player(opponent).battle;
+        let Some(position) = self.player(number).battle.find_counterpart(code, other) else { return false };
+        position + 1 < other.unmatched_codes.len() && !code.mirrors(&other.unmatched_codes[position])
+    }
+
+    fn compare_deferred_code(&mut self, number: PlayerNumber, findings: &mut Findings) {
+        let player = self.player_mut(number);
+        let Some(mut code) = player.deferred_code.take() else { return };
+        code.progress.long_gaps = player.battle.long_gaps;
+        self.compare_or_keep(number, code, findings);
+    }
+
+    /// Compares a client's code with the other client's for the same turn end, or keeps it until that comes.
+    fn compare_or_keep(&mut self, number: PlayerNumber, code: TurnEndCode, findings: &mut Findings) {
+        // Both players of a battle report under the lower of their numbers.
+        let battle_number = self.player(number).opponent.unwrap_or(number).min(number);
+        let (player, mut opponent) = self.player_and_opponent_mut(number);
+
+        let relayed = if code.is_judge() { player.battle.relayed_code.take() } else { None };
+        let mut counterpart = None;
+        if let Some(opponent) = &mut opponent {
+            counterpart = take_counterpart(&player.battle, &code, relayed.as_ref(), &mut opponent.battle);
+        }
+
+        let own = &mut player.battle;
+        let comparison = if let (Some(theirs), Some(opponent)) = (&counterpart, &mut opponent) {
+            let other = &mut opponent.battle;
+            if code.is_judge() {
+                TurnEndComparison { end: theirs, judge: &code, ending_client: Some(other), judging_client: own }
+            } else {
+                TurnEndComparison { end: &code, judge: theirs, ending_client: Some(own), judging_client: other }
+            }
+        } else if let Some(relayed) = &relayed {
+            TurnEndComparison { end: relayed, judge: &code, ending_client: None, judging_client: own }
         } else {
-            let oldest = std::mem::replace(self.player(number), player);
-            (self.blind, self.forgotten) = (self.blind.with(&oldest), self.forgotten + 1);
+            own.keep_unmatched(code);
+            return;
+        };
+        comparison.check(battle_number, findings);
+
+        player.was_compared = true;
+        if let Some(opponent) = opponent {
+            opponent.was_compared = true;
         }
-        key.into_iter().for_each(|key| self.seated.insert(key, number));
-        seat.player = Some(number);
+        self.compared_turn_ends += 1;
     }
 
-    fn find_opponent(&mut self, number: Number, newest: &Mark, findings: &mut Findings) {
-        let me = &self.players[number % PLAYERS];
-        let candidates = self.players.iter().filter(|other| other.opponent.is_none() && other.number != number);
-        let proven = candidates.filter_map(|other| {
-            let proof = me.proof(other, newest, other.number.abs_diff(number) <= NEAR)?;
-            Some((proof, me.identity.apart(&other.identity), other.number))
-        });
-        let Some((proof, _, theirs)) = proven.min() else { return };
-        let are_from_start = [number, theirs].iter().all(|&one| self.player(one).view.is_from_start);
-        for (one, other) in [(number, theirs), (theirs, number)] {
-            let player = self.player(one);
-            (player.opponent, player.view.has_opponent) = (Some(other), true);
-            if are_from_start && proof == Proof::SameFile {
-                // Whoever is sent the first turn did not play it.
-                player.view.opener = Some(if one > other { Dir::Up } else { Dir::Down });
-            } else if are_from_start && proof != Proof::Codes {
-                player.view.in_step_at = Some(Progress::default());
-            }
-        }
-        for mark in std::mem::take(&mut self.player(number).view.marks) {
-            self.offer(number, mark, findings);
-        }
-    }
-
-    /// Compares a client's code with the other client's for that boundary, or keeps it until that comes.
-    fn offer(&mut self, number: Number, mark: Mark, findings: &mut Findings) {
-        let (forgotten, opponent) = (self.forgotten, self.player(number).opponent);
-        let players = &mut self.players;
-        let (me, mut other) = match opponent.filter(|&opponent| opponent >= forgotten) {
-            None => (&mut players[number % PLAYERS], None),
-            Some(opponent) => {
-                let both = players.get_disjoint_mut([number % PLAYERS, opponent % PLAYERS]);
-                let [me, other] = both.expect("nobody is their own opponent");
-                (me, Some(other))
-            }
-        };
-        let relayed = me.view.relayed.take_if(|_| mark.is_judge());
-        let theirs = other.as_mut().and_then(|other| {
-            let position = match &relayed {
-                Some(relayed) => other.view.marks.iter().position(|sent| !sent.is_judge() && sent.code == relayed.code),
-                None => counterpart(&me.view, &mark, &other.view),
-            };
-            other.view.marks.remove(position?)
-        });
-        let boundary = match (&theirs, &mut other, &relayed) {
-            (Some(theirs), Some(other), _) if mark.is_judge() => {
-                Boundary { end: theirs, judge: &mark, ender: Some(&mut other.view), judger: &mut me.view }
-            }
-            (Some(theirs), Some(other), _) => {
-                Boundary { end: &mark, judge: theirs, ender: Some(&mut me.view), judger: &mut other.view }
-            }
-            (_, _, Some(relayed)) => Boundary { end: relayed, judge: &mark, ender: None, judger: &mut me.view },
-            _ => return me.view.keep(mark),
-        };
-        boundary.judge(opponent.map_or(number, |opponent| opponent.min(number)), findings);
-        [Some(me), other].into_iter().flatten().for_each(|player| player.was_compared = true);
-        self.compared += 1;
+    fn player_and_opponent_mut(&mut self, number: PlayerNumber) -> (&mut Player, Option<&mut Player>) {
+        let Some(opponent) = self.followed_opponent(number) else { return (self.player_mut(number), None) };
+        let both = self.players.get_disjoint_mut([slot(number), slot(opponent)]);
+        let [player, opponent] = both.expect("nobody is their own opponent");
+        (player, Some(opponent))
     }
 }
 
-/// Which of the other client's codes is for the same boundary. One that agrees is, whatever the counts say.
-fn counterpart(view: &View, mark: &Mark, other: &View) -> Option<usize> {
-    let turn = view.turns_since_step(mark).filter(|_| !view.has_side_of(other));
-    let is_same_turn = |theirs: &Mark| turn.is_some() && other.turns_since_step(theirs) == turn;
-    let answers = |theirs: &Mark| theirs.is_judge() != mark.is_judge();
-    (other.marks.iter().position(|theirs| mirrors(mark, theirs)))
-        .or_else(|| other.marks.iter().position(|theirs| answers(theirs) && is_same_turn(theirs)))
+fn slot(number: PlayerNumber) -> usize {
+    number % MAX_PLAYERS
 }
 
-impl Seat {
-    fn read(&mut self, record: &Record) {
-        self.has_sends |= record.dir == Dir::Up;
-        let number = |path: &[&str]| {
-            path.iter().try_fold(record.node(), |node, key| node.get(key)).and_then(JsonRef::as_integer)
-        };
-        match (record.name.as_str(), record.dir) {
-            ("Matched", Dir::Down) => {
-                let seed = number(&["selfInfo", "seed"]).or_else(|| number(&["seed"]));
-                self.opening = Opening { time: Some(record.time), seed, ..Opening::default() };
-            }
-            ("Deal", Dir::Down) => {
-                let shuffles = number(&["idxChangeSeed"]).zip(number(&["oppoIdxChangeSeed"]));
-                self.opening =
-                    Opening { shuffles: shuffles.map(|(one, other)| one ^ other), is_dealt: true, ..self.opening };
-            }
-            (name, Dir::Down) if DEAL_MESSAGES.contains(&name) => self.opening.is_dealt = true,
-            ("TurnStart", _) => self.is_playing = true,
-            ("BattleFinish" | "TurnEndFinal" | "Retire" | "End", _) => self.is_playing = false,
-            _ => {}
-        }
+/// Removes and returns the opponent's code for the same turn end as `code`. If the server `relayed` the opponent's
+/// code, that copy identifies the original.
+fn take_counterpart(
+    own: &ClientBattle,
+    code: &TurnEndCode,
+    relayed: Option<&TurnEndCode>,
+    opponent: &mut ClientBattle,
+) -> Option<TurnEndCode> {
+    let position = match relayed {
+        Some(relayed) => opponent.unmatched_codes.iter().position(|sent| !sent.is_judge() && sent.code == relayed.code),
+        None => own.find_counterpart(code, opponent),
+    };
+    opponent.unmatched_codes.remove(position?)
+}
+
+impl AccountKey {
+    fn of_identity(identity: &PlayerIdentity) -> Option<Self> {
+        Some(Self {
+            recording: identity.recording,
+            account_hash: identity.account_hash?,
+            battle_id_hash: identity.battle_id_hash?,
+        })
     }
 }
 
-impl Blind {
-    fn with(mut self, player: &Player) -> Self {
-        let is_counted = player.view.has_ended_a_turn;
-        self.wholly += u64::from(is_counted && !player.was_compared);
-        self.half += u64::from(is_counted && player.was_compared && player.opponent.is_none());
-        self
+impl UncomparedPlayers {
+    /// Adds `player` to the count that it belongs in, if any. A player that saw no turn end has nothing to compare.
+    fn count(&mut self, player: &Player) {
+        if !player.battle.has_ended_a_turn {
+            return;
+        }
+        if !player.was_compared {
+            self.all_turns += 1;
+        } else if player.opponent.is_none() {
+            self.own_turns += 1;
+        }
     }
 }

@@ -1,197 +1,277 @@
-//! One client's view of one battle: whose turn it is, what was done, and the codes at each turn's end.
+//! One battle as one client sees it: whose turn it is, what was done, and the battle code at each turn's end.
+//!
+//! At the end of a turn, the client that played it sends its battle code in `TurnEnd`, and the other client sends its
+//! own in `Judge`. If the two clients agree on the board, each code mirrors the other.
 
 use std::collections::VecDeque;
 
-use super::battle_message::Message;
+use super::battle_message::BattleMessage;
 use crate::{
-    games::shadowverse::{action::Action, battle_code::BattleCode, node},
-    model::{Dir, JsonRef, RecordCitation, RecordId},
+    games::shadowverse::{
+        action::Action,
+        battle_code::BattleCode,
+        node,
+        turn_counter::{Actor, TurnCounter, TurnCounts, is_turn_end},
+    },
+    model::{Dir, RecordCitation, RecordId},
 };
 
-/// How many codes wait for the other client's.
-const MARKS: usize = 128;
+/// The most codes that wait for the other client's.
+const MAX_UNMATCHED_CODES: usize = 128;
 
-/// How many actions are kept since the last boundary at which the clients agreed.
-const ACTIONS: usize = 256;
+/// The most actions that are kept since the last turn end at which the clients agreed.
+const MAX_KEPT_ACTIONS: usize = 256;
 
-/// A turn takes at least this many pushes, so a longer gap may hide a whole one.
-const PUSHES_A_TURN: i64 = 3;
+/// A turn takes at least this many pushes, so a longer gap in `playSeq` may hide a whole turn.
+const MIN_PUSHES_PER_TURN: i64 = 3;
 
-/// A side is told by the way its messages go: `Up` is this client's, and `Down` its opponent's.
-type Side = Dir;
-
-/// How far the battle has come.
+/// How far a battle has come for one client.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Progress {
-    /// Rises where turns may have gone unseen. Counts compare only within one stretch.
-    pub(super) stretch: u32,
-    /// Begun, by side.
-    pub(super) turns: [u32; 2],
+pub(super) struct BattleProgress {
+    /// How many gaps so far were long enough to hide a turn. Turn counts compare only if this number is equal.
+    pub(super) long_gaps: u32,
+    pub(super) turns: TurnCounts,
 }
 
+/// The battle code that one message gives for the end of a turn.
 #[derive(Clone)]
-pub(super) struct Mark {
-    /// `Judge`, or what ended the turn.
+pub(super) struct TurnEndCode {
+    /// The message's name: `Judge`, or that of the message that ended the turn.
     pub(super) name: &'static str,
     pub(super) dir: Dir,
-    pub(super) cited: RecordCitation,
+    pub(super) citation: RecordCitation,
     pub(super) code: BattleCode,
-    pub(super) progress: Progress,
+    pub(super) progress: BattleProgress,
 }
 
-impl Mark {
+impl TurnEndCode {
     pub(super) fn is_judge(&self) -> bool {
         self.name == "Judge"
     }
 
-    /// Whose turn it closes.
-    pub(super) fn side(&self) -> Side {
-        if self.is_judge() { Dir::Down } else { self.dir }
+    /// Returns whose turn the code closes.
+    pub(super) fn actor(&self) -> Actor {
+        if self.is_judge() { Actor::Opponent } else { Actor::of_turn_message(self.dir) }
+    }
+
+    /// Returns how many turns the player whose turn this code closes had begun by then.
+    pub(super) fn turn_number(&self) -> u32 {
+        self.progress.turns[self.actor()]
+    }
+
+    /// Returns whether one code ends a turn and the other judges one, and the two agree on the board.
+    pub(super) fn mirrors(&self, other: &Self) -> bool {
+        self.is_judge() != other.is_judge() && self.code == other.code.mirrored()
     }
 }
 
-pub(super) struct Move {
+/// A message of a turn that does not end it, kept as evidence for a desync.
+pub(super) struct TurnAction {
     pub(super) name: &'static str,
     pub(super) id: RecordId,
-    pub(super) side: Side,
-    pub(super) kind: Option<Action>,
+    pub(super) actor: Actor,
+    pub(super) action: Option<Action>,
     pub(super) card_index: Option<i64>,
     pub(super) card_id: Option<i64>,
 }
 
+/// The state of one battle, from the messages of one client.
 #[derive(Default)]
-pub(super) struct View {
-    /// The recording has what the client sent, and not only what it was sent.
-    pub(super) has_sends: bool,
-    /// It saw the deal, so it counts turns from the first.
+pub(super) struct ClientBattle {
+    /// Whether the recording has what the client sent, and not only what the server pushed to it.
+    pub(super) has_client_messages: bool,
+    /// Whether the deal was seen, so that turns are counted from the first.
     pub(super) is_from_start: bool,
-    /// Whose turn was the battle's first. In a file of pushes it is a guess until the opponent is found.
-    pub(super) opener: Option<Side>,
+    /// Who took the battle's first turn. In a file of pushes, this is a guess until the opponent is found.
+    pub(super) first_actor: Option<Actor>,
     pub(super) has_opponent: bool,
-    /// Where it stood when the two clients were last known to be at the same boundary.
-    pub(super) in_step_at: Option<Progress>,
-    /// Its own codes that have not met the other client's.
-    pub(super) marks: VecDeque<Mark>,
-    /// The opponent's code for this turn, where the server passes it on.
-    pub(super) relayed: Option<Mark>,
-    pub(super) actions: VecDeque<Move>,
-    /// The two records of the last boundary at which the clients agreed.
-    pub(super) last_good: Vec<RecordCitation>,
+    /// This client's progress when the two clients were last known to be at the same turn end.
+    pub(super) last_in_step: Option<BattleProgress>,
+    /// This client's own codes that have not been compared with the other client's.
+    pub(super) unmatched_codes: VecDeque<TurnEndCode>,
+    /// The opponent's code for the current turn, if the server passed it on.
+    pub(super) relayed_code: Option<TurnEndCode>,
+    /// What was done since the last turn end that was compared.
+    pub(super) actions: VecDeque<TurnAction>,
+    /// The two records of the last turn end at which the clients agreed.
+    pub(super) last_agreement: Vec<RecordCitation>,
     pub(super) has_ended_a_turn: bool,
-    progress: Progress,
-    active: Option<Side>,
-    has_ended: bool,
+    pub(super) long_gaps: u32,
+    turns: TurnCounter,
+    /// Whether this client has judged the current turn.
     is_judged: bool,
-    last_code: Option<BattleCode>,
+    /// The code in the message that last ended a turn.
+    last_end_code: Option<BattleCode>,
     last_play_seq: Option<i64>,
 }
 
-/// The messages of a turn, by a name that needs no copy.
-pub(super) fn turn_message(name: &str) -> Option<&'static str> {
+/// Returns `name` as a static string if it is that of a message within a turn, or else `None`.
+pub(super) fn turn_message_name(name: &str) -> Option<&'static str> {
     node::TURN_MESSAGES.into_iter().chain(["Judge"]).find(|known| *known == name)
 }
 
-impl View {
-    pub(super) fn new(is_from_start: bool, has_sends: bool) -> Self {
-        Self { is_from_start, has_sends, ..Self::default() }
+impl ClientBattle {
+    pub(super) fn new(is_from_start: bool, has_client_messages: bool) -> Self {
+        Self { is_from_start, has_client_messages, ..Self::default() }
     }
 
-    /// Gives the client's own code, where the message has one that is news.
-    pub(super) fn read(&mut self, message: &Message) -> Option<Mark> {
-        let (record, dir) = (message.record, message.record.dir);
-        self.has_sends |= dir == Dir::Up;
-        self.count_pushes(message.play_seq);
-        let (name, code) = (turn_message(message.name())?, message.code.and_then(BattleCode::parse));
-        let mark = |view: &Self| Some(Mark { name, dir, cited: record.into(), code: code?, progress: view.progress });
+    /// Reads a message. Returns the client's own code for a turn end, if the message is the first to give it.
+    pub(super) fn read(&mut self, message: &BattleMessage) -> Option<TurnEndCode> {
+        let dir = message.record.dir;
+        self.has_client_messages |= dir == Dir::Up;
+        if let Some(play_seq) = message.play_seq {
+            self.count_long_gaps(play_seq);
+        }
+
+        let name = turn_message_name(message.name())?;
+        let code = message.battle_code.and_then(BattleCode::parse);
         if name == "Judge" {
-            // A pushed Judge is the client's own, sent back.
-            let is_due = (dir == Dir::Up || !self.has_sends) && self.active != Some(Dir::Up) && !self.is_judged;
-            (self.is_judged, self.has_ended) = (self.is_judged || is_due, self.has_ended || is_due);
-            return mark(self).filter(|_| is_due);
+            return self.read_judge(message, code);
         }
-        self.follow_turn(name, dir, code);
-        if !matches!(name, "TurnEnd" | "TurnEndFinal") {
-            self.remember(name, message);
-            return None;
+
+        self.begin_turn_if_new(name, Actor::of_turn_message(dir), code);
+        if is_turn_end(name) {
+            self.read_turn_end(name, message, code)
+        } else {
+            self.keep_action(name, message);
+            None
         }
-        if self.active != Some(dir) || std::mem::replace(&mut self.has_ended, true) {
-            return None;
-        }
-        (self.last_code, self.has_ended_a_turn) = (code, true);
-        if dir == Dir::Down {
-            self.relayed = mark(self);
-        }
-        mark(self).filter(|_| dir == Dir::Up)
     }
 
+    /// Returns whether this client took the first turn, or `None` if that is not known.
     pub(super) fn goes_first(&self) -> Option<bool> {
-        self.opener.filter(|_| self.has_sends || self.has_opponent).map(|side| side == Dir::Up)
+        if !self.has_client_messages && !self.has_opponent {
+            return None;
+        }
+        Some(self.first_actor? == Actor::Client)
     }
 
-    /// Both go first or both second, so they are two recordings of one player.
-    pub(super) fn has_side_of(&self, other: &Self) -> bool {
+    /// Returns whether both clients go first or both go second, which makes them two recordings of one player.
+    pub(super) fn is_same_side_as(&self, other: &Self) -> bool {
         self.goes_first().is_some() && self.goes_first() == other.goes_first()
     }
 
-    pub(super) fn stretch(&self) -> u32 {
-        self.progress.stretch
-    }
-
-    pub(super) fn keep(&mut self, mark: Mark) {
-        if self.marks.len() == MARKS {
-            self.marks.pop_front();
+    /// Keeps one of this client's codes until the other client's code for that turn end comes.
+    pub(super) fn keep_unmatched(&mut self, code: TurnEndCode) {
+        if self.unmatched_codes.len() == MAX_UNMATCHED_CODES {
+            self.unmatched_codes.pop_front();
         }
-        self.marks.push_back(mark);
+        self.unmatched_codes.push_back(code);
     }
 
-    /// How many turns of its side lie between the mark and where the clients were last in step.
-    pub(super) fn turns_since_step(&self, mark: &Mark) -> Option<i64> {
-        let base = self.in_step_at.filter(|base| base.stretch == mark.progress.stretch)?;
-        Some(i64::from(mark.progress.turns[mark.side()]) - i64::from(base.turns[mark.side()]))
+    /// Returns the position, among the `other` client's unmatched codes, of the one for the same turn end as this
+    /// client's `code`. A code that mirrors it is taken for that one, whatever the turn counts say.
+    pub(super) fn find_counterpart(&self, code: &TurnEndCode, other: &Self) -> Option<usize> {
+        if let Some(position) = other.unmatched_codes.iter().position(|theirs| code.mirrors(theirs)) {
+            return Some(position);
+        }
+        if self.is_same_side_as(other) {
+            return None;
+        }
+        let turns = self.turns_since_in_step(code)?;
+        other
+            .unmatched_codes
+            .iter()
+            .position(|theirs| theirs.is_judge() != code.is_judge() && other.turns_since_in_step(theirs) == Some(turns))
     }
 
-    /// What was done up to that record no longer needs explaining.
-    pub(super) fn settle(&mut self, until: RecordId) {
-        self.actions.retain(|action| action.id > until);
+    /// Drops the actions up to the record `id`, which no longer need explaining.
+    pub(super) fn drop_actions_through(&mut self, id: RecordId) {
+        self.actions.retain(|action| action.id > id);
     }
 
-    fn count_pushes(&mut self, play_seq: Option<i64>) {
-        let Some(seq) = play_seq else { return };
-        if self.last_play_seq.replace(seq).is_some_and(|last| seq - last > PUSHES_A_TURN) {
-            self.progress.stretch += 1;
-            self.relayed = None;
+    /// Returns how many turns the player of `code` has taken since the clients were last in step, or `None` if they
+    /// never were, or if a gap since may hide a turn.
+    fn turns_since_in_step(&self, code: &TurnEndCode) -> Option<i64> {
+        let in_step = self.last_in_step?;
+        if in_step.long_gaps != code.progress.long_gaps {
+            return None;
+        }
+        Some(i64::from(code.turn_number()) - i64::from(in_step.turns[code.actor()]))
+    }
+
+    fn count_long_gaps(&mut self, play_seq: i64) {
+        if let Some(previous) = self.last_play_seq.replace(play_seq)
+            && play_seq - previous > MIN_PUSHES_PER_TURN
+        {
+            self.long_gaps += 1;
+            self.relayed_code = None;
         }
     }
 
-    /// Any one message may be lost or come twice, and the count of turns must survive that.
-    fn follow_turn(&mut self, name: &str, side: Side, code: Option<BattleCode>) {
-        let begins = match self.active {
+    /// Begins a turn at `TurnStart`, or at a message that shows that its `TurnStart` was lost. The count of turns
+    /// must survive any one message being lost or coming twice.
+    fn begin_turn_if_new(&mut self, name: &str, actor: Actor, code: Option<BattleCode>) {
+        let previous = self.turns.active();
+        let is_start_lost = match previous {
             None => true,
-            Some(active) if active != side => self.has_ended || name == "TurnStart",
-            Some(_) => {
-                let is_another_end = name == "TurnEnd" && self.is_judged && code != self.last_code;
-                self.has_ended && (name == "TurnStart" || is_another_end)
-            }
+            Some(active) if active != actor => self.turns.has_turn_ended(),
+            // An extra turn of the same player shows only by ending with another code, after the last was judged.
+            Some(_) => name == "TurnEnd" && self.is_judged && code != self.last_end_code,
         };
-        if !begins {
+        let may_begin_turn = name == "TurnStart" || is_start_lost;
+        if !may_begin_turn || !self.turns.begin_turn(actor) {
             return;
         }
-        if self.active.is_none() && self.is_from_start {
-            self.opener = Some(side);
+
+        if previous.is_none() && self.is_from_start {
+            self.first_actor = Some(actor);
         }
-        self.progress.turns[side] += 1;
-        (self.active, self.has_ended, self.is_judged, self.relayed) = (Some(side), false, false, None);
+        self.is_judged = false;
+        self.relayed_code = None;
     }
 
-    fn remember(&mut self, name: &'static str, message: &Message) {
-        let number = |card: JsonRef, key| card.get(key)?.as_integer();
-        let mut known = message.known_cards.into_iter().flat_map(JsonRef::items);
-        let card_id =
-            known.find(|&card| number(card, "idx") == message.card_index).and_then(|card| number(card, "cardId"));
-        if self.actions.len() == ACTIONS {
+    fn read_judge(&mut self, message: &BattleMessage, code: Option<BattleCode>) -> Option<TurnEndCode> {
+        // A pushed Judge is the client's own, sent back. It counts only if the recording lacks what the client sent.
+        let is_copy = message.record.dir == Dir::Down && self.has_client_messages;
+        if is_copy || self.is_judged || self.turns.active() == Some(Actor::Client) {
+            return None;
+        }
+        self.is_judged = true;
+        self.turns.end_turn();
+        Some(self.turn_end_code("Judge", message, code?))
+    }
+
+    fn read_turn_end(
+        &mut self,
+        name: &'static str,
+        message: &BattleMessage,
+        code: Option<BattleCode>,
+    ) -> Option<TurnEndCode> {
+        let actor = Actor::of_turn_message(message.record.dir);
+        if self.turns.active() != Some(actor) || self.turns.has_turn_ended() {
+            return None;
+        }
+        self.turns.end_turn();
+        self.last_end_code = code;
+        self.has_ended_a_turn = true;
+
+        let code = code.map(|code| self.turn_end_code(name, message, code));
+        match actor {
+            Actor::Client => code,
+            Actor::Opponent => {
+                self.relayed_code = code;
+                None
+            }
+        }
+    }
+
+    fn turn_end_code(&self, name: &'static str, message: &BattleMessage, code: BattleCode) -> TurnEndCode {
+        let progress = BattleProgress { long_gaps: self.long_gaps, turns: self.turns.counts() };
+        TurnEndCode { name, dir: message.record.dir, citation: message.record.into(), code, progress }
+    }
+
+    fn keep_action(&mut self, name: &'static str, message: &BattleMessage) {
+        if self.actions.len() == MAX_KEPT_ACTIONS {
             self.actions.pop_front();
         }
-        let (record, &Message { kind, card_index, .. }) = (message.record, message);
-        self.actions.push_back(Move { name, id: record.id, side: record.dir, kind, card_index, card_id });
+        self.actions.push_back(TurnAction {
+            name,
+            id: message.record.id,
+            actor: Actor::of_turn_message(message.record.dir),
+            action: message.action,
+            card_index: message.card_index,
+            card_id: message.revealed_card_id(),
+        });
     }
 }

@@ -1,4 +1,4 @@
-//! What a recording holds, and so which checks it allows.
+//! Notes which kinds of message a recording holds, and so which rules could not be checked on it.
 
 use std::sync::Arc;
 
@@ -14,74 +14,108 @@ use super::{
 };
 use crate::model::{Dir, Kind, Record, RuleId, SkippedCheck, text};
 
+const BATTLE_RULES: [RuleId; 6] = [DESYNC, PLAY_SEQ_GAP, MISSING_ACK, WRONG_ACK, RESEND, HEARTBEAT_STOPPED];
+const API_RULES: [RuleId; 5] = [CLIENT_ERROR, NO_ANSWER, EMPTY_ANSWER, BAD_ANSWER, LOST_SID];
+
+/// The kinds of message that one recording was seen to hold.
 #[derive(Default)]
 pub(super) struct Coverage {
+    /// The recording's name.
     pub(super) source: Option<Arc<str>>,
+    /// How many acks may still have been on their way when their connection's records ended.
     pub(super) acks_not_due: u64,
-    requests: bool,
-    responses: bool,
-    events: [bool; 2],
-    /// Some event is known to have asked for an ack, or not to have.
-    packets: bool,
-    heartbeats: bool,
-    polled: u64,
+    has_requests: bool,
+    has_responses: bool,
+    /// Whether there are events in each direction.
+    has_events: [bool; 2],
+    /// Whether any record has its Socket.IO packet, which shows if it asked for an ack.
+    has_packets: bool,
+    has_heartbeats: bool,
+    polled_messages: u64,
 }
 
 impl Coverage {
-    pub(super) fn of(record: &Record) -> Self {
-        Self { source: record.session.clone(), ..Self::default() }
+    pub(super) fn new(source: Option<Arc<str>>) -> Self {
+        Self { source, ..Self::default() }
     }
 
-    /// Says whether the checks can follow it. Polling spreads one socket over many connections.
-    pub(super) fn note(&mut self, record: &Record) -> bool {
-        if record.packet().is_some_and(|packet| packet.polled) {
-            self.polled += 1;
-            return false;
+    /// Notes that the recording holds `record`.
+    pub(super) fn count(&mut self, record: &Record) {
+        if is_polled(record) {
+            self.polled_messages += 1;
+            return;
         }
-        self.requests |= record.kind == Kind::Request;
-        self.responses |= record.kind == Kind::Response;
-        self.events[record.dir] |= record.kind == Kind::Event;
-        self.packets |= record.packet().is_some();
-        self.heartbeats |= record.heartbeat && record.dir == Dir::Up;
-        true
+        self.has_requests |= record.kind == Kind::Request;
+        self.has_responses |= record.kind == Kind::Response;
+        self.has_events[record.dir] |= record.kind == Kind::Event;
+        self.has_packets |= record.packet().is_some();
+        self.has_heartbeats |= record.heartbeat && record.dir == Dir::Up;
     }
 
-    /// The rules that it does not allow, and why.
-    fn lacks(&self) -> Vec<(String, String)> {
-        let (has_battle, has_api) = (self.events.contains(&true), self.requests || self.responses);
-        let mut all = Vec::new();
-        let mut add = |applies: bool, rules: &[RuleId], why: &str| {
-            let rules: Vec<&str> = rules.iter().map(|rule| rule.0).collect();
-            all.extend(applies.then(|| (rules.join(", "), why.to_owned())));
+    /// Returns the rules that could not be checked on this recording, grouped by reason.
+    fn skipped_checks(&self) -> Vec<SkippedCheck> {
+        let mut skipped = Vec::new();
+        let mut skip = |rules: &[RuleId], why: &str| {
+            let names: Vec<&str> = rules.iter().map(|rule| rule.0).collect();
+            skipped.push(SkippedCheck::new(names.join(", "), why));
         };
-        let of_battle = [DESYNC, PLAY_SEQ_GAP, MISSING_ACK, WRONG_ACK, RESEND, HEARTBEAT_STOPPED];
-        let of_answers = [NO_ANSWER, EMPTY_ANSWER, BAD_ANSWER, LOST_SID];
-        add(!has_battle, &of_battle, "there is no Shadowverse battle");
-        add(has_battle && !self.events[Dir::Down], &[PLAY_SEQ_GAP], "there are no pushes");
-        add(has_battle && !self.packets, &[MISSING_ACK, WRONG_ACK, RESEND], "this kind of file cannot hold acks");
-        add(has_battle && !self.heartbeats, &[HEARTBEAT_STOPPED], "there are no heartbeats");
-        add(!has_api, &[&[CLIENT_ERROR][..], &of_answers].concat(), "there are no Shadowverse API calls");
-        add(has_api && !self.requests, &[CLIENT_ERROR, NO_ANSWER], "there are no API requests");
-        add(has_api && !self.responses, &of_answers[1..], "there are no API responses");
-        let (not_due, polled) =
-            (text::pluralize(self.acks_not_due, "ack"), text::pluralize(self.polled, "battle message"));
-        add(self.acks_not_due > 0, &[MISSING_ACK], &format!("{not_due} may still have been on the way at the end"));
-        add(self.polled > 0, &of_battle, &format!("{polled} went by polling, which the real client does not use"));
-        all
+
+        if self.has_events.contains(&true) {
+            if !self.has_events[Dir::Down] {
+                skip(&[PLAY_SEQ_GAP], "there are no pushes");
+            }
+            if !self.has_packets {
+                skip(&[MISSING_ACK, WRONG_ACK, RESEND], "this kind of file cannot hold acks");
+            }
+            if !self.has_heartbeats {
+                skip(&[HEARTBEAT_STOPPED], "there are no heartbeats");
+            }
+        } else {
+            skip(&BATTLE_RULES, "there is no Shadowverse battle");
+        }
+
+        if !self.has_requests && !self.has_responses {
+            skip(&API_RULES, "there are no Shadowverse API calls");
+        } else if !self.has_requests {
+            skip(&[CLIENT_ERROR, NO_ANSWER], "there are no API requests");
+        } else if !self.has_responses {
+            skip(&[EMPTY_ANSWER, BAD_ANSWER, LOST_SID], "there are no API responses");
+        }
+
+        if self.acks_not_due > 0 {
+            let acks = text::pluralize(self.acks_not_due, "ack");
+            skip(&[MISSING_ACK], &format!("{acks} may still have been on the way at the end"));
+        }
+        if self.polled_messages > 0 {
+            let messages = text::pluralize(self.polled_messages, "battle message");
+            skip(&BATTLE_RULES, &format!("{messages} went by polling, which the real client does not use"));
+        }
+        skipped
     }
 }
 
-/// A reason is given once, and names the recordings only where it does not hold for all.
-pub(super) fn unchecked(recordings: &[&Coverage]) -> Vec<SkippedCheck> {
-    let mut sources = IndexMap::<_, Vec<&str>>::new();
+/// Returns whether a message went by HTTP polling. The checks cannot follow those, because polling spreads one socket
+/// over many connections.
+pub(super) fn is_polled(record: &Record) -> bool {
+    record.packet().is_some_and(|packet| packet.polled)
+}
+
+/// Returns what could not be checked on several recordings. Each reason is given once, and names its recordings
+/// only if it does not hold for all of them.
+pub(super) fn skipped_checks(recordings: &[&Coverage]) -> Vec<SkippedCheck> {
+    let mut sources_by_reason: IndexMap<(String, String), Vec<&str>> = IndexMap::new();
     for recording in recordings {
-        for lack in recording.lacks() {
-            sources.entry(lack).or_default().push(recording.source.as_deref().unwrap_or_default());
+        for SkippedCheck { what, why } in recording.skipped_checks() {
+            sources_by_reason.entry((what, why)).or_default().push(recording.source.as_deref().unwrap_or_default());
         }
     }
-    let unchecked = sources.into_iter().map(|((rules, why), sources)| match sources.len() == recordings.len() {
-        true => SkippedCheck::new(rules, why),
-        false => SkippedCheck::new(rules, format!("{why} ({})", sources.join(", "))),
-    });
-    unchecked.collect()
+
+    let mut skipped = Vec::new();
+    for ((rules, mut why), sources) in sources_by_reason {
+        if sources.len() != recordings.len() {
+            why += &format!(" ({})", sources.join(", "));
+        }
+        skipped.push(SkippedCheck::new(rules, why));
+    }
+    skipped
 }

@@ -1,86 +1,107 @@
-//! A beat that the client sends and the server answers: Gungnir, or Engine.IO's ping.
+//! Checks a heartbeat that the client sends and the server answers: the game's Gungnir, or Engine.IO's ping.
 
 use std::time::Duration;
 
-use super::battle_message::Memo;
+use super::record_summary::RecordSummary;
 use crate::model::{Findings, Record, RuleId, Time, text};
 
 pub(super) const HEARTBEAT_STOPPED: RuleId = RuleId("heartbeat-stopped");
 
-/// How long two beats may go unanswered. One lost answer does no harm.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long two heartbeats may go unanswered. One lost answer does no harm.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The least silence that counts as the end of the beat.
-const SILENCE: Duration = Duration::from_secs(30);
+/// The shortest silence of the client that counts as the end of its heartbeat.
+const MIN_CLIENT_SILENCE: Duration = Duration::from_secs(30);
 
-/// So many in a row are no accident of where the recording ends.
-const SERIES: u64 = 3;
+/// The client's silence must also be this many times as long as its longest interval so far.
+const SILENT_INTERVALS: u32 = 4;
 
+/// This many heartbeats in a row are no accident of where the recording starts or ends.
+const MIN_SERIES_LENGTH: u64 = 3;
+
+/// Follows one kind of heartbeat on one connection.
 #[derive(Default)]
-pub(super) struct Pulse {
-    beats: u64,
-    last: Option<Memo>,
-    /// The longest time between two beats: the client's rate is not known otherwise.
-    slowest: Duration,
-    /// The first beat since the last answer, and how many there have been.
-    unanswered: Option<(Memo, u64)>,
+pub(super) struct HeartbeatCheck {
+    sent_count: u64,
+    last_sent: Option<RecordSummary>,
+    /// The longest time between two heartbeats. The client's rate is not known otherwise.
+    longest_interval: Duration,
+    /// The first heartbeat since the last answer.
+    first_unanswered: Option<RecordSummary>,
+    unanswered_count: u64,
     was_ever_answered: bool,
+    /// Whether the current run of unanswered heartbeats was reported.
     is_reported: bool,
 }
 
-impl Pulse {
-    pub(super) fn sent(&mut self, record: &Record) {
-        if let Some(last) = self.last.replace(record.into()) {
-            self.slowest = self.slowest.max(record.time.since(last.time));
+impl HeartbeatCheck {
+    pub(super) fn on_sent(&mut self, record: &Record) {
+        if let Some(previous) = self.last_sent.replace(record.into()) {
+            self.longest_interval = self.longest_interval.max(record.time.since(previous.time));
         }
-        self.beats += 1;
-        self.unanswered.get_or_insert_with(|| (record.into(), 0)).1 += 1;
+        self.sent_count += 1;
+
+        if self.first_unanswered.is_none() {
+            self.first_unanswered = Some(record.into());
+        }
+        self.unanswered_count += 1;
     }
 
-    pub(super) fn answered(&mut self) {
-        (self.unanswered, self.was_ever_answered, self.is_reported) = (None, true, false);
+    pub(super) fn on_answer(&mut self) {
+        self.first_unanswered = None;
+        self.unanswered_count = 0;
+        self.was_ever_answered = true;
+        self.is_reported = false;
     }
 
+    /// Reports the server if its answers are overdue at the time `now`.
     pub(super) fn tick(&mut self, now: Time, findings: &mut Findings) {
-        // The newest beat's answer may be on its way.
-        let is_overdue = |(first, count): &(Memo, u64)| {
-            now.since(first.time) > PATIENCE
-                && (*count >= SERIES
-                    || *count == 2 && self.last.as_ref().is_some_and(|last| now.since(last.time) > PATIENCE))
-        };
-        if self.unanswered.as_ref().is_some_and(is_overdue) {
-            self.report(findings);
-        }
-    }
-
-    pub(super) fn end(&mut self, findings: &mut Findings) {
-        if self.unanswered.as_ref().is_some_and(|(_, count)| *count >= SERIES) {
-            self.report(findings);
-        }
-    }
-
-    /// The client is still at work, so its beat should be too.
-    pub(super) fn expect_more(&mut self, record: &Record, findings: &mut Findings) {
-        let limit = SILENCE.max(self.slowest * 4);
-        let Some(last) = self.last.take_if(|last| self.beats >= SERIES && record.time.since(last.time) > limit) else {
+        let is_overdue = |heartbeat: &RecordSummary| now.since(heartbeat.time) > ANSWER_TIMEOUT;
+        if !self.first_unanswered.as_ref().is_some_and(is_overdue) {
             return;
-        };
+        }
+        // With only two, the answer to the newer one may still be on its way.
+        let are_two_overdue = self.unanswered_count == 2 && self.last_sent.as_ref().is_some_and(is_overdue);
+        if self.unanswered_count >= MIN_SERIES_LENGTH || are_two_overdue {
+            self.report_server(findings);
+        }
+    }
+
+    /// Reports the server if the connection's records end with a series of unanswered heartbeats.
+    pub(super) fn finish(&mut self, findings: &mut Findings) {
+        if self.unanswered_count >= MIN_SERIES_LENGTH {
+            self.report_server(findings);
+        }
+    }
+
+    /// Reports the client if it sends `record` long after its last heartbeat.
+    pub(super) fn check_client_still_sends(&mut self, record: &Record, findings: &mut Findings) {
+        if self.sent_count < MIN_SERIES_LENGTH {
+            return;
+        }
+        let max_silence = MIN_CLIENT_SILENCE.max(self.longest_interval * SILENT_INTERVALS);
+        let Some(last) = self.last_sent.take_if(|last| record.time.since(last.time) > max_silence) else { return };
+
         let silence = text::format_duration(record.time.since(last.time));
         let message =
             format!("the client stopped sending {}: {silence} later, it still sends {}", last.name, record.name);
-        let mut finding = last.finding(HEARTBEAT_STOPPED, message);
-        finding.records.push(record.into());
         let help = "the server will take it for offline; look at the last answer that its heartbeat got";
-        findings.add((&record.session, last.cited.id, "client"), finding.with_help(help));
+        let mut finding = last.finding(HEARTBEAT_STOPPED, message).with_help(help);
+        finding.records.push(record.into());
+        findings.add((&record.session, last.citation.id, "client"), finding);
     }
 
-    fn report(&mut self, findings: &mut Findings) {
-        let Some((first, _)) = self.unanswered.as_ref().filter(|_| !self.is_reported) else { return };
+    fn report_server(&mut self, findings: &mut Findings) {
+        let Some(first) = &self.first_unanswered else { return };
+        if self.is_reported {
+            return;
+        }
         self.is_reported = true;
+
         let verb = if self.was_ever_answered { "stopped answering" } else { "does not answer" };
-        let finding =
-            first.finding(HEARTBEAT_STOPPED, format!("the server {verb} the client's heartbeat, {}", first.name));
+        let message = format!("the server {verb} the client's heartbeat, {}", first.name);
         let help = "the client takes the connection for lost; answer `alive` with `alive`, and a ping with a pong";
-        findings.add((&first.cited.source, &first.name, verb), finding.with_help(help));
+        let finding = first.finding(HEARTBEAT_STOPPED, message).with_help(help);
+        findings.add((&first.citation.source, &first.name, verb), finding);
     }
 }

@@ -1,18 +1,21 @@
-//! What a Shadowverse server must get right. `docs/check.md` describes each rule.
+//! The checks of what a Shadowverse server must get right. `docs/check.md` describes each rule.
+//!
+//! This file hands each record to the checks of its recording, its connection and its battle.
 
 mod acks;
 mod api_calls;
-mod battle_pairing;
-mod client_log;
-
 mod battle_message;
+mod battle_pairing;
 mod client_battle;
+mod client_log;
+mod connection_battle;
 mod coverage;
 mod desync;
 mod heartbeat;
 mod node_connection;
 mod player;
 mod push_sequence;
+mod record_summary;
 #[cfg(test)]
 mod tests;
 mod tolerance;
@@ -20,7 +23,11 @@ mod tolerance;
 use foldhash::HashMap;
 
 use self::{
-    api_calls::Calls, battle_message::Message, battle_pairing::Battles, coverage::Coverage, node_connection::Socket,
+    api_calls::ApiCallCheck,
+    battle_message::{BattleMessage, Novelty},
+    battle_pairing::BattlePairing,
+    coverage::Coverage,
+    node_connection::NodeConnection,
 };
 use super::{API, NODE};
 use crate::{
@@ -28,9 +35,10 @@ use crate::{
     model::{ConnectionId, Findings, Kind, Protocol, Record, SkippedCheck, Time, text},
 };
 
-/// How many sockets of one recording are followed at once.
-const SOCKETS: usize = 4096;
+/// How many connections to the battle node are followed at once in one recording.
+const MAX_NODE_CONNECTIONS: usize = 4096;
 
+/// Shadowverse's rules for `check`, and its tolerances for `diff` and `verify`.
 pub(super) struct ShadowverseChecks;
 
 impl GameChecks for ShadowverseChecks {
@@ -39,89 +47,115 @@ impl GameChecks for ShadowverseChecks {
     }
 
     fn tolerance(&self, protocol: &Protocol, path: &[&str]) -> DiffTolerance {
-        if *protocol == NODE { tolerance::of_battle(path) } else { DiffTolerance::None }
+        if *protocol == NODE { tolerance::battle_field_tolerance(path) } else { DiffTolerance::None }
     }
 }
 
+/// The state of every check over one or more recordings. A battle may have a player in each of two recordings.
 #[derive(Default)]
 struct AllChecks {
-    recordings: Vec<Recording>,
-    battles: Battles,
+    recordings: Vec<RecordingChecks>,
+    battles: BattlePairing,
 }
 
+/// The checks that look at one recording on its own.
 #[derive(Default)]
-struct Recording {
+struct RecordingChecks {
     coverage: Coverage,
-    calls: Calls,
-    sockets: HashMap<ConnectionId, Socket>,
+    api_calls: ApiCallCheck,
+    connections: HashMap<ConnectionId, NodeConnection>,
 }
 
 impl CheckRun for AllChecks {
     fn read(&mut self, record: &Record, findings: &mut Findings) {
-        let known = self.recordings.iter().position(|recording| recording.coverage.source == record.session);
-        let number = known.unwrap_or_else(|| {
-            self.recordings.push(Recording { coverage: Coverage::of(record), ..Recording::default() });
-            self.recordings.len() - 1
-        });
-        let recording = &mut self.recordings[number];
+        let recording_index = self.recording_index(record);
+        let recording = &mut self.recordings[recording_index];
         if record.marks_gap() {
-            // What seems lost across a hole in the recording may be in the hole.
-            recording.sockets.values_mut().for_each(Socket::forget);
-            recording.calls.forget();
+            // What seems lost across a gap in the recording may be in the gap.
+            for connection in recording.connections.values_mut() {
+                connection.forget_pending();
+            }
+            recording.api_calls.forget_pending();
         } else if record.protocol == API || record.kind == Kind::Error {
-            recording.coverage.note(record);
-            recording.calls.read(record, findings);
-        } else if record.protocol == NODE && recording.coverage.note(record) {
-            let (socket, message) = (recording.socket(record.conn, findings), Message::of(record));
-            if socket.read(&message, findings) {
-                self.battles.read(number, &mut socket.seat, &message, findings);
+            recording.coverage.count(record);
+            recording.api_calls.read(record, findings);
+        } else if record.protocol == NODE {
+            recording.coverage.count(record);
+            if coverage::is_polled(record) {
+                return;
+            }
+            let message = BattleMessage::parse(record);
+            let connection = recording.connection(record.conn, findings);
+            if connection.read(&message, findings) == Novelty::NewEvent {
+                self.battles.read(recording_index, &mut connection.battle, &message, findings);
             }
         } else if record.kind == Kind::Control
-            && let Some(socket) = recording.sockets.get_mut(&record.conn)
+            && let Some(connection) = recording.connections.get_mut(&record.conn)
         {
-            socket.control(record, findings);
+            connection.read_control(record, findings);
         }
     }
 
     fn tick(&mut self, now: Time, findings: &mut Findings) {
         for recording in &mut self.recordings {
-            recording.sockets.values_mut().for_each(|socket| socket.tick(now, findings));
-            recording.calls.tick(now, findings);
+            for connection in recording.connections.values_mut() {
+                connection.tick(now, findings);
+            }
+            recording.api_calls.tick(now, findings);
         }
     }
 
     fn finish(&mut self, findings: &mut Findings) {
         for recording in &mut self.recordings {
-            recording.end_oldest_sockets(usize::MAX, findings);
-            recording.calls.finish(findings);
+            recording.finish_oldest_connections(usize::MAX, findings);
+            recording.api_calls.finish(findings);
         }
         self.battles.finish(findings);
     }
 
     fn unchecked(&self) -> Vec<SkippedCheck> {
         let coverages: Vec<&Coverage> = self.recordings.iter().map(|recording| &recording.coverage).collect();
-        [self.battles.unchecked(), coverage::unchecked(&coverages)].concat()
+        let mut skipped = self.battles.skipped_checks();
+        skipped.extend(coverage::skipped_checks(&coverages));
+        skipped
     }
 
     fn checked(&self) -> Vec<String> {
-        let compared = self.battles.compared;
-        (compared > 0).then(|| format!("with {} compared", text::pluralize(compared, "turn end"))).into_iter().collect()
+        match self.battles.compared_turn_ends {
+            0 => Vec::new(),
+            count => vec![format!("with {} compared", text::pluralize(count, "turn end"))],
+        }
     }
 }
 
-impl Recording {
-    fn socket(&mut self, conn: ConnectionId, findings: &mut Findings) -> &mut Socket {
-        if self.sockets.len() >= SOCKETS {
-            self.end_oldest_sockets(SOCKETS / 2, findings);
+impl AllChecks {
+    /// Returns the position of the recording that `record` comes from, and adds the recording if it is new.
+    fn recording_index(&mut self, record: &Record) -> usize {
+        if let Some(index) = self.recordings.iter().position(|recording| recording.coverage.source == record.session) {
+            return index;
         }
-        self.sockets.entry(conn).or_default()
+        let coverage = Coverage::new(record.session.clone());
+        self.recordings.push(RecordingChecks { coverage, ..RecordingChecks::default() });
+        self.recordings.len() - 1
+    }
+}
+
+impl RecordingChecks {
+    /// Returns the checks of a connection. At the limit, the half that has been idle longest is finished first.
+    fn connection(&mut self, id: ConnectionId, findings: &mut Findings) -> &mut NodeConnection {
+        if self.connections.len() >= MAX_NODE_CONNECTIONS {
+            self.finish_oldest_connections(MAX_NODE_CONNECTIONS / 2, findings);
+        }
+        self.connections.entry(id).or_default()
     }
 
-    fn end_oldest_sockets(&mut self, count: usize, findings: &mut Findings) {
-        let mut by_age: Vec<_> = self.sockets.iter().map(|(&conn, socket)| (socket.last_id, conn)).collect();
+    fn finish_oldest_connections(&mut self, count: usize, findings: &mut Findings) {
+        let mut by_age: Vec<_> = self.connections.iter().map(|(&id, connection)| (connection.last_id, id)).collect();
         by_age.sort_unstable();
-        for socket in by_age.into_iter().take(count).filter_map(|(_, conn)| self.sockets.remove(&conn)) {
-            self.coverage.acks_not_due += socket.end(findings);
+        for (_, id) in by_age.into_iter().take(count) {
+            if let Some(connection) = self.connections.remove(&id) {
+                self.coverage.acks_not_due += connection.finish(findings);
+            }
         }
     }
 }

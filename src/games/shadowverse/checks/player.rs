@@ -1,104 +1,134 @@
-//! One client in one battle, and how to tell that another was its opponent.
+//! One client in one battle, and the evidence by which another client is taken for its opponent.
 
 use std::time::Duration;
 
-use super::client_battle::{Mark, View};
+use super::client_battle::{ClientBattle, TurnEndCode};
 use crate::model::{ConnectionId, Time};
 
-/// Numbers the players in the order in which their battles began.
-pub(super) type Number = usize;
+/// A player's number. Players are numbered in the order in which their battles began.
+pub(super) type PlayerNumber = usize;
 
-/// Two clients get `Matched` within this of each other, even by two machines' clocks.
-const TOGETHER: Duration = Duration::from_secs(60);
+/// The two clients of a battle get `Matched` within this time of each other, even by two machines' clocks.
+const MAX_START_DIFFERENCE: Duration = Duration::from_secs(60);
 
+/// The positions in a battle code of the two sums over the cards on the field.
+const FIELD_SUMS: [usize; 2] = [2, 5];
+
+/// What the messages before a battle's first turn say about it.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Opening {
-    pub(super) time: Option<Time>,
+pub(super) struct BattleOpening {
+    pub(super) matched_at: Option<Time>,
+    /// The battle's random seed, from `Matched`.
     pub(super) seed: Option<i64>,
-    /// The two shuffles of `Deal`, which tell a battle where there is no `Matched`.
-    pub(super) shuffles: Option<i64>,
+    /// The two shuffle seeds of `Deal`, combined. They identify a battle that has no `Matched`.
+    pub(super) shuffle_seeds: Option<i64>,
     pub(super) is_dealt: bool,
 }
 
 /// One client in one battle.
 pub(super) struct Player {
-    pub(super) number: Number,
-    pub(super) identity: Identity,
-    pub(super) view: View,
-    pub(super) opponent: Option<Number>,
-    /// A code whose turn is not sure yet.
-    pub(super) doubtful: Option<Mark>,
-    pub(super) own_codes: u32,
+    pub(super) number: PlayerNumber,
+    pub(super) identity: PlayerIdentity,
+    pub(super) battle: ClientBattle,
+    pub(super) opponent: Option<PlayerNumber>,
+    /// A code that is not compared yet, because it is not sure which turn it belongs to.
+    pub(super) deferred_code: Option<TurnEndCode>,
+    /// How many codes of its own the client has given.
+    pub(super) code_count: u32,
+    /// Whether any turn end of this player was compared.
     pub(super) was_compared: bool,
 }
 
+/// The facts that tell which battle a player is in.
 #[derive(Clone, Copy)]
-pub(super) struct Identity {
+pub(super) struct PlayerIdentity {
+    /// The position of the player's recording among those that are checked together.
     pub(super) recording: usize,
     pub(super) conn: ConnectionId,
-    pub(super) account: Option<u64>,
-    pub(super) battle: Option<u64>,
-    pub(super) began: Time,
-    pub(super) opening: Opening,
+    pub(super) account_hash: Option<u64>,
+    pub(super) battle_id_hash: Option<u64>,
+    pub(super) began_at: Time,
+    pub(super) opening: BattleOpening,
 }
 
-/// How sure it is that two players met, from the surest down.
+/// Why two players are taken for opponents, from the surest reason to the least sure.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Proof {
+pub(super) enum PairingEvidence {
     BattleId,
     Seed,
-    /// A file of pushes has no ids, and their codes are compared within each recipient's.
+    /// Both are in one file of pushes. Such a file has no ids, and its codes are compared within each recipient's.
     SameFile,
-    /// They agree on a boundary. It says nothing of the boundaries before.
+    /// Their codes agree at one turn end. That says nothing about the turn ends before it.
     Codes,
 }
 
-impl Identity {
-    pub(super) fn apart(&self, other: &Self) -> Duration {
-        self.began.since(other.began).max(other.began.since(self.began))
+impl PlayerIdentity {
+    /// Returns how far apart in time the two players' battles began.
+    pub(super) fn start_difference(&self, other: &Self) -> Duration {
+        self.began_at.since(other.began_at).max(other.began_at.since(self.began_at))
     }
 }
 
 impl Player {
-    /// A room keeps its id through rematches, some servers always give one seed, and files that were scrubbed
-    /// apart have ids that say nothing about each other. So no one thing is proof.
-    pub(super) fn proof(&self, other: &Self, newest: &Mark, try_codes: bool) -> Option<Proof> {
-        let (mine, theirs) = (&self.identity, &other.identity);
-        let is_same_file = mine.recording == theirs.recording;
-        let is_same_battle = mine.battle.is_some() && mine.battle == theirs.battle;
-        let seeds_agree = agree(mine.opening.seed, theirs.opening.seed);
-        let take_one_side = self.view.has_side_of(&other.view);
-        if !(seeds_agree || is_same_battle) || is_same_file && mine.conn == theirs.conn || take_one_side {
+    pub(super) fn new(number: PlayerNumber, identity: PlayerIdentity, battle: ClientBattle) -> Self {
+        Self { number, identity, battle, opponent: None, deferred_code: None, code_count: 0, was_compared: false }
+    }
+
+    /// Returns the best evidence that `other` is this player's opponent, or `None` if there is none.
+    ///
+    /// No single fact is proof: a room keeps its id through rematches, some servers always give one seed, and files
+    /// that were scrubbed apart have unrelated ids. Comparing codes is slow, so it is done only if this player's
+    /// `newest_code` is given.
+    pub(super) fn pairing_evidence(&self, other: &Self, newest_code: Option<&TurnEndCode>) -> Option<PairingEvidence> {
+        let own = &self.identity;
+        let theirs = &other.identity;
+        let is_same_file = own.recording == theirs.recording;
+        let has_same_battle_id = own.battle_id_hash.is_some() && own.battle_id_hash == theirs.battle_id_hash;
+        let may_share_battle_id = equal_or_unknown(own.battle_id_hash, theirs.battle_id_hash);
+        let may_share_seed = equal_or_unknown(own.opening.seed, theirs.opening.seed);
+
+        let is_same_connection = is_same_file && own.conn == theirs.conn;
+        if is_same_connection || self.battle.is_same_side_as(&other.battle) {
             return None;
         }
-        if !self.view.has_sends && !other.view.has_sends {
-            let is_alike = seeds_agree && agree(mine.opening.shuffles, theirs.opening.shuffles);
-            return (is_same_file && is_alike && agree(mine.battle, theirs.battle)).then_some(Proof::SameFile);
-        }
-        let may_have_met = !is_same_file || mine.apart(theirs) < TOGETHER;
-        if is_same_battle && seeds_agree && (may_have_met || mine.account.is_none() || mine.account != theirs.account) {
-            return Some(Proof::BattleId);
-        }
-        if mine.opening.seed.is_some() && mine.opening.seed == theirs.opening.seed {
-            if may_have_met {
-                return Some(Proof::Seed);
-            }
-        } else if is_same_file && !agree(mine.battle, theirs.battle) && !may_have_met {
+        if !may_share_seed && !has_same_battle_id {
             return None;
         }
+
+        if !self.battle.has_client_messages && !other.battle.has_client_messages {
+            let may_share_deal = equal_or_unknown(own.opening.shuffle_seeds, theirs.opening.shuffle_seeds);
+            let is_alike = is_same_file && may_share_seed && may_share_deal && may_share_battle_id;
+            return is_alike.then_some(PairingEvidence::SameFile);
+        }
+
+        let may_have_met = !is_same_file || own.start_difference(theirs) < MAX_START_DIFFERENCE;
+        let is_same_account = own.account_hash.is_some() && own.account_hash == theirs.account_hash;
+        if has_same_battle_id && may_share_seed && (may_have_met || !is_same_account) {
+            return Some(PairingEvidence::BattleId);
+        }
+
+        let has_same_seed = own.opening.seed.is_some() && own.opening.seed == theirs.opening.seed;
+        if has_same_seed && may_have_met {
+            return Some(PairingEvidence::Seed);
+        }
+        if !has_same_seed && !may_share_battle_id && !may_have_met {
+            return None;
+        }
+
         // First turns are much alike from one battle to the next, unless there are cards on the field.
-        let is_telling = |mark: &&Mark| is_same_battle || mark.code.0[2] != 0 || mark.code.0[5] != 0;
-        let mut own = self.view.marks.iter().chain([newest]).filter(is_telling);
-        (try_codes && own.any(|mark| other.view.marks.iter().any(|theirs| mirrors(mark, theirs))))
-            .then_some(Proof::Codes)
+        let is_distinctive = |code: &&TurnEndCode| has_same_battle_id || has_cards_on_field(code);
+        let mut own_codes = self.battle.unmatched_codes.iter().chain([newest_code?]).filter(is_distinctive);
+        let do_codes_agree =
+            own_codes.any(|code| other.battle.unmatched_codes.iter().any(|theirs| code.mirrors(theirs)));
+        do_codes_agree.then_some(PairingEvidence::Codes)
     }
 }
 
-pub(super) fn mirrors(one: &Mark, other: &Mark) -> bool {
-    one.is_judge() != other.is_judge() && one.code == other.code.mirrored()
+fn has_cards_on_field(code: &TurnEndCode) -> bool {
+    FIELD_SUMS.iter().any(|&position| code.code.0[position] != 0)
 }
 
-/// They are equal, or one is unknown.
-pub(super) fn agree<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
-    one.zip(other).is_none_or(|(one, other)| one == other)
+/// Returns `false` only if both values are known and differ.
+pub(super) fn equal_or_unknown<T: PartialEq>(left: Option<T>, right: Option<T>) -> bool {
+    left.is_none() || right.is_none() || left == right
 }

@@ -1,4 +1,4 @@
-//! Sockets and calls, record by record. Whole battles are in the product tests.
+//! Tests the checks of connections and API calls, record by record. Whole battles are in the product tests.
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use crate::{
     model::{Body, Dir, HttpHead, Json, PacketFraming, RecordId, Transport},
 };
 
-/// Feeds the checks as a live capture does: a question does not know yet that it will be answered.
+/// Feeds the checks as a live capture does: a request does not know yet that it will be answered.
 #[derive(Default)]
 struct Live {
     all: AllChecks,
@@ -30,7 +30,8 @@ impl Live {
     }
 
     fn feed(&mut self, record: Record, body: Value) -> RecordId {
-        (self.last, self.millis) = (self.last + 1, self.millis + 1);
+        self.last += 1;
+        self.millis += 1;
         let body = if body.is_null() { Body::None } else { Body::Json(Json::from_serialize(&body)) };
         let mut record = Record { id: self.last, time: self.now(), conn: self.conn, body, ..record };
         if record.kind != Kind::Control {
@@ -173,7 +174,8 @@ fn a_lost_ack_is_found_while_the_game_is_frozen_and_then_its_resend() {
 fn an_ack_that_may_be_on_its_way_is_not_missing() {
     let mut live = Live::default();
     live.send("ChatStamp", 1);
-    let (first, second) = (live.send("Echo", 2), live.send("Echo", 3));
+    let first = live.send("Echo", 2);
+    let second = live.send("Echo", 3);
     live.ack(second, json!([3]));
     live.ack(first, json!([2]));
     live.send("TurnEnd", 4);

@@ -1,85 +1,104 @@
-//! What is known of each card of both sides.
+//! Tracks what is known of each card of both players: its card id, and the zone that it is in.
 
 use foldhash::HashMap;
 
-use super::explain::ZONES;
 use crate::{
-    games::shadowverse::codes::{DECK, HAND},
-    present::battle::{CardNames, TrackedCard},
+    games::shadowverse::{
+        codes::{DECK, HAND},
+        explain::ZONES,
+    },
+    present::battle::{CardNames, TrackedCard, Zone},
 };
 
-/// A side and an index. Each side numbers its own cards.
-pub(super) type Key = (usize, i64);
+/// Names one card of a battle. Each side numbers its own cards, and index 0 is its leader.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct CardKey {
+    pub(super) side: usize,
+    pub(super) index: i64,
+}
 
+/// The known state of all the cards of one battle.
 #[derive(Default)]
-pub(super) struct Table {
-    cards: HashMap<Key, Known>,
-    /// The card at each place of the opening hands.
-    dealt: HashMap<(usize, i64), i64>,
-    changed: Vec<Key>,
+pub(super) struct CardTracker {
+    cards: HashMap<CardKey, KnownCard>,
+    /// The card in each slot of the opening hands, by side and position.
+    opening_hands: HashMap<(usize, i64), CardKey>,
+    /// The cards that have changed since [`Self::take_changes`] was last called.
+    changed: Vec<CardKey>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Known {
+struct KnownCard {
     id: Option<i64>,
     zone: Option<i64>,
 }
 
-impl Table {
-    fn change(&mut self, key: Key, change: impl FnOnce(&mut Known)) {
-        let known = self.cards.entry(key).or_default();
-        let before = *known;
-        change(known);
-        self.changed.extend((*known != before).then_some(key));
+impl CardTracker {
+    pub(super) fn set_id(&mut self, key: CardKey, id: i64) {
+        self.update(key, |card| card.id = Some(id));
     }
 
-    pub(super) fn identify(&mut self, key: Key, id: i64) {
-        self.change(key, |known| known.id = Some(id));
+    /// Sets a card's id unless one is known already, which may be that of what the card has become since.
+    pub(super) fn set_id_if_unknown(&mut self, key: CardKey, id: i64) {
+        self.update(key, |card| card.id = card.id.or(Some(id)));
     }
 
-    /// Leaves an id that is known already, which may be what the card has become since.
-    pub(super) fn reveal(&mut self, key: Key, id: i64) {
-        self.change(key, |known| known.id = known.id.or(Some(id)));
+    pub(super) fn move_to(&mut self, key: CardKey, zone: i64) {
+        self.update(key, |card| card.zone = Some(zone));
     }
 
-    pub(super) fn place(&mut self, key: Key, zone: i64) {
-        self.change(key, |known| known.zone = Some(zone));
-    }
-
-    /// The card that was at that place of the opening hand goes back to the deck.
-    pub(super) fn deal(&mut self, (side, index): Key, position: i64) {
-        let swapped = self.dealt.insert((side, position), index);
-        let is_dealt = |index| self.dealt.iter().any(|(place, dealt)| place.0 == side && *dealt == index);
-        if let Some(swapped) = swapped.filter(|&swapped| !is_dealt(swapped)) {
-            self.place((side, swapped), DECK);
+    /// Puts a card at `position` of its side's opening hand. The card that was there goes back to the deck.
+    pub(super) fn deal(&mut self, key: CardKey, position: i64) {
+        if let Some(replaced) = self.opening_hands.insert((key.side, position), key)
+            && !self.opening_hands.values().any(|&dealt| dealt == replaced)
+        {
+            self.move_to(replaced, DECK);
         }
-        self.place((side, index), HAND);
+        self.move_to(key, HAND);
     }
 
-    /// "#8", with its name or id where that is known.
-    pub(super) fn label(&self, key: Key, names: &CardNames) -> String {
-        match self.cards.get(&key).and_then(|known| known.id) {
-            Some(id) => format!("#{} ({})", key.1, card_name(id, names)),
-            None => format!("#{}", key.1),
+    /// Returns a card's index, such as "#8", followed by its name or id if that is known.
+    pub(super) fn label(&self, key: CardKey, names: &CardNames) -> String {
+        match self.cards.get(&key).and_then(|card| card.id) {
+            Some(id) => format!("#{} ({})", key.index, card_name(id, names)),
+            None => format!("#{}", key.index),
         }
     }
 
+    /// Returns the state of each card that has changed since the last call, and whose zone is known.
     pub(super) fn take_changes(&mut self, names: &CardNames) -> Vec<TrackedCard> {
-        let card = |(side, index): Key, table: &Self| {
-            let zone = table.cards[&(side, index)].zone?;
-            let zone = ZONES.iter().enumerate().find(|(_, known)| known.0 == zone).map(|(rank, zone)| (rank, zone.1));
-            Some(TrackedCard {
-                side,
-                index,
-                label: table.label((side, index), names),
-                zone: zone.unwrap_or((ZONES.len(), "elsewhere")),
-            })
-        };
-        std::mem::take(&mut self.changed).into_iter().filter_map(|key| card(key, self)).collect()
+        let mut changes = Vec::new();
+        for key in std::mem::take(&mut self.changed) {
+            if let Some(code) = self.cards[&key].zone {
+                let label = self.label(key, names);
+                changes.push(TrackedCard { side: key.side, index: key.index, label, zone: zone_of_code(code) });
+            }
+        }
+        changes
+    }
+
+    fn update(&mut self, key: CardKey, change: impl FnOnce(&mut KnownCard)) {
+        let card = self.cards.entry(key).or_default();
+        let before = *card;
+        change(card);
+        if *card != before {
+            self.changed.push(key);
+        }
     }
 }
 
-/// An animated card's id is its plain one's plus one.
+/// Returns a card's name, or its id as text if `names` lacks it. An animated card's id is the plain card's plus one.
 pub(super) fn card_name(id: i64, names: &CardNames) -> String {
-    names.get(&id).or_else(|| names.get(&(id - id % 10))).cloned().unwrap_or_else(|| id.to_string())
+    let plain_id = id - id % 10;
+    match names.get(&id).or_else(|| names.get(&plain_id)) {
+        Some(name) => name.clone(),
+        None => id.to_string(),
+    }
+}
+
+fn zone_of_code(code: i64) -> Zone {
+    match ZONES.iter().position(|&(known, _)| known == code) {
+        Some(order) => Zone { order, name: ZONES[order].1 },
+        None => Zone { order: ZONES.len(), name: "elsewhere" },
+    }
 }

@@ -1,0 +1,51 @@
+//! What one connection's messages show of the battle that it is in, or is about to start.
+
+use super::player::{BattleOpening, PlayerNumber};
+use crate::{
+    games::shadowverse::node::DEAL_MESSAGES,
+    model::{Dir, JsonRef, Record},
+};
+
+/// The link from a connection to its battle. A connection may carry several battles, one after another.
+#[derive(Default)]
+pub(super) struct ConnectionBattle {
+    /// Whether a turn has started and the battle has not ended.
+    pub(super) is_playing: bool,
+    /// The player that this connection's turn messages belong to, from its first turn message on.
+    pub(super) player: Option<PlayerNumber>,
+    /// Whether the recording has anything that the client sent on this connection.
+    pub(super) has_client_messages: bool,
+    /// The opening messages that have come since the last turn message.
+    pub(super) opening: BattleOpening,
+}
+
+impl ConnectionBattle {
+    pub(super) fn read(&mut self, record: &Record) {
+        self.has_client_messages |= record.dir == Dir::Up;
+        match (record.name.as_str(), record.dir) {
+            ("Matched", Dir::Down) => {
+                let body = record.node();
+                let own_seed = body.get("selfInfo").and_then(|info| integer_field(info, "seed"));
+                let seed = own_seed.or_else(|| integer_field(body, "seed"));
+                self.opening = BattleOpening { matched_at: Some(record.time), seed, ..BattleOpening::default() };
+            }
+            ("Deal", Dir::Down) => {
+                self.opening.shuffle_seeds = combined_shuffle_seeds(record.node());
+                self.opening.is_dealt = true;
+            }
+            (name, Dir::Down) if DEAL_MESSAGES.contains(&name) => self.opening.is_dealt = true,
+            ("TurnStart", _) => self.is_playing = true,
+            ("BattleFinish" | "TurnEndFinal" | "Retire" | "End", _) => self.is_playing = false,
+            _ => {}
+        }
+    }
+}
+
+/// Combines the two shuffle seeds of a `Deal` into a number that is the same for both players.
+fn combined_shuffle_seeds(deal: JsonRef) -> Option<i64> {
+    Some(integer_field(deal, "idxChangeSeed")? ^ integer_field(deal, "oppoIdxChangeSeed")?)
+}
+
+fn integer_field(object: JsonRef, key: &str) -> Option<i64> {
+    object.get(key)?.as_integer()
+}
