@@ -6,30 +6,35 @@ use serde_json::Value;
 
 use crate::model::{Authority, Dir, HttpHead, Record};
 
+/// The rules of one game that a replay must follow. A game registers it as an extension.
 pub trait ReplayAdapter: Send + Sync {
-    /// Adds what the game's client sent and the recording lacks, and says whose each record is.
+    /// Adds the messages that the game's client sent and the recording lacks, and sets each record's `player`.
     fn complete_recording(&self, _records: &mut Vec<Record>) {}
 
-    /// Whose record it is, where a recording holds several clients that each need an [`Account`].
+    /// Returns the player that a record belongs to, for a game whose players each need a [`ClientAccount`].
     fn player<'a>(&self, _record: &'a Record) -> Option<&'a str> {
         None
     }
 
-    /// The part of a request's path that is the same on every server.
+    /// Returns the part of a request's path that is the same on every server, without a leading `/`.
     fn endpoint<'a>(&self, request: &'a HttpHead) -> &'a str {
-        &request.path()[usize::from(request.path().starts_with('/'))..]
+        request.path().strip_prefix('/').unwrap_or(request.path())
     }
 
-    /// Whether a field of that message differs from one run or install to the next.
+    /// Whether a field of a client's message differs from one run or install to the next, so that `serve` must not
+    /// compare it.
     fn is_volatile(&self, _message: &Record, field: &str) -> bool {
-        const USUAL: [&str; 13] =
+        const VOLATILE_NAMES: [&str; 13] =
             ["_", "t", "ts", "time", "timestamp", "nonce", "rand", "rnd", "sig", "signature", "sid", "uid", "user_id"];
-        const PERSONAL: [&str; 7] = ["password", "secret", "api_key", "apikey", "csrf", "device_id", "email"];
+        const PERSONAL_PARTS: [&str; 7] = ["password", "secret", "api_key", "apikey", "csrf", "device_id", "email"];
         let field = field.to_ascii_lowercase();
-        USUAL.contains(&field.as_str()) || is_credential(&field) || PERSONAL.iter().any(|part| field.contains(part))
+        VOLATILE_NAMES.contains(&field.as_str())
+            || is_credential(&field)
+            || PERSONAL_PARTS.iter().any(|part| field.contains(part))
     }
 
-    /// Which sort of id a field holds, if it is one that servers hand out.
+    /// Returns the kind of id that a field holds, or `None` if it holds no id that servers hand out. `verify` replaces
+    /// a recorded id with the live one in all fields of its kind.
     fn id_kind<'a>(&self, field: &'a str) -> Option<&'a str> {
         let lower = field.to_ascii_lowercase();
         let is_id = matches!(lower.as_str(), "id" | "sid" | "uid") || lower.ends_with("_id") || field.ends_with("Id");
@@ -46,61 +51,62 @@ pub trait ReplayAdapter: Send + Sync {
         false
     }
 
-    /// What an emit stands for, where several names have one effect.
+    /// Returns the name by which an emit is matched. Emits that have the same effect share one.
     fn canonical_name<'a>(&self, emit: &'a Record) -> &'a str {
         &emit.name
     }
 
-    /// The arguments that acknowledge an emit, given those that acknowledged the recorded one.
+    /// Returns the arguments of the ack for a live emit, given those of the recorded ack. `None` means no ack is due.
     fn ack(&self, _emit: &Record, recorded: Option<Value>) -> Option<Value> {
         recorded
     }
 
-    /// What that side sends to show that it is alive.
+    /// Returns the game's own heartbeat message in that direction, or `None` if it has none.
     fn heartbeat(&self, _dir: Dir) -> Option<Record> {
         None
     }
 
-    /// How long the client waits to ask again, if this response says "not yet".
+    /// Returns how long the client waits before it repeats its request, or `None` if the response is final.
     fn retry_after(&self, _response: &Record) -> Option<Duration> {
         None
     }
 
-    /// The game's own verdict on a message, which a server under test must repeat.
+    /// Returns the JSON pointer and the value of a message's result code, which a server under test must repeat.
     fn result_code(&self, _answer: &Record) -> Option<(&'static str, i64)> {
         None
     }
 
-    /// The fields of `--set` that tell one player from another.
+    /// Returns the fields of `--set` that tell one player from another.
     fn account_fields(&self) -> &'static [&'static str] {
         &[]
     }
 
-    /// A client that is about to send again what one player sent.
+    /// Returns the state of a client that is about to send again what one player sent.
     fn new_account(&self, _setup: &AccountSetup) -> anyhow::Result<Box<dyn ClientAccount>> {
         Ok(Box::new(PlainAdapter))
     }
 
-    /// Tells a server's live clients apart, by a request or a socket's upgrade.
+    /// Returns an id for the sender of a request or of a socket's upgrade, by which `serve` tells its clients apart.
     fn client_id(&self, _request: &Record) -> Option<String> {
         None
     }
 
-    /// The key of a request that did not decode, worked out from a recorded one that it may resemble.
+    /// Guesses the key of a live request that did not decode, from a recorded request that it may resemble.
     fn recover_key(&self, _request: &Record, _recorded: &Record) -> Option<String> {
         None
     }
 
-    /// Fits a recorded response to a live request, and empties its `raw` if that changes its body and it has no `key`.
-    /// The server is at `address`.
+    /// Fits a recorded response to a live request, whose client reaches the server at `address`. If this changes the
+    /// body of a response that has no `key`, it must also empty `raw`.
     fn adapt_response(&self, _request: &Record, _response: &mut Record, _address: &Authority) {}
 
-    /// The answer to a call that every client makes before a recording may have begun. `player` is the recorded one.
+    /// Returns the response body for a call that every client makes at start-up, which a recording may have missed.
+    /// Returns `None` for any other call. `player` is the recording's first player.
     fn startup_response(&self, _request: &Record, _player: Option<&str>) -> Option<Value> {
         None
     }
 
-    /// The body by which the game's server refuses a request. With none, HTTP does.
+    /// Returns the body with which the game's server refuses a request. With `None`, `serve` answers with a 404.
     fn error_response(&self, _request: &Record) -> Option<Value> {
         None
     }
@@ -110,13 +116,13 @@ fn is_credential(field: &str) -> bool {
     ["token", "ticket", "session"].iter().any(|part| field.contains(part))
 }
 
-/// What an [`Account`] starts from.
+/// What a [`ClientAccount`] is created from.
 pub struct AccountSetup<'a> {
-    /// Counts from 0.
+    /// The player's number, from 0.
     pub seat: usize,
-    /// All that this player sent and heard.
+    /// All that this player sent and received in the recording.
     pub recorded: &'a [&'a Record],
-    /// From `--set`, with names in lower case.
+    /// The player's `--set` values, with names in lower case.
     pub fields: &'a [(String, String)],
     /// Whether the server under test speaks TLS.
     pub is_secure: bool,
@@ -124,18 +130,19 @@ pub struct AccountSetup<'a> {
 
 /// One client's state while it talks to a live server.
 pub trait ClientAccount: Send {
-    /// The request that registers it, if the game has one and the recording does not.
+    /// Returns the request that registers the account, if the game has one and the recording does not.
     fn signup(&self) -> Option<Record> {
         None
     }
 
-    /// Makes a recorded request, upgrade or emit this client's own. Its URL is the live one already.
+    /// Puts this client's ids and credentials into a recorded request, upgrade or emit, which has its live URL already.
     fn prepare(&mut self, _message: &mut Record, _body: &mut Value) {}
 
+    /// Updates the client's state from a response, push or ack of the live server.
     fn on_receive(&mut self, _message: &Record) {}
 }
 
-/// A protocol with no rules of its own.
+/// The adapter, and the account, for traffic that is no game's.
 pub struct PlainAdapter;
 
 impl ReplayAdapter for PlainAdapter {}

@@ -1,6 +1,6 @@
-//! What is wrong with how a step went: a changed result, a changed shape, or silence.
+//! Turns the outcome of each `verify` step into findings: a changed result, a changed shape, or a missing message.
 
-use std::cell::OnceCell;
+use std::{borrow::Cow, cell::OnceCell};
 
 use anyhow::Result;
 
@@ -8,7 +8,6 @@ use super::{
     Script,
     client::{StepKind, StepOutcome, StepResult},
     completeness,
-    script::ScriptStep,
 };
 use crate::{
     analyse::{RecordingShapes, ShapeComparer},
@@ -23,130 +22,171 @@ const UNDECODED: RuleId = RuleId("undecoded");
 const ACCOUNT_HELP: &str =
     "if the server does not know the recorded account, give --signup, or --set udid=… and the like";
 
+/// Compares what a live server sent with what the recorded one did.
 pub struct OutcomeChecker<'a> {
     script: &'a Script,
-    comparison: ShapeComparer,
-    /// Of all that the recorded server said. A run that finds nothing never needs it.
-    reference: OnceCell<RecordingShapes>,
+    comparer: ShapeComparer,
+    /// The shapes of all that the recorded server sent. A run that finds nothing never needs them.
+    recorded_shapes: OnceCell<RecordingShapes>,
 }
 
 impl<'a> OutcomeChecker<'a> {
-    /// `given` are the values of `--set`. They are hidden even where the recording's secrets are kept.
-    pub fn new(script: &'a Script, comparison: ShapeComparer, given: &[&str]) -> Result<Self> {
-        let mut learner = SecretCollector::new(&script.games);
-        if !comparison.keep_secrets {
-            for record in script.steps.iter().flat_map(ScriptStep::records) {
-                learner.collect(&*script.load_body(record)?);
+    /// Returns a checker whose findings hide the recording's secrets, unless `comparer` keeps them. `set_values` are
+    /// the values of `--set`, which are always hidden.
+    pub fn new(script: &'a Script, comparer: ShapeComparer, set_values: &[&str]) -> Result<Self> {
+        let mut secrets = SecretCollector::new(&script.games);
+        if !comparer.keep_secrets {
+            for record in script.records() {
+                secrets.collect(&*script.load_body(record)?);
             }
         }
-        for value in given {
-            learner.add_value(value);
+        for value in set_values {
+            secrets.add_value(value);
         }
-        let comparison = ShapeComparer { scrubber: Some(learner.finish()), ..comparison };
-        Ok(Self { script, reference: OnceCell::new(), comparison })
+        let comparer = ShapeComparer { scrubber: Some(secrets.finish()), ..comparer };
+        Ok(Self { script, comparer, recorded_shapes: OnceCell::new() })
     }
 
-    fn reference(&self) -> &RecordingShapes {
-        let said = self.script.steps.iter().flat_map(ScriptStep::records).filter(|record| record.dir == Dir::Down);
-        // One that cannot be read fails its own step.
-        self.reference.get_or_init(|| {
-            RecordingShapes::from_records(
-                said.filter_map(|record| Some(self.script.load_body(record).ok()?.into_owned())),
-            )
-        })
-    }
-
-    /// Text from the traffic, fit for a report.
+    /// Returns text from the traffic with its secrets replaced, fit for a report.
     pub fn scrub_text(&self, text: &str) -> String {
-        self.comparison.scrubber.as_ref().map_or_else(|| text.into(), |scrubber| scrubber.scrub_text(text))
+        match &self.comparer.scrubber {
+            Some(scrubber) => scrubber.scrub_text(text),
+            None => text.into(),
+        }
     }
 
     pub fn comparison(&self) -> &ShapeComparer {
-        &self.comparison
+        &self.comparer
     }
 
-    /// Whether an answer came whose body cannot be judged, because the recording does not hold all of its own.
+    /// Whether an answer came whose body cannot be checked, because the recorded body is incomplete.
     pub fn lacks_expected_body(outcome: &StepOutcome) -> bool {
         matches!(outcome.result, StepResult::Received(_))
             && outcome.expected.and_then(completeness::why_incomplete).is_some()
     }
 
-    /// Silenced or not. Each cites the recording, for what the live server said is not kept.
+    /// Returns all findings about one step, suppressed ones too. Each cites the recording, because what the live
+    /// server sent is not stored.
     pub fn findings(&self, outcome: &StepOutcome) -> Vec<Finding> {
         let mut findings = match &outcome.result {
             StepResult::Done | StepResult::Skipped(_) => Vec::new(),
-            StepResult::WrongAck(why) => vec![self.finding(WRONG_ACK, outcome, format!("is wrong: {why}"))],
-            StepResult::Missing(why) => {
-                let rule = if outcome.kind == StepKind::Ack { MISSING_ACK } else { RuleId::MISSING_MESSAGE };
-                let what =
-                    if matches!(outcome.kind, StepKind::Connect | StepKind::Emit) { "failed" } else { "is missing" };
-                vec![self.finding(rule, outcome, format!("{what}: {why}"))]
-            }
-            // The body of a refusal has another shape, which would be news to nobody.
-            StepResult::Received(live) => {
-                self.result(outcome, live).map_or_else(|| self.shapes(outcome, live), |one| vec![one])
-            }
+            StepResult::WrongAck(why) => vec![self.finding(WRONG_ACK, outcome, &format!("is wrong: {why}"))],
+            StepResult::Missing(why) => vec![self.missing_finding(outcome, why)],
+            StepResult::Received(live) => self.check_received(outcome, live),
         };
+
+        let recorded = outcome.expected.unwrap_or(outcome.recorded);
         for finding in &mut findings {
             // A signup that the recording lacks has no id.
-            let recorded = Some(outcome.expected.unwrap_or(outcome.recorded)).filter(|record| record.id > 0);
-            finding.records = recorded.map(Into::into).into_iter().collect();
-            finding.details.iter_mut().filter(|detail| detail.label == "found").for_each(|live| live.records.clear());
+            finding.records = if recorded.id > 0 { vec![recorded.into()] } else { Vec::new() };
+            for detail in &mut finding.details {
+                if detail.label == "found" {
+                    detail.records.clear();
+                }
+            }
         }
         findings
     }
 
-    fn result(&self, outcome: &StepOutcome, live: &Record) -> Option<Finding> {
-        let adapter = self.script.adapter(outcome.recorded);
-        let code = |record: &Record| adapter.result_code(record);
-        let changed_code = outcome.expected.and_then(code).zip(code(live)).filter(|(recorded, live)| recorded != live);
-        let is_changed = match outcome.expected {
-            Some(expected) => expected.status() != live.status() || expected.failure != live.failure,
-            None => live.failure.is_some(),
-        };
-        if is_changed || changed_code.is_some() {
-            let has_other_status = outcome.expected.is_none_or(|expected| expected.status() != live.status());
-            let result = |record: &Record| {
-                let status = || record.status().filter(|_| has_other_status).map(|status| status.to_string());
-                let known = record.failure.clone().or(code(record).map(|(_, code)| code.to_string())).or_else(status);
-                known.unwrap_or("success".into())
-            };
-            let recorded = outcome.expected.map(|expected| format!(" where the recording has {}", result(expected)));
-            let what = format!("has the result {}{}", result(live), recorded.unwrap_or_default());
-            let finding = Finding {
-                path: code(live).map(|(path, _)| path.into()),
-                ..self.finding(RuleId::RESULT_CODE, outcome, what)
-            };
-            let may_be_unknown =
-                outcome.kind == StepKind::Call && live.failure.is_some() && !adapter.account_fields().is_empty();
-            return Some(if may_be_unknown { finding.with_help(ACCOUNT_HELP) } else { finding });
-        }
-        let was_decoded =
-            outcome.expected.is_none_or(|expected| expected.undecoded.is_none() && expected.body != Body::None);
-        let why =
-            live.undecoded.as_ref().filter(|_| was_decoded && !live.spilled && !Self::lacks_expected_body(outcome))?;
-        Some(self.finding(UNDECODED, outcome, format!("was {why}")))
+    fn missing_finding(&self, outcome: &StepOutcome, why: &str) -> Finding {
+        let rule = if outcome.kind == StepKind::Ack { MISSING_ACK } else { RuleId::MISSING_MESSAGE };
+        let what = if matches!(outcome.kind, StepKind::Connect | StepKind::Emit) { "failed" } else { "is missing" };
+        self.finding(rule, outcome, &format!("{what}: {why}"))
     }
 
-    fn shapes(&self, outcome: &StepOutcome, live: &Record) -> Vec<Finding> {
+    fn check_received(&self, outcome: &StepOutcome, live: &Record) -> Vec<Finding> {
+        // The body of a refusal has another shape, which is not worth findings of its own.
+        match self.check_result(outcome, live).or_else(|| self.check_decoded(outcome, live)) {
+            Some(finding) => vec![finding],
+            None => self.check_shape(outcome, live),
+        }
+    }
+
+    /// Returns a finding if the status, the result code or the failure differs from the recorded one.
+    fn check_result(&self, outcome: &StepOutcome, live: &Record) -> Option<Finding> {
+        let adapter = self.script.adapter(outcome.recorded);
+        let live_code = adapter.result_code(live);
+        let has_other_status = outcome.expected.is_none_or(|expected| expected.status() != live.status());
+        let is_changed = match outcome.expected {
+            Some(expected) => {
+                let recorded_code = adapter.result_code(expected);
+                let has_other_code = recorded_code.is_some() && live_code.is_some() && recorded_code != live_code;
+                has_other_status || has_other_code || expected.failure != live.failure
+            }
+            None => live.failure.is_some(),
+        };
+        if !is_changed {
+            return None;
+        }
+
+        let describe = |record: &Record| {
+            if let Some(failure) = &record.failure {
+                failure.clone()
+            } else if let Some((_, code)) = adapter.result_code(record) {
+                code.to_string()
+            } else if has_other_status && let Some(status) = record.status() {
+                status.to_string()
+            } else {
+                "success".into()
+            }
+        };
+        let mut what = format!("has the result {}", describe(live));
+        if let Some(expected) = outcome.expected {
+            what.push_str(&format!(" where the recording has {}", describe(expected)));
+        }
+
+        let mut finding = self.finding(RuleId::RESULT_CODE, outcome, &what);
+        finding.path = live_code.map(|(path, _)| path.into());
+        let may_be_unknown_account =
+            outcome.kind == StepKind::Call && live.failure.is_some() && !adapter.account_fields().is_empty();
+        Some(if may_be_unknown_account { finding.with_help(ACCOUNT_HELP) } else { finding })
+    }
+
+    /// Returns a finding if a live message does not decode where the recorded one did.
+    fn check_decoded(&self, outcome: &StepOutcome, live: &Record) -> Option<Finding> {
+        let why = live.undecoded.as_ref()?;
+        let was_decoded =
+            outcome.expected.is_none_or(|expected| expected.undecoded.is_none() && expected.body != Body::None);
+        if !was_decoded || live.spilled || Self::lacks_expected_body(outcome) {
+            return None;
+        }
+        Some(self.finding(UNDECODED, outcome, &format!("was {why}")))
+    }
+
+    /// Returns a finding for each key and type in which a live body differs from the recorded ones.
+    fn check_shape(&self, outcome: &StepOutcome, live: &Record) -> Vec<Finding> {
+        let Some(expected) = outcome.expected else { return Vec::new() };
         // A game's ack has been checked against its emit, and servers differ in what they add to it.
-        let is_judged = |expected: &&Record| expected.kind != Kind::Ack || self.script.games.of(expected).is_none();
-        let Some(expected) = outcome.expected.filter(is_judged) else { return Vec::new() };
+        if expected.kind == Kind::Ack && self.script.games.of(expected).is_some() {
+            return Vec::new();
+        }
+
         // A live id in a path, or a wrong content type, must not make it another message.
         let live = Record { name: expected.name.clone(), protocol: expected.protocol.clone(), ..live.clone() };
-        let differences = self.comparison.compare_records(expected, &live);
+        let differences = self.comparer.compare_records(expected, &live);
         // A plain socket's messages have no names, so each has only its own counterpart to go by.
         if differences.is_empty() || expected.kind == Kind::Message {
             return differences;
         }
+
         // As in `diff`, a key is required only if every recorded message of that name has it.
-        let mut findings =
-            self.comparison.compare_recordings(self.reference(), &RecordingShapes::from_records([live])).0;
+        let live_shapes = RecordingShapes::from_records([live]);
+        let mut findings = self.comparer.compare_recordings(self.recorded_shapes(), &live_shapes).0;
         findings.retain(|finding| finding.rule != RuleId::MISSING_MESSAGE);
         findings
     }
 
-    fn finding(&self, rule: RuleId, outcome: &StepOutcome, what: String) -> Finding {
+    fn recorded_shapes(&self) -> &RecordingShapes {
+        self.recorded_shapes.get_or_init(|| {
+            let from_server = self.script.records().filter(|record| record.dir == Dir::Down);
+            // A record that cannot be loaded fails its own step.
+            let loaded = from_server.filter_map(|record| self.script.load_body(record).ok());
+            RecordingShapes::from_records(loaded.map(Cow::into_owned))
+        })
+    }
+
+    /// Returns a finding whose message names the step, and goes on with `what`.
+    fn finding(&self, rule: RuleId, outcome: &StepOutcome, what: &str) -> Finding {
         let role = match outcome.kind {
             StepKind::Call => "response",
             StepKind::Connect => "connection",
@@ -154,10 +194,8 @@ impl<'a> OutcomeChecker<'a> {
             StepKind::Push | StepKind::Ack => outcome.kind.as_str(),
         };
         let name = self.scrub_text(&outcome.recorded.name);
-        let message = format!("the {name} {role} {}", self.scrub_text(&what));
-        Finding {
-            dir: Some(if outcome.kind == StepKind::Emit { Dir::Up } else { Dir::Down }),
-            ..Finding::new(rule, name, message)
-        }
+        let message = format!("the {name} {role} {}", self.scrub_text(what));
+        let dir = if outcome.kind == StepKind::Emit { Dir::Up } else { Dir::Down };
+        Finding { dir: Some(dir), ..Finding::new(rule, name, message) }
     }
 }

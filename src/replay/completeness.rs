@@ -1,8 +1,8 @@
-//! Whether a recording holds all of a message's payload. One that it does not is never sent as whole, or as empty.
+//! Tells whether a recording holds all of a message's payload, so that a partial one is never replayed as if whole.
 
 use crate::model::{MediaType, Note, Record};
 
-/// Why the payload cannot be sent again as it was, or `None` if it can.
+/// Returns why a record's payload cannot be sent again as it was, or `None` if it can.
 pub(super) fn why_incomplete(record: &Record) -> Option<String> {
     // Such a response may state a length, which a HAR file cannot tell from a body that it did not save.
     let never_has_body = record.http.as_ref().is_some_and(|head| match head.status {

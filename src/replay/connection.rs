@@ -1,4 +1,4 @@
-//! One HTTP/1 connection, for either side.
+//! Reads and writes whole HTTP/1 messages on one connection, for the replay server or a replayed client.
 //!
 //! It parses with the capture's own parser, because hyper refuses a URL that is not UTF-8 and respells header names.
 
@@ -15,6 +15,11 @@ use crate::{
     wire::{BodyEnd, Conversation, Event, Origin},
 };
 
+/// How much of a body is written together with its head. Hand-written servers often expect a small message to come in
+/// one read.
+const MAX_BODY_BYTES_WITH_HEAD: usize = 64 << 10;
+
+/// One end of an HTTP/1 connection.
 pub(super) struct HttpConnection {
     stream: MaybeTlsStream,
     /// The direction of what the peer sends.
@@ -22,13 +27,14 @@ pub(super) struct HttpConnection {
     parser: Conversation,
     /// Bytes that have arrived and that the parser has not taken yet.
     unread: Bytes,
-    /// Set once the peer has stopped sending, to the events that this completed.
+    /// Once the peer has stopped sending, the events that the end of its stream completed.
     last_events: Option<VecDeque<Event>>,
 }
 
+/// The body of a request or a response, as far as it was read.
 pub(super) enum ReceivedBody {
     Whole(Bytes),
-    /// The start of a body that is past [`limits::MESSAGE`]. The rest is left unread.
+    /// The start of a body that is past [`limits::MAX_MESSAGE_BYTES`]. The rest is left unread.
     TooLarge(Bytes),
 }
 
@@ -38,7 +44,7 @@ impl HttpConnection {
         Self { stream, incoming, parser: Conversation::new(origin), unread: Bytes::new(), last_events: None }
     }
 
-    /// The head of the next request or final response, or `None` if the peer closed the connection instead.
+    /// Reads the head of the next request or final response, or returns `None` if the peer has closed the connection.
     pub(super) async fn read_head(&mut self) -> Result<Option<HttpHead>> {
         loop {
             match self.next_event().await? {
@@ -51,7 +57,7 @@ impl HttpConnection {
         }
     }
 
-    /// The body that follows the head which was read last.
+    /// Reads the body that follows the head which was read last.
     pub(super) async fn read_body(&mut self) -> Result<ReceivedBody> {
         let mut body = Vec::new();
         while body.len() <= limits::MAX_MESSAGE_BYTES {
@@ -67,13 +73,12 @@ impl HttpConnection {
 
     /// Sends a head, and a body that is framed as the head says.
     pub(super) async fn send(&mut self, head: &HttpHead, body: &[u8]) -> Result<()> {
-        // The parser reads each side's messages in the light of the other side's heads.
+        // The parser must see outgoing heads too: how a response is framed depends on its request.
         let outgoing = self.incoming.opposite();
         self.parser.step(outgoing, &mut head.head.clone());
         self.parser.resume(outgoing, true);
 
-        // Hand-written servers often expect a small message to come in one read.
-        let (start, rest) = body.split_at(body.len().min(64 << 10));
+        let (start, rest) = body.split_at(body.len().min(MAX_BODY_BYTES_WITH_HEAD));
         self.stream.write_all(&[&head.head, start].concat()).await?;
         self.stream.write_all(rest).await?;
         Ok(self.stream.flush().await?)
@@ -90,7 +95,7 @@ impl HttpConnection {
         let _ = self.stream.shutdown().await;
     }
 
-    /// The stream after an upgrade, and the bytes of the new protocol that have been read from it already.
+    /// Returns the stream after an upgrade, and the bytes of the new protocol that have been read from it already.
     pub(super) fn into_upgraded(self) -> (MaybeTlsStream, Bytes) {
         (self.stream, self.unread)
     }

@@ -75,7 +75,7 @@ impl BodyFormat {
     }
 }
 
-/// Whether the body that follows this head holds packets: that of a polling `POST`, or of the answer to a polling `GET`.
+/// Whether the body after this head holds packets: that of a polling `POST`, or of the answer to a polling `GET`.
 pub fn carries_packets(head: &HttpHead) -> bool {
     matches!((head.method.as_str(), head.status), ("POST", None) | ("GET", Some(200)))
         && request::transport(head) == Some("polling")

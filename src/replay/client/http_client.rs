@@ -1,4 +1,4 @@
-//! One client's HTTP connections. It uses no proxy and follows no redirect.
+//! The HTTP client of one replayed player. It uses no proxy and follows no redirect.
 
 use std::{io, net::SocketAddr, sync::Arc};
 
@@ -16,6 +16,7 @@ use crate::{
     replay::connection::{HttpConnection, ReceivedBody, is_replayed_header, keeps_alive},
 };
 
+/// Sends requests to the live server. Clones share one kept-alive connection.
 #[derive(Clone)]
 pub(super) struct HttpClient {
     tls: TlsConnector,
@@ -23,6 +24,7 @@ pub(super) struct HttpClient {
     idle: Arc<Mutex<Option<HttpConnection>>>,
 }
 
+/// The error that no connection could be made to this host and port.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot connect to {0}")]
 pub(super) struct Unreachable(String);
@@ -32,7 +34,7 @@ impl HttpClient {
         Self { tls: Arc::new(tls).into(), idle: Arc::default() }
     }
 
-    /// Sends a request and gives its response. Of a body too large to decode, only the start is kept.
+    /// Sends a request and returns its response. Of a body too large to decode, only the start is kept.
     pub(super) async fn call(self, request: HttpHead, body: Bytes) -> Result<(HttpHead, Bytes)> {
         let mut head = head_to_send(&request);
         let has_length = head.header("content-length").is_some() || request.header("transfer-encoding").is_some();
@@ -51,7 +53,7 @@ impl HttpClient {
         }
     }
 
-    /// Opens a WebSocket, and gives the server's 101 with the connection.
+    /// Opens a WebSocket, and returns the server's 101 response with the connection.
     pub(super) async fn upgrade(self, request: HttpHead) -> Result<(HttpHead, HttpConnection)> {
         let key = generate_key();
         let mut head = head_to_send(&request);
@@ -117,6 +119,7 @@ async fn connect_tcp(server: &Authority, default_port: u16) -> io::Result<Peekab
     Ok(PeekableSocket::new(tcp))
 }
 
+/// Adds the option that cures it to an error about an untrusted certificate.
 fn with_hint(error: io::Error) -> anyhow::Error {
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(_)) => {
@@ -126,17 +129,20 @@ fn with_hint(error: io::Error) -> anyhow::Error {
     }
 }
 
+/// Sends a request on a connection, and returns the head of the response.
 async fn exchange(connection: &mut HttpConnection, head: &HttpHead, body: &[u8]) -> Result<HttpHead> {
     connection.send(head, body).await?;
     let closed = || io::Error::new(io::ErrorKind::UnexpectedEof, "the server closed the connection without an answer");
     Ok(connection.read_head().await?.ok_or_else(closed)?)
 }
 
+/// Returns the host and port of a request's URL, as they are written there.
 fn host_header(request: &HttpHead) -> &str {
     request.url.split('/').nth(2).unwrap_or_default()
 }
 
-/// The request's target and headers, byte for byte and in their order, for the server that its URL names.
+/// Returns the head to send for a request: its target and headers, byte for byte and in their order, with the `Host`
+/// that its URL names.
 fn head_to_send(request: &HttpHead) -> HttpHead {
     let host = host_header(request);
     let mut headers: Vec<(&[u8], &[u8])> = request.raw_headers().filter(|(name, _)| is_replayed_header(name)).collect();

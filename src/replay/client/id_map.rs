@@ -1,4 +1,4 @@
-//! The ids that a live server hands out, in place of those that the recorded one did.
+//! Replaces the ids that the recorded server handed out with those that the live server does.
 
 use foldhash::HashMap;
 use serde_json::Value;
@@ -12,30 +12,41 @@ use crate::{
 /// could be anything there.
 const MIN_DISTINCTIVE_LENGTH: usize = 8;
 
+/// The live id for each recorded id that the live server has answered with so far.
 #[derive(Default)]
 pub(super) struct IdMap {
-    /// By kind and recorded value.
-    live: HashMap<(String, String), String>,
+    /// All ids, by their kind and recorded value.
+    by_kind: HashMap<(String, String), String>,
+    /// The ids that are long enough to be replaced anywhere, by their recorded value.
     distinctive: HashMap<String, String>,
 }
 
 impl IdMap {
-    /// Pairs the ids in the same places of two answers. The first pairing of an id stands.
+    /// Pairs the ids at the same places of a recorded body and a live one. The first pairing of an id stands.
     pub(super) fn learn(&mut self, adapter: &dyn ReplayAdapter, recorded: JsonRef, live: JsonRef) {
         match recorded.json_type() {
-            JsonType::Object => {
-                let (mut in_order, mut by_key) = (live.entries(), None::<HashMap<_, _>>);
-                for (field, recorded) in recorded.entries() {
-                    // Most servers keep the order of their keys, which saves looking each up.
-                    let next = in_order.next().filter(|(key, _)| *key == field).map(|(_, live)| live);
-                    let found = || by_key.get_or_insert_with(|| live.entries().collect()).get(&field).copied();
-                    next.or_else(found).into_iter().for_each(|live| self.learn_field(adapter, &field, recorded, live));
+            JsonType::Object => self.learn_members(adapter, recorded, live),
+            JsonType::Array if recorded.text().contains('{') && recorded.items().count() == live.items().count() => {
+                for (recorded, live) in recorded.items().zip(live.items()) {
+                    self.learn(adapter, recorded, live);
                 }
             }
-            JsonType::Array if recorded.text().contains('{') && recorded.items().count() == live.items().count() => {
-                recorded.items().zip(live.items()).for_each(|(recorded, live)| self.learn(adapter, recorded, live));
-            }
             _ => {}
+        }
+    }
+
+    fn learn_members(&mut self, adapter: &dyn ReplayAdapter, recorded: JsonRef, live: JsonRef) {
+        let mut live_in_order = live.entries();
+        let mut live_by_key: Option<HashMap<_, _>> = None;
+        for (field, recorded_value) in recorded.entries() {
+            // Most servers keep the order of their keys, which saves looking each up.
+            let live_value = match live_in_order.next() {
+                Some((key, value)) if key == field => Some(value),
+                _ => live_by_key.get_or_insert_with(|| live.entries().collect()).get(&field).copied(),
+            };
+            if let Some(live_value) = live_value {
+                self.learn_field(adapter, &field, recorded_value, live_value);
+            }
         }
     }
 
@@ -43,30 +54,39 @@ impl IdMap {
         if matches!(recorded.json_type(), JsonType::Object | JsonType::Array) {
             self.learn(adapter, recorded, live);
         } else if let Some(kind) = adapter.id_kind(field)
-            && let Some((old, new)) = id_text(&recorded.value()).zip(id_text(&live.value()))
+            && let Some(recorded_id) = id_text(&recorded.value())
+            && let Some(live_id) = id_text(&live.value())
         {
-            if old.len() >= MIN_DISTINCTIVE_LENGTH {
-                self.distinctive.entry(old.clone()).or_insert_with(|| new.clone());
+            if recorded_id.len() >= MIN_DISTINCTIVE_LENGTH {
+                self.distinctive.entry(recorded_id.clone()).or_insert_with(|| live_id.clone());
             }
-            self.live.entry((kind.into(), old)).or_insert(new);
+            self.by_kind.entry((kind.into(), recorded_id)).or_insert(live_id);
         }
     }
 
-    /// `field` is the key that holds `value`.
+    /// Replaces the recorded ids within `value` with the live ones. `field` is the key that holds `value`.
     pub(super) fn replace(&self, adapter: &dyn ReplayAdapter, field: &str, value: &mut Value) {
         match value {
-            Value::Object(entries) => entries.iter_mut().for_each(|(key, entry)| self.replace(adapter, key, entry)),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.replace(adapter, field, item)),
+            Value::Object(members) => {
+                for (key, member) in members {
+                    self.replace(adapter, key, member);
+                }
+            }
+            Value::Array(items) => {
+                for item in items {
+                    self.replace(adapter, field, item);
+                }
+            }
             _ => {
-                if let Some(new) = id_text(value).and_then(|old| self.find(adapter, field, &old)) {
-                    set_keeping_type(value, new);
+                if let Some(live_id) = id_text(value).and_then(|id| self.live_id(adapter, field, &id)) {
+                    set_keeping_type(value, live_id);
                 }
             }
         }
     }
 
-    /// Within a header's value or a URL. `field` names the first word, and any other word names the next,
-    /// as in `room=5`.
+    /// Returns a header's value or a URL with its recorded ids replaced. `field` names the first word, and each word
+    /// names the next, as in `room=5`.
     pub(super) fn replace_in_bytes<'a>(
         &self,
         adapter: &dyn ReplayAdapter,
@@ -76,31 +96,38 @@ impl IdMap {
         let is_separator = |byte: &u8| b"/?&= ;,".contains(byte);
         let mut replaced = Vec::with_capacity(bytes.len());
         for piece in bytes.split_inclusive(is_separator) {
-            let (word, separator) = piece.split_at(piece.len() - usize::from(piece.last().is_some_and(is_separator)));
+            let word_length = piece.iter().position(is_separator).unwrap_or(piece.len());
+            let (word, separator) = piece.split_at(word_length);
             let text = str::from_utf8(word).unwrap_or_default();
-            replaced.extend_from_slice(self.find(adapter, field, text).map_or(word, str::as_bytes));
+            replaced.extend_from_slice(self.live_id(adapter, field, text).map_or(word, str::as_bytes));
             replaced.extend_from_slice(separator);
             field = if separator == b"/" { "id" } else { text };
         }
         replaced
     }
 
-    fn find(&self, adapter: &dyn ReplayAdapter, field: &str, old: &str) -> Option<&str> {
-        let of_kind = adapter.id_kind(field).and_then(|kind| self.live.get(&(kind.into(), old.into())));
-        of_kind.or_else(|| self.distinctive.get(old)).map(String::as_str)
+    fn live_id(&self, adapter: &dyn ReplayAdapter, field: &str, recorded_id: &str) -> Option<&str> {
+        let of_kind = adapter.id_kind(field).and_then(|kind| self.by_kind.get(&(kind.into(), recorded_id.into())));
+        of_kind.or_else(|| self.distinctive.get(recorded_id)).map(String::as_str)
     }
 }
 
-/// Of a number or a string, unless it stands for "none".
+/// Returns the text of a number or a string. Returns `None` for any other value, and for `""` and 0, which are no ids.
 fn id_text(value: &Value) -> Option<String> {
-    let text = value.as_str().map(str::to_owned).or_else(|| value.as_number().map(ToString::to_string))?;
-    (!matches!(text.as_str(), "" | "0")).then_some(text)
+    let text = match value {
+        Value::String(text) => text.clone(),
+        Value::Number(number) => number.to_string(),
+        _ => return None,
+    };
+    if text.is_empty() || text == "0" { None } else { Some(text) }
 }
 
-/// A string stays a string, and anything else keeps its type where the new text allows.
+/// Overwrites a value with `text`. A string stays a string, and otherwise `text` is read as JSON if it is that.
 pub(super) fn set_keeping_type(value: &mut Value, text: &str) {
-    let parsed = serde_json::from_str(text).ok().filter(|_| !value.is_string());
-    *value = parsed.unwrap_or_else(|| text.into());
+    *value = match serde_json::from_str(text) {
+        Ok(parsed) if !value.is_string() => parsed,
+        _ => text.into(),
+    };
 }
 
 #[cfg(test)]

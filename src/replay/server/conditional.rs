@@ -1,4 +1,4 @@
-//! Ranges, validators and content codings: which recorded response can answer a live request, and what of it is sent.
+//! Applies a live request's ranges, validators and accepted content codings to a recorded response.
 //!
 //! RFC 9110 has the rules, in sections 12.5.3, 13 and 14.
 
@@ -13,10 +13,11 @@ use crate::{
     model::HttpHead,
 };
 
+/// The headers that make a request conditional, or ask for a part of the body.
 pub(super) const CONDITION_HEADERS: [&str; 6] =
     ["range", "if-range", "if-none-match", "if-modified-since", "if-match", "if-unmodified-since"];
 
-/// The values that a `GET` or `HEAD` request has for [`HEADERS`].
+/// The values that a `GET` or `HEAD` request has for [`CONDITION_HEADERS`].
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Conditions(Vec<(&'static str, Vec<u8>)>);
 
@@ -31,7 +32,7 @@ impl Conditions {
         Self(values)
     }
 
-    /// Whether there are any, and `other` has the same.
+    /// Whether there are any conditions, and `other` has the same ones.
     pub(super) fn are_repeated_by(&self, other: &Self) -> bool {
         !self.0.is_empty() && self == other
     }
@@ -110,7 +111,8 @@ fn remove_body_digests(reply: &mut Reply) {
     }
 }
 
-/// A server that compressed for a client which had not asked does so for every client, so that stays.
+/// Decompresses a reply whose coding the recorded client accepted and the live one does not. A server that compressed
+/// for a client which had not asked does so for every client, so that coding stays.
 fn remove_unaccepted_coding(reply: &mut Reply, recorded: &HttpHead, live: &HttpHead) -> Result<()> {
     let is_unwanted = |coding: &str| accepts(recorded, coding) && !accepts(live, coding);
     let is_compressed_unwanted = reply.head.header_list_items("content-encoding").any(|coding| {
@@ -127,7 +129,7 @@ fn remove_unaccepted_coding(reply: &mut Reply, recorded: &HttpHead, live: &HttpH
     Ok(())
 }
 
-/// A client that names no coding is taken to read none, as servers take it.
+/// Whether a request accepts a content coding. As servers do, this assumes that a client which names none reads none.
 fn accepts(request: &HttpHead, coding: &str) -> bool {
     let mut accepts_any = false;
     for item in request.header_list_items("accept-encoding") {
@@ -141,7 +143,7 @@ fn accepts(request: &HttpHead, coding: &str) -> bool {
     accepts_any
 }
 
-/// The status, 304 or 412, that the request's validators call for.
+/// Returns the status, 304 or 412, that a request's validators call for, or `None` if it gets the body.
 fn failed_precondition(request: &HttpHead, response: &HttpHead) -> Option<u16> {
     let etag = response.raw_header_values("etag").next();
     let modified = parse_date_header(response, "last-modified");
@@ -164,7 +166,7 @@ fn failed_precondition(request: &HttpHead, response: &HttpHead) -> Option<u16> {
     is_cached.then_some(304)
 }
 
-/// Each value is also given whole, since one entity tag may have a comma in it.
+/// Returns the entity tags in a header. Each value is also returned whole, since one tag may have a comma in it.
 fn listed_tags<'a>(request: &'a HttpHead, header: &str) -> impl Iterator<Item = &'a [u8]> {
     request
         .raw_header_values(header)
@@ -175,7 +177,7 @@ fn is_weak(tag: &[u8]) -> bool {
     tag.starts_with(b"W/")
 }
 
-/// An entity tag without its mark of weakness.
+/// Returns an entity tag without the `W/` that marks it as weak.
 fn strip_weak_prefix(tag: &[u8]) -> &[u8] {
     tag.strip_prefix(b"W/").unwrap_or(tag)
 }
@@ -184,6 +186,7 @@ fn parse_date_header(head: &HttpHead, header: &str) -> Option<Timestamp> {
     DateTimeParser::new().relaxed_weekday(true).parse_timestamp(head.header(header)?).ok()
 }
 
+/// The part of a resource that a request asks for.
 #[derive(Debug, PartialEq)]
 enum RequestedBytes {
     All,
@@ -191,7 +194,7 @@ enum RequestedBytes {
     Unsatisfiable,
 }
 
-/// Which bytes a request asks for, of the `total` bytes of the resource that `response` describes.
+/// Returns which bytes a request asks for, of the `total` bytes of the resource that `response` describes.
 fn requested_bytes(request: &HttpHead, response: &HttpHead, total: u64) -> RequestedBytes {
     if let Some(validator) = request.raw_header_values("if-range").next() {
         let mut current = response.raw_header_values("etag").chain(response.raw_header_values("last-modified"));
@@ -206,7 +209,7 @@ fn requested_bytes(request: &HttpHead, response: &HttpHead, total: u64) -> Reque
     }
 }
 
-/// `None` for a `Range` that is malformed or has several parts, both of which a server may ignore.
+/// Parses a `Range` header. Returns `None` if it is malformed or has several parts, both of which a server may ignore.
 fn parse_range(header: &str, total: u64) -> Option<RequestedBytes> {
     let (unit, range) = header.split_once('=')?;
     let (first, last) = range.trim().split_once('-')?;
@@ -225,7 +228,7 @@ fn parse_range(header: &str, total: u64) -> Option<RequestedBytes> {
     Some(if part.is_empty() { RequestedBytes::Unsatisfiable } else { RequestedBytes::Part(part) })
 }
 
-/// The bytes that a 206 holds, and the length of the whole resource.
+/// Returns the range of bytes that a 206 response holds, and the length of the whole resource.
 fn content_range(response: &HttpHead) -> Option<(Range<u64>, u64)> {
     let header = response.header("content-range").filter(|_| response.status == Some(206))?;
     let (range, total) = header.strip_prefix("bytes ")?.split_once('/')?;

@@ -60,7 +60,7 @@ async fn accept_tls_if_offered(state: &ServerState, mut client: PeekableSocket) 
         && client.peek_until(|start| ClientHello::starts_stream(start)).await?
     {
         let hello = ClientHello::peek(&mut client).await?;
-        return Ok(hello.accept(client, &state.address.ip().to_string(), leaves).await?);
+        return hello.accept(client, &state.address.ip().to_string(), leaves).await;
     }
     Ok(MaybeTlsStream::Plain(client))
 }

@@ -1,4 +1,4 @@
-//! What of a client's message is compared with the recorded ones, and how two differ.
+//! The match key of a client's message: the parts that `serve` compares with the recorded messages.
 
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
@@ -16,39 +16,35 @@ use crate::{
 const OPERATION_HEADERS: [&str; 6] =
     ["soapaction", "x-http-method-override", "x-http-method", "x-method-override", "x-amz-target", "content-range"];
 
-/// A message's query, its body and the headers that name its operation: without volatile fields, and with keys in one
-/// order.
+/// Returns a message's query, its body and the headers that name its operation, without the volatile fields and those
+/// in `ignore`, and with keys sorted.
 pub(super) fn match_key(script: &Script, message: &Record, ignore: &[String]) -> Value {
     let adapter = script.adapter(message);
-    // In scrubbed fixtures a game's credentials are stand-ins, which no live client sends.
+    // In scrubbed fixtures a game's credentials are placeholders, which no live client sends.
     let secrets = script.games.extension_for::<Secrets>(message).cloned().unwrap_or_default();
     let is_kept = |field: &str| {
         let mut ignored = ignore.iter().chain(&secrets.tokens).chain(&secrets.digests);
         !adapter.is_volatile(message, field) && !ignored.any(|name| name.eq_ignore_ascii_case(field))
     };
     let headers = message.http.as_ref().map(operation_headers).unwrap_or_default();
-    let mut parts = [query(message).into(), headers.into(), body(script, message)];
+    let mut parts = [query_fields(message).into(), headers.into(), body_key(script, message)];
     for part in &mut parts {
         retain_fields(part, &is_kept);
     }
     let [query, headers, body] = parts;
-    let mut essence = json!({"query": query, "header": headers, "body": body});
-    essence.sort_all_objects();
+    let mut key = json!({"query": query, "header": headers, "body": body});
+    key.sort_all_objects();
 
     let is_undecrypted = script.games.of(message).is_some() && message.is_body_unknown();
-    if is_undecrypted || completeness::why_incomplete(message).is_some() {
-        with_unknown_body(&essence)
-    } else {
-        essence
-    }
+    if is_undecrypted || completeness::why_incomplete(message).is_some() { with_unknown_body(&key) } else { key }
 }
 
-/// The essence that the same message has in a recording that lacks its body.
-pub(super) fn with_unknown_body(essence: &Value) -> Value {
-    json!({"body is unknown": true, "header": essence["header"], "query": essence["query"]})
+/// Returns the match key that the same message has in a recording that lacks its body.
+pub(super) fn with_unknown_body(key: &Value) -> Value {
+    json!({"body is unknown": true, "header": key["header"], "query": key["query"]})
 }
 
-/// The name and value of each parameter and top-level field that says whose request this is.
+/// Returns the name and value of each query parameter and top-level field that says whose request this is.
 pub(super) fn account_fields(request: &Record) -> Vec<(String, Vec<u8>)> {
     let names_account = |name: &str| {
         let name = name.to_ascii_lowercase();
@@ -56,7 +52,7 @@ pub(super) fn account_fields(request: &Record) -> Vec<(String, Vec<u8>)> {
             || ["email", "token", "ticket", "session"].iter().any(|part| name.contains(part))
     };
     let mut fields = Vec::new();
-    for (name, value) in query(request) {
+    for (name, value) in query_fields(request) {
         if names_account(&name) {
             fields.push((name, value.to_string().into()));
         }
@@ -69,7 +65,7 @@ pub(super) fn account_fields(request: &Record) -> Vec<(String, Vec<u8>)> {
     fields
 }
 
-/// Text that differs wherever the bytes do: UTF-8 as it is, and anything else percent-encoded.
+/// Returns text that differs wherever the bytes do: UTF-8 as it is, and anything else percent-encoded.
 pub(super) fn exact_text(bytes: &[u8]) -> String {
     const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
     match str::from_utf8(bytes) {
@@ -94,7 +90,7 @@ fn operation_headers(head: &HttpHead) -> Map<String, Value> {
     headers
 }
 
-fn query(message: &Record) -> Map<String, Value> {
+fn query_fields(message: &Record) -> Map<String, Value> {
     let (_, query) = message.url().split_once('?').unwrap_or_default();
     form_fields(query.split('#').next().unwrap_or_default().as_bytes())
 }
@@ -114,7 +110,7 @@ fn form_fields(form: &[u8]) -> Map<String, Value> {
     fields
 }
 
-/// A repeated field becomes an array.
+/// Adds a field. The values of a repeated field become an array.
 fn add_field(fields: &mut Map<String, Value>, name: String, value: Value) {
     match fields.entry(name).or_insert(Value::Null) {
         first @ Value::Null => *first = value,
@@ -123,9 +119,9 @@ fn add_field(fields: &mut Map<String, Value>, name: String, value: Value) {
     }
 }
 
-/// A game's message, JSON and msgpack count by their decoded value. Any other HTTP body counts by its exact bytes,
-/// since two different texts may decode alike.
-fn body(script: &Script, message: &Record) -> Value {
+/// Returns the body's part of a match key. A game's message, JSON and msgpack count by their decoded value. Any other
+/// HTTP body counts by its exact bytes, since two different texts may decode alike.
+fn body_key(script: &Script, message: &Record) -> Value {
     let decoded = || if message.body == Body::Bytes { message.body_json().value() } else { message.node().value() };
     let Some(head) = message.http.as_ref().filter(|_| script.games.of(message).is_none()) else { return decoded() };
     let content_type = head.header("content-type").unwrap_or_default();
@@ -137,7 +133,7 @@ fn body(script: &Script, message: &Record) -> Value {
     if is_structured && !is_form && !is_multipart {
         return decoded();
     }
-    let Some(content) = content(script, message, head) else { return decoded() };
+    let Some(content) = body_bytes(script, message, head) else { return decoded() };
     if content.is_empty() {
         Value::Null
     } else if let Some(parts) = multipart::parse(&content, content_type) {
@@ -154,8 +150,8 @@ fn is_binary(message: &Record) -> bool {
     message.node().get("$bin").is_some()
 }
 
-/// The bytes of an HTTP body without its `Content-Encoding`. A source with no wire bytes has them made from the value.
-fn content(script: &Script, message: &Record, head: &HttpHead) -> Option<Bytes> {
+/// Returns an HTTP body without its `Content-Encoding`. A record with no wire bytes is encoded from its value.
+fn body_bytes(script: &Script, message: &Record, head: &HttpHead) -> Option<Bytes> {
     let mut raw = message.raw.clone();
     if raw.is_empty()
         && let Some(json) = message.body.json()
@@ -167,7 +163,7 @@ fn content(script: &Script, message: &Record, head: &HttpHead) -> Option<Bytes> 
     Some(compression::decode_content(head, &raw, &mut LayerTrace::default()).unwrap_or(raw))
 }
 
-/// Each part by its name, so that neither the boundary nor the order of differently named parts counts.
+/// Returns a multipart body's parts by name, so that neither the boundary nor the order of different names counts.
 fn multipart_fields(body: &[u8], parts: &[multipart::Part]) -> Map<String, Value> {
     let mut fields = Map::new();
     for part in parts {
@@ -184,18 +180,25 @@ fn multipart_fields(body: &[u8], parts: &[multipart::Part]) -> Map<String, Value
     fields
 }
 
+/// Removes the members, at any depth, whose keys `is_kept` rejects.
 fn retain_fields(value: &mut Value, is_kept: &impl Fn(&str) -> bool) {
     match value {
         Value::Object(entries) => {
             entries.retain(|field, _| is_kept(field));
-            entries.values_mut().for_each(|entry| retain_fields(entry, is_kept));
+            for entry in entries.values_mut() {
+                retain_fields(entry, is_kept);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| retain_fields(item, is_kept)),
+        Value::Array(items) => {
+            for item in items {
+                retain_fields(item, is_kept);
+            }
+        }
         _ => {}
     }
 }
 
-/// Each place where two essences differ, in words.
+/// Returns a phrase for each place where two match keys differ.
 pub(super) fn differences(live: &Value, recorded: &Value) -> Vec<String> {
     let mut found = Vec::new();
     compare(Some(live), Some(recorded), "", &mut found);
@@ -223,10 +226,13 @@ fn compare(live: Option<&Value>, recorded: Option<&Value>, path: &str, found: &m
     }
 }
 
-/// Names the nearest record, and the first few differences.
+/// Returns a sentence that names the nearest recorded message and the first few differences from it.
 pub(super) fn explain_mismatch(nearest: &Record, differences: &[String]) -> String {
-    const SHOWN: usize = 5;
-    let more = differences.len().checked_sub(SHOWN).filter(|&more| more > 0).map(|more| format!("; and {more} more"));
-    let shown = differences[..differences.len().min(SHOWN)].join("; ");
-    format!("the nearest is record {} ({}), but {shown}{}", nearest.id, nearest.name, more.unwrap_or_default())
+    const MAX_SHOWN: usize = 5;
+    let (shown, hidden) = differences.split_at(differences.len().min(MAX_SHOWN));
+    let mut text = format!("the nearest is record {} ({}), but {}", nearest.id, nearest.name, shown.join("; "));
+    if !hidden.is_empty() {
+        text.push_str(&format!("; and {} more", hidden.len()));
+    }
+    text
 }

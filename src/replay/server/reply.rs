@@ -1,4 +1,4 @@
-//! A response of the server's, and how it is framed for one client.
+//! A response of the replay server, and how it is framed for the client that asked.
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -9,6 +9,7 @@ use crate::{
     replay::connection::{HttpConnection, is_replayed_header, keeps_alive},
 };
 
+/// An HTTP response that is ready to be sent.
 pub(super) struct Reply {
     pub(super) head: HttpHead,
     pub(super) body: Bytes,
@@ -17,7 +18,7 @@ pub(super) struct Reply {
 }
 
 impl Reply {
-    /// With the status of a recorded head, and the headers of it that are not about its connection.
+    /// Returns a reply with the status of a recorded head, and those of its headers that are not about its connection.
     pub(super) fn new(recorded: &HttpHead, body: Bytes) -> Self {
         let status = recorded.status.filter(|status| (100..1000).contains(status)).unwrap_or(200);
         let headers = recorded.raw_headers().filter(|(name, _)| is_replayed_header(name));
@@ -37,6 +38,7 @@ impl Reply {
         keeps_alive(request) && keeps_alive(&self.head) && !self.is_truncated
     }
 
+    /// Sends the reply to `request`, with a current `Date` and the `Content-Length` that its body needs.
     pub(super) async fn send(mut self, request: &HttpHead, connection: &mut HttpConnection) -> Result<()> {
         let status = self.status();
         self.head.set_header("Date", &DateTimePrinter::new().timestamp_to_rfc9110_string(&Timestamp::now())?);

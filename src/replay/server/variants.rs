@@ -1,4 +1,4 @@
-//! Recorded calls with one endpoint, query and body, told apart by what else may have chosen their answers.
+//! Chooses among recorded calls that have one endpoint, query and body, by their player, host and headers.
 
 use std::collections::BTreeSet;
 
@@ -13,10 +13,11 @@ use crate::{
     replay::{Script, completeness},
 };
 
-/// Headers that often choose an answer without a `Vary` that says so. Every `X-` header counts too.
+/// Headers that often choose an answer without being named in `Vary`. Every `X-` header counts too.
 const HINT_HEADERS: [&str; 5] =
     ["accept", "accept-language", "authorization", "origin", "access-control-request-method"];
 
+/// Recorded calls with one match key, grouped by what else may have made the server answer them differently.
 pub(super) struct Variants {
     /// The headers that any of the responses names in `Vary`, in lower case.
     vary: BTreeSet<String>,
@@ -40,15 +41,16 @@ type Hint = (String, Vec<u8>);
 /// Which requests a recorded response can answer.
 #[derive(PartialEq, Eq, Hash)]
 enum ResponseScope {
+    /// Every request.
     Any,
-    /// Those with its range and validators, or a range within its own. The values are its status, range and version.
-    Conditional(u16, Vec<u8>),
-    /// None, since its body is not all there.
+    /// The requests with the recorded range and validators, or a range within the response's.
+    Conditional { status: u16, range_and_version: Vec<u8> },
+    /// No request, since the response's body is not all in the recording.
     Incomplete,
 }
 
 impl Variants {
-    /// `calls` are steps of the script that have a response.
+    /// Groups `calls`, which are the positions of steps that have a response.
     pub(super) fn new(script: &Script, calls: &[usize], ignore: &[String]) -> Self {
         let responses = calls.iter().filter_map(|&call| script.steps[call].response()?.http.as_ref());
         let vary = responses.flat_map(|head| head.header_list_items("vary")).map(str::to_ascii_lowercase).collect();
@@ -69,7 +71,8 @@ impl Variants {
         variants
     }
 
-    /// The steps of each variant that fits a live request best, all of one seat. The error says why none can answer.
+    /// Returns the steps of each variant that fits a live request best, or why none can answer it. All are of one
+    /// seat, which is `seat` if that has any.
     pub(super) fn best_for(
         &self,
         script: &Script,
@@ -86,7 +89,7 @@ impl Variants {
             let can_answer = match variant.scope {
                 ResponseScope::Any => true,
                 ResponseScope::Incomplete => false,
-                ResponseScope::Conditional(..) => {
+                ResponseScope::Conditional { .. } => {
                     let response = script.steps[steps[0]].response().and_then(|response| response.http.as_ref());
                     variant.conditions.are_repeated_by(&conditions)
                         || response.is_some_and(|response| conditional::covers_range(response, &live))
@@ -146,14 +149,16 @@ impl ResponseScope {
             return Self::Incomplete;
         }
         match (&request.http, &response.http) {
-            (Some(request), Some(response)) if conditional::is_conditional(request, response) => {
-                Self::Conditional(response.status.unwrap_or_default(), range_and_version(response))
-            }
+            (Some(request), Some(response)) if conditional::is_conditional(request, response) => Self::Conditional {
+                status: response.status.unwrap_or_default(),
+                range_and_version: range_and_version(response),
+            },
             _ => Self::Any,
         }
     }
 }
 
+/// Returns the headers that tell one partial response from another, joined.
 fn range_and_version(response: &HttpHead) -> Vec<u8> {
     let names = ["content-range", "etag", "last-modified"];
     names.map(|name| response.raw_header_values(name).next().unwrap_or_default()).join(&b'\n')

@@ -1,49 +1,32 @@
-//! The files that the community's servers and tools keep.
+//! Imports and exports the files that the Shadowverse community's servers and tools keep.
 //!
-//! A row becomes a `Carrier::Decoded` record whose `raw` is the row's text, so that it can come back out unchanged.
+//! The SVSim loader is a mod of the client that logs its decoded traffic. OpenVerse is a preservation server.
 
-mod loader;
+mod client_numbers;
+mod loader_export;
+mod loader_import;
+mod rows;
 mod stubs;
 mod tsv;
-mod write;
 
-use bytes::Bytes;
-pub(super) use write::formats;
+use super::identity::Udid;
+use crate::{export::FileFormat, import::RowReader};
 
-use super::{NODE, identity::Udid, node};
-use crate::{
-    import::RowReader,
-    model::{Body, Dir, Json, Kind, Record, Transport},
-};
-
-/// The reader for a file that starts so. Any line may tell, since the first could be damaged.
+/// Returns the reader for a file that starts with this text, or `None` if it is in none of these formats.
+/// Any line may tell, since the first could be damaged. `udid` decrypts the viewer ids in the loader's requests.
 pub(super) fn rows(start: &str, udid: Option<&Udid>) -> Option<Box<dyn RowReader>> {
-    start.lines().map(str::trim).find_map(|line| -> Option<Box<dyn RowReader>> {
-        if loader::is_row(line) {
-            Some(Box::new(loader::LoaderImporter::new(udid.cloned())))
-        } else if tsv::is_row(line) {
-            Some(Box::new(tsv::TsvImporter))
-        } else {
-            None
+    for line in start.lines().map(str::trim) {
+        if loader_import::is_row(line) {
+            return Some(Box::new(loader_import::LoaderImporter::new(udid.cloned())));
         }
-    })
+        if tsv::is_row(line) {
+            return Some(Box::new(tsv::TsvImporter));
+        }
+    }
+    None
 }
 
-fn decoded(row: Bytes, dir: Dir, body: Json) -> Record {
-    let body = if body.as_str() == "null" { Body::None } else { Body::Json(body) };
-    let mut record = Record { dir, body, transport: Transport::Decoded, ..Record::default() };
-    record.set_raw(row);
-    record
-}
-
-/// A `uri` in the body takes the place of this one.
-fn battle_event(row: Bytes, dir: Dir, uri: Option<&str>, body: Json) -> Record {
-    let event = node::default_event(dir);
-    let name = uri.filter(|uri| !uri.is_empty()).unwrap_or(event).into();
-    Record { kind: Kind::Event, protocol: NODE, event: Some(event.into()), name, ..decoded(row, dir, body) }
-}
-
-/// The parser counts lines within the row, which would contradict the line's own number.
-fn parse(text: Bytes) -> Result<Json, String> {
-    Json::parse(text).map_err(|error| format!("its JSON is broken: {error}").replace(" at line 1 column", " at column"))
+/// Returns the formats that Shadowverse adds to `export --format`.
+pub(super) fn formats() -> Vec<FileFormat> {
+    vec![loader_export::FORMAT, tsv::FORMAT, stubs::FORMAT]
 }

@@ -1,4 +1,4 @@
-//! OpenVerse's `stubs/*.json`. The server edits them as text, so their spelling matters.
+//! Exports API responses as OpenVerse's `stubs/*.json`. That server edits them as text, so their spelling matters.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::{
     model::{Json, JsonType, Kind, Record},
 };
 
-/// An endpoint, and its file.
+/// Each endpoint that has a stub, and the stub's file.
 const STUBS: [(&str, &str); 4] = [
     ("check/game_start", "game_start.json"),
     ("load/index", "load_index.json"),
@@ -25,16 +25,16 @@ pub(super) const FORMAT: FileFormat = FileFormat {
     new_writer: |_| Box::new(StubsWriter::default()),
 };
 
-/// The newest `data` for each file.
+/// Keeps the `data` of the latest successful response for each stub's file.
 #[derive(Default)]
 struct StubsWriter(BTreeMap<&'static str, Json>);
 
 impl GameFormatWriter for StubsWriter {
     fn write(&mut self, record: &Record, _out: &mut Vec<FileChunk>) -> bool {
-        let is_good = record.protocol == API && record.kind == Kind::Response && record.failure.is_none();
-        let Some((_, file)) = STUBS.iter().find(|(endpoint, _)| is_good && *endpoint == record.name) else {
+        if record.protocol != API || record.kind != Kind::Response || record.failure.is_some() {
             return false;
-        };
+        }
+        let Some((_, file)) = STUBS.iter().find(|(endpoint, _)| *endpoint == record.name) else { return false };
         let data = match record.node().get("data") {
             Some(data) if data.json_type() == JsonType::Object => data.into(),
             // The official server's way to write an empty object.
@@ -46,14 +46,18 @@ impl GameFormatWriter for StubsWriter {
     }
 
     fn finish(&mut self, out: &mut Vec<FileChunk>) {
-        out.extend(self.0.iter().map(|(&file, data)| FileChunk { file: file.into(), text: stub(file, data.value()) }));
+        for (&file, data) in &self.0 {
+            out.push(FileChunk { file: file.into(), text: render_stub(file, data.value()) });
+        }
     }
 }
 
-fn stub(file: &str, mut data: Value) -> String {
+/// Returns the text of a stub: a response's `data`, made ready for the parts that OpenVerse fills in or appends.
+fn render_stub(file: &str, mut data: Value) -> String {
     if let Some(name) = data.pointer_mut("/user_info/name") {
         *name = "__OPENVERSE_NAME__".into();
     }
+
     let filled_in = [
         ("user_sleeve_list", json!([])),
         ("user_leader_skin_list", json!([])),
@@ -64,10 +68,13 @@ fn stub(file: &str, mut data: Value) -> String {
             data[key] = empty;
         }
     }
-    let is_appended = |key: &str| {
-        ["card_master_hash", "user_card_list", "open_battle_field_id_list"].contains(&key)
-            || key.starts_with("user_deck_")
-    };
-    data.as_object_mut().into_iter().for_each(|members| members.retain(|key, _| !is_appended(key)));
+
+    if let Some(members) = data.as_object_mut() {
+        members.retain(|key, _| !is_appended_by_server(key));
+    }
     Json::from_serialize(&data).pretty() + "\n"
+}
+
+fn is_appended_by_server(key: &str) -> bool {
+    matches!(key, "card_master_hash" | "user_card_list" | "open_battle_field_id_list") || key.starts_with("user_deck_")
 }

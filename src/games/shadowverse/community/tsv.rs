@@ -1,42 +1,105 @@
-//! OpenVerse's `battle_capture.tsv`: recipient, uri and push. It has no times, so its records are of 1970.
+//! Imports and exports OpenVerse's `battle_capture.tsv`, whose rows are a recipient, a uri and a push.
+//!
+//! The file has no times, so its records are dated 1970.
 
 use std::borrow::Cow;
 
 use bytes::Bytes;
 
-use super::{battle_event, parse};
+use super::{client_numbers::ClientNumbers, rows};
 use crate::{
+    export::{FileChunk, FileFormat, GameFormatWriter},
     import::RowReader,
-    model::{ConnectionId, Dir, Record},
+    model::{ConnectionId, Dir, JsonType, Record, text},
 };
 
-fn columns(line: &str) -> Option<[Cow<'_, str>; 3]> {
-    // A spreadsheet saves a cell that holds quotes in quotes, and doubles them.
-    let mut columns = line.splitn(3, '\t').map(str::trim).map(|cell| {
-        let quoted = cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"'));
-        quoted.map_or(cell.into(), |cell| cell.replace("\"\"", "\"").into())
-    });
+const RECIPIENT_DIGITS: usize = 12;
+
+/// The recipient that OpenVerse's tests take for the first player.
+const FIRST_RECIPIENT: &str = "8ec5668bd6ed";
+
+pub(super) const FORMAT: FileFormat = FileFormat {
+    name: "openverse-tsv",
+    about: "OpenVerse's battle_capture.tsv",
+    owns: None,
+    new_writer: |is_scrubbed| Box::new(TsvWriter { is_scrubbed, clients: ClientNumbers::default() }),
+};
+
+/// Whether a line is a row of this file.
+pub(super) fn is_row(line: &str) -> bool {
+    let Some([recipient, _, push]) = split_columns(line) else { return false };
+    parse_recipient(&recipient).is_some() && push.starts_with('{')
+}
+
+fn split_columns(line: &str) -> Option<[Cow<'_, str>; 3]> {
+    let mut columns = line.splitn(3, '\t').map(|cell| unquote(cell.trim()));
     Some([columns.next()?, columns.next()?, columns.next()?])
 }
 
-/// A recipient is twelve hex digits, which also serve to number its connection.
-pub(super) fn parse_recipient(recipient: &str) -> Option<ConnectionId> {
-    ConnectionId::from_str_radix(recipient, 16).ok().filter(|_| recipient.len() == 12)
+/// Undoes a spreadsheet's quoting: it saves a cell that holds quotes in quotes, and doubles them.
+fn unquote(cell: &str) -> Cow<'_, str> {
+    match cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(quoted) => quoted.replace("\"\"", "\"").into(),
+        None => cell.into(),
+    }
 }
 
-pub(super) fn is_row(line: &str) -> bool {
-    columns(line).is_some_and(|[recipient, _, push]| parse_recipient(&recipient).is_some() && push.starts_with('{'))
+/// Parses a recipient, which is twelve hex digits, into the number that its connection gets.
+fn parse_recipient(recipient: &str) -> Option<ConnectionId> {
+    if recipient.len() != RECIPIENT_DIGITS {
+        return None;
+    }
+    ConnectionId::from_str_radix(recipient, 16).ok()
 }
 
+/// Reads each row as a push to its recipient.
 pub(super) struct TsvImporter;
 
 impl RowReader for TsvImporter {
     fn read(&mut self, line: Bytes) -> Result<Record, String> {
         let text = str::from_utf8(&line).map_err(|_| "it is not UTF-8")?;
-        let [recipient, uri, push] = columns(text).ok_or("it is not a recipient, a uri and a push between tabs")?;
+        let [recipient, uri, push] =
+            split_columns(text).ok_or("it is not a recipient, a uri and a push between tabs")?;
         let conn = parse_recipient(&recipient).ok_or("its recipient is not twelve hex digits")?;
+
         let row = Bytes::from(format!("{recipient}\t{uri}\t{push}"));
-        let push = parse(row.slice(row.len() - push.len()..))?;
-        Ok(Record { conn, player: Some(recipient.into()), ..battle_event(row, Dir::Down, Some(&uri), push) })
+        let push = rows::parse_json(row.slice(row.len() - push.len()..))?;
+        Ok(Record { conn, player: Some(recipient.into()), ..rows::battle_record(row, Dir::Down, Some(&uri), push) })
+    }
+}
+
+struct TsvWriter {
+    is_scrubbed: bool,
+    clients: ClientNumbers,
+}
+
+impl TsvWriter {
+    /// Returns the recipient of a push: the imported one unless the export is scrubbed, or else a made-up one.
+    fn recipient_of(&mut self, push: &Record) -> String {
+        if !self.is_scrubbed
+            && let Some(player) = &push.player
+            && parse_recipient(player).is_some()
+        {
+            return player.clone();
+        }
+        match self.clients.number_of(push) {
+            0 => FIRST_RECIPIENT.into(),
+            client => format!("{:0RECIPIENT_DIGITS$x}", client + 1),
+        }
+    }
+}
+
+impl GameFormatWriter for TsvWriter {
+    fn write(&mut self, record: &Record, out: &mut Vec<FileChunk>) -> bool {
+        if !rows::is_battle_message(record) || record.dir == Dir::Up || record.node().json_type() != JsonType::Object {
+            return false;
+        }
+        let recipient = self.recipient_of(record);
+        let text = match rows::original_row(record, is_row) {
+            Some(row) => format!("{row}\n"),
+            None => format!("{recipient}\t{}\t{}\n", text::printable(&record.name), record.node().text()),
+        };
+        out.push(FileChunk { file: String::new(), text });
+        true
     }
 }
