@@ -15,7 +15,7 @@ use super::{exit_status::ExitStatus, output::BufferedStdout};
   shadowtap completions bash > shadowtap.bash
 
 To load it in every shell, add a line to its start-up file:
-  $PROFILE   shadowtap completions powershell | BufferedStdout-String | Invoke-Expression
+  $PROFILE   shadowtap completions powershell | Out-String | Invoke-Expression
   ~/.bashrc  source <(shadowtap completions bash)
   ~/.zshrc   source <(shadowtap completions zsh)")]
 pub(super) struct CompletionsCommand {

@@ -19,7 +19,7 @@ pub(super) struct GlobalArgs {
     /// Settings, named as the flags are [default: shadowtap.toml]
     #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     config: Option<PathBuf>,
-    /// Append a log for a bug report to this file; it has no secrets and no captured text
+    /// Append a log for bug reports to this file; it has no secrets or traffic
     #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(super) log: Option<PathBuf>,
 }
