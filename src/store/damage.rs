@@ -2,7 +2,10 @@
 
 use std::{fmt, ops::RangeInclusive, path::PathBuf, sync::Arc};
 
-use crate::model::{RecordId, text};
+use crate::{
+    log::{self, LoggableVariant},
+    model::{RecordId, text},
+};
 
 /// A part of a session that is unreadable, gone, or was never stored.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -42,6 +45,8 @@ pub enum DamageKind {
     /// The session was deleted before the reader had all of it.
     Deleted,
 }
+
+impl LoggableVariant for DamageKind {}
 
 impl DamageKind {
     /// Whether the session can be written anew without losing records that might yet be recovered.
@@ -109,6 +114,7 @@ pub(super) struct DamageLog {
 impl DamageLog {
     pub(super) fn add(&mut self, damage: Damage) {
         if !self.found.contains(&damage) {
+            log::warning!("a session is damaged", kind = damage.kind.variant_name());
             self.found.push(damage);
         }
     }

@@ -13,7 +13,7 @@ use std::{
 };
 
 use super::Store;
-use crate::files;
+use crate::{files, log};
 
 /// How long to wait for another process that has the index, before doing without it.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -69,8 +69,12 @@ fn open_and_run<T>(folder: &Path, job: impl FnOnce(&sled::Db) -> sled::Result<T>
     files::create_private_folder(folder).ok()?;
     match panic::catch_unwind(AssertUnwindSafe(|| job(&open(folder)?))) {
         Ok(Ok(value)) => Some(value),
-        Ok(Err(sled::Error::Io(_))) => None,
+        Ok(Err(sled::Error::Io(error))) => {
+            log::warning!("cannot use the index", io_error = error.kind());
+            None
+        }
         Ok(Err(_)) | Err(_) => {
+            log::warning!("the index is damaged, and is deleted");
             let _ = fs::remove_dir_all(folder);
             None
         }
@@ -100,6 +104,7 @@ fn lock(store: &Store) -> Option<File> {
     let deadline = Instant::now() + LOCK_TIMEOUT;
     while matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
         if Instant::now() > deadline {
+            log::warning!("another process keeps the index busy");
             return None;
         }
         thread::sleep(LOCK_RETRY_DELAY);

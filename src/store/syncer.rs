@@ -18,7 +18,7 @@ use super::{
     Session, Store, WriteLoss,
     index::{self, BlockGroup},
 };
-use crate::files;
+use crate::{files, log};
 
 /// What a writer has written since it last handed work to its [`Syncer`].
 #[derive(Default)]
@@ -65,6 +65,7 @@ impl SyncFailures {
 
     fn check_for_removal(&self, session: &Session) {
         if matches!(session.segment_path().try_exists(), Ok(false)) {
+            log::warning!("the session was removed while it was being written");
             self.is_session_removed.store(true, Ordering::Relaxed);
         }
     }
@@ -75,6 +76,7 @@ impl SyncFailures {
             unsynced.cause = None;
             return;
         };
+        log::warning!("the disk did not confirm a write", io_error = error.kind(), records = batch.records);
         unsynced.cause = Some(format!("the disk did not confirm a write ({error})"));
         unsynced.records += batch.records;
         unsynced.bytes += batch.bytes;

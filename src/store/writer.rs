@@ -30,7 +30,7 @@ use super::{
     syncer::{SyncBatch, SyncFailures, Syncer},
 };
 use crate::{
-    files,
+    files, log,
     model::{Record, RecordId, RecordSink},
 };
 
@@ -48,7 +48,7 @@ const MAX_ID_RESERVATION: u64 = 1 << 20;
 const SESSION_REMOVED: &str = "the session's files were removed from the store, or moved";
 
 /// What a [`Writer`] writes.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum WriteMode {
     /// A session that readers see while it grows.
     Capture,
@@ -57,6 +57,8 @@ pub(super) enum WriteMode {
     /// Another edition of a session, from records that keep their ids and are linked to their answers already.
     Rewrite,
 }
+
+impl log::Loggable for WriteMode {}
 
 /// The [`RecordSink`] that stores a session. A failed write does not stop it: see [`Writer::loss`].
 pub struct Writer {
@@ -107,6 +109,7 @@ pub struct Writer {
 impl Writer {
     pub(super) fn new(store: Store, session: Session, session_lock: File, mode: WriteMode) -> io::Result<Self> {
         let segment = AppendFile::open(&session.segment_path())?;
+        log::info!("writing a session", mode = mode);
         let sync_failures = Arc::<SyncFailures>::default();
         let syncer = Syncer::start(store.clone(), session.clone(), sync_failures.clone());
         Ok(Self {
@@ -196,6 +199,12 @@ impl Writer {
             bail!("{SESSION_REMOVED}");
         }
         let loss = self.loss();
+        log::info!(
+            "finishing a session",
+            records = self.record_count,
+            lost_records = loss.records,
+            lost_bytes = loss.bytes
+        );
         let sync_error = self.sync_failures.last_error.lock().take();
 
         let amendments = self.amendments_file.as_ref().map_or(0, |file| file.length);
@@ -358,6 +367,7 @@ impl Writer {
         {
             self.unwritten.bytes += frames.len() as u64;
             self.unwritten.cause = Some(error.to_string());
+            log::warning!("cannot write to the store", io_error = error.kind(), lost_records = self.unwritten.records);
         }
     }
 
@@ -393,6 +403,7 @@ impl Writer {
 
         self.unwritten.bytes += mem::take(&mut self.unwritten_revisions).len() as u64;
         self.unwritten.cause = Some(error.to_string());
+        log::warning!("cannot write to the store", io_error = error.kind(), lost_records = self.unwritten.records);
     }
 
     /// Returns where the record with this id is in `open_records`, or `None` if it is not in the open block.
