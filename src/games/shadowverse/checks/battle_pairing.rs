@@ -35,6 +35,8 @@ pub(super) struct BattlePairing {
     pub(super) compared_turn_ends: u64,
     /// The counts for the players that have left `players`.
     uncompared_evicted: UncomparedPlayers,
+    /// Whether a battle went on after one of its players had left `players`.
+    has_exceeded_limit: bool,
 }
 
 /// One account in one battle of one recording.
@@ -65,7 +67,7 @@ impl BattlePairing {
     ) {
         connection.read(message.record);
         if turn_message_name(message.name()).is_some() {
-            connection.player = Some(self.find_or_add_player(recording, connection, message.record));
+            connection.player = Some(self.find_or_add_player(recording, connection, message.record, findings));
         }
         let Some(number) = connection.player.filter(|&number| self.is_followed(number)) else { return };
 
@@ -97,7 +99,7 @@ impl BattlePairing {
         }
     }
 
-    /// Returns for how many players the desync rule could not be checked, and why.
+    /// Returns where the desync rule could not be checked, and why.
     pub(super) fn skipped_checks(&self) -> Vec<SkippedCheck> {
         let mut uncompared = self.uncompared_evicted;
         for player in &self.players {
@@ -112,6 +114,14 @@ impl BattlePairing {
             ),
         ];
         let mut skipped = Vec::new();
+        if self.has_exceeded_limit {
+            let why = format!(
+                "only the newest {} battles are followed, and an older one went on, so some of its turn ends were not \
+                 compared; check fewer battles at once",
+                MAX_PLAYERS / 2
+            );
+            skipped.push(SkippedCheck::new(DESYNC, why));
+        }
         for (count, why) in reasons {
             if count > 0 {
                 skipped.push(SkippedCheck::new(DESYNC, format!("for {}, {why}", text::pluralize(count, "player"))));
@@ -147,6 +157,7 @@ impl BattlePairing {
         recording: usize,
         connection: &mut ConnectionBattle,
         record: &Record,
+        findings: &mut Findings,
     ) -> PlayerNumber {
         let opening = std::mem::take(&mut connection.opening);
         let current = connection.player.filter(|&number| self.is_followed(number));
@@ -176,20 +187,25 @@ impl BattlePairing {
             return number;
         }
 
+        let was_evicted = connection.player.or(earlier).is_some_and(|number| !self.is_followed(number));
+        let continues_evicted = was_evicted && !opening.is_dealt;
+        self.has_exceeded_limit |= continues_evicted;
+
         let number = self.next_number();
         let battle = ClientBattle::new(opening.is_dealt, connection.has_client_messages);
-        self.add_player(Player::new(number, identity, battle));
+        self.add_player(Player { continues_evicted, ..Player::new(number, identity, battle) }, findings);
         if let Some(key) = key {
             self.by_account.insert(key, number);
         }
         number
     }
 
-    fn add_player(&mut self, player: Player) {
+    fn add_player(&mut self, player: Player, findings: &mut Findings) {
         if self.players.len() < MAX_PLAYERS {
             self.players.push(player);
             return;
         }
+        self.compare_deferred_code(self.oldest_number, findings);
         let evicted = std::mem::replace(self.player_mut(player.number), player);
         self.uncompared_evicted.count(&evicted);
         self.oldest_number += 1;
@@ -255,6 +271,7 @@ impl BattlePairing {
     fn compare_or_keep(&mut self, number: PlayerNumber, code: TurnEndCode, findings: &mut Findings) {
         // Both players of a battle report under the lower of their numbers.
         let battle_number = self.player(number).opponent.unwrap_or(number).min(number);
+        let is_opponent_evicted = self.player(number).opponent.is_some_and(|opponent| !self.is_followed(opponent));
         let (player, mut opponent) = self.player_and_opponent_mut(number);
 
         let relayed = if code.is_judge() { player.battle.relayed_code.take() } else { None };
@@ -275,6 +292,7 @@ impl BattlePairing {
             TurnEndComparison { end: relayed, judge: &code, ending_client: None, judging_client: own }
         } else {
             own.keep_unmatched(code);
+            self.has_exceeded_limit |= is_opponent_evicted;
             return;
         };
         comparison.check(battle_number, findings);
@@ -324,9 +342,10 @@ impl AccountKey {
 }
 
 impl UncomparedPlayers {
-    /// Adds `player` to the count that it belongs in, if any. A player that saw no turn end has nothing to compare.
+    /// Adds `player` to the count that it belongs in, if any. A player that saw no turn end has nothing to compare,
+    /// and one that continues an evicted player must not be counted a second time.
     fn count(&mut self, player: &Player) {
-        if !player.battle.has_ended_a_turn {
+        if !player.battle.has_ended_a_turn || player.continues_evicted {
             return;
         }
         if !player.was_compared {

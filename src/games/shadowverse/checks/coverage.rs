@@ -14,6 +14,9 @@ use super::{
 };
 use crate::model::{Dir, Kind, Record, RuleId, SkippedCheck, text};
 
+/// How many connections to the battle node are followed at once in one recording.
+pub(super) const MAX_NODE_CONNECTIONS: usize = 4096;
+
 const BATTLE_RULES: [RuleId; 6] = [DESYNC, PLAY_SEQ_GAP, MISSING_ACK, WRONG_ACK, RESEND, HEARTBEAT_STOPPED];
 const API_RULES: [RuleId; 5] = [CLIENT_ERROR, NO_ANSWER, EMPTY_ANSWER, BAD_ANSWER, LOST_SID];
 
@@ -24,6 +27,8 @@ pub(super) struct Coverage {
     pub(super) source: Option<Arc<str>>,
     /// How many acks may still have been on their way when their connection's records ended.
     pub(super) acks_not_due: u64,
+    /// Whether a connection went on after it was dropped, because too many were followed.
+    pub(super) has_exceeded_connection_limit: bool,
     has_requests: bool,
     has_responses: bool,
     /// Whether there are events in each direction.
@@ -85,6 +90,13 @@ impl Coverage {
         if self.acks_not_due > 0 {
             let acks = text::pluralize(self.acks_not_due, "ack");
             skip(&[MISSING_ACK], &format!("{acks} may still have been on the way at the end"));
+        }
+        if self.has_exceeded_connection_limit {
+            let why = format!(
+                "at most {MAX_NODE_CONNECTIONS} battle connections are followed, and one that was dropped went on, so \
+                 it was checked only in parts"
+            );
+            skip(&BATTLE_RULES, &why);
         }
         if self.polled_messages > 0 {
             let messages = text::pluralize(self.polled_messages, "battle message");

@@ -26,17 +26,15 @@ use self::{
     api_calls::ApiCallCheck,
     battle_message::{BattleMessage, Novelty},
     battle_pairing::BattlePairing,
-    coverage::Coverage,
+    coverage::{Coverage, MAX_NODE_CONNECTIONS},
     node_connection::NodeConnection,
 };
 use super::{API, NODE};
 use crate::{
     analyse::{CheckRun, DiffTolerance, GameChecks},
+    decode::RecentMap,
     model::{ConnectionId, Findings, Kind, Protocol, Record, SkippedCheck, Time, text},
 };
-
-/// How many connections to the battle node are followed at once in one recording.
-const MAX_NODE_CONNECTIONS: usize = 4096;
 
 /// Shadowverse's rules for `check`, and its tolerances for `diff` and `verify`.
 pub(super) struct ShadowverseChecks;
@@ -64,6 +62,8 @@ struct RecordingChecks {
     coverage: Coverage,
     api_calls: ApiCallCheck,
     connections: HashMap<ConnectionId, NodeConnection>,
+    /// The connections that were finished early to make room, in case one of them goes on.
+    evicted: RecentMap<ConnectionId, ()>,
 }
 
 impl CheckRun for AllChecks {
@@ -146,7 +146,10 @@ impl RecordingChecks {
         if self.connections.len() >= MAX_NODE_CONNECTIONS {
             self.finish_oldest_connections(MAX_NODE_CONNECTIONS / 2, findings);
         }
-        self.connections.entry(id).or_default()
+        self.connections.entry(id).or_insert_with(|| {
+            self.coverage.has_exceeded_connection_limit |= self.evicted.remove(&id).is_some();
+            NodeConnection::default()
+        })
     }
 
     fn finish_oldest_connections(&mut self, count: usize, findings: &mut Findings) {
@@ -155,6 +158,7 @@ impl RecordingChecks {
         for (_, id) in by_age.into_iter().take(count) {
             if let Some(connection) = self.connections.remove(&id) {
                 self.coverage.acks_not_due += connection.finish(findings);
+                self.evicted.insert(id, ());
             }
         }
     }

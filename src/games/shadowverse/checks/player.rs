@@ -37,6 +37,8 @@ pub(super) struct Player {
     pub(super) code_count: u32,
     /// Whether any turn end of this player was compared.
     pub(super) was_compared: bool,
+    /// Whether this is the rest of a battle whose start was dropped, because too many players were followed.
+    pub(super) continues_evicted: bool,
 }
 
 /// The facts that tell which battle a player is in.
@@ -71,7 +73,16 @@ impl PlayerIdentity {
 
 impl Player {
     pub(super) fn new(number: PlayerNumber, identity: PlayerIdentity, battle: ClientBattle) -> Self {
-        Self { number, identity, battle, opponent: None, deferred_code: None, code_count: 0, was_compared: false }
+        Self {
+            number,
+            identity,
+            battle,
+            opponent: None,
+            deferred_code: None,
+            code_count: 0,
+            was_compared: false,
+            continues_evicted: false,
+        }
     }
 
     /// Returns the best evidence that `other` is this player's opponent, or `None` if there is none.

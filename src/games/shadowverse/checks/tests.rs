@@ -105,6 +105,10 @@ impl Live {
         self.so_far()
     }
 
+    fn has_skipped(&self, reason: &str) -> bool {
+        self.all.unchecked().iter().any(|skipped| skipped.why.contains(reason))
+    }
+
     fn message(&self, position: usize) -> &str {
         &self.findings.list()[position].message
     }
@@ -242,6 +246,37 @@ fn nothing_is_lost_across_a_hole_in_the_recording() {
     live.push("TurnStart", 20);
     live.exchange("Echo", 9);
     assert_eq!(live.finish(), []);
+}
+
+#[test]
+fn a_battle_that_goes_on_past_the_limit_is_reported_as_not_checked() {
+    let mut live = Live::default();
+    for conn in 1..=1025 {
+        live.conn = conn;
+        live.exchange("TurnStart", 1);
+    }
+    live.conn = 2;
+    live.exchange("TurnEnd", 2);
+    assert!(!live.has_skipped("512 battles"), "a battle that was dropped but never went on lost nothing");
+
+    live.conn = 1;
+    live.exchange("TurnEnd", 2);
+    assert!(live.has_skipped("only the newest 512 battles are followed"));
+    assert!(live.has_skipped("for 1 player, no turn's end"));
+}
+
+#[test]
+fn a_connection_that_goes_on_past_the_limit_is_reported_as_not_checked() {
+    let mut live = Live::default();
+    for conn in 1..=4097 {
+        live.conn = conn;
+        live.push("Matched", 1);
+    }
+    assert!(!live.has_skipped("battle connections"));
+
+    live.conn = 1;
+    live.push("Deal", 3);
+    assert!(live.has_skipped("at most 4096 battle connections are followed"));
 }
 
 #[test]
