@@ -157,7 +157,7 @@ fn a_cluster_leaves_no_stale_cell() {
     tmux.run(&["send-keys", "C-u", "ｶﾞﾊﾟ❤\u{fe0f}end"]);
     let screen = tmux.press(&[], "end");
     assert!(screen.contains("comment: ｶﾞﾊﾟ❤") && !screen.contains('X'), "{screen}");
-    assert!(!tmux.press(&["C-u", "Enter"], "? keys").contains(['ﾞ', 'ﾟ']));
+    assert!(!tmux.press(&["C-u", "Enter"], "until you quit").contains(['ﾞ', 'ﾟ']));
 }
 
 #[test]
