@@ -15,7 +15,8 @@ pub trait Presenter: Send + Sync {
         None
     }
 
-    /// Returns what a value in the body means, if the game knows. `path` is the keys that lead to the value, without array positions.
+    /// Returns what a value in the body means, if the game knows. `path` is the keys that lead to the value, without
+    /// array positions.
     fn explain(&self, _record: &Record, _path: &[&str], _value: JsonRef) -> Option<String> {
         None
     }

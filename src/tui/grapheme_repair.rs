@@ -1,7 +1,7 @@
 //! Redraws the screen rows that hold a grapheme of several characters, such as `ｶﾞ` or an emoji with a selector.
 //!
 //! Terminals disagree on the width of such a grapheme. One that draws it narrower leaves old text in the rest of its
-//! cells, and one that draws it wider spoils its neighbours. So rows that have one, or had one, are written again whole.
+//! cells, and one that draws it wider spoils its neighbours. So rows that have one, or had one, are rewritten.
 
 use std::io::{self, Write};
 

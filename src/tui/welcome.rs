@@ -82,7 +82,7 @@ fn instructions(title: &str, ways: &[(&str, &str)], footer: &str) -> Vec<StyledT
     paragraphs
 }
 
-/// Returns the URL at which a client reaches a listener. No client can connect to `0.0.0.0`, so that gets a placeholder.
+/// Returns the URL at which a client reaches a listener. `0.0.0.0` is unreachable, so it gets a placeholder.
 fn client_url(address: &SocketAddr) -> String {
     if address.ip().is_unspecified() {
         format!("http://THIS-MACHINE:{}/", address.port())
