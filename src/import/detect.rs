@@ -1,8 +1,10 @@
-//! Tells a file's format by its content. A new format is a line in [`Opener::feed`].
+//! Detects each file's format by its content, and opens its feed. Folders and zip archives are searched for captures.
+//!
+//! To add a format, add a case to [`FeedOpener::detect_feed`].
 
 use std::{
     fs,
-    io::Read,
+    io::{self, Read},
     path::{Path, PathBuf},
     rc::Rc,
 };
@@ -10,129 +12,162 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    ImportObserver,
+    ImportObserver, RowFormat,
     feed::Feed,
-    fixtures::{self, Fixtures},
-    flows, har,
-    input::Input,
-    line_feed::Lines,
+    fixtures::{self, FixturesFeed},
+    har,
+    input_file::InputFile,
+    line_feed::LineFeed,
+    mitmproxy,
     ndjson::NdjsonReader,
-    pcap::{self, KeyLog},
+    pcap::{self, KeyLog, PcapFeed},
     saz,
 };
-use crate::{decode::Games, files, import::RowFormat};
+use crate::{decode::Games, files};
 
-const KNOWN: &str = "shadowtap reads HAR, mitmproxy flows, Fiddler SAZ, pcap, pcapng, the SVSim loader's NDJSON, \
-                     OpenVerse's TSV, and its own fixtures and ndjson";
+const SUPPORTED_FORMATS: &str = "shadowtap reads HAR, mitmproxy flows, Fiddler SAZ, pcap, pcapng, the SVSim loader's \
+                                 NDJSON, OpenVerse's TSV, and its own fixtures and ndjson";
 
-pub(super) struct Opener<'a> {
-    pub(super) games: &'a Games,
-    pub(super) keys: Rc<KeyLog>,
-    pub(super) feeds: Vec<Box<dyn Feed>>,
+const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
+
+/// Collects a feed for every capture in the paths that it is given.
+pub(super) struct FeedOpener<'a> {
+    games: &'a Games,
+    key_log: Rc<KeyLog>,
+    observer: Rc<dyn ImportObserver>,
+    feeds: Vec<Box<dyn Feed>>,
 }
 
 /// What a file turned out to be.
 #[derive(Clone, Copy, PartialEq)]
-enum Found {
+enum FileContent {
     Capture,
-    Nothing,
+    Empty,
     Unknown,
 }
 
-impl Opener<'_> {
-    /// A path that the user named, which unlike a file in a folder must be understood.
-    pub(super) fn open(&mut self, path: &Path, watcher: &Rc<dyn ImportObserver>) -> Result<()> {
-        if let Some(folder) = path.parent().filter(|_| fixtures::is_manifest_at(path, watcher)) {
-            return self.folder(folder, watcher);
+impl<'a> FeedOpener<'a> {
+    pub(super) fn new(games: &'a Games, key_log: KeyLog, observer: Rc<dyn ImportObserver>) -> Self {
+        Self { games, key_log: key_log.into(), observer, feeds: Vec::new() }
+    }
+
+    pub(super) fn into_feeds(self) -> Vec<Box<dyn Feed>> {
+        self.feeds
+    }
+
+    /// Opens a path that the user named. Unlike a file that is found in a folder, it must hold a capture.
+    pub(super) fn open_named_path(&mut self, path: &Path) -> Result<()> {
+        if fixtures::is_manifest_at(path, &self.observer)
+            && let Some(folder) = path.parent()
+        {
+            return self.open_folder(folder);
         }
         if path.is_dir() {
-            let before = self.feeds.len();
-            self.folder(path, watcher)?;
-            ensure!(self.feeds.len() > before, "there is no capture in that folder; {KNOWN}");
+            let feeds_before = self.feeds.len();
+            self.open_folder(path)?;
+            ensure!(self.feeds.len() > feeds_before, "there is no capture in that folder; {SUPPORTED_FORMATS}");
             return Ok(());
         }
-        match self.file(&Input::new(path, watcher)?)? {
-            Found::Capture => {}
-            Found::Nothing => watcher.report_damage(&format!("{} is empty", path.display())),
-            Found::Unknown => bail!("it is no kind of capture that is known; {KNOWN}"),
+        match self.open_file(&InputFile::open(path, &self.observer)?)? {
+            FileContent::Capture => {}
+            FileContent::Empty => self.observer.report_damage(&format!("{} is empty", path.display())),
+            FileContent::Unknown => bail!("it is no kind of capture that is known; {SUPPORTED_FORMATS}"),
         }
         Ok(())
     }
 
-    fn folder(&mut self, folder: &Path, watcher: &Rc<dyn ImportObserver>) -> Result<()> {
-        if let Some(fixtures) = Fixtures::in_folder(folder, watcher, self.games)? {
-            self.feeds.push(Box::new(fixtures));
+    fn open_folder(&mut self, folder: &Path) -> Result<()> {
+        if let Some(feed) = FixturesFeed::from_folder(folder, &self.observer, self.games)? {
+            self.feeds.push(Box::new(feed));
             return Ok(());
         }
-        let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut paths: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", folder.display()))?;
-        paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
-        paths.sort();
-        for path in paths {
+        for path in list_visible(folder).with_context(|| format!("cannot read {}", folder.display()))? {
             if path.is_file() {
-                let found = Input::new(&path, watcher).and_then(|input| self.file(&input));
-                pass_over(&path.display().to_string(), found, &**watcher);
+                let content = InputFile::open(&path, &self.observer).and_then(|input| self.open_file(&input));
+                self.report_if_skipped(&path.display().to_string(), content);
             } else if path.is_dir() && !path.is_symlink() {
-                self.folder(&path, watcher)?;
+                self.open_folder(&path)?;
             }
         }
         Ok(())
     }
 
-    fn file(&mut self, input: &Input) -> Result<Found> {
-        let start = input.start()?;
-        if start.starts_with(b"PK\x03\x04") {
-            return self.archive(input);
+    fn open_file(&mut self, input: &InputFile) -> Result<FileContent> {
+        let start = input.read_start()?;
+        if start.starts_with(ZIP_MAGIC) {
+            return self.open_zip(input);
         }
         let mut text = Vec::new();
         files::text_reader(&start[..]).read_to_end(&mut text)?;
         let text = String::from_utf8_lossy(&text);
-        let Some(feed) = self.feed(input, &start, text.trim_start())? else {
-            return Ok(if text.trim().is_empty() { Found::Nothing } else { Found::Unknown });
-        };
-        self.feeds.push(feed);
-        Ok(Found::Capture)
+
+        if let Some(feed) = self.detect_feed(input, &start, text.trim_start())? {
+            self.feeds.push(feed);
+            return Ok(FileContent::Capture);
+        }
+        Ok(if text.trim().is_empty() { FileContent::Empty } else { FileContent::Unknown })
     }
 
-    fn archive(&mut self, input: &Input) -> Result<Found> {
-        let (before, mut members) = (self.feeds.len(), input.members()?);
+    fn open_zip(&mut self, archive: &InputFile) -> Result<FileContent> {
+        let mut members = archive.zip_members()?;
         if saz::is_saz(&members) {
-            self.feeds.push(Box::new(saz::read(input, &members)?));
-            return Ok(Found::Capture);
+            self.feeds.push(Box::new(saz::read(archive, &members)?));
+            return Ok(FileContent::Capture);
         }
-        while let Some(fixtures) = Fixtures::take_from(&mut members, self.games)? {
-            self.feeds.push(Box::new(fixtures));
+
+        let feeds_before = self.feeds.len();
+        while let Some(feed) = FixturesFeed::take_from_archive(&mut members, self.games)? {
+            self.feeds.push(Box::new(feed));
         }
         for member in members {
-            pass_over(&member.name, self.file(&member), &*input.watcher);
+            let content = self.open_file(&member);
+            self.report_if_skipped(&member.name, content);
         }
-        Ok(if self.feeds.len() > before { Found::Capture } else { Found::Unknown })
+        Ok(if self.feeds.len() > feeds_before { FileContent::Capture } else { FileContent::Unknown })
     }
 
-    /// `text` is `start` as UTF-8, from its first visible character.
-    fn feed(&self, input: &Input, start: &[u8], text: &str) -> Result<Option<Box<dyn Feed>>> {
-        let input = input.clone();
-        Ok(Some(if pcap::is_pcap(start) {
-            Box::new(pcap::Capture::new(input, self.keys.clone())?)
-        } else if flows::is_flows(start) {
-            Box::new(flows::read(&input)?)
-        } else if let Some(rows) = NdjsonReader::detect(text, self.games) {
-            Box::new(Lines::new(input, Box::new(rows))?)
-        } else if har::is_har(text) {
-            Box::new(har::read(&input, text)?)
-        } else if let Some(rows) = self.games.extensions::<dyn RowFormat>().find_map(|format| format.detect(text)) {
-            Box::new(Lines::new(input, rows)?)
-        } else {
-            return Ok(None);
-        }))
+    /// Returns the feed of a file, or `None` if its format is unknown. `start` is the start of its content, and `text`
+    /// is the same as UTF-8, from its first visible character.
+    fn detect_feed(&self, input: &InputFile, start: &[u8], text: &str) -> Result<Option<Box<dyn Feed>>> {
+        if pcap::is_pcap(start) {
+            return Ok(Some(Box::new(PcapFeed::new(input.clone(), self.key_log.clone())?)));
+        }
+        if mitmproxy::is_flow_file(start) {
+            return Ok(Some(Box::new(mitmproxy::read(input)?)));
+        }
+        if let Some(rows) = NdjsonReader::detect(text, self.games) {
+            return Ok(Some(Box::new(LineFeed::new(input.clone(), Box::new(rows))?)));
+        }
+        if har::is_har(text) {
+            return Ok(Some(Box::new(har::read(input, text)?)));
+        }
+        if let Some(rows) = self.games.extensions::<dyn RowFormat>().find_map(|format| format.detect(text)) {
+            return Ok(Some(Box::new(LineFeed::new(input.clone(), rows)?)));
+        }
+        Ok(None)
+    }
+
+    /// Reports a file in a folder or an archive that gave no feed. That is no error, since those hold other things too.
+    fn report_if_skipped(&self, name: &str, content: Result<FileContent>) {
+        match content {
+            Ok(FileContent::Capture | FileContent::Empty) => {}
+            Ok(FileContent::Unknown) => {
+                self.observer.warn(&format!("{name} was passed over: it is no kind of capture that is known"));
+            }
+            Err(why) => self.observer.report_damage(&format!("{name} was passed over: {why:#}")),
+        }
     }
 }
 
-/// Folders and archives hold other things too.
-fn pass_over(name: &str, found: Result<Found>, watcher: &dyn ImportObserver) {
-    match found {
-        Ok(Found::Capture | Found::Nothing) => {}
-        Ok(Found::Unknown) => watcher.warn(&format!("{name} was passed over: it is no kind of capture that is known")),
-        Err(why) => watcher.report_damage(&format!("{name} was passed over: {why:#}")),
+/// Lists a folder in order of name, without the entries whose names start with a dot.
+fn list_visible(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            paths.push(entry.path());
+        }
     }
+    paths.sort();
+    Ok(paths)
 }

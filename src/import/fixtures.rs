@@ -1,4 +1,4 @@
-//! shadowtap's own fixtures: the files that a manifest lists, with their messages back in one order.
+//! Reads shadowtap's own fixtures: the files that a manifest lists, with their messages back in one order.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -16,8 +16,8 @@ use serde::Deserialize;
 
 use super::{
     ImportObserver,
-    feed::{Feed, Item},
-    input::Input,
+    feed::{Feed, FeedItem, FeedState},
+    input_file::InputFile,
     ndjson::{self, ExportedRecord},
 };
 use crate::{
@@ -27,155 +27,199 @@ use crate::{
     model::{Note, Record, RecordId, Transport},
 };
 
-/// Finds a file by its path from the manifest's folder.
-type Find = Box<dyn Fn(&str) -> Result<Input>>;
+/// Opens a fixture file by its path from the manifest's folder.
+type FixtureOpener = Box<dyn Fn(&str) -> Result<InputFile>>;
 
-pub(super) struct Fixtures {
-    manifest: Input,
-    find: Find,
-    unread: Peekable<vec::IntoIter<ManifestEntry>>,
-    /// By id, and then by arrival, should an edit have given two the same id.
-    ahead: BTreeMap<(RecordId, u64), Record>,
-    arrivals: u64,
+/// The feed of one folder of fixtures. A file is loaded only when its first message is due.
+pub(super) struct FixturesFeed {
+    manifest: InputFile,
+    open_fixture: FixtureOpener,
+    /// The files that are not loaded yet, in order of their first ids.
+    unloaded: Peekable<vec::IntoIter<ManifestEntry>>,
+    /// The loaded records by id, and then by the order of loading, in case an edit has given two the same id.
+    loaded: BTreeMap<(RecordId, u64), Record>,
+    loaded_count: u64,
     games: Games,
     interpreter: Interpreter,
 }
 
-/// An exchange or a script.
+/// The messages of a fixture file, which is an exchange or a script.
 #[derive(Deserialize)]
-struct File {
+struct FixtureFile {
     request: Option<ExportedRecord>,
     response: Option<ExportedRecord>,
     #[serde(default)]
     steps: Vec<ExportedRecord>,
 }
 
-fn text(input: &Input) -> Result<String> {
-    Ok(io::read_to_string(files::text_reader(input.read()?))?)
+/// The manifest's version, which is read first because a newer manifest may have another shape.
+#[derive(Deserialize)]
+struct ManifestVersion {
+    version: u64,
 }
 
-fn is_manifest(input: &Input) -> bool {
-    let says_so = |start: Vec<u8>| {
-        let mut text = Vec::new();
-        files::text_reader(&start[..]).read_to_end(&mut text).is_ok() && String::from_utf8_lossy(&text).contains(FORMAT)
-    };
-    input.name.rsplit(['/', '\\']).next() == Some(MANIFEST) && input.start().is_ok_and(says_so)
+#[derive(Deserialize)]
+struct ManifestFiles {
+    files: Vec<ManifestEntry>,
 }
 
-pub(super) fn is_manifest_at(path: &Path, watcher: &Rc<dyn ImportObserver>) -> bool {
-    path.is_file() && Input::new(path, watcher).is_ok_and(|input| is_manifest(&input))
-}
-
-/// Whether a folder holds files that are named as those of an export are.
-fn has_fixture_files(folder: &Path) -> bool {
-    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
-    entries(folder).any(|subfolder| {
-        entries(&subfolder.path())
-            .any(|file| is_fixture_path(&format!("{}/{}", subfolder.file_name().display(), file.file_name().display())))
-    })
-}
-
-impl Fixtures {
-    pub(super) fn in_folder(folder: &Path, watcher: &Rc<dyn ImportObserver>, games: &Games) -> Result<Option<Self>> {
-        let (manifest, folder, watcher) = (folder.join(MANIFEST), folder.to_owned(), watcher.clone());
-        if !is_manifest_at(&manifest, &watcher) {
-            if has_fixture_files(&folder) {
-                watcher.report_damage(&format!("{} is missing or broken", manifest.display()));
+impl FixturesFeed {
+    /// Opens the fixtures in `folder`, or returns `None` if it has no manifest.
+    pub(super) fn from_folder(folder: &Path, observer: &Rc<dyn ImportObserver>, games: &Games) -> Result<Option<Self>> {
+        let manifest_path = folder.join(MANIFEST);
+        if !is_manifest_at(&manifest_path, observer) {
+            if has_fixture_files(folder) {
+                observer.report_damage(&format!("{} is missing or broken", manifest_path.display()));
             }
             return Ok(None);
         }
-        let manifest = Input::new(&manifest, &watcher)?;
-        Self::new(manifest, Box::new(move |path| Input::new(&folder.join(path), &watcher)), games).map(Some)
+        let manifest = InputFile::open(&manifest_path, observer)?;
+        let folder = folder.to_owned();
+        let observer = observer.clone();
+        let open_fixture = move |path: &str| InputFile::open(&folder.join(path), &observer);
+        Self::new(manifest, Box::new(open_fixture), games).map(Some)
     }
 
-    /// Takes one folder of fixtures out of an archive's members.
-    pub(super) fn take_from(members: &mut Vec<Input>, games: &Games) -> Result<Option<Self>> {
+    /// Removes one folder of fixtures from an archive's `members` and opens it. Returns `None` if there is no other.
+    pub(super) fn take_from_archive(members: &mut Vec<InputFile>, games: &Games) -> Result<Option<Self>> {
         let Some(position) = members.iter().position(is_manifest) else { return Ok(None) };
         let manifest = members.remove(position);
         let folder = manifest.name.strip_suffix(MANIFEST).unwrap_or_default();
-        let own = members.extract_if(.., |member| member.name.strip_prefix(folder).is_some_and(is_fixture_path));
-        let own: HashMap<String, Input> = own.map(|member| (member.name[folder.len()..].into(), member)).collect();
-        let find = move |path: &str| own.get(path).cloned().context("it is not in the archive");
-        Self::new(manifest, Box::new(find), games).map(Some)
+
+        let mut fixtures = HashMap::new();
+        for member in members.extract_if(.., |member| member.name.strip_prefix(folder).is_some_and(is_fixture_path)) {
+            fixtures.insert(member.name[folder.len()..].to_owned(), member);
+        }
+        let open_fixture = move |path: &str| fixtures.get(path).cloned().context("it is not in the archive");
+        Self::new(manifest, Box::new(open_fixture), games).map(Some)
     }
 
-    fn new(manifest: Input, find: Find, games: &Games) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Version {
-            version: u64,
-        }
-        #[derive(Deserialize)]
-        struct Contents {
-            files: Vec<ManifestEntry>,
-        }
-        let (text, broken) = (text(&manifest)?, || format!("{} is broken", manifest.name));
-        let Version { version } = serde_json::from_str(&text).with_context(broken)?;
+    fn new(manifest: InputFile, open_fixture: FixtureOpener, games: &Games) -> Result<Self> {
+        let text = read_text(&manifest)?;
+        let is_broken = || format!("{} is broken", manifest.name);
+        let ManifestVersion { version } = serde_json::from_str(&text).with_context(is_broken)?;
         ensure!(
             version <= VERSION,
-            "these fixtures have format version {version}, and this shadowtap reads up to {VERSION}: upgrade to a newer shadowtap"
+            "these fixtures have format version {version}, and this shadowtap reads up to {VERSION}: \
+             upgrade to a newer shadowtap"
         );
-        let Contents { mut files } = serde_json::from_str(&text).with_context(broken)?;
-        files.sort_by_key(|listed| listed.first);
-        let (unread, interpreter) = (files.into_iter().peekable(), Interpreter::new(games.clone()));
-        Ok(Self { manifest, find, unread, ahead: BTreeMap::new(), arrivals: 0, games: games.clone(), interpreter })
+        let ManifestFiles { mut files } = serde_json::from_str(&text).with_context(is_broken)?;
+        files.sort_by_key(|entry| entry.first);
+
+        Ok(Self {
+            manifest,
+            open_fixture,
+            unloaded: files.into_iter().peekable(),
+            loaded: BTreeMap::new(),
+            loaded_count: 0,
+            games: games.clone(),
+            interpreter: Interpreter::new(games.clone()),
+        })
     }
 
-    fn load(&mut self, path: &str) -> Result<()> {
-        let is_within = path.split('/').all(|part| !matches!(part, "" | "..") && !part.contains(['\\', ':']));
-        ensure!(is_within, "it is outside the folder");
-        let input = (self.find)(path)?;
-        let File { request, response, steps } = serde_json::from_str(&text(&input)?)?;
+    /// Adds the messages of one fixture file to `loaded`. A broken message is reported and skipped.
+    fn load_file(&mut self, path: &str) -> Result<()> {
+        let is_within_folder = path.split('/').all(|part| !matches!(part, "" | "..") && !part.contains(['\\', ':']));
+        ensure!(is_within_folder, "it is outside the folder");
+        let input = (self.open_fixture)(path)?;
+        let FixtureFile { request, response, steps } = serde_json::from_str(&read_text(&input)?)?;
         ensure!(request.is_some() || response.is_some() || !steps.is_empty(), "it holds no message");
-        for (number, shown) in request.into_iter().chain(response).chain(steps).enumerate() {
-            self.arrivals += 1;
-            match restore(shown) {
-                Ok(record) => drop(self.ahead.insert((record.id, self.arrivals), record)),
-                Err(why) => input.left_out(format_args!("message {}", number + 1), why),
+
+        for (index, message) in [request, response].into_iter().flatten().chain(steps).enumerate() {
+            self.loaded_count += 1;
+            match to_record_with_wire_bytes(message) {
+                Ok(record) => {
+                    self.loaded.insert((record.id, self.loaded_count), record);
+                }
+                Err(why) => input.report_left_out(format_args!("message {}", index + 1), why),
             }
         }
         Ok(())
     }
 
-    /// Where the wire bytes do not say what the body does, the body counts: it is what people read and edit.
-    fn reconcile(&mut self, mut record: Record) -> Record {
+    /// Makes a record's wire bytes agree with its body. If they differ the body wins, since people read and edit that.
+    fn reconcile_body_and_wire(&mut self, mut record: Record) -> Record {
         let mut decoded = record.clone();
         self.interpreter.interpret(&mut decoded);
-        let (theirs, ours) = (decoded.body_json(), record.body_json());
-        // A frame may open only under a key of its connection, which is not at hand. Nothing says that it is wrong.
-        let is_sealed = record.transport == Transport::Tcp && decoded.undecoded.is_some();
-        if record.undecoded.is_some() || is_sealed || theirs == ours || theirs.value() == ours.value() {
+        let wire_body = decoded.body_json();
+        let stated_body = record.body_json();
+
+        // A TCP frame may need a key of its connection, which is not at hand. So nothing says that its body is wrong.
+        let lacks_connection_key = record.transport == Transport::Tcp && decoded.undecoded.is_some();
+        if record.undecoded.is_some() || lacks_connection_key {
             return record;
         }
-        let is_understood = decoded.protocol == record.protocol && decoded.undecoded.is_none();
-        if !is_understood && record.key.is_none() && self.games.of(&record).is_some_and(|game| !game.is_dormant()) {
+        if wire_body == stated_body || wire_body.value() == stated_body.value() {
+            return record;
+        }
+
+        let is_wire_decodable = decoded.protocol == record.protocol && decoded.undecoded.is_none();
+        if is_wire_decodable {
+            if self.games.rewrite(&mut decoded, &stated_body).is_ok() {
+                return decoded;
+            }
+        } else if record.key.is_none() && self.games.of(&record).is_some_and(|game| !game.is_dormant()) {
             record.notes.push(Note::Locked);
         }
-        match is_understood && self.games.rewrite(&mut decoded, &ours).is_ok() {
-            true => decoded,
-            false => Record { transport: Transport::Decoded, raw: Bytes::new(), ..record },
-        }
+        Record { transport: Transport::Decoded, raw: Bytes::new(), ..record }
     }
 }
 
-fn restore(mut shown: ExportedRecord) -> Result<Record, String> {
-    let wire = shown.wire.take().filter(|wire| !wire.made_up);
-    let (mut record, packet) = ndjson::to_record(shown)?;
-    let Some(wire) = wire else { return Ok(record) };
-    wire.restore(&mut record, packet).ok_or("its wire bytes are broken")?;
+impl Feed for FixturesFeed {
+    fn read_next(&mut self, items: &mut Vec<FeedItem>) -> Result<FeedState> {
+        loop {
+            let next_id = self.loaded.first_key_value().map_or(RecordId::MAX, |((id, _), _)| *id);
+            let Some(entry) = self.unloaded.next_if(|entry| entry.first <= next_id) else { break };
+            if let Err(why) = self.load_file(&entry.path) {
+                self.manifest.report_left_out(&entry.path, format_args!("{why:#}"));
+            }
+        }
+        let Some((_, record)) = self.loaded.pop_first() else { return Ok(FeedState::Ended) };
+        items.push(self.reconcile_body_and_wire(record).into());
+        Ok(FeedState::MayHaveMore)
+    }
+}
+
+/// Converts a fixture's message to a record, with its wire bytes unless the export made those up.
+fn to_record_with_wire_bytes(mut message: ExportedRecord) -> Result<Record, String> {
+    let wire = message.wire.take();
+    let (mut record, framing) = ndjson::to_record(message)?;
+    if let Some(wire) = wire
+        && !wire.made_up
+    {
+        wire.restore(&mut record, framing).ok_or("its wire bytes are broken")?;
+    }
     Ok(record)
 }
 
-impl Feed for Fixtures {
-    fn read(&mut self, out: &mut Vec<Item>) -> Result<bool> {
-        loop {
-            let next = self.ahead.first_key_value().map_or(RecordId::MAX, |((id, _), _)| *id);
-            let Some(listed) = self.unread.next_if(|listed| listed.first <= next) else { break };
-            if let Err(why) = self.load(&listed.path) {
-                self.manifest.left_out(&listed.path, format_args!("{why:#}"));
+/// Whether the file at `path` is the manifest of a folder of fixtures.
+pub(super) fn is_manifest_at(path: &Path, observer: &Rc<dyn ImportObserver>) -> bool {
+    path.is_file() && InputFile::open(path, observer).is_ok_and(|input| is_manifest(&input))
+}
+
+fn is_manifest(input: &InputFile) -> bool {
+    if input.name.rsplit(['/', '\\']).next() != Some(MANIFEST) {
+        return false;
+    }
+    let Ok(start) = input.read_start() else { return false };
+    let mut text = Vec::new();
+    files::text_reader(&start[..]).read_to_end(&mut text).is_ok() && String::from_utf8_lossy(&text).contains(FORMAT)
+}
+
+/// Whether a folder holds files that are named like those of a fixtures export.
+fn has_fixture_files(folder: &Path) -> bool {
+    let Ok(subfolders) = fs::read_dir(folder) else { return false };
+    for subfolder in subfolders.flatten() {
+        let Ok(files) = fs::read_dir(subfolder.path()) else { continue };
+        for file in files.flatten() {
+            if is_fixture_path(&format!("{}/{}", subfolder.file_name().display(), file.file_name().display())) {
+                return true;
             }
         }
-        let Some((_, record)) = self.ahead.pop_first() else { return Ok(false) };
-        out.push(self.reconcile(record).into());
-        Ok(true)
     }
+    false
+}
+
+fn read_text(input: &InputFile) -> Result<String> {
+    Ok(io::read_to_string(files::text_reader(input.reader()?))?)
 }

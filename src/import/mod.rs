@@ -1,21 +1,22 @@
-//! Other tools' captures, through the same decoders as live traffic.
+//! Imports other tools' capture files, through the same decoders as live traffic.
 //!
-//! Each file becomes a `Feed` of steps in order of time; `formats` chooses its reader by content, and
-//! `merge` plays all of them into one decoder.
+//! `detect` chooses each file's reader by its content. The reader is a `Feed` of what happened on the file's
+//! connections, in order of time, and `merge` passes the items of all feeds to one decoder.
 
 mod detect;
-mod exchange;
 mod feed;
 mod fixtures;
-mod flows;
 mod har;
-mod input;
+mod input_file;
 mod line_feed;
 mod merge;
+mod mitmproxy;
 mod ndjson;
+mod observer;
 mod pcap;
 mod peek_reader;
 mod row_format;
+mod saved_messages;
 mod saz;
 mod sorter;
 
@@ -23,45 +24,34 @@ use std::{path::PathBuf, rc::Rc};
 
 use anyhow::{Context, Result, ensure};
 
-pub use self::row_format::{RowFormat, RowReader};
-use self::{detect::Opener, pcap::KeyLog};
+use self::{detect::FeedOpener, pcap::KeyLog};
+pub use self::{
+    observer::ImportObserver,
+    row_format::{RowFormat, RowReader},
+};
 use crate::{decode::Games, model::RecordSink};
 
-/// Whoever waits for an import.
-pub trait ImportObserver {
-    /// That many more bytes are to be read.
-    fn add_total_bytes(&self, bytes: u64);
+/// The limit on open files that is asked for, since merging keeps every file open.
+const OPEN_FILE_LIMIT: u64 = 1 << 16;
 
-    fn advance(&self, bytes: u64);
-
-    /// Something was left out, such as a file that is no capture, and the import goes on.
-    fn warn(&self, message: &str);
-
-    /// A part of a capture is broken or missing, so the session will lack traffic that was recorded. The import goes on.
-    fn report_damage(&self, message: &str) {
-        self.warn(message);
-    }
-
-    fn is_stopped(&self) -> bool;
-}
-
-/// Reads files and folders as one session, merged by time. After an error, the sink may hold a part of it.
+/// Reads capture files and folders into `sink` as one session, merged by time. `key_logs` are files of TLS secrets for
+/// packet captures. After an error, the sink may hold a part of the session.
 pub fn import(
     paths: &[PathBuf],
     key_logs: &[PathBuf],
     games: &Games,
-    watcher: Rc<dyn ImportObserver>,
+    observer: Rc<dyn ImportObserver>,
     sink: &mut dyn RecordSink,
 ) -> Result<()> {
-    // Merging keeps every file open.
-    let _ = rlimit::increase_nofile_limit(1 << 16);
-    let mut opener = Opener { games, keys: KeyLog::load(key_logs, &*watcher)?.into(), feeds: Vec::new() };
+    let _ = rlimit::increase_nofile_limit(OPEN_FILE_LIMIT);
+    let mut opener = FeedOpener::new(games, KeyLog::load(key_logs, &*observer)?, observer.clone());
     for path in paths {
-        opener.open(path, &watcher).with_context(|| format!("cannot import {}", path.display()))?;
+        opener.open_named_path(path).with_context(|| format!("cannot import {}", path.display()))?;
     }
-    let records = merge::play(opener.feeds, games, &*watcher, sink)?;
-    ensure!(!watcher.is_stopped(), "interrupted; nothing was imported");
+
+    let traffic_items = merge::decode_feeds(opener.into_feeds(), games, &*observer, sink)?;
+    ensure!(!observer.is_stopped(), "interrupted; nothing was imported");
     let names: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
-    ensure!(records > 0, "there is no traffic to read in {}", names.join(", "));
+    ensure!(traffic_items > 0, "there is no traffic to read in {}", names.join(", "));
     Ok(())
 }

@@ -1,56 +1,59 @@
-//! A stream with as much look-ahead as a reader asks for.
+//! A buffered reader that can look ahead by any number of bytes.
 
 use std::io::Read;
 
-const STEP: usize = 64 << 10;
+/// The least that is read from the source at a time.
+const MIN_READ_BYTES: usize = 64 << 10;
 
-pub(super) struct Window {
+/// Reads a stream in two steps: [`Self::peek`] looks at the next bytes, and [`Self::consume`] moves past them.
+pub(super) struct PeekReader {
     source: Box<dyn Read>,
     buffer: Vec<u8>,
-    /// How much of the buffer is used up.
-    used: usize,
+    /// How much of the buffer has been consumed.
+    consumed: usize,
     offset: u64,
 }
 
-impl Window {
-    /// A failure of `source` counts as its end.
+impl PeekReader {
+    /// Wraps `source`. An error from it counts as its end.
     pub(super) fn new(source: impl Read + 'static) -> Self {
-        Self { source: Box::new(source), buffer: Vec::new(), used: 0, offset: 0 }
+        Self { source: Box::new(source), buffer: Vec::new(), consumed: 0, offset: 0 }
     }
 
+    /// How many bytes of the stream have been consumed.
     pub(super) fn offset(&self) -> u64 {
         self.offset
     }
 
-    /// At least that many bytes, or else all that are left.
+    /// Returns at least the next `length` bytes, or all that are left, without consuming them.
     pub(super) fn peek(&mut self, length: usize) -> &[u8] {
-        let held = self.buffer.len() - self.used;
-        if held < length {
-            // Only when that costs no more than was read since, so that a long look ahead stays linear.
-            if self.used >= held {
-                self.buffer.drain(..std::mem::take(&mut self.used));
+        let available = self.buffer.len() - self.consumed;
+        if available < length {
+            // The buffer is shifted only when that moves no more than was consumed, so a long look ahead stays linear.
+            if self.consumed >= available {
+                self.buffer.drain(..self.consumed);
+                self.consumed = 0;
             }
-            let wanted = (length - held).max(STEP) as u64;
+            let wanted = (length - available).max(MIN_READ_BYTES) as u64;
             let _ = self.source.by_ref().take(wanted).read_to_end(&mut self.buffer);
         }
-        &self.buffer[self.used..]
+        &self.buffer[self.consumed..]
     }
 
-    /// Passes bytes that were peeked at, and gives them.
-    pub(super) fn take(&mut self, length: usize) -> &[u8] {
-        self.used += length;
+    /// Moves past `length` bytes, which must have been peeked at, and returns them.
+    pub(super) fn consume(&mut self, length: usize) -> &[u8] {
+        self.consumed += length;
         self.offset += length as u64;
-        &self.buffer[self.used - length..self.used]
+        &self.buffer[self.consumed - length..self.consumed]
     }
 
-    /// Goes on a byte at a time to where an entry starts. Says whether there is one.
-    pub(super) fn resume(&mut self, starts_entry: impl Fn(&mut Self) -> bool) -> bool {
+    /// Recovers from damage: skips at least one byte, and then on until `is_at_entry` or the end of the stream.
+    pub(super) fn skip_to_next_entry(&mut self, is_at_entry: impl Fn(&mut Self) -> bool) {
         while !self.peek(1).is_empty() {
-            self.take(1);
-            if starts_entry(self) {
-                return true;
+            self.consume(1);
+            if is_at_entry(self) {
+                return;
             }
         }
-        false
     }
 }

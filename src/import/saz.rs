@@ -1,5 +1,7 @@
-//! Fiddler's session archives: a zip of `raw/N_c.txt` (the request as it was on the wire), `N_s.txt` (the
-//! response), `N_m.xml` (times) and `N_w.txt` (WebSocket frames).
+//! Reads Fiddler's session archives (SAZ).
+//!
+//! A SAZ file is a zip. For each of Fiddler's sessions it has `raw/N_c.txt` (the request as it was on the wire),
+//! `N_s.txt` (the response), `N_m.xml` (times and flags) and `N_w.txt` (WebSocket frames).
 
 use std::{collections::BTreeMap, io::Read};
 
@@ -7,152 +9,233 @@ use anyhow::Result;
 use bytes::Bytes;
 
 use super::{
-    exchange,
-    feed::Item,
-    input::Input,
-    peek_reader::Window,
-    sorter::{Place, Sorted, Sorter},
+    feed::FeedItem,
+    input_file::InputFile,
+    peek_reader::PeekReader,
+    saved_messages::{self, MAX_ENTRY_BYTES},
+    sorter::{SortedFeed, StoredItems, TimeSorter},
 };
 use crate::{
     files,
-    model::{ConnectionId, Dir, HttpHead, Time, limits},
+    model::{ConnectionId, Dir, HttpHead, Time, limits::MAX_HEAD_BYTES},
     wire::{self, Conversation, Event, Origin},
 };
 
 /// The bit of a session's `BitFlags` that says that it came through TLS.
-const IS_HTTPS: u32 = 1;
+const HTTPS_FLAG: u32 = 1;
 
-/// The number of its session, and the letter that says which part of it this is.
-fn part_of(member: &Input) -> Option<(ConnectionId, u8)> {
-    let (number, part) = member.name.rsplit_once("/raw/")?.1.split_once('_')?;
-    ["c.txt", "s.txt", "m.xml", "w.txt"].contains(&part).then_some((number.parse().ok()?, *part.as_bytes().first()?))
+/// The headers that give the length of a WebSocket frame in `N_w.txt`, and so its direction.
+const FRAME_LENGTH_HEADERS: [(Dir, &str); 2] = [(Dir::Up, "Request-Length"), (Dir::Down, "Response-Length")];
+
+/// Which of a Fiddler session's files a member of the archive is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum SazPart {
+    Request,
+    Metadata,
+    Response,
+    WebSocketFrames,
 }
 
-pub(super) fn is_saz(members: &[Input]) -> bool {
-    members.iter().any(|member| matches!(part_of(member), Some((_, b'c'))))
+/// Parses a member's name into its session's number and its part. Returns `None` for any other member.
+fn parse_member_name(member: &InputFile) -> Option<(ConnectionId, SazPart)> {
+    let (_, file_name) = member.name.rsplit_once("/raw/")?;
+    let (number, suffix) = file_name.split_once('_')?;
+    let part = match suffix {
+        "c.txt" => SazPart::Request,
+        "m.xml" => SazPart::Metadata,
+        "s.txt" => SazPart::Response,
+        "w.txt" => SazPart::WebSocketFrames,
+        _ => return None,
+    };
+    Some((number.parse().ok()?, part))
 }
 
-pub(super) fn read(archive: &Input, members: &[Input]) -> Result<Sorted> {
-    let parts: BTreeMap<(ConnectionId, u8), &Input> =
-        members.iter().filter_map(|member| Some((part_of(member)?, member))).collect();
-    let (mut sorter, mut latest) = (Sorter::new(), Time::default());
-    for (&(conn, part), &request) in &parts {
-        let other = |part| parts.get(&(conn, part)).copied();
-        if part == b's' && other(b'c').is_none() {
-            request.left_out("offset 0", "its request is missing");
+/// Whether the members of a zip archive are those of a SAZ file.
+pub(super) fn is_saz(members: &[InputFile]) -> bool {
+    members.iter().any(|member| matches!(parse_member_name(member), Some((_, SazPart::Request))))
+}
+
+/// Reads a whole SAZ file. Each of Fiddler's sessions becomes a connection.
+pub(super) fn read(archive: &InputFile, members: &[InputFile]) -> Result<SortedFeed> {
+    let mut parts = BTreeMap::new();
+    for member in members {
+        if let Some(key) = parse_member_name(member) {
+            parts.insert(key, member);
         }
-        if part != b'c' {
+    }
+
+    let mut sorter = TimeSorter::new();
+    // A session that has no time gets that of the session before it.
+    let mut request_time = Time::default();
+    for (&(conn, part), &member) in &parts {
+        let sibling = |part| parts.get(&(conn, part)).copied();
+        if part == SazPart::Response && sibling(SazPart::Request).is_none() {
+            member.report_left_out("offset 0", "its request is missing");
+        }
+        if part != SazPart::Request {
             continue;
         }
-        let mut facts = Vec::new();
-        if let Some(member) = other(b'm') {
-            files::text_reader(member.read_to_sort()?).take(limits::MAX_HEAD_BYTES as u64).read_to_end(&mut facts)?;
-        }
-        let facts = String::from_utf8_lossy(&facts);
-        let time = |names: [&str; 2]| names.into_iter().find_map(|name| attribute(&facts, name)?.parse().ok());
-        let secure = attribute(&facts, "BitFlags")
-            .and_then(|flags| flags.parse::<u32>().ok())
-            .is_some_and(|flags| flags & IS_HTTPS != 0);
-        let conversation = Conversation::new(Origin { secure, ..Origin::default() });
-        let mut session = Session { conn, conversation, sorter: &mut sorter, places: Vec::new(), is_tunnel: false };
 
-        latest = time(["ClientBeginRequest", "GotRequestHeaders"]).unwrap_or(latest);
-        session.message(request, Dir::Up, latest)?;
-        if let Some(response) = other(b's') {
-            session.message(
-                response,
-                Dir::Down,
-                time(["ServerBeginResponse", "ClientBeginResponse"]).unwrap_or(latest),
-            )?;
+        let metadata = SazMetadata::read(sibling(SazPart::Metadata))?;
+        let mut connection = SazConnection {
+            conn,
+            conversation: Conversation::new(Origin { secure: metadata.is_https(), ..Origin::default() }),
+            sorter: &mut sorter,
+            stored: Vec::new(),
+            is_tunnel: false,
+        };
+        request_time = metadata.first_time(["ClientBeginRequest", "GotRequestHeaders"]).unwrap_or(request_time);
+        connection.read_http_message(member, Dir::Up, request_time)?;
+        if let Some(response) = sibling(SazPart::Response) {
+            let time = metadata.first_time(["ServerBeginResponse", "ClientBeginResponse"]).unwrap_or(request_time);
+            connection.read_http_message(response, Dir::Down, time)?;
         }
-        if let Some(frames) = other(b'w') {
-            session.frames(frames, latest)?;
+        if let Some(frames) = sibling(SazPart::WebSocketFrames) {
+            connection.read_websocket_frames(frames, request_time)?;
         }
-        let Session { mut places, .. } = session;
-        places.push(sorter.put(&[exchange::close(conn)])?);
-        sorter.schedule(places);
+        connection.close()?;
     }
     sorter.finish(archive)
 }
 
-fn attribute<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
-    xml.split_once(&format!(" {name}=\""))?.1.split('"').next()
+/// The content of a session's `N_m.xml`, which is empty if the file is missing.
+struct SazMetadata {
+    xml: String,
 }
 
-struct Session<'a> {
+impl SazMetadata {
+    fn read(member: Option<&InputFile>) -> Result<Self> {
+        let mut xml = Vec::new();
+        if let Some(member) = member {
+            files::text_reader(member.reader_for_sorting()?).take(MAX_HEAD_BYTES as u64).read_to_end(&mut xml)?;
+        }
+        Ok(Self { xml: String::from_utf8_lossy(&xml).into_owned() })
+    }
+
+    fn is_https(&self) -> bool {
+        let Some(Ok(flags)) = self.attribute("BitFlags").map(str::parse::<u32>) else { return false };
+        flags & HTTPS_FLAG != 0
+    }
+
+    /// Returns the value of the first of these attributes that holds a time.
+    fn first_time(&self, names: [&str; 2]) -> Option<Time> {
+        names.into_iter().find_map(|name| self.attribute(name)?.parse().ok())
+    }
+
+    fn attribute(&self, name: &str) -> Option<&str> {
+        let (_, after_quote) = self.xml.split_once(&format!(" {name}=\""))?;
+        after_quote.split('"').next()
+    }
+}
+
+/// Parses the files of one Fiddler session, and stores its items in the sorter.
+struct SazConnection<'a> {
     conn: ConnectionId,
     conversation: Conversation,
-    sorter: &'a mut Sorter,
-    places: Vec<Place>,
+    sorter: &'a mut TimeSorter,
+    stored: Vec<StoredItems>,
+    /// Whether the request is a CONNECT.
     is_tunnel: bool,
 }
 
-impl Session<'_> {
-    fn message(&mut self, member: &Input, dir: Dir, time: Time) -> Result<()> {
-        let mut window = Window::new(member.read_to_sort()?);
-        let line = memchr::memchr(b'\n', window.peek(limits::MAX_HEAD_BYTES)).unwrap_or_default();
-        let line = as_http_1(window.take(line));
-        self.bytes(member, dir, time, line)?;
-        while let length @ 1.. = window.peek(1).len() {
-            self.bytes(member, dir, time, Bytes::copy_from_slice(window.take(length)))?;
+impl SazConnection<'_> {
+    fn read_http_message(&mut self, member: &InputFile, dir: Dir, time: Time) -> Result<()> {
+        let mut reader = PeekReader::new(member.reader_for_sorting()?);
+        let start_line_length = memchr::memchr(b'\n', reader.peek(MAX_HEAD_BYTES)).unwrap_or_default();
+        self.parse_bytes(member, dir, time, start_line_as_http_1(reader.consume(start_line_length)))?;
+        loop {
+            let length = reader.peek(1).len();
+            if length == 0 {
+                break;
+            }
+            self.parse_bytes(member, dir, time, Bytes::copy_from_slice(reader.consume(length)))?;
         }
-        let last = self.conversation.finish(dir);
-        self.put(member, dir, time, last)
+        let last_events = self.conversation.finish(dir);
+        self.store_events(member, dir, time, last_events)
     }
 
-    /// Each frame follows a head that gives its direction, length and time.
-    fn frames(&mut self, member: &Input, mut time: Time) -> Result<()> {
-        let mut window = Window::new(member.read_to_sort()?);
+    /// Reads `N_w.txt`, in which each frame follows a block of headers with its direction, length and time.
+    fn read_websocket_frames(&mut self, member: &InputFile, mut time: Time) -> Result<()> {
+        let mut reader = PeekReader::new(member.reader_for_sorting()?);
         self.conversation = Conversation::websocket(Origin::default());
-        while !window.peek(limits::MAX_HEAD_BYTES).trim_ascii().is_empty() {
-            let offset = window.offset();
-            let head = wire::find_head_end(window.peek(limits::MAX_HEAD_BYTES), 0).unwrap_or_default();
-            // An empty line stands in for the start line that it does not have.
-            let head = HttpHead { head: [b"\n", window.take(head)].concat().into(), ..HttpHead::default() };
-            let sides = [(Dir::Up, "Request-Length"), (Dir::Down, "Response-Length")];
-            let frame = sides.into_iter().find_map(|(dir, name)| Some((dir, head.header(name)?.parse().ok()?)));
-            match frame {
-                Some((dir, length)) if length <= exchange::LARGEST && window.peek(length).len() >= length => {
-                    time = head.header("DoneRead").and_then(|time| time.parse().ok()).unwrap_or(time);
-                    self.bytes(member, dir, time, Bytes::copy_from_slice(window.take(length)))?;
+        while !reader.peek(MAX_HEAD_BYTES).trim_ascii().is_empty() {
+            let offset = reader.offset();
+            let headers_length = wire::find_head_end(reader.peek(MAX_HEAD_BYTES), 0).unwrap_or_default();
+            // An empty line stands in for the start line that these headers lack.
+            let head = [b"\n", reader.consume(headers_length)].concat();
+            let headers = HttpHead { head: head.into(), ..HttpHead::default() };
+
+            match frame_direction_and_length(&headers) {
+                Some((dir, length)) if length <= MAX_ENTRY_BYTES && reader.peek(length).len() >= length => {
+                    if let Some(Ok(done)) = headers.header("DoneRead").map(str::parse) {
+                        time = done;
+                    }
+                    self.parse_bytes(member, dir, time, Bytes::copy_from_slice(reader.consume(length)))?;
                 }
-                // The file begins with a head of its own.
-                None if offset == 0 && window.offset() > 0 => {}
+                // The file begins with headers of its own.
+                None if offset == 0 && headers_length > 0 => {}
                 _ => {
-                    member.left_out(format_args!("offset {offset}"), "a frame is damaged or cut short");
-                    window.resume(|window| sides.iter().any(|(_, name)| window.peek(16).starts_with(name.as_bytes())));
+                    member.report_left_out(format_args!("offset {offset}"), "a frame is damaged or cut short");
+                    reader.skip_to_next_entry(is_at_frame_headers);
                 }
             }
         }
         Ok(())
     }
 
-    fn bytes(&mut self, member: &Input, dir: Dir, time: Time, mut bytes: Bytes) -> Result<()> {
-        let events = std::iter::from_fn(|| self.conversation.step(dir, &mut bytes)).collect();
-        self.put(member, dir, time, events)
+    /// Ends the connection, and schedules all of its items.
+    fn close(mut self) -> Result<()> {
+        self.stored.push(self.sorter.store(&[saved_messages::untimed_close(self.conn)])?);
+        self.sorter.schedule(self.stored);
+        Ok(())
     }
 
-    fn put(&mut self, member: &Input, dir: Dir, time: Time, mut events: Vec<Event>) -> Result<()> {
-        // What follows the head of a CONNECT, or of its answer, is Fiddler's own description of the tunnel.
-        self.is_tunnel |= matches!(events.first(), Some(Event::Head(http)) if http.method == "CONNECT");
-        events.retain(|event| !self.is_tunnel || matches!(event, Event::Head(_) | Event::End(_)));
-        if let Some(Event::Lost(_, why)) = events.iter().find(|event| matches!(event, Event::Lost(..))) {
-            member.damaged(format_args!("kept as raw bytes: {why}"));
+    fn parse_bytes(&mut self, member: &InputFile, dir: Dir, time: Time, mut bytes: Bytes) -> Result<()> {
+        let mut events = Vec::new();
+        while let Some(event) = self.conversation.step(dir, &mut bytes) {
+            events.push(event);
         }
-        let items: Vec<Item> = events.into_iter().map(|event| Item::event(time, self.conn, dir, event)).collect();
+        self.store_events(member, dir, time, events)
+    }
+
+    fn store_events(&mut self, member: &InputFile, dir: Dir, time: Time, mut events: Vec<Event>) -> Result<()> {
+        if matches!(events.first(), Some(Event::Head(http)) if http.method == "CONNECT") {
+            self.is_tunnel = true;
+        }
+        if self.is_tunnel {
+            // What follows the head of a CONNECT, or of its response, is Fiddler's own description of the tunnel.
+            events.retain(|event| matches!(event, Event::Head(_) | Event::End(_)));
+        }
+        if let Some(Event::Lost(_, why)) = events.iter().find(|event| matches!(event, Event::Lost(..))) {
+            member.report_damage(format_args!("kept as raw bytes: {why}"));
+        }
+
+        let items: Vec<_> = events.into_iter().map(|event| FeedItem::event(time, self.conn, dir, event)).collect();
         if !items.is_empty() {
-            self.places.push(self.sorter.put(&items)?);
+            self.stored.push(self.sorter.store(&items)?);
         }
         Ok(())
     }
 }
 
-/// Fiddler writes HTTP/2 in the form of HTTP/1, but for the version in this line.
-fn as_http_1(start_line: &[u8]) -> Bytes {
-    let words = start_line.split_inclusive(|byte| b" \r".contains(byte));
-    let word = |word: &[u8]| match word.trim_ascii_end() {
-        version @ (b"HTTP/2" | b"HTTP/2.0") => [b"HTTP/1.1", &word[version.len()..]].concat(),
-        _ => word.to_vec(),
-    };
-    words.flat_map(word).collect()
+fn frame_direction_and_length(headers: &HttpHead) -> Option<(Dir, usize)> {
+    FRAME_LENGTH_HEADERS.into_iter().find_map(|(dir, name)| Some((dir, headers.header(name)?.parse().ok()?)))
+}
+
+fn is_at_frame_headers(reader: &mut PeekReader) -> bool {
+    FRAME_LENGTH_HEADERS.iter().any(|(_, name)| reader.peek(name.len()).starts_with(name.as_bytes()))
+}
+
+/// Replaces the version HTTP/2 in a start line with HTTP/1.1. Fiddler writes the rest of such a message as HTTP/1.
+fn start_line_as_http_1(start_line: &[u8]) -> Bytes {
+    let mut line = Vec::with_capacity(start_line.len() + 2);
+    for word in start_line.split_inclusive(|byte| b" \r".contains(byte)) {
+        if let version @ (b"HTTP/2" | b"HTTP/2.0") = word.trim_ascii_end() {
+            line.extend_from_slice(b"HTTP/1.1");
+            line.extend_from_slice(&word[version.len()..]);
+        } else {
+            line.extend_from_slice(word);
+        }
+    }
+    line.into()
 }

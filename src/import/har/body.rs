@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::fields::{bytes, field, pairs, text};
+use super::fields::{field, name_value_pairs, string_bytes, text_field};
 use crate::{
     decode::layers::{LayerTrace, charset, compression, from_base64},
     model::{HttpHead, JsonRef, MediaType},
@@ -10,38 +10,41 @@ use crate::{
 };
 
 /// Firefox saves this much of a body, unless `devtools.netmonitor.responseBodyLimit` is changed.
-const FIREFOX_BODY_LIMIT: usize = 1 << 20;
+const FIREFOX_MAX_BODY_BYTES: usize = 1 << 20;
 
-/// The body as it was on the wire, as near as can be told. `content` is the message's `content` or `postData`.
-pub(super) fn read(message: JsonRef, content: JsonRef, head: &HttpHead) -> (Vec<u8>, BodyEnd) {
-    let sizes = StatedSizes::of(message, content, head);
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// Returns a body as it was on the wire, as nearly as can be told, and whether it is whole. `content` is the
+/// `content` or `postData` of `message`.
+pub(super) fn recover(message: JsonRef, content: JsonRef, head: &HttpHead) -> (Vec<u8>, BodyEnd) {
+    let sizes = StatedSizes::read(message, content, head);
     let is_base64 = ["encoding", "_encoding"]
         .iter()
-        .any(|key| text(content, key).is_some_and(|name| name.eq_ignore_ascii_case("base64")));
-    let saved = bytes(field(content, "text")).unwrap_or_default();
-    let (plain, mut ending) = if saved.is_empty() {
-        without_text(message, content, head, &sizes)
+        .any(|key| text_field(content, key).is_some_and(|name| name.eq_ignore_ascii_case("base64")));
+    let saved = string_bytes(field(content, "text")).unwrap_or_default();
+    let (plain, mut end) = if saved.is_empty() {
+        recover_without_text(message, content, head, &sizes)
     } else if is_base64 && let Ok(exact) = from_base64(&saved) {
         (exact, BodyEnd::Whole)
     } else {
-        from_text(saved, head, &sizes)
+        recover_from_text(saved, head, &sizes)
     };
 
-    if let Some(why) = text(message, "_cutShort") {
-        ending = BodyEnd::Cut(why);
-    } else if let Some(why) = text(message, "_payloadMissing") {
-        ending = BodyEnd::NotSaved(why);
-    } else if plain.len() == FIREFOX_BODY_LIMIT && sizes.largest() > FIREFOX_BODY_LIMIT as i64 {
-        ending = BodyEnd::Cut("the HAR file has only its first MiB".into());
+    if let Some(why) = text_field(message, "_cutShort") {
+        end = BodyEnd::Cut(why);
+    } else if let Some(why) = text_field(message, "_payloadMissing") {
+        end = BodyEnd::NotSaved(why);
+    } else if plain.len() == FIREFOX_MAX_BODY_BYTES && sizes.largest() > FIREFOX_MAX_BODY_BYTES as i64 {
+        end = BodyEnd::Cut("the HAR file has only its first MiB".into());
     }
 
     // A HAR body has lost its `Content-Encoding`, unless its writer did not know that one or found it broken.
     if plain.is_empty() || (is_base64 && is_still_compressed(&plain, head)) {
-        return (plain, ending);
+        return (plain, end);
     }
     match compression::encode_content(head, plain) {
-        Ok(raw) => (raw, ending),
-        Err(fault) => (Vec::new(), BodyEnd::NotSaved(fault.to_string())),
+        Ok(raw) => (raw, end),
+        Err(error) => (Vec::new(), BodyEnd::NotSaved(error.to_string())),
     }
 }
 
@@ -50,11 +53,12 @@ struct StatedSizes {
     content_length: Option<i64>,
     body_size: Option<i64>,
     content_size: Option<i64>,
+    /// The content's `size` plus its `compression`.
     with_compression: Option<i64>,
 }
 
 impl StatedSizes {
-    fn of(message: JsonRef, content: JsonRef, head: &HttpHead) -> Self {
+    fn read(message: JsonRef, content: JsonRef, head: &HttpHead) -> Self {
         let content_size = field(content, "size").as_integer();
         Self {
             content_length: head.header("content-length").and_then(|length| length.parse().ok()),
@@ -69,7 +73,7 @@ impl StatedSizes {
         [self.content_length, self.body_size, self.content_size, self.with_compression].into_iter().flatten()
     }
 
-    fn fit(&self, body: &[u8]) -> bool {
+    fn any_equals_length_of(&self, body: &[u8]) -> bool {
         self.all().any(|size| size == body.len() as i64)
     }
 
@@ -78,15 +82,21 @@ impl StatedSizes {
     }
 }
 
-/// A body with no `text`: empty, a form that was saved as `params`, or not saved.
-fn without_text(message: JsonRef, content: JsonRef, head: &HttpHead, sizes: &StatedSizes) -> (Vec<u8>, BodyEnd) {
+/// Recovers a body that has no `text`. It is empty, a form that was saved as `params`, or not saved.
+fn recover_without_text(
+    message: JsonRef,
+    content: JsonRef,
+    head: &HttpHead,
+    sizes: &StatedSizes,
+) -> (Vec<u8>, BodyEnd) {
     let encode = |bytes: &[u8]| form_urlencoded::byte_serialize(bytes).collect::<String>();
-    let fields: Vec<String> =
-        pairs(field(content, "params")).map(|(name, value)| format!("{}={}", encode(&name), encode(&value))).collect();
+    let fields: Vec<String> = name_value_pairs(field(content, "params"))
+        .map(|(name, value)| format!("{}={}", encode(&name), encode(&value)))
+        .collect();
     if !fields.is_empty() {
         let is_multipart = MediaType::new(head.header("content-type").unwrap_or_default()).is("multipart/form-data");
-        let ending = if is_multipart { not_saved("has only the fields of its parts") } else { BodyEnd::Whole };
-        return (fields.join("&").into_bytes(), ending);
+        let end = if is_multipart { not_saved("has only the fields of its parts") } else { BodyEnd::Whole };
+        return (fields.join("&").into_bytes(), end);
     }
     let stated = sizes.content_length.or(sizes.content_size).or(sizes.body_size);
     // HTTP Toolkit says why it dropped a request's body.
@@ -97,24 +107,25 @@ fn without_text(message: JsonRef, content: JsonRef, head: &HttpHead, sizes: &Sta
     (Vec::new(), BodyEnd::Whole)
 }
 
-/// A body that was saved as Unicode text, back in the bytes that it was sent in.
-fn from_text(saved: Vec<u8>, head: &HttpHead, sizes: &StatedSizes) -> (Vec<u8>, BodyEnd) {
+/// Converts a body that was saved as Unicode text back to the bytes that it was sent in.
+fn recover_from_text(saved: Vec<u8>, head: &HttpHead, sizes: &StatedSizes) -> (Vec<u8>, BodyEnd) {
     let Ok(text) = str::from_utf8(&saved) else { return (saved, BodyEnd::Whole) };
-    if text.is_ascii() || head.header("content-encoding").is_none() && sizes.content_length == Some(saved.len() as i64)
-    {
+    let has_stated_length =
+        head.header("content-encoding").is_none() && sizes.content_length == Some(saved.len() as i64);
+    if text.is_ascii() || has_stated_length {
         return (saved, BodyEnd::Whole);
     }
-    if let Some(encoded) = in_declared_encoding(text, head)
-        && (sizes.fit(&encoded) || !sizes.fit(&saved))
+    if let Some(encoded) = encode_in_declared_charset(text, head)
+        && (sizes.any_equals_length_of(&encoded) || !sizes.any_equals_length_of(&saved))
     {
         return (encoded, BodyEnd::Whole);
     }
-    if sizes.fit(&saved) {
+    if sizes.any_equals_length_of(&saved) {
         return (saved, BodyEnd::Whole);
     }
     // HAR has no way to save a binary request, so its writers save a character for each byte. The size tells.
     if let Some(latin_1) = text.chars().map(|character| u8::try_from(character).ok()).collect::<Option<Vec<u8>>>()
-        && (sizes.fit(&latin_1) || latin_1.iter().any(|byte| matches!(byte, 0..=8 | 0x80..=0x9f)))
+        && (sizes.any_equals_length_of(&latin_1) || latin_1.iter().any(|byte| matches!(byte, 0..=8 | 0x80..=0x9f)))
     {
         return (latin_1, BodyEnd::Whole);
     }
@@ -124,18 +135,19 @@ fn from_text(saved: Vec<u8>, head: &HttpHead, sizes: &StatedSizes) -> (Vec<u8>, 
     (saved, BodyEnd::Whole)
 }
 
-/// `text` in the encoding that its message declares, unless that is UTF-8 or cannot hold it.
-fn in_declared_encoding(text: &str, head: &HttpHead) -> Option<Vec<u8>> {
+/// Encodes `text` in the charset that its message declares. Returns `None` if that is UTF-8, or cannot hold the text.
+fn encode_in_declared_charset(text: &str, head: &HttpHead) -> Option<Vec<u8>> {
     let encoded = charset::encode(text.into(), b"", head.header("content-type").unwrap_or_default()).ok()?;
-    (encoded != text.as_bytes()).then_some(encoded)
+    if encoded == text.as_bytes() { None } else { Some(encoded) }
 }
 
+/// Whether a saved body still has the `Content-Encoding` that `head` names.
 fn is_still_compressed(body: &[u8], head: &HttpHead) -> bool {
     if head.header("content-encoding").is_none() {
         return false;
     }
-    let inflate = || compression::decode_content(head, &Bytes::copy_from_slice(body), &mut LayerTrace::default());
-    body.starts_with(&[0x1f, 0x8b]) || inflate().is_ok_and(|inner| !inner.is_empty())
+    let decompress = || compression::decode_content(head, &Bytes::copy_from_slice(body), &mut LayerTrace::default());
+    body.starts_with(&GZIP_MAGIC) || decompress().is_ok_and(|inner| !inner.is_empty())
 }
 
 fn not_saved(how: &str) -> BodyEnd {

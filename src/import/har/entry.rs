@@ -1,96 +1,148 @@
-//! One entry. Any field but the URL may be missing, null or of another type than the specification says.
+//! Converts one entry of a HAR file to feed items.
+//!
+//! Any field except the URL may be missing, null or of another type than the specification says.
 
 use super::{
     body,
-    fields::{bytes, field, pairs, text},
+    fields::{field, name_value_pairs, string_bytes, text_field},
 };
 use crate::{
     decode::layers::from_base64,
-    import::{exchange, feed::Item},
-    model::{ConnectionId, HttpHead, Json, JsonRef, Opcode, Time},
+    import::{feed::FeedItem, saved_messages},
+    model::{ConnectionId, Dir, HttpHead, Json, JsonRef, Opcode, Time},
     wire::{BodyEnd, WebSocketMessage},
 };
 
+/// The fields of an entry that are used. Others are dropped as they are read.
+const USED_FIELDS: [&str; 5] = ["startedDateTime", "time", "timings", "request", "response"];
+
+/// Which moment a HAR file's writer gives as an entry's `startedDateTime`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum StartTimeMeaning {
+    /// The moment before connecting, as the specification says.
+    Queued,
+    /// The moment of the request, whatever the timings say about connecting. mitmproxy does this.
+    RequestSent,
+}
+
+/// One request and its response in a HAR file.
 #[derive(Default)]
-pub(super) struct Entry(Vec<(&'static str, Json)>);
+pub(super) struct HarEntry {
+    fields: Vec<(&'static str, Json)>,
+}
 
-impl Entry {
-    pub(super) fn set(&mut self, key: &str, value: Json) {
-        let wanted = ["startedDateTime", "time", "timings", "request", "response"];
-        self.0.extend(wanted.into_iter().find(|&wanted| wanted == key).map(|key| (key, value)));
+impl HarEntry {
+    pub(super) fn set_field(&mut self, key: &str, value: Json) {
+        if let Some(key) = USED_FIELDS.into_iter().find(|&used| used == key) {
+            self.fields.push((key, value));
+        }
     }
 
+    /// Returns a field of the entry, or null if it is missing.
     fn get(&self, key: &str) -> JsonRef<'_> {
-        self.0.iter().find(|(found, _)| *found == key).map_or(JsonRef::NULL, |(_, value)| value.node())
+        match self.fields.iter().find(|(found, _)| *found == key) {
+            Some((_, value)) => value.node(),
+            None => JsonRef::NULL,
+        }
     }
 
-    pub(super) fn started(&self) -> Option<Time> {
+    /// Parses `startedDateTime`. A time without a zone is taken as UTC.
+    pub(super) fn start_time(&self) -> Option<Time> {
         let text = self.get("startedDateTime").as_str()?;
         text.parse().or_else(|_| format!("{text}Z").parse()).ok()
     }
 
-    /// When the response began. It is no more precise than `started`, and so never after the next request.
-    pub(super) fn answered(&self, started: Time, starts_connected: bool) -> Time {
-        let millis = |value: JsonRef| value.scalar_text()?.parse::<f64>().ok().filter(|&millis| millis > 0.0);
-        let phase = |name| millis(field(self.get("timings"), name)).unwrap_or_default();
-        let waited = phase("send") + phase("wait");
-        let took = match millis(self.get("time")) {
-            Some(total) if !starts_connected => (total - phase("receive")).max(0.0),
-            _ => waited,
+    /// Returns when the response began. That is no more precise than `start_time`, and so never after the next request.
+    pub(super) fn response_time(&self, start_time: Time, meaning: StartTimeMeaning) -> Time {
+        let phase_millis = |name| positive_number(field(self.get("timings"), name)).unwrap_or_default();
+        let millis = match positive_number(self.get("time")) {
+            Some(total) if meaning == StartTimeMeaning::Queued => (total - phase_millis("receive")).max(0.0),
+            _ => phase_millis("send") + phase_millis("wait"),
         };
-        started.with_nanos(started.nanos().saturating_add((took * 1e6).round() as i64))
+        start_time.with_nanos(start_time.nanos().saturating_add((millis * 1e6).round() as i64))
     }
 
-    pub(super) fn request(&self, conn: ConnectionId, time: Time) -> Result<Vec<Item>, String> {
+    /// Returns the items of the request, or why there is none.
+    pub(super) fn request_items(&self, conn: ConnectionId, time: Time) -> Result<Vec<FeedItem>, String> {
         let request = self.get("request");
-        let mut url = bytes(field(request, "url")).ok_or("it has no request with a URL")?;
-        // As a socket's handshake is known on the wire.
+        let mut url = string_bytes(field(request, "url")).ok_or("it has no request with a URL")?;
+        // On the wire, a WebSocket's handshake is an HTTP request.
         if url.starts_with(b"ws://") || url.starts_with(b"wss://") {
             url.splice(..2, *b"http");
         }
-        let head =
-            HttpHead::request_from_bytes(&text(request, "method").unwrap_or("GET".into()), &url, headers(request));
+        let method = text_field(request, "method").unwrap_or("GET".into());
+        let head = HttpHead::request_from_bytes(&method, &url, headers(request));
+
         // HTTP Toolkit saves a request body that is not text in `_content`.
-        let content = request.get("_content").filter(|content| content.get("text").is_some());
-        let (body, ending) = body::read(request, content.unwrap_or(field(request, "postData")), &head);
-        Ok(exchange::http(conn, time, head, body, ending))
+        let content = match request.get("_content") {
+            Some(content) if content.get("text").is_some() => content,
+            _ => field(request, "postData"),
+        };
+        let (body, end) = body::recover(request, content, &head);
+        Ok(saved_messages::http_message(conn, time, head, body, end))
     }
 
-    /// Or the failure that came in its place.
-    pub(super) fn response(&self, conn: ConnectionId, time: Time) -> Vec<Item> {
-        let (request, response) = (self.get("request"), self.get("response"));
-        let status = field(response, "status").as_integer().and_then(|status| u16::try_from(status).ok());
-        let Some(status) = status.filter(|&status| status > 0) else {
-            let url = text(request, "url").unwrap_or_default();
-            return Vec::from_iter(text(response, "_error").map(|why| exchange::failure(conn, time, &url, &why)));
+    /// Returns the items of the response, or of the failure that came in its place. There may be neither.
+    pub(super) fn response_items(&self, conn: ConnectionId, time: Time) -> Vec<FeedItem> {
+        let request = self.get("request");
+        let response = self.get("response");
+        let Some(Ok(status @ 1..)) = field(response, "status").as_integer().map(u16::try_from) else {
+            let Some(why) = text_field(response, "_error") else { return Vec::new() };
+            let url = text_field(request, "url").unwrap_or_default();
+            return vec![saved_messages::connection_failure(conn, time, &url, &why)];
         };
-        let head = HttpHead::response(status, &text(response, "statusText").unwrap_or_default(), headers(response));
-        let (body, ending) = body::read(response, field(response, "content"), &head);
-        let has_none = matches!(status, 101 | 204 | 304) || text(request, "method").as_deref() == Some("HEAD");
-        exchange::http(conn, time, head, body, if has_none { BodyEnd::Whole } else { ending })
+
+        let reason = text_field(response, "statusText").unwrap_or_default();
+        let head = HttpHead::response(status, &reason, headers(response));
+        let (body, mut end) = body::recover(response, field(response, "content"), &head);
+        // These responses never have a body, whatever length they state.
+        if matches!(status, 101 | 204 | 304) || text_field(request, "method").as_deref() == Some("HEAD") {
+            end = BodyEnd::Whole;
+        }
+        saved_messages::http_message(conn, time, head, body, end)
     }
 }
 
-/// One of `_webSocketMessages`: its time, whether the client sent it, and itself.
-pub(super) fn message(message: JsonRef) -> Result<(Option<Time>, bool, WebSocketMessage), String> {
-    let from_client = match text(message, "type").unwrap_or_default().to_ascii_lowercase().as_str() {
-        "send" => true,
-        "receive" => false,
+/// One item of an entry's `_webSocketMessages`.
+pub(super) struct SavedWebSocketMessage {
+    pub(super) time: Option<Time>,
+    pub(super) dir: Dir,
+    pub(super) message: WebSocketMessage,
+}
+
+/// Parses one item of `_webSocketMessages`, or returns what is wrong with it.
+pub(super) fn parse_websocket_message(saved: JsonRef) -> Result<SavedWebSocketMessage, String> {
+    let dir = match text_field(saved, "type").unwrap_or_default().to_ascii_lowercase().as_str() {
+        "send" => Dir::Up,
+        "receive" => Dir::Down,
         _ => return Err("its type is neither send nor receive".into()),
     };
-    let data = bytes(field(message, "data")).unwrap_or_default();
-    let opcode = exchange::opcode(field(message, "opcode").as_integer().unwrap_or(1)).ok_or("its opcode is unknown")?;
-    let payload = match (opcode, from_base64(&data)) {
-        (Opcode::Text, _) => data,
-        (_, Ok(payload)) => payload,
-        (Opcode::Binary, Err(_)) => return Err("its data is not base64".into()),
-        (_, Err(_)) => data,
+    let opcode = match field(saved, "opcode").as_integer() {
+        Some(number) => saved_messages::opcode_from_number(number).ok_or("its opcode is unknown")?,
+        None => Opcode::Text,
     };
-    let time =
-        field(message, "time").scalar_text().and_then(|time| exchange::time_of(&time).or_else(|| time.parse().ok()));
-    Ok((time, from_client, WebSocketMessage::new(opcode, payload)))
+
+    let mut payload = string_bytes(field(saved, "data")).unwrap_or_default();
+    if opcode != Opcode::Text {
+        match from_base64(&payload) {
+            Ok(decoded) => payload = decoded,
+            Err(_) if opcode == Opcode::Binary => return Err("its data is not base64".into()),
+            // A control frame may be saved as plain text.
+            Err(_) => {}
+        }
+    }
+
+    let time = field(saved, "time").scalar_text();
+    let time = time.and_then(|time| saved_messages::parse_unix_time(&time).or_else(|| time.parse().ok()));
+    Ok(SavedWebSocketMessage { time, dir, message: WebSocketMessage::new(opcode, payload) })
+}
+
+/// Parses a number of milliseconds. HAR gives -1 for one that is unknown.
+fn positive_number(value: JsonRef) -> Option<f64> {
+    let number: f64 = value.scalar_text()?.parse().ok()?;
+    if number > 0.0 { Some(number) } else { None }
 }
 
 fn headers(message: JsonRef<'_>) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
-    pairs(field(message, "headers"))
+    name_value_pairs(field(message, "headers"))
 }

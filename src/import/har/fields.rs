@@ -6,39 +6,47 @@ use serde::{Deserializer, de::Visitor};
 
 use crate::model::{JsonRef, text::escape_non_utf8};
 
-/// The exact names and values in a list of `{"name": …, "value": …}` objects.
-pub(super) fn pairs(list: JsonRef<'_>) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
-    list.items()
-        .filter_map(|pair| Some((scalar(field(pair, "name"))?, scalar(field(pair, "value")).unwrap_or_default())))
+/// Returns the exact names and values in a list of `{"name": …, "value": …}` objects.
+pub(super) fn name_value_pairs(list: JsonRef<'_>) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
+    list.items().filter_map(|pair| {
+        let name = scalar_bytes(field(pair, "name"))?;
+        let value = scalar_bytes(field(pair, "value")).unwrap_or_default();
+        Some((name, value))
+    })
 }
 
+/// Returns a field of an object, or null if it is missing.
 pub(super) fn field<'a>(object: JsonRef<'a>, key: &str) -> JsonRef<'a> {
     object.get(key).unwrap_or(JsonRef::NULL)
 }
 
-pub(super) fn text(object: JsonRef, key: &str) -> Option<String> {
-    Some(escape_non_utf8(&scalar(field(object, key))?).into_owned())
+/// Returns a string, number or boolean field as text, with any bytes that are not UTF-8 escaped.
+pub(super) fn text_field(object: JsonRef, key: &str) -> Option<String> {
+    let bytes = scalar_bytes(field(object, key))?;
+    Some(escape_non_utf8(&bytes).into_owned())
 }
 
-/// The bytes of a string, or the spelling of a number or boolean.
-fn scalar(value: JsonRef) -> Option<Vec<u8>> {
+/// Returns the bytes of a string, or the spelling of a number or boolean.
+fn scalar_bytes(value: JsonRef) -> Option<Vec<u8>> {
     if value == JsonRef::NULL {
         return None;
     }
-    bytes(value).or_else(|| Some(value.scalar_text()?.into_owned().into_bytes()))
+    string_bytes(value).or_else(|| Some(value.scalar_text()?.into_owned().into_bytes()))
 }
 
-/// A string's UTF-8, in which `\udc80` to `\udcff` are the bytes that Python could not decode.
-pub(super) fn bytes(string: JsonRef) -> Option<Vec<u8>> {
-    struct Unescaped;
+/// Returns a JSON string's bytes, or `None` for another type. `\udc80` to `\udcff` become the single bytes that Python
+/// writes that way because it could not decode them.
+pub(super) fn string_bytes(string: JsonRef) -> Option<Vec<u8>> {
+    struct SurrogateUnescaper;
 
-    impl Visitor<'_> for Unescaped {
+    impl Visitor<'_> for SurrogateUnescaper {
         type Value = Vec<u8>;
 
         fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
             out.write_str("a string")
         }
 
+        /// serde_json gives a lone surrogate as three bytes, of which the first is 0xed.
         fn visit_bytes<E>(self, mut rest: &[u8]) -> Result<Vec<u8>, E> {
             let mut bytes = Vec::with_capacity(rest.len());
             while let Some(found) = memchr::memchr(0xed, rest) {
@@ -55,5 +63,5 @@ pub(super) fn bytes(string: JsonRef) -> Option<Vec<u8>> {
         }
     }
 
-    serde_json::Deserializer::from_str(string.text()).deserialize_bytes(Unescaped).ok()
+    serde_json::Deserializer::from_str(string.text()).deserialize_bytes(SurrogateUnescaper).ok()
 }

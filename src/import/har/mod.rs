@@ -1,4 +1,4 @@
-//! HTTP Archive files, as browsers, Charles, Fiddler and mitmproxy write them.
+//! Reads HTTP Archive (HAR) files, as browsers, Charles, Fiddler and mitmproxy write them.
 
 mod body;
 mod entry;
@@ -7,128 +7,158 @@ mod scanner;
 
 use anyhow::Result;
 
-use self::{entry::Entry, scanner::Scanner};
+use self::{
+    entry::{HarEntry, StartTimeMeaning},
+    scanner::HarScanner,
+};
 use super::{
-    exchange,
-    input::Input,
-    peek_reader::Window,
-    sorter::{Place, Sorted, Sorter},
+    input_file::InputFile,
+    peek_reader::PeekReader,
+    saved_messages,
+    sorter::{SortedFeed, StoredItems, TimeSorter},
 };
 use crate::{
     files,
     model::{ConnectionId, Time},
 };
 
+/// Whether a file that begins with `start` is a HAR file.
 pub(super) fn is_har(start: &str) -> bool {
-    let opens_log = start.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with("\"log\""));
-    let has = |keys: &[&str]| keys.iter().all(|key| start.contains(key));
-    (opens_log && (has(&["\"entries\""]) || has(&["\"creator\""]) || has(&["\"pages\""])))
-        || (start.starts_with('{') && has(&["\"log\"", "\"entries\"", "\"startedDateTime\""]))
-}
-
-pub(super) fn read(input: &Input, start: &str) -> Result<Sorted> {
-    let mut archive = Archive {
-        input,
-        scanner: Scanner::new(Window::new(files::text_reader(input.read_to_sort()?))),
-        sorter: Sorter::new(),
-        starts_connected: start.split("\"entries\"").next().is_some_and(|head| head.contains("\"mitmproxy")),
-        entries: 0,
-        latest: Time::default(),
-    };
-    while archive.scanner.find_array("entries") {
-        archive.entries()?;
+    let Some(after_brace) = start.strip_prefix('{') else { return false };
+    let has_key = |key: &&str| start.contains(&format!("\"{key}\""));
+    if after_brace.trim_start().starts_with("\"log\"") {
+        return ["entries", "creator", "pages"].iter().any(has_key);
     }
-    archive.sorter.finish(input)
+    ["log", "entries", "startedDateTime"].iter().all(has_key)
 }
 
-struct Archive<'a> {
-    input: &'a Input,
-    scanner: Scanner,
-    sorter: Sorter,
-    /// mitmproxy's `startedDateTime` is that of the request, whatever its timings say about connecting.
-    starts_connected: bool,
-    /// Each is a connection of its own, since those that share one may be multiplexed.
-    entries: ConnectionId,
-    /// For what has no time.
-    latest: Time,
+/// Reads a whole HAR file, which begins with `start`. A damaged entry is reported, and reading resumes after it.
+pub(super) fn read(input: &InputFile, start: &str) -> Result<SortedFeed> {
+    let before_entries = start.split("\"entries\"").next().unwrap_or_default();
+    let is_from_mitmproxy = before_entries.contains("\"mitmproxy");
+    let mut reader = HarReader {
+        input,
+        scanner: HarScanner::new(PeekReader::new(files::text_reader(input.reader_for_sorting()?))),
+        sorter: TimeSorter::new(),
+        start_time_meaning: if is_from_mitmproxy { StartTimeMeaning::RequestSent } else { StartTimeMeaning::Queued },
+        entry_number: 0,
+        latest_time: Time::default(),
+    };
+    while reader.scanner.enter_array("entries") {
+        reader.read_entries()?;
+    }
+    reader.sorter.finish(input)
 }
 
-/// Why the scanner stopped, inside the result of storing what it found.
-type Scanned = Result<Result<(), String>>;
+/// Stores the items of each entry of one HAR file in a sorter.
+struct HarReader<'a> {
+    input: &'a InputFile,
+    scanner: HarScanner,
+    sorter: TimeSorter,
+    start_time_meaning: StartTimeMeaning,
+    /// The number of the current entry. Each is a connection of its own, since those that share one may be multiplexed.
+    entry_number: ConnectionId,
+    /// The last time that was read, which anything without a time gets.
+    latest_time: Time,
+}
 
-impl Archive<'_> {
-    fn entries(&mut self) -> Result<()> {
+/// The outcome of a step on one entry. The outer error is the sorter's, and ends the import. The inner error is damage
+/// in the entry.
+type EntryOutcome = Result<Result<(), String>>;
+
+impl HarReader<'_> {
+    /// Reads the rest of an `entries` array.
+    fn read_entries(&mut self) -> Result<()> {
         loop {
-            self.scanner.eat(b',');
-            if self.scanner.eat(b']') {
+            self.scanner.consume_if(b',');
+            if self.scanner.consume_if(b']') {
                 return Ok(());
             }
-            self.entries += 1;
-            let place = format!("entry {} at {}", self.entries, self.scanner.place());
-            let (mut entry, mut messages) = (Entry::default(), Vec::new());
-            let scanned = self.scan(&mut entry, &mut messages)?;
-            let stored = self.store(&entry, messages)?;
+            self.entry_number += 1;
+            let label = format!("entry {} at {}", self.entry_number, self.scanner.position());
+
+            let mut entry = HarEntry::default();
+            let mut websocket_messages = Vec::new();
+            let scanned = self.scan_entry(&mut entry, &mut websocket_messages)?;
+            let stored = self.store_entry(&entry, websocket_messages)?;
             match (&scanned, stored) {
                 (Ok(()), Ok(())) => {}
-                (Err(why), Ok(())) => self.input.damaged(format_args!("{place}: kept in part: {why}")),
-                (Err(why), Err(_)) => self.input.left_out(place, why),
-                (Ok(()), Err(why)) => self.input.left_out(place, why),
+                (Err(why), Ok(())) => self.input.report_damage(format_args!("{label}: kept in part: {why}")),
+                (Err(why), Err(_)) => self.input.report_left_out(label, why),
+                (Ok(()), Err(why)) => self.input.report_left_out(label, why),
             }
-            if scanned.is_err() && !self.scanner.resume() {
+            if scanned.is_err() && !self.scanner.skip_to_next_entry() {
                 return Ok(());
             }
         }
     }
 
-    /// A socket's messages go straight to the sorter, so that a long one takes no more memory than a short one.
-    fn scan(&mut self, entry: &mut Entry, messages: &mut Vec<Place>) -> Scanned {
-        let mut key = self.scanner.first_key();
+    /// Reads an entry's fields into `entry`. WebSocket messages go straight to the sorter, so that a long-lived socket
+    /// takes no more memory than a short one.
+    fn scan_entry(&mut self, entry: &mut HarEntry, websocket_messages: &mut Vec<StoredItems>) -> EntryOutcome {
+        let mut next_key = self.scanner.enter_entry();
         loop {
-            let scanned = match key {
+            let key = match next_key {
+                Ok(Some(key)) => key,
                 Ok(None) => return Ok(Ok(())),
-                Ok(Some(key)) if key == "_webSocketMessages" && self.scanner.eat(b'[') => self.messages(messages)?,
-                Ok(Some(key)) => self.scanner.value().map(|value| entry.set(&key, value)),
                 Err(why) => return Ok(Err(why)),
             };
-            key = scanned.and_then(|()| self.scanner.next_key());
+            let scanned = if key == "_webSocketMessages" && self.scanner.consume_if(b'[') {
+                self.scan_websocket_messages(websocket_messages)?
+            } else {
+                self.scanner.read_value().map(|value| entry.set_field(&key, value))
+            };
+            if scanned.is_err() {
+                return Ok(scanned);
+            }
+            next_key = self.scanner.next_key();
         }
     }
 
-    fn messages(&mut self, messages: &mut Vec<Place>) -> Scanned {
-        while !self.scanner.eat(b']') {
-            let place = self.scanner.place();
-            match self.scanner.value().map(|value| entry::message(value.node())) {
-                Ok(Ok((time, from_client, message))) => {
-                    self.latest = time.unwrap_or(self.latest);
-                    messages.push(self.sorter.put(&[exchange::message(
-                        self.entries,
-                        self.latest,
-                        from_client,
-                        message,
-                    )])?);
-                }
-                Ok(Err(why)) => self.input.left_out(format_args!("the message at {place}"), why),
+    /// Reads the rest of a `_webSocketMessages` array, and stores each message.
+    fn scan_websocket_messages(&mut self, stored: &mut Vec<StoredItems>) -> EntryOutcome {
+        while !self.scanner.consume_if(b']') {
+            let position = self.scanner.position();
+            let value = match self.scanner.read_value() {
+                Ok(value) => value,
                 Err(why) => return Ok(Err(why)),
+            };
+            match entry::parse_websocket_message(value.node()) {
+                Ok(saved) => {
+                    let time = saved.time.unwrap_or(self.latest_time);
+                    self.latest_time = time;
+                    let item = saved_messages::websocket_message(self.entry_number, time, saved.dir, saved.message);
+                    stored.push(self.sorter.store(&[item])?);
+                }
+                Err(why) => self.input.report_left_out(format_args!("the message at {position}"), why),
             }
-            self.scanner.eat(b',');
+            self.scanner.consume_if(b',');
         }
         Ok(Ok(()))
     }
 
-    fn store(&mut self, entry: &Entry, messages: Vec<Place>) -> Scanned {
-        let conn = self.entries;
-        self.latest = entry.started().unwrap_or(self.latest);
-        let request = match entry.request(conn, self.latest) {
-            Ok(request) => self.sorter.put(&request)?,
+    /// Stores an entry's request and response, and schedules them with its WebSocket messages.
+    fn store_entry(&mut self, entry: &HarEntry, websocket_messages: Vec<StoredItems>) -> EntryOutcome {
+        let conn = self.entry_number;
+        let start_time = entry.start_time().unwrap_or(self.latest_time);
+        self.latest_time = start_time;
+        let request = match entry.request_items(conn, start_time) {
+            Ok(items) => self.sorter.store(&items)?,
             Err(why) => return Ok(Err(why)),
         };
-        // Browsers give a socket's whole life as the time that its handshake took.
-        let answered = entry.answered(self.latest, self.starts_connected);
-        let first_message = messages.first().map_or(i64::MAX, |message| message.due().max(self.latest.nanos()));
-        let answered = if answered.nanos() > first_message { self.latest.with_nanos(first_message) } else { answered };
-        let response = self.sorter.put(&entry.response(conn, answered))?;
-        let close = self.sorter.put(&[exchange::close(conn)])?;
-        self.sorter.schedule([request, response].into_iter().chain(messages).chain([close]));
+
+        let mut response_time = entry.response_time(start_time, self.start_time_meaning);
+        // Browsers give a WebSocket's whole life as the time that its handshake took.
+        if let Some(first_message) = websocket_messages.first() {
+            let latest_nanos = first_message.due_nanos().max(start_time.nanos());
+            if response_time.nanos() > latest_nanos {
+                response_time = start_time.with_nanos(latest_nanos);
+            }
+        }
+        let response = self.sorter.store(&entry.response_items(conn, response_time))?;
+
+        let close = self.sorter.store(&[saved_messages::untimed_close(conn)])?;
+        self.sorter.schedule([request, response].into_iter().chain(websocket_messages).chain([close]));
         Ok(Ok(()))
     }
 }

@@ -1,191 +1,235 @@
-//! Takes JSON values from a stream one at a time, and finds its feet again after damage. serde does neither.
+//! Reads a HAR file's JSON values from a stream one at a time, and resumes after damage. serde can do neither.
+
+use std::fmt;
 
 use serde::de::IgnoredAny;
 
 use crate::{
     import::{
-        exchange::{LARGEST, too_large},
-        peek_reader::Window,
+        peek_reader::PeekReader,
+        saved_messages::{MAX_ENTRY_BYTES, too_large_message},
     },
     model::Json,
 };
 
-const ENDED: &str = "the file ends too early";
+const ENDS_EARLY: &str = "the file ends too early";
 
-/// Enough for any indentation around a key.
-const LOOK: usize = 256;
+/// Enough of the start of an object to hold its first key, with any indentation.
+const FIRST_KEY_LOOKAHEAD_BYTES: usize = 256;
 
-pub(super) struct Scanner {
-    window: Window,
+/// The most keys that are remembered as the start of an entry.
+const MAX_FIRST_KEYS: usize = 16;
+
+/// A streaming scanner of the JSON text of a HAR file. Each error is a sentence about the damage.
+pub(super) struct HarScanner {
+    reader: PeekReader,
     line: u64,
-    /// The keys with which entries have begun, by which the next is recognised.
+    /// The keys that entries have begun with. After damage, the next entry is recognised by one of them.
     first_keys: Vec<String>,
 }
 
+/// A position in a HAR file. It prints as a line number, or as an offset in a file of one long line.
 #[derive(Clone, Copy)]
-pub(super) struct Position {
+pub(super) struct TextPosition {
     line: u64,
     offset: u64,
 }
 
-impl std::fmt::Display for Position {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+impl fmt::Display for TextPosition {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         if self.line == 1 { write!(out, "offset {}", self.offset) } else { write!(out, "line {}", self.line) }
     }
 }
 
-impl Scanner {
-    pub(super) fn new(window: Window) -> Self {
-        Self { window, line: 1, first_keys: vec!["startedDateTime".into(), "pageref".into()] }
+impl HarScanner {
+    pub(super) fn new(reader: PeekReader) -> Self {
+        Self { reader, line: 1, first_keys: vec!["startedDateTime".into(), "pageref".into()] }
     }
 
-    /// Of the next token.
-    pub(super) fn place(&mut self) -> Position {
-        self.peek();
-        Position { line: self.line, offset: self.window.offset() }
+    /// Returns the position of the next token.
+    pub(super) fn position(&mut self) -> TextPosition {
+        self.peek_token();
+        TextPosition { line: self.line, offset: self.reader.offset() }
     }
 
-    pub(super) fn eat(&mut self, token: u8) -> bool {
-        let is_next = self.peek() == Some(token);
-        self.window.take(is_next.into());
+    /// Consumes `token` if it is next, and returns whether it was.
+    pub(super) fn consume_if(&mut self, token: u8) -> bool {
+        let is_next = self.peek_token() == Some(token);
+        if is_next {
+            self.reader.consume(1);
+        }
         is_next
     }
 
-    /// Goes to just inside the next array of that key.
-    pub(super) fn find_array(&mut self, key: &str) -> bool {
-        let quoted = format!("\"{key}\"");
+    /// Moves to just inside the next array that has this key. Returns `false` if there is no other.
+    pub(super) fn enter_array(&mut self, key: &str) -> bool {
+        let quoted_key = format!("\"{key}\"");
         while self.skip_to(b'"') {
-            let is_key = self.window.peek(quoted.len()).starts_with(quoted.as_bytes());
-            self.window.take(if is_key { quoted.len() } else { 1 });
-            if is_key && self.eat(b':') && self.eat(b'[') {
+            if !self.reader.peek(quoted_key.len()).starts_with(quoted_key.as_bytes()) {
+                self.reader.consume(1);
+                continue;
+            }
+            self.reader.consume(quoted_key.len());
+            if self.consume_if(b':') && self.consume_if(b'[') {
                 return true;
             }
         }
         false
     }
 
-    /// Goes to the next object that begins as an entry does.
-    pub(super) fn resume(&mut self) -> bool {
+    /// Moves to the next object that begins as an entry does. Returns `false` if there is no other.
+    pub(super) fn skip_to_next_entry(&mut self) -> bool {
         while self.skip_to(b'{') {
-            let key = self.window.peek(LOOK)[1..].trim_ascii_start().strip_prefix(b"\"").unwrap_or_default();
-            let begins =
-                |first: &String| key.strip_prefix(first.as_bytes()).is_some_and(|rest| rest.starts_with(b"\""));
-            if self.first_keys.iter().any(begins) {
+            let after_brace = self.reader.peek(FIRST_KEY_LOOKAHEAD_BYTES)[1..].trim_ascii_start();
+            let after_quote = after_brace.strip_prefix(b"\"").unwrap_or_default();
+            let is_next_key =
+                |key: &String| after_quote.strip_prefix(key.as_bytes()).is_some_and(|rest| rest.starts_with(b"\""));
+            if self.first_keys.iter().any(is_next_key) {
                 return true;
             }
-            self.window.take(1);
+            self.reader.consume(1);
         }
         false
     }
 
-    /// Enters an entry.
-    pub(super) fn first_key(&mut self) -> Result<Option<String>, String> {
-        if !self.eat(b'{') {
-            return Err(self.unexpected());
+    /// Moves into the entry that is next, and returns its first key, or `None` if it is empty.
+    pub(super) fn enter_entry(&mut self) -> Result<Option<String>, String> {
+        if !self.consume_if(b'{') {
+            return Err(self.syntax_error());
         }
         let key = self.next_key()?;
-        let is_new = |key: &&String| self.first_keys.len() < 16 && !self.first_keys.contains(key);
-        self.first_keys.extend(key.as_ref().filter(is_new).cloned());
+        if let Some(key) = &key
+            && self.first_keys.len() < MAX_FIRST_KEYS
+            && !self.first_keys.contains(key)
+        {
+            self.first_keys.push(key.clone());
+        }
         Ok(key)
     }
 
-    /// `None` at the end of the object.
+    /// Reads the next key of an object and its colon. Returns `None` at the end of the object.
     pub(super) fn next_key(&mut self) -> Result<Option<String>, String> {
-        self.eat(b',');
-        if self.eat(b'}') {
+        self.consume_if(b',');
+        if self.consume_if(b'}') {
             return Ok(None);
-        } else if self.peek() != Some(b'"') {
-            return Err(self.unexpected());
+        }
+        if self.peek_token() != Some(b'"') {
+            return Err(self.syntax_error());
         }
         let mut key = Vec::new();
-        self.string(&mut key)?;
-        if self.eat(b':') {
-            Ok(Some(String::from_utf8_lossy(&key).trim_matches('"').into()))
-        } else {
-            Err(self.unexpected())
+        self.copy_string(&mut key)?;
+        if !self.consume_if(b':') {
+            return Err(self.syntax_error());
         }
+        Ok(Some(String::from_utf8_lossy(&key).trim_matches('"').into()))
     }
 
-    /// Its strings may hold half a surrogate pair, which is how Python writes a byte that is not text.
-    pub(super) fn value(&mut self) -> Result<Json, String> {
-        let (start, mut text, mut depth) = (self.place(), Vec::new(), 0_usize);
+    /// Reads the next value. Its strings may hold half a surrogate pair, which is how Python writes a byte that is not
+    /// text.
+    pub(super) fn read_value(&mut self) -> Result<Json, String> {
+        let start = self.position();
+        let mut text = Vec::new();
+        let mut depth = 0_usize;
         loop {
-            match self.peek().ok_or(ENDED)? {
+            match self.peek_token().ok_or(ENDS_EARLY)? {
                 b',' | b'}' | b']' if depth == 0 => break,
-                b'"' => self.string(&mut text)?,
+                b'"' => self.copy_string(&mut text)?,
                 byte => {
-                    depth = depth + usize::from(b"{[".contains(&byte)) - usize::from(b"}]".contains(&byte));
-                    text.push(self.window.take(1)[0]);
+                    match byte {
+                        b'{' | b'[' => depth += 1,
+                        b'}' | b']' => depth -= 1,
+                        _ => {}
+                    }
+                    text.push(byte);
+                    self.reader.consume(1);
                 }
             }
-            if text.len() > LARGEST {
-                return Err(too_large());
-            } else if depth == 0 && matches!(text.last(), Some(b'"' | b'}' | b']')) {
+            if text.len() > MAX_ENTRY_BYTES {
+                return Err(too_large_message());
+            }
+            if depth == 0 && matches!(text.last(), Some(b'"' | b'}' | b']')) {
                 break;
             }
         }
+
         let text = String::from_utf8(text).unwrap_or_else(|error| escape_stray_bytes(error.as_bytes()));
         serde_json::from_str::<IgnoredAny>(&text).map_err(|_| format!("the value at {start} is not JSON"))?;
         Ok(Json::from_compact_unchecked(text))
     }
 
-    fn string(&mut self, out: &mut Vec<u8>) -> Result<(), String> {
-        out.push(self.window.take(1)[0]);
-        while out.len() <= LARGEST {
-            let ahead = self.window.peek(2);
-            let plain = ahead.iter().position(|&byte| byte == b'"' || byte == b'\\' || byte < b' ');
-            match (plain.unwrap_or(ahead.len()), ahead) {
-                (0, [] | [b'\\']) => return Err(ENDED.into()),
-                (0, [b'\\', ..]) => out.extend_from_slice(self.window.take(2)),
-                (0, [b'"', ..]) => {
-                    out.push(self.window.take(1)[0]);
-                    // After a lost quote this shows at once, before other entries are taken for text.
-                    let is_ended = self.peek().is_none_or(|byte| b",:}]".contains(&byte));
-                    return if is_ended { Ok(()) } else { Err(self.unexpected()) };
+    /// Appends the string that is next to `out`, with its quotes. Control characters in it get escaped.
+    fn copy_string(&mut self, out: &mut Vec<u8>) -> Result<(), String> {
+        out.extend_from_slice(self.reader.consume(1));
+        while out.len() <= MAX_ENTRY_BYTES {
+            let ahead = self.reader.peek(2);
+            let first_special = ahead.iter().position(|&byte| byte == b'"' || byte == b'\\' || byte < b' ');
+            let plain_length = first_special.unwrap_or(ahead.len());
+            if plain_length > 0 {
+                out.extend_from_slice(self.reader.consume(plain_length));
+                continue;
+            }
+
+            match *ahead {
+                [] | [b'\\'] => return Err(ENDS_EARLY.into()),
+                [b'\\', ..] => out.extend_from_slice(self.reader.consume(2)),
+                [b'"', ..] => {
+                    out.extend_from_slice(self.reader.consume(1));
+                    // This check reveals a lost quote at once, before other entries are taken for text.
+                    let is_properly_followed = self.peek_token().is_none_or(|byte| b",:}]".contains(&byte));
+                    return if is_properly_followed { Ok(()) } else { Err(self.syntax_error()) };
                 }
-                (0, &[control, ..]) => {
+                [control, ..] => {
                     out.extend_from_slice(format!("\\u{control:04x}").as_bytes());
-                    self.pass(1);
+                    self.skip_counting_lines(1);
                 }
-                (plain, _) => out.extend_from_slice(self.window.take(plain)),
             }
         }
-        Err(too_large())
+        Err(too_large_message())
     }
 
-    /// The next byte that is not white space.
-    fn peek(&mut self) -> Option<u8> {
+    /// Skips white space, and returns the next byte without consuming it.
+    fn peek_token(&mut self) -> Option<u8> {
         loop {
-            let ahead = self.window.peek(1);
-            match ahead.len() - ahead.trim_ascii_start().len() {
-                0 => return ahead.first().copied(),
-                blank => self.pass(blank),
+            let ahead = self.reader.peek(1);
+            let space_length = ahead.len() - ahead.trim_ascii_start().len();
+            if space_length == 0 {
+                return ahead.first().copied();
             }
+            self.skip_counting_lines(space_length);
         }
     }
 
+    /// Moves to the next occurrence of `byte`. Returns `false` if there is no other.
     fn skip_to(&mut self, byte: u8) -> bool {
         loop {
-            let ahead = self.window.peek(1);
-            let (found, length) = (memchr::memchr(byte, ahead), ahead.len());
-            self.pass(found.unwrap_or(length));
-            if found.is_some() || length == 0 {
-                return found.is_some();
+            let ahead = self.reader.peek(1);
+            if ahead.is_empty() {
+                return false;
             }
+            if let Some(position) = memchr::memchr(byte, ahead) {
+                self.skip_counting_lines(position);
+                return true;
+            }
+            let length = ahead.len();
+            self.skip_counting_lines(length);
         }
     }
 
-    fn pass(&mut self, length: usize) {
-        self.line += self.window.take(length).iter().filter(|&&byte| byte == b'\n').count() as u64;
+    fn skip_counting_lines(&mut self, length: usize) {
+        self.line += self.reader.consume(length).iter().filter(|&&byte| byte == b'\n').count() as u64;
     }
 
-    fn unexpected(&mut self) -> String {
-        if self.peek().is_none() { ENDED.into() } else { format!("its JSON is broken at {}", self.place()) }
+    /// Returns the error for a next token that does not belong there.
+    fn syntax_error(&mut self) -> String {
+        if self.peek_token().is_none() {
+            return ENDS_EARLY.into();
+        }
+        format!("its JSON is broken at {}", self.position())
     }
 }
 
-/// JSON text in which each byte that is not UTF-8 has become `\udc80` to `\udcff`, as Python writes such bytes.
-/// `Entry` turns those back into the bytes.
+/// Replaces each byte of JSON text that is not UTF-8 with `\udc80` to `\udcff`, as Python writes such bytes.
+/// `fields::string_bytes` turns those back into the bytes.
 fn escape_stray_bytes(json: &[u8]) -> String {
     let mut text = String::with_capacity(json.len());
     for chunk in json.utf8_chunks() {

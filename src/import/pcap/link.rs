@@ -1,14 +1,24 @@
-//! From a captured frame to its TCP segment.
+//! Decodes a captured packet's link and IP layers to find its TCP segment, and joins IP fragments.
 
 use std::net::{IpAddr, SocketAddr};
 
 use bytes::Bytes;
 use etherparse::{EtherType, IpNumber, LaxNetSlice, LaxSlicedPacket, SlicedPacket, TcpSlice, defrag::IpDefragPool};
 
-/// After this many fragments, the packets that are still not whole are forgotten.
-const FRAGMENTS: u64 = 512;
+/// An IP packet that is still not whole after this many more fragments is forgotten.
+const MAX_FRAGMENT_AGE: u64 = 512;
 
-pub(super) struct Segment {
+// The registered numbers of the link types that can be read.
+const ETHERNET: u16 = 1;
+const LINUX_COOKED_V1: u16 = 113;
+const LINUX_COOKED_V2: u16 = 276;
+/// The loopback interfaces of BSD and Windows.
+const LOOPBACK_LINK_TYPES: [u16; 2] = [0, 108];
+/// IP packets with no link header.
+const RAW_IP_LINK_TYPES: [u16; 5] = [12, 14, 101, 228, 229];
+
+/// The addresses, flags and payload of one TCP packet.
+pub(super) struct TcpSegment {
     pub(super) from: SocketAddr,
     pub(super) to: SocketAddr,
     pub(super) seq: u32,
@@ -19,104 +29,125 @@ pub(super) struct Segment {
     pub(super) payload: Bytes,
 }
 
-pub(super) enum Frame {
-    Tcp(Segment),
+/// What a captured packet turned out to hold.
+pub(super) enum PacketContent {
+    Tcp(TcpSegment),
     /// A piece of an IP packet that is not all there yet.
     Fragment,
     /// A protocol that may hold a game's traffic but is not read, such as UDP.
     Unsupported(&'static str),
     /// A protocol that holds no game's traffic, such as ARP.
     Irrelevant(String),
-    UnknownLink,
+    UnknownLinkType,
     Damaged,
 }
 
+/// The layout of a link type's header.
+struct LinkHeader {
+    length: usize,
+    /// Where the header has its EtherType. `None` if it has none, and always carries IP.
+    ether_type_offset: Option<usize>,
+}
+
+impl LinkHeader {
+    /// Returns `None` for a link type that is unsupported.
+    fn for_link_type(link_type: u16) -> Option<Self> {
+        match link_type {
+            ETHERNET => Some(Self { length: 14, ether_type_offset: Some(12) }),
+            LINUX_COOKED_V1 => Some(Self { length: 16, ether_type_offset: Some(14) }),
+            LINUX_COOKED_V2 => Some(Self { length: 20, ether_type_offset: Some(0) }),
+            _ if LOOPBACK_LINK_TYPES.contains(&link_type) => Some(Self { length: 4, ether_type_offset: None }),
+            _ if RAW_IP_LINK_TYPES.contains(&link_type) => Some(Self { length: 0, ether_type_offset: None }),
+            _ => None,
+        }
+    }
+
+    /// Returns the type and the bytes of what follows this header in `frame`, or `None` if nothing does.
+    fn strip<'a>(&self, frame: &'a [u8]) -> Option<(EtherType, &'a [u8])> {
+        let payload = frame.get(self.length..)?;
+        let ip_version = payload.first()? >> 4;
+        let ether_type = match self.ether_type_offset {
+            Some(offset) => EtherType(u16::from_be_bytes([frame[offset], frame[offset + 1]])),
+            None if ip_version == 6 => EtherType::IPV6,
+            None => EtherType::IPV4,
+        };
+        Some((ether_type, payload))
+    }
+}
+
+/// Decodes the packets of one capture. It keeps IP fragments until their packet is whole.
 #[derive(Default)]
-pub(super) struct Links {
-    pool: Option<IpDefragPool<u64>>,
-    fragments: u64,
+pub(super) struct LinkDecoder {
+    /// The unfinished packets, each stamped with the `fragment_count` at which it was seen.
+    fragments: Option<IpDefragPool<u64>>,
+    fragment_count: u64,
 }
 
-/// By the link types' registered numbers: what the frame carries, and where that starts.
-fn unwrap(link: u16, frame: &[u8]) -> Option<(Option<EtherType>, &[u8])> {
-    let (type_at, start) = match link {
-        // Ethernet, and Linux's cooked captures.
-        1 => (Some(12), 14),
-        113 => (Some(14), 16),
-        276 => (Some(0), 20),
-        // BSD's and Windows' loopback, and bare IP.
-        0 | 108 => (None, 4),
-        12 | 14 | 101 | 228 | 229 => (None, 0),
-        _ => return None,
-    };
-    let inner = frame.get(start..).unwrap_or_default();
-    let ether_type = match (type_at, inner.first().map(|byte| byte >> 4)) {
-        (_, None) => None,
-        (Some(at), _) => Some(EtherType(u16::from_be_bytes([frame[at], frame[at + 1]]))),
-        (None, Some(6)) => Some(EtherType::IPV6),
-        (None, _) => Some(EtherType::IPV4),
-    };
-    Some((ether_type, inner))
-}
+impl LinkDecoder {
+    pub(super) fn decode(&mut self, link_type: u16, frame: &[u8]) -> PacketContent {
+        let Some(link_header) = LinkHeader::for_link_type(link_type) else { return PacketContent::UnknownLinkType };
+        let Some((ether_type, link_payload)) = link_header.strip(frame) else { return PacketContent::Damaged };
 
-impl Links {
-    pub(super) fn read(&mut self, link: u16, frame: &[u8]) -> Frame {
-        let Some((ether_type, inner)) = unwrap(link, frame) else { return Frame::UnknownLink };
-        let Some(ether_type) = ether_type else { return Frame::Damaged };
-        // Lax, because a sender that leaves segmenting to its network card records a length of zero.
-        let packet = LaxSlicedPacket::from_ether_type(ether_type, inner);
-        let (ends, payload): ([IpAddr; 2], _) = match &packet.net {
+        // The parser is lax, because a sender that leaves segmenting to its network card records a length of zero.
+        let packet = LaxSlicedPacket::from_ether_type(ether_type, link_payload);
+        let (addresses, ip_payload): ([IpAddr; 2], _) = match &packet.net {
             Some(LaxNetSlice::Ipv4(ip)) => {
                 ([ip.header().source_addr().into(), ip.header().destination_addr().into()], ip.payload())
             }
             Some(LaxNetSlice::Ipv6(ip)) => {
                 ([ip.header().source_addr().into(), ip.header().destination_addr().into()], ip.payload())
             }
-            Some(LaxNetSlice::Arp(_)) => return Frame::Irrelevant("ARP".into()),
-            _ if packet.stop_err.is_some() => return Frame::Damaged,
-            _ => return without_ip(packet.ether_payload().map_or(ether_type, |payload| payload.ether_type)),
+            Some(LaxNetSlice::Arp(_)) => return PacketContent::Irrelevant("ARP".into()),
+            _ if packet.stop_err.is_some() => return PacketContent::Damaged,
+            _ => return classify_non_ip(packet.ether_payload().map_or(ether_type, |payload| payload.ether_type)),
         };
-        match payload.ip_number {
-            IpNumber::TCP if payload.fragmented => {
-                self.join(ether_type, inner).map_or(Frame::Fragment, |whole| segment(ends, &whole))
-            }
-            IpNumber::TCP => segment(ends, payload.payload),
-            IpNumber::UDP => Frame::Unsupported("UDP"),
-            IpNumber::GRE => Frame::Unsupported("GRE"),
-            IpNumber::IPV4 | IpNumber::IPV6 => Frame::Unsupported("IP-in-IP"),
-            IpNumber::ENCAPSULATING_SECURITY_PAYLOAD => Frame::Unsupported("IPsec"),
-            IpNumber::SCTP => Frame::Unsupported("SCTP"),
-            other => {
-                Frame::Irrelevant(other.keyword_str().map_or_else(|| format!("IP protocol {}", other.0), Into::into))
-            }
+
+        match ip_payload.ip_number {
+            IpNumber::TCP if ip_payload.fragmented => match self.add_fragment(ether_type, link_payload) {
+                Some(whole) => parse_tcp(addresses, &whole),
+                None => PacketContent::Fragment,
+            },
+            IpNumber::TCP => parse_tcp(addresses, ip_payload.payload),
+            IpNumber::UDP => PacketContent::Unsupported("UDP"),
+            IpNumber::GRE => PacketContent::Unsupported("GRE"),
+            IpNumber::IPV4 | IpNumber::IPV6 => PacketContent::Unsupported("IP-in-IP"),
+            IpNumber::ENCAPSULATING_SECURITY_PAYLOAD => PacketContent::Unsupported("IPsec"),
+            IpNumber::SCTP => PacketContent::Unsupported("SCTP"),
+            other => match other.keyword_str() {
+                Some(name) => PacketContent::Irrelevant(name.into()),
+                None => PacketContent::Irrelevant(format!("IP protocol {}", other.0)),
+            },
         }
     }
 
-    fn join(&mut self, ether_type: EtherType, fragment: &[u8]) -> Option<Vec<u8>> {
-        let pool = self.pool.get_or_insert_with(IpDefragPool::new);
-        self.fragments += 1;
-        pool.retain(|&begun| begun + FRAGMENTS > self.fragments);
+    /// Adds an IP fragment. Returns the payload of its packet if that is now whole.
+    fn add_fragment(&mut self, ether_type: EtherType, fragment: &[u8]) -> Option<Vec<u8>> {
+        let pool = self.fragments.get_or_insert_with(IpDefragPool::new);
+        self.fragment_count += 1;
+        pool.retain(|&seen_at| seen_at + MAX_FRAGMENT_AGE > self.fragment_count);
+
         let packet = SlicedPacket::from_ether_type(ether_type, fragment).ok()?;
-        Some(pool.process_sliced_packet(&packet, self.fragments, ()).ok()??.payload)
+        let whole = pool.process_sliced_packet(&packet, self.fragment_count, ()).ok()??;
+        Some(whole.payload)
     }
 }
 
-/// Names a frame that does not carry IP, by its EtherType.
-fn without_ip(ether_type: EtherType) -> Frame {
+/// Names a packet that does not carry IP, by its EtherType.
+fn classify_non_ip(ether_type: EtherType) -> PacketContent {
     match ether_type.0 {
-        0x8863 | 0x8864 => Frame::Unsupported("PPPoE"),
-        0x8847 | 0x8848 => Frame::Unsupported("MPLS"),
-        other => Frame::Irrelevant(format!("EtherType {other:#06x}")),
+        0x8863 | 0x8864 => PacketContent::Unsupported("PPPoE"),
+        0x8847 | 0x8848 => PacketContent::Unsupported("MPLS"),
+        other => PacketContent::Irrelevant(format!("EtherType {other:#06x}")),
     }
 }
 
-fn segment([from, to]: [IpAddr; 2], bytes: &[u8]) -> Frame {
-    let Ok(tcp) = TcpSlice::from_slice(bytes) else { return Frame::Damaged };
-    Frame::Tcp(Segment {
+fn parse_tcp([from, to]: [IpAddr; 2], bytes: &[u8]) -> PacketContent {
+    let Ok(tcp) = TcpSlice::from_slice(bytes) else { return PacketContent::Damaged };
+    PacketContent::Tcp(TcpSegment {
         from: (from, tcp.source_port()).into(),
         to: (to, tcp.destination_port()).into(),
         seq: tcp.sequence_number(),
-        ack: tcp.ack().then(|| tcp.acknowledgment_number()),
+        ack: if tcp.ack() { Some(tcp.acknowledgment_number()) } else { None },
         syn: tcp.syn(),
         fin: tcp.fin(),
         reset: tcp.rst(),
@@ -141,8 +172,8 @@ mod tests {
         packet
     }
 
-    fn payload(frame: Frame) -> Option<Bytes> {
-        if let Frame::Tcp(segment) = frame { Some(segment.payload) } else { None }
+    fn payload(content: PacketContent) -> Option<Bytes> {
+        if let PacketContent::Tcp(segment) = content { Some(segment.payload) } else { None }
     }
 
     #[test]
@@ -150,20 +181,23 @@ mod tests {
         let tagged = [&[0; 12][..], &[0x81, 0, 0, 5, 8, 0], &packet(), &[0; 6]].concat();
         let mut offloaded = packet();
         offloaded[2..4].fill(0);
-        for (link, frame) in [(1, tagged), (BARE_IP, offloaded)] {
-            assert_eq!(payload(Links::default().read(link, &frame)).unwrap(), "twelve bytes");
+        for (link, frame) in [(ETHERNET, tagged), (BARE_IP, offloaded)] {
+            assert_eq!(payload(LinkDecoder::default().decode(link, &frame)).unwrap(), "twelve bytes");
         }
     }
 
     #[test]
     fn fragments_are_joined_in_any_order() {
-        let (packet, mut links) = (packet(), Links::default());
+        let packet = packet();
+        let mut decoder = LinkDecoder::default();
         let fragment = |from: usize, to: usize, more: u8| {
             let mut fragment = [&packet[..20], &packet[20 + from..20 + to]].concat();
-            (fragment[3], fragment[6], fragment[7]) = (fragment.len() as u8, more << 5, from as u8 / 8);
+            fragment[3] = fragment.len() as u8;
+            fragment[6] = more << 5;
+            fragment[7] = from as u8 / 8;
             fragment
         };
-        assert_eq!(payload(links.read(BARE_IP, &fragment(24, 32, 0))), None);
-        assert_eq!(payload(links.read(BARE_IP, &fragment(0, 24, 1))).unwrap(), "twelve bytes");
+        assert_eq!(payload(decoder.decode(BARE_IP, &fragment(24, 32, 0))), None);
+        assert_eq!(payload(decoder.decode(BARE_IP, &fragment(0, 24, 1))).unwrap(), "twelve bytes");
     }
 }

@@ -1,240 +1,304 @@
-//! What one connection's bytes are: TLS or not, and HTTP, WebSocket or something else.
+//! Decodes the reassembled bytes of one captured connection: decrypts any TLS, and parses HTTP and WebSocket.
+//!
+//! The capture may lack the start of the connection, or bytes in its middle. Parsing then resumes at the next segment
+//! that looks like the start of a message.
 
 use std::net::SocketAddr;
 
 use bytes::Bytes;
 
 use super::{
-    Out,
-    recognise::{self, Start},
-    tcp::{End, Piece},
-    tls::{Opened, Tls},
+    output::StreamOutput,
+    sniff::{self, MessageStart},
+    tcp::{Endpoint, PieceContent, StreamPiece},
+    tls::{TlsDecryptor, TlsEvent},
 };
 use crate::{
-    import::feed::{Item, Step},
+    import::feed::FeedItem,
     model::{Authority, ConnectionId, Dir, Kind, Record, Time, text},
     wire::{BodyEnd, Conversation, Event, Origin},
 };
 
-/// A proxy's handshake, be it CONNECT or SOCKS, leaves at most this many bytes that are not HTTP.
-const PREAMBLE: usize = 600;
+/// A proxy's handshake, be it CONNECT or SOCKS, has at most this many bytes that are not HTTP.
+const MAX_PREAMBLE_BYTES: usize = 600;
 
-pub(super) struct Stream {
+const HTTPS_PORT: u16 = 443;
+
+/// Turns the pieces of one TCP connection into feed items.
+pub(super) struct StreamDecoder {
     conn: ConnectionId,
-    client: End,
+    client: Endpoint,
     origin: Origin,
-    tls: Option<Box<Tls>>,
+    tls: Option<Box<TlsDecryptor>>,
     conversation: Conversation,
-    places: [Place; 2],
-    /// How many bytes were of no protocol that is known, or `None` once a message was read.
-    preamble: Option<usize>,
-    is_tunnel: bool,
-    has_gap: bool,
+    /// The state of the parser in each direction.
+    sync: [ParserSync; 2],
+    /// How many bytes so far were of no known protocol, or `None` once a message has been parsed.
+    preamble_bytes: Option<usize>,
+    /// Whether a CONNECT request was sent, and its tunnel has neither begun nor been refused.
+    is_opening_tunnel: bool,
+    has_had_gap: bool,
 }
 
-/// Whether the parser knows where it is in one direction.
+/// Whether the parser of one direction knows where it is in the stream.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Known,
+enum ParserSync {
+    Synced,
+    /// The capture began in the middle of the stream.
     StartMissed,
-    /// After a gap, whose first bytes are still to come.
-    JustLost,
-    Lost,
+    /// There was a gap, and no bytes have come since.
+    AtGap,
+    /// There was a gap, and the bytes since have started no message.
+    AfterGap,
 }
 
-impl Stream {
-    /// `client` is known if the connection's opening was captured. `first` is the first piece, and who sent it.
+impl StreamDecoder {
+    /// Starts decoding at the connection's `first` piece. `client` is known if the connection's opening was captured.
     pub(super) fn new(
         conn: ConnectionId,
-        ends: [SocketAddr; 2],
-        client: Option<End>,
-        first: (End, Time, &Piece),
-        out: &mut Out,
+        addresses: [SocketAddr; 2],
+        client: Option<Endpoint>,
+        first: &StreamPiece,
+        out: &mut StreamOutput,
     ) -> Self {
-        let (sender, time, piece) = first;
-        let place = if client.is_some() { Place::Known } else { Place::StartMissed };
-        let spoken = if let Piece::Data(bytes) = piece { recognise::sender(bytes) } else { None };
-        let guessed = spoken.map(|dir| if dir == Dir::Up { sender } else { 1 - sender });
-        let client = client.or(guessed).unwrap_or(usize::from(ends[1].port() > ends[0].port()));
-        let origin = Origin { authority: ends[1 - client].into(), secure: false };
-        out.items.push(Item { time, conn, step: Step::Open(origin.authority.host.clone()) });
-        let conversation = Conversation::new(origin.clone());
+        let sync = if client.is_some() { ParserSync::Synced } else { ParserSync::StartMissed };
+        let client = client.unwrap_or_else(|| guess_client(addresses, first));
+        let origin = Origin { authority: addresses[1 - client].into(), secure: false };
+        out.items.push(FeedItem::open(first.time, conn, origin.authority.host.clone()));
         Self {
             conn,
             client,
+            conversation: Conversation::new(origin.clone()),
             origin,
             tls: None,
-            conversation,
-            places: [place; 2],
-            preamble: Some(0),
-            is_tunnel: false,
-            has_gap: false,
+            sync: [sync; 2],
+            preamble_bytes: Some(0),
+            is_opening_tunnel: false,
+            has_had_gap: false,
         }
     }
 
-    pub(super) fn piece(&mut self, end: End, time: Time, piece: Piece, out: &mut Out) {
-        let dir = if end == self.client { Dir::Up } else { Dir::Down };
-        match piece {
-            Piece::Data(bytes) => self.data(dir, time, bytes, out),
-            Piece::Gap(length) => self.gap(dir, time, length, out),
-            Piece::Fin => self.end(dir, time, None, out),
+    pub(super) fn add_piece(&mut self, piece: StreamPiece, out: &mut StreamOutput) {
+        let dir = if piece.sender == self.client { Dir::Up } else { Dir::Down };
+        match piece.content {
+            PieceContent::Data(bytes) => self.add_data(dir, piece.time, bytes, out),
+            PieceContent::Gap(length) => self.add_gap(dir, piece.time, length, out),
+            PieceContent::Fin => self.finish_direction(dir, piece.time, None, out),
         }
     }
 
-    pub(super) fn close(mut self, time: Time, out: &mut Out) {
-        if let Some(why) = self.tls.as_ref().and_then(|tls| tls.unread()) {
-            self.stays_closed(Dir::Up, time, why, out);
+    /// Ends the connection. A message that is still unfinished is marked as cut short.
+    pub(super) fn close(mut self, time: Time, out: &mut StreamOutput) {
+        if let Some(why) = self.tls.as_ref().and_then(|tls| tls.why_nothing_decrypted()) {
+            self.report_undecrypted(Dir::Up, time, why, out);
         }
-        Dir::BOTH.into_iter().for_each(|dir| self.end(dir, time, Some("the capture ends first"), out));
-        out.items.push(Item { time, conn: self.conn, step: Step::Close });
+        for dir in Dir::BOTH {
+            self.finish_direction(dir, time, Some("the capture ends first"), out);
+        }
+        out.items.push(FeedItem::close(time, self.conn));
     }
 
-    fn data(&mut self, dir: Dir, time: Time, bytes: Bytes, out: &mut Out) {
-        if self.tls.is_none() && self.preamble.is_some_and(|length| length <= PREAMBLE) {
-            let is_first = self.preamble == Some(0) && self.places[dir] == Place::Known;
-            let is_midway = self.places[dir] == Place::StartMissed
-                && (recognise::is_tls_record(&bytes)
-                    || (self.origin.authority.port == Some(443) && recognise::sender(&bytes).is_none()));
-            if is_midway || (dir == Dir::Up && recognise::is_client_hello(&bytes, is_first)) {
-                self.origin.secure = true;
-                self.tls = Some(Box::default());
-                self.restart();
+    fn add_data(&mut self, dir: Dir, time: Time, bytes: Bytes, out: &mut StreamOutput) {
+        if self.tls.is_none() && self.looks_like_tls(dir, &bytes) {
+            self.origin.secure = true;
+            self.tls = Some(Box::default());
+            self.restart_parser();
+        }
+        let Some(tls) = &mut self.tls else {
+            self.add_plaintext(dir, time, bytes, out);
+            return;
+        };
+        for event in tls.decrypt(dir, &bytes, out.secrets) {
+            match event {
+                TlsEvent::ServerName(host) => {
+                    self.set_server(Authority::new(&host, self.origin.authority.port), time, out);
+                }
+                TlsEvent::Plaintext(dir, bytes) => self.add_plaintext(dir, time, bytes, out),
+                TlsEvent::Failed(why) => self.report_undecrypted(dir, time, &why, out),
             }
         }
-        let Some(tls) = &mut self.tls else { return self.plain(dir, time, bytes, out) };
-        for opened in tls.feed(dir, &bytes, out.secrets) {
-            match opened {
-                Opened::Host(host) => self.name_server(Authority::new(&host, self.origin.authority.port), time, out),
-                Opened::Data(dir, bytes) => self.plain(dir, time, bytes, out),
-                Opened::Closed(why) => self.stays_closed(dir, time, &why, out),
-            }
-        }
     }
 
-    fn plain(&mut self, dir: Dir, time: Time, mut bytes: Bytes, out: &mut Out) {
-        if self.preamble == Some(0) && dir == Dir::Up && bytes.starts_with(b"PRI * HTTP/2") {
-            out.count("connection", "stayed as raw bytes: HTTP/2 is unsupported".into());
+    /// Whether the connection is TLS from these bytes on. TLS may start only before the first message, or after a
+    /// proxy's handshake.
+    fn looks_like_tls(&self, dir: Dir, bytes: &[u8]) -> bool {
+        let Some(preamble_bytes @ ..=MAX_PREAMBLE_BYTES) = self.preamble_bytes else { return false };
+        if self.sync[dir] == ParserSync::StartMissed {
+            let is_to_https_port = self.origin.authority.port == Some(HTTPS_PORT);
+            if sniff::is_tls_record(bytes) || (is_to_https_port && sniff::guess_direction(bytes).is_none()) {
+                return true;
+            }
+        }
+        let are_first_bytes = preamble_bytes == 0 && self.sync[dir] == ParserSync::Synced;
+        dir == Dir::Up && (sniff::is_client_hello(bytes) || (are_first_bytes && sniff::may_start_tls_handshake(bytes)))
+    }
+
+    fn add_plaintext(&mut self, dir: Dir, time: Time, mut bytes: Bytes, out: &mut StreamOutput) {
+        if self.preamble_bytes == Some(0) && dir == Dir::Up && bytes.starts_with(b"PRI * HTTP/2") {
+            out.count_warning("connection", "stayed as raw bytes: HTTP/2 is unsupported");
             self.conversation = Conversation::raw(self.origin.clone());
         }
-        if !self.find_place(dir, time, &bytes, out) {
-            self.preamble = self.preamble.map(|length| length + bytes.len());
-            let event = match self.places[dir] {
-                Place::JustLost => Event::Lost(bytes, "bytes before these are missing from the capture".into()),
-                _ => Event::Raw(bytes),
-            };
-            if self.places[dir] == Place::JustLost {
-                self.places[dir] = Place::Lost;
-            }
-            return out.items.push(Item::event(time, self.conn, dir, event));
+        if !self.resynchronize(dir, time, &bytes, out) {
+            self.add_unparsed(dir, time, bytes, out);
+            return;
         }
         while let Some(event) = self.conversation.step(dir, &mut bytes) {
-            match &event {
-                Event::Raw(raw) => self.preamble = self.preamble.map(|length| length + raw.len()),
-                Event::Head(http) if http.method == "CONNECT" => {
-                    self.is_tunnel = true;
-                    if let Ok(server) = http.url.parse() {
-                        self.origin.authority = server;
-                        out.items.push(Item {
-                            time,
-                            conn: self.conn,
-                            step: Step::Open(self.origin.authority.host.clone()),
-                        });
-                    }
-                }
-                Event::Head(http) if self.is_tunnel && http.status.is_some() => {
-                    self.is_tunnel = http.status < Some(300)
-                }
-                Event::End(_) if self.is_tunnel && dir == Dir::Down => {
-                    out.items.push(Item::event(time, self.conn, dir, event));
-                    (self.is_tunnel, self.preamble) = (false, Some(0));
-                    self.restart();
-                    continue;
-                }
-                _ => self.preamble = None,
-            }
-            out.items.push(Item::event(time, self.conn, dir, event));
+            self.track_proxy_handshake(dir, time, &event, out);
+            out.items.push(FeedItem::event(time, self.conn, dir, event));
         }
     }
 
-    /// Says whether the parser can take these bytes. Where it has lost its place, it waits for a message's start.
-    fn find_place(&mut self, dir: Dir, time: Time, bytes: &[u8], out: &mut Out) -> bool {
-        let follows_proxy = self.preamble.is_some_and(|length| (1..=PREAMBLE).contains(&length));
-        if self.places == [Place::Known; 2] && !follows_proxy {
-            return true;
-        }
-        match (recognise::start(dir, bytes), self.places[dir]) {
-            (Some(Start::Head), _) if dir == Dir::Up => {
-                // The answers to earlier requests may be among what is missing, and must not take this one's.
-                if matches!(self.places[Dir::Down], Place::JustLost | Place::Lost) {
-                    out.items.push(Item { time, conn: self.conn, step: Step::Close });
-                    self.name_server(self.origin.authority.clone(), time, out);
-                }
-                if follows_proxy || self.places[Dir::Down] != Place::Known {
-                    let down = self.places[Dir::Down];
-                    self.restart();
-                    // The rest of an earlier response may still come first.
-                    self.places[Dir::Down] = if down == Place::Known { down } else { Place::StartMissed };
-                } else {
-                    self.conversation.resume(dir, true);
+    /// Keeps bytes as raw data, because the parser does not know where they are in a message.
+    fn add_unparsed(&mut self, dir: Dir, time: Time, bytes: Bytes, out: &mut StreamOutput) {
+        self.extend_preamble(bytes.len());
+        let event = if self.sync[dir] == ParserSync::AtGap {
+            self.sync[dir] = ParserSync::AfterGap;
+            Event::Lost(bytes, "bytes before these are missing from the capture".into())
+        } else {
+            Event::Raw(bytes)
+        };
+        out.items.push(FeedItem::event(time, self.conn, dir, event));
+    }
+
+    /// Notes whether `event` is part of a proxy's handshake, after which the connection starts again inside the tunnel.
+    fn track_proxy_handshake(&mut self, dir: Dir, time: Time, event: &Event, out: &mut StreamOutput) {
+        match event {
+            Event::Raw(raw) => self.extend_preamble(raw.len()),
+            Event::Head(http) if http.method == "CONNECT" => {
+                self.is_opening_tunnel = true;
+                if let Ok(server) = http.url.parse() {
+                    self.origin.authority = server;
+                    out.items.push(FeedItem::open(time, self.conn, self.origin.authority.host.clone()));
                 }
             }
-            (_, Place::Known) => {}
-            (Some(start), _) => self.conversation.resume(dir, start == Start::Head),
-            (None, _) => return false,
+            Event::Head(http) if self.is_opening_tunnel && http.status.is_some() => {
+                self.is_opening_tunnel = http.status < Some(300);
+            }
+            Event::End(_) if self.is_opening_tunnel && dir == Dir::Down => {
+                self.is_opening_tunnel = false;
+                self.preamble_bytes = Some(0);
+                self.restart_parser();
+            }
+            _ => self.preamble_bytes = None,
         }
-        self.places[dir] = Place::Known;
+    }
+
+    fn extend_preamble(&mut self, length: usize) {
+        if let Some(preamble_bytes) = &mut self.preamble_bytes {
+            *preamble_bytes += length;
+        }
+    }
+
+    /// Returns whether the parser can take `bytes`. A parser that is out of sync resumes if they start a message.
+    fn resynchronize(&mut self, dir: Dir, time: Time, bytes: &[u8], out: &mut StreamOutput) -> bool {
+        let follows_proxy_handshake = matches!(self.preamble_bytes, Some(1..=MAX_PREAMBLE_BYTES));
+        if self.sync == [ParserSync::Synced; 2] && !follows_proxy_handshake {
+            return true;
+        }
+
+        let start = sniff::message_start(dir, bytes);
+        if dir == Dir::Up && start == Some(MessageStart::HttpHead) {
+            // The responses to earlier requests may be among what is missing. They must not take this request's.
+            if matches!(self.sync[Dir::Down], ParserSync::AtGap | ParserSync::AfterGap) {
+                out.items.push(FeedItem::close(time, self.conn));
+                self.set_server(self.origin.authority.clone(), time, out);
+            }
+            if self.sync[Dir::Down] != ParserSync::Synced {
+                self.restart_parser();
+                // The rest of an earlier response may still come first.
+                self.sync[Dir::Down] = ParserSync::StartMissed;
+            } else if follows_proxy_handshake {
+                self.restart_parser();
+            } else {
+                self.conversation.resume(dir, true);
+            }
+        } else if self.sync[dir] != ParserSync::Synced {
+            let Some(start) = start else { return false };
+            self.conversation.resume(dir, start == MessageStart::HttpHead);
+        }
+        self.sync[dir] = ParserSync::Synced;
         true
     }
 
-    fn gap(&mut self, dir: Dir, time: Time, length: u64, out: &mut Out) {
-        if self.tls.as_ref().is_some_and(|tls| tls.is_closed(dir)) {
-            return;
-        }
+    /// Records that `length` bytes are missing from the capture.
+    fn add_gap(&mut self, dir: Dir, time: Time, length: u64, out: &mut StreamOutput) {
         let mut why = format!("the capture lacks {}", text::pluralize(length, "byte"));
         if let Some(tls) = &mut self.tls {
-            tls.close(dir);
+            if tls.has_given_up(dir) {
+                return;
+            }
+            tls.give_up(dir);
             why += ", and TLS cannot be read past them";
         }
-        if std::mem::replace(&mut self.has_gap, true) {
-            out.count("further gap", "followed; `shadowtap search name:gap` lists all".into());
+
+        if self.has_had_gap {
+            out.count_warning("further gap", "followed; `shadowtap search name:gap` lists all");
         } else {
-            out.warn(format_args!("{} {}: {why}", if dir == Dir::Up { "to" } else { "from" }, self.origin.authority));
+            self.has_had_gap = true;
+            let preposition = if dir == Dir::Up { "to" } else { "from" };
+            out.warn(format_args!("{preposition} {}: {why}", self.origin.authority));
         }
-        self.end(dir, time, Some(&why), out);
-        self.remark(dir, time, Kind::Error, "gap", why, out);
-        self.places[dir] = Place::JustLost;
+
+        self.finish_direction(dir, time, Some(&why), out);
+        let record = Record { kind: Kind::Error, failure: Some("gap".into()), ..self.remark(dir, time, "gap", why) };
+        out.items.push(record.into());
+        self.sync[dir] = ParserSync::AtGap;
     }
 
-    /// `cut` says why, unless the sender itself ended.
-    fn end(&mut self, dir: Dir, time: Time, cut: Option<&str>, out: &mut Out) {
+    /// Ends the message that is in progress in one direction. `cut_reason` is `None` if the sender itself finished.
+    fn finish_direction(&mut self, dir: Dir, time: Time, cut_reason: Option<&str>, out: &mut StreamOutput) {
         for mut event in self.conversation.finish(dir) {
-            if let (Event::End(ending), Some(why)) = (&mut event, cut) {
-                *ending = BodyEnd::Cut(why.into());
+            if let Event::End(end) = &mut event
+                && let Some(why) = cut_reason
+            {
+                *end = BodyEnd::Cut(why.into());
             }
-            out.items.push(Item::event(time, self.conn, dir, event));
+            out.items.push(FeedItem::event(time, self.conn, dir, event));
         }
     }
 
-    fn restart(&mut self) {
-        (self.conversation, self.places) = (Conversation::new(self.origin.clone()), [Place::Known; 2]);
+    fn restart_parser(&mut self) {
+        self.conversation = Conversation::new(self.origin.clone());
+        self.sync = [ParserSync::Synced; 2];
     }
 
-    fn name_server(&mut self, server: Authority, time: Time, out: &mut Out) {
-        out.items.push(Item { time, conn: self.conn, step: Step::Open(server.host.clone()) });
-        if std::mem::replace(&mut self.origin.authority, server) != self.origin.authority && self.preamble.is_some() {
-            self.restart();
+    /// Names the connection's server. If no message has been parsed yet, the parser starts again with the new name.
+    fn set_server(&mut self, server: Authority, time: Time, out: &mut StreamOutput) {
+        out.items.push(FeedItem::open(time, self.conn, server.host.clone()));
+        let is_new_name = self.origin.authority != server;
+        self.origin.authority = server;
+        if is_new_name && self.preamble_bytes.is_some() {
+            self.restart_parser();
         }
     }
 
-    fn stays_closed(&self, dir: Dir, time: Time, why: &str, out: &mut Out) {
-        out.count("TLS connection", format!("stayed closed: {why}"));
-        self.remark(dir, time, Kind::Control, "tunnel", format!("not decrypted: {why}"), out);
+    /// Adds a warning and a record that say why the connection's TLS was not decrypted.
+    fn report_undecrypted(&self, dir: Dir, time: Time, why: &str, out: &mut StreamOutput) {
+        out.count_warning("TLS connection", format!("stayed closed: {why}"));
+        out.items.push(self.remark(dir, time, "tunnel", format!("not decrypted: {why}")).into());
     }
 
-    fn remark(&self, dir: Dir, time: Time, kind: Kind, name: &str, note: String, out: &mut Out) {
-        let (conn, host, failure) =
-            (self.conn, self.origin.authority.host.clone(), (kind == Kind::Error).then(|| name.into()));
-        let record = Record { time, conn, dir, kind, host, failure, ..Record::default() };
-        out.items.push(Record { name: name.into(), notes: vec![note.into()], ..record }.into());
+    /// Returns a control record about this connection, with a note and no payload.
+    fn remark(&self, dir: Dir, time: Time, name: &str, note: String) -> Record {
+        Record {
+            time,
+            conn: self.conn,
+            dir,
+            kind: Kind::Control,
+            host: self.origin.authority.host.clone(),
+            name: name.into(),
+            notes: vec![note.into()],
+            ..Record::default()
+        }
     }
+}
+
+/// Guesses which end is the client: by the look of the first bytes, or else as the end with the higher port.
+fn guess_client(addresses: [SocketAddr; 2], first: &StreamPiece) -> Endpoint {
+    if let PieceContent::Data(bytes) = &first.content
+        && let Some(dir) = sniff::guess_direction(bytes)
+    {
+        return if dir == Dir::Up { first.sender } else { 1 - first.sender };
+    }
+    usize::from(addresses[1].port() > addresses[0].port())
 }

@@ -1,213 +1,305 @@
-//! One connection's segments, put back in the order in which its two ends saw them.
+//! Reassembles one TCP connection: puts its segments back in the order in which its two ends saw them.
 //!
-//! A segment waits for the bytes before it, and for those that it acknowledges, so an answer never comes ahead of
-//! its question. What it waits for may never have been captured; [`Tcp::next`] is told when to stop waiting.
+//! A segment waits for the bytes before it, and for those that it acknowledges, so a response never comes ahead of its
+//! request. Those bytes may never have been captured, so [`TcpReassembler::next_piece`] is told when to stop waiting.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
 
-use super::link::Segment;
+use super::link::TcpSegment;
 use crate::model::Time;
 
 /// How long a capture may have packets out of order.
-pub(super) const REORDERING: Duration = Duration::from_secs(1);
+pub(super) const MAX_REORDERING_DELAY: Duration = Duration::from_secs(1);
 
-/// How long a sender may take to repeat what the receiver is missing too.
-const RETRANSMISSION: Duration = Duration::from_secs(120);
+/// How long a sender may take to retransmit bytes that the receiver is missing too.
+const MAX_RETRANSMISSION_DELAY: Duration = Duration::from_secs(120);
 
-/// An acknowledgement further ahead than this is taken for damage.
-const BELIEVED_GAP: i64 = 16 << 20;
+/// An acknowledgement that is further ahead than this is taken for damage.
+const MAX_ACKNOWLEDGED_GAP_BYTES: i64 = 16 << 20;
 
-/// What keeping a segment costs beyond its payload.
-const OVERHEAD: usize = 128;
+/// A SYN that is further than this before the current position belongs to a new connection.
+const MAX_LATE_SYN_DISTANCE: u32 = 1 << 20;
 
-/// One end or the other: 0 or 1.
-pub(super) type End = usize;
+/// The memory that buffering a segment costs beyond its payload.
+const SEGMENT_OVERHEAD_BYTES: usize = 128;
+
+/// One end of a connection, as 0 or 1. The other end is `1 - endpoint`.
+pub(super) type Endpoint = usize;
+
+/// The next thing in the byte stream of one end.
+pub(super) struct StreamPiece {
+    pub(super) sender: Endpoint,
+    pub(super) time: Time,
+    pub(super) content: PieceContent,
+}
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Piece {
+pub(super) enum PieceContent {
     Data(Bytes),
-    /// That many bytes were not captured.
+    /// This many bytes were not captured.
     Gap(u64),
+    /// The sender has finished.
     Fin,
 }
 
+/// Buffers the segments of one connection, and returns their data in order.
 #[derive(Default)]
-pub(super) struct Tcp {
-    halves: [Half; 2],
-    /// The end that opened it, where that was seen.
-    pub(super) client: Option<End>,
-    /// The bytes that wait.
-    pub(super) held: usize,
-    time: Time,
+pub(super) struct TcpReassembler {
+    streams: [HalfStream; 2],
+    /// The end that opened the connection, if that was captured.
+    pub(super) client: Option<Endpoint>,
+    /// The memory that the buffered segments take.
+    pub(super) buffered_bytes: usize,
+    /// The latest time of any piece so far, so that times never go backwards.
+    latest_time: Time,
 }
 
-/// What one end sent. Positions are sequence numbers that do not wrap.
+/// What one end sent. A position is a sequence number that does not wrap.
 #[derive(Default)]
-struct Half {
+struct HalfStream {
+    /// The sequence number of this end's SYN.
     syn: Option<u32>,
-    /// Near the positions in use, to unwrap others by.
-    anchor: Option<i64>,
-    /// Of the next byte to give out. Without a SYN it is unknown until the earliest segments have had time to show.
-    next: Option<i64>,
+    /// The first position that was seen. Others are unwrapped relative to it until `next_position` is known.
+    first_position: Option<i64>,
+    /// The position of the next byte to return. Without a SYN, it is unknown until the earliest segments have had time
+    /// to arrive.
+    next_position: Option<i64>,
+    /// The highest position that the other end has acknowledged.
     acknowledged: Option<i64>,
-    waiting: BTreeMap<i64, Waiting>,
+    /// The segments that were not returned yet, by position.
+    buffered: BTreeMap<i64, BufferedSegment>,
     is_finished: bool,
 }
 
-struct Waiting {
+struct BufferedSegment {
     payload: Bytes,
     fin: bool,
+    /// The position in the other end's stream that this segment acknowledges.
     ack: Option<i64>,
     time: Time,
 }
 
-impl Half {
-    fn position(&mut self, seq: u32) -> i64 {
-        let anchor = self.next.unwrap_or_else(|| *self.anchor.get_or_insert(seq.into()));
-        anchor + i64::from(seq.wrapping_sub(anchor as u32) as i32)
+impl BufferedSegment {
+    /// How many sequence numbers the segment takes. A FIN takes one.
+    fn sequence_length(&self) -> i64 {
+        self.payload.len() as i64 + i64::from(self.fin)
     }
 
-    fn front(&self) -> Option<(i64, &Waiting)> {
-        self.waiting.first_key_value().map(|(&position, waiting)| (position, waiting))
-    }
-
-    fn has_hole(&self) -> bool {
-        self.front().is_some_and(|(position, _)| self.next.is_none_or(|next| next < position))
-    }
-
-    /// Gives the length of what was passed over, if anything is known to have been.
-    fn skip_to(&mut self, position: i64) -> Option<u64> {
-        let before = self.next;
-        self.next = before.max(Some(position));
-        before.filter(|&before| before < position).map(|before| before.abs_diff(position))
-    }
-
-    /// Passes over what the other end says it received. One byte may be just a FIN.
-    fn skip_acknowledged(&mut self, ack: Option<i64>) -> Option<u64> {
-        let (next, ack) = self.next.zip(ack).filter(|_| self.waiting.is_empty())?;
-        (2..BELIEVED_GAP).contains(&(ack - next)).then(|| self.skip_to(ack))?
-    }
-
-    /// Whether all that the other end had received by `ack` was given out.
-    fn has_reached(&self, ack: Option<i64>) -> bool {
-        let reached = self.next.or(self.front().map(|(position, _)| position));
-        self.is_finished || reached.zip(ack).is_none_or(|(reached, ack)| ack <= reached)
+    fn memory_bytes(&self) -> usize {
+        self.payload.len() + SEGMENT_OVERHEAD_BYTES
     }
 }
 
-impl Tcp {
-    /// Whether that segment opens another connection between the same ports.
-    pub(super) fn is_replaced_by(&self, end: End, segment: &Segment) -> bool {
-        let half = &self.halves[end];
-        segment.syn
-            && half.syn.map_or(half.next.is_some_and(|next| (next as u32).wrapping_sub(segment.seq) > 1 << 20), |syn| {
-                syn != segment.seq
-            })
+impl HalfStream {
+    /// Converts a sequence number to the nearest position.
+    fn unwrap_sequence_number(&mut self, seq: u32) -> i64 {
+        let nearby = match self.next_position {
+            Some(position) => position,
+            None => *self.first_position.get_or_insert(seq.into()),
+        };
+        nearby + i64::from(seq.wrapping_sub(nearby as u32) as i32)
     }
 
+    fn first_buffered(&self) -> Option<(i64, &BufferedSegment)> {
+        self.buffered.first_key_value().map(|(&position, segment)| (position, segment))
+    }
+
+    /// Whether bytes may be missing before the first buffered segment.
+    fn has_hole(&self) -> bool {
+        let Some((position, _)) = self.first_buffered() else { return false };
+        self.next_position.is_none_or(|next| next < position)
+    }
+
+    /// Moves on to `position`. Returns how many bytes that skipped, or `None` if none are known to be skipped.
+    fn skip_to(&mut self, position: i64) -> Option<u64> {
+        let previous = self.next_position;
+        self.next_position = previous.max(Some(position));
+        match previous {
+            Some(previous) if previous < position => Some(previous.abs_diff(position)),
+            _ => None,
+        }
+    }
+
+    /// Skips the uncaptured bytes that the other end has acknowledged with `ack`, and returns how many those are.
+    fn skip_acknowledged(&mut self, ack: Option<i64>) -> Option<u64> {
+        let ack = ack?;
+        // A single missing byte may be just a FIN.
+        let is_plausible_gap = (2..MAX_ACKNOWLEDGED_GAP_BYTES).contains(&(ack - self.next_position?));
+        if !is_plausible_gap || !self.buffered.is_empty() {
+            return None;
+        }
+        self.skip_to(ack)
+    }
+
+    /// Whether every byte that the other end acknowledges with `ack` has been returned.
+    fn has_returned_up_to(&self, ack: Option<i64>) -> bool {
+        let reached = self.next_position.or(self.first_buffered().map(|(position, _)| position));
+        match (reached, ack) {
+            (Some(reached), Some(ack)) if !self.is_finished => ack <= reached,
+            _ => true,
+        }
+    }
+
+    /// Returns how long the first buffered segment, which is at `position`, waits for what is missing.
+    fn max_wait(&self, position: i64) -> Duration {
+        match self.next_position {
+            // The receiver has this segment already, so nothing earlier will be sent.
+            None if self.acknowledged > Some(position) => Duration::ZERO,
+            // The receiver lacks the hole too, so the sender will fill it.
+            Some(next) if next < position && self.acknowledged <= Some(next) => MAX_RETRANSMISSION_DELAY,
+            _ => MAX_REORDERING_DELAY,
+        }
+    }
+}
+
+impl TcpReassembler {
+    /// Whether `segment` opens another connection between the same ports.
+    pub(super) fn is_replaced_by(&self, sender: Endpoint, segment: &TcpSegment) -> bool {
+        if !segment.syn {
+            return false;
+        }
+        let stream = &self.streams[sender];
+        match (stream.syn, stream.next_position) {
+            (Some(syn), _) => syn != segment.seq,
+            (None, Some(next)) => (next as u32).wrapping_sub(segment.seq) > MAX_LATE_SYN_DISTANCE,
+            (None, None) => false,
+        }
+    }
+
+    /// Whether the FINs of both ends have been returned.
     pub(super) fn is_finished(&self) -> bool {
-        self.halves.iter().all(|half| half.is_finished)
+        self.streams.iter().all(|stream| stream.is_finished)
     }
 
-    /// Where each end had got to.
-    pub(super) fn positions(&self) -> [Option<u32>; 2] {
-        self.halves.each_ref().map(|half| half.next.map(|next| next as u32))
+    /// Returns the sequence number that each end has reached.
+    pub(super) fn next_sequence_numbers(&self) -> [Option<u32>; 2] {
+        self.streams.each_ref().map(|stream| stream.next_position.map(|next| next as u32))
     }
 
-    pub(super) fn add(&mut self, end: End, time: Time, segment: Segment) {
-        let Segment { seq, ack, syn, fin, payload, .. } = segment;
-        let peer = &mut self.halves[1 - end];
-        let ack = ack.map(|ack| peer.position(ack));
+    /// Buffers a segment, unless it has nothing new.
+    pub(super) fn add_segment(&mut self, sender: Endpoint, time: Time, segment: TcpSegment) {
+        let TcpSegment { seq, ack, syn, fin, payload, .. } = segment;
+        let peer = &mut self.streams[1 - sender];
+        let ack = ack.map(|ack| peer.unwrap_sequence_number(ack));
         peer.acknowledged = peer.acknowledged.max(ack);
         if syn {
-            self.client = Some(if ack.is_some() { 1 - end } else { end });
-            peer.next = peer.next.or(ack);
+            self.client = Some(if ack.is_some() { 1 - sender } else { sender });
+            peer.next_position = peer.next_position.or(ack);
         }
-        let half = &mut self.halves[end];
-        let start = half.position(seq) + i64::from(syn);
+
+        let stream = &mut self.streams[sender];
+        let start = stream.unwrap_sequence_number(seq) + i64::from(syn);
         if syn {
-            (half.syn, half.next) = (Some(seq), half.next.or(Some(start)));
+            stream.syn = Some(seq);
+            stream.next_position = stream.next_position.or(Some(start));
         }
-        let length = |payload: &Bytes, fin| payload.len() as i64 + i64::from(fin);
+
+        let segment = BufferedSegment { payload, fin, ack, time };
+        let end = start + segment.sequence_length();
         // A keep-alive repeats the last byte, or makes one up.
-        let is_keep_alive = half.next.is_none() && payload.len() == 1 && half.acknowledged == Some(start + 1);
-        let is_old = half.is_finished || half.next.is_some_and(|next| start + length(&payload, fin) <= next);
-        let known = half.waiting.get(&start).map_or(0, |known| length(&known.payload, known.fin));
-        if length(&payload, fin) > known && !is_old && !is_keep_alive {
-            self.held += payload.len() + OVERHEAD;
-            if let Some(shorter) = half.waiting.insert(start, Waiting { payload, fin, ack, time }) {
-                self.held -= shorter.payload.len() + OVERHEAD;
-            }
+        let is_keep_alive =
+            stream.next_position.is_none() && segment.payload.len() == 1 && stream.acknowledged == Some(start + 1);
+        let is_old = stream.is_finished || stream.next_position.is_some_and(|next| end <= next);
+        let buffered_length = stream.buffered.get(&start).map_or(0, BufferedSegment::sequence_length);
+        if is_keep_alive || is_old || segment.sequence_length() <= buffered_length {
+            return;
+        }
+
+        self.buffered_bytes += segment.memory_bytes();
+        if let Some(shorter) = stream.buffered.insert(start, segment) {
+            self.buffered_bytes -= shorter.memory_bytes();
         }
     }
 
-    /// The next piece that is due by `now`; without a time, nothing waits.
-    pub(super) fn next(&mut self, now: Option<Time>) -> Option<(End, Time, Piece)> {
+    /// Returns the next piece that is due by `now`. With `None` for `now`, no segment waits any longer.
+    pub(super) fn next_piece(&mut self, now: Option<Time>) -> Option<StreamPiece> {
         loop {
-            let ends = || (0..2).filter_map(|end| Some((end, &self.halves[end], self.halves[end].front()?)));
-            let earliest = |&(_, _, (_, waiting)): &(End, &Half, (i64, &Waiting))| waiting.time;
-            let ready = ends()
-                .filter(|&(end, half, (_, waiting))| !half.has_hole() && self.halves[1 - end].has_reached(waiting.ack));
-            let end = match ready.min_by_key(earliest) {
-                Some((end, ..)) => end,
+            let sender = match self.ready_sender() {
+                Some(sender) => sender,
                 None => {
-                    // A hole comes first: what waits without one is waiting for it.
-                    let (end, half, (position, waiting)) =
-                        ends().min_by_key(|found| (!found.1.has_hole(), earliest(found)))?;
-                    let patience = match half.next {
-                        None if half.acknowledged > Some(position) => Duration::ZERO,
-                        Some(next) if next < position && half.acknowledged <= Some(next) => RETRANSMISSION,
-                        _ => REORDERING,
-                    };
-                    if now.is_some_and(|now| now.since(waiting.time) < patience) {
+                    let sender = self.blocked_sender()?;
+                    let stream = &self.streams[sender];
+                    let (position, segment) = stream.first_buffered()?;
+                    if now.is_some_and(|now| now.since(segment.time) < stream.max_wait(position)) {
                         return None;
                     }
-                    let (time, ack) = (self.time.max(waiting.time), waiting.ack);
-                    let is_unknown = half.next.is_none();
-                    if let Some(length) = self.halves[end].skip_to(position) {
-                        return Some((end, time, Piece::Gap(length)));
-                    } else if is_unknown {
-                        continue;
-                    } else if let Some(length) = self.halves[1 - end].skip_acknowledged(ack) {
-                        return Some((1 - end, time, Piece::Gap(length)));
+
+                    // The wait is over, so what the segment waited for becomes a gap.
+                    let time = self.latest_time.max(segment.time);
+                    let ack = segment.ack;
+                    let was_start_unknown = stream.next_position.is_none();
+                    if let Some(length) = self.streams[sender].skip_to(position) {
+                        return Some(StreamPiece { sender, time, content: PieceContent::Gap(length) });
                     }
-                    end
+                    if was_start_unknown {
+                        continue;
+                    }
+                    if let Some(length) = self.streams[1 - sender].skip_acknowledged(ack) {
+                        return Some(StreamPiece { sender: 1 - sender, time, content: PieceContent::Gap(length) });
+                    }
+                    sender
                 }
             };
-            if let Some(piece) = self.take(end) {
-                return Some((end, self.time, piece));
+            if let Some(content) = self.take_first_segment(sender) {
+                return Some(StreamPiece { sender, time: self.latest_time, content });
             }
         }
     }
 
-    /// What is new in that end's first segment, which has no hole before it.
-    fn take(&mut self, end: End) -> Option<Piece> {
-        let half = &mut self.halves[end];
-        let (start, waiting) = half.waiting.pop_first()?;
-        if half.waiting.is_empty() {
+    /// Returns each end that has buffered segments, with the first of them.
+    fn first_segments(&self) -> impl Iterator<Item = (Endpoint, &BufferedSegment)> {
+        (0..2).filter_map(|sender| Some((sender, self.streams[sender].buffered.first_key_value()?.1)))
+    }
+
+    /// Returns the end whose first segment waits for nothing. If that is true of both, the earlier segment wins.
+    fn ready_sender(&self) -> Option<Endpoint> {
+        let ready = self.first_segments().filter(|&(sender, segment)| {
+            !self.streams[sender].has_hole() && self.streams[1 - sender].has_returned_up_to(segment.ack)
+        });
+        let (sender, _) = ready.min_by_key(|(_, segment)| segment.time)?;
+        Some(sender)
+    }
+
+    /// Returns the end whose wait must end first. An end with a hole goes first, since the other is waiting for it.
+    fn blocked_sender(&self) -> Option<Endpoint> {
+        let segments = self.first_segments();
+        let (sender, _) = segments.min_by_key(|&(sender, segment)| (!self.streams[sender].has_hole(), segment.time))?;
+        Some(sender)
+    }
+
+    /// Removes an end's first segment, which must have no hole before it. Returns what is new in it, if anything.
+    fn take_first_segment(&mut self, sender: Endpoint) -> Option<PieceContent> {
+        let stream = &mut self.streams[sender];
+        let (start, segment) = stream.buffered.pop_first()?;
+        if stream.buffered.is_empty() {
             // An emptied map keeps a node, which is most of what an idle connection would cost.
-            half.waiting.clear();
+            stream.buffered.clear();
         }
-        let (next, stop) = (half.next?, start + waiting.payload.len() as i64);
-        self.held -= waiting.payload.len() + OVERHEAD;
-        self.time = self.time.max(waiting.time);
-        if half.is_finished {
-            None
-        } else if next < stop {
-            half.next = Some(stop);
-            if waiting.fin && !half.waiting.contains_key(&stop) {
-                half.waiting.insert(stop, Waiting { payload: Bytes::new(), ..waiting });
-                self.held += OVERHEAD;
+        let next = stream.next_position?;
+        self.buffered_bytes -= segment.memory_bytes();
+        self.latest_time = self.latest_time.max(segment.time);
+        if stream.is_finished {
+            return None;
+        }
+
+        let data_end = start + segment.payload.len() as i64;
+        if next < data_end {
+            stream.next_position = Some(data_end);
+            // The FIN is returned as a piece of its own, after the data.
+            if segment.fin && !stream.buffered.contains_key(&data_end) {
+                stream.buffered.insert(data_end, BufferedSegment { payload: Bytes::new(), ..segment });
+                self.buffered_bytes += SEGMENT_OVERHEAD_BYTES;
             }
-            Some(Piece::Data(waiting.payload.slice((next - start) as usize..)))
-        } else if waiting.fin && next == stop {
-            (half.next, half.is_finished) = (Some(stop + 1), true);
-            Some(Piece::Fin)
-        } else {
-            None
+            return Some(PieceContent::Data(segment.payload.slice((next - start) as usize..)));
         }
+        if segment.fin && next == data_end {
+            stream.next_position = Some(data_end + 1);
+            stream.is_finished = true;
+            return Some(PieceContent::Fin);
+        }
+        None
     }
 }
 
@@ -218,34 +310,45 @@ mod tests {
     use super::*;
     use crate::testing::seeded;
 
-    /// Close to where sequence numbers wrap.
-    const START: u32 = u32::MAX - 40;
+    /// An initial sequence number that is close to where sequence numbers wrap.
+    const INITIAL_SEQ: u32 = u32::MAX - 40;
 
-    fn segment(at: usize, acknowledged: usize, payload: &[u8]) -> Segment {
-        let (address, number) = (([127, 0, 0, 1], 1).into(), |at: usize| START.wrapping_add(1 + at as u32));
-        let (seq, ack, payload) = (number(at), Some(number(acknowledged)), Bytes::copy_from_slice(payload));
-        Segment { from: address, to: address, seq, ack, syn: false, fin: false, reset: false, payload }
+    fn segment(offset: usize, acknowledged: usize, payload: &[u8]) -> TcpSegment {
+        let address = ([127, 0, 0, 1], 1).into();
+        let sequence_number = |offset: usize| INITIAL_SEQ.wrapping_add(1 + offset as u32);
+        TcpSegment {
+            from: address,
+            to: address,
+            seq: sequence_number(offset),
+            ack: Some(sequence_number(acknowledged)),
+            syn: false,
+            fin: false,
+            reset: false,
+            payload: Bytes::copy_from_slice(payload),
+        }
     }
 
-    fn play(segments: impl IntoIterator<Item = (End, Segment)>) -> Vec<(End, Piece)> {
-        let (mut tcp, time, mut pieces) = (Tcp::default(), Time::default(), Vec::new());
-        tcp.add(1, time, Segment { seq: START, syn: true, ..segment(0, 0, b"") });
-        for (end, segment) in segments {
-            tcp.add(end, time, segment);
-            pieces.extend(std::iter::from_fn(|| tcp.next(Some(time))));
+    fn reassemble(segments: impl IntoIterator<Item = (Endpoint, TcpSegment)>) -> Vec<(Endpoint, PieceContent)> {
+        let mut tcp = TcpReassembler::default();
+        let time = Time::default();
+        let mut pieces = Vec::new();
+        tcp.add_segment(1, time, TcpSegment { seq: INITIAL_SEQ, syn: true, ..segment(0, 0, b"") });
+        for (sender, segment) in segments {
+            tcp.add_segment(sender, time, segment);
+            pieces.extend(std::iter::from_fn(|| tcp.next_piece(Some(time))));
         }
-        pieces.extend(std::iter::from_fn(|| tcp.next(None)));
-        assert_eq!(tcp.held, 0);
-        pieces.into_iter().map(|(end, _, piece)| (end, piece)).collect()
+        pieces.extend(std::iter::from_fn(|| tcp.next_piece(None)));
+        assert_eq!(tcp.buffered_bytes, 0);
+        pieces.into_iter().map(|piece| (piece.sender, piece.content)).collect()
     }
 
     #[test]
     fn a_lost_answer_is_a_gap_ahead_of_the_next_question() {
-        let pieces = play([(0, segment(0, 0, b"a?")), (0, segment(2, 5, b"b?")), (1, segment(5, 4, b"b!"))]);
-        let data = |text: &'static str| Piece::Data(text.into());
-        assert_eq!(pieces, [(0, data("a?")), (1, Piece::Gap(5)), (0, data("b?")), (1, data("b!"))]);
-        // Also where nothing after it shows the hole yet.
-        assert_eq!(play([(0, segment(0, 0, b"a?")), (0, segment(2, 5, b"b?"))]), pieces[..3]);
+        let pieces = reassemble([(0, segment(0, 0, b"a?")), (0, segment(2, 5, b"b?")), (1, segment(5, 4, b"b!"))]);
+        let data = |text: &'static str| PieceContent::Data(text.into());
+        assert_eq!(pieces, [(0, data("a?")), (1, PieceContent::Gap(5)), (0, data("b?")), (1, data("b!"))]);
+        // The gap is found even if no later segment shows the hole yet.
+        assert_eq!(reassemble([(0, segment(0, 0, b"a?")), (0, segment(2, 5, b"b?"))]), pieces[..3]);
     }
 
     proptest! {
@@ -258,12 +361,17 @@ mod tests {
         ) {
             let stream: Vec<u8> = (0..200).collect();
             let mut spans: Vec<(usize, usize)> = order.into_iter().map(|number| (number * 10, 10)).collect();
-            repeats.into_iter().for_each(|(place, at, length)| spans.insert(place, (at, length)));
-            let pieces = play(spans.into_iter().map(|(at, length)| match at {
-                ..100 => (0, segment(at, 0, &stream[at..(at + length).min(100)])),
-                _ => (1, segment(at - 100, 100, &stream[at..(at + length).min(200)])),
+            for (position, offset, length) in repeats {
+                spans.insert(position, (offset, length));
+            }
+            let pieces = reassemble(spans.into_iter().map(|(offset, length)| match offset {
+                ..100 => (0, segment(offset, 0, &stream[offset..(offset + length).min(100)])),
+                _ => (1, segment(offset - 100, 100, &stream[offset..(offset + length).min(200)])),
             }));
-            let bytes = pieces.into_iter().flat_map(|(_, piece)| if let Piece::Data(data) = piece { data } else { "?".into() });
+            let bytes = pieces.into_iter().flat_map(|(_, content)| match content {
+                PieceContent::Data(data) => data,
+                _ => "?".into(),
+            });
             prop_assert_eq!(bytes.collect::<Vec<u8>>(), stream);
         }
     }
