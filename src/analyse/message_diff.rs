@@ -96,7 +96,8 @@ impl<'a, 'q> MessageDiff<'a, 'q> {
             describe_types(reference.types()),
             describe_share(count, source.count())
         );
-        let evidence = [self.quote_typical("reference", reference), self.quote_of_type("found", source, first_wrong)];
+        let evidence =
+            [self.quote_typical("reference", reference), self.quote_of_type(FindingDetail::FOUND, source, first_wrong)];
         self.report(RuleId::TYPE_CHANGED, message, count, evidence);
     }
 
@@ -170,7 +171,7 @@ impl<'a, 'q> MessageDiff<'a, 'q> {
         };
         let lacks_key = |value: JsonRef| value.json_type() == JsonType::Object && value.get(&expected.name).is_none();
         let object_path = &self.path[..self.path.len() - 1];
-        let found = quote(self.quoter, "found", example, object_path, &lacks_key);
+        let found = quote(self.quoter, FindingDetail::FOUND, example, object_path, &lacks_key);
         let evidence = [self.quote_typical("reference", &expected.shape), found];
         self.report(RuleId::MISSING_KEY, message, absences, evidence);
     }
@@ -184,7 +185,8 @@ impl<'a, 'q> MessageDiff<'a, 'q> {
         );
 
         let found_path = [&self.path[..self.path.len() - 1], &[ShapeStep::Field(found.name.clone())]].concat();
-        let mut found_entry = quote(self.quoter, "found", found.shape.first_example(), &found_path, &|_| true);
+        let mut found_entry =
+            quote(self.quoter, FindingDetail::FOUND, found.shape.first_example(), &found_path, &|_| true);
         found_entry.text.insert_str(0, &self.quoter.key(&format!("{}:", found.quoted_key)));
         let mut expected_entry = self.quote_typical("reference", &expected.shape);
         expected_entry.text.insert_str(0, &self.quoter.key(&format!("{}:", expected.quoted_key)));
@@ -194,7 +196,7 @@ impl<'a, 'q> MessageDiff<'a, 'q> {
     fn report_extra_key(&mut self, found: &FieldShape, source: &ValueShape) {
         let share = describe_share(found.count, source.object_count());
         let message = format!("{} is not in the reference{share}", self.describe_location());
-        let evidence = [self.quote_typical("found", &found.shape)];
+        let evidence = [self.quote_typical(FindingDetail::FOUND, &found.shape)];
         self.report(RuleId::EXTRA_KEY, message, found.count, evidence);
     }
 

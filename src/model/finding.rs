@@ -112,6 +112,9 @@ impl Finding {
 }
 
 impl FindingDetail {
+    /// The label of the evidence that comes from the source under test, as opposed to the reference.
+    pub const FOUND: &str = "found";
+
     fn to_value(&self) -> Value {
         json!({
             "label": self.label,

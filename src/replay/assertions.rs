@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     analyse::{RecordingShapes, ShapeComparer},
-    model::{Body, Dir, Finding, Kind, Record, RuleId},
+    model::{Body, Dir, Finding, FindingDetail, Kind, Record, RuleId},
     scrub::SecretCollector,
 };
 
@@ -80,7 +80,7 @@ impl<'a> OutcomeChecker<'a> {
             // A signup that the recording lacks has no id.
             finding.records = if recorded.id > 0 { vec![recorded.into()] } else { Vec::new() };
             for detail in &mut finding.details {
-                if detail.label == "found" {
+                if detail.label == FindingDetail::FOUND {
                     detail.records.clear();
                 }
             }

@@ -1,7 +1,7 @@
 //! What a reader should know about a record before reading its body.
 
 use super::session_stats::SessionStats;
-use crate::model::{Body, Finding, Kind, Record};
+use crate::model::{Body, Finding, Kind, Record, RuleId};
 
 /// One thing to show above a record's body.
 pub enum Remark<'a> {
@@ -18,9 +18,10 @@ pub enum Remark<'a> {
 /// Returns the remarks on `record`, the most important first.
 pub fn remarks<'a>(record: &'a Record, stats: &'a SessionStats) -> Vec<Remark<'a>> {
     let mut remarks = Vec::new();
+    // A `result-code` finding already states the failure.
     if let Some(reason) = &record.failure
         && record.kind != Kind::Error
-        && !stats.findings_about(record.id).any(|finding| finding.message.contains(reason))
+        && !stats.findings_about(record.id).any(|finding| finding.rule == RuleId::RESULT_CODE)
     {
         remarks.push(Remark::Failure(reason));
     }
