@@ -23,7 +23,7 @@ use super::{
     pcap::{self, KeyLog, PcapFeed},
     saz,
 };
-use crate::{decode::Games, files};
+use crate::{decode::Games, files, log};
 
 const SUPPORTED_FORMATS: &str = "shadowtap reads HAR, mitmproxy flows, Fiddler SAZ, pcap, pcapng, the SVSim loader's \
                                  NDJSON, OpenVerse's TSV, and its own fixtures and ndjson";
@@ -78,6 +78,7 @@ impl<'a> FeedOpener<'a> {
 
     fn open_folder(&mut self, folder: &Path) -> Result<()> {
         if let Some(feed) = FixturesFeed::from_folder(folder, &self.observer, self.games)? {
+            log::info!("reading a folder of fixtures");
             self.feeds.push(Box::new(feed));
             return Ok(());
         }
@@ -111,12 +112,14 @@ impl<'a> FeedOpener<'a> {
     fn open_zip(&mut self, archive: &InputFile) -> Result<FileContent> {
         let mut members = archive.zip_members()?;
         if saz::is_saz(&members) {
+            log::info!("reading a SAZ archive");
             self.feeds.push(Box::new(saz::read(archive, &members)?));
             return Ok(FileContent::Capture);
         }
 
         let feeds_before = self.feeds.len();
         while let Some(feed) = FixturesFeed::take_from_archive(&mut members, self.games)? {
+            log::info!("reading fixtures from a zip archive");
             self.feeds.push(Box::new(feed));
         }
         for member in members {
@@ -130,18 +133,23 @@ impl<'a> FeedOpener<'a> {
     /// is the same as UTF-8, from its first visible character.
     fn detect_feed(&self, input: &InputFile, start: &[u8], text: &str) -> Result<Option<Box<dyn Feed>>> {
         if pcap::is_pcap(start) {
+            log::info!("reading a pcap file");
             return Ok(Some(Box::new(PcapFeed::new(input.clone(), self.key_log.clone())?)));
         }
         if mitmproxy::is_flow_file(start) {
+            log::info!("reading a mitmproxy flow file");
             return Ok(Some(Box::new(mitmproxy::read(input)?)));
         }
         if let Some(rows) = NdjsonReader::detect(text, self.games) {
+            log::info!("reading shadowtap's NDJSON");
             return Ok(Some(Box::new(LineFeed::new(input.clone(), Box::new(rows))?)));
         }
         if har::is_har(text) {
+            log::info!("reading a HAR file");
             return Ok(Some(Box::new(har::read(input, text)?)));
         }
         if let Some(rows) = self.games.extensions::<dyn RowFormat>().find_map(|format| format.detect(text)) {
+            log::info!("reading a file in a game's own format");
             return Ok(Some(Box::new(LineFeed::new(input.clone(), rows)?)));
         }
         Ok(None)

@@ -50,6 +50,7 @@ fn the_log_has_names_and_counts_but_no_values_paths_or_traffic() {
     for expected in [
         concat!("started version=\"", env!("CARGO_PKG_VERSION"), "\" os="),
         r#"command="import" flags="store certs log name key""#,
+        "reading a HAR file",
         "the import ended succeeded=true records=2",
         "finishing a session records=2 lost_records=0",
         "started a jq worker",
