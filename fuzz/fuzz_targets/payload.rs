@@ -18,5 +18,5 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert_eq!(Json::parse(json.as_bytes().clone()).unwrap(), json);
         msgpack::read(&msgpack::write(&json.value(), Default::default()), &mut Trail::default()).unwrap();
     }
-    let _ = (socks::greeting(input), socks::request(input), shadowtap_fuzz::GAMES.read_loose(input));
+    let _ = (socks::parse_greeting(input), socks::parse_request(input), shadowtap_fuzz::GAMES.read_loose(input));
 });

@@ -1,11 +1,15 @@
-//! Why a TLS handshake with a client failed.
+//! The reasons why a TLS handshake with a client can fail, each worded with what the user can do about it.
 
 use std::{io, path::PathBuf};
 
 use rustls::{AlertDescription, CipherSuite, PeerIncompatible};
 
+use super::tls_error::as_tls_error;
+use crate::log;
+
 const WITHOUT_DECRYPTING: &str = "A tcp:// route records it without decrypting";
 
+/// Why a TLS handshake with a client failed.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ClientHandshakeError {
     #[error("the client hung up inside its TLS hello")]
@@ -36,7 +40,7 @@ pub(super) enum ClientHandshakeError {
     #[error("the client's TLS hello was refused ({0})")]
     BadHello(rustls::Error),
     #[error("the client takes shadowtap's certificate for expired, or not yet valid. Check the client's clock")]
-    Clock,
+    WrongClock,
     #[error("the client does not trust the CA ({error}). Have it trust {}; `shadowtap ca` says how", ca.display())]
     UntrustedCa { error: io::Error, ca: PathBuf },
     #[error(
@@ -47,25 +51,27 @@ pub(super) enum ClientHandshakeError {
 }
 
 impl ClientHandshakeError {
-    /// The cause of an error that rustls found in a hello.
+    /// Classifies an error that rustls found in a ClientHello. `offered` lists the client's cipher suites.
     pub(super) fn in_hello(error: rustls::Error, offered: &[CipherSuite]) -> Self {
-        use PeerIncompatible as Lack;
+        use PeerIncompatible as Incompatible;
         let has_usable_suite =
             crate::ca::crypto_provider().cipher_suites.iter().any(|ours| offered.contains(&ours.suite()));
         match error {
-            rustls::Error::PeerIncompatible(Lack::Tls12NotOffered | Lack::Tls12NotOfferedOrEnabled) => {
+            rustls::Error::PeerIncompatible(Incompatible::Tls12NotOffered | Incompatible::Tls12NotOfferedOrEnabled) => {
                 Self::NoCommonVersion
             }
             // A client with no ECDHE suite sends no curves either, and rustls looks at those first.
-            rustls::Error::PeerIncompatible(Lack::NoKxGroupsInCommon) if has_usable_suite => Self::NoCommonCurve,
-            rustls::Error::PeerIncompatible(Lack::NoCipherSuitesInCommon) if has_usable_suite => {
+            rustls::Error::PeerIncompatible(Incompatible::NoKxGroupsInCommon) if has_usable_suite => {
+                Self::NoCommonCurve
+            }
+            rustls::Error::PeerIncompatible(Incompatible::NoCipherSuitesInCommon) if has_usable_suite => {
                 Self::NoCommonSignature
             }
-            rustls::Error::PeerIncompatible(Lack::NoCipherSuitesInCommon | Lack::NoKxGroupsInCommon) => {
-                Self::NoCommonCipher(offered.to_vec())
-            }
             rustls::Error::PeerIncompatible(
-                Lack::NoSignatureSchemesInCommon | Lack::SignatureAlgorithmsExtensionRequired,
+                Incompatible::NoCipherSuitesInCommon | Incompatible::NoKxGroupsInCommon,
+            ) => Self::NoCommonCipher(offered.to_vec()),
+            rustls::Error::PeerIncompatible(
+                Incompatible::NoSignatureSchemesInCommon | Incompatible::SignatureAlgorithmsExtensionRequired,
             )
             | rustls::Error::General(_) => Self::NoCommonSignature,
             rustls::Error::NoApplicationProtocol => Self::NoHttp1,
@@ -73,11 +79,12 @@ impl ClientHandshakeError {
         }
     }
 
-    /// The cause of an error anywhere in a handshake. `ca` is the certificate that the client must trust.
+    /// Classifies an error from any point in a handshake. `ca` is the path of the certificate that the client must
+    /// trust.
     pub(super) fn in_handshake(error: io::Error, offered: &[CipherSuite], ca: PathBuf) -> Self {
         use AlertDescription as Alert;
-        match super::tls_error(&error) {
-            Some(rustls::Error::AlertReceived(Alert::CertificateExpired)) => Self::Clock,
+        match as_tls_error(&error) {
+            Some(rustls::Error::AlertReceived(Alert::CertificateExpired)) => Self::WrongClock,
             Some(rustls::Error::AlertReceived(Alert::ProtocolVersion)) => Self::NoCommonVersion,
             Some(rustls::Error::AlertReceived(
                 Alert::UnknownCA | Alert::BadCertificate | Alert::CertificateUnknown | Alert::DecryptError,
@@ -91,9 +98,30 @@ impl ClientHandshakeError {
         }
     }
 
-    /// Whether the client may have refused the name in the certificate, which no alert tells from its issuer.
+    /// Returns whether the client may have rejected the certificate's name. No alert tells that from an untrusted
+    /// issuer.
     pub(super) fn may_concern_name(&self) -> bool {
         matches!(self, Self::UntrustedCa { .. } | Self::GaveUp { .. })
+    }
+
+    /// Writes the kind of error to the diagnostic log, without its details, and returns the error.
+    pub(super) fn logged(self) -> Self {
+        let cause = match self {
+            Self::HungUp => "hung up",
+            Self::OldVersion(_) => "old version",
+            Self::Ssl2Format(_) => "SSLv2 hello",
+            Self::NoCommonVersion => "no common version",
+            Self::NoCommonCipher(_) => "no common cipher",
+            Self::NoCommonCurve => "no common curve",
+            Self::NoCommonSignature => "no common signature algorithm",
+            Self::NoHttp1 => "no HTTP/1",
+            Self::BadHello(_) => "bad hello",
+            Self::WrongClock => "wrong clock",
+            Self::UntrustedCa { .. } => "untrusted CA",
+            Self::GaveUp { .. } => "gave up",
+        };
+        log::warning!("TLS with a client failed", cause = cause);
+        self
     }
 }
 
@@ -110,9 +138,9 @@ fn suite_names(suites: &[CipherSuite]) -> String {
     suites.iter().map(suite_name).collect::<Vec<_>>().join(", ")
 }
 
-/// rustls names only the suites of today, and those are not the ones that fail.
+/// Returns a cipher suite's name. rustls knows only the names of modern suites, and it is the old ones that fail.
 fn suite_name(suite: &CipherSuite) -> String {
-    const OLD: [(u16, &str); 15] = [
+    const OLD_SUITES: [(u16, &str); 15] = [
         (0x0004, "RSA_WITH_RC4_128_MD5"),
         (0x0005, "RSA_WITH_RC4_128_SHA"),
         (0x000a, "RSA_WITH_3DES_EDE_CBC_SHA"),
@@ -129,7 +157,13 @@ fn suite_name(suite: &CipherSuite) -> String {
         (0xc013, "ECDHE_RSA_WITH_AES_128_CBC_SHA"),
         (0xc014, "ECDHE_RSA_WITH_AES_256_CBC_SHA"),
     ];
+
+    if let Some(name) = suite.as_str() {
+        return name.into();
+    }
     let code = u16::from(*suite);
-    let old = || OLD.iter().find(|(old, _)| *old == code).map(|(_, name)| format!("TLS_{name}"));
-    suite.as_str().map(String::from).or_else(old).unwrap_or_else(|| format!("{code:#06x}"))
+    match OLD_SUITES.iter().find(|(old_code, _)| *old_code == code) {
+        Some((_, name)) => format!("TLS_{name}"),
+        None => format!("{code:#06x}"),
+    }
 }

@@ -1,4 +1,4 @@
-//! A client's first TLS message, and the handshake that answers it.
+//! Peeks at a client's TLS ClientHello, and completes the handshake with a certificate that suits it.
 
 use anyhow::{Result, bail};
 use rustls::{CipherSuite, server::Acceptor};
@@ -12,82 +12,99 @@ use crate::{
 
 const HANDSHAKE_RECORD: u8 = 0x16;
 const CLIENT_HELLO: u8 = 1;
+const TLS_MAJOR_VERSION: u8 = 3;
 const TLS_1_2: u16 = 0x0303;
 
+/// What shadowtap needs from the first message of a TLS client.
 pub struct ClientHello {
-    /// Its SNI.
+    /// The server name (SNI), in lower case. `None` if the client sent none.
     pub host: Option<String>,
-    key: KeyKind,
-    suites: Vec<CipherSuite>,
+    key_kind: KeyKind,
+    cipher_suites: Vec<CipherSuite>,
 }
 
 impl ClientHello {
-    /// Whether a stream starts as TLS does. `None` until there is enough to tell.
+    /// Returns whether the first bytes of a stream start a TLS handshake, or `None` until there are enough to tell.
     pub fn starts_stream(start: &[u8]) -> Option<bool> {
         match start {
             [] | [HANDSHAKE_RECORD] => None,
             // The rest of a hello in SSLv2's format is not waited for: a short message of any protocol may start so.
-            start => Some(start.starts_with(&[HANDSHAKE_RECORD, 0x03]) || ssl2_hello_version(start).is_some()),
+            start => {
+                Some(start.starts_with(&[HANDSHAKE_RECORD, TLS_MAJOR_VERSION]) || ssl2_hello_version(start).is_some())
+            }
         }
     }
 
-    /// Reads it without taking it from the socket, in however many pieces it comes.
+    /// Waits for the whole ClientHello and parses it. Its bytes stay in the socket, to be read again.
     pub async fn peek(socket: &mut PeekableSocket) -> Result<Self> {
-        if let Some(version) = ssl2_hello_version(socket.ahead()) {
-            bail!(ClientHandshakeError::Ssl2Format(version));
+        if let Some(version) = ssl2_hello_version(socket.peeked()) {
+            bail!(ClientHandshakeError::Ssl2Format(version).logged());
         }
+
         let mut acceptor = Acceptor::default();
-        let mut fed = 0;
+        let mut parsed_bytes = 0;
         loop {
-            if fed == socket.ahead().len() && !socket.peek_more().await? {
-                bail!(ClientHandshakeError::HungUp);
+            if parsed_bytes == socket.peeked().len() && !socket.peek_more().await? {
+                bail!(ClientHandshakeError::HungUp.logged());
             }
-            fed += acceptor.read_tls(&mut &socket.ahead()[fed..])?;
+            parsed_bytes += acceptor.read_tls(&mut &socket.peeked()[parsed_bytes..])?;
             match acceptor.accept() {
                 Ok(None) => {}
                 Ok(Some(accepted)) => {
                     let hello = accepted.client_hello();
                     let host = hello.server_name().map(|name| Authority::new(name, None).host);
-                    return Ok(Self { host, key: KeyKind::for_client(&hello), suites: hello.cipher_suites().into() });
+                    return Ok(Self {
+                        host,
+                        key_kind: KeyKind::for_client(&hello),
+                        cipher_suites: hello.cipher_suites().into(),
+                    });
                 }
                 Err((error, _)) => {
-                    bail!(old_version(socket.ahead()).unwrap_or_else(|| ClientHandshakeError::in_hello(error, &[])))
+                    let cause = old_version_error(socket.peeked())
+                        .unwrap_or_else(|| ClientHandshakeError::in_hello(error, &[]));
+                    bail!(cause.logged());
                 }
             }
         }
     }
 
-    /// Answers as its SNI, or else as `host`. A failure says what the user can do about it.
+    /// Completes the handshake with a certificate for the client's SNI, or for `host` if it sent none. An error says
+    /// what the user can do about it.
     pub async fn accept(
         &self,
         socket: PeekableSocket,
         host: &str,
-        leaves: &LeafCertificates,
+        certificates: &LeafCertificates,
     ) -> Result<MaybeTlsStream> {
-        self.accept_as_any(socket, &[host], leaves).await
+        self.accept_as_any(socket, &[host], certificates).await
     }
 
-    /// Answers as its SNI, or else as all of `hosts` that the CA may sign for, since the client may expect any.
+    /// Completes the handshake with a certificate for the client's SNI. Without SNI the client may expect any of
+    /// `hosts`, so the certificate names all of them that the CA may sign for.
     pub async fn accept_as_any(
         &self,
         socket: PeekableSocket,
         hosts: &[&str],
-        leaves: &LeafCertificates,
+        certificates: &LeafCertificates,
     ) -> Result<MaybeTlsStream> {
         let config = match &self.host {
-            Some(host) => leaves.server_config(&[host], self.key)?,
-            None => leaves.server_config(hosts, self.key)?,
+            Some(host) => certificates.server_config(&[host], self.key_kind)?,
+            None => certificates.server_config(hosts, self.key_kind)?,
         };
-        let old_version = old_version(socket.ahead());
+
+        let old_version = old_version_error(socket.peeked());
         let error = match TlsAcceptor::from(config).accept(socket).await {
             Ok(tls) => return Ok(MaybeTlsStream::Tls(Box::new(tls.into()))),
             Err(error) => error,
         };
-        let cause =
-            old_version.unwrap_or_else(|| ClientHandshakeError::in_handshake(error, &self.suites, leaves.ca().path()));
+
+        let cause = old_version.unwrap_or_else(|| {
+            ClientHandshakeError::in_handshake(error, &self.cipher_suites, certificates.ca().path())
+        });
+        let cause = cause.logged();
         if self.host.is_none()
             && cause.may_concern_name()
-            && let Some(uncovered) = hosts.iter().find_map(|host| leaves.ca().check_covers(host).err())
+            && let Some(uncovered) = hosts.iter().find_map(|host| certificates.ca().check_covers(host).err())
         {
             bail!("{cause}. If it does trust the CA: it sent no SNI, and {uncovered}");
         }
@@ -95,26 +112,28 @@ impl ClientHello {
     }
 }
 
-/// The failure that a hello must end in, if its version is below TLS 1.2.
-fn old_version(start: &[u8]) -> Option<ClientHandshakeError> {
-    const THROUGH_VERSION: u16 = 6;
+/// Returns the error that the handshake must end in, if `start` begins a ClientHello for a version below TLS 1.2.
+fn old_version_error(start: &[u8]) -> Option<ClientHandshakeError> {
+    const BYTES_THROUGH_VERSION: u16 = 6;
     let &[HANDSHAKE_RECORD, _, _, length_high, length_low, CLIENT_HELLO, _, _, _, major, minor, ..] = start else {
         return None;
     };
     let version = u16::from_be_bytes([major, minor]);
-    let is_in_first_record = u16::from_be_bytes([length_high, length_low]) >= THROUGH_VERSION;
-    (is_in_first_record && version < TLS_1_2).then_some(ClientHandshakeError::OldVersion(version))
+    let is_in_first_record = u16::from_be_bytes([length_high, length_low]) >= BYTES_THROUGH_VERSION;
+    if is_in_first_record && version < TLS_1_2 { Some(ClientHandshakeError::OldVersion(version)) } else { None }
 }
 
-/// The highest version that a hello in SSLv2's format offers (RFC 5246, appendix E.2), if `start` begins with one.
+/// Returns the highest version that a hello in SSLv2's format offers (RFC 5246, appendix E.2), or `None` if `start`
+/// does not begin with such a hello.
 fn ssl2_hello_version(start: &[u8]) -> Option<u16> {
-    const TWO_BYTE_HEADER: usize = 0x8000;
-    const FIXED_FIELDS: usize = 9;
+    const TWO_BYTE_HEADER_FLAG: usize = 0x8000;
+    const FIXED_FIELD_BYTES: usize = 9;
     let header: &[u8; 11] = start.first_chunk()?;
     let field = |at: usize| u16::from_be_bytes([header[at], header[at + 1]]);
     let version = field(3);
     // The cipher list, the session id and the challenge fill the record exactly.
-    let length = FIXED_FIELDS + usize::from(field(5)) + usize::from(field(7)) + usize::from(field(9));
-    let is_hello = header[2] == CLIENT_HELLO && usize::from(field(0)) == TWO_BYTE_HEADER + length;
-    (is_hello && matches!(version, 0x0002 | 0x0300..=0x0304)).then_some(version)
+    let length = FIXED_FIELD_BYTES + usize::from(field(5)) + usize::from(field(7)) + usize::from(field(9));
+    let is_hello = header[2] == CLIENT_HELLO && usize::from(field(0)) == TWO_BYTE_HEADER_FLAG + length;
+    let is_known_version = matches!(version, 0x0002 | 0x0300..=0x0304);
+    if is_hello && is_known_version { Some(version) } else { None }
 }

@@ -1,3 +1,5 @@
+//! Parses listening addresses, binds them, and accepts connections.
+
 use std::{
     io::{self, ErrorKind},
     net::{Ipv4Addr, SocketAddr},
@@ -5,59 +7,67 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use socket2::{Domain, Type};
+use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 
-use super::{PeekableSocket, PortOwner};
+use super::{port_owner::PortOwner, socket::PeekableSocket};
 use crate::os_user;
 
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
+const LISTEN_BACKLOG: i32 = 4096;
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(20);
 
-/// `127.0.0.1:8080`, `[::1]:443`, `localhost:8080`, or a port on loopback.
+/// Parses an address such as `127.0.0.1:8080`, `[::1]:443` or `localhost:8080`. A port alone is on IPv4 loopback.
 pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let text = text.trim().to_ascii_lowercase();
-    let port = text.strip_prefix("localhost:").unwrap_or(&text).parse::<u16>();
-    port.map(|port| (Ipv4Addr::LOCALHOST, port).into())
-        .or_else(|_| text.parse())
-        .map_err(|_| format!("{text:?} is not an address such as 127.0.0.1:8080 or [::1]:443"))
+    if let Ok(port) = text.strip_prefix("localhost:").unwrap_or(&text).parse::<u16>() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    text.parse().map_err(|_| format!("{text:?} is not an address such as 127.0.0.1:8080 or [::1]:443"))
 }
 
-/// Must be called within a runtime.
+/// Listens on `address`. The error says what the user can do about it. Must be called within a Tokio runtime.
 pub fn bind(address: SocketAddr) -> Result<TcpListener> {
-    let bind = || -> io::Result<TcpListener> {
-        let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-        // On Windows this would let two programs share the port.
-        socket.set_reuse_address(cfg!(unix))?;
-        if address.is_ipv6() {
-            socket.set_only_v6(true)?;
-        }
-        if (1..FIRST_UNPRIVILEGED_PORT).contains(&address.port()) {
-            os_user::as_administrator(|| socket.bind(&address.into()))?;
-        } else {
-            socket.bind(&address.into())?;
-        }
-        socket.listen(4096)?;
-        socket.set_nonblocking(true)?;
-        TcpListener::from_std(socket.into())
-    };
-    bind().map_err(|error| {
-        let holder = PortOwner::conflicting_with(address).map_or("another program".into(), |holder| holder.to_string());
-        let cure = match error.kind() {
-            ErrorKind::AddrInUse => &format!("; {holder} holds it: stop that, or choose another port"),
+    open_listener(address).map_err(|error| {
+        let advice = match error.kind() {
+            ErrorKind::AddrInUse => {
+                // The owner is looked up only here, because that scans every process's sockets.
+                let owner = PortOwner::conflicting_with(address);
+                let owner = owner.map_or("another program".into(), |owner| owner.to_string());
+                &format!("; {owner} holds it: stop that, or choose another port")
+            }
             ErrorKind::PermissionDenied => "; the port is reserved or in use, or needs an administrator",
             ErrorKind::AddrNotAvailable => "; this machine has no such address",
             _ => "",
         };
-        anyhow!("cannot listen on {address}: {error}{cure}")
+        anyhow!("cannot listen on {address}: {error}{advice}")
     })
 }
 
-/// The next connection. A failure to accept, such as running out of descriptors, is waited out.
+fn open_listener(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    // On Windows, SO_REUSEADDR would let two programs share the port.
+    socket.set_reuse_address(cfg!(unix))?;
+    if address.is_ipv6() {
+        socket.set_only_v6(true)?;
+    }
+
+    if (1..FIRST_UNPRIVILEGED_PORT).contains(&address.port()) {
+        os_user::as_administrator(|| socket.bind(&address.into()))?;
+    } else {
+        socket.bind(&address.into())?;
+    }
+    socket.listen(LISTEN_BACKLOG)?;
+    socket.set_nonblocking(true)?;
+    TcpListener::from_std(socket.into())
+}
+
+/// Waits for the next connection. After an error, such as running out of file descriptors, it pauses and tries again.
 pub async fn accept(listener: &TcpListener) -> PeekableSocket {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => return PeekableSocket::new(stream),
-            Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
+            Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
         }
     }
 }

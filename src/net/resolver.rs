@@ -1,4 +1,4 @@
-//! Names to addresses without the hosts file, which may well point at the proxy itself.
+//! Resolves host names by `--resolve` and DNS. The hosts file is ignored, because it may point at the proxy itself.
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -16,7 +16,7 @@ use parking_lot::RwLock;
 
 use crate::model::Authority;
 
-/// `HOST[:PORT]=ADDR[:PORT]`.
+/// A fixed address for a host name, as `--resolve HOST[:PORT]=ADDR[:PORT]` gives it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResolveOverride {
     pub name: Authority,
@@ -33,44 +33,46 @@ impl FromStr for ResolveOverride {
     }
 }
 
+/// Finds upstreams' addresses: by an override if there is one, and otherwise by DNS.
 #[derive(Default)]
 pub struct Resolver {
     overrides: RwLock<Vec<ResolveOverride>>,
-    /// In place of the system's.
-    server: Option<SocketAddr>,
+    /// The DNS server to query_dns. `None` uses the system's.
+    dns_server: Option<SocketAddr>,
     dns: OnceLock<Result<TokioResolver, String>>,
 }
 
 impl Resolver {
-    pub fn new(overrides: Vec<ResolveOverride>, server: Option<SocketAddr>) -> Self {
-        Self { overrides: RwLock::new(overrides), server, dns: OnceLock::new() }
+    pub fn new(overrides: Vec<ResolveOverride>, dns_server: Option<SocketAddr>) -> Self {
+        Self { overrides: RwLock::new(overrides), dns_server, dns: OnceLock::new() }
     }
 
-    /// Where the user said that this host and port are. One for that very port goes before one for any.
+    /// Returns the address that an override gives for this host and port. An override for exactly this port wins over
+    /// one for any port.
     pub fn find_override(&self, host: &str, port: u16) -> Option<Authority> {
         let overrides = self.overrides.read();
-        let find = |port| overrides.iter().find(|rule| rule.name.host == host && rule.name.port == port);
-        find(Some(port)).or_else(|| find(None)).map(|rule| rule.address.clone())
+        let find = |port| overrides.iter().find(|entry| entry.name.host == host && entry.name.port == port);
+        find(Some(port)).or_else(|| find(None)).map(|entry| entry.address.clone())
     }
 
-    /// Adds an override, in place of any for the same name. Says whether that changed anything.
-    pub fn set_override(&self, rule: ResolveOverride) -> bool {
+    /// Adds an override, replacing any for the same name. Returns `false` if exactly this override was set already.
+    pub fn set_override(&self, entry: ResolveOverride) -> bool {
         let mut overrides = self.overrides.write();
-        if overrides.contains(&rule) {
+        if overrides.contains(&entry) {
             return false;
         }
-        overrides.retain(|old| old.name != rule.name);
-        overrides.push(rule);
+        overrides.retain(|old| old.name != entry.name);
+        overrides.push(entry);
         true
     }
 
-    /// IPv4 first.
+    /// Returns the addresses of `host`, with those of IPv4 first.
     pub async fn resolve(&self, host: &str, port: u16) -> Result<Vec<SocketAddr>> {
         let target = self.find_override(host, port).unwrap_or_else(|| Authority::new(host, Some(port)));
         let mut addresses: Vec<IpAddr> = match target.ip() {
             Some(ip) => vec![ip.to_canonical()],
             None if target.is_loopback() => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
-            None => self.ask(&target.host).await.map_err(|why| {
+            None => self.query_dns(&target.host).await.map_err(|why| {
                 anyhow!("DNS has no address for {host} ({why}), and the hosts file is not read. Say where it is with --resolve {host}=ADDR")
             })?,
         };
@@ -78,22 +80,23 @@ impl Resolver {
         Ok(addresses.into_iter().map(|ip| (ip, target.port.unwrap_or(port)).into()).collect())
     }
 
-    async fn ask(&self, host: &str) -> Result<Vec<IpAddr>, String> {
-        let dns = self.dns.get_or_init(|| self.build()).as_ref()?;
-        let found = dns.lookup_ip(host).await;
-        Ok(found
-            .map_err(|error| if error.is_no_records_found() { "no such name".into() } else { error.to_string() })?
-            .iter()
-            .map(|ip| ip.to_canonical())
-            .collect())
+    async fn query_dns(&self, host: &str) -> Result<Vec<IpAddr>, String> {
+        let dns = self.dns.get_or_init(|| self.build_dns_client()).as_ref()?;
+        match dns.lookup_ip(host).await {
+            Ok(found) => Ok(found.iter().map(|ip| ip.to_canonical()).collect()),
+            Err(error) if error.is_no_records_found() => Err("no such name".into()),
+            Err(error) => Err(error.to_string()),
+        }
     }
 
-    fn build(&self) -> Result<TokioResolver, String> {
-        let mut builder = match self.server {
+    fn build_dns_client(&self) -> Result<TokioResolver, String> {
+        let mut builder = match self.dns_server {
             None => TokioResolver::builder_tokio().map_err(|error| error.to_string())?,
             Some(address) => {
                 let mut server = NameServerConfig::udp_and_tcp(address.ip());
-                server.connections.iter_mut().for_each(|connection| connection.port = address.port());
+                for connection in &mut server.connections {
+                    connection.port = address.port();
+                }
                 let config = ResolverConfig::from_parts(None, Vec::new(), vec![server]);
                 TokioResolver::builder_with_config(config, TokioRuntimeProvider::default())
             }

@@ -1,4 +1,4 @@
-//! Which servers to believe: those that the system does, and those that the user names.
+//! Verifies upstream servers' certificates against the system's roots and those given with `--upstream-ca`.
 
 use std::{
     io::Read,
@@ -20,23 +20,28 @@ use rustls::{
 
 use crate::{ca, files};
 
-/// Verifies servers against the system's roots and the certificates in `trusted`, and offers no ALPN.
+/// Builds a TLS client configuration that trusts the system's roots and the certificate files in `trusted`. It offers
+/// no ALPN.
 pub fn client_config(trusted: &[PathBuf]) -> Result<ClientConfig> {
-    let mut verifier = Verifier {
+    let mut verifier = ServerVerifier {
         provider: ca::crypto_provider(),
-        named: Vec::new(),
-        roots: RootCertStore::empty(),
+        user_certificates: Vec::new(),
+        user_roots: RootCertStore::empty(),
         system: OnceLock::new(),
     };
     for path in trusted {
-        verifier.named.extend(read_certificates(path).with_context(|| format!("--upstream-ca {}", path.display()))?);
+        verifier
+            .user_certificates
+            .extend(read_certificates(path).with_context(|| format!("--upstream-ca {}", path.display()))?);
     }
-    verifier.roots.add_parsable_certificates(verifier.named.iter().cloned());
+    verifier.user_roots.add_parsable_certificates(verifier.user_certificates.iter().cloned());
+
     let builder =
         ClientConfig::builder_with_provider(verifier.provider.clone()).with_safe_default_protocol_versions()?;
     Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
 }
 
+/// Reads a file that holds certificates in PEM, or one in DER.
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let mut bytes = Vec::new();
     files::text_reader(std::fs::File::open(path)?).read_to_end(&mut bytes)?;
@@ -57,7 +62,7 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
 #[error(transparent)]
 pub(super) struct UnsupportedCertificate(pub(super) Error);
 
-fn unsupported(error: Error) -> Error {
+fn unsupported_certificate_error(error: Error) -> Error {
     CertificateError::Other(OtherError(Arc::new(UnsupportedCertificate(error)))).into()
 }
 
@@ -73,16 +78,17 @@ fn check_dates(certificate: &CertificateDer, now: UnixTime) -> Result<(), Certif
     Ok(())
 }
 
+/// Accepts a certificate that the user named, one that chains to such a certificate, or one that the system trusts.
 #[derive(Debug)]
-struct Verifier {
+struct ServerVerifier {
     provider: Arc<CryptoProvider>,
-    named: Vec<CertificateDer<'static>>,
-    roots: RootCertStore,
-    /// Slow to load, and often never needed.
+    user_certificates: Vec<CertificateDer<'static>>,
+    user_roots: RootCertStore,
+    /// The system's verifier. It is slow to load and often not needed, so it is loaded on first use.
     system: OnceLock<Result<rustls_platform_verifier::Verifier, Error>>,
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for ServerVerifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer,
@@ -91,23 +97,28 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let parsed = ParsedCertificate::try_from(leaf).map_err(unsupported)?;
-        let by_name = || verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion());
-        // A server's own certificate is no CA, so it cannot anchor a chain. It stands for itself.
-        if self.named.contains(leaf) {
+        let parsed = ParsedCertificate::try_from(leaf).map_err(unsupported_certificate_error)?;
+        let verify_name = || verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion());
+        // A server's own certificate is no CA and cannot anchor a chain, so it is trusted by exact match.
+        if self.user_certificates.contains(leaf) {
             check_dates(leaf, now)?;
-            return by_name();
+            return verify_name();
         }
+
         let algorithms = self.provider.signature_verification_algorithms.all;
-        let Err(ours) = verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, algorithms) else {
-            return by_name();
+        let Err(user_error) =
+            verify_server_cert_signed_by_trust_anchor(&parsed, &self.user_roots, chain, now, algorithms)
+        else {
+            return verify_name();
         };
+
         let system = self.system.get_or_init(|| rustls_platform_verifier::Verifier::new(self.provider.clone()));
         let system = system.as_ref().map_err(|_| Error::from(CertificateError::UnknownIssuer));
-        // Windows would say only that it does not know the issuer, which the user may well have named.
-        let has_expired = matches!(ours, Error::InvalidCertificate(CertificateError::ExpiredContext { .. }));
+        // An expiry is reported in preference to the system's error. Windows would say only that it does not know the
+        // issuer, which the user may well have named.
+        let has_expired = matches!(user_error, Error::InvalidCertificate(CertificateError::ExpiredContext { .. }));
         let verified = system.and_then(|system| system.verify_server_cert(leaf, chain, name, ocsp, now));
-        verified.map_err(|theirs| if has_expired { ours } else { theirs })
+        verified.map_err(|system_error| if has_expired { user_error } else { system_error })
     }
 
     fn verify_tls12_signature(
@@ -117,7 +128,7 @@ impl ServerCertVerifier for Verifier {
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
         crypto::verify_tls12_signature(message, leaf, signed, &self.provider.signature_verification_algorithms)
-            .map_err(unsupported)
+            .map_err(unsupported_certificate_error)
     }
 
     fn verify_tls13_signature(
@@ -127,7 +138,7 @@ impl ServerCertVerifier for Verifier {
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
         crypto::verify_tls13_signature(message, leaf, signed, &self.provider.signature_verification_algorithms)
-            .map_err(unsupported)
+            .map_err(unsupported_certificate_error)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -1,4 +1,4 @@
-//! The TLS handshake with a server, and why one failed.
+//! Performs the TLS handshake with an upstream server, and explains why one failed.
 
 use std::{cell::Cell, io, sync::Arc, time::Duration};
 
@@ -10,14 +10,15 @@ use rustls::{
 use tokio::{io::AsyncBufReadExt, time};
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
-use super::{MaybeTlsStream, PeekableSocket, server_verifier::UnsupportedCertificate};
+use super::{MaybeTlsStream, PeekableSocket, server_verifier::UnsupportedCertificate, tls_error::as_tls_error};
+use crate::log;
 
 /// How long a TLS 1.3 server gets to refuse a client that has no certificate.
-const REFUSAL_WAIT: Duration = Duration::from_secs(1);
+const CLIENT_CERTIFICATE_REFUSAL_TIMEOUT: Duration = Duration::from_secs(1);
 
 const WITHOUT_DECRYPTING: &str = "A tcp:// route records the traffic without decrypting";
 
-/// Each message follows "TLS with the upstream HOST failed: ".
+/// Why a TLS handshake with an upstream failed. Each message is worded to follow "TLS with the upstream HOST failed: ".
 #[derive(Debug, thiserror::Error)]
 pub enum ServerHandshakeError {
     #[error("its certificate is not for {host} ({why}). Use a name that it has, with --resolve NAME=ADDR if need be")]
@@ -64,7 +65,8 @@ tokio::task_local! {
     static CERTIFICATE_REQUESTED: Cell<bool>;
 }
 
-/// Has no certificate, and notes that one was asked for. A TLS 1.2 server's refusal does not say so.
+/// A client certificate resolver that offers none, and records that the server asked for one. A TLS 1.2 server's
+/// refusal does not give that reason.
 #[derive(Debug)]
 struct NoClientCertificate;
 
@@ -86,7 +88,21 @@ impl UpstreamTlsConnector {
         Self(Arc::new(config).into())
     }
 
+    /// Performs the handshake on `socket`, and verifies that the server's certificate is for `name`.
     pub async fn connect(
+        &self,
+        socket: PeekableSocket,
+        name: ServerName<'static>,
+        timeout: Duration,
+    ) -> Result<MaybeTlsStream, ServerHandshakeError> {
+        let result = self.handshake(socket, name, timeout).await;
+        if let Err(error) = &result {
+            log::warning!("TLS with an upstream failed", cause = error.log_label());
+        }
+        result
+    }
+
+    async fn handshake(
         &self,
         socket: PeekableSocket,
         name: ServerName<'static>,
@@ -97,33 +113,36 @@ impl UpstreamTlsConnector {
             (connected, CERTIFICATE_REQUESTED.with(Cell::get))
         };
         let (connected, certificate_requested) = CERTIFICATE_REQUESTED.scope(Cell::new(false), handshake).await;
+
         let mut tls = match connected {
             Ok(Ok(tls)) => tls,
-            Ok(Err(error)) if certificate_requested && is_servers_refusal(&error) => {
+            Ok(Err(error)) if certificate_requested && is_refusal_by_server(&error) => {
                 return Err(ServerHandshakeError::ClientCertificateRequired);
             }
             Ok(Err(error)) => return Err(ServerHandshakeError::new(error, &name)),
             Err(_) => return Err(ServerHandshakeError::TimedOut),
         };
-        if certificate_requested && is_refused_afterwards(&mut tls).await {
+        if certificate_requested && is_refused_after_handshake(&mut tls).await {
             return Err(ServerHandshakeError::ClientCertificateRequired);
         }
         Ok(MaybeTlsStream::Tls(Box::new(tls.into())))
     }
 }
 
-fn is_servers_refusal(error: &io::Error) -> bool {
-    matches!(super::tls_error(error), None | Some(rustls::Error::AlertReceived(_)))
+/// Returns whether the server ended the handshake, with an alert or by closing the connection.
+fn is_refusal_by_server(error: &io::Error) -> bool {
+    matches!(as_tls_error(error), None | Some(rustls::Error::AlertReceived(_)))
 }
 
-/// A TLS 1.3 client finishes its handshake before the server has judged it. The server's next record is an alert, or
-/// else a session ticket or data, which stays to be read.
-async fn is_refused_afterwards(tls: &mut TlsStream<PeekableSocket>) -> bool {
+/// Returns whether a TLS 1.3 server rejects the client after the client's side of the handshake has finished.
+///
+/// The server's next record is then an alert. Otherwise it is a session ticket or data, which stays to be read.
+async fn is_refused_after_handshake(tls: &mut TlsStream<PeekableSocket>) -> bool {
     let (socket, connection) = tls.get_mut();
     if connection.protocol_version() != Some(ProtocolVersion::TLSv1_3) {
         return false;
     }
-    match time::timeout(REFUSAL_WAIT, socket.peek_more()).await {
+    match time::timeout(CLIENT_CERTIFICATE_REFUSAL_TIMEOUT, socket.peek_more()).await {
         Ok(Ok(true)) => matches!(tls.fill_buf().now_or_never(), Some(Err(_) | Ok([]))),
         Ok(Ok(false) | Err(_)) => true,
         Err(_) => false,
@@ -131,13 +150,33 @@ async fn is_refused_afterwards(tls: &mut TlsStream<PeekableSocket>) -> bool {
 }
 
 impl ServerHandshakeError {
+    /// Names the kind of error for the diagnostic log, without its details.
+    fn log_label(&self) -> &'static str {
+        match self {
+            Self::WrongName { .. } => "certificate for another name",
+            Self::Expired(_) => "expired certificate",
+            Self::NotValidYet(_) => "certificate not valid yet",
+            Self::Untrusted(_) => "untrusted certificate",
+            Self::UnsupportedCertificate(_) => "unsupported certificate",
+            Self::ClientCertificateRequired => "client certificate required",
+            Self::OldVersion => "old version",
+            Self::NoCommonCipher => "no common cipher",
+            Self::UnknownName => "unknown name",
+            Self::NoHttp1 => "no HTTP/1",
+            Self::NotTls => "not TLS",
+            Self::TimedOut => "timed out",
+            Self::HungUp(_) => "hung up",
+            Self::Other(_) => "other",
+        }
+    }
+
     fn new(error: io::Error, name: &ServerName) -> Self {
         use AlertDescription as Alert;
-        let Some(tls_error) = super::tls_error(&error) else {
+        let Some(tls_error) = as_tls_error(&error) else {
             return Self::HungUp(error);
         };
         match tls_error.clone() {
-            rustls::Error::InvalidCertificate(why) => Self::of_certificate(why, name),
+            rustls::Error::InvalidCertificate(why) => Self::from_certificate_error(why, name),
             rustls::Error::AlertReceived(Alert::ProtocolVersion)
             | rustls::Error::PeerIncompatible(PeerIncompatible::ServerDoesNotSupportTls12Or13) => Self::OldVersion,
             rustls::Error::AlertReceived(Alert::HandshakeFailure | Alert::InsufficientSecurity)
@@ -151,7 +190,7 @@ impl ServerHandshakeError {
         }
     }
 
-    fn of_certificate(why: CertificateError, name: &ServerName) -> Self {
+    fn from_certificate_error(why: CertificateError, name: &ServerName) -> Self {
         if let CertificateError::Other(other) = &why
             && let Some(UnsupportedCertificate(error)) = other.0.downcast_ref()
         {

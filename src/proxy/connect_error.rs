@@ -1,24 +1,37 @@
-/// Why a connection came to nothing, with the likely cure.
+//! The error of a connection that could not be made or was lost, and the HTTP response that reports it to the client.
+
+use std::{fmt, io};
+
+use crate::log;
+
+/// Why a client could not be connected to its server.
 #[derive(Debug)]
 pub(super) struct ConnectError {
     pub(super) party: FailedParty,
+    /// The cause, and what the user can do about it.
     pub(super) message: String,
+    /// The kind of socket error behind it, if there was one, for the diagnostic log.
+    pub(super) io_kind: Option<io::ErrorKind>,
 }
 
+/// Who caused a [`ConnectError`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum FailedParty {
     Client,
     Upstream,
-    /// It would not make that connection.
+    /// The proxy refused to make the connection.
     Proxy,
 }
 
+impl log::Loggable for FailedParty {}
+
 impl FailedParty {
-    pub(super) fn failed(self, why: impl std::fmt::Display) -> ConnectError {
-        ConnectError { party: self, message: format!("{why:#}") }
+    /// Creates an error that this party caused.
+    pub(super) fn error(self, message: impl fmt::Display) -> ConnectError {
+        ConnectError { party: self, message: format!("{message:#}"), io_kind: None }
     }
 
-    /// The name of its error record.
+    /// Returns the name under which an error of this party is recorded.
     pub(super) fn record_name(self) -> &'static str {
         match self {
             Self::Client => "client failed",
@@ -29,7 +42,7 @@ impl FailedParty {
 }
 
 impl ConnectError {
-    /// For a client that speaks HTTP.
+    /// Returns the bytes of an HTTP response that reports this error to the client.
     pub(super) fn http_response(&self) -> Vec<u8> {
         let status = match self.party {
             FailedParty::Client => "400 Bad Request",

@@ -1,6 +1,7 @@
-//! One client's connection, from knowing its server to relaying between them.
+//! One client connection: its number, its place in the connection limit, and the records of its errors.
 
 use std::{
+    io,
     net::SocketAddr,
     sync::{Arc, atomic::Ordering},
     time::Duration,
@@ -10,281 +11,152 @@ use anyhow::Context;
 use tokio::{io::AsyncWriteExt, time};
 
 use super::{
-    ProxyState, Scheme, Target,
     connect_error::{ConnectError, FailedParty},
     recorder_queue::RecorderInput,
-    relay,
-    tap::{Tap, TapMode},
-    upstream::{ConnectedUpstream, LoopbackAccess},
+    settings::Target,
+    state::ProxyState,
+    upstream::LoopbackAccess,
 };
 use crate::{
+    log,
     model::{ConnectionId, Dir, Kind, Record, Time},
-    net::{self, ClientHello, MaybeTlsStream, PeekableSocket},
-    wire::{self, Origin},
+    net::{self, MaybeTlsStream, PeekableSocket},
+    wire,
 };
 
-/// For each step of a client's handshakes.
+/// How long a client may take over each step of its handshakes.
 const CLIENT_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// How long a refused client gets to send its request and to read the error response.
+const ERROR_RESPONSE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Awaits one step of a client's handshake, and fails if the client takes too long over it.
 pub(super) async fn with_client_timeout<T>(step: impl Future<Output = T>) -> anyhow::Result<T> {
     time::timeout(CLIENT_HANDSHAKE_TIMEOUT, step).await.context("the client stalled")
 }
 
+/// A client's connection to one server. It counts as open until it is dropped.
 pub(super) struct Connection {
     pub(super) state: Arc<ProxyState>,
     pub(super) number: ConnectionId,
-    /// The address by which the client reached us.
-    pub(super) local: SocketAddr,
-}
-
-/// Whom the client believes that it is talking to.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum EntryMode {
-    /// The target itself, so the upstream speaks TLS if the client does.
-    Requested,
-    /// Our address, perhaps under the server's name. The target's scheme says what the upstream speaks.
-    Routed,
-    /// Our address, in place of a battle node's.
-    Followed,
+    /// The address on which the client reached the proxy.
+    pub(super) local_addr: SocketAddr,
 }
 
 impl Connection {
-    pub(super) fn new(shared: Arc<ProxyState>, local: SocketAddr) -> Self {
-        shared.open_connections.fetch_add(1, Ordering::Relaxed);
-        Self { number: shared.last_connection_number.fetch_add(1, Ordering::Relaxed) + 1, state: shared, local }
+    /// Numbers and counts a connection, without checking the connection limit.
+    pub(super) fn new(state: Arc<ProxyState>, local_addr: SocketAddr) -> Self {
+        state.open_connections.fetch_add(1, Ordering::Relaxed);
+        let number = state.last_connection_number.fetch_add(1, Ordering::Relaxed) + 1;
+        Self { state, number, local_addr }
     }
 
-    /// `None` past the limit. Of a run of refusals, only the first is recorded.
-    pub(super) fn admit(shared: Arc<ProxyState>, local: SocketAddr) -> Option<Self> {
-        let connection = Self::new(shared, local);
-        let ProxyState { open_connections: connections, max_connections: most, is_refusing: is_crowded, .. } =
-            &*connection.state;
-        let is_too_many = connections.load(Ordering::Relaxed) > *most;
-        if !is_crowded.swap(is_too_many, Ordering::Relaxed) && is_too_many {
-            let why =
-                format!("new connections are closed while the limit of {most} are open; --max-connections raises it");
-            connection.fail("", &FailedParty::Proxy.failed(why));
+    /// Returns a new connection, or `None` if too many are open. Only the first of a run of refusals is recorded.
+    pub(super) fn admit(state: Arc<ProxyState>, local_addr: SocketAddr) -> Option<Self> {
+        let connection = Self::new(state, local_addr);
+        let state = &connection.state;
+        let is_over_limit = state.open_connections.load(Ordering::Relaxed) > state.max_connections;
+        let was_refusing = state.is_refusing.swap(is_over_limit, Ordering::Relaxed);
+        if !is_over_limit {
+            return Some(connection);
         }
-        (!is_too_many).then_some(connection)
+
+        if !was_refusing {
+            let message = format!(
+                "new connections are closed while the limit of {} are open; --max-connections raises it",
+                state.max_connections
+            );
+            connection.record_error("", &FailedParty::Proxy.error(message));
+        }
+        None
     }
 
-    /// For the same client and another server.
-    pub(super) fn successor(self) -> Self {
-        Self::new(self.state.clone(), self.local)
+    /// Replaces this connection with a newly numbered one, for the same client and another server.
+    pub(super) fn renumber(self) -> Self {
+        Self::new(self.state.clone(), self.local_addr)
     }
 
+    /// Returns whether traffic to `target` is decrypted and recorded.
     pub(super) fn intercepts(&self, target: &Target) -> bool {
-        target.authority().is_loopback() || self.is_listed(&target.host)
+        target.authority().is_loopback() || self.is_intercepted_host(&target.host)
     }
 
-    fn is_listed(&self, host: &str) -> bool {
+    /// Returns whether `host` is a game's, or is named by `--intercept`.
+    pub(super) fn is_intercepted_host(&self, host: &str) -> bool {
         self.state.intercepted_hosts.iter().any(|pattern| pattern.matches(host))
     }
 
-    pub(super) async fn dial(&self, target: &Target, reach: LoopbackAccess) -> Result<PeekableSocket, ConnectError> {
+    /// Opens a TCP connection to `target`, unless that would lead back to the proxy.
+    pub(super) async fn dial(&self, target: &Target, access: LoopbackAccess) -> Result<PeekableSocket, ConnectError> {
         let listeners = self.state.listeners.lock().clone();
-        Box::pin(self.state.upstreams.dial(target, reach, &listeners)).await
+        Box::pin(self.state.dialer.dial(target, access, &listeners)).await
     }
 
-    /// Joins a client to the server that it asked for: recorded if that is intercepted, else unread.
-    pub(super) async fn join(
-        &self,
-        mut client: PeekableSocket,
-        target: &Target,
-        dialled: Result<PeekableSocket, ConnectError>,
-    ) {
-        let mut server = match dialled {
-            Ok(server) if !self.intercepts(target) => server,
-            dialled => return self.intercept(client, target, dialled, EntryMode::Requested).await,
-        };
-        // A client that resolves names itself asks for an address, and only its SNI names the game.
-        if target.authority().ip().is_some()
-            && opens_with_tls(&mut client, Some(&mut server)).await
-            && let Ok(Ok(ClientHello { host: Some(host), .. })) =
-                with_client_timeout(Box::pin(ClientHello::peek(&mut client))).await
-            && self.is_listed(&host)
-        {
-            return self.intercept(client, target, Ok(server), EntryMode::Requested).await;
-        }
-        self.note_tunnel(target);
-        let tap = Tap::new(self, Origin::default(), TapMode::Raw, false);
-        relay::run(MaybeTlsStream::Plain(client), MaybeTlsStream::Plain(server), tap).await;
-    }
-
-    /// Ends any TLS on both sides, and records what passes.
-    pub(super) async fn intercept(
-        &self,
-        client: PeekableSocket,
-        target: &Target,
-        dialled: Result<PeekableSocket, ConnectError>,
-        manner: EntryMode,
-    ) {
-        // Boxed, so that an idle connection does not keep the room that its handshakes took.
-        if let Some((client, server, origin)) = Box::pin(self.shake_hands(client, target, dialled, manner)).await {
-            let mode = if target.scheme == Scheme::Tcp { TapMode::Raw } else { TapMode::Http };
-            self.remember(&server, &origin);
-            relay::run(client, server, Tap::new(self, origin, mode, true)).await;
-        }
-    }
-
-    /// Relays requests in a proxy's absolute form. Gives the client back once one is for another server.
-    pub(super) async fn forward(
-        &self,
-        client: PeekableSocket,
-        target: &Target,
-        dialled: Result<PeekableSocket, ConnectError>,
-    ) -> Option<PeekableSocket> {
-        let (client, secure) = (MaybeTlsStream::Plain(client), target.scheme == Scheme::Https);
-        let server = match Box::pin(self.finish_dialling(dialled, secure.then_some(&target.host))).await {
-            Ok(server) => server,
-            Err(failure) => {
-                self.refuse(client, &target.host, failure).await;
-                return None;
-            }
-        };
-        let origin = Origin { authority: target.authority(), secure };
-        if self.intercepts(target) {
-            self.remember(&server, &origin)
-        } else {
-            self.note_tunnel(target)
-        }
-        relay::run(client, server, Tap::new(self, origin, TapMode::Proxied(target.clone()), self.intercepts(target)))
-            .await
-    }
-
-    fn remember(&self, server: &MaybeTlsStream, origin: &Origin) {
-        if let Ok(address) = server.peer_addr() {
-            let server = ConnectedUpstream { address, is_tls: server.is_tls(), origin: origin.clone() };
-            self.state.servers.lock().insert(self.number, server);
-        }
-    }
-
-    /// Gives the client back, with a new connection to the same server.
-    pub(super) async fn redial(&self, mut client: MaybeTlsStream) -> Option<(MaybeTlsStream, MaybeTlsStream)> {
-        let server = self.state.servers.lock().get(&self.number)?.clone();
-        match self.state.upstreams.dial_again(&server).await {
-            Ok(server) => Some((client, server)),
-            Err(failure) => {
-                self.fail(&server.origin.authority.host, &failure);
-                let _ = client.write_all(&failure.http_response()).await.and(client.shutdown().await);
+    /// Connects to the same upstream again. If that fails, sends `client` an error response and returns `None`.
+    pub(super) async fn redial(&self, client: &mut MaybeTlsStream) -> Option<MaybeTlsStream> {
+        let upstream = self.state.upstreams.lock().get(&self.number)?.clone();
+        match self.state.dialer.dial_again(&upstream).await {
+            Ok(server) => Some(server),
+            Err(error) => {
+                self.record_error(&upstream.origin.authority.host, &error);
+                let _ = client.write_all(&error.http_response()).await;
+                let _ = client.shutdown().await;
                 None
             }
         }
     }
 
-    async fn shake_hands(
-        &self,
-        mut client: PeekableSocket,
-        target: &Target,
-        mut dialled: Result<PeekableSocket, ConnectError>,
-        manner: EntryMode,
-    ) -> Option<(MaybeTlsStream, MaybeTlsStream, Origin)> {
-        let plain_server = dialled.as_mut().ok().filter(|_| target.scheme == Scheme::Http);
-        let is_tls = target.scheme != Scheme::Tcp && opens_with_tls(&mut client, plain_server).await;
-        let mut authority = target.authority();
-        let client = if is_tls {
-            let accepted = with_client_timeout(async {
-                let hello = ClientHello::peek(&mut client).await?;
-                if let Some(host) = hello.host.as_ref().filter(|_| manner != EntryMode::Followed) {
-                    authority.host.clone_from(host);
-                }
-                let own_address = self.local.ip().to_string();
-                let names_without_sni: &[&str] = match manner {
-                    EntryMode::Requested => &[&target.host],
-                    EntryMode::Routed => &[&target.host, &own_address],
-                    EntryMode::Followed => &[&own_address],
-                };
-                hello.accept_as_any(client, names_without_sni, &self.state.certificates).await
-            });
-            let accepted = accepted.await.flatten().map_err(|error| FailedParty::Client.failed(error));
-            accepted.inspect_err(|failure| self.fail(&authority.host, failure)).ok()?
-        } else if target.scheme == Scheme::Https && client.ahead().is_empty() {
-            // It left without a word, as a port check does.
-            return None;
-        } else {
-            MaybeTlsStream::Plain(client)
-        };
-        let server_speaks_tls = if manner == EntryMode::Requested { is_tls } else { target.scheme == Scheme::Https };
-        match self.finish_dialling(dialled, server_speaks_tls.then_some(&authority.host)).await {
-            Ok(server) => Some((client, server, Origin { authority, secure: is_tls })),
-            Err(failure) if target.scheme == Scheme::Tcp => {
-                self.fail(&authority.host, &failure);
-                None
-            }
-            Err(failure) => {
-                self.refuse(client, &authority.host, failure).await;
-                None
-            }
-        }
+    /// Records an error and closes the client's connection. A client that speaks HTTP gets an error response first.
+    pub(super) async fn refuse(&self, mut client: MaybeTlsStream, host: &str, error: ConnectError) {
+        self.record_error(host, &error);
+        let _ = time::timeout(ERROR_RESPONSE_TIMEOUT, respond_and_close(&mut client, &error)).await;
     }
 
-    async fn finish_dialling(
-        &self,
-        dialled: Result<PeekableSocket, ConnectError>,
-        tls_name: Option<&String>,
-    ) -> Result<MaybeTlsStream, ConnectError> {
-        match tls_name {
-            Some(name) => self.state.upstreams.start_tls(dialled?, name).await,
-            None => dialled.map(MaybeTlsStream::Plain),
-        }
-    }
-
-    /// Records a failure, and tells it to a client that speaks HTTP.
-    pub(super) async fn refuse(&self, mut client: MaybeTlsStream, host: &str, failure: ConnectError) {
-        self.fail(host, &failure);
-        let tell = async {
-            if wire::looks_like_request(&net::read_some(&mut client).await?) == Some(true) {
-                client.write_all(&failure.http_response()).await?;
-            }
-            client.shutdown().await?;
-            // Closing with its request unread would reset the connection, and the answer with it.
-            while !net::read_some(&mut client).await?.is_empty() {}
-            std::io::Result::Ok(())
-        };
-        let _ = time::timeout(Duration::from_secs(5), tell).await;
-    }
-
-    pub(super) fn fail(&self, host: &str, failure: &ConnectError) {
-        let (name, dir) =
-            (failure.party.record_name(), if failure.party == FailedParty::Upstream { Dir::Down } else { Dir::Up });
+    /// Stores an error record for this connection.
+    pub(super) fn record_error(&self, host: &str, error: &ConnectError) {
+        log::warning!("a connection failed", conn = self.number, party = error.party, io_error = error.io_kind);
+        let name = error.party.record_name();
         let record = Record {
             kind: Kind::Error,
-            dir,
+            dir: if error.party == FailedParty::Upstream { Dir::Down } else { Dir::Up },
             failure: Some(name.into()),
-            ..self.remark(host, name, failure.message.clone())
+            ..self.control_record(host, name, error.message.clone())
         };
         self.state.queue.push([RecorderInput::Record(record.into())]);
     }
 
-    fn note_tunnel(&self, target: &Target) {
-        let note = format!("traffic to {target} passed through unread; --intercept {} records it", target.host);
-        self.state.queue.push([RecorderInput::Record(self.remark(&target.host, "tunnel", note).into())]);
+    /// Stores a control record with a note about this connection.
+    pub(super) fn record_note(&self, host: &str, name: &str, note: String) {
+        let record = self.control_record(host, name, note);
+        self.state.queue.push([RecorderInput::Record(record.into())]);
     }
 
-    pub(super) fn remark(&self, host: &str, name: &str, note: String) -> Record {
-        let (time, conn, kind) = (Time::now(), self.number, Kind::Control);
-        Record { time, conn, kind, host: host.into(), name: name.into(), notes: vec![note.into()], ..Record::default() }
+    fn control_record(&self, host: &str, name: &str, note: String) -> Record {
+        Record {
+            time: Time::now(),
+            conn: self.number,
+            kind: Kind::Control,
+            host: host.into(),
+            name: name.into(),
+            notes: vec![note.into()],
+            ..Record::default()
+        }
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
         self.state.open_connections.fetch_sub(1, Ordering::Relaxed);
+        log::info!("closed a connection", conn = self.number);
     }
 }
 
-/// Waits for the client's first bytes, or for those of a server that speaks first.
-async fn opens_with_tls(client: &mut PeekableSocket, server: Option<&mut PeekableSocket>) -> bool {
-    let server_speaks = async {
-        match server {
-            Some(server) if !server.ahead().is_empty() => {}
-            Some(server) => drop(server.peek_more().await),
-            None => std::future::pending().await,
-        }
-    };
-    tokio::select! {
-        biased;
-        is_tls = client.peek_until(|start| ClientHello::starts_stream(start)) => is_tls.unwrap_or(false),
-        () = server_speaks => false,
+async fn respond_and_close(client: &mut MaybeTlsStream, error: &ConnectError) -> io::Result<()> {
+    if wire::looks_like_request(&net::read_some(client).await?) == Some(true) {
+        client.write_all(&error.http_response()).await?;
     }
+    client.shutdown().await?;
+    // Closing with the request unread would reset the connection, and the client would lose the response.
+    while !net::read_some(client).await?.is_empty() {}
+    Ok(())
 }

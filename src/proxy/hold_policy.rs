@@ -1,153 +1,168 @@
-//! Which of a connection's messages may have to change, judged before their bodies are known.
+//! Decides which of a connection's messages to hold, before their bodies are known. A message is held if a rule or a
+//! breakpoint could match it, or if it may name a battle node to follow.
 
 use std::collections::VecDeque;
 
-use super::{ProxyState, connection::Connection};
+use super::{connection::Connection, game_hooks::NodeFollower, state::ProxyState};
 use crate::{
     decode::socketio::{AttachmentCounter, polling},
     model::{Authority, ConnectionId, Dir, HttpHead, Kind, Record, limits},
-    proxy::NodeFollower,
     wire::Event,
 };
 
-/// The most that is kept of a request's payload to tell whether it is a game's call.
+/// The most of a request's body that is kept to tell whether its response may name a node.
 const MAX_UNDECIDED_BODY_BYTES: usize = 1 << 20;
 
+/// Tracks one connection's requests and responses, to tell its tap which messages to hold.
 pub(super) struct HoldPolicy<'a> {
-    shared: &'a ProxyState,
+    state: &'a ProxyState,
     conn: ConnectionId,
     is_recorded: bool,
-    /// As the last request named it. Empty if there was no rule to care then.
+    /// The host that the last request named. It is empty if there were no rules or breakpoints then.
     host: String,
+    /// The requests whose responses have not begun, oldest first.
     unanswered: VecDeque<PendingRequest>,
-    /// The request that is arriving, with its payload so far, if only that can tell whether it is a game's call.
-    undecided_request: Option<Box<(HttpHead, Vec<u8>)>>,
-    /// What the response that is arriving answers.
-    answered: PendingRequest,
-    /// How many attachments the last Socket.IO packet still awaits.
+    undecided_request: Option<Box<UndecidedRequest>>,
+    /// The request that the arriving response answers.
+    being_answered: PendingRequest,
+    /// The attachments that the last Socket.IO packet still awaits, indexed by [`Dir`].
     attachments: [AttachmentCounter; 2],
 }
 
+/// What is remembered of a request for deciding about its response.
 #[derive(Default)]
 struct PendingRequest {
+    /// Whether the response may name a node.
     may_redirect: bool,
-    /// The proxy has said `100 Continue` already.
-    is_continued: bool,
-    /// Its response is held for a node that it may name, and for no rule.
+    /// Whether the proxy has sent the client `100 Continue` already.
+    is_continue_sent: bool,
+    /// Whether the response is held only because it may name a node, and for no rule or breakpoint.
     is_only_for_node: bool,
-    /// Kept only while there are rules.
-    request: Option<Box<HttpHead>>,
+    /// The request's head, which is kept only while there are rules or breakpoints.
+    head: Option<Box<HttpHead>>,
 }
 
-/// What to do with an HTTP message, once its head is there.
+/// An arriving request of which only the body can tell whether the response may name a node.
+struct UndecidedRequest {
+    head: HttpHead,
+    body: Vec<u8>,
+}
+
+/// What to do with an HTTP message whose head has arrived.
 pub(super) enum HoldDecision {
+    /// Send the message on as it arrives.
     Pass,
+    /// Hold the message until it is whole.
     Hold,
-    /// It could match, but cannot wait. With the note that says so.
+    /// Send the message on although it could match, because it cannot be held. The note tells the user why.
     Exempt(String),
 }
 
 impl<'a> HoldPolicy<'a> {
     pub(super) fn new(connection: &'a Connection, is_recorded: bool) -> Self {
         Self {
-            shared: &connection.state,
+            state: &connection.state,
             conn: connection.number,
             is_recorded,
             host: String::new(),
             unanswered: VecDeque::new(),
             undecided_request: None,
-            answered: PendingRequest::default(),
+            being_answered: PendingRequest::default(),
             attachments: Default::default(),
         }
     }
 
     fn has_rules_or_breakpoints(&self) -> bool {
-        self.shared.intercept_config.are_any() && self.is_recorded
+        self.state.intercept_config.is_active() && self.is_recorded
     }
 
-    /// Every event passes here first.
+    fn any_follower(&self, predicate: impl FnMut(&'a (dyn NodeFollower + 'static)) -> bool) -> bool {
+        self.state.games.extensions::<dyn NodeFollower>().any(predicate)
+    }
+
+    /// Updates the policy with an event. It must get every event, before it is asked about that event's message.
     pub(super) fn track(&mut self, dir: Dir, event: &Event, is_held: bool) {
         match (event, dir) {
-            (Event::Head(http), Dir::Up) => {
-                let request = self.has_rules_or_breakpoints().then(|| Box::new(http.clone()));
-                let named = request.as_ref().and_then(|request| Authority::from_url(&request.url));
-                self.host = named.unwrap_or_default().host;
-                let resembles_call = self.is_recorded
-                    && self.shared.follows_nodes
-                    && self
-                        .shared
-                        .games
-                        .extensions::<dyn NodeFollower>()
-                        .any(|follower| follower.resembles_api_call(http));
-                let may_redirect = resembles_call && self.may_redirect(http, &[]);
-                self.undecided_request =
-                    (resembles_call && !may_redirect).then(|| Box::new((http.clone(), Vec::new())));
-                self.unanswered.push_back(PendingRequest { may_redirect, request, ..PendingRequest::default() });
-            }
-            (Event::Body(_) | Event::End(_), Dir::Up) if self.undecided_request.is_some() => {
-                self.track_undecided_body(event)
-            }
-            (Event::Head(_), Dir::Down) => self.answered = self.unanswered.pop_front().unwrap_or_default(),
+            (Event::Head(request), Dir::Up) => self.track_request(request),
+            (Event::Body(piece), Dir::Up) => self.track_request_body(piece),
+            (Event::End(_), Dir::Up) => self.track_request_end(),
+            (Event::Head(_), Dir::Down) => self.being_answered = self.unanswered.pop_front().unwrap_or_default(),
             (Event::Message(message), _)
                 if is_held || self.awaits_attachment(dir) || self.has_rules_or_breakpoints() =>
             {
-                self.attachments[dir].observe(message)
+                self.attachments[dir].observe(message);
             }
             _ => {}
         }
     }
 
-    fn may_redirect(&self, request: &HttpHead, payload: &[u8]) -> bool {
-        self.shared.games.extensions::<dyn NodeFollower>().any(|follower| follower.may_redirect(request, payload))
+    fn track_request(&mut self, request: &HttpHead) {
+        let mut pending = PendingRequest::default();
+        self.host = String::new();
+        if self.has_rules_or_breakpoints() {
+            pending.head = Some(Box::new(request.clone()));
+            self.host = Authority::from_url(&request.url).unwrap_or_default().host;
+        }
+
+        self.undecided_request = None;
+        let follows_nodes = self.is_recorded && self.state.follows_nodes;
+        if follows_nodes && self.any_follower(|follower| follower.resembles_api_call(request)) {
+            pending.may_redirect = self.any_follower(|follower| follower.may_redirect(request, &[]));
+            if !pending.may_redirect {
+                self.undecided_request = Some(Box::new(UndecidedRequest { head: request.clone(), body: Vec::new() }));
+            }
+        }
+        self.unanswered.push_back(pending);
     }
 
-    /// Holding the answer to what only looks like a call would stall a stream, and no node is followed from it.
-    fn track_undecided_body(&mut self, event: &Event) {
-        let Some(mut doubted) = self.undecided_request.take() else { return };
-        let (request, payload) = &mut *doubted;
-        if let Event::Body(piece) = event {
-            payload.extend_from_slice(piece);
-            self.undecided_request = (payload.len() <= MAX_UNDECIDED_BODY_BYTES).then_some(doubted);
-        } else if self.may_redirect(request, payload)
-            && let Some(asked) = self.unanswered.back_mut()
-        {
-            asked.may_redirect = true;
+    fn track_request_body(&mut self, piece: &[u8]) {
+        let Some(request) = &mut self.undecided_request else { return };
+        request.body.extend_from_slice(piece);
+        if request.body.len() > MAX_UNDECIDED_BODY_BYTES {
+            self.undecided_request = None;
         }
     }
 
+    /// Decides an undecided request by its body. Holding the response to everything that merely looks like an API call
+    /// would stall streams, from which no node is ever followed.
+    fn track_request_end(&mut self) {
+        if let Some(request) = self.undecided_request.take()
+            && self.any_follower(|follower| follower.may_redirect(&request.head, &request.body))
+            && let Some(pending) = self.unanswered.back_mut()
+        {
+            pending.may_redirect = true;
+        }
+    }
+
+    /// Returns whether the last Socket.IO packet in that direction still lacks some of its attachments.
     pub(super) fn awaits_attachment(&self, dir: Dir) -> bool {
         self.attachments[dir].outstanding() > 0
     }
 
+    /// Returns whether the next HTTP head in that direction must be held until [`Self::decide`] has seen it.
     pub(super) fn should_hold_head(&self, dir: Dir) -> bool {
         self.has_rules_or_breakpoints()
             || (dir == Dir::Down
-                && self.unanswered.front().is_some_and(|asked| asked.may_redirect || asked.is_continued))
+                && self.unanswered.front().is_some_and(|request| request.may_redirect || request.is_continue_sent))
     }
 
+    /// Returns whether a rule or a breakpoint could match the next WebSocket message in that direction.
     pub(super) fn should_hold_message(&self, dir: Dir) -> bool {
         self.has_rules_or_breakpoints()
             && [Kind::Event, Kind::Ack, Kind::Message].into_iter().any(|kind| self.could_match(dir, kind, None))
     }
 
-    /// For the head that was tracked last.
+    /// Decides whether to hold the HTTP message whose head was tracked last.
     pub(super) fn decide(&mut self, dir: Dir, head: &HttpHead) -> HoldDecision {
-        let could_match = self.has_rules_or_breakpoints()
-            && match (dir, &self.answered.request) {
-                (Dir::Up, _) => self.could_match_http(dir, Kind::Request, head.clone()),
-                (Dir::Down, Some(request)) => {
-                    let (method, url) = (request.method.clone(), request.url.clone());
-                    self.could_match_http(dir, Kind::Response, HttpHead { method, url, ..head.clone() })
-                }
-                (Dir::Down, None) => true,
-            };
-        if !could_match {
-            if dir == Dir::Up || !self.answered.may_redirect || head.status != Some(200) {
+        if !self.could_match_head(dir, head) {
+            let may_name_node = dir == Dir::Down && self.being_answered.may_redirect && head.status == Some(200);
+            if !may_name_node {
                 return HoldDecision::Pass;
             }
-            // Inflating is the recorder's work.
-            self.answered.is_only_for_node = head.header("content-encoding").is_none();
+            // The relay does not decompress, so a compressed body always goes to the recorder.
+            self.being_answered.is_only_for_node = head.header("content-encoding").is_none();
         }
+
         let length = head.header("content-length").and_then(|length| length.parse::<u64>().ok());
         if length.is_some_and(|length| length > limits::MAX_MESSAGE_BYTES as u64) {
             HoldDecision::Exempt(Self::too_large_note())
@@ -158,41 +173,62 @@ impl<'a> HoldPolicy<'a> {
         }
     }
 
-    /// Whether a held HTTP message must wait for the recorder, now that its body is whole. Few responses name a node.
+    /// Returns whether a held HTTP message must wait for the recorder, now that its body is whole. Most responses that
+    /// are held for a node name none, and can go at once.
     pub(super) fn may_change(&self, dir: Dir, body: &[u8]) -> bool {
         dir == Dir::Up
-            || !self.answered.is_only_for_node
-            || self.shared.games.extensions::<dyn NodeFollower>().any(|follower| follower.may_name_server(body))
+            || !self.being_answered.is_only_for_node
+            || self.any_follower(|follower| follower.may_name_server(body))
     }
 
+    /// Returns the note for a message that is too large to hold.
     pub(super) fn too_large_note() -> String {
         format!("passed on as it came: the limit on editing is {} MiB", limits::MAX_MESSAGE_BYTES >> 20)
     }
 
-    /// For the request that was tracked last.
-    pub(super) fn note_continued(&mut self) {
-        self.unanswered.iter_mut().next_back().into_iter().for_each(|asked| asked.is_continued = true);
+    /// Notes that the proxy sends `100 Continue` itself for the request that was tracked last.
+    pub(super) fn note_continue_sent(&mut self) {
+        if let Some(request) = self.unanswered.back_mut() {
+            request.is_continue_sent = true;
+        }
     }
 
-    /// Whether the client has heard this interim response from the proxy already.
+    /// Returns whether `interim` is a `100 Continue` that the proxy has sent already. That is true only once for each
+    /// request.
     pub(super) fn is_repeated_continue(&mut self, interim: &HttpHead) -> bool {
-        let asked = self.unanswered.front_mut().filter(|_| interim.status == Some(100));
-        asked.is_some_and(|asked| std::mem::take(&mut asked.is_continued))
+        let Some(request) = self.unanswered.front_mut() else { return false };
+        interim.status == Some(100) && std::mem::take(&mut request.is_continue_sent)
     }
 
-    fn could_match_http(&self, dir: Dir, kind: Kind, http: HttpHead) -> bool {
-        (polling::carries_packets(&http) && self.should_hold_message(dir)) || self.could_match(dir, kind, Some(http))
+    /// Returns whether a rule or a breakpoint could match an HTTP message, or a Socket.IO packet in its body.
+    fn could_match_head(&self, dir: Dir, head: &HttpHead) -> bool {
+        if !self.has_rules_or_breakpoints() {
+            return false;
+        }
+        let mut head = head.clone();
+        if dir == Dir::Down {
+            // The request came before the first breakpoint was set, so its URL is unknown.
+            let Some(request) = &self.being_answered.head else { return true };
+            head.method = request.method.clone();
+            head.url = request.url.clone();
+        }
+
+        let kind = if dir == Dir::Up { Kind::Request } else { Kind::Response };
+        (polling::carries_packets(&head) && self.should_hold_message(dir)) || self.could_match(dir, kind, Some(head))
     }
 
+    /// Returns whether a rule or a breakpoint could match a message of which nothing else is known yet.
     fn could_match(&self, dir: Dir, kind: Kind, http: Option<HttpHead>) -> bool {
-        let by_path =
-            http.as_ref().filter(|http| !self.shared.games.iter().any(|game| game.codec().may_name_by_body(http)));
-        let (name, host) = (by_path.map(HttpHead::path).unwrap_or_default().into(), self.host.clone());
-        let outline = Record { conn: self.conn, dir, kind, name, host, http, ..Record::default() };
-        self.shared.intercept_config.could_apply(&outline)
+        let name = match &http {
+            Some(head) if !self.state.games.iter().any(|game| game.codec().may_name_by_body(head)) => head.path(),
+            _ => "",
+        };
+        let name = name.into();
+        let outline = Record { conn: self.conn, dir, kind, name, host: self.host.clone(), http, ..Record::default() };
+        self.state.intercept_config.could_apply(&outline)
     }
 }
 
-fn is_event_stream(media: &str) -> bool {
-    media.split(';').next().is_some_and(|name| name.trim().eq_ignore_ascii_case("text/event-stream"))
+fn is_event_stream(content_type: &str) -> bool {
+    content_type.split(';').next().is_some_and(|name| name.trim().eq_ignore_ascii_case("text/event-stream"))
 }

@@ -1,4 +1,4 @@
-//! One held record, and what rules and the user make of it.
+//! A held record with the edits that rules and the user make to it, and its encoding back to bytes.
 
 use std::time::Duration;
 
@@ -11,27 +11,32 @@ use crate::{
     wire::{self, WebSocketMessage},
 };
 
+/// One record in the editing stage, with what has been decided about it so far.
 pub(super) struct InterceptedRecord {
-    /// As its sender sent it, with notes of what is done to it.
+    /// The record as its sender sent it, with notes of what is done to it.
     pub(super) record: Record,
+    /// The record to send instead, if it has been edited.
     pub(super) edited: Option<Record>,
     pub(super) disposition: Disposition,
     pub(super) delay: Duration,
 }
 
+/// Whether an intercepted record is sent on to its receiver.
 #[derive(PartialEq)]
 pub(super) enum Disposition {
     Pass,
-    /// At a breakpoint.
+    /// The record waits at a breakpoint.
     Paused,
     Drop,
+    /// The record is not sent on, and the proxy answers its sender.
     Answer(ProxyAnswer),
 }
 
-/// What the proxy says in the other side's place.
+/// A response or an ack that the proxy sends in the receiver's place.
 #[derive(Clone, PartialEq)]
 pub(super) struct ProxyAnswer {
     pub(super) wire: Bytes,
+    /// The note for the answer's own record, which says that the proxy made it.
     pub(super) note: String,
 }
 
@@ -40,6 +45,7 @@ impl InterceptedRecord {
         Self { record, edited: None, disposition: Disposition::Pass, delay: Duration::ZERO }
     }
 
+    /// Returns the record as it would be sent now, with any edit.
     pub(super) fn outgoing(&self) -> &Record {
         self.edited.as_ref().unwrap_or(&self.record)
     }
@@ -49,19 +55,22 @@ impl InterceptedRecord {
         self.edited = Some(edited);
     }
 
-    /// Nothing of it is delivered.
-    pub(super) fn withhold(&mut self, fate: Disposition) {
-        (self.disposition, self.edited, self.record.delivered) = (fate, None, Some(JsonRef::NULL.into()));
+    /// Discards any edit, and marks the record as not delivered.
+    pub(super) fn withhold(&mut self, disposition: Disposition) {
+        self.disposition = disposition;
+        self.edited = None;
+        self.record.delivered = Some(JsonRef::NULL.into());
     }
 }
 
-/// A copy with that body encoded in it, or `None` where it has that body already.
+/// Returns a copy of `record` with `body` encoded in it, or `None` if the record has that body already.
 pub(super) fn with_body(games: &Games, record: &Record, body: &Json) -> Result<Option<Record>> {
     if *body == record.body_json() {
         return Ok(None);
     }
     ensure!(record.status() != Some(206), "a 206 response holds only a part of its body");
     ensure!(record.size > 0 || record.http.as_ref().is_none_or(may_have_body), "such a message can have no body");
+
     let mut edited = Record { undecoded: None, ..record.clone() };
     games.rewrite(&mut edited, body).context("the new body cannot be encoded")?;
     // Encoding puts back the original's spellings, which may leave no difference.
@@ -72,17 +81,26 @@ pub(super) fn with_body(games: &Games, record: &Record, body: &Json) -> Result<O
 }
 
 fn may_have_body(http: &HttpHead) -> bool {
-    http.method != "HEAD" && http.status.map_or(http.method != "GET", |status| !matches!(status, ..200 | 204 | 304))
+    if http.method == "HEAD" {
+        return false;
+    }
+    match http.status {
+        Some(status) => !matches!(status, ..200 | 204 | 304),
+        None => http.method != "GET",
+    }
 }
 
+/// Encodes an HTTP record's head and payload as bytes to send. Any other record gives no bytes.
 pub(super) fn encode_http(record: &Record) -> Bytes {
     record.http.as_ref().map(|http| wire::encode_with_body(http, &record.raw)).unwrap_or_default()
 }
 
-/// Each as one frame, uncompressed.
+/// Encodes each message as one uncompressed WebSocket frame, which is masked if it goes to the server.
 pub(super) fn encode_websocket(messages: &[WebSocketMessage], dir: Dir) -> Bytes {
-    let frame = |message: &WebSocketMessage| {
-        wire::encode_frame(message.opcode, &message.payload, (dir == Dir::Up).then(rand::random))
-    };
-    messages.iter().flat_map(frame).collect()
+    let mut frames = Vec::new();
+    for message in messages {
+        let mask = if dir == Dir::Up { Some(rand::random()) } else { None };
+        frames.extend(wire::encode_frame(message.opcode, &message.payload, mask));
+    }
+    frames.into()
 }

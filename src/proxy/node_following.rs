@@ -1,5 +1,7 @@
-//! Following the battle node. The client ignores proxies for its battle socket, so the response that names
-//! the node is made to name a listener of ours that leads there.
+//! Leads a client's connection to a battle node through the proxy.
+//!
+//! The client ignores proxy settings for that connection. So the API response that names the node is edited to name a
+//! listener of the proxy instead, and that listener connects to the node.
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -10,113 +12,149 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
 use super::{
-    ProxyState,
+    game_hooks::NodeFollower,
     intercepted_record::{self, InterceptedRecord},
-    listener::ListenerKind,
+    listener::{self, ListenerKind},
+    state::ProxyState,
     upstream::{self, LoopbackAccess},
 };
 use crate::{
-    decode::Games,
     model::{Authority, Json, Kind, Record},
     net,
-    proxy::NodeFollower,
 };
 
-/// Far more than any game has. A server cannot make us open ports without end.
+/// The most listeners that are opened for nodes, so that a server cannot make the proxy open ports without end. It is
+/// far more than any game needs.
 const MAX_NODES: usize = 256;
 
-pub(super) struct Nodes {
-    shared: Arc<ProxyState>,
-    listeners: HashMap<(IpAddr, Authority, LoopbackAccess), SocketAddr>,
+/// The listeners that stand in for battle nodes. Each is opened when a response first names its node.
+pub(super) struct NodeListeners {
+    state: Arc<ProxyState>,
+    addresses: HashMap<NodeListenerKey, SocketAddr>,
 }
 
-impl Nodes {
-    pub(super) fn new(shared: Arc<ProxyState>) -> Self {
-        Self { shared, listeners: HashMap::default() }
+/// What two clients must have in common to share a node's listener.
+#[derive(PartialEq, Eq, Hash)]
+struct NodeListenerKey {
+    local_ip: IpAddr,
+    node: Authority,
+    access: LoopbackAccess,
+}
+
+impl NodeListeners {
+    pub(super) fn new(state: Arc<ProxyState>) -> Self {
+        Self { state, addresses: HashMap::default() }
     }
 
-    /// Makes a held response name our listeners. `local` is the address by which its client reached us.
-    pub(super) fn follow(&mut self, draft: &mut InterceptedRecord, local: IpAddr) {
-        let (games, mut notes) = (self.shared.games.clone(), Vec::new());
-        let server = self.shared.servers.lock().get(&draft.record.conn).map(|server| server.address);
-        let body = self.game(&games, draft.outgoing()).and_then(|game| {
-            game.redirect(draft.outgoing(), &mut |node| {
-                let ours = self.listener(node, local, server);
-                notes.push(match &ours {
-                    Ok(ours) => format!("edited: the client was sent to {ours}, which leads to the node {node}"),
-                    Err(why) => format!("the node {node} was not followed: {why}"),
-                });
-                ours.ok().map(Authority::from)
-            })
-        });
-        match body.map(|body| intercepted_record::with_body(&games, draft.outgoing(), &Json::from_serialize(&body))) {
-            Some(Ok(Some(edited))) => draft.apply_edit(edited),
-            Some(Err(why)) => notes = vec![format!("the node was not followed: {why:#}")],
-            _ => {}
-        }
-        draft.record.notes.extend(notes.into_iter().map(Into::into));
-    }
+    /// Edits a held response to name the proxy's listeners in place of any nodes, and notes that on its record.
+    /// `local_ip` is the address on which the response's client reached the proxy.
+    pub(super) fn follow(&mut self, response: &mut InterceptedRecord, local_ip: IpAddr) {
+        let state = self.state.clone();
+        let Some(follower) = follower_for(&state, response.outgoing()) else { return };
+        let api_server = state.upstreams.lock().get(&response.record.conn).map(|upstream| upstream.address);
 
-    /// Notes any node that is named by a response which has gone on already.
-    pub(super) fn miss(&self, response: &mut Record) {
-        let Some(game) = self.game(&self.shared.games, response) else { return };
         let mut notes = Vec::new();
-        game.redirect(response, &mut |node| {
-            notes.push(format!(
-                "the node {node} was not followed: the response failed, or its request did not look like a call"
-            ));
-            None
-        });
-        response.notes.extend(notes.into_iter().map(Into::into));
-    }
-
-    fn game<'a>(&self, games: &'a Games, response: &Record) -> Option<&'a dyn NodeFollower> {
-        (response.kind == Kind::Response && self.shared.follows_nodes).then(|| games.extension_for(response))?
-    }
-
-    /// `server` is the one that named the node.
-    fn listener(&mut self, node: &Authority, local: IpAddr, server: Option<SocketAddr>) -> Result<SocketAddr> {
-        // Either loopback is this machine, and no real server is known to name its node by an IPv6 address.
-        let local = if local.is_ipv6() && local.is_loopback() { Ipv4Addr::LOCALHOST.into() } else { local };
-        let reach = reach(node, local, server, &self.shared.upstreams.routed, upstream::is_this_machine);
-        if let Some(&known) = self.listeners.get(&(local, node.clone(), reach)) {
-            return Ok(known);
+        let mut replace_node = |node: &Authority| match self.find_or_open(node, local_ip, api_server) {
+            Ok(address) => {
+                notes.push(format!("edited: the client was sent to {address}, which leads to the node {node}"));
+                Some(Authority::from(address))
+            }
+            Err(error) => {
+                notes.push(format!("the node {node} was not followed: {error}"));
+                None
+            }
+        };
+        if let Some(body) = follower.redirect(response.outgoing(), &mut replace_node) {
+            match intercepted_record::with_body(&state.games, response.outgoing(), &Json::from_serialize(&body)) {
+                Ok(Some(edited)) => response.apply_edit(edited),
+                Ok(None) => {}
+                Err(error) => notes = vec![format!("the node was not followed: {error:#}")],
+            }
         }
-        let ip = node.ip().or(node.is_loopback().then_some(Ipv4Addr::LOCALHOST.into()));
-        let is_ours = ip
-            .zip(node.port)
-            .is_some_and(|address| upstream::is_own_listener(address.into(), &self.shared.listeners.lock()));
-        ensure!(!is_ours, "it is one of shadowtap's own listeners already");
-        let is_resolved = self.shared.upstreams.resolver.find_override(&node.host, node.port.unwrap_or(80)).is_some();
+        response.record.notes.extend(notes.into_iter().map(Into::into));
+    }
+
+    /// Returns the address of the listener on `local_ip` that leads to `node`, which `api_server` named.
+    fn find_or_open(
+        &mut self,
+        node: &Authority,
+        local_ip: IpAddr,
+        api_server: Option<SocketAddr>,
+    ) -> Result<SocketAddr> {
+        // Both loopbacks are this machine, and no real server is known to name its node by an IPv6 address.
+        let local_ip = if local_ip == Ipv6Addr::LOCALHOST { Ipv4Addr::LOCALHOST.into() } else { local_ip };
+        let access = loopback_access(node, local_ip, api_server, &self.state.dialer.routed, upstream::is_this_machine);
+        let key = NodeListenerKey { local_ip, node: node.clone(), access };
+        if let Some(&address) = self.addresses.get(&key) {
+            return Ok(address);
+        }
+
+        ensure!(!self.is_own_listener(node), "it is one of shadowtap's own listeners already");
+        let has_override = self.state.dialer.resolver.find_override(&node.host, node.port.unwrap_or(80)).is_some();
         ensure!(
-            reach == LoopbackAccess::Allowed || is_resolved || !node.is_loopback(),
+            access == LoopbackAccess::Allowed || has_override || !node.is_loopback(),
             "it is on this machine's loopback, which this way in reaches only by --route or --resolve. To allow it, add --resolve {node}={node}"
         );
-        ensure!(self.listeners.len() < MAX_NODES, "the limit is {MAX_NODES} nodes");
-        let _within = self.shared.runtime.enter();
-        let address = self.shared.serve(net::bind((local, 0).into())?, ListenerKind::Node(node.clone(), reach))?;
-        self.listeners.insert((local, node.clone(), reach), address);
+        ensure!(self.addresses.len() < MAX_NODES, "the limit is {MAX_NODES} nodes");
+
+        let _runtime_context = self.state.runtime.enter();
+        let socket = net::bind((local_ip, 0).into())?;
+        let address = listener::start_accepting(&self.state, socket, ListenerKind::Node(node.clone(), access))?;
+        self.addresses.insert(key, address);
         Ok(address)
+    }
+
+    fn is_own_listener(&self, node: &Authority) -> bool {
+        let Some(port) = node.port else { return false };
+        let ip = match node.ip() {
+            Some(ip) => ip,
+            None if node.is_loopback() => Ipv4Addr::LOCALHOST.into(),
+            None => return false,
+        };
+        upstream::is_own_listener((ip, port).into(), &self.state.listeners.lock())
     }
 }
 
-/// Where the listener at `local` for a node that `server` named may lead.
+/// Adds a note for each node that a response names, if that response was sent on without being held.
+pub(super) fn note_missed_nodes(state: &ProxyState, response: &mut Record) {
+    let Some(follower) = follower_for(state, response) else { return };
+    let mut notes = Vec::new();
+    follower.redirect(response, &mut |node| {
+        notes.push(format!(
+            "the node {node} was not followed: the response failed, or its request did not look like a call"
+        ));
+        None
+    });
+    response.notes.extend(notes.into_iter().map(Into::into));
+}
+
+/// Returns the follower of the record's game, or `None` if the record is no response or following is off.
+fn follower_for<'a>(state: &'a ProxyState, record: &Record) -> Option<&'a dyn NodeFollower> {
+    if record.kind != Kind::Response || !state.follows_nodes {
+        return None;
+    }
+    state.games.extension_for(record)
+}
+
+/// Decides whether the listener on `local_ip`, for a node that `api_server` named, may connect to loopback.
 ///
-/// A server chooses its node, so a node alone must not open this machine's loopback to anyone. The listener may lead
-/// there if the user named that very port, or if the client and the server are both on this machine.
-fn reach(
+/// A server chooses its node, so naming a node must not be enough to open this machine's loopback to anyone. The
+/// listener may connect there if the user named that very port, or if the client and the server are both on this
+/// machine.
+fn loopback_access(
     node: &Authority,
-    local: IpAddr,
-    server: Option<SocketAddr>,
+    local_ip: IpAddr,
+    api_server: Option<SocketAddr>,
     routed: &[Authority],
     is_this_machine: fn(IpAddr) -> bool,
 ) -> LoopbackAccess {
-    let is_all_local = local.is_loopback() && server.is_some_and(|server| is_this_machine(server.ip()));
+    let is_all_local = local_ip.is_loopback() && api_server.is_some_and(|server| is_this_machine(server.ip()));
     let is_routed = routed.iter().any(|routed| is_same_server(routed, node));
-    let is_server = server.is_some_and(|server| is_same_server(&server.into(), node));
-    if is_all_local || is_routed || is_server { LoopbackAccess::Allowed } else { LoopbackAccess::OnlyByOverride }
+    let is_api_server = api_server.is_some_and(|server| is_same_server(&server.into(), node));
+    if is_all_local || is_routed || is_api_server { LoopbackAccess::Allowed } else { LoopbackAccess::OnlyByOverride }
 }
 
+/// Returns whether two addresses are equal, taking `localhost`, `127.0.0.1` and `::1` for one host.
 fn is_same_server(one: &Authority, other: &Authority) -> bool {
     let is_localhost = |authority: &Authority| match authority.ip() {
         Some(ip) => ip == Ipv4Addr::LOCALHOST || ip == Ipv6Addr::LOCALHOST,
@@ -142,9 +180,10 @@ mod tests {
             ("localhost:5148", "192.168.1.20", "192.0.2.7:443", true),
             ("127.0.0.3:5148", "192.168.1.20", "192.0.2.7:443", false),
         ] {
-            let found = reach(&node.parse().unwrap(), local.parse().unwrap(), server.parse().ok(), &routed, |ip| {
-                ip.is_loopback()
-            });
+            let found =
+                loopback_access(&node.parse().unwrap(), local.parse().unwrap(), server.parse().ok(), &routed, |ip| {
+                    ip.is_loopback()
+                });
             assert_eq!(
                 found == LoopbackAccess::Allowed,
                 may_reach_loopback,

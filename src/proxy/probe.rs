@@ -1,46 +1,52 @@
-//! Trying an upstream as the proxy would, without sending it a request.
+//! Tests whether the proxy could connect to an upstream, without sending it a request.
 
 use std::net::SocketAddr;
 
 use rustls::pki_types::ServerName;
 
 use super::{
-    ProxySettings, Scheme, Target,
+    settings::{ProxySettings, Scheme, Target},
     upstream::{self, LoopbackAccess, UpstreamDialer},
 };
 use crate::net::{self, ServerHandshakeError};
 
-/// How far it got, and why no further.
+/// The stage at which connecting to an upstream failed, with a message for the user.
 pub enum ProbeError {
+    /// No TCP connection could be made.
     Connection(String),
-    /// It answers, but not with TLS.
+    /// The upstream accepts connections, but does not speak TLS.
     NotTls(String),
+    /// The TLS handshake failed for a reason other than the certificate.
     Handshake(String),
+    /// The upstream's certificate was rejected, or the trusted ones could not be loaded.
     Certificate(String),
 }
 
-/// An HTTPS upstream's certificate must be good for one of `names`. A failure is that of the first name that it
-/// is for, or else of the first name.
+/// Connects to `target` as the proxy would. An HTTPS upstream's certificate must be valid for one of `names`.
+///
+/// If every name fails, the error is that of the first name that the certificate is for, or else of the first name.
 pub fn probe(
     settings: &ProxySettings,
     listeners: &[SocketAddr],
     target: &Target,
     names: &[String],
 ) -> Result<(), ProbeError> {
-    let upstreams = UpstreamDialer::new(settings).map_err(|error| ProbeError::Certificate(format!("{error:#}")))?;
-    net::build_runtime().map_err(|error| ProbeError::Connection(error.to_string()))?.block_on(async {
+    let dialer = UpstreamDialer::new(settings).map_err(|error| ProbeError::Certificate(format!("{error:#}")))?;
+    let runtime = net::build_runtime().map_err(|error| ProbeError::Connection(error.to_string()))?;
+    runtime.block_on(async {
         let mut failures = Vec::new();
         for name in names {
-            let socket = upstreams.dial(target, LoopbackAccess::Allowed, listeners).await;
-            let socket = socket.map_err(|failure| ProbeError::Connection(failure.message))?;
+            let socket = dialer.dial(target, LoopbackAccess::Allowed, listeners).await;
+            let socket = socket.map_err(|error| ProbeError::Connection(error.message))?;
             if target.scheme != Scheme::Https {
                 break;
             }
-            let server = ServerName::try_from(name.clone())
+            let server_name = ServerName::try_from(name.clone())
                 .map_err(|error| ProbeError::Handshake(format!("{name}: {error}")))?;
-            let Err(error) = upstreams.handshake(socket, server).await else { return Ok(()) };
+            let Err(error) = dialer.handshake(socket, server_name).await else { return Ok(()) };
             failures.push((error, name));
         }
+
         let is_wrong_name = |error: &ServerHandshakeError| matches!(error, ServerHandshakeError::WrongName { .. });
         match failures.iter().min_by_key(|(error, _)| is_wrong_name(error)) {
             Some((error, name)) => Err(ProbeError::in_handshake(error, name)),
@@ -51,13 +57,13 @@ pub fn probe(
 
 impl ProbeError {
     fn in_handshake(error: &ServerHandshakeError, host: &str) -> Self {
-        let why = upstream::explain(error, host);
+        let message = upstream::describe_handshake_error(error, host);
         match error {
             ServerHandshakeError::Untrusted(_)
             | ServerHandshakeError::WrongName { .. }
-            | ServerHandshakeError::Expired(_) => Self::Certificate(why),
-            ServerHandshakeError::NotTls | ServerHandshakeError::TimedOut => Self::NotTls(why),
-            _ => Self::Handshake(why),
+            | ServerHandshakeError::Expired(_) => Self::Certificate(message),
+            ServerHandshakeError::NotTls | ServerHandshakeError::TimedOut => Self::NotTls(message),
+            _ => Self::Handshake(message),
         }
     }
 }

@@ -1,39 +1,41 @@
-//! Where the recorder's decoder puts its records. It stores each as it was sent, copies those of a held message for
-//! the editing stage, and adds what that stage reports back.
+//! The destination of the records that the recorder decodes. It stores each as it was sent, copies those of a held
+//! message for the editing stage, and adds that stage's annotations to the stored records.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use foldhash::HashMap;
 
-use super::{ProxyState, intercept::InterceptedMessage, node_following::Nodes, recorder_queue::Annotation};
+use super::{intercept::InterceptedMessage, node_following, recorder_queue::Annotation, state::ProxyState};
 use crate::{
     model::{ConnectionId, Dir, Kind, Record, RecordId, RecordSink, limits},
     store::Writer,
 };
 
+/// Wraps the store's writer with the bookkeeping for held messages.
 pub(super) struct RecorderSink {
     pub(super) writer: Writer,
     /// The held message that is being decoded.
-    pub(super) collecting: Option<(ConnectionId, Dir, InterceptedMessage)>,
+    pub(super) collecting: Option<InterceptedMessage>,
     /// The newest version of each record that is in the editing stage.
     intercepted: HashMap<RecordId, Record>,
-    /// What was done to a game's records that have no key. A key that comes later revises them, and must not erase that.
+    /// The annotations of game records that have no key yet. A key that comes later revises those records, and must not
+    /// erase their annotations.
     keyless: RecentAnnotations,
-    /// The note for the next message that way, which no rule or breakpoint gets.
+    /// For each connection and direction, the note for a next message that is exempt from rules and breakpoints.
     exemptions: HashMap<(ConnectionId, Dir), String>,
-    nodes: Nodes,
+    state: Arc<ProxyState>,
 }
 
 impl RecorderSink {
-    pub(super) fn new(shared: Arc<ProxyState>, writer: Writer) -> Self {
+    pub(super) fn new(state: Arc<ProxyState>, writer: Writer) -> Self {
         Self {
             writer,
             collecting: None,
             intercepted: HashMap::default(),
             keyless: RecentAnnotations::default(),
             exemptions: HashMap::default(),
-            nodes: Nodes::new(shared),
+            state,
         }
     }
 
@@ -42,20 +44,22 @@ impl RecorderSink {
     }
 
     pub(super) fn close(&mut self, conn: ConnectionId) {
-        self.exemptions.retain(|&(of, _), _| of != conn);
+        self.exemptions.retain(|&(exempt_conn, _), _| exempt_conn != conn);
     }
 
-    /// Whether any record is still in the editing stage.
+    /// Returns whether any record is still in the editing stage.
     pub(super) fn awaits_annotations(&self) -> bool {
         !self.intercepted.is_empty()
     }
 
+    /// Revises a stored record with what the editing stage has done to it.
     pub(super) fn annotate(&mut self, annotation: Annotation) {
         let Some(record) = self.intercepted.get_mut(&annotation.id) else { return };
         if record.notes != annotation.notes || record.delivered != annotation.delivered {
-            apply(&annotation, record);
+            apply_annotation(&annotation, record);
             self.writer.revise(record.clone());
         }
+
         let is_keyless = record.key.is_none() && !record.protocol.is_transport();
         if annotation.is_final {
             self.intercepted.remove(&annotation.id);
@@ -78,45 +82,46 @@ impl RecorderSink {
 
     /// Offers a record to the held message that is being decoded, and returns whether that took it.
     fn collect(&mut self, record: &Record, is_exempt: bool) -> bool {
-        let Some((conn, dir, message)) = &mut self.collecting else { return false };
-        if (*conn, *dir) != (record.conn, record.dir) {
+        let Some(message) = &mut self.collecting else { return false };
+        if message.conn != record.conn || message.dir != record.dir {
             return false;
         }
         if record.is_unfinished() {
             // The decoder streams this body to the store, and will revise the record when it ends.
             let note = "passed on as it came: no rule or breakpoint applies to a body that is too large to decode";
-            self.exemptions.entry((*conn, *dir)).or_insert_with(|| note.into());
+            self.exemptions.entry((record.conn, record.dir)).or_insert_with(|| note.into());
         }
         message.accept(record, is_exempt)
     }
 }
 
-/// Forgets the oldest once they weigh more than the payloads that a decoder keeps for a late key.
+/// Annotations by record id. The oldest are forgotten once they take more memory than the payloads that a decoder keeps
+/// for a late key.
 #[derive(Default)]
 struct RecentAnnotations {
     by_id: BTreeMap<RecordId, Annotation>,
-    weight: usize,
+    retained_bytes: usize,
 }
 
 impl RecentAnnotations {
     fn insert(&mut self, annotation: Annotation) {
-        self.weight += annotation.weight();
+        self.retained_bytes += annotation.retained_bytes();
         self.by_id.insert(annotation.id, annotation);
-        while self.weight > limits::MAX_MESSAGE_BYTES
+        while self.retained_bytes > limits::MAX_MESSAGE_BYTES
             && let Some((_, oldest)) = self.by_id.pop_first()
         {
-            self.weight -= oldest.weight();
+            self.retained_bytes -= oldest.retained_bytes();
         }
     }
 
     fn remove(&mut self, id: RecordId) {
         if let Some(annotation) = self.by_id.remove(&id) {
-            self.weight -= annotation.weight();
+            self.retained_bytes -= annotation.retained_bytes();
         }
     }
 }
 
-fn apply(annotation: &Annotation, record: &mut Record) {
+fn apply_annotation(annotation: &Annotation, record: &mut Record) {
     record.notes.clone_from(&annotation.notes);
     record.delivered.clone_from(&annotation.delivered);
 }
@@ -131,18 +136,20 @@ impl RecordSink for RecorderSink {
         if self.collect(&record, is_exempt) {
             self.intercepted.insert(record.id, record.clone());
         } else {
-            self.nodes.miss(&mut record);
+            node_following::note_missed_nodes(&self.state, &mut record);
         }
         self.writer.add(record);
     }
 
     fn revise(&mut self, mut record: Record) {
         if let Some(annotation) = self.keyless.by_id.get(&record.id) {
-            apply(annotation, &mut record);
+            apply_annotation(annotation, &mut record);
         }
         match self.intercepted.get_mut(&record.id) {
             Some(newest) => newest.clone_from(&record),
-            None => drop(self.take_exemption(&mut record)),
+            None => {
+                self.take_exemption(&mut record);
+            }
         }
         self.writer.revise(record);
     }

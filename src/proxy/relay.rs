@@ -1,4 +1,4 @@
-//! Copies bytes both ways, each direction at its own pace.
+//! Copies bytes between a client and a server, each direction at its own pace, and passes them through a [`Tap`].
 
 use std::{
     future::poll_fn,
@@ -11,33 +11,35 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use super::{stream_transform::Between, tap::Tap};
+use super::{stream_transform::ConnectionTransform, tap::Tap};
 use crate::{
     model::Dir,
     net::{self, MaybeTlsStream, PeekableSocket},
 };
 
-/// Gives the client back if its next request is for another server.
+/// Relays until the connection ends. Returns the client's socket if its next request is for another server.
 pub(super) async fn run(
     mut client: MaybeTlsStream,
     mut server: MaybeTlsStream,
     tap: Tap<'_>,
 ) -> Option<PeekableSocket> {
     let connection = tap.connection;
-    let mut relay = Mutex::new(Relay { between: tap.between(), tap, senders: [Sender::Open; 2] });
+    let mut relay = Mutex::new(Relay { transform: tap.start_transform(), tap, senders: [SenderState::Open; 2] });
     loop {
-        let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
-            (tokio::io::split(client), tokio::io::split(server));
-        let ended = tokio::try_join!(
-            pump(&relay, Dir::Up, &mut from_client, &mut to_server),
-            pump(&relay, Dir::Down, &mut from_server, &mut to_client)
+        let (mut from_client, mut to_client) = tokio::io::split(client);
+        let (mut from_server, mut to_server) = tokio::io::split(server);
+        let outcome = tokio::try_join!(
+            copy_direction(&relay, Dir::Up, &mut from_client, &mut to_server),
+            copy_direction(&relay, Dir::Down, &mut from_server, &mut to_client)
         );
-        (client, server) = (from_client.unsplit(to_client), from_server.unsplit(to_server));
+        client = from_client.unsplit(to_client);
+        server = from_server.unsplit(to_server);
+
         let relay = relay.get_mut();
-        match ended {
-            Ok(_) if relay.senders[Dir::Down] == Sender::Wanted => {
-                relay.senders[Dir::Down] = Sender::Open;
-                (client, server) = Box::pin(connection.redial(client)).await?;
+        match outcome {
+            Ok(_) if relay.senders[Dir::Down] == SenderState::NeedsReconnect => {
+                relay.senders[Dir::Down] = SenderState::Open;
+                server = Box::pin(connection.redial(&mut client)).await?;
                 continue;
             }
             Ok(_) => {
@@ -45,150 +47,207 @@ pub(super) async fn run(
                 client.unread(&relay.tap.take_diverted()?);
                 return Some(client);
             }
-            Err(Stop::Broken(Dir::Up)) => server.reset(),
-            Err(Stop::Broken(Dir::Down)) => client.reset(),
-            Err(Stop::Cut) => {}
+            Err(RelayAbort::SenderBroke(Dir::Up)) => server.reset(),
+            Err(RelayAbort::SenderBroke(Dir::Down)) => client.reset(),
+            Err(RelayAbort::Cut) => {}
         }
         return None;
     }
 }
 
-/// Both pumps run in one task, so each can wake the other through its own waker.
+/// The state that the two directions share. Both run in one task, so each can wake the other through its own waker.
 struct Relay<'a> {
     tap: Tap<'a>,
-    between: Option<Between<'a>>,
-    senders: [Sender; 2],
+    transform: Option<ConnectionTransform<'a>>,
+    /// Indexed by [`Dir`]: the client sends `Up`, and the server `Down`.
+    senders: [SenderState; 2],
 }
 
+/// Whether the peer that sends in one direction can still be read.
 #[derive(Clone, Copy, PartialEq)]
-enum Sender {
+enum SenderState {
     Open,
+    /// The peer ended its stream cleanly.
     Closed,
+    /// Reading from the peer failed.
     Broken,
-    /// A server that tired of waiting for a held request.
-    Away,
-    /// That request is ready to go, on a new connection.
-    Wanted,
+    /// The server closed a connection that seemed idle to it, while the proxy was holding a request.
+    ClosedWhileHolding,
+    /// The held request is ready to send, and needs a new connection to the server.
+    NeedsReconnect,
 }
 
-/// What ends both directions at once.
-enum Stop {
-    Broken(Dir),
-    /// An HTTP message was dropped.
+/// A reason to end both directions at once.
+enum RelayAbort {
+    /// Reading in this direction failed, so the receiver's connection is reset too.
+    SenderBroke(Dir),
+    /// A message was dropped, and the protocol cannot go on without it.
     Cut,
 }
 
-/// What a pump does once it has sent what is ready.
-enum Then {
-    GoOn,
-    /// Tells the receiver that the stream has ended.
-    Close,
-    Leave,
-    Stop(Stop),
+/// What one direction does after it has written the bytes that are ready.
+enum AfterWrite {
+    Continue,
+    /// Tell the receiver that the stream has ended, and stop copying.
+    Shutdown,
+    /// Stop copying, and leave the receiver's connection open.
+    Return,
+    Abort(RelayAbort),
 }
 
-async fn pump(
+/// Reads from one peer and writes to the other until that direction ends.
+async fn copy_direction(
     relay: &Mutex<Relay<'_>>,
     dir: Dir,
     from: &mut (impl AsyncRead + Unpin),
     to: &mut (impl AsyncWrite + Unpin),
-) -> Result<(), Stop> {
-    let (connection, mut ready) = (relay.lock().tap.connection, Vec::new());
+) -> Result<(), RelayAbort> {
+    let connection = relay.lock().tap.connection;
+    let mut ready = Vec::new();
     loop {
         connection.state.queue.wait_for_room().await;
-        let then = poll_fn(|context| relay.lock().poll(dir, from, context, &mut ready)).await;
-        let is_delivered = deliver(&mut ready, to).await.is_ok();
-        match then {
-            Then::GoOn if is_delivered => continue,
-            // A receiver that is gone shows in the other direction's next read.
-            Then::GoOn => relay.lock().tap.abandon(dir),
-            Then::Close => drop(to.shutdown().await),
-            Then::Leave => {}
-            Then::Stop(Stop::Cut) => {
+        let next = poll_fn(|context| relay.lock().poll(dir, from, context, &mut ready)).await;
+        let is_written = write_chunks(&mut ready, to).await.is_ok();
+        match next {
+            AfterWrite::Continue if is_written => continue,
+            // The receiver is gone. The other direction finds that out at its next read.
+            AfterWrite::Continue => relay.lock().tap.abandon(dir),
+            AfterWrite::Shutdown => {
                 let _ = to.shutdown().await;
-                return Err(Stop::Cut);
             }
-            Then::Stop(stop) => return Err(stop),
+            AfterWrite::Return => {}
+            AfterWrite::Abort(RelayAbort::Cut) => {
+                let _ = to.shutdown().await;
+                return Err(RelayAbort::Cut);
+            }
+            AfterWrite::Abort(abort) => return Err(abort),
         }
-        // Has the other pump look again.
+        // Yielding wakes this task, so the other direction is polled again and sees that this one has ended.
         tokio::task::yield_now().await;
         return Ok(());
     }
 }
 
-async fn deliver(ready: &mut Vec<Bytes>, to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-    for bytes in ready.drain(..) {
+async fn write_chunks(chunks: &mut Vec<Bytes>, to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+    for bytes in chunks.drain(..) {
         to.write_all(&bytes).await?;
     }
     to.flush().await
 }
 
 impl Relay<'_> {
-    /// Reads once, and puts in `ready` what can be sent on.
+    /// Reads at most once, and moves what can be sent on into the empty `ready`. Is pending if nothing happened.
     fn poll(
         &mut self,
         dir: Dir,
         from: &mut (impl AsyncRead + Unpin),
         context: &mut Context,
         ready: &mut Vec<Bytes>,
-    ) -> Poll<Then> {
-        let may_read = self.may_read(dir);
-        let read = if may_read { pin!(net::read_some(from)).poll(context) } else { Poll::Pending };
-        let has_read = read.map(|read| self.take(dir, read)).is_ready();
-        let has_spoken = self.tap.advance(dir, context);
-        if has_spoken || (has_read && self.tap.send_queues[dir.opposite()].is_waiting()) {
+    ) -> Poll<AfterWrite> {
+        let could_read = self.may_read(dir);
+        let mut has_read = false;
+        if could_read && let Poll::Ready(read) = pin!(net::read_some(from)).poll(context) {
+            self.handle_read(dir, read);
+            has_read = true;
+        }
+
+        let has_work_for_opposite = self.tap.advance(dir, context);
+        if has_work_for_opposite || (has_read && self.tap.send_queues[dir.opposite()].is_waiting()) {
             context.waker().wake_by_ref();
         }
-        let lane = &mut self.tap.send_queues[dir];
+
+        let queue = &mut self.tap.send_queues[dir];
         match (dir, self.senders[Dir::Down]) {
-            (Dir::Up, Sender::Away) if !lane.ready.is_empty() => {
-                self.senders[Dir::Down] = Sender::Wanted;
-                return Poll::Ready(Then::Leave);
+            (Dir::Up, SenderState::ClosedWhileHolding) if !queue.ready.is_empty() => {
+                self.senders[Dir::Down] = SenderState::NeedsReconnect;
+                return Poll::Ready(AfterWrite::Return);
             }
-            (Dir::Down, Sender::Wanted) => return Poll::Ready(Then::Leave),
-            _ => std::mem::swap(&mut lane.ready, ready),
+            (Dir::Down, SenderState::NeedsReconnect) => return Poll::Ready(AfterWrite::Return),
+            _ => std::mem::swap(&mut queue.ready, ready),
         }
-        if let (Dir::Up, Some(between)) = (dir, &mut self.between) {
-            between.pass_up(ready, self.senders[dir] != Sender::Open);
+        if dir == Dir::Up {
+            self.transform_for_server(ready);
         }
-        let has_work = has_read || !ready.is_empty() || (!may_read && self.may_read(dir));
-        self.ending(dir).or(has_work.then_some(Then::GoOn)).map_or(Poll::Pending, Poll::Ready)
+
+        if let Some(ending) = self.ending(dir) {
+            return Poll::Ready(ending);
+        }
+        let can_read_again = !could_read && self.may_read(dir);
+        if has_read || !ready.is_empty() || can_read_again { Poll::Ready(AfterWrite::Continue) } else { Poll::Pending }
     }
 
     fn may_read(&self, dir: Dir) -> bool {
-        self.senders[dir] == Sender::Open && self.tap.send_queues[dir].has_room() && !self.tap.is_done(dir)
+        self.senders[dir] == SenderState::Open && self.tap.send_queues[dir].has_room() && !self.tap.is_done(dir)
     }
 
-    fn take(&mut self, dir: Dir, read: io::Result<Bytes>) {
-        if let (Dir::Down, Some(between)) = (dir, &mut self.between) {
-            match &read {
-                Ok(bytes) if !bytes.is_empty() => return self.tap.feed(dir, between.pass(dir, bytes.clone())),
-                _ => self.tap.feed(dir, between.finish(dir)),
+    /// Gives the tap the result of one read: bytes, the end of the stream, or an error.
+    fn handle_read(&mut self, dir: Dir, read: io::Result<Bytes>) {
+        let transform = if dir == Dir::Down { self.transform.as_mut() } else { None };
+        let error = match read {
+            Ok(mut bytes) if !bytes.is_empty() => {
+                if let Some(transform) = transform {
+                    bytes = transform.transform(dir, bytes);
+                }
+                self.tap.feed(dir, bytes);
+                return;
             }
+            Ok(_) => None,
+            Err(error) => Some(error),
+        };
+
+        if let Some(transform) = transform {
+            self.tap.feed(dir, transform.finish(dir));
         }
-        match read {
-            Ok(bytes) if !bytes.is_empty() => self.tap.feed(dir, bytes),
-            _ if dir == Dir::Down && self.tap.keeps_server_waiting() => self.senders[dir] = Sender::Away,
-            read => {
-                self.senders[dir] = if read.is_ok() { Sender::Closed } else { Sender::Broken };
-                self.tap.finish(dir, read.as_ref().err());
+        if dir == Dir::Down && self.tap.keeps_server_waiting() {
+            self.senders[dir] = SenderState::ClosedWhileHolding;
+            return;
+        }
+        self.senders[dir] = if error.is_some() { SenderState::Broken } else { SenderState::Closed };
+        self.tap.finish(dir, error.as_ref());
+    }
+
+    /// Applies the game's stream transform, if there is one, to bytes that are about to be sent to the server.
+    fn transform_for_server(&mut self, ready: &mut Vec<Bytes>) {
+        let Some(transform) = &mut self.transform else { return };
+        for bytes in ready.iter_mut() {
+            *bytes = transform.transform(Dir::Up, std::mem::take(bytes));
+        }
+        if self.senders[Dir::Up] != SenderState::Open {
+            let rest = transform.finish(Dir::Up);
+            if !rest.is_empty() {
+                ready.push(rest);
             }
         }
     }
 
-    /// How that direction ends, if it does now.
-    fn ending(&self, dir: Dir) -> Option<Then> {
-        let lanes = &self.tap.send_queues;
-        let has_client_ended = || self.senders[Dir::Up] == Sender::Closed && !lanes[Dir::Up].is_waiting();
-        match self.senders[dir] {
-            _ if lanes[dir].is_cut => Some(if dir == Dir::Down { Then::Stop(Stop::Cut) } else { Then::Leave }),
-            Sender::Broken if dir == Dir::Up && lanes[dir].is_stalled() => Some(Then::Stop(Stop::Broken(dir))),
-            _ if lanes[dir].is_waiting() => None,
-            _ if self.tap.is_done(dir) => Some(Then::Leave),
-            Sender::Closed => Some(Then::Close),
-            Sender::Broken => Some(Then::Stop(Stop::Broken(dir))),
-            Sender::Away if has_client_ended() => Some(Then::Close),
-            _ => None,
+    /// Returns how that direction ends, or `None` if it goes on.
+    fn ending(&self, dir: Dir) -> Option<AfterWrite> {
+        let queue = &self.tap.send_queues[dir];
+        let sender = self.senders[dir];
+        if queue.is_cut {
+            return Some(if dir == Dir::Down { AfterWrite::Abort(RelayAbort::Cut) } else { AfterWrite::Return });
         }
+        // A client that is gone need not wait for a breakpoint or a delay.
+        if dir == Dir::Up && sender == SenderState::Broken && queue.is_stalled() {
+            return Some(AfterWrite::Abort(RelayAbort::SenderBroke(dir)));
+        }
+        if queue.is_waiting() {
+            return None;
+        }
+        if self.tap.is_done(dir) {
+            return Some(AfterWrite::Return);
+        }
+
+        match sender {
+            SenderState::Closed => Some(AfterWrite::Shutdown),
+            SenderState::Broken => Some(AfterWrite::Abort(RelayAbort::SenderBroke(dir))),
+            SenderState::ClosedWhileHolding if self.has_client_finished() => Some(AfterWrite::Shutdown),
+            SenderState::Open | SenderState::ClosedWhileHolding | SenderState::NeedsReconnect => None,
+        }
+    }
+
+    /// Returns whether the client has closed, and nothing of what it sent is still held.
+    fn has_client_finished(&self) -> bool {
+        self.senders[Dir::Up] == SenderState::Closed && !self.tap.send_queues[Dir::Up].is_waiting()
     }
 }

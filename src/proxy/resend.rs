@@ -1,68 +1,96 @@
-//! Sending a request again, on a connection of its own.
+//! Sends a recorded request to its server again, on a new connection, and records the exchange.
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::ensure;
 use bytes::Bytes;
 use tokio::{io::AsyncWriteExt, time};
 
 use super::{
-    ProxyState,
     connect_error::{ConnectError, FailedParty},
     connection::Connection,
     recorder_queue::RecorderInput,
+    state::ProxyState,
     upstream::ConnectedUpstream,
 };
 use crate::{
+    log,
     model::{Dir, Time},
-    net,
+    net::{self, MaybeTlsStream},
     wire::{Conversation, Event},
 };
 
-/// No client is there to give up.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// How long the server gets to respond. A resent request has no client that could give up on it.
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub(super) async fn run(shared: Arc<ProxyState>, server: ConnectedUpstream, request: Bytes, note: String) {
-    let connection = Connection::new(shared.clone(), server.address);
-    let (conn, host) = (connection.number, &server.origin.authority.host);
-    shared.servers.lock().insert(conn, server.clone());
-    shared
-        .queue
-        .push([RecorderInput::Open { conn, host: host.clone() }, RecorderInput::Exempt { conn, dir: Dir::Up, note }]);
-    if let Err(failure) = exchange(&connection, &server, request).await {
-        connection.fail(host, &failure);
+/// Sends the bytes of `request` to `upstream`. Records the request with `note`, and then its response or an error.
+pub(super) async fn run(state: Arc<ProxyState>, upstream: ConnectedUpstream, request: Bytes, note: String) {
+    let connection = Connection::new(state.clone(), upstream.address);
+    let conn = connection.number;
+    let host = &upstream.origin.authority.host;
+    log::info!("sending a request again", conn = conn);
+    state.upstreams.lock().insert(conn, upstream.clone());
+
+    let open = RecorderInput::Open { conn, host: host.clone() };
+    state.queue.push([open, RecorderInput::Exempt { conn, dir: Dir::Up, note }]);
+    if let Err(error) = connect_and_send(&connection, &upstream, request).await {
+        connection.record_error(host, &error);
     }
-    shared.queue.push([RecorderInput::Close { conn }]);
+    state.queue.push([RecorderInput::Close { conn }]);
 }
 
-async fn exchange(connection: &Connection, server: &ConnectedUpstream, request: Bytes) -> Result<(), ConnectError> {
-    let (Connection { state: shared, number: conn, .. }, mut conversation) =
-        (connection, Conversation::new(server.origin.clone()));
-    // Says whether a message has ended.
-    let mut record = |dir, mut bytes: Bytes| {
-        let events: Vec<Event> = match bytes.is_empty() {
-            true => conversation.finish(dir),
-            false => std::iter::from_fn(|| conversation.step(dir, &mut bytes)).collect(),
-        };
-        let (has_ended, time) = (events.iter().any(|event| matches!(event, Event::End(_))), Time::now());
-        shared.queue.push(events.into_iter().map(|event| RecorderInput::Event { conn: *conn, dir, time, event }));
-        has_ended
+async fn connect_and_send(
+    connection: &Connection,
+    upstream: &ConnectedUpstream,
+    request: Bytes,
+) -> Result<(), ConnectError> {
+    let mut stream = connection.state.dialer.dial_again(upstream).await?;
+    let mut exchange = ResentExchange { connection, conversation: Conversation::new(upstream.origin.clone()) };
+    let outcome = match time::timeout(RESPONSE_TIMEOUT, exchange.run(&mut stream, request)).await {
+        Ok(outcome) => outcome,
+        Err(elapsed) => Err(elapsed.into()),
     };
-    let mut stream = shared.upstreams.dial_again(server).await?;
-    record(Dir::Up, request.clone());
-    let talk = async {
+    outcome.map_err(|error| {
+        FailedParty::Upstream.error(format!("the upstream did not answer what was sent again ({error})"))
+    })
+}
+
+/// One resent request and its response, which are parsed and recorded as they pass.
+struct ResentExchange<'a> {
+    connection: &'a Connection,
+    conversation: Conversation,
+}
+
+impl ResentExchange<'_> {
+    /// Writes the request, and reads until the response has ended.
+    async fn run(&mut self, stream: &mut MaybeTlsStream, request: Bytes) -> anyhow::Result<()> {
+        self.record(Dir::Up, request.clone());
         stream.write_all(&request).await?;
         stream.flush().await?;
         loop {
-            shared.queue.wait_for_room().await;
-            let bytes = net::read_some(&mut stream).await?;
-            match (bytes.is_empty(), record(Dir::Down, bytes)) {
-                (_, true) => return anyhow::Ok(()),
-                (true, _) => anyhow::bail!("it closed the connection"),
-                _ => {}
+            self.connection.state.queue.wait_for_room().await;
+            let bytes = net::read_some(stream).await?;
+            let is_closed = bytes.is_empty();
+            if self.record(Dir::Down, bytes) {
+                return Ok(());
             }
+            ensure!(!is_closed, "it closed the connection");
         }
-    };
-    let answered = time::timeout(PATIENCE, talk).await.unwrap_or_else(|late| Err(late.into()));
-    answered
-        .map_err(|why| FailedParty::Upstream.failed(format!("the upstream did not answer what was sent again ({why})")))
+    }
+
+    /// Parses and records `bytes`, which are empty at the end of the stream. Returns whether a message ended in them.
+    fn record(&mut self, dir: Dir, mut bytes: Bytes) -> bool {
+        let events: Vec<Event> = if bytes.is_empty() {
+            self.conversation.finish(dir)
+        } else {
+            std::iter::from_fn(|| self.conversation.step(dir, &mut bytes)).collect()
+        };
+        let has_message_ended = events.iter().any(|event| matches!(event, Event::End(_)));
+
+        let conn = self.connection.number;
+        let time = Time::now();
+        let inputs = events.into_iter().map(|event| RecorderInput::Event { conn, dir, time, event });
+        self.connection.state.queue.push(inputs);
+        has_message_ended
+    }
 }

@@ -1,4 +1,4 @@
-//! Rules and breakpoints, as users write them.
+//! Parses editing rules and breakpoints from the text that users write.
 
 use std::{
     fmt,
@@ -15,7 +15,10 @@ use crate::{
 
 const ARROW: &str = "=>";
 
-/// `QUERY => ACTION`.
+/// How much of a rule's text a note or an error quotes.
+const MAX_QUOTED_RULE_CHARS: usize = 200;
+
+/// An editing rule, written `QUERY => ACTION`. The action is applied to each message that the query matches.
 #[derive(Clone)]
 pub struct Rule {
     text: String,
@@ -23,26 +26,31 @@ pub struct Rule {
     pub(super) action: RuleAction,
 }
 
+/// What a [`Rule`] does to a message.
 #[derive(Clone)]
 pub(super) enum RuleAction {
+    /// Replace the body with the jq filter's last output.
     Rewrite(jq::JqFilter),
     Drop,
     Delay(Duration),
+    /// Answer the sender with this file's content. A message that expects no answer gets that content as its body.
     Answer(PathBuf),
 }
 
 impl Rule {
-    /// The file that it answers from.
+    /// Returns the file that the rule answers from, or `None` for any other action.
     pub fn file(&self) -> Option<&Path> {
         if let RuleAction::Answer(path) = &self.action { Some(path) } else { None }
     }
 
-    /// The text of the same rule, with its file's path starting at `folder`.
+    /// Returns the rule's text, with the path of its answer file resolved against `folder`.
     pub fn text_within(&self, folder: &Path) -> String {
-        match self.file().and_then(Path::to_str).and_then(|file| Some((file, self.text.rsplit_once(file)?))) {
-            Some((file, (before, after))) => format!("{before}{}{after}", folder.join(file).display()),
-            None => self.text.clone(),
+        if let Some(file) = self.file().and_then(Path::to_str)
+            && let Some((before, after)) = self.text.rsplit_once(file)
+        {
+            return format!("{before}{}{after}", folder.join(file).display());
         }
+        self.text.clone()
     }
 }
 
@@ -50,17 +58,22 @@ impl FromStr for Rule {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut mistake = None;
+        let mut first_error = None;
         // An arrow may also stand inside a quoted word or a regular expression.
-        for (at, _) in text.match_indices(ARROW) {
-            match text[..at].trim().parse::<Query>() {
+        for (arrow_start, _) in text.match_indices(ARROW) {
+            match text[..arrow_start].trim().parse::<Query>() {
                 Ok(query) => {
-                    return Ok(Self { text: text.trim().into(), query, action: text[at + ARROW.len()..].parse()? });
+                    return Ok(Self {
+                        text: text.trim().into(),
+                        query,
+                        action: text[arrow_start + ARROW.len()..].parse()?,
+                    });
                 }
-                Err(error) => mistake = mistake.or(Some(error.to_string())),
+                Err(error) => first_error = first_error.or(Some(error.to_string())),
             }
         }
-        Err(mistake.unwrap_or_else(|| "it must be QUERY => ACTION, such as 'name:Ready dir:down => .spin = 0'".into()))
+        Err(first_error
+            .unwrap_or_else(|| "it must be QUERY => ACTION, such as 'name:Ready dir:down => .spin = 0'".into()))
     }
 }
 
@@ -79,14 +92,14 @@ impl FromStr for RuleAction {
             _ => text
                 .parse()
                 .map(Self::Rewrite)
-                .map_err(|why| format!("{why}. The actions other than jq are drop, delay TIME and answer FILE")),
+                .map_err(|error| format!("{error}. The actions other than jq are drop, delay TIME and answer FILE")),
         }
     }
 }
 
 impl fmt::Display for Rule {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "the rule `{}`", text::clip(&self.text, 200))
+        write!(out, "the rule `{}`", text::clip(&self.text, MAX_QUOTED_RULE_CHARS))
     }
 }
 
@@ -96,7 +109,7 @@ impl fmt::Debug for Rule {
     }
 }
 
-/// A query at which messages are held.
+/// A query whose matching messages are paused until the user resumes or drops them.
 #[derive(Clone, Debug)]
 pub struct Breakpoint {
     text: String,
@@ -104,11 +117,12 @@ pub struct Breakpoint {
 }
 
 impl Breakpoint {
-    /// To hold a heartbeat ends the battle, so only a query that singles it out does.
+    /// Returns whether to pause `record`. Pausing a heartbeat ends the battle, so a heartbeat is paused only by a query
+    /// that would not also match other messages in its place.
     pub(super) fn matches(&self, record: &Record) -> bool {
-        let any_other =
+        let without_heartbeat_fields =
             || Record { name: String::new(), event: None, body: Body::None, heartbeat: false, ..record.clone() };
-        self.query.matches(record) && !(record.heartbeat && self.query.matches(&any_other()))
+        self.query.matches(record) && !(record.heartbeat && self.query.matches(&without_heartbeat_fields()))
     }
 }
 

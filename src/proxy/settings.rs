@@ -1,36 +1,43 @@
+//! The settings with which a proxy starts, and the parsing of routes and their targets.
+
 use std::{fmt, net::SocketAddr, path::PathBuf, str::FromStr};
 
-use super::{Breakpoint, Rule};
+use super::rule::{Breakpoint, Rule};
 use crate::{
     model::{Authority, HostPattern},
     net::{self, ResolveOverride},
 };
 
+/// Where a proxy listens, how it finds upstreams, and what it does to the traffic.
 #[derive(Clone, Debug, Default)]
 pub struct ProxySettings {
-    /// Each takes proxy requests, SOCKS5 and redirected traffic.
+    /// The addresses that take proxy requests, SOCKS5 and redirected traffic.
     pub listen: Vec<SocketAddr>,
     pub routes: Vec<Route>,
+    /// Fixed addresses for host names.
     pub resolve: Vec<ResolveOverride>,
+    /// The DNS server to use in place of the system's.
     pub dns: Option<SocketAddr>,
+    /// Certificate files to trust for upstreams, besides the system's roots.
     pub upstream_ca: Vec<PathBuf>,
-    /// Besides the games' hosts, loopback and the routes.
+    /// The hosts to decrypt and record, besides the games' hosts, loopback and the routes.
     pub intercept: Vec<HostPattern>,
     /// Whether to lead the client's battle socket through the proxy too.
     pub follow: bool,
     pub rules: Vec<Rule>,
     pub breakpoints: Vec<Breakpoint>,
-    /// In place of [`limits::CONNECTIONS`](crate::model::limits::CONNECTIONS).
+    /// The limit on open connections. `None` means [`crate::model::limits::MAX_CONNECTIONS`].
     pub max_connections: Option<usize>,
 }
 
-/// `ADDR=URL`.
+/// A listening address that leads to one fixed server, as `--route ADDR=URL` gives it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {
     pub listen: SocketAddr,
     pub target: Target,
 }
 
+/// An upstream server to connect to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     pub scheme: Scheme,
@@ -38,28 +45,29 @@ pub struct Target {
     pub port: u16,
 }
 
+/// The protocol that a [`Target`] speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scheme {
     Http,
     Https,
-    /// Bytes as they are, TLS included.
+    /// Any protocol. The bytes are relayed and recorded as they are, even if they are TLS.
     Tcp,
 }
 
 impl Target {
-    /// The server that a URL names, whatever its path.
+    /// Parses the server that a URL names, and ignores its path.
     pub fn from_url(url: &str) -> Result<Self, String> {
-        let wrong = || {
+        let invalid = || {
             format!("{url:?} is not a URL such as http://127.0.0.1:5148, https://game.example or tcp://127.0.0.1:9339")
         };
-        let (scheme, usual_port) = match url.split_once("://").ok_or_else(wrong)?.0.to_ascii_lowercase().as_str() {
+        let (scheme, default_port) = match url.split_once("://").ok_or_else(invalid)?.0.to_ascii_lowercase().as_str() {
             "http" | "ws" => (Scheme::Http, Some(80)),
             "https" | "wss" => (Scheme::Https, Some(443)),
             "tcp" => (Scheme::Tcp, None),
-            _ => return Err(wrong()),
+            _ => return Err(invalid()),
         };
-        let Authority { host, port } = Authority::from_url(url).ok_or_else(wrong)?;
-        Ok(Self { scheme, host, port: port.or(usual_port).ok_or_else(wrong)? })
+        let Authority { host, port } = Authority::from_url(url).ok_or_else(invalid)?;
+        Ok(Self { scheme, host, port: port.or(default_port).ok_or_else(invalid)? })
     }
 
     pub fn authority(&self) -> Authority {

@@ -1,45 +1,41 @@
-//! A game's [`StreamTransform`] on one connection. It stands on the server's side of the tap, so that the recording
-//! is what the client sent and heard, and opens with the keys that the client knows.
+//! Applies a game's [`StreamTransform`] to one connection.
+//!
+//! The transform sits between the tap and the server. The recording therefore has what the client sent and received,
+//! and can be decrypted with the keys that the client knows.
 
 use bytes::Bytes;
 
-use super::{connection::Connection, recorder_queue::RecorderInput};
-use crate::{
-    model::Dir,
-    proxy::{StreamTransform, StreamTransformFactory},
+use super::{
+    connection::Connection,
+    game_hooks::{StreamTransform, StreamTransformFactory},
 };
+use crate::model::Dir;
 
-pub(super) struct Between<'a> {
-    game: Box<dyn StreamTransform>,
+/// One connection's [`StreamTransform`], whose notes become records of that connection.
+pub(super) struct ConnectionTransform<'a> {
+    transform: Box<dyn StreamTransform>,
     connection: &'a Connection,
     host: String,
 }
 
-impl<'a> Between<'a> {
-    /// `None` unless the user's keys ask for one.
+impl<'a> ConnectionTransform<'a> {
+    /// Starts a transform for a connection. Returns `None` if no game has one, which depends on the user's keys.
     pub(super) fn new(connection: &'a Connection, host: &str) -> Option<Self> {
-        let game = connection.state.games.extensions::<dyn StreamTransformFactory>().next()?.for_connection();
-        Some(Self { game, connection, host: host.into() })
+        let factory = connection.state.games.extensions::<dyn StreamTransformFactory>().next()?;
+        Some(Self { transform: factory.for_connection(), connection, host: host.into() })
     }
 
-    pub(super) fn pass(&mut self, dir: Dir, bytes: Bytes) -> Bytes {
-        let passed = self.game.transform(dir, bytes);
-        if let Some(note) = self.game.take_note() {
-            self.connection
-                .state
-                .queue
-                .push([RecorderInput::Record(self.connection.remark(&self.host, "relay", note).into())]);
+    /// Returns the bytes to forward in place of `bytes`, and records any note that the transform makes.
+    pub(super) fn transform(&mut self, dir: Dir, bytes: Bytes) -> Bytes {
+        let transformed = self.transform.transform(dir, bytes);
+        if let Some(note) = self.transform.take_note() {
+            self.connection.record_note(&self.host, "relay", note);
         }
-        passed
+        transformed
     }
 
-    /// Changes what is ready for the server.
-    pub(super) fn pass_up(&mut self, ready: &mut Vec<Bytes>, has_ended: bool) {
-        ready.iter_mut().for_each(|bytes| *bytes = self.pass(Dir::Up, std::mem::take(bytes)));
-        ready.extend(has_ended.then(|| self.finish(Dir::Up)).filter(|rest| !rest.is_empty()));
-    }
-
+    /// Returns the bytes that the transform still buffers, once that direction has ended.
     pub(super) fn finish(&mut self, dir: Dir) -> Bytes {
-        self.game.finish(dir)
+        self.transform.finish(dir)
     }
 }

@@ -1,4 +1,5 @@
-//! Parses what a relay carries, queues it for the recorder, and holds back the few messages that may change.
+//! Parses the bytes that a relay carries, queues the events for the recorder, and holds back the few messages that a
+//! rule, a breakpoint or node following may change.
 
 use std::{io, task::Context};
 
@@ -6,298 +7,379 @@ use bytes::Bytes;
 use tokio::sync::oneshot;
 
 use super::{
-    Target,
-    connect_error::FailedParty,
+    connect_error::{ConnectError, FailedParty},
     connection::Connection,
-    hold_buffer::{self, HoldBuffer},
+    hold_buffer::{self, HeldMessage, HoldBuffer},
     hold_policy::{HoldDecision, HoldPolicy},
     recorder_queue::RecorderInput,
     send_queue::{ChunkAction, ChunkKind, QueuedChunk, SendQueue},
-    stream_transform::Between,
+    settings::Target,
+    stream_transform::ConnectionTransform,
 };
 use crate::{
     model::{Dir, HttpHead, Opcode, Time},
     wire::{BodyEnd, Conversation, Event, Origin, WebSocketMessage},
 };
 
+/// How many inputs a tap's outbox keeps room for between reads, so that an idle connection stays small.
+const IDLE_OUTBOX_CAPACITY: usize = 4;
+
+/// How a [`Tap`] parses its connection.
 pub(super) enum TapMode {
+    /// HTTP/1, and whatever it upgrades to.
     Http,
-    /// Requests for this server in a proxy's absolute form, which a server does not expect.
+    /// HTTP/1 requests for this server with absolute URLs, which are rewritten to the form that a server expects.
     Proxied(Target),
+    /// Bytes that are not parsed.
     Raw,
 }
 
+/// Whether a connection's traffic is stored. Rules and breakpoints apply only if it is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Recording {
+    On,
+    Off,
+}
+
+/// What happens to a held message after one more of its events has arrived.
+enum HoldStep {
+    KeepHolding,
+    /// Keep holding, and send the client the `100 Continue` that it waits for.
+    AskForBody,
+    /// The message is whole, and goes to the recorder for a verdict.
+    Submit,
+    /// The message is sent on unchanged.
+    Release,
+}
+
+/// Observes both directions of one connection, and decides which of their bytes can be sent on. Its arrays are indexed
+/// by [`Dir`].
 pub(super) struct Tap<'a> {
     pub(super) connection: &'a Connection,
-    /// What is to be sent on.
     pub(super) send_queues: [SendQueue; 2],
     conversation: Conversation,
     hold_policy: HoldPolicy<'a>,
     host: String,
     mode: TapMode,
-    records: bool,
+    recording: Recording,
+    /// The message that is being held while it arrives.
     held: [Option<Box<HoldBuffer>>; 2],
-    requests: u64,
+    request_count: u64,
+    /// Whether nothing more will be sent in that direction.
     has_ended: [bool; 2],
-    client_left: bool,
-    /// A request for another server, and all that followed it.
+    has_client_closed: bool,
+    /// A proxy request for another server, and all the bytes that followed it.
     diverted: Option<Bytes>,
+    /// Inputs for the recorder. They are collected so that each read locks the recorder's queue only once.
     outbox: Vec<RecorderInput>,
 }
 
 impl<'a> Tap<'a> {
-    pub(super) fn new(connection: &'a Connection, origin: Origin, mode: TapMode, records: bool) -> Self {
+    pub(super) fn new(connection: &'a Connection, origin: Origin, mode: TapMode, recording: Recording) -> Self {
         let host = origin.authority.host.clone();
+        let conversation = match mode {
+            TapMode::Raw => Conversation::raw(origin),
+            TapMode::Http | TapMode::Proxied(_) => Conversation::new(origin),
+        };
         Self {
             connection,
             send_queues: Default::default(),
-            conversation: if matches!(mode, TapMode::Raw) {
-                Conversation::raw(origin)
-            } else {
-                Conversation::new(origin)
-            },
-            hold_policy: HoldPolicy::new(connection, records),
+            conversation,
+            hold_policy: HoldPolicy::new(connection, recording == Recording::On),
             outbox: vec![RecorderInput::Open { conn: connection.number, host: host.clone() }],
             host,
             mode,
-            records,
+            recording,
             held: Default::default(),
-            requests: 0,
+            request_count: 0,
             has_ended: [false; 2],
-            client_left: false,
+            has_client_closed: false,
             diverted: None,
         }
     }
 
-    pub(super) fn between(&self) -> Option<Between<'a>> {
-        self.records.then(|| Between::new(self.connection, &self.host))?
+    /// Starts a game's stream transform for this connection. Returns `None` if there is none, or nothing is recorded.
+    pub(super) fn start_transform(&self) -> Option<ConnectionTransform<'a>> {
+        match self.recording {
+            Recording::On => ConnectionTransform::new(self.connection, &self.host),
+            Recording::Off => None,
+        }
     }
 
-    /// Whether that direction has nothing more to read for this server, the client having turned to another.
+    /// Returns whether that direction has nothing more to read, because the client has asked for another server.
     pub(super) fn is_done(&self, dir: Dir) -> bool {
+        // The diverted request is the one that stays unanswered.
         self.diverted.is_some()
             && (dir == Dir::Up || (self.conversation.unanswered() == 1 && self.conversation.expects_head(dir)))
     }
 
+    /// Returns the bytes that the client sent for another server, once this server has answered all earlier requests.
     pub(super) fn take_diverted(&mut self) -> Option<Bytes> {
-        self.is_done(Dir::Down).then(|| self.diverted.take())?
+        if self.is_done(Dir::Down) { self.diverted.take() } else { None }
     }
 
-    /// Whether a request is held, and the server owes nothing: it may well close a connection that seems idle.
+    /// Returns whether a request is held while the server owes no response. The server may then close the connection
+    /// as idle.
     pub(super) fn keeps_server_waiting(&self) -> bool {
-        self.send_queues[Dir::Up].next_request() == Some(self.answered())
+        self.send_queues[Dir::Up].next_request_index() == Some(self.answered_requests())
             && self.conversation.is_between_messages(Dir::Down)
     }
 
-    fn answered(&self) -> u64 {
-        self.requests.saturating_sub(self.conversation.unanswered() as u64)
+    fn answered_requests(&self) -> u64 {
+        self.request_count.saturating_sub(self.conversation.unanswered() as u64)
     }
 
-    /// Queues what these bytes say before they are sent on, so that no answer is recorded ahead of its question.
+    /// Parses bytes that were read, and puts those that are not held in the send queue.
+    ///
+    /// The events reach the recorder before the bytes are sent on, so no response is recorded ahead of its request.
     pub(super) fn feed(&mut self, dir: Dir, chunk: Bytes) {
-        let (time, mut input) = (Time::now(), chunk.clone());
-        // Where the bytes start that are neither held nor in the lane.
-        let mut start = 0;
-        while self.diverted.is_none() || dir == Dir::Down {
-            let before = chunk.len() - input.len();
-            if self.held[dir].is_none() && !input.is_empty() && self.starts_hold(dir) {
+        let time = Time::now();
+        let mut input = chunk.clone();
+        // The offset of the first byte that is neither held nor in the send queue.
+        let mut unqueued = 0;
+        while !self.is_diverted(dir) {
+            let event_start = chunk.len() - input.len();
+            if self.held[dir].is_none() && !input.is_empty() && self.should_start_holding(dir) {
                 self.held[dir] = Some(Box::default());
-                self.send_queues[dir].push_bytes(chunk.slice(start..before));
+                self.send_queues[dir].push_bytes(chunk.slice(unqueued..event_start));
             }
+
             let event = self.conversation.step(dir, &mut input);
             if let Some(held) = &mut self.held[dir] {
-                start = chunk.len() - input.len();
-                held.wire.extend_from_slice(&chunk[before..start]);
+                unqueued = chunk.len() - input.len();
+                held.wire.extend_from_slice(&chunk[event_start..unqueued]);
                 if held.is_too_large() {
-                    self.exempt(dir, HoldPolicy::too_large_note());
+                    self.exempt_next_message(dir, HoldPolicy::too_large_note());
                     self.release(dir);
                 }
             }
+
             let Some(event) = event else { break };
             self.track(dir, &event);
             match event {
                 event if self.held[dir].is_none() => self.record(dir, time, event),
-                Event::Head(request) if dir == Dir::Up && matches!(self.mode, TapMode::Proxied(_)) => {
-                    self.forward(request, time, &input)
-                }
-                event => self.hold(dir, time, event),
+                Event::Head(request) if self.is_proxy_request(dir) => self.forward_proxy_request(request, time, &input),
+                event => self.hold_or_record(dir, time, event),
             }
         }
-        if start < chunk.len() && (self.diverted.is_none() || dir == Dir::Down) {
-            self.send_queues[dir].push_bytes(if start == 0 { chunk } else { chunk.slice(start..) });
+
+        if unqueued < chunk.len() && !self.is_diverted(dir) {
+            self.send_queues[dir].push_bytes(if unqueued == 0 { chunk } else { chunk.slice(unqueued..) });
         }
-        self.send();
+        self.flush_outbox();
     }
 
-    /// Makes ready what has waited long enough. Says whether that gave the opposite direction something to send.
+    /// Moves the held messages that are due to the ready bytes of the send queue. Returns `true` if the opposite
+    /// direction must be polled, because one of them was answered or cut the connection.
     pub(super) fn advance(&mut self, dir: Dir, context: &mut Context) -> bool {
-        let (back, mut spoke) = (dir.opposite(), false);
+        let back = dir.opposite();
+        let mut affects_opposite = false;
         while self.send_queues[dir].is_waiting() {
-            let is_between = self.conversation.is_between_messages(back) && !self.hold_policy.awaits_attachment(back);
-            let (answered, has_ended) = (self.answered(), self.has_ended[back]);
-            let is_its_turn = |unit: &ChunkKind| !matches!(unit, ChunkKind::Http { earlier } if *earlier > answered);
-            match self.send_queues[dir].advance(dir, context, |unit| has_ended || (is_between && is_its_turn(unit))) {
-                None => break,
-                Some(_) if has_ended => {}
-                Some(ChunkAction::Answer(answer)) => {
-                    self.exempt(back, answer.note);
+            let has_back_ended = self.has_ended[back];
+            let is_back_idle = self.conversation.is_between_messages(back) && !self.hold_policy.awaits_attachment(back);
+            let answered_requests = self.answered_requests();
+            let may_reply = |kind: &ChunkKind| {
+                let is_too_early =
+                    matches!(kind, ChunkKind::Http { request_index } if *request_index > answered_requests);
+                has_back_ended || (is_back_idle && !is_too_early)
+            };
+
+            let Some(action) = self.send_queues[dir].advance(dir, context, may_reply) else { break };
+            affects_opposite = true;
+            if has_back_ended {
+                continue;
+            }
+            match action {
+                ChunkAction::Answer(answer) => {
+                    self.exempt_next_message(back, answer.note);
                     self.feed(back, answer.wire);
                 }
-                Some(ChunkAction::Continue) => {
-                    self.send_queues[back].push_bytes("HTTP/1.1 100 Continue\r\n\r\n".into())
-                }
-                Some(cut) => self.send_queues[back].push(QueuedChunk::new(Bytes::new(), ChunkKind::Bytes, cut)),
+                ChunkAction::Continue => self.send_queues[back].push_bytes("HTTP/1.1 100 Continue\r\n\r\n".into()),
+                cut => self.send_queues[back].push(QueuedChunk::new(Bytes::new(), ChunkKind::Bytes, cut)),
             }
-            spoke = true;
         }
-        spoke
+        affects_opposite
     }
 
-    /// That side has stopped sending, cleanly or with an error.
+    /// Handles the end of one direction's stream, clean or with `error`. Records an error if the server left a request
+    /// unanswered.
     pub(super) fn finish(&mut self, dir: Dir, error: Option<&io::Error>) {
-        let was_awaited = dir == Dir::Down
-            && !self.client_left
+        let was_response_due = dir == Dir::Down
+            && !self.has_client_closed
             && !self.send_queues[Dir::Up].is_cut
             && self.conversation.unanswered() > 0
             && self.conversation.expects_head(dir);
-        self.client_left |= dir == Dir::Up;
-        self.end(dir, error.map(|error| format!("the connection broke ({error})")));
-        if was_awaited && self.records {
-            let how = error.map_or("closed the connection".into(), |error| format!("broke the connection ({error})"));
-            self.connection.fail(
-                &self.host,
-                &FailedParty::Upstream
-                    .failed(format!("the upstream {how} without answering; its own log should say why")),
-            );
+        self.has_client_closed |= dir == Dir::Up;
+        self.end_direction(dir, error.map(|error| format!("the connection broke ({error})")));
+
+        if was_response_due && self.recording == Recording::On {
+            let how = match error {
+                Some(error) => format!("broke the connection ({error})"),
+                None => "closed the connection".into(),
+            };
+            let message = format!("the upstream {how} without answering; its own log should say why");
+            let error = ConnectError { io_kind: error.map(io::Error::kind), ..FailedParty::Upstream.error(message) };
+            self.connection.record_error(&self.host, &error);
         }
     }
 
-    /// Nothing more can be sent that way.
+    /// Notes that nothing more can be written in that direction, because its receiver is gone.
     pub(super) fn abandon(&mut self, dir: Dir) {
         self.has_ended[dir] = true;
     }
 
-    fn end(&mut self, dir: Dir, cut: Option<String>) {
+    /// Records and releases what is left of one direction. With `cut_reason`, a body in progress counts as cut short.
+    fn end_direction(&mut self, dir: Dir, cut_reason: Option<String>) {
         let time = Time::now();
         self.has_ended[dir] = true;
         for mut event in self.conversation.finish(dir) {
-            if let (Event::End(ending), Some(why)) = (&mut event, &cut) {
-                *ending = BodyEnd::Cut(why.clone());
+            if let Event::End(end) = &mut event
+                && let Some(reason) = &cut_reason
+            {
+                *end = BodyEnd::Cut(reason.clone());
             }
-            self.hold(dir, time, event);
+            self.hold_or_record(dir, time, event);
         }
         self.release(dir);
-        self.send();
+        self.flush_outbox();
     }
 
-    fn starts_hold(&self, dir: Dir) -> bool {
+    /// Returns whether the bytes in that direction are now meant for another server.
+    fn is_diverted(&self, dir: Dir) -> bool {
+        dir == Dir::Up && self.diverted.is_some()
+    }
+
+    fn is_proxy_request(&self, dir: Dir) -> bool {
+        dir == Dir::Up && matches!(self.mode, TapMode::Proxied(_))
+    }
+
+    /// Returns whether the next byte in that direction starts a message that must be held.
+    fn should_start_holding(&self, dir: Dir) -> bool {
         let is_wanted = if self.conversation.expects_head(dir) {
-            (dir == Dir::Up && matches!(self.mode, TapMode::Proxied(_))) || self.hold_policy.should_hold_head(dir)
+            self.is_proxy_request(dir) || self.hold_policy.should_hold_head(dir)
         } else {
             self.conversation.is_websocket(dir)
-                && (self.send_queues[dir].needs_messages() || self.hold_policy.should_hold_message(dir))
+                && (self.send_queues[dir].needs_whole_messages() || self.hold_policy.should_hold_message(dir))
         };
         is_wanted && self.conversation.is_between_messages(dir)
     }
 
+    /// Updates what is known about the connection from an event, whether or not its message is held.
     fn track(&mut self, dir: Dir, event: &Event) {
         self.hold_policy.track(dir, event, self.held[dir].is_some());
         match event {
-            Event::Head(_) if dir == Dir::Up => self.requests += 1,
-            Event::Head(http) if http.status == Some(101) => {
+            Event::Head(_) if dir == Dir::Up => self.request_count += 1,
+            Event::Head(response) if response.status == Some(101) => {
                 let extensions =
-                    http.header_values("sec-websocket-extensions").collect::<String>().to_ascii_lowercase();
-                self.send_queues[Dir::Up].shares_history = !extensions.contains("client_no_context_takeover");
-                self.send_queues[Dir::Down].shares_history = !extensions.contains("server_no_context_takeover");
+                    response.header_values("sec-websocket-extensions").collect::<String>().to_ascii_lowercase();
+                self.send_queues[Dir::Up].has_context_takeover = !extensions.contains("client_no_context_takeover");
+                self.send_queues[Dir::Down].has_context_takeover = !extensions.contains("server_no_context_takeover");
             }
             _ => {}
         }
     }
 
-    /// Passes on a proxy request's head as a server expects it, unless it is for another server.
-    fn forward(&mut self, mut request: HttpHead, time: Time, rest: &Bytes) {
-        if !matches!(&self.mode, TapMode::Proxied(target) if Target::from_url(&request.url).as_ref() == Ok(target)) {
+    /// Rewrites a proxy request's head to the form that a server expects. A request for another server is diverted
+    /// instead, together with `rest`, the bytes that follow its head.
+    fn forward_proxy_request(&mut self, mut request: HttpHead, time: Time, rest: &Bytes) {
+        let is_for_this_server =
+            matches!(&self.mode, TapMode::Proxied(target) if Target::from_url(&request.url).as_ref() == Ok(target));
+        if !is_for_this_server {
             self.held[Dir::Up] = None;
-            return self.diverted = Some([&request.head[..], rest].concat().into());
+            self.diverted = Some([&request.head[..], rest].concat().into());
+            return;
         }
+
         request.set_url(request.url.clone());
-        for for_the_proxy in ["Proxy-Connection", "Proxy-Authorization"] {
-            request.replace_header(for_the_proxy, None);
+        for proxy_header in ["Proxy-Connection", "Proxy-Authorization"] {
+            request.replace_header(proxy_header, None);
         }
         self.held[Dir::Up].get_or_insert_default().wire = request.head.to_vec();
-        self.hold(Dir::Up, time, Event::Head(request));
+        self.hold_or_record(Dir::Up, time, Event::Head(request));
     }
 
-    /// Adds an event to what is held, if anything is.
-    fn hold(&mut self, dir: Dir, time: Time, event: Event) {
-        let Some(held) = &mut self.held[dir] else { return self.record(dir, time, event) };
-        let next: fn(&mut Self, Dir) = match &event {
+    /// Adds an event to the message that is held in that direction. If none is, records the event.
+    fn hold_or_record(&mut self, dir: Dir, time: Time, event: Event) {
+        let Some(held) = &mut self.held[dir] else {
+            self.record(dir, time, event);
+            return;
+        };
+
+        let step = match &event {
+            // A ping or pong is queued by itself, so that it can overtake a message that waits.
             Event::Message(ping) if hold_buffer::is_ping_or_pong(ping) => {
-                let frame = held.take_ping(ping);
-                self.held[dir].take_if(|held| held.wire.is_empty());
-                frame.into_iter().for_each(|frame| {
-                    self.send_queues[dir].push(QueuedChunk::new(frame, ChunkKind::Ping, ChunkAction::Keep))
-                });
-                return self.record(dir, time, event);
+                if let Some(frame) = held.take_ping_frame(ping) {
+                    self.send_queues[dir].push(QueuedChunk::new(frame, ChunkKind::Ping, ChunkAction::Keep));
+                }
+                if held.wire.is_empty() {
+                    self.held[dir] = None;
+                }
+                self.record(dir, time, event);
+                return;
             }
             Event::Message(WebSocketMessage { opcode: Opcode::Text | Opcode::Binary, flaw: None, .. }) => {
-                if self.hold_policy.awaits_attachment(dir) { Self::go_on } else { Self::submit }
+                if self.hold_policy.awaits_attachment(dir) { HoldStep::KeepHolding } else { HoldStep::Submit }
             }
             Event::Interim(interim) if self.hold_policy.is_repeated_continue(interim) => {
                 held.wire.clear();
-                Self::release
+                HoldStep::Release
             }
             Event::Head(head) => match self.hold_policy.decide(dir, head) {
-                HoldDecision::Hold if dir == Dir::Up && expects_continue(head) => Self::ask_for_body,
-                HoldDecision::Hold => Self::go_on,
-                HoldDecision::Pass => Self::release,
+                HoldDecision::Hold if dir == Dir::Up && expects_continue(head) => HoldStep::AskForBody,
+                HoldDecision::Hold => HoldStep::KeepHolding,
+                HoldDecision::Pass => HoldStep::Release,
                 HoldDecision::Exempt(note) => {
-                    self.exempt(dir, note);
-                    Self::release
+                    self.exempt_next_message(dir, note);
+                    HoldStep::Release
                 }
             },
-            Event::Body(_) => Self::go_on,
+            Event::Body(_) => HoldStep::KeepHolding,
             Event::End(BodyEnd::Whole | BodyEnd::Trailers(_)) if self.hold_policy.may_change(dir, &held.body) => {
-                Self::submit
+                HoldStep::Submit
             }
-            _ => Self::release,
+            _ => HoldStep::Release,
         };
+
         self.held[dir].get_or_insert_default().add(time, event);
-        next(self, dir);
+        match step {
+            HoldStep::KeepHolding => {}
+            HoldStep::AskForBody => self.ask_for_body(),
+            HoldStep::Submit => self.submit(dir),
+            HoldStep::Release => self.release(dir),
+        }
     }
 
-    fn go_on(&mut self, _: Dir) {}
-
-    fn ask_for_body(&mut self, dir: Dir) {
-        self.hold_policy.note_continued();
-        self.send_queues[dir].push(QueuedChunk::new(
-            Bytes::new(),
-            ChunkKind::Http { earlier: self.requests - 1 },
-            ChunkAction::Continue,
-        ));
+    /// Queues a `100 Continue` for the held request, to be sent once all earlier requests are answered.
+    fn ask_for_body(&mut self) {
+        self.hold_policy.note_continue_sent();
+        let kind = ChunkKind::Http { request_index: self.request_count - 1 };
+        self.send_queues[Dir::Up].push(QueuedChunk::new(Bytes::new(), kind, ChunkAction::Continue));
     }
 
-    /// What is held is whole, and waits for its verdict.
+    /// Hands the whole held message to the recorder, and queues its bytes to wait for the verdict.
     fn submit(&mut self, dir: Dir) {
         let Some(held) = self.held[dir].take() else { return };
-        let ((wire, unit, events), (reply, verdict)) =
-            (held.whole(self.requests.saturating_sub(1)), oneshot::channel());
-        let (conn, local) = (self.connection.number, self.connection.local.ip());
-        self.outbox.push(RecorderInput::Held { conn, dir, events, local, reply });
-        self.send_queues[dir].push(QueuedChunk::awaiting(wire, unit, verdict));
+        let HeldMessage { wire, kind, events } = held.into_whole(self.request_count.saturating_sub(1));
+        let (reply, verdict) = oneshot::channel();
+        let local_ip = self.connection.local_addr.ip();
+        self.outbox.push(RecorderInput::Held { conn: self.connection.number, dir, events, local_ip, reply });
+        self.send_queues[dir].push(QueuedChunk::awaiting_verdict(wire, kind, verdict));
     }
 
-    /// Lets what is held go as it is.
+    /// Stops holding in that direction. What was held is recorded, and queued to be sent unchanged.
     fn release(&mut self, dir: Dir) {
-        let Some((wire, unit, events)) = self.held[dir].take().map(|held| held.partial()) else { return };
-        match unit {
+        let Some(held) = self.held[dir].take() else { return };
+        let HeldMessage { wire, kind, events } = held.into_partial();
+        match kind {
             ChunkKind::Bytes => self.send_queues[dir].push_bytes(wire),
-            unit => self.send_queues[dir].push(QueuedChunk::new(wire, unit, ChunkAction::Keep)),
+            kind => self.send_queues[dir].push(QueuedChunk::new(wire, kind, ChunkAction::Keep)),
         }
-        events.into_iter().for_each(|(time, event)| self.record(dir, time, event));
+        for (time, event) in events {
+            self.record(dir, time, event);
+        }
     }
 
-    fn exempt(&mut self, dir: Dir, note: String) {
+    fn exempt_next_message(&mut self, dir: Dir, note: String) {
         self.outbox.push(RecorderInput::Exempt { conn: self.connection.number, dir, note });
     }
 
@@ -305,12 +387,13 @@ impl<'a> Tap<'a> {
         self.outbox.push(RecorderInput::Event { conn: self.connection.number, dir, time, event });
     }
 
-    fn send(&mut self) {
-        if self.records {
+    /// Moves the outbox to the recorder's queue, or discards it if the connection is not recorded.
+    fn flush_outbox(&mut self) {
+        if self.recording == Recording::On {
             self.connection.state.queue.push(self.outbox.drain(..));
         }
         self.outbox.clear();
-        self.outbox.shrink_to(4);
+        self.outbox.shrink_to(IDLE_OUTBOX_CAPACITY);
     }
 }
 
@@ -318,13 +401,15 @@ fn expects_continue(request: &HttpHead) -> bool {
     request.header("expect").is_some_and(|expected| expected.eq_ignore_ascii_case("100-continue"))
 }
 
-/// Also when the proxy stops, so that what was under way is stored.
+/// Dropping a tap records the messages that were still arriving. This also happens when the proxy stops.
 impl Drop for Tap<'_> {
     fn drop(&mut self) {
         if self.diverted.is_none() {
-            Dir::BOTH.into_iter().for_each(|dir| self.end(dir, Some("the connection was cut".into())));
+            for dir in Dir::BOTH {
+                self.end_direction(dir, Some("the connection was cut".into()));
+            }
         }
         self.outbox.push(RecorderInput::Close { conn: self.connection.number });
-        self.send();
+        self.flush_outbox();
     }
 }

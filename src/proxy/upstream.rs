@@ -1,4 +1,4 @@
-//! Connecting to servers.
+//! Opens TCP and TLS connections to upstream servers, and refuses those that would loop back to the proxy.
 
 use std::{
     io,
@@ -12,8 +12,8 @@ use rustls::pki_types::ServerName;
 use tokio::{net::TcpStream, time};
 
 use super::{
-    Proxy, ProxySettings, Target,
     connect_error::{ConnectError, FailedParty},
+    settings::{ProxySettings, Target},
 };
 use crate::{
     model::Authority,
@@ -21,11 +21,14 @@ use crate::{
     wire::Origin,
 };
 
+/// How long an upstream gets to accept a TCP connection, and again to finish a TLS handshake.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Windows takes two seconds to refuse a connection, so a name's addresses are tried side by side.
+/// The delay between attempts on a host's addresses. The attempts overlap, because Windows takes two seconds to report
+/// a refused connection.
 const CONNECT_ATTEMPT_DELAY: Duration = Duration::from_millis(150);
 
+/// Connects to upstream servers, with the user's settings for DNS and for trusted certificates.
 pub(super) struct UpstreamDialer {
     pub(super) resolver: Arc<Resolver>,
     /// The servers that `--route` names.
@@ -33,14 +36,7 @@ pub(super) struct UpstreamDialer {
     tls: UpstreamTlsConnector,
 }
 
-impl Proxy {
-    /// Finds the upstreams. An override that is set in it holds for new connections.
-    pub fn resolver(&self) -> Arc<Resolver> {
-        self.shared.upstreams.resolver.clone()
-    }
-}
-
-/// Where a connection led.
+/// The server that a connection reached, with what is needed to connect to it again.
 #[derive(Clone)]
 pub(super) struct ConnectedUpstream {
     pub(super) address: SocketAddr,
@@ -52,7 +48,7 @@ pub(super) struct ConnectedUpstream {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum LoopbackAccess {
     Allowed,
-    /// Only where `--resolve` says so.
+    /// Loopback may be reached only where `--resolve` gives that address.
     OnlyByOverride,
 }
 
@@ -65,56 +61,53 @@ impl UpstreamDialer {
         })
     }
 
+    /// Resolves `target` and opens a TCP connection to it. Fails if it resolves to one of the proxy's own `listeners`.
     pub(super) async fn dial(
         &self,
         target: &Target,
-        reach: LoopbackAccess,
+        access: LoopbackAccess,
         listeners: &[SocketAddr],
     ) -> Result<PeekableSocket, ConnectError> {
         let addresses = self
             .resolver
             .resolve(&target.host, target.port)
             .await
-            .map_err(|error| FailedParty::Upstream.failed(error))?;
+            .map_err(|error| FailedParty::Upstream.error(error))?;
         if let Some(own) = addresses.iter().find(|&&address| is_own_listener(address, listeners)) {
-            return Err(FailedParty::Upstream.failed(format!(
+            return Err(FailedParty::Upstream.error(format!(
                 "{target} is at {own}, where shadowtap itself listens, so the connection would loop. Say where the real server is with --resolve {}=ADDR:PORT or --route",
                 target.host
             )));
         }
+
         let is_local = addresses.iter().any(|address| address.ip().is_loopback() || address.ip().is_unspecified());
         if is_local
-            && reach == LoopbackAccess::OnlyByOverride
+            && access == LoopbackAccess::OnlyByOverride
             && self.resolver.find_override(&target.host, target.port).is_none()
         {
-            return Err(FailedParty::Proxy.failed(format!(
+            return Err(FailedParty::Proxy.error(format!(
                 "{target} is on this machine's loopback, which this way in reaches only by --route or --resolve"
             )));
         }
-        let attempts = addresses.iter().zip(0..).map(|(&address, place)| {
-            Box::pin(async move {
-                if place > 0 {
-                    time::sleep(CONNECT_ATTEMPT_DELAY * place).await;
+
+        match connect_to_any(&addresses).await {
+            Ok(tcp) => Ok(PeekableSocket::new(tcp)),
+            Err(error) => {
+                let mut upstream = target.to_string();
+                if let Some(address) = addresses.first()
+                    && address.to_string() != upstream
+                {
+                    upstream = format!("{target} at {address}");
                 }
-                TcpStream::connect(address).await
-            })
-        });
-        let connected = match addresses.is_empty() {
-            true => Err(io::ErrorKind::NotFound.into()),
-            false => time::timeout(CONNECT_TIMEOUT, select_ok(attempts)).await.unwrap_or_else(|late| Err(late.into())),
-        };
-        connected.map(|(tcp, _)| PeekableSocket::new(tcp)).map_err(|error| {
-            let address = addresses.first().map(ToString::to_string).filter(|address| *address != target.to_string());
-            let at = address.map(|address| format!(" at {address}")).unwrap_or_default();
-            unreachable(&format!("{target}{at}"), &error)
-        })
+                Err(unreachable_error(&upstream, &error))
+            }
+        }
     }
 
+    /// Opens a new connection to the address of an earlier one, with TLS if that had it.
     pub(super) async fn dial_again(&self, server: &ConnectedUpstream) -> Result<MaybeTlsStream, ConnectError> {
-        let tcp = time::timeout(CONNECT_TIMEOUT, TcpStream::connect(server.address))
-            .await
-            .unwrap_or_else(|late| Err(late.into()));
-        let socket = PeekableSocket::new(tcp.map_err(|error| unreachable(&server.address.to_string(), &error))?);
+        let tcp = connect_to_any(&[server.address]).await;
+        let socket = PeekableSocket::new(tcp.map_err(|error| unreachable_error(&server.address.to_string(), &error))?);
         if server.is_tls {
             self.start_tls(socket, &server.origin.authority.host).await
         } else {
@@ -122,12 +115,16 @@ impl UpstreamDialer {
         }
     }
 
+    /// Does the TLS handshake with an upstream, whose certificate must be for `host`.
     pub(super) async fn start_tls(&self, socket: PeekableSocket, host: &str) -> Result<MaybeTlsStream, ConnectError> {
         let name = ServerName::try_from(host.to_owned())
-            .map_err(|_| FailedParty::Client.failed(format!("{host:?} cannot be a TLS server's name")))?;
-        self.handshake(socket, name).await.map_err(|error| FailedParty::Upstream.failed(explain(&error, host)))
+            .map_err(|_| FailedParty::Client.error(format!("{host:?} cannot be a TLS server's name")))?;
+        self.handshake(socket, name)
+            .await
+            .map_err(|error| FailedParty::Upstream.error(describe_handshake_error(&error, host)))
     }
 
+    /// Does the TLS handshake with an upstream, and returns a typed error for the caller to word.
     pub(super) async fn handshake(
         &self,
         socket: PeekableSocket,
@@ -137,17 +134,34 @@ impl UpstreamDialer {
     }
 }
 
-fn unreachable(upstream: &str, error: &io::Error) -> ConnectError {
-    FailedParty::Upstream.failed(format!(
-        "the upstream {upstream} is down or unreachable ({error}). Start it, or check --route and --resolve"
-    ))
+/// Tries each address in turn, without waiting for the one before to fail, and returns the first connection made.
+async fn connect_to_any(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
+    if addresses.is_empty() {
+        return Err(io::ErrorKind::NotFound.into());
+    }
+    let attempts = addresses.iter().zip(0..).map(|(&address, index)| {
+        Box::pin(async move {
+            if index > 0 {
+                time::sleep(CONNECT_ATTEMPT_DELAY * index).await;
+            }
+            TcpStream::connect(address).await
+        })
+    });
+    let (tcp, _other_attempts) = time::timeout(CONNECT_TIMEOUT, select_ok(attempts)).await??;
+    Ok(tcp)
 }
 
-pub(super) fn explain(error: &ServerHandshakeError, host: &str) -> String {
+fn unreachable_error(upstream: &str, error: &io::Error) -> ConnectError {
+    let message =
+        format!("the upstream {upstream} is down or unreachable ({error}). Start it, or check --route and --resolve");
+    ConnectError { io_kind: Some(error.kind()), ..FailedParty::Upstream.error(message) }
+}
+
+pub(super) fn describe_handshake_error(error: &ServerHandshakeError, host: &str) -> String {
     format!("TLS with the upstream {host} failed: {error}")
 }
 
-/// Whether connecting there would reach one of these listeners.
+/// Returns whether connecting to `address` would reach one of `listeners`.
 pub(super) fn is_own_listener(address: SocketAddr, listeners: &[SocketAddr]) -> bool {
     listeners.iter().filter(|own| own.port() == address.port() && own.is_ipv4() == address.is_ipv4()).any(|own| {
         own.ip() == address.ip()
@@ -156,6 +170,7 @@ pub(super) fn is_own_listener(address: SocketAddr, listeners: &[SocketAddr]) -> 
     })
 }
 
+/// Returns whether `ip` is one of this machine's own addresses.
 pub(super) fn is_this_machine(ip: IpAddr) -> bool {
     // Only this machine's addresses can be bound.
     UdpSocket::bind((ip, 0)).is_ok()

@@ -1,234 +1,295 @@
-//! Both directions of one connection, which depend on each other: a response's framing on its
-//! request, and what follows an upgrade request on its response.
+//! Parses both directions of one connection together, because each depends on the other: a response's framing depends
+//! on its request, and what follows an upgrade request depends on its response.
 
 use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
 
 use super::{
-    BodyEnd, Event, Gather,
-    http::{self, Framing},
-    websocket::Frames,
+    event::{BodyEnd, Event},
+    http,
+    http_body::BodyParser,
+    origin::Origin,
+    parse_error::ParseError,
+    partial_buffer::PartialBuffer,
+    websocket::WebSocketParser,
 };
-use crate::model::{Authority, Dir, HttpHead, limits};
+use crate::model::{Dir, HttpHead, limits};
 
-/// The server as the client addressed it.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Origin {
-    pub authority: Authority,
-    pub secure: bool,
-}
+/// How many of a head's first bytes are looked at to tell whether it is HTTP/1.
+const SNIFF_BYTES: usize = 32;
+
+const SWITCHING_PROTOCOLS: u16 = 101;
 
 /// Parses one connection. Give each side's bytes to [`Self::step`], in the order in which they were seen.
 pub struct Conversation {
     origin: Origin,
-    sides: [Side; 2],
-    unanswered: VecDeque<Asked>,
-    /// Whether anything was HTTP yet. Until then, other bytes are just another protocol.
-    spoke_http: bool,
+    /// Indexed by [`Dir`].
+    parsers: [DirectionParser; 2],
+    /// The requests whose responses have not begun, oldest first.
+    unanswered: VecDeque<RequestKind>,
+    /// Whether an HTTP head has been parsed yet. Until then, other bytes are no error but just another protocol.
+    has_seen_http: bool,
 }
 
+/// The parser of one direction of a connection.
 #[derive(Default)]
-struct Side {
-    state: State,
-    line: Gather,
-    /// Events that are ready ahead of any input.
-    ready: VecDeque<Event>,
+struct DirectionParser {
+    state: ParserState,
+    /// The start of a head, chunk-size line or trailer block.
+    partial: PartialBuffer,
+    /// Events to return before any more input is parsed.
+    pending_events: VecDeque<Event>,
 }
 
+/// What a [`DirectionParser`] expects next.
 #[derive(Default)]
-enum State {
+enum ParserState {
     #[default]
     Head,
-    Body(Framing),
-    WebSocket(Box<Frames>),
+    Body(BodyParser),
+    WebSocket(Box<WebSocketParser>),
     Raw,
 }
 
-/// What a request means for the reading of its response.
+/// The kinds of request that differ in how their responses are parsed.
 #[derive(Clone, Copy, PartialEq)]
-enum Asked {
-    Plainly,
+enum RequestKind {
+    Ordinary,
     Head,
     Connect,
-    WebSocket,
+    WebSocketUpgrade,
 }
 
 impl Conversation {
-    /// Reads HTTP/1 and what it upgrades to. A stream that starts as anything else is raw.
+    /// Creates a parser for HTTP/1 and what it upgrades to. A stream that starts as anything else is returned raw.
     pub fn new(origin: Origin) -> Self {
-        Self { origin, sides: Default::default(), unanswered: VecDeque::new(), spoke_http: false }
+        Self { origin, parsers: Default::default(), unanswered: VecDeque::new(), has_seen_http: false }
     }
 
-    /// Reads nothing: all bytes are raw.
+    /// Creates a parser that returns all bytes as [`Event::Raw`].
     pub fn raw(origin: Origin) -> Self {
         let mut conversation = Self::new(origin);
-        conversation.sides.iter_mut().for_each(|side| side.state = State::Raw);
+        for parser in &mut conversation.parsers {
+            parser.state = ParserState::Raw;
+        }
         conversation
     }
 
-    /// Joins a WebSocket after its handshake.
+    /// Creates a parser for a WebSocket whose handshake is already over.
     pub fn websocket(origin: Origin) -> Self {
         let mut conversation = Self::new(origin);
-        conversation.sides.iter_mut().for_each(|side| side.state = State::WebSocket(Box::default()));
+        for parser in &mut conversation.parsers {
+            parser.state = ParserState::WebSocket(Box::default());
+        }
         conversation
     }
 
-    /// Reads that side afresh, after bytes of it went missing: from an HTTP head, or else from a WebSocket frame.
+    /// Restarts the parser of one direction, as is needed after some of its bytes went missing. The next bytes must
+    /// start an HTTP head if `at_head` is true, and a WebSocket frame otherwise.
     pub fn resume(&mut self, dir: Dir, at_head: bool) {
-        let state = if at_head { State::Head } else { State::WebSocket(Box::default()) };
-        self.sides[dir] = Side { state, ..Side::default() };
+        let state = if at_head { ParserState::Head } else { ParserState::WebSocket(Box::default()) };
+        self.parsers[dir] = DirectionParser { state, ..DirectionParser::default() };
     }
 
-    /// Whether the next bytes from that side belong to an HTTP head.
+    /// Returns whether the next bytes in that direction belong to an HTTP head.
     pub fn expects_head(&self, dir: Dir) -> bool {
-        matches!(self.sides[dir].state, State::Head)
+        matches!(self.parsers[dir].state, ParserState::Head)
     }
 
+    /// Returns whether that direction now carries WebSocket frames.
     pub fn is_websocket(&self, dir: Dir) -> bool {
-        matches!(self.sides[dir].state, State::WebSocket(_))
+        matches!(self.parsers[dir].state, ParserState::WebSocket(_))
     }
 
-    /// Whether the next byte from that side starts an HTTP or WebSocket message.
+    /// Returns whether the next byte in that direction starts an HTTP or WebSocket message.
     pub fn is_between_messages(&self, dir: Dir) -> bool {
-        let side = &self.sides[dir];
-        side.ready.is_empty()
-            && match &side.state {
-                State::Head => side.line.0.is_empty(),
-                State::WebSocket(frames) => frames.is_between(),
-                State::Body(_) | State::Raw => false,
-            }
+        let parser = &self.parsers[dir];
+        if !parser.pending_events.is_empty() {
+            return false;
+        }
+        match &parser.state {
+            ParserState::Head => parser.partial.is_empty(),
+            ParserState::WebSocket(websocket) => websocket.is_between_messages(),
+            ParserState::Body(_) | ParserState::Raw => false,
+        }
     }
 
-    /// The requests whose responses have not begun.
+    /// Returns the number of requests whose responses have not begun.
     pub fn unanswered(&self) -> usize {
         self.unanswered.len()
     }
 
-    /// Takes from `input` as far as the end of the next event. Call it until it gives `None`.
+    /// Takes bytes from `input` up to the end of the next event, and returns that event. Call this until it returns
+    /// `None`, which means that `input` is used up.
     pub fn step(&mut self, dir: Dir, input: &mut Bytes) -> Option<Event> {
-        let side = &mut self.sides[dir];
-        if let Some(event) = side.ready.pop_front() {
+        let parser = &mut self.parsers[dir];
+        if let Some(event) = parser.pending_events.pop_front() {
             return Some(event);
         }
-        let stepped = match &mut side.state {
-            State::Head => self.head(dir, input),
-            State::Body(framing) => framing.step(input, &mut side.line),
-            State::WebSocket(frames) => frames.step(input).map(|message| message.map(Event::Message)),
-            State::Raw => Ok((!input.is_empty()).then(|| Event::Raw(std::mem::take(input)))),
+
+        let parsed = match &mut parser.state {
+            ParserState::Head => self.step_head(dir, input),
+            ParserState::Body(body) => body.step(input, &mut parser.partial),
+            ParserState::WebSocket(websocket) => websocket.step(input).map(|message| message.map(Event::Message)),
+            ParserState::Raw if input.is_empty() => Ok(None),
+            ParserState::Raw => Ok(Some(Event::Raw(std::mem::take(input)))),
         };
-        match stepped {
-            Ok(Some(Event::End(ending))) => {
-                self.sides[dir].state = State::Head;
-                Some(Event::End(ending))
+        match parsed {
+            Ok(Some(Event::End(end))) => {
+                self.parsers[dir].state = ParserState::Head;
+                Some(Event::End(end))
             }
             Ok(event) => event,
-            Err((read, why)) => {
-                self.give_up(dir, [read, std::mem::take(input)].concat().into(), why);
-                self.sides[dir].ready.pop_front()
+            Err(ParseError { consumed, reason }) => {
+                let unparsed = [consumed, std::mem::take(input)].concat();
+                self.fall_back_to_raw(dir, unparsed.into(), reason);
+                self.parsers[dir].pending_events.pop_front()
             }
         }
     }
 
-    /// That side has stopped sending. Gives the events that this completes or cuts short.
+    /// Tells the parser that one direction has ended. Returns the events that this completes or cuts short.
     pub fn finish(&mut self, dir: Dir) -> Vec<Event> {
-        let side = &mut self.sides[dir];
-        let mut events = Vec::from(std::mem::take(&mut side.ready));
-        let line = side.line.take();
-        match std::mem::replace(&mut side.state, State::Raw) {
-            State::Body(Framing::UntilClose | Framing::Length(0)) => events.push(Event::End(BodyEnd::Whole)),
-            State::Body(_) => events.push(Event::End(BodyEnd::Cut("the connection ended first".into()))),
-            State::Head if !line.is_empty() => {
-                events.push(Event::Lost(line, "the connection ended inside a head".into()))
+        let parser = &mut self.parsers[dir];
+        let mut events = Vec::from(std::mem::take(&mut parser.pending_events));
+        let partial = parser.partial.take();
+        match std::mem::replace(&mut parser.state, ParserState::Raw) {
+            ParserState::Body(BodyParser::UntilClose | BodyParser::Length(0)) => {
+                events.push(Event::End(BodyEnd::Whole));
             }
-            State::WebSocket(mut frames) => events.extend(frames.unfinished().map(Event::Message)),
-            State::Head | State::Raw => {}
+            ParserState::Body(_) => events.push(Event::End(BodyEnd::Cut("the connection ended first".into()))),
+            ParserState::Head if !partial.is_empty() => {
+                events.push(Event::Lost(partial, "the connection ended inside a head".into()));
+            }
+            ParserState::WebSocket(mut websocket) => {
+                if let Some(message) = websocket.take_unfinished() {
+                    events.push(Event::Message(message));
+                }
+            }
+            ParserState::Head | ParserState::Raw => {}
         }
         events
     }
 
-    fn head(&mut self, dir: Dir, input: &mut Bytes) -> Result<Option<Event>, (Bytes, String)> {
-        let side = &mut self.sides[dir];
-        if side.line.0.is_empty() && self.spoke_http {
-            input.advance(input.iter().take_while(|byte| b"\r\n".contains(byte)).count());
+    fn step_head(&mut self, dir: Dir, input: &mut Bytes) -> Result<Option<Event>, ParseError> {
+        let parser = &mut self.parsers[dir];
+        if parser.partial.is_empty() && self.has_seen_http {
+            let blank_line_bytes = input.iter().take_while(|byte| b"\r\n".contains(byte)).count();
+            input.advance(blank_line_bytes);
         }
         if input.is_empty() {
             return Ok(None);
         }
-        let mut start = [0; 32];
-        let known = start.iter_mut().zip(side.line.0.iter().chain(&input[..])).map(|(to, from)| *to = *from).count();
-        let looks_right = if dir == Dir::Up { http::looks_like_request } else { http::looks_like_response };
-        if looks_right(&start[..known]) == Some(false) {
-            // An eager client sends frames before it hears that it may.
-            if dir == Dir::Up && side.line.0.is_empty() && self.unanswered.back() == Some(&Asked::WebSocket) {
-                side.state = State::WebSocket(Box::default());
+
+        if !could_be_head(dir, parser.partial.as_slice(), input) {
+            // An eager client sends frames before the server has accepted its upgrade.
+            let has_asked_to_upgrade = self.unanswered.back() == Some(&RequestKind::WebSocketUpgrade);
+            if dir == Dir::Up && parser.partial.is_empty() && has_asked_to_upgrade {
+                parser.state = ParserState::WebSocket(Box::default());
                 return Ok(self.step(dir, input));
             }
-            return Err((side.line.take(), "it is not HTTP/1".into()));
+            return Err(ParseError::new(parser.partial.take(), "it is not HTTP/1"));
         }
-        let Some(head) = http::gather_line(&mut side.line, input, http::find_head_end)? else { return Ok(None) };
-        let event = if dir == Dir::Up { self.request(head.clone()) } else { self.response(head.clone()) };
-        event.map(Some).map_err(|why| (head, why))
+
+        let Some(head) = http::read_within_head_limit(&mut parser.partial, input, http::find_head_end)? else {
+            return Ok(None);
+        };
+        let event = match dir {
+            Dir::Up => self.begin_request(head.clone()),
+            Dir::Down => self.begin_response(head.clone()),
+        };
+        event.map(Some).map_err(|reason| ParseError::new(head, reason))
     }
 
-    fn request(&mut self, head: Bytes) -> Result<Event, String> {
-        let http = http::parse_request(head, &self.origin)?;
-        self.spoke_http = true;
+    fn begin_request(&mut self, head: Bytes) -> Result<Event, String> {
+        let request = http::parse_request(head, &self.origin)?;
+        self.has_seen_http = true;
         if self.unanswered.len() == limits::MAX_UNANSWERED {
             return Err(format!("more than the limit of {} requests are unanswered", limits::MAX_UNANSWERED));
         }
-        self.sides[Dir::Up].state = State::Body(Framing::of(&http)?);
-        self.unanswered.push_back(match http.method.as_str() {
-            "HEAD" => Asked::Head,
-            "CONNECT" => Asked::Connect,
-            "GET" if upgrades_to_websocket(&http) => Asked::WebSocket,
-            _ => Asked::Plainly,
+
+        self.parsers[Dir::Up].state = ParserState::Body(BodyParser::for_head(&request)?);
+        self.unanswered.push_back(match request.method.as_str() {
+            "HEAD" => RequestKind::Head,
+            "CONNECT" => RequestKind::Connect,
+            "GET" if upgrades_to_websocket(&request) => RequestKind::WebSocketUpgrade,
+            _ => RequestKind::Ordinary,
         });
-        Ok(Event::Head(http))
+        Ok(Event::Head(request))
     }
 
-    fn response(&mut self, head: Bytes) -> Result<Event, String> {
-        let http = http::parse_response(head)?;
-        self.spoke_http = true;
-        let status = http.status.unwrap_or_default();
-        if status / 100 == 1 && status != 101 {
-            return Ok(Event::Interim(http));
+    fn begin_response(&mut self, head: Bytes) -> Result<Event, String> {
+        let response = http::parse_response(head)?;
+        self.has_seen_http = true;
+        let status = response.status.unwrap_or_default();
+        if matches!(status, 100..200) && status != SWITCHING_PROTOCOLS {
+            return Ok(Event::Interim(response));
         }
-        let asked = self.unanswered.pop_front();
-        if status == 101 || (asked == Some(Asked::Connect) && status / 100 == 2) {
-            let websocket = asked == Some(Asked::WebSocket) || upgrades_to_websocket(&http);
-            for side in self.sides.iter_mut().filter(|side| matches!(side.state, State::Head)) {
-                side.state = if websocket { State::WebSocket(Box::default()) } else { State::Raw };
+
+        let request = self.unanswered.pop_front();
+        let opens_tunnel = request == Some(RequestKind::Connect) && matches!(status, 200..300);
+        if status == SWITCHING_PROTOCOLS || opens_tunnel {
+            let is_websocket = request == Some(RequestKind::WebSocketUpgrade) || upgrades_to_websocket(&response);
+            for parser in &mut self.parsers {
+                if matches!(parser.state, ParserState::Head) {
+                    parser.state = if is_websocket { ParserState::WebSocket(Box::default()) } else { ParserState::Raw };
+                }
             }
-            // Queued, because an `End` that a body's framing gives leads back to heads.
-            self.sides[Dir::Down].ready.push_back(Event::End(BodyEnd::Whole));
+            // This `End` is queued, because one that a body parser returns makes `step` expect a head again.
+            self.parsers[Dir::Down].pending_events.push_back(Event::End(BodyEnd::Whole));
         } else {
-            let is_empty = asked == Some(Asked::Head) || matches!(status, 204 | 304);
-            self.sides[Dir::Down].state = State::Body(if is_empty { Framing::Length(0) } else { Framing::of(&http)? });
+            let has_no_body = request == Some(RequestKind::Head) || matches!(status, 204 | 304);
+            let body = if has_no_body { BodyParser::Length(0) } else { BodyParser::for_head(&response)? };
+            self.parsers[Dir::Down].state = ParserState::Body(body);
         }
-        Ok(Event::Head(http))
+        Ok(Event::Head(response))
     }
 
-    fn give_up(&mut self, dir: Dir, unread: Bytes, why: String) {
-        let side = &mut self.sides[dir];
-        let event = match std::mem::replace(&mut side.state, State::Raw) {
-            State::Head if !self.spoke_http && unread.len() <= limits::MAX_HEAD_BYTES => {
-                let other = &mut self.sides[dir.opposite()];
-                other.state = State::Raw;
-                other.ready.extend(Some(other.line.take()).filter(|line| !line.is_empty()).map(Event::Raw));
-                Event::Raw(unread)
+    /// Stops parsing one direction after an error, and queues events that account for every byte that was read.
+    fn fall_back_to_raw(&mut self, dir: Dir, unparsed: Bytes, reason: String) {
+        let parser = &mut self.parsers[dir];
+        let event = match std::mem::replace(&mut parser.state, ParserState::Raw) {
+            // The connection never was HTTP, in either direction.
+            ParserState::Head if !self.has_seen_http && unparsed.len() <= limits::MAX_HEAD_BYTES => {
+                let opposite = &mut self.parsers[dir.opposite()];
+                opposite.state = ParserState::Raw;
+                let partial = opposite.partial.take();
+                if !partial.is_empty() {
+                    opposite.pending_events.push_back(Event::Raw(partial));
+                }
+                Event::Raw(unparsed)
             }
-            State::WebSocket(mut frames) => {
-                side.ready.extend(frames.unfinished().map(Event::Message));
-                Event::Lost(unread, format!("WebSocket: {why}"))
+            ParserState::WebSocket(mut websocket) => {
+                if let Some(message) = websocket.take_unfinished() {
+                    parser.pending_events.push_back(Event::Message(message));
+                }
+                Event::Lost(unparsed, format!("WebSocket: {reason}"))
             }
             state => {
-                side.ready.extend(matches!(state, State::Body(_)).then(|| Event::End(BodyEnd::Cut(why.clone()))));
-                Event::Lost(unread, format!("HTTP: {why}"))
+                if matches!(state, ParserState::Body(_)) {
+                    parser.pending_events.push_back(Event::End(BodyEnd::Cut(reason.clone())));
+                }
+                Event::Lost(unparsed, format!("HTTP: {reason}"))
             }
         };
-        self.sides[dir].ready.push_back(event);
+        self.parsers[dir].pending_events.push_back(event);
     }
+}
+
+/// Returns `false` once `buffered`, followed by `input`, is certainly not the start of an HTTP/1 head.
+fn could_be_head(dir: Dir, buffered: &[u8], input: &[u8]) -> bool {
+    let mut start = [0; SNIFF_BYTES];
+    let from_buffer = buffered.len().min(SNIFF_BYTES);
+    let length = (from_buffer + input.len()).min(SNIFF_BYTES);
+    start[..from_buffer].copy_from_slice(&buffered[..from_buffer]);
+    start[from_buffer..length].copy_from_slice(&input[..length - from_buffer]);
+
+    let looks_like_head = match dir {
+        Dir::Up => http::looks_like_request(&start[..length]),
+        Dir::Down => http::looks_like_response(&start[..length]),
+    };
+    looks_like_head != Some(false)
 }
 
 fn upgrades_to_websocket(http: &HttpHead) -> bool {

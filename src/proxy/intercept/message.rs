@@ -1,10 +1,10 @@
-//! A held message: its records, and how their edits become bytes again.
+//! Groups the records that were decoded from one held message, and encodes their edits back into bytes.
 
 use std::{net::IpAddr, ops::Range};
 
 use crate::{
     decode::socketio::{self, polling},
-    model::{Dir, Opcode, Record, Transport},
+    model::{ConnectionId, Dir, Opcode, Record, Transport},
     proxy::{
         intercepted_record::{self, Disposition, InterceptedRecord},
         send_queue::ChunkAction,
@@ -12,30 +12,37 @@ use crate::{
     wire::WebSocketMessage,
 };
 
-/// What a relay holds as one: an HTTP message, or a WebSocket message with any attachments.
+/// The unit that a relay holds: one HTTP message, or one WebSocket message with its attachments.
 pub(in crate::proxy) struct InterceptedMessage {
-    dir: Dir,
-    /// The address by which the client reached us.
-    pub(super) local: IpAddr,
-    /// Those of a WebSocket, or in a polling body.
+    pub(in crate::proxy) conn: ConnectionId,
+    pub(in crate::proxy) dir: Dir,
+    /// The address on which the client reached the proxy.
+    pub(super) local_ip: IpAddr,
+    /// The WebSocket messages, or the packets of a polling body. A plain HTTP message has none.
     messages: Vec<WebSocketMessage>,
-    polling: Option<Record>,
-    /// Only records that have their whole payload.
+    /// The HTTP record that carries the packets, if the message is a Socket.IO polling body.
+    polling_body: Option<Record>,
+    /// The records that can be edited, which are those that have their whole payload.
     pub(super) parts: Vec<MessagePart>,
 }
 
 /// One record of a held message. Only a polling body has several.
 pub(super) struct MessagePart {
-    pub(super) draft: InterceptedRecord,
-    /// Its place in [`InterceptedMessage::messages`]. Empty for an HTTP message.
-    place: Range<usize>,
-    /// No rule or breakpoint applies to it.
+    pub(super) intercepted: InterceptedRecord,
+    /// The record's range in [`InterceptedMessage::messages`]. It is empty for an HTTP message.
+    range: Range<usize>,
+    /// Whether the record is exempt from rules and breakpoints.
     pub(super) is_exempt: bool,
 }
 
 impl InterceptedMessage {
-    pub(in crate::proxy) fn new(dir: Dir, local: IpAddr, messages: Vec<WebSocketMessage>) -> Self {
-        Self { dir, local, messages, polling: None, parts: Vec::new() }
+    pub(in crate::proxy) fn new(
+        conn: ConnectionId,
+        dir: Dir,
+        local_ip: IpAddr,
+        messages: Vec<WebSocketMessage>,
+    ) -> Self {
+        Self { conn, dir, local_ip, messages, polling_body: None, parts: Vec::new() }
     }
 
     /// Takes a copy of a record that was decoded from this message, and returns whether it did. It does not if any of
@@ -44,63 +51,69 @@ impl InterceptedMessage {
         if !record.has_whole_payload() || record.raw.len() as u64 != record.size {
             return false;
         }
-        let Some(place) = self.place(record) else { return false };
-        self.parts.push(MessagePart { draft: InterceptedRecord::new(record.clone()), place, is_exempt });
+        let Some(range) = self.locate(record) else { return false };
+        self.parts.push(MessagePart { intercepted: InterceptedRecord::new(record.clone()), range, is_exempt });
         true
     }
 
-    fn place(&mut self, record: &Record) -> Option<Range<usize>> {
+    /// Returns the range of `messages` that `record` was decoded from, or `None` if it is not among them. A polling
+    /// body also gives `None`, and its packets become `messages`.
+    fn locate(&mut self, record: &Record) -> Option<Range<usize>> {
         if record.transport == Transport::Http {
             let Some(messages) = polling::read_packets(record) else { return Some(0..0) };
             self.messages = messages;
-            self.polling = Some(record.clone());
+            self.polling_body = Some(record.clone());
             return None;
         }
-        let own = socketio::to_messages(record);
-        let from = self.parts.last().map_or(0, |part| part.place.end);
-        let start = from + self.messages[from..].windows(own.len().max(1)).position(|found| found == own)?;
-        Some(start..start + own.len())
+        let record_messages = socketio::to_messages(record);
+        let search_start = self.parts.last().map_or(0, |part| part.range.end);
+        let start = search_start
+            + self.messages[search_start..]
+                .windows(record_messages.len().max(1))
+                .position(|found| found == record_messages)?;
+        Some(start..start + record_messages.len())
     }
 
-    pub(super) fn drafts(&self) -> impl Iterator<Item = &InterceptedRecord> {
-        self.parts.iter().map(|part| &part.draft)
+    pub(super) fn records(&self) -> impl Iterator<Item = &InterceptedRecord> {
+        self.parts.iter().map(|part| &part.intercepted)
     }
 
-    /// Whether it is a WebSocket message that keeps the connection alive.
+    /// Returns whether this is a WebSocket message that keeps the connection alive.
     pub(super) fn is_heartbeat(&self) -> bool {
-        self.polling.is_none() && self.drafts().any(|draft| draft.record.heartbeat)
+        self.polling_body.is_none() && self.records().any(|intercepted| intercepted.record.heartbeat)
     }
 
-    /// What goes on in its place.
-    pub(super) fn change(&mut self) -> ChunkAction {
+    /// Returns what the relay must do with the message's bytes, given the edits and dispositions of its records.
+    pub(super) fn encode_edits(&mut self) -> ChunkAction {
         let mut messages = Vec::new();
-        let mut taken = 0;
-        for MessagePart { draft, place, .. } in &self.parts {
-            let instead = match (&draft.disposition, &draft.edited) {
+        let mut copied_up_to = 0;
+        for MessagePart { intercepted, range, .. } in &self.parts {
+            let replacement = match (&intercepted.disposition, &intercepted.edited) {
                 (Disposition::Answer(answer), _) => return ChunkAction::Answer(answer.clone()),
-                (Disposition::Drop, _) if place.is_empty() => return ChunkAction::Cut,
+                (Disposition::Drop, _) if range.is_empty() => return ChunkAction::Cut,
                 (Disposition::Drop, _) => Vec::new(),
-                (_, Some(edited)) if place.is_empty() => {
+                (_, Some(edited)) if range.is_empty() => {
                     return ChunkAction::Replace(intercepted_record::encode_http(edited));
                 }
                 (_, Some(edited)) => socketio::to_messages(edited),
                 (_, None) => continue,
             };
-            messages.extend_from_slice(&self.messages[taken..place.start]);
-            messages.extend(instead.into_iter().map(with_fitting_opcode));
-            taken = place.end;
+            messages.extend_from_slice(&self.messages[copied_up_to..range.start]);
+            messages.extend(replacement.into_iter().map(with_fitting_opcode));
+            copied_up_to = range.end;
         }
-        if taken == 0 {
+        if copied_up_to == 0 {
             return ChunkAction::Keep;
         }
-        messages.extend_from_slice(&self.messages[taken..]);
-        let Some(mut body) = self.polling.clone() else {
+
+        messages.extend_from_slice(&self.messages[copied_up_to..]);
+        let Some(mut body) = self.polling_body.clone() else {
             return ChunkAction::Replace(intercepted_record::encode_websocket(&messages, self.dir));
         };
         match polling::write_packets(&mut body, &messages) {
             Ok(()) => ChunkAction::Replace(intercepted_record::encode_http(&body)),
-            Err(why) => {
-                self.undo_edits(&format!("passed on as it came: the polling body cannot be encoded: {why}"));
+            Err(error) => {
+                self.undo_edits(&format!("passed on as it came: the polling body cannot be encoded: {error}"));
                 ChunkAction::Keep
             }
         }
@@ -109,13 +122,13 @@ impl InterceptedMessage {
     /// Corrects the records of a message that goes on unchanged after all.
     pub(super) fn undo_edits(&mut self, note: &str) {
         for part in &mut self.parts {
-            part.draft.record.delivered = None;
-            part.draft.record.notes.push(note.into());
+            part.intercepted.record.delivered = None;
+            part.intercepted.record.notes.push(note.into());
         }
     }
 }
 
-/// A receiver must close a socket on which a text message is not UTF-8.
+/// Turns a message that is not UTF-8 into a binary one, because a receiver must close a WebSocket on invalid text.
 fn with_fitting_opcode(message: WebSocketMessage) -> WebSocketMessage {
     if str::from_utf8(&message.payload).is_ok() {
         message
