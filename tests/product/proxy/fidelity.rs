@@ -152,9 +152,7 @@ fn websocket_frames_keep_their_boundaries_and_their_compression() {
 
 #[test]
 fn leaves_suit_addresses_and_old_clients() {
-    if !has_ipv6() {
-        return;
-    }
+    require_ipv6_loopback();
     let rig = Rig::routed(&["--route", "[::1]:0=http://{origin}"]);
     let ca = CertificateDer::from_pem_file(rig.tap.path("certs/ca.pem")).unwrap();
     let key_id = |der: &[u8], is_ca: bool| {

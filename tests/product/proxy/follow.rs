@@ -66,9 +66,7 @@ fn every_framing_of_the_response_leads_to_one_listener_for_ws_and_wss() {
 
 #[test]
 fn a_client_that_came_by_the_ipv6_loopback_is_sent_to_the_ipv4_one() {
-    if !has_ipv6() {
-        return;
-    }
+    require_ipv6_loopback();
     let rig = Rig::new(&["--route", "[::1]:0=http://{origin}"]);
     let (player, mut client, mut server) = (Player::new(1), End::dial(rig.proxy.address), rig.origin.accept());
     cross(&mut client, &mut server, post(MATCHING, &player.headers(false), player.request(json!({}))));

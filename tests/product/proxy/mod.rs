@@ -145,9 +145,12 @@ fn exchange(client: &mut End, server: &mut End) {
     cross(server, client, OK);
 }
 
-/// Containers often lack it.
-fn has_ipv6() -> bool {
-    std::net::TcpListener::bind("[::1]:0").is_ok()
+/// Fails the test on a machine without `::1`, as containers often are, with a message that names that cause.
+#[track_caller]
+fn require_ipv6_loopback() {
+    if let Err(error) = std::net::TcpListener::bind("[::1]:0") {
+        panic!("this test needs the IPv6 loopback address ::1, which cannot be bound here: {error}");
+    }
 }
 
 fn post(path: &str, lines: &str, body: impl AsRef<[u8]>) -> Vec<u8> {

@@ -85,9 +85,7 @@ fn other_hosts_are_tunnelled_unread() {
 
 #[test]
 fn a_hosts_file_is_routed_by_sni_and_host_over_both_families() {
-    if !has_ipv6() {
-        return;
-    }
+    require_ipv6_loopback();
     let rig = Rig::listening(&["--listen", "[::1]:0", "--intercept", "game.test", "--resolve", "game.test={origin}"]);
     for listener in [rig.listener(0), rig.listener(1)] {
         exchange(&mut End::dial(listener).secure(rig.trusting_the_ca(), "game.test"), &mut rig.origin.accept_tls());
