@@ -1,122 +1,120 @@
-//! What records show to be secret.
+//! The secrets that some records hold, as a list that any thread can build.
 
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::{
-    needles::{BloomFilter, LONG_PREFIX_BYTES, caseless_hash},
-    normalize::{MAX_ESCAPE_DEPTH, NormalizedText, bare},
-    rule_book::{RuleBook, SecretClass},
+    class::SecretClass,
+    index::{SecretTable, SubstringFilter},
+    rules::RuleBook,
+    secrets::{Derived, SecretHooks},
     walk::{Visitor, Walker},
 };
-use crate::{
-    decode::Games,
-    model::Record,
-    scrub::{Derived, SecretHooks},
-};
+use crate::{decode::Games, model::Record};
 
-/// How many records one thread reads at a go.
+/// The most records that one thread reads at a time.
 const MAX_RECORDS_PER_TASK: usize = 16;
 
+/// The values that some records hold under secret keys, in the order in which they appear.
 #[derive(Default)]
 pub struct FoundSecrets {
-    /// The values, end to end.
+    /// All the values, concatenated.
     text: String,
+    /// Each value's class, and where it ends in `text`.
     ends: Vec<(SecretClass, usize)>,
-    /// Each with how many values came before it.
-    pub(super) derived: Vec<(usize, Derived)>,
+    /// The secrets that a game computes from the records, each with the number of values that came before it.
+    derived: Vec<(usize, Derived)>,
 }
 
 impl Visitor for FoundSecrets {
-    const IS_LEARNING: bool = true;
+    const IS_COLLECTING: bool = true;
 
-    fn secret(&mut self, class: SecretClass, value: &str) -> Option<String> {
-        self.text.push_str(value);
-        self.ends.push((class, self.text.len()));
+    fn visit_secret(&mut self, class: SecretClass, value: &str) -> Option<String> {
+        self.push(class, value);
         None
     }
 }
 
 impl FoundSecrets {
-    pub(super) fn in_records(book: &RuleBook, records: &[Record]) -> Self {
-        let mut lesson = Self::default();
+    pub(super) fn in_records(rule_book: &RuleBook, records: &[Record]) -> Self {
+        let mut found = Self::default();
         for record in records {
-            let codec = lesson.read(book, record);
-            let derive = codec.derive.filter(|_| !record.protocol.is_transport());
-            let derived = derive.into_iter().flat_map(|derive| derive(record));
-            lesson.derived.extend(derived.map(|derived| (lesson.ends.len(), derived)));
+            let hooks = found.read_record(rule_book, record);
+            if let Some(derive) = hooks.derive
+                && !record.protocol.is_transport()
+            {
+                found.derived.extend(derive(record).into_iter().map(|derived| (found.ends.len(), derived)));
+            }
         }
-        lesson
+        found
     }
 
-    /// In order, from every core.
-    pub(super) fn in_records_parallel(book: &RuleBook, records: &[Record]) -> Vec<Self> {
-        let share = MAX_RECORDS_PER_TASK.min(records.len().div_ceil(MAX_RECORDS_PER_TASK)).max(1);
-        records.par_chunks(share).map(|records| Self::in_records(book, records)).collect()
+    /// Reads the records on every core, and returns what each task found, in the order of the records.
+    pub(super) fn in_records_parallel(rule_book: &RuleBook, records: &[Record]) -> Vec<Self> {
+        let records_per_task = records.len().div_ceil(MAX_RECORDS_PER_TASK).clamp(1, MAX_RECORDS_PER_TASK);
+        records.par_chunks(records_per_task).map(|records| Self::in_records(rule_book, records)).collect()
     }
 
-    /// Only of the secrets that may be within those words, so that memory does not grow with the records.
+    /// Finds only those secrets of the records that may occur within `words`, so that memory does not grow with the
+    /// number of records.
     pub fn occurring_in(words: &[&str], games: &Games, batches: impl Iterator<Item = Vec<Record>>) -> Self {
-        let (mut book, pieces, mut kept) = (RuleBook::new(games), SubstringFilter::of(words), IndexSet::new());
+        let mut rule_book = RuleBook::new(games);
+        let filter = SubstringFilter::new(words);
+        let mut candidates = IndexSet::new();
         for batch in batches {
-            book.note_coverage(&batch);
-            let wanted = |lesson: &mut Self, record: &Record| {
-                lesson.text.clear();
-                lesson.ends.clear();
-                lesson.read(&book, record);
-                let wanted = lesson.secrets().filter(|(_, value)| pieces.may_hold(value));
-                wanted.map(|(class, value)| (class, value.to_owned())).collect::<Vec<_>>()
+            rule_book.note_coverage(&batch);
+            let find_candidates = |scratch: &mut Self, record: &Record| {
+                scratch.text.clear();
+                scratch.ends.clear();
+                scratch.read_record(&rule_book, record);
+                let secrets = scratch.values().filter(|(_, value)| filter.may_contain(value));
+                secrets.map(|(class, value)| (class, value.to_owned())).collect::<Vec<_>>()
             };
-            kept.extend(batch.par_iter().map_init(Self::default, wanted).flatten_iter().collect::<Vec<_>>());
+            let in_batch: Vec<_> = batch.par_iter().map_init(Self::default, find_candidates).flatten_iter().collect();
+            candidates.extend(in_batch);
         }
-        let mut lesson = Self::default();
-        for (class, value) in kept {
-            lesson.secret(class, &value);
+
+        let mut found = Self::default();
+        for (class, value) in candidates {
+            found.push(class, &value);
         }
-        lesson
+        found
     }
 
-    /// Gives the codec of the game that covers the record.
-    fn read<'b>(&mut self, book: &'b RuleBook, record: &Record) -> &'b SecretHooks {
-        let (rules, message) = book.rules_for(record);
-        let mut walk = Walker::new(book, rules, message, record.dir, self);
-        walk.surroundings(&mut record.clone());
-        walk.body(record, record.node());
+    /// Adds the values and the derived secrets to `table`, in the order in which they were found.
+    pub(super) fn add_to(&self, table: &mut SecretTable) {
+        let mut derived = self.derived.iter().peekable();
+        for (index, (class, value)) in self.values().enumerate() {
+            while let Some((_, secret)) = derived.next_if(|(values_before, _)| *values_before == index) {
+                table.add_derived(secret);
+            }
+            table.add(class, value);
+        }
+        for (_, secret) in derived {
+            table.add_derived(secret);
+        }
+    }
+
+    /// Adds a record's secrets, and returns the hooks of the game whose lists cover it.
+    fn read_record<'b>(&mut self, rule_book: &'b RuleBook, record: &Record) -> &'b SecretHooks {
+        let (rules, message_name) = rule_book.rules_for(record);
+        let mut walker = Walker::new(rule_book, rules, message_name, record.dir, self);
+        walker.walk_metadata(&mut record.clone());
+        walker.walk_body(record, record.node());
         &rules.hooks
     }
 
-    pub(super) fn secrets(&self) -> impl Iterator<Item = (SecretClass, &str)> {
-        self.ends.iter().scan(0, |start, &(class, end)| Some((class, &self.text[std::mem::replace(start, end)..end])))
-    }
-}
-
-/// Every few bytes in a row of some words, in their plainest spelling.
-struct SubstringFilter(BloomFilter);
-
-impl SubstringFilter {
-    fn of(words: &[&str]) -> Self {
-        let mut bits = BloomFilter::for_count((2 * words.iter().map(|word| word.len()).sum::<usize>()).max(1 << 16));
-        for &word in words {
-            let readings =
-                std::iter::successors(Some(word.to_owned()), |word| Some(NormalizedText::unescaped(word)?.text));
-            for word in readings.take(MAX_ESCAPE_DEPTH + 1) {
-                let word = bare(&word);
-                for piece in (1..=LONG_PREFIX_BYTES).flat_map(|length| word.as_bytes().windows(length)) {
-                    Self::hashes(piece).into_iter().for_each(|hash| bits.set(hash));
-                }
-            }
-        }
-        Self(bits)
+    fn push(&mut self, class: SecretClass, value: &str) {
+        self.text.push_str(value);
+        self.ends.push((class, self.text.len()));
     }
 
-    fn hashes(piece: &[u8]) -> [u32; 2] {
-        let hash = caseless_hash(piece);
-        [hash as u32, (hash >> 32) as u32]
-    }
-
-    fn may_hold(&self, value: &str) -> bool {
-        let start = bare(&value[..value.floor_char_boundary(2 * LONG_PREFIX_BYTES)]);
-        start.is_empty()
-            || start.as_bytes().chunks(LONG_PREFIX_BYTES).flat_map(Self::hashes).all(|hash| self.0.has(hash))
+    fn values(&self) -> impl Iterator<Item = (SecretClass, &str)> {
+        let mut start = 0;
+        self.ends.iter().map(move |&(class, end)| {
+            let value = &self.text[start..end];
+            start = end;
+            (class, value)
+        })
     }
 }

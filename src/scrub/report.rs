@@ -1,38 +1,51 @@
-//! What scrubbing replaced and left out.
+//! Counts what scrubbing replaced and left out, and words it for the user.
 
 use std::collections::BTreeMap;
 
-use super::rule_book::SecretClass;
-use crate::model::text;
+use super::class::SecretClass;
+use crate::model::{Undecoded, text::pluralize};
 
 /// Why something is not in an export.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Omission {
+    /// A payload that no decoder could read.
     Undecoded,
+    /// Binary data.
     Bytes,
+    /// JSON that is cut short or invalid.
     Broken,
+    /// XML or a multipart body that does not parse.
     Malformed,
+    /// Text within too many encodings or containers.
     TooDeep,
+    /// A record of a host whose traffic was only tunnelled.
     Tunnelled,
+    /// A message that the game's `drop` list names.
     Unlisted,
+    /// A payload of a profile that is not loaded.
     NoProfile,
+    /// Wire bytes that could not be encoded from the scrubbed body.
     Wire,
+    /// A payload that is too large for the format.
     TooLarge,
+    /// A kind of record that the format cannot hold.
     NoPlace,
 }
 
 impl Omission {
-    /// As it stands in place of a value.
+    /// The text that stands in place of an omitted value.
     pub fn note(self) -> String {
-        crate::model::Undecoded::LeftOut(self.reason().into()).to_string()
+        Undecoded::LeftOut(self.reason().into()).to_string()
     }
 
+    /// Why the thing is missing, in words for the user.
     pub fn reason(self) -> &'static str {
-        self.words().1
+        let (_, reason) = self.noun_and_reason();
+        reason
     }
 
     /// What is counted, and why it is missing.
-    fn words(self) -> (&'static str, &'static str) {
+    fn noun_and_reason(self) -> (&'static str, &'static str) {
         match self {
             Self::Undecoded => ("payload", "not decoded, so it may hold anything"),
             Self::Bytes => ("binary value", "bytes that cannot be checked for secrets"),
@@ -49,53 +62,58 @@ impl Omission {
     }
 }
 
+/// How many values of each class were replaced, and how many things were left out for each reason.
 #[derive(Clone, Debug, Default)]
 pub struct ScrubReport {
-    describe_replacements: BTreeMap<SecretClass, u64>,
-    describe_omissions: BTreeMap<Omission, u64>,
+    replacements: BTreeMap<SecretClass, u64>,
+    omissions: BTreeMap<Omission, u64>,
 }
 
 impl ScrubReport {
     pub(super) fn count_replacement(&mut self, class: SecretClass) {
         let class = if class == SecretClass::Cookie { SecretClass::Token } else { class };
-        *self.describe_replacements.entry(class).or_default() += 1;
+        *self.replacements.entry(class).or_default() += 1;
     }
 
-    pub fn count_omission(&mut self, why: Omission) {
-        *self.describe_omissions.entry(why).or_default() += 1;
+    pub fn count_omission(&mut self, omission: Omission) {
+        *self.omissions.entry(omission).or_default() += 1;
     }
 
+    /// Adds another report's counts to this one's.
     pub fn merge(&mut self, other: Self) {
-        other
-            .describe_replacements
-            .into_iter()
-            .for_each(|(class, count)| *self.describe_replacements.entry(class).or_default() += count);
-        other
-            .describe_omissions
-            .into_iter()
-            .for_each(|(why, count)| *self.describe_omissions.entry(why).or_default() += count);
+        for (class, count) in other.replacements {
+            *self.replacements.entry(class).or_default() += count;
+        }
+        for (omission, count) in other.omissions {
+            *self.omissions.entry(omission).or_default() += count;
+        }
     }
 
-    /// Such as "3 tokens, 1 name", counting each place where a stand-in went.
+    /// Describes the replacements, as in "3 tokens, 1 name". Each place where a placeholder went counts.
     pub fn describe_replacements(&self) -> String {
-        let count = |(class, &count): (&SecretClass, &u64)| {
-            let noun = match class {
-                SecretClass::Address => "host",
-                SecretClass::Token => "token",
-                SecretClass::Id => "id",
-                SecretClass::Name => "name",
-                _ => "personal detail",
-            };
-            text::pluralize(count, noun)
-        };
-        let counts: Vec<String> = self.describe_replacements.iter().map(count).collect();
-        if counts.is_empty() { "nothing".into() } else { counts.join(", ") }
+        if self.replacements.is_empty() {
+            return "nothing".into();
+        }
+        let counts: Vec<String> =
+            self.replacements.iter().map(|(&class, &count)| pluralize(count, noun(class))).collect();
+        counts.join(", ")
     }
 
-    /// A line for each reason.
+    /// Describes what was left out, with one line for each reason.
     pub fn describe_omissions(&self) -> impl Iterator<Item = String> {
-        self.describe_omissions
-            .iter()
-            .map(|(why, &count)| format!("{} ({})", text::pluralize(count, why.words().0), why.words().1))
+        self.omissions.iter().map(|(omission, &count)| {
+            let (noun, reason) = omission.noun_and_reason();
+            format!("{} ({reason})", pluralize(count, noun))
+        })
+    }
+}
+
+fn noun(class: SecretClass) -> &'static str {
+    match class {
+        SecretClass::Address => "host",
+        SecretClass::Token => "token",
+        SecretClass::Id => "id",
+        SecretClass::Name => "name",
+        _ => "personal detail",
     }
 }

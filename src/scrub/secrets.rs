@@ -61,18 +61,18 @@ impl Secrets {
 }
 
 /// One parsed pattern of [`Secrets`]: `message:parents.key+sibling`. Its globs match what [`fold_key`] returns.
-pub(super) struct SecretPattern {
+pub(crate) struct SecretPattern {
     /// The names of the messages in which the pattern applies. With `None`, it applies in all.
-    pub(super) message: Option<Glob>,
+    pub(crate) message: Option<Glob>,
     /// The keys directly above `key`. It may be empty.
-    pub(super) parents: BodyPath,
-    pub(super) key: Glob,
+    pub(crate) parents: BodyPath,
+    pub(crate) key: Glob,
     /// Another key that the same object must have.
-    pub(super) sibling: Option<Glob>,
+    pub(crate) sibling: Option<Glob>,
 }
 
 impl SecretPattern {
-    pub(super) fn parse(mut text: &str) -> Self {
+    pub(crate) fn parse(mut text: &str) -> Self {
         let mut message = None;
         if let Some((name, rest)) = text.rsplit_once(':') {
             message = Some(folded_glob(name));
@@ -92,7 +92,7 @@ impl SecretPattern {
 }
 
 /// A glob that matches what [`fold_key`] returns.
-pub(super) fn folded_glob(pattern: &str) -> Glob {
+pub(crate) fn folded_glob(pattern: &str) -> Glob {
     Glob::new(&fold_key(pattern))
 }
 

@@ -1,3 +1,5 @@
+//! Tests of the scrubber as a whole, and the helpers that its other tests share.
+
 mod coverage;
 mod formats;
 mod names;
@@ -8,11 +10,12 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
+    decode::Games,
     games::{
         self,
         shadowverse::{self, API, NODE},
     },
-    model::{Body, HttpHead, Json, Kind, Protocol, Transport},
+    model::{Body, HttpHead, Json, Kind, Protocol, Record, Transport},
     testing::{any_json, seeded},
 };
 
@@ -27,9 +30,11 @@ fn message(protocol: Protocol, name: &str, body: &Value) -> Record {
 }
 
 fn scrubber(records: &[Record]) -> Scrubber {
-    let mut learner = SecretCollector::new(&games::builtin());
-    records.iter().for_each(|record| learner.collect(record));
-    learner.finish()
+    let mut collector = SecretCollector::new(&games::builtin());
+    for record in records {
+        collector.collect(record);
+    }
+    collector.finish()
 }
 
 fn scrubbed(mut record: Record) -> Record {
@@ -37,6 +42,7 @@ fn scrubbed(mut record: Record) -> Record {
     record
 }
 
+/// Scrubs a body as that of a Shadowverse battle message.
 fn game(body: Value) -> Value {
     scrubbed(message(NODE, "Matched", &body)).node().value()
 }
@@ -52,11 +58,11 @@ fn request(url: &str, headers: &[(&str, &str)], body: &Value) -> Record {
     }
 }
 
-/// Scrubs each record with what all of them teach.
+/// Scrubs each record with the secrets of all of them.
 fn scrub_all(games: &Games, mut records: Vec<Record>) -> (Vec<Record>, ScrubReport) {
-    let mut learner = SecretCollector::new(games);
-    learner.collect_all(&records);
-    let scrubber = learner.finish();
+    let mut collector = SecretCollector::new(games);
+    collector.collect_all(&records);
+    let scrubber = collector.finish();
     let mut report = ScrubReport::default();
     for record in &mut records {
         scrubber.scrub_record(record, &mut report);
@@ -64,7 +70,7 @@ fn scrub_all(games: &Games, mut records: Vec<Record>) -> (Vec<Record>, ScrubRepo
     (records, report)
 }
 
-/// The body, scrubbed as that of a request to a host of no game.
+/// Scrubs a body as that of a request to a host of no known game.
 fn ordinary(body: Value) -> Value {
     scrubbed(request("http://site.test/a", &[], &body)).node().value()
 }
@@ -131,7 +137,7 @@ fn stand_ins_keep_the_shape_and_nothing_else() {
     };
     let one = body("01234567-89ab-4cde-8f01-23456789abcd", "14000000AB", "203.0.113.9:3001/socket.io/");
     assert_eq!(one, body("fedcba98-7654-4321-bfed-cba987654321", "FFFF0123CD", "198.51.100.77:3001/socket.io/"));
-    assert!(placeholder::is_uuid(one["udid"].as_str().unwrap()));
+    assert!(words::is_uuid(one["udid"].as_str().unwrap()));
     assert_eq!(
         [&one["node_server_url"], &one["birth"], &one["country_code"]],
         ["192.0.2.1:3001/socket.io/", "1900-02-01", "XXB"]

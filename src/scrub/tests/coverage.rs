@@ -74,9 +74,9 @@ fn a_private_server_is_covered_by_its_port_and_its_sockets_by_their_connection()
 
 #[test]
 fn a_server_that_is_known_late_asks_for_a_second_reading() {
-    let mut learner = SecretCollector::new(&games::builtin());
-    learner.collect(&request("http://localhost:5148/news", &[], &json!({"bid": 2500})));
-    assert!(!learner.needs_second_pass());
-    learner.collect(&Record { protocol: API, ..request("http://localhost:5148/a", &[], &json!({})) });
-    assert!(learner.needs_second_pass());
+    let mut collector = SecretCollector::new(&games::builtin());
+    collector.collect(&request("http://localhost:5148/news", &[], &json!({"bid": 2500})));
+    assert!(!collector.needs_second_pass());
+    collector.collect(&Record { protocol: API, ..request("http://localhost:5148/a", &[], &json!({})) });
+    assert!(collector.needs_second_pass());
 }

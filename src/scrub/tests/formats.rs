@@ -236,12 +236,12 @@ fn only_a_cookie_that_may_be_a_credential_spreads() {
 
 #[test]
 fn a_value_that_the_user_gave_goes_however_plain_it_is() {
-    let mut learner = SecretCollector::new(&games::builtin());
+    let mut collector = SecretCollector::new(&games::builtin());
     for value in ["otter", "4711", "p&ss word"] {
-        learner.add_value(value);
+        collector.add_value(value);
     }
     let encoded = to_base64(b"got p&ss word");
-    let after = learner.finish().scrub_text(&format!("otter, 4711, p%26ss+word, {encoded}"));
+    let after = collector.finish().scrub_text(&format!("otter, 4711, p%26ss+word, {encoded}"));
     assert!(["otter", "4711", "word", &encoded].iter().all(|value| !after.contains(value)), "{after}");
 }
 

@@ -1,0 +1,29 @@
+//! Walks every value of a record, through any nesting of formats, and shows each to a [`Visitor`].
+//!
+//! The same walk serves both to collect secrets and to replace them, so the two passes cannot disagree on what is
+//! secret. Each file adds the methods of [`Walker`] for one format. A `walk_` method that returns an `Option` returns
+//! the scrubbed form of its input, or `None` if nothing in it changed.
+
+mod columns;
+mod detect;
+mod encoded;
+mod evident;
+mod head;
+mod json;
+mod key_value;
+mod keys;
+mod literals;
+mod markup;
+mod metadata;
+mod multipart;
+mod nested_json;
+mod percent;
+mod text;
+mod url;
+mod visitor;
+mod walker;
+mod xml;
+mod xml_tree;
+
+pub(crate) use visitor::Visitor;
+pub(crate) use walker::Walker;
