@@ -29,8 +29,15 @@ fn a_captures_log_has_no_host_flag_value_or_traffic() {
     for secret in ["hunter2", "game.test", "origin.pem", "127.0.0.1", "hickory"] {
         assert!(!log.contains(secret), "{secret} is in:\n{log}");
     }
-    for expected in [r#"command="capture""#, "intercept rule", "started a jq worker"] {
+    for expected in [
+        r#"command="capture""#,
+        "intercept rule",
+        &format!("port={port}"),
+        "started a jq worker",
+        "conn=1 client_tls=Some(TLSv1_3) upstream_tls=Some(TLSv1_3)",
+        "a connection failed conn=2 party=Upstream",
+        "a connection failed conn=3 party=Client",
+    ] {
         assert!(log.contains(expected), "{expected} is not in:\n{log}");
     }
-    let _ = port;
 }
