@@ -12,7 +12,7 @@ use tokio::io::AsyncWriteExt;
 use crate::{
     model::{Authority, Dir, HttpHead, limits},
     net::{self, MaybeTlsStream},
-    wire::{BodyEnd, Conversation, Event, Origin},
+    wire::{BodyEnd, Conversation, Event, MessageStart, Origin},
 };
 
 /// How much of a body is written together with its head. Hand-written servers often expect a small message to come in
@@ -76,7 +76,7 @@ impl HttpConnection {
         // The parser must see outgoing heads too: how a response is framed depends on its request.
         let outgoing = self.incoming.opposite();
         self.parser.step(outgoing, &mut head.head.clone());
-        self.parser.resume(outgoing, true);
+        self.parser.resume(outgoing, MessageStart::HttpHead);
 
         let (start, rest) = body.split_at(body.len().min(MAX_BODY_BYTES_WITH_HEAD));
         self.stream.write_all(&[&head.head, start].concat()).await?;

@@ -32,6 +32,13 @@ pub struct Conversation {
     has_seen_http: bool,
 }
 
+/// The kind of message that the next bytes of a stream start, for [`Conversation::resume`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MessageStart {
+    HttpHead,
+    WebSocketFrame,
+}
+
 /// The parser of one direction of a connection.
 #[derive(Default)]
 struct DirectionParser {
@@ -85,10 +92,12 @@ impl Conversation {
         conversation
     }
 
-    /// Restarts the parser of one direction, as is needed after some of its bytes went missing. The next bytes must
-    /// start an HTTP head if `at_head` is true, and a WebSocket frame otherwise.
-    pub fn resume(&mut self, dir: Dir, at_head: bool) {
-        let state = if at_head { ParserState::Head } else { ParserState::WebSocket(Box::default()) };
+    /// Restarts the parser of one direction, as is needed after some of its bytes went missing.
+    pub fn resume(&mut self, dir: Dir, next: MessageStart) {
+        let state = match next {
+            MessageStart::HttpHead => ParserState::Head,
+            MessageStart::WebSocketFrame => ParserState::WebSocket(Box::default()),
+        };
         self.parsers[dir] = DirectionParser { state, ..DirectionParser::default() };
     }
 

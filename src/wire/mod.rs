@@ -14,7 +14,7 @@ mod partial_buffer;
 pub mod socks;
 mod websocket;
 
-pub use conversation::Conversation;
+pub use conversation::{Conversation, MessageStart};
 pub use event::{BodyEnd, Event, WebSocketMessage};
 pub use http::{find_head_end, looks_like_request, parse_request};
 pub use http_body::encode_with_body;

@@ -1,18 +1,14 @@
 //! Guesses from its first bytes what a TCP segment starts, when the capture lacks the bytes before it.
 
-use crate::{model::Dir, wire};
+use crate::{
+    model::Dir,
+    wire::{self, MessageStart},
+};
 
 /// How many bytes at the start of a long WebSocket payload are skipped as framing, such as MessagePack's, and how many
 /// after them must be printable for the payload to count as text.
 const SKIPPED_FRAMING_BYTES: usize = 8;
 const REQUIRED_PRINTABLE_BYTES: usize = 16;
-
-/// The kind of message that some bytes seem to start.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum MessageStart {
-    HttpHead,
-    WebSocketFrame,
-}
 
 /// Returns the kind of message that `bytes` start if they travel in direction `dir`, or `None` if they start none.
 pub(super) fn message_start(dir: Dir, bytes: &[u8]) -> Option<MessageStart> {

@@ -9,14 +9,14 @@ use bytes::Bytes;
 
 use super::{
     output::StreamOutput,
-    sniff::{self, MessageStart},
+    sniff,
     tcp::{Endpoint, PieceContent, StreamPiece},
     tls::{TlsDecryptor, TlsEvent},
 };
 use crate::{
     import::feed::FeedItem,
     model::{Authority, ConnectionId, Dir, Kind, Record, Time, text},
-    wire::{BodyEnd, Conversation, Event, Origin},
+    wire::{BodyEnd, Conversation, Event, MessageStart, Origin},
 };
 
 /// A proxy's handshake, be it CONNECT or SOCKS, has at most this many bytes that are not HTTP.
@@ -210,11 +210,11 @@ impl StreamDecoder {
             } else if follows_proxy_handshake {
                 self.restart_parser();
             } else {
-                self.conversation.resume(dir, true);
+                self.conversation.resume(dir, MessageStart::HttpHead);
             }
         } else if self.sync[dir] != ParserSync::Synced {
             let Some(start) = start else { return false };
-            self.conversation.resume(dir, start == MessageStart::HttpHead);
+            self.conversation.resume(dir, start);
         }
         self.sync[dir] = ParserSync::Synced;
         true
