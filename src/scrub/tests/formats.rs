@@ -196,6 +196,17 @@ fn what_cannot_be_parsed_is_left_out_and_reported() {
 }
 
 #[test]
+fn a_msgpack_key_that_is_sent_as_bytes_counts_by_its_text() {
+    let key = |text: &str| json!({"$bin": to_base64(text.as_bytes())}).to_string();
+    let body = |pin| json!({key("pin"): pin, key("level"): 7, key("gold"): 8});
+    assert_eq!(ordinary(body(4711)), body(1001));
+
+    let after = ordinary(json!({"token": SECRET, "seen": {key(SECRET): 1}}));
+    assert_eq!(after["seen"], json!({key(after["token"].as_str().unwrap()): 1}));
+    assert_ne!(after["token"], SECRET);
+}
+
+#[test]
 fn a_msgpack_timestamp_stays_and_other_extensions_do_not() {
     let body = |other| json!({"ends": {"$ext": [-1, "X14QAA=="]}, "other": {"$ext": [5, other]}});
     assert_eq!(ordinary(body("X14QAA==")), body(""));

@@ -2,6 +2,7 @@
 
 use super::{columns::ArrayLayout, visitor::Visitor, walker::Walker};
 use crate::{
+    decode::layers::{from_base64, to_base64},
     model::{Json, JsonEditor, JsonRef, JsonScanner, JsonToken, JsonType},
     scrub::{
         class::{SecretClass, TextKind},
@@ -126,9 +127,12 @@ impl<V: Visitor> Walker<'_, V> {
         {
             let after_first = *tokens;
             let contents = matches!(first, JsonToken::Open(_)).then_some(&after_first);
-            let member_path = KeyChain { contents, ..KeyChain::member(&name, path, &siblings) };
+            let binary_name = text_of_binary_key(&name);
+            let member_name = binary_name.as_deref().unwrap_or(&name);
+            let member_path = KeyChain { contents, ..KeyChain::member(member_name, path, &siblings) };
             if let Some(new_name) = self.walk_key(&member_path, class) {
-                editor.rename_key(key, &new_name);
+                let new_key = if binary_name.is_some() { to_binary_key(&new_name) } else { new_name };
+                editor.rename_key(key, &new_key);
             }
 
             let mut member_class = self.classify(&member_path, class);
@@ -187,4 +191,17 @@ fn is_msgpack_timestamp(mut items: JsonScanner) -> bool {
     let Some(JsonToken::Scalar(extension_type)) = items.next() else { return false };
     let Some(JsonToken::Scalar(base64)) = items.next() else { return false };
     extension_type.text() == "-1" && base64.as_str().is_some_and(|base64| base64.len() <= MAX_TIMESTAMP_BASE64_BYTES)
+}
+
+/// Returns the text of a msgpack key that was sent as bytes, as Python 2 can. JSON shows it as `{"$bin":"…"}`.
+#[inline]
+fn text_of_binary_key(key: &str) -> Option<String> {
+    let base64 = key.strip_prefix(r#"{"$bin":""#)?.strip_suffix(r#""}"#)?;
+    let text = String::from_utf8(from_base64(base64.as_bytes()).ok()?).ok()?;
+    if text.contains(char::is_control) { None } else { Some(text) }
+}
+
+/// The inverse of [`text_of_binary_key`].
+fn to_binary_key(text: &str) -> String {
+    format!(r#"{{"$bin":"{}"}}"#, to_base64(text.as_bytes()))
 }
