@@ -34,7 +34,7 @@ const KEPT: &str = "
 
 const CREDENTIALS: &str = "
     *password *passwd *passphrase *passcode password_confirm* *password1 *password2 *password_hash *pwd
-    pass user_pass old_pass new_pass pw otp pin pin_code
+    pass user_pass login_pass old_pass new_pass pw user_pw login_pw old_pw new_pw otp pin pin_code
     *token token_value *token_hash access_tokens refresh_tokens auth_tokens api_tokens bearer jwt client_assertion
     *secret secrets *secret_key *private_key *api_key *access_key *credential *credentials
     auth authorization *auth_key *auth_code code_verifier code+state code+grant_type code+redirect_uri x*auth

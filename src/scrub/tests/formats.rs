@@ -71,6 +71,9 @@ fn text_of_no_format_gives_up_a_whole_value() {
         r#"<a href="/x?a=1&amp;token=[$]">"#,
         r#"a:1:{s:8:"password";s:16:"$";}"#,
         "&lt;password&gt;$&lt;/password&gt;",
+        r#"return {["password"]="$"}"#,
+        "config['token'] = '$';",
+        "login_pw=$",
     ] {
         assert_hidden(text);
     }

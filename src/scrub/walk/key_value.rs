@@ -152,7 +152,8 @@ impl<'t> KeyInText<'t> {
 /// Returns the key that a text ends with, ignoring a space and a closing quote or bracket after it.
 pub(super) fn trailing_key(text: &str) -> Option<&str> {
     let text = text.strip_suffix(' ').unwrap_or(text);
-    let text = text.strip_suffix(['"', '\'', ']']).or(text.strip_suffix(QUOTE_ENTITY)).unwrap_or(text);
+    let text = text.strip_suffix(']').unwrap_or(text);
+    let text = text.strip_suffix(['"', '\'']).or(text.strip_suffix(QUOTE_ENTITY)).unwrap_or(text);
     let text = text.strip_suffix('\\').or(text.strip_suffix("%5D")).unwrap_or(text);
 
     let is_key_byte = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
