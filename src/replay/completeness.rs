@@ -1,6 +1,6 @@
 //! Tells whether a recording holds all of a message's payload, so that a partial one is never replayed as if whole.
 
-use crate::model::{MediaType, Note, Record};
+use crate::model::{Kind, MediaType, Note, Protocol, Record};
 
 /// Returns why a record's payload cannot be sent again as it was, or `None` if it can.
 pub(super) fn why_incomplete(record: &Record) -> Option<String> {
@@ -11,10 +11,15 @@ pub(super) fn why_incomplete(record: &Record) -> Option<String> {
     });
     // NDJSON has no wire bytes, so a body that was not decoded is not in it.
     let is_absent = record.is_body_unknown() && !has_payload_bytes(record);
-    if never_has_body || (record.has_whole_payload() && !is_absent) {
+    if never_has_body || (record.has_whole_payload() && !is_absent && !is_fragment(record)) {
         return None;
     }
     Some(record.all_notes().collect::<Vec<_>>().join("; "))
+}
+
+/// Whether a record is a piece of a WebSocket message that was cut short, too large, or could not be inflated.
+pub(super) fn is_fragment(record: &Record) -> bool {
+    record.kind == Kind::Message && record.protocol == Protocol::WEBSOCKET && record.name == "fragment"
 }
 
 /// Whether a response is the start of an event stream. Such a stream has no end but that of its connection.

@@ -131,6 +131,7 @@ impl<'a> Planner<'a> {
                 self.interrupted_sockets.insert(*socket);
                 "its payload is not all in the recording"
             }
+            ClientAction::Receive(_) if completeness::is_fragment(record) => "the recording has only a fragment of it",
             _ => return None,
         };
         Some(why.into())

@@ -8,7 +8,7 @@ use super::{
     NOTHING,
     plain::{entry, har},
     raw::{ask, origin, record, request, response, send},
-    serve, verify,
+    serve, served, verify,
 };
 use crate::support::Tap;
 
@@ -186,4 +186,22 @@ fn diff_does_not_miss_a_message_whose_body_was_not_saved() {
     let tap = exported();
     har(&tap, "other.har", &[entry("GET", "/a", "", json!({"a": 2})), unsaved("GET", "/b")]);
     tap.run(&["diff", "site", "other.har"]);
+}
+
+#[test]
+fn a_websocket_fragment_is_reported_and_neither_sent_nor_expected() {
+    let upgrade = "Upgrade: websocket\r\nConnection: Upgrade\r\n";
+    let opening = format!("GET /chat HTTP/1.1\r\nHost: site.test\r\n{upgrade}Sec-WebSocket-Version: 13\r\n\r\n");
+    let accepted = format!("HTTP/1.1 101 Switching Protocols\r\n{upgrade}\r\n");
+    let pushes = [accepted.as_bytes(), b"\x81\x02hi\x01\x04half"].concat();
+    let tap = record(vec![(opening.into(), pushes), (request("GET /", ""), response("200 OK", ""))]);
+    tap.run(&["export", "--format", "fixtures", "--out", "fixtures"]);
+
+    let server = serve(&tap, &["recorded"]);
+    for source in ["recorded", "fixtures"] {
+        let said = tap.exits(0, &["verify", source, "--target", &format!("http://{}/", server.address)]).stderr;
+        assert!(String::from_utf8(said).unwrap().contains("not checked: 1 step"), "{source}");
+    }
+    assert!(server.stop().contains("was not sent"));
+    assert_eq!(served(&tap, "kind:message").len(), 2);
 }
