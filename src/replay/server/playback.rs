@@ -88,7 +88,7 @@ impl<'a> SocketPlayback<'a> {
 
         let mut next_ping = Instant::now() + peer.ping_interval();
         loop {
-            let next_push = self.send_due_pushes();
+            let next_push = self.send_due_pushes(self.state.script.steps.len());
             tokio::select! {
                 emit = emits.recv() => {
                     let Some(emit) = emit else { return };
@@ -109,10 +109,12 @@ impl<'a> SocketPlayback<'a> {
         }
     }
 
-    /// Sends the queued pushes that are due. Returns when the next one is due, or `None` if the queue is empty or
-    /// waits for another player.
-    fn send_due_pushes(&mut self) -> Option<Instant> {
-        while let Some(&Push { step, cause, previous_time }) = self.queue.front() {
+    /// Sends the queued pushes that are due and were recorded before `end_step`. Returns when the next one is due, or
+    /// `None` if there is none or it waits for another player.
+    fn send_due_pushes(&mut self, end_step: usize) -> Option<Instant> {
+        while let Some(&Push { step, cause, previous_time }) = self.queue.front()
+            && step < end_step
+        {
             if cause.is_some_and(|cause| self.is_still_to_be_sent(cause)) {
                 return None;
             }
@@ -141,6 +143,13 @@ impl<'a> SocketPlayback<'a> {
         let adapter = self.state.script.adapter(emit);
         let trigger = if emit.heartbeat || adapter.is_optional(emit) { None } else { self.find_trigger(emit) };
 
+        if let Some(trigger) = trigger {
+            self.release_pushes(trigger);
+            // The ack waits for nothing, but does not overtake a push that came before it and is due.
+            if let Some(ack_step) = self.triggers.emits[trigger].ack_step {
+                self.send_due_pushes(ack_step);
+            }
+        }
         if emit.expects_answer() {
             let recorded = trigger.and_then(|trigger| self.recorded_ack_arguments(trigger));
             if let Some(arguments) = adapter.ack(emit, recorded)
@@ -162,9 +171,6 @@ impl<'a> SocketPlayback<'a> {
                 self.send(&heartbeat);
             }
             self.heartbeats_answered += 1;
-        }
-        if let Some(trigger) = trigger {
-            self.release_pushes(trigger);
         }
     }
 

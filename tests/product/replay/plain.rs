@@ -113,6 +113,21 @@ fn a_websocket_answers_each_message_with_what_followed_it() {
 }
 
 #[test]
+fn an_ack_keeps_its_place_among_the_pushes() {
+    let tap = Tap::new();
+    let target = "/socket.io/?EIO=4&transport=websocket";
+    let answers = [r#"42["before"]"#, r#"430["done"]"#, r#"42["after"]"#];
+    let opening = [r#"0{"sid":"a","pingInterval":25000}"#, ">40", r#"40{"sid":"b"}"#, r#">420["join"]"#];
+    har(&tap, "io.har", &[socket(target, &[&opening[..], &answers].concat())]);
+    let server = serve(&tap, &["io.har"]);
+    let mut talk = connect(server.address, target);
+    for step in [None, Some("40"), None, Some(r#"420["join"]"#)] {
+        talk(step);
+    }
+    assert_eq!([None; 3].map(talk), answers);
+}
+
+#[test]
 fn socket_io_is_served_by_polling_and_after_an_upgrade() {
     let tap = Tap::new();
     let open = r#"0{"sid":"a","pingInterval":25000}"#;
