@@ -15,6 +15,7 @@ use crate::{
     decode::Games,
     model::{Json, Kind, Protocol, Record, RecordId},
     query::Query,
+    store::Selector,
 };
 
 /// A message that waits at a breakpoint for the user to resume or drop it.
@@ -88,6 +89,12 @@ impl InterceptConfig {
     pub(super) fn could_apply(&self, outline: &Record) -> bool {
         self.rules.iter().any(|rule| rule.query.could_match(outline))
             || self.breakpoints.read().iter().any(|breakpoint| breakpoint.query.could_match(outline))
+    }
+
+    /// Returns whether any rule or breakpoint matches a whole record.
+    pub(super) fn matches(&self, record: &Record) -> bool {
+        self.rules.iter().any(|rule| rule.query.matches(record))
+            || self.breakpoints.read().iter().any(|breakpoint| breakpoint.matches(record))
     }
 
     pub(super) fn change_breakpoints(&self, change: impl FnOnce(&mut Vec<Breakpoint>)) {

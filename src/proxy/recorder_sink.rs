@@ -93,6 +93,17 @@ impl RecorderSink {
         }
         message.accept(record, is_exempt)
     }
+
+    /// Notes that a polled packet matches a rule or a breakpoint, but had gone on before its attachments came.
+    fn note_split_packet(&self, record: &mut Record) {
+        if self.collecting.is_some()
+            && record.packet().is_some_and(|packet| packet.polled && !packet.attachments.is_empty())
+            && self.state.intercept_config.matches(record)
+        {
+            let note = "passed on as it came: no rule or breakpoint applies to a packet that spans polling bodies";
+            record.notes.push(note.into());
+        }
+    }
 }
 
 /// Annotations by record id. The oldest are forgotten once they take more memory than the payloads that a decoder keeps
@@ -136,6 +147,7 @@ impl RecordSink for RecorderSink {
         if self.collect(&record, is_exempt) {
             self.intercepted.insert(record.id, record.clone());
         } else {
+            self.note_split_packet(&mut record);
             node_following::note_missed_nodes(&self.state, &mut record);
         }
         self.writer.add(record);

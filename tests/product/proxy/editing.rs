@@ -316,6 +316,18 @@ fn events_are_edited_within_a_polling_body() {
 }
 
 #[test]
+fn a_packet_that_spans_polling_bodies_says_that_no_rule_applied() {
+    let rig = ruled(&["name:tile => drop"]);
+    let (mut client, mut server) = rig.pair();
+    for body in [r#"451-["tile",{"_placeholder":true,"num":0}]"#, "bAP+A"] {
+        let request = post("/socket.io/?EIO=4&transport=polling&sid=s", "", body);
+        client.send(&request);
+        server.expect(&request);
+    }
+    rig.noted("name:tile", "spans polling bodies");
+}
+
+#[test]
 fn a_delay_keeps_the_order_but_lets_pings_by() {
     let rig = ruled(&["name:slow => delay 1h", "name:brief => delay 50ms"]);
     let (mut client, mut server) = rig.socket("/socket.io/?EIO=3", "");
