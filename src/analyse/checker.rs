@@ -40,7 +40,7 @@ impl Checker {
     /// A record whose body is still arriving may be given again once it is whole.
     pub fn push(&mut self, record: &Record) {
         for run in &mut self.runs {
-            run.read(record, &mut self.findings);
+            run.check_record(record, &mut self.findings);
         }
         if record.marks_gap() {
             self.recording_gaps += 1;
@@ -100,12 +100,12 @@ impl Checker {
 
     /// What the checks looked at, such as "14 turn boundaries".
     pub fn coverage(&self) -> Vec<String> {
-        self.runs.iter().flat_map(|run| run.checked()).collect()
+        self.runs.iter().flat_map(|run| run.coverage()).collect()
     }
 
     /// The checks that could not be made.
     pub fn skipped_checks(&self) -> Vec<SkippedCheck> {
-        let mut skipped: Vec<SkippedCheck> = self.runs.iter().flat_map(|run| run.unchecked()).collect();
+        let mut skipped: Vec<SkippedCheck> = self.runs.iter().flat_map(|run| run.skipped_checks()).collect();
         let mut add = |count: u64, noun: &str, why: &str| {
             if count > 0 {
                 skipped.push(SkippedCheck::new(text::pluralize(count, noun), why));

@@ -14,7 +14,7 @@ pub trait GameChecks: Send + Sync {
 /// A game's checks over one or more recordings, told apart by [`Record::session`].
 pub trait CheckRun: Send {
     /// Checks the next record. It is given every record, whatever its protocol, and each recording's in order.
-    fn read(&mut self, record: &Record, findings: &mut Findings);
+    fn check_record(&mut self, record: &Record, findings: &mut Findings);
 
     /// Reports the answers that are overdue at `now`. It is called only during a live capture, while nothing arrives.
     fn tick(&mut self, now: Time, findings: &mut Findings);
@@ -23,10 +23,10 @@ pub trait CheckRun: Send {
     fn finish(&mut self, findings: &mut Findings);
 
     /// The checks that these recordings did not allow.
-    fn unchecked(&self) -> Vec<SkippedCheck>;
+    fn skipped_checks(&self) -> Vec<SkippedCheck>;
 
     /// What the checks looked at, such as "14 turn boundaries".
-    fn checked(&self) -> Vec<String>;
+    fn coverage(&self) -> Vec<String>;
 }
 
 /// How a field may differ from the reference without becoming a finding.

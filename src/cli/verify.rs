@@ -101,7 +101,7 @@ impl StepResults {
     /// Checks a step's outcome, and returns the test case that it becomes.
     fn add(&mut self, outcome: &StepOutcome, checker: &OutcomeChecker) -> &TestCase {
         let mut findings = checker.findings(outcome);
-        for finding in findings.extract_if(.., |finding| checker.comparison().is_suppressed(finding)) {
+        for finding in findings.extract_if(.., |finding| checker.comparer().is_suppressed(finding)) {
             add_distinct(&mut self.suppressed, &finding);
         }
         if OutcomeChecker::lacks_expected_body(outcome) {
@@ -152,7 +152,7 @@ impl VerifyCommand {
         runtime.shutdown_background();
         drop(out);
 
-        self.report(&results, checker.comparison(), started.elapsed())
+        self.report(&results, checker.comparer(), started.elapsed())
     }
 
     fn client_options(&self, global: &GlobalArgs) -> Result<ClientOptions> {

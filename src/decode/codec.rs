@@ -69,7 +69,7 @@ pub enum Payload<'a> {
 #[derive(Default)]
 pub struct DecodeContext {
     /// The layers that have been removed from the record's payload.
-    pub trail: LayerTrace,
+    pub trace: LayerTrace,
     /// The protocol that the record had before, if it is being decoded again.
     pub earlier_protocol: Protocol,
     /// Earlier records that can be decoded only now, as when this record reveals their key.

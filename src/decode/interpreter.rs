@@ -73,7 +73,7 @@ impl Interpreter {
             record.undecoded = Some(Undecoded::Failed("the decoder crashed, which is a bug in shadowtap".into()));
         }
         if record.transport != Transport::Decoded {
-            record.layers = context.trail.layers;
+            record.layers = context.trace.layers;
         }
         self.label_answers_of_revised(&mut context.revised, record);
         context.revised
@@ -183,7 +183,7 @@ impl Interpreter {
 
     fn decode_http(&mut self, record: &mut Record, context: &mut DecodeContext) {
         let Some(http) = &record.http else { return };
-        let payload = match compression::decode_content(http, &record.raw, &mut context.trail) {
+        let payload = match compression::decode_content(http, &record.raw, &mut context.trace) {
             Ok(payload) => payload,
             Err(error) => {
                 record.undecoded = error.note();
@@ -194,7 +194,7 @@ impl Interpreter {
             return;
         }
         let content_type = record.header("content-type").unwrap_or_default();
-        let (body, error) = plain::decode(&payload, content_type, &mut context.trail);
+        let (body, error) = plain::decode(&payload, content_type, &mut context.trace);
         record.body = body;
         record.undecoded = error.and_then(|error| error.note());
     }
@@ -206,8 +206,8 @@ impl Interpreter {
             return;
         }
         record.body = match record.transport {
-            Transport::WebSocket(Opcode::Text) => plain::decode_text_message(&payload, &mut context.trail),
-            _ => plain::decode(&payload, "", &mut context.trail).0,
+            Transport::WebSocket(Opcode::Text) => plain::decode_text_message(&payload, &mut context.trace),
+            _ => plain::decode(&payload, "", &mut context.trace).0,
         };
     }
 
@@ -220,15 +220,15 @@ impl Interpreter {
 impl Games {
     /// Returns the output of each layer between a record's wire bytes and its body.
     pub fn layer_steps(&self, record: &Record) -> Vec<LayerStep> {
-        let mut context = DecodeContext { trail: LayerTrace::with_steps(), ..DecodeContext::default() };
+        let mut context = DecodeContext { trace: LayerTrace::with_steps(), ..DecodeContext::default() };
         if record.transport != Transport::Decoded
             && let Some(game) = self.of(record)
-            && game.codec().trace_layers(record, &mut context.trail)
+            && game.codec().trace_layers(record, &mut context.trace)
         {
-            return context.trail.into_steps();
+            return context.trace.into_steps();
         }
         Interpreter::new(self.clone()).decode(&mut record.clone(), &mut context);
-        context.trail.into_steps()
+        context.trace.into_steps()
     }
 }
 

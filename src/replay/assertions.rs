@@ -55,7 +55,7 @@ impl<'a> OutcomeChecker<'a> {
         }
     }
 
-    pub fn comparison(&self) -> &ShapeComparer {
+    pub fn comparer(&self) -> &ShapeComparer {
         &self.comparer
     }
 

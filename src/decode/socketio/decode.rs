@@ -21,7 +21,7 @@ pub(in crate::decode) fn decode_packet(
     offer_to_games: impl FnOnce(&mut Record, Payload, &mut DecodeContext) -> bool,
 ) {
     let Some(is_msgpack) = record.packet().map(|framing| framing.packed) else { return };
-    let Some(header) = PacketHeader::parse(&packet_content(record), is_msgpack, &mut context.trail) else {
+    let Some(header) = PacketHeader::parse(&packet_content(record), is_msgpack, &mut context.trace) else {
         record.undecoded = Some(Undecoded::Failed("it is no Socket.IO packet".into()));
         return;
     };
@@ -56,7 +56,7 @@ pub(in crate::decode) fn decode_packet(
         arguments = binary::insert_attachments(&arguments, &attachments);
     }
     if !is_msgpack {
-        context.trail.push(Layer::Json, arguments.as_bytes());
+        context.trace.push(Layer::Json, arguments.as_bytes());
     }
     record.body = Body::Json(arguments);
 }
@@ -67,7 +67,7 @@ fn decode_control(record: &mut Record, header: &PacketHeader, context: &mut Deco
     record.name = header.packet_type.name().into();
     record.heartbeat = header.packet_type.is_heartbeat();
     record.failure = is_refusal.then(|| "connection refused by the server".into());
-    record.body = match plain::decode(&header.data, "", &mut context.trail).0 {
+    record.body = match plain::decode(&header.data, "", &mut context.trace).0 {
         Body::Bytes => Body::Json(Json::binary(&header.data)),
         body => body,
     };

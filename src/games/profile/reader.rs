@@ -108,7 +108,7 @@ impl SessionDecoder for ProfileReader {
             claim = Some(Claim::Certain);
         }
         let Some(claim) = claim else { return false };
-        if !self.decode_record(record, payload, claim, &mut context.trail) {
+        if !self.decode_record(record, payload, claim, &mut context.trace) {
             return false;
         }
         if record.http.is_none() {

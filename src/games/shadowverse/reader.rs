@@ -60,9 +60,9 @@ impl SessionDecoder for ShadowverseReader {
     fn decode(&mut self, record: &mut Record, payload: Payload, context: &mut DecodeContext) -> bool {
         let newest_udid = self.known_udids.first().cloned();
         let is_claimed = match payload {
-            Payload::Http(payload) => self.read_http(record, payload, &mut context.trail),
+            Payload::Http(payload) => self.read_http(record, payload, &mut context.trace),
             Payload::Event { name, attachments: [attachment] } if node::EVENTS.contains(&name) => {
-                self.read_event(record, attachment, &mut context.trail)
+                self.read_event(record, attachment, &mut context.trace)
             }
             _ => false,
         };

@@ -30,7 +30,7 @@ struct ConnectionState {
 
 impl SessionDecoder for FrameDecoder {
     fn decode(&mut self, record: &mut Record, _: Payload, context: &mut DecodeContext) -> bool {
-        record.transport == Transport::Tcp && self.decode_frame(record, &mut context.trail)
+        record.transport == Transport::Tcp && self.decode_frame(record, &mut context.trace)
     }
 }
 

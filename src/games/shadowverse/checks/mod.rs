@@ -67,7 +67,7 @@ struct RecordingChecks {
 }
 
 impl CheckRun for AllChecks {
-    fn read(&mut self, record: &Record, findings: &mut Findings) {
+    fn check_record(&mut self, record: &Record, findings: &mut Findings) {
         let recording_index = self.recording_index(record);
         let recording = &mut self.recordings[recording_index];
         if record.marks_gap() {
@@ -113,14 +113,14 @@ impl CheckRun for AllChecks {
         self.battles.finish(findings);
     }
 
-    fn unchecked(&self) -> Vec<SkippedCheck> {
+    fn skipped_checks(&self) -> Vec<SkippedCheck> {
         let coverages: Vec<&Coverage> = self.recordings.iter().map(|recording| &recording.coverage).collect();
         let mut skipped = self.battles.skipped_checks();
         skipped.extend(coverage::skipped_checks(&coverages));
         skipped
     }
 
-    fn checked(&self) -> Vec<String> {
+    fn coverage(&self) -> Vec<String> {
         match self.battles.compared_turn_ends {
             0 => Vec::new(),
             count => vec![format!("with {} compared", text::pluralize(count, "turn end"))],

@@ -37,7 +37,7 @@ impl Live {
         if record.kind != Kind::Control {
             Shadowverse::default().describe(&mut record);
         }
-        self.all.read(&record, &mut self.findings);
+        self.all.check_record(&record, &mut self.findings);
         self.last
     }
 
@@ -106,7 +106,7 @@ impl Live {
     }
 
     fn has_skipped(&self, reason: &str) -> bool {
-        self.all.unchecked().iter().any(|skipped| skipped.why.contains(reason))
+        self.all.skipped_checks().iter().any(|skipped| skipped.why.contains(reason))
     }
 
     fn message(&self, position: usize) -> &str {
@@ -189,7 +189,7 @@ fn an_ack_that_may_be_on_its_way_is_not_missing() {
     live.exchange("TurnEnd", 4);
     live.wait(60);
     assert_eq!(live.finish(), []);
-    assert!(live.all.unchecked().iter().any(|unchecked| unchecked.why.starts_with("1 ack may")));
+    assert!(live.all.skipped_checks().iter().any(|unchecked| unchecked.why.starts_with("1 ack may")));
 }
 
 #[test]
