@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf, rc::Rc, sync::LazyLock};
 use shadowtap::{
     decode::{Decoder, Games},
     games,
-    import::{self, Watcher},
+    import::{self, ImportObserver},
     model::{Dir, Record, Time},
     wire::{Conversation, Origin},
 };
@@ -49,10 +49,10 @@ pub fn converse(games: &Games, input: &[u8]) -> Vec<Record> {
 
 /// What `import` makes of a file or a folder.
 pub fn import(path: PathBuf, key_logs: &[PathBuf]) -> Vec<Record> {
-    struct Nobody;
+    struct SilentObserver;
 
-    impl Watcher for Nobody {
-        fn expect(&self, _: u64) {}
+    impl ImportObserver for SilentObserver {
+        fn add_total_bytes(&self, _: u64) {}
 
         fn advance(&self, _: u64) {}
 
@@ -64,7 +64,7 @@ pub fn import(path: PathBuf, key_logs: &[PathBuf]) -> Vec<Record> {
     }
 
     let mut records = Vec::new();
-    let _ = import::import(&[path], key_logs, &GAMES, Rc::new(Nobody), &mut records);
+    let _ = import::import(&[path], key_logs, &GAMES, Rc::new(SilentObserver), &mut records);
     records
 }
 

@@ -1,11 +1,11 @@
-//! All that reads decoded bodies: checks, the battle account, schemas and scrubbing.
+//! All that reads decoded bodies: checks, battle timelines, schemas and scrubbing.
 //!
 //! The input is a file of records in plain text, since a change to ciphertext would never get this far.
 #![no_main]
 
 use shadowtap::{
     analyse::{Checker, Schema},
-    scrub::Learner,
+    scrub::SecretCollector,
 };
 use shadowtap_fuzz::{GAMES, file, import, show};
 
@@ -14,15 +14,15 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if records.is_empty() {
         return;
     }
-    let (mut checker, mut learner) = (Checker::new(&GAMES), Learner::new(&GAMES));
+    let (mut checker, mut collector) = (Checker::new(&GAMES), SecretCollector::new(&GAMES));
     for record in &records {
         checker.push(record);
-        learner.learn(record);
+        collector.collect(record);
     }
     checker.finish();
     shadowtap::present::battles(&GAMES, &records, &Default::default());
     Schema::new([records.iter().cloned()], &GAMES, true).markdown();
-    let scrubber = learner.finish();
-    records.iter_mut().for_each(|record| scrubber.record(record, &mut Default::default()));
+    let scrubber = collector.finish();
+    records.iter_mut().for_each(|record| scrubber.scrub_record(record, &mut Default::default()));
     show(&GAMES, &records);
 });

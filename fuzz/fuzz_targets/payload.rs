@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 use shadowtap::{
-    decode::layers::{Trail, msgpack},
+    decode::layers::{LayerTrace, msgpack},
     model::{Json, JsonError},
     wire::socks,
 };
@@ -14,9 +14,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         Err(JsonError::TooDeep) => {}
         ours => assert_eq!(ours.ok().map(|json| Json::parse(json.pretty()).unwrap().value()), theirs),
     }
-    if let Ok(json) = msgpack::read(input, &mut Trail::default()) {
+    if let Ok(json) = msgpack::decode(input, &mut LayerTrace::default()) {
         assert_eq!(Json::parse(json.as_bytes().clone()).unwrap(), json);
-        msgpack::read(&msgpack::write(&json.value(), Default::default()), &mut Trail::default()).unwrap();
+        msgpack::decode(&msgpack::encode_value(&json.value(), Default::default()), &mut LayerTrace::default()).unwrap();
     }
     let _ = (socks::parse_greeting(input), socks::parse_request(input), shadowtap_fuzz::GAMES.read_loose(input));
 });

@@ -4,14 +4,14 @@
 use shadowtap::{
     cli::Cli,
     games::{self, Keys},
-    setup::Hosts,
+    setup::HostsFile,
 };
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let path = shadowtap_fuzz::file("saved", input);
     for flag in ["--config", "--cards"] {
-        let _ = Cli::read(vec!["shadowtap".into(), "capture".into(), flag.into(), path.clone().into()]);
+        let _ = Cli::parse_with_config(vec!["shadowtap".into(), "capture".into(), flag.into(), path.clone().into()]);
     }
     let _ = Keys::read(std::slice::from_ref(&path), &[]).and_then(|keys| games::load(&[], &keys));
-    let _ = Hosts::new(Some(path)).has_leftovers();
+    let _ = HostsFile::new(Some(path)).has_leftovers();
 });

@@ -12,5 +12,5 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // A folder in the place of the index's lock keeps sled, which is slow to open, out of it.
     let store = Store::open(file("index.lock/none", b"").ancestors().nth(2).unwrap()).unwrap();
     let reader = store.reader(&store.newest_session().unwrap()).unwrap();
-    let _ = (reader.whole_records().count(), reader.totals(), reader.get(2));
+    let _ = (reader.records_with_payloads().count(), reader.totals(), reader.get(2));
 });

@@ -1,4 +1,4 @@
-//! HTTP, WebSocket, Engine.IO, Socket.IO, TCP framing, and every game's reader.
+//! HTTP, WebSocket, Engine.IO, Socket.IO, TCP framing, and every game's decoder.
 #![no_main]
 
 use shadowtap_fuzz::{GAMES, converse, show};

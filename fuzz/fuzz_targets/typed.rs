@@ -2,11 +2,11 @@
 #![no_main]
 
 use shadowtap::{
-    analyse::{Baseline, Ignore},
+    analyse::{Baseline, IgnorePattern},
     model::{Body, HostPattern, Json, Record, Time, text},
-    net::Override,
+    net::ResolveOverride,
     proxy::{Route, Rule},
-    query::{Column, Query},
+    query::{GroupKey, Query},
     store::Selector,
 };
 
@@ -22,8 +22,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
         Err(error) => drop(error.to_string()),
     }
+    let _ = (
+        typed.parse::<GroupKey>().map(|key| key.values(&record)),
+        typed.parse::<Rule>(),
+        typed.parse::<IgnorePattern>(),
+    );
     let _ =
-        (typed.parse::<Column>().map(|column| column.values(&record)), typed.parse::<Rule>(), typed.parse::<Ignore>());
-    let _ = (typed.parse::<Route>(), typed.parse::<Override>(), typed.parse::<HostPattern>(), typed.parse::<Time>());
+        (typed.parse::<Route>(), typed.parse::<ResolveOverride>(), typed.parse::<HostPattern>(), typed.parse::<Time>());
     let _ = (Baseline::parse(typed), text::parse_duration(typed), text::parse_size(typed), text::pad(typed, 9));
 });
