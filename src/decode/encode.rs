@@ -45,6 +45,11 @@ impl Games {
         {
             body = json::restore(old, &body);
         }
+        self.encode_body(record, body)
+    }
+
+    /// The part of [`Self::rewrite`] that a caller needs if it edited the body as text, and so respelled nothing.
+    pub(crate) fn encode_body(&self, record: &mut Record, body: Json) -> Result<(), DecodeError> {
 
         // An ack's arguments are in no game's layers.
         let game = if record.kind == Kind::Ack { None } else { self.of(record) };

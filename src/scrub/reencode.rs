@@ -42,7 +42,7 @@ pub(super) fn set_body(record: &mut Record, new_body: Option<Json>, games: &Game
         }
         (_, Some(body)) => {
             remove_digest_headers(record);
-            games.rewrite(record, body).is_ok()
+            games.encode_body(record, body.clone()).is_ok()
         }
     };
     record.body = body;

@@ -12,6 +12,10 @@ use crate::model::{Json, JsonMember, JsonRef, JsonType, SpacedValue};
 /// No value, and no repeated key, is taken from `original` unless `new` has it too.
 pub fn rewrite(original: &str, new: &Json) -> String {
     let Ok(old) = Json::parse(original.to_owned()) else { return new.to_string() };
+    // Compact JSON has no white space or escapes of its own to keep, and `restore` keeps the spelling of numbers.
+    if old.as_str() == original {
+        return new.to_string();
+    }
     let bom = if original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
     let source = SpacedValue::new(&original[bom.len()..]);
     let mut rewriter = Rewriter {

@@ -6,6 +6,7 @@
 mod from_json;
 mod header;
 mod rewrite;
+mod same_shape;
 mod to_json;
 
 pub use self::{

@@ -98,8 +98,11 @@ pub fn pair_items(old: &[JsonRef], new: &[JsonRef]) -> Vec<Option<usize>> {
     let edited: Vec<usize> = edited.into_iter().filter(|&position| pairs[position].is_none()).collect();
     for (done, &position) in edited.iter().enumerate() {
         let deleted = left.len().saturating_sub(edited.len() - done);
-        let candidates = left.iter().take(MAX_CANDIDATES.min(deleted + 1)).enumerate().rev();
-        let best = candidates.max_by_key(|&(_, &candidate)| similarity(old[candidate], new[position]));
+        let mut candidates = left.iter().take(MAX_CANDIDATES.min(deleted + 1)).enumerate().rev();
+        let best = match deleted {
+            0 => candidates.next(),
+            _ => candidates.max_by_key(|&(_, &candidate)| similarity(old[candidate], new[position])),
+        };
         if let Some((skipped, &source)) = best {
             pairs[position] = Some(source);
             left.drain(..=skipped);

@@ -1,4 +1,4 @@
-//! Parses the header of a msgpack value that is known to be valid, to find its type and its extent.
+//! Parses the header of a msgpack value, to find its type and its extent.
 
 use rmp::Marker;
 
@@ -24,14 +24,20 @@ pub(super) struct ValueHeader {
     /// How many bytes of content follow.
     pub(super) data_len: usize,
     /// How many keys and values follow.
-    child_count: usize,
+    pub(super) child_count: usize,
 }
 
 impl ValueHeader {
     /// Parses the header at the start of `bytes`. Panics if they are not valid msgpack.
     pub(super) fn parse(bytes: &[u8]) -> Self {
+        Self::try_parse(bytes).expect("the value is known to be valid")
+    }
+
+    /// Parses the header at the start of `bytes`, or returns `None` if they end within it.
+    #[inline]
+    pub(super) fn try_parse(bytes: &[u8]) -> Option<Self> {
         use Marker::*;
-        let marker = Marker::from_u8(bytes[0]);
+        let marker = Marker::from_u8(*bytes.first()?);
         let width = match marker {
             U8 | I8 | Str8 | Bin8 | Ext8 => 1,
             U16 | I16 | Str16 | Bin16 | Ext16 | Array16 | Map16 => 2,
@@ -39,7 +45,8 @@ impl ValueHeader {
             U64 | I64 | F64 => 8,
             _ => 0,
         };
-        let length = || bytes[1..=width].iter().fold(0, |length, &byte| length << 8 | usize::from(byte));
+        let number = bytes.get(1..=width)?;
+        let length = || number.iter().fold(0, |length, &byte| length << 8 | usize::from(byte));
         let (family, data_len, child_count) = match marker {
             FixPos(_) | FixNeg(_) | U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64 => (Family::Integer, 0, 0),
             F32 | F64 => (Family::Float, 0, 0),
@@ -59,7 +66,7 @@ impl ValueHeader {
             Ext8 | Ext16 | Ext32 => (Family::Other, 1 + length(), 0),
             Null | True | False | Reserved => (Family::Other, 0, 0),
         };
-        Self { marker, family, size: 1 + width, data_len, child_count }
+        Some(Self { marker, family, size: 1 + width, data_len, child_count })
     }
 
     pub(super) fn is_container(self) -> bool {

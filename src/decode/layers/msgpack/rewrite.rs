@@ -9,6 +9,7 @@ use rmp::Marker;
 use super::{
     from_json::{Style, container_header, encode, integer_key, is_tag},
     header::{Family, ValueHeader, value_length},
+    same_shape,
     to_json::decode,
 };
 use crate::{
@@ -17,7 +18,12 @@ use crate::{
 };
 
 /// Encodes `new` as msgpack. Whatever it shares with `original` keeps its bytes, and the rest is written in `style`.
-pub fn rewrite(original: &[u8], new: JsonRef, mut style: Style) -> Vec<u8> {
+pub fn rewrite(original: &[u8], new: JsonRef, style: Style) -> Vec<u8> {
+    same_shape::rewrite(original, new).unwrap_or_else(|| rewrite_by_pairing(original, new, style))
+}
+
+/// Handles any edit, by decoding `original` and finding which of its members each new one came from.
+fn rewrite_by_pairing(original: &[u8], new: JsonRef, mut style: Style) -> Vec<u8> {
     let mut trace = LayerTrace::default();
     let Ok(old) = decode(original, &mut trace) else { return encode(new, style) };
     style.integer_keys |= trace.layers.contains(&Layer::IntegerKeys);
