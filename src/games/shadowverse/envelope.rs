@@ -120,10 +120,15 @@ impl<'a> Envelope<'a> {
         aes::unpad(&self.padded)
     }
 
+    /// Returns the plaintext under this IV.
+    pub(super) fn with_iv(&mut self, iv: &Iv) -> Result<&[u8], DecodeError> {
+        self.with_first_block(&xor(&self.first_block, iv))
+    }
+
     /// Decodes the msgpack or JSON that the message holds under this IV.
     pub(super) fn decode(&mut self, iv: &Iv, trace: &mut LayerTrace) -> Result<Json, DecodeError> {
         let key = self.key;
-        let plaintext = self.with_first_block(&xor(&self.first_block, iv))?;
+        let plaintext = self.with_iv(iv)?;
         trace.push_with_details(Layer::Aes, plaintext, &[("key", key), ("IV", iv)]);
         plain::decode_json_or_msgpack(plaintext, trace)
     }

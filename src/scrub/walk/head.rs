@@ -103,10 +103,14 @@ impl<V: Visitor> Walker<'_, V> {
     /// Walks `Sec-WebSocket-Protocol`. A browser can set no other header on a WebSocket, so tokens are sent in it.
     fn walk_subprotocols(&mut self, header: &str) -> Option<String> {
         let mut splice = Splice::new(header);
+        let mut class_from_name = None;
         for subprotocol in header.split(',').map(str::trim) {
             let digits = subprotocol.bytes().filter(u8::is_ascii_digit).count();
             let is_token = subprotocol.len() >= MIN_SUBPROTOCOL_TOKEN_BYTES && digits >= MIN_SUBPROTOCOL_TOKEN_DIGITS;
-            splice.put(subprotocol, self.walk_value(is_token.then_some(SecretClass::Token), subprotocol));
+            let class = if is_token { Some(SecretClass::Token) } else { class_from_name };
+            splice.put(subprotocol, self.walk_value(class, subprotocol));
+            // A name may come first, as in `access_token, …`.
+            class_from_name = self.secret_class_of(subprotocol);
         }
         splice.finish()
     }

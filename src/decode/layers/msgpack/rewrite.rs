@@ -259,6 +259,24 @@ mod tests {
     use super::*;
     use crate::testing::{any_json, seeded};
 
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_fast_path_agrees_with_pairing(value in any_json(), wide in any::<bool>(), cut in 0..64_usize) {
+            let old = Json::from_serialize(&value);
+            let style = Style { wide, ..Style::default() };
+            let original = encode(old.node(), style);
+            prop_assert_eq!(same_shape::rewrite(&original, old.node()).as_ref(), Some(&original));
+
+            let new = Json::parse(old.as_str().replace("ab", "a longer text").replace(":1", ":70001")).unwrap_or(old);
+            if let Some(fast) = same_shape::rewrite(&original, new.node()) {
+                prop_assert_eq!(fast, rewrite_by_pairing(&original, new.node(), style));
+            }
+            prop_assert_eq!(same_shape::rewrite(&original[..cut.min(original.len() - 1)], new.node()), None);
+        }
+    }
+
     #[test]
     fn a_changed_value_keeps_its_type_where_it_fits() {
         let cases = [

@@ -7,14 +7,23 @@ use super::{
 use crate::{
     decode::{
         self, DecodeError,
-        layers::{LayerTrace, MessageContext, aes::Iv, from_base64, msgpack, plain},
+        layers::{LayerTrace, MessageContext, aes::{BLOCK_BYTES, Iv}, from_base64, msgpack, plain},
     },
     games::shadowverse::{
         envelope::{self, Envelope},
         identity::Udid,
     },
-    model::{Dir, Json, JsonRef, JsonType, Layer, Record},
+    model::{Dir, Json, JsonEditor, JsonRef, JsonToken, JsonType, Layer, Record},
 };
+
+/// The longest headers of a map and of its first key in msgpack. JSON has fewer bytes before its first key.
+const MAX_BYTES_BEFORE_KEY: usize = 10;
+
+/// A shorter key could survive a wrong IV by chance.
+const MIN_TELLING_KEY_BYTES: usize = 8;
+
+/// This much JSON encodes to two blocks of msgpack or more, in all but contrived bodies.
+const KEPT_START_BYTES: usize = 64;
 
 /// Returns the payload that holds `body` in place of the record's. A record with no layers is encoded as the game
 /// encodes it.
@@ -27,7 +36,7 @@ pub(crate) fn encode(record: &mut Record, body: &Json) -> Result<Vec<u8>, Decode
 
     let chain = body_layers::chain(layers, record.dir);
     let context = MessageContext { recorded_layers: layers, ..iv.map(envelope::context).unwrap_or_default() };
-    let original = original_plaintext(record, &context).unwrap_or_default();
+    let original = original_plaintext(record, iv).unwrap_or_default();
 
     let id_field = if record.dir == Dir::Up { body.node().get("viewer_id") } else { None };
     let viewer_id = id_field.and_then(JsonRef::scalar_text).unwrap_or_default();
@@ -66,49 +75,73 @@ fn encrypted_id_for(viewer_id: &str, iv: &Iv, original: &[u8]) -> Json {
     as_sent().unwrap_or_else(|| Json::from_serialize(&encrypt_viewer_id(viewer_id, iv)))
 }
 
-/// Returns the msgpack or JSON that a record's bytes hold, or `None` if it cannot be recovered.
-fn original_plaintext(record: &Record, context: &MessageContext) -> Option<Vec<u8>> {
+/// Returns the msgpack or JSON that a record's bytes hold, or `None` if it cannot be recovered. `iv` is the one that the
+/// record is about to be encrypted for.
+///
+/// The result only guides how values are spelled, so a wrong guess at its first block can never change a value.
+fn original_plaintext(record: &Record, iv: Option<&Iv>) -> Option<Vec<u8>> {
     let payload = decode::original_payload(record);
-    let chain = body_layers::chain(&record.layers, record.dir);
-    let plaintext = chain.unwrap(&payload, context, &mut LayerTrace::default());
+    let bytes = if record.layers.contains(&Layer::Base64) { from_base64(&payload).ok()? } else { payload.to_vec() };
     if !record.layers.contains(&Layer::Aes) {
-        return Some(plaintext.ok()?.into_vec());
+        return Some(bytes);
     }
-
     let body = record.body.json()?;
-    match plaintext {
-        Ok(plaintext) if is_plaintext_of(body, &plaintext) => Some(plaintext.into_vec()),
-        _ => decrypt_by_known_body(record, body, &payload),
-    }
-}
-
-/// Decrypts a record to which a scrub or a replay has given another UDID than the one that it was encrypted for. Only
-/// the first block depends on the UDID, and the record's decoded `body` tells what that block was.
-fn decrypt_by_known_body(record: &Record, body: &Json, payload: &[u8]) -> Option<Vec<u8>> {
-    let bytes = if record.layers.contains(&Layer::Base64) { from_base64(payload).ok()? } else { payload.to_vec() };
     let mut envelope = Envelope::new(&bytes).ok()?;
+    if let Some(iv) = iv
+        && let Ok(plaintext) = envelope.with_iv(iv)
+        && starts_as(body, plaintext)
+    {
+        return Some(plaintext.to_vec());
+    }
 
-    // Any text of the right length will do for an encrypted `viewer_id`.
-    let sent = match body.node().get("viewer_id") {
-        Some(id) if record.layers.contains(&Layer::Field) => {
-            body.replace(id, &Json::from_serialize(&"A".repeat(ENCRYPTED_ID_LEN)))
-        }
-        _ => body.clone(),
-    };
-
+    // A scrub or a replay has given the record another UDID than the one that it was encrypted for. Only the first
+    // block depends on the UDID, and the decoded body tells what that block was.
+    let start = start_as_sent(record, body);
     let is_request = record.dir == Dir::Up;
     for wide in [is_request, !is_request] {
         let guess = if record.layers.contains(&Layer::Msgpack) {
-            msgpack::encode(sent.node(), msgpack::Style { wide, ..msgpack::Style::from_layers(&record.layers) })
+            msgpack::encode(start.node(), msgpack::Style { wide, ..msgpack::Style::from_layers(&record.layers) })
         } else {
-            sent.as_bytes().to_vec()
+            start.as_bytes().to_vec()
         };
         let plaintext = envelope.with_first_block(guess.first_chunk()?).ok()?;
-        if is_plaintext_of(body, plaintext) {
+        let continues_as_guessed = guess.get(..2 * BLOCK_BYTES).is_some_and(|blocks| plaintext.starts_with(blocks));
+        if continues_as_guessed || is_plaintext_of(body, plaintext) {
             return Some(plaintext.to_vec());
         }
     }
     None
+}
+
+/// Whether `plaintext` starts with the first key of `body`, which it does not if it was decrypted under a wrong IV.
+fn starts_as(body: &Json, plaintext: &[u8]) -> bool {
+    let first_key = match body.node().tokens().nth(1) {
+        Some(JsonToken::Scalar(key)) if body.node().json_type() == JsonType::Object => key.as_str(),
+        _ => None,
+    };
+    match first_key {
+        Some(key) if key.len() >= MIN_TELLING_KEY_BYTES => {
+            let start = &plaintext[..plaintext.len().min(MAX_BYTES_BEFORE_KEY + key.len())];
+            memchr::memmem::find(start, key.as_bytes()).is_some()
+        }
+        _ => is_plaintext_of(body, plaintext),
+    }
+}
+
+/// Returns a body whose encoding starts as the record's plaintext did. Later values are null, to keep it small.
+fn start_as_sent(record: &Record, body: &Json) -> Json {
+    let mut editor = JsonEditor::new(body.node());
+    let mut earlier_bytes = 0;
+    for (key, value) in body.node().entries() {
+        if earlier_bytes > KEPT_START_BYTES {
+            editor.replace(value, &JsonRef::NULL.into());
+        } else if key == "viewer_id" && record.layers.contains(&Layer::Field) {
+            // Any text of the right length will do for an encrypted `viewer_id`.
+            editor.replace_with_string(value, &"A".repeat(ENCRYPTED_ID_LEN));
+        }
+        earlier_bytes += key.len() + value.text().len();
+    }
+    editor.finish().unwrap_or_else(|| body.clone())
 }
 
 /// Whether `plaintext` parses to `body`, or at least to an object with the same keys.
