@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 use shadowtap::{
     decode::layers::{msgpack, to_base64},
     games::shadowverse::{
-        API_HOST, envelope,
+        API_HOST, battle_node, envelope,
         identity::{self, Udid},
-        node,
     },
     model::{ConnectionId, Dir, Opcode},
     wire,
@@ -298,7 +297,8 @@ pub fn handshake(target: &str, headers: &str) -> [Vec<u8>; 2] {
 }
 
 pub fn upgrade(player: &Player, bid: u64) -> [Vec<u8>; 2] {
-    let headers = format!("BattleId: {bid}\r\nviewerId: {}\r\n", node::encrypt_text(&player.viewer_id.to_string()));
+    let headers =
+        format!("BattleId: {bid}\r\nviewerId: {}\r\n", battle_node::encrypt_text(&player.viewer_id.to_string()));
     handshake("/socket.io/?EIO=4&transport=websocket", &headers)
 }
 
@@ -314,7 +314,8 @@ fn event(dir: Dir, name: &str, ack: Option<u64>, body: &Value) -> Vec<u8> {
         ack.map(|id| id.to_string()).unwrap_or_default()
     );
     let attachment =
-        [vec![4], msgpack::encode_value(&node::encrypt_text(&body.to_string()).into(), Default::default())].concat();
+        [vec![4], msgpack::encode_value(&battle_node::encrypt_text(&body.to_string()).into(), Default::default())]
+            .concat();
     [text(dir, &header), wire::encode_frame(Opcode::Binary, &attachment, mask(dir))].concat()
 }
 

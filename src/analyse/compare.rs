@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::{
     game_checks::GameChecks,
     message_diff::MessageDiff,
-    quoter::Quoter,
+    scrubbed_quotes::Quoter,
     shapes::{MessageShape, RecordingShapes},
     suppress::{Baseline, IgnorePattern},
 };

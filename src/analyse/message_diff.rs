@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{
     example::Example,
     game_checks::{DiffTolerance, GameChecks},
-    quoter::Quoter,
+    scrubbed_quotes::Quoter,
     shapes::MessageShape,
     value_shape::{FieldShape, ShapeStep, ValueShape},
 };

@@ -11,9 +11,9 @@ mod game_checks;
 mod ids;
 mod infer;
 mod message_diff;
-mod quoter;
 mod samples;
 mod schema;
+mod scrubbed_quotes;
 mod shapes;
 mod suppress;
 #[cfg(test)]

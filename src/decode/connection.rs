@@ -5,9 +5,9 @@ use foldhash::HashSet;
 
 use super::{
     FrameChunk, FrameFormat, FrameSplitter,
-    emitter::Emitter,
     http_pairing::PendingRequests,
     partial_message::PartialMessage,
+    record_emitter::Emitter,
     socketio::{self, Delivery, SessionTable, SharedAssembler, polling},
 };
 use crate::{

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::{
     FrameFormat, Games, Interpreter,
     connection::{Connection, SharedState},
-    emitter::Emitter,
+    record_emitter::Emitter,
 };
 use crate::{
     model::{ConnectionId, Dir, Record, RecordId, RecordSink, Time},

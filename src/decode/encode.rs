@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     DecodeError, Game, Games,
-    layers::{LayerTrace, compression, json, plain},
+    layers::{LayerTrace, compression, json_rewrite, plain},
     socketio,
 };
 use crate::model::{Body, Json, JsonRef, Kind, Layer, Opcode, Record, Transport};
@@ -43,14 +43,13 @@ impl Games {
         if let Some(old) = record.body.json()
             && *old != body
         {
-            body = json::restore(old, &body);
+            body = json_rewrite::restore(old, &body);
         }
         self.encode_body(record, body)
     }
 
     /// The part of [`Self::rewrite`] that a caller needs if it edited the body as text, and so respelled nothing.
     pub(crate) fn encode_body(&self, record: &mut Record, body: Json) -> Result<(), DecodeError> {
-
         // An ack's arguments are in no game's layers.
         let game = if record.kind == Kind::Ack { None } else { self.of(record) };
         let raw = encode_raw(game, record, &body)?;

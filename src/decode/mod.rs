@@ -8,7 +8,6 @@ mod autodetect;
 mod codec;
 mod connection;
 mod decoder;
-mod emitter;
 mod encode;
 mod error;
 mod framing;
@@ -18,6 +17,7 @@ mod interpreter;
 pub mod layers;
 mod partial_message;
 mod recent_map;
+mod record_emitter;
 pub mod socketio;
 
 pub use codec::{Codec, DecodeContext, Payload, SessionDecoder};

@@ -1,7 +1,7 @@
 //! The plain data types that every other module shares, such as records, JSON text and findings. Nothing here does I/O.
 
 mod batch;
-mod dir;
+mod direction;
 mod finding;
 mod finding_list;
 mod glob;
@@ -23,7 +23,7 @@ mod time;
 mod transport;
 
 pub use batch::batches;
-pub use dir::Dir;
+pub use direction::Dir;
 pub use finding::{Finding, FindingDetail, RecordCitation, RuleId, SkippedCheck};
 pub use finding_list::Findings;
 pub use glob::Glob;

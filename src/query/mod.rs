@@ -13,7 +13,7 @@ mod selector;
 mod term;
 #[cfg(test)]
 mod tests;
-mod value_test;
+mod value_comparison;
 
 pub use field::{GroupKey, QueryField, RecordState};
 pub use parser::QueryError;

@@ -16,7 +16,7 @@ use super::{
     path::{parse_path, unquote},
     pattern::TextPattern,
     term::Term,
-    value_test::{PathPrefilter, ValueTest},
+    value_comparison::{PathPrefilter, ValueTest},
 };
 use crate::model::{
     Dir,

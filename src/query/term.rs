@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use super::{
     field::{QueryField, RecordState},
     pattern::TextPattern,
-    value_test::{PathPrefilter, ValueTest},
+    value_comparison::{PathPrefilter, ValueTest},
 };
 use crate::{
     model::{BodyPath, HttpHead, Json, JsonRef, Record, Time},

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{
     Script,
     client::{StepKind, StepOutcome, StepResult},
-    completeness,
+    incomplete_payloads,
 };
 use crate::{
     analyse::{RecordingShapes, ShapeComparer},
@@ -62,7 +62,7 @@ impl<'a> OutcomeChecker<'a> {
     /// Whether an answer came whose body cannot be checked, because the recorded body is incomplete.
     pub fn lacks_expected_body(outcome: &StepOutcome) -> bool {
         matches!(outcome.result, StepResult::Received(_))
-            && outcome.expected.and_then(completeness::why_incomplete).is_some()
+            && outcome.expected.and_then(incomplete_payloads::why_incomplete).is_some()
     }
 
     /// Returns all findings about one step, suppressed ones too. Each cites the recording, because what the live

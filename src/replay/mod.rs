@@ -9,8 +9,8 @@
 mod adapter;
 mod assertions;
 pub mod client;
-mod completeness;
 mod connection;
+mod incomplete_payloads;
 pub mod junit;
 mod lazy_bodies;
 mod live_decoder;

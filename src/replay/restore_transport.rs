@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::completeness;
+use super::incomplete_payloads;
 use crate::{
     decode::Games,
     model::{Body, JsonType, Kind, Layer, Opcode, PacketFraming, Protocol, Record, Transport},
@@ -12,7 +12,7 @@ use crate::{
 /// Raw TCP messages, control records and errors stay as they are.
 pub(super) fn restore_transport(record: &mut Record, games: &Games) {
     // A fragment is stored with no transport. It is never sent, but it needs a step so that the gap is reported.
-    if completeness::is_fragment(record) {
+    if incomplete_payloads::is_fragment(record) {
         record.transport = Transport::WebSocket(Opcode::Binary);
     }
     if record.transport != Transport::Decoded {

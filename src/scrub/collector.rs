@@ -1,6 +1,6 @@
 //! The first pass of scrubbing, which collects the secrets of all records and assigns their placeholders.
 
-use super::{found::FoundSecrets, index::SecretTable, rules::RuleBook, scrubber::Scrubber};
+use super::{found_secrets::FoundSecrets, index::SecretTable, rules::RuleBook, scrubber::Scrubber};
 use crate::{decode::Games, model::Record};
 
 /// Collects the values that records hold under secret keys. [`Self::finish`] turns it into a [`Scrubber`].

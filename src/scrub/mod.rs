@@ -9,9 +9,8 @@
 //! - `index` holds the collected secrets with their placeholders, and finds them in text.
 
 mod base64;
-mod class;
 mod collector;
-mod found;
+mod found_secrets;
 mod index;
 mod polling;
 mod reencode;
@@ -19,6 +18,7 @@ mod replacer;
 mod report;
 mod rules;
 mod scrubber;
+mod secret_class;
 mod secrets;
 #[cfg(test)]
 mod tests;
@@ -26,7 +26,7 @@ mod walk;
 mod words;
 
 pub use collector::SecretCollector;
-pub use found::FoundSecrets;
+pub use found_secrets::FoundSecrets;
 pub use polling::rebuild_polling_bodies;
 pub use report::{Omission, ScrubReport};
 pub use scrubber::Scrubber;

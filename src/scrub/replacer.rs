@@ -2,9 +2,9 @@
 
 use super::{
     base64::{self, MIN_BASE64_BYTES, is_base64_letter},
-    class::{SecretClass, TextKind},
     index::{KnownSecret, PlaceholderFormat, SecretIndex},
     report::{Omission, ScrubReport},
+    secret_class::{SecretClass, TextKind},
     walk::Visitor,
     words::{find_runs, is_number},
 };

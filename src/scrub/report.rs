@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::class::SecretClass;
+use super::secret_class::SecretClass;
 use crate::model::{Undecoded, text::pluralize};
 
 /// Why something is not in an export.

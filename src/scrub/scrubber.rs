@@ -3,13 +3,13 @@
 use bytes::Bytes;
 
 use super::{
-    class::TextKind,
     index::SecretIndex,
     polling,
     reencode::{clear_payload, remove_digest_headers, set_body},
     replacer::Replacer,
     report::{Omission, ScrubReport},
     rules::{GameRules, RuleBook},
+    secret_class::TextKind,
     walk::Walker,
 };
 use crate::{

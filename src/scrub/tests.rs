@@ -80,10 +80,11 @@ fn a_token_among_subprotocols_goes() {
     let http = HttpHead::request(
         "GET",
         "http://localhost/",
-        [("Sec-WebSocket-Protocol", "graphql-transport-ws, k93jf82hd74hs6aa")],
+        [("Sec-WebSocket-Protocol", "graphql-transport-ws, k93jf82hd74hs6aa, access_token, Zqh229n4j45")],
     );
     let record = scrubbed(Record { http: Some(http), ..message(Protocol::HTTP, "/", &json!({"pin": "4711"})) });
     let offer = record.header("sec-websocket-protocol").unwrap();
+    assert!(!offer.contains("Zqh229n4j45"), "{offer}");
     assert!(offer.starts_with("graphql-transport-ws, ") && !offer.contains("k93jf82"), "{offer}");
     assert_ne!(record.node().value()["pin"], "4711");
 }
@@ -177,7 +178,7 @@ fn ordinary_http_loses_its_credentials() {
 
 #[test]
 fn ciphertext_within_a_field_is_left_out() {
-    let sealed = shadowverse::node::encrypt_text(r#"{"uuid":"never learned"}"#);
+    let sealed = shadowverse::battle_node::encrypt_text(r#"{"uuid":"never learned"}"#);
     assert_eq!(game(json!({"relayed": sealed, "raw": {"$bin": "AAEC"}})), json!({"relayed": "", "raw": {"$bin": ""}}));
 }
 

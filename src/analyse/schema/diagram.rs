@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 
 use crate::{
     analyse::{
-        quoter::Quoter,
+        scrubbed_quotes::Quoter,
         shapes::{MessageShape, RecordingShapes},
         value_shape::ValueShape,
     },

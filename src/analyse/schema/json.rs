@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::observed::{Schema, example_values, type_names};
 use crate::{
     analyse::{
-        quoter::Quoter,
+        scrubbed_quotes::Quoter,
         shapes::MessageShape,
         value_shape::{ShapeStep, ValueShape},
     },

@@ -3,7 +3,7 @@
 use super::observed::{Schema, example_values, type_names};
 use crate::{
     analyse::{
-        quoter::Quoter,
+        scrubbed_quotes::Quoter,
         shapes::MessageShape,
         value_shape::{ShapeStep, ValueShape},
     },

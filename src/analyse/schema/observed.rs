@@ -3,7 +3,7 @@
 use super::diagram::TypicalSession;
 use crate::{
     analyse::{
-        quoter::Quoter,
+        scrubbed_quotes::Quoter,
         shapes::RecordingShapes,
         value_shape::{ShapeStep, ValueShape},
     },

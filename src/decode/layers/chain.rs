@@ -82,7 +82,7 @@ impl Chain {
     }
 
     /// Removes the byte layers only, and returns the value exactly as its sender serialized it.
-    pub fn unwrap<'a>(
+    fn unwrap<'a>(
         &self,
         payload: impl Into<Buffer<'a>>,
         context: &MessageContext,

@@ -1,6 +1,6 @@
 //! The JSON layer: JSON text in UTF-8, or in a charset that the payload declares.
 
-use super::{Buffer, LayerTrace, MessageContext, ValueLayer, charset, json};
+use super::{Buffer, LayerTrace, MessageContext, ValueLayer, charset, json_rewrite};
 use crate::{
     decode::DecodeError,
     model::{Json, Layer},
@@ -23,8 +23,8 @@ impl ValueLayer for JsonText {
 
     fn encode(&self, value: &Json, original: &[u8], context: &MessageContext) -> Result<Vec<u8>, DecodeError> {
         let text = match charset::detect_and_decode(original, context.content_type) {
-            Some((original_text, _)) => json::rewrite(&original_text, value),
-            None => json::rewrite(str::from_utf8(original).unwrap_or_default(), value),
+            Some((original_text, _)) => json_rewrite::rewrite(&original_text, value),
+            None => json_rewrite::rewrite(str::from_utf8(original).unwrap_or_default(), value),
         };
         charset::encode(text, original, context.content_type)
     }

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     decode::{
         DecodeError,
-        layers::{LayerTrace, json, msgpack, plain},
+        layers::{LayerTrace, json_rewrite, msgpack, plain},
     },
     model::{Json, JsonEditor, JsonRef, JsonType, Kind, Layer, PacketFraming, Record, Transport},
 };
@@ -146,7 +146,7 @@ fn encode_data(data: &Json, original: Option<&OriginalPacket>) -> Result<Vec<u8>
     let old = original.map_or(&[][..], |old| &old.header.data);
     let is_json = data.node().is_container() && !data.as_str().starts_with(r#"{"$bin":"#);
     if is_json {
-        return Ok(json::rewrite(str::from_utf8(old).unwrap_or_default(), data).into_bytes());
+        return Ok(json_rewrite::rewrite(str::from_utf8(old).unwrap_or_default(), data).into_bytes());
     }
     plain::rewrite(old, plain::UTF8_TEXT, data, &[])
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::{
     definition::{Profile, ProfileSource},
     describe,
-    reader::ProfileReader,
+    session_decoder::ProfileReader,
 };
 use crate::{
     decode::{

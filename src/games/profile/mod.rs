@@ -8,7 +8,7 @@ mod game;
 mod library;
 mod path;
 mod payload;
-mod reader;
+mod session_decoder;
 #[cfg(test)]
 mod tests;
 mod toml_reader;

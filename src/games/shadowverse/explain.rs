@@ -4,7 +4,7 @@ use serde_json::Map;
 
 use super::{
     action::Action,
-    battle_code,
+    board_checksum,
     codes::{self, CEMETERY, DECK, FIELD, HAND, NOWHERE},
     protocol::API,
 };
@@ -133,7 +133,7 @@ pub(super) fn explain_value(record: &Record, path: &[&str], value: JsonRef) -> O
         (["keyAction", "type"], _) => code_name(&KEY_ACTIONS, code),
         (["turnState"], "BattleStart") => code_name(&[(0, "goes first"), (1, "goes second")], code),
         (["result"], "BattleFinish") => return battle_result(code),
-        (["battleCode", key], _) => return battle_code::meaning(key),
+        (["battleCode", key], _) => return board_checksum::meaning(key),
         _ => None,
     };
     meaning.map(Into::into)

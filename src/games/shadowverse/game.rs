@@ -6,12 +6,13 @@ use anyhow::Context;
 use serde_json::Value;
 
 use super::{
-    api, checks, community, explain,
+    api, battle_node, checks, community, explain,
     identity::{self, Udid},
-    node,
+    node_address,
     protocol::{API, API_HOST, CDN_HOST, NODE, PORTAL_HOST},
-    reader::{self, ShadowverseReader},
-    redirect, replay, secrets, timeline,
+    replay, secrets,
+    session_decoder::{self, ShadowverseReader},
+    timeline,
 };
 use crate::{
     analyse::GameChecks,
@@ -71,14 +72,14 @@ impl Codec for Shadowverse {
             return api::encode(record, body);
         }
         let event = record.event.as_deref().unwrap_or_default();
-        node::encode(event, body, &decode::original_payload(record))
+        battle_node::encode(event, body, &decode::original_payload(record))
     }
 
     fn describe(&self, record: &mut Record) {
         if record.protocol == API {
             api::describe(record);
         } else {
-            node::describe(record);
+            battle_node::describe(record);
         }
     }
 
@@ -90,7 +91,7 @@ impl Codec for Shadowverse {
         if let Some(header) = identity::decode_loose(payload, trace) {
             return Some(Ok(header));
         }
-        if let Some(message) = node::decode_loose(payload, trace) {
+        if let Some(message) = battle_node::decode_loose(payload, trace) {
             return Some(Ok(message));
         }
         api::decode_loose(payload, self.udid.as_ref(), trace)
@@ -121,20 +122,20 @@ impl Presenter for Shadowverse {
 
 impl NodeFollower for Shadowverse {
     fn resembles_api_call(&self, request: &HttpHead) -> bool {
-        redirect::resembles_call(request)
+        node_address::resembles_call(request)
     }
 
     /// The response to any API call may name a battle node, since a battle to recover can come up anywhere.
     fn may_redirect(&self, request: &HttpHead, payload: &[u8]) -> bool {
-        reader::is_api_call(request, payload, || Authority::from_url(&request.url).unwrap_or_default().host)
+        session_decoder::is_api_call(request, payload, || Authority::from_url(&request.url).unwrap_or_default().host)
     }
 
     fn may_name_server(&self, payload: &[u8]) -> bool {
-        redirect::may_name_node(payload)
+        node_address::may_name_node(payload)
     }
 
     fn redirect(&self, response: &Record, swap: &mut dyn FnMut(&Authority) -> Option<Authority>) -> Option<Value> {
-        redirect::replace_node_addresses(response, swap)
+        node_address::replace_node_addresses(response, swap)
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod action;
 mod api;
-mod battle_code;
+pub mod battle_node;
+mod battle_node_layers;
+mod board_checksum;
 mod checks;
 mod codes;
 mod community;
@@ -12,13 +14,11 @@ pub mod envelope;
 mod explain;
 mod game;
 pub mod identity;
-pub mod node;
-mod node_layers;
+mod node_address;
 mod protocol;
-mod reader;
-mod redirect;
 mod replay;
 mod secrets;
+mod session_decoder;
 mod timeline;
 mod turn_counter;
 

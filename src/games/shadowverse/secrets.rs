@@ -1,9 +1,8 @@
 //! Tells the scrubber which of Shadowverse's fields are secret, and how headers are computed from them.
 
 use super::{
-    api,
+    api, battle_node,
     identity::{self, Udid},
-    node,
     protocol::API,
 };
 use crate::{
@@ -20,7 +19,8 @@ const PERSON_KEYS: &str =
 pub(super) fn secrets() -> Secrets {
     let list = Secrets::list;
     // A gesture is an array: its kind, the viewer id, the UDID.
-    let gestures = |position: u8| node::GESTURES.iter().chain(&["hand"]).map(move |name| format!("{name}:{position}"));
+    let gestures =
+        |position: u8| battle_node::GESTURES.iter().chain(&["hand"]).map(move |name| format!("{name}:{position}"));
     let tokens = list(
         "steam_session_ticket udid uuid sid serial_code order_id campaign_* keychain idfa
          header:UDID header:SID header:DEVICE_ID header:KEYCHAIN header:IDFA",
@@ -77,7 +77,7 @@ fn is_own_request(request: &HttpHead) -> bool {
 
 /// Encodes a header's plain value as the client sends it: the inverse of [`reveal_header`].
 fn disguise_header(name: &str, plain: &str) -> String {
-    if name.eq_ignore_ascii_case("viewerId") { node::encrypt_text(plain) } else { identity::obfuscate(plain) }
+    if name.eq_ignore_ascii_case("viewerId") { battle_node::encrypt_text(plain) } else { identity::obfuscate(plain) }
 }
 
 /// Returns the secrets that are computed from this record's: each `SID` that it may lead to, and the half of its UDID
@@ -130,7 +130,7 @@ fn non_empty_text(value: JsonRef) -> Option<String> {
 pub(super) fn reveal_header(name: &str, value: &str) -> Option<String> {
     match name.to_ascii_uppercase().as_str() {
         "UDID" | "SHORT_UDID" => identity::deobfuscate(value),
-        "VIEWERID" => node::decrypt_text(value),
+        "VIEWERID" => battle_node::decrypt_text(value),
         _ => None,
     }
 }

@@ -12,7 +12,7 @@ use super::frame::{
 use crate::{
     decode::{
         DecodeError,
-        layers::{compression, json},
+        layers::{compression, json_rewrite},
     },
     model::{Json, Layer},
 };
@@ -213,7 +213,7 @@ fn text_or_binary_bytes(value: &Value) -> Option<Vec<u8>> {
 fn json_spelled_like(value: &Value, original: &[u8]) -> Vec<u8> {
     let old_bytes = original.get(INT_BYTES..).and_then(decompress).unwrap_or_default();
     let old_text = String::from_utf8(old_bytes).unwrap_or_default();
-    json::rewrite(&old_text, &Json::from_serialize(value)).into()
+    json_rewrite::rewrite(&old_text, &Json::from_serialize(value)).into()
 }
 
 fn with_length_prefix(content: &[u8]) -> Option<Vec<u8>> {

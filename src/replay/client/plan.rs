@@ -7,7 +7,7 @@ use crate::{
     decode::socketio::PacketType,
     model::{Body, Dir, Kind, Record},
     replay::{
-        Script, completeness,
+        Script, incomplete_payloads,
         script::{ClientAction, ScriptStep},
         websocket,
     },
@@ -118,20 +118,22 @@ impl<'a> Planner<'a> {
             ClientAction::Call(Some(response)) if self.script.games.of(response).is_some() && lacks_body(record) => {
                 "its body is not in the recording, or did not decode"
             }
-            ClientAction::Call(_) if completeness::why_incomplete(record).is_some() => {
+            ClientAction::Call(_) if incomplete_payloads::why_incomplete(record).is_some() => {
                 "its body is not all in the recording"
             }
-            ClientAction::Call(Some(response)) if completeness::is_open_event_stream(response) => {
+            ClientAction::Call(Some(response)) if incomplete_payloads::is_open_event_stream(response) => {
                 "its answer is an event stream that had not ended"
             }
             ClientAction::Send(socket) | ClientAction::Receive(socket) if self.interrupted_sockets.contains(socket) => {
                 "an earlier message of its socket could not be sent"
             }
-            ClientAction::Send(socket) if completeness::why_incomplete(record).is_some() => {
+            ClientAction::Send(socket) if incomplete_payloads::why_incomplete(record).is_some() => {
                 self.interrupted_sockets.insert(*socket);
                 "its payload is not all in the recording"
             }
-            ClientAction::Receive(_) if completeness::is_fragment(record) => "the recording has only a fragment of it",
+            ClientAction::Receive(_) if incomplete_payloads::is_fragment(record) => {
+                "the recording has only a fragment of it"
+            }
             _ => return None,
         };
         Some(why.into())

@@ -7,7 +7,7 @@ use tokio::time;
 use super::{conditional, reply::Reply, state::ServerState};
 use crate::{
     model::{Body, ConnectionId, Dir, HttpHead, Json, Kind, Record, Transport},
-    replay::{completeness, script::ScriptStep},
+    replay::{incomplete_payloads, script::ScriptStep},
 };
 
 /// How many keys are tried on a request whose sender is unknown.
@@ -43,7 +43,7 @@ pub(super) async fn answer(state: &ServerState, conn: ConnectionId, request: Rec
     let body = Json::from(response.node());
     script.encode(&mut response, &body)?;
 
-    let is_truncated = completeness::is_open_event_stream(&response);
+    let is_truncated = incomplete_payloads::is_open_event_stream(&response);
     let response_head = response.http.take().unwrap_or_else(default_head);
     let mut reply = Reply::new(&response_head, response.raw.clone());
     reply.is_truncated = is_truncated;

@@ -8,7 +8,7 @@ use super::conditional;
 use crate::{
     decode::layers::{LayerTrace, compression, multipart},
     model::{Body, HttpHead, JsonType, Layer, MediaType, Record, text},
-    replay::{Script, completeness},
+    replay::{Script, incomplete_payloads},
     scrub::Secrets,
 };
 
@@ -36,7 +36,7 @@ pub(super) fn match_key(script: &Script, message: &Record, ignore: &[String]) ->
     key.sort_all_objects();
 
     let is_undecrypted = script.games.of(message).is_some() && message.is_body_unknown();
-    if is_undecrypted || completeness::why_incomplete(message).is_some() { with_unknown_body(&key) } else { key }
+    if is_undecrypted || incomplete_payloads::why_incomplete(message).is_some() { with_unknown_body(&key) } else { key }
 }
 
 /// Returns the match key that the same message has in a recording that lacks its body.

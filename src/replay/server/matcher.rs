@@ -6,12 +6,12 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{match_key, options::ServerOptions, variants::Variants};
+use super::{match_key, options::ServerOptions, rank_candidates::Variants};
 use crate::{
     decode::RecentMap,
     model::{HttpHead, Record},
     replay::{
-        Script, completeness,
+        Script, incomplete_payloads,
         script::{ClientAction, ScriptStep},
     },
 };
@@ -72,7 +72,7 @@ impl RequestMatcher {
                 let calls = matcher.endpoints.entry(endpoint(script, request)).or_default();
                 let first = *calls.entry(key).or_insert(number);
                 groups.entry(first).or_default().push(number);
-                if completeness::why_incomplete(response).is_none() {
+                if incomplete_payloads::why_incomplete(response).is_none() {
                     matcher.first_calls.entry(step.seat).or_insert(number);
                 }
             }

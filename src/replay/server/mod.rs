@@ -11,10 +11,10 @@ mod options;
 mod playback;
 mod polling;
 mod polling_session;
+mod rank_candidates;
 mod reply;
 mod state;
 mod triggers;
 mod upgrade;
-mod variants;
 
 pub use self::{listener::Server, options::ServerOptions};

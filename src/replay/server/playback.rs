@@ -18,7 +18,7 @@ use super::{
 use crate::{
     decode::socketio::{self, ControlPacket, Handshake, PacketType, Peer, Reaction},
     model::{Dir, Json, Kind, Record},
-    replay::{completeness, script::RecordedSocket},
+    replay::{incomplete_payloads, script::RecordedSocket},
     wire::WebSocketMessage,
 };
 
@@ -296,7 +296,7 @@ impl<'a> SocketPlayback<'a> {
 
     /// Returns a recorded message with all of its payload. Fails if the recording does not hold all of it.
     fn load_complete(&self, record: &Record) -> Result<Record> {
-        if let Some(why) = completeness::why_incomplete(record) {
+        if let Some(why) = incomplete_payloads::why_incomplete(record) {
             bail!("its payload is not all there ({why})");
         }
         Ok(self.state.script.load_body(record)?.into_owned())

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use crate::{
     model::Authority,
     scrub::{
-        class::SecretClass,
+        secret_class::SecretClass,
         words::{is_number, is_uuid, looks_generated},
     },
 };

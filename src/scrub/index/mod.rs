@@ -1,17 +1,17 @@
 //! Holds the collected secrets with their placeholders, and finds them in text however they are spelled.
 
 mod bloom;
-mod coincidence;
 mod entry;
+mod false_matches;
 mod needles;
 mod normalize;
 mod placeholder;
 mod search;
+mod secret_table;
 mod substring_filter;
-mod table;
 
 pub(crate) use normalize::NormalizedText;
 pub(crate) use placeholder::PlaceholderFormat;
 pub(crate) use search::{KnownSecret, SecretIndex};
+pub(crate) use secret_table::SecretTable;
 pub(crate) use substring_filter::SubstringFilter;
-pub(crate) use table::SecretTable;

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use crate::scrub::{
-    class::SecretClass,
+    secret_class::SecretClass,
     words::{is_number, is_uuid},
 };
 

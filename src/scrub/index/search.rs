@@ -12,13 +12,13 @@ use foldhash::quality::FixedState;
 use rayon::prelude::*;
 
 use super::{
-    coincidence::{MIN_DISTINCTIVE_BYTES, continues_across, is_within_hash, is_within_reach, respelled_reach},
     entry::{MIN_UNMISTAKABLE_CHARS, Reach, SecretEntries, SecretEntry},
+    false_matches::{MIN_DISTINCTIVE_BYTES, continues_across, is_within_hash, is_within_reach, respelled_reach},
     needles::{Needle, NeedleSet},
     normalize::{MAX_ESCAPE_DEPTH, NormalizedText, is_separator},
 };
 use crate::scrub::{
-    class::{SecretClass, TextKind},
+    secret_class::{SecretClass, TextKind},
     words::find_runs,
 };
 

@@ -2,7 +2,7 @@
 //!
 //! [`Secrets`]: crate::scrub::Secrets
 
-use crate::scrub::class::SecretClass;
+use crate::scrub::secret_class::SecretClass;
 
 /// Each list with its class. Where several patterns match, the first counts.
 pub(super) const DEFAULT_LISTS: [(SecretClass, &str); 12] = [

@@ -5,13 +5,13 @@ use std::{borrow::Cow, hash::BuildHasher, sync::OnceLock};
 use foldhash::{HashMap, quality::RandomState};
 
 use super::{
-    location::{KeyChain, Siblings},
+    key_chain::{KeyChain, Siblings},
     pairs::{ValueKey, name_key_prefix},
     rpc::is_parameters_key,
 };
 use crate::{
     model::{Glob, fold_key},
-    scrub::{class::SecretClass, secrets::SecretPattern, words::is_number},
+    scrub::{secret_class::SecretClass, secrets::SecretPattern, words::is_number},
 };
 
 /// A text of this length or more is taken for data and not for the name of a field.

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::{
-    coverage::Coverage,
+    covered_hosts::Coverage,
     default_patterns::DEFAULT_LISTS,
     key_patterns::{KeyPatterns, matches_message_name},
 };
@@ -11,7 +11,7 @@ use crate::{
     decode::Games,
     model::{Authority, Glob, HostPattern, Kind, Record},
     scrub::{
-        class::SecretClass,
+        secret_class::SecretClass,
         secrets::{SecretHooks, Secrets, folded_glob},
     },
 };

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     decode::layers::plain,
     model::{Json, JsonRef, JsonType, Kind, MediaType, Record},
-    scrub::{base64::MIN_BASE64_BYTES, class::TextKind, report::Omission},
+    scrub::{base64::MIN_BASE64_BYTES, report::Omission, secret_class::TextKind},
 };
 
 /// A shorter string with control characters cannot hold a credential, and is more likely a separator.

@@ -10,8 +10,8 @@ use crate::{
     model::Splice,
     scrub::{
         base64,
-        class::TextKind,
         rules::KeyChain,
+        secret_class::TextKind,
         words::{advance_past, static_regex},
     },
 };

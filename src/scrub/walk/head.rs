@@ -5,8 +5,8 @@ use crate::{
     decode::layers::{from_base64, to_base64},
     model::{HeaderEdit, HttpHead, Splice},
     scrub::{
-        class::{SecretClass, TextKind},
         rules::KeyChain,
+        secret_class::{SecretClass, TextKind},
         words::is_one_of,
     },
 };

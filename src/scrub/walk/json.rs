@@ -5,8 +5,8 @@ use crate::{
     decode::layers::{from_base64, to_base64},
     model::{Json, JsonEditor, JsonRef, JsonScanner, JsonToken, JsonType},
     scrub::{
-        class::{SecretClass, TextKind},
         rules::{KeyChain, Siblings, pairs::names_next_item},
+        secret_class::{SecretClass, TextKind},
         words::is_number,
     },
 };

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{url::is_credential_parameter, visitor::Visitor, walker::Walker};
-use crate::scrub::{class::SecretClass, rules::pairs::is_password, words::static_regex};
+use crate::scrub::{rules::pairs::is_password, secret_class::SecretClass, words::static_regex};
 
 const QUOTE_ENTITY: &str = "&quot;";
 

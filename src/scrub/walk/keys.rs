@@ -2,9 +2,9 @@
 
 use super::{visitor::Visitor, walker::Walker};
 use crate::scrub::{
-    class::{SecretClass, TextKind},
     report::Omission,
     rules::{KeyChain, KeyCounts, Siblings},
+    secret_class::{SecretClass, TextKind},
     words::{is_number, looks_generated},
 };
 

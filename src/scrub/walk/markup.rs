@@ -6,8 +6,8 @@ use regex::Regex;
 
 use super::walker::LabelledSecret;
 use crate::scrub::{
-    class::SecretClass,
     rules::pairs::is_value_key,
+    secret_class::SecretClass,
     words::{is_one_of, static_regex},
 };
 

@@ -8,7 +8,7 @@ use super::{visitor::Visitor, walker::Walker};
 use crate::{
     model::{Record, Splice, Transport},
     scrub::{
-        class::{SecretClass, TextKind},
+        secret_class::{SecretClass, TextKind},
         words::{advance_past, static_regex},
     },
 };

@@ -8,9 +8,9 @@ use crate::{
     },
     model::Splice,
     scrub::{
-        class::{SecretClass, TextKind},
         report::Omission,
         rules::{KeyChain, NamedValue, Siblings},
+        secret_class::{SecretClass, TextKind},
         words::advance_past,
     },
 };

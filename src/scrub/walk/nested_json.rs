@@ -11,7 +11,7 @@ use super::{
 use crate::{
     decode::layers::plain,
     model::Json,
-    scrub::{class::SecretClass, report::Omission, rules::KeyChain},
+    scrub::{report::Omission, rules::KeyChain, secret_class::SecretClass},
 };
 
 /// How many bytes at the start of a text are JSON, and how that JSON ends.

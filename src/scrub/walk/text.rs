@@ -14,8 +14,8 @@ use crate::{
     model::Splice,
     scrub::{
         base64,
-        class::{SecretClass, TextKind},
         report::Omission,
+        secret_class::{SecretClass, TextKind},
         words::{advance_past, offset_in},
     },
 };

@@ -10,8 +10,8 @@ use super::{
 use crate::{
     model::{Authority, Splice},
     scrub::{
-        class::{SecretClass, TextKind},
         rules::{KeyChain, NamedValue, Siblings},
+        secret_class::{SecretClass, TextKind},
         words::{advance_past, is_number, is_one_of, looks_generated},
     },
 };

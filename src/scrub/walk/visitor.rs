@@ -1,8 +1,8 @@
 //! The trait by which a walk hands values to the pass that collects secrets or to the one that replaces them.
 
 use crate::scrub::{
-    class::{SecretClass, TextKind},
     report::Omission,
+    secret_class::{SecretClass, TextKind},
 };
 
 /// Receives the values of a record. Each `visit_` method returns what to put in the value's place, or `None` to leave it.

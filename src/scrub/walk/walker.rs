@@ -4,8 +4,8 @@ use super::visitor::Visitor;
 use crate::{
     model::{Dir, Splice},
     scrub::{
-        class::{SecretClass, TextKind},
         rules::{GameRules, KeyChain, RuleBook, client_ids, pairs::is_password},
+        secret_class::{SecretClass, TextKind},
         words::{is_blank, is_number},
     },
 };

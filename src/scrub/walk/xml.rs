@@ -11,9 +11,9 @@ use super::{
 use crate::{
     model::Splice,
     scrub::{
-        class::{SecretClass, TextKind},
         index::NormalizedText,
         rules::{KeyChain, NamedValue, Siblings, pairs::is_value_key},
+        secret_class::{SecretClass, TextKind},
         words::{is_one_of, looks_generated},
     },
 };

@@ -13,7 +13,7 @@ use shadowtap::{
         layers::{compression, from_base64, to_base64},
         socketio,
     },
-    games::shadowverse::{envelope, identity::Udid, node},
+    games::shadowverse::{battle_node, envelope, identity::Udid},
     model::Layer,
 };
 
@@ -253,11 +253,15 @@ fn a_battle_message_keeps_all_but_the_edit() {
     let text = |turn| format!(r#"{{"uri": "TurnStart", "rate": 1.0, "path": "a\/b", "turn": {turn}}}"#);
     let mut recording = socket(3);
     recording.text(1, Dir::Down, r#"451-["synchronize",{"num":0,"_placeholder":true}]"#);
-    recording.binary(1, Dir::Down, &[vec![4], rmp_serde::to_vec(&node::encrypt_text(&text(5))).unwrap()].concat());
+    recording.binary(
+        1,
+        Dir::Down,
+        &[vec![4], rmp_serde::to_vec(&battle_node::encrypt_text(&text(5))).unwrap()].concat(),
+    );
     let messages = socketio::to_messages(&edited(recording.back(0), |body| body["turn"] = 6.into()));
     assert_eq!(messages[0], socketio::to_messages(recording.back(0))[0]);
     let sealed: String = rmp_serde::from_slice(&messages[1].payload[1..]).unwrap();
-    assert_eq!(node::decrypt_text(&sealed).unwrap(), text(6));
+    assert_eq!(battle_node::decrypt_text(&sealed).unwrap(), text(6));
 }
 
 #[test]

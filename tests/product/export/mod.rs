@@ -14,9 +14,8 @@ use serde_json::{Value, json};
 use shadowtap::{
     decode::layers::{LayerTrace, compression, from_base64, msgpack},
     games::shadowverse::{
-        envelope,
+        battle_node, envelope,
         identity::{self, Udid},
-        node,
     },
     model::Layer,
 };
@@ -56,7 +55,7 @@ fn layers(bytes: Vec<u8>, depth: usize) -> Vec<Vec<u8>> {
     let runs = regex::Regex::new("[A-Za-z0-9+/=]{16,}").unwrap();
     let runs = runs.find_iter(&text).flat_map(|run| [run.as_str(), &run.as_str()[1..]]);
     let mut inner: Vec<Vec<u8>> = runs
-        .flat_map(|run| [from_base64(run.as_bytes()).ok(), node::decrypt_text(run).map(Vec::from)])
+        .flat_map(|run| [from_base64(run.as_bytes()).ok(), battle_node::decrypt_text(run).map(Vec::from)])
         .flatten()
         .collect();
     inner.extend(text.split('"').filter_map(identity::deobfuscate).map(Vec::from));

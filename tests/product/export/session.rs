@@ -10,9 +10,8 @@ use shadowtap::{
     games::{
         self,
         shadowverse::{
-            envelope,
+            battle_node, envelope,
             identity::{self, Udid},
-            node,
         },
     },
     model::{ConnectionId, Dir, HttpHead, Layer, Opcode, Time},
@@ -84,13 +83,13 @@ impl Recording {
     }
 
     fn emit(&mut self, dir: Dir, ack: &str, event: &str, body: Value) {
-        let text = if event == "hand" { body.to_string() } else { node::encrypt_text(&body.to_string()) };
+        let text = if event == "hand" { body.to_string() } else { battle_node::encrypt_text(&body.to_string()) };
         self.frame(dir, Opcode::Text, format!(r#"451-{ack}["{event}",{{"_placeholder":true,"num":0}}]"#));
         self.frame(dir, Opcode::Binary, [vec![4], msgpack::encode_value(&text.into(), Default::default())].concat());
     }
 
     fn battle(&mut self) {
-        let headers = [("BattleId", BATTLE.into()), ("viewerId", node::encrypt_text(&VIEWER_ID.to_string()))];
+        let headers = [("BattleId", BATTLE.into()), ("viewerId", battle_node::encrypt_text(&VIEWER_ID.to_string()))];
         let upgrade =
             HttpHead::request("GET", &format!("http://{NODE}:3001/socket.io/?EIO=4&transport=websocket"), headers);
         self.exchange(

@@ -4,9 +4,8 @@ use serde_json::{Value, json};
 use shadowtap::{
     decode::layers::{compression, msgpack, to_base64},
     games::shadowverse::{
-        envelope,
+        battle_node, envelope,
         identity::{self, Udid},
-        node,
     },
     model::{Dir, HttpHead, Layer, Opcode},
     wire,
@@ -92,7 +91,7 @@ fn text(dir: Dir, text: &str) -> Said {
 
 fn event(dir: Dir, ack_id: &str, body: Value) -> [Said; 2] {
     let name = if dir == Dir::Up { "msg" } else { "synchronize" };
-    let packed = msgpack::encode_value(&node::encrypt_text(&body.to_string()).into(), msgpack::Style::default());
+    let packed = msgpack::encode_value(&battle_node::encrypt_text(&body.to_string()).into(), msgpack::Style::default());
     [
         text(dir, &format!(r#"451-{ack_id}["{name}",{{"_placeholder":true,"num":0}}]"#)),
         Said { conn: SOCKET, dir, what: What::Frame(Opcode::Binary, [&[4], &packed[..]].concat()) },

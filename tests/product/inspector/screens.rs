@@ -11,7 +11,7 @@ use shadowtap::{
         Interpreter,
         layers::{compression, to_base64},
     },
-    games::shadowverse::{API, demo, node},
+    games::shadowverse::{API, battle_node, demo},
     model::{Body, Dir, HttpHead, Json, Kind, Layer, PacketFraming, Record, RecordSink, Time, Transport},
     proxy::{ProxyStatus, Route},
     store::{WriteLoss, Writer},
@@ -138,13 +138,14 @@ fn the_panes_share_the_room_and_the_search() {
 
 #[test]
 fn headers_hex_and_layers() {
-    let text = node::encrypt_text(r#"{"uri":"Loaded","cat":1}"#);
+    let text = battle_node::encrypt_text(r#"{"uri":"Loaded","cat":1}"#);
     let attachment = [&[4, 0xd9, text.len() as u8], text.as_bytes()].concat();
     let packet = PacketFraming { attachments: vec![attachment.len() as u32], ..PacketFraming::default() };
     let mut event = Record { kind: Kind::Event, transport: Transport::SocketIo(packet), ..Record::default() };
     event.set_raw([br#"451-["msg",{"_placeholder":true,"num":0}]"#, &attachment[..]].concat().into());
     Interpreter::new(games::builtin()).interpret(&mut event);
-    let http = HttpHead::request("GET", "http://node/socket.io/", [("viewerId", node::encrypt_text("700100201"))]);
+    let http =
+        HttpHead::request("GET", "http://node/socket.io/", [("viewerId", battle_node::encrypt_text("700100201"))]);
     let upgrade = Record { kind: Kind::Request, name: "/socket.io/".into(), http: Some(http), ..Record::default() };
 
     let (_tap, mut driver) = stored(vec![upgrade, event], SMALL, InspectorOptions::default());

@@ -13,7 +13,7 @@ use super::{
     to_json::decode,
 };
 use crate::{
-    decode::layers::{LayerTrace, pairing},
+    decode::layers::{LayerTrace, match_members},
     model::{Json, JsonMember, JsonRef, Layer},
 };
 
@@ -87,7 +87,7 @@ impl<'a> Rewriter<'a> {
     /// Writes `new` in the place of `old`, which is `None` for a value that the edit added.
     fn write_value(&mut self, old: Option<OriginalValue>, new: JsonRef) {
         if let Some(old) = old
-            && pairing::is_unchanged(old.value, new)
+            && match_members::is_unchanged(old.value, new)
         {
             self.out.extend_from_slice(old.bytes);
             return;
@@ -123,7 +123,7 @@ impl<'a> Rewriter<'a> {
         let old_members = old.map(|old| old.value.members()).unwrap_or_default();
         let sent = old.map(|old| old.split_members(&old_members)).unwrap_or_default();
         let members = new.members();
-        let pairs = pairing::pair(&old_members, &members);
+        let pairs = match_members::pair(&old_members, &members);
         let has_same_keys = old_members.iter().map(|member| member.key).eq(members.iter().map(|member| member.key));
         if old.is_some() && !has_same_keys && self.copy_if_moved(new) {
             return;
@@ -267,7 +267,7 @@ mod tests {
             let old = Json::from_serialize(&value);
             let style = Style { wide, ..Style::default() };
             let original = encode(old.node(), style);
-            prop_assert_eq!(same_shape::rewrite(&original, old.node()).as_ref(), Some(&original));
+            prop_assert_eq!(same_shape::rewrite(&original, old.node()), Some(original.clone()));
 
             let new = Json::parse(old.as_str().replace("ab", "a longer text").replace(":1", ":70001")).unwrap_or(old);
             if let Some(fast) = same_shape::rewrite(&original, new.node()) {
@@ -314,7 +314,7 @@ mod tests {
             let written = rewrite(&rmp_serde::to_vec(&old).unwrap(), Json::from_serialize(&new).node(), Style::default());
             let read = decode(&written, &mut LayerTrace::default()).unwrap();
             // An integer in the place of a float becomes one.
-            prop_assert_eq!(crate::decode::layers::json::restore(&Json::from_serialize(&new), &read), Json::from_serialize(&new));
+            prop_assert_eq!(crate::decode::layers::json_rewrite::restore(&Json::from_serialize(&new), &read), Json::from_serialize(&new));
         }
     }
 }

@@ -9,7 +9,7 @@ use super::{
     to_json::decode,
 };
 use crate::{
-    decode::layers::{LayerTrace, pairing},
+    decode::layers::{LayerTrace, match_members},
     model::{JsonRef, JsonScanner, JsonToken, JsonType},
 };
 
@@ -63,7 +63,7 @@ impl SideBySide<'_> {
 
         // The bytes differ because the value changed, or because the sender did not use the shortest form.
         let old_value = decode(old, &mut LayerTrace::default()).ok()?;
-        if pairing::is_unchanged(old_value.node(), new) {
+        if match_members::is_unchanged(old_value.node(), new) {
             self.out.truncate(start);
             self.out.extend_from_slice(old);
             return Some(());

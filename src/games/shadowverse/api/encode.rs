@@ -7,20 +7,18 @@ use super::{
 use crate::{
     decode::{
         self, DecodeError,
-        layers::{LayerTrace, MessageContext, aes::{BLOCK_BYTES, Iv}, from_base64, msgpack, plain},
+        layers::{
+            LayerTrace, MessageContext,
+            aes::{BLOCK_BYTES, Iv},
+            from_base64, msgpack, plain,
+        },
     },
     games::shadowverse::{
         envelope::{self, Envelope},
         identity::Udid,
     },
-    model::{Dir, Json, JsonEditor, JsonRef, JsonToken, JsonType, Layer, Record},
+    model::{Dir, Json, JsonEditor, JsonRef, JsonType, Layer, Record},
 };
-
-/// The longest headers of a map and of its first key in msgpack. JSON has fewer bytes before its first key.
-const MAX_BYTES_BEFORE_KEY: usize = 10;
-
-/// A shorter key could survive a wrong IV by chance.
-const MIN_TELLING_KEY_BYTES: usize = 8;
 
 /// This much JSON encodes to two blocks of msgpack or more, in all but contrived bodies.
 const KEPT_START_BYTES: usize = 64;
@@ -87,45 +85,40 @@ fn original_plaintext(record: &Record, iv: Option<&Iv>) -> Option<Vec<u8>> {
     }
     let body = record.body.json()?;
     let mut envelope = Envelope::new(&bytes).ok()?;
-    if let Some(iv) = iv
-        && let Ok(plaintext) = envelope.with_iv(iv)
-        && starts_as(body, plaintext)
-    {
-        return Some(plaintext.to_vec());
-    }
 
-    // A scrub or a replay has given the record another UDID than the one that it was encrypted for. Only the first
+    // A scrub or a replay may have given the record another UDID than the one that it was encrypted for. Only the first
     // block depends on the UDID, and the decoded body tells what that block was.
     let start = start_as_sent(record, body);
-    let is_request = record.dir == Dir::Up;
-    for wide in [is_request, !is_request] {
-        let guess = if record.layers.contains(&Layer::Msgpack) {
+    let guess = |wide| {
+        if record.layers.contains(&Layer::Msgpack) {
             msgpack::encode(start.node(), msgpack::Style { wide, ..msgpack::Style::from_layers(&record.layers) })
         } else {
             start.as_bytes().to_vec()
-        };
+        }
+    };
+    let is_request = record.dir == Dir::Up;
+    let usual_guess = guess(is_request);
+
+    // The second block confirms a guess without parsing the whole message.
+    if let Some(two_blocks) = usual_guess.get(..2 * BLOCK_BYTES)
+        && let Ok(plaintext) = envelope.with_first_block(two_blocks.first_chunk()?)
+        && plaintext.starts_with(two_blocks)
+    {
+        return Some(plaintext.to_vec());
+    }
+    if let Some(iv) = iv
+        && let Ok(plaintext) = envelope.with_iv(iv)
+        && is_plaintext_of(body, plaintext)
+    {
+        return Some(plaintext.to_vec());
+    }
+    for guess in [usual_guess, guess(!is_request)] {
         let plaintext = envelope.with_first_block(guess.first_chunk()?).ok()?;
-        let continues_as_guessed = guess.get(..2 * BLOCK_BYTES).is_some_and(|blocks| plaintext.starts_with(blocks));
-        if continues_as_guessed || is_plaintext_of(body, plaintext) {
+        if is_plaintext_of(body, plaintext) {
             return Some(plaintext.to_vec());
         }
     }
     None
-}
-
-/// Whether `plaintext` starts with the first key of `body`, which it does not if it was decrypted under a wrong IV.
-fn starts_as(body: &Json, plaintext: &[u8]) -> bool {
-    let first_key = match body.node().tokens().nth(1) {
-        Some(JsonToken::Scalar(key)) if body.node().json_type() == JsonType::Object => key.as_str(),
-        _ => None,
-    };
-    match first_key {
-        Some(key) if key.len() >= MIN_TELLING_KEY_BYTES => {
-            let start = &plaintext[..plaintext.len().min(MAX_BYTES_BEFORE_KEY + key.len())];
-            memchr::memmem::find(start, key.as_bytes()).is_some()
-        }
-        _ => is_plaintext_of(body, plaintext),
-    }
 }
 
 /// Returns a body whose encoding starts as the record's plaintext did. Later values are null, to keep it small.

@@ -7,7 +7,7 @@ use super::{
     record_summary::RecordSummary,
 };
 use crate::{
-    games::shadowverse::node::UNACKED_MESSAGES,
+    games::shadowverse::battle_node::UNACKED_MESSAGES,
     model::{Dir, Finding, Findings, JsonRef, Record, RecordCitation, RuleId, Time, text},
 };
 

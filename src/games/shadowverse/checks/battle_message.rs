@@ -1,7 +1,7 @@
 //! The few fields of a battle message that the checks read, found in one pass over its body.
 
 use crate::{
-    games::shadowverse::{action::Action, node},
+    games::shadowverse::{action::Action, battle_node},
     model::{Dir, JsonRef, Kind, Record},
 };
 
@@ -56,7 +56,7 @@ impl<'a> BattleMessage<'a> {
             }
         }
         if message.pub_seq.is_none() {
-            message.pub_seq = node::gesture_seq(record.node()).and_then(sequence_number);
+            message.pub_seq = battle_node::gesture_seq(record.node()).and_then(sequence_number);
         }
         message
     }

@@ -9,8 +9,8 @@ use super::battle_message::BattleMessage;
 use crate::{
     games::shadowverse::{
         action::Action,
-        battle_code::BattleCode,
-        node,
+        battle_node,
+        board_checksum::BattleCode,
         turn_counter::{Actor, TurnCounter, TurnCounts, is_turn_end},
     },
     model::{Dir, RecordCitation, RecordId},
@@ -107,7 +107,7 @@ pub(super) struct ClientBattle {
 
 /// Returns `name` as a static string if it is that of a message within a turn, or else `None`.
 pub(super) fn turn_message_name(name: &str) -> Option<&'static str> {
-    node::TURN_MESSAGES.into_iter().chain(["Judge"]).find(|known| *known == name)
+    battle_node::TURN_MESSAGES.into_iter().chain(["Judge"]).find(|known| *known == name)
 }
 
 impl ClientBattle {

@@ -2,7 +2,7 @@
 
 use super::player::{BattleOpening, PlayerNumber};
 use crate::{
-    games::shadowverse::node::DEAL_MESSAGES,
+    games::shadowverse::battle_node::DEAL_MESSAGES,
     model::{Dir, JsonRef, Record},
 };
 

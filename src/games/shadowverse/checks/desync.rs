@@ -2,7 +2,7 @@
 
 use super::client_battle::{ClientBattle, TurnAction, TurnEndCode};
 use crate::{
-    games::shadowverse::{battle_code::PARTS, turn_counter::Actor},
+    games::shadowverse::{board_checksum::PARTS, turn_counter::Actor},
     model::{Finding, FindingDetail, Findings, RecordCitation, RuleId},
     present::battle::SIDE_LABELS,
 };

@@ -9,13 +9,13 @@ mod battle_pairing;
 mod client_battle;
 mod client_log;
 mod connection_battle;
-mod coverage;
 mod desync;
 mod heartbeat;
 mod node_connection;
 mod player;
 mod push_sequence;
 mod record_summary;
+mod skipped_checks;
 #[cfg(test)]
 mod tests;
 mod tolerance;
@@ -26,8 +26,8 @@ use self::{
     api_calls::ApiCallCheck,
     battle_message::{BattleMessage, Novelty},
     battle_pairing::BattlePairing,
-    coverage::{Coverage, MAX_NODE_CONNECTIONS},
     node_connection::NodeConnection,
+    skipped_checks::{Coverage, MAX_NODE_CONNECTIONS},
 };
 use super::{API, NODE};
 use crate::{
@@ -81,7 +81,7 @@ impl CheckRun for AllChecks {
             recording.api_calls.read(record, findings);
         } else if record.protocol == NODE {
             recording.coverage.count(record);
-            if coverage::is_polled(record) {
+            if skipped_checks::is_polled(record) {
                 return;
             }
             let message = BattleMessage::parse(record);
@@ -116,7 +116,7 @@ impl CheckRun for AllChecks {
     fn skipped_checks(&self) -> Vec<SkippedCheck> {
         let coverages: Vec<&Coverage> = self.recordings.iter().map(|recording| &recording.coverage).collect();
         let mut skipped = self.battles.skipped_checks();
-        skipped.extend(coverage::skipped_checks(&coverages));
+        skipped.extend(skipped_checks::skipped_checks(&coverages));
         skipped
     }
 

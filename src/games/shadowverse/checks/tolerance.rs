@@ -1,6 +1,6 @@
 //! Says which fields of a battle message may differ between two healthy battles, or between two healthy servers.
 
-use crate::{analyse::DiffTolerance, games::shadowverse::node::ENVELOPE_FIELDS, model::JsonType};
+use crate::{analyse::DiffTolerance, games::shadowverse::battle_node::ENVELOPE_FIELDS, model::JsonType};
 
 /// The lists that a message has or lacks depending on the cards that were played.
 const CARD_DEPENDENT_LISTS: [&str; 6] =

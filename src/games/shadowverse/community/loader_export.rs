@@ -3,7 +3,7 @@
 use super::{client_numbers::ClientNumbers, loader_import, rows};
 use crate::{
     export::{FileChunk, FileFormat, GameFormatWriter},
-    games::shadowverse::{API, api, identity::Udid, node::ENVELOPE_FIELDS},
+    games::shadowverse::{API, api, battle_node::ENVELOPE_FIELDS, identity::Udid},
     model::{Dir, Json, JsonEditor, JsonRef, Kind, Layer, Record, Time, Transport},
 };
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::rows;
 use crate::{
     decode::layers::LayerTrace,
-    games::shadowverse::{API, api, identity::Udid, node},
+    games::shadowverse::{API, api, battle_node, identity::Udid},
     import::RowReader,
     model::{Authority, Dir, HttpHead, Json, JsonRef, Kind, Record, RecordId},
 };
@@ -94,7 +94,7 @@ impl LoaderImporter {
 
     fn read_battle_message(&mut self, row: Bytes, dir: Dir, uri: Option<&str>, body: Json) -> Record {
         let mut record = rows::battle_record(row, dir, uri, body);
-        node::describe(&mut record);
+        battle_node::describe(&mut record);
         if record.battle.is_some() || record.name == "InitNetwork" {
             self.battle.clone_from(&record.battle);
         }

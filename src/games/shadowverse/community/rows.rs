@@ -5,7 +5,7 @@
 use bytes::Bytes;
 
 use crate::{
-    games::shadowverse::{NODE, node},
+    games::shadowverse::{NODE, battle_node},
     model::{Body, Dir, Json, Kind, Record, Transport},
 };
 
@@ -24,7 +24,7 @@ pub(super) fn row_record(row: Bytes, dir: Dir, body: Json) -> Record {
 
 /// Returns the record of a battle message, named `uri`. A `uri` in the body later takes the place of that name.
 pub(super) fn battle_record(row: Bytes, dir: Dir, uri: Option<&str>, body: Json) -> Record {
-    let event = node::default_event(dir);
+    let event = battle_node::default_event(dir);
     let name = uri.filter(|uri| !uri.is_empty()).unwrap_or(event).into();
     Record { kind: Kind::Event, protocol: NODE, event: Some(event.into()), name, ..row_record(row, dir, body) }
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::games::shadowverse::{
     action::Action,
-    battle_code,
+    board_checksum,
     codes::{CEMETERY, DECK, FIELD, HAND},
     replay::messages::merge_objects,
 };
@@ -241,7 +241,7 @@ impl DemoBattle<'_> {
     /// Returns the `battleCode` that this player's client would work out.
     fn battle_code(&self, seat: usize) -> Value {
         let sums = [seat, 1 - seat].map(|seat| self.boards[seat].checksums(seat));
-        battle_code::KEYS.into_iter().zip(sums.as_flattened()).map(|(key, sum)| (key, sum.to_string())).collect()
+        board_checksum::KEYS.into_iter().zip(sums.as_flattened()).map(|(key, sum)| (key, sum.to_string())).collect()
     }
 }
 

@@ -3,6 +3,6 @@
 mod battle;
 mod builder;
 mod players;
-mod story;
+mod scenario;
 
-pub use self::{builder::API_BASE_PATH, story::recording};
+pub use self::{builder::API_BASE_PATH, scenario::recording};

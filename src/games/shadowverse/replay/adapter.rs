@@ -7,19 +7,19 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::{
-    complete,
+    client_account::{self, Install},
+    fill_missing,
     ids::set_id,
-    install::{self, Install},
     messages, players,
 };
 use crate::{
-    decode::layers::{aes, json, msgpack},
+    decode::layers::{aes, json_rewrite, msgpack},
     games::shadowverse::{
-        API, NODE, api,
+        API, NODE, api, battle_node,
         codes::{RETRY, SERVER_ERROR, SUCCESS},
         envelope,
         identity::{self, Udid},
-        node, redirect,
+        node_address,
     },
     model::{Authority, Body, Dir, HttpHead, Json, JsonRef, Layer, Record, Time},
     replay::{AccountSetup, ClientAccount, ReplayAdapter},
@@ -60,7 +60,7 @@ pub(in crate::games::shadowverse) struct ShadowverseReplay;
 
 impl ReplayAdapter for ShadowverseReplay {
     fn complete_recording(&self, records: &mut Vec<Record>) {
-        complete::complete(records);
+        fill_missing::complete(records);
     }
 
     fn player<'a>(&self, record: &'a Record) -> Option<&'a str> {
@@ -100,7 +100,7 @@ impl ReplayAdapter for ShadowverseReplay {
 
     /// An ack's first argument repeats the emit's `pubSeq`. Any further ones stay as recorded.
     fn ack(&self, emit: &Record, recorded: Option<Value>) -> Option<Value> {
-        let Some(pub_seq) = emit.node().get("pubSeq").or_else(|| node::gesture_seq(emit.node())) else {
+        let Some(pub_seq) = emit.node().get("pubSeq").or_else(|| battle_node::gesture_seq(emit.node())) else {
             return recorded.or(Some(json!([])));
         };
         let mut arguments = vec![pub_seq.value()];
@@ -144,7 +144,7 @@ impl ReplayAdapter for ShadowverseReplay {
 
     fn client_id(&self, request: &Record) -> Option<String> {
         if request.protocol == NODE {
-            node::decrypt_text(request.header("viewerId")?)
+            battle_node::decrypt_text(request.header("viewerId")?)
         } else {
             players::udid_prefix(request)
         }
@@ -187,8 +187,8 @@ impl ReplayAdapter for ShadowverseReplay {
 
         let adapted = body.replace(recorded_headers, &Json::from_serialize(&headers));
         response.body = Body::Json(adapted.clone());
-        if let Some(redirected) = redirect::replace_node_addresses(response, &mut |_| Some(address.clone())) {
-            response.body = Body::Json(json::restore(&adapted, &Json::from_serialize(&redirected)));
+        if let Some(redirected) = node_address::replace_node_addresses(response, &mut |_| Some(address.clone())) {
+            response.body = Body::Json(json_rewrite::restore(&adapted, &Json::from_serialize(&redirected)));
         }
     }
 
@@ -197,8 +197,8 @@ impl ReplayAdapter for ShadowverseReplay {
             return None;
         }
         match request.name.as_str() {
-            install::SIGNUP_ENDPOINT => {
-                let viewer_id = player.and_then(|id| id.parse().ok()).unwrap_or(install::DEFAULT_VIEWER_ID);
+            client_account::SIGNUP_ENDPOINT => {
+                let viewer_id = player.and_then(|id| id.parse().ok()).unwrap_or(client_account::DEFAULT_VIEWER_ID);
                 let mut response = empty_response(SUCCESS);
                 let headers = &mut response["data_headers"];
                 headers["viewer_id"] = viewer_id.into();
@@ -206,7 +206,7 @@ impl ReplayAdapter for ShadowverseReplay {
                 headers["udid"] = request.key.clone().into();
                 Some(response)
             }
-            install::TITLE_ENDPOINT => Some(empty_response(SUCCESS)),
+            client_account::TITLE_ENDPOINT => Some(empty_response(SUCCESS)),
             _ => None,
         }
     }

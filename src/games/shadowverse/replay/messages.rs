@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     decode::socketio,
-    games::shadowverse::{NODE, node},
+    games::shadowverse::{NODE, battle_node},
     model::{Body, Dir, EngineIoVersion, HttpHead, Json, Kind, Opcode, PacketFraming, Record, Transport},
 };
 
@@ -66,7 +66,7 @@ pub(crate) fn event(dir: Dir, event: &str, body: &Value) -> Record {
         body: Body::Json(Json::from_serialize(body)),
         ..Record::default()
     };
-    node::describe(&mut record);
+    battle_node::describe(&mut record);
     record
 }
 
@@ -88,7 +88,7 @@ pub(crate) fn client_heartbeat(current_seq: u64) -> Record {
 
 /// Returns the server's answer to a heartbeat, which says that both players are online.
 pub(crate) fn server_heartbeat() -> Record {
-    event(Dir::Down, "alive", &json!({"uri": node::HEARTBEAT, "scs": "ONLINE", "ocs": "ONLINE"}))
+    event(Dir::Down, "alive", &json!({"uri": battle_node::HEARTBEAT, "scs": "ONLINE", "ocs": "ONLINE"}))
 }
 
 /// Returns the URL with which the client opens the socket at `base`. It names Engine.IO 4, though the client speaks 3.

@@ -1,9 +1,9 @@
 //! How Shadowverse's client and server behave, for `serve` and `verify`.
 
 mod adapter;
-mod complete;
+mod client_account;
+mod fill_missing;
 mod ids;
-mod install;
 pub(super) mod messages;
 mod players;
 

@@ -8,9 +8,8 @@ use super::{
 };
 use crate::{
     games::shadowverse::{
-        NODE,
+        NODE, battle_node,
         explain::{CLASSES, code_name},
-        node,
     },
     model::{JsonRef, Kind, Record},
     present::battle::{Battle, BattleStep, CardNames, Turn},
@@ -81,7 +80,7 @@ fn build_step(message: SidedMessage, best: BestSources, cards: &mut CardTracker,
     let record = message.record;
     let body = record.node();
     let [pub_seq, play_seq] = SEQUENCE_FIELDS.map(|field| body.get(field).and_then(JsonRef::as_integer));
-    let gesture_seq = node::gesture_seq(body).and_then(JsonRef::as_integer);
+    let gesture_seq = battle_node::gesture_seq(body).and_then(JsonRef::as_integer);
 
     // A relay without orders still says where the card that it reveals went, which the echo will confirm.
     let source = message.action_source();

@@ -7,10 +7,9 @@ use super::{
 use crate::{
     games::shadowverse::{
         action::{Action, ActionKind},
-        battle_code,
+        battle_node, board_checksum,
         codes::{DECK, HAND, NOWHERE},
         explain::{self, KEY_ACTIONS, ZONES, code_name},
-        node,
         turn_counter::is_turn_end,
     },
     model::{JsonRef, JsonType, Kind, Record},
@@ -170,7 +169,7 @@ impl<'a> MessageDescriber<'a> {
             }
             "BattleStart" => explain::explain_value(self.message.record, &["turnState"], body.get("turnState")?)?,
             "Swap" if body.get("idxList").is_some() => self.describe_mulligan(),
-            name if node::DEAL_MESSAGES.contains(&name) => self.track_and_describe_deal(),
+            name if battle_node::DEAL_MESSAGES.contains(&name) => self.track_and_describe_deal(),
             "TurnStart" => "starts the turn".into(),
             "TurnEndActions" => "resolves end-of-turn effects".into(),
             name if is_turn_end(name) => match self.describe_battle_code() {
@@ -236,8 +235,8 @@ impl<'a> MessageDescriber<'a> {
     /// Describes the message's `battleCode`: the checksums of the sender's side, and then those of the opponent's.
     fn describe_battle_code(&self) -> Option<String> {
         let code = self.body.get("battleCode")?;
-        let sums = battle_code::KEYS.map(|key| code.get(key).and_then(JsonRef::scalar_text).unwrap_or("?".into()));
-        let (own, opponents) = sums.split_at(battle_code::PARTS.len());
+        let sums = board_checksum::KEYS.map(|key| code.get(key).and_then(JsonRef::scalar_text).unwrap_or("?".into()));
+        let (own, opponents) = sums.split_at(board_checksum::PARTS.len());
         Some(format!("code {} | {}", own.join("/"), opponents.join("/")))
     }
 
@@ -427,7 +426,7 @@ fn owner_side(object: JsonRef, self_side: usize) -> usize {
 
 /// Returns whether a field is in most messages, and so says nothing about this one.
 fn is_routine_field(key: &str) -> bool {
-    node::ENVELOPE_FIELDS.contains(&key) || matches!(key, "playSeq" | "resultCode")
+    battle_node::ENVELOPE_FIELDS.contains(&key) || matches!(key, "playSeq" | "resultCode")
 }
 
 fn zone_name(code: i64) -> String {

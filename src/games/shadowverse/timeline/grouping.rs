@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::message::{SidedMessage, other_side};
 use crate::{
     games::shadowverse::{
-        node::DEAL_MESSAGES,
+        battle_node::DEAL_MESSAGES,
         turn_counter::{Actor, TurnCounter, is_turn_end},
     },
     model::{ConnectionId, Dir, Record},

@@ -1,7 +1,7 @@
 //! A battle message together with the side whose connection carried it, and whose action it reports.
 
 use crate::{
-    games::shadowverse::node::TURN_MESSAGES,
+    games::shadowverse::battle_node::TURN_MESSAGES,
     model::{Dir, Record},
 };
 

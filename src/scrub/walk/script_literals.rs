@@ -6,8 +6,8 @@ use super::{
     walker::{LabelledSecret, Walker},
 };
 use crate::scrub::{
-    class::SecretClass,
     rules::{KeyChain, NamedValue, Siblings, pairs::names_next_item},
+    secret_class::SecretClass,
     words::{is_number, offset_in},
 };
 

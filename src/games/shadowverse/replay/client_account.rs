@@ -9,11 +9,10 @@ use super::{
 };
 use crate::{
     games::shadowverse::{
-        API, NODE, api,
+        API, NODE, api, battle_node,
         identity::{self, Udid},
-        node,
-        reader::next_sid,
-        redirect,
+        node_address,
+        session_decoder::next_sid,
     },
     model::{Body, Dir, HttpHead, Json, JsonRef, Kind, Layer, Record, Transport},
     replay::{AccountSetup, ClientAccount},
@@ -135,7 +134,7 @@ impl Install {
 
     /// Names the player in a socket's upgrade request, and sends that to the node which the live server named.
     fn prepare_upgrade(&self, upgrade: &mut HttpHead) {
-        upgrade.set_header("viewerId", &node::encrypt_text(&self.viewer_id));
+        upgrade.set_header("viewerId", &battle_node::encrypt_text(&self.viewer_id));
         let Some(node_url) = &self.node_url else { return };
 
         let (is_secure, address) = match node_url.split_once("://") {
@@ -201,7 +200,7 @@ impl ClientAccount for Install {
             self.sid = next_sid(body, &self.udid).unwrap_or_default();
             self.is_sid_known = true;
         }
-        let mut node_urls = body.descendants(redirect::NODE_URL_FIELD).filter_map(JsonRef::as_str);
+        let mut node_urls = body.descendants(node_address::NODE_URL_FIELD).filter_map(JsonRef::as_str);
         if let Some(url) = node_urls.find(|url| !url.is_empty()) {
             self.node_url = Some(url.into());
         }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{api, envelope::LETTERS_IN_FIRST_BLOCK};
 use crate::{
-    decode::layers::json,
+    decode::layers::json_rewrite,
     model::{Authority, Dir, HttpHead, Json, Record},
 };
 
@@ -60,7 +60,7 @@ fn replace_in_value(value: &mut Value, replace: &mut ReplaceAddress) -> bool {
             let Ok(old) = Json::parse(text.clone()) else { return false };
             let mut inner = old.value();
             if replace_in_value(&mut inner, replace) {
-                *text = json::rewrite(text, &json::restore(&old, &Json::from_serialize(&inner)));
+                *text = json_rewrite::rewrite(text, &json_rewrite::restore(&old, &Json::from_serialize(&inner)));
                 is_changed = true;
             }
         }

@@ -10,7 +10,7 @@ use crate::{
     model::Splice,
     scrub::{
         base64::MIN_BASE64_BYTES,
-        class::{SecretClass, TextKind},
+        secret_class::{SecretClass, TextKind},
         words::{advance_past, static_regex},
     },
 };

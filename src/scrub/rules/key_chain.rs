@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::rpc::{is_login_method, is_method_key};
 use crate::{
     model::{JsonRef, JsonScanner, JsonToken, JsonType},
-    scrub::class::SecretClass,
+    scrub::secret_class::SecretClass,
 };
 
 /// An array or object of more JSON tokens than this is taken for a message's payload, and not for one setting's value.

@@ -7,7 +7,7 @@ use super::{
     normalize::{is_separator, without_separators},
 };
 use crate::scrub::{
-    class::{SecretClass, TextKind},
+    secret_class::{SecretClass, TextKind},
     words::is_number,
 };
 

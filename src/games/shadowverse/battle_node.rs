@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use super::{
+    battle_node_layers::{ENCRYPTED, MsgpackString, NodeCipher, UNENCRYPTED},
     codes,
     identity::Udid,
-    node_layers::{ENCRYPTED, MsgpackString, NodeCipher, UNENCRYPTED},
 };
 use crate::{
     decode::{

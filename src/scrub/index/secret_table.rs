@@ -10,7 +10,7 @@ use super::{
     placeholder::PlaceholderFormat,
     search::SecretIndex,
 };
-use crate::scrub::{class::SecretClass, secrets::Derived, words::is_blank};
+use crate::scrub::{secret_class::SecretClass, secrets::Derived, words::is_blank};
 
 /// A value that the user gave is replaced even within other words from this length on.
 const MIN_GIVEN_BYTES_EVERYWHERE: usize = 8;

@@ -12,7 +12,7 @@ use super::{
     players,
 };
 use crate::{
-    games::shadowverse::{API, NODE, api, node},
+    games::shadowverse::{API, NODE, api, battle_node},
     model::{Body, ConnectionId, Dir, Json, JsonRef, Kind, Layer, Record},
 };
 
@@ -195,7 +195,7 @@ impl Completer {
     fn add(&mut self, mut record: Record, socket: &mut SocketFacts) {
         record.player = Some(socket.player.clone());
         if record.event.is_none() {
-            record.event = Some(node::default_event(record.dir).into());
+            record.event = Some(battle_node::default_event(record.dir).into());
         }
         if !socket.has_upgrade {
             socket.has_upgrade = true;
@@ -229,7 +229,7 @@ impl Completer {
     /// Adds an emit whose body is a bare payload, wrapped as the client wraps it, and then its ack if one is due.
     fn add_with_envelope(&mut self, mut emit: Record, socket: &mut SocketFacts) {
         let mut pub_seq = None;
-        if !node::UNACKED_MESSAGES.contains(&emit.name.as_str()) {
+        if !battle_node::UNACKED_MESSAGES.contains(&emit.name.as_str()) {
             socket.pub_seq += 1;
             pub_seq = Some(socket.pub_seq);
         }

@@ -7,9 +7,9 @@ use bytes::Bytes;
 
 use super::{
     api::{self, DecodedBody, DecryptError, UdidCandidates},
+    battle_node,
     envelope::{self, Envelope},
     identity::{self, Udid},
-    node,
     protocol::{API, API_HOST, NODE, PORTAL_HOST},
 };
 use crate::{
@@ -61,7 +61,7 @@ impl SessionDecoder for ShadowverseReader {
         let newest_udid = self.known_udids.first().cloned();
         let is_claimed = match payload {
             Payload::Http(payload) => self.read_http(record, payload, &mut context.trace),
-            Payload::Event { name, attachments: [attachment] } if node::EVENTS.contains(&name) => {
+            Payload::Event { name, attachments: [attachment] } if battle_node::EVENTS.contains(&name) => {
                 self.read_event(record, attachment, &mut context.trace)
             }
             _ => false,
@@ -112,7 +112,7 @@ impl ShadowverseReader {
         if http.method == "GET"
             && let Some(battle) = http.header("BattleId")
         {
-            let player = http.header("viewerId").and_then(node::decrypt_text);
+            let player = http.header("viewerId").and_then(battle_node::decrypt_text);
             self.sockets.insert(conn, BattleSocket { battle: Some(battle.into()), player });
         }
     }
@@ -239,16 +239,16 @@ impl ShadowverseReader {
     /// Decodes a battle message. Returns `false` if it does not decode and its connection is no known battle socket.
     fn read_event(&mut self, record: &mut Record, attachment: &[u8], trace: &mut LayerTrace) -> bool {
         if self.sockets.get(&record.conn).is_some() {
-            match node::decode(attachment, trace) {
+            match battle_node::decode(attachment, trace) {
                 Ok(body) => record.body = Body::Json(body),
                 Err(error) => record.undecoded = error.note(),
             }
         } else {
-            let Ok(body) = trace.attempt(|trace| node::decode(attachment, trace)) else { return false };
+            let Ok(body) = trace.attempt(|trace| battle_node::decode(attachment, trace)) else { return false };
             record.body = Body::Json(body);
         }
         record.protocol = NODE;
-        let udid = node::describe(record);
+        let udid = battle_node::describe(record);
 
         let socket = self.sockets.entry(record.conn);
         share_id(&mut record.battle, &mut socket.battle);

@@ -4,9 +4,9 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::{
-    class::SecretClass,
     index::{SecretTable, SubstringFilter},
     rules::RuleBook,
+    secret_class::SecretClass,
     secrets::{Derived, SecretHooks},
     walk::{Visitor, Walker},
 };

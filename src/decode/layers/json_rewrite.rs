@@ -4,16 +4,16 @@ use std::fmt::Write;
 
 use foldhash::HashMap;
 
-use super::pairing;
-use crate::model::{Json, JsonMember, JsonRef, JsonType, SpacedValue};
+use super::match_members;
+use crate::model::{Json, JsonMember, JsonRef, JsonToken, JsonType, SpacedValue};
 
 /// Returns the text of `new`. Whatever it shares with `original` is spelled as it is there.
 ///
 /// No value, and no repeated key, is taken from `original` unless `new` has it too.
 pub fn rewrite(original: &str, new: &Json) -> String {
     let Ok(old) = Json::parse(original.to_owned()) else { return new.to_string() };
-    // Compact JSON has no white space or escapes of its own to keep, and `restore` keeps the spelling of numbers.
-    if old.as_str() == original {
+    // Compact JSON has no white space or escapes of its own to keep.
+    if old.as_str() == original && differs_only_in_plain_values(&old, new) {
         return new.to_string();
     }
     let bom = if original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
@@ -25,6 +25,18 @@ pub fn rewrite(original: &str, new: &Json) -> String {
     };
     rewriter.write_value(source.text, old.node(), new.node());
     rewriter.out + source.after
+}
+
+/// Whether `new` is `old` with other strings or integers in some places, so that no number's spelling is at stake.
+fn differs_only_in_plain_values(old: &Json, new: &Json) -> bool {
+    let is_plain = |value: JsonRef| value.json_type() == JsonType::String || value.text().parse::<i64>().is_ok();
+    old.node().tokens().zip(new.node().tokens()).all(|pair| match pair {
+        (before, after) if before == after => true,
+        (JsonToken::Scalar(before), JsonToken::Scalar(after)) => {
+            is_plain(before) && !match_members::is_unchanged(before, after)
+        }
+        _ => false,
+    })
 }
 
 /// Returns `new` with what `old` loses when it is edited as a tree, as jq does: the spelling of numbers, and the
@@ -58,7 +70,7 @@ type PairedMember<'a> = (JsonMember<'a>, Option<usize>);
 impl Rewriter {
     /// Writes `new` in the place of `old`. `source` is the text of `old` as it was sent.
     fn write_value(&mut self, source: &str, old: JsonRef, new: JsonRef) {
-        if pairing::is_unchanged(old, new) {
+        if match_members::is_unchanged(old, new) {
             self.out.push_str(source);
         } else if old.is_container() && old.json_type() == new.json_type() && old.text().len() > "[]".len() {
             self.write_container(source, old, new);
@@ -71,7 +83,7 @@ impl Rewriter {
     fn write_container(&mut self, source: &str, old: JsonRef, new: JsonRef) {
         let old_members = old.members();
         let new_members = new.members();
-        let pairs = pairing::pair(&old_members, &new_members);
+        let pairs = match_members::pair(&old_members, &new_members);
         let mut members: Vec<PairedMember> = new_members.into_iter().zip(pairs).collect();
         if self.repeated_keys == RepeatedKeys::Restored && old.json_type() == JsonType::Object {
             members = with_repeated_keys(&old_members, members);

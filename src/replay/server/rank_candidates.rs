@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     model::{HttpHead, Record},
-    replay::{Script, completeness},
+    replay::{Script, incomplete_payloads},
 };
 
 /// Headers that often choose an answer without being named in `Vary`. Every `X-` header counts too.
@@ -133,7 +133,7 @@ impl Variants {
     fn why_unusable(&self, script: &Script) -> String {
         let responses = || self.steps.values().filter_map(|steps| script.steps[steps[0]].response());
         for response in responses() {
-            if let Some(why) = completeness::why_incomplete(response) {
+            if let Some(why) = incomplete_payloads::why_incomplete(response) {
                 return format!("its answer is record {}, whose body is not all there ({why})", response.id);
             }
         }
@@ -145,7 +145,9 @@ impl Variants {
 
 impl ResponseScope {
     fn of(request: &Record, response: &Record) -> Self {
-        if completeness::why_incomplete(response).is_some() && !completeness::is_open_event_stream(response) {
+        if incomplete_payloads::why_incomplete(response).is_some()
+            && !incomplete_payloads::is_open_event_stream(response)
+        {
             return Self::Incomplete;
         }
         match (&request.http, &response.http) {
