@@ -22,9 +22,10 @@ impl Glob {
         let [first, middle @ .., last] = &self.literals[..] else {
             return self.literals[0] == text;
         };
-        let Some(mut rest) = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last)) else {
-            return false;
-        };
+        // Comparing with an empty `String` is slow where `memcmp` reads past its dangling pointer with a masked load.
+        let rest = if first.is_empty() { Some(text) } else { text.strip_prefix(first) };
+        let rest = if last.is_empty() { rest } else { rest.and_then(|rest| rest.strip_suffix(last)) };
+        let Some(mut rest) = rest else { return false };
         for literal in middle {
             let Some((_, after)) = rest.split_once(literal) else { return false };
             rest = after;

@@ -38,10 +38,9 @@ enum SegmentKind {
 
 /// Lower-cases a key and removes `_`, `-` and brackets, so that `userPin`, `user_pin` and `user[pin]` are equal.
 pub fn fold_key(key: &str) -> String {
-    key.chars()
-        .filter(|character| !matches!(character, '_' | '-' | '[' | ']'))
-        .map(|character| character.to_ascii_lowercase())
-        .collect()
+    let mut folded = key.to_ascii_lowercase();
+    folded.retain(|character| !matches!(character, '_' | '-' | '[' | ']'));
+    folded
 }
 
 impl PathSegment {

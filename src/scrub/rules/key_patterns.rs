@@ -102,8 +102,8 @@ impl KeyPatterns {
     fn context_matches(&self, index: usize, message_name: Option<&str>, path: &KeyChain) -> bool {
         let (_, pattern) = &self.patterns[index];
         let has_sibling = || path.siblings.is_some_and(|siblings| self.satisfied_patterns(siblings).contains(&index));
-        pattern.message.as_ref().is_none_or(|glob| matches_message_name(glob, message_name))
-            && pattern.parents.matches_end(path.ancestors())
+        pattern.parents.matches_end(path.ancestors())
+            && pattern.message.as_ref().is_none_or(|glob| matches_message_name(glob, message_name))
             && (pattern.sibling.is_none() || has_sibling())
     }
 

@@ -34,7 +34,7 @@ impl ValueHeader {
     }
 
     /// Parses the header at the start of `bytes`, or returns `None` if they end within it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_parse(bytes: &[u8]) -> Option<Self> {
         use Marker::*;
         let marker = Marker::from_u8(*bytes.first()?);

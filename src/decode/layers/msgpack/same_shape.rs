@@ -3,8 +3,10 @@
 //! Scrubbing and most rules make such edits. One pass over the original and the new JSON side by side is then enough,
 //! without decoding the original or pairing its members.
 
+use rmp::{Marker, decode::read_int};
+
 use super::{
-    from_json::{Style, encode, write_scalar},
+    from_json::{Style, encode},
     header::{Family, ValueHeader},
     to_json::decode,
 };
@@ -16,9 +18,14 @@ use crate::{
 /// Encodes `new` with the bytes of `original` wherever they agree. Returns `None` if `original` is not valid, or if the
 /// edit changed a key, a length, a type, or a value whose width would have to be kept.
 pub(super) fn rewrite(original: &[u8], new: JsonRef) -> Option<Vec<u8>> {
-    let mut writer = SideBySide { original, tokens: new.tokens(), out: Vec::with_capacity(original.len()) };
-    writer.write_value(Role::Value)?;
-    if writer.original.is_empty() { Some(writer.out) } else { None }
+    let out = Vec::with_capacity(original.len());
+    let mut writer = SideBySide { original, position: 0, copied: 0, tokens: new.tokens(), out };
+    writer.visit_value(Role::Value)?;
+    if writer.position < original.len() {
+        return None;
+    }
+    writer.out.extend_from_slice(&original[writer.copied..]);
+    Some(writer.out)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,52 +34,74 @@ enum Role {
     Value,
 }
 
-/// What remains to be read of the original and of the edited value, and what has been written so far.
+/// A walk over the original and the edited value together. Runs of unchanged bytes are copied only at the next change.
 struct SideBySide<'a> {
     original: &'a [u8],
+    /// How many bytes of `original` have been compared.
+    position: usize,
+    /// How many bytes of `original` are accounted for in `out`.
+    copied: usize,
     tokens: JsonScanner<'a>,
     out: Vec<u8>,
 }
 
 impl SideBySide<'_> {
-    fn write_value(&mut self, role: Role) -> Option<()> {
-        let header = ValueHeader::try_parse(self.original)?;
-        let (old, rest) = self.original.split_at_checked(header.size + header.data_len)?;
-        self.original = rest;
+    #[inline(always)]
+    fn visit_value(&mut self, role: Role) -> Option<()> {
+        let rest = &self.original[self.position..];
+        let header = ValueHeader::try_parse(rest)?;
+        let old = rest.get(..header.size + header.data_len)?;
+        self.position += old.len();
 
         match (self.tokens.next()?, header.family) {
             (JsonToken::Open(JsonType::Array), Family::Array) | (JsonToken::Open(JsonType::Object), Family::Map) => {
-                self.out.extend_from_slice(old);
-                for position in 0..header.child_count {
-                    let is_key = header.family == Family::Map && position % 2 == 0;
-                    self.write_value(if is_key { Role::Key } else { Role::Value })?;
-                }
-                if self.tokens.next()? == JsonToken::Close { Some(()) } else { None }
+                self.visit_members(header)
             }
-            (JsonToken::Scalar(new), _) if !header.is_container() => self.write_scalar(old, new, role),
+            (JsonToken::Scalar(new), _) if is_plainly_equal(header, old, new) => Some(()),
+            (JsonToken::Scalar(new), _) if !header.is_container() => self.visit_other_scalar(old, new, role),
             _ => None,
         }
     }
 
-    fn write_scalar(&mut self, old: &[u8], new: JsonRef, role: Role) -> Option<()> {
-        let start = self.out.len();
-        write_scalar(&mut self.out, new).ok()?;
-        if self.out[start..] == *old {
-            return Some(());
+    fn visit_members(&mut self, container: ValueHeader) -> Option<()> {
+        for position in 0..container.child_count {
+            let is_key = container.family == Family::Map && position % 2 == 0;
+            self.visit_value(if is_key { Role::Key } else { Role::Value })?;
         }
+        if self.tokens.next()? == JsonToken::Close { Some(()) } else { None }
+    }
 
-        // The bytes differ because the value changed, or because the sender did not use the shortest form.
+    /// Handles a scalar that has changed, or whose type makes it slower to compare. `old` ends at `self.position`.
+    fn visit_other_scalar(&mut self, old: &[u8], new: JsonRef, role: Role) -> Option<()> {
         let old_value = decode(old, &mut LayerTrace::default()).ok()?;
         if match_members::is_unchanged(old_value.node(), new) {
-            self.out.truncate(start);
-            self.out.extend_from_slice(old);
             return Some(());
         }
         let family = ValueHeader::parse(old).family;
+        let replacement = encode(new, Style::default());
         let is_plain_change = role == Role::Value
             && matches!(family, Family::Str | Family::Integer)
-            && family == ValueHeader::parse(&self.out[start..]).family
+            && family == ValueHeader::parse(&replacement).family
             && encode(old_value.node(), Style::default()) == old;
-        if is_plain_change { Some(()) } else { None }
+        if !is_plain_change {
+            return None;
+        }
+        self.out.extend_from_slice(&self.original[self.copied..self.position - old.len()]);
+        self.out.extend_from_slice(&replacement);
+        self.copied = self.position;
+        Some(())
+    }
+}
+
+/// Whether `old` is the string, integer, boolean or null that `new` spells. Returns `false` for any other type.
+#[inline(always)]
+fn is_plainly_equal(header: ValueHeader, mut old: &[u8], new: JsonRef) -> bool {
+    match (header.family, header.marker) {
+        (Family::Str, _) => new.as_str().is_some_and(|text| text.as_bytes() == &old[header.size..]),
+        (Family::Integer, _) => new.text().parse().is_ok_and(|number: i64| read_int(&mut old).ok() == Some(number)),
+        (_, Marker::Null) => new.text() == "null",
+        (_, Marker::True) => new.text() == "true",
+        (_, Marker::False) => new.text() == "false",
+        _ => false,
     }
 }

@@ -20,8 +20,8 @@ use crate::{
     model::{Dir, Json, JsonEditor, JsonRef, JsonType, Layer, Record},
 };
 
-/// This much JSON encodes to two blocks of msgpack or more, in all but contrived bodies.
-const KEPT_START_BYTES: usize = 64;
+/// This much JSON usually encodes to two blocks of msgpack, and all but always to one.
+const KEPT_START_BYTES: usize = 40;
 
 /// Returns the payload that holds `body` in place of the record's. A record with no layers is encoded as the game
 /// encodes it.
