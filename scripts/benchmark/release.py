@@ -63,7 +63,7 @@ def large_store(rig: Rig) -> dict[str, float]:
 def every_command(rig: Rig) -> dict[str, float]:
     times = {}
     for kind in commands.INPUTS:
-        for title, usage in commands.jobs(rig, kind, kind.sizes[-1]):
+        for title, usage in commands.jobs(rig, kind, kind.sizes[1]):
             times[f"{kind.title}: {title}"] = usage.seconds
     return times
 
