@@ -11,6 +11,9 @@ use crate::model::{Json, JsonMember, JsonRef, JsonToken, JsonType, SpacedValue};
 ///
 /// No value, and no repeated key, is taken from `original` unless `new` has it too.
 pub fn rewrite(original: &str, new: &Json) -> String {
+    if original == new.as_str() {
+        return original.into();
+    }
     let Ok(old) = Json::parse(original.to_owned()) else { return new.to_string() };
     // Compact JSON has no white space or escapes of its own to keep.
     if old.as_str() == original && differs_only_in_plain_values(&old, new) {

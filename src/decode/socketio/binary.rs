@@ -145,7 +145,7 @@ fn find_objects<'a, T>(
     parse: &impl Fn(JsonRef) -> Option<T>,
     found: &mut Vec<(JsonRef<'a>, T)>,
 ) {
-    if !node.is_container() || !node.text().contains(key) {
+    if !node.is_container() || memchr::memmem::find(node.text().as_bytes(), key.as_bytes()).is_none() {
         return;
     }
     if node.json_type() == JsonType::Object

@@ -114,7 +114,7 @@ pub(super) fn is_tag(value: JsonRef) -> bool {
     tokens.next() == Some(JsonToken::Open(JsonType::Object)) && write_if_tag(&mut Vec::new(), tokens).is_some()
 }
 
-fn write_scalar(out: &mut Vec<u8>, scalar: JsonRef) -> io::Result<()> {
+pub(super) fn write_scalar(out: &mut Vec<u8>, scalar: JsonRef) -> io::Result<()> {
     let text = scalar.text();
     match scalar.json_type() {
         JsonType::String => encode::write_str(out, &scalar.as_str().unwrap_or_default())?,

@@ -3,10 +3,14 @@
 //! Scrubbing and most rules make such edits. One pass over the original and the new JSON side by side is then enough,
 //! without decoding the original or pairing its members.
 
-use rmp::{Marker, decode::read_int};
+use rmp::{
+    Marker,
+    decode::read_int,
+    encode::{write_sint, write_str_len},
+};
 
 use super::{
-    from_json::{Style, encode},
+    from_json::write_scalar,
     header::{Family, ValueHeader},
     to_json::decode,
 };
@@ -58,7 +62,13 @@ impl SideBySide<'_> {
                 self.visit_members(header)
             }
             (JsonToken::Scalar(new), _) if is_plainly_equal(header, old, new) => Some(()),
-            (JsonToken::Scalar(new), _) if !header.is_container() => self.visit_other_scalar(old, new, role),
+            (JsonToken::Scalar(new), _) if role == Role::Value && is_replaceable(header, old, new) => {
+                self.replace(old.len(), new)
+            }
+            (JsonToken::Scalar(new), _) if !header.is_container() => {
+                let old_value = decode(old, &mut LayerTrace::default()).ok()?;
+                if match_members::is_unchanged(old_value.node(), new) { Some(()) } else { None }
+            }
             _ => None,
         }
     }
@@ -71,26 +81,28 @@ impl SideBySide<'_> {
         if self.tokens.next()? == JsonToken::Close { Some(()) } else { None }
     }
 
-    /// Handles a scalar that has changed, or whose type makes it slower to compare. `old` ends at `self.position`.
-    fn visit_other_scalar(&mut self, old: &[u8], new: JsonRef, role: Role) -> Option<()> {
-        let old_value = decode(old, &mut LayerTrace::default()).ok()?;
-        if match_members::is_unchanged(old_value.node(), new) {
-            return Some(());
-        }
-        let family = ValueHeader::parse(old).family;
-        let replacement = encode(new, Style::default());
-        let is_plain_change = role == Role::Value
-            && matches!(family, Family::Str | Family::Integer)
-            && family == ValueHeader::parse(&replacement).family
-            && encode(old_value.node(), Style::default()) == old;
-        if !is_plain_change {
-            return None;
-        }
-        self.out.extend_from_slice(&self.original[self.copied..self.position - old.len()]);
-        self.out.extend_from_slice(&replacement);
+    /// Writes `new` in the place of the `old_len` bytes that end at `self.position`.
+    fn replace(&mut self, old_len: usize, new: JsonRef) -> Option<()> {
+        self.out.extend_from_slice(&self.original[self.copied..self.position - old_len]);
         self.copied = self.position;
-        Some(())
+        write_scalar(&mut self.out, new).ok()
     }
+}
+
+/// Whether `new` has the type of `old`, a string or an integer that was sent in its shortest form.
+fn is_replaceable(header: ValueHeader, mut old: &[u8], new: JsonRef) -> bool {
+    // The longest integer or string header has nine bytes.
+    let mut buffer = [0; 9];
+    let shortest = match header.family {
+        Family::Str if new.json_type() == JsonType::String => {
+            write_str_len(&mut &mut buffer[..], header.data_len as u32).ok()
+        }
+        Family::Integer if new.text().parse::<i64>().is_ok() => {
+            read_int(&mut old).ok().and_then(|number| write_sint(&mut &mut buffer[..], number).ok())
+        }
+        _ => None,
+    };
+    shortest == Some(header.marker)
 }
 
 /// Whether `old` is the string, integer, boolean or null that `new` spells. Returns `false` for any other type.
