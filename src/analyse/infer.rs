@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     example::Example,
-    ids::is_id,
+    id_detection::is_id,
     value_shape::{FieldShape, MAX_FIELDS, ValueShape},
 };
 use crate::model::{Body, Json, JsonScanner, JsonType, NumberForm, Record};

@@ -8,7 +8,7 @@ mod checker;
 mod compare;
 mod example;
 mod game_checks;
-mod ids;
+mod id_detection;
 mod infer;
 mod message_diff;
 mod samples;

@@ -6,7 +6,7 @@ use foldhash::{HashMap, quality::FixedState};
 
 use super::{
     example::Example,
-    ids::is_id,
+    id_detection::is_id,
     shapes::{MessageShape, RecordingShapes},
     value_shape::ShapeStep,
 };

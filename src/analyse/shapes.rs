@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{
     example::Example,
-    ids::name_without_ids,
+    id_detection::name_without_ids,
     infer::add_body,
     samples::{SampledRecords, decoded_size},
     value_shape::ValueShape,

@@ -10,13 +10,13 @@ mod har;
 mod input_file;
 mod line_feed;
 mod merge;
+mod message_to_feed;
 mod mitmproxy;
 mod ndjson;
 mod observer;
 mod pcap;
 mod peek_reader;
 mod row_format;
-mod saved_messages;
 mod saz;
 mod sorter;
 

@@ -11,8 +11,8 @@ use bytes::Bytes;
 use super::{
     feed::FeedItem,
     input_file::InputFile,
+    message_to_feed::{self, MAX_ENTRY_BYTES},
     peek_reader::PeekReader,
-    saved_messages::{self, MAX_ENTRY_BYTES},
     sorter::{SortedFeed, StoredItems, TimeSorter},
 };
 use crate::{
@@ -185,7 +185,7 @@ impl SazConnection<'_> {
 
     /// Ends the connection, and schedules all of its items.
     fn close(mut self) -> Result<()> {
-        self.stored.push(self.sorter.store(&[saved_messages::untimed_close(self.conn)])?);
+        self.stored.push(self.sorter.store(&[message_to_feed::untimed_close(self.conn)])?);
         self.sorter.schedule(self.stored);
         Ok(())
     }

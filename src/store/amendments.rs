@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, fs::File, io, ops::RangeInclusive, time::Durati
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{DamageKind, Session, frames::FrameReader, stored_record::StoredRecord};
+use super::{DamageKind, Session, checksummed_frames::FrameReader, stored_record::StoredRecord};
 use crate::model::{Record, RecordId};
 
 /// Links a request, or an event that asked for an ack, to the answer that came after its block was sealed.

@@ -9,7 +9,7 @@ use super::{
     YieldTimer,
     block::{self, BlockSummary, PayloadLayout, RecordLayout, SECTION_COUNT, Section, SectionHeader},
     bloom::BloomBuilder,
-    frames,
+    checksummed_frames,
     stored_record::StoredRecord,
 };
 use crate::model::{Json, Record, RecordId};
@@ -76,7 +76,7 @@ impl BlockEncoder {
             sections: headers,
         };
         let mut summary_frame = Vec::new();
-        frames::push_frame(&mut summary_frame, &summary);
+        checksummed_frames::push_frame(&mut summary_frame, &summary);
         EncodedBlock { summary, summary_frame, sections, bloom_filter: self.bloom.take_filter() }
     }
 

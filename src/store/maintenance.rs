@@ -14,7 +14,7 @@ use super::{
     Damage, DamageKind, IndexQuery, Reader, Session, Store, Writer,
     block::Section,
     block_decoder::BlockDecoder,
-    frames::{self, FrameReader},
+    checksummed_frames::{self, FrameReader},
     index::{self, CatalogBlock},
     index_database, session,
     writer::WriteMode,
@@ -77,7 +77,7 @@ impl Store {
         let mut restored = 0;
         for CatalogBlock { location, .. } in &catalog.blocks {
             let mut frame = Vec::new();
-            frames::push_frame(&mut frame, &location.summary);
+            checksummed_frames::push_frame(&mut frame, &location.summary);
             let Some(start) = location.offset.checked_sub(frame.len() as u64) else { continue };
             if FrameReader::open(&session.segment_path(), start)?.payload_at(start).is_some() {
                 continue;

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     DamageKind, Session,
-    frames::{self, FrameReader},
+    checksummed_frames::{self, FrameReader},
 };
 use crate::{
     files,
@@ -50,7 +50,7 @@ impl Session {
     fn save_mark_change(&self, change: &MarkChange) -> Result<()> {
         let cannot_write = || format!("cannot write {}", self.marks_path().display());
         let mut frame = Vec::new();
-        frames::push_frame(&mut frame, change);
+        checksummed_frames::push_frame(&mut frame, change);
 
         let mut file = self.open_marks_file().with_context(cannot_write)?;
         file.write_all(&frame).with_context(cannot_write)?;
@@ -62,12 +62,12 @@ impl Session {
 pub(super) fn encode_frames(record: &Record) -> Vec<u8> {
     let mut frames = Vec::new();
     if record.marked {
-        frames::push_frame(&mut frames, &MarkChange::Mark(record.id, true));
+        checksummed_frames::push_frame(&mut frames, &MarkChange::Mark(record.id, true));
     }
     if let Some(comment) = &record.comment
         && !comment.is_empty()
     {
-        frames::push_frame(&mut frames, &MarkChange::Comment(record.id, Some(comment.clone())));
+        checksummed_frames::push_frame(&mut frames, &MarkChange::Comment(record.id, Some(comment.clone())));
     }
     frames
 }

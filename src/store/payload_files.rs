@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::{
     DamageKind, Session,
-    frames::{self, AppendFile, FrameReader},
+    checksummed_frames::{self, AppendFile, FrameReader},
 };
 use crate::{
     files,
@@ -96,7 +96,7 @@ impl PayloadFileWriter {
             files::create_private_folder(&session.payloads_folder())?;
         }
         let file = AppendFile::get_or_open(&mut payload.file, || payload_path(session, id))?;
-        file.append(&[&frames::frame_header(piece), piece])?;
+        file.append(&[&checksummed_frames::frame_header(piece), piece])?;
         payload.unwritten_bytes = 0;
         Ok(file)
     }

@@ -20,8 +20,8 @@ use super::{
     amendments::{Amendment, LateAnswer},
     block::BlockLocation,
     block_encoder::BlockEncoder,
-    frames::{self, AppendFile},
-    ids,
+    checksummed_frames::{self, AppendFile},
+    id_allocator,
     index::{BlockGroup, MAX_BLOCKS_PER_GROUP},
     marks,
     payload_files::PayloadFileWriter,
@@ -211,7 +211,7 @@ impl Writer {
         self.session.final_lengths = Some(FileLengths { segment: self.segment.length, amendments });
         // The files are closed first, since a failed import's folder is removed below.
         drop((self.segment, self.tail_file, self.amendments_file));
-        let _ = ids::release(&self.store, &self.free_ids);
+        let _ = id_allocator::release(&self.store, &self.free_ids);
 
         if loss.records > 0 || loss.bytes > 0 || sync_error.is_some() {
             let cause = sync_error.as_deref().or(loss.cause.as_deref());
@@ -248,7 +248,7 @@ impl Writer {
         if self.sync_failures.is_session_removed() {
             return;
         }
-        let _ = ids::release(&self.store, &self.free_ids);
+        let _ = id_allocator::release(&self.store, &self.free_ids);
         remove_session(&self.store, self.session, self.session_lock);
     }
 
@@ -289,7 +289,7 @@ impl Writer {
         let mut frames = Vec::new();
         let revised = self.outdated_in_tail.iter().map(|&position| &self.open_records[position]);
         for record in revised.chain(&self.open_records[self.records_in_tail..]) {
-            frames::push_frame(&mut frames, &StoredRecord::from(record));
+            checksummed_frames::push_frame(&mut frames, &StoredRecord::from(record));
         }
         if frames.is_empty() {
             return Ok(());
@@ -334,7 +334,7 @@ impl Writer {
     fn write_amendments(&mut self) -> io::Result<()> {
         let mut frames = mem::take(&mut self.unwritten_revisions);
         if !self.unwritten_answers.is_empty() {
-            frames::push_frame(&mut frames, &Amendment::Answers(mem::take(&mut self.unwritten_answers)));
+            checksummed_frames::push_frame(&mut frames, &Amendment::Answers(mem::take(&mut self.unwritten_answers)));
         }
         if frames.is_empty() {
             return Ok(());
@@ -421,7 +421,8 @@ impl Writer {
     /// Reserves more ids, all above those that this writer has used.
     fn reserve_ids(&mut self) {
         let lowest = self.free_ids.end.max(1);
-        let reserved = self.ensure_not_removed().and_then(|()| ids::reserve(&self.store, self.next_reservation));
+        let reserved =
+            self.ensure_not_removed().and_then(|()| id_allocator::reserve(&self.store, self.next_reservation));
         self.free_ids = match reserved {
             Ok(ids) if ids.start >= lowest => ids,
             // If even the counter cannot be written, neither can the record that gets this id.
@@ -481,7 +482,7 @@ impl RecordSink for Writer {
             }
         } else {
             let revision = Amendment::Revision(Box::new(StoredRecord::from(&record)));
-            frames::push_frame(&mut self.unwritten_revisions, &revision);
+            checksummed_frames::push_frame(&mut self.unwritten_revisions, &revision);
         }
 
         if let Some(path) = unneeded_file {

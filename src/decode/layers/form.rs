@@ -6,7 +6,7 @@ use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::{Buffer, LayerTrace, MessageContext, ValueLayer, charset, match_members, text};
+use super::{Buffer, LayerTrace, MessageContext, ValueLayer, charset, edit_alignment, text};
 use crate::{
     decode::DecodeError,
     model::{Json, JsonRef, Layer},
@@ -200,7 +200,7 @@ fn pair_values<'a>(old: impl Iterator<Item = &'a Value>, new: &[Value]) -> Vec<O
     let new = Json::from_serialize(new);
     let old_items: Vec<JsonRef> = old.node().items().collect();
     let new_items: Vec<JsonRef> = new.node().items().collect();
-    match_members::pair_items(&old_items, &new_items)
+    edit_alignment::pair_items(&old_items, &new_items)
 }
 
 /// Encodes fields as the sender of the original form does.

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use foldhash::HashMap;
 
-use super::match_members;
+use super::edit_alignment;
 use crate::model::{Json, JsonMember, JsonRef, JsonToken, JsonType, SpacedValue};
 
 /// Returns the text of `new`. Whatever it shares with `original` is spelled as it is there.
@@ -36,7 +36,7 @@ fn differs_only_in_plain_values(old: &Json, new: &Json) -> bool {
     old.node().tokens().zip(new.node().tokens()).all(|pair| match pair {
         (before, after) if before == after => true,
         (JsonToken::Scalar(before), JsonToken::Scalar(after)) => {
-            is_plain(before) && !match_members::is_unchanged(before, after)
+            is_plain(before) && !edit_alignment::is_unchanged(before, after)
         }
         _ => false,
     })
@@ -73,7 +73,7 @@ type PairedMember<'a> = (JsonMember<'a>, Option<usize>);
 impl Rewriter {
     /// Writes `new` in the place of `old`. `source` is the text of `old` as it was sent.
     fn write_value(&mut self, source: &str, old: JsonRef, new: JsonRef) {
-        if match_members::is_unchanged(old, new) {
+        if edit_alignment::is_unchanged(old, new) {
             self.out.push_str(source);
         } else if old.is_container() && old.json_type() == new.json_type() && old.text().len() > "[]".len() {
             self.write_container(source, old, new);
@@ -86,7 +86,7 @@ impl Rewriter {
     fn write_container(&mut self, source: &str, old: JsonRef, new: JsonRef) {
         let old_members = old.members();
         let new_members = new.members();
-        let pairs = match_members::pair(&old_members, &new_members);
+        let pairs = edit_alignment::pair(&old_members, &new_members);
         let mut members: Vec<PairedMember> = new_members.into_iter().zip(pairs).collect();
         if self.repeated_keys == RepeatedKeys::Restored && old.json_type() == JsonType::Object {
             members = with_repeated_keys(&old_members, members);

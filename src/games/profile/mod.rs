@@ -5,13 +5,13 @@ mod definition;
 mod describe;
 mod file;
 mod game;
-mod library;
 mod path;
 mod payload;
 mod session_decoder;
+mod stored_copies;
 #[cfg(test)]
 mod tests;
 mod toml_reader;
 
 pub(super) use definition::{Profile, ProfileSource};
-pub use library::ProfileLibrary;
+pub use stored_copies::ProfileLibrary;

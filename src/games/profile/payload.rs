@@ -6,7 +6,7 @@ use super::file::{DirectionSettings, NestedField};
 use crate::{
     decode::{
         DecodeError,
-        layers::{Chain, LayerTrace, MessageContext, match_members, plain},
+        layers::{Chain, LayerTrace, MessageContext, edit_alignment, plain},
     },
     model::{BodyPath, Glob, Json, JsonEditor, JsonRef, JsonType, Layer, limits},
 };
@@ -218,7 +218,7 @@ impl PayloadCodec<'_> {
         sent: &[JsonRef],
         decoded: &[JsonRef],
     ) -> Result<Json, DecodeError> {
-        let mut original_positions = match_members::pair_items(decoded, &field.path.find_all(body.node())).into_iter();
+        let mut original_positions = edit_alignment::pair_items(decoded, &field.path.find_all(body.node())).into_iter();
         replace_values(body, field, |value| {
             let original = match original_positions.next().flatten() {
                 Some(position) if position < sent.len() => {

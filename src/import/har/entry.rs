@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     decode::layers::from_base64,
-    import::{feed::FeedItem, saved_messages},
+    import::{feed::FeedItem, message_to_feed},
     model::{ConnectionId, Dir, HttpHead, Json, JsonRef, Opcode, Time},
     wire::{BodyEnd, WebSocketMessage},
 };
@@ -79,7 +79,7 @@ impl HarEntry {
             _ => field(request, "postData"),
         };
         let (body, end) = body::recover(request, content, &head);
-        Ok(saved_messages::http_message(conn, time, head, body, end))
+        Ok(message_to_feed::http_message(conn, time, head, body, end))
     }
 
     /// Returns the items of the response, or of the failure that came in its place. There may be neither.
@@ -89,7 +89,7 @@ impl HarEntry {
         let Some(Ok(status @ 1..)) = field(response, "status").as_integer().map(u16::try_from) else {
             let Some(why) = text_field(response, "_error") else { return Vec::new() };
             let url = text_field(request, "url").unwrap_or_default();
-            return vec![saved_messages::connection_failure(conn, time, &url, &why)];
+            return vec![message_to_feed::connection_failure(conn, time, &url, &why)];
         };
 
         let reason = text_field(response, "statusText").unwrap_or_default();
@@ -99,7 +99,7 @@ impl HarEntry {
         if matches!(status, 101 | 204 | 304) || text_field(request, "method").as_deref() == Some("HEAD") {
             end = BodyEnd::Whole;
         }
-        saved_messages::http_message(conn, time, head, body, end)
+        message_to_feed::http_message(conn, time, head, body, end)
     }
 }
 
@@ -118,7 +118,7 @@ pub(super) fn parse_websocket_message(saved: JsonRef) -> Result<SavedWebSocketMe
         _ => return Err("its type is neither send nor receive".into()),
     };
     let opcode = match field(saved, "opcode").as_integer() {
-        Some(number) => saved_messages::opcode_from_number(number).ok_or("its opcode is unknown")?,
+        Some(number) => message_to_feed::opcode_from_number(number).ok_or("its opcode is unknown")?,
         None => Opcode::Text,
     };
 
@@ -133,7 +133,7 @@ pub(super) fn parse_websocket_message(saved: JsonRef) -> Result<SavedWebSocketMe
     }
 
     let time = field(saved, "time").scalar_text();
-    let time = time.and_then(|time| saved_messages::parse_unix_time(&time).or_else(|| time.parse().ok()));
+    let time = time.and_then(|time| message_to_feed::parse_unix_time(&time).or_else(|| time.parse().ok()));
     Ok(SavedWebSocketMessage { time, dir, message: WebSocketMessage::new(opcode, payload) })
 }
 

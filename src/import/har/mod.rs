@@ -13,8 +13,8 @@ use self::{
 };
 use super::{
     input_file::InputFile,
+    message_to_feed,
     peek_reader::PeekReader,
-    saved_messages,
     sorter::{SortedFeed, StoredItems, TimeSorter},
 };
 use crate::{
@@ -127,7 +127,7 @@ impl HarReader<'_> {
                 Ok(saved) => {
                     let time = saved.time.unwrap_or(self.latest_time);
                     self.latest_time = time;
-                    let item = saved_messages::websocket_message(self.entry_number, time, saved.dir, saved.message);
+                    let item = message_to_feed::websocket_message(self.entry_number, time, saved.dir, saved.message);
                     stored.push(self.sorter.store(&[item])?);
                 }
                 Err(why) => self.input.report_left_out(format_args!("the message at {position}"), why),
@@ -157,7 +157,7 @@ impl HarReader<'_> {
         }
         let response = self.sorter.store(&entry.response_items(conn, response_time))?;
 
-        let close = self.sorter.store(&[saved_messages::untimed_close(conn)])?;
+        let close = self.sorter.store(&[message_to_feed::untimed_close(conn)])?;
         self.sorter.schedule([request, response].into_iter().chain(websocket_messages).chain([close]));
         Ok(Ok(()))
     }

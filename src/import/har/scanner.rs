@@ -6,8 +6,8 @@ use serde::de::IgnoredAny;
 
 use crate::{
     import::{
+        message_to_feed::{MAX_ENTRY_BYTES, too_large_message},
         peek_reader::PeekReader,
-        saved_messages::{MAX_ENTRY_BYTES, too_large_message},
     },
     model::Json,
 };

@@ -8,7 +8,7 @@ use crate::{
     decode::RecentMap,
     import::{
         feed::FeedItem,
-        saved_messages,
+        message_to_feed,
         sorter::{StoredItems, TimeSorter},
     },
     model::{Authority, ConnectionId, Dir, HttpHead, Opcode, Time},
@@ -99,7 +99,7 @@ impl FlowConverter {
         let error = flow.get("error");
         if !error.is_null() {
             let time = self.read_time(error.get("timestamp"));
-            let failure = saved_messages::connection_failure(self.conn, time, &url, &error.get("msg").text());
+            let failure = message_to_feed::connection_failure(self.conn, time, &url, &error.get("msg").text());
             stored.push(self.sorter.store(&[failure])?);
         }
 
@@ -108,7 +108,7 @@ impl FlowConverter {
             self.handshakes.insert(flow.get("id").bytes().into(), (self.conn, self.latest_time));
         } else {
             stored.extend(self.store_websocket_messages(self.conn, websocket)?);
-            stored.push(self.sorter.store(&[saved_messages::untimed_close(self.conn)])?);
+            stored.push(self.sorter.store(&[message_to_feed::untimed_close(self.conn)])?);
         }
         self.sorter.schedule(stored);
         Ok(())
@@ -126,7 +126,7 @@ impl FlowConverter {
             BodyEnd::Trailers(trailers)
         };
         let time = self.read_time(message.get("timestamp_start"));
-        self.sorter.store(&saved_messages::http_message(self.conn, time, head, content.bytes().to_vec(), end))
+        self.sorter.store(&message_to_feed::http_message(self.conn, time, head, content.bytes().to_vec(), end))
     }
 
     fn add_separate_websocket_flow(&mut self, flow: Netstring) -> Result<()> {
@@ -143,11 +143,11 @@ impl FlowConverter {
         let mut stored = Vec::new();
         // A message is a list of its opcode, whether the client sent it, its payload and its time.
         for fields in websocket.get("messages").items() {
-            let opcode = fields.at(0).number().and_then(saved_messages::opcode_from_number).unwrap_or(Opcode::Binary);
+            let opcode = fields.at(0).number().and_then(message_to_feed::opcode_from_number).unwrap_or(Opcode::Binary);
             let dir = if fields.at(1).is_true() { Dir::Up } else { Dir::Down };
             let message = WebSocketMessage::new(opcode, fields.at(2).bytes().to_vec());
             let time = self.read_time(fields.at(3));
-            stored.push(self.sorter.store(&[saved_messages::websocket_message(conn, time, dir, message)])?);
+            stored.push(self.sorter.store(&[message_to_feed::websocket_message(conn, time, dir, message)])?);
         }
 
         if let Some(code) = websocket.get("close_code").number::<u16>()
@@ -162,7 +162,7 @@ impl FlowConverter {
             let dir = if is_from_client { Dir::Up } else { Dir::Down };
             let time = self.read_time(websocket.get("timestamp_end"));
             let close = WebSocketMessage::new(Opcode::Close, payload);
-            stored.push(self.sorter.store(&[saved_messages::websocket_message(conn, time, dir, close)])?);
+            stored.push(self.sorter.store(&[message_to_feed::websocket_message(conn, time, dir, close)])?);
         }
         Ok(stored)
     }
@@ -184,14 +184,14 @@ impl FlowConverter {
             let time = self.read_time(fields.at(2));
             stored.push(self.sorter.store(&[FeedItem::event(time, self.conn, dir, event)])?);
         }
-        stored.push(self.sorter.store(&[saved_messages::untimed_close(self.conn)])?);
+        stored.push(self.sorter.store(&[message_to_feed::untimed_close(self.conn)])?);
         self.sorter.schedule(stored);
         Ok(())
     }
 
     /// Parses a timestamp. If it is missing, returns the last time that was read.
     fn read_time(&mut self, seconds: Netstring) -> Time {
-        if let Some(time) = saved_messages::parse_unix_time(&seconds.text()) {
+        if let Some(time) = message_to_feed::parse_unix_time(&seconds.text()) {
             self.latest_time = time;
         }
         self.latest_time

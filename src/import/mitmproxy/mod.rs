@@ -11,8 +11,8 @@ use self::{
 };
 use super::{
     input_file::InputFile,
+    message_to_feed::{self, MAX_ENTRY_BYTES},
     peek_reader::PeekReader,
-    saved_messages::{self, MAX_ENTRY_BYTES},
     sorter::SortedFeed,
 };
 
@@ -65,7 +65,7 @@ fn is_at_flow(reader: &mut PeekReader) -> bool {
 fn next_flow_length(reader: &mut PeekReader) -> Result<usize, String> {
     let data = netstring::data_range(reader.peek(MAX_LENGTH_PREFIX_BYTES)).ok_or("it does not start with a length")?;
     if data.end > MAX_ENTRY_BYTES {
-        return Err(saved_messages::too_large_message());
+        return Err(message_to_feed::too_large_message());
     }
     // The type character follows the data.
     let length = data.end + 1;

@@ -14,17 +14,17 @@ mod literals;
 mod nesting;
 mod number;
 mod paths;
-mod process;
 mod program;
-mod protocol;
 mod regexp;
 mod source;
 mod value;
 pub mod worker;
+mod worker_handle;
+mod worker_protocol;
 
 pub use filter::JqFilter;
-pub use process::{WorkerError, WorkerProcess};
-pub use protocol::{FilterOutput, FilterPurpose};
+pub use worker_handle::{WorkerError, WorkerProcess};
+pub use worker_protocol::{FilterOutput, FilterPurpose};
 
 #[cfg(test)]
 mod tests;

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::{
     program::Program,
-    protocol::{FilterPurpose, FrameTag, PIPE_BUFFER_BYTES, read_frame, write_frame},
+    worker_protocol::{FilterPurpose, FrameTag, PIPE_BUFFER_BYTES, read_frame, write_frame},
 };
 use crate::model::{Json, limits};
 

@@ -13,7 +13,7 @@ use super::{
     to_json::decode,
 };
 use crate::{
-    decode::layers::{LayerTrace, match_members},
+    decode::layers::{LayerTrace, edit_alignment},
     model::{Json, JsonMember, JsonRef, Layer},
 };
 
@@ -87,7 +87,7 @@ impl<'a> Rewriter<'a> {
     /// Writes `new` in the place of `old`, which is `None` for a value that the edit added.
     fn write_value(&mut self, old: Option<OriginalValue>, new: JsonRef) {
         if let Some(old) = old
-            && match_members::is_unchanged(old.value, new)
+            && edit_alignment::is_unchanged(old.value, new)
         {
             self.out.extend_from_slice(old.bytes);
             return;
@@ -123,7 +123,7 @@ impl<'a> Rewriter<'a> {
         let old_members = old.map(|old| old.value.members()).unwrap_or_default();
         let sent = old.map(|old| old.split_members(&old_members)).unwrap_or_default();
         let members = new.members();
-        let pairs = match_members::pair(&old_members, &members);
+        let pairs = edit_alignment::pair(&old_members, &members);
         let has_same_keys = old_members.iter().map(|member| member.key).eq(members.iter().map(|member| member.key));
         if old.is_some() && !has_same_keys && self.copy_if_moved(new) {
             return;

@@ -15,7 +15,7 @@ use super::{
     to_json::decode,
 };
 use crate::{
-    decode::layers::{LayerTrace, match_members},
+    decode::layers::{LayerTrace, edit_alignment},
     model::{JsonRef, JsonScanner, JsonToken, JsonType},
 };
 
@@ -67,7 +67,7 @@ impl SideBySide<'_> {
             }
             (JsonToken::Scalar(new), _) if !header.is_container() => {
                 let old_value = decode(old, &mut LayerTrace::default()).ok()?;
-                if match_members::is_unchanged(old_value.node(), new) { Some(()) } else { None }
+                if edit_alignment::is_unchanged(old_value.node(), new) { Some(()) } else { None }
             }
             _ => None,
         }

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::{
     client_account::{self, Install},
-    fill_missing,
-    ids::set_id,
-    messages, players,
+    fill_missing, messages,
+    number_or_string::set_id,
+    players,
 };
 use crate::{
     decode::layers::{aes, json_rewrite, msgpack},

@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    ids::{parse_id, set_id},
     messages,
+    number_or_string::{parse_id, set_id},
 };
 use crate::{
     games::shadowverse::{

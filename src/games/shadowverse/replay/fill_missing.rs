@@ -7,8 +7,8 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::{
-    ids::parse_id,
     messages::{self, EmitEnvelope},
+    number_or_string::parse_id,
     players,
 };
 use crate::{

@@ -3,8 +3,8 @@
 mod adapter;
 mod client_account;
 mod fill_missing;
-mod ids;
 pub(super) mod messages;
+mod number_or_string;
 mod players;
 
 pub(super) use self::adapter::ShadowverseReplay;

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
-use super::ids::parse_id;
+use super::number_or_string::parse_id;
 use crate::{
     games::shadowverse::{API, identity::Udid},
     model::{Kind, Record, RecordId},

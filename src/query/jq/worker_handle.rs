@@ -8,8 +8,8 @@ use std::{
 
 use super::{
     filter::JqFilter,
-    protocol::{FilterOutput, FilterPurpose, FrameTag, PIPE_BUFFER_BYTES, read_frame, write_frame},
     worker::{self, MAX_MEMORY_MIB, MAX_STACK_MIB},
+    worker_protocol::{FilterOutput, FilterPurpose, FrameTag, PIPE_BUFFER_BYTES, read_frame, write_frame},
 };
 use crate::{
     log::{self, LoggableVariant},
