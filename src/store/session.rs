@@ -230,11 +230,13 @@ impl Session {
     /// Keeps other processes from writing the session until the returned file is dropped. The caller must hold the
     /// store's lock.
     pub(super) fn lock_against_writers(&self) -> Result<File> {
-        let lock = files::private_file_options().open(self.folder.join(LOCK_FILE))?;
+        let open = || files::private_file_options().open(self.folder.join(LOCK_FILE));
         for _ in 0..LOCK_ATTEMPTS {
-            if lock.try_lock().is_ok() {
+            // Closing the file releases this lock. `File::unlock` fails under Wine.
+            let is_free = open()?.try_lock().is_ok();
+            if is_free {
                 // A shared lock keeps writers out too, and does not make readers take the session for a live one.
-                lock.unlock()?;
+                let lock = open()?;
                 lock.lock_shared()?;
                 return Ok(lock);
             }
