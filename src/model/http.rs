@@ -144,6 +144,11 @@ impl HttpHead {
         self.header_values(name).flat_map(|value| value.split(',')).map(str::trim).filter(|item| !item.is_empty())
     }
 
+    /// Whether this head's `Upgrade` header names WebSocket.
+    pub fn is_websocket_upgrade(&self) -> bool {
+        self.header_list_items("upgrade").any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
+    }
+
     /// Gives each header called `name` a new value in its place, or with `None` removes it. It never adds a header.
     pub fn replace_header(&mut self, name: &str, value: Option<&str>) {
         self.edit_lines(|line| match value {

@@ -15,22 +15,17 @@ use tokio_tungstenite::{
 use super::connection::HttpConnection;
 use crate::{
     decode::socketio,
-    model::{HttpHead, Opcode, Record, limits},
+    model::{Opcode, Record, limits},
     wire::WebSocketMessage,
 };
 
 /// How long the peer has to answer a Close frame.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Whether a request asks for an upgrade to WebSocket.
-pub(super) fn is_upgrade(request: &HttpHead) -> bool {
-    request.header_list_items("upgrade").any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
-}
-
 /// Whether an HTTP record only opens or carries a socket: an upgrade, or Engine.IO's polling.
 pub(super) fn is_socket_transport(record: &Record) -> bool {
     let Some(head) = &record.http else { return false };
-    is_upgrade(head) || socketio::request::is_polling(head) || head.url.starts_with("ws")
+    head.is_websocket_upgrade() || socketio::request::is_polling(head) || head.url.starts_with("ws")
 }
 
 /// Sends `outgoing` over an upgraded connection, and passes each text or binary message that arrives to `on_message`.

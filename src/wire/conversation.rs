@@ -14,7 +14,7 @@ use super::{
     partial_buffer::PartialBuffer,
     websocket::WebSocketParser,
 };
-use crate::model::{Dir, HttpHead, limits};
+use crate::model::{Dir, limits};
 
 /// How many of a head's first bytes are looked at to tell whether it is HTTP/1.
 const SNIFF_BYTES: usize = 32;
@@ -222,7 +222,7 @@ impl Conversation {
         self.unanswered.push_back(match request.method.as_str() {
             "HEAD" => RequestKind::Head,
             "CONNECT" => RequestKind::Connect,
-            "GET" if upgrades_to_websocket(&request) => RequestKind::WebSocketUpgrade,
+            "GET" if request.is_websocket_upgrade() => RequestKind::WebSocketUpgrade,
             _ => RequestKind::Ordinary,
         });
         Ok(Event::Head(request))
@@ -239,7 +239,7 @@ impl Conversation {
         let request = self.unanswered.pop_front();
         let opens_tunnel = request == Some(RequestKind::Connect) && matches!(status, 200..300);
         if status == SWITCHING_PROTOCOLS || opens_tunnel {
-            let is_websocket = request == Some(RequestKind::WebSocketUpgrade) || upgrades_to_websocket(&response);
+            let is_websocket = request == Some(RequestKind::WebSocketUpgrade) || response.is_websocket_upgrade();
             for parser in &mut self.parsers {
                 if matches!(parser.state, ParserState::Head) {
                     parser.state = if is_websocket { ParserState::WebSocket(Box::default()) } else { ParserState::Raw };
@@ -299,10 +299,6 @@ fn could_be_head(dir: Dir, buffered: &[u8], input: &[u8]) -> bool {
         Dir::Down => http::looks_like_response(&start[..length]),
     };
     looks_like_head != Some(false)
-}
-
-fn upgrades_to_websocket(http: &HttpHead) -> bool {
-    http.header_list_items("upgrade").any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
 }
 
 #[cfg(test)]

@@ -10,10 +10,7 @@ use crate::{
     decode::socketio,
     model::{Dir, HttpHead, limits},
     net::{ClientHello, MaybeTlsStream, PeekableSocket},
-    replay::{
-        connection::{HttpConnection, ReceivedBody},
-        websocket,
-    },
+    replay::connection::{HttpConnection, ReceivedBody},
 };
 
 /// Answers a client's requests until the connection ends, or has been upgraded and its WebSocket has ended.
@@ -25,7 +22,7 @@ pub(super) async fn serve_connection(state: Arc<ServerState>, client: PeekableSo
         let conn = state.decoder.lock().open();
         let decoded = state.decoder.lock().decode_http(conn, head.clone(), body);
 
-        let reply = if websocket::is_upgrade(&head) {
+        let reply = if head.is_websocket_upgrade() {
             match upgrade::accept(&state, &decoded.record) {
                 Ok((reply, channel)) => {
                     if reply.send(&head, &mut connection).await.is_ok() {
