@@ -26,7 +26,7 @@ impl fmt::Display for RuleId {
 }
 
 /// Points a reader to a record. It names the session or file too, since ids are unique only within one store.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct RecordCitation {
     pub source: Option<Arc<str>>,
     pub id: RecordId,
@@ -56,6 +56,12 @@ pub struct Finding {
     /// How often the fault occurred.
     pub count: u64,
     pub details: Vec<FindingDetail>,
+    /// For a fault in which two messages disagree, each time that they did.
+    pub contradictions: Vec<Contradiction>,
+    /// The records that may have caused the fault, the likeliest first.
+    pub suspects: Vec<RecordCitation>,
+    /// The faults that only follow from this one. They are no findings of their own.
+    pub effects: Vec<Finding>,
     /// The likely cause, or what to do next.
     pub help: Option<&'static str>,
 }
@@ -66,6 +72,43 @@ pub struct FindingDetail {
     pub label: &'static str,
     pub text: String,
     pub records: Vec<RecordCitation>,
+}
+
+/// Two messages that must agree on a field and do not, such as an action and the push that relays it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Contradiction {
+    /// A JSON pointer into the body of `found`. It is empty if the whole message is missing, repeated or out of order.
+    pub field: String,
+    /// What a player sent, or what the server itself said before.
+    pub expected: CitedValue,
+    /// What the server pushed.
+    pub found: CitedValue,
+}
+
+/// One side of a [`Contradiction`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CitedValue {
+    /// The message, or `None` if there is none, as for a push that never came.
+    pub record: Option<RecordCitation>,
+    /// The field's value, or `None` if the message lacks it. It never holds captured text or the id of a person, so
+    /// it needs no scrubbing.
+    pub value: Option<Json>,
+}
+
+impl Contradiction {
+    fn to_value(&self) -> Value {
+        json!({"field": self.field, "expected": self.expected.to_value(), "found": self.found.to_value()})
+    }
+}
+
+impl CitedValue {
+    fn to_value(&self) -> Value {
+        json!({
+            "record": self.record.as_ref().map(|citation| citation.id),
+            "source": self.record.as_ref().and_then(|citation| citation.source.as_deref()),
+            "value": self.value.as_ref().map(Json::value),
+        })
+    }
 }
 
 impl Finding {
@@ -80,6 +123,9 @@ impl Finding {
             quotes_traffic: false,
             count: 1,
             details: vec![],
+            contradictions: vec![],
+            suspects: vec![],
+            effects: vec![],
             help: None,
         }
     }
@@ -95,8 +141,19 @@ impl Finding {
 
     /// The finding as `--json` prints it.
     pub fn to_json(&self) -> Json {
+        Json::from_serialize(&self.to_value())
+    }
+
+    /// The finding itself, and then each of its effects.
+    pub fn with_effects(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.effects)
+    }
+
+    fn to_value(&self) -> Value {
         let details: Vec<Value> = self.details.iter().map(FindingDetail::to_value).collect();
-        Json::from_serialize(&json!({
+        let contradictions: Vec<Value> = self.contradictions.iter().map(Contradiction::to_value).collect();
+        let effects: Vec<Value> = self.effects.iter().map(Self::to_value).collect();
+        json!({
             "rule": self.rule.0,
             "name": self.name,
             "dir": self.dir,
@@ -106,8 +163,12 @@ impl Finding {
             "message": self.message,
             "count": self.count,
             "details": details,
+            "contradictions": contradictions,
+            "suspects": cited_ids(&self.suspects),
+            "suspect_sources": cited_sources(&self.suspects),
+            "effects": effects,
             "help": self.help,
-        }))
+        })
     }
 }
 

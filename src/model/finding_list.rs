@@ -37,6 +37,7 @@ impl Findings {
             first.count += finding.count;
             append_evidence(&mut first.records, finding.records);
             append_evidence(&mut first.details, finding.details);
+            append_evidence(&mut first.contradictions, finding.contradictions);
             self.changed.insert(position);
             return;
         }

@@ -24,7 +24,7 @@ mod transport;
 
 pub use batch::batches;
 pub use direction::Dir;
-pub use finding::{Finding, FindingDetail, RecordCitation, RuleId, SkippedCheck};
+pub use finding::{CitedValue, Contradiction, Finding, FindingDetail, RecordCitation, RuleId, SkippedCheck};
 pub use finding_list::Findings;
 pub use glob::Glob;
 pub use host::{Authority, HostPattern};
