@@ -1,7 +1,10 @@
 //! What the layers of a chain know about the message whose payload they decode or encode.
 
 use super::cipher_keys::CipherKeys;
-use crate::model::Layer;
+use crate::{
+    decode::DecodeError,
+    model::{Dir, Layer},
+};
 
 /// The facts about one message that are not in its payload.
 ///
@@ -15,4 +18,15 @@ pub struct MessageContext<'a> {
     pub keys: Option<CipherKeys<'a>>,
     /// For encoding: the layers that the record went through when it was decoded. They tell how its sender writes.
     pub recorded_layers: &'a [Layer],
+    /// The values that a profile computes for the message. `None` outside a profile.
+    pub values: Option<&'a dyn MessageValues>,
+}
+
+/// Computes a profile's values for one message. `layer` is the layer that asks, which an error names.
+pub trait MessageValues {
+    /// The direction in which the message goes.
+    fn dir(&self) -> Dir;
+
+    /// Returns the key, the value or the remembered value that the profile calls `name`.
+    fn named(&self, name: &str, layer: Layer) -> Result<Vec<u8>, DecodeError>;
 }

@@ -32,7 +32,7 @@ pub use self::{
     buffer::Buffer,
     chain::{ByteLayer, Chain, ValueLayer},
     cipher_keys::{CipherKeys, KeySource},
-    context::MessageContext,
+    context::{MessageContext, MessageValues},
     registry::AnyLayer,
     trace::{LayerStep, LayerTrace},
 };

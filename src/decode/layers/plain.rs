@@ -132,7 +132,11 @@ pub fn rewrite(original: &[u8], content_type: &str, body: &Json, layers: &[Layer
     }
     let formats: [&dyn ValueLayer; 3] = [&Msgpack, &Form, &JsonText];
     let format = formats.into_iter().find(|format| layers.contains(&format.id())).unwrap_or(&Text);
-    format.encode(body, original, &MessageContext { content_type, keys: None, recorded_layers: layers })
+    format.encode(
+        body,
+        original,
+        &MessageContext { content_type, recorded_layers: layers, ..MessageContext::default() },
+    )
 }
 
 /// Whether `body` is the payload as bytes or as UTF-8. Fixtures of 0.1.0, which knew fewer charsets, show it so.
