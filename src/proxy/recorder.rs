@@ -80,11 +80,9 @@ impl Recorder {
             let timeout = if is_busy { Some(BATCH_INTERVAL) } else { None };
             let is_open = self.state.queue.take_batch(&mut self.batch, timeout);
             let had_work = !self.batch.is_empty();
-            self.sink.writer.yield_timer.start();
             self.batch.reverse();
             while let Some(input) = self.batch.pop() {
                 self.handle(input);
-                self.sink.writer.yield_timer.yield_if_due();
             }
 
             // The last held messages may have left annotations in the closed queue.

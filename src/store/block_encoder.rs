@@ -1,21 +1,14 @@
 //! Encodes records as a compressed block, and builds the block's Bloom filter.
 
-use zstd::zstd_safe::{
-    self, CCtx, CParameter, InBuffer, OutBuffer, ResetDirective,
-    zstd_sys::ZSTD_EndDirective::{ZSTD_e_end, ZSTD_e_flush},
-};
+use zstd::zstd_safe::{self, CCtx};
 
 use super::{
-    YieldTimer,
     block::{self, BlockSummary, PayloadLayout, RecordLayout, SECTION_COUNT, Section, SectionHeader},
     bloom::BloomBuilder,
     checksummed_frames,
     stored_record::StoredRecord,
 };
 use crate::model::{Json, Record, RecordId};
-
-/// How much is compressed at a time while a [`YieldTimer`] is running.
-const COMPRESSION_CHUNK_BYTES: usize = 16 << 10;
 
 /// The most memory that a section's buffer keeps from one block to the next.
 const MAX_KEPT_BUFFER_BYTES: usize = 2 << 20;
@@ -42,7 +35,7 @@ pub(super) struct EncodedBlock {
 
 impl BlockEncoder {
     /// Encodes `records`, which must not be empty, as one block.
-    pub(super) fn encode(&mut self, records: &[Record], yield_timer: &mut YieldTimer) -> EncodedBlock {
+    pub(super) fn encode(&mut self, records: &[Record]) -> EncodedBlock {
         for buffer in &mut self.buffers {
             buffer.clear();
         }
@@ -51,7 +44,6 @@ impl BlockEncoder {
         for record in records {
             layouts.push(self.add_record(record, last_id));
             last_id = record.id;
-            yield_timer.yield_if_due();
         }
         let layouts = rmp_serde::to_vec(&layouts).expect("writing to memory cannot fail");
         self.buffers[Section::Meta as usize].splice(..0, layouts);
@@ -59,7 +51,7 @@ impl BlockEncoder {
         let mut headers = [SectionHeader::default(); SECTION_COUNT];
         let sections = std::array::from_fn(|section| {
             let plain_length = self.buffers[section].len() as u32;
-            let stored = self.take_section(section, yield_timer);
+            let stored = self.take_section(section);
             let checksum = crc32fast::hash(&stored);
             headers[section] = SectionHeader { stored_length: stored.len() as u32, plain_length, checksum };
             stored
@@ -117,10 +109,10 @@ impl BlockEncoder {
     }
 
     /// Empties the buffer of a section, and returns the bytes to store for it.
-    fn take_section(&mut self, section: usize, yield_timer: &mut YieldTimer) -> Vec<u8> {
+    fn take_section(&mut self, section: usize) -> Vec<u8> {
         let buffer = &mut self.buffers[section];
         if section != Section::Opaque as usize
-            && let Some(compressed) = compress(&mut self.compressor, buffer, yield_timer)
+            && let Some(compressed) = compress(&mut self.compressor, buffer)
         {
             buffer.clear();
             buffer.shrink_to(MAX_KEPT_BUFFER_BYTES);
@@ -131,43 +123,8 @@ impl BlockEncoder {
 }
 
 /// Compresses `plain` with zstd. Returns `None` if that does not make it smaller.
-fn compress(context: &mut CCtx, plain: &[u8], yield_timer: &mut YieldTimer) -> Option<Vec<u8>> {
-    context.reset(ResetDirective::SessionOnly).ok()?;
-    context.set_parameter(CParameter::CompressionLevel(COMPRESSION_LEVEL)).ok()?;
-    context.set_pledged_src_size(Some(plain.len() as u64)).ok()?;
-
+fn compress(context: &mut CCtx, plain: &[u8]) -> Option<Vec<u8>> {
     let mut compressed = Vec::with_capacity(zstd_safe::compress_bound(plain.len()));
-    let mut output = OutBuffer::around(&mut compressed);
-    let chunk_bytes = if yield_timer.is_running() { COMPRESSION_CHUNK_BYTES } else { usize::MAX };
-    let mut chunks = plain.chunks(chunk_bytes).peekable();
-    while let Some(chunk) = chunks.next() {
-        let directive = if chunks.peek().is_some() { ZSTD_e_flush } else { ZSTD_e_end };
-        let unflushed = context.compress_stream2(&mut output, &mut InBuffer::around(chunk), directive).ok()?;
-        if unflushed > 0 {
-            return None;
-        }
-        yield_timer.yield_if_due();
-    }
-
-    if compressed.len() < plain.len() { Some(compressed) } else { None }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_section_inflates_alike_whether_it_was_compressed_in_pieces_or_whole() {
-        let mut context = CCtx::default();
-        let mut running = YieldTimer::default();
-        for length in [COMPRESSION_CHUNK_BYTES - 1, COMPRESSION_CHUNK_BYTES, 3 * COMPRESSION_CHUNK_BYTES + 1] {
-            let plain: Vec<u8> = (0..).flat_map(|number| format!("card {number},").into_bytes()).take(length).collect();
-            running.start();
-            for yield_timer in [&mut running, &mut YieldTimer::default()] {
-                let compressed = compress(&mut context, &plain, yield_timer).unwrap();
-                assert_eq!(zstd::bulk::decompress(&compressed, length).unwrap(), plain);
-            }
-        }
-        assert_eq!(compress(&mut context, b"short", &mut running), None);
-    }
+    let length = context.compress(&mut compressed, plain, COMPRESSION_LEVEL).ok()?;
+    if length < plain.len() { Some(compressed) } else { None }
 }

@@ -30,7 +30,6 @@ mod session;
 pub(crate) mod stored_record;
 mod syncer;
 mod writer;
-mod yield_timer;
 
 pub use damage::{Damage, DamageKind};
 pub use follower::Follower;
@@ -42,4 +41,3 @@ pub use root_folder::Store;
 pub use selector::{IndexQuery, IndexTag, SelectAll, Selector};
 pub use session::Session;
 pub use writer::Writer;
-pub use yield_timer::YieldTimer;

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 
 use super::{
-    Session, Store, WriteLoss, YieldTimer,
+    Session, Store, WriteLoss,
     amendments::{Amendment, LateAnswer},
     block::BlockLocation,
     block_encoder::BlockEncoder,
@@ -62,8 +62,6 @@ impl log::Loggable for WriteMode {}
 
 /// The [`RecordSink`] that stores a session. A failed write does not stop it: see [`Writer::loss`].
 pub struct Writer {
-    /// Only a live capture starts this timer.
-    pub yield_timer: YieldTimer,
     store: Store,
     session: Session,
     session_lock: File,
@@ -113,7 +111,6 @@ impl Writer {
         let sync_failures = Arc::<SyncFailures>::default();
         let syncer = Syncer::start(store.clone(), session.clone(), sync_failures.clone());
         Ok(Self {
-            yield_timer: YieldTimer::default(),
             store,
             session,
             session_lock,
@@ -311,7 +308,7 @@ impl Writer {
             return Ok(());
         }
         let start = self.segment.length;
-        let block = self.encoder.encode(&self.open_records, &mut self.yield_timer);
+        let block = self.encoder.encode(&self.open_records);
         let [text, meta, raw, opaque] = &block.sections;
         self.segment.append(&[&block.summary_frame, text, meta, raw, opaque])?;
 
