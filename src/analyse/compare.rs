@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     decode::Games,
-    model::{Finding, Protocol, Record, RuleId, SkippedCheck},
+    model::{Dir, Finding, Protocol, Record, RuleId, SkippedCheck},
     scrub::Scrubber,
 };
 
@@ -121,10 +121,13 @@ fn report_missing_messages(
     let is_excerpt =
         !source.is_from_wire && expected.iter().any(|message| recorded.contains(&MessageCategory::of(message)));
 
+    // A server only answers a client's heartbeats, and a client sends none in a match that is over at once.
+    let is_too_short_for_heartbeats = has_client_heartbeat(reference) && !has_client_heartbeat(source);
+
     let mut missing_by_name: IndexMap<_, Vec<&MessageShape>> = IndexMap::new();
     let mut unrecorded = IndexSet::new();
     for message in expected {
-        if source.has_seen(message) {
+        if source.has_seen(message) || (is_too_short_for_heartbeats && message.first().record.heartbeat) {
             continue;
         }
         let category = MessageCategory::of(message);
@@ -144,6 +147,10 @@ fn report_missing_messages(
     let categories: Vec<String> = unrecorded.into_iter().collect();
     let why = format!("the source is another tool's file, and has no {}", categories.join(", "));
     vec![SkippedCheck::new(RuleId::MISSING_MESSAGE, why)]
+}
+
+fn has_client_heartbeat(shapes: &RecordingShapes) -> bool {
+    shapes.messages().iter().any(|message| message.dir == Dir::Up && message.first().record.heartbeat)
 }
 
 /// One finding for all the missing `messages` of one name, such as a request and its response.
