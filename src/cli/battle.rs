@@ -1,28 +1,29 @@
 //! `shadowtap battle`: prints each battle of a recording in words, turn by turn.
 
-use std::{
-    collections::HashMap,
-    io::{self, Write},
-};
+use std::io::{self, Write};
 
 use anstyle::Style;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::{
     card_names::CardNameArgs,
     exit_status::ExitStatus,
     global_args::GlobalArgs,
-    output::{self, BOLD, BufferedStdout, DIM},
+    output::{self, BOLD, BufferedStdout, DIM, ERROR},
     source::Source,
 };
 use crate::{
+    analyse::Checker,
     games,
-    model::{Record, RecordId, text},
+    model::text,
     present::{
         self,
         battle::{Battle, BattleStep, SIDE_LABELS},
+        board::Counter,
+        marks::Marks,
     },
+    view::BattleGrouping,
 };
 
 const NAME_WIDTH: usize = 15;
@@ -33,7 +34,8 @@ const COUNTER_WIDTH: usize = 7;
 #[command(after_help = "Examples:
   shadowtap battle evening
   shadowtap battle battle_capture.tsv --cards cards.csv
-  shadowtap battle player1.ndjson player2.ndjson --brief")]
+  shadowtap battle player1.ndjson player2.ndjson --brief
+  shadowtap battle evening --at 59")]
 pub(super) struct BattleCommand {
     /// A session's name or a path, or the paths of two players' recordings
     #[arg(required = true)]
@@ -43,6 +45,9 @@ pub(super) struct BattleCommand {
     /// Leave out relays, echoes and gestures, which repeat what another message tells
     #[arg(long)]
     brief: bool,
+    /// Show the board just after the message with this record id, and not at the end
+    #[arg(long, value_name = "ID")]
+    at: Option<u64>,
 }
 
 impl BattleCommand {
@@ -51,42 +56,43 @@ impl BattleCommand {
         let card_names = self.cards.names();
         let source = Source::open_merged(global, &games, &self.source)?;
         let reader = source.reader()?;
-        let battle_records = || reader.records().filter(|record| present::is_battle_message(&games, record));
 
-        // A first pass finds where each battle ends, so that the second holds only those that are under way.
-        let last_records: HashMap<Option<String>, RecordId> =
-            battle_records().map(|record| (record.battle, record.id)).collect();
+        // A first pass checks the battles and finds where each ends, so that the second holds only those under way.
+        let mut checker = Checker::new(&games);
+        let mut grouping = BattleGrouping::new(&games);
+        for record in reader.records() {
+            checker.push(&record);
+            grouping.survey(&record);
+        }
+        checker.finish();
+        let marks = Marks::of(checker.findings(), |cited| Some(cited.id));
 
         let mut out = BufferedStdout::new();
-        let mut unfinished: HashMap<Option<String>, Vec<Record>> = HashMap::new();
         let mut printed = 0;
-        for record in battle_records() {
-            let battle_id = record.battle.clone();
-            let is_last = last_records.get(&battle_id) == Some(&record.id);
-            unfinished.entry(battle_id.clone()).or_default().push(record);
-            if !is_last {
-                continue;
-            }
-
-            let records = unfinished.remove(&battle_id).unwrap_or_default();
+        let mut has_shown_message = false;
+        for records in reader.records().filter_map(|record| grouping.add(record)) {
             for battle in present::battles(&games, &records, &card_names) {
                 if printed > 0 {
                     writeln!(out)?;
                 }
-                self.write_battle(&mut out, &battle)?;
+                self.write_battle(&mut out, &battle, &marks)?;
+                has_shown_message |= battle.steps.iter().any(|step| Some(step.record) == self.at);
                 printed += 1;
             }
         }
         out.flush()?;
 
         source.ensure_whole(&reader)?;
+        if let Some(id) = self.at {
+            ensure!(has_shown_message, "--at {id} is no message of a battle; the first column has their ids");
+        }
         if printed == 0 {
             output::info(format_args!("there is no battle in {}", self.source.join(" and ")));
         }
         Ok(ExitStatus::success_if(printed > 0))
     }
 
-    fn write_battle(&self, out: &mut BufferedStdout, battle: &Battle) -> io::Result<()> {
+    fn write_battle(&self, out: &mut BufferedStdout, battle: &Battle, marks: &Marks) -> io::Result<()> {
         writeln!(out, "{}", out.paint(BOLD, text::printable(&battle.title())))?;
         let [first, second] = battle.counters;
         let headings =
@@ -96,20 +102,37 @@ impl BattleCommand {
         for turn in &battle.turns {
             writeln!(out, "\n{}", out.paint(BOLD, text::printable(&turn.title)))?;
             for step in &battle.steps[turn.steps.clone()] {
-                if !(self.brief && step.is_repeat) {
+                let marks = marks.on(step.record);
+                if !(self.brief && step.is_repeat && marks.is_empty()) {
                     write_step(out, step)?;
+                }
+                for mark in marks {
+                    writeln!(out, "{:8}{}", "", out.paint(ERROR, text::printable(&mark.to_string())))?;
                 }
             }
         }
 
-        writeln!(out, "\n{}", out.paint(BOLD, "Known cards at the end"))?;
-        for (side, label) in SIDE_LABELS.iter().enumerate() {
-            for (zone, cards) in battle.cards_at(battle.steps.len() - 1, side) {
-                writeln!(out, "  {label} {zone:<10} {}", text::printable(&cards.join(", ")))?;
-            }
+        match battle.steps.iter().find(|step| Some(step.record) == self.at) {
+            Some(step) => write_board(out, step, &format!("after record {}", step.record)),
+            None => write_board(out, &battle.steps[battle.steps.len() - 1], "at the end"),
         }
-        Ok(())
     }
+}
+
+/// Writes both players' counters and cards as they are just after `step`. `when` ends the heading.
+fn write_board(out: &mut BufferedStdout, step: &BattleStep, when: &str) -> io::Result<()> {
+    let heading = out.paint(BOLD, format!("The board {when}"));
+    writeln!(out, "\n{heading}{}", out.paint(DIM, "  (~ is inferred, ? is not known)"))?;
+    for (label, board) in SIDE_LABELS.iter().zip(&step.boards) {
+        let counters: Vec<String> = board.counters.iter().map(Counter::to_string).collect();
+        writeln!(out, "  {label} {}", counters.join("  "))?;
+        for zone in &board.zones {
+            let cards: Vec<String> = zone.cards.iter().map(ToString::to_string).collect();
+            let line = format!("  {label} {:<12} {}", zone.size.to_string(), cards.join(", "));
+            writeln!(out, "{}", text::printable(line.trim_end()))?;
+        }
+    }
+    Ok(())
 }
 
 /// Writes a step's columns and the first line of its description. Any further lines go below, indented.

@@ -1,7 +1,8 @@
 //! A two-player card battle as a timeline of turns and messages, for the battle screen and `shadowtap battle`.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{ops::Range, sync::Arc};
 
+use super::board::SideBoard;
 use crate::model::{Dir, RecordId};
 
 /// The name of each card, by card id.
@@ -44,28 +45,12 @@ pub struct BattleStep {
     pub description: Vec<String>,
     /// Whether the message only repeats an action that another message describes, as a relay, echo or gesture.
     pub is_repeat: bool,
-    /// The new state of each card that the message moves or reveals.
-    pub changed_cards: Vec<TrackedCard>,
-}
-
-/// Where one card is, and what is known of it.
-#[derive(Clone, Debug)]
-pub struct TrackedCard {
-    /// The card's owner.
-    pub side: usize,
-    /// The card's number among its owner's cards.
-    pub index: i64,
-    /// The card's index as text, followed by its id or name once that is known.
-    pub label: String,
-    pub zone: Zone,
-}
-
-/// A place where cards can be, such as the hand or the deck.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Zone {
-    /// Zones are listed in this order.
-    pub order: usize,
-    pub name: &'static str,
+    /// The position in [`Battle::steps`] of the message that this one relays or answers, if it does.
+    pub follows: Option<usize>,
+    /// The cards that the message moves or acts on, each as its owner's side and its index.
+    pub involved_cards: Vec<(usize, i64)>,
+    /// Each player's half of the board just after the message.
+    pub boards: [Arc<SideBoard>; 2],
 }
 
 impl Battle {
@@ -78,22 +63,6 @@ impl Battle {
     /// Returns a player's label and name, such as "P1 Alice".
     pub fn side_title(&self, side: usize) -> String {
         format!("{} {}", SIDE_LABELS[side], self.players[side])
-    }
-
-    /// Returns each zone's name and the labels of one player's known cards in it, just after `steps[step]`.
-    pub fn cards_at(&self, step: usize, side: usize) -> Vec<(&'static str, Vec<&str>)> {
-        let mut latest = BTreeMap::new();
-        for card in self.steps[..=step].iter().flat_map(|step| &step.changed_cards) {
-            if card.side == side {
-                latest.insert(card.index, card);
-            }
-        }
-
-        let mut zones: BTreeMap<Zone, Vec<&str>> = BTreeMap::new();
-        for card in latest.into_values() {
-            zones.entry(card.zone).or_default().push(&card.label);
-        }
-        zones.into_iter().map(|(zone, labels)| (zone.name, labels)).collect()
     }
 }
 

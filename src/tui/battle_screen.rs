@@ -32,6 +32,9 @@ const SEQUENCE_WIDTH: usize = 7;
 /// The column at which a message's name starts: after the mark, the finding sign, the player and a space.
 const NAME_COLUMN: usize = 2 + PLAYER_WIDTH + 1;
 
+/// The column at which a mark starts, which is far to the left so that its text fits.
+const MARK_COLUMN: usize = 2;
+
 /// The column at which the later lines of a description start, two further in than the first line.
 const CONTINUATION_COLUMN: usize = NAME_COLUMN + NAME_WIDTH + 1 + 2 * (SEQUENCE_WIDTH + 1) + 2;
 
@@ -71,6 +74,13 @@ impl BattleScreen {
             self.move_to_anchor(selected_kind);
         }
         Ok(was_rebuilt)
+    }
+
+    /// Marks the messages anew, and keeps the user's place.
+    pub(super) fn update_marks(&mut self, stats: &SessionStats) {
+        let selected_kind = self.selected_row().map_or(TimelineRowKind::FIRST_LINE, |row| row.kind);
+        self.timeline.update_marks(stats);
+        self.move_to_anchor(selected_kind);
     }
 
     pub(super) fn selected_id(&self) -> Option<RecordId> {
@@ -158,7 +168,7 @@ impl BattleScreen {
         let card_area = if width >= MIN_WIDTH_FOR_SIDE_PANEL {
             take_right(&mut area, if self.has_large_card_panel { width / 2 } else { width * 3 / 10 })
         } else {
-            take_bottom(&mut area, if self.has_large_card_panel { height * 3 / 4 } else { height / 3 + 1 })
+            take_bottom(&mut area, if self.has_large_card_panel { height * 3 / 4 } else { height / 3 + 2 })
         };
         draw_card_panel(battle, selected.step, card_area, buffer);
 
@@ -173,6 +183,11 @@ impl BattleScreen {
             let line = match row.kind {
                 TimelineRowKind::TurnHeading => self.heading_line(row, stats, area.width),
                 TimelineRowKind::StepLine(position) => self.step_line(row, position, stats, area.width),
+                TimelineRowKind::Mark(position) => {
+                    let mut line = LineBuilder::new(area.width);
+                    line.spaces(MARK_COLUMN).text(&self.timeline.marks(row)[position].to_string(), ERROR);
+                    line
+                }
             };
             line.draw(area, screen_row, buffer);
         }

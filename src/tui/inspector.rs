@@ -268,8 +268,13 @@ impl Inspector {
             Some(screen) => screen.update(),
             None => Ok(false),
         };
+        let stats_result = self.view.stats.update();
+        if let (Some(screen), Ok(true)) = (&mut self.battle_screen, &stats_result) {
+            screen.update_marks(&self.view.stats);
+        }
+
         let mut has_changed = false;
-        for result in [self.traffic.list.matches.update(), self.view.stats.update(), battle_result] {
+        for result in [self.traffic.list.matches.update(), stats_result, battle_result] {
             has_changed |= self.show_if_error(result).unwrap_or(true);
         }
         has_changed

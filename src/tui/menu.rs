@@ -79,7 +79,7 @@ impl Menu {
     /// Makes the list of findings. Each is followed by its evidence, which may lead to other records than it does.
     pub(super) fn of_findings<'a>(findings: impl Iterator<Item = &'a Finding>) -> Self {
         let mut entries = Vec::new();
-        for finding in findings {
+        for finding in findings.flat_map(Finding::with_effects) {
             let choice = finding.records.first().map(|cited| MenuChoice::Record(cited.id));
             let mut text = finding.message.clone();
             if finding.count > 1 {

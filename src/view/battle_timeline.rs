@@ -15,6 +15,7 @@ use crate::{
     present::{
         self,
         battle::{Battle, BattleStep, CardNames, Turn},
+        marks::{Mark, Marks},
     },
     query::{Query, quote},
     store::{ReadPosition, Reader},
@@ -32,6 +33,8 @@ pub struct BattleTimeline {
     worker: ReadWorker<Vec<Battle>>,
     /// The battles, or `None` until the background thread has first read them.
     battles: Option<Vec<Battle>>,
+    /// What the findings say about single messages.
+    marks: Marks,
     rows: Vec<TimelineRow>,
     /// Whether relays, echoes and gestures are left out of the rows.
     hides_repeats: bool,
@@ -53,6 +56,8 @@ pub enum TimelineRowKind {
     TurnHeading,
     /// The line at this position in [`BattleStep::description`]. A step with no description still has line 0.
     StepLine(usize),
+    /// The mark at this position among those of the step.
+    Mark(usize),
 }
 
 impl TimelineRowKind {
@@ -77,6 +82,7 @@ impl BattleTimeline {
             battle_id: battle_id.map(Into::into),
             worker: ReadWorker::start(&view.store, view.session(), Arc::new(query), scan),
             battles: None,
+            marks: Marks::of(view.stats.findings.values(), |cited| Some(cited.id)),
             rows: Vec::new(),
             hides_repeats: false,
         })
@@ -98,6 +104,17 @@ impl BattleTimeline {
         self.battles = Some(battles);
         self.build_rows();
         Ok(true)
+    }
+
+    /// Marks the messages anew, after the findings have changed.
+    pub fn update_marks(&mut self, stats: &SessionStats) {
+        self.marks = Marks::of(stats.findings.values(), |cited| Some(cited.id));
+        self.build_rows();
+    }
+
+    /// Returns the marks of the step that `row` describes.
+    pub fn marks(&self, row: &TimelineRow) -> &[Mark] {
+        self.marks.on(self.step(row).record)
     }
 
     /// Returns whether the battles were read at least once.
@@ -166,11 +183,13 @@ impl BattleTimeline {
                 self.rows.push(heading);
 
                 for step in turn.steps.clone() {
-                    if self.hides_repeats && battle.steps[step].is_repeat {
+                    let marks = self.marks.on(battle.steps[step].record);
+                    if self.hides_repeats && battle.steps[step].is_repeat && marks.is_empty() {
                         continue;
                     }
-                    for line in 0..battle.steps[step].description.len().max(1) {
-                        self.rows.push(TimelineRow { battle: position, step, kind: TimelineRowKind::StepLine(line) });
+                    let lines = (0..battle.steps[step].description.len().max(1)).map(TimelineRowKind::StepLine);
+                    for kind in lines.chain((0..marks.len()).map(TimelineRowKind::Mark)) {
+                        self.rows.push(TimelineRow { battle: position, step, kind });
                     }
                 }
             }

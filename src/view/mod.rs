@@ -3,6 +3,7 @@
 //! A state such as "failed" is a type here, and each front end chooses how to draw it. Slow reading runs on
 //! background threads, whose results the front end collects by calling an `update` method.
 
+mod battle_grouping;
 mod battle_timeline;
 mod filter_search;
 mod filtered_ids;
@@ -17,6 +18,7 @@ mod shorten;
 mod stats_scan;
 mod worker;
 
+pub use battle_grouping::BattleGrouping;
 pub use battle_timeline::{BattleTimeline, TimelineRow, TimelineRowKind, battle_id_near, newest_battle_id};
 pub use filter_search::ListFilter;
 pub use filtered_ids::FilteredIds;

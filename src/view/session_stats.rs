@@ -107,7 +107,8 @@ impl SessionStats {
             self.set_mark(id, is_marked);
         }
         for (position, finding) in report.findings {
-            self.citations.extend(finding.records.iter().map(|cited| (cited.id, position)));
+            let cited = finding.with_effects().flat_map(|fault| fault.records.iter().chain(fault.suspects.first()));
+            self.citations.extend(cited.map(|cited| (cited.id, position)));
             self.findings.insert(position, finding);
         }
 

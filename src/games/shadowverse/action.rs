@@ -2,14 +2,14 @@
 
 /// One value of `type`.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Action {
+pub(crate) struct Action {
     pub(super) code: i64,
     pub(super) kind: ActionKind,
     has_target: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum ActionKind {
+pub(crate) enum ActionKind {
     Attack,
     Evolve,
     Play,

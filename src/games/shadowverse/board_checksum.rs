@@ -32,6 +32,12 @@ impl BattleCode {
         Some(Self(sums))
     }
 
+    /// Returns the three sums of the sender's side, and those of the opponent's.
+    pub(super) fn by_side(self) -> [[i64; 3]; 2] {
+        let [totals, hand, field, other_totals, other_hand, other_field] = self.0;
+        [[totals, hand, field], [other_totals, other_hand, other_field]]
+    }
+
     /// Returns the code that the other client should compute for the same board.
     pub(super) fn mirrored(mut self) -> Self {
         self.0.rotate_left(PARTS.len());

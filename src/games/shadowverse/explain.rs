@@ -206,3 +206,11 @@ fn decode_card_master(base64: &str) -> Result<Json, DecodeError> {
     }
     Ok(Json::from_serialize(&tables))
 }
+
+/// Returns the name of the zone with this code, such as "hand".
+pub(super) fn zone_name(code: i64) -> String {
+    match code_name(&ZONES, code) {
+        Some(name) => name.into(),
+        None => format!("zone {code}"),
+    }
+}

@@ -4,6 +4,7 @@ mod action;
 mod api;
 pub mod battle_node;
 mod battle_node_layers;
+mod board;
 mod board_checksum;
 mod checks;
 mod codes;

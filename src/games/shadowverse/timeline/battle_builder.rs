@@ -1,30 +1,36 @@
 //! Builds the [`Battle`]s that the records of one battle id hold: their players, turns and described steps.
 
+use foldhash::HashSet;
+
 use super::{
-    card_tracker::CardTracker,
-    describe::{CardMoves, describe_message},
+    board_view::BoardViews,
+    describe::describe_message,
+    follow_ups::link_follow_ups,
     grouping::{assign_sides, put_first_player_on_side_zero, split_into_battles, split_into_turns},
-    message::{ActionSource, SidedMessage},
 };
 use crate::{
     games::shadowverse::{
         NODE, battle_node,
+        board::{BestSources, Board, BoardMessage, Change, SidedMessage, Tracking, array_field, other_side},
+        board_checksum::BattleCode,
         explain::{CLASSES, code_name},
+        turn_counter::is_turn_end,
     },
-    model::{JsonRef, Kind, Record},
+    model::{Dir, JsonRef, Kind, Record, RecordId},
     present::battle::{Battle, BattleStep, CardNames, Turn},
 };
 
 /// The fields that hold a message's sequence numbers: the client's, and the server's.
 const SEQUENCE_FIELDS: [&str; 2] = ["pubSeq", "playSeq"];
 
-/// The most complete sources that a recording has for one side's actions.
-#[derive(Clone, Copy)]
-struct BestSources {
-    /// The best source of any message.
-    any: Option<ActionSource>,
-    /// The best source of a message with an `orderList`, which says how the cards move.
-    with_orders: Option<ActionSource>,
+/// Describes a battle's messages one after another, and follows the board through them.
+struct StepBuilder<'a> {
+    names: &'a CardNames,
+    sources: BestSources,
+    board: Board,
+    views: BoardViews<'a>,
+    /// The numbered messages so far, by side, direction, name, number and card. One that comes again moves nothing.
+    numbered: HashSet<(usize, Dir, &'a str, i64, Option<i64>)>,
 }
 
 /// Describes the records of one battle id, as one battle or as several rematches.
@@ -51,11 +57,17 @@ fn build_battle(messages: &[SidedMessage], names: &CardNames) -> Option<Battle> 
         counters: SEQUENCE_FIELDS,
         ..Battle::default()
     };
-    let best_sources = [0, 1].map(|side| BestSources::find(messages, side));
-    let mut cards = CardTracker::default();
+    let turns = split_into_turns(messages);
+    let parse_all = |messages: &[SidedMessage]| messages.iter().copied().map(BoardMessage::parse).collect();
+    let parsed_turns: Vec<Vec<BoardMessage>> = turns.iter().map(|turn| parse_all(&turn.messages)).collect();
+    let sources = BestSources::find(parsed_turns.iter().flatten());
+    // The second player has done nothing before the third of `turns`, which begin with the opening.
+    let are_moves_known = [0, 1].map(|side| sources.has_orders(side) || turns.len() < 3);
+    let views = BoardViews::new(names, are_moves_known);
+    let mut builder = StepBuilder { names, sources, board: Board::default(), views, numbered: HashSet::default() };
     let mut turns_played = [0; 2];
 
-    for (number, turn) in split_into_turns(messages).into_iter().enumerate() {
+    for (number, (turn, parsed)) in turns.iter().zip(&parsed_turns).enumerate() {
         if turn.messages.is_empty() {
             continue;
         }
@@ -68,46 +80,77 @@ fn build_battle(messages: &[SidedMessage], names: &CardNames) -> Option<Battle> 
         };
 
         let first_step = battle.steps.len();
-        for message in turn.messages {
-            battle.steps.push(build_step(message, best_sources[message.acting_side()], &mut cards, names));
+        let checksum_record = checksum_record(&turn.messages);
+        for (&message, parsed) in turn.messages.iter().zip(parsed) {
+            battle.steps.push(builder.build_step(message, parsed, checksum_record));
         }
+        link_follow_ups(&mut battle.steps, first_step, parsed);
         battle.turns.push(Turn { title, steps: first_step..battle.steps.len() });
     }
     Some(battle)
 }
 
-fn build_step(message: SidedMessage, best: BestSources, cards: &mut CardTracker, names: &CardNames) -> BattleStep {
-    let record = message.record;
-    let body = record.node();
-    let [pub_seq, play_seq] = SEQUENCE_FIELDS.map(|field| body.get(field).and_then(JsonRef::as_integer));
-    let gesture_seq = battle_node::gesture_seq(body).and_then(JsonRef::as_integer);
-
-    // A relay without orders still says where the card that it reveals went, which the echo will confirm.
-    let source = message.action_source();
-    let has_better_source = matches!((source, best.with_orders), (Some(source), Some(best)) if source > best);
-    let moves = if has_better_source { CardMoves::Skip } else { CardMoves::Apply };
-    let repeats_action = source.is_some() && source != best.any && source != best.with_orders;
-
-    let description = describe_message(message, cards, names, moves);
-    BattleStep {
-        record: record.id,
-        side: message.side,
-        dir: record.dir,
-        name: record.name.clone(),
-        counters: [gesture_seq.or(pub_seq), play_seq],
-        description,
-        is_repeat: gesture_seq.is_some() || repeats_action,
-        changed_cards: cards.take_changes(names),
-    }
+/// Returns the message of a turn whose `battleCode` the board is held against. The board follows the client that played
+/// the turn, so its code is preferred.
+fn checksum_record(messages: &[SidedMessage]) -> Option<RecordId> {
+    let with_code = messages.iter().filter(|message| message.record.node().get("battleCode").is_some());
+    with_code.min_by_key(|message| !is_turn_end(message.name())).map(|message| message.record.id)
 }
 
-impl BestSources {
-    fn find(messages: &[SidedMessage], side: usize) -> Self {
-        let actions = || messages.iter().filter(|message| message.acting_side() == side);
-        let with_orders = actions().filter(|message| message.record.node().get("orderList").is_some());
-        Self {
-            any: actions().filter_map(|message| message.action_source()).min(),
-            with_orders: with_orders.filter_map(|message| message.action_source()).min(),
+impl<'a> StepBuilder<'a> {
+    fn build_step(
+        &mut self,
+        message: SidedMessage<'a>,
+        parsed: &BoardMessage,
+        checksum_record: Option<RecordId>,
+    ) -> BattleStep {
+        let record = message.record;
+        let body = record.node();
+        let [pub_seq, play_seq] = SEQUENCE_FIELDS.map(|field| body.get(field).and_then(JsonRef::as_integer));
+        let gesture_seq = battle_node::gesture_seq(body).and_then(JsonRef::as_integer);
+
+        let own_number = if record.dir == Dir::Up { pub_seq } else { play_seq }.filter(|&number| number > 0);
+        let has_come_before = parsed.source.is_some()
+            && own_number.is_some_and(|number| !self.is_first_with_number(message, number, parsed));
+        let tracking = if has_come_before { Tracking::KnowledgeOnly } else { self.sources.tracking(parsed) };
+
+        let before = self.board.clone();
+        self.board.track(parsed, tracking);
+        if checksum_record == Some(record.id) {
+            self.reconcile(message);
+        }
+
+        let is_involving = |change| matches!(change, Change::Move { .. } | Change::Transform(_) | Change::Engage);
+        let involved = parsed.events.iter().filter(|event| is_involving(event.change)).map(|event| event.card);
+        let acting_card = parsed.action.map(|(_, card)| card);
+        BattleStep {
+            record: record.id,
+            side: message.side,
+            dir: record.dir,
+            name: record.name.clone(),
+            counters: [gesture_seq.or(pub_seq), play_seq],
+            description: describe_message(message, parsed, [&before, &self.board], self.names),
+            is_repeat: gesture_seq.is_some() || tracking == Tracking::KnowledgeOnly,
+            follows: None,
+            involved_cards: acting_card.into_iter().chain(involved).map(|card| (card.side, card.index)).collect(),
+            boards: self.views.of(&self.board),
+        }
+    }
+
+    /// Returns whether no earlier message was the same one under the same sequence number.
+    fn is_first_with_number(&mut self, message: SidedMessage<'a>, number: i64, parsed: &BoardMessage) -> bool {
+        let card = parsed.action.map(|(_, card)| card.index);
+        self.numbered.insert((message.side, message.record.dir, message.name(), number, card))
+    }
+
+    /// Holds the board against the message's `battleCode`, which lists its author's side first.
+    fn reconcile(&mut self, message: SidedMessage) {
+        let body = message.record.node();
+        let Some(code) = body.get("battleCode").and_then(BattleCode::parse) else { return };
+        let mut cemeteries = array_field(body, "cemetery").map(|count| count.text().parse::<i32>().ok().map(i64::from));
+        let author = message.author_side();
+        for (side, [totals, hand, _]) in [author, other_side(author)].into_iter().zip(code.by_side()) {
+            self.board.sides[side].reconcile(totals, hand, cemeteries.next().flatten());
         }
     }
 }

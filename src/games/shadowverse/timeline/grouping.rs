@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::message::{SidedMessage, other_side};
 use crate::{
     games::shadowverse::{
         battle_node::DEAL_MESSAGES,
+        board::{SidedMessage, other_side},
         turn_counter::{Actor, TurnCounter, is_turn_end},
     },
     model::{ConnectionId, Dir, Record},

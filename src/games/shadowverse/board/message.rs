@@ -7,7 +7,7 @@ use crate::{
 
 /// How a message comes to report a player's action, from the most complete source to the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum ActionSource {
+pub(crate) enum ActionSource {
     /// The acting client sent it.
     Sent,
     /// The server pushed it to the other client.
@@ -16,20 +16,30 @@ pub(super) enum ActionSource {
     Echoed,
 }
 
+impl ActionSource {
+    /// Returns the side whose action a message from `source` reports, if the connection of `side` carried it.
+    pub(super) fn acting_side(source: Option<Self>, side: usize) -> usize {
+        match source {
+            Some(Self::Relayed | Self::Echoed) => other_side(side),
+            Some(Self::Sent) | None => side,
+        }
+    }
+}
+
 /// A record of a battle, and the side (0 or 1) whose connection carried it.
 #[derive(Clone, Copy)]
-pub(super) struct SidedMessage<'a> {
-    pub(super) record: &'a Record,
-    pub(super) side: usize,
+pub(crate) struct SidedMessage<'a> {
+    pub(crate) record: &'a Record,
+    pub(crate) side: usize,
 }
 
 impl<'a> SidedMessage<'a> {
-    pub(super) fn name(self) -> &'a str {
+    pub(crate) fn name(self) -> &'a str {
         &self.record.name
     }
 
     /// Returns how the message reports an action of a turn, or `None` if it reports none.
-    pub(super) fn action_source(self) -> Option<ActionSource> {
+    pub(crate) fn action_source(self) -> Option<ActionSource> {
         match (self.name(), self.record.dir) {
             ("Echo", Dir::Up) => Some(ActionSource::Echoed),
             (name, _) if !TURN_MESSAGES.contains(&name) => None,
@@ -39,24 +49,21 @@ impl<'a> SidedMessage<'a> {
     }
 
     /// Returns the side whose action the message reports.
-    pub(super) fn acting_side(self) -> usize {
-        match self.action_source() {
-            Some(ActionSource::Relayed | ActionSource::Echoed) => other_side(self.side),
-            Some(ActionSource::Sent) | None => self.side,
-        }
+    pub(crate) fn acting_side(self) -> usize {
+        ActionSource::acting_side(self.action_source(), self.side)
     }
 
     /// Returns the side whose client wrote the message, which is the side that `isSelf` means in its orders.
-    pub(super) fn author_side(self) -> usize {
+    pub(crate) fn author_side(self) -> usize {
         if self.action_source() == Some(ActionSource::Relayed) { other_side(self.side) } else { self.side }
     }
 
     /// Returns whether the message is one of those with which a battle begins.
-    pub(super) fn opens_battle(self) -> bool {
+    pub(crate) fn opens_battle(self) -> bool {
         matches!(self.name(), "Matched" | "Deal")
     }
 }
 
-pub(super) fn other_side(side: usize) -> usize {
+pub(crate) fn other_side(side: usize) -> usize {
     1 - side
 }
