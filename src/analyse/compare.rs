@@ -1,14 +1,20 @@
-//! Compares a recording with a reference, for `diff` and `verify`. Only keys and types count, and values do not.
+//! Compares a recording with a reference, for `diff` and `verify`. Keys and types count everywhere, and values only
+//! under the paths of `--exact`.
 
+use anyhow::Result;
 use foldhash::HashSet;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{
+    call_matching::{ReferenceCalls, paths_in},
+    exact_path::{ExactPath, UnusedPaths},
+    example::Example,
     game_checks::GameChecks,
     message_diff::MessageDiff,
     scrubbed_quotes::Quoter,
     shapes::{MessageShape, RecordingShapes},
     suppress::{Baseline, IgnorePattern},
+    value_diff::compare_values,
 };
 use crate::{
     decode::Games,
@@ -25,12 +31,56 @@ pub struct ShapeComparer {
     /// Whether findings quote values without scrubbing them.
     pub keep_secrets: bool,
     pub ignored: Vec<IgnorePattern>,
+    /// The paths under which values must be equal too.
+    pub exact: Vec<ExactPath>,
     pub baseline: Baseline,
     /// The secrets of a whole recording, for when only some of its records are compared.
     pub scrubber: Option<Scrubber>,
 }
 
 impl ShapeComparer {
+    /// Reads a reference and a source for [`Self::compare_recordings`]. `recordings` returns the records of both, or of
+    /// one that is compared with itself. With `--exact`, the source is read twice.
+    pub fn read_recordings<Recordings, Records>(
+        &self,
+        recordings: impl Fn() -> Recordings,
+    ) -> Result<Vec<RecordingShapes>>
+    where
+        Recordings: Iterator<Item = Records>,
+        Records: Iterator<Item = Record>,
+    {
+        if self.exact.is_empty() {
+            return Ok(recordings().map(RecordingShapes::from_records).collect());
+        }
+        let mut calls = ReferenceCalls::new(&self.exact);
+        let mut unused_paths = UnusedPaths::new(&self.exact);
+        let mut first_reading = recordings();
+        let reference = first_reading.next().into_iter().flatten().inspect(|record| {
+            unused_paths.observe(record);
+            calls.add_reference(record);
+        });
+        let mut shapes = vec![RecordingShapes::from_records(reference)];
+        unused_paths.ensure_none()?;
+
+        if let Some(records) = first_reading.next() {
+            let mut source = RecordingShapes::from_records(records.inspect(|record| calls.observe_source(record)));
+            source.value_changes = calls.compare(recordings().skip(1).flatten());
+            shapes.push(source);
+        }
+        Ok(shapes)
+    }
+
+    /// Adds to `findings` the values under `--exact` in which a record differs from the one that it should be like.
+    pub fn add_value_findings(&self, reference: &Record, found: &Record, findings: &mut Vec<Finding>) {
+        let differences = compare_values(reference.node(), found.node(), &paths_in(&self.exact, reference));
+        if differences.is_empty() || found.is_body_unknown() {
+            return;
+        }
+        let mut shapes = RecordingShapes::default();
+        shapes.value_changes.add(differences, &Example::new(reference, 0), found);
+        shapes.value_changes.report(&mut self.quoter(&RecordingShapes::default(), &shapes), findings);
+    }
+
     /// Compares one record with the one that it should be like, whatever their names.
     ///
     /// Every finding cites `found`. Suppressed findings are returned too.
@@ -58,6 +108,7 @@ impl ShapeComparer {
                 findings.extend(self.compare_messages(expected, found, &mut quoter));
             }
         }
+        source.value_changes.report(&mut quoter, &mut findings);
         let skipped = report_missing_messages(reference, source, &quoter, &mut findings);
         (findings, skipped)
     }
@@ -67,7 +118,7 @@ impl ShapeComparer {
         self.ignored.iter().any(|pattern| pattern.matches(finding)) || self.baseline.contains(finding)
     }
 
-    fn quoter<'a>(&'a self, reference: &'a RecordingShapes, source: &'a RecordingShapes) -> Quoter<'a> {
+    pub(super) fn quoter<'a>(&'a self, reference: &'a RecordingShapes, source: &'a RecordingShapes) -> Quoter<'a> {
         let mut quoter = Quoter::new(&self.games, self.keep_secrets, vec![reference, source]);
         quoter.outer_scrubber = self.scrubber.as_ref();
         quoter

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::model::{Body, HttpHead, Record};
+use crate::model::{Body, Dir, HttpHead, Kind, Record};
 
 /// A copy of the first record that showed something, such as a key or a type.
 pub(super) struct Example {
@@ -16,6 +16,15 @@ pub(super) struct Example {
 impl Example {
     pub(super) fn new(record: &Record, order: u64) -> Arc<Self> {
         Arc::new(Self { order, record: detached_copy(record) })
+    }
+
+    /// What reports call this kind of message: "request", "push", "ack" and so on.
+    pub(super) fn role(&self) -> &'static str {
+        match (self.record.kind, self.record.dir) {
+            (Kind::Event | Kind::Message, Dir::Down) => "push",
+            (Kind::Event, Dir::Up) => "message",
+            (kind, _) => kind.as_str(),
+        }
     }
 }
 

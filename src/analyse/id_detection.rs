@@ -29,6 +29,16 @@ pub(super) fn is_id(key: &str) -> bool {
         || bytes.iter().rev().take_while(|byte| byte.is_ascii_digit()).count() >= MIN_TRAILING_DIGITS
 }
 
+/// Whether a field's name says that it identifies something: `id`, `card_id`, `cardId`, `slot_no`, `idx`, `page`.
+pub(super) fn is_id_field(key: &str) -> bool {
+    const LAST_WORDS: [&str; 7] = ["id", "no", "idx", "index", "key", "code", "page"];
+    LAST_WORDS.iter().any(|word| {
+        let Some((start, end)) = key.split_at_checked(key.len().saturating_sub(word.len())) else { return false };
+        let starts_word = start.is_empty() || start.ends_with(['_', '-']) || end.starts_with(char::is_uppercase);
+        starts_word && end.eq_ignore_ascii_case(word)
+    })
+}
+
 /// Writes each id in a message's name as `{id}`, so that `/users/17/decks` and `/users/18/decks` are one message.
 pub(super) fn name_without_ids(name: &str) -> Cow<'_, str> {
     if !name.bytes().any(|byte| byte.is_ascii_digit()) || !name.contains('/') || !name.split('/').any(is_id) {
@@ -41,6 +51,12 @@ pub(super) fn name_without_ids(name: &str) -> Cow<'_, str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_field_is_an_id_by_its_last_word() {
+        assert!(["id", "ID", "card_id", "cardId", "slot-no", "playIdx"].into_iter().all(is_id_field));
+        assert!(!["", "paid", "valid", "casino", "進化", "identity"].into_iter().any(is_id_field));
+    }
 
     #[test]
     fn ids_are_told_from_names() {

@@ -13,7 +13,7 @@ use super::{
 use crate::model::{Finding, FindingDetail, JsonRef, JsonType, RuleId, text};
 
 /// How many columns of a value a finding quotes.
-const MAX_QUOTED_COLUMNS: usize = 100;
+pub(super) const MAX_QUOTED_COLUMNS: usize = 100;
 
 /// A shorter key is close to too many others for a suggestion to be of use.
 const MIN_KEY_LENGTH_FOR_SUGGESTION: usize = 4;
@@ -270,12 +270,9 @@ fn quote(
     let Some(example) = example else { return detail };
     detail.records.push((&example.record).into());
 
-    let outer_scrubber = quoter.outer_scrubber;
     if let Some(value) = quoter.find_value(example, path, is_wanted) {
-        detail.text = match outer_scrubber {
-            Some(scrubber) => text::clip(&scrubber.scrub_text(value.text()), MAX_QUOTED_COLUMNS),
-            None => text::clip(value.text(), MAX_QUOTED_COLUMNS),
-        };
+        let value = value.text().to_owned();
+        detail.text = text::clip(&quoter.apply_outer_scrubber(value), MAX_QUOTED_COLUMNS);
     }
     detail
 }

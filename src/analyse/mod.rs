@@ -1,11 +1,14 @@
 //! Analyses recordings, with no I/O: runs games' checks (`check`), compares the shapes of two recordings' messages
-//! (`diff`), and describes a protocol (`schema`).
+//! (`diff`, `coverage`), and describes a protocol (`schema`).
 //!
 //! A message's shape is the keys and types that its bodies have had, without their values. All of this streams: memory
 //! follows the number of distinct shapes, sockets and faults, not of records.
 
+mod call_matching;
 mod checker;
 mod compare;
+mod coverage;
+mod exact_path;
 mod example;
 mod game_checks;
 mod id_detection;
@@ -18,10 +21,14 @@ mod shapes;
 mod suppress;
 #[cfg(test)]
 mod tests;
+mod value_changes;
+mod value_diff;
 mod value_shape;
 
 pub use checker::Checker;
 pub use compare::ShapeComparer;
+pub use coverage::{Coverage, CoverageRow, CoverageState};
+pub use exact_path::{ExactPath, UnusedPaths};
 pub use game_checks::{CheckRun, DiffTolerance, GameChecks};
 pub use schema::{SCHEMA_FILE_SUFFIX, Schema};
 pub use shapes::RecordingShapes;

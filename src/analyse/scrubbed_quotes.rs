@@ -91,8 +91,21 @@ impl<'a> Quoter<'a> {
 
     /// Scrubs a message's name, which may be a URL's path with somebody's id or name in it.
     pub(super) fn message_name(&self, message: &MessageShape) -> String {
-        let scrub = if message.protocol == Protocol::HTTP { Scrubber::scrub_text } else { Scrubber::scrub_name };
-        self.apply_scrubbers(&message.name, scrub)
+        self.name(&message.protocol, &message.name)
+    }
+
+    /// Scrubs the name of a message of this protocol.
+    pub(super) fn name(&self, protocol: &Protocol, name: &str) -> String {
+        let scrub = if *protocol == Protocol::HTTP { Scrubber::scrub_text } else { Scrubber::scrub_name };
+        self.apply_scrubbers(name, scrub)
+    }
+
+    /// Finishes scrubbing a text that was taken from [`Self::scrubbed_body`].
+    pub(super) fn apply_outer_scrubber(&self, text: String) -> String {
+        match self.outer_scrubber {
+            Some(scrubber) => scrubber.scrub_text(&text),
+            None => text,
+        }
     }
 
     /// Writes a path as a JSON pointer with scrubbed keys.
@@ -111,7 +124,8 @@ impl<'a> Quoter<'a> {
         text
     }
 
-    fn scrubbed_body(&mut self, example: &Arc<Example>) -> Option<JsonRef<'_>> {
+    /// An example's body as it may be shown, or `None` if it may not be.
+    pub(super) fn scrubbed_body(&mut self, example: &Arc<Example>) -> Option<JsonRef<'_>> {
         let address = Arc::as_ptr(example);
         if !self.scrubbed_bodies.contains_key(&address) {
             self.scrubbed_bodies.insert(address, self.scrub_body(&example.record));

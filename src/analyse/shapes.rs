@@ -10,6 +10,7 @@ use super::{
     id_detection::name_without_ids,
     infer::add_body,
     samples::{SampledRecords, decoded_size},
+    value_changes::ValueChanges,
     value_shape::ValueShape,
 };
 use crate::{
@@ -38,8 +39,17 @@ pub struct RecordingShapes {
     pub(super) is_from_wire: bool,
     records_without_body: u64,
     /// The names and directions of the records that were left out because their body is unknown.
-    names_without_body: HashSet<(String, Dir)>,
+    pub(super) names_without_body: HashMap<(String, Dir), UnknownBodies>,
     records_past_name_limit: u64,
+    /// The values under `--exact` that differ from a reference's.
+    pub(super) value_changes: ValueChanges,
+}
+
+/// The records of one name and direction whose bodies are unknown.
+#[derive(Default)]
+pub(super) struct UnknownBodies {
+    pub(super) protocol: Protocol,
+    pub(super) count: u64,
 }
 
 /// The shape of the messages that have one name and direction. An ack has its event's name, but a shape of its own.
@@ -59,11 +69,7 @@ impl MessageShape {
 
     /// What reports call this kind of message: "request", "push", "ack" and so on.
     pub(super) fn role(&self) -> &'static str {
-        match (self.first().record.kind, self.dir) {
-            (Kind::Event | Kind::Message, Dir::Down) => "push",
-            (Kind::Event, Dir::Up) => "message",
-            (kind, _) => kind.as_str(),
-        }
+        self.first().role()
     }
 
     /// What tells this shape from others of the same name.
@@ -114,8 +120,9 @@ impl RecordingShapes {
         }
         let name = name_without_ids(&record.name);
         if record.is_body_unknown() || !record.has_whole_payload() {
-            if self.names_without_body.len() < MAX_NAMES {
-                self.names_without_body.insert((name.into(), record.dir));
+            let key = (name.into_owned(), record.dir);
+            if self.names_without_body.len() < MAX_NAMES || self.names_without_body.contains_key(&key) {
+                self.count_unknown_bodies(key, UnknownBodies { protocol: record.protocol.clone(), count: 1 });
             }
             self.records_without_body += 1;
             return;
@@ -147,6 +154,12 @@ impl RecordingShapes {
         add_body(&mut messages[position].body, record, self.records_read);
     }
 
+    fn count_unknown_bodies(&mut self, name_and_dir: (String, Dir), more: UnknownBodies) {
+        let unknown = self.names_without_body.entry(name_and_dir).or_default();
+        unknown.protocol = more.protocol;
+        unknown.count += more.count;
+    }
+
     /// Adds the shapes of other records.
     pub(super) fn merge(&mut self, other: Self) {
         for theirs in other.by_name.into_values().flatten() {
@@ -160,7 +173,9 @@ impl RecordingShapes {
         self.records_read = self.records_read.max(other.records_read);
         self.is_from_wire |= other.is_from_wire;
         self.records_without_body += other.records_without_body;
-        self.names_without_body.extend(other.names_without_body);
+        for (name_and_dir, unknown) in other.names_without_body {
+            self.count_unknown_bodies(name_and_dir, unknown);
+        }
         self.records_past_name_limit += other.records_past_name_limit;
     }
 
@@ -177,6 +192,9 @@ impl RecordingShapes {
             words.insert(Cow::Borrowed(&*record.name));
             add_keys(record.node(), &mut words);
         }
+        for (name, _) in recordings.iter().flat_map(|shapes| shapes.names_without_body.keys()) {
+            words.insert(Cow::Borrowed(name));
+        }
         let words: Vec<&str> = words.iter().map(|word| &**word).collect();
         let secrets = FoundSecrets::occurring_in(&words, games, batches(records, BATCH_BYTES, size_with_payload));
         recordings[0].samples.secrets_in_keys = secrets;
@@ -189,7 +207,7 @@ impl RecordingShapes {
 
     /// How many records were left out, for each reason.
     pub fn skipped_checks(&self) -> Vec<SkippedCheck> {
-        let mut skipped = Vec::new();
+        let mut skipped = self.value_changes.skipped_checks();
         if self.records_without_body > 0 {
             let what = text::pluralize(self.records_without_body, "record");
             skipped.push(SkippedCheck::new(what, "the body is missing or not decoded"));
@@ -220,7 +238,7 @@ impl RecordingShapes {
                 pending.push(map_values);
             }
         }
-        records.into_values()
+        records.into_values().chain(self.value_changes.quoted_records())
     }
 
     /// The kinds of message, in the order in which they first came.
@@ -232,7 +250,7 @@ impl RecordingShapes {
 
     /// Whether a message of the same kind as `other` came, even if its body was not saved.
     pub(super) fn has_seen(&self, other: &MessageShape) -> bool {
-        self.counterpart(other).is_some() || self.names_without_body.contains(&(other.name.clone(), other.dir))
+        self.counterpart(other).is_some() || self.names_without_body.contains_key(&(other.name.clone(), other.dir))
     }
 
     /// This recording's shape for the same kind of message as `other`.

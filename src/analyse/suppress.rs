@@ -32,6 +32,11 @@ impl FromStr for IgnorePattern {
 }
 
 impl IgnorePattern {
+    /// Whether the pattern hides all findings about the messages with this name.
+    pub(super) fn matches_whole_message(&self, message_name: &str) -> bool {
+        matches!(self, Self::NameOrPath { name, .. } if name.eq_ignore_ascii_case(message_name))
+    }
+
     pub(super) fn matches(&self, finding: &Finding) -> bool {
         let (Self::NameOrPath { name, path } | Self::NameAndPath { name, path }) = self;
         let has_name = name == "*" || name.eq_ignore_ascii_case(&finding.name);

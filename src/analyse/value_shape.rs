@@ -62,7 +62,7 @@ pub(super) struct FieldShape {
 }
 
 /// One step from a [`ValueShape`] to a shape within it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum ShapeStep {
     Field(String),
     /// Every item of an array.

@@ -1,4 +1,4 @@
-//! The flags that `diff` and `verify` share: which differences count, and the baseline of known ones.
+//! The flags that `diff`, `verify` and `coverage` share: which differences count, and the baseline of known ones.
 
 use std::path::{Path, PathBuf};
 
@@ -7,33 +7,33 @@ use clap::{Args, ValueHint};
 
 use super::output;
 use crate::{
-    analyse::{Baseline, IgnorePattern, ShapeComparer},
+    analyse::{Baseline, ExactPath, IgnorePattern, ShapeComparer},
     decode::Games,
     files,
     model::{Finding, text},
 };
 
-/// Which differences in shape count, and how they are quoted.
+/// Which differences count, and how they are quoted.
 #[derive(Args)]
-pub(super) struct ComparisonArgs {
+pub(super) struct JudgingArgs {
+    /// Also compare the values under this path, or under NAME:/PATH
+    #[arg(long, value_name = "PATH")]
+    exact: Vec<ExactPath>,
     /// Say nothing of this path and all under it, of this message, or of NAME:/PATH
     #[arg(long, value_name = "PATH")]
     ignore: Vec<IgnorePattern>,
     /// Say nothing of the findings in this file
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     baseline: Option<PathBuf>,
-    /// Accept all that is found now, by writing it to this file as a baseline
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with = "baseline")]
-    write_baseline: Option<PathBuf>,
     /// Also report keys that the reference does not have
     #[arg(long)]
     strict: bool,
     /// Quote values as they are, not scrubbed
     #[arg(long)]
-    pub(super) keep_secrets: bool,
+    keep_secrets: bool,
 }
 
-impl ComparisonArgs {
+impl JudgingArgs {
     pub(super) fn comparer(&self, games: &Games) -> Result<ShapeComparer> {
         let baseline = match &self.baseline {
             Some(path) => read_baseline(path)?,
@@ -44,9 +44,26 @@ impl ComparisonArgs {
             strict: self.strict,
             keep_secrets: self.keep_secrets,
             ignored: self.ignore.clone(),
+            exact: self.exact.clone(),
             baseline,
             scrubber: None,
         })
+    }
+}
+
+/// The flags of the commands that print findings, which can also accept them.
+#[derive(Args)]
+pub(super) struct ComparisonArgs {
+    #[command(flatten)]
+    judging: JudgingArgs,
+    /// Accept all that is found now, by writing it to this file as a baseline
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with = "baseline")]
+    write_baseline: Option<PathBuf>,
+}
+
+impl ComparisonArgs {
+    pub(super) fn comparer(&self, games: &Games) -> Result<ShapeComparer> {
+        self.judging.comparer(games)
     }
 
     /// With `--write-baseline`, writes the findings to that file and clears them. Otherwise does nothing.

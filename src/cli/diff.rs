@@ -18,6 +18,7 @@ use crate::analyse::RecordingShapes;
 #[command(after_help = "Examples:
   shadowtap diff official/traffic.ndjson evening
   shadowtap diff official evening --ignore /data/banner --ignore 'load/index:/data/user_info'
+  shadowtap diff official evening --exact /data/packs
   shadowtap diff official evening --write-baseline known.ndjson
   shadowtap diff official evening --baseline known.ndjson --json")]
 pub(super) struct DiffCommand {
@@ -39,7 +40,9 @@ impl DiffCommand {
         let games = self.decoders.load_games()?;
         let comparer = self.comparison.comparer(&games)?;
         let sources = SourceSet::open(global, &games, &[self.reference.clone(), self.source.clone()])?;
-        let mut shapes: Vec<RecordingShapes> = sources.per_source().map(RecordingShapes::from_records).collect();
+        let shapes = comparer.read_recordings(|| sources.per_source());
+        sources.finish()?;
+        let mut shapes = shapes?;
 
         // A recording that is compared with itself is read once, and so is both the first and the last.
         let compare = |shapes: &[RecordingShapes]| comparer.compare_recordings(&shapes[0], &shapes[shapes.len() - 1]);
@@ -49,7 +52,6 @@ impl DiffCommand {
             RecordingShapes::scan_for_secret_keys(&mut shapes, &games, sources.per_source().flatten());
             (found, skipped) = compare(&shapes);
         }
-        sources.finish()?;
         ensure!(!shapes[0].is_empty(), "the reference {} has no decoded messages to compare with", self.reference);
 
         let suppressed: Vec<_> = found.extract_if(.., |finding| comparer.is_suppressed(finding)).collect();

@@ -9,6 +9,7 @@ mod check;
 mod comparison_args;
 mod completions;
 mod config_file;
+mod coverage;
 mod decode;
 mod decoder_args;
 mod demo;
@@ -97,6 +98,7 @@ enum Command {
     Import(import::ImportCommand),
     Check(check::CheckCommand),
     Diff(diff::DiffCommand),
+    Coverage(coverage::CoverageCommand),
     Serve(serve::ServeCommand),
     Verify(verify::VerifyCommand),
     Export(export::ExportCommand),
@@ -144,6 +146,7 @@ fn run() -> Result<ExitStatus> {
         Command::Import(command) => command.run(&global),
         Command::Check(command) => command.run(&global),
         Command::Diff(command) => command.run(&global),
+        Command::Coverage(command) => command.run(&global),
         Command::Serve(command) => command.run(&global),
         Command::Verify(command) => command.run(&global),
         Command::Schema(command) => command.run(&global),

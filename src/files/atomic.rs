@@ -24,6 +24,15 @@ pub(crate) struct PendingFile {
 
 impl PendingFile {
     pub(crate) fn write(path: &Path, content: &[u8], access: Access) -> io::Result<Self> {
+        Self::write_with(path, access, |file| file.write_all(content))
+    }
+
+    /// Has `write_content` fill the file, for content that is too large to hold in memory.
+    pub(crate) fn write_with(
+        path: &Path,
+        access: Access,
+        write_content: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<Self> {
         // A symbolic link stays, and the file that it points to is replaced.
         let path = if path.is_symlink() && path.exists() { fs::canonicalize(path)? } else { path.to_owned() };
         let folder = path.parent().unwrap_or(Path::new(""));
@@ -47,7 +56,7 @@ impl PendingFile {
             let _ = file.set_permissions(old.permissions());
         }
 
-        file.write_all(content)?;
+        write_content(&mut file)?;
         file.sync_all()?;
         Ok(Self { temporary, path })
     }

@@ -14,6 +14,7 @@ impl RuleId {
     pub const MISSING_KEY: Self = Self("missing-key");
     pub const TYPE_CHANGED: Self = Self("type-changed");
     pub const KEY_CASE: Self = Self("key-case");
+    pub const VALUE_CHANGED: Self = Self("value-changed");
     pub const EXTRA_KEY: Self = Self("extra-key");
     pub const MISSING_MESSAGE: Self = Self("missing-message");
     pub const RESULT_CODE: Self = Self("result-code");

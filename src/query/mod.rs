@@ -17,5 +17,5 @@ mod value_comparison;
 
 pub use field::{GroupKey, QueryField, RecordState};
 pub use parser::QueryError;
-pub use path::quote;
+pub use path::{parse_path_argument, quote};
 pub use selector::Query;

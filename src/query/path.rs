@@ -27,6 +27,34 @@ pub(super) fn unquote(text: &str) -> Option<Result<(String, &str), String>> {
     Some(Err("this quote is never closed".into()))
 }
 
+/// Parses a path that is a whole argument: `.data.packs` as in a query, or `/data/packs` as in a finding. The first dot
+/// or slash may be left out, and one alone is the whole body. `*` is any key, and a number is a key or a position.
+pub fn parse_path_argument(text: &str) -> Result<BodyPath, String> {
+    let segment = |key: &str| if key == "*" { PathSegment::any() } else { PathSegment::key_or_index(key) };
+    let text = text.trim();
+    if text.is_empty() {
+        return Err("give a path such as .data.packs or /data/packs".into());
+    }
+    let is_dotted = text.starts_with(['.', '[']);
+    if text == "." {
+        return Ok(BodyPath::from_iter([]));
+    }
+    if !is_dotted && text.contains('/') {
+        let keys = text.split('/').filter(|key| !key.is_empty());
+        return Ok(keys.map(|key| segment(&key.replace("~1", "/").replace("~0", "~"))).collect());
+    }
+
+    let dotted = if is_dotted { text.to_owned() } else { format!(".{text}") };
+    let (path, rest) = parse_path(&dotted)?;
+    if !rest.is_empty() {
+        return Err(format!("{rest:?} is no part of a path; put an unusual key in double quotes"));
+    }
+    let widen = |plain: &PathSegment| {
+        if *plain == PathSegment::key(plain.text()) { segment(plain.text()) } else { plain.clone() }
+    };
+    Ok(path.segments().iter().map(widen).collect())
+}
+
 /// Parses the path at the start of `text`, and returns it with what follows.
 pub(super) fn parse_path(mut text: &str) -> Result<(BodyPath, &str), String> {
     let mut segments = Vec::new();

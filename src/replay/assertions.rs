@@ -10,7 +10,7 @@ use super::{
     incomplete_payloads,
 };
 use crate::{
-    analyse::{RecordingShapes, ShapeComparer},
+    analyse::{RecordingShapes, ShapeComparer, UnusedPaths},
     model::{Body, Dir, Finding, FindingDetail, Kind, Record, RuleId},
     scrub::SecretCollector,
 };
@@ -34,6 +34,15 @@ impl<'a> OutcomeChecker<'a> {
     /// Returns a checker whose findings hide the recording's secrets, unless `comparer` keeps them. `set_values` are
     /// the values of `--set`, which are always hidden.
     pub fn new(script: &'a Script, comparer: ShapeComparer, set_values: &[&str]) -> Result<Self> {
+        let mut unused_paths = UnusedPaths::new(&comparer.exact);
+        for record in script.records() {
+            if unused_paths.is_empty() {
+                break;
+            }
+            unused_paths.observe(&*script.load_body(record)?);
+        }
+        unused_paths.ensure_none()?;
+
         let mut secrets = SecretCollector::new(&script.games);
         if !comparer.keep_secrets {
             for record in script.records() {
@@ -98,7 +107,13 @@ impl<'a> OutcomeChecker<'a> {
         // The body of a refusal has another shape, which is not worth findings of its own.
         match self.check_result(outcome, live).or_else(|| self.check_decoded(outcome, live)) {
             Some(finding) => vec![finding],
-            None => self.check_shape(outcome, live),
+            None => {
+                let mut findings = self.check_shape(outcome, live);
+                if let Some(expected) = outcome.expected {
+                    self.comparer.add_value_findings(expected, live, &mut findings);
+                }
+                findings
+            }
         }
     }
 

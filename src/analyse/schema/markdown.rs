@@ -98,6 +98,6 @@ fn code_span(text: &str) -> String {
 }
 
 /// A code span for a table. Its bars are escaped, because a table is cut at each bar before its code spans are read.
-fn table_cell(text: &str) -> String {
+pub(in crate::analyse) fn table_cell(text: &str) -> String {
     code_span(text).replace("\\|", "\\\u{200b}|").replace('|', "\\|")
 }

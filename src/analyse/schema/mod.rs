@@ -6,4 +6,5 @@ mod markdown;
 mod observed;
 
 pub use json::SCHEMA_FILE_SUFFIX;
+pub(super) use markdown::table_cell;
 pub use observed::Schema;
