@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     DecodeError, Game, Games,
-    layers::{LayerTrace, compression, json_rewrite, plain},
+    layers::{LayerTrace, compression, json_rewrite, plain, protobuf::Schema},
     socketio,
 };
 use crate::model::{Body, Json, JsonRef, Kind, Layer, Opcode, Record, Transport};
@@ -52,7 +52,7 @@ impl Games {
     pub(crate) fn encode_body(&self, record: &mut Record, body: Json) -> Result<(), DecodeError> {
         // An ack's arguments are in no game's layers.
         let game = if record.kind == Kind::Ack { None } else { self.of(record) };
-        let raw = encode_raw(game, record, &body)?;
+        let raw = encode_raw(game, self.schema(), record, &body)?;
 
         record.set_raw(raw.into());
         record.spilled = false;
@@ -62,27 +62,35 @@ impl Games {
 }
 
 /// Returns the record's wire bytes for `body`: its payload, within whatever its transport adds.
-fn encode_raw(game: Option<&Game>, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
+fn encode_raw(game: Option<&Game>, schema: &Schema, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
     match record.transport {
         Transport::None | Transport::Decoded => Ok(Vec::new()),
         Transport::WebSocket(Opcode::Close) => encode_close_payload(body),
-        Transport::WebSocket(_) | Transport::Tcp => encode_payload(game, record, body),
+        Transport::WebSocket(_) | Transport::Tcp => encode_payload(game, schema, record, body),
         Transport::SocketIo(_) if game.is_none() => socketio::encode_packet(record, body),
         Transport::SocketIo(_) => {
-            let attachment = encode_payload(game, record, body)?;
+            let attachment = encode_payload(game, schema, record, body)?;
             socketio::encode_packet(record, &Json::array([Json::binary(&attachment)]))
         }
         Transport::Http => {
-            let payload = encode_payload(game, record, body)?;
+            let payload = encode_payload(game, schema, record, body)?;
             encode_http_body(record, payload)
         }
     }
 }
 
-fn encode_payload(game: Option<&Game>, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
+fn encode_payload(
+    game: Option<&Game>,
+    schema: &Schema,
+    record: &mut Record,
+    body: &Json,
+) -> Result<Vec<u8>, DecodeError> {
     match game {
         Some(game) => game.codec().encode(record, body),
-        None => plain::rewrite(&original_payload(record), content_type(record), body, &record.layers),
+        None => {
+            let message_type = schema.http_message(record);
+            plain::rewrite_typed(&original_payload(record), content_type(record), message_type, body, &record.layers)
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hyper::http::Extensions;
 
-use super::Codec;
+use super::{Codec, layers::protobuf::Schema};
 use crate::model::{HostPattern, Protocol, Record};
 
 /// One game: its name, hosts and [`Codec`], and whatever it provides to other modules.
@@ -93,15 +93,27 @@ impl Game {
 
 /// The games in use, in the order in which they are offered a record to decode.
 #[derive(Clone, Default)]
-pub struct Games(Arc<[Game]>);
+pub struct Games {
+    games: Arc<[Game]>,
+    schema: Schema,
+}
 
 impl Games {
     pub fn new(games: Vec<Game>) -> Self {
-        Self(games.into())
+        Self { games: games.into(), schema: Schema::default() }
+    }
+
+    /// Sets the schema that names protobuf's fields in the messages of no game.
+    pub fn with_schema(self, schema: Schema) -> Self {
+        Self { schema, ..self }
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.schema
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Game> {
-        self.0.iter()
+        self.games.iter()
     }
 
     /// The game that decoded `record`, if one did.

@@ -194,7 +194,8 @@ impl Interpreter {
             return;
         }
         let content_type = record.header("content-type").unwrap_or_default();
-        let (body, error) = plain::decode(&payload, content_type, &mut context.trace);
+        let message_type = self.games.schema().http_message(record);
+        let (body, error) = plain::decode_typed(&payload, content_type, message_type.as_ref(), &mut context.trace);
         record.body = body;
         record.undecoded = error.and_then(|error| error.note());
     }

@@ -5,6 +5,7 @@
 
 mod keys;
 mod profile;
+mod proto_files;
 pub mod shadowverse;
 pub mod supercell;
 
@@ -13,10 +14,11 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail};
 pub use keys::Keys;
 pub use profile::ProfileLibrary;
+pub use proto_files::ProtoFiles;
 
 use self::profile::{Profile, ProfileSource};
 use crate::{
-    decode::{Game, Games},
+    decode::{Game, Games, layers::protobuf::Schema},
     model::text,
 };
 
@@ -33,12 +35,17 @@ pub fn builtin() -> Games {
 ///
 /// Each of `profiles` is a built-in game's name or a profile's path. Those games come first in the list.
 pub fn load(profiles: &[String], keys: &Keys) -> Result<Games> {
-    load_with_library(profiles, keys, None)
+    load_with_library(profiles, keys, &Schema::default(), None)
 }
 
 /// Loads games as [`load`] does, for a store. The user's profiles are added to the store's `library`, and the profiles
-/// that it already holds are loaded too.
-pub fn load_with_library(profiles: &[String], keys: &Keys, library: Option<&ProfileLibrary>) -> Result<Games> {
+/// that it already holds are loaded too. `schema` names protobuf's fields.
+pub fn load_with_library(
+    profiles: &[String],
+    keys: &Keys,
+    schema: &Schema,
+    library: Option<&ProfileLibrary>,
+) -> Result<Games> {
     let mut unchosen = builtin_games(profiles, keys)?;
     let builtin_names: Vec<String> = unchosen.iter().map(|game| game.name().into()).collect();
 
@@ -75,7 +82,7 @@ pub fn load_with_library(profiles: &[String], keys: &Keys, library: Option<&Prof
 
     games.append(&mut unchosen);
     keys.refuse_unused()?;
-    Ok(Games::new(games))
+    Ok(Games::new(games).with_schema(schema.clone()))
 }
 
 /// Returns every built-in game. `profiles` is the user's `--profile` arguments, which may choose some of them.

@@ -39,16 +39,51 @@ pub enum Layer {
     List,
     /// Text in the charset that `Content-Type` names, such as Shift_JIS.
     Charset,
+    Bzip2,
+    /// LZ4's frame format.
+    Lz4,
+    Lz4Block,
+    /// A marker that follows `Msgpack` where it was inside one of MessagePack-CSharp's LZ4 extensions.
+    Lz4Extension,
+    TripleDes,
+    Des,
+    Blowfish,
+    Xor,
+    Utf16,
+    /// Text that is cut at a separator.
+    Split,
+    Multipart,
+    Xml,
+    Protobuf,
+    /// An AMF remoting envelope.
+    Amf,
+    Amf0,
+    Amf3,
 }
 
 impl Layer {
     pub fn is_compression(self) -> bool {
-        matches!(self, Self::Gzip | Self::Zlib | Self::Deflate | Self::Brotli | Self::Zstd)
+        matches!(self, Self::Gzip | Self::Zlib | Self::Deflate | Self::Brotli | Self::Zstd | Self::Bzip2 | Self::Lz4)
+    }
+
+    pub fn is_cipher(self) -> bool {
+        matches!(self, Self::Aes | Self::TripleDes | Self::Des | Self::Blowfish | Self::Rc4 | Self::Xor | Self::Nacl)
+    }
+
+    /// Whether another layer adds this one to a record's list as it finds it, so that no profile names it.
+    pub fn is_implicit(self) -> bool {
+        matches!(self, Self::IntegerKeys | Self::Charset | Self::Lz4Extension)
+    }
+
+    /// Whether this layer encodes to binary data, and not to text.
+    pub fn is_binary(self) -> bool {
+        let is_binary_format = matches!(self, Self::Msgpack | Self::Protobuf | Self::Amf | Self::Amf0 | Self::Amf3);
+        is_binary_format || self.is_incompressible() || self == Self::Utf16
     }
 
     /// Whether bytes under this layer look random, so that compressing them is wasted work.
     pub fn is_incompressible(self) -> bool {
-        self.is_compression() || matches!(self, Self::Aes | Self::Rc4 | Self::Nacl)
+        self.is_compression() || self.is_cipher() || self == Self::Lz4Block
     }
 }
 
@@ -76,6 +111,22 @@ impl fmt::Display for Layer {
             Self::Fields => "fields",
             Self::List => "list",
             Self::Charset => "charset",
+            Self::Bzip2 => "bzip2",
+            Self::Lz4 => "LZ4",
+            Self::Lz4Block => "LZ4 block",
+            Self::Lz4Extension => "LZ4 extension",
+            Self::TripleDes => "3DES",
+            Self::Des => "DES",
+            Self::Blowfish => "Blowfish",
+            Self::Xor => "XOR",
+            Self::Utf16 => "UTF-16",
+            Self::Split => "split",
+            Self::Multipart => "multipart",
+            Self::Xml => "XML",
+            Self::Protobuf => "protobuf",
+            Self::Amf => "AMF",
+            Self::Amf0 => "AMF0",
+            Self::Amf3 => "AMF3",
         })
     }
 }

@@ -67,7 +67,7 @@ impl Chain {
     /// Whether the chain encodes a value to text, and not to binary data.
     pub fn encodes_to_text(&self) -> bool {
         let outermost = self.wrappers.first().map_or(self.format(), |layer| layer.id());
-        !outermost.is_incompressible() && outermost != Layer::Msgpack
+        !outermost.is_binary()
     }
 
     /// Decodes a payload through every layer. After an error, `trace` lists the layers that did decode.

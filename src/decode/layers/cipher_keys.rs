@@ -3,7 +3,7 @@
 use super::trace::LayerTrace;
 use crate::{decode::DecodeError, model::Layer};
 
-/// The length of the longest key, and so the position of a new IV in the text from [`CipherKeys::generate`].
+/// The length of the longest AES key, and so the position of a new IV in the text from [`CipherKeys::generate`].
 const MAX_KEY_BYTES: usize = 32;
 
 /// Where a key or an IV is.
@@ -62,6 +62,11 @@ impl KeySource<'_> {
 }
 
 impl<'a> CipherKeys<'a> {
+    /// Returns the same key with no IV, for a cipher that takes none.
+    pub(super) fn without_iv(self) -> Self {
+        Self { iv: None, ..self }
+    }
+
     /// Splits a payload into its ciphertext and the keys that decrypt it. `cipher` names the layer in errors.
     pub(super) fn split(
         self,
@@ -102,7 +107,8 @@ impl<'a> CipherKeys<'a> {
 
         let mut embedded = EmbeddedKeys::default();
         if embeds_key {
-            embedded.key = &generated.as_bytes()[..self.key_len];
+            let too_long = || DecodeError::new(cipher, "the key is too long to be sent with the ciphertext");
+            embedded.key = generated.as_bytes().get(..self.key_len).ok_or_else(too_long)?;
         }
         if embeds_iv {
             embedded.iv = &generated.as_bytes()[MAX_KEY_BYTES..][..iv_len];

@@ -1,6 +1,6 @@
-//! The compression layers (gzip, zlib, deflate, brotli and zstd), and HTTP's `Content-Encoding`.
+//! The compression layers (gzip, zlib, deflate, brotli, zstd, bzip2 and LZ4 frames), and HTTP's `Content-Encoding`.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 
 use bytes::Bytes;
 use flate2::bufread;
@@ -18,6 +18,7 @@ const BROTLI_BUFFER_BYTES: usize = 4096;
 const BROTLI_QUALITY: u32 = 2;
 const BROTLI_WINDOW_BITS: u32 = 22;
 const ZSTD_LEVEL: i32 = 1;
+const LZ4_MAGIC: &[u8] = b"\x04\x22\x4d\x18";
 
 /// The position in a gzip header of the flags for a file name, a comment and extra fields.
 const GZIP_FLAGS_POSITION: usize = 3;
@@ -59,18 +60,40 @@ pub fn decompress(layer: Layer, compressed: &[u8]) -> Result<Vec<u8>, DecodeErro
         Layer::Deflate => Box::new(bufread::DeflateDecoder::new(compressed)),
         Layer::Brotli => Box::new(brotli::Decompressor::new(compressed, BROTLI_BUFFER_BYTES)),
         Layer::Zstd => Box::new(zstd::Decoder::with_buffer(compressed).map_err(to_error)?),
+        Layer::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(compressed)),
+        Layer::Lz4 if !compressed.starts_with(LZ4_MAGIC) => {
+            return Err(DecodeError::new(layer, "it does not start as a frame does; try lz4-block or sized-lz4"));
+        }
+        Layer::Lz4 => Box::new(Lz4Frames(lz4_flex::frame::FrameDecoder::new(compressed))),
         _ => return Err(DecodeError::new(layer, "it is no compression")),
     };
 
     let mut content = Vec::new();
     reader.take(limits::MAX_INFLATED_BYTES as u64 + 1).read_to_end(&mut content).map_err(to_error)?;
     if content.len() > limits::MAX_INFLATED_BYTES {
-        return Err(DecodeError::new(
-            layer,
-            format!("it inflates past the limit of {} MiB", limits::MAX_INFLATED_BYTES >> 20),
-        ));
+        return Err(too_large(layer));
     }
     Ok(content)
+}
+
+/// Returns the error for content that would pass the size limit.
+pub(super) fn too_large(layer: Layer) -> DecodeError {
+    DecodeError::new(layer, format!("it inflates past the limit of {} MiB", limits::MAX_INFLATED_BYTES >> 20))
+}
+
+/// Reads LZ4 frames one after another. The decoder alone stops at the end of each.
+struct Lz4Frames<'a>(lz4_flex::frame::FrameDecoder<&'a [u8]>);
+
+impl Read for Lz4Frames<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let unread = self.0.get_ref().len();
+            let count = self.0.read(buffer)?;
+            if count > 0 || self.0.get_ref().len() == unread {
+                return Ok(count);
+            }
+        }
+    }
 }
 
 /// Compresses bytes with the algorithm that `layer` names, at a fast setting.
@@ -85,6 +108,13 @@ pub fn compress(layer: Layer, content: &[u8]) -> Result<Vec<u8>, DecodeError> {
             Box::new(brotli::CompressorReader::new(content, BROTLI_BUFFER_BYTES, BROTLI_QUALITY, BROTLI_WINDOW_BITS))
         }
         Layer::Zstd => Box::new(zstd::stream::read::Encoder::with_buffer(content, ZSTD_LEVEL).map_err(to_error)?),
+        // Some games compare the header with `BZh9`, which has the block size in it.
+        Layer::Bzip2 => Box::new(bzip2::bufread::BzEncoder::new(content, bzip2::Compression::best())),
+        Layer::Lz4 => {
+            let mut encoder = lz4_flex::frame::FrameEncoder::new(Vec::new());
+            encoder.write_all(content).map_err(to_error)?;
+            return encoder.finish().map_err(|error| to_error(error.into()));
+        }
         _ => return Err(DecodeError::new(layer, "it is no compression")),
     };
 
@@ -102,6 +132,8 @@ pub fn holds_only_content(layer: Layer, compressed: &[u8]) -> bool {
         }
         Layer::Zlib => io::copy(&mut bufread::ZlibDecoder::new(&mut rest), &mut io::sink()),
         Layer::Deflate => io::copy(&mut bufread::DeflateDecoder::new(&mut rest), &mut io::sink()),
+        Layer::Bzip2 => io::copy(&mut bzip2::bufread::BzDecoder::new(&mut rest), &mut io::sink()),
+        Layer::Lz4 => io::copy(&mut lz4_flex::frame::FrameDecoder::new(&mut rest), &mut io::sink()),
         _ => return false,
     };
     read.is_ok() && rest.is_empty()

@@ -6,6 +6,7 @@
 
 pub mod aes;
 pub mod base64;
+pub mod block_cipher;
 mod buffer;
 mod chain;
 pub mod charset;
@@ -18,14 +19,20 @@ pub mod form;
 pub mod hex;
 pub mod json_rewrite;
 pub mod json_text;
+mod json_writer;
 pub mod list;
+pub mod lz4_block;
 pub mod msgpack;
 pub mod multipart;
 pub mod plain;
+pub mod protobuf;
 mod registry;
 pub mod sized_zlib;
+pub mod split;
+pub mod stream_cipher;
 pub mod text;
 mod trace;
+pub mod utf16;
 
 pub use self::{
     base64::{from_base64, to_base64},

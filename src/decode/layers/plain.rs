@@ -1,5 +1,5 @@
-//! Detects the format of a payload that belongs to no game (JSON, a form, msgpack, text or bytes), and decodes or
-//! encodes it.
+//! Detects the format of a payload that belongs to no game (JSON, a form, msgpack, protobuf, AMF, text or bytes), and
+//! decodes or encodes it.
 
 use bytes::Bytes;
 
@@ -8,7 +8,9 @@ use super::{
     control_bytes::has_binary_controls,
     form::{self, Form},
     json_text::{self, JsonText},
+    json_writer::text_or_binary_bytes,
     msgpack::{self, Msgpack},
+    protobuf::{self, MessageType, Protobuf},
     text::{self, Text},
 };
 use crate::{
@@ -68,12 +70,39 @@ fn is_binary_by_media_type(text: &str, content_type: &str) -> bool {
     BINARY_TYPES.iter().any(|start| media.starts_with(start)) || BINARY_SUBTYPES.iter().any(|end| media.ends_with(end))
 }
 
-/// Decodes a payload in the format that fits it best. Also returns an error if the payload is not the JSON or msgpack
-/// that its `Content-Type` declares.
+/// Decodes a payload in the format that fits it best. Also returns an error if the payload is not in the format that
+/// its `Content-Type` declares.
 pub fn decode(payload: &Bytes, content_type: &str, trace: &mut LayerTrace) -> (Body, Option<DecodeError>) {
+    decode_typed(payload, content_type, None, trace)
+}
+
+/// Decodes a payload as [`decode`] does. If it is protobuf, `message_type` names its fields.
+pub fn decode_typed(
+    payload: &Bytes,
+    content_type: &str,
+    message_type: Option<&MessageType>,
+    trace: &mut LayerTrace,
+) -> (Body, Option<DecodeError>) {
     if payload.is_empty() {
         return (Body::None, None);
     }
+    let declared = if protobuf::is_media_type(content_type) {
+        protobuf::decode(payload, message_type, trace)
+    } else {
+        return decode_by_content(payload, content_type, trace);
+    };
+    match declared {
+        Ok(json) => (Body::Json(json), None),
+        // Servers send their errors as JSON, whatever type they declare.
+        Err(error) => {
+            let (body, _) = decode_by_content(payload, content_type, trace);
+            (body, if trace.layers.contains(&Layer::Json) { None } else { Some(error) })
+        }
+    }
+}
+
+/// Decodes a payload as JSON, msgpack, a form, text or bytes.
+fn decode_by_content(payload: &Bytes, content_type: &str, trace: &mut LayerTrace) -> (Body, Option<DecodeError>) {
     let media = MediaType::new(content_type).essence().to_ascii_lowercase();
     let declares_json = media.ends_with("/json") || media.ends_with("+json");
     let declares_msgpack = media.ends_with("msgpack");
@@ -127,10 +156,27 @@ pub fn encode(body: &Json, layers: &[Layer]) -> Result<Vec<u8>, DecodeError> {
 
 /// Encodes a body as [`encode`] does, in place of the payload `original`. Whatever it has not changed keeps its bytes.
 pub fn rewrite(original: &[u8], content_type: &str, body: &Json, layers: &[Layer]) -> Result<Vec<u8>, DecodeError> {
+    rewrite_typed(original, content_type, None, body, layers)
+}
+
+/// Encodes a body as [`rewrite`] does. If it is protobuf, `message_type` gives the numbers of its fields.
+pub fn rewrite_typed(
+    original: &[u8],
+    content_type: &str,
+    message_type: Option<MessageType>,
+    body: &Json,
+    layers: &[Layer],
+) -> Result<Vec<u8>, DecodeError> {
+    // Fixtures of 0.1.0 show these formats as bytes.
+    if layers.iter().any(|layer| matches!(layer, Layer::Protobuf | Layer::Amf))
+        && let Some(bytes) = text_or_binary_bytes(body.node())
+    {
+        return Ok(bytes);
+    }
     if layers.contains(&Layer::Charset) && is_untranscoded(original, body) {
         return Ok(original.to_vec());
     }
-    let formats: [&dyn ValueLayer; 3] = [&Msgpack, &Form, &JsonText];
+    let formats: [&dyn ValueLayer; 4] = [&Msgpack, &Protobuf(message_type), &Form, &JsonText];
     let format = formats.into_iter().find(|format| layers.contains(&format.id())).unwrap_or(&Text);
     format.encode(
         body,
@@ -176,7 +222,7 @@ mod tests {
             ("\n\x05alice\x12\x03abc", "", false),
             ("\n\x05alice\x12\x03abc", "text/html", false),
             ("\n\x1eabcdefghijklmnopqrstuvwxyz0123", "", false),
-            ("\n\tabcdefghi", "application/x-protobuf", false),
+            ("\n\tabcdefghi", "application/x-thrift", false),
             ("abcdefghi", "application/grpc", false),
             ("abcdefghi", "image/png", false),
             ("id=7&name=alice", "Application/Octet-Stream; charset=utf-8", true),

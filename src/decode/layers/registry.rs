@@ -3,17 +3,21 @@
 use std::str::FromStr;
 
 use super::{
-    aes::Aes,
     base64::Base64,
+    block_cipher::{BlockAlgorithm, BlockCipher},
     chain::{ByteLayer, Chain, ValueLayer},
     compression::Compression,
     form::Form,
     hex::Hex,
     json_text::JsonText,
     list::List,
+    lz4_block::Lz4Block,
     msgpack::Msgpack,
+    protobuf::Protobuf,
     sized_zlib::SizedZlib,
+    stream_cipher::StreamCipher,
     text::Text,
+    utf16::Utf16,
 };
 use crate::model::{Layer, text};
 
@@ -35,9 +39,21 @@ const LAYERS: &[(&str, Constructor)] = &[
     ("deflate", || AnyLayer::Bytes(Box::new(Compression(Layer::Deflate)))),
     ("brotli", || AnyLayer::Bytes(Box::new(Compression(Layer::Brotli)))),
     ("zstd", || AnyLayer::Bytes(Box::new(Compression(Layer::Zstd)))),
-    ("aes", || AnyLayer::Bytes(Box::new(Aes))),
+    ("bzip2", || AnyLayer::Bytes(Box::new(Compression(Layer::Bzip2)))),
+    ("lz4", || AnyLayer::Bytes(Box::new(Compression(Layer::Lz4)))),
+    ("lz4-block", || AnyLayer::Bytes(Box::new(Lz4Block::Bare))),
+    ("sized-lz4", || AnyLayer::Bytes(Box::new(Lz4Block::Sized))),
+    ("utf-16le", || AnyLayer::Bytes(Box::new(Utf16::LittleEndian))),
+    ("utf-16be", || AnyLayer::Bytes(Box::new(Utf16::BigEndian))),
+    ("aes", || AnyLayer::Bytes(Box::new(BlockCipher::new(BlockAlgorithm::Aes)))),
+    ("3des", || AnyLayer::Bytes(Box::new(BlockCipher::new(BlockAlgorithm::TripleDes)))),
+    ("des", || AnyLayer::Bytes(Box::new(BlockCipher::new(BlockAlgorithm::Des)))),
+    ("blowfish", || AnyLayer::Bytes(Box::new(BlockCipher::new(BlockAlgorithm::Blowfish)))),
+    ("rc4", || AnyLayer::Bytes(Box::new(StreamCipher::Rc4))),
+    ("xor", || AnyLayer::Bytes(Box::new(StreamCipher::Xor))),
     ("json", || AnyLayer::Value(Box::new(JsonText))),
     ("msgpack", || AnyLayer::Value(Box::new(Msgpack))),
+    ("protobuf", || AnyLayer::Value(Box::new(Protobuf(None)))),
     ("form", || AnyLayer::Value(Box::new(Form))),
     ("list", || AnyLayer::Value(Box::new(List))),
     ("text", || AnyLayer::Value(Box::new(Text))),
@@ -58,7 +74,7 @@ impl TryFrom<Vec<AnyLayer>> for Chain {
     /// Builds a chain from layers that are listed outermost first.
     fn try_from(mut layers: Vec<AnyLayer>) -> Result<Self, Self::Error> {
         const WRONG_ORDER: &str =
-            "layers go from the wire inwards, and the last alone is json, msgpack, form, list or text";
+            "layers go from the wire inwards, and the last alone is a format such as json or text";
 
         let Some(AnyLayer::Value(format)) = layers.pop() else { return Err(WRONG_ORDER) };
         let mut wrappers = Vec::new();
@@ -95,11 +111,15 @@ mod tests {
 
     #[test]
     fn every_layer_goes_both_ways() {
-        let context = context_with_iv(b"fedcba9876543210");
         for &(name, construct) in LAYERS {
+            let mut context = context_with_iv(if name == "aes" { b"fedcba9876543210" } else { b"fedcba98" });
+            if name == "des" {
+                context.keys = context.keys.map(|keys| CipherKeys { key: KeySource::Secret(b"01234567"), ..keys });
+            }
             let (names, value) = match (construct(), name) {
                 (AnyLayer::Bytes(_), _) => (vec![name, "json"], r#"{"a":"1"}"#),
                 (_, "list") => (vec![name], r#"["a",["1","2"]]"#),
+                (_, "protobuf") => (vec![name], r#"{"1":"a"}"#),
                 (_, "text") => (vec![name], r#""a""#),
                 _ => (vec![name], r#"{"a":"1"}"#),
             };

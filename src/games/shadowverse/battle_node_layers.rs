@@ -8,7 +8,7 @@ use crate::{
         DecodeError,
         layers::{
             Buffer, ByteLayer, Chain, CipherKeys, KeySource, LayerTrace, MessageContext,
-            aes::{Aes, BLOCK_BYTES},
+            aes::{AES, BLOCK_BYTES},
             base64::Base64,
             json_text::JsonText,
             msgpack,
@@ -97,13 +97,13 @@ impl ByteLayer for NodeCipher {
         };
         let context = Self::aes_context(key);
         let ciphertext = Base64.decode(base64.into(), &context, trace)?;
-        Ok(Aes.decode(ciphertext, &context, trace)?.into_vec().into())
+        Ok(AES.decode(ciphertext, &context, trace)?.into_vec().into())
     }
 
     fn encode(&self, plaintext: &[u8], _: &[u8], _: &MessageContext) -> Result<Vec<u8>, DecodeError> {
         let key = envelope::derive_key(plaintext).into_bytes();
         let context = Self::aes_context(&key);
-        let ciphertext = Aes.encode(plaintext, &[], &context)?;
+        let ciphertext = AES.encode(plaintext, &[], &context)?;
         let base64 = Base64.encode(&ciphertext, &[], &context)?;
         Ok([key, base64].concat())
     }

@@ -7,7 +7,7 @@ use crate::{
         DecodeError,
         layers::{
             ByteLayer, CipherKeys, KeySource, LayerTrace, MessageContext,
-            aes::{self, Aes, BLOCK_BYTES, Iv},
+            aes::{self, AES, BLOCK_BYTES, Iv},
             plain,
         },
     },
@@ -65,12 +65,12 @@ pub(super) fn context(iv: &Iv) -> MessageContext<'_> {
 
 /// Encrypts a request's body. A response's body is the base64 of the result.
 pub fn encrypt(plaintext: &[u8], iv: &Iv) -> Vec<u8> {
-    Aes.encode(plaintext, &[], &context(iv)).expect("the key has 32 bytes")
+    AES.encode(plaintext, &[], &context(iv)).expect("the key has 32 bytes")
 }
 
 /// Decrypts the result of [`encrypt`]. A wrong IV is no error: it spoils the first block.
 pub fn decrypt(payload: &[u8], iv: &Iv) -> Result<Vec<u8>, DecodeError> {
-    Ok(Aes.decode(payload.into(), &context(iv), &mut LayerTrace::default())?.into_vec())
+    Ok(AES.decode(payload.into(), &context(iv), &mut LayerTrace::default())?.into_vec())
 }
 
 /// Whether a payload's padding is right under the key that it ends in. This takes one block's work and no IV.

@@ -4,7 +4,7 @@ use crate::{
     decode::{
         DecodeError,
         layers::{
-            Buffer, ByteLayer, Chain, LayerTrace, MessageContext, ValueLayer, aes::Aes, base64::Base64, json_text,
+            Buffer, ByteLayer, Chain, LayerTrace, MessageContext, ValueLayer, aes::AES, base64::Base64, json_text,
             msgpack, plain,
         },
     },
@@ -18,7 +18,7 @@ pub(super) fn chain(layers: &[Layer], dir: Dir) -> Chain {
         wrappers.push(Box::new(Base64));
     }
     if layers.contains(&Layer::Aes) {
-        wrappers.push(Box::new(Aes));
+        wrappers.push(Box::new(AES));
     }
     Chain::new(wrappers, Box::new(MsgpackOrJson { dir }))
 }
