@@ -110,7 +110,8 @@ impl DemoCommand {
 }
 
 fn play(script: &Arc<Script>, options: &ClientOptions) -> Result<()> {
-    net::build_runtime()?.block_on(client::play(script, options, &mut require_success))
+    net::build_runtime()?.block_on(client::play(script, options, &mut require_success))?;
+    Ok(())
 }
 
 fn require_success(outcome: StepOutcome) -> Result<()> {

@@ -23,10 +23,12 @@ use super::{
 use crate::{
     analyse::ShapeComparer,
     ca::Ca,
+    decode::Games,
     files, log,
     model::{Finding, Findings, SkippedCheck, text},
     replay::{
         OutcomeChecker, Speed,
+        causes::{self, StepFindings},
         client::{self, ClientOptions, StepOutcome, StepResult, Target},
         junit::{self, TestCase},
     },
@@ -86,24 +88,37 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
     Ok(timeout)
 }
 
-/// The results of the steps that have been played so far.
+/// The results of a run.
 #[derive(Default)]
-struct StepResults {
-    /// A case for each step, in order.
+struct RunResults {
+    /// A case for each step, in order. Once the run is over, one follows for each finding of `check`'s rules.
     cases: Vec<TestCase>,
+    /// The findings of each step. They go to its case once the run has shown which of them have another cause.
+    steps: Vec<StepFindings>,
     /// The findings that `--ignore` or `--baseline` suppressed.
     suppressed: Findings,
     /// How many responses could not be compared, because their recorded body is incomplete.
     uncompared_bodies: u64,
+    /// By reason, how many steps were not played.
+    skips: IndexMap<String, u64>,
 }
 
-impl StepResults {
-    /// Checks a step's outcome, and returns the test case that it becomes.
-    fn add(&mut self, outcome: &StepOutcome, checker: &OutcomeChecker) -> &TestCase {
+/// How a step went, as far as is known when it has been played.
+enum Verdict {
+    Passed,
+    Skipped(String),
+    /// It has only findings that are suppressed.
+    Known(String),
+    /// A push did not come. The end of the run may show why.
+    Missing(String),
+    Failed(String),
+}
+
+impl RunResults {
+    /// Checks a step's outcome, and adds the test case that it becomes.
+    fn add_step(&mut self, outcome: &StepOutcome, checker: &OutcomeChecker) -> Verdict {
         let mut findings = checker.findings(outcome);
-        for finding in findings.extract_if(.., |finding| checker.comparer().is_suppressed(finding)) {
-            add_distinct(&mut self.suppressed, &finding);
-        }
+        let suppressed = self.take_suppressed(&mut findings, checker);
         if OutcomeChecker::lacks_expected_body(outcome) {
             self.uncompared_bodies += 1;
         }
@@ -114,13 +129,60 @@ impl StepResults {
             Some(player) => format!("player {player}"),
             None => "client".into(),
         };
-        let skipped = match &outcome.result {
-            StepResult::Skipped(why) => Some(checker.scrub_text(why)),
-            _ => None,
+        let step = StepFindings::new(outcome, findings);
+        let mut skipped = None;
+        let verdict = if let StepResult::Skipped(why) = &outcome.result {
+            let why = checker.scrub_text(why);
+            *self.skips.entry(why.clone()).or_default() += 1;
+            skipped = Some(why.clone());
+            Verdict::Skipped(why)
+        } else if step.findings.is_empty() && suppressed.is_empty() {
+            Verdict::Passed
+        } else if step.findings.is_empty() {
+            skipped = step.is_missing_push().then(|| "the push is missing, which is known".into());
+            Verdict::Known(rules_and_paths(&suppressed))
+        } else if step.is_missing_push() {
+            Verdict::Missing(rules_and_paths(&step.findings))
+        } else {
+            Verdict::Failed(rules_and_paths(&step.findings))
         };
-        log::info!("replayed a step", number = number, findings = findings.len(), skipped = skipped.is_some());
-        self.cases.push(TestCase { class, name, took: outcome.took, findings, skipped });
-        &self.cases[number - 1]
+
+        log::info!("replayed a step", number = number, findings = step.findings.len(), skipped = skipped.is_some());
+        self.cases.push(TestCase { class, name, took: outcome.took, findings: Vec::new(), skipped });
+        self.steps.push(step);
+        verdict
+    }
+
+    /// Adds what `check`'s rules found in the run, and gives each step the findings that those do not explain.
+    fn finish(&mut self, checked: Vec<Finding>, games: &Games, checker: &OutcomeChecker) {
+        let mut found = causes::join(games, checked, &mut self.steps);
+        for (case, step) in self.cases.iter_mut().zip(&mut self.steps) {
+            case.findings = std::mem::take(&mut step.findings);
+            if let Some(cause) = step.cause {
+                case.skipped = Some(format!("it went wrong because of {cause}"));
+            }
+        }
+
+        for finding in found.iter_mut().filter(|finding| finding.quotes_traffic) {
+            finding.name = checker.scrub_text(&finding.name);
+            finding.message = checker.scrub_text(&finding.message);
+        }
+        self.take_suppressed(&mut found, checker);
+        for finding in found {
+            let name = format!("{} {}", finding.rule, finding.name);
+            let findings = vec![finding];
+            self.cases.push(TestCase { class: "check".into(), name, took: Duration::ZERO, findings, skipped: None });
+        }
+    }
+
+    /// Takes the suppressed findings out of `findings`, counts them, and returns them.
+    fn take_suppressed(&mut self, findings: &mut Vec<Finding>, checker: &OutcomeChecker) -> Vec<Finding> {
+        let is_suppressed = |finding: &mut Finding| checker.comparer().is_suppressed(finding);
+        let suppressed: Vec<Finding> = findings.extract_if(.., is_suppressed).collect();
+        for finding in &suppressed {
+            add_distinct(&mut self.suppressed, finding);
+        }
+        suppressed
     }
 }
 
@@ -134,17 +196,19 @@ impl VerifyCommand {
         let checker = OutcomeChecker::new(&script, comparer, &set_values)?;
 
         let started = Instant::now();
-        let mut results = StepResults::default();
+        let mut results = RunResults::default();
         let mut out = BufferedStdout::new();
         let mut on_step = |outcome: StepOutcome| {
-            let case = results.add(&outcome, &checker);
-            if !self.json {
-                write_step(&mut out, case)?;
+            let verdict = results.add_step(&outcome, &checker);
+            if !self.json
+                && let Some(case) = results.cases.last()
+            {
+                write_step(&mut out, case, verdict)?;
             }
             Ok(())
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime
+        let checked = runtime
             .block_on(client::play(&script, &options, &mut on_step))
             .map_err(|error| anyhow!(checker.scrub_text(&format!("{error:#}"))))
             .with_context(|| format!("cannot verify {}", self.recording.label()))?;
@@ -152,6 +216,7 @@ impl VerifyCommand {
         runtime.shutdown_background();
         drop(out);
 
+        results.finish(checked, &games, &checker);
         self.report(&results, checker.comparer(), started.elapsed())
     }
 
@@ -182,22 +247,18 @@ impl VerifyCommand {
     }
 
     /// Prints the distinct findings and the summary, and writes any baseline and JUnit report.
-    fn report(&self, results: &StepResults, comparer: &ShapeComparer, elapsed: Duration) -> Result<ExitStatus> {
-        let mut distinct = Findings::default();
-        let mut skips_by_reason: IndexMap<&str, u64> = IndexMap::new();
-        let mut played = 0;
-        for case in &results.cases {
-            for finding in &case.findings {
-                add_distinct(&mut distinct, finding);
-            }
-            match &case.skipped {
-                Some(why) => *skips_by_reason.entry(why).or_default() += 1,
-                None => played += 1,
-            }
-        }
-        ensure!(played > 0, "no step could be played: {}", skips_by_reason.keys().next().unwrap_or(&"there is none"));
+    fn report(&self, results: &RunResults, comparer: &ShapeComparer, elapsed: Duration) -> Result<ExitStatus> {
+        let played = results.steps.len() as u64 - results.skips.values().sum::<u64>();
+        let first_skip = results.skips.keys().next().map_or("there is none", String::as_str);
+        ensure!(played > 0, "no step could be played: {first_skip}");
 
+        let (steps, checks) = results.cases.split_at(results.steps.len());
+        let mut distinct = Findings::default();
+        for finding in steps.iter().flat_map(|case| &case.findings) {
+            add_distinct(&mut distinct, finding);
+        }
         let mut found = distinct.list().to_vec();
+        found.extend(checks.iter().flat_map(|case| case.findings.clone()));
         self.comparison.move_to_new_baseline(&mut found)?;
         if let Some(path) = &self.junit {
             let xml = junit::render(&self.recording.label(), &results.cases);
@@ -212,7 +273,7 @@ impl VerifyCommand {
         findings::print(&found, self.json)?;
 
         let mut skipped = Vec::new();
-        for (why, steps) in skips_by_reason {
+        for (why, &steps) in &results.skips {
             skipped.push(SkippedCheck::new(text::pluralize(steps, "step"), why));
         }
         skipped.extend(distinct.overflow());
@@ -239,21 +300,24 @@ fn add_distinct(distinct: &mut Findings, finding: &Finding) {
     distinct.add(cause, finding);
 }
 
-fn write_step(out: &mut BufferedStdout, case: &TestCase) -> io::Result<()> {
-    let (verdict, remark) = if let Some(why) = &case.skipped {
-        (out.paint(WARNING, "skip"), why.clone())
-    } else if case.findings.is_empty() {
-        (out.paint(SUCCESS, "ok  "), text::format_duration(case.took))
-    } else {
-        let labels: Vec<String> = case.findings.iter().map(rule_and_path).collect();
-        (out.paint(ERROR, "FAIL"), labels.join(", "))
+fn write_step(out: &mut BufferedStdout, case: &TestCase, verdict: Verdict) -> io::Result<()> {
+    let (style, word, remark) = match verdict {
+        Verdict::Passed => (SUCCESS, "ok", text::format_duration(case.took)),
+        Verdict::Skipped(why) => (WARNING, "skip", why),
+        Verdict::Known(labels) => (WARNING, "known", labels),
+        Verdict::Missing(labels) => (ERROR, "MISS", labels),
+        Verdict::Failed(labels) => (ERROR, "FAIL", labels),
     };
+    let word = out.paint(style, format_args!("{word:<5}"));
     let name = text::clip(&case.name, MAX_CELL_WIDTH);
     let remark = out.paint(DIM, text::clip(&remark, MAX_CELL_WIDTH));
-    writeln!(out, "{verdict}  {}  {name:<44}  {remark}", case.class)?;
+    writeln!(out, "{word} {}  {name:<44}  {remark}", case.class)?;
     out.flush()
 }
 
-fn rule_and_path(finding: &Finding) -> String {
-    format!("{} {}", finding.rule, finding.path.as_deref().unwrap_or_default()).trim_end().to_owned()
+fn rules_and_paths(findings: &[Finding]) -> String {
+    let label = |finding: &Finding| {
+        format!("{} {}", finding.rule, finding.path.as_deref().unwrap_or_default()).trim_end().to_owned()
+    };
+    findings.iter().map(label).collect::<Vec<String>>().join(", ")
 }

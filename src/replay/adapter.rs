@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::model::{Authority, Dir, HttpHead, Record};
+use crate::model::{Authority, Dir, HttpHead, Record, RuleId};
 
 /// The rules of one game that a replay must follow. A game registers it as an extension.
 pub trait ReplayAdapter: Send + Sync {
@@ -76,6 +76,37 @@ pub trait ReplayAdapter: Send + Sync {
         None
     }
 
+    /// Returns the JSON pointer of the part of a response that should hold its data, if that part is empty.
+    fn empty_part(&self, _response: &Record) -> Option<&'static str> {
+        None
+    }
+
+    /// Returns the paths other than `/` under which the game's servers have their endpoints.
+    fn base_paths(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Returns what a message is to a two-player match in which the server decides who goes first.
+    fn match_part(&self, _message: &Record) -> MatchPart {
+        MatchPart::Other
+    }
+
+    /// Returns what an emit and the push that relays it have in common, for a name that is sent several times in a
+    /// row. By this `verify` tells which of those pushes is missing.
+    fn relay_identity(&self, _message: &Record) -> Option<String> {
+        None
+    }
+
+    /// Returns the number in an emit's body by which the client counts its emits on one socket.
+    fn emit_number<'a>(&self, _emit: &Record, _body: &'a mut Value) -> Option<&'a mut Value> {
+        None
+    }
+
+    /// Returns the rules of `check` that judge what a client sends. In `verify`, that is only what was recorded.
+    fn client_rules(&self) -> &'static [RuleId] {
+        &[]
+    }
+
     /// Returns the fields of `--set` that tell one player from another.
     fn account_fields(&self) -> &'static [&'static str] {
         &[]
@@ -114,6 +145,19 @@ pub trait ReplayAdapter: Send + Sync {
 
 fn is_credential(field: &str) -> bool {
     ["token", "ticket", "session"].iter().any(|part| field.contains(part))
+}
+
+/// What a message is to a two-player match.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MatchPart {
+    /// The push that tells a player when its turn is. The two players are told different numbers.
+    Seating(i64),
+    /// The push that tells a player that the match is over.
+    End,
+    /// A move, or a report of the result. It belongs to the match even if it comes after the end.
+    Play,
+    /// Any other message, which belongs to the match only until its end.
+    Other,
 }
 
 /// What a [`ClientAccount`] is created from.

@@ -11,16 +11,19 @@ use super::{
 };
 use crate::{
     analyse::{RecordingShapes, ShapeComparer, UnusedPaths},
-    model::{Body, Dir, Finding, FindingDetail, Kind, Record, RuleId},
+    model::{Body, CitedValue, Contradiction, Dir, Finding, FindingDetail, Kind, Record, RuleId},
     scrub::SecretCollector,
 };
 
 const MISSING_ACK: RuleId = RuleId("missing-ack");
 const WRONG_ACK: RuleId = RuleId("wrong-ack");
+const EMPTY_ANSWER: RuleId = RuleId("empty-answer");
 const UNDECODED: RuleId = RuleId("undecoded");
 
 const ACCOUNT_HELP: &str =
     "if the server does not know the recorded account, give --signup, or --set udid=… and the like";
+
+const EMPTY_HELP: &str = "a server often answers so when it has no handler for the endpoint";
 
 /// Compares what a live server sent with what the recorded one did.
 pub struct OutcomeChecker<'a> {
@@ -100,21 +103,42 @@ impl<'a> OutcomeChecker<'a> {
     fn missing_finding(&self, outcome: &StepOutcome, why: &str) -> Finding {
         let rule = if outcome.kind == StepKind::Ack { MISSING_ACK } else { RuleId::MISSING_MESSAGE };
         let what = if matches!(outcome.kind, StepKind::Connect | StepKind::Emit) { "failed" } else { "is missing" };
-        self.finding(rule, outcome, &format!("{what}: {why}"))
+        let mut finding = self.finding(rule, outcome, &format!("{what}: {why}"));
+        if outcome.kind == StepKind::Push {
+            let expected = CitedValue { record: Some(outcome.recorded.into()), value: None };
+            finding.contradictions.push(Contradiction { field: String::new(), expected, found: CitedValue::default() });
+        }
+        finding
     }
 
     fn check_received(&self, outcome: &StepOutcome, live: &Record) -> Vec<Finding> {
         // The body of a refusal has another shape, which is not worth findings of its own.
-        match self.check_result(outcome, live).or_else(|| self.check_decoded(outcome, live)) {
-            Some(finding) => vec![finding],
-            None => {
-                let mut findings = self.check_shape(outcome, live);
-                if let Some(expected) = outcome.expected {
-                    self.comparer.add_value_findings(expected, live, &mut findings);
-                }
-                findings
-            }
+        if let Some(finding) = self.check_result(outcome, live).or_else(|| self.check_decoded(outcome, live)) {
+            return vec![finding];
         }
+        let mut differences = self.check_shape(outcome, live);
+        if let Some(expected) = outcome.expected {
+            self.comparer.add_value_findings(expected, live, &mut differences);
+        }
+        match self.check_not_empty(outcome, live) {
+            // A baseline or `--ignore` may accept an empty response key by key.
+            Some(finding) if differences.iter().any(|found| !self.comparer.is_suppressed(found)) => vec![finding],
+            _ => differences,
+        }
+    }
+
+    /// Returns a finding if a response has no data where the recorded one has. It stands for all the missing keys.
+    fn check_not_empty(&self, outcome: &StepOutcome, live: &Record) -> Option<Finding> {
+        let adapter = self.script.adapter(outcome.recorded);
+        let part = adapter.empty_part(live)?;
+        if part.is_empty() {
+            return Some(self.finding(EMPTY_ANSWER, outcome, "is a bare {}"));
+        }
+        if adapter.empty_part(outcome.expected?).is_some() {
+            return None;
+        }
+        let finding = self.finding(EMPTY_ANSWER, outcome, &format!("has an empty {part} where the recording has data"));
+        Some(Finding { path: Some(part.into()), ..finding.with_help(EMPTY_HELP) })
     }
 
     /// Returns a finding if the status, the result code or the failure differs from the recorded one.

@@ -8,6 +8,7 @@
 
 mod adapter;
 mod assertions;
+pub mod causes;
 pub mod client;
 mod connection;
 mod incomplete_payloads;
@@ -23,7 +24,7 @@ mod speed;
 mod websocket;
 
 pub use self::{
-    adapter::{AccountSetup, ClientAccount, PlainAdapter, ReplayAdapter},
+    adapter::{AccountSetup, ClientAccount, MatchPart, PlainAdapter, ReplayAdapter},
     assertions::OutcomeChecker,
     script::Script,
     speed::Speed,

@@ -4,12 +4,12 @@ use bytes::Bytes;
 
 use super::incomplete_payloads;
 use crate::{
-    decode::Games,
+    decode::{Games, socketio::PacketType},
     model::{Body, JsonType, Kind, Layer, Opcode, PacketFraming, Protocol, Record, Transport},
 };
 
 /// Gives a [`Transport::Decoded`] record the transport that fits its kind, and drops the other tool's row.
-/// Raw TCP messages, control records and errors stay as they are.
+/// Raw TCP messages, errors, and control records other than a socket's close stay as they are.
 pub(super) fn restore_transport(record: &mut Record, games: &Games) {
     // A fragment is stored with no transport. It is never sent, but it needs a step so that the gap is reported.
     if incomplete_payloads::is_fragment(record) {
@@ -29,6 +29,9 @@ pub(super) fn restore_transport(record: &mut Record, games: &Games) {
         Kind::Message if is_tcp => return,
         Kind::Message if record.name == "binary" => Transport::WebSocket(Opcode::Binary),
         Kind::Message => Transport::WebSocket(Opcode::Text),
+        Kind::Control if PacketType::of_control(record) == Some(PacketType::Close) => {
+            Transport::WebSocket(Opcode::Close)
+        }
         Kind::Control | Kind::Error => return,
     };
 

@@ -10,6 +10,7 @@ use tokio::{
 };
 use tokio_tungstenite::tungstenite::protocol::Role;
 
+use super::renumbering::Renumbering;
 use crate::{
     decode::socketio::{ControlPacket, Peer, Reaction},
     model::{ConnectionId, Kind, Record, RecordId, limits},
@@ -32,12 +33,18 @@ pub(super) struct Arrival {
 pub(super) struct LiveSocket {
     /// The socket's number in the decoder.
     pub(super) conn: ConnectionId,
+    /// The live player whose socket it is.
+    pub(super) seat: usize,
+    pub(super) ack_ids: Renumbering,
+    /// The game's own count of the client's emits.
+    pub(super) emit_numbers: Renumbering,
     /// By the id of a recorded event that asked for an ack, the live event, whichever side sent it.
     pub(super) unacked_events: HashMap<RecordId, Record>,
     peer: Peer,
     /// `None` once either side has closed the socket.
     to_server: Option<UnboundedSender<WebSocketMessage>>,
-    io_task: JoinHandle<()>,
+    /// `None` once it has been waited for.
+    io_task: Option<JoinHandle<()>>,
     /// The messages that have arrived, and that no step has taken yet.
     inbox: VecDeque<Record>,
     next_ping: Instant,
@@ -48,6 +55,7 @@ impl LiveSocket {
     /// Starts a task that reads and writes an upgraded connection, and sends what it reads to `arrivals`.
     pub(super) fn start(
         socket: usize,
+        seat: usize,
         conn: ConnectionId,
         connection: HttpConnection,
         peer: Peer,
@@ -64,9 +72,12 @@ impl LiveSocket {
         let now = Instant::now();
         Self {
             conn,
+            seat,
+            ack_ids: Renumbering::default(),
+            emit_numbers: Renumbering::default(),
             unacked_events: HashMap::default(),
             to_server: Some(to_server),
-            io_task,
+            io_task: Some(io_task),
             inbox: VecDeque::new(),
             next_ping: now + peer.ping_interval(),
             next_heartbeat: now + HEARTBEAT_INTERVAL,
@@ -97,7 +108,14 @@ impl LiveSocket {
     /// Closes the socket, and returns once all that was queued has been sent.
     pub(super) async fn close_and_wait(mut self) {
         self.close();
-        let _ = self.io_task.await;
+        if let Some(closing) = self.take_closing() {
+            let _ = closing.await;
+        }
+    }
+
+    /// For a closed socket, returns once the task that ends when the server has closed its side too.
+    pub(super) fn take_closing(&mut self) -> Option<JoinHandle<()>> {
+        if self.is_open() { None } else { self.io_task.take() }
     }
 
     /// Handles a decoded message from the server: answers Engine.IO's own packets, and keeps the rest for the steps.
@@ -125,7 +143,7 @@ impl LiveSocket {
     pub(super) fn ping_if_due(&mut self, now: Instant) {
         if self.next_ping <= now {
             self.next_ping = now + self.peer.ping_interval();
-            if self.peer.sends_pings() {
+            if self.peer.sends_pings() && !self.awaits_handshake() {
                 self.send(ControlPacket::Ping.to_message());
             }
         }
@@ -137,18 +155,28 @@ impl LiveSocket {
         if is_due {
             self.next_heartbeat = now + HEARTBEAT_INTERVAL;
         }
-        is_due
+        is_due && !self.awaits_handshake()
     }
 
-    /// Whether the live counterpart of a recorded message has arrived.
-    pub(super) fn has_received(&self, expected: &Record) -> bool {
-        self.inbox.iter().any(|received| is_counterpart(received, expected))
+    /// Returns the place in the inbox of the live counterpart of a recorded message, if that has arrived. An ack is
+    /// matched by its id, and anything else by its name and by `may_be`.
+    pub(super) fn find_received(&self, expected: &Record, may_be: impl Fn(&Record) -> bool) -> Option<usize> {
+        let ack_id = |record: &Record| record.packet().and_then(|framing| framing.ack_id);
+        self.inbox.iter().position(|received| {
+            if received.kind != expected.kind || namespace(received) != namespace(expected) {
+                return false;
+            }
+            if received.kind == Kind::Ack {
+                let live_emit = expected.pair.and_then(|emit| self.unacked_events.get(&emit));
+                return ack_id(received) == ack_id(live_emit.unwrap_or(expected));
+            }
+            received.name == expected.name && received.event == expected.event && may_be(received)
+        })
     }
 
-    /// Removes and returns the live counterpart of a recorded message, if it has arrived.
-    pub(super) fn take_received(&mut self, expected: &Record) -> Option<Record> {
-        let position = self.inbox.iter().position(|received| is_counterpart(received, expected))?;
-        self.inbox.remove(position)
+    /// Removes and returns the message at a place that [`Self::find_received`] gave.
+    pub(super) fn take_received(&mut self, place: usize) -> Option<Record> {
+        self.inbox.remove(place)
     }
 
     /// Returns the events and plain messages that have arrived and that no step has expected so far.
@@ -157,18 +185,6 @@ impl LiveSocket {
     }
 }
 
-/// Whether a live message stands for a recorded one. Emits keep their recorded ack ids, so an ack is matched by its
-/// id, and anything else by its name.
-fn is_counterpart(received: &Record, expected: &Record) -> bool {
-    fn namespace(record: &Record) -> Option<&Option<String>> {
-        record.packet().map(|framing| &framing.namespace)
-    }
-    if received.kind != expected.kind || namespace(received) != namespace(expected) {
-        return false;
-    }
-    if received.kind == Kind::Ack {
-        let ack_id = |record: &Record| record.packet().and_then(|framing| framing.ack_id);
-        return ack_id(received) == ack_id(expected);
-    }
-    received.name == expected.name && received.event == expected.event
+fn namespace(record: &Record) -> Option<&Option<String>> {
+    record.packet().map(|framing| &framing.namespace)
 }

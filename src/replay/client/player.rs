@@ -12,9 +12,10 @@ use super::{
     http_client::HttpClient,
     id_map::{IdMap, set_keeping_type},
     options::ClientOptions,
+    target::Target,
 };
 use crate::{
-    model::{Dir, HttpHead, Json, JsonRef, Record, text},
+    model::{Dir, HttpHead, JsonRef, Record, text},
     net,
     replay::{AccountSetup, ClientAccount, PlainAdapter, ReplayAdapter, Script},
 };
@@ -22,7 +23,7 @@ use crate::{
 /// The `name=value` of each cookie, by its name.
 type CookieJar = IndexMap<Vec<u8>, Vec<u8>>;
 
-/// The live client of one recorded player.
+/// One recorded player's steps, and its live client. In a match, the opponent's client may be the one to take them.
 pub(super) struct Player {
     /// The positions in the plan of the steps that are still to be played.
     pub(super) remaining_steps: VecDeque<usize>,
@@ -30,6 +31,10 @@ pub(super) struct Player {
     pub(super) step_started: Instant,
     /// When the player repeats a call whose response said to try again.
     pub(super) retry_at: Option<Instant>,
+    /// The recorded socket that the player's steps opened last.
+    pub(super) latest_recorded_socket: Option<usize>,
+    /// The socket that the live client opened last.
+    pub(super) latest_live_socket: Option<usize>,
     pub(super) http_client: HttpClient,
     pub(super) account: Box<dyn ClientAccount>,
     /// The player's `--set` values, with names in lower case.
@@ -60,6 +65,8 @@ impl Player {
                 remaining_steps: VecDeque::new(),
                 step_started: Instant::now(),
                 retry_at: None,
+                latest_recorded_socket: None,
+                latest_live_socket: None,
                 http_client: HttpClient::new(tls.clone()),
                 account: adapter.new_account(&setup)?,
                 cookies: CookieJar::new(),
@@ -77,10 +84,10 @@ impl Player {
     pub(super) fn adapt(
         &mut self,
         script: &Script,
-        options: &ClientOptions,
+        target: &Target,
         ids: &IdMap,
         recorded: &Record,
-    ) -> (Record, Json) {
+    ) -> (Record, Value) {
         let adapter = script.adapter(recorded);
         let mut body = recorded.node().value();
         ids.replace(adapter, "", &mut body);
@@ -91,13 +98,13 @@ impl Player {
         let mut message = recorded.clone();
         if let Some(head) = &mut message.http {
             *head = self.with_live_ids(adapter, ids, head);
-            head.set_url(options.target.url_for(head, adapter.endpoint(head)));
+            head.set_url(target.url_for(head, adapter.endpoint(head)));
             for (field, value) in &self.fields {
                 head.replace_header(field, Some(value));
             }
         }
         self.account.prepare(&mut message, &mut body);
-        (message, Json::from_serialize(&body))
+        (message, body)
     }
 
     /// Returns a recorded head with the live server's ids and cookies. All its other bytes stay as they were.

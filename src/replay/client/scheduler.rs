@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{live_socket::LiveSocket, options::ClientOptions, plan::PlannedStep, player::Player};
+use super::{options::ClientOptions, plan::PlannedStep, player::Player};
 use crate::{
     model::Time,
     replay::{Speed, script::ClientAction},
@@ -23,6 +23,18 @@ pub(super) enum NextMove {
     Play(usize),
     /// Receive from the server until this time, or until something arrives.
     WaitUntil(Instant),
+}
+
+/// What the next step of a player is waiting for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Awaited {
+    Nothing,
+    /// A push or an ack that has not come, and still may.
+    Message,
+    /// The server's first word on a socket that is open. A server may say nothing until all players have connected.
+    Greeting,
+    /// A step of the opponent.
+    Opponent,
 }
 
 /// Keeps the players in their recorded order and at the chosen pace, as far as the server lets it.
@@ -64,42 +76,50 @@ impl Scheduler {
     }
 
     /// Chooses the player with the earliest step that can be played, or that has been waited for long enough.
-    /// Returns `None` once no player has a step left.
+    /// Returns `None` once no player has a step left. `awaited_by` is given a step's position in the plan.
     pub(super) fn next_move(
         &self,
         plan: &[PlannedStep],
         players: &[Player],
-        sockets: &[Option<LiveSocket>],
+        awaited_by: impl Fn(usize) -> Awaited,
     ) -> Option<NextMove> {
         let mut next_steps = Vec::new();
         for (seat, player) in players.iter().enumerate() {
             if let Some(&position) = player.remaining_steps.front() {
-                next_steps.push((position, seat));
+                next_steps.push((position, seat, awaited_by(position)));
             }
         }
-        next_steps.sort_unstable();
+        next_steps.sort_unstable_by_key(|&(position, ..)| position);
+        let can_anyone_act = next_steps.iter().any(|&(.., awaited)| awaited == Awaited::Nothing);
 
         let now = Instant::now();
         let mut wake_times = Vec::new();
         let mut is_first_to_wait = true;
-        for (position, seat) in next_steps {
+        for (position, seat, awaited) in next_steps {
             let planned = &plan[position];
             let player = &players[seat];
             let due = self.run_start + self.speed.scale(planned.step.record.time.since(self.recording_start));
 
             let play_at;
             let blocks_others_until;
-            if !matches!(planned.step.action, ClientAction::Receive(_)) {
-                play_at = Some(player.retry_at.unwrap_or(due));
-                blocks_others_until = due;
-                is_first_to_wait &= player.retry_at.is_none();
-            } else if awaits_message(planned, sockets) {
-                // Only the first to wait times out. Later players may be waiting for what it will send after that.
-                play_at = is_first_to_wait.then(|| due.max(self.last_activity) + self.push_timeout);
-                blocks_others_until = due.max(player.step_started) + REORDER_GRACE;
-                is_first_to_wait = false;
-            } else {
-                return Some(NextMove::Play(seat));
+            match awaited {
+                Awaited::Opponent => continue,
+                Awaited::Nothing if matches!(planned.step.action, ClientAction::Receive(_)) => {
+                    return Some(NextMove::Play(seat));
+                }
+                Awaited::Nothing => {
+                    play_at = Some(player.retry_at.unwrap_or(due));
+                    blocks_others_until = due;
+                    is_first_to_wait &= player.retry_at.is_none();
+                }
+                Awaited::Message | Awaited::Greeting => {
+                    // Only the first to wait times out. Later players may be waiting for what it will send after that.
+                    let may_time_out = is_first_to_wait && !(awaited == Awaited::Greeting && can_anyone_act);
+                    play_at = may_time_out.then(|| due.max(self.last_activity) + self.push_timeout);
+                    let grace = REORDER_GRACE.min(self.push_timeout / 2);
+                    blocks_others_until = due.max(player.step_started) + grace;
+                    is_first_to_wait = false;
+                }
             }
 
             if let Some(play_at) = play_at {
@@ -115,10 +135,4 @@ impl Scheduler {
         }
         wake_times.into_iter().min().map(NextMove::WaitUntil)
     }
-}
-
-/// Whether the message that a receiving step expects has not come, and still may.
-fn awaits_message(planned: &PlannedStep, sockets: &[Option<LiveSocket>]) -> bool {
-    let Some(live) = planned.step.action.socket().and_then(|socket| sockets[socket].as_ref()) else { return false };
-    planned.skipped.is_none() && live.is_open() && !live.has_received(&planned.step.record)
 }

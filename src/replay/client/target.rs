@@ -1,6 +1,6 @@
 //! The `--target` URL, and where it sends each recorded request.
 
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use url::Url;
 
@@ -21,7 +21,25 @@ impl FromStr for Target {
     }
 }
 
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}://{}", self.0.scheme(), &self.0[url::Position::BeforeHost..url::Position::AfterPath])
+    }
+}
+
 impl Target {
+    /// Returns the URL's path, with a `/` at its end.
+    pub(super) fn base_path(&self) -> String {
+        format!("{}/", self.0.path().trim_end_matches('/'))
+    }
+
+    /// Returns the target with the same server and another path.
+    pub(super) fn with_base_path(&self, path: &str) -> Self {
+        let mut url = self.0.clone();
+        url.set_path(path);
+        Self(url)
+    }
+
     pub(super) fn is_secure(&self) -> bool {
         matches!(self.0.scheme(), "https" | "wss")
     }

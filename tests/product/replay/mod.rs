@@ -3,6 +3,7 @@
 mod bytes;
 mod headers;
 mod incomplete;
+mod matches;
 mod plain;
 mod raw;
 mod shadowverse;

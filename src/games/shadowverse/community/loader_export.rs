@@ -1,6 +1,6 @@
 //! Exports records as the SVSim loader's `traffic.ndjson` and `battle-traffic.ndjson`.
 
-use super::{client_numbers::ClientNumbers, loader_import, rows};
+use super::{loader_import, rows, seats::SeatedRows};
 use crate::{
     export::{FileChunk, FileFormat, GameFormatWriter},
     games::shadowverse::{API, api, battle_node::ENVELOPE_FIELDS, identity::Udid},
@@ -33,7 +33,8 @@ fn is_loader_file(path: &str) -> bool {
 
 #[derive(Default)]
 struct LoaderWriter {
-    clients: ClientNumbers,
+    /// Each row, for a file in the top folder.
+    rows: SeatedRows<FileChunk>,
 }
 
 impl GameFormatWriter for LoaderWriter {
@@ -49,15 +50,24 @@ impl GameFormatWriter for LoaderWriter {
             let fields = if is_call { call_fields(record) } else { battle_fields(record) };
             format!("{{\"ts\":\"{}\",{fields}}}\n", Time::new(record.time.nanos(), TIME_DIGITS))
         };
-        // Rows pair by order, so each client needs files of its own.
-        let name = if is_call { CALLS_FILE } else { BATTLES_FILE };
-        let file = match self.clients.number_of(record) {
-            0 => name.into(),
-            client => format!("{FOLDER_PREFIX}{}/{name}", client + 1),
-        };
-        out.push(FileChunk { file, text });
+        let file = if is_call { CALLS_FILE } else { BATTLES_FILE };
+        let bytes = text.len();
+        let row = FileChunk { file: file.into(), text };
+        out.extend(self.rows.add(record, row, bytes).into_iter().map(into_folder_of_seat));
         true
     }
+
+    fn finish(&mut self, out: &mut Vec<FileChunk>) {
+        out.extend(self.rows.release().into_iter().map(into_folder_of_seat));
+    }
+}
+
+/// Moves a row to its client's folder. Rows pair by order, so each client needs files of its own.
+fn into_folder_of_seat((seat, mut row): (usize, FileChunk)) -> FileChunk {
+    if seat > 0 {
+        row.file = format!("{FOLDER_PREFIX}{}/{}", seat + 1, row.file);
+    }
+    row
 }
 
 /// Returns the members of an API call's row that follow its time, as JSON text.

@@ -6,6 +6,7 @@ mod client_numbers;
 mod loader_export;
 mod loader_import;
 mod rows;
+mod seats;
 mod stubs;
 mod tsv;
 

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 
-use super::{client_numbers::ClientNumbers, rows};
+use super::{rows, seats::SeatedRows};
 use crate::{
     export::{FileChunk, FileFormat, GameFormatWriter},
     import::RowReader,
@@ -22,7 +22,7 @@ pub(super) const FORMAT: FileFormat = FileFormat {
     name: "openverse-tsv",
     about: "OpenVerse's battle_capture.tsv",
     owns: None,
-    new_writer: |is_scrubbed| Box::new(TsvWriter { is_scrubbed, clients: ClientNumbers::default() }),
+    new_writer: |is_scrubbed| Box::new(TsvWriter { is_scrubbed, rows: SeatedRows::default() }),
 };
 
 /// Whether a line is a row of this file.
@@ -70,23 +70,15 @@ impl RowReader for TsvImporter {
 
 struct TsvWriter {
     is_scrubbed: bool,
-    clients: ClientNumbers,
+    rows: SeatedRows<Row>,
 }
 
-impl TsvWriter {
-    /// Returns the recipient of a push: the imported one unless the export is scrubbed, or else a made-up one.
-    fn recipient_of(&mut self, push: &Record) -> String {
-        if !self.is_scrubbed
-            && let Some(player) = &push.player
-            && parse_recipient(player).is_some()
-        {
-            return player.clone();
-        }
-        match self.clients.number_of(push) {
-            0 => FIRST_RECIPIENT.into(),
-            client => format!("{:0RECIPIENT_DIGITS$x}", client + 1),
-        }
-    }
+/// One line of the file.
+enum Row {
+    /// A line that has its recipient already.
+    Whole(String),
+    /// The columns that follow the recipient.
+    WithoutRecipient(String),
 }
 
 impl GameFormatWriter for TsvWriter {
@@ -94,12 +86,27 @@ impl GameFormatWriter for TsvWriter {
         if !rows::is_battle_message(record) || record.dir == Dir::Up || record.node().json_type() != JsonType::Object {
             return false;
         }
-        let recipient = self.recipient_of(record);
-        let text = match rows::original_row(record, is_row) {
-            Some(row) => format!("{row}\n"),
-            None => format!("{recipient}\t{}\t{}\n", text::printable(&record.name), record.node().text()),
+        let columns = || format!("{}\t{}", text::printable(&record.name), record.node().text());
+        let imported_recipient = record.player.as_ref().filter(|player| parse_recipient(player).is_some());
+        let row = match (rows::original_row(record, is_row), imported_recipient) {
+            (Some(row), _) => Row::Whole(row.into()),
+            (None, Some(recipient)) if !self.is_scrubbed => Row::Whole(format!("{recipient}\t{}", columns())),
+            (None, _) => Row::WithoutRecipient(columns()),
         };
-        out.push(FileChunk { file: String::new(), text });
+        out.extend(self.rows.add(record, row, record.node().text().len()).into_iter().map(to_chunk));
         true
     }
+
+    fn finish(&mut self, out: &mut Vec<FileChunk>) {
+        out.extend(self.rows.release().into_iter().map(to_chunk));
+    }
+}
+
+fn to_chunk((seat, row): (usize, Row)) -> FileChunk {
+    let text = match row {
+        Row::Whole(line) => format!("{line}\n"),
+        Row::WithoutRecipient(columns) if seat == 0 => format!("{FIRST_RECIPIENT}\t{columns}\n"),
+        Row::WithoutRecipient(columns) => format!("{:0RECIPIENT_DIGITS$x}\t{columns}\n", seat + 1),
+    };
+    FileChunk { file: String::new(), text }
 }

@@ -16,13 +16,13 @@ use crate::{
     decode::layers::{aes, json_rewrite, msgpack},
     games::shadowverse::{
         API, NODE, api, battle_node,
-        codes::{RETRY, SERVER_ERROR, SUCCESS},
+        codes::{MATCHING_ERROR, RETRY, SERVER_ERROR, SUCCESS},
         envelope,
         identity::{self, Udid},
         node_address,
     },
-    model::{Authority, Body, Dir, HttpHead, Json, JsonRef, Layer, Record, Time},
-    replay::{AccountSetup, ClientAccount, ReplayAdapter},
+    model::{Authority, Body, Dir, HttpHead, Json, JsonRef, Kind, Layer, Record, RuleId, Time},
+    replay::{AccountSetup, ClientAccount, MatchPart, ReplayAdapter},
 };
 
 /// The fields that say who sends a message, and on which attempt. They do not count when requests are matched.
@@ -51,6 +51,9 @@ const VOLATILE_FIELDS: &[&str] = &[
 
 /// Parts of the endpoints whose requests only report on the install or the battle, so that none of their fields count.
 const REPORTING_ENDPOINTS: [&str; 5] = ["tool/", "check/", "finish", "_log", "load/index"];
+
+/// The messages of a battle, besides those of a turn, that may still come after its BattleFinish.
+const LATE_BATTLE_MESSAGES: [&str; 4] = ["Echo", "Judge", "JudgeResult", "Retire"];
 
 const MIN_RETRY_PAUSE: Duration = Duration::from_millis(200);
 const MAX_RETRY_SECONDS: i64 = 60;
@@ -127,11 +130,63 @@ impl ReplayAdapter for ShadowverseReplay {
     }
 
     fn result_code(&self, answer: &Record) -> Option<(&'static str, i64)> {
-        if answer.protocol == API {
+        if api::matching_state(answer) == Some(MATCHING_ERROR) {
+            Some(("/data/matching_state", MATCHING_ERROR))
+        } else if answer.protocol == API {
             Some(("/data_headers/result_code", api::result_code(answer.node())?))
         } else {
             Some(("/resultCode", answer.node().get("resultCode")?.as_integer()?))
         }
+    }
+
+    fn empty_part(&self, response: &Record) -> Option<&'static str> {
+        let is_empty = |value: JsonRef| matches!(value.text(), "{}" | "[]" | "null");
+        if response.kind != Kind::Response || response.failure.is_some() {
+            None
+        } else if response.node().text() == "{}" {
+            Some("")
+        } else {
+            response.node().get("data").is_some_and(is_empty).then_some("/data")
+        }
+    }
+
+    fn base_paths(&self) -> &'static [&'static str] {
+        &["/shadowverse/"]
+    }
+
+    fn match_part(&self, message: &Record) -> MatchPart {
+        let name = message.name.as_str();
+        if name == "BattleStart"
+            && let Some(turn_state) = message.node().get("turnState").and_then(JsonRef::as_integer)
+        {
+            return MatchPart::Seating(turn_state);
+        }
+        let is_play = battle_node::TURN_MESSAGES.contains(&name)
+            || battle_node::GESTURES.contains(&name)
+            || LATE_BATTLE_MESSAGES.contains(&name)
+            || (message.protocol == API && name.ends_with("/finish"));
+        match name {
+            "BattleFinish" => MatchPart::End,
+            _ if is_play => MatchPart::Play,
+            _ => MatchPart::Other,
+        }
+    }
+
+    fn relay_identity(&self, message: &Record) -> Option<String> {
+        if message.name != "PlayActions" {
+            return None;
+        }
+        let body = message.node();
+        Some(format!("{} {}", body.get("type")?.scalar_text()?, body.get("playIdx")?.scalar_text()?))
+    }
+
+    fn emit_number<'a>(&self, emit: &Record, body: &'a mut Value) -> Option<&'a mut Value> {
+        // A gesture that asks for no ack takes no number.
+        if body.is_array() { body.get_mut(3).filter(|_| emit.expects_answer()) } else { body.get_mut("pubSeq") }
+    }
+
+    fn client_rules(&self) -> &'static [RuleId] {
+        &[RuleId("desync"), RuleId("client-error"), RuleId("resend")]
     }
 
     fn account_fields(&self) -> &'static [&'static str] {

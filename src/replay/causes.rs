@@ -1,0 +1,123 @@
+//! Joins the findings of `verify`'s steps with those that `check`'s rules made of the same run, so that one cause is
+//! one finding.
+
+use super::{
+    ReplayAdapter,
+    client::{StepKind, StepOutcome, StepResult},
+};
+use crate::{
+    decode::Games,
+    model::{Finding, RecordId, RuleId},
+};
+
+/// The rules of `check` that the steps apply too, and better: a step knows what the recorded server answered.
+const RULES_OF_STEPS: [&str; 5] = ["result-code", "missing-ack", "wrong-ack", "no-answer", "empty-answer"];
+
+/// The rules of `check` that say why a push of their finding's name did not come as recorded.
+const CAUSES_OF_MISSING_PUSHES: [&str; 3] = ["not-relayed", "relay-changed", "heartbeat-stopped"];
+
+/// The rule of `check` that a lost push breaks, when the next one comes.
+const SEQUENCE_GAP: &str = "play-seq-gap";
+
+/// One played step and its findings.
+pub struct StepFindings {
+    /// The findings that are neither suppressed nor explained by another.
+    pub findings: Vec<Finding>,
+    /// The rule of the finding that explains what went wrong in this step, if one does.
+    pub cause: Option<RuleId>,
+    kind: StepKind,
+    player: Option<usize>,
+    /// The recorded message, or for a call its recorded response.
+    record: RecordId,
+    is_missing: bool,
+    is_heartbeat: bool,
+}
+
+impl StepFindings {
+    pub fn new(outcome: &StepOutcome, findings: Vec<Finding>) -> Self {
+        Self {
+            findings,
+            cause: None,
+            kind: outcome.kind,
+            player: outcome.player,
+            record: outcome.expected.unwrap_or(outcome.recorded).id,
+            is_missing: matches!(outcome.result, StepResult::Missing(_)),
+            is_heartbeat: outcome.recorded.heartbeat,
+        }
+    }
+
+    /// Whether the step waited for a push that did not come.
+    pub fn is_missing_push(&self) -> bool {
+        self.kind == StepKind::Push && self.is_missing
+    }
+
+    fn is_cited_by(&self, finding: &Finding) -> bool {
+        finding.records.iter().any(|cited| cited.id == self.record)
+    }
+
+    /// Whether a finding of `check`'s rules is the cause of one of this step's.
+    fn is_explained_by(&self, own: &Finding, cause: &Finding) -> bool {
+        if self.kind == StepKind::Call {
+            return self.is_cited_by(cause);
+        }
+        if self.kind != StepKind::Push || own.name != cause.name {
+            return false;
+        }
+        if self.is_missing {
+            return CAUSES_OF_MISSING_PUSHES.contains(&cause.rule.0);
+        }
+        top_field(own).is_some() && top_field(own) == top_field(cause)
+    }
+}
+
+/// Returns those of `checked` that are findings of their own about the server. What they explain is taken out of
+/// `steps`, and what a step explains becomes an effect of that step's finding.
+pub fn join(games: &Games, checked: Vec<Finding>, steps: &mut [StepFindings]) -> Vec<Finding> {
+    let mut causes = Vec::new();
+    for finding in checked {
+        let is_about_client =
+            games.extensions::<dyn ReplayAdapter>().any(|adapter| adapter.client_rules().contains(&finding.rule));
+        if is_about_client || RULES_OF_STEPS.contains(&finding.rule.0) || is_answered_as_recorded(&finding, steps) {
+            continue;
+        }
+        if let Some(lost) = lost_push_before_gap(&finding, steps) {
+            if let Some(missing) = steps[lost].findings.first_mut() {
+                missing.effects.push(finding);
+            }
+            continue;
+        }
+        causes.push(finding);
+    }
+
+    for step in steps {
+        for own in std::mem::take(&mut step.findings) {
+            match causes.iter().find(|cause| cause.with_effects().any(|part| step.is_explained_by(&own, part))) {
+                Some(cause) => step.cause = Some(cause.rule),
+                None => step.findings.push(own),
+            }
+        }
+    }
+    causes
+}
+
+/// Whether a finding is about calls, all of which passed as steps.
+fn is_answered_as_recorded(finding: &Finding, steps: &[StepFindings]) -> bool {
+    let mut calls = steps.iter().filter(|step| step.kind == StepKind::Call && step.is_cited_by(finding)).peekable();
+    calls.peek().is_some() && calls.all(|step| step.findings.is_empty())
+}
+
+/// For a gap in a player's pushes, returns the step just before it if that step's push did not come.
+fn lost_push_before_gap(finding: &Finding, steps: &[StepFindings]) -> Option<usize> {
+    if finding.rule.0 != SEQUENCE_GAP {
+        return None;
+    }
+    let is_push = |step: &StepFindings| step.kind == StepKind::Push && !step.is_heartbeat;
+    let held = steps.iter().position(|step| is_push(step) && step.is_cited_by(finding))?;
+    let before = steps[..held].iter().rposition(|step| is_push(step) && step.player == steps[held].player)?;
+    steps[before].is_missing.then_some(before)
+}
+
+/// Returns the first key of a finding's path.
+fn top_field(finding: &Finding) -> Option<&str> {
+    finding.path.as_deref()?.split('/').nth(1)
+}
