@@ -1,8 +1,10 @@
 //! The trait by which a game decodes and encodes its messages.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
-use super::{DecodeError, FrameFormat, layers::LayerTrace};
+use super::{DecodeError, FrameFormat, PlainFrame, StreamCipher, layers::LayerTrace};
 use crate::model::{HttpHead, Json, Layer, Protocol, Record};
 
 /// Decodes and encodes one game's messages. Only [`Self::session_decoder`] and [`Self::encode`] are required.
@@ -11,7 +13,8 @@ pub trait Codec: Send + Sync {
     fn session_decoder(&self) -> Box<dyn SessionDecoder>;
 
     /// Encodes `body` in the layers that `record` had, and for its `key`. The result is an HTTP body before any
-    /// `Content-Encoding`, or a Socket.IO event's one attachment. Headers that depend on it are updated in `record`.
+    /// `Content-Encoding`, a Socket.IO event's one attachment, or a TCP frame before any stream cipher. Headers that
+    /// depend on it are updated in `record`.
     ///
     /// `record` still has its old body and bytes. What `body` has not changed keeps its bytes of
     /// [`original_payload`](super::original_payload).
@@ -21,7 +24,12 @@ pub trait Codec: Send + Sync {
     fn describe(&self, _record: &mut Record) {}
 
     /// How the game's messages are cut from a TCP stream, or `None` if it uses HTTP or WebSocket.
-    fn framing(&self) -> Option<FrameFormat> {
+    fn framing(&self) -> Option<Arc<FrameFormat>> {
+        None
+    }
+
+    /// Starts the cipher of a new TCP connection, if the game has one that runs on from frame to frame.
+    fn stream_cipher(&self) -> Option<Box<dyn StreamCipher>> {
         None
     }
 
@@ -61,8 +69,10 @@ pub enum Payload<'a> {
     Http(&'a Bytes),
     /// A Socket.IO event's name and binary attachments.
     Event { name: &'a str, attachments: &'a [Bytes] },
-    /// A WebSocket or TCP message.
+    /// A WebSocket message.
     Message(&'a Bytes),
+    /// A frame of a TCP connection that is known to be this game's, or why it cannot be decrypted.
+    Frame(Result<&'a PlainFrame, &'a DecodeError>),
 }
 
 /// What a [`SessionDecoder`] is told about one record, and what it reports besides the record itself.

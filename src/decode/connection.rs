@@ -1,5 +1,7 @@
 //! Turns one connection's wire events into records: HTTP messages, WebSocket messages and raw TCP frames.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use foldhash::HashSet;
 
@@ -23,7 +25,7 @@ const SWITCHING_PROTOCOLS: u16 = 101;
 #[derive(Default)]
 pub(super) struct SharedState {
     /// The formats of the games that use raw TCP.
-    frame_formats: Vec<FrameFormat>,
+    frame_formats: Vec<Arc<FrameFormat>>,
     engineio_sessions: SessionTable,
     /// The connection and direction of each message whose body is still arriving.
     pub(super) unfinished: HashSet<(ConnectionId, Dir)>,
@@ -32,7 +34,7 @@ pub(super) struct SharedState {
 }
 
 impl SharedState {
-    pub(super) fn new(frame_formats: Vec<FrameFormat>) -> Self {
+    pub(super) fn new(frame_formats: Vec<Arc<FrameFormat>>) -> Self {
         Self { frame_formats, ..Self::default() }
     }
 }
@@ -90,13 +92,15 @@ impl Connection {
             Event::Message(message) => self.handle_websocket_message(new_record(), message, shared, emitter),
             Event::Raw(bytes) | Event::Lost(bytes, _) if bytes.is_empty() => {}
             Event::Raw(mut bytes) => {
+                self.frames.detect(&self.host, dir, &bytes, &shared.frame_formats);
                 while !bytes.is_empty() {
-                    let chunk = self.frames.next_chunk(dir, &mut bytes, &shared.frame_formats);
+                    let chunk = self.frames.next_chunk(dir, &mut bytes);
                     self.handle_frame_chunk(new_record(), chunk, shared, emitter);
                 }
             }
             Event::Lost(bytes, why) => {
                 self.frames.disable();
+                emitter.interpreter.tcp.give_up(conn);
                 let notes = vec![format!("kept raw from here on: {why}").into()];
                 emitter.emit(self.tcp_record(Record { notes, ..new_record() }, bytes));
             }

@@ -3,10 +3,11 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::{
-    FrameFormat, Games, Interpreter,
+    ConnectionCiphers, Games, Interpreter,
     connection::{Connection, SharedState},
     record_emitter::Emitter,
 };
@@ -27,7 +28,7 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(games: Games) -> Self {
-        let frame_formats: Vec<FrameFormat> = games.iter().filter_map(|game| game.codec().framing()).collect();
+        let frame_formats = games.frame_formats();
         Self {
             interpreter: Interpreter::new(games),
             connections: HashMap::default(),
@@ -48,11 +49,28 @@ impl Decoder {
         connection.handle(conn, dir, time, event, &mut self.shared, emitter);
     }
 
+    /// Handles a whole TCP frame that the proxy holds, as [`Self::event`] does. If the frame's game has a stream cipher,
+    /// returns the ciphers with which the frame must be delivered.
+    pub fn held_frame(
+        &mut self,
+        conn: ConnectionId,
+        dir: Dir,
+        time: Time,
+        frame: Bytes,
+        sink: &mut dyn RecordSink,
+    ) -> Option<ConnectionCiphers> {
+        self.interpreter.tcp.is_frame_held = true;
+        self.event(conn, dir, time, Event::Raw(frame), sink);
+        self.interpreter.tcp.is_frame_held = false;
+        self.interpreter.tcp.ciphers(conn)
+    }
+
     /// Sends to `sink` whatever the connection left unfinished, and forgets the connection.
     pub fn close(&mut self, conn: ConnectionId, sink: &mut dyn RecordSink) {
         if let Some(connection) = self.connections.remove(&conn) {
             connection.close(&mut self.shared, &mut Emitter::new(&mut self.interpreter, sink));
         }
+        self.interpreter.tcp.close(conn);
     }
 
     /// Closes every connection, in the order of their ids.

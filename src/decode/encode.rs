@@ -38,6 +38,8 @@ impl Games {
     ///
     /// Whatever `body` shares with the record's present body keeps its bytes, even if it went through a tree that
     /// respelled its numbers or merged its repeated keys.
+    ///
+    /// A TCP frame under a [`StreamCipher`](super::StreamCipher) gets only its `plain_frame`, and no wire bytes.
     pub fn rewrite(&self, record: &mut Record, body: &impl ToJson) -> Result<(), DecodeError> {
         let mut body = body.to_json();
         if let Some(old) = record.body.json()
@@ -55,9 +57,33 @@ impl Games {
         let raw = encode_raw(game, self.schema(), record, &body)?;
 
         record.set_raw(raw.into());
+        if record.transport == Transport::Tcp && self.has_stream_cipher(record) {
+            record.plain_frame = Some(std::mem::take(&mut record.raw));
+        }
         record.spilled = false;
         record.body = if body.node() == JsonRef::NULL { Body::None } else { Body::Json(body) };
         Ok(())
+    }
+
+    /// Whether a record's game has a cipher that runs on from one TCP frame to the next.
+    pub fn has_stream_cipher(&self, record: &Record) -> bool {
+        self.framing_of(record).is_some_and(|format| format.has_stream_cipher)
+    }
+
+    /// Returns a TCP record's frame without its stream cipher. It is encoded from the body if it is not at hand.
+    pub fn plain_frame(&self, record: &Record) -> Result<Bytes, DecodeError> {
+        if let Some(plain) = &record.plain_frame {
+            return Ok(plain.clone());
+        }
+        if !record.raw.is_empty() && !self.has_stream_cipher(record) {
+            return Ok(record.raw.clone());
+        }
+        match record.body.json() {
+            Some(body) if record.undecoded.is_none() => {
+                encode_payload(self.of(record), &mut record.clone(), body).map(Bytes::from)
+            }
+            _ => Err(DecodeError::new(Layer::Frame, "it was not decrypted")),
+        }
     }
 }
 
@@ -120,7 +146,7 @@ pub fn original_payload(record: &Record) -> Bytes {
         (Transport::Http, Some(http)) => {
             compression::decode_content(http, &record.raw, &mut LayerTrace::default()).unwrap_or_default()
         }
-        _ => record.raw.clone(),
+        _ => record.plain_frame.as_ref().unwrap_or(&record.raw).clone(),
     }
 }
 

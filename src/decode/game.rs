@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hyper::http::Extensions;
 
-use super::{Codec, layers::protobuf::Schema};
+use super::{Codec, FrameFormat, layers::protobuf::Schema};
 use crate::model::{HostPattern, Protocol, Record};
 
 /// One game: its name, hosts and [`Codec`], and whatever it provides to other modules.
@@ -129,6 +129,16 @@ impl Games {
     /// The `T` of every game that registered one.
     pub fn extensions<T: ?Sized + Send + Sync + 'static>(&self) -> impl Iterator<Item = &T> {
         self.iter().filter_map(Game::extension)
+    }
+
+    /// The frame format of a record's game, if that game uses raw TCP.
+    pub fn framing_of(&self, record: &Record) -> Option<Arc<FrameFormat>> {
+        self.of(record)?.codec().framing()
+    }
+
+    /// The frame formats among which a new TCP connection's is looked for.
+    pub fn frame_formats(&self) -> Vec<Arc<FrameFormat>> {
+        self.iter().filter(|game| !game.is_dormant()).filter_map(|game| game.codec().framing()).collect()
     }
 
     /// The hosts of all the games.

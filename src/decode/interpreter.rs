@@ -8,6 +8,7 @@ use super::{
     DecodeContext, Games, Payload, RecentMap, SessionDecoder,
     layers::{LayerStep, LayerTrace, compression, plain},
     socketio,
+    tcp_connections::TcpConnections,
 };
 use crate::model::{Body, HttpHead, Json, Kind, Opcode, Protocol, Record, RecordId, Transport, Undecoded, limits};
 
@@ -21,6 +22,7 @@ pub struct Interpreter {
     decoders: Vec<Box<dyn SessionDecoder>>,
     /// The labels of each request or event that still expects an answer.
     unanswered: RecentMap<RecordId, RequestLabels>,
+    pub(super) tcp: TcpConnections,
 }
 
 /// The fields that a response inherits from its request, and an ack from its event.
@@ -62,7 +64,7 @@ impl RequestLabels {
 impl Interpreter {
     pub fn new(games: Games) -> Self {
         let decoders = games.iter().map(|game| game.codec().session_decoder()).collect();
-        Self { games, decoders, unanswered: RecentMap::default() }
+        Self { games, decoders, unanswered: RecentMap::default(), tcp: TcpConnections::default() }
     }
 
     /// Decodes a record from its raw payload. Returns the earlier records that can be decoded only now.
@@ -171,7 +173,7 @@ impl Interpreter {
 
     /// Returns the labels that a record inherits, or `None` if it answers nothing that is known.
     fn take_request_labels(&mut self, record: &Record) -> Option<RequestLabels> {
-        if !record.is_answer() {
+        if !record.is_answer() || record.kind == Kind::Message {
             return None;
         }
         if let Some(labels) = self.unanswered.remove(&record.pair?) {
@@ -200,10 +202,15 @@ impl Interpreter {
         record.undecoded = error.and_then(|error| error.note());
     }
 
-    /// Decodes a WebSocket message or a TCP frame.
+    /// Decodes a WebSocket message, or a TCP frame.
     fn decode_message(&mut self, record: &mut Record, context: &mut DecodeContext) {
         let payload = record.raw.clone();
-        if record.kind != Kind::Control && self.offer_to_games(record, Payload::Message(&payload), context) {
+        let is_claimed = if record.transport == Transport::Tcp {
+            self.tcp.decode(&self.games, &mut self.decoders, record, context)
+        } else {
+            record.kind != Kind::Control && self.offer_to_games(record, Payload::Message(&payload), context)
+        };
+        if is_claimed {
             return;
         }
         record.body = match record.transport {

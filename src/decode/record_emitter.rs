@@ -5,7 +5,7 @@ use crate::model::{Record, RecordId, RecordSink};
 
 /// Interprets records on their way to the sink.
 pub(super) struct Emitter<'a> {
-    interpreter: &'a mut Interpreter,
+    pub(super) interpreter: &'a mut Interpreter,
     pub(super) sink: &'a mut dyn RecordSink,
 }
 

@@ -17,6 +17,7 @@ mod run;
 mod selection;
 mod spool;
 mod staging;
+mod stream_encryption;
 mod summary;
 mod wire_form;
 mod write_pass;

@@ -11,6 +11,7 @@ use super::{
     large_payload::LargePayload,
     options::ExportFormat,
     selection::{Numbering, Selection},
+    stream_encryption::StreamEncrypter,
     writer::{ExportRecord, FormatWriter, WriteOutcome},
 };
 use crate::{
@@ -52,8 +53,14 @@ impl<'a> WritePass<'a> {
         report: &mut ScrubReport,
     ) {
         let selected = records.filter(|record| selection.position(record.id).is_some());
+        let mut encrypter = self.scrubber.map(|scrubber| StreamEncrypter::new(scrubber.games()));
         let prepared = record_batches(selected).flat_map(|mut batch| {
             report.merge(prepare_batch(&mut batch, self.scrubber, self.format));
+            if let Some(encrypter) = &mut encrypter {
+                for record in &mut batch {
+                    encrypter.encrypt(record, report);
+                }
+            }
             batch
         });
         let prepared: Box<dyn Iterator<Item = Record>> = if self.scrubber.is_some() {

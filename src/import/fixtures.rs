@@ -1,7 +1,7 @@
 //! Reads shadowtap's own fixtures: the files that a manifest lists, with their messages back in one order.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     fs,
     io::{self, Read},
     iter::Peekable,
@@ -24,7 +24,7 @@ use crate::{
     decode::{Games, Interpreter},
     export::fixtures::{FORMAT, MANIFEST, ManifestEntry, VERSION, is_fixture_path},
     files,
-    model::{Note, Record, RecordId, Transport},
+    model::{ConnectionId, Note, Record, RecordId, Transport},
 };
 
 /// Opens a fixture file by its path from the manifest's folder.
@@ -41,6 +41,8 @@ pub(super) struct FixturesFeed {
     loaded_count: u64,
     games: Games,
     interpreter: Interpreter,
+    /// The TCP connections whose wire bytes are no longer one cipher stream, because a frame's body has won.
+    broken_streams: HashSet<ConnectionId>,
 }
 
 /// The messages of a fixture file, which is an exchange or a script.
@@ -114,6 +116,7 @@ impl FixturesFeed {
             loaded_count: 0,
             games: games.clone(),
             interpreter: Interpreter::new(games.clone()),
+            broken_streams: HashSet::new(),
         })
     }
 
@@ -139,18 +142,27 @@ impl FixturesFeed {
 
     /// Makes a record's wire bytes agree with its body. If they differ the body wins, since people read and edit that.
     fn reconcile_body_and_wire(&mut self, mut record: Record) -> Record {
+        if record.transport == Transport::Tcp && self.broken_streams.contains(&record.conn) {
+            return without_wire_bytes(record);
+        }
         let mut decoded = record.clone();
         self.interpreter.interpret(&mut decoded);
         let wire_body = decoded.body_json();
         let stated_body = record.body_json();
 
         // A TCP frame may need a key of its connection, which is not at hand. So nothing says that its body is wrong.
-        let lacks_connection_key = record.transport == Transport::Tcp && decoded.undecoded.is_some();
+        let lacks_connection_key =
+            record.transport == Transport::Tcp && decoded.undecoded.is_some() && decoded.plain_frame.is_none();
         if record.undecoded.is_some() || lacks_connection_key {
             return record;
         }
         if wire_body == stated_body || wire_body.value() == stated_body.value() {
             return record;
+        }
+
+        if record.transport == Transport::Tcp && self.games.has_stream_cipher(&record) {
+            self.broken_streams.insert(record.conn);
+            return without_wire_bytes(record);
         }
 
         let is_wire_decodable = decoded.protocol == record.protocol && decoded.undecoded.is_none();
@@ -161,8 +173,12 @@ impl FixturesFeed {
         } else if record.key.is_none() && self.games.of(&record).is_some_and(|game| !game.is_dormant()) {
             record.notes.push(Note::Locked);
         }
-        Record { transport: Transport::Decoded, raw: Bytes::new(), ..record }
+        without_wire_bytes(record)
     }
+}
+
+fn without_wire_bytes(record: Record) -> Record {
+    Record { transport: Transport::Decoded, raw: Bytes::new(), ..record }
 }
 
 impl Feed for FixturesFeed {

@@ -50,6 +50,9 @@ pub struct Record {
     /// The name of the Socket.IO event.
     pub event: Option<String>,
     pub body: Body,
+    /// A TCP frame without its stream cipher, where the body alone does not give that. After an edit under such a
+    /// cipher, `raw` is empty until this has been encrypted in its turn.
+    pub plain_frame: Option<Bytes>,
     /// The encodings that were removed from `raw` to get `body`, outermost first.
     pub layers: Vec<Layer>,
     /// The key that decrypts this payload, if the traffic itself revealed it. It is never a key that the user gave.
@@ -135,9 +138,10 @@ impl Record {
             || (self.kind == Kind::Event && self.packet().is_some_and(|packet| packet.ack_id.is_some()))
     }
 
-    /// Whether this is a response or an ack.
+    /// Whether this is a response, an ack, or a message that is paired with an earlier one.
     pub fn is_answer(&self) -> bool {
         matches!(self.kind, Kind::Response | Kind::Ack)
+            || (self.kind == Kind::Message && self.pair.is_some_and(|pair| pair < self.id))
     }
 
     /// Links this request or event to the record that answered it.
@@ -183,6 +187,7 @@ impl Record {
     pub fn set_raw(&mut self, raw: Bytes) {
         self.size = raw.len() as u64;
         self.raw = raw;
+        self.plain_frame = None;
     }
 }
 

@@ -152,6 +152,11 @@ impl<'a> HoldPolicy<'a> {
             && [Kind::Event, Kind::Ack, Kind::Message].into_iter().any(|kind| self.could_match(dir, kind, None))
     }
 
+    /// Returns whether a rule or a breakpoint could match the next TCP frame in that direction.
+    pub(super) fn should_hold_frame(&self, dir: Dir) -> bool {
+        self.has_rules_or_breakpoints() && self.could_match(dir, Kind::Message, None)
+    }
+
     /// Decides whether to hold the HTTP message whose head was tracked last.
     pub(super) fn decide(&mut self, dir: Dir, head: &HttpHead) -> HoldDecision {
         if !self.could_match_head(dir, head) {

@@ -105,17 +105,20 @@ impl InterceptConfig {
 
     /// Fails if `query` can match no message of a kind that this proxy can hold.
     pub(super) fn check_can_match(&self, query: &Query, games: &Games) -> Result<()> {
-        const LIMITATION: &str = "only HTTP, WebSocket and Socket.IO messages can be edited or held";
         const HOLDABLE_KINDS: [Kind; 5] = [Kind::Request, Kind::Response, Kind::Event, Kind::Ack, Kind::Message];
 
-        ensure!(!self.has_only_tcp_routes, "{LIMITATION}, and this capture has only tcp:// routes");
-        let is_on_raw_tcp = |protocol: &Protocol| {
-            *protocol == Protocol::TCP
-                || games.iter().any(|game| game.codec().framing().is_some() && game.owns_protocol(protocol))
+        let is_unframed = |protocol: &Protocol| *protocol == Protocol::TCP;
+        ensure!(
+            HOLDABLE_KINDS.into_iter().any(|kind| query.could_match_kind(kind, &is_unframed)),
+            "only HTTP, WebSocket and Socket.IO messages and a game's TCP frames can be edited or held, \
+             and it matches none of those as they arrive"
+        );
+        let has_no_frames = |protocol: &Protocol| {
+            !games.iter().any(|game| game.codec().framing().is_some() && game.owns_protocol(protocol))
         };
         ensure!(
-            HOLDABLE_KINDS.into_iter().any(|kind| query.could_match_kind(kind, &is_on_raw_tcp)),
-            "{LIMITATION}, and it matches none of those as they arrive"
+            !self.has_only_tcp_routes || query.could_match_kind(Kind::Message, &has_no_frames),
+            "this capture has only tcp:// routes, and it matches no frame of a game that uses TCP"
         );
         Ok(())
     }

@@ -16,6 +16,7 @@ mod controls;
 mod drain;
 mod game_hooks;
 mod hold_buffer;
+mod hold_frames;
 mod hold_policy;
 mod intercept;
 mod intercept_config;

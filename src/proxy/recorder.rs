@@ -119,10 +119,15 @@ impl Recorder {
             RecorderInput::Held { conn, dir, events, local_ip, reply } => {
                 let messages = hold_buffer::websocket_messages(&events);
                 self.sink.collecting = Some(InterceptedMessage::new(conn, dir, local_ip, messages));
+                let mut ciphers = None;
                 for (time, event) in events {
-                    self.decoder.event(conn, dir, time, event, &mut self.sink);
+                    match event {
+                        Event::Raw(frame) => ciphers = self.decoder.held_frame(conn, dir, time, frame, &mut self.sink),
+                        event => self.decoder.event(conn, dir, time, event, &mut self.sink),
+                    }
                 }
-                if let Some(message) = self.sink.collecting.take() {
+                if let Some(mut message) = self.sink.collecting.take() {
+                    message.ciphers = ciphers;
                     self.interceptor.submit(message, reply);
                 }
             }

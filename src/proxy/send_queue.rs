@@ -1,7 +1,7 @@
 //! The bytes that one direction of a relay has read and not yet sent on.
 //!
-//! They are sent in the order in which they came, except that pings and heartbeats overtake a WebSocket message that
-//! has to wait.
+//! They are sent in the order in which they came, except that pings and heartbeats overtake a WebSocket message or a
+//! TCP frame that has to wait.
 
 use std::{
     collections::VecDeque,
@@ -14,6 +14,7 @@ use tokio::{sync::oneshot, time::Sleep};
 
 use super::intercepted_record::{self, ProxyAnswer};
 use crate::{
+    decode::ConnectionCiphers,
     model::{Dir, limits},
     wire::WebSocketMessage,
 };
@@ -38,6 +39,9 @@ pub(super) enum ChunkAction {
     Keep,
     /// Send these bytes in the chunk's place.
     Replace(Bytes),
+    /// Send this plain TCP frame in the chunk's place, under the receiver's stream cipher. It is `None` if the chunk
+    /// could not be decrypted.
+    Encrypt(ConnectionCiphers, Option<Bytes>),
     /// Discard the chunk, and send this answer back to its sender.
     Answer(ProxyAnswer),
     /// Send the client `100 Continue`. The server cannot, because the request's head is being held.
@@ -54,7 +58,7 @@ impl ChunkAction {
         match self {
             Self::Answer(_) | Self::Continue => true,
             Self::Cut => dir == Dir::Up,
-            Self::Keep | Self::Replace(_) | Self::Undecided(_) => false,
+            Self::Keep | Self::Replace(_) | Self::Encrypt(..) | Self::Undecided(_) => false,
         }
     }
 }
@@ -69,6 +73,8 @@ pub(super) enum ChunkKind {
     Http { request_index: u64 },
     /// Whole WebSocket messages, with their inflated form in case they must be sent uncompressed.
     WebSocket { messages: Vec<WebSocketMessage>, is_deflated: bool },
+    /// A whole frame of a game's TCP protocol.
+    Frame,
     /// The start of a compressed WebSocket message that could not be inflated.
     UnreadableDeflated,
 }
@@ -128,6 +134,8 @@ pub(super) struct SendQueue {
     has_broken_history: bool,
     /// Whether the connection has been cut, so that nothing more is queued.
     pub(super) is_cut: bool,
+    /// What went wrong in carrying out actions, for the tap to record.
+    pub(super) notes: Vec<String>,
 }
 
 impl SendQueue {
@@ -202,16 +210,18 @@ impl SendQueue {
             if let Some(verdict) = &mut next.verdict {
                 let Poll::Ready(verdict) = Pin::new(verdict).poll(context) else { return None };
                 let verdict = verdict.unwrap_or_default();
-                may_overtake =
-                    verdict.may_overtake && matches!(verdict.action, ChunkAction::Keep | ChunkAction::Replace(_));
+                may_overtake = verdict.may_overtake
+                    && matches!(verdict.action, ChunkAction::Keep | ChunkAction::Replace(_) | ChunkAction::Encrypt(..));
                 next.action = verdict.action;
                 next.delay = verdict.delay;
             }
 
             let next = self.undecided.pop_front()?;
-            let is_websocket_stalled =
-                self.stalled.front().is_some_and(|first| matches!(first.kind, ChunkKind::WebSocket { .. }));
-            if may_overtake && is_websocket_stalled {
+            let is_message_stalled = self
+                .stalled
+                .front()
+                .is_some_and(|first| matches!(first.kind, ChunkKind::WebSocket { .. } | ChunkKind::Frame));
+            if may_overtake && is_message_stalled {
                 self.carry_out(dir, next, SendOrder::Overtaking);
             } else {
                 self.stalled.push_back(next);
@@ -236,6 +246,16 @@ impl SendQueue {
             (ChunkAction::Keep, ChunkKind::UnreadableDeflated) if self.has_broken_history => return self.cut(dir),
             (ChunkAction::Keep, _) => self.ready.push(wire),
             (ChunkAction::Replace(replacement), _) => self.ready.push(replacement),
+            (ChunkAction::Encrypt(ciphers, plain), _) => {
+                if order == SendOrder::Overtaking {
+                    ciphers.diverge();
+                }
+                let encrypted = ciphers.deliver(dir, &wire, plain.as_ref()).unwrap_or_else(|error| {
+                    self.notes.push(format!("a frame went on as it came, since it cannot be encrypted anew: {error}"));
+                    wire
+                });
+                self.ready.push(encrypted);
+            }
             (ChunkAction::Cut, _) => return self.cut(dir),
             (reply, _) => return Some(reply),
         }

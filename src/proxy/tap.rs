@@ -10,6 +10,7 @@ use super::{
     connect_error::{ConnectError, FailedParty},
     connection::Connection,
     hold_buffer::{self, HeldMessage, HoldBuffer},
+    hold_frames::{FrameCollector, FramePiece},
     hold_policy::{HoldDecision, HoldPolicy},
     recorder_queue::RecorderInput,
     send_queue::{ChunkAction, ChunkKind, QueuedChunk, SendQueue},
@@ -64,6 +65,8 @@ pub(super) struct Tap<'a> {
     recording: Recording,
     /// The message that is being held while it arrives.
     held: [Option<Box<HoldBuffer>>; 2],
+    /// Follows the frames of a connection that is neither HTTP nor WebSocket.
+    frames: Option<Box<FrameCollector>>,
     request_count: u64,
     /// Whether nothing more will be sent in that direction.
     has_ended: [bool; 2],
@@ -91,6 +94,7 @@ impl<'a> Tap<'a> {
             mode,
             recording,
             held: Default::default(),
+            frames: None,
             request_count: 0,
             has_ended: [false; 2],
             has_client_closed: false,
@@ -155,6 +159,17 @@ impl<'a> Tap<'a> {
             }
 
             let Some(event) = event else { break };
+            if let Event::Raw(bytes) = &event
+                && self.follow_or_hold_frames(dir, bytes)
+            {
+                if self.held[dir].is_none() {
+                    self.send_queues[dir].push_bytes(chunk.slice(unqueued..event_start));
+                }
+                unqueued = chunk.len() - input.len();
+                let unsent = self.held[dir].take().map_or(unqueued - event_start, |head| head.wire.len());
+                self.collect_frames(dir, time, bytes.clone(), unsent);
+                continue;
+            }
             self.track(dir, &event);
             match event {
                 event if self.held[dir].is_none() => self.record(dir, time, event),
@@ -197,6 +212,9 @@ impl<'a> Tap<'a> {
                 ChunkAction::Continue => self.send_queues[back].push_bytes("HTTP/1.1 100 Continue\r\n\r\n".into()),
                 cut => self.send_queues[back].push(QueuedChunk::new(Bytes::new(), ChunkKind::Bytes, cut)),
             }
+        }
+        for note in self.send_queues[dir].notes.drain(..) {
+            self.connection.record_note(&self.host, "relay", note);
         }
         affects_opposite
     }
@@ -241,6 +259,7 @@ impl<'a> Tap<'a> {
             self.hold_or_record(dir, time, event);
         }
         self.release(dir);
+        self.release_frame(dir, time);
         self.flush_outbox();
     }
 
@@ -359,7 +378,10 @@ impl<'a> Tap<'a> {
     /// Hands the whole held message to the recorder, and queues its bytes to wait for the verdict.
     fn submit(&mut self, dir: Dir) {
         let Some(held) = self.held[dir].take() else { return };
-        let HeldMessage { wire, kind, events } = held.into_whole(self.request_count.saturating_sub(1));
+        self.await_verdict(dir, held.into_whole(self.request_count.saturating_sub(1)));
+    }
+
+    fn await_verdict(&mut self, dir: Dir, HeldMessage { wire, kind, events }: HeldMessage) {
         let (reply, verdict) = oneshot::channel();
         let local_ip = self.connection.local_addr.ip();
         self.outbox.push(RecorderInput::Held { conn: self.connection.number, dir, events, local_ip, reply });
@@ -394,6 +416,67 @@ impl<'a> Tap<'a> {
         }
         self.outbox.clear();
         self.outbox.shrink_to(IDLE_OUTBOX_CAPACITY);
+    }
+}
+
+/// The holding of a game's TCP frames.
+impl Tap<'_> {
+    /// Returns `true` if raw bytes must go to [`Self::collect_frames`]. Otherwise it notes where their frames end.
+    fn follow_or_hold_frames(&mut self, dir: Dir, bytes: &Bytes) -> bool {
+        if self.recording == Recording::Off || self.request_count > 0 {
+            return false;
+        }
+        let games = &self.connection.state.games;
+        let frames = self.frames.get_or_insert_with(|| Box::new(FrameCollector::new(games, &self.host)));
+        let is_wanted = self.send_queues[dir].is_waiting() || self.hold_policy.should_hold_frame(dir);
+        if frames.must_hold(dir) || (is_wanted && !frames.has_no_frames()) {
+            return true;
+        }
+        frames.follow(dir, bytes.clone());
+        false
+    }
+
+    /// Holds the frames that start in `bytes`, of which only the last `unsent` are not in the send queue yet.
+    fn collect_frames(&mut self, dir: Dir, time: Time, mut bytes: Bytes, unsent: usize) {
+        let Some(mut frames) = self.frames.take() else { return };
+        let sent = bytes.split_to(bytes.len().saturating_sub(unsent));
+        frames.follow(dir, sent.clone());
+        self.record(dir, time, Event::Raw(sent));
+
+        while !bytes.is_empty() {
+            let had_frames = !frames.has_no_frames();
+            let piece = frames.collect(dir, &mut bytes);
+            if had_frames && frames.has_no_frames() {
+                let note =
+                    "passed on as it came: no rule or breakpoint applies to TCP bytes that are in no known frames";
+                self.exempt_next_message(dir, note.into());
+            }
+            match piece {
+                FramePiece::Incomplete => {}
+                FramePiece::Pass(piece) => self.pass_raw(dir, time, piece),
+                FramePiece::TooLarge(start) => {
+                    self.exempt_next_message(dir, HoldPolicy::too_large_note());
+                    self.pass_raw(dir, time, start);
+                }
+                FramePiece::Held(wire) => {
+                    let events = vec![(time, Event::Raw(wire.clone()))];
+                    self.await_verdict(dir, HeldMessage { wire, kind: ChunkKind::Frame, events });
+                }
+            }
+        }
+        self.frames = Some(frames);
+    }
+
+    /// Sends on unchanged what has come of a held frame that will not be completed.
+    fn release_frame(&mut self, dir: Dir, time: Time) {
+        if let Some(start) = self.frames.as_mut().and_then(|frames| frames.release(dir)) {
+            self.pass_raw(dir, time, start);
+        }
+    }
+
+    fn pass_raw(&mut self, dir: Dir, time: Time, bytes: Bytes) {
+        self.record(dir, time, Event::Raw(bytes.clone()));
+        self.send_queues[dir].push_bytes(bytes);
     }
 }
 

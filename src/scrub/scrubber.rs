@@ -13,7 +13,7 @@ use super::{
     walk::Walker,
 };
 use crate::{
-    decode::layers::plain,
+    decode::{Games, layers::plain},
     model::{Body, Json, Layer, Opcode, Record, Transport},
 };
 
@@ -76,6 +76,7 @@ impl Scrubber {
         if !set_body(record, new_body, &self.rule_book.games) {
             report.count_omission(Omission::Wire);
             record.raw = Bytes::new();
+            record.plain_frame = None;
             record.transport = Transport::Decoded;
         }
     }
@@ -99,6 +100,11 @@ impl Scrubber {
     /// Returns the placeholder of a record's `battle` or `player`, however short the id is.
     pub fn scrub_id(&self, id: &str) -> String {
         self.secrets.get(id).map_or(id, |secret| secret.placeholder).into()
+    }
+
+    /// The games whose records it scrubs.
+    pub fn games(&self) -> &Games {
+        &self.rule_book.games
     }
 
     /// Whether one of the loaded games lists the host.

@@ -67,6 +67,8 @@ enum StoredTransport<'a> {
     SocketIo(#[serde(borrow)] StoredPacketFraming<'a>),
     Tcp,
     Decoded,
+    /// A TCP frame, with its record's `plain_frame`. Format 1 does not have this.
+    DecryptedTcp(#[serde(serialize_with = "serialize_binary")] &'a [u8]),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -187,7 +189,10 @@ impl<'a> From<&'a Record> for StoredRecord<'a> {
             kind: record.kind,
             host: &record.host,
             http: record.http.as_ref().map(StoredHttpHead::from),
-            transport: StoredTransport::from(&record.transport),
+            transport: match &record.plain_frame {
+                Some(plain) if record.transport == Transport::Tcp => StoredTransport::DecryptedTcp(plain),
+                _ => StoredTransport::from(&record.transport),
+            },
             raw: &record.raw,
             size: record.size,
             spilled: record.spilled,
@@ -225,6 +230,10 @@ impl From<StoredRecord<'_>> for Record {
             kind: stored.kind,
             host: stored.host.into(),
             http: stored.http.map(HttpHead::from),
+            plain_frame: match stored.transport {
+                StoredTransport::DecryptedTcp(plain) => Some(Bytes::copy_from_slice(plain)),
+                _ => None,
+            },
             transport: stored.transport.into(),
             raw: Bytes::copy_from_slice(stored.raw),
             size: stored.size,
@@ -312,7 +321,7 @@ impl From<StoredTransport<'_>> for Transport {
                 polled: framing.polled,
                 base64: framing.base64,
             }),
-            StoredTransport::Tcp => Self::Tcp,
+            StoredTransport::Tcp | StoredTransport::DecryptedTcp(_) => Self::Tcp,
             StoredTransport::Decoded => Self::Decoded,
         }
     }

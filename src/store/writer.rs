@@ -31,7 +31,7 @@ use super::{
 };
 use crate::{
     files, log,
-    model::{Record, RecordId, RecordSink},
+    model::{Record, RecordId, RecordSink, Transport},
 };
 
 /// A block is sealed at this much text, or at twice as much payload.
@@ -471,6 +471,10 @@ impl RecordSink for Writer {
 
     fn revise(&mut self, mut record: Record) {
         let unneeded_file = self.payload_files.finish(&self.session, &mut record);
+        // A slow TCP frame is stored before it is known what it answers.
+        if record.transport == Transport::Tcp {
+            self.link_to_request(&record);
+        }
         if let Some(position) = self.open_position(record.id) {
             self.open_weight += block_weight(&record);
             self.open_records[position].revise(record);

@@ -1,24 +1,71 @@
-//! Decrypts one connection's payloads, following its RC4 or NaCl handshake from the first message on.
+//! Decrypts and encrypts one connection's frames, following its RC4 or NaCl handshake from the first message on.
 
+use bytes::Bytes;
 use serde_json::Value;
 
 use super::{
     fields::Fields,
-    frame::{CLIENT_HELLO, LOGIN, LOGIN_FAILED, LOGIN_OK, SERVER_HELLO, SET_ENCRYPTION},
+    frame::{CLIENT_HELLO, FrameHeader, HEADER_BYTES, LOGIN, LOGIN_FAILED, LOGIN_OK, SERVER_HELLO, SET_ENCRYPTION},
     key_names::SERVER_SECRET,
     nacl::{ANSWER_PREFIX_BYTES, Handshake, LOGIN_PREFIX_BYTES, SecretKey, SessionCipher},
-    rc4::{self, Keystream},
+    rc4,
 };
 use crate::{
-    decode::DecodeError,
+    decode::{DecodeError, PlainFrame, Rc4Keystream, StreamCipher},
     model::{Dir, Json, Layer},
 };
 
+/// The stream cipher of one Supercell connection.
+#[derive(Clone)]
+pub(super) struct FrameCipher {
+    state: ConnectionCipher,
+    server_secret: Option<SecretKey>,
+}
+
+impl FrameCipher {
+    pub(super) fn new(server_secret: Option<SecretKey>) -> Self {
+        Self { state: ConnectionCipher::Unknown, server_secret }
+    }
+}
+
+impl StreamCipher for FrameCipher {
+    fn decrypt(&mut self, dir: Dir, frame: &Bytes) -> Result<PlainFrame, DecodeError> {
+        let (header, payload) = split_frame(frame)?;
+        let plaintext = self.state.decrypt(dir, header.id, payload, self.server_secret.as_ref())?;
+        Ok(PlainFrame { bytes: header.encode_frame(&plaintext.bytes).into(), cipher: plaintext.cipher })
+    }
+
+    fn encrypt(&mut self, dir: Dir, plain: &Bytes) -> Result<Bytes, DecodeError> {
+        let (header, payload) = split_frame(plain)?;
+        Ok(header.encode_frame(&self.state.encrypt(dir, header.id, payload)?).into())
+    }
+
+    fn skip(&mut self, dir: Dir, frame_len: usize) {
+        match &mut self.state {
+            ConnectionCipher::Rc4(state) => state.keystreams[dir].skip(frame_len.saturating_sub(HEADER_BYTES)),
+            ConnectionCipher::Nacl(cipher) => cipher.advance_nonce(dir),
+            _ => {}
+        }
+    }
+
+    fn fork(&self) -> Box<dyn StreamCipher> {
+        Box::new(self.clone())
+    }
+}
+
+fn split_frame(frame: &[u8]) -> Result<(FrameHeader, &[u8]), DecodeError> {
+    FrameHeader::split(frame).ok_or_else(|| DecodeError::new(Layer::Frame, "it ends inside its header"))
+}
+
+/// The error of a frame of the NaCl login, whose plain form lacks the keys and nonces that it carries.
+pub(super) fn unsealable_login() -> DecodeError {
+    DecodeError::new(Layer::Nacl, "a login cannot be sealed again, because its keys and nonces are not kept")
+}
+
 /// The state of a connection's encryption.
-#[derive(Default)]
-pub(super) enum ConnectionCipher {
+#[derive(Clone)]
+enum ConnectionCipher {
     /// No message has come yet. A `Login` first means RC4, and a `ClientHello` means NaCl.
-    #[default]
     Unknown,
     Rc4(Box<Rc4State>),
     /// NaCl before the client's `Login`, when nothing is encrypted.
@@ -30,18 +77,19 @@ pub(super) enum ConnectionCipher {
     Failed(DecodeError),
 }
 
-pub(super) struct Rc4State {
+#[derive(Clone)]
+struct Rc4State {
     /// One keystream for each direction.
-    keystreams: [Keystream; 2],
+    keystreams: [Rc4Keystream; 2],
     /// The `seed` of the client's `Login`, if that had the known layout.
     seed: Option<i32>,
 }
 
 /// A decrypted payload, without any handshake prefix.
-pub(super) struct Plaintext {
-    pub(super) bytes: Vec<u8>,
+struct Plaintext {
+    bytes: Vec<u8>,
     /// The cipher that it was sent under, or `None` if it was not encrypted.
-    pub(super) cipher: Option<Layer>,
+    cipher: Option<Layer>,
 }
 
 impl Plaintext {
@@ -55,8 +103,8 @@ impl Plaintext {
 }
 
 impl ConnectionCipher {
-    /// Decrypts the connection's next payload. Every payload must come here or to [`Self::skip`], in order.
-    pub(super) fn decrypt(
+    /// Decrypts the connection's next payload.
+    fn decrypt(
         &mut self,
         dir: Dir,
         id: u16,
@@ -69,17 +117,13 @@ impl ConnectionCipher {
                 Ok(Plaintext::unencrypted(payload))
             }
             (Self::Unknown, Dir::Up, LOGIN) => {
-                let mut keystreams = Dir::BOTH.map(|_| Keystream::new(rc4::FIRST_NONCE));
-                let login = keystreams[dir].apply(payload);
-                *self = Self::Rc4(Box::new(Rc4State { keystreams, seed: parse_seed(&login) }));
+                let login = rc4::keystream(rc4::FIRST_NONCE).apply(payload);
+                self.encrypt(dir, id, &login)?;
                 Ok(Plaintext::decrypted(Layer::Rc4, login))
             }
             (Self::Rc4(state), ..) => {
                 let plain = state.keystreams[dir].apply(payload);
-                if dir == Dir::Down && id == SET_ENCRYPTION && state.restart(&plain).is_none() {
-                    let why = "SetEncryption and the Login before it did not give the new nonce";
-                    *self = Self::Failed(DecodeError::new(Layer::Rc4, why));
-                }
+                self.restart_if_told(dir, id, &plain);
                 Ok(Plaintext::decrypted(Layer::Rc4, plain))
             }
             (Self::Greeting, Dir::Up, LOGIN) => self.decrypt_nacl_login(payload, server_secret),
@@ -106,19 +150,48 @@ impl ConnectionCipher {
                 Err(DecodeError::new(Layer::Nacl, "it came before LoginOk, which gives the key"))
             }
             (Self::Failed(error), ..) => Err(error.clone()),
-            (Self::Unknown, ..) => {
-                let why = "the connection's ClientHello or Login, which its keys start from, was missed";
-                Err(DecodeError::new(Layer::Frame, why))
-            }
+            (Self::Unknown, ..) => Err(missed_start()),
         }
     }
 
-    /// Advances the cipher past a payload whose bytes are not available.
-    pub(super) fn skip(&mut self, dir: Dir, length: usize) {
-        match self {
-            Self::Rc4(state) => state.keystreams[dir].skip(length),
-            Self::Nacl(cipher) => cipher.advance_nonce(dir),
-            _ => {}
+    /// Encrypts the connection's next payload.
+    fn encrypt(&mut self, dir: Dir, id: u16, plain: &[u8]) -> Result<Vec<u8>, DecodeError> {
+        match (&mut *self, dir, id) {
+            (Self::Unknown, Dir::Up, CLIENT_HELLO) => {
+                *self = Self::Greeting;
+                Ok(plain.to_vec())
+            }
+            (Self::Unknown, Dir::Up, LOGIN) => {
+                let mut keystreams = Dir::BOTH.map(|_| rc4::keystream(rc4::FIRST_NONCE));
+                let encrypted = keystreams[dir].apply(plain);
+                *self = Self::Rc4(Box::new(Rc4State { keystreams, seed: parse_seed(plain) }));
+                Ok(encrypted)
+            }
+            (Self::Rc4(state), ..) => {
+                let encrypted = state.keystreams[dir].apply(plain);
+                self.restart_if_told(dir, id, plain);
+                Ok(encrypted)
+            }
+            (Self::Greeting, Dir::Down, SERVER_HELLO | LOGIN_FAILED) | (Self::Unknown, Dir::Down, SERVER_HELLO) => {
+                Ok(plain.to_vec())
+            }
+            (Self::Greeting | Self::LoggingIn(_), ..) => Err(unsealable_login()),
+            (Self::Nacl(cipher), ..) => {
+                cipher.encrypt(dir, plain).ok_or_else(|| DecodeError::new(Layer::Nacl, "it cannot be sealed"))
+            }
+            (Self::Failed(error), ..) => Err(error.clone()),
+            (Self::Unknown, ..) if plain.is_empty() || is_unencrypted_refusal(id, plain) => Ok(plain.to_vec()),
+            (Self::Unknown, ..) => Err(missed_start()),
+        }
+    }
+
+    /// Restarts the RC4 keystreams if this plaintext is the server's `SetEncryption`.
+    fn restart_if_told(&mut self, dir: Dir, id: u16, plain: &[u8]) {
+        if let (Self::Rc4(state), Dir::Down, SET_ENCRYPTION) = (&mut *self, dir, id)
+            && state.restart(plain).is_none()
+        {
+            let why = "SetEncryption and the Login before it did not give the new nonce";
+            *self = Self::Failed(DecodeError::new(Layer::Rc4, why));
         }
     }
 
@@ -152,9 +225,13 @@ impl Rc4State {
         let server_random = Json::untag_binary(fields.get("server_random")?)?;
         let method = fields.get("method").and_then(Value::as_i64);
         let nonce = rc4::derive_nonce(&server_random, self.seed?, method);
-        self.keystreams = Dir::BOTH.map(|_| Keystream::new(&nonce));
+        self.keystreams = Dir::BOTH.map(|_| rc4::keystream(&nonce));
         Some(())
     }
+}
+
+fn missed_start() -> DecodeError {
+    DecodeError::new(Layer::Frame, "the connection's ClientHello or Login, which its keys start from, was missed")
 }
 
 fn parse_seed(login: &[u8]) -> Option<i32> {

@@ -1,8 +1,11 @@
 //! Supercell's frames. Each starts with seven unencrypted bytes: message id, payload length and version, big-endian.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
-use crate::{decode::FrameFormat, model::Dir};
+use crate::{
+    decode::{FrameBoundary, FrameFormat, HeaderLayout},
+    model::Dir,
+};
 
 pub(super) const HEADER_BYTES: usize = 7;
 
@@ -51,28 +54,38 @@ impl FrameHeader {
 }
 
 /// Detects the protocol by a connection's first frame: a `ClientHello` or a `Login` of less than 64 KiB.
-pub(super) const BY_GREETING: FrameFormat =
-    FrameFormat { header_len: HEADER_BYTES, matches_start: starts_like_greeting, payload_len };
-
-/// Accepts a first frame with any message id. It is used with `--profile supercell`.
-pub(super) const BY_ANY_ID: FrameFormat =
-    FrameFormat { header_len: HEADER_BYTES, matches_start: starts_with_message_id, payload_len };
-
-fn payload_len(header: &[u8]) -> usize {
-    FrameHeader::split(header).map_or(0, |(header, _)| header.length)
+pub(super) fn by_greeting() -> Arc<FrameFormat> {
+    format(starts_like_greeting)
 }
 
-/// Whether a connection's first bytes, however few, may be those of a `ClientHello` or a `Login`.
-fn starts_like_greeting(dir: Dir, start: &[u8]) -> bool {
+/// Accepts a first frame with any message id. It is used with `--profile supercell`.
+pub(super) fn by_any_id() -> Arc<FrameFormat> {
+    format(starts_with_message_id)
+}
+
+fn format(matches_start: fn(Dir, &[u8]) -> Option<bool>) -> Arc<FrameFormat> {
+    let fields = ["id:u16be", "length:u24be", "version:u16be"].map(|field| field.parse().expect("the field is valid"));
+    let boundary = FrameBoundary::Header(HeaderLayout::new(fields.into(), 0).expect("the header is valid"));
+    let boundaries = [boundary.clone(), boundary];
+    Arc::new(FrameFormat { boundaries, hosts: Vec::new(), matches_start, has_stream_cipher: true })
+}
+
+/// Whether a connection's first bytes are the header of a `ClientHello` or a `Login`.
+fn starts_like_greeting(dir: Dir, start: &[u8]) -> Option<bool> {
     let starts_with_id = |id: u16| {
         let [high, low] = id.to_be_bytes();
         // The length's first byte is zero below 64 KiB.
         start.iter().zip([high, low, 0]).all(|(&found, expected)| found == expected)
     };
-    dir == Dir::Up && (starts_with_id(CLIENT_HELLO) || starts_with_id(LOGIN))
+    decide(dir == Dir::Up && (starts_with_id(CLIENT_HELLO) || starts_with_id(LOGIN)), start)
 }
 
-/// Whether a connection's first bytes, however few, may be a message id.
-fn starts_with_message_id(_: Dir, start: &[u8]) -> bool {
-    start.first_chunk().is_none_or(|&id| MESSAGE_IDS.contains(&u16::from_be_bytes(id)))
+/// Whether a connection's first bytes are a header with a message id.
+fn starts_with_message_id(_: Dir, start: &[u8]) -> Option<bool> {
+    decide(start.first_chunk().is_none_or(|&id| MESSAGE_IDS.contains(&u16::from_be_bytes(id))), start)
+}
+
+/// Leaves a connection undecided while its first bytes fit and are less than a header.
+fn decide(fits: bool, start: &[u8]) -> Option<bool> {
+    if fits && start.len() < HEADER_BYTES { None } else { Some(fits) }
 }

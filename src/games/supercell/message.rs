@@ -5,6 +5,7 @@
 use serde_json::{Value, json};
 
 use super::{
+    cipher,
     fields::Fields,
     frame::{self, FrameHeader, HEADER_BYTES, MAX_PAYLOAD_BYTES},
     names,
@@ -106,29 +107,23 @@ fn from_body(body: &Value) -> Result<(FrameHeader, Vec<u8>), DecodeError> {
     Ok((FrameHeader { id, length: payload.len(), version }, payload))
 }
 
-/// Encodes `body` as a frame that can take the place of the record's own.
-pub(super) fn encode(record: &Record, body: &Value) -> Result<Vec<u8>, DecodeError> {
-    let (header, mut new_payload) = from_body(body)?;
-    match cipher_layer(record) {
-        None => {}
-        Some(Layer::Rc4) => encrypt_like(record, &mut new_payload)?,
-        Some(cipher) => {
-            return Err(DecodeError::new(cipher, "the connection's key is not kept, so nothing can be sealed"));
-        }
+/// Encodes `body` as a plain frame that can take the place of the record's own.
+pub(super) fn encode(record: &Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
+    let is_login = matches!(id(record), Some(frame::LOGIN | frame::LOGIN_OK | frame::LOGIN_FAILED));
+    if is_login && cipher_layer(record) == Some(Layer::Nacl) {
+        return Err(cipher::unsealable_login());
     }
-    Ok(header.encode_frame(&new_payload))
-}
 
-/// Encrypts `new_payload` with the record's part of the RC4 keystream, which is its ciphertext XOR its plaintext.
-fn encrypt_like(record: &Record, new_payload: &mut [u8]) -> Result<(), DecodeError> {
-    let ciphertext = record.raw.get(HEADER_BYTES..).unwrap_or_default();
-    let plaintext = payload(record).unwrap_or_default();
-    if ciphertext.len() != new_payload.len() || plaintext.len() != new_payload.len() {
-        let why = "a message must keep its length, since the keystream runs on after it";
-        return Err(DecodeError::new(Layer::Rc4, why));
+    // An edit of `payload` alone must not be undone by the fields that came from the old one.
+    let mut value = body.value();
+    let is_unchanged = |key| record.node().get(key).map(JsonRef::text) == body.node().get(key).map(JsonRef::text);
+    if !is_unchanged("payload")
+        && is_unchanged("fields")
+        && is_unchanged("trailing")
+        && let Some(members) = value.as_object_mut()
+    {
+        members.retain(|key, _| key != "fields" && key != "trailing");
     }
-    for (byte, (encrypted, plain)) in new_payload.iter_mut().zip(ciphertext.iter().zip(plaintext)) {
-        *byte ^= encrypted ^ plain;
-    }
-    Ok(())
+    let (header, payload) = from_body(&value)?;
+    Ok(header.encode_frame(&payload))
 }

@@ -11,6 +11,7 @@ mod names;
 mod presenter;
 mod rc4;
 mod reencrypt;
+mod replay;
 mod secrets;
 
 use std::sync::Arc;
@@ -20,25 +21,29 @@ use bytes::Bytes;
 
 pub use self::decoder::{NAME, PROTOCOL};
 use self::{
+    cipher::FrameCipher,
     decoder::FrameDecoder,
     frame::FrameHeader,
     key_names::{SERVER_SECRET, UPSTREAM_PUBLIC},
     nacl::{PublicKey, SecretKey},
     presenter::SupercellPresenter,
     reencrypt::RelayKeys,
+    replay::SupercellAdapter,
 };
 use super::keys::{Keys, parse_hex};
 use crate::{
-    decode::{Codec, DecodeError, FrameFormat, Game, Selection, SessionDecoder, layers::LayerTrace},
-    model::{Json, Layer, Record},
+    decode::{Codec, DecodeError, FrameFormat, Game, Selection, SessionDecoder, StreamCipher, layers::LayerTrace},
+    model::{Dir, Json, Layer, Record},
     present::Presenter,
     proxy::StreamTransformFactory,
+    replay::ReplayAdapter,
 };
 
 /// The codec of Supercell's games, with the keys that the user gave.
 pub struct Supercell {
     /// Whether `--profile` names it.
     is_chosen: bool,
+    format: Arc<FrameFormat>,
     server_secret: Option<SecretKey>,
     upstream_public: Option<PublicKey>,
 }
@@ -52,11 +57,8 @@ impl Supercell {
             server_secret.is_some() || upstream_public.is_none(),
             "{UPSTREAM_PUBLIC} needs {SERVER_SECRET} too, to open the client's Login"
         );
-        Ok(Self { is_chosen, server_secret, upstream_public })
-    }
-
-    fn frame_format(&self) -> FrameFormat {
-        if self.is_chosen { frame::BY_ANY_ID } else { frame::BY_GREETING }
+        let format = if is_chosen { frame::by_any_id() } else { frame::by_greeting() };
+        Ok(Self { is_chosen, format, server_secret, upstream_public })
     }
 }
 
@@ -75,6 +77,7 @@ impl From<Supercell> for Game {
         let game = Game::new(NAME, vec![PROTOCOL], supercell.clone())
             .with_selection(selection)
             .with_extension::<dyn Presenter>(Arc::new(SupercellPresenter))
+            .with_extension::<dyn ReplayAdapter>(Arc::new(SupercellAdapter::new()))
             .with_extension(Arc::new(secrets::secrets()));
 
         let (Some(server_secret), Some(upstream_public)) = (supercell.server_secret, supercell.upstream_public) else {
@@ -86,34 +89,36 @@ impl From<Supercell> for Game {
 
 impl Codec for Supercell {
     fn session_decoder(&self) -> Box<dyn SessionDecoder> {
-        Box::new(FrameDecoder::new(self.frame_format(), self.server_secret))
+        Box::new(FrameDecoder::default())
     }
 
     fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
-        message::encode(record, &body.value())
+        message::encode(record, body)
     }
 
     fn describe(&self, record: &mut Record) {
         message::describe(record);
     }
 
-    fn framing(&self) -> Option<FrameFormat> {
-        Some(self.frame_format())
+    fn framing(&self) -> Option<Arc<FrameFormat>> {
+        Some(self.format.clone())
+    }
+
+    fn stream_cipher(&self) -> Option<Box<dyn StreamCipher>> {
+        Some(Box::new(FrameCipher::new(self.server_secret)))
     }
 
     /// Only a connection's first frames can be decoded alone, since later ones depend on the cipher's state.
     fn read_loose(&self, frame: &[u8], trace: &mut LayerTrace) -> Option<Result<Json, DecodeError>> {
         let (header, payload) = FrameHeader::split(frame)?;
-        if header.length != payload.len() {
+        if header.length != payload.len() || (self.format.matches_start)(Dir::Up, frame) != Some(true) {
             return None;
         }
 
         let mut record = Record::default();
         record.set_raw(Bytes::copy_from_slice(frame));
-        if !FrameDecoder::new(self.frame_format(), None).decode_frame(&mut record, trace) {
-            return None;
-        }
-        if record.undecoded.is_some() {
+        let plain = FrameCipher::new(None).decrypt(Dir::Up, &record.raw);
+        if FrameDecoder::default().decode_frame(&mut record, plain.as_ref(), trace).is_err() {
             let why = format!("this {} opens only within its connection", record.name);
             return Some(Err(DecodeError::new(Layer::Frame, why)));
         }

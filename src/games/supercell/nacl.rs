@@ -25,6 +25,7 @@ pub(super) const LOGIN_PREFIX_BYTES: usize = 48;
 pub(super) const ANSWER_PREFIX_BYTES: usize = 56;
 
 /// The keys of one client's `Login` to one server, as either of them sees them.
+#[derive(Clone)]
 pub(super) struct Handshake {
     shared: SharedKey,
     /// The client's public key, then the server's.
@@ -76,6 +77,7 @@ impl Handshake {
 }
 
 /// The key and the two directions' nonces for the messages after the handshake.
+#[derive(Clone)]
 pub(super) struct SessionCipher {
     key: SharedKey,
     nonces: [Nonce; 2],
@@ -86,6 +88,12 @@ impl SessionCipher {
     pub(super) fn decrypt(&mut self, dir: Dir, payload: &[u8]) -> Option<Vec<u8>> {
         self.advance_nonce(dir);
         decrypt(payload, &self.nonces[dir], &self.key)
+    }
+
+    /// Encrypts a direction's next message.
+    pub(super) fn encrypt(&mut self, dir: Dir, plain: &[u8]) -> Option<Vec<u8>> {
+        self.advance_nonce(dir);
+        encrypt(plain, &self.nonces[dir], &self.key)
     }
 
     /// Adds 2 to a direction's nonce, which is a little-endian number, as each message does.

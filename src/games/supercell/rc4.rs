@@ -1,12 +1,9 @@
 //! Supercell's RC4 encryption: a keystream for each direction, and the two ways to derive the nonce that restarts them.
 
-use rc4::{KeyInit, Rc4, StreamCipher};
+use crate::decode::Rc4Keystream;
 
 /// The start of every RC4 key, which is the same in all clients that use RC4. The nonce follows it.
 const BASE_KEY: &[u8] = b"fhsd6f86f67rt8fw78fw789we78r9789wer6re";
-
-/// RC4's key schedule reads no more of a key than this.
-const MAX_KEY_BYTES: usize = 256;
 
 /// The nonce that a connection starts with.
 pub(super) const FIRST_NONCE: &[u8] = b"nonce";
@@ -17,28 +14,10 @@ pub(super) const TWISTER_METHOD: i64 = 1;
 /// How many of the Mersenne Twister's numbers are discarded before the one that masks the rest.
 const TWISTER_DISCARDS: usize = 99;
 
-/// The RC4 keystream of one direction of a connection.
-pub(super) struct Keystream(Rc4);
-
-impl Keystream {
-    pub(super) fn new(nonce: &[u8]) -> Self {
-        let key = [BASE_KEY, nonce].concat();
-        let cipher = Rc4::new_from_slice(&key[..key.len().min(MAX_KEY_BYTES)]).expect("the key has 1 to 256 bytes");
-        let mut keystream = Self(cipher);
-        keystream.skip(key.len());
-        keystream
-    }
-
-    /// Encrypts or decrypts `bytes` with the next part of the keystream.
-    pub(super) fn apply(&mut self, bytes: &[u8]) -> Vec<u8> {
-        let mut bytes = bytes.to_vec();
-        self.0.apply_keystream(&mut bytes);
-        bytes
-    }
-
-    pub(super) fn skip(&mut self, count: usize) {
-        self.0.apply_keystream(&mut vec![0; count]);
-    }
+/// Starts the keystream of one direction of a connection.
+pub(super) fn keystream(nonce: &[u8]) -> Rc4Keystream {
+    let key = [BASE_KEY, nonce].concat();
+    Rc4Keystream::new(&key, key.len()).expect("the key is not empty")
 }
 
 /// Derives the new nonce from a `SetEncryption`'s random bytes and `method`, and the seed in the client's `Login`.
@@ -101,6 +80,6 @@ mod tests {
         let random = hex::decode("bcf3886d291a6fd6ece45d9953d721211a4f").unwrap();
         let nonce = derive_nonce(&random, 1_809_032_991, Some(TWISTER_METHOD));
         assert_eq!(hex::encode(&nonce), "a6fa8e2725072c9cbee553ca11d43f7e1756");
-        assert_eq!(hex::encode(Keystream::new(&nonce).apply(&[0; 8])), "2657e3812697eea4");
+        assert_eq!(hex::encode(keystream(&nonce).apply(&[0; 8])), "2657e3812697eea4");
     }
 }

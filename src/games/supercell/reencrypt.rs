@@ -3,15 +3,17 @@
 //! Only `Login` and its answer are encrypted for a key pair. The nonces and the key inside them pass through unchanged,
 //! so every later byte is the same on the client's connection and on the upstream one.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use super::{
-    frame::{BY_GREETING, CLIENT_HELLO, FrameHeader, LOGIN, LOGIN_FAILED, LOGIN_OK},
+    frame::{self, CLIENT_HELLO, FrameHeader, LOGIN, LOGIN_FAILED, LOGIN_OK},
     key_names::{SERVER_SECRET, UPSTREAM_PUBLIC},
     nacl::{Handshake, PublicKey, SecretKey},
 };
 use crate::{
-    decode::{FrameChunk, FrameSplitter},
+    decode::{FrameFormat, FrameSplitter},
     model::Dir,
     proxy::{StreamTransform, StreamTransformFactory},
 };
@@ -31,6 +33,7 @@ impl StreamTransformFactory for RelayKeys {
         Box::new(LoginReencryptor {
             keys: *self,
             state: HandshakeState::Start,
+            formats: [frame::by_greeting()],
             splitter: FrameSplitter::default(),
             partial_frames: Default::default(),
             note: None,
@@ -41,6 +44,7 @@ impl StreamTransformFactory for RelayKeys {
 struct LoginReencryptor {
     keys: RelayKeys,
     state: HandshakeState,
+    formats: [Arc<FrameFormat>; 1],
     splitter: FrameSplitter,
     /// What has arrived of each direction's current frame.
     partial_frames: [Vec<u8>; 2],
@@ -106,12 +110,12 @@ impl StreamTransform for LoginReencryptor {
     fn transform(&mut self, dir: Dir, mut bytes: Bytes) -> Bytes {
         let mut output = Vec::new();
         while !bytes.is_empty() && !self.is_done() {
-            let chunk = self.splitter.next_chunk(dir, &mut bytes, &[BY_GREETING]);
-            let (FrameChunk::Whole(part) | FrameChunk::Part(part) | FrameChunk::Last(part)) = &chunk;
-            self.partial_frames[dir].extend_from_slice(part);
+            self.splitter.detect("", dir, &bytes, &self.formats);
+            let chunk = self.splitter.next_chunk(dir, &mut bytes);
+            self.partial_frames[dir].extend_from_slice(chunk.bytes());
             if self.splitter.is_disabled() || self.partial_frames[dir].len() > MAX_BUFFERED_BYTES {
                 self.state = HandshakeState::Done;
-            } else if !matches!(chunk, FrameChunk::Part(_)) {
+            } else if chunk.ends_frame() {
                 let frame = std::mem::take(&mut self.partial_frames[dir]);
                 output.extend(self.reencrypt_frame(dir, &frame).unwrap_or(frame));
             }

@@ -25,8 +25,7 @@ pub(super) fn secrets() -> Secrets {
 
 /// Returns the scrubbed body with a `payload` that is encoded from its `fields`.
 ///
-/// Bytes of no known layout may hold names and chat, and become zeros. Every payload keeps its length, so that the
-/// scrubbed frames still make one RC4 stream.
+/// Bytes of no known layout may hold names and chat, and become as many zeros.
 fn rebuild_payload(original: &Record, scrubbed: &Json) -> Option<Json> {
     let id = message::id(original)?;
     let old_payload = message::payload(original)?;
@@ -34,13 +33,15 @@ fn rebuild_payload(original: &Record, scrubbed: &Json) -> Option<Json> {
 
     let mut values = scrubbed.node().get("fields").map_or(Value::Null, JsonRef::value);
     let mut payload = Vec::new();
+    let mut unknown_bytes = old_payload.len();
     if let Some(old_fields) = Fields::parse(id, &old_payload) {
         for (name, value) in values.as_object_mut()? {
-            match_length(value, old_fields.get(name)?);
+            zero_if_changed_bytes(value, old_fields.get(name)?);
         }
         payload = old_fields.encode(&values).ok()?;
+        unknown_bytes = old_fields.trailing.len();
     }
-    payload.resize(payload.len().max(old_payload.len()), 0);
+    payload.resize(payload.len() + unknown_bytes, 0);
 
     let header = FrameHeader { id, length: payload.len(), version };
     let mut body = message::to_body(header, Some(&payload), &mut LayerTrace::default());
@@ -51,12 +52,9 @@ fn rebuild_payload(original: &Record, scrubbed: &Json) -> Option<Json> {
     Some(body)
 }
 
-/// Gives a placeholder the length of the value that it replaces. Text is cut or padded, and changed bytes become zeros.
-fn match_length(new: &mut Value, old: &Value) {
-    if let (Value::String(new), Value::String(old)) = (&mut *new, old) {
-        new.truncate(new.floor_char_boundary(old.len()));
-        new.extend(std::iter::repeat_n(' ', old.len() - new.len()));
-    } else if new != old
+/// Replaces the placeholder of a field of bytes with as many zeros as the field had bytes.
+fn zero_if_changed_bytes(new: &mut Value, old: &Value) {
+    if new != old
         && let Some(bytes) = Json::untag_binary(old)
     {
         *new = Json::binary(&vec![0; bytes.len()]).value();

@@ -89,7 +89,7 @@ impl Interception {
 
         let delay = self.message.records().map(|intercepted| intercepted.delay).max().unwrap_or_default();
         let verdict = Verdict {
-            action: self.message.encode_edits(),
+            action: self.message.encode_edits(&self.interceptor.state.games),
             delay: if delay.is_zero() { None } else { Some(Box::pin(time::sleep(delay))) },
             may_overtake: self.message.is_heartbeat() && delay.is_zero(),
         };

@@ -2,8 +2,13 @@
 
 use std::{net::IpAddr, ops::Range};
 
+use bytes::Bytes;
+
 use crate::{
-    decode::socketio::{self, polling},
+    decode::{
+        ConnectionCiphers, Games,
+        socketio::{self, polling},
+    },
     model::{ConnectionId, Dir, Opcode, Record, Transport},
     proxy::{
         intercepted_record::{self, Disposition, InterceptedRecord},
@@ -12,7 +17,7 @@ use crate::{
     wire::WebSocketMessage,
 };
 
-/// The unit that a relay holds: one HTTP message, or one WebSocket message with its attachments.
+/// The unit that a relay holds: one HTTP message, one TCP frame, or one WebSocket message with its attachments.
 pub(in crate::proxy) struct InterceptedMessage {
     pub(in crate::proxy) conn: ConnectionId,
     pub(in crate::proxy) dir: Dir,
@@ -22,6 +27,8 @@ pub(in crate::proxy) struct InterceptedMessage {
     messages: Vec<WebSocketMessage>,
     /// The HTTP record that carries the packets, if the message is a Socket.IO polling body.
     polling_body: Option<Record>,
+    /// The connection's stream ciphers, if the message is a TCP frame under one.
+    pub(in crate::proxy) ciphers: Option<ConnectionCiphers>,
     /// The records that can be edited, which are those that have their whole payload.
     pub(super) parts: Vec<MessagePart>,
 }
@@ -29,7 +36,7 @@ pub(in crate::proxy) struct InterceptedMessage {
 /// One record of a held message. Only a polling body has several.
 pub(super) struct MessagePart {
     pub(super) intercepted: InterceptedRecord,
-    /// The record's range in [`InterceptedMessage::messages`]. It is empty for an HTTP message.
+    /// The record's range in [`InterceptedMessage::messages`]. It is empty for an HTTP message or a TCP frame.
     range: Range<usize>,
     /// Whether the record is exempt from rules and breakpoints.
     pub(super) is_exempt: bool,
@@ -42,7 +49,7 @@ impl InterceptedMessage {
         local_ip: IpAddr,
         messages: Vec<WebSocketMessage>,
     ) -> Self {
-        Self { conn, dir, local_ip, messages, polling_body: None, parts: Vec::new() }
+        Self { conn, dir, local_ip, messages, polling_body: None, ciphers: None, parts: Vec::new() }
     }
 
     /// Takes a copy of a record that was decoded from this message, and returns whether it did. It does not if any of
@@ -59,6 +66,9 @@ impl InterceptedMessage {
     /// Returns the range of `messages` that `record` was decoded from, or `None` if it is not among them. A polling
     /// body also gives `None`, and its packets become `messages`.
     fn locate(&mut self, record: &Record) -> Option<Range<usize>> {
+        if record.transport == Transport::Tcp {
+            return Some(0..0);
+        }
         if record.transport == Transport::Http {
             let Some(messages) = polling::read_packets(record) else { return Some(0..0) };
             self.messages = messages;
@@ -78,13 +88,16 @@ impl InterceptedMessage {
         self.parts.iter().map(|part| &part.intercepted)
     }
 
-    /// Returns whether this is a WebSocket message that keeps the connection alive.
+    /// Returns whether this is a WebSocket message or a TCP frame that keeps the connection alive.
     pub(super) fn is_heartbeat(&self) -> bool {
         self.polling_body.is_none() && self.records().any(|intercepted| intercepted.record.heartbeat)
     }
 
     /// Returns what the relay must do with the message's bytes, given the edits and dispositions of its records.
-    pub(super) fn encode_edits(&mut self) -> ChunkAction {
+    pub(super) fn encode_edits(&mut self, games: &Games) -> ChunkAction {
+        if let Some(frame) = self.records().find(|intercepted| intercepted.record.transport == Transport::Tcp) {
+            return self.frame_action(frame, games);
+        }
         let mut messages = Vec::new();
         let mut copied_up_to = 0;
         for MessagePart { intercepted, range, .. } in &self.parts {
@@ -116,6 +129,23 @@ impl InterceptedMessage {
                 self.undo_edits(&format!("passed on as it came: the polling body cannot be encoded: {error}"));
                 ChunkAction::Keep
             }
+        }
+    }
+
+    /// Returns what the relay must do with a TCP frame. Under a stream cipher, even an unchanged one must pass through
+    /// the receiver's cipher.
+    fn frame_action(&self, frame: &InterceptedRecord, games: &Games) -> ChunkAction {
+        let is_dropped = frame.disposition == Disposition::Drop;
+        if let Some(ciphers) = &self.ciphers
+            && (is_dropped || frame.edited.is_some())
+        {
+            ciphers.diverge();
+        }
+        match (&self.ciphers, &frame.edited) {
+            _ if is_dropped => ChunkAction::Replace(Bytes::new()),
+            (Some(ciphers), _) => ChunkAction::Encrypt(ciphers.clone(), games.plain_frame(frame.outgoing()).ok()),
+            (None, Some(edited)) => ChunkAction::Replace(edited.raw.clone()),
+            (None, None) => ChunkAction::Keep,
         }
     }
 

@@ -78,9 +78,9 @@ fn a_rule_changes_only_what_it_names() {
 fn a_rule_or_breakpoint_that_could_never_apply_is_refused() {
     let (tcp, http) = ("127.0.0.1:0=tcp://127.0.0.1:9", "127.0.0.1:0=http://127.0.0.1:9");
     for (route, flag, order, why) in [
-        (tcp, "--rule", "name:Login => drop", "only tcp:// routes"),
-        (tcp, "--break", "name:Login", "only tcp:// routes"),
-        (http, "--rule", "protocol:Supercell name:Login => drop", "matches none of those"),
+        (tcp, "--rule", "kind:request => drop", "only tcp:// routes"),
+        (tcp, "--break", "protocol:triton", "only tcp:// routes"),
+        (http, "--rule", "protocol:TCP name:Login => drop", "matches none of those"),
         (http, "--break", "protocol:tcp or kind:control", "matches none of those"),
         (http, "--break", "is:edited", "matches none of those"),
     ] {
