@@ -14,3 +14,4 @@ mod replay;
 mod setup;
 mod store;
 mod support;
+mod toolkit;

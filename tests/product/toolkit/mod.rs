@@ -1,0 +1,5 @@
+//! From an archive of captures to a server: `coverage`, `--exact`, `extract`, mirrored files and C# types.
+
+mod coverage;
+mod exact;
+mod traffic;
