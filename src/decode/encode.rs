@@ -80,7 +80,7 @@ impl Games {
         }
         match record.body.json() {
             Some(body) if record.undecoded.is_none() => {
-                encode_payload(self.of(record), &mut record.clone(), body).map(Bytes::from)
+                encode_payload(self.of(record), self.schema(), &mut record.clone(), body).map(Bytes::from)
             }
             _ => Err(DecodeError::new(Layer::Frame, "it was not decrypted")),
         }
