@@ -2,7 +2,7 @@
 #![no_main]
 
 use shadowtap::{
-    analyse::{Baseline, IgnorePattern},
+    analyse::{Baseline, ExactPath, IgnorePattern},
     model::{Body, HostPattern, Json, Record, Time, text},
     net::ResolveOverride,
     proxy::{Route, Rule},
@@ -26,6 +26,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         typed.parse::<GroupKey>().map(|key| key.values(&record)),
         typed.parse::<Rule>(),
         typed.parse::<IgnorePattern>(),
+        typed.parse::<ExactPath>(),
     );
     let _ =
         (typed.parse::<Route>(), typed.parse::<ResolveOverride>(), typed.parse::<HostPattern>(), typed.parse::<Time>());

@@ -13,7 +13,7 @@ const MIN_TOKEN_DIGITS: usize = 4;
 const MIN_TRAILING_DIGITS: usize = 5;
 
 /// Whether a key, or a segment of a URL's path, is data and not a name: `17`, `2026-07-01`, `card_10015`, a UUID.
-pub(super) fn is_id(key: &str) -> bool {
+pub fn is_id(key: &str) -> bool {
     let bytes = key.as_bytes();
     let digits = bytes.iter().filter(|byte| byte.is_ascii_digit()).count();
     if digits == 0 {

@@ -19,11 +19,13 @@ pub(super) fn add_body(shape: &mut ValueShape, record: &Record, order: u64) {
     } else {
         record.node()
     };
-    BodyReader { scanner: body.tokens(), record, order, example: None }.add_value(shape);
+    BodyReader { scanner: body.tokens(), text: body.text().as_bytes(), record, order, example: None }.add_value(shape);
 }
 
 struct BodyReader<'a> {
     scanner: JsonScanner<'a>,
+    /// The body that `scanner` reads.
+    text: &'a [u8],
     record: &'a Record,
     order: u64,
     /// The copy of `record`, which is made only once the record has shown something new.
@@ -46,8 +48,17 @@ impl BodyReader<'_> {
         match json_type {
             JsonType::Object => self.add_object(shape),
             JsonType::Array => self.add_array(shape),
-            JsonType::Number => shape.has_fractions |= self.scanner.skip_number() == NumberForm::Decimal,
+            JsonType::Number => self.add_number(shape),
             JsonType::Null | JsonType::Bool | JsonType::String => self.scanner.skip_value(),
+        }
+    }
+
+    #[inline(always)]
+    fn add_number(&mut self, shape: &mut ValueShape) {
+        let start = self.scanner.position();
+        match self.scanner.skip_number() {
+            NumberForm::Integer => shape.numbers.add_integer(&self.text[start..self.scanner.position()]),
+            NumberForm::Decimal => shape.numbers.has_fractions = true,
         }
     }
 
@@ -127,7 +138,10 @@ impl BodyReader<'_> {
         if let Some(&position) = shape.field_positions.get(quoted_key) {
             return Some(position);
         }
-        if shape.is_map || is_id(&quoted_key[1..quoted_key.len() - 1]) {
+        let unquoted_key = &quoted_key[1..quoted_key.len() - 1];
+        if shape.is_map || is_id(unquoted_key) {
+            let has_leading_zero = unquoted_key.len() > 1 && unquoted_key.starts_with('0');
+            shape.has_text_ids = shape.has_text_ids || has_leading_zero || unquoted_key.parse::<i64>().is_err();
             return None;
         }
         if shape.fields.len() == MAX_FIELDS {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::example::Example;
+use super::{example::Example, number_range::NumberRange};
 use crate::model::JsonType;
 
 /// An object with more distinct keys than this is taken for a map, whatever its keys look like.
@@ -15,12 +15,13 @@ pub(super) const MAX_FIELDS: usize = 512;
 pub(super) struct ValueShape {
     /// Indexed by [`JsonType`].
     pub(super) by_type: [TypeTally; JsonType::ALL.len()],
-    /// Whether some number was not written as an integer.
-    pub(super) has_fractions: bool,
+    pub(super) numbers: NumberRange,
     /// The shape of the items of arrays.
     pub(super) items: Option<Box<ValueShape>>,
     /// The shape of the values whose keys are ids.
     pub(super) map_values: Option<Box<ValueShape>>,
+    /// Whether some key that is an id was not an integer.
+    pub(super) has_text_ids: bool,
     /// Whether every key counts as an id, because there were too many to be names.
     pub(super) is_map: bool,
     /// Whether some object had no key, or more than one.
@@ -174,7 +175,8 @@ impl ValueShape {
         if let Some(map_values) = other.map_values {
             self.map_values.get_or_insert_default().merge(*map_values);
         }
-        self.has_fractions |= other.has_fractions;
+        self.numbers.merge(other.numbers);
+        self.has_text_ids |= other.has_text_ids;
         self.has_other_than_one_key |= other.has_other_than_one_key;
 
         if self.fields.len() > MAX_FIELDS {

@@ -1,4 +1,4 @@
-//! `shadowtap export`: writes stored records as fixtures, HAR or another tool's format.
+//! `shadowtap export`: writes stored records as fixtures, HAR, downloaded files or another tool's format.
 
 use std::path::PathBuf;
 
@@ -26,7 +26,8 @@ use crate::{
 #[command(after_help = "Examples:
   shadowtap export --format fixtures --out fixtures/room-match
   shadowtap export is:marked --session evening --format har --out bug.har
-  shadowtap export --all --format ndjson --out archive.ndjson --keep-secrets")]
+  shadowtap export --all --format ndjson --out archive.ndjson --keep-secrets
+  shadowtap export host:cdn.example.com --all --format files --out mirror --keep-secrets")]
 pub(super) struct ExportCommand {
     /// As for `search`; with none, every record goes out
     query: Vec<String>,
@@ -57,6 +58,20 @@ fn format_names() -> PossibleValuesParser {
     formats.iter().map(|format| PossibleValue::new(format.name()).help(format.description())).into()
 }
 
+/// Runs `work` with a progress callback, which draws a bar and returns `false` once the user has pressed Ctrl-C.
+pub(super) fn with_progress<T>(label: &str, work: impl FnOnce(&dyn Fn(u64, u64) -> bool) -> Result<T>) -> Result<T> {
+    let stop = StopFlag::on_signals()?;
+    let bar = output::record_progress(label, 0);
+    let result = work(&|done, steps| {
+        // Each record is read twice.
+        bar.set_length(steps / 2);
+        bar.set_position(done / 2);
+        !stop.is_set()
+    });
+    bar.finish_and_clear();
+    result
+}
+
 impl ExportCommand {
     pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
         let store = global.open_store()?;
@@ -70,18 +85,9 @@ impl ExportCommand {
         let sessions = self.chosen_sessions(&store)?;
         let options = ExportOptions { format, out: self.out, keep_secrets: self.keep_secrets, force: self.force };
 
-        let stop = StopFlag::on_signals()?;
-        let bar = output::record_progress("exporting", 0);
-        let progress = |done, steps| {
-            // Each record is read twice.
-            bar.set_length(steps / 2);
-            bar.set_position(done / 2);
-            !stop.is_set()
-        };
-        let result = export::sessions(&store, &sessions, &|record| query.matches(record), &games, &options, &progress);
-        bar.finish_and_clear();
-
-        let summary = result?;
+        let summary = with_progress("exporting", |progress| {
+            export::sessions(&store, &sessions, &|record| query.matches(record), &games, &options, progress)
+        })?;
         log::info!("exported", sessions = sessions.len(), records = summary.written, damaged = summary.damage.len());
         for damage in &summary.damage {
             output::warn(damage);

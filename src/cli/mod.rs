@@ -17,6 +17,7 @@ mod diff;
 mod doctor;
 mod exit_status;
 mod export;
+mod extract;
 mod findings;
 mod global_args;
 mod help;
@@ -102,6 +103,7 @@ enum Command {
     Serve(serve::ServeCommand),
     Verify(verify::VerifyCommand),
     Export(export::ExportCommand),
+    Extract(extract::ExtractCommand),
     Schema(schema::SchemaCommand),
     Ca(ca::CaCommand),
     Doctor(doctor::DoctorCommand),
@@ -143,6 +145,7 @@ fn run() -> Result<ExitStatus> {
         Command::Decode(command) => command.run(),
         Command::Redecode(command) => command.run(&global),
         Command::Export(command) => command.run(&global),
+        Command::Extract(command) => command.run(&global),
         Command::Import(command) => command.run(&global),
         Command::Check(command) => command.run(&global),
         Command::Diff(command) => command.run(&global),

@@ -1,6 +1,6 @@
-//! `shadowtap schema`: describes the messages of recordings, as JSON Schema files or a Markdown page.
+//! `shadowtap schema`: describes the messages of recordings, as JSON Schema files, a Markdown page or C# records.
 
-use std::{collections::BTreeMap, fs, path::PathBuf};
+use std::{collections::BTreeMap, fs, io, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
@@ -9,7 +9,7 @@ use super::{
     decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs, output, source_set::SourceSet,
 };
 use crate::{
-    analyse::{SCHEMA_FILE_SUFFIX, Schema},
+    analyse::{CSharpNamespace, SCHEMA_FILE_SUFFIX, Schema},
     files::{self, Access, PendingFile},
     model::text,
 };
@@ -18,7 +18,8 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "Examples:
   shadowtap schema evening official/traffic.ndjson --format json-schema --out schemas
-  shadowtap schema evening --format markdown --out PROTOCOL.md")]
+  shadowtap schema evening --format markdown --out PROTOCOL.md
+  shadowtap schema evening --format csharp --namespace MyServer.Protocol --out Protocol.cs")]
 pub(super) struct SchemaCommand {
     /// A session, a fixtures folder or a file
     #[arg(value_name = "SOURCE", required = true)]
@@ -28,6 +29,9 @@ pub(super) struct SchemaCommand {
     /// The folder or file to write
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     out: PathBuf,
+    /// The namespace of the types, for csharp
+    #[arg(long, value_name = "NAME", default_value = "Protocol")]
+    namespace: CSharpNamespace,
     /// Replace that file; in a folder, the files of the same names
     #[arg(long)]
     force: bool,
@@ -44,6 +48,8 @@ enum SchemaFormat {
     JsonSchema,
     /// One page, with every field and a diagram of a typical session
     Markdown,
+    /// One file of records, with MessagePack and System.Text.Json attributes
+    Csharp,
 }
 
 impl SchemaCommand {
@@ -63,11 +69,8 @@ impl SchemaCommand {
 
         match self.format {
             SchemaFormat::JsonSchema => self.write_folder(&schema).with_context(cannot_write)?,
-            SchemaFormat::Markdown => {
-                let page = schema.markdown();
-                files::write_output_with_access(self.access(), &self.out, page.as_bytes())
-                    .with_context(cannot_write)?;
-            }
+            SchemaFormat::Markdown => self.write_file(&schema.markdown()).with_context(cannot_write)?,
+            SchemaFormat::Csharp => self.write_file(&schema.csharp(&self.namespace)).with_context(cannot_write)?,
         }
         let kinds = text::pluralize(schema.message_count() as u64, "kind");
         output::info(format_args!("wrote {kinds} of message to {}", self.out.display()));
@@ -83,10 +86,15 @@ impl SchemaCommand {
         match self.format {
             SchemaFormat::JsonSchema => ensure!(is_folder, "it is a file, and json-schema writes a folder"),
             SchemaFormat::Markdown => ensure!(!is_folder, "it is a folder, and markdown writes a file"),
+            SchemaFormat::Csharp => ensure!(!is_folder, "it is a folder, and csharp writes a file"),
         }
         let is_empty_folder = is_folder && fs::read_dir(&self.out)?.next().is_none();
         ensure!(is_empty_folder || self.force, "it exists already; choose another path, or replace it with --force");
         Ok(())
+    }
+
+    fn write_file(&self, text: &str) -> io::Result<()> {
+        files::write_output_with_access(self.access(), &self.out, text.as_bytes())
     }
 
     /// Writes a file for each message, and replaces none until all are written.

@@ -19,6 +19,8 @@ pub enum ExportFormat {
     Fixtures,
     Ndjson,
     Har,
+    /// Downloads, by host and path.
+    Files,
     /// A format that a game adds.
     Game(FileFormat),
 }
@@ -27,7 +29,7 @@ impl ExportFormat {
     /// Lists the built-in formats, and then those that `games` add.
     pub fn all(games: &Games) -> Vec<Self> {
         let game_formats = games.extensions::<dyn GameFormats>().flat_map(GameFormats::formats).map(Self::Game);
-        [Self::Fixtures, Self::Ndjson, Self::Har].into_iter().chain(game_formats).collect()
+        [Self::Fixtures, Self::Ndjson, Self::Har, Self::Files].into_iter().chain(game_formats).collect()
     }
 
     /// The format's name, as `--format` takes it.
@@ -36,6 +38,7 @@ impl ExportFormat {
             Self::Fixtures => "fixtures",
             Self::Ndjson => "ndjson",
             Self::Har => "har",
+            Self::Files => "files",
             Self::Game(format) => format.name,
         }
     }
@@ -46,6 +49,7 @@ impl ExportFormat {
             Self::Fixtures => "A folder of JSON files for tests, `serve` and `verify`",
             Self::Ndjson => "A record a line, as `search --json` prints them",
             Self::Har => "HAR 1.2, with WebSocket messages",
+            Self::Files => "A folder of the downloads, by host and path, for a static server",
             Self::Game(format) => format.about,
         }
     }
@@ -56,6 +60,8 @@ impl ExportFormat {
         match self {
             Self::Fixtures => Some(fixtures::is_fixture_path),
             Self::Ndjson | Self::Har => None,
+            // Any file may be an earlier download, so none stands out.
+            Self::Files => Some(|_| false),
             Self::Game(format) => format.owns,
         }
     }

@@ -13,6 +13,7 @@ use super::{
     fixtures_writer::FixturesWriter,
     game_output::GameFormatOutput,
     har::HarWriter,
+    mirror::{Mirror, MirrorSummary},
     ndjson::NdjsonWriter,
     options::{ExportFormat, ExportOptions},
     selection::Selection,
@@ -72,23 +73,15 @@ pub fn sessions(
         selection.finish(|host| may_reveal_host(host, scrubber.as_ref()), &mut report);
     }
 
-    let writer = new_writer(options, games, &output).with_context(cannot_write)?;
-    let write_result = thread::scope(|scope| {
-        let (sender, receiver) = mpsc::sync_channel(1);
-        let writer_thread = scope.spawn(|| write_batches(writer, receiver));
-        let mut pass = WritePass::new(scrubber.as_ref(), options.format, sender);
-        for (reader, selection) in readers.iter().zip(&selections) {
-            if selection.count() > 0 {
-                let records = reader.records_with_payloads().take_while(|_| progress.advance());
-                pass.send_session(reader, records, selection, &mut report);
-            }
+    let pass =
+        SecondPass { readers: &readers, selections: &selections, scrubber: scrubber.as_ref(), progress: &progress };
+    let (written, mirror) = match new_writer(options, games, &output).with_context(cannot_write)? {
+        Some(writer) => (pass.write_records(writer, options.format, &mut report).with_context(cannot_write)?, None),
+        None => {
+            let mirror = pass.write_downloads(&output, &mut report).with_context(cannot_write)?;
+            (mirror.files, Some(mirror))
         }
-        // Closing the channel ends the writer's thread.
-        drop(pass);
-        writer_thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    });
-    let (written, writer_report) = write_result.with_context(cannot_write)?;
-    report.merge(writer_report);
+    };
     progress.ensure_not_cancelled()?;
 
     if let Some(damage) = readers.iter().find_map(|reader| reader.ensure_whole().err()) {
@@ -105,19 +98,78 @@ pub fn sessions(
         is_scrubbed: scrubber.is_some(),
         spared_names: scrubber.as_ref().map_or(0, Scrubber::count_spared_names),
         report,
+        mirror,
+    })
+}
+
+/// What the second pass works from.
+struct SecondPass<'a> {
+    readers: &'a [Arc<Reader>],
+    selections: &'a [Selection],
+    scrubber: Option<&'a Scrubber>,
+    progress: &'a Progress<'a>,
+}
+
+impl SecondPass<'_> {
+    /// Gives the selected records to `writer`, and returns how many it wrote.
+    fn write_records(
+        &self,
+        writer: Box<dyn FormatWriter>,
+        format: ExportFormat,
+        report: &mut ScrubReport,
+    ) -> io::Result<u64> {
+        let write_result = thread::scope(|scope| {
+            let (sender, receiver) = mpsc::sync_channel(1);
+            let writer_thread = scope.spawn(|| write_batches(writer, receiver));
+            let mut pass = WritePass::new(self.scrubber, format, sender);
+            for (reader, selection) in self.readers.iter().zip(self.selections) {
+                if selection.count() > 0 {
+                    let records = reader.records_with_payloads().take_while(|_| self.progress.advance());
+                    pass.send_session(reader, records, selection, report);
+                }
+            }
+            // Closing the channel ends the writer's thread.
+            drop(pass);
+            writer_thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        let (written, writer_report) = write_result?;
+        report.merge(writer_report);
+        Ok(written)
+    }
+
+    /// Writes the files that the selected responses hold.
+    fn write_downloads(&self, output: &StagedOutput, report: &mut ScrubReport) -> io::Result<MirrorSummary> {
+        let mut mirror = Mirror::new(self.readers);
+        for (session, record) in selected_records(self.readers, self.selections, self.progress) {
+            mirror.add(session, &record);
+        }
+        mirror.write(output, self.scrubber, report, &|| self.progress.report())
+    }
+}
+
+/// Reads the selected records again, without their wire bytes. Each comes with the position of its session.
+pub(super) fn selected_records(
+    readers: &[Arc<Reader>],
+    selections: &[Selection],
+    progress: &Progress,
+) -> impl Iterator<Item = (usize, Record)> {
+    let sessions = selections.iter().enumerate().filter(|(_, selection)| selection.count() > 0);
+    sessions.flat_map(move |(session, selection)| {
+        let records = readers[session].records().take_while(move |_| progress.advance());
+        records.filter(move |record| selection.position(record.id).is_some()).map(move |record| (session, record))
     })
 }
 
 /// Opens all sessions at once. A reader sees its session as it was when it was opened, so both passes see the same
 /// records of a live one.
-fn open_readers(store: &Store, sessions: &[Session]) -> Result<Vec<Arc<Reader>>> {
+pub(super) fn open_readers(store: &Store, sessions: &[Session]) -> Result<Vec<Arc<Reader>>> {
     // If the limit cannot be raised, the present one may well be enough.
     let _ = rlimit::increase_nofile_limit(WANTED_OPEN_FILES);
     store.readers(sessions.to_vec(), Arc::new(SelectAll)).map(|reader| reader.map(Arc::new)).collect()
 }
 
 /// The first pass. Returns each session's selection, and gives every record to `collector`.
-fn select_and_collect(
+pub(super) fn select_and_collect(
     readers: &[Arc<Reader>],
     select: &dyn Fn(&Record) -> bool,
     format: ExportFormat,
@@ -159,25 +211,31 @@ fn may_reveal_host(host: &str, scrubber: Option<&Scrubber>) -> bool {
     is_local || scrubber.is_none_or(|scrubber| scrubber.is_game_host(host))
 }
 
-fn new_writer(options: &ExportOptions, games: &Games, output: &StagedOutput) -> io::Result<Box<dyn FormatWriter>> {
+/// Returns `None` for the one format that is not written record by record.
+fn new_writer(
+    options: &ExportOptions,
+    games: &Games,
+    output: &StagedOutput,
+) -> io::Result<Option<Box<dyn FormatWriter>>> {
     let is_scrubbed = !options.keep_secrets;
-    Ok(match options.format {
+    Ok(Some(match options.format {
+        ExportFormat::Files => return Ok(None),
         ExportFormat::Fixtures => Box::new(FixturesWriter::new(output.folder(), games.clone(), is_scrubbed)?),
         ExportFormat::Ndjson => Box::new(NdjsonWriter(output.file()?)),
         ExportFormat::Har => Box::new(HarWriter::new(output)?),
         ExportFormat::Game(format) => Box::new(GameFormatOutput::new(format, output, is_scrubbed)?),
-    })
+    }))
 }
 
 /// Counts the records that both passes read, and reports the count to the caller.
-struct Progress<'a> {
+pub(super) struct Progress<'a> {
     done: Cell<u64>,
     total: u64,
     on_progress: &'a dyn Fn(u64, u64) -> bool,
 }
 
 impl<'a> Progress<'a> {
-    fn new(readers: &[Arc<Reader>], on_progress: &'a dyn Fn(u64, u64) -> bool) -> Self {
+    pub(super) fn new(readers: &[Arc<Reader>], on_progress: &'a dyn Fn(u64, u64) -> bool) -> Self {
         let records: u64 = readers.iter().map(|reader| reader.totals().records).sum();
         Self { done: Cell::new(0), total: 2 * records, on_progress }
     }
@@ -190,11 +248,11 @@ impl<'a> Progress<'a> {
     }
 
     /// Returns `false` if the caller has cancelled the export.
-    fn report(&self) -> bool {
+    pub(super) fn report(&self) -> bool {
         (self.on_progress)(self.done.get(), self.total)
     }
 
-    fn ensure_not_cancelled(&self) -> Result<()> {
+    pub(super) fn ensure_not_cancelled(&self) -> Result<()> {
         ensure!(self.report(), "interrupted; nothing was written");
         Ok(())
     }

@@ -21,6 +21,9 @@ use crate::files;
 
 const FILE_BUFFER_BYTES: usize = 256 << 10;
 
+/// How many levels of subfolders are searched for the files of an earlier export.
+const MAX_FORMAT_DEPTH: usize = 1;
+
 /// An export's output while it is being written. Dropping it without [`Self::publish`] removes what was written.
 pub(super) struct StagedOutput<'a> {
     options: &'a ExportOptions,
@@ -61,6 +64,20 @@ impl<'a> StagedOutput<'a> {
         tempfile::tempfile_in(self.staging_folder.path())
     }
 
+    /// Creates or empties a numbered file, which [`Self::place_draft`] can later make a part of the output folder.
+    pub(super) fn draft_file(&self, number: usize) -> io::Result<(PathBuf, File)> {
+        let path = self.staging_folder.path().join(number.to_string());
+        let file = self.open_options().append(false).read(true).write(true).truncate(true).open(&path)?;
+        Ok((path, file))
+    }
+
+    /// Moves a file from [`Self::draft_file`] to a relative path in the output folder, with `/` between its names.
+    pub(super) fn place_draft(&self, draft: &Path, relative_path: &str) -> io::Result<()> {
+        let mut path = self.new_path();
+        path.extend(relative_path.split('/'));
+        move_file(draft, &path)
+    }
+
     /// Moves the output into place. Returns the files of this format that were in the folder before and are still there.
     pub(super) fn publish(self) -> Result<Vec<String>> {
         ensure_may_write(self.options)?;
@@ -99,12 +116,12 @@ impl<'a> StagedOutput<'a> {
     fn merge_into_folder(mut self, is_format_path: fn(&str) -> bool) -> Result<Vec<String>> {
         let out = &self.options.out;
         let new_folder = self.new_path();
-        let mut new_files = list_files(&new_folder)?;
+        let mut new_files = list_files(&new_folder, usize::MAX)?;
         // The old manifest is removed first and the new one comes last, so that a half-changed folder cannot pass as whole.
         new_files.sort_by_key(|name| name == fixtures::MANIFEST);
 
         let earlier_fixtures = self.earlier_fixtures();
-        let existing = list_files(out)?.into_iter().filter(|name| is_format_path(name));
+        let existing = list_files(out, MAX_FORMAT_DEPTH)?.into_iter().filter(|name| is_format_path(name));
         let (obsolete, mut kept): (Vec<String>, Vec<String>) =
             existing.partition(|name| earlier_fixtures.contains(name));
 
@@ -205,22 +222,18 @@ fn move_file(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)
 }
 
-/// Lists the relative paths of the files in a folder and in its direct subfolders, which is as deep as an export goes.
-fn list_files(folder: &Path) -> io::Result<Vec<String>> {
+/// Lists the relative paths of the files in a folder and in `depth` levels of its subfolders.
+fn list_files(folder: &Path, depth: usize) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
         if !entry.file_type()?.is_dir() {
             names.push(name);
-            continue;
-        }
-
-        let Ok(subfolder) = fs::read_dir(entry.path()) else { continue };
-        for inner in subfolder.flatten() {
-            if !inner.path().is_dir() {
-                names.push(format!("{name}/{}", inner.file_name().to_string_lossy()));
-            }
+        } else if depth > 0 {
+            // One of the user's own subfolders may be unreadable.
+            let inner_names = list_files(&entry.path(), depth - 1).unwrap_or_default();
+            names.extend(inner_names.iter().map(|inner| format!("{name}/{inner}")));
         }
     }
     Ok(names)

@@ -2,7 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
-use super::options::ExportFormat;
+use super::{mirror::MirrorSummary, options::ExportFormat};
 use crate::{model::text::pluralize, scrub::ScrubReport};
 
 /// DuckDB infers its columns from this many lines, and refuses a key that first appears later.
@@ -24,6 +24,8 @@ pub struct ExportSummary {
     /// How many people's names stayed somewhere, because the same word was a key or a code there.
     pub(super) spared_names: u64,
     pub(super) report: ScrubReport,
+    /// What became of the downloads, for the `files` format.
+    pub(super) mirror: Option<MirrorSummary>,
 }
 
 impl fmt::Display for ExportSummary {
@@ -35,12 +37,19 @@ impl fmt::Display for ExportSummary {
                 None => write!(out, "no record matches, so nothing was written"),
             };
         }
-        if self.written == 0 {
+        if let Some(mirror) = &self.mirror {
+            mirror.write_lines(out, &self.out)?;
+            if self.written == 0 {
+                return Ok(());
+            }
+            writeln!(out)?;
+        } else if self.written == 0 {
             let records = pluralize(self.chosen, "record");
             return write!(out, "nothing was written: this format has no place for the {records}");
+        } else {
+            writeln!(out, "exported {} to {}", pluralize(self.written, "record"), self.out.display())?;
         }
 
-        writeln!(out, "exported {} to {}", pluralize(self.written, "record"), self.out.display())?;
         if !self.kept_files.is_empty() {
             writeln!(out, "not from this export, and left as they were: {}", self.kept_files.join(", "))?;
         }
@@ -50,6 +59,8 @@ impl fmt::Display for ExportSummary {
 
         if self.is_scrubbed {
             writeln!(out, "replaced: {}", self.report.describe_replacements())?;
+        } else if self.mirror.is_some() {
+            writeln!(out, "replaced: nothing; the files may hold real tickets and ids, so look before you share them")?;
         } else {
             writeln!(out, "replaced: nothing; it holds real tickets and ids, so do not share it")?;
         }
@@ -58,6 +69,9 @@ impl fmt::Display for ExportSummary {
             writeln!(out, "not replaced: {names}, where the same word looks like a key or a code")?;
         }
 
+        if omissions.is_empty() && self.mirror.is_some() {
+            return write!(out, "only successful responses to GET become files");
+        }
         if omissions.is_empty() {
             return write!(out, "left out: nothing");
         }

@@ -14,7 +14,7 @@ use crate::{
 /// A longer value makes a poor example.
 const MAX_EXAMPLE_BYTES: usize = 200;
 
-/// The shapes of all the messages in some recordings, ready to be written as JSON Schema or Markdown.
+/// The shapes of all the messages in some recordings, ready to be written as JSON Schema, C# or Markdown.
 pub struct Schema {
     pub(super) shapes: RecordingShapes,
     pub(super) typical_session: TypicalSession,
@@ -64,7 +64,7 @@ impl Schema {
 /// The types in a shape, by their names in JSON Schema.
 pub(super) fn type_names(shape: &ValueShape) -> Vec<&'static str> {
     let name = |json_type: JsonType| match json_type {
-        JsonType::Number if !shape.has_fractions => "integer",
+        JsonType::Number if !shape.numbers.has_fractions => "integer",
         _ => json_type.name(),
     };
     shape.types().map(name).collect()

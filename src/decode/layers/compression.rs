@@ -14,7 +14,7 @@ use crate::{
 /// How many of a message's `Content-Encoding`s are applied.
 const MAX_CONTENT_ENCODINGS: usize = 8;
 
-const BROTLI_BUFFER_BYTES: usize = 4096;
+pub(super) const BROTLI_BUFFER_BYTES: usize = 4096;
 const BROTLI_QUALITY: u32 = 2;
 const BROTLI_WINDOW_BITS: u32 = 22;
 const ZSTD_LEVEL: i32 = 1;
@@ -181,7 +181,7 @@ pub fn encode_content_like(
 
 /// Returns the compressions that `Content-Encoding` lists, in the order in which the sender applied them. Any other
 /// name is ignored, as browsers do: servers put `identity`, `none` and charsets there.
-fn content_encodings(http: &HttpHead) -> Vec<Layer> {
+pub(super) fn content_encodings(http: &HttpHead) -> Vec<Layer> {
     let to_layer = |name: &str| match name.to_ascii_lowercase().as_str() {
         "gzip" | "x-gzip" => Some(Layer::Gzip),
         "deflate" => Some(Layer::Zlib),
@@ -193,7 +193,7 @@ fn content_encodings(http: &HttpHead) -> Vec<Layer> {
 }
 
 /// Whether the bytes start with the header of RFC 1950: method 8, in two bytes that are a multiple of 31.
-fn has_zlib_header(bytes: &[u8]) -> bool {
+pub(super) fn has_zlib_header(bytes: &[u8]) -> bool {
     let Some(&header) = bytes.first_chunk::<2>() else { return false };
     header[0] & 0x0f == 8 && u16::from_be_bytes(header) % 31 == 0
 }

@@ -12,6 +12,7 @@ mod chain;
 pub mod charset;
 mod cipher_keys;
 pub mod compression;
+pub(crate) mod content_stream;
 mod context;
 mod control_bytes;
 pub mod edit_alignment;
