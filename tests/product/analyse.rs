@@ -92,7 +92,7 @@ fn a_desync_is_told_once_with_what_led_to_it() {
     let output = tap.exits(1, &["check", "a.ndjson", "b.ndjson"]);
     let [text, summary] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(text.starts_with("error[desync]: ") && text.contains("still apart after P1's turn 4"));
-    assert!(text.contains("plays card 904 (index 4)") && text.matches("PlayActions").count() == 1, "{text}");
+    assert!(text.contains("no action that a client left out gives these sums"), "{text}");
     assert!(summary.contains("cannot hold acks") && summary.contains("8 turn ends"), "{summary}");
     assert!(String::from_utf8(tap.exits(0, &["check", "b.ndjson"]).stderr).unwrap().contains("not checked: desync"));
 }

@@ -3,6 +3,7 @@
 mod analyse;
 mod architecture;
 mod decoding;
+mod desync;
 mod export;
 mod games;
 mod import;

@@ -12,6 +12,18 @@ pub(super) const KEYS: [&str; 6] = ["key1", "key2", "key3", "key4", "key5", "key
 /// What each of a side's three sums covers.
 pub(super) const PARTS: [&str; 3] = ["totals", "hand", "field"];
 
+/// One of a side's three sums. As a number, it is its position among them and in [`PARTS`].
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Part {
+    Totals,
+    Hand,
+    Field,
+}
+
+impl Part {
+    pub(super) const ALL: [Self; 3] = [Self::Totals, Self::Hand, Self::Field];
+}
+
 /// Returns what the sum under that key covers, such as "sender's hand".
 pub(super) fn meaning(key: &str) -> Option<String> {
     let position = KEYS.iter().position(|known| *known == key)?;

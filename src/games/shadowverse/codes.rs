@@ -5,6 +5,7 @@ pub(super) const DECK: i64 = 0;
 pub(super) const HAND: i64 = 10;
 pub(super) const FIELD: i64 = 20;
 pub(super) const CEMETERY: i64 = 30;
+pub(super) const BANISHED: i64 = 40;
 pub(super) const NOWHERE: i64 = 50;
 
 // Values of an API response's `data_headers.result_code`.

@@ -5,7 +5,7 @@ use serde_json::Map;
 use super::{
     action::Action,
     board_checksum,
-    codes::{self, CEMETERY, DECK, FIELD, HAND, NOWHERE},
+    codes::{self, BANISHED, CEMETERY, DECK, FIELD, HAND, NOWHERE},
     protocol::API,
 };
 use crate::{
@@ -30,7 +30,7 @@ pub(super) const ZONES: [(i64, &str); 11] = [
     (FIELD, "field"),
     (HAND, "hand"),
     (CEMETERY, "cemetery"),
-    (40, "banished"),
+    (BANISHED, "banished"),
     (60, "fusion"),
     (70, "riding"),
     (80, "reserved"),

@@ -16,7 +16,7 @@ mod tracker;
 
 pub(crate) use self::{
     card::Card,
-    event::{BoardEvent, CardKey, Change},
+    event::{Alteration, BoardEvent, CardKey, Change},
     fields::{array_field, cards_named_by, integer_field, owner_side, targets},
     message::{ActionSource, SidedMessage, other_side},
     read_message::BoardMessage,

@@ -1,7 +1,7 @@
 //! The few fields of a battle message that the checks read, found in one pass over its body.
 
 use crate::{
-    games::shadowverse::{action::Action, battle_node},
+    games::shadowverse::battle_node,
     model::{Dir, JsonRef, Kind, Record},
 };
 
@@ -13,11 +13,6 @@ pub(super) struct BattleMessage<'a> {
     /// The server's sequence number of a push.
     pub(super) play_seq: Option<i64>,
     pub(super) battle_code: Option<JsonRef<'a>>,
-    pub(super) action: Option<Action>,
-    /// The index of the card that the action is made with.
-    pub(super) card_index: Option<i64>,
-    /// The `knownList`, in which the server reveals cards to the recipient.
-    pub(super) known_cards: Option<JsonRef<'a>>,
 }
 
 /// Whether a message on a connection tells the checks of its battle anything.
@@ -31,15 +26,7 @@ pub(super) enum Novelty {
 
 impl<'a> BattleMessage<'a> {
     pub(super) fn parse(record: &'a Record) -> Self {
-        let mut message = Self {
-            record,
-            pub_seq: None,
-            play_seq: None,
-            battle_code: None,
-            action: None,
-            card_index: None,
-            known_cards: None,
-        };
+        let mut message = Self { record, pub_seq: None, play_seq: None, battle_code: None };
         if record.kind != Kind::Event || record.heartbeat {
             return message;
         }
@@ -49,9 +36,6 @@ impl<'a> BattleMessage<'a> {
                 ("pubSeq", Dir::Up) => message.pub_seq = sequence_number(value),
                 ("playSeq", Dir::Down) => message.play_seq = sequence_number(value),
                 ("battleCode", _) => message.battle_code = Some(value),
-                ("type", _) => message.action = value.as_integer().and_then(Action::from_code),
-                ("playIdx", _) => message.card_index = value.as_integer(),
-                ("knownList", _) => message.known_cards = Some(value),
                 _ => {}
             }
         }
@@ -63,13 +47,6 @@ impl<'a> BattleMessage<'a> {
 
     pub(super) fn name(&self) -> &'a str {
         &self.record.name
-    }
-
-    /// Returns the card id that the message's `knownList` gives for the card that its action is made with.
-    pub(super) fn revealed_card_id(&self) -> Option<i64> {
-        let integer_field = |card: JsonRef, key| card.get(key)?.as_integer();
-        let card = self.known_cards?.items().find(|&card| integer_field(card, "idx") == self.card_index)?;
-        integer_field(card, "cardId")
     }
 }
 

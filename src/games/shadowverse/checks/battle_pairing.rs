@@ -8,12 +8,12 @@ use super::{
     battle_message::BattleMessage,
     client_battle::{BattleProgress, ClientBattle, TurnEndCode, turn_message_name},
     connection_battle::ConnectionBattle,
-    desync::{DESYNC, TurnEndComparison},
+    desync::{DESYNC, Divergence, TurnEndComparison},
     player::{PairingEvidence, Player, PlayerIdentity, PlayerNumber, equal_or_unknown},
 };
 use crate::{
     decode::RecentMap,
-    games::shadowverse::turn_counter::Actor,
+    games::shadowverse::{board::other_side, turn_counter::Actor},
     model::{Findings, Record, SkippedCheck, text},
 };
 
@@ -32,6 +32,8 @@ pub(super) struct BattlePairing {
     oldest_number: PlayerNumber,
     /// The players that have an account and a battle id, for a client that comes back on another connection.
     by_account: RecentMap<AccountKey, PlayerNumber, MAX_PLAYERS>,
+    /// How the boards differ in each battle whose last turn end was a desync, by the battle's number.
+    divergences: RecentMap<PlayerNumber, Divergence, MAX_PLAYERS>,
     pub(super) compared_turn_ends: u64,
     /// The counts for the players that have left `players`.
     uncompared_evicted: UncomparedPlayers,
@@ -160,6 +162,7 @@ impl BattlePairing {
         findings: &mut Findings,
     ) -> PlayerNumber {
         let opening = std::mem::take(&mut connection.opening);
+        let history = std::mem::take(&mut connection.opening_history);
         let current = connection.player.filter(|&number| self.is_followed(number));
         if let Some(number) = current
             && !opening.is_dealt
@@ -192,7 +195,7 @@ impl BattlePairing {
         self.has_exceeded_limit |= continues_evicted;
 
         let number = self.next_number();
-        let battle = ClientBattle::new(opening.is_dealt, connection.has_client_messages);
+        let battle = ClientBattle::new(opening.is_dealt, connection.has_client_messages, history);
         self.add_player(Player { continues_evicted, ..Player::new(number, identity, battle) }, findings);
         if let Some(key) = key {
             self.by_account.insert(key, number);
@@ -272,6 +275,8 @@ impl BattlePairing {
         // Both players of a battle report under the lower of their numbers.
         let battle_number = self.player(number).opponent.unwrap_or(number).min(number);
         let is_opponent_evicted = self.player(number).opponent.is_some_and(|opponent| !self.is_followed(opponent));
+        let own_side = usize::from(number != battle_number);
+        let earlier = self.divergences.remove(&battle_number);
         let (player, mut opponent) = self.player_and_opponent_mut(number);
 
         let relayed = if code.is_judge() { player.battle.relayed_code.take() } else { None };
@@ -281,27 +286,38 @@ impl BattlePairing {
         }
 
         let own = &mut player.battle;
-        let comparison = if let (Some(theirs), Some(opponent)) = (&counterpart, &mut opponent) {
-            let other = &mut opponent.battle;
-            if code.is_judge() {
-                TurnEndComparison { end: theirs, judge: &code, ending_client: Some(other), judging_client: own }
-            } else {
-                TurnEndComparison { end: &code, judge: theirs, ending_client: Some(own), judging_client: other }
+        let other = opponent.as_mut().map(|opponent| &mut opponent.battle);
+        let comparison = match (&counterpart, other, &relayed) {
+            (Some(theirs), Some(other), _) if code.is_judge() => {
+                TurnEndComparison::of_both_clients((theirs, other), (&code, own), own_side)
             }
-        } else if let Some(relayed) = &relayed {
-            TurnEndComparison { end: relayed, judge: &code, ending_client: None, judging_client: own }
-        } else {
-            own.keep_unmatched(code);
-            self.has_exceeded_limit |= is_opponent_evicted;
-            return;
+            (Some(theirs), Some(other), _) => {
+                TurnEndComparison::of_both_clients((&code, own), (theirs, other), other_side(own_side))
+            }
+            (_, other, Some(relayed)) => {
+                TurnEndComparison::of_copy((relayed, other.map(|other| &*other)), (&code, own), own_side)
+            }
+            _ => {
+                own.keep_unmatched(code);
+                self.has_exceeded_limit |= is_opponent_evicted;
+                self.keep_divergence(battle_number, earlier);
+                return;
+            }
         };
-        comparison.check(battle_number, findings);
+        let divergence = comparison.check(battle_number, earlier, findings);
 
         player.was_compared = true;
         if let Some(opponent) = opponent {
             opponent.was_compared = true;
         }
         self.compared_turn_ends += 1;
+        self.keep_divergence(battle_number, divergence);
+    }
+
+    fn keep_divergence(&mut self, battle_number: PlayerNumber, divergence: Option<Divergence>) {
+        if let Some(divergence) = divergence {
+            self.divergences.insert(battle_number, divergence);
+        }
     }
 
     fn player_and_opponent_mut(&mut self, number: PlayerNumber) -> (&mut Player, Option<&mut Player>) {

@@ -5,22 +5,18 @@
 
 use std::collections::VecDeque;
 
-use super::battle_message::BattleMessage;
+use super::{battle_message::BattleMessage, client_history::ClientHistory};
 use crate::{
     games::shadowverse::{
-        action::Action,
         battle_node,
         board_checksum::BattleCode,
         turn_counter::{Actor, TurnCounter, TurnCounts, is_turn_end},
     },
-    model::{Dir, RecordCitation, RecordId},
+    model::{Dir, RecordCitation},
 };
 
 /// The most codes that wait for the other client's.
 const MAX_UNMATCHED_CODES: usize = 128;
-
-/// The most actions that are kept since the last turn end at which the clients agreed.
-const MAX_KEPT_ACTIONS: usize = 256;
 
 /// A turn takes at least this many pushes, so a longer gap in `playSeq` may hide a whole turn.
 const MIN_PUSHES_PER_TURN: i64 = 3;
@@ -65,16 +61,6 @@ impl TurnEndCode {
     }
 }
 
-/// A message of a turn that does not end it, kept as evidence for a desync.
-pub(super) struct TurnAction {
-    pub(super) name: &'static str,
-    pub(super) id: RecordId,
-    pub(super) actor: Actor,
-    pub(super) action: Option<Action>,
-    pub(super) card_index: Option<i64>,
-    pub(super) card_id: Option<i64>,
-}
-
 /// The state of one battle, from the messages of one client.
 #[derive(Default)]
 pub(super) struct ClientBattle {
@@ -91,8 +77,7 @@ pub(super) struct ClientBattle {
     pub(super) unmatched_codes: VecDeque<TurnEndCode>,
     /// The opponent's code for the current turn, if the server passed it on.
     pub(super) relayed_code: Option<TurnEndCode>,
-    /// What was done since the last turn end that was compared.
-    pub(super) actions: VecDeque<TurnAction>,
+    pub(super) history: ClientHistory,
     /// The two records of the last turn end at which the clients agreed.
     pub(super) last_agreement: Vec<RecordCitation>,
     pub(super) has_ended_a_turn: bool,
@@ -111,8 +96,8 @@ pub(super) fn turn_message_name(name: &str) -> Option<&'static str> {
 }
 
 impl ClientBattle {
-    pub(super) fn new(is_from_start: bool, has_client_messages: bool) -> Self {
-        Self { is_from_start, has_client_messages, ..Self::default() }
+    pub(super) fn new(is_from_start: bool, has_client_messages: bool, history: ClientHistory) -> Self {
+        Self { is_from_start, has_client_messages, history, ..Self::default() }
     }
 
     /// Reads a message. Returns the client's own code for a turn end, if the message is the first to give it.
@@ -121,6 +106,12 @@ impl ClientBattle {
         self.has_client_messages |= dir == Dir::Up;
         if let Some(play_seq) = message.play_seq {
             self.count_long_gaps(play_seq);
+        }
+
+        if message.name() == "Echo" {
+            self.history.add(message.record);
+        } else if message.name() == "BattleFinish" && self.unmatched_codes.is_empty() {
+            self.history = ClientHistory::default();
         }
 
         let name = turn_message_name(message.name())?;
@@ -133,7 +124,7 @@ impl ClientBattle {
         if is_turn_end(name) {
             self.read_turn_end(name, message, code)
         } else {
-            self.keep_action(name, message);
+            self.history.add(message.record);
             None
         }
     }
@@ -173,11 +164,6 @@ impl ClientBattle {
             .unmatched_codes
             .iter()
             .position(|theirs| theirs.is_judge() != code.is_judge() && other.turns_since_in_step(theirs) == Some(turns))
-    }
-
-    /// Drops the actions up to the record `id`, which no longer need explaining.
-    pub(super) fn drop_actions_through(&mut self, id: RecordId) {
-        self.actions.retain(|action| action.id > id);
     }
 
     /// Returns how many turns the player of `code` has taken since the clients were last in step, or `None` if they
@@ -259,19 +245,5 @@ impl ClientBattle {
     fn turn_end_code(&self, name: &'static str, message: &BattleMessage, code: BattleCode) -> TurnEndCode {
         let progress = BattleProgress { long_gaps: self.long_gaps, turns: self.turns.counts() };
         TurnEndCode { name, dir: message.record.dir, citation: message.record.into(), code, progress }
-    }
-
-    fn keep_action(&mut self, name: &'static str, message: &BattleMessage) {
-        if self.actions.len() == MAX_KEPT_ACTIONS {
-            self.actions.pop_front();
-        }
-        self.actions.push_back(TurnAction {
-            name,
-            id: message.record.id,
-            actor: Actor::of_turn_message(message.record.dir),
-            action: message.action,
-            card_index: message.card_index,
-            card_id: message.revealed_card_id(),
-        });
     }
 }

@@ -1,6 +1,9 @@
 //! What one connection's messages show of the battle that it is in, or is about to start.
 
-use super::player::{BattleOpening, PlayerNumber};
+use super::{
+    client_history::ClientHistory,
+    player::{BattleOpening, PlayerNumber},
+};
 use crate::{
     games::shadowverse::battle_node::DEAL_MESSAGES,
     model::{Dir, JsonRef, Record},
@@ -17,6 +20,8 @@ pub(super) struct ConnectionBattle {
     pub(super) has_client_messages: bool,
     /// The opening messages that have come since the last turn message.
     pub(super) opening: BattleOpening,
+    /// What those messages said about the cards.
+    pub(super) opening_history: ClientHistory,
 }
 
 impl ConnectionBattle {
@@ -24,6 +29,7 @@ impl ConnectionBattle {
         self.has_client_messages |= record.dir == Dir::Up;
         match (record.name.as_str(), record.dir) {
             ("Matched", Dir::Down) => {
+                self.opening_history = ClientHistory::default();
                 let body = record.node();
                 let own_seed = body.get("selfInfo").and_then(|info| integer_field(info, "seed"));
                 let seed = own_seed.or_else(|| integer_field(body, "seed"));
@@ -37,6 +43,9 @@ impl ConnectionBattle {
             ("TurnStart", _) => self.is_playing = true,
             ("BattleFinish" | "TurnEndFinal" | "Retire" | "End", _) => self.is_playing = false,
             _ => {}
+        }
+        if record.name == "Matched" || DEAL_MESSAGES.contains(&record.name.as_str()) {
+            self.opening_history.add(record);
         }
     }
 }

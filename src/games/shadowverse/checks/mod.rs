@@ -7,6 +7,7 @@ mod api_calls;
 mod battle_message;
 mod battle_pairing;
 mod client_battle;
+mod client_history;
 mod client_log;
 mod connection_battle;
 mod desync;
