@@ -15,7 +15,7 @@ use super::{
     ImportObserver, RowFormat,
     feed::Feed,
     fixtures::{self, FixturesFeed},
-    har,
+    har::{self, charles},
     input_file::InputFile,
     line_feed::LineFeed,
     mitmproxy,
@@ -25,8 +25,8 @@ use super::{
 };
 use crate::{decode::Games, files, log};
 
-const SUPPORTED_FORMATS: &str = "shadowtap reads HAR, mitmproxy flows, Fiddler SAZ, pcap, pcapng, the SVSim loader's \
-                                 NDJSON, OpenVerse's TSV, and its own fixtures and ndjson";
+const SUPPORTED_FORMATS: &str = "shadowtap reads HAR, mitmproxy flows, Fiddler SAZ, Charles's JSON sessions, pcap, \
+                                 pcapng, the SVSim loader's NDJSON, OpenVerse's TSV, and its own fixtures and ndjson";
 
 const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 
@@ -117,6 +117,8 @@ impl<'a> FeedOpener<'a> {
             return Ok(FileContent::Capture);
         }
 
+        ensure!(!members.iter().any(|member| charles::is_zipped_session_member(&member.name)), charles::EXPORT_ADVICE);
+
         let feeds_before = self.feeds.len();
         while let Some(feed) = FixturesFeed::take_from_archive(&mut members, self.games)? {
             log::info!("reading fixtures from a zip archive");
@@ -144,6 +146,11 @@ impl<'a> FeedOpener<'a> {
             log::info!("reading shadowtap's NDJSON");
             return Ok(Some(Box::new(LineFeed::new(input.clone(), Box::new(rows))?)));
         }
+        if charles::is_json_session(text) {
+            log::info!("reading a Charles JSON session");
+            return Ok(Some(Box::new(har::read_charles_session(input)?)));
+        }
+        ensure!(!charles::is_other_session(start, text), charles::EXPORT_ADVICE);
         if har::is_har(text) {
             log::info!("reading a HAR file");
             return Ok(Some(Box::new(har::read(input, text)?)));

@@ -1,5 +1,6 @@
 //! Other tools' captures.
 
+mod charles;
 mod exact_bytes;
 mod game;
 mod packets;
@@ -225,7 +226,7 @@ fn a_har_is_read_leniently() {
         ["request", {"$bin": "AP/pgLI="}, []],
         ["response", null, []],
         ["request", {"a": "b c"}, []],
-        ["response", null, ["payload missing: the HAR file was saved without it"]],
+        ["response", null, ["payload missing: the imported file was saved without it"]],
         ["request", null, []],
         ["error", null, ["refused"]],
     ]);

@@ -151,5 +151,5 @@ fn is_still_compressed(body: &[u8], head: &HttpHead) -> bool {
 }
 
 fn not_saved(how: &str) -> BodyEnd {
-    BodyEnd::NotSaved(format!("the HAR file {how}"))
+    BodyEnd::NotSaved(format!("the imported file {how}"))
 }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The fields of an entry that are used. Others are dropped as they are read.
-const USED_FIELDS: [&str; 5] = ["startedDateTime", "time", "timings", "request", "response"];
+pub(super) const USED_FIELDS: &[&str] = &["startedDateTime", "time", "timings", "request", "response"];
 
 /// Which moment a HAR file's writer gives as an entry's `startedDateTime`.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,14 +32,12 @@ pub(super) struct HarEntry {
 }
 
 impl HarEntry {
-    pub(super) fn set_field(&mut self, key: &str, value: Json) {
-        if let Some(key) = USED_FIELDS.into_iter().find(|&used| used == key) {
-            self.fields.push((key, value));
-        }
+    pub(super) fn set_field(&mut self, key: &'static str, value: Json) {
+        self.fields.push((key, value));
     }
 
     /// Returns a field of the entry, or null if it is missing.
-    fn get(&self, key: &str) -> JsonRef<'_> {
+    pub(super) fn get(&self, key: &str) -> JsonRef<'_> {
         match self.fields.iter().find(|(found, _)| *found == key) {
             Some((_, value)) => value.node(),
             None => JsonRef::NULL,

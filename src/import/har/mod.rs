@@ -1,6 +1,8 @@
-//! Reads HTTP Archive (HAR) files, as browsers, Charles, Fiddler and mitmproxy write them.
+//! Reads HTTP Archive (HAR) files, as browsers, Charles, Fiddler and mitmproxy write them, and Charles's own JSON
+//! sessions.
 
 mod body;
+pub(super) mod charles;
 mod entry;
 mod fields;
 mod scanner;
@@ -36,23 +38,36 @@ pub(super) fn is_har(start: &str) -> bool {
 pub(super) fn read(input: &InputFile, start: &str) -> Result<SortedFeed> {
     let before_entries = start.split("\"entries\"").next().unwrap_or_default();
     let is_from_mitmproxy = before_entries.contains("\"mitmproxy");
-    let mut reader = HarReader {
-        input,
-        scanner: HarScanner::new(PeekReader::new(files::text_reader(input.reader_for_sorting()?))),
-        sorter: TimeSorter::new(),
-        start_time_meaning: if is_from_mitmproxy { StartTimeMeaning::RequestSent } else { StartTimeMeaning::Queued },
-        entry_number: 0,
-        latest_time: Time::default(),
-    };
+    let mut reader = HarReader::new(input, EntryFormat::Har)?;
+    if is_from_mitmproxy {
+        reader.start_time_meaning = StartTimeMeaning::RequestSent;
+    }
     while reader.scanner.enter_array("entries") {
         reader.read_entries()?;
     }
     reader.sorter.finish(input)
 }
 
+/// Reads a whole Charles JSON session, in the same way as [`read`].
+pub(super) fn read_charles_session(input: &InputFile) -> Result<SortedFeed> {
+    let mut reader = HarReader::new(input, EntryFormat::Charles)?;
+    while reader.scanner.consume_if(b'[') {
+        reader.read_entries()?;
+    }
+    reader.sorter.finish(input)
+}
+
+/// Whose names the fields of a file's entries have.
+#[derive(Clone, Copy, PartialEq)]
+enum EntryFormat {
+    Har,
+    Charles,
+}
+
 /// Stores the items of each entry of one HAR file in a sorter.
 struct HarReader<'a> {
     input: &'a InputFile,
+    format: EntryFormat,
     scanner: HarScanner,
     sorter: TimeSorter,
     start_time_meaning: StartTimeMeaning,
@@ -66,7 +81,19 @@ struct HarReader<'a> {
 /// in the entry.
 type EntryOutcome = Result<Result<(), String>>;
 
-impl HarReader<'_> {
+impl<'a> HarReader<'a> {
+    fn new(input: &'a InputFile, format: EntryFormat) -> Result<Self> {
+        Ok(Self {
+            input,
+            format,
+            scanner: HarScanner::new(PeekReader::new(files::text_reader(input.reader_for_sorting()?))),
+            sorter: TimeSorter::new(),
+            start_time_meaning: StartTimeMeaning::Queued,
+            entry_number: 0,
+            latest_time: Time::default(),
+        })
+    }
+
     /// Reads the rest of an `entries` array.
     fn read_entries(&mut self) -> Result<()> {
         loop {
@@ -80,6 +107,13 @@ impl HarReader<'_> {
             let mut entry = HarEntry::default();
             let mut websocket_messages = Vec::new();
             let scanned = self.scan_entry(&mut entry, &mut websocket_messages)?;
+            if self.format == EntryFormat::Charles {
+                if charles::is_websocket(&entry) {
+                    self.input
+                        .report_damage(format_args!("{label}: kept in part: its WebSocket messages are not read"));
+                }
+                entry = charles::to_har_entry(&entry);
+            }
             let stored = self.store_entry(&entry, websocket_messages)?;
             match (&scanned, stored) {
                 (Ok(()), Ok(())) => {}
@@ -106,13 +140,26 @@ impl HarReader<'_> {
             let scanned = if key == "_webSocketMessages" && self.scanner.consume_if(b'[') {
                 self.scan_websocket_messages(websocket_messages)?
             } else {
-                self.scanner.read_value().map(|value| entry.set_field(&key, value))
+                self.scan_field(&key, entry)
             };
             if scanned.is_err() {
                 return Ok(scanned);
             }
             next_key = self.scanner.next_key();
         }
+    }
+
+    /// Reads the value of the field `key`, and adds it to `entry` if it is one of those that are used.
+    fn scan_field(&mut self, key: &str, entry: &mut HarEntry) -> Result<(), String> {
+        let value = self.scanner.read_value()?;
+        let used_fields = match self.format {
+            EntryFormat::Har => entry::USED_FIELDS,
+            EntryFormat::Charles => charles::USED_FIELDS,
+        };
+        if let Some(used) = used_fields.iter().find(|&&used| used == key) {
+            entry.set_field(used, value);
+        }
+        Ok(())
     }
 
     /// Reads the rest of a `_webSocketMessages` array, and stores each message.

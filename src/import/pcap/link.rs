@@ -17,6 +17,10 @@ const LOOPBACK_LINK_TYPES: [u16; 2] = [0, 108];
 /// IP packets with no link header.
 const RAW_IP_LINK_TYPES: [u16; 5] = [12, 14, 101, 228, 229];
 
+const PPPOE_DISCOVERY: EtherType = EtherType(0x8863);
+const PPPOE_SESSION: EtherType = EtherType(0x8864);
+const PPPOE_HEADER_BYTES: usize = 6;
+
 /// The addresses, flags and payload of one TCP packet.
 pub(super) struct TcpSegment {
     pub(super) from: SocketAddr,
@@ -87,7 +91,11 @@ impl LinkDecoder {
     pub(super) fn decode(&mut self, link_type: u16, frame: &[u8]) -> PacketContent {
         let Some(link_header) = LinkHeader::for_link_type(link_type) else { return PacketContent::UnknownLinkType };
         let Some((ether_type, link_payload)) = link_header.strip(frame) else { return PacketContent::Damaged };
+        self.decode_payload(ether_type, link_payload)
+    }
 
+    /// Decodes what follows a link header: an IP packet, perhaps behind VLAN tags or within PPPoE.
+    fn decode_payload(&mut self, ether_type: EtherType, link_payload: &[u8]) -> PacketContent {
         // The parser is lax, because a sender that leaves segmenting to its network card records a length of zero.
         let packet = LaxSlicedPacket::from_ether_type(ether_type, link_payload);
         let (addresses, ip_payload): ([IpAddr; 2], _) = match &packet.net {
@@ -99,7 +107,13 @@ impl LinkDecoder {
             }
             Some(LaxNetSlice::Arp(_)) => return PacketContent::Irrelevant("ARP".into()),
             _ if packet.stop_err.is_some() => return PacketContent::Damaged,
-            _ => return classify_non_ip(packet.ether_payload().map_or(ether_type, |payload| payload.ether_type)),
+            _ => {
+                return match packet.ether_payload() {
+                    Some(inner) if inner.ether_type == PPPOE_SESSION => self.decode_pppoe(inner.payload),
+                    Some(inner) => classify_non_ip(inner.ether_type),
+                    None => classify_non_ip(ether_type),
+                };
+            }
         };
 
         match ip_payload.ip_number {
@@ -120,6 +134,18 @@ impl LinkDecoder {
         }
     }
 
+    /// Decodes a packet of a PPPoE session (RFC 2516). Its PPP protocol number may be compressed to one byte.
+    fn decode_pppoe(&mut self, packet: &[u8]) -> PacketContent {
+        match packet.get(PPPOE_HEADER_BYTES..).unwrap_or_default() {
+            [0, 0x21, ip @ ..] | [0x21, ip @ ..] => self.decode_payload(EtherType::IPV4, ip),
+            [0, 0x57, ip @ ..] | [0x57, ip @ ..] => self.decode_payload(EtherType::IPV6, ip),
+            // The protocols from 0x8000 on only set up the link.
+            [0x80..=0xff, _, ..] => PacketContent::Irrelevant("PPP control".into()),
+            [] | [_] => PacketContent::Damaged,
+            _ => PacketContent::Unsupported("compressed or multilink PPP"),
+        }
+    }
+
     /// Adds an IP fragment. Returns the payload of its packet if that is now whole.
     fn add_fragment(&mut self, ether_type: EtherType, fragment: &[u8]) -> Option<Vec<u8>> {
         let pool = self.fragments.get_or_insert_with(IpDefragPool::new);
@@ -134,10 +160,10 @@ impl LinkDecoder {
 
 /// Names a packet that does not carry IP, by its EtherType.
 fn classify_non_ip(ether_type: EtherType) -> PacketContent {
-    match ether_type.0 {
-        0x8863 | 0x8864 => PacketContent::Unsupported("PPPoE"),
-        0x8847 | 0x8848 => PacketContent::Unsupported("MPLS"),
-        other => PacketContent::Irrelevant(format!("EtherType {other:#06x}")),
+    match ether_type {
+        PPPOE_DISCOVERY => PacketContent::Irrelevant("PPPoE discovery".into()),
+        EtherType(0x8847 | 0x8848) => PacketContent::Unsupported("MPLS"),
+        EtherType(other) => PacketContent::Irrelevant(format!("EtherType {other:#06x}")),
     }
 }
 
@@ -183,6 +209,16 @@ mod tests {
         offloaded[2..4].fill(0);
         for (link, frame) in [(ETHERNET, tagged), (BARE_IP, offloaded)] {
             assert_eq!(payload(LinkDecoder::default().decode(link, &frame)).unwrap(), "twelve bytes");
+        }
+    }
+
+    #[test]
+    fn pppoe_is_read_with_or_without_a_vlan_tag_and_a_compressed_protocol_number() {
+        for tag in [&[][..], &[0x81, 0, 0, 7]] {
+            for protocol in [&[0, 0x21][..], &[0x21]] {
+                let frame = [&[0; 12][..], tag, &[0x88, 0x64, 0x11, 0, 0, 1, 0, 54], protocol, &packet()].concat();
+                assert_eq!(payload(LinkDecoder::default().decode(ETHERNET, &frame)).unwrap(), "twelve bytes");
+            }
         }
     }
 

@@ -43,7 +43,7 @@ fn a_request_body_that_was_not_saved_is_not_taken_for_empty() {
         json!({"method": "POST", "url": "http://game.test/a", "bodySize": 12}),
     ] {
         let (records, _) = import(har(request, json!({"status": 204})));
-        assert_eq!(records[0]["notes"], json!(["payload missing: the HAR file was saved without it"]));
+        assert_eq!(records[0]["notes"], json!(["payload missing: the imported file was saved without it"]));
     }
 }
 
@@ -56,7 +56,7 @@ fn a_body_that_its_writer_cut_or_spoiled_says_so() {
     );
     assert_eq!(
         notes_of_response(&[], json!({"text": "a\u{fffd}b", "size": 3})),
-        json!(["payload missing: the HAR file has U+FFFD in place of some of its bytes"])
+        json!(["payload missing: the imported file has U+FFFD in place of some of its bytes"])
     );
     assert_eq!(notes_of_response(&[], json!({"text": "a\u{fffd}b", "size": 5})), json!([]));
 }
@@ -104,7 +104,7 @@ fn a_missing_body_is_still_missing_after_a_har_export() {
     tap.run(&["import", "first"]);
     tap.run(&["export", "--format", "har", "--out", "second.har"]);
     let (records, _) = import(fs::read(tap.path("second.har")).unwrap());
-    assert_eq!(records[1]["notes"], json!(["payload missing: the HAR file was saved without it"]));
+    assert_eq!(records[1]["notes"], json!(["payload missing: the imported file was saved without it"]));
 }
 
 #[test]
@@ -112,10 +112,10 @@ fn a_pcap_with_nothing_readable_says_what_it_held() {
     let ethernet = |ether_type: u16, payload: &[u8]| [&[0; 12][..], &ether_type.to_be_bytes(), payload].concat();
     let mut udp = Vec::new();
     etherparse::PacketBuilder::ipv4([127, 0, 0, 1], [127, 0, 0, 2], 64).udp(1, 2).write(&mut udp, b"hi").unwrap();
-    let pppoe = [0x11, 0, 0, 1, 0, 2, 0, 0x21];
+    let pppoe = [&[0x11, 0, 0, 1, 0, 32, 0, 0x21][..], &udp].concat();
     for (frame, said) in [
-        (ethernet(0x8864, &pppoe), "1 PPPoE packet went unread"),
-        (ethernet(0x8100, &[&[0, 5, 0x88, 0x64][..], &pppoe].concat()), "1 PPPoE packet went unread"),
+        (ethernet(0x8864, &pppoe), "1 UDP packet went unread"),
+        (ethernet(0x8100, &[0, 5, 0x88, 0x47, 0, 0, 1, 64]), "1 MPLS packet went unread"),
         (ethernet(0x0800, &udp), "1 UDP packet went unread"),
         (ethernet(0x88cc, &[0; 8]), "it holds no TCP data, but 1 EtherType 0x88cc packet"),
     ] {
