@@ -1,10 +1,13 @@
 //! Signs a leaf certificate for each intercepted host, and caches the TLS server configuration that presents it.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use rcgen::{ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, SanType};
+use rcgen::{CrlDistributionPoint, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, SanType};
 use rustls::{
     ServerConfig, SignatureScheme,
     crypto::aws_lc_rs,
@@ -13,7 +16,7 @@ use rustls::{
 };
 use time::Duration;
 
-use super::{authority::Ca, params::base_params, provider::crypto_provider};
+use super::{authority::Ca, params::base_params, provider::crypto_provider, revocation::RevocationListeners};
 use crate::{decode::RecentMap, files};
 
 /// How long a leaf is valid. Apple's systems refuse leaves that live much longer.
@@ -63,8 +66,9 @@ pub struct LeafCertificates {
 struct LeafCache {
     /// Indexed by [`KeyKind`]. All leaves of a kind share one key, which is never the CA's.
     keys: [Option<KeyPair>; 2],
-    /// By the hosts and the kind of key that were asked for.
-    configs: RecentMap<(Vec<String>, KeyKind), Arc<ServerConfig>, MAX_CACHED_CONFIGS>,
+    /// By the hosts and the kind of key that were asked for, and the address on which the client reached shadowtap.
+    configs: RecentMap<(Vec<String>, KeyKind, IpAddr), Arc<ServerConfig>, MAX_CACHED_CONFIGS>,
+    revocation_listeners: RevocationListeners,
 }
 
 impl LeafCertificates {
@@ -76,11 +80,17 @@ impl LeafCertificates {
         &self.ca
     }
 
+    /// Whether `address` is that of a listener which serves the CA's revocation list.
+    pub fn serves_revocation_list_at(&self, address: SocketAddr) -> bool {
+        self.cache.lock().revocation_listeners.has_address(address)
+    }
+
     /// Returns a server configuration for TLS 1.2 and 1.3 that offers HTTP/1 by ALPN.
     ///
     /// The certificate names those of `hosts` (names or IP addresses) that the CA may sign for. Fails if there is none.
-    pub fn server_config(&self, hosts: &[&str], kind: KeyKind) -> Result<Arc<ServerConfig>> {
-        let cache_key = (hosts.iter().map(|&host| host.to_owned()).collect(), kind);
+    /// It also names a revocation list at `own_ip`, so this must be called within a Tokio runtime.
+    pub fn server_config(&self, hosts: &[&str], kind: KeyKind, own_ip: IpAddr) -> Result<Arc<ServerConfig>> {
+        let cache_key = (hosts.iter().map(|&host| host.to_owned()).collect(), kind, own_ip);
         let mut cache = self.cache.lock();
         if let Some(config) = cache.configs.get(&cache_key) {
             return Ok(config.clone());
@@ -91,17 +101,25 @@ impl LeafCertificates {
         let subject = *covered.first().or(hosts.first()).context("a certificate needs a name")?;
         self.ca.check_covers(subject)?;
 
+        let revocation_url = cache.revocation_listeners.url_for(own_ip, &self.ca).ok();
         let key = match &mut cache.keys[kind as usize] {
             Some(key) => key,
             empty => empty.insert(self.load_or_generate_key(kind)?),
         };
-        let certificate = self.sign(subject, &covered, key, kind)?;
+        let certificate = self.sign(subject, &covered, key, kind, revocation_url)?;
         let config = Arc::new(self.build_config(certificate, key)?);
         cache.configs.insert(cache_key, config.clone());
         Ok(config)
     }
 
-    fn sign(&self, subject: &str, hosts: &[&str], key: &KeyPair, kind: KeyKind) -> Result<CertificateDer<'static>> {
+    fn sign(
+        &self,
+        subject: &str,
+        hosts: &[&str],
+        key: &KeyPair,
+        kind: KeyKind,
+        revocation_url: Option<String>,
+    ) -> Result<CertificateDer<'static>> {
         // OpenSSL would take an IP address in the common name for a DNS name, which is outside the name constraints.
         let fits_common_name = subject.parse::<IpAddr>().is_err() && subject.len() <= MAX_COMMON_NAME_BYTES;
         let common_name = if fits_common_name { Some(subject) } else { None };
@@ -120,6 +138,9 @@ impl LeafCertificates {
             params.key_usages.push(KeyUsagePurpose::KeyEncipherment);
         }
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        if let Some(url) = revocation_url {
+            params.crl_distribution_points.push(CrlDistributionPoint { uris: vec![url] });
+        }
         Ok(params.signed_by(key, &self.ca.issuer)?.der().clone())
     }
 

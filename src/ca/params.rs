@@ -4,7 +4,7 @@ use rcgen::{CertificateParams, DistinguishedName, DnType, SerialNumber};
 use time::{Duration, OffsetDateTime};
 
 /// How long before its creation a certificate is already valid, for clients whose clocks are behind.
-const BACKDATING: Duration = Duration::days(2);
+pub(super) const BACKDATING: Duration = Duration::days(2);
 
 /// Returns parameters with a subject, a validity period and a random serial number.
 pub(super) fn base_params(common_name: Option<&str>, lifetime: Duration) -> CertificateParams {

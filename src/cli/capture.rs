@@ -6,18 +6,18 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::{Args, ValueHint};
 
 use super::{
     breakpoint_console, ca, decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs,
-    live_view::LiveViewArgs, redirect::RedirectArgs, signals::StopFlag,
+    live_view::LiveViewArgs, output, redirect::RedirectArgs, signals::StopFlag,
 };
 use crate::{
     ca::LeafCertificates,
     model::{HostPattern, limits},
-    net::{self, ResolveOverride},
-    proxy::{Breakpoint, Proxy, ProxySettings, Route, Rule},
+    net::{self, ClientCertificateFile, ResolveOverride},
+    proxy::{Breakpoint, HostMap, Proxy, ProxySettings, Route, Rule},
     setup,
     tui::CaptureSetup,
 };
@@ -30,6 +30,7 @@ const DNS_PORT: u16 = 53;
 #[command(after_help = "Examples:
   shadowtap capture
   shadowtap capture --route 127.0.0.1:5140=http://127.0.0.1:5148 --name svsim
+  shadowtap capture --serve-dns 192.168.1.20 --map api.example.com=http://127.0.0.1:5000
   shadowtap capture --rule 'name:load/index dir:down => del(.data.user_info.rank)' --break 'name:TurnEnd dir:up'
   shadowtap capture --listen 127.0.0.1:443 --resolve utoongaize.shadowverse.jp=192.0.2.7 --upstream-ca openverse.cer")]
 pub(super) struct CaptureCommand {
@@ -39,6 +40,21 @@ pub(super) struct CaptureCommand {
     /// Send all that arrives at ADDR to an http://, https:// or tcp:// URL
     #[arg(long, value_name = "ADDR=URL")]
     route: Vec<Route>,
+    /// Intercept this host however its traffic arrives, and send it to URL; *.example.com works
+    #[arg(long, value_name = "HOST[:PORT]=URL")]
+    map: Vec<HostMap>,
+    /// Answer DNS here: the intercepted hosts lead to this capture, and other names are passed on
+    ///
+    /// Without --listen or --route, the capture listens on 443 and 80 at the same address.
+    #[arg(long, value_name = "ADDR", value_parser = parse_dns_address)]
+    serve_dns: Option<SocketAddr>,
+    /// Reach servers through this http:// or socks5:// proxy, which may have USER:PASSWORD@ before its host
+    // This is parsed later, because clap would quote a malformed value with its password.
+    #[arg(long, value_name = "URL", env = "SHADOWTAP_UPSTREAM_PROXY", hide_env_values = true)]
+    upstream_proxy: Option<String>,
+    /// Present the certificate and key in this PEM file if that server asks for one
+    #[arg(long, value_name = "HOST=FILE")]
+    client_cert: Vec<ClientCertificateFile>,
     /// Where to connect for that name; it keeps its SNI and certificate check
     #[arg(long, value_name = "HOST[:PORT]=ADDR[:PORT]")]
     resolve: Vec<ResolveOverride>,
@@ -86,29 +102,38 @@ fn parse_dns_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 impl CaptureCommand {
-    pub(super) fn proxy_settings(&self) -> ProxySettings {
+    pub(super) fn proxy_settings(&self) -> Result<ProxySettings> {
+        let upstream_proxy = self.upstream_proxy.as_deref().filter(|url| !url.is_empty()).map(str::parse).transpose();
+        let mapped_hosts = self.map.iter().map(|map| &map.host);
         let mut settings = ProxySettings {
             listen: self.listen.clone(),
             routes: self.route.clone(),
+            maps: self.map.clone(),
+            serve_dns: self.serve_dns,
+            upstream_proxy: upstream_proxy.map_err(|why| anyhow!("--upstream-proxy: {why}"))?,
+            client_certificates: self.client_cert.clone(),
             resolve: self.resolve.clone(),
             dns: self.dns,
             upstream_ca: self.upstream_ca.clone(),
-            intercept: self.intercept.clone(),
+            intercept: self.intercept.iter().chain(mapped_hosts).cloned().collect(),
             follow: !self.relay.no_follow,
             rules: self.relay.rule.clone(),
             breakpoints: self.relay.breakpoints.clone(),
             max_connections: Some(self.relay.max_connections.get()),
         };
         if settings.listen.is_empty() && settings.routes.is_empty() {
-            settings.listen.push((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
+            settings.listen = match self.serve_dns {
+                Some(dns) => self.redirection.ports().iter().map(|&port| (dns.ip(), port).into()).collect(),
+                None => vec![(Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()],
+            };
         }
-        settings
+        Ok(settings)
     }
 
     pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
         let store = global.open_store()?;
         let games = self.decoders.load_games_and_save_profiles()?;
-        let mut settings = self.proxy_settings();
+        let mut settings = self.proxy_settings()?;
         let ca = ca::open_or_create(global, &[games.hosts(), hosts_to_cover(&settings)].concat())?;
         for host in &settings.intercept {
             ca.check_covers(host.base())?;
@@ -119,6 +144,10 @@ impl CaptureCommand {
         let setup = self.describe_setup(&settings);
         let leaves = LeafCertificates::new(ca)?;
         let proxy = Proxy::start(settings, games.clone(), leaves, || self.live_view.create_session(&store, ""))?;
+
+        if let Some(address) = proxy.dns_address() {
+            output::info(format_args!("answering DNS on {address}"));
+        }
 
         let opens_inspector = self.live_view.opens_inspector();
         if !opens_inspector && !proxy.controls().breakpoints().is_empty() {

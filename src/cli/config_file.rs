@@ -143,6 +143,13 @@ fn resolve_paths(flag: &Arg, long: &str, text: String, folder: &Path) -> OsStrin
     if is_path || is_profile_file {
         return folder.join(text).into();
     }
+    if long == "client-cert"
+        && let Some((host, path)) = text.split_once('=')
+    {
+        let mut argument = OsString::from(format!("{host}="));
+        argument.push(folder.join(path.trim()));
+        return argument;
+    }
     if long == "rule"
         && let Ok(rule) = text.parse::<Rule>()
     {

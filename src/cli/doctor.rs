@@ -26,7 +26,7 @@ use crate::{
 
 /// Check the CA, hosts file, ports, upstream and store, and say how to cure each fault
 ///
-/// Give it the flags that you give to capture. It contacts only an upstream that --route or --resolve names or, with
+/// Give it the flags that you give to capture. It contacts only an upstream that --route, --map or --resolve names or, with
 /// --redirect, the hosts file.
 #[derive(Args)]
 #[command(mut_args(hide_unchecked_flags()))]
@@ -53,9 +53,10 @@ pub(super) struct DoctorCommand {
 impl DoctorCommand {
     pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
         let CaptureCommand { decoders, redirection, .. } = &self.capture;
-        let mut settings = self.capture.proxy_settings();
-        // An unreadable --upstream-ca is an error here, as it is for `capture`.
+        let mut settings = self.capture.proxy_settings()?;
+        // An unreadable --upstream-ca or --client-cert is an error here, as it is for `capture`.
         net::client_config(&settings.upstream_ca)?;
+        let client_certificates = settings.client_certificates.iter().map(|file| file.load()).collect::<Result<_>>()?;
 
         let hosts = redirect::hosts_to_redirect(decoders, &decoders.load_games()?, &settings);
         let redirect = redirection.plan(&hosts);
@@ -64,6 +65,7 @@ impl DoctorCommand {
         }
         let plan = CapturePlan {
             settings,
+            client_certificates,
             hosts,
             redirect,
             is_redirecting: redirection.redirect,
@@ -138,8 +140,8 @@ impl FromArgMatches for TypedFlags {
         for flag in capture.get_arguments() {
             let id = flag.get_id().as_str();
             let long = flag.get_long().unwrap_or_default();
-            // The report gets pasted into chats, so it repeats no key.
-            if long == "key" || matches.value_source(id) != Some(ValueSource::CommandLine) {
+            // The report gets pasted into chats, so it repeats no key and no proxy's login.
+            if ["key", "upstream-proxy"].contains(&long) || matches.value_source(id) != Some(ValueSource::CommandLine) {
                 continue;
             }
             for value in matches.get_raw(id).unwrap_or_default() {

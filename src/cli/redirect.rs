@@ -26,7 +26,7 @@ pub(super) struct RedirectArgs {
     /// Point the game's hosts here through the hosts file until the capture ends, and listen on 443 and 80
     #[arg(long)]
     pub(super) redirect: bool,
-    /// A port for --redirect to listen on, in place of 443 and 80
+    /// A port for --redirect or --serve-dns to listen on, in place of 443 and 80
     #[arg(long, value_name = "PORT", default_values_t = [443, 80], hide_default_value = true)]
     redirect_port: Vec<u16>,
     /// The hosts file [default: the system's]
@@ -35,6 +35,11 @@ pub(super) struct RedirectArgs {
 }
 
 impl RedirectArgs {
+    /// Returns the ports on which a redirected game connects.
+    pub(super) fn ports(&self) -> &[u16] {
+        &self.redirect_port
+    }
+
     /// Describes the redirect of `hosts` that these flags would make. It changes nothing.
     pub(super) fn plan(&self, hosts: &[HostPattern]) -> Redirect {
         Redirect::new(HostsFile::new(self.hosts_file.clone()), hosts, self.redirect_port.clone())

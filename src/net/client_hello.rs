@@ -87,9 +87,10 @@ impl ClientHello {
         hosts: &[&str],
         certificates: &LeafCertificates,
     ) -> Result<MaybeTlsStream> {
+        let own_ip = socket.local_addr()?.ip();
         let config = match &self.host {
-            Some(host) => certificates.server_config(&[host], self.key_kind)?,
-            None => certificates.server_config(hosts, self.key_kind)?,
+            Some(host) => certificates.server_config(&[host], self.key_kind, own_ip)?,
+            None => certificates.server_config(hosts, self.key_kind, own_ip)?,
         };
 
         let old_version = old_version_error(socket.peeked());

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, ErrorKind},
-    net::{Ipv4Addr, SocketAddr},
+    net::{Ipv4Addr, SocketAddr, UdpSocket},
     time::Duration,
 };
 
@@ -36,9 +36,7 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener> {
                 let owner = owner.map_or("another program".into(), |owner| owner.to_string());
                 &format!("; {owner} holds it: stop that, or choose another port")
             }
-            ErrorKind::PermissionDenied => "; the port is reserved or in use, or needs an administrator",
-            ErrorKind::AddrNotAvailable => "; this machine has no such address",
-            _ => "",
+            other => bind_advice(other),
         };
         anyhow!("cannot listen on {address}: {error}{advice}")
     })
@@ -48,18 +46,44 @@ fn open_listener(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     // On Windows, SO_REUSEADDR would let two programs share the port.
     socket.set_reuse_address(cfg!(unix))?;
-    if address.is_ipv6() {
-        socket.set_only_v6(true)?;
-    }
-
-    if (1..FIRST_UNPRIVILEGED_PORT).contains(&address.port()) {
-        os_user::as_administrator(|| socket.bind(&address.into()))?;
-    } else {
-        socket.bind(&address.into())?;
-    }
+    bind_with_needed_rights(&socket, address)?;
     socket.listen(LISTEN_BACKLOG)?;
     socket.set_nonblocking(true)?;
     TcpListener::from_std(socket.into())
+}
+
+/// Binds a UDP socket to `address`. The error says what the user can do about it.
+pub fn bind_udp(address: SocketAddr) -> Result<UdpSocket> {
+    let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+    bind_with_needed_rights(&socket, address).map_err(|error| {
+        let advice = match error.kind() {
+            ErrorKind::AddrInUse if address.ip().is_unspecified() => {
+                "; another program has that port, perhaps on one address only: give this machine's own address"
+            }
+            ErrorKind::AddrInUse => "; another program has that port, such as a DNS cache or Windows's mobile hotspot",
+            other => bind_advice(other),
+        };
+        anyhow!("cannot listen on UDP {address}: {error}{advice}")
+    })?;
+    Ok(socket.into())
+}
+
+fn bind_with_needed_rights(socket: &Socket, address: SocketAddr) -> io::Result<()> {
+    if address.is_ipv6() {
+        socket.set_only_v6(true)?;
+    }
+    if (1..FIRST_UNPRIVILEGED_PORT).contains(&address.port()) {
+        return os_user::as_administrator(|| socket.bind(&address.into()));
+    }
+    socket.bind(&address.into())
+}
+
+fn bind_advice(error: ErrorKind) -> &'static str {
+    match error {
+        ErrorKind::PermissionDenied => "; the port is reserved or in use, or needs an administrator",
+        ErrorKind::AddrNotAvailable => "; this machine has no such address",
+        _ => "",
+    }
 }
 
 /// Waits for the next connection. After an error, such as running out of file descriptors, it pauses and tries again.

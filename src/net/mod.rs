@@ -1,5 +1,6 @@
 //! Sockets, name resolution and TLS, shared by the proxy and by the replay client and server.
 
+mod client_certificate;
 mod client_handshake_error;
 mod client_hello;
 mod listen;
@@ -10,14 +11,17 @@ mod server_verifier;
 mod socket;
 mod stream;
 mod tls_error;
+mod upstream_proxy;
 mod upstream_tls;
 
+pub use client_certificate::{ClientCertificate, ClientCertificateFile};
 pub use client_hello::ClientHello;
-pub use listen::{accept, bind, parse_address};
+pub use listen::{accept, bind, bind_udp, parse_address};
 pub use port_owner::PortOwner;
 pub use resolver::{ResolveOverride, Resolver};
 pub use runtime::build_runtime;
 pub use server_verifier::client_config;
 pub use socket::{PeekableSocket, read_some};
 pub use stream::MaybeTlsStream;
-pub use upstream_tls::{ServerHandshakeError, UpstreamTlsConnector};
+pub use upstream_proxy::UpstreamProxy;
+pub use upstream_tls::{ServerHandshakeError, UpstreamTlsConnector, with_client_certificate};

@@ -6,11 +6,16 @@ use std::{
     sync::OnceLock,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use hickory_resolver::{
     TokioResolver,
     config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig},
     net::runtime::TokioRuntimeProvider,
+    proto::{
+        op::{Query, ResponseCode},
+        rr::Record,
+    },
+    system_conf,
 };
 use parking_lot::RwLock;
 
@@ -37,7 +42,7 @@ impl FromStr for ResolveOverride {
 #[derive(Default)]
 pub struct Resolver {
     overrides: RwLock<Vec<ResolveOverride>>,
-    /// The DNS server to query_dns. `None` uses the system's.
+    /// The DNS server to ask. `None` uses the system's.
     dns_server: Option<SocketAddr>,
     dns: OnceLock<Result<TokioResolver, String>>,
 }
@@ -80,8 +85,37 @@ impl Resolver {
         Ok(addresses.into_iter().map(|ip| (ip, target.port.unwrap_or(port)).into()).collect())
     }
 
+    /// Asks DNS for records of any type, and ignores the overrides. The error is the code to answer a DNS client with.
+    pub async fn look_up_records(&self, question: &Query) -> Result<Vec<Record>, ResponseCode> {
+        let dns = self.dns_client().map_err(|_| ResponseCode::ServFail)?;
+        match dns.lookup(question.name().clone(), question.query_type()).await {
+            Ok(found) => Ok(found.answers().to_vec()),
+            Err(error) if error.is_nx_domain() => Err(ResponseCode::NXDomain),
+            Err(error) if error.is_no_records_found() => Ok(Vec::new()),
+            Err(_) => Err(ResponseCode::ServFail),
+        }
+    }
+
+    /// Returns the DNS servers that names are looked up with.
+    pub fn name_servers(&self) -> Result<Vec<SocketAddr>> {
+        if let Some(server) = self.dns_server {
+            return Ok(vec![server]);
+        }
+        let (config, _) = system_conf::read_system_conf().context("cannot read the system's DNS settings")?;
+        let mut servers = Vec::new();
+        for server in config.name_servers() {
+            servers.extend(server.connections.iter().map(|connection| SocketAddr::new(server.ip, connection.port)));
+        }
+        servers.dedup();
+        Ok(servers)
+    }
+
+    fn dns_client(&self) -> Result<&TokioResolver, &String> {
+        self.dns.get_or_init(|| self.build_dns_client()).as_ref()
+    }
+
     async fn query_dns(&self, host: &str) -> Result<Vec<IpAddr>, String> {
-        let dns = self.dns.get_or_init(|| self.build_dns_client()).as_ref()?;
+        let dns = self.dns_client()?;
         match dns.lookup_ip(host).await {
             Ok(found) => Ok(found.iter().map(|ip| ip.to_canonical()).collect()),
             Err(error) if error.is_no_records_found() => Err("no such name".into()),

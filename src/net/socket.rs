@@ -52,6 +52,10 @@ impl PeekableSocket {
         self.tcp.local_addr()
     }
 
+    pub fn peer_addr(&self) -> io::Result<SocketAddr> {
+        self.tcp.peer_addr()
+    }
+
     /// Returns the bytes that have been received and not yet consumed. The next read returns them first.
     pub fn peeked(&self) -> &Bytes {
         &self.peeked

@@ -16,6 +16,10 @@ use crate::log;
 /// How long a TLS 1.3 server gets to refuse a client that has no certificate.
 const CLIENT_CERTIFICATE_REFUSAL_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// How long a TLS 1.3 server gets to refuse a client's certificate. It is short, because every connection to a server
+/// that accepts it in silence waits this long.
+const GIVEN_CERTIFICATE_REFUSAL_TIMEOUT: Duration = Duration::from_millis(200);
+
 const WITHOUT_DECRYPTING: &str = "A tcp:// route records the traffic without decrypting";
 
 /// Why a TLS handshake with an upstream failed. Each message is worded to follow "TLS with the upstream HOST failed: ".
@@ -33,8 +37,10 @@ pub enum ServerHandshakeError {
         "its certificate cannot be used ({0}). Give the server an X.509 v3 one, with an ECDSA key or an RSA key of 2048 bits or more"
     )]
     UnsupportedCertificate(rustls::Error),
-    #[error("it requires a client certificate, and shadowtap has none to give. {WITHOUT_DECRYPTING}")]
+    #[error("it requires a client certificate, and shadowtap has none to give. Name one with --client-cert HOST=FILE")]
     ClientCertificateRequired,
+    #[error("it refused the certificate of --client-cert; its own log should say why")]
+    ClientCertificateRefused,
     #[error("its TLS version is too old; it must speak TLS 1.2 or 1.3. {WITHOUT_DECRYPTING}")]
     OldVersion,
     #[error(
@@ -57,34 +63,49 @@ pub enum ServerHandshakeError {
     Other(rustls::Error),
 }
 
-/// Opens TLS connections that offer HTTP/1.1 and no client certificate.
+/// Opens TLS connections that offer HTTP/1.1.
 pub struct UpstreamTlsConnector(TlsConnector);
 
 tokio::task_local! {
     /// Whether the server asked for a client certificate in the handshake that this task is in.
     static CERTIFICATE_REQUESTED: Cell<bool>;
+
+    /// The certificate to present in the handshake that this task is in.
+    static CLIENT_CERTIFICATE: Option<Arc<CertifiedKey>>;
 }
 
-/// A client certificate resolver that offers none, and records that the server asked for one. A TLS 1.2 server's
-/// refusal does not give that reason.
-#[derive(Debug)]
-struct NoClientCertificate;
+/// Runs `handshake`, which presents `certificate` if its server asks for one.
+pub async fn with_client_certificate<T>(
+    certificate: Option<Arc<CertifiedKey>>,
+    handshake: impl Future<Output = T>,
+) -> T {
+    CLIENT_CERTIFICATE.scope(certificate, handshake).await
+}
 
-impl ResolvesClientCert for NoClientCertificate {
+fn client_certificate() -> Option<Arc<CertifiedKey>> {
+    CLIENT_CERTIFICATE.try_with(Clone::clone).ok()?
+}
+
+/// A resolver that offers the certificate of [`with_client_certificate`], and records that the server asked for one. A
+/// TLS 1.2 server's refusal does not give that reason.
+#[derive(Debug)]
+struct TaskClientCertificate;
+
+impl ResolvesClientCert for TaskClientCertificate {
     fn resolve(&self, _issuers: &[&[u8]], _schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
         let _ = CERTIFICATE_REQUESTED.try_with(|requested| requested.set(true));
-        None
+        client_certificate()
     }
 
     fn has_certs(&self) -> bool {
-        false
+        client_certificate().is_some()
     }
 }
 
 impl UpstreamTlsConnector {
     pub fn new(mut config: ClientConfig) -> Self {
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        config.client_auth_cert_resolver = Arc::new(NoClientCertificate);
+        config.client_auth_cert_resolver = Arc::new(TaskClientCertificate);
         Self(Arc::new(config).into())
     }
 
@@ -117,13 +138,13 @@ impl UpstreamTlsConnector {
         let mut tls = match connected {
             Ok(Ok(tls)) => tls,
             Ok(Err(error)) if certificate_requested && is_refusal_by_server(&error) => {
-                return Err(ServerHandshakeError::ClientCertificateRequired);
+                return Err(ServerHandshakeError::for_refused_client());
             }
             Ok(Err(error)) => return Err(ServerHandshakeError::new(error, &name)),
             Err(_) => return Err(ServerHandshakeError::TimedOut),
         };
         if certificate_requested && is_refused_after_handshake(&mut tls).await {
-            return Err(ServerHandshakeError::ClientCertificateRequired);
+            return Err(ServerHandshakeError::for_refused_client());
         }
         Ok(MaybeTlsStream::Tls(Box::new(tls.into())))
     }
@@ -142,7 +163,11 @@ async fn is_refused_after_handshake(tls: &mut TlsStream<PeekableSocket>) -> bool
     if connection.protocol_version() != Some(ProtocolVersion::TLSv1_3) {
         return false;
     }
-    match time::timeout(CLIENT_CERTIFICATE_REFUSAL_TIMEOUT, socket.peek_more()).await {
+    let timeout = match client_certificate() {
+        Some(_) => GIVEN_CERTIFICATE_REFUSAL_TIMEOUT,
+        None => CLIENT_CERTIFICATE_REFUSAL_TIMEOUT,
+    };
+    match time::timeout(timeout, socket.peek_more()).await {
         Ok(Ok(true)) => matches!(tls.fill_buf().now_or_never(), Some(Err(_) | Ok([]))),
         Ok(Ok(false) | Err(_)) => true,
         Err(_) => false,
@@ -159,6 +184,7 @@ impl ServerHandshakeError {
             Self::Untrusted(_) => "untrusted certificate",
             Self::UnsupportedCertificate(_) => "unsupported certificate",
             Self::ClientCertificateRequired => "client certificate required",
+            Self::ClientCertificateRefused => "client certificate refused",
             Self::OldVersion => "old version",
             Self::NoCommonCipher => "no common cipher",
             Self::UnknownName => "unknown name",
@@ -168,6 +194,11 @@ impl ServerHandshakeError {
             Self::HungUp(_) => "hung up",
             Self::Other(_) => "other",
         }
+    }
+
+    /// The error for a server that asked for a client certificate, and then ended the handshake.
+    fn for_refused_client() -> Self {
+        if client_certificate().is_some() { Self::ClientCertificateRefused } else { Self::ClientCertificateRequired }
     }
 
     fn new(error: io::Error, name: &ServerName) -> Self {

@@ -4,8 +4,8 @@ use super::{
     connect_error::{ConnectError, FailedParty},
     connection::{Connection, with_client_timeout},
     relay,
-    settings::{Scheme, Target},
     tap::{Recording, Tap, TapMode},
+    target::{Scheme, Target},
     upstream::ConnectedUpstream,
 };
 use crate::{
@@ -74,12 +74,22 @@ pub(super) async fn intercept(
     dialled: Dialled,
     entry: EntryMode,
 ) {
+    // Whatever the client asked for, a map's `tcp://` URL means that the bytes are not parsed.
+    let raw_target;
+    let target = match connection.state.dialer.find_map(target) {
+        Some(map) if map.target.scheme == Scheme::Tcp => {
+            raw_target = Target { scheme: Scheme::Tcp, ..target.clone() };
+            &raw_target
+        }
+        _ => target,
+    };
+
     // The future is boxed so that an idle connection does not keep the memory that its handshakes needed.
     if let Some(Established { client, server, origin }) =
         Box::pin(establish(connection, client, target, dialled, entry)).await
     {
         let mode = if target.scheme == Scheme::Tcp { TapMode::Raw } else { TapMode::Http };
-        note_interception(connection, &client, &server, &origin);
+        note_interception(connection, target, &client, &server, &origin);
         relay::run(client, server, Tap::new(connection, origin, mode, Recording::On)).await;
     }
 }
@@ -94,7 +104,7 @@ pub(super) async fn forward_proxy_requests(
     let client = MaybeTlsStream::Plain(client);
     let secure = target.scheme == Scheme::Https;
     let tls_name = if secure { Some(target.host.as_str()) } else { None };
-    let server = match Box::pin(upstream_handshake(connection, dialled, tls_name)).await {
+    let server = match Box::pin(upstream_handshake(connection, target, dialled, tls_name)).await {
         Ok(server) => server,
         Err(error) => {
             connection.refuse(client, &target.host, error).await;
@@ -105,7 +115,7 @@ pub(super) async fn forward_proxy_requests(
     let origin = Origin { authority: target.authority(), secure };
     let recording = if connection.intercepts(target) { Recording::On } else { Recording::Off };
     match recording {
-        Recording::On => note_interception(connection, &client, &server, &origin),
+        Recording::On => note_interception(connection, target, &client, &server, &origin),
         Recording::Off => record_unread_tunnel(connection, target),
     }
     relay::run(client, server, Tap::new(connection, origin, TapMode::Proxied(target.clone()), recording)).await
@@ -141,7 +151,7 @@ async fn establish(
 
     let server_uses_tls = if entry == EntryMode::Requested { client_uses_tls } else { target.scheme == Scheme::Https };
     let tls_name = if server_uses_tls { Some(authority.host.as_str()) } else { None };
-    match upstream_handshake(connection, dialled, tls_name).await {
+    match upstream_handshake(connection, target, dialled, tls_name).await {
         Ok(server) => Some(Established { client, server, origin: Origin { authority, secure: client_uses_tls } }),
         Err(error) if target.scheme == Scheme::Tcp => {
             connection.record_error(&authority.host, &error);
@@ -179,14 +189,21 @@ async fn client_handshake(
     hello.accept_as_any(client, names_without_sni, &connection.state.certificates).await
 }
 
-/// Starts TLS with the upstream under `tls_name`. With no name, the connection stays plain.
+/// Starts TLS with the upstream under `tls_name`. With no name, the connection stays plain. A map's URL overrules that.
 async fn upstream_handshake(
     connection: &Connection,
+    target: &Target,
     dialled: Dialled,
     tls_name: Option<&str>,
 ) -> Result<MaybeTlsStream, ConnectError> {
+    let dialer = &connection.state.dialer;
+    let tls_name = match dialer.find_map(target) {
+        Some(map) if map.target.scheme == Scheme::Https => Some(map.target.host.as_str()),
+        Some(_) => None,
+        None => tls_name,
+    };
     match tls_name {
-        Some(name) => connection.state.dialer.start_tls(dialled?, name).await,
+        Some(name) => dialer.start_tls(dialled?, target, name).await,
         None => dialled.map(MaybeTlsStream::Plain),
     }
 }
@@ -207,17 +224,28 @@ async fn client_starts_tls(client: &mut PeekableSocket, server: Option<&mut Peek
 }
 
 /// Logs that a connection is recorded, and remembers its upstream for reconnecting and for sending a request again.
-fn note_interception(connection: &Connection, client: &MaybeTlsStream, server: &MaybeTlsStream, origin: &Origin) {
+fn note_interception(
+    connection: &Connection,
+    target: &Target,
+    client: &MaybeTlsStream,
+    server: &MaybeTlsStream,
+    origin: &Origin,
+) {
     log::info!(
         "recording a connection",
         conn = connection.number,
         client_tls = client.tls_version(),
         upstream_tls = server.tls_version(),
     );
-    if let Ok(address) = server.peer_addr() {
-        let upstream = ConnectedUpstream { address, is_tls: server.is_tls(), origin: origin.clone() };
-        connection.state.upstreams.lock().insert(connection.number, upstream);
-    }
+    let dialer = &connection.state.dialer;
+    let server_name = dialer.find_map(target).map_or(&origin.authority.host, |map| &map.target.host);
+    let upstream = ConnectedUpstream {
+        target: target.clone(),
+        address: if dialer.is_proxied(target) { None } else { server.peer_addr().ok() },
+        tls_name: if server.is_tls() { Some(server_name.clone()) } else { None },
+        origin: origin.clone(),
+    };
+    connection.state.upstreams.lock().insert(connection.number, upstream);
 }
 
 fn record_unread_tunnel(connection: &Connection, target: &Target) {

@@ -12,9 +12,10 @@ use tokio::{io::AsyncWriteExt, time};
 
 use super::{
     connect_error::{ConnectError, FailedParty},
+    path_prefix::PathPrefixer,
     recorder_queue::RecorderInput,
-    settings::Target,
     state::ProxyState,
+    target::Target,
     upstream::LoopbackAccess,
 };
 use crate::{
@@ -81,7 +82,7 @@ impl Connection {
         target.authority().is_loopback() || self.is_intercepted_host(&target.host)
     }
 
-    /// Returns whether `host` is a game's, or is named by `--intercept`.
+    /// Returns whether `host` is a game's, or is named by `--intercept` or `--map`.
     pub(super) fn is_intercepted_host(&self, host: &str) -> bool {
         self.state.intercepted_hosts.iter().any(|pattern| pattern.matches(host))
     }
@@ -90,6 +91,12 @@ impl Connection {
     pub(super) async fn dial(&self, target: &Target, access: LoopbackAccess) -> Result<PeekableSocket, ConnectError> {
         let listeners = self.state.listeners.lock().clone();
         Box::pin(self.state.dialer.dial(target, access, &listeners)).await
+    }
+
+    /// Returns what rewrites this connection's requests, if its server is mapped to a URL with a path.
+    pub(super) fn path_prefixer(&self) -> Option<Box<PathPrefixer>> {
+        let upstreams = self.state.upstreams.lock();
+        PathPrefixer::new(self.state.dialer.path_prefix(&upstreams.get(&self.number)?.target))
     }
 
     /// Connects to the same upstream again. If that fails, sends `client` an error response and returns `None`.

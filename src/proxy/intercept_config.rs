@@ -9,7 +9,8 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::{
     answer_file,
     rule::{Breakpoint, Rule},
-    settings::{ProxySettings, Scheme},
+    settings::ProxySettings,
+    target::Scheme,
 };
 use crate::{
     decode::Games,

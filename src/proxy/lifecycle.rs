@@ -16,6 +16,7 @@ use tokio::{net::TcpListener, runtime::Runtime};
 
 use super::{
     controls::Controls,
+    dns_server::DnsSockets,
     drain,
     intercept::{self, Interceptor},
     intercept_config::InterceptConfig,
@@ -51,6 +52,7 @@ pub struct Proxy {
     state: Arc<ProxyState>,
     recorder: JoinHandle<Result<Writer>>,
     session: Session,
+    dns_address: Option<SocketAddr>,
 }
 
 /// A snapshot of a running proxy, for a status bar.
@@ -78,7 +80,9 @@ impl Proxy {
         let runtime = net::build_runtime()?;
         let dialer = UpstreamDialer::new(&settings)?;
         let intercept_config = InterceptConfig::new(&settings, &games)?;
-        let listeners = bind_listeners(&settings, &runtime)?;
+        let runtime_context = runtime.enter();
+        let listeners = bind_listeners(&settings)?;
+        let dns_sockets = settings.serve_dns.map(|address| DnsSockets::bind(address, &dialer.resolver)).transpose()?;
         let rule_runners = intercept::start_rules(&settings.rules)?;
         let writer = create_session()?;
         let session = writer.session().clone();
@@ -107,7 +111,16 @@ impl Proxy {
         for (socket, kind) in listeners {
             listener::start_accepting(&state, socket, kind)?;
         }
-        Ok(Self { runtime, state, recorder, session })
+        let serve_dns =
+            |sockets: DnsSockets| sockets.serve(state.intercepted_hosts.clone(), state.dialer.resolver.clone());
+        let dns_address = dns_sockets.map(serve_dns).transpose()?;
+        drop(runtime_context);
+        Ok(Self { runtime, state, recorder, session, dns_address })
+    }
+
+    /// Returns the address on which the proxy answers DNS, if it does.
+    pub fn dns_address(&self) -> Option<SocketAddr> {
+        self.dns_address
     }
 
     /// Returns the session that the proxy records into.
@@ -148,9 +161,8 @@ impl Proxy {
     }
 }
 
-/// Binds the addresses of `--listen`, then those of `--route`.
-fn bind_listeners(settings: &ProxySettings, runtime: &Runtime) -> Result<Vec<(TcpListener, ListenerKind)>> {
-    let _runtime_context = runtime.enter();
+/// Binds the addresses of `--listen`, then those of `--route`. Must be called within a Tokio runtime.
+fn bind_listeners(settings: &ProxySettings) -> Result<Vec<(TcpListener, ListenerKind)>> {
     let mut listeners = Vec::new();
     for &address in &settings.listen {
         let trust = if address.ip().is_loopback() { ClientTrust::Trusted } else { ClientTrust::Untrusted };

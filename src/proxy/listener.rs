@@ -7,8 +7,8 @@ use tokio::net::TcpListener;
 use super::{
     bridge::{self, EntryMode},
     connection::{Connection, with_client_timeout},
-    settings::{Scheme, Target},
     state::ProxyState,
+    target::{Scheme, Target},
     target_discovery::{self, ClientTrust},
     upstream::LoopbackAccess,
 };

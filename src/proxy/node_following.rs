@@ -51,7 +51,7 @@ impl NodeListeners {
     pub(super) fn follow(&mut self, response: &mut InterceptedRecord, local_ip: IpAddr) {
         let state = self.state.clone();
         let Some(follower) = follower_for(&state, response.outgoing()) else { return };
-        let api_server = state.upstreams.lock().get(&response.record.conn).map(|upstream| upstream.address);
+        let api_server = state.upstreams.lock().get(&response.record.conn).and_then(|upstream| upstream.address);
 
         let mut notes = Vec::new();
         let mut replace_node = |node: &Authority| match self.find_or_open(node, local_ip, api_server) {

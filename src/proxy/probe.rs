@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use rustls::pki_types::ServerName;
 
 use super::{
-    settings::{ProxySettings, Scheme, Target},
+    settings::ProxySettings,
+    target::{Scheme, Target},
     upstream::{self, LoopbackAccess, UpstreamDialer},
 };
 use crate::net::{self, ServerHandshakeError};
@@ -43,7 +44,7 @@ pub fn probe(
             }
             let server_name = ServerName::try_from(name.clone())
                 .map_err(|error| ProbeError::Handshake(format!("{name}: {error}")))?;
-            let Err(error) = dialer.handshake(socket, server_name).await else { return Ok(()) };
+            let Err(error) = dialer.handshake(socket, target, server_name).await else { return Ok(()) };
             failures.push((error, name));
         }
 
@@ -53,6 +54,16 @@ pub fn probe(
             None => Ok(()),
         }
     })
+}
+
+/// Opens a TCP connection to the proxy of `--upstream-proxy`, and asks it for nothing. The error is for the user.
+pub fn probe_upstream_proxy(settings: &ProxySettings, listeners: &[SocketAddr]) -> anyhow::Result<()> {
+    let dialer = UpstreamDialer::new(settings)?;
+    if let Some(proxy) = &settings.upstream_proxy {
+        let connected = net::build_runtime()?.block_on(dialer.connect_to_proxy(proxy, listeners));
+        connected.map_err(|error| anyhow::Error::msg(error.message))?;
+    }
+    Ok(())
 }
 
 impl ProbeError {

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use super::{stream_transform::ConnectionTransform, tap::Tap};
+use super::{path_prefix::PathPrefixer, stream_transform::ConnectionTransform, tap::Tap};
 use crate::{
     model::Dir,
     net::{self, MaybeTlsStream, PeekableSocket},
@@ -24,7 +24,9 @@ pub(super) async fn run(
     tap: Tap<'_>,
 ) -> Option<PeekableSocket> {
     let connection = tap.connection;
-    let mut relay = Mutex::new(Relay { transform: tap.start_transform(), tap, senders: [SenderState::Open; 2] });
+    let path_prefixer = connection.path_prefixer();
+    let mut relay =
+        Mutex::new(Relay { transform: tap.start_transform(), path_prefixer, tap, senders: [SenderState::Open; 2] });
     loop {
         let (mut from_client, mut to_client) = tokio::io::split(client);
         let (mut from_server, mut to_server) = tokio::io::split(server);
@@ -59,6 +61,7 @@ pub(super) async fn run(
 struct Relay<'a> {
     tap: Tap<'a>,
     transform: Option<ConnectionTransform<'a>>,
+    path_prefixer: Option<Box<PathPrefixer>>,
     /// Indexed by [`Dir`]: the client sends `Up`, and the server `Down`.
     senders: [SenderState; 2],
 }
@@ -188,6 +191,11 @@ impl Relay<'_> {
                 if let Some(transform) = transform {
                     bytes = transform.transform(dir, bytes);
                 }
+                if dir == Dir::Down
+                    && let Some(prefixer) = &mut self.path_prefixer
+                {
+                    prefixer.observe_response(bytes.clone());
+                }
                 self.tap.feed(dir, bytes);
                 return;
             }
@@ -206,8 +214,14 @@ impl Relay<'_> {
         self.tap.finish(dir, error.as_ref());
     }
 
-    /// Applies the game's stream transform, if there is one, to bytes that are about to be sent to the server.
+    /// Applies a map's path and the game's stream transform, if there are any, to bytes that are about to be sent to the
+    /// server.
     fn transform_for_server(&mut self, ready: &mut Vec<Bytes>) {
+        if let Some(prefixer) = &mut self.path_prefixer {
+            for bytes in ready.iter_mut() {
+                *bytes = prefixer.rewrite(std::mem::take(bytes));
+            }
+        }
         let Some(transform) = &mut self.transform else { return };
         for bytes in ready.iter_mut() {
             *bytes = transform.transform(Dir::Up, std::mem::take(bytes));

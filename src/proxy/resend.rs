@@ -1,6 +1,6 @@
 //! Sends a recorded request to its server again, on a new connection, and records the exchange.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
 use anyhow::ensure;
 use bytes::Bytes;
@@ -9,6 +9,7 @@ use tokio::{io::AsyncWriteExt, time};
 use super::{
     connect_error::{ConnectError, FailedParty},
     connection::Connection,
+    path_prefix::PathPrefixer,
     recorder_queue::RecorderInput,
     state::ProxyState,
     upstream::ConnectedUpstream,
@@ -25,7 +26,7 @@ const RESPONSE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Sends the bytes of `request` to `upstream`. Records the request with `note`, and then its response or an error.
 pub(super) async fn run(state: Arc<ProxyState>, upstream: ConnectedUpstream, request: Bytes, note: String) {
-    let connection = Connection::new(state.clone(), upstream.address);
+    let connection = Connection::new(state.clone(), (Ipv4Addr::LOCALHOST, 0).into());
     let conn = connection.number;
     let host = &upstream.origin.authority.host;
     log::info!("sending a request again", conn = conn);
@@ -46,6 +47,11 @@ async fn connect_and_send(
 ) -> Result<(), ConnectError> {
     let mut stream = connection.state.dialer.dial_again(upstream).await?;
     let mut exchange = ResentExchange { connection, conversation: Conversation::new(upstream.origin.clone()) };
+    exchange.record(Dir::Up, request.clone());
+    let request = match PathPrefixer::new(connection.state.dialer.path_prefix(&upstream.target)) {
+        Some(mut prefixer) => prefixer.rewrite(request),
+        None => request,
+    };
     let outcome = match time::timeout(RESPONSE_TIMEOUT, exchange.run(&mut stream, request)).await {
         Ok(outcome) => outcome,
         Err(elapsed) => Err(elapsed.into()),
@@ -64,7 +70,6 @@ struct ResentExchange<'a> {
 impl ResentExchange<'_> {
     /// Writes the request, and reads until the response has ended.
     async fn run(&mut self, stream: &mut MaybeTlsStream, request: Bytes) -> anyhow::Result<()> {
-        self.record(Dir::Up, request.clone());
         stream.write_all(&request).await?;
         stream.flush().await?;
         loop {

@@ -1,11 +1,15 @@
-//! The settings with which a proxy starts, and the parsing of routes and their targets.
+//! The settings with which a proxy starts, and the parsing of routes.
 
-use std::{fmt, net::SocketAddr, path::PathBuf, str::FromStr};
+use std::{net::SocketAddr, path::PathBuf, str::FromStr};
 
-use super::rule::{Breakpoint, Rule};
+use super::{
+    host_map::HostMap,
+    rule::{Breakpoint, Rule},
+    target::Target,
+};
 use crate::{
-    model::{Authority, HostPattern},
-    net::{self, ResolveOverride},
+    model::HostPattern,
+    net::{self, ClientCertificateFile, ResolveOverride, UpstreamProxy},
 };
 
 /// Where a proxy listens, how it finds upstreams, and what it does to the traffic.
@@ -14,6 +18,12 @@ pub struct ProxySettings {
     /// The addresses that take proxy requests, SOCKS5 and redirected traffic.
     pub listen: Vec<SocketAddr>,
     pub routes: Vec<Route>,
+    /// The hosts whose traffic goes to other servers. They must be in `intercept` too.
+    pub maps: Vec<HostMap>,
+    /// The address on which to answer DNS.
+    pub serve_dns: Option<SocketAddr>,
+    pub upstream_proxy: Option<UpstreamProxy>,
+    pub client_certificates: Vec<ClientCertificateFile>,
     /// Fixed addresses for host names.
     pub resolve: Vec<ResolveOverride>,
     /// The DNS server to use in place of the system's.
@@ -35,50 +45,6 @@ pub struct ProxySettings {
 pub struct Route {
     pub listen: SocketAddr,
     pub target: Target,
-}
-
-/// An upstream server to connect to.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Target {
-    pub scheme: Scheme,
-    pub host: String,
-    pub port: u16,
-}
-
-/// The protocol that a [`Target`] speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Scheme {
-    Http,
-    Https,
-    /// Any protocol. The bytes are relayed and recorded as they are, even if they are TLS.
-    Tcp,
-}
-
-impl Target {
-    /// Parses the server that a URL names, and ignores its path.
-    pub fn from_url(url: &str) -> Result<Self, String> {
-        let invalid = || {
-            format!("{url:?} is not a URL such as http://127.0.0.1:5148, https://game.example or tcp://127.0.0.1:9339")
-        };
-        let (scheme, default_port) = match url.split_once("://").ok_or_else(invalid)?.0.to_ascii_lowercase().as_str() {
-            "http" | "ws" => (Scheme::Http, Some(80)),
-            "https" | "wss" => (Scheme::Https, Some(443)),
-            "tcp" => (Scheme::Tcp, None),
-            _ => return Err(invalid()),
-        };
-        let Authority { host, port } = Authority::from_url(url).ok_or_else(invalid)?;
-        Ok(Self { scheme, host, port: port.or(default_port).ok_or_else(invalid)? })
-    }
-
-    pub fn authority(&self) -> Authority {
-        Authority { host: self.host.clone(), port: Some(self.port) }
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.authority().fmt(out)
-    }
 }
 
 impl FromStr for Route {

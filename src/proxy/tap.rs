@@ -14,8 +14,8 @@ use super::{
     hold_policy::{HoldDecision, HoldPolicy},
     recorder_queue::RecorderInput,
     send_queue::{ChunkAction, ChunkKind, QueuedChunk, SendQueue},
-    settings::Target,
     stream_transform::ConnectionTransform,
+    target::Target,
 };
 use crate::{
     model::{Dir, HttpHead, Opcode, Time},

@@ -1,26 +1,32 @@
 //! Finds out which server a client of a `--listen` port wants, and whether it may go there. The server is named by a
 //! SOCKS5 request, a CONNECT, an absolute URL, a `Host` header or a TLS server name (SNI).
 
+use std::time::Duration;
+
 use anyhow::Context;
 use bytes::Bytes;
-use tokio::io::AsyncWriteExt;
+use tokio::{io::AsyncWriteExt, time};
 
 use super::{
     bridge, ca_download,
     connect_error::{ConnectError, FailedParty},
     connection::{Connection, with_client_timeout},
-    settings::{Scheme, Target},
     socks,
+    target::{Scheme, Target},
     upstream::{self, LoopbackAccess},
 };
 use crate::{
-    log,
+    ca, log,
     model::{Authority, HttpHead, limits},
     net::{ClientHello, MaybeTlsStream, PeekableSocket},
     wire::{self, Origin},
 };
 
 const HTTPS_PORT: u16 = 443;
+
+/// How long a client that asked for an IP address gets to name a mapped host, before that address is dialled in case its
+/// server speaks first.
+const SERVER_FIRST_DELAY: Duration = Duration::from_millis(500);
 
 /// Which servers a client may reach through the proxy.
 ///
@@ -139,10 +145,21 @@ async fn serve_redirected_tls(connection: Connection, mut client: PeekableSocket
     let port = if has_override(dialled_port) || !has_override(HTTPS_PORT) { dialled_port } else { HTTPS_PORT };
     let target = Target { scheme: Scheme::Http, host, port };
 
-    match dial_if_allowed(&connection, &target, ClientTrust::Untrusted).await {
+    let dialled = dial_if_allowed(&connection, &target, ClientTrust::Untrusted).await;
+    relay_or_record_error(&connection, client, &target, dialled).await;
+}
+
+/// Relays for a client that believes itself connected to `target` already.
+async fn relay_or_record_error(
+    connection: &Connection,
+    client: PeekableSocket,
+    target: &Target,
+    dialled: Result<PeekableSocket, ConnectError>,
+) {
+    match dialled {
         // The proxy has no certificate for this host, so it cannot tell the client.
-        Err(error) if !connection.intercepts(&target) => connection.record_error(&target.host, &error),
-        dialled => bridge::intercept_or_tunnel(&connection, client, &target, dialled).await,
+        Err(error) if !connection.intercepts(target) => connection.record_error(&target.host, &error),
+        dialled => bridge::intercept_or_tunnel(connection, client, target, dialled).await,
     }
 }
 
@@ -163,6 +180,11 @@ async fn serve_http(connection: &Connection, trust: ClientTrust, mut client: Pee
         open_tunnel(connection, trust, client, target, TunnelProtocol::HttpConnect).await;
     } else if is_proxy_itself(connection, &target) {
         ca_download::serve(client, connection.state.certificates.ca()).await;
+    } else if is_revocation_listener(connection, &target) {
+        // Windows fetches the list through its system proxy, which may be this one.
+        if let Ok(list) = ca::revocation_list(connection.state.certificates.ca()) {
+            ca::serve_revocation_list(client, list).await;
+        }
     } else if has_absolute_url(&request) {
         let dialled = dial_if_allowed(connection, &target, trust).await;
         return bridge::forward_proxy_requests(connection, client, &target, dialled).await;
@@ -213,6 +235,11 @@ fn is_proxy_itself(connection: &Connection, target: &Target) -> bool {
     upstream::is_own_listener((ip, target.port).into(), &[connection.local_addr])
 }
 
+fn is_revocation_listener(connection: &Connection, target: &Target) -> bool {
+    let Some(ip) = target.authority().ip() else { return false };
+    connection.state.certificates.serves_revocation_list_at((ip, target.port).into())
+}
+
 /// Connects to the server of a CONNECT or SOCKS5 request, tells the client whether that worked, and relays.
 async fn open_tunnel(
     connection: &Connection,
@@ -222,6 +249,12 @@ async fn open_tunnel(
     protocol: TunnelProtocol,
 ) {
     log::info!("the client asked for a tunnel", conn = connection.number, protocol = protocol, port = target.port);
+    if connection.state.dialer.may_be_mapped_by_name(&target) {
+        if client.write_all(protocol.success_reply()).await.is_ok() {
+            Box::pin(tunnel_to_address(connection, trust, client, target)).await;
+        }
+        return;
+    }
     match dial_if_allowed(connection, &target, trust).await {
         Ok(server) => {
             if client.write_all(protocol.success_reply()).await.is_ok() {
@@ -232,6 +265,51 @@ async fn open_tunnel(
             connection.record_error(&target.host, &error);
             let _ = client.write_all(&protocol.failure_reply(&error)).await;
         }
+    }
+}
+
+/// Serves a tunnel to an IP address while there are maps. The address may be that of a mapped host whose server is long
+/// gone, so it is dialled only once the client's first bytes have named no such host, or if the client stays silent.
+async fn tunnel_to_address(
+    connection: &Connection,
+    trust: ClientTrust,
+    mut client: PeekableSocket,
+    mut target: Target,
+) {
+    let mut early_dial = None;
+    let server_speaks_or_fails = async {
+        time::sleep(SERVER_FIRST_DELAY).await;
+        if let Ok(server) = early_dial.insert(dial_if_allowed(connection, &target, trust).await)
+            && server.peeked().is_empty()
+        {
+            let _ = server.peek_more().await;
+        }
+    };
+    let named_host = tokio::select! {
+        biased;
+        host = peek_named_host(&mut client) => host,
+        () = server_speaks_or_fails => None,
+    };
+
+    if let Some(host) = named_host
+        && connection.state.dialer.find_map(&Target { host: host.clone(), ..target.clone() }).is_some()
+    {
+        target.host = host;
+        early_dial = None;
+    }
+    let dialled = match early_dial {
+        Some(dialled) => dialled,
+        None => dial_if_allowed(connection, &target, trust).await,
+    };
+    relay_or_record_error(connection, client, &target, dialled).await;
+}
+
+/// Returns the host that a client names in its SNI or in its first request. Cancelling the future loses no bytes.
+async fn peek_named_host(client: &mut PeekableSocket) -> Option<String> {
+    match client.peek_until(|start| detect_protocol(start)).await.ok()? {
+        ClientProtocol::Tls => ClientHello::peek(client).await.ok()?.host,
+        ClientProtocol::Http => Some(peek_request(client, &Origin::default()).await.ok()?.1.host),
+        ClientProtocol::Socks | ClientProtocol::Unknown => None,
     }
 }
 

@@ -77,7 +77,7 @@ fn split_request_line(line: &str) -> Option<(&str, &str)> {
 }
 
 /// Parses a response's head. Only its status code is checked.
-pub(super) fn parse_response(head: Bytes) -> Result<HttpHead, String> {
+pub fn parse_response(head: Bytes) -> Result<HttpHead, String> {
     let mut http = HttpHead { head, ..HttpHead::default() };
     let status = parse_status_code(http.start_line()).ok_or("the status line has no code")?;
     http.status = Some(status);

@@ -16,7 +16,7 @@ mod websocket;
 
 pub use conversation::{Conversation, MessageStart};
 pub use event::{BodyEnd, Event, WebSocketMessage};
-pub use http::{find_head_end, looks_like_request, parse_request};
+pub use http::{find_head_end, looks_like_request, parse_request, parse_response};
 pub use http_body::encode_with_body;
 pub use origin::Origin;
 pub use websocket::encode_frame;

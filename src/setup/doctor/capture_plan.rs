@@ -6,6 +6,7 @@ use super::check::DoctorCheck;
 use crate::{
     files,
     model::HostPattern,
+    net::ClientCertificate,
     proxy::ProxySettings,
     setup::{CaptureFlags, CommandLine, Redirect, TrustStore, listen_addresses},
 };
@@ -13,6 +14,8 @@ use crate::{
 /// The settings and folders of a capture that has not been started.
 pub struct CapturePlan {
     pub settings: ProxySettings,
+    /// The contents of the files that `--client-cert` names.
+    pub client_certificates: Vec<ClientCertificate>,
     /// The hosts that the CA must cover.
     pub hosts: Vec<HostPattern>,
     /// What `--redirect` would do, whether or not it was given.
@@ -41,10 +44,13 @@ impl CapturePlan {
         listen_addresses(&self.settings).any(|address| address.ip().is_loopback() || address.ip().is_unspecified())
     }
 
-    /// Whether the user may have forgotten `--redirect`. A route, or a listener only for other devices, shows that
-    /// they have chosen another way for the game to reach the proxy.
+    /// Whether the user may have forgotten `--redirect`. A route, a DNS server or a listener only for other
+    /// devices shows that they have chosen another way for the game to reach the proxy.
     pub(super) fn may_want_redirect(&self) -> bool {
-        !self.is_redirecting && self.settings.routes.is_empty() && self.listens_locally()
+        !self.is_redirecting
+            && self.settings.routes.is_empty()
+            && self.settings.serve_dns.is_none()
+            && self.listens_locally()
     }
 
     /// Checks that only its owner can read `path`. Returns `None` if that is so, or cannot be told.

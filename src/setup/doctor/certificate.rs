@@ -26,6 +26,10 @@ pub(super) fn check(plan: &CapturePlan) -> Vec<DoctorCheck> {
     if let Some(check) = plan.check_private("ca", &ca.key_path()) {
         checks.push(check);
     }
+    if let Err(error) = ca::revocation_list(&ca) {
+        let message = format!("the CA cannot sign the revocation list that Windows's clients ask for: {error}");
+        checks.push(DoctorCheck::failed("ca", message, plan.command("ca new")));
+    }
     checks.push(check_trust(plan, &ca));
     checks.extend(check_replaced(plan));
     checks

@@ -38,7 +38,7 @@ fn explain_no_upstream(plan: &CapturePlan) -> String {
             "nothing says where {name} is yet. The capture takes its address from an entry that a launcher, such as OpenVerse's, adds to the hosts file, and asks DNS until then. Or give --resolve {name}=ITS_ADDRESS"
         );
     }
-    "neither --route nor --resolve names one, so none was contacted".into()
+    "no --route, --map or --resolve names one, so none was contacted".into()
 }
 
 /// The port that the game is assumed to connect to, where `--resolve` names none.
@@ -58,11 +58,14 @@ fn overrides_from_hosts_file(plan: &CapturePlan) -> Vec<ResolveOverride> {
     plan.redirect.upstream_overrides_except(&plan.settings.resolve).unwrap_or_default()
 }
 
-/// The targets of the routes, and then each name with an override that no route leads to.
+/// The targets of the routes and the maps, and then each name with an override that none of them leads to.
 fn named_upstreams(settings: &ProxySettings, default_port: u16) -> Vec<Target> {
     let mut targets: Vec<Target> = settings.routes.iter().map(|route| route.target.clone()).collect();
+    targets.extend(settings.maps.iter().map(|map| map.target.clone()));
+    let given = targets.len();
     for ResolveOverride { name, address } in &settings.resolve {
-        if settings.routes.iter().any(|route| route.target.host == name.host) {
+        let is_mapped = settings.maps.iter().any(|map| map.host.matches(&name.host));
+        if is_mapped || targets[..given].iter().any(|target| target.host == name.host) {
             continue;
         }
         let port = name.port.unwrap_or(default_port);
@@ -103,13 +106,14 @@ impl UpstreamChecker<'_> {
     fn probe(&self, settings: &ProxySettings, target: &Target) -> Result<(), ProbeError> {
         let mut tls_names = Vec::new();
         // A route to an address gets the name for TLS from its client, which is the game.
-        if target.authority().ip().is_some() {
+        if target.authority().ip().is_some() && !settings.maps.iter().any(|map| map.target == *target) {
             tls_names.extend_from_slice(self.plan.redirect.names());
         }
         tls_names.push(target.host.clone());
 
         let listeners: Vec<SocketAddr> = listen_addresses(settings).collect();
-        proxy::probe(settings, &listeners, target, &tls_names)
+        // A map's own server is contacted directly, even if its name is mapped too.
+        proxy::probe(&ProxySettings { maps: Vec::new(), ..settings.clone() }, &listeners, target, &tls_names)
     }
 
     fn is_route_target(&self, target: &Target) -> bool {

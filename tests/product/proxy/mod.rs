@@ -1,6 +1,8 @@
 //! The proxy between real sockets. Each test plays both the client and the server.
 
 mod breakpoints;
+mod certificates;
+mod dns_server;
 mod editing;
 mod failures;
 mod fidelity;
@@ -8,7 +10,9 @@ mod follow;
 mod handshakes;
 mod limits;
 mod log;
+mod maps;
 mod peers;
+mod upstream_proxy;
 mod ways;
 
 use std::{io::Write, net::SocketAddr, process::Stdio, sync::Arc};

@@ -12,7 +12,10 @@ use flate2::{Compress, Compression, FlushCompress};
 use rcgen::{Certificate, CertificateParams, KeyPair};
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection, StreamOwned,
-    SupportedProtocolVersion, crypto::aws_lc_rs::default_provider, pki_types::PrivatePkcs8KeyDer,
+    SupportedProtocolVersion,
+    crypto::aws_lc_rs::default_provider,
+    pki_types::PrivatePkcs8KeyDer,
+    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
 };
 
 use crate::support::eventually;
@@ -207,13 +210,24 @@ impl Origin {
     }
 
     pub fn certified(sign: impl FnOnce(CertificateParams, &KeyPair) -> Certificate) -> Self {
+        Self::build(sign, WebPkiClientVerifier::no_client_auth())
+    }
+
+    pub fn verifying_clients(verifier: Arc<dyn ClientCertVerifier>) -> Self {
+        Self::build(|params, key| params.self_signed(key).unwrap(), verifier)
+    }
+
+    fn build(
+        sign: impl FnOnce(CertificateParams, &KeyPair) -> Certificate,
+        verifier: Arc<dyn ClientCertVerifier>,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let names = ["localhost", "127.0.0.1", "::1", "game.test", "other.test"].map(String::from);
         let key = KeyPair::generate().unwrap();
         let certificate = sign(CertificateParams::new(names).unwrap(), &key);
         let builder = ServerConfig::builder_with_provider(default_provider().into());
-        let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let builder = builder.with_safe_default_protocol_versions().unwrap().with_client_cert_verifier(verifier);
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
         let tls = builder.with_single_cert(vec![certificate.der().clone()], key).unwrap().into();
         Self { address: listener.local_addr().unwrap(), listener, certificate: certificate.pem(), tls }
