@@ -79,6 +79,8 @@ def of(rig: Rig) -> Iterator[tuple[str, bytes]]:
     for profile in ROOT.glob("src/games/*/profile.toml"):
         yield "profile", profile.read_bytes().replace(b'\nname = "', b'\nname = "own-', 1) + b"\0" + CALL
     yield from (("payload", seed) for seed in (b'{"a":[1e3,"\\u9032"]}', b"\x82\xa1a\xc4\x01b\x01\xc0", b"\x05\x01\0"))
+    yield from (("layers", file.read_bytes()) for file in ROOT.glob("tests/data/layers/*.bin"))
+    yield from (("layers", seed) for seed in (b"<a b='&lt;'>c<d/><!--e--></a>", b"--B\r\nA: b\r\n\r\nc\r\n--B--"))
     yield from (("stream", seed) for seed in STREAMS)
     yield from (("typed", seed.encode()) for seed in TYPED)
     yield from (("saved", seed.encode()) for seed in SAVED)

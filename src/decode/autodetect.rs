@@ -10,7 +10,8 @@ use crate::model::{Json, Layer};
 const MAX_LAYERS: usize = 8;
 
 /// The layers that a payload may be wrapped in, in the order in which they are tried.
-const WRAPPERS: [Layer; 5] = [Layer::Gzip, Layer::Zlib, Layer::Zstd, Layer::Hex, Layer::Base64];
+const WRAPPERS: [Layer; 7] =
+    [Layer::Gzip, Layer::Zlib, Layer::Zstd, Layer::Bzip2, Layer::Lz4, Layer::Hex, Layer::Base64];
 
 impl Games {
     /// Decodes a payload whose layers are not known. Returns its value, and the output of each layer on the way.
@@ -90,7 +91,10 @@ impl Games {
             }
         }
 
-        if plain::starts_like_json(payload) || msgpack::starts_like_container(payload) {
+        if plain::starts_like_json(payload)
+            || msgpack::starts_like_container(payload)
+            || msgpack::is_compressed(payload)
+        {
             match plain::decode_json_or_msgpack(payload, trace) {
                 Ok(json) => return Ok(json),
                 Err(error) => first_error = first_error.or(Some(error)),

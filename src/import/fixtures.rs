@@ -5,6 +5,7 @@ use std::{
     fs,
     io::{self, Read},
     iter::Peekable,
+    mem,
     path::Path,
     rc::Rc,
     vec,
@@ -24,8 +25,11 @@ use crate::{
     decode::{Games, Interpreter},
     export::fixtures::{FORMAT, MANIFEST, ManifestEntry, VERSION, is_fixture_path},
     files,
-    model::{ConnectionId, Note, Record, RecordId, Transport},
+    model::{ConnectionId, Layer, Note, Record, RecordId, Transport},
 };
+
+const NO_SCHEMA_WARNING: &str =
+    "its protobuf has field names, and no --proto was given. The wire bytes are used, so edits to a body are not";
 
 /// Opens a fixture file by its path from the manifest's folder.
 type FixtureOpener = Box<dyn Fn(&str) -> Result<InputFile>>;
@@ -41,6 +45,7 @@ pub(super) struct FixturesFeed {
     loaded_count: u64,
     games: Games,
     interpreter: Interpreter,
+    has_warned_of_schema: bool,
     /// The TCP connections whose wire bytes are no longer one cipher stream, because a frame's body has won.
     broken_streams: HashSet<ConnectionId>,
 }
@@ -116,6 +121,7 @@ impl FixturesFeed {
             loaded_count: 0,
             games: games.clone(),
             interpreter: Interpreter::new(games.clone()),
+            has_warned_of_schema: false,
             broken_streams: HashSet::new(),
         })
     }
@@ -168,6 +174,12 @@ impl FixturesFeed {
         let is_wire_decodable = decoded.protocol == record.protocol && decoded.undecoded.is_none();
         if is_wire_decodable {
             if self.games.rewrite(&mut decoded, &stated_body).is_ok() {
+                return decoded;
+            }
+            if decoded.layers.contains(&Layer::Protobuf) && self.games.schema().is_empty() {
+                if !mem::replace(&mut self.has_warned_of_schema, true) {
+                    self.manifest.warn(NO_SCHEMA_WARNING);
+                }
                 return decoded;
             }
         } else if record.key.is_none() && self.games.of(&record).is_some_and(|game| !game.is_dormant()) {

@@ -8,6 +8,7 @@ mod export;
 mod games;
 mod import;
 mod inspector;
+mod layers;
 mod log;
 mod loss;
 mod proxy;

@@ -6,14 +6,25 @@ use crate::model::{Json, JsonRef, JsonType, limits};
 const MAX_JSON_BYTES: usize = 2 * limits::MAX_INFLATED_BYTES;
 
 /// Builds one JSON value from the outside in, and puts in the commas. Errors say which limit was passed.
-#[derive(Default)]
 pub(super) struct JsonWriter {
     text: Vec<u8>,
     /// The bracket that closes each open array or object.
     closers: Vec<u8>,
+    max_bytes: usize,
+}
+
+impl Default for JsonWriter {
+    fn default() -> Self {
+        Self::with_limit(MAX_JSON_BYTES)
+    }
 }
 
 impl JsonWriter {
+    /// Returns a writer with a lower limit on its text than the usual one.
+    pub(super) fn with_limit(max_bytes: usize) -> Self {
+        Self { text: Vec::new(), closers: Vec::new(), max_bytes: max_bytes.min(MAX_JSON_BYTES) }
+    }
+
     /// Starts an array or an object.
     pub(super) fn open(&mut self, container: JsonType) -> Result<(), String> {
         if self.closers.len() == limits::MAX_NESTING_DEPTH {
@@ -39,10 +50,15 @@ impl JsonWriter {
     pub(super) fn value_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Result<(), String> {
         self.separate();
         write(&mut self.text);
-        if self.text.len() > MAX_JSON_BYTES {
-            return Err(format!("its JSON passes the limit of {} MiB", MAX_JSON_BYTES >> 20));
+        if self.text.len() > self.max_bytes {
+            return Err(format!("its JSON passes the limit of {} MiB", self.max_bytes >> 20));
         }
         Ok(())
+    }
+
+    /// Writes a number, a boolean, or `()` as null.
+    pub(super) fn serialized(&mut self, scalar: impl serde::Serialize) -> Result<(), String> {
+        self.value_with(|text| serde_json::to_writer(text, &scalar).expect("writing to memory cannot fail"))
     }
 
     pub(super) fn string(&mut self, content: &str) -> Result<(), String> {

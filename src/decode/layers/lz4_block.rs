@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// No block inflates by more than this factor.
-const MAX_RATIO: usize = 255;
+pub(super) const MAX_RATIO: usize = 255;
 
 /// The factor by which the room for a block of unknown size grows.
 const GROWTH: usize = 4;

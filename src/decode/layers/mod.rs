@@ -5,6 +5,7 @@
 //! so that profiles can name it. Records list it by a variant of [`Layer`](crate::model::Layer).
 
 pub mod aes;
+pub mod amf;
 pub mod base64;
 pub mod block_cipher;
 mod buffer;
@@ -25,6 +26,7 @@ pub mod list;
 pub mod lz4_block;
 pub mod msgpack;
 pub mod multipart;
+pub mod multipart_form;
 pub mod plain;
 pub mod protobuf;
 mod registry;
@@ -34,6 +36,7 @@ pub mod stream_cipher;
 pub mod text;
 mod trace;
 pub mod utf16;
+pub mod xml;
 
 pub use self::{
     base64::{from_base64, to_base64},

@@ -2,9 +2,12 @@
 //!
 //! What JSON cannot hold is tagged: `{"$bin": base64}`, `{"$str": base64}` for a string that is not
 //! UTF-8, `{"$ext": [type, base64]}` and `{"$float": "NaN"}`. A key that is not a string is shown as its text.
+//!
+//! A message that MessagePack-CSharp compressed is shown as the value inside.
 
 mod from_json;
 mod header;
+mod lz4_extension;
 mod rewrite;
 mod same_shape;
 mod to_json;
@@ -12,7 +15,7 @@ mod to_json;
 pub use self::{
     from_json::{Style, encode, encode_value},
     rewrite::rewrite,
-    to_json::{decode, starts_like_container},
+    to_json::{decode, is_compressed, starts_like_container},
 };
 use super::{Buffer, LayerTrace, MessageContext, ValueLayer};
 use crate::{

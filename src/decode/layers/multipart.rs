@@ -47,7 +47,12 @@ pub fn parse<'a>(body: &'a [u8], content_type: &str) -> Option<Vec<Part<'a>>> {
     if !kind.eq_ignore_ascii_case("multipart") {
         return None;
     }
-    let delimiter = format!("--{}", media.parameter("boundary")?);
+    split(body, &media.parameter("boundary")?)
+}
+
+/// Returns the parts of `body` between the lines of that boundary, as [`parse`] does.
+pub(super) fn split<'a>(body: &'a [u8], boundary: &str) -> Option<Vec<Part<'a>>> {
+    let delimiter = format!("--{boundary}");
 
     let mut parts = Vec::new();
     let mut part_start = None;

@@ -4,7 +4,9 @@
 use bytes::Bytes;
 
 use super::{
-    LayerTrace, MessageContext, ValueLayer, charset,
+    LayerTrace, MessageContext, ValueLayer,
+    amf::{self, Amf},
+    charset,
     control_bytes::has_binary_controls,
     form::{self, Form},
     json_text::{self, JsonText},
@@ -88,6 +90,10 @@ pub fn decode_typed(
     }
     let declared = if protobuf::is_media_type(content_type) {
         protobuf::decode(payload, message_type, trace)
+    } else if amf::is_media_type(content_type) {
+        // Some games send one bare value under the envelope's media type.
+        let mut decode_as = |format: Amf| format.decode(payload.into(), &MessageContext::default(), trace);
+        decode_as(Amf::Remoting).or_else(|error| decode_as(Amf::Amf3).or_else(|_| decode_as(Amf::Amf0)).or(Err(error)))
     } else {
         return decode_by_content(payload, content_type, trace);
     };
@@ -111,7 +117,7 @@ fn decode_by_content(payload: &Bytes, content_type: &str, trace: &mut LayerTrace
 
     let parsed = if declares_json || starts_like_json(&utf8) {
         Some(json_text::parse(utf8.clone(), trace))
-    } else if declares_msgpack || msgpack::starts_like_container(&utf8) {
+    } else if declares_msgpack || msgpack::starts_like_container(&utf8) || msgpack::is_compressed(&utf8) {
         Some(msgpack::decode(&utf8, trace))
     } else {
         None
@@ -176,7 +182,8 @@ pub fn rewrite_typed(
     if layers.contains(&Layer::Charset) && is_untranscoded(original, body) {
         return Ok(original.to_vec());
     }
-    let formats: [&dyn ValueLayer; 4] = [&Msgpack, &Protobuf(message_type), &Form, &JsonText];
+    let formats: [&dyn ValueLayer; 7] =
+        [&Msgpack, &Protobuf(message_type), &Amf::Remoting, &Amf::Amf0, &Amf::Amf3, &Form, &JsonText];
     let format = formats.into_iter().find(|format| layers.contains(&format.id())).unwrap_or(&Text);
     format.encode(
         body,

@@ -8,8 +8,6 @@ mod from_json;
 mod guess;
 mod scalar;
 mod schema;
-#[cfg(test)]
-mod tests;
 mod to_json;
 mod wire;
 

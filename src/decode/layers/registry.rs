@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use super::{
+    amf::Amf,
     base64::Base64,
     block_cipher::{BlockAlgorithm, BlockCipher},
     chain::{ByteLayer, Chain, ValueLayer},
@@ -13,11 +14,13 @@ use super::{
     list::List,
     lz4_block::Lz4Block,
     msgpack::Msgpack,
+    multipart_form::Multipart,
     protobuf::Protobuf,
     sized_zlib::SizedZlib,
     stream_cipher::StreamCipher,
     text::Text,
     utf16::Utf16,
+    xml::Xml,
 };
 use crate::model::{Layer, text};
 
@@ -54,6 +57,11 @@ const LAYERS: &[(&str, Constructor)] = &[
     ("json", || AnyLayer::Value(Box::new(JsonText))),
     ("msgpack", || AnyLayer::Value(Box::new(Msgpack))),
     ("protobuf", || AnyLayer::Value(Box::new(Protobuf(None)))),
+    ("amf", || AnyLayer::Value(Box::new(Amf::Remoting))),
+    ("amf0", || AnyLayer::Value(Box::new(Amf::Amf0))),
+    ("amf3", || AnyLayer::Value(Box::new(Amf::Amf3))),
+    ("xml", || AnyLayer::Value(Box::new(Xml))),
+    ("multipart", || AnyLayer::Value(Box::new(Multipart))),
     ("form", || AnyLayer::Value(Box::new(Form))),
     ("list", || AnyLayer::Value(Box::new(List))),
     ("text", || AnyLayer::Value(Box::new(Text))),
@@ -120,6 +128,7 @@ mod tests {
                 (AnyLayer::Bytes(_), _) => (vec![name, "json"], r#"{"a":"1"}"#),
                 (_, "list") => (vec![name], r#"["a",["1","2"]]"#),
                 (_, "protobuf") => (vec![name], r#"{"1":"a"}"#),
+                (_, "amf") => (vec![name], r#"{"version":0,"headers":[],"messages":[]}"#),
                 (_, "text") => (vec![name], r#""a""#),
                 _ => (vec![name], r#"{"a":"1"}"#),
             };

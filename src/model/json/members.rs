@@ -31,6 +31,11 @@ impl<'a> JsonRef<'a> {
         self.read_members(JsonType::Array, |scanner| scanner.read_value())
     }
 
+    /// An array's items, or a value of another type as the only item.
+    pub fn items_or_self(self) -> Vec<JsonRef<'a>> {
+        if self.json_type() == JsonType::Array { self.items().collect() } else { vec![self] }
+    }
+
     /// An object's decoded keys with their values. A value of another type has none.
     pub fn entries(self) -> impl Iterator<Item = (Cow<'a, str>, JsonRef<'a>)> {
         self.raw_entries().map_while(|(key, value)| Some((key.as_str()?, value)))

@@ -170,9 +170,9 @@ impl KeyPatterns {
     #[cold]
     fn compute_facts(&self, key: &str) -> KeyFacts {
         let folded = fold_key(key);
-        // A form spells a path within one key, as `user[pin]` or `user.pin`.
+        // A form spells a path within one key, as `user[pin]` or `user.pin`. An XML attribute is `@pin`.
         let last_part =
-            key.trim_end_matches(['[', ']']).rsplit_once(['[', '.', ';', '$']).map(|(_, last)| fold_key(last));
+            key.trim_end_matches(['[', ']']).rsplit_once(['[', '.', ';', '$', '@']).map(|(_, last)| fold_key(last));
         let matches = |glob: &Glob| glob.matches(&folded) || last_part.as_ref().is_some_and(|last| glob.matches(last));
 
         let mut as_key = Vec::new();

@@ -1,7 +1,7 @@
 //! Recognises name and value pairs, such as `{"name": "password", "value": "…"}` and `["password", "…"]`.
 //!
 //! An object may hold several pairs, as `oldName` and `oldValue` beside `newName` and `newValue`. A name belongs to the
-//! value whose key has the same prefix.
+//! value whose key has the same prefix. The `@` before an XML attribute's name does not count.
 
 use crate::model::fold_key;
 
@@ -35,7 +35,7 @@ pub(super) struct ValueKey {
 impl ValueKey {
     /// Returns `None` unless `key` may hold a pair's value.
     pub(crate) fn parse(key: &str) -> Option<Self> {
-        let key = fold_key(key);
+        let key = fold_key(key.trim_start_matches('@'));
         if VALUE_KEYS.contains(&key.as_str()) {
             return Some(Self { prefix: String::new(), is_generic: false });
         }
@@ -58,7 +58,7 @@ pub(crate) fn is_value_key(key: &str) -> bool {
 /// Returns the folded prefix of a key that holds a pair's `name`: `field0` for `field[0][name]`, and nothing for `Key`.
 /// Returns `None` for any other key.
 pub(crate) fn name_key_prefix(key: &str, name: &str) -> Option<String> {
-    let key = fold_key(key);
+    let key = fold_key(key.trim_start_matches('@'));
     if NAME_KEYS.contains(&key.as_str()) || (PASSWORD_NAME_KEYS.contains(&key.as_str()) && is_password(name)) {
         return Some(String::new());
     }

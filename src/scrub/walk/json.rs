@@ -135,7 +135,7 @@ impl<V: Visitor> Walker<'_, V> {
                 editor.rename_key(key, &new_key);
             }
 
-            let mut member_class = self.classify(&member_path, class);
+            let mut member_class = self.class_in_format(&member_path, self.classify(&member_path, class), class);
             if name == "$ext" && !member_class.is_some_and(SecretClass::is_secret) && is_msgpack_timestamp(after_first)
             {
                 member_class = Some(SecretClass::Keep);
@@ -161,6 +161,8 @@ impl<V: Visitor> Walker<'_, V> {
             && let Some(scrubbed) = self.walk_number(scalar.text(), class)
         {
             editor.replace_with_number(scalar, &scrubbed);
+        } else if self.is_secret_as_float(path, scalar) {
+            editor.replace_with_number(scalar, "0");
         }
     }
 
@@ -169,7 +171,7 @@ impl<V: Visitor> Walker<'_, V> {
         if is_tagged_binary && class != Some(SecretClass::Keep) {
             return self.visitor.visit_bytes(text);
         }
-        self.walk_value(class, text)
+        self.walk_value(class.or_else(|| self.class_of_numbered_field(path, text)), text)
     }
 
     #[inline]

@@ -4,6 +4,7 @@
 //! secret. Each file adds the methods of [`Walker`] for one format. A `walk_` method that returns an `Option` returns
 //! the scrubbed form of its input, or `None` if nothing in it changed.
 
+mod body_formats;
 mod columns;
 mod detect;
 mod encoded;
@@ -11,6 +12,7 @@ mod head;
 mod json;
 mod key_value;
 mod keys;
+mod layer_conventions;
 mod markup;
 mod metadata;
 mod multipart;

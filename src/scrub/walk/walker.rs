@@ -1,6 +1,6 @@
 //! The state of one walk over a record, and how it classifies a value and acts on its class.
 
-use super::visitor::Visitor;
+use super::{body_formats::BodyFormats, visitor::Visitor};
 use crate::{
     model::{Dir, Splice},
     scrub::{
@@ -36,6 +36,8 @@ pub(crate) struct Walker<'a, V> {
     pub(super) container_depth: usize,
     /// How many levels enclose the current document's top-level fields: one in XML, for its root element.
     pub(super) top_level_depth: usize,
+    /// The formats of the body that is being walked.
+    pub(super) formats: BodyFormats,
 }
 
 /// The result of trying to walk a text as one particular format.
@@ -71,6 +73,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
             encoding_depth: 0,
             container_depth: 0,
             top_level_depth: 0,
+            formats: BodyFormats::default(),
         }
     }
 

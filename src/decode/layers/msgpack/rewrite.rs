@@ -9,8 +9,9 @@ use rmp::Marker;
 use super::{
     from_json::{Style, container_header, encode, integer_key, is_tag},
     header::{Family, ValueHeader, value_length},
+    lz4_extension::Compressed,
     same_shape,
-    to_json::decode,
+    to_json::decode_uncompressed,
 };
 use crate::{
     decode::layers::{LayerTrace, edit_alignment},
@@ -19,13 +20,26 @@ use crate::{
 
 /// Encodes `new` as msgpack. Whatever it shares with `original` keeps its bytes, and the rest is written in `style`.
 pub fn rewrite(original: &[u8], new: JsonRef, style: Style) -> Vec<u8> {
+    // Records of 0.1.0 show a compressed message as its extension.
+    let is_extension = [r#"{"$ext":[99,"#, r#"[{"$ext":[98,"#].iter().any(|start| new.text().starts_with(start));
+    if !is_extension
+        && let Some(compressed) = Compressed::parse(original)
+        && let Ok(Some(old_content)) = compressed.decompress()
+    {
+        let content = rewrite_uncompressed(&old_content, new, style);
+        return if content == old_content { original.to_vec() } else { compressed.compress_alike(&content) };
+    }
+    rewrite_uncompressed(original, new, style)
+}
+
+fn rewrite_uncompressed(original: &[u8], new: JsonRef, style: Style) -> Vec<u8> {
     same_shape::rewrite(original, new).unwrap_or_else(|| rewrite_by_pairing(original, new, style))
 }
 
 /// Handles any edit, by decoding `original` and finding which of its members each new one came from.
 fn rewrite_by_pairing(original: &[u8], new: JsonRef, mut style: Style) -> Vec<u8> {
     let mut trace = LayerTrace::default();
-    let Ok(old) = decode(original, &mut trace) else { return encode(new, style) };
+    let Ok(old) = decode_uncompressed(original, &mut trace) else { return encode(new, style) };
     style.integer_keys |= trace.layers.contains(&Layer::IntegerKeys);
 
     let root = OriginalValue { bytes: original, value: old.node() };
@@ -312,7 +326,7 @@ mod tests {
         #[test]
         fn an_unrelated_original_gives_valid_msgpack(old in any_json(), new in any_json()) {
             let written = rewrite(&rmp_serde::to_vec(&old).unwrap(), Json::from_serialize(&new).node(), Style::default());
-            let read = decode(&written, &mut LayerTrace::default()).unwrap();
+            let read = decode_uncompressed(&written, &mut LayerTrace::default()).unwrap();
             // An integer in the place of a float becomes one.
             prop_assert_eq!(crate::decode::layers::json_rewrite::restore(&Json::from_serialize(&new), &read), Json::from_serialize(&new));
         }

@@ -12,7 +12,7 @@ use rmp::{
 use super::{
     from_json::write_scalar,
     header::{Family, ValueHeader},
-    to_json::decode,
+    to_json::decode_uncompressed,
 };
 use crate::{
     decode::layers::{LayerTrace, edit_alignment},
@@ -66,7 +66,7 @@ impl SideBySide<'_> {
                 self.replace(old.len(), new)
             }
             (JsonToken::Scalar(new), _) if !header.is_container() => {
-                let old_value = decode(old, &mut LayerTrace::default()).ok()?;
+                let old_value = decode_uncompressed(old, &mut LayerTrace::default()).ok()?;
                 if edit_alignment::is_unchanged(old_value.node(), new) { Some(()) } else { None }
             }
             _ => None,

@@ -2,6 +2,7 @@
 
 use rmp::Marker;
 
+use super::lz4_extension::Compressed;
 use crate::{
     decode::{
         DecodeError,
@@ -18,8 +19,24 @@ pub fn starts_like_container(bytes: &[u8]) -> bool {
     matches!(bytes.first(), Some(0x80..=0x9f | 0xdc..=0xdf))
 }
 
-/// Decodes one msgpack value, which must use up every byte.
+/// Whether the bytes are a message that MessagePack-CSharp compressed.
+pub fn is_compressed(bytes: &[u8]) -> bool {
+    Compressed::parse(bytes).is_some()
+}
+
+/// Decodes one msgpack value, which must use up every byte and may be compressed.
 pub fn decode(bytes: &[u8], trace: &mut LayerTrace) -> Result<Json, DecodeError> {
+    if let Some(compressed) = Compressed::parse(bytes)
+        && let Some(content) = compressed.decompress()?
+    {
+        let json = decode_uncompressed(&content, trace)?;
+        trace.layers.push(Layer::Lz4Extension);
+        return Ok(json);
+    }
+    decode_uncompressed(bytes, trace)
+}
+
+pub(super) fn decode_uncompressed(bytes: &[u8], trace: &mut LayerTrace) -> Result<Json, DecodeError> {
     let json = Vec::with_capacity(bytes.len() * 3 / 2 + 16);
     let mut transcoder = Transcoder { rest: bytes, json, has_integer_keys: false };
     if let Err(why) = transcoder.transcode_all() {

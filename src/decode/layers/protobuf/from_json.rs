@@ -125,8 +125,7 @@ impl FieldEncoder {
     /// Encodes one value, or an array of them.
     fn encode_items<'a>(&self, value: JsonRef, old: &[Field<'a>]) -> Result<Occurrences<'a>, String> {
         let field_type = self.field_type.as_ref();
-        let items: Vec<JsonRef> =
-            if value.json_type() == JsonType::Array { value.items().collect() } else { vec![value] };
+        let items = value.items_or_self();
         let old_items = to_json::items_of(old, field_type);
         let old_json = old_items.iter().map(|item| to_json::item_to_json(item, field_type, self.depth));
         let old_json: Vec<Json> = old_json.collect::<Result<_, _>>()?;
