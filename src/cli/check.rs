@@ -17,7 +17,7 @@ use crate::{
 /// How many records are searched for secrets in parallel.
 const SECRET_BATCH_RECORDS: usize = 256;
 
-/// Find protocol faults: desyncs, lost pushes and acks, failed calls
+/// Find protocol faults: wrong relays, desyncs, lost pushes and acks, failed calls
 #[derive(Args)]
 #[command(after_help = "Examples:
   shadowtap check evening
@@ -59,7 +59,7 @@ impl CheckCommand {
         }
 
         // The findings in the readable part of a damaged source are still of use, but they get no summary.
-        findings::print(&found, self.json)?;
+        findings::print_for_sources(&found, self.json, &self.sources)?;
         read_whole?;
 
         let mut coverage = vec![text::pluralize(records, "record")];
@@ -72,7 +72,7 @@ impl CheckCommand {
 /// Scrubs the findings that quote traffic. Any record may reveal that a quoted word is a secret, so this reads the
 /// sources a second time.
 fn scrub_quotes(findings: &mut [Finding], sources: &SourceSet, games: &Games) {
-    if !findings.iter().any(|finding| finding.quotes_traffic) {
+    if !findings.iter().flat_map(Finding::with_effects).any(|finding| finding.quotes_traffic) {
         return;
     }
 
@@ -84,8 +84,10 @@ fn scrub_quotes(findings: &mut [Finding], sources: &SourceSet, games: &Games) {
     }
 
     let scrubber = collector.finish();
-    for finding in findings.iter_mut().filter(|finding| finding.quotes_traffic) {
-        finding.name = scrubber.scrub_name(&finding.name);
-        finding.message = scrubber.scrub_text(&finding.message);
+    for finding in findings {
+        finding.scrub_quotes(&|quoting| {
+            quoting.name = scrubber.scrub_name(&quoting.name);
+            quoting.message = scrubber.scrub_text(&quoting.message);
+        });
     }
 }

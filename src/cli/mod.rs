@@ -42,6 +42,7 @@ mod sessions;
 mod show;
 mod signals;
 mod source;
+mod source_names;
 mod source_set;
 mod stdio;
 mod stored_sessions;

@@ -150,6 +150,16 @@ impl Finding {
         std::iter::once(self).chain(&self.effects)
     }
 
+    /// Calls `scrub` on the finding and on each of its effects, if its message quotes traffic.
+    pub fn scrub_quotes(&mut self, scrub: &impl Fn(&mut Self)) {
+        if self.quotes_traffic {
+            scrub(self);
+        }
+        for effect in &mut self.effects {
+            effect.scrub_quotes(scrub);
+        }
+    }
+
     fn to_value(&self) -> Value {
         let details: Vec<Value> = self.details.iter().map(FindingDetail::to_value).collect();
         let contradictions: Vec<Value> = self.contradictions.iter().map(Contradiction::to_value).collect();
@@ -205,6 +215,12 @@ pub struct SkippedCheck {
 impl SkippedCheck {
     pub fn new(what: impl ToString, why: impl Into<String>) -> Self {
         Self { what: what.to_string(), why: why.into() }
+    }
+
+    /// Says that none of `rules` could be checked, for one reason.
+    pub fn of_rules(rules: &[RuleId], why: impl Into<String>) -> Self {
+        let names: Vec<&str> = rules.iter().map(|rule| rule.0).collect();
+        Self::new(names.join(", "), why)
     }
 }
 

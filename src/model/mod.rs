@@ -25,7 +25,7 @@ mod transport;
 pub use batch::batches;
 pub use direction::Dir;
 pub use finding::{CitedValue, Contradiction, Finding, FindingDetail, RecordCitation, RuleId, SkippedCheck};
-pub use finding_list::Findings;
+pub use finding_list::{FindingId, Findings};
 pub use glob::Glob;
 pub use host::{Authority, HostPattern};
 pub use http::{HeaderEdit, HttpHead};

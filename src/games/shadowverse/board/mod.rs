@@ -19,7 +19,7 @@ pub(crate) use self::{
     event::{Alteration, BoardEvent, CardKey, Change},
     fields::{array_field, cards_named_by, integer_field, owner_side, targets},
     message::{ActionSource, SidedMessage, other_side},
-    read_message::BoardMessage,
+    read_message::{BoardMessage, PLACEHOLDER_CARD_IDS},
     side::{Certainty, Side},
     sources::BestSources,
     tracker::{Board, DealtCard, Tracking},

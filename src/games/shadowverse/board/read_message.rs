@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The card ids that a client is given in place of a card that it may not see.
-const PLACEHOLDER_CARD_IDS: [i64; 2] = [100_011_010, 100_111_010];
+pub(crate) const PLACEHOLDER_CARD_IDS: [i64; 2] = [100_011_010, 100_111_010];
 
 /// The most events that are read from one message. The largest real one, `Matched`, has under a hundred.
 const MAX_EVENTS: usize = 512;

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     games::shadowverse::battle_node::UNACKED_MESSAGES,
-    model::{Dir, Finding, Findings, JsonRef, Record, RecordCitation, RuleId, Time, text},
+    model::{Dir, Finding, FindingId, Findings, JsonRef, Record, RuleId, Time, text},
 };
 
 pub(super) const MISSING_ACK: RuleId = RuleId("missing-ack");
@@ -53,12 +53,19 @@ struct PendingAck {
 /// What is kept of a sent message to recognise a resend of it.
 struct SentMessage {
     pub_seq: i64,
-    name: String,
-    citation: RecordCitation,
+    message: RecordSummary,
+    /// Whether the server acked it in time, so that it gave no cause for a resend.
+    is_acked: bool,
+}
+
+/// Returns the finding that the message `sent` got no ack, if there is one.
+pub(super) fn missing_ack_finding(sent: &Record, findings: &Findings) -> Option<FindingId> {
+    let id = findings.id_of(MISSING_ACK, (&sent.session, &sent.name))?;
+    findings.get(id).records.contains(&sent.into()).then_some(id)
 }
 
 impl AckCheck {
-    /// Reads an event that the client sent. A resend is reported, and counts as nothing new.
+    /// Reads an event that the client sent. A resend counts as nothing new.
     pub(super) fn read_sent(&mut self, message: &BattleMessage, findings: &mut Findings) -> Novelty {
         let record = message.record;
         if is_ack_due(message) {
@@ -88,6 +95,10 @@ impl AckCheck {
 
         let returned = ack.node().items().next().and_then(JsonRef::as_integer);
         if ack.is_body_unknown() || returned == Some(expected) {
+            let mut earlier = self.recently_sent.iter_mut();
+            if let Some(first) = earlier.find(|first| first.message.citation.id == sent.citation.id) {
+                first.is_acked = ack.time.since(sent.time) <= LATE_ACK_GRACE;
+            }
             return;
         }
         let returned = returned.map_or_else(|| "no number".into(), |number| number.to_string());
@@ -168,21 +179,38 @@ impl AckCheck {
     }
 
     fn check_for_resend(&mut self, record: &Record, pub_seq: i64, findings: &mut Findings) -> Novelty {
-        if let Some(first) = self.recently_sent.iter().find(|sent| sent.pub_seq == pub_seq && sent.name == record.name)
-        {
-            let message = format!("the client sent {} again, with the same pubSeq {pub_seq}", record.name);
-            let help = "its ack was late, lost or wrong; ack a resend again, but do not act on it or relay it twice";
-            let mut finding = Finding::for_record(RESEND, record, message).with_help(help);
-            finding.records = vec![record.into(), first.citation.clone()];
-            findings.add((&record.session, &record.name), finding);
+        let is_same = |sent: &&SentMessage| sent.pub_seq == pub_seq && sent.message.name == record.name;
+        if let Some(first) = self.recently_sent.iter().find(is_same) {
+            first.report_resend(record, findings);
             return Novelty::NothingNew;
         }
 
         if self.recently_sent.len() == RESEND_WINDOW {
             self.recently_sent.pop_front();
         }
-        self.recently_sent.push_back(SentMessage { pub_seq, name: record.name.clone(), citation: record.into() });
+        self.recently_sent.push_back(SentMessage { pub_seq, message: record.into(), is_acked: false });
         Novelty::NewEvent
+    }
+}
+
+impl SentMessage {
+    /// Reports `resend`, if the server caused it: its ack of this message was wrong, late or lost.
+    fn report_resend(&self, resend: &Record, findings: &mut Findings) {
+        let key = (&resend.session, &resend.name);
+        let ack_fault = findings.id_of(WRONG_ACK, key).or_else(|| findings.id_of(MISSING_ACK, key));
+        let was_ack_due = ack_fault.is_some() || resend.time.since(self.message.time) > LATE_ACK_GRACE;
+        if self.is_acked || !was_ack_due || resend.packet().is_none() {
+            return;
+        }
+
+        let message = format!("the client sent {} again, with the same pubSeq {}", resend.name, self.pub_seq);
+        let help = "its ack was late, lost or wrong; ack a resend again, but do not act on it or relay it twice";
+        let mut finding = Finding::for_record(RESEND, resend, message).with_help(help);
+        finding.records.push(self.message.citation.clone());
+        match ack_fault {
+            Some(cause) => findings.add_effect(cause, finding),
+            None => findings.add(key, finding),
+        };
     }
 }
 

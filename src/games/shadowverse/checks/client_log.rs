@@ -9,9 +9,13 @@ const ERROR_MARKER: &str = "ConductError";
 
 const MAX_QUOTED_REASON_BYTES: usize = 200;
 
+pub(super) fn uploads_log(record: &Record) -> bool {
+    record.name.ends_with("_log")
+}
+
 /// Reports each error in the logs that `request` uploads. Any other request is ignored.
 pub(super) fn check_uploaded_log(request: &Record, findings: &mut Findings) {
-    if !request.name.ends_with("_log") {
+    if !uploads_log(request) {
         return;
     }
     for (field, value) in request.node().entries() {

@@ -16,6 +16,7 @@ mod node_connection;
 mod player;
 mod push_sequence;
 mod record_summary;
+mod relay;
 mod skipped_checks;
 #[cfg(test)]
 mod tests;
@@ -27,14 +28,17 @@ use self::{
     api_calls::ApiCallCheck,
     battle_message::{BattleMessage, Novelty},
     battle_pairing::BattlePairing,
+    client_log::CLIENT_ERROR,
+    desync::DESYNC,
     node_connection::NodeConnection,
+    relay::RelayAudit,
     skipped_checks::{Coverage, MAX_NODE_CONNECTIONS},
 };
 use super::{API, NODE};
 use crate::{
     analyse::{CheckRun, DiffTolerance, GameChecks},
     decode::RecentMap,
-    model::{ConnectionId, Findings, Kind, Protocol, Record, SkippedCheck, Time, text},
+    model::{ConnectionId, Dir, Findings, Kind, Protocol, Record, SkippedCheck, Time, text},
 };
 
 /// Shadowverse's rules for `check`, and its tolerances for `diff` and `verify`.
@@ -55,6 +59,7 @@ impl GameChecks for ShadowverseChecks {
 struct AllChecks {
     recordings: Vec<RecordingChecks>,
     battles: BattlePairing,
+    relay: RelayAudit,
 }
 
 /// The checks that look at one recording on its own.
@@ -75,11 +80,15 @@ impl CheckRun for AllChecks {
             // What seems lost across a gap in the recording may be in the gap.
             for connection in recording.connections.values_mut() {
                 connection.forget_pending();
+                self.relay.note_hole(&connection.seat, Dir::Up);
+                self.relay.note_hole(&connection.seat, Dir::Down);
             }
             recording.api_calls.forget_pending();
         } else if record.protocol == API || record.kind == Kind::Error {
             recording.coverage.count(record);
-            recording.api_calls.read(record, findings);
+            let cause =
+                if client_log::uploads_log(record) { self.relay.account_fault(recording_index, record) } else { None };
+            findings.with_cause_of(CLIENT_ERROR, cause, |findings| recording.api_calls.read(record, findings));
         } else if record.protocol == NODE {
             recording.coverage.count(record);
             if skipped_checks::is_polled(record) {
@@ -87,13 +96,23 @@ impl CheckRun for AllChecks {
             }
             let message = BattleMessage::parse(record);
             let connection = recording.connection(record.conn, findings);
-            if connection.read(&message, findings) == Novelty::NewEvent {
-                self.battles.read(recording_index, &mut connection.battle, &message, findings);
+            let novelty = connection.read(&message, findings);
+            self.relay.note_activity(&connection.seat, record, connection.is_closed);
+            if record.kind == Kind::Event && record.is_body_unknown() {
+                self.relay.note_hole(&connection.seat, record.dir);
+            } else if novelty == Novelty::NewEvent {
+                let gaps = connection.pushes.take_gap_state();
+                self.relay.read(recording_index, &mut connection.seat, &message, gaps, findings);
+                let cause = self.relay.battle_fault(&connection.seat).or(connection.pushes.fault);
+                findings.with_cause_of(DESYNC, cause, |findings| {
+                    self.battles.read(recording_index, &mut connection.battle, &message, findings);
+                });
             }
         } else if record.kind == Kind::Control
             && let Some(connection) = recording.connections.get_mut(&record.conn)
         {
             connection.read_control(record, findings);
+            self.relay.note_activity(&connection.seat, record, connection.is_closed);
         }
     }
 
@@ -104,6 +123,7 @@ impl CheckRun for AllChecks {
             }
             recording.api_calls.tick(now, findings);
         }
+        self.relay.tick(now, findings);
     }
 
     fn finish(&mut self, findings: &mut Findings) {
@@ -111,21 +131,27 @@ impl CheckRun for AllChecks {
             recording.finish_oldest_connections(usize::MAX, findings);
             recording.api_calls.finish(findings);
         }
+        self.relay.finish(findings);
         self.battles.finish(findings);
     }
 
     fn skipped_checks(&self) -> Vec<SkippedCheck> {
         let coverages: Vec<&Coverage> = self.recordings.iter().map(|recording| &recording.coverage).collect();
         let mut skipped = self.battles.skipped_checks();
+        skipped.extend(self.relay.skipped_checks());
         skipped.extend(skipped_checks::skipped_checks(&coverages));
         skipped
     }
 
     fn coverage(&self) -> Vec<String> {
-        match self.battles.compared_turn_ends {
-            0 => Vec::new(),
-            count => vec![format!("with {} compared", text::pluralize(count, "turn end"))],
-        }
+        let counts =
+            [(self.relay.followed_messages(), "relayed message"), (self.battles.compared_turn_ends, "turn end")];
+        let compared: Vec<String> = counts
+            .into_iter()
+            .filter(|&(count, _)| count > 0)
+            .map(|(count, noun)| text::pluralize(count, noun))
+            .collect();
+        if compared.is_empty() { Vec::new() } else { vec![format!("with {} compared", compared.join(" and "))] }
     }
 }
 

@@ -6,6 +6,7 @@ use super::{
     connection_battle::ConnectionBattle,
     heartbeat::{HEARTBEAT_STOPPED, HeartbeatCheck},
     push_sequence::PushSequenceCheck,
+    relay::ConnectionSeat,
 };
 use crate::{
     games::shadowverse::codes,
@@ -16,13 +17,14 @@ use crate::{
 #[derive(Default)]
 pub(super) struct NodeConnection {
     pub(super) battle: ConnectionBattle,
+    pub(super) seat: ConnectionSeat,
     /// The id of the connection's latest record.
     pub(super) last_id: RecordId,
     /// The time of the connection's latest record. At the end, answers are overdue by this clock, because a
     /// connection can die with no record of that.
     last_time: Time,
-    is_closed: bool,
-    pushes: PushSequenceCheck,
+    pub(super) is_closed: bool,
+    pub(super) pushes: PushSequenceCheck,
     acks: AckCheck,
     /// The game's own heartbeat, Gungnir.
     heartbeats: HeartbeatCheck,
@@ -97,7 +99,8 @@ impl NodeConnection {
 
     /// Drops all that the connection waits for, without reporting it. The connection stays in its battle.
     pub(super) fn forget_pending(&mut self) {
-        *self = Self { battle: std::mem::take(&mut self.battle), last_id: self.last_id, ..Self::default() };
+        let Self { battle, seat, last_id, .. } = std::mem::take(self);
+        *self = Self { battle, seat, last_id, ..Self::default() };
     }
 
     /// Moves the connection's clock to the time of `record`, and reports what is overdue by then.

@@ -1,4 +1,5 @@
-//! Checks the server's pushes for gaps in `playSeq`. The client runs pushes in that order, and holds all after a gap.
+//! Checks the `playSeq` of the server's pushes. The client runs pushes in that order: it holds all after a gap, drops
+//! one whose number it has had, and runs one with no number at once.
 
 use std::{collections::VecDeque, ops::Range, time::Duration};
 
@@ -6,9 +7,20 @@ use super::{
     battle_message::{BattleMessage, Novelty},
     record_summary::RecordSummary,
 };
-use crate::model::{FindingDetail, Findings, RuleId, Time};
+use crate::{
+    games::shadowverse::action::Action,
+    model::{CitedValue, Contradiction, Finding, FindingDetail, FindingId, Findings, Json, RuleId, Time},
+};
 
 pub(super) const PLAY_SEQ_GAP: RuleId = RuleId("play-seq-gap");
+pub(super) const PLAY_SEQ_REPEATED: RuleId = RuleId("play-seq-repeated");
+pub(super) const PLAY_SEQ_ABSENT: RuleId = RuleId("play-seq-absent");
+
+/// The pushes that every healthy server numbers. Servers differ in which others they do.
+const NUMBERED_MESSAGES: [&str; 4] = ["TurnStart", "PlayActions", "TurnEndActions", "TurnEnd"];
+
+/// How many of the latest pushes are kept, to tell one that is sent again from another with its number.
+const REPEAT_WINDOW: usize = 32;
 
 /// A push that was only overtaken by a later one has come within this time.
 const LATE_PUSH_GRACE: Duration = Duration::from_secs(2);
@@ -29,11 +41,29 @@ pub(super) struct PushSequenceCheck {
     /// Whether the start of the connection was seen, and no `Matched` since.
     awaits_match: bool,
     open_gaps: VecDeque<Gap>,
+    /// Whether the latest push opened a gap.
+    has_just_skipped: bool,
+    recent: VecDeque<NumberedPush>,
+    /// The finding about the pushes since `highest` that have no number of their own, and how many they are.
+    misnumbered: Option<(FindingId, i64)>,
+    /// The latest finding about this client's pushes.
+    pub(super) fault: Option<FindingId>,
+}
+
+/// Whether the client waits for a push whose `playSeq` was skipped.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum GapState {
+    NoneOpen,
+    /// The message that was read last is the first after a gap.
+    JustOpened,
+    StillOpen,
 }
 
 #[derive(Clone)]
 struct NumberedPush {
     play_seq: i64,
+    action: Option<Action>,
+    card_index: Option<i64>,
     record: RecordSummary,
 }
 
@@ -43,6 +73,13 @@ struct Gap {
     missing: Range<i64>,
     before: Option<NumberedPush>,
     after: NumberedPush,
+    /// The finding about pushes that should have had the missing numbers.
+    cause: Option<FindingId>,
+}
+
+/// Returns the finding about gaps, once one has been reported. All gaps share it.
+pub(super) fn gap_finding(findings: &Findings) -> Option<FindingId> {
+    findings.id_of(PLAY_SEQ_GAP, ())
 }
 
 impl PushSequenceCheck {
@@ -53,37 +90,118 @@ impl PushSequenceCheck {
                 self.report_all_gaps(findings);
                 *self = Self { awaits_match: self.highest.is_none(), ..Self::default() };
             }
-            "Matched" => self.awaits_match = false,
+            "Matched" => {
+                self.awaits_match = false;
+                self.fault = None;
+            }
             _ => {}
         }
-        let Some(play_seq) = message.play_seq else { return Novelty::NewEvent };
+        let Some(play_seq) = message.play_seq else {
+            if NUMBERED_MESSAGES.contains(&message.name()) {
+                self.note_misnumbered(findings.add_occurrence((), absent_finding(message)));
+            }
+            return Novelty::NewEvent;
+        };
+        let push = NumberedPush {
+            play_seq,
+            action: message.action,
+            card_index: message.card_index,
+            record: message.record.into(),
+        };
         if let Some(position) = self.open_gaps.iter().position(|gap| gap.missing.contains(&play_seq)) {
             self.split_gap(position, play_seq);
             self.report_excess_gaps(findings);
+            self.remember(push);
             return Novelty::NewEvent;
         }
 
         let due = self.due_number(message, play_seq);
-        let push = NumberedPush { play_seq, record: message.record.into() };
         if play_seq < due {
-            let restarts_count = play_seq == 1 || matches!(message.name(), "Matched" | "BattleStart" | "Deal");
+            let is_first_push = play_seq == 1 && !NUMBERED_MESSAGES.contains(&message.name());
+            let restarts_count = is_first_push || matches!(message.name(), "Matched" | "BattleStart" | "Deal");
             if !restarts_count {
-                return Novelty::NothingNew;
+                return self.check_repeat(&push, findings);
             }
             self.report_all_gaps(findings);
+            self.recent.clear();
             self.due_before_restart = Some(due);
         } else {
             let resumes_old_count = self.due_before_restart.take() == Some(play_seq);
             if play_seq > due && !resumes_old_count {
-                self.open_gaps.push_back(Gap {
-                    missing: due..play_seq,
-                    before: self.highest.take(),
-                    after: push.clone(),
-                });
-                self.report_excess_gaps(findings);
+                self.open_gap(due..play_seq, &push, findings);
             }
         }
+        self.misnumbered = None;
+        self.remember(push.clone());
         self.highest = Some(push);
+        Novelty::NewEvent
+    }
+
+    /// Returns whether there is a gap. Only the first call after the push that opened one says that it just did.
+    pub(super) fn take_gap_state(&mut self) -> GapState {
+        if std::mem::take(&mut self.has_just_skipped) {
+            GapState::JustOpened
+        } else if self.open_gaps.is_empty() {
+            GapState::NoneOpen
+        } else {
+            GapState::StillOpen
+        }
+    }
+
+    fn open_gap(&mut self, missing: Range<i64>, after: &NumberedPush, findings: &mut Findings) {
+        let cause = self.misnumbered.filter(|&(_, count)| missing.end - missing.start <= count).map(|(cause, _)| cause);
+        self.has_just_skipped = cause.is_none();
+        self.open_gaps.push_back(Gap { missing, before: self.highest.take(), after: after.clone(), cause });
+        self.report_excess_gaps(findings);
+    }
+
+    fn remember(&mut self, push: NumberedPush) {
+        if self.recent.len() == REPEAT_WINDOW {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(push);
+    }
+
+    fn note_misnumbered(&mut self, finding: Option<FindingId>) {
+        let count = self.misnumbered.map_or(0, |(_, count)| count) + 1;
+        self.misnumbered = finding.map(|finding| (finding, count));
+        self.fault = finding;
+    }
+
+    /// Reports a push whose number another push has had. The same push may be sent again, and is nothing new.
+    fn check_repeat(&mut self, push: &NumberedPush, findings: &mut Findings) -> Novelty {
+        let mut same_number = self.recent.iter().filter(|earlier| earlier.play_seq == push.play_seq);
+        let Some(first) = same_number.clone().next() else { return Novelty::NothingNew };
+        let is_same_push = |earlier: &NumberedPush| {
+            earlier.record.name == push.record.name
+                && earlier.action == push.action
+                && earlier.card_index == push.card_index
+        };
+        if same_number.any(is_same_push) {
+            return Novelty::NothingNew;
+        }
+
+        let message = format!(
+            "{} has playSeq {}, which {} already had, so the client does not run it",
+            push.record.name, push.play_seq, first.record.name
+        );
+        let cited = |numbered: &NumberedPush| CitedValue {
+            record: Some(numbered.record.citation.clone()),
+            value: Some(Json::from_serialize(&numbered.play_seq)),
+        };
+        let finding = Finding {
+            path: Some("/playSeq".into()),
+            details: vec![first.detail("first"), push.detail("again")],
+            contradictions: vec![Contradiction {
+                field: "/playSeq".into(),
+                expected: cited(first),
+                found: cited(push),
+            }],
+            ..push.record.finding(PLAY_SEQ_REPEATED, message)
+        };
+        let help = "raise the recipient's playSeq by one for each push, under a lock if handlers run side by side";
+        self.note_misnumbered(findings.add_occurrence((), finding.with_help(help)));
+        self.remember(push.clone());
         Novelty::NewEvent
     }
 
@@ -95,13 +213,13 @@ impl PushSequenceCheck {
     /// Reports the gaps that no late push has filled by the time `now`.
     pub(super) fn tick(&mut self, now: Time, findings: &mut Findings) {
         while let Some(gap) = self.open_gaps.pop_front_if(|gap| now.since(gap.after.record.time) > LATE_PUSH_GRACE) {
-            gap.report(findings);
+            self.fault = gap.report(findings);
         }
     }
 
     pub(super) fn report_all_gaps(&mut self, findings: &mut Findings) {
         for gap in self.open_gaps.drain(..) {
-            gap.report(findings);
+            self.fault = gap.report(findings);
         }
     }
 
@@ -128,13 +246,13 @@ impl PushSequenceCheck {
         while self.open_gaps.len() > MAX_OPEN_GAPS
             && let Some(oldest) = self.open_gaps.pop_front()
         {
-            oldest.report(findings);
+            self.fault = oldest.report(findings);
         }
     }
 }
 
 impl Gap {
-    fn report(&self, findings: &mut Findings) {
+    fn report(&self, findings: &mut Findings) -> Option<FindingId> {
         let first = self.missing.start;
         let last = self.missing.end - 1;
         let missing = if first == last { format!("playSeq {first}") } else { format!("playSeq {first} to {last}") };
@@ -151,7 +269,22 @@ impl Gap {
             finding.details.push(before.detail("before"));
         }
         finding.details.push(self.after.detail("after"));
-        findings.add((&held.citation.source, held.citation.id, first), finding);
+        match self.cause {
+            Some(cause) => findings.add_effect(cause, finding),
+            None => findings.add_occurrence((), finding),
+        }
+    }
+}
+
+fn absent_finding(message: &BattleMessage) -> Finding {
+    let record = message.record;
+    let text = format!("{} has no playSeq, so the client runs it at once, ahead of pushes that wait", record.name);
+    let found = CitedValue { record: Some(record.into()), value: None };
+    Finding {
+        path: Some("/playSeq".into()),
+        contradictions: vec![Contradiction { field: "/playSeq".into(), expected: CitedValue::default(), found }],
+        ..Finding::for_record(PLAY_SEQ_ABSENT, record, text)
+            .with_help("give each message of a turn the recipient's next playSeq")
     }
 }
 

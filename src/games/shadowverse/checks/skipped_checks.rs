@@ -10,14 +10,16 @@ use super::{
     client_log::CLIENT_ERROR,
     desync::DESYNC,
     heartbeat::HEARTBEAT_STOPPED,
-    push_sequence::PLAY_SEQ_GAP,
+    push_sequence::{PLAY_SEQ_ABSENT, PLAY_SEQ_GAP, PLAY_SEQ_REPEATED},
+    relay::RELAY_RULES,
 };
 use crate::model::{Dir, Kind, Record, RuleId, SkippedCheck, text};
 
 /// How many connections to the battle node are followed at once in one recording.
 pub(super) const MAX_NODE_CONNECTIONS: usize = 4096;
 
-const BATTLE_RULES: [RuleId; 6] = [DESYNC, PLAY_SEQ_GAP, MISSING_ACK, WRONG_ACK, RESEND, HEARTBEAT_STOPPED];
+const SEQUENCE_RULES: [RuleId; 3] = [PLAY_SEQ_GAP, PLAY_SEQ_REPEATED, PLAY_SEQ_ABSENT];
+const CONNECTION_RULES: [RuleId; 4] = [MISSING_ACK, WRONG_ACK, RESEND, HEARTBEAT_STOPPED];
 const API_RULES: [RuleId; 5] = [CLIENT_ERROR, NO_ANSWER, EMPTY_ANSWER, BAD_ANSWER, LOST_SID];
 
 /// The kinds of message that one recording was seen to hold.
@@ -60,14 +62,12 @@ impl Coverage {
     /// Returns the rules that could not be checked on this recording, grouped by reason.
     fn skipped_checks(&self) -> Vec<SkippedCheck> {
         let mut skipped = Vec::new();
-        let mut skip = |rules: &[RuleId], why: &str| {
-            let names: Vec<&str> = rules.iter().map(|rule| rule.0).collect();
-            skipped.push(SkippedCheck::new(names.join(", "), why));
-        };
+        let mut skip = |rules: &[RuleId], why: &str| skipped.push(SkippedCheck::of_rules(rules, why));
+        let battle_rules = [&[DESYNC][..], &RELAY_RULES, &SEQUENCE_RULES, &CONNECTION_RULES].concat();
 
         if self.has_events.contains(&true) {
             if !self.has_events[Dir::Down] {
-                skip(&[PLAY_SEQ_GAP], "there are no pushes");
+                skip(&SEQUENCE_RULES, "there are no pushes");
             }
             if !self.has_packets {
                 skip(&[MISSING_ACK, WRONG_ACK, RESEND], "this kind of file cannot hold acks");
@@ -76,7 +76,7 @@ impl Coverage {
                 skip(&[HEARTBEAT_STOPPED], "there are no heartbeats");
             }
         } else {
-            skip(&BATTLE_RULES, "there is no Shadowverse battle");
+            skip(&battle_rules, "there is no Shadowverse battle");
         }
 
         if !self.has_requests && !self.has_responses {
@@ -96,11 +96,11 @@ impl Coverage {
                 "at most {MAX_NODE_CONNECTIONS} battle connections are followed, and one that was dropped went on, so \
                  it was checked only in parts"
             );
-            skip(&BATTLE_RULES, &why);
+            skip(&battle_rules, &why);
         }
         if self.polled_messages > 0 {
             let messages = text::pluralize(self.polled_messages, "battle message");
-            skip(&BATTLE_RULES, &format!("{messages} went by polling, which the real client does not use"));
+            skip(&battle_rules, &format!("{messages} went by polling, which the real client does not use"));
         }
         skipped
     }

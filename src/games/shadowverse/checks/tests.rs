@@ -136,7 +136,8 @@ fn late_pushes_cannot_split_a_gap_without_end() {
     for seq in [2, 1000].into_iter().chain((4..=200).step_by(2)) {
         live.push("PlayActions", seq);
     }
-    assert_eq!((live.so_far().len(), live.finish().len()), (100 - 64, 100));
+    assert_eq!(live.so_far(), [("play-seq-gap", 100 - 64)]);
+    assert_eq!(live.finish(), [("play-seq-gap", 100)]);
 }
 
 #[test]
@@ -171,7 +172,8 @@ fn a_lost_ack_is_found_while_the_game_is_frozen_and_then_its_resend() {
     live.wait(2);
     assert_eq!(live.so_far(), [("missing-ack", 1)]);
     live.exchange("TurnEnd", 2);
-    assert_eq!(live.finish(), [("missing-ack", 1), ("resend", 1)]);
+    assert_eq!(live.finish(), [("missing-ack", 1)]);
+    assert_eq!(live.findings.list()[0].effects[0].rule.0, "resend");
 }
 
 #[test]

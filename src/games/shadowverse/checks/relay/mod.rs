@@ -1,0 +1,400 @@
+//! The relay audit. It follows each action from the player who sent it to the push that the opponent got, and holds
+//! both against what the server itself dealt.
+//!
+//! This file gives each message to the seat of its player, finds each seat's opponent, and bounds what is kept.
+
+mod alignment;
+mod changed_fields;
+mod delivery;
+mod fault;
+mod fields;
+mod opening;
+mod outcome;
+mod pairing;
+mod revealed_cards;
+mod seat;
+mod turn_message;
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use self::{
+    delivery::{Delivery, IN_FLIGHT_GRACE, MAX_WAITING_MESSAGES, Progress, Tally},
+    fault::{CARD_NOT_REVEALED, NOT_RELAYED, PLAYERS_DISAGREE, RELAY_CHANGED, RELAYED_TWICE, WRONG_CARD, WRONG_RESULT},
+    fields::OWN_SIDE,
+    opening::Stage,
+    pairing::Evidence,
+    seat::{Seat, SeatKey, SeatNumber},
+    turn_message::{TurnMessage, TurnStep},
+};
+use super::{battle_message::BattleMessage, player::equal_or_unknown, push_sequence::GapState};
+use crate::{
+    decode::RecentMap,
+    games::shadowverse::board::Board,
+    model::{Dir, FindingId, Findings, Record, RuleId, SkippedCheck, Time, text},
+};
+
+pub(super) const RELAY_RULES: [RuleId; 7] =
+    [NOT_RELAYED, RELAYED_TWICE, RELAY_CHANGED, WRONG_CARD, PLAYERS_DISAGREE, WRONG_RESULT, CARD_NOT_REVEALED];
+
+/// The rules that need both players' recordings, in whole or in part.
+const TWO_SIDED_RULES: &[RuleId] = RELAY_RULES.split_at(6).0;
+
+/// The rules that need what the clients sent, in whole or in part.
+const SENT_MESSAGE_RULES: &[RuleId] = RELAY_RULES.split_at(3).0;
+
+/// How many seats are followed at once. A new one past that replaces the oldest.
+const MAX_SEATS: usize = 1024;
+
+/// How many messages may wait for their counterparts in all seats together, before the oldest seat is given up.
+const MAX_WAITING_IN_ALL: usize = 16 * 1024;
+
+/// The audit of all the battles in the recordings that are checked together.
+#[derive(Default)]
+pub(super) struct RelayAudit {
+    seats: HashMap<SeatNumber, Box<Seat>>,
+    oldest_number: SeatNumber,
+    next_number: SeatNumber,
+    unpaired: BTreeSet<SeatNumber>,
+    /// The latest seat of each account, for a client that comes back on another connection.
+    by_account: RecentMap<SeatKey, SeatNumber, MAX_SEATS>,
+    tally: Tally,
+    /// How many players took turns with no recording of their opponent.
+    lone_players: u64,
+    /// How many battles have only their pushes recorded.
+    battles_of_pushes: u64,
+    /// Whether a battle went on after its seat was dropped.
+    has_exceeded_limit: bool,
+}
+
+/// What the audit knows of one connection.
+#[derive(Default)]
+pub(super) struct ConnectionSeat {
+    number: Option<SeatNumber>,
+    has_client_messages: bool,
+}
+
+impl RelayAudit {
+    /// Reads a new event of a connection in the recording at position `recording`.
+    pub(super) fn read(
+        &mut self,
+        recording: usize,
+        connection: &mut ConnectionSeat,
+        message: &BattleMessage,
+        gaps: GapState,
+        findings: &mut Findings,
+    ) {
+        let record = message.record;
+        connection.has_client_messages |= record.dir == Dir::Up;
+        let Some(number) = self.find_or_add_seat(recording, connection, record, findings) else { return };
+        let Some(seat) = self.seats.get_mut(&number) else { return };
+        seat.has_client_messages |= connection.has_client_messages;
+        seat.last_heard = record.time;
+        seat.pushed.has_gap |= gaps == GapState::JustOpened;
+        seat.has_open_gap = gaps != GapState::NoneOpen;
+
+        let had_turns = seat.has_turns();
+        read_into_seat(seat, message, findings);
+        if seat.opponent.is_none() {
+            if !had_turns && seat.has_turns() {
+                self.find_opponent(number, Evidence::SameFile);
+            } else if record.dir == Dir::Down && Stage::from_name(&record.name).is_some() {
+                self.find_opponent(number, Evidence::SeedsAndTime);
+            }
+        }
+        self.audit(number, Progress::Reading, findings);
+    }
+
+    /// Notes that a connection was still there at the time of `record`, which is no new event.
+    pub(super) fn note_activity(&mut self, connection: &ConnectionSeat, record: &Record, is_closed: bool) {
+        if let Some(seat) = self.seat_of(connection)
+            && seat.conn == record.conn
+            && !seat.is_closed
+        {
+            seat.last_heard = record.time;
+            seat.is_closed = is_closed;
+        }
+    }
+
+    /// Notes that the recording may lack messages of a connection, or has one that cannot be read.
+    pub(super) fn note_hole(&mut self, connection: &ConnectionSeat, dir: Dir) {
+        if let Some(seat) = self.seat_of(connection) {
+            let queue = if dir == Dir::Up { &mut seat.sent } else { &mut seat.pushed };
+            queue.has_hole = true;
+        }
+    }
+
+    /// Returns the latest finding that can make the clients of a connection's battle part.
+    pub(super) fn battle_fault(&self, connection: &ConnectionSeat) -> Option<FindingId> {
+        self.seats.get(&connection.number?)?.fault
+    }
+
+    /// Returns the latest such finding in the newest battle of the client that sent an API request.
+    pub(super) fn account_fault(&self, recording: usize, request: &Record) -> Option<FindingId> {
+        let account_hash = SeatKey::of_record(recording, request).account_hash;
+        let newest_first = (self.oldest_number..self.next_number).rev().filter_map(|number| self.seats.get(&number));
+        let mut own_seats = newest_first
+            .filter(|seat| seat.key.recording == recording && equal_or_unknown(seat.key.account_hash, account_hash));
+        own_seats.next()?.fault
+    }
+
+    /// Reports what is overdue at the time `now`, in a running capture.
+    pub(super) fn tick(&mut self, now: Time, findings: &mut Findings) {
+        for number in self.oldest_number..self.next_number {
+            let Some(seat) = self.seats.get_mut(&number) else { continue };
+            if !seat.is_closed {
+                seat.last_heard = seat.last_heard.max(now);
+            }
+        }
+        for number in self.oldest_number..self.next_number {
+            let is_opening = |seat: &Seat| !seat.has_turns() && !seat.is_closed && !seat.is_finished();
+            if self
+                .seats
+                .get(&number)
+                .is_some_and(|seat| is_opening(seat) && now.since(seat.began_at) > IN_FLIGHT_GRACE)
+            {
+                self.find_opponent(number, Evidence::Room);
+            }
+            self.audit(number, Progress::IdleAt(now), findings);
+        }
+    }
+
+    /// Audits all that still waits, now that the recordings have ended.
+    pub(super) fn finish(&mut self, findings: &mut Findings) {
+        while self.oldest_number < self.next_number {
+            self.remove_oldest_seat(findings);
+        }
+    }
+
+    /// Returns how many sent messages were compared with their pushes.
+    pub(super) fn followed_messages(&self) -> u64 {
+        self.tally.followed
+    }
+
+    /// Returns where the audit could not be made, and why.
+    pub(super) fn skipped_checks(&self) -> Vec<SkippedCheck> {
+        let mut skipped = Vec::new();
+        if self.lone_players > 0 {
+            let why = format!(
+                "for {}, only what one side shows by itself was checked; give the other player's recording too",
+                text::pluralize(self.lone_players, "player")
+            );
+            skipped.push(SkippedCheck::of_rules(TWO_SIDED_RULES, why));
+        }
+        if self.battles_of_pushes > 0 {
+            let battles = text::pluralize(self.battles_of_pushes, "battle");
+            let why = format!("for {battles}, there are only the pushes, and not what the clients sent");
+            skipped.push(SkippedCheck::of_rules(SENT_MESSAGE_RULES, why));
+        }
+        if self.tally.unmatched > 0 {
+            let why = format!(
+                "for {}, the other side is not recorded: a recording begins or ends there, or a client reconnected",
+                text::pluralize(self.tally.unmatched, "turn message")
+            );
+            skipped.push(SkippedCheck::of_rules(SENT_MESSAGE_RULES, why));
+        }
+        if self.has_exceeded_limit {
+            let why = "too many battles were open at once, and one that was dropped went on; check fewer at once";
+            skipped.push(SkippedCheck::of_rules(&RELAY_RULES, why));
+        }
+        skipped
+    }
+
+    fn seat_of(&mut self, connection: &ConnectionSeat) -> Option<&mut Seat> {
+        self.seats.get_mut(&connection.number?).map(Box::as_mut)
+    }
+
+    /// Returns the seat that a record belongs to, or `None` if it is outside any battle.
+    fn find_or_add_seat(
+        &mut self,
+        recording: usize,
+        connection: &mut ConnectionSeat,
+        record: &Record,
+        findings: &mut Findings,
+    ) -> Option<SeatNumber> {
+        let stage = if record.dir == Dir::Down { Stage::from_name(&record.name) } else { None };
+        let is_turn_message = TurnStep::from_name(&record.name).is_some();
+        let continues = |seat: &Seat| match stage {
+            Some(Stage::Matched) => !seat.is_finished() && seat.opening.seed == opening::seed_of(record.node()),
+            Some(Stage::Deal) => !seat.is_finished() && !seat.has_turns(),
+            Some(Stage::BattleStart) => !seat.is_finished(),
+            _ => true,
+        };
+
+        if let Some(number) = connection.number {
+            match self.seats.get(&number) {
+                Some(seat) if continues(seat) => return Some(number),
+                Some(_) => {}
+                None => self.has_exceeded_limit |= is_turn_message,
+            }
+        }
+
+        let key = SeatKey::of_record(recording, record);
+        let is_in_battle = stage.is_some() || is_turn_message || matches!(&*record.name, "Retire" | "BattleFinish");
+        if !is_in_battle {
+            return None;
+        }
+        if connection.number.is_none()
+            && let Some(&number) = self.by_account.get(&key)
+            && let Some(seat) = self.seats.get_mut(&number)
+            && !seat.is_finished()
+            && continues(seat)
+            // Before the first turn, a second socket of one account may be the opponent's, from a copied installation.
+            && (seat.has_turns() || seat.is_closed)
+        {
+            seat.reconnect(record.conn);
+            connection.number = Some(number);
+            return Some(number);
+        }
+
+        self.make_room(findings);
+        let number = self.next_number;
+        self.next_number += 1;
+        self.seats.insert(number, Box::new(Seat::new(key, record, connection.has_client_messages)));
+        self.unpaired.insert(number);
+        if key.account_hash.is_some() && key.battle_id_hash.is_some() {
+            self.by_account.insert(key, number);
+        }
+        connection.number = Some(number);
+        Some(number)
+    }
+
+    fn make_room(&mut self, findings: &mut Findings) {
+        let waiting = |audit: &Self| -> usize {
+            audit.unpaired.iter().filter_map(|number| audit.seats.get(number)).map(|seat| seat.waiting_messages()).sum()
+        };
+        while self.next_number - self.oldest_number >= MAX_SEATS || waiting(self) > MAX_WAITING_IN_ALL {
+            self.remove_oldest_seat(findings);
+        }
+    }
+
+    /// Ends the audit of the oldest seat's battle, and drops both its seats.
+    fn remove_oldest_seat(&mut self, findings: &mut Findings) {
+        let number = self.oldest_number;
+        self.find_opponent(number, Evidence::Room);
+        self.audit(number, Progress::Ended, findings);
+        self.oldest_number += 1;
+        self.unpaired.remove(&number);
+
+        let Some(seat) = self.seats.remove(&number) else { return };
+        match seat.opponent.and_then(|opponent| self.seats.remove(&opponent)) {
+            Some(opponent) if !seat.has_client_messages && !opponent.has_client_messages => self.battles_of_pushes += 1,
+            Some(_) => {}
+            None => self.lone_players += u64::from(seat.has_turns() || seat.opening.is_dealt),
+        }
+    }
+
+    /// Pairs an unpaired seat with the one for which the evidence is best, if that is at least as sure as `least_sure`.
+    /// Weaker evidence is used only later, when a better candidate has had time to appear.
+    fn find_opponent(&mut self, number: SeatNumber, least_sure: Evidence) {
+        let Some(seat) = self.seats.get(&number).filter(|seat| seat.opponent.is_none()) else { return };
+        let candidates = self
+            .unpaired
+            .iter()
+            .filter(|&&other| other != number)
+            .filter_map(|&other| Some((pairing::evidence(seat, self.seats.get(&other)?)?, other)));
+        let Some((_, opponent)) = candidates.min().filter(|(evidence, _)| *evidence <= least_sure) else { return };
+        let [Some(seat), Some(other)] = self.seats.get_disjoint_mut([&number, &opponent]) else { return };
+
+        seat.opponent = Some(opponent);
+        other.opponent = Some(number);
+        // Both players get Matched at the same moment, so its times show how far their clocks differ.
+        if seat.opening.seed.is_some() && other.opening.seed.is_some() {
+            seat.delivery.lag = seat.began_at.nanos().saturating_sub(other.began_at.nanos());
+            other.delivery.lag = seat.delivery.lag.saturating_neg();
+        }
+        self.unpaired.remove(&number);
+        self.unpaired.remove(&opponent);
+    }
+
+    /// Audits as much of a seat's battle as can be judged by now.
+    fn audit(&mut self, number: SeatNumber, progress: Progress, findings: &mut Findings) {
+        let Some(seat) = self.seats.get_mut(&number) else { return };
+        let Some(opponent) = seat.opponent else {
+            audit_alone(seat, progress, findings);
+            return;
+        };
+        let [Some(seat), Some(other)] = self.seats.get_disjoint_mut([&number, &opponent]) else { return };
+
+        let names = seat.names(Some(other));
+        let fault = seat.opening.compare(&mut other.opening, names, findings);
+        seat.fault = fault.or(seat.fault).or(other.fault);
+        other.fault = fault.or(other.fault).or(seat.fault);
+        Delivery { sender: seat, recipient: other, tally: &mut self.tally, findings }.run(progress);
+        Delivery { sender: other, recipient: seat, tally: &mut self.tally, findings }.run(progress);
+
+        let are_both_finished = seat.is_finished() && other.is_finished();
+        if are_both_finished || progress == Progress::Ended {
+            seat.outcome.check(Some(&mut other.outcome), names, findings);
+        }
+        if are_both_finished && seat.waiting_messages() + other.waiting_messages() == 0 {
+            for finished in [seat, other] {
+                finished.board = Board::default();
+                finished.sent.forget_recent();
+                finished.pushed.forget_recent();
+            }
+        }
+    }
+}
+
+/// Takes a new event into its player's seat.
+fn read_into_seat(seat: &mut Seat, message: &BattleMessage, findings: &mut Findings) {
+    let record = message.record;
+    if let Some(step) = TurnStep::from_name(&record.name) {
+        if record.dir == Dir::Down {
+            seat.add_push(TurnMessage::new(step, record, message.play_seq));
+            return;
+        }
+        if seat.outcome.retirement.is_none() && !seat.outcome.has_sent_final {
+            seat.outcome.last_turn_message = record.id;
+        }
+        seat.add_sent(TurnMessage::new(step, record, message.pub_seq));
+        return;
+    }
+
+    match (&*record.name, record.dir) {
+        ("Matched" | "BattleStart" | "Deal" | "Swap" | "Ready", Dir::Down) if !seat.has_turns() => {
+            seat.fault = seat.opening.read(record, findings).or(seat.fault);
+            revealed_cards::apply(&mut seat.board, record, OWN_SIDE);
+            if seat.opening.is_dealt {
+                seat.sent.has_hole = false;
+                seat.pushed.has_hole = false;
+                seat.pushed.has_gap = false;
+            }
+        }
+        ("InitNetwork", Dir::Down) => seat.reconnect(record.conn),
+        ("Judge", _) => {
+            if let Some(end) = seat.pushed.waiting.iter_mut().rfind(|push| push.content.step == TurnStep::TurnEnd) {
+                end.is_judged = true;
+            }
+        }
+        ("Retire", Dir::Up) if !seat.is_finished() => seat.outcome.retirement = Some(record.into()),
+        ("TurnEndFinal", Dir::Up) => seat.outcome.has_sent_final = true,
+        ("TurnEndFinal", Dir::Down) => seat.outcome.has_got_final = true,
+        ("BattleFinish", Dir::Down) => {
+            let player = seat.names(None).recipient;
+            seat.outcome.read_finish(record, player, findings);
+        }
+        _ => {}
+    }
+}
+
+/// Audits a seat whose opponent is not known. While more can be read, its messages wait for the opponent's recording.
+fn audit_alone(seat: &mut Seat, progress: Progress, findings: &mut Findings) {
+    let limit = if progress == Progress::Reading { MAX_WAITING_MESSAGES } else { 0 };
+    let names = seat.names(None);
+    while seat.pushed.waiting.len() > limit
+        && let Some(push) = seat.pushed.waiting.pop_front()
+    {
+        seat.fault = delivery::audit_push_alone(&push, names, findings).or(seat.fault);
+        seat.delivery.is_out_of_step = true;
+    }
+    if seat.sent.waiting.len() > limit {
+        seat.sent.waiting.drain(..seat.sent.waiting.len() - limit);
+        seat.sent.mark_hole_at_front();
+    }
+    if progress != Progress::Reading && seat.is_finished() {
+        seat.outcome.check(None, names, findings);
+    }
+}
