@@ -163,9 +163,11 @@ impl RunResults {
             }
         }
 
-        for finding in found.iter_mut().filter(|finding| finding.quotes_traffic) {
-            finding.name = checker.scrub_text(&finding.name);
-            finding.message = checker.scrub_text(&finding.message);
+        for finding in &mut found {
+            finding.scrub_quotes(&|quoting| {
+                quoting.name = checker.scrub_text(&quoting.name);
+                quoting.message = checker.scrub_text(&quoting.message);
+            });
         }
         self.take_suppressed(&mut found, checker);
         for finding in found {

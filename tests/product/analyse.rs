@@ -67,7 +67,9 @@ fn check_both(tap: &Tap, clients: &[Vec<Row>; 2]) -> Vec<Value> {
 }
 
 fn desyncs(findings: Vec<Value>) -> Vec<String> {
-    let desyncs = findings.iter().filter(|finding| finding["rule"] == "desync");
+    let with_effects =
+        findings.iter().flat_map(|finding| finding["effects"].as_array().unwrap().iter().chain([finding]));
+    let desyncs = with_effects.filter(|finding| finding["rule"] == "desync");
     desyncs.map(|finding| finding["message"].as_str().unwrap().to_owned()).collect()
 }
 

@@ -103,7 +103,7 @@ impl CheckRun for AllChecks {
             } else if novelty == Novelty::NewEvent {
                 let gaps = connection.pushes.take_gap_state();
                 self.relay.read(recording_index, &mut connection.seat, &message, gaps, findings);
-                let cause = self.relay.battle_fault(&connection.seat).or(connection.pushes.fault);
+                let cause = self.relay.desync_cause(&connection.seat, findings).or(connection.pushes.fault);
                 findings.with_cause_of(DESYNC, cause, |findings| {
                     self.battles.read(recording_index, &mut connection.battle, &message, findings);
                 });

@@ -46,7 +46,7 @@ pub(super) struct PushSequenceCheck {
     recent: VecDeque<NumberedPush>,
     /// The finding about the pushes since `highest` that have no number of their own, and how many they are.
     misnumbered: Option<(FindingId, i64)>,
-    /// The latest finding about this client's pushes.
+    /// The latest finding about this client's pushes since the opponent's turn began.
     pub(super) fault: Option<FindingId>,
 }
 
@@ -90,10 +90,8 @@ impl PushSequenceCheck {
                 self.report_all_gaps(findings);
                 *self = Self { awaits_match: self.highest.is_none(), ..Self::default() };
             }
-            "Matched" => {
-                self.awaits_match = false;
-                self.fault = None;
-            }
+            "Matched" => self.awaits_match = false,
+            "TurnStart" => self.fault = None,
             _ => {}
         }
         let Some(play_seq) = message.play_seq else {

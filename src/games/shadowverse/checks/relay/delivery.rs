@@ -77,8 +77,8 @@ impl Delivery<'_> {
     }
 
     fn note_fault(&mut self, fault: Option<FindingId>) {
-        self.sender.fault = fault.or(self.sender.fault);
-        self.recipient.fault = fault.or(self.recipient.fault);
+        self.sender.note_fault(fault);
+        self.recipient.note_fault(fault);
     }
 
     /// Audits a file that holds only pushes. A push that keeps its `orderList` shows what was done to the cards.

@@ -95,9 +95,10 @@ impl RelayAudit {
         seat.has_open_gap = gaps != GapState::NoneOpen;
 
         let had_turns = seat.has_turns();
+        let went_first = seat.goes_first();
         read_into_seat(seat, message, findings);
         if seat.opponent.is_none() {
-            if !had_turns && seat.has_turns() {
+            if seat.has_turns() && (!had_turns || seat.goes_first() != went_first) {
                 self.find_opponent(number, Evidence::SameFile);
             } else if record.dir == Dir::Down && Stage::from_name(&record.name).is_some() {
                 self.find_opponent(number, Evidence::SeedsAndTime);
@@ -125,12 +126,15 @@ impl RelayAudit {
         }
     }
 
-    /// Returns the latest finding that can make the clients of a connection's battle part.
-    pub(super) fn battle_fault(&self, connection: &ConnectionSeat) -> Option<FindingId> {
-        self.seats.get(&connection.number?)?.fault
+    /// Returns the finding that would explain why the clients of a connection's battle part in the current turn. A wrong
+    /// seed or card may show many turns later, but any other fault shows at the end of its own turn.
+    pub(super) fn desync_cause(&self, connection: &ConnectionSeat, findings: &Findings) -> Option<FindingId> {
+        let seat = self.seats.get(&connection.number?)?;
+        let is_lasting = |fault| [PLAYERS_DISAGREE, WRONG_CARD, CARD_NOT_REVEALED].contains(&findings.get(fault).rule);
+        seat.fault.filter(|&fault| seat.is_fault_in_turn || is_lasting(fault))
     }
 
-    /// Returns the latest such finding in the newest battle of the client that sent an API request.
+    /// Returns the latest finding about the newest battle of the client that sent an API request.
     pub(super) fn account_fault(&self, recording: usize, request: &Record) -> Option<FindingId> {
         let account_hash = SeatKey::of_record(recording, request).account_hash;
         let newest_first = (self.oldest_number..self.next_number).rev().filter_map(|number| self.seats.get(&number));
@@ -319,8 +323,8 @@ impl RelayAudit {
 
         let names = seat.names(Some(other));
         let fault = seat.opening.compare(&mut other.opening, names, findings);
-        seat.fault = fault.or(seat.fault).or(other.fault);
-        other.fault = fault.or(other.fault).or(seat.fault);
+        seat.note_fault(fault);
+        other.note_fault(fault);
         Delivery { sender: seat, recipient: other, tally: &mut self.tally, findings }.run(progress);
         Delivery { sender: other, recipient: seat, tally: &mut self.tally, findings }.run(progress);
 
@@ -342,6 +346,7 @@ impl RelayAudit {
 fn read_into_seat(seat: &mut Seat, message: &BattleMessage, findings: &mut Findings) {
     let record = message.record;
     if let Some(step) = TurnStep::from_name(&record.name) {
+        seat.is_fault_in_turn &= step != TurnStep::TurnStart;
         if record.dir == Dir::Down {
             seat.add_push(TurnMessage::new(step, record, message.play_seq));
             return;
@@ -355,7 +360,8 @@ fn read_into_seat(seat: &mut Seat, message: &BattleMessage, findings: &mut Findi
 
     match (&*record.name, record.dir) {
         ("Matched" | "BattleStart" | "Deal" | "Swap" | "Ready", Dir::Down) if !seat.has_turns() => {
-            seat.fault = seat.opening.read(record, findings).or(seat.fault);
+            let fault = seat.opening.read(record, findings);
+            seat.note_fault(fault);
             revealed_cards::apply(&mut seat.board, record, OWN_SIDE);
             if seat.opening.is_dealt {
                 seat.sent.has_hole = false;
@@ -387,7 +393,7 @@ fn audit_alone(seat: &mut Seat, progress: Progress, findings: &mut Findings) {
     while seat.pushed.waiting.len() > limit
         && let Some(push) = seat.pushed.waiting.pop_front()
     {
-        seat.fault = delivery::audit_push_alone(&push, names, findings).or(seat.fault);
+        seat.note_fault(delivery::audit_push_alone(&push, names, findings));
         seat.delivery.is_out_of_step = true;
     }
     if seat.sent.waiting.len() > limit {

@@ -80,12 +80,11 @@ fn is_same_player(seat: &Seat, other: &Seat) -> bool {
     {
         return false;
     }
-    // Two seats that were both dealt in are told apart at a later message, once it is known who begins.
-    let can_be_told_apart = seat.opening.is_dealt && other.opening.is_dealt;
-    let is_unstarted = !seat.has_turns() && !seat.opening.is_dealt;
+    // Seats that are recorded from their deals are told apart at a later message, once it is known who begins.
+    let starts_midway = |seat: &Seat| seat.has_turns() && !seat.opening.is_dealt;
     let has_only_pushes = !seat.has_client_messages && !other.has_client_messages;
-    let is_file_of_pushes = has_only_pushes && seat.key.recording == other.key.recording && can_be_told_apart;
-    (can_be_told_apart || is_unstarted) && !is_file_of_pushes
+    let is_file_of_pushes = has_only_pushes && seat.key.recording == other.key.recording;
+    !starts_midway(seat) && !starts_midway(other) && !is_file_of_pushes
 }
 
 fn both_equal<T: PartialEq>(left: Option<T>, right: Option<T>) -> bool {

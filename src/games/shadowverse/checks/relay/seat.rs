@@ -61,6 +61,8 @@ pub(super) struct Seat {
     pub(super) delivery: DeliveryState,
     /// The latest finding about this battle that can make the two clients part.
     pub(super) fault: Option<FindingId>,
+    /// Whether that finding last grew in the current turn.
+    pub(super) is_fault_in_turn: bool,
 }
 
 /// The turn messages of one direction that wait for their counterparts.
@@ -114,6 +116,14 @@ impl Seat {
             pushed: queue(),
             delivery: DeliveryState::default(),
             fault: None,
+            is_fault_in_turn: false,
+        }
+    }
+
+    pub(super) fn note_fault(&mut self, fault: Option<FindingId>) {
+        if fault.is_some() {
+            self.fault = fault;
+            self.is_fault_in_turn = true;
         }
     }
 
