@@ -187,7 +187,11 @@ fn loader_files(tap: &Tap, folder: &str, battle: &str, retries: usize) {
         if matches!(uri, "Swap" | "TurnStart") {
             fight.push(row("send", ("uri", json!(uri)), json!({"idxList": []})));
         }
-        fight.push(row("receive", ("uri", Value::Null), json!({"uri": uri, "bid": battle, "resultCode": 1})));
+        let mut push = json!({"uri": uri, "bid": battle, "resultCode": 1});
+        if uri == "TurnStart" {
+            push["playSeq"] = 1.into();
+        }
+        fight.push(row("receive", ("uri", Value::Null), push));
     }
     fs::create_dir(tap.path(folder)).unwrap();
     fs::write(tap.path(folder).join("traffic.ndjson"), traffic.join("\n")).unwrap();
