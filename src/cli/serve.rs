@@ -35,7 +35,7 @@ const MAX_KEPT_WARNINGS: usize = 1000;
 pub(super) struct ServeCommand {
     #[command(flatten)]
     recording: ReplaySourceArgs,
-    /// Take HTTP, TLS and sockets here
+    /// Take HTTP, TLS, sockets and a game's TCP here
     #[arg(long, value_name = "ADDR", value_parser = net::parse_address, default_value = "127.0.0.1:8080")]
     listen: Vec<SocketAddr>,
     /// Keep the recorded pauses: 1 is the recorded pace, 2 twice as fast [default: no pauses]
@@ -80,11 +80,12 @@ impl ServeCommand {
             leaves: None,
             log: Box::new(report_warning),
         };
+        let scheme = if script.has_http() { Scheme::Http } else { Scheme::Tcp };
         let server = Server::start(Arc::new(script), options)?;
 
         // A proxy in front of the server terminates TLS and records the session. The server is its only upstream.
         let address = server.address();
-        let target = Target { scheme: Scheme::Http, host: address.ip().to_string(), port: address.port() };
+        let target = Target { scheme, host: address.ip().to_string(), port: address.port() };
         let routes = self.listen.iter().map(|&listen| Route { listen, target: target.clone() }).collect();
         let settings = ProxySettings { routes, ..ProxySettings::default() };
         let stop = StopFlag::on_signals()?;

@@ -39,6 +39,8 @@ pub enum Layer {
     List,
     /// Text in the charset that `Content-Type` names, such as Shift_JIS.
     Charset,
+    /// A function of a profile's Lua script.
+    Script,
     Bzip2,
     /// LZ4's frame format.
     Lz4,
@@ -111,6 +113,7 @@ impl fmt::Display for Layer {
             Self::Fields => "fields",
             Self::List => "list",
             Self::Charset => "charset",
+            Self::Script => "script",
             Self::Bzip2 => "bzip2",
             Self::Lz4 => "LZ4",
             Self::Lz4Block => "LZ4 block",

@@ -26,6 +26,7 @@ pub(super) fn shrink(record: &mut Record) {
         *json = if is_large { outline(json.node(), OUTLINE_DEPTH) } else { json.node().into() };
     }
     record.raw = if is_large { Bytes::new() } else { Bytes::copy_from_slice(&record.raw) };
+    record.plain_frame.take_if(|_| is_large);
     record.is_outline = is_large;
 }
 
@@ -36,8 +37,8 @@ pub(super) fn load_body(store: Option<&Reader>, games: &Games, record: &Record) 
     let is_intact = stored.size >= record.size && (stored.has_whole_payload() || !record.has_whole_payload());
     ensure!(is_intact, describe_lost(record));
 
-    let Record { body, raw, spilled, .. } = stored;
-    Ok(Record { body, raw, spilled, is_outline: false, ..record.clone() })
+    let Record { body, raw, plain_frame, spilled, .. } = stored;
+    Ok(Record { body, raw, plain_frame, spilled, is_outline: false, ..record.clone() })
 }
 
 /// Reads the payload of a `spilled` record from its file in the store.

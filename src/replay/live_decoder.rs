@@ -1,10 +1,11 @@
 //! Decodes the live messages of a replay as a capture would, and stores none of them.
 
 use bytes::Bytes;
+use foldhash::HashMap;
 
 use crate::{
     decode::{Decoder, Games},
-    model::{ConnectionId, Dir, HttpHead, Record, RecordId, RecordSink, Time},
+    model::{ConnectionId, Dir, HttpHead, Kind, Opcode, Record, RecordId, RecordSink, Time, Undecoded},
     wire::{BodyEnd, Event, WebSocketMessage},
 };
 
@@ -13,6 +14,8 @@ pub(super) struct LiveDecoder {
     decoder: Decoder,
     sink: MemorySink,
     last_conn: ConnectionId,
+    /// For each TCP connection, a record with what all its frames have in common.
+    tcp_connections: HashMap<ConnectionId, Record>,
 }
 
 /// A decoded HTTP request or response.
@@ -31,7 +34,12 @@ struct MemorySink {
 
 impl LiveDecoder {
     pub(super) fn new(games: Games) -> Self {
-        Self { decoder: Decoder::new(games), sink: MemorySink::default(), last_conn: 0 }
+        Self {
+            decoder: Decoder::new(games),
+            sink: MemorySink::default(),
+            last_conn: 0,
+            tcp_connections: HashMap::default(),
+        }
     }
 
     /// Returns a new connection number, for one exchange or one socket. It is valid until [`Self::close`].
@@ -40,7 +48,15 @@ impl LiveDecoder {
         self.last_conn
     }
 
+    /// Returns a new connection number, for the live counterpart of the TCP connection that `opening` opened.
+    pub(super) fn open_tcp(&mut self, opening: &Record) -> ConnectionId {
+        let conn = self.open();
+        self.tcp_connections.insert(conn, Record { conn, kind: Kind::Message, ..opening.clone() });
+        conn
+    }
+
     pub(super) fn close(&mut self, conn: ConnectionId) {
+        self.tcp_connections.remove(&conn);
         self.decoder.close(conn, &mut self.sink);
         self.sink.records.clear();
     }
@@ -53,9 +69,22 @@ impl LiveDecoder {
         DecodedHttp { record, packets: records }
     }
 
-    /// Returns the records that a WebSocket message completes: none while a packet awaits its attachments.
+    /// Returns the records that a WebSocket message completes: none while a packet awaits its attachments. On a
+    /// TCP connection, the message holds a plain frame.
     pub(super) fn decode_message(&mut self, conn: ConnectionId, dir: Dir, message: WebSocketMessage) -> Vec<Record> {
-        self.decode(conn, dir, [Event::Message(message)])
+        let Some(common) = self.tcp_connections.get(&conn) else {
+            return self.decode(conn, dir, [Event::Message(message)]);
+        };
+        let frame = Record { dir, time: Time::now(), size: message.payload.len() as u64, ..common.clone() };
+        match message.flaw {
+            _ if message.opcode == Opcode::Close => Vec::new(),
+            Some(why) => vec![Record {
+                name: format!("an unreadable frame ({why})"),
+                undecoded: Some(Undecoded::Failed(why)),
+                ..frame
+            }],
+            None => vec![self.decode_again(Record { plain_frame: Some(message.payload), ..frame })],
+        }
     }
 
     /// Decodes a record again, with the `key` that it has now.

@@ -21,6 +21,8 @@ mod script;
 mod script_builder;
 pub mod server;
 mod speed;
+mod tcp_socket;
+mod tcp_steps;
 mod websocket;
 
 pub use self::{

@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::{
     live_decoder::LiveDecoder,
     script::{ClientAction, Script, ScriptStep},
+    tcp_steps,
 };
 use crate::{
     decode::Interpreter,
@@ -28,7 +29,7 @@ pub(super) fn check_decoders(script: &Script) -> Result<()> {
             tried.push(combination);
         }
     }
-    Ok(())
+    tcp_steps::check_ciphers(script)
 }
 
 /// Fails if a record was never decrypted for want of a key. A run that skipped such records would pass.
@@ -72,6 +73,10 @@ fn check_key(script: &Script, step: &ScriptStep) -> Result<()> {
         let used_given_key = record.undecoded.is_none() && record.key.is_none() && record.layers.contains(&Layer::Aes);
         let mut again = script.load_body(record)?.into_owned();
         let has_payload = !again.raw.is_empty();
+        // A frame under a stream cipher can be decoded alone only in its plain form.
+        if again.plain_frame.is_some() {
+            again.raw.clear();
+        }
         interpreter.interpret(&mut again);
         if used_given_key
             && has_payload

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Gives a [`Transport::Decoded`] record the transport that fits its kind, and drops the other tool's row.
-/// Raw TCP messages, errors, and control records other than a socket's close stay as they are.
+/// TCP bytes of no game, errors, and control records other than a socket's close stay as they are.
 pub(super) fn restore_transport(record: &mut Record, games: &Games) {
     // A fragment is stored with no transport. It is never sent, but it needs a step so that the gap is reported.
     if incomplete_payloads::is_fragment(record) {
@@ -18,15 +18,14 @@ pub(super) fn restore_transport(record: &mut Record, games: &Games) {
     if record.transport != Transport::Decoded {
         return;
     }
-    let is_tcp =
-        record.protocol == Protocol::TCP || games.of(record).is_some_and(|game| game.codec().framing().is_some());
     // The id of the event's record serves as the ack id of both.
     let packet = |ack_id| Transport::SocketIo(PacketFraming { ack_id, ..PacketFraming::default() });
     record.transport = match record.kind {
         Kind::Request | Kind::Response => Transport::Http,
         Kind::Event => packet(record.pair.map(|_| record.id)),
         Kind::Ack => packet(record.pair),
-        Kind::Message if is_tcp => return,
+        Kind::Message if record.protocol == Protocol::TCP => return,
+        Kind::Message if games.framing_of(record).is_some() => Transport::Tcp,
         Kind::Message if record.name == "binary" => Transport::WebSocket(Opcode::Binary),
         Kind::Message => Transport::WebSocket(Opcode::Text),
         Kind::Control if PacketType::of_control(record) == Some(PacketType::Close) => {

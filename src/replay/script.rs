@@ -14,7 +14,7 @@ use crate::{
         Games,
         socketio::{self, Handshake},
     },
-    model::{Body, EngineIoVersion, HttpHead, Json, PacketFraming, Protocol, Record, Time, Transport},
+    model::{Body, EngineIoVersion, HttpHead, Json, Opcode, PacketFraming, Protocol, Record, Time, Transport},
     store::Reader,
     wire::WebSocketMessage,
 };
@@ -30,7 +30,7 @@ pub struct Script {
     pub(super) players: IndexSet<Option<String>>,
     /// Whether anything that a client sent was recorded.
     pub(super) has_client: bool,
-    /// The protocol of any TCP traffic beside the steps.
+    /// The protocol of any TCP traffic that is in no game's frames, and so in no step.
     pub(super) tcp_protocol: Option<Protocol>,
     /// The stored session that has the bodies which are not in memory.
     pub(super) store: Option<Arc<Reader>>,
@@ -53,7 +53,7 @@ pub(super) enum ClientAction {
     Close(usize),
 }
 
-/// One WebSocket or Engine.IO session of the recording.
+/// One WebSocket, Engine.IO session or TCP connection of the recording.
 #[derive(Default)]
 pub(super) struct RecordedSocket {
     /// The position of the socket's `Open` step. Its record is the upgrade request, under the protocol that the
@@ -121,12 +121,19 @@ impl Script {
     }
 
     /// Returns the WebSocket messages that carry `body` as `record` did, in the Engine.IO version of that socket.
+    /// For a TCP connection that is one message, which holds the plain frame.
     pub(super) fn encode_messages(
         &self,
         socket: usize,
         record: &mut Record,
         body: &Json,
     ) -> Result<Vec<WebSocketMessage>> {
+        if record.transport == Transport::Tcp {
+            if record.undecoded.is_none() {
+                self.encode(record, body)?;
+            }
+            return Ok(vec![WebSocketMessage::new(Opcode::Binary, self.games.plain_frame(record)?)]);
+        }
         if let Transport::SocketIo(framing) = &mut record.transport
             && let Some(version) = self.sockets[socket].version()
         {

@@ -11,7 +11,7 @@ use super::{
     lazy_bodies, preflight,
     restore_transport::restore_transport,
     script::{ClientAction, RecordedSocket, Script, ScriptStep},
-    websocket,
+    tcp_steps, websocket,
 };
 use crate::{
     decode::{
@@ -47,10 +47,17 @@ impl Script {
 
 fn build(mut records: Vec<Record>, games: Games, store: Option<Arc<Reader>>) -> Result<Script> {
     let is_tcp = |record: &&Record| {
-        record.kind == Kind::Message && matches!(record.transport, Transport::Tcp | Transport::Decoded)
+        record.kind == Kind::Message
+            && matches!(record.transport, Transport::Tcp | Transport::Decoded)
+            && !tcp_steps::is_frame(record)
     };
     let tcp_protocol = records.iter().find(is_tcp).map(|record| record.protocol.clone());
-    records.retain(|record| !matches!(record.transport, Transport::None | Transport::Tcp | Transport::Decoded));
+    records.retain(|record| {
+        tcp_steps::is_frame(record)
+            || !matches!(record.transport, Transport::None | Transport::Tcp | Transport::Decoded)
+    });
+    let last_frames =
+        records.iter().filter(|record| tcp_steps::is_frame(record)).map(|frame| (frame.conn, frame.id)).collect();
     let has_client = records
         .iter()
         .any(|record| record.dir == Dir::Up && record.kind != Kind::Control && !websocket::is_socket_transport(record));
@@ -65,6 +72,8 @@ fn build(mut records: Vec<Record>, games: Games, store: Option<Arc<Reader>>) -> 
         sockets_by_conn: HashMap::default(),
         sockets_by_sid: HashMap::default(),
         closed_by: HashMap::default(),
+        last_frames,
+        finished_tcp_sockets: Vec::new(),
     };
     for record in records {
         builder.add(record);
@@ -78,8 +87,8 @@ fn build(mut records: Vec<Record>, games: Games, store: Option<Arc<Reader>>) -> 
     }
     match &script.tcp_protocol {
         Some(protocol) => bail!(
-            "it holds only raw TCP traffic ({protocol}), for which serve and verify do not work: \
-             they replay HTTP, WebSocket and Socket.IO"
+            "it holds only raw TCP traffic ({protocol}), for which serve and verify do not work \
+             until a --profile cuts it into frames"
         ),
         None => bail!("it holds no HTTP, WebSocket or Socket.IO traffic to replay"),
     }
@@ -95,6 +104,10 @@ struct ScriptBuilder {
     sockets_by_sid: HashMap<String, usize>,
     /// For each closed socket, the direction of the message that began to close it.
     closed_by: HashMap<usize, Dir>,
+    /// The id of each TCP connection's last frame.
+    last_frames: HashMap<ConnectionId, RecordId>,
+    /// The TCP connections that have had their last frame, and have no `Close` step yet.
+    finished_tcp_sockets: Vec<usize>,
 }
 
 impl ScriptBuilder {
@@ -110,8 +123,30 @@ impl ScriptBuilder {
             }
             Kind::Response => self.add_response(record),
             _ if record.transport == Transport::Http => {}
+            _ if record.transport == Transport::Tcp => self.add_frame(record),
             _ => self.add_socket_message(record),
         }
+    }
+
+    /// Adds a TCP frame. A recording does not say when a connection closed, so one that has had its last frame closes
+    /// just before the next one opens.
+    fn add_frame(&mut self, frame: Record) {
+        let socket = match self.sockets_by_conn.get(&frame.conn) {
+            Some(&socket) => socket,
+            None => {
+                for socket in std::mem::take(&mut self.finished_tcp_sockets) {
+                    let record = Record { time: frame.time, ..self.script.open_step(socket).record.clone() };
+                    self.script.steps.push(ScriptStep { seat: 0, action: ClientAction::Close(socket), record });
+                }
+                self.find_or_open_socket(tcp_steps::opening(&frame))
+            }
+        };
+        if self.last_frames.get(&frame.conn) == Some(&frame.id) {
+            self.finished_tcp_sockets.push(socket);
+        }
+        self.script.sockets[socket].has_messages = true;
+        let action = if frame.dir == Dir::Up { ClientAction::Send(socket) } else { ClientAction::Receive(socket) };
+        self.script.steps.push(ScriptStep { seat: 0, action, record: frame });
     }
 
     fn add_response(&mut self, response: Record) {

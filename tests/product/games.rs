@@ -324,7 +324,6 @@ fn scrubbed_supercell_frames_are_still_one_rc4_stream() {
     for secret in [TOKEN.as_bytes(), &ACCOUNT.to_be_bytes(), b"dawn", b"Tab"] {
         assert!(memchr::memmem::find(&payloads, secret).is_none(), "{}", secret.escape_ascii());
     }
-    assert!(tap.error(&["serve", "fixtures", "--listen", "127.0.0.1:0"]).contains("supercell"));
 }
 
 #[test]

@@ -16,4 +16,5 @@ mod replay;
 mod setup;
 mod store;
 mod support;
+mod tcp;
 mod toolkit;

@@ -1,6 +1,8 @@
 //! What the layers of a chain know about the message whose payload they decode or encode.
 
-use super::cipher_keys::CipherKeys;
+use std::cell::RefCell;
+
+use super::{cipher_keys::CipherKeys, script::state::ScriptState};
 use crate::{
     decode::DecodeError,
     model::{Dir, Layer},
@@ -20,6 +22,8 @@ pub struct MessageContext<'a> {
     pub recorded_layers: &'a [Layer],
     /// The values that a profile computes for the message. `None` outside a profile.
     pub values: Option<&'a dyn MessageValues>,
+    /// What script layers have kept from the connection's earlier messages. With `None`, they start with nothing.
+    pub script_state: Option<&'a RefCell<ScriptState>>,
 }
 
 /// Computes a profile's values for one message. `layer` is the layer that asks, which an error names.

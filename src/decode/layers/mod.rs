@@ -30,6 +30,7 @@ pub mod multipart_form;
 pub mod plain;
 pub mod protobuf;
 mod registry;
+pub mod script;
 pub mod sized_zlib;
 pub mod split;
 pub mod stream_cipher;

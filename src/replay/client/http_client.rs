@@ -109,6 +109,11 @@ impl HttpClient {
     }
 }
 
+/// Opens a connection for a game's own TCP protocol.
+pub(super) async fn connect_raw(server: Authority) -> Result<PeekableSocket> {
+    connect_tcp(&server, 0).await.with_context(|| Unreachable(server.to_string()))
+}
+
 async fn connect_tcp(server: &Authority, default_port: u16) -> io::Result<PeekableSocket> {
     let port = server.port.unwrap_or(default_port);
     let mut addresses: Vec<SocketAddr> = tokio::net::lookup_host((server.host.as_str(), port)).await?.collect();

@@ -1,4 +1,4 @@
-//! A replayed client's WebSocket to the live server: what has arrived on it, and the pings that keep it open.
+//! A replayed client's WebSocket or TCP connection to the live server: what has arrived on it, and the pings that keep it open.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -13,8 +13,13 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 use super::renumbering::Renumbering;
 use crate::{
     decode::socketio::{ControlPacket, Peer, Reaction},
-    model::{ConnectionId, Kind, Record, RecordId, limits},
-    replay::{connection::HttpConnection, websocket},
+    model::{ConnectionId, Dir, Kind, Opcode, Record, RecordId, limits},
+    net::PeekableSocket,
+    replay::{
+        connection::HttpConnection,
+        tcp_socket::{self, FrameCoder},
+        websocket,
+    },
     wire::WebSocketMessage,
 };
 
@@ -27,6 +32,12 @@ pub(super) struct Arrival {
     pub(super) socket: usize,
     /// `None` if the socket has closed.
     pub(super) message: Option<WebSocketMessage>,
+}
+
+/// A connection that is ready for a socket's messages.
+pub(super) enum SocketConnection {
+    WebSocket(Box<HttpConnection>),
+    Tcp(PeekableSocket, FrameCoder),
 }
 
 /// The live counterpart of one recorded socket.
@@ -52,12 +63,12 @@ pub(super) struct LiveSocket {
 }
 
 impl LiveSocket {
-    /// Starts a task that reads and writes an upgraded connection, and sends what it reads to `arrivals`.
+    /// Starts a task that reads and writes a connection, and sends what it reads to `arrivals`.
     pub(super) fn start(
         socket: usize,
         seat: usize,
         conn: ConnectionId,
-        connection: HttpConnection,
+        connection: SocketConnection,
         peer: Peer,
         arrivals: UnboundedSender<Arrival>,
     ) -> Self {
@@ -66,7 +77,22 @@ impl LiveSocket {
             let announce = |message| {
                 let _ = arrivals.send(Arrival { socket, message });
             };
-            websocket::run(connection, Role::Client, outgoing, |message| announce(Some(message))).await;
+            match connection {
+                SocketConnection::WebSocket(connection) => {
+                    websocket::run(*connection, Role::Client, outgoing, |message| announce(Some(message))).await;
+                }
+                SocketConnection::Tcp(stream, coder) => {
+                    let on_frame = |dir, frame| {
+                        if dir == Dir::Down {
+                            announce(Some(frame));
+                        }
+                    };
+                    if let Err(why) = tcp_socket::run(stream, coder, outgoing, on_frame).await {
+                        let flaw = Some(format!("{why:#}"));
+                        announce(Some(WebSocketMessage { flaw, ..WebSocketMessage::new(Opcode::Binary, Vec::new()) }));
+                    }
+                }
+            }
             announce(None);
         });
         let now = Instant::now();

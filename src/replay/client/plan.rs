@@ -1,11 +1,13 @@
 //! Decides which steps of a script the clients play, which they skip, and which retries count as one call.
 
+use anyhow::{Result, ensure};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
+use super::target::Target;
 use crate::{
     decode::socketio::PacketType,
-    model::{Body, Dir, Kind, Record},
+    model::{Body, Dir, Kind, Record, Transport},
     replay::{
         Script, incomplete_payloads,
         script::{ClientAction, ScriptStep},
@@ -49,6 +51,24 @@ pub(super) fn plan_steps(script: &Script) -> Vec<PlannedStep<'_>> {
         }
     }
     planner.steps
+}
+
+/// Skips the steps that are on a game's TCP connections, or all others if the target is `tcp://`. Fails if none is left.
+pub(super) fn skip_other_transport(script: &Script, target: &Target, plan: &mut [PlannedStep]) -> Result<()> {
+    let (why, is_target_tcp) = match target.tcp_server() {
+        Some(_) => ("it is HTTP, which needs --target http://HOST:PORT/", true),
+        None => ("it is a game's own TCP protocol, which needs --target tcp://HOST:PORT", false),
+    };
+    let mut has_playable_step = false;
+    for planned in plan {
+        if script.is_tcp_step(planned.step) == is_target_tcp {
+            has_playable_step = true;
+        } else {
+            planned.skipped = Some(why.into());
+        }
+    }
+    ensure!(has_playable_step, why);
+    Ok(())
 }
 
 struct Planner<'a> {
@@ -164,7 +184,7 @@ struct HostRank {
 fn main_host(script: &Script) -> Option<&str> {
     let mut ranks: IndexMap<&str, HostRank> = IndexMap::new();
     for ScriptStep { record, .. } in &script.steps {
-        if record.dir != Dir::Up {
+        if record.dir != Dir::Up || record.transport == Transport::Tcp {
             continue;
         }
         let is_call = record.kind == Kind::Request && !websocket::is_socket_transport(record);

@@ -12,10 +12,10 @@ use tokio::{
 
 use super::{
     base_path::{self, EndpointTally, WrongBase},
-    http_client::Unreachable,
+    http_client::{self, Unreachable},
     id_map::{IdMap, set_keeping_type},
     live_checks::LiveChecks,
-    live_socket::{Arrival, LiveSocket},
+    live_socket::{Arrival, LiveSocket, SocketConnection},
     options::ClientOptions,
     outcome::{StepKind, StepOutcome, StepResult},
     plan::{self, PlannedStep},
@@ -32,6 +32,7 @@ use crate::{
         live_decoder::LiveDecoder,
         preflight,
         script::{ClientAction, ScriptStep},
+        tcp_socket::FrameCoder,
     },
     wire::WebSocketMessage,
 };
@@ -63,6 +64,7 @@ pub async fn play(
     let signups = if options.signup { signup_steps(script, &players) } else { Vec::new() };
     let mut plan: Vec<PlannedStep> = signups.iter().map(PlannedStep::from).collect();
     plan.extend(plan::plan_steps(script));
+    plan::skip_other_transport(script, &options.target, &mut plan)?;
     Runner::new(script, options, report, players, &plan).run().await
 }
 
@@ -384,6 +386,17 @@ impl<'a> Runner<'a> {
             let _ = closing.await;
         }
 
+        let arrivals = self.arrival_sender.clone();
+        if let Some(server) = self.options.target.tcp_server() {
+            let coder = FrameCoder::new(&self.script.games, recorded, Dir::Down)?;
+            let connection = SocketConnection::Tcp(self.with_timeout(http_client::connect_raw(server)).await?, coder);
+            self.has_reached_server = true;
+            let conn = self.decoder.open_tcp(recorded);
+            self.sockets[socket] =
+                Some(LiveSocket::start(socket, seat, conn, connection, Peer::client(None), arrivals));
+            return Ok(());
+        }
+
         let version = self.script.sockets[socket].version();
         let mut recorded = recorded.clone();
         // A session that started by polling is played over WebSocket from its start.
@@ -404,7 +417,7 @@ impl<'a> Runner<'a> {
         for head in [with_recorded_url(request_head, &recorded), response_head] {
             self.checks.check(&self.decoder.decode_http(conn, head, Bytes::new()).record);
         }
-        let arrivals = self.arrival_sender.clone();
+        let connection = SocketConnection::WebSocket(connection.into());
         self.sockets[socket] = Some(LiveSocket::start(socket, seat, conn, connection, Peer::client(version), arrivals));
         Ok(())
     }

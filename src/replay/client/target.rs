@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use url::Url;
 
-use crate::model::HttpHead;
+use crate::model::{Authority, HttpHead};
 
 /// The URL of the live server, which takes the place of the recorded server's base URL.
 #[derive(Clone, Debug)]
@@ -16,7 +16,8 @@ impl FromStr for Target {
     fn from_str(text: &str) -> Result<Self, String> {
         match Url::parse(text.trim()) {
             Ok(url) if matches!(url.scheme(), "http" | "https" | "ws" | "wss") => Ok(Self(url)),
-            _ => Err("it must be a URL such as http://127.0.0.1:5148/".into()),
+            Ok(url) if url.scheme() == "tcp" && url.has_host() && url.port().is_some() => Ok(Self(url)),
+            _ => Err("it must be a URL such as http://127.0.0.1:5148/ or tcp://127.0.0.1:9339".into()),
         }
     }
 }
@@ -38,6 +39,12 @@ impl Target {
         let mut url = self.0.clone();
         url.set_path(path);
         Self(url)
+    }
+
+    /// Returns the server of a `tcp://` target, or `None` for any other.
+    pub(super) fn tcp_server(&self) -> Option<Authority> {
+        let host = self.0.host_str().filter(|_| self.0.scheme() == "tcp")?;
+        Some(Authority::new(host.trim_matches(['[', ']']), self.0.port()))
     }
 
     pub(super) fn is_secure(&self) -> bool {

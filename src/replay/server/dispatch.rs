@@ -5,7 +5,7 @@ use std::{io, sync::Arc};
 use anyhow::Result;
 use bytes::Bytes;
 
-use super::{calls, polling, state::ServerState, upgrade};
+use super::{calls, polling, state::ServerState, tcp, upgrade};
 use crate::{
     decode::socketio,
     model::{Dir, HttpHead, limits},
@@ -14,7 +14,10 @@ use crate::{
 };
 
 /// Answers a client's requests until the connection ends, or has been upgraded and its WebSocket has ended.
-pub(super) async fn serve_connection(state: Arc<ServerState>, client: PeekableSocket) -> Result<()> {
+pub(super) async fn serve_connection(state: Arc<ServerState>, mut client: PeekableSocket) -> Result<()> {
+    if let Some(socket) = tcp::find_socket(&state, &mut client).await? {
+        return tcp::play(&state, socket, client).await;
+    }
     let stream = accept_tls_if_offered(&state, client).await?;
     let mut connection = HttpConnection::new(stream, Dir::Up);
 

@@ -207,6 +207,7 @@ impl RequestMatcher {
         let upgrade = |socket: usize| &script.open_step(socket).record;
         let live_endpoint = endpoint(script, request);
         let mut sockets: Vec<usize> = (0..script.sockets.len()).collect();
+        sockets.retain(|&socket| !script.is_tcp_step(script.open_step(socket)));
         // A game's server names its sockets' path, so any will do.
         sockets.retain(|&socket| {
             endpoint(script, upgrade(socket)) == live_endpoint || script.adapter(upgrade(socket)).is_sequenced()

@@ -14,6 +14,8 @@ mod polling_session;
 mod rank_candidates;
 mod reply;
 mod state;
+mod tcp;
+mod tcp_choice;
 mod triggers;
 mod upgrade;
 

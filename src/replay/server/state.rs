@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::{
     matcher::RequestMatcher, options::ServerOptions, polling_session::PollingSession, reply::Reply,
-    triggers::SocketTriggers,
+    tcp_choice::TcpSockets, triggers::SocketTriggers,
 };
 use crate::{
     decode::RecentMap,
@@ -37,6 +37,7 @@ pub(super) struct ServerState {
     pub(super) public_address: OnceLock<SocketAddr>,
     pub(super) decoder: Mutex<LiveDecoder>,
     pub(super) matcher: Mutex<RequestMatcher>,
+    pub(super) tcp_sockets: Mutex<TcpSockets>,
     /// Indexed by recorded socket.
     pub(super) triggers: Vec<SocketTriggers>,
     /// For each recorded socket, the last step that its live client has sent, or `None` if it has no live client.
@@ -53,6 +54,7 @@ impl ServerState {
             public_address: OnceLock::new(),
             decoder: Mutex::new(LiveDecoder::new(script.games.clone())),
             matcher: Mutex::new(RequestMatcher::new(&script, &options.ignore)),
+            tcp_sockets: Mutex::new(TcpSockets::new(&script)),
             triggers: SocketTriggers::for_each_socket(&script),
             progress: watch::Sender::new(vec![initial_progress; script.sockets.len()]),
             polling_sessions: Mutex::default(),

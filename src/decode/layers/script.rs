@@ -1,0 +1,213 @@
+//! The script layer: a profile's Lua functions as a byte layer or a value layer, for what no setting can say.
+
+mod deadline;
+mod pattern;
+mod sandbox;
+pub(super) mod state;
+mod values;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU32, Ordering},
+};
+
+use mlua::{Lua, Value};
+use parking_lot::Mutex;
+
+use self::sandbox::{Sandbox, ScriptFailure};
+pub use self::{sandbox::ScriptError, state::ScriptState};
+use super::{Buffer, ByteLayer, LayerTrace, MessageContext, MessageValues, ValueLayer};
+use crate::{
+    decode::DecodeError,
+    model::{Dir, Json, Layer},
+};
+
+/// A layer's function that runs out of time this often in a row is not called again, so that it cannot hold up traffic.
+const MAX_TIMEOUTS_IN_A_ROW: u32 = 3;
+
+/// A profile's script, which returns a table of layers by name.
+pub struct Script {
+    /// The source, after as many empty lines as precede it in the profile, so that Lua counts the profile's lines.
+    source: String,
+    /// Interpreters that have loaded the script. There are as many as threads have used at once.
+    idle: Mutex<Vec<Sandbox>>,
+}
+
+impl Script {
+    /// Takes the source of a script that starts at `first_line` of its profile. Nothing runs until it is needed.
+    pub fn new(source: &str, first_line: usize) -> Arc<Self> {
+        Arc::new(Self { source: "\n".repeat(first_line.saturating_sub(1)) + source, idle: Mutex::default() })
+    }
+
+    /// Loads the script, and returns the names of its layers. Fails if one of them lacks a function.
+    pub fn layer_names(&self) -> Result<Vec<String>, ScriptError> {
+        self.with_sandbox(Sandbox::layer_names)
+    }
+
+    /// Runs `work` in an interpreter that has loaded the script. One that passed a limit is not used again.
+    fn with_sandbox<T>(&self, work: impl FnOnce(&Sandbox) -> Result<T, ScriptError>) -> Result<T, ScriptError> {
+        let idle = self.idle.lock().pop();
+        let sandbox = match idle {
+            Some(sandbox) => sandbox,
+            None => Sandbox::load(&self.source)?,
+        };
+        let result = work(&sandbox);
+        if !matches!(&result, Err(error) if error.failure != ScriptFailure::Mistake) {
+            self.idle.lock().push(sandbox);
+        }
+        result
+    }
+}
+
+/// One of a script's layers: a table with the functions `decode` and `encode`.
+pub struct ScriptLayer {
+    script: Arc<Script>,
+    name: String,
+    /// How often in a row each [`Operation`] has run out of time.
+    timeouts: [AtomicU32; 2],
+}
+
+/// Which of a layer's functions to call.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operation {
+    Decode,
+    Encode,
+}
+
+/// What a script is told about a message, as its functions' second argument.
+pub struct ScriptMessage<'a> {
+    pub dir: Dir,
+    /// The frame's header, for the cipher of a TCP stream.
+    pub header: Option<&'a [u8]>,
+    pub values: Option<&'a dyn MessageValues>,
+    /// The state of the message's connection. A call that fails leaves it as it was.
+    pub state: &'a mut ScriptState,
+}
+
+impl ScriptLayer {
+    pub fn new(script: &Arc<Script>, name: &str) -> Self {
+        Self { script: script.clone(), name: name.into(), timeouts: Default::default() }
+    }
+
+    /// Calls a function that turns bytes into bytes.
+    pub fn transform(
+        &self,
+        operation: Operation,
+        bytes: &[u8],
+        message: ScriptMessage,
+    ) -> Result<Vec<u8>, DecodeError> {
+        self.call(operation, bytes.len(), message, |lua| values::bytes_to_lua(lua, bytes), values::bytes_from_lua)
+    }
+
+    /// Calls a function with what `input` makes, and converts its result with `output`. The limits grow with
+    /// `input_bytes`.
+    fn call<T>(
+        &self,
+        operation: Operation,
+        input_bytes: usize,
+        message: ScriptMessage,
+        input: impl FnOnce(&Lua) -> mlua::Result<Value>,
+        output: impl FnOnce(&Value) -> mlua::Result<T>,
+    ) -> Result<T, DecodeError> {
+        let function = if operation == Operation::Decode { "decode" } else { "encode" };
+        let error =
+            |why: &dyn std::fmt::Display| DecodeError::new(Layer::Script, format!("{}.{function}: {why}", self.name));
+        let timeouts = &self.timeouts[operation as usize];
+        if timeouts.load(Ordering::Relaxed) >= MAX_TIMEOUTS_IN_A_ROW {
+            return Err(error(&format_args!(
+                "it is stopped, after running out of time {MAX_TIMEOUTS_IN_A_ROW} times in a row"
+            )));
+        }
+
+        let mut missing_value = None;
+        let result = self.script.with_sandbox(|sandbox| {
+            sandbox.run(input_bytes, |lua| {
+                let table = message.state.to_message_table(lua, message.dir)?;
+                table.raw_set("dir", message.dir.as_str())?;
+                table.raw_set("header", message.header.map(|header| lua.create_string(header)).transpose()?)?;
+                let result: Value = lua.scope(|scope| {
+                    let value = scope.create_function_mut(|lua, name: String| {
+                        let values = message.values.ok_or_else(|| mlua::Error::runtime("there are no values here"))?;
+                        match values.named(&name, Layer::Script) {
+                            Ok(bytes) => lua.create_string(bytes),
+                            Err(error) => Err(mlua::Error::runtime(&missing_value.insert(error).why)),
+                        }
+                    })?;
+                    table.raw_set("value", value)?;
+                    sandbox.function(&self.name, function)?.call((input(lua)?, &table))
+                })?;
+                let converted = output(&result)?;
+                message.state.update(&table, message.dir)?;
+                Ok(converted)
+            })
+        });
+
+        if matches!(&result, Err(failed) if failed.failure == ScriptFailure::OutOfTime) {
+            timeouts.fetch_add(1, Ordering::Relaxed);
+        } else {
+            timeouts.store(0, Ordering::Relaxed);
+        }
+        result.map_err(|failed| missing_value.filter(|missing| missing.needs_key).unwrap_or_else(|| error(&failed)))
+    }
+}
+
+/// Runs `call` with what a chain's context says of the message.
+fn with_message<T>(context: &MessageContext, call: impl FnOnce(ScriptMessage) -> T) -> T {
+    let dir = context.values.map(MessageValues::dir).unwrap_or_default();
+    let values = context.values;
+    match context.script_state {
+        Some(state) => call(ScriptMessage { dir, header: None, values, state: &mut state.borrow_mut() }),
+        None => call(ScriptMessage { dir, header: None, values, state: &mut ScriptState::default() }),
+    }
+}
+
+impl ByteLayer for ScriptLayer {
+    fn id(&self) -> Layer {
+        Layer::Script
+    }
+
+    fn decode<'a>(
+        &self,
+        encoded: Buffer<'a>,
+        context: &MessageContext,
+        trace: &mut LayerTrace,
+    ) -> Result<Buffer<'a>, DecodeError> {
+        let content = with_message(context, |message| self.transform(Operation::Decode, &encoded, message))?;
+        trace.push(Layer::Script, &content);
+        Ok(content.into())
+    }
+
+    fn encode(&self, content: &[u8], _: &[u8], context: &MessageContext) -> Result<Vec<u8>, DecodeError> {
+        with_message(context, |message| self.transform(Operation::Encode, content, message))
+    }
+
+    /// The original may hold anything that the script leaves out of its content.
+    fn can_reuse(&self, _: &[u8], _: &MessageContext) -> bool {
+        false
+    }
+}
+
+impl ValueLayer for ScriptLayer {
+    fn id(&self) -> Layer {
+        Layer::Script
+    }
+
+    fn decode(&self, encoded: Buffer, context: &MessageContext, trace: &mut LayerTrace) -> Result<Json, DecodeError> {
+        let input = |lua: &Lua| values::bytes_to_lua(lua, &encoded);
+        let value = with_message(context, |message| {
+            self.call(Operation::Decode, encoded.len(), message, input, values::json_from_lua)
+        })?;
+        trace.push(Layer::Script, value.as_bytes());
+        Ok(value)
+    }
+
+    fn encode(&self, value: &Json, _: &[u8], context: &MessageContext) -> Result<Vec<u8>, DecodeError> {
+        let input = |lua: &Lua| values::json_to_lua(lua, &value.value());
+        with_message(context, |message| {
+            self.call(Operation::Encode, value.as_bytes().len(), message, input, values::bytes_from_lua)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;
