@@ -7,10 +7,7 @@ use super::{
     battle_message::{BattleMessage, Novelty},
     record_summary::RecordSummary,
 };
-use crate::{
-    games::shadowverse::action::Action,
-    model::{CitedValue, Contradiction, Finding, FindingDetail, FindingId, Findings, Json, RuleId, Time},
-};
+use crate::model::{CitedValue, Contradiction, Finding, FindingDetail, FindingId, Findings, Json, RuleId, Time};
 
 pub(super) const PLAY_SEQ_GAP: RuleId = RuleId("play-seq-gap");
 pub(super) const PLAY_SEQ_REPEATED: RuleId = RuleId("play-seq-repeated");
@@ -62,8 +59,8 @@ pub(super) enum GapState {
 #[derive(Clone)]
 struct NumberedPush {
     play_seq: i64,
-    action: Option<Action>,
-    card_index: Option<i64>,
+    /// The `type` and the `playIdx`, which tell one `PlayActions` from another.
+    action: [Option<i64>; 2],
     record: RecordSummary,
 }
 
@@ -100,12 +97,11 @@ impl PushSequenceCheck {
             }
             return Novelty::NewEvent;
         };
-        let push = NumberedPush {
-            play_seq,
-            action: message.action,
-            card_index: message.card_index,
-            record: message.record.into(),
+        let action = match message.name() {
+            "PlayActions" => ["type", "playIdx"].map(|key| message.record.node().get(key)?.as_integer()),
+            _ => [None; 2],
         };
+        let push = NumberedPush { play_seq, action, record: message.record.into() };
         if let Some(position) = self.open_gaps.iter().position(|gap| gap.missing.contains(&play_seq)) {
             self.split_gap(position, play_seq);
             self.report_excess_gaps(findings);
@@ -170,11 +166,8 @@ impl PushSequenceCheck {
     fn check_repeat(&mut self, push: &NumberedPush, findings: &mut Findings) -> Novelty {
         let mut same_number = self.recent.iter().filter(|earlier| earlier.play_seq == push.play_seq);
         let Some(first) = same_number.clone().next() else { return Novelty::NothingNew };
-        let is_same_push = |earlier: &NumberedPush| {
-            earlier.record.name == push.record.name
-                && earlier.action == push.action
-                && earlier.card_index == push.card_index
-        };
+        let is_same_push =
+            |earlier: &NumberedPush| earlier.record.name == push.record.name && earlier.action == push.action;
         if same_number.any(is_same_push) {
             return Novelty::NothingNew;
         }
