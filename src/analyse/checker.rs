@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::game_checks::{CheckRun, GameChecks};
 use crate::{
     decode::Games,
-    model::{Dir, Finding, Findings, Kind, Protocol, Record, RuleId, SkippedCheck, Time, text},
+    model::{Dir, Finding, Findings, Kind, Note, Protocol, Record, RuleId, SkippedCheck, Time, text},
 };
 
 const SWITCHING_PROTOCOLS: u16 = 101;
@@ -19,6 +19,7 @@ pub struct Checker {
     records_without_checks: BTreeMap<Protocol, u64>,
     records_without_game: u64,
     records_without_body: u64,
+    unchecked_signatures: u64,
     /// How many times the store could not take the traffic.
     recording_gaps: u64,
 }
@@ -32,6 +33,7 @@ impl Checker {
             records_without_checks: BTreeMap::new(),
             records_without_game: 0,
             records_without_body: 0,
+            unchecked_signatures: 0,
             recording_gaps: 0,
         }
     }
@@ -51,6 +53,7 @@ impl Checker {
         if record.is_body_unknown() {
             self.records_without_body += 1;
         }
+        self.check_signatures(record);
 
         let Some(game) = self.games.of(record) else {
             let is_upgrade = record.status() == Some(SWITCHING_PROTOCOLS) || record.header("upgrade").is_some();
@@ -64,7 +67,23 @@ impl Checker {
         }
     }
 
-    /// The only check for a game that has none of its own: whether its codec marked the record as failed.
+    /// Reports the signatures that were found wrong when the record was decoded.
+    fn check_signatures(&mut self, record: &Record) {
+        for note in &record.notes {
+            match note {
+                Note::WrongSignature(which) => {
+                    let sender = if record.dir == Dir::Up { "client" } else { "server" };
+                    let message = format!("{} has a wrong signature from the {sender}: {which}", record.name);
+                    let finding = Finding::for_record(RuleId::WRONG_SIGNATURE, record, &message);
+                    self.findings.add(&message, Finding { quotes_traffic: true, ..finding });
+                }
+                Note::UncheckedSignature(_) => self.unchecked_signatures += 1,
+                _ => {}
+            }
+        }
+    }
+
+    /// The check for a game that has none of its own: whether its codec marked the record as failed.
     fn check_for_failure(&mut self, record: &Record) {
         *self.records_without_checks.entry(record.protocol.clone()).or_default() += 1;
         if let Some(failure) = &record.failure {
@@ -112,10 +131,15 @@ impl Checker {
             }
         };
         for (protocol, &count) in &self.records_without_checks {
-            add(count, "record", &format!("{protocol} is checked only for answers that say they failed"));
+            add(
+                count,
+                "record",
+                &format!("{protocol} is checked only for answers that say they failed, and for any signatures"),
+            );
         }
         add(self.records_without_game, "record", "of no game that has checks");
         add(self.records_without_body, "record", "the body is missing or not decoded");
+        add(self.unchecked_signatures, "signature", "a key or a value is missing, which the record's note names");
         add(self.recording_gaps, "gap", "the store could not be written meanwhile");
 
         skipped.extend(self.findings.overflow());

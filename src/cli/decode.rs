@@ -17,7 +17,7 @@ use super::{
 use crate::{
     decode::{Games, layers::LayerStep},
     files,
-    model::{Json, limits, text},
+    model::{HttpHead, Json, limits, text},
 };
 
 /// How much of each layer's output is shown.
@@ -29,11 +29,18 @@ const PREVIEW_WIDTH: usize = 48;
   shadowtap decode response.txt
   echo gaNrZXnNAQA= | shadowtap decode
   shadowtap decode response.txt --profile my-game.toml
+  shadowtap decode body.txt --profile my-game.toml --url /login -H \"X-Iv: 0123456789abcdef\"
   shadowtap decode request.bin --key shadowverse.udid=01234567-89ab-4cde-8f01-23456789abcd")]
 pub(super) struct DecodeCommand {
     /// Raw bytes, base64 or hex [default: standard input]
     #[arg(value_hint = ValueHint::FilePath)]
     file: Option<PathBuf>,
+    /// The request's URL or path, for a profile that reads it. A payload in its query needs no file
+    #[arg(long)]
+    url: Option<String>,
+    /// A header of the message or of its request, for a profile that takes a key or a signature from it
+    #[arg(short = 'H', long, value_name = "NAME: VALUE")]
+    header: Vec<String>,
     /// Print one line of JSON, with `layers` and `body`
     #[arg(long)]
     json: bool,
@@ -44,8 +51,11 @@ pub(super) struct DecodeCommand {
 impl DecodeCommand {
     pub(super) fn run(self) -> Result<ExitStatus> {
         let games = self.decoders.load_games()?;
-        let payload = self.read_payload()?;
-        let (body, steps) = decode(&games, &payload)?;
+        let head = self.head()?;
+        let has_only_query = self.file.is_none() && head.url.contains('?') && io::stdin().is_terminal();
+        let payload = if has_only_query { Vec::new() } else { self.read_payload()? };
+        ensure!(!payload.trim_ascii().is_empty() || head.url.contains('?'), "the payload is empty");
+        let (body, steps) = decode(&games, &payload, &head)?;
 
         let mut out = BufferedStdout::new();
         if self.json {
@@ -59,6 +69,16 @@ impl DecodeCommand {
         Ok(ExitStatus::Success)
     }
 
+    /// Returns the head that `--url` and `--header` describe.
+    fn head(&self) -> Result<HttpHead> {
+        let mut headers = Vec::new();
+        for header in &self.header {
+            let (name, value) = header.split_once(':').context("a --header is NAME: VALUE")?;
+            headers.push((name.trim(), value.trim()));
+        }
+        Ok(HttpHead::request("POST", self.url.as_deref().unwrap_or_default(), headers))
+    }
+
     fn read_payload(&self) -> Result<Vec<u8>> {
         let max_bytes = limits::MAX_MESSAGE_BYTES as u64;
         let mut payload = Vec::new();
@@ -68,7 +88,6 @@ impl DecodeCommand {
             "the payload is larger than the limit of {}",
             text::format_size(max_bytes)
         );
-        ensure!(!payload.trim_ascii().is_empty(), "the payload is empty");
         Ok(payload)
     }
 
@@ -88,13 +107,13 @@ impl DecodeCommand {
 }
 
 /// Decodes with the profiles that `--profile` names, or else by guessing the layers.
-fn decode(games: &Games, payload: &[u8]) -> Result<(Json, Vec<LayerStep>)> {
+fn decode(games: &Games, payload: &[u8], head: &HttpHead) -> Result<(Json, Vec<LayerStep>)> {
     let mut as_text = Vec::new();
     files::text_reader(payload).read_to_end(&mut as_text)?;
     let as_text = as_text.trim_ascii();
 
     // Ciphertext may start like a byte order mark, so the unchanged bytes are tried first.
-    match games.read_with_chosen_profiles(&[payload, as_text]) {
+    match games.read_with_chosen_profiles(&[payload, as_text], head) {
         Some((Ok(body), steps)) => Ok((body, steps)),
         Some((Err(error), steps)) => {
             print_steps(&steps);
@@ -113,6 +132,9 @@ fn print_steps(steps: &[LayerStep]) {
             line += &format!("  {name} {}", text::ascii_or_hex(value));
         }
         output::info(line);
+        for remark in &step.remarks {
+            output::info(format_args!("{:<24} {}", "", text::printable(remark)));
+        }
     }
 }
 

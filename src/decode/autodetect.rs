@@ -4,7 +4,7 @@ use super::{
     DecodeError, Games,
     layers::{LayerStep, LayerTrace, compression, form, from_base64, msgpack, plain, text},
 };
-use crate::model::{Json, Layer};
+use crate::model::{HttpHead, Json, Layer};
 
 /// How many layers are removed from one payload. It is far more than any real payload has.
 const MAX_LAYERS: usize = 8;
@@ -37,10 +37,11 @@ impl Games {
     /// Decodes a payload with the games that `--profile` named. Returns `None` if none of them tried it.
     ///
     /// `spellings` is the forms that the payload may have. The last is also tried as hex and as base64, which is how
-    /// bytes are pasted. An error comes with the steps of the attempt that got furthest.
+    /// bytes are pasted. `head` has any URL and headers that go with it. An error comes with the steps of the attempt that got furthest.
     pub fn read_with_chosen_profiles(
         &self,
         spellings: &[&[u8]],
+        head: &HttpHead,
     ) -> Option<(Result<Json, DecodeError>, Vec<LayerStep>)> {
         let mut candidates: Vec<(Option<Layer>, Vec<u8>)> =
             spellings.iter().map(|payload| (None, payload.to_vec())).collect();
@@ -60,7 +61,7 @@ impl Games {
                 }
                 let pasted_layer_count = trace.layers.len();
 
-                let Some(result) = game.codec().read_loose(payload, &mut trace) else { continue };
+                let Some(result) = game.codec().read_with_head(payload, head, &mut trace) else { continue };
                 if result.is_ok() {
                     return Some((result, trace.into_steps()));
                 }

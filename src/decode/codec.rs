@@ -20,6 +20,20 @@ pub trait Codec: Send + Sync {
     /// [`original_payload`](super::original_payload).
     fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError>;
 
+    /// Encodes as [`Self::encode`] does, for a game whose keys or signatures depend on the rest of the message. `sent`
+    /// is the record as it was sent, if its head or `key` has changed since. Signatures within `body` are updated.
+    fn encode_replacing(
+        &self,
+        _sent: Option<&Record>,
+        record: &mut Record,
+        body: &mut Json,
+    ) -> Result<Vec<u8>, DecodeError> {
+        self.encode(record, body)
+    }
+
+    /// Gives a made-up answer what it takes from `request` in order to be encoded. It starts as a copy of the request.
+    fn prepare_answer(&self, _request: &Record, _answer: &mut Record) {}
+
     /// Fills in the fields that follow from a body which another tool decoded: `failure`, `heartbeat`, a missing name.
     fn describe(&self, _record: &mut Record) {}
 
@@ -46,6 +60,16 @@ pub trait Codec: Send + Sync {
     /// Decodes a payload that came without its connection, or returns `None` if the payload is not this game's.
     fn read_loose(&self, _payload: &[u8], _trace: &mut LayerTrace) -> Option<Result<Json, DecodeError>> {
         None
+    }
+
+    /// Decodes as [`Self::read_loose`] does, given the URL and headers that the user supplied. Either may be empty.
+    fn read_with_head(
+        &self,
+        payload: &[u8],
+        _head: &HttpHead,
+        trace: &mut LayerTrace,
+    ) -> Option<Result<Json, DecodeError>> {
+        self.read_loose(payload, trace)
     }
 
     /// Adds a stored record's decoding steps to `trace` and returns `true`. A codec needs this only if decoding that

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::{
-    DecodeError, Game, Games,
+    Codec, DecodeError, Game, Games,
     layers::{LayerTrace, compression, json_rewrite, plain, protobuf::Schema},
     socketio,
 };
@@ -47,22 +47,20 @@ impl Games {
         {
             body = json_rewrite::restore(old, &body);
         }
-        self.encode_body(record, body)
+        self.encode_body(None, record, body)
     }
 
     /// The part of [`Self::rewrite`] that a caller needs if it edited the body as text, and so respelled nothing.
-    pub(crate) fn encode_body(&self, record: &mut Record, body: Json) -> Result<(), DecodeError> {
+    /// `sent` is the record as it was sent, if its head or `key` has changed since.
+    pub(crate) fn encode_body(
+        &self,
+        sent: Option<&Record>,
+        record: &mut Record,
+        body: Json,
+    ) -> Result<(), DecodeError> {
         // An ack's arguments are in no game's layers.
         let game = if record.kind == Kind::Ack { None } else { self.of(record) };
-        let raw = encode_raw(game, self.schema(), record, &body)?;
-
-        record.set_raw(raw.into());
-        if record.transport == Transport::Tcp && self.has_stream_cipher(record) {
-            record.plain_frame = Some(std::mem::take(&mut record.raw));
-        }
-        record.spilled = false;
-        record.body = if body.node() == JsonRef::NULL { Body::None } else { Body::Json(body) };
-        Ok(())
+        PayloadEncoder { codec: game.map(Game::codec), schema: self.schema(), sent }.set_body(record, body)
     }
 
     /// Whether a record's game has a cipher that runs on from one TCP frame to the next.
@@ -80,42 +78,76 @@ impl Games {
         }
         match record.body.json() {
             Some(body) if record.undecoded.is_none() => {
-                encode_payload(self.of(record), self.schema(), &mut record.clone(), body).map(Bytes::from)
+                let encoder =
+                    PayloadEncoder { codec: self.of(record).map(Game::codec), schema: self.schema(), sent: None };
+                encoder.encode_payload(&mut record.clone(), &mut body.clone()).map(Bytes::from)
             }
             _ => Err(DecodeError::new(Layer::Frame, "it was not decrypted")),
         }
     }
 }
 
-/// Returns the record's wire bytes for `body`: its payload, within whatever its transport adds.
-fn encode_raw(game: Option<&Game>, schema: &Schema, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
-    match record.transport {
-        Transport::None | Transport::Decoded => Ok(Vec::new()),
-        Transport::WebSocket(Opcode::Close) => encode_close_payload(body),
-        Transport::WebSocket(_) | Transport::Tcp => encode_payload(game, schema, record, body),
-        Transport::SocketIo(_) if game.is_none() => socketio::encode_packet(record, body),
-        Transport::SocketIo(_) => {
-            let attachment = encode_payload(game, schema, record, body)?;
-            socketio::encode_packet(record, &Json::array([Json::binary(&attachment)]))
-        }
-        Transport::Http => {
-            let payload = encode_payload(game, schema, record, body)?;
-            encode_http_body(record, payload)
-        }
-    }
+/// Encodes a record's own body again with a game's codec, after its head or `key` has changed from that of `sent`.
+pub fn encode_again(codec: &dyn Codec, sent: &Record, record: &mut Record) -> Result<(), DecodeError> {
+    PayloadEncoder { codec: Some(codec), schema: &Schema::default(), sent: Some(sent) }
+        .set_body(record, record.node().into())
 }
 
-fn encode_payload(
-    game: Option<&Game>,
-    schema: &Schema,
-    record: &mut Record,
-    body: &Json,
-) -> Result<Vec<u8>, DecodeError> {
-    match game {
-        Some(game) => game.codec().encode(record, body),
-        None => {
-            let message_type = schema.http_message(record);
-            plain::rewrite_typed(&original_payload(record), content_type(record), message_type, body, &record.layers)
+/// What encodes one record's payload.
+struct PayloadEncoder<'a> {
+    /// `None` for a record of no game.
+    codec: Option<&'a dyn Codec>,
+    schema: &'a Schema,
+    /// The record as it was sent, if its head or `key` has changed since.
+    sent: Option<&'a Record>,
+}
+
+impl PayloadEncoder<'_> {
+    /// Gives a record `body`, and the wire bytes for it.
+    fn set_body(&self, record: &mut Record, mut body: Json) -> Result<(), DecodeError> {
+        let raw = self.encode_raw(record, &mut body)?;
+        record.set_raw(raw.into());
+        if record.transport == Transport::Tcp
+            && self.codec.and_then(Codec::framing).is_some_and(|format| format.has_stream_cipher)
+        {
+            record.plain_frame = Some(std::mem::take(&mut record.raw));
+        }
+        record.spilled = false;
+        record.body = if body.node() == JsonRef::NULL { Body::None } else { Body::Json(body) };
+        Ok(())
+    }
+
+    /// Returns the record's wire bytes for `body`: its payload, within whatever its transport adds.
+    fn encode_raw(&self, record: &mut Record, body: &mut Json) -> Result<Vec<u8>, DecodeError> {
+        match record.transport {
+            Transport::None | Transport::Decoded => Ok(Vec::new()),
+            Transport::WebSocket(Opcode::Close) => encode_close_payload(body),
+            Transport::WebSocket(_) | Transport::Tcp => self.encode_payload(record, body),
+            Transport::SocketIo(_) if self.codec.is_none() => socketio::encode_packet(record, body),
+            Transport::SocketIo(_) => {
+                let attachment = self.encode_payload(record, body)?;
+                socketio::encode_packet(record, &Json::array([Json::binary(&attachment)]))
+            }
+            Transport::Http => {
+                let payload = self.encode_payload(record, body)?;
+                encode_http_body(record, payload)
+            }
+        }
+    }
+
+    fn encode_payload(&self, record: &mut Record, body: &mut Json) -> Result<Vec<u8>, DecodeError> {
+        match self.codec {
+            Some(codec) => codec.encode_replacing(self.sent, record, body),
+            None => {
+                let message_type = self.schema.http_message(record);
+                plain::rewrite_typed(
+                    &original_payload(record),
+                    content_type(record),
+                    message_type,
+                    body,
+                    &record.layers,
+                )
+            }
         }
     }
 }

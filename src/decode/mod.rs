@@ -26,7 +26,7 @@ mod tcp_connections;
 
 pub use codec::{Codec, DecodeContext, Payload, SessionDecoder};
 pub use decoder::Decoder;
-pub use encode::{ToJson, content_type, original_payload};
+pub use encode::{ToJson, content_type, encode_again, original_payload};
 pub use error::DecodeError;
 pub use frame_header::{HeaderField, HeaderLayout};
 pub use framing::{FrameBoundary, FrameChunk, FrameFormat, FrameSplitter};

@@ -60,9 +60,8 @@ pub fn load_with_library(
             return Err(unknown_profile(argument, &builtin_names));
         }
 
-        let profile = Profile::read(Path::new(argument), keys, ProfileSource::UserFile)?;
-        let clashes = |game: &Game| game.name() == profile.name() || game.owns_protocol(profile.protocol());
-        if unchosen.iter().chain(&games).any(clashes) {
+        let profile = Profile::read(Path::new(argument), keys, schema, ProfileSource::UserFile)?;
+        if unchosen.iter().chain(&games).any(|game| clashes(game, &profile)) {
             bail!("{argument}: another profile is called {} already; give this one its own `name`", profile.name());
         }
         if let Some(library) = library {
@@ -75,7 +74,11 @@ pub fn load_with_library(
         for path in library.files() {
             let has_its_name = |game: &Game| path.file_stem().is_some_and(|name| name == game.name());
             if !games.iter().chain(&unchosen).any(has_its_name) {
-                games.push(Game::from(Profile::read(&path, keys, ProfileSource::Stored)?));
+                let profile = Profile::read(&path, keys, schema, ProfileSource::Stored)?;
+                // A copy must not take over another game's records, and with them the lists of what to scrub.
+                if !games.iter().chain(&unchosen).any(|game| clashes(game, &profile)) {
+                    games.push(Game::from(profile));
+                }
             }
         }
     }
@@ -83,6 +86,10 @@ pub fn load_with_library(
     games.append(&mut unchosen);
     keys.refuse_unused()?;
     Ok(Games::new(games).with_schema(schema.clone()))
+}
+
+fn clashes(game: &Game, profile: &Profile) -> bool {
+    game.name() == profile.name() || game.owns_protocol(profile.protocol())
 }
 
 /// Returns every built-in game. `profiles` is the user's `--profile` arguments, which may choose some of them.
@@ -94,7 +101,7 @@ fn builtin_games(profiles: &[String], keys: &Keys) -> Result<Vec<Game>> {
     ];
     for (name, text) in BUILTIN_PROFILES {
         let source = if is_chosen(name) { ProfileSource::Chosen } else { ProfileSource::BuiltIn };
-        games.push(Game::from(Profile::parse(text, Path::new(name), keys, source)?));
+        games.push(Game::from(Profile::parse(text, Path::new(name), keys, &Schema::default(), source)?));
     }
     Ok(games)
 }

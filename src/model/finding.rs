@@ -18,6 +18,7 @@ impl RuleId {
     pub const EXTRA_KEY: Self = Self("extra-key");
     pub const MISSING_MESSAGE: Self = Self("missing-message");
     pub const RESULT_CODE: Self = Self("result-code");
+    pub const WRONG_SIGNATURE: Self = Self("wrong-signature");
 }
 
 impl fmt::Display for RuleId {

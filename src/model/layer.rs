@@ -61,6 +61,10 @@ pub enum Layer {
     Amf,
     Amf0,
     Amf3,
+    /// A signature that was taken off the bytes that it signs.
+    Signature,
+    /// A marker that the layers after it are those of a payload in the URL's query.
+    Query,
 }
 
 impl Layer {
@@ -130,6 +134,8 @@ impl fmt::Display for Layer {
             Self::Amf => "AMF",
             Self::Amf0 => "AMF0",
             Self::Amf3 => "AMF3",
+            Self::Signature => "signature",
+            Self::Query => "query",
         })
     }
 }

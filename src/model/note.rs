@@ -20,6 +20,10 @@ pub enum Note {
     Locked,
     /// The record stands for traffic that the store could not take. The text says how much.
     Unrecorded(String),
+    /// A signature does not match the message, or is missing. The text says which one.
+    WrongSignature(String),
+    /// A signature could not be checked, for this reason.
+    UncheckedSignature(String),
     /// Any other note. No code depends on what it says.
     Remark(String),
 }
@@ -44,6 +48,8 @@ const CUT_SHORT: &str = "cut short: ";
 const PAYLOAD_MISSING: &str = "payload missing: ";
 const LOCKED: &str = "its wire bytes do not decode without the --key that it was exported with";
 const UNRECORDED: &str = " while the store could not be written";
+const WRONG_SIGNATURE: &str = "wrong signature: ";
+const UNCHECKED_SIGNATURE: &str = "unchecked signature: ";
 const NOT_DECODED: &str = "not decoded: ";
 const TOO_LARGE: &str = "larger than the limit of ";
 const DEFERRED: &str = "too many large bodies were arriving at once; `shadowtap redecode` reads it";
@@ -64,6 +70,12 @@ impl Note {
         if let Some(why) = sentence.strip_prefix(PAYLOAD_MISSING) {
             return Self::PayloadMissing(why.into());
         }
+        if let Some(which) = sentence.strip_prefix(WRONG_SIGNATURE) {
+            return Self::WrongSignature(which.into());
+        }
+        if let Some(why) = sentence.strip_prefix(UNCHECKED_SIGNATURE) {
+            return Self::UncheckedSignature(why.into());
+        }
         // Version 0.1.0 had no fixed words for a missing payload, and said it in these three ways.
         if let Some(why) = sentence.strip_prefix(CUT_SHORT) {
             if why.ends_with(" was saved without it") {
@@ -82,12 +94,17 @@ impl Note {
         matches!(self, Self::Unfinished | Self::CutShort(_) | Self::PayloadMissing(_))
     }
 
+    pub fn is_about_signature(&self) -> bool {
+        matches!(self, Self::WrongSignature(_) | Self::UncheckedSignature(_))
+    }
+
     /// The part of the note that is free text, and so may quote the traffic.
     pub fn text_mut(&mut self) -> Option<&mut String> {
         match self {
             Self::CutShort(text) | Self::PayloadMissing(text) | Self::Unrecorded(text) | Self::Remark(text) => {
                 Some(text)
             }
+            Self::WrongSignature(text) | Self::UncheckedSignature(text) => Some(text),
             Self::Unfinished | Self::Locked => None,
         }
     }
@@ -140,6 +157,8 @@ impl fmt::Display for Note {
             Self::PayloadMissing(why) => write!(out, "{PAYLOAD_MISSING}{why}"),
             Self::Locked => out.write_str(LOCKED),
             Self::Unrecorded(amount) => write!(out, "{amount}{UNRECORDED}"),
+            Self::WrongSignature(which) => write!(out, "{WRONG_SIGNATURE}{which}"),
+            Self::UncheckedSignature(why) => write!(out, "{UNCHECKED_SIGNATURE}{why}"),
             Self::Remark(text) => out.write_str(text),
         }
     }

@@ -35,6 +35,7 @@ pub(super) fn encode_answer(games: &Games, request: &Record, file: &Path) -> Res
 
     if is_json && let Some(game) = games.of(request) {
         answer.layers = game.codec().response_layers(request);
+        game.codec().prepare_answer(request, &mut answer);
     } else {
         answer.layers = if is_json { vec![Layer::Json] } else { Vec::new() };
         answer.protocol = Protocol::HTTP;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use crate::{
     decode::Games,
-    model::{Dir, HttpHead, Json, JsonRef, Record},
+    model::{Dir, HttpHead, Json, JsonRef, Layer, Record},
     wire::{self, WebSocketMessage},
 };
 
@@ -69,7 +69,8 @@ pub(super) fn with_body(games: &Games, record: &Record, body: &Json) -> Result<O
         return Ok(None);
     }
     ensure!(record.status() != Some(206), "a 206 response holds only a part of its body");
-    ensure!(record.size > 0 || record.http.as_ref().is_none_or(may_have_body), "such a message can have no body");
+    let has_payload = record.size > 0 || record.layers.contains(&Layer::Query);
+    ensure!(has_payload || record.http.as_ref().is_none_or(may_have_body), "such a message can have no body");
 
     let mut edited = Record { undecoded: None, ..record.clone() };
     games.rewrite(&mut edited, body).context("the new body cannot be encoded")?;

@@ -131,6 +131,9 @@ pub trait ReplayAdapter: Send + Sync {
     /// body of a response that has no `key`, it must also empty `raw`.
     fn adapt_response(&self, _request: &Record, _response: &mut Record, _address: &Authority) {}
 
+    /// Fits a recorded push to the live client, given the newest message that this client sent on the socket.
+    fn adapt_push(&self, _newest_live: &Record, _push: &mut Record) {}
+
     /// Returns the response body for a call that every client makes at start-up, which a recording may have missed.
     /// Returns `None` for any other call. `player` is the recording's first player.
     fn startup_response(&self, _request: &Record, _player: Option<&str>) -> Option<Value> {

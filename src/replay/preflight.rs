@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     decode::Interpreter,
-    model::{Layer, Note, Undecoded},
+    model::{Note, Transport, Undecoded},
 };
 
 /// Fails if a game's records cannot be decoded now as they were then. It tries the first step of each combination of
@@ -70,7 +70,8 @@ fn check_key(script: &Script, step: &ScriptStep) -> Result<()> {
     let mut interpreter = Interpreter::new(script.games.clone());
     for record in step.records() {
         // A key that the traffic gave away is not the user's to give.
-        let used_given_key = record.undecoded.is_none() && record.key.is_none() && record.layers.contains(&Layer::Aes);
+        let is_encrypted = record.layers.iter().any(|layer| layer.is_cipher());
+        let used_given_key = record.key.is_none() && is_encrypted;
         let mut again = script.load_body(record)?.into_owned();
         let has_payload = !again.raw.is_empty();
         // A frame under a stream cipher can be decoded alone only in its plain form.
@@ -78,9 +79,12 @@ fn check_key(script: &Script, step: &ScriptStep) -> Result<()> {
             again.raw.clear();
         }
         interpreter.interpret(&mut again);
-        if used_given_key
+        // A TCP frame may need its connection's earlier frames.
+        if record.undecoded.is_none()
+            && record.transport != Transport::Tcp
             && has_payload
             && let Some(why) = again.undecoded
+            && (used_given_key || matches!(why, Undecoded::NeedsKey(_)))
         {
             bail!("record {} was decrypted with a key that is missing or wrong now, and is {why}", record.id);
         }

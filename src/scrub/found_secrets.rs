@@ -7,7 +7,7 @@ use super::{
     index::{SecretTable, SubstringFilter},
     rules::RuleBook,
     secret_class::SecretClass,
-    secrets::{Derived, SecretHooks},
+    secrets::{Derived, SecretHooks, TrafficSecrets},
     walk::{Visitor, Walker},
 };
 use crate::{decode::Games, model::Record};
@@ -66,6 +66,7 @@ impl FoundSecrets {
             let find_candidates = |scratch: &mut Self, record: &Record| {
                 scratch.text.clear();
                 scratch.ends.clear();
+                scratch.derived.clear();
                 scratch.read_record(&rule_book, record);
                 let secrets = scratch.values().filter(|(_, value)| filter.may_contain(value));
                 secrets.map(|(class, value)| (class, value.to_owned())).collect::<Vec<_>>()
@@ -101,6 +102,10 @@ impl FoundSecrets {
         let mut walker = Walker::new(rule_book, rules, message_name, record.dir, self);
         walker.walk_metadata(&mut record.clone());
         walker.walk_body(record, record.node());
+        if let Some(traffic) = rule_book.games.extension_for::<dyn TrafficSecrets>(record) {
+            let derived = traffic.find(record, &mut |value| self.push(SecretClass::Token, value));
+            self.derived.extend(derived.into_iter().map(|derived| (self.ends.len(), derived)));
+        }
         &rules.hooks
     }
 

@@ -30,4 +30,4 @@ pub use found_secrets::FoundSecrets;
 pub use polling::rebuild_polling_bodies;
 pub use report::{Omission, ScrubReport};
 pub use scrubber::Scrubber;
-pub use secrets::{Derived, SecretHooks, Secrets};
+pub use secrets::{Derivation, Derived, SecretHooks, Secrets, TrafficSecrets, TrafficValue};

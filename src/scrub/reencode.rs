@@ -13,13 +13,14 @@ use crate::{
 const DIGEST_HEADERS: [&str; 5] = ["etag", "content-md5", "digest", "content-digest", "repr-digest"];
 
 /// Gives a record `new_body`, if scrubbing changed its body, and wire bytes to match. Returns `false` if they could not
-/// be encoded, in which case the caller must remove the old ones.
+/// be encoded, in which case the caller must remove the old ones. `sent` is the unscrubbed record, where the game's keys
+/// or signatures depend on the traffic.
 #[must_use]
-pub(super) fn set_body(record: &mut Record, new_body: Option<Json>, games: &Games) -> bool {
+pub(super) fn set_body(record: &mut Record, sent: Option<&Record>, new_body: Option<Json>, games: &Games) -> bool {
     // In any other record the wire bytes can hold more than the body shows, such as a key.
     let body_shows_all = games.of(record).is_none() && record.packet().is_none() && !record.is_unfinished();
     let may_keep_wire_bytes = body_shows_all && new_body.is_none();
-    let body = new_body.map_or_else(|| record.body.clone(), Body::Json);
+    let mut body = new_body.map_or_else(|| record.body.clone(), Body::Json);
 
     let is_encoded = match (&record.transport, body.json()) {
         (Transport::None | Transport::Decoded, _) => {
@@ -35,14 +36,21 @@ pub(super) fn set_body(record: &mut Record, new_body: Option<Json>, games: &Game
         },
         (_, Some(_)) if may_keep_wire_bytes => true,
         (Transport::SocketIo(_), None) => games.rewrite(record, &serde_json::Value::Null).is_ok(),
+        // A message without a body may still have a signature in its head.
+        (Transport::Http, None) if sent.is_some() => games.encode_body(sent, record, JsonRef::NULL.into()).is_ok(),
         (_, None) => {
             record.set_raw(Bytes::new());
             record.spilled = false;
             true
         }
-        (_, Some(body)) => {
+        (_, Some(json)) => {
             remove_digest_headers(record);
-            games.encode_body(record, body.clone()).is_ok()
+            let is_encoded = games.encode_body(sent, record, json.clone()).is_ok();
+            if is_encoded && sent.is_some() {
+                // It has the new signatures.
+                body = record.body.clone();
+            }
+            is_encoded
         }
     };
     record.body = body;

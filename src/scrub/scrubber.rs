@@ -10,6 +10,7 @@ use super::{
     report::{Omission, ScrubReport},
     rules::{GameRules, RuleBook},
     secret_class::TextKind,
+    secrets::TrafficSecrets,
     walk::Walker,
 };
 use crate::{
@@ -44,6 +45,8 @@ impl Scrubber {
         let (rules, message_name) = self.rule_book.rules_for(record);
         let message_name = message_name.map(str::to_owned);
         let omission = self.reason_to_omit(record, rules, message_name.is_some());
+        // The old wire bytes decode only with the values that scrubbing is about to replace.
+        let sent = self.rule_book.games.extension_for::<dyn TrafficSecrets>(record).map(|_| record.clone());
 
         let mut replacer = self.replacer(report);
         let mut walker = Walker::new(&self.rule_book, rules, message_name.as_deref(), record.dir, &mut replacer);
@@ -73,7 +76,7 @@ impl Scrubber {
         {
             new_body = Some(settled);
         }
-        if !set_body(record, new_body, &self.rule_book.games) {
+        if !set_body(record, sent.as_ref(), new_body, &self.rule_book.games) {
             report.count_omission(Omission::Wire);
             record.raw = Bytes::new();
             record.plain_frame = None;

@@ -1,8 +1,10 @@
 //! What a game or profile tells the scrubber to hide. `docs/scrubbing.md` has the rules.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
-use crate::model::{BodyPath, Glob, HostPattern, HttpHead, Json, PathSegment, Record, fold_key};
+use crate::model::{BodyPath, Glob, HostPattern, HttpHead, Json, JsonRef, PathSegment, Record, fold_key};
 
 /// Lists of patterns that say where a game's secrets are. Letter case, `_` and `-` do not count in a pattern, and `*`
 /// stands for anything.
@@ -124,5 +126,39 @@ pub struct Derived {
     /// The secrets that `value` was computed from.
     pub from: Vec<String>,
     /// Computes the value from `from`, or the placeholder from their placeholders.
-    pub make: fn(&[&str]) -> String,
+    pub make: Derivation,
+}
+
+/// A function from the texts of some secrets to the text of another.
+pub type Derivation = Arc<dyn Fn(&[&str]) -> String + Send + Sync>;
+
+/// Finds and replaces the secrets that a game's keys are made of, where the traffic carries them. A game registers it
+/// as an extension, and is asked about its own records only.
+pub trait TrafficSecrets: Send + Sync {
+    /// Calls `add_secret` with each such secret of a record, and returns those that are computed from them.
+    fn find(&self, record: &Record, add_secret: &mut dyn FnMut(&str)) -> Vec<Derived>;
+
+    /// Replaces each value in the record's `key` with what `scrub` returns for it, if anything, and removes any
+    /// ciphertext from its head.
+    fn scrub_metadata(&self, record: &mut Record, scrub: &mut dyn FnMut(TrafficValue) -> Option<String>);
+
+    /// Returns `scrubbed` with the stand-in of each such secret that `original` has, or `None` if nothing changes.
+    fn scrub_body(
+        &self,
+        record: &Record,
+        original: JsonRef,
+        scrubbed: JsonRef,
+        stand_in: &mut dyn FnMut(&str) -> Option<String>,
+    ) -> Option<Json>;
+}
+
+/// A value that a record took from another message. It must be scrubbed as it is there.
+pub enum TrafficValue<'a> {
+    Secret(&'a str),
+    /// A header's name and value.
+    Header(&'a str, &'a str),
+    /// The name and value of a field, or of a URL's parameter.
+    Field(&'a str, &'a str),
+    /// A URL from its path on.
+    Url(&'a str),
 }

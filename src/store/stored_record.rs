@@ -116,6 +116,8 @@ enum StoredNote<'a> {
     PayloadMissing(&'a str),
     Locked,
     Unrecorded(&'a str),
+    WrongSignature(&'a str),
+    UncheckedSignature(&'a str),
     Remark(&'a str),
     /// Format 1 stored every note as the sentence that users see.
     #[serde(untagged)]
@@ -335,6 +337,8 @@ impl<'a> From<&'a Note> for StoredNote<'a> {
             Note::PayloadMissing(why) => Self::PayloadMissing(why),
             Note::Locked => Self::Locked,
             Note::Unrecorded(amount) => Self::Unrecorded(amount),
+            Note::WrongSignature(which) => Self::WrongSignature(which),
+            Note::UncheckedSignature(why) => Self::UncheckedSignature(why),
             Note::Remark(text) => Self::Remark(text),
         }
     }
@@ -348,6 +352,8 @@ impl From<StoredNote<'_>> for Note {
             StoredNote::PayloadMissing(why) => Self::PayloadMissing(why.into()),
             StoredNote::Locked => Self::Locked,
             StoredNote::Unrecorded(amount) => Self::Unrecorded(amount.into()),
+            StoredNote::WrongSignature(which) => Self::WrongSignature(which.into()),
+            StoredNote::UncheckedSignature(why) => Self::UncheckedSignature(why.into()),
             StoredNote::Remark(text) => Self::Remark(text.into()),
             StoredNote::Sentence(sentence) => Self::from_sentence(sentence.into()),
         }

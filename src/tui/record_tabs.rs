@@ -193,6 +193,9 @@ fn layer_items(record: &Record, games: &Games) -> Vec<TextItem> {
         for (name, value) in &step.details {
             items.push(TextItem::text(format!("  {name}"), text::ascii_or_hex(value), NOTICE));
         }
+        for remark in step.remarks {
+            items.push(TextItem::text("", remark, DIM));
+        }
         items.push(TextItem::hex_preview(step.output));
     }
     if let Some(reason) = &record.undecoded {

@@ -78,11 +78,21 @@ impl Chain {
         trace: &mut LayerTrace,
     ) -> Result<Json, DecodeError> {
         let serialized = self.unwrap(payload, context, trace)?;
-        self.format.decode(serialized, &self.format_context(context), trace)
+        self.parse(serialized, context, trace)
+    }
+
+    /// Parses a result of [`Self::unwrap`] with the value layer.
+    pub fn parse<'a>(
+        &self,
+        serialized: impl Into<Buffer<'a>>,
+        context: &MessageContext,
+        trace: &mut LayerTrace,
+    ) -> Result<Json, DecodeError> {
+        self.format.decode(serialized.into(), &self.format_context(context), trace)
     }
 
     /// Removes the byte layers only, and returns the value exactly as its sender serialized it.
-    fn unwrap<'a>(
+    pub fn unwrap<'a>(
         &self,
         payload: impl Into<Buffer<'a>>,
         context: &MessageContext,
@@ -128,7 +138,8 @@ impl Chain {
         let Some(layer) = self.wrappers.get(depth) else { return self.serialize(value, original, context) };
 
         // If the original does not decode, the inner layers have no original to follow.
-        let decoded = layer.decode(original.into(), context, &mut LayerTrace::default());
+        let original_context = MessageContext { values: context.original_values.or(context.values), ..*context };
+        let decoded = layer.decode(original.into(), &original_context, &mut LayerTrace::default());
         let old_content = decoded.as_deref().unwrap_or_default();
         let new_content = self.encode_from(depth + 1, value, old_content, context)?;
 

@@ -1,6 +1,6 @@
 //! What the layers of a chain know about the message whose payload they decode or encode.
 
-use std::cell::RefCell;
+use std::{borrow::Cow, cell::RefCell};
 
 use super::{cipher_keys::CipherKeys, script::state::ScriptState};
 use crate::{
@@ -22,6 +22,8 @@ pub struct MessageContext<'a> {
     pub recorded_layers: &'a [Layer],
     /// The values that a profile computes for the message. `None` outside a profile.
     pub values: Option<&'a dyn MessageValues>,
+    /// For encoding: the values that the original decodes with, where they may be others.
+    pub original_values: Option<&'a dyn MessageValues>,
     /// What script layers have kept from the connection's earlier messages. With `None`, they start with nothing.
     pub script_state: Option<&'a RefCell<ScriptState>>,
 }
@@ -33,4 +35,7 @@ pub trait MessageValues {
 
     /// Returns the key, the value or the remembered value that the profile calls `name`.
     fn named(&self, name: &str, layer: Layer) -> Result<Vec<u8>, DecodeError>;
+
+    /// Returns what the traffic has for one of the inputs of the profile's expressions.
+    fn input(&self, id: usize, layer: Layer) -> Result<Cow<'_, [u8]>, DecodeError>;
 }

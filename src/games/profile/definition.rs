@@ -1,21 +1,24 @@
-//! A loaded profile: its parsed file, its keys, and where it came from.
+//! A loaded profile: its parsed file, its compiled envelopes, and where it came from.
 
-use std::{path::Path, sync::Arc};
+use std::{fs, path::Path, sync::Arc};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
 use super::{
-    cipher::{AesConfig, AesConfigError},
+    envelope::Envelopes,
+    expression::{Compiler, Definitions},
     file::ProfileFile,
-    payload::PayloadCodec,
+    layer_list::{LayerBuilder, UnknownType},
     toml_reader::ProfileError,
 };
 use crate::{
-    decode::{self, layers::MessageContext},
+    decode::layers::protobuf::Schema,
     files,
     games::keys::Keys,
-    model::{Dir, HttpHead, Protocol, Record},
+    model::{HttpHead, Protocol, text},
 };
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// A game that a TOML file describes. Clones share one copy.
 #[derive(Clone)]
@@ -24,8 +27,7 @@ pub(in crate::games) struct Profile(Arc<ProfileData>);
 struct ProfileData {
     text: String,
     file: ProfileFile,
-    /// The AES settings of each direction.
-    ciphers: [AesConfig; 2],
+    envelopes: Envelopes,
     source: ProfileSource,
 }
 
@@ -43,27 +45,36 @@ pub(in crate::games) enum ProfileSource {
 
 impl Profile {
     /// Reads and parses a profile's file.
-    pub(in crate::games) fn read(path: &Path, keys: &Keys, source: ProfileSource) -> Result<Self> {
-        Self::parse(&files::read_text(path)?, path, keys, source)
+    pub(in crate::games) fn read(path: &Path, keys: &Keys, schema: &Schema, source: ProfileSource) -> Result<Self> {
+        let size = fs::metadata(path).map_or(0, |metadata| metadata.len());
+        let limit = text::format_size(MAX_FILE_BYTES);
+        ensure!(size <= MAX_FILE_BYTES, "{} is larger than a profile's limit of {limit}", path.display());
+        Self::parse(&files::read_text(path)?, path, keys, schema, source)
     }
 
     /// Parses a profile's text. `path` is only for error messages.
-    pub(in crate::games) fn parse(text: &str, path: &Path, keys: &Keys, source: ProfileSource) -> Result<Self> {
-        let with_line = |error: ProfileError| anyhow!("{}, line {}: {error}", path.display(), error.line_in(text));
+    pub(in crate::games) fn parse(
+        text: &str,
+        path: &Path,
+        keys: &Keys,
+        schema: &Schema,
+        source: ProfileSource,
+    ) -> Result<Self> {
+        let with_line = |error: ProfileError| match error.line_in(text) {
+            Some(line) => anyhow!("{}, line {line}: {error}", path.display()),
+            None => anyhow!(error),
+        };
         let file = ProfileFile::parse(text).map_err(with_line)?;
 
-        let cipher = |dir| {
-            let settings = file.direction(dir);
-            // A direction that encrypts nothing takes no `--key`.
-            let keys = if settings.uses_aes() { keys } else { &Keys::default() };
-            match AesConfig::new(settings.aes.as_ref().unwrap_or(&file.aes), file.name.0.as_str(), keys) {
-                Ok(config) => Ok(config),
-                Err(AesConfigError::InFile(error)) => Err(with_line(error)),
-                Err(AesConfigError::InArgument(why)) => Err(anyhow!(why)),
-            }
-        };
-        let ciphers = [cipher(Dir::Up)?, cipher(Dir::Down)?];
-        Ok(Self(Arc::new(ProfileData { text: text.into(), file, ciphers, source })))
+        let profile = file.name.0.as_str();
+        let remembered = file.remembered().collect();
+        let definitions = Definitions { keys: &file.keys, tables: &file.tables, values: &file.values, remembered };
+        let compiler = Compiler::new(profile, &definitions, keys).map_err(with_line)?;
+        // A store's copy must open whatever schemas the store has gained since.
+        let unknown_type = if source == ProfileSource::Stored { UnknownType::ByNumber } else { UnknownType::Error };
+        let layers = LayerBuilder { compiler, profile, keys, schema, unknown_type };
+        let envelopes = Envelopes::new(&file, layers).map_err(with_line)?;
+        Ok(Self(Arc::new(ProfileData { text: text.into(), file, envelopes, source })))
     }
 
     /// The `protocol` of this profile's records, which is its name.
@@ -85,6 +96,10 @@ impl Profile {
         &self.0.file
     }
 
+    pub(super) fn envelopes(&self) -> &Envelopes {
+        &self.0.envelopes
+    }
+
     pub(super) fn source(&self) -> ProfileSource {
         self.0.source
     }
@@ -93,19 +108,5 @@ impl Profile {
     pub(super) fn matches_path(&self, request: &HttpHead) -> bool {
         let paths = &self.0.file.paths;
         paths.is_empty() || paths.iter().any(|path| path.get_ref().matches(request.path()))
-    }
-
-    /// Returns the codec for a payload of that direction which has no record.
-    pub(super) fn codec(&self, dir: Dir) -> PayloadCodec<'_> {
-        let context = MessageContext { keys: Some(self.0.ciphers[dir].keys()), ..MessageContext::default() };
-        PayloadCodec { settings: self.0.file.direction(dir), context }
-    }
-
-    /// Returns the codec for a record's payload. This is where the record's context is gathered for the layers.
-    pub(super) fn codec_for<'a>(&'a self, record: &'a Record) -> PayloadCodec<'a> {
-        let mut codec = self.codec(record.dir);
-        codec.context.content_type = decode::content_type(record);
-        codec.context.recorded_layers = &record.layers;
-        codec
     }
 }

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, de::Error};
-use toml::Spanned;
+use serde::Deserialize;
+use toml::{Spanned, Value};
 
 use super::{
-    cipher::AesSettings,
+    cipher::CipherSettings,
+    layer_list::LayerList,
+    signature::SignatureSettings,
     toml_reader::{self, ProfileError, deserialize_from_str},
 };
 use crate::{
-    decode::layers::{AnyLayer, Chain},
-    model::{BodyPath, Dir, Glob, HostPattern, JsonRef, Layer, Protocol},
+    model::{BodyPath, Dir, Glob, HostPattern, JsonRef, Protocol},
     scrub::Secrets,
 };
 
@@ -34,10 +35,20 @@ pub(super) struct ProfileFile {
     /// Keys whose values differ from run to run, so that `serve` does not match requests by them.
     #[serde(default)]
     pub(super) volatile: Vec<Glob>,
+    /// The expression that tells clients apart.
+    pub(super) client: Option<Spanned<String>>,
     #[serde(default)]
-    pub(super) aes: AesSettings,
-    pub(super) request: DirectionSettings,
-    pub(super) response: DirectionSettings,
+    pub(super) keys: BTreeMap<String, Spanned<Value>>,
+    #[serde(default)]
+    pub(super) tables: BTreeMap<String, BTreeMap<String, Spanned<Value>>>,
+    #[serde(default)]
+    pub(super) values: BTreeMap<String, Spanned<String>>,
+    #[serde(default)]
+    pub(super) aes: CipherSettings,
+    pub(super) request: Spanned<DirectionSettings>,
+    pub(super) response: Spanned<DirectionSettings>,
+    #[serde(default)]
+    pub(super) message: Vec<Spanned<MessageSettings>>,
     #[serde(default)]
     pub(super) failure: Vec<FailureCondition>,
     #[serde(default)]
@@ -48,29 +59,45 @@ pub(super) struct ProfileFile {
     pub(super) codes: BTreeMap<BodyPath, BTreeMap<String, String>>,
 }
 
-/// The `[request]` or `[response]` table.
+/// The `[request]` or `[response]` table, or the settings with which a `[[message]]` overrides it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct DirectionSettings {
-    pub(super) layers: Chain,
+    pub(super) layers: Option<LayerList>,
     /// The layers to try on a payload that `layers` does not decode.
-    pub(super) or: Option<Chain>,
+    pub(super) or: Option<LayerList>,
+    /// The layers of a request's query, where that is a payload.
+    pub(super) query: Option<LayerList>,
     /// Settings that replace the profile's `[aes]` for this direction.
-    pub(super) aes: Option<AesSettings>,
-    #[serde(default)]
-    pub(super) fields: Vec<NestedField>,
+    pub(super) aes: Option<CipherSettings>,
+    pub(super) fields: Option<Spanned<Vec<FieldSettings>>>,
+    pub(super) signatures: Option<Spanned<Vec<Spanned<SignatureSettings>>>>,
+    /// The values to keep for the client's later messages, by name.
+    pub(super) remember: Option<BTreeMap<String, Spanned<String>>>,
     #[serde(default)]
     pub(super) name: Vec<BodyPath>,
     #[serde(default)]
     pub(super) summary: Vec<BodyPath>,
 }
 
+/// A `[[message]]` table: the settings of the messages that differ from the rest.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct MessageSettings {
+    #[serde(default)]
+    pub(super) paths: Vec<Spanned<Glob>>,
+    #[serde(default)]
+    pub(super) names: Vec<Glob>,
+    pub(super) request: Option<Spanned<DirectionSettings>>,
+    pub(super) response: Option<Spanned<DirectionSettings>>,
+}
+
 /// An entry of `fields`: a field of the body whose value is itself encoded.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct NestedField {
+pub(super) struct FieldSettings {
     pub(super) path: BodyPath,
-    pub(super) layers: Chain,
+    pub(super) layers: LayerList,
     /// The values that the body must have for this entry to apply.
     #[serde(default)]
     pub(super) when: BTreeMap<BodyPath, Glob>,
@@ -119,22 +146,10 @@ impl TryFrom<String> for ProfileName {
 #[derive(Deserialize)]
 pub(super) struct HostSetting(#[serde(deserialize_with = "deserialize_from_str")] pub(super) HostPattern);
 
-impl<'de> Deserialize<'de> for AnyLayer {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserialize_from_str(deserializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Chain {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Vec::<AnyLayer>::deserialize(deserializer)?.try_into().map_err(D::Error::custom)
-    }
-}
-
 impl ProfileFile {
     pub(super) fn parse(text: &str) -> Result<Self, ProfileError> {
         let file: Self = toml_reader::from_toml(text)?;
-        for path in &file.paths {
+        for path in file.paths.iter().chain(file.message.iter().flat_map(|message| &message.get_ref().paths)) {
             let literals = path.get_ref().literals();
             let starts_with_star = literals.len() > 1 && literals[0].is_empty();
             if !starts_with_star && !literals[0].starts_with('/') {
@@ -146,7 +161,14 @@ impl ProfileFile {
 
     /// The settings for requests (`Dir::Up`) or for responses.
     pub(super) fn direction(&self, dir: Dir) -> &DirectionSettings {
-        if dir == Dir::Up { &self.request } else { &self.response }
+        if dir == Dir::Up { self.request.get_ref() } else { self.response.get_ref() }
+    }
+
+    /// Every entry of a `remember` table.
+    pub(super) fn remembered(&self) -> impl Iterator<Item = (&String, &Spanned<String>)> {
+        let special = self.message.iter().map(Spanned::get_ref).flat_map(|own| own.request.iter().chain(&own.response));
+        let directions = [&self.request, &self.response].into_iter().chain(special);
+        directions.flat_map(|settings| settings.get_ref().remember.iter().flatten())
     }
 
     pub(super) fn host_patterns(&self) -> Vec<HostPattern> {
@@ -160,14 +182,16 @@ impl ProfileFile {
 }
 
 impl DirectionSettings {
-    /// The chains to try on a payload, in order: `layers`, and then any `or`.
-    pub(super) fn chains(&self) -> impl Iterator<Item = &Chain> {
-        std::iter::once(&self.layers).chain(&self.or)
+    /// Whether any setting is present that applies before a message has its name.
+    pub(super) fn changes_decoding(&self) -> bool {
+        let has_layers = self.layers.is_some() || self.or.is_some() || self.query.is_some() || self.aes.is_some();
+        has_layers || self.fields.is_some() || self.signatures.is_some()
     }
+}
 
-    /// Whether the payload or any nested field has an `aes` layer.
-    pub(super) fn uses_aes(&self) -> bool {
-        let field_chains = self.fields.iter().map(|field| &field.layers);
-        self.chains().chain(field_chains).flat_map(Chain::layers).any(|layer| layer == Layer::Aes)
+impl MessageSettings {
+    /// The settings that this table overrides for requests (`Dir::Up`) or for responses.
+    pub(super) fn direction(&self, dir: Dir) -> Option<&Spanned<DirectionSettings>> {
+        if dir == Dir::Up { self.request.as_ref() } else { self.response.as_ref() }
     }
 }

@@ -1,4 +1,4 @@
-//! Makes a profile a [`Game`], by implementing the codec and the traits of the presenter and of replay.
+//! Makes a profile a [`Game`], and implements its codec and its presenter.
 
 use std::sync::Arc;
 
@@ -7,53 +7,63 @@ use bytes::Bytes;
 use super::{
     definition::{Profile, ProfileSource},
     describe,
+    envelope::Envelope,
+    message_codec::{self, EmptyPayload, MessageCodec},
+    message_view::MessageView,
+    scrubbing,
     session_decoder::ProfileReader,
+    stored_values::StoredValues,
 };
 use crate::{
     decode::{
-        self, Codec, DecodeError, Game, Selection, SessionDecoder,
-        layers::{LayerTrace, compression},
+        Codec, DecodeError, Game, Selection, SessionDecoder,
+        layers::{Chain, LayerTrace, compression},
     },
-    model::{Dir, Glob, HttpHead, Json, JsonRef, Layer, Record},
+    model::{Dir, HttpHead, Json, JsonRef, Kind, Layer, Record},
     present::Presenter,
-    replay::{PlainAdapter, ReplayAdapter},
-    scrub::Secrets,
+    replay::ReplayAdapter,
+    scrub::{Secrets, TrafficSecrets},
 };
 
 impl From<Profile> for Game {
     fn from(profile: Profile) -> Self {
         let file = profile.file();
         let mut secrets = Secrets { hosts: file.host_patterns(), ..file.secrets.clone() };
-        secrets.hooks.is_named_by_body = !file.request.name.is_empty();
+        secrets.hooks.is_named_by_body = !file.direction(Dir::Up).name.is_empty();
+        scrubbing::add_patterns(profile.envelopes(), &mut secrets);
 
         let selection = profile.selection();
         let captured_hosts = if selection == Selection::Dormant { Vec::new() } else { file.host_patterns() };
 
         let profile = Arc::new(profile);
-        Game::new(profile.name(), vec![profile.protocol().clone()], profile.clone())
+        let game = Game::new(profile.name(), vec![profile.protocol().clone()], profile.clone())
             .with_hosts(captured_hosts)
             .with_selection(selection)
             .with_extension::<dyn Presenter>(profile.clone())
-            .with_extension::<dyn ReplayAdapter>(profile)
-            .with_extension(Arc::new(secrets))
+            .with_extension::<dyn ReplayAdapter>(profile.clone())
+            .with_extension(Arc::new(secrets));
+        if profile.envelopes().reads_traffic() { game.with_extension::<dyn TrafficSecrets>(profile) } else { game }
     }
 }
 
-/// The result of decoding a payload that has no context as a message of one direction.
-struct Attempt {
-    dir: Dir,
+/// The result of decoding a payload that came without its connection, in one envelope.
+struct Attempt<'a> {
+    record: Record,
+    envelope: &'a Envelope,
     result: Result<Json, DecodeError>,
     layers: Vec<Layer>,
+    has_signature_note: bool,
 }
 
-impl Attempt {
-    /// A key by which the better of two attempts is the greater: it decoded, or else it got through more layers.
-    fn progress(&self) -> (bool, usize) {
-        (self.result.is_ok(), self.layers.len())
+impl Attempt<'_> {
+    /// A key by which the better of two attempts is the greater: it decoded, with a right signature, or else it got
+    /// through more layers.
+    fn progress(&self) -> (bool, bool, usize) {
+        (self.result.is_ok(), self.result.is_ok() && !self.has_signature_note, self.layers.len())
     }
 
     fn message_name(&self) -> &'static str {
-        if self.dir == Dir::Up { "request" } else { "response" }
+        if self.record.dir == Dir::Up { "request" } else { "response" }
     }
 }
 
@@ -66,56 +76,52 @@ impl Profile {
         }
     }
 
-    fn attempt(&self, payload: &Bytes, dir: Dir) -> Attempt {
-        let mut trace = LayerTrace::default();
-        let result = self.codec(dir).decode_strictly(payload, &mut trace);
-        Attempt { dir, result, layers: trace.layers }
-    }
-}
-
-impl Codec for Profile {
-    fn session_decoder(&self) -> Box<dyn SessionDecoder> {
-        Box::new(ProfileReader::new(self.clone()))
-    }
-
-    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
-        if body.node() == JsonRef::NULL && record.body.json().is_none() {
-            return Ok(Vec::new());
+    /// Decodes a payload that came without its connection. The head of `record` serves as its request's too.
+    fn read_alone(&self, record: &Record, envelope: &Envelope, trace: &mut LayerTrace) -> Result<Json, DecodeError> {
+        let view = MessageView::new(self.envelopes(), record, StoredValues::EMPTY, StoredValues::EMPTY);
+        let view = MessageView { request_head: view.head, ..view };
+        let decoded = MessageCodec { envelope, record, view }.decode(&record.raw, EmptyPayload::MustDecode, trace)?;
+        match decoded.field_error {
+            Some(error) => Err(error),
+            None => Ok(decoded.body.unwrap_or_else(|| JsonRef::NULL.into())),
         }
-        self.codec_for(record).encode(body, &decode::original_payload(record))
     }
 
-    fn describe(&self, record: &mut Record) {
-        describe::describe(self.file(), record);
-    }
-
-    fn may_name_by_body(&self, request: &HttpHead) -> bool {
-        self.source() != ProfileSource::Stored && !self.file().request.name.is_empty() && self.matches_path(request)
-    }
-
-    /// A request that came in its `or` layers gets a response in the response's `or` layers.
-    fn response_layers(&self, request: &Record) -> Vec<Layer> {
-        let file = self.file();
-        let mut request_layers = request.layers.clone();
-        request_layers.retain(|&layer| layer != Layer::Charset);
-
-        let chain = match (&file.request.or, &file.response.or) {
-            (Some(request_or), Some(response_or))
-                if request_layers.starts_with(&Vec::from_iter(request_or.layers())) =>
-            {
-                response_or
-            }
-            _ => &file.response.layers,
+    /// Returns the best attempt to read a payload as a message of that direction. Without a URL to select one, each
+    /// `[[message]]` is tried if there is a `head`.
+    fn attempt(&self, payload: &Bytes, head: Option<&HttpHead>, dir: Dir) -> Attempt<'_> {
+        let kind = if dir == Dir::Up { Kind::Request } else { Kind::Response };
+        let name = head.map(|head| head.path().to_owned()).unwrap_or_default();
+        let record = Record { dir, kind, name, http: head.cloned(), raw: payload.clone(), ..Record::default() };
+        let attempt_in = |envelope| {
+            let mut trace = LayerTrace::default();
+            let result = self.read_alone(&record, envelope, &mut trace);
+            let has_signature_note = !trace.notes().is_empty();
+            Attempt { record: record.clone(), envelope, result, layers: trace.layers, has_signature_note }
         };
-        chain.layers().chain([Layer::Field]).collect()
+
+        let mut best = attempt_in(self.envelopes().of(&record));
+        if head.is_some_and(|head| head.url.is_empty()) {
+            for attempt in self.envelopes().all_of(dir).map(attempt_in) {
+                if attempt.progress() > best.progress() {
+                    best = attempt;
+                }
+            }
+        }
+        best
     }
 
     /// Tries the payload as a request and as a response. Unless `--profile` named this profile, it claims only a
     /// payload that has one of its signs and a nested field that it decodes.
-    fn read_loose(&self, payload: &[u8], trace: &mut LayerTrace) -> Option<Result<Json, DecodeError>> {
+    fn read_either_way(
+        &self,
+        payload: &[u8],
+        head: Option<&HttpHead>,
+        trace: &mut LayerTrace,
+    ) -> Option<Result<Json, DecodeError>> {
         let payload = Bytes::copy_from_slice(payload);
-        let mut best = self.attempt(&payload, Dir::Up);
-        let mut other = self.attempt(&payload, Dir::Down);
+        let mut best = self.attempt(&payload, head, Dir::Up);
+        let mut other = self.attempt(&payload, head, Dir::Down);
         if other.progress() > best.progress() {
             std::mem::swap(&mut best, &mut other);
         }
@@ -127,7 +133,7 @@ impl Codec for Profile {
         }
 
         // The better attempt runs again, to fill the caller's trace.
-        let mut result = self.codec(best.dir).decode_strictly(&payload, trace);
+        let mut result = self.read_alone(&best.record, best.envelope, trace);
         if let Err(error) = &mut result
             && let Err(other_error) = &other.result
             && other_error != error
@@ -137,15 +143,80 @@ impl Codec for Profile {
         }
         Some(result)
     }
+}
+
+impl Codec for Profile {
+    fn session_decoder(&self) -> Box<dyn SessionDecoder> {
+        Box::new(ProfileReader::new(self.clone()))
+    }
+
+    fn encode(&self, record: &mut Record, body: &Json) -> Result<Vec<u8>, DecodeError> {
+        self.encode_replacing(None, record, &mut body.clone())
+    }
+
+    fn encode_replacing(
+        &self,
+        sent: Option<&Record>,
+        record: &mut Record,
+        body: &mut Json,
+    ) -> Result<Vec<u8>, DecodeError> {
+        match sent {
+            Some(sent) => message_codec::encode(self.envelopes(), sent, record, body),
+            None => message_codec::encode(self.envelopes(), &record.clone(), record, body),
+        }
+    }
+
+    fn prepare_answer(&self, request: &Record, answer: &mut Record) {
+        answer.key = self.values_for_answer(request, StoredValues::EMPTY).to_key(StoredValues::EMPTY);
+    }
+
+    fn describe(&self, record: &mut Record) {
+        describe::describe(self.file(), record);
+    }
+
+    fn may_name_by_body(&self, request: &HttpHead) -> bool {
+        self.source() != ProfileSource::Stored
+            && !self.file().direction(Dir::Up).name.is_empty()
+            && self.matches_path(request)
+    }
+
+    /// A request that came in its `or` layers gets a response in the response's `or` layers.
+    fn response_layers(&self, request: &Record) -> Vec<Layer> {
+        let mut request_layers = request.layers.clone();
+        request_layers.retain(|layer| !layer.is_implicit());
+        let fits = |chain: &Chain| request_layers.starts_with(&Vec::from_iter(chain.layers()));
+        let came_in_or = self.envelopes().of(request).chains.get(1).is_some_and(fits);
+
+        let response = Record { dir: Dir::Down, kind: Kind::Response, ..request.clone() };
+        let chains = &self.envelopes().of(&response).chains;
+        let chain = chains.get(1).filter(|_| came_in_or).unwrap_or(&chains[0]);
+        chain.layers().chain([Layer::Field]).collect()
+    }
+
+    fn read_loose(&self, payload: &[u8], trace: &mut LayerTrace) -> Option<Result<Json, DecodeError>> {
+        self.read_either_way(payload, None, trace)
+    }
+
+    fn read_with_head(
+        &self,
+        payload: &[u8],
+        head: &HttpHead,
+        trace: &mut LayerTrace,
+    ) -> Option<Result<Json, DecodeError>> {
+        self.read_either_way(payload, Some(head), trace)
+    }
 
     fn trace_layers(&self, record: &Record, trace: &mut LayerTrace) -> bool {
         let payload = match &record.http {
             Some(http) => compression::decode_content(http, &record.raw, trace).unwrap_or_default(),
             None => record.raw.clone(),
         };
+        let stored = StoredValues::of(record);
+        let view = MessageView::new(self.envelopes(), record, &stored, &stored);
+        let codec = MessageCodec { envelope: self.envelopes().of(record), record, view };
+        let decoded = codec.decode(&payload, EmptyPayload::HasNoBody, trace);
         // Without the key that the record was decoded with, the trace skips from the ciphertext to the stored body.
-        if !payload.is_empty()
-            && self.codec_for(record).decode_strictly(&payload, trace).is_err()
+        if !decoded.is_ok_and(|decoded| decoded.field_error.is_none())
             && record.undecoded.is_none()
             && let Some(body) = record.body.json()
             && let Some(&innermost) = record.layers.last()
@@ -163,15 +234,5 @@ impl Presenter for Profile {
 
     fn explain(&self, _: &Record, path: &[&str], value: JsonRef) -> Option<String> {
         describe::explain(self.file(), path, value)
-    }
-}
-
-impl ReplayAdapter for Profile {
-    /// A profile's secrets are volatile too: scrubbed fixtures hold stand-ins, which no live client sends.
-    fn is_volatile(&self, message: &Record, field: &str) -> bool {
-        let file = self.file();
-        PlainAdapter.is_volatile(message, field)
-            || Glob::any_matches(&file.volatile, field)
-            || file.secrets.lists_key(field)
     }
 }

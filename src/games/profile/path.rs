@@ -23,6 +23,11 @@ impl FromStr for DottedPath {
     }
 }
 
+/// Parses a path that is spelled as keys with dots between them.
+pub(super) fn parse_path(text: &str) -> Result<BodyPath, String> {
+    text.parse().map(|DottedPath(path)| path)
+}
+
 impl<'de> Deserialize<'de> for BodyPath {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let DottedPath(path) = deserialize_from_str(deserializer)?;

@@ -1,21 +1,29 @@
-//! Decodes and encodes one direction's payloads: the payload's own layers, and then the layers inside its fields.
+//! Decodes and encodes one payload: its own layers, and then the layers inside its fields.
 
 use bytes::Bytes;
 
-use super::file::{DirectionSettings, NestedField};
+use super::{
+    envelope::{Envelope, NestedField},
+    message_view::{MessageView, SentPayload},
+};
 use crate::{
     decode::{
         DecodeError,
-        layers::{Chain, LayerTrace, MessageContext, edit_alignment, plain},
+        layers::{Buffer, Chain, LayerTrace, MessageContext, edit_alignment, plain},
     },
     model::{BodyPath, Glob, Json, JsonEditor, JsonRef, JsonType, Layer, limits},
 };
 
-/// A profile's settings for one direction, with the context of one message.
+/// The settings for one payload, with the context of its message.
 #[derive(Clone, Copy)]
 pub(super) struct PayloadCodec<'a> {
-    pub(super) settings: &'a DirectionSettings,
-    pub(super) context: MessageContext<'a>,
+    pub(super) envelope: &'a Envelope,
+    /// The chains to try, in order.
+    pub(super) chains: &'a [Chain],
+    pub(super) view: MessageView<'a>,
+    pub(super) content_type: &'a str,
+    /// For encoding: the layers that the payload went through when it was decoded.
+    pub(super) recorded_layers: &'a [Layer],
 }
 
 /// A payload whose own layers decoded.
@@ -25,6 +33,22 @@ pub(super) struct DecodedPayload {
     pub(super) field_error: Option<DecodeError>,
     /// The first flaw that did not stop decoding.
     pub(super) warning: Option<String>,
+    /// The exact bytes, which are kept only if the envelope has signatures.
+    pub(super) sent: Option<SentPayload>,
+}
+
+/// The payload that an encoded one replaces, and the message as it was sent, whose keys may have been others.
+#[derive(Clone, Copy)]
+pub(super) struct OriginalPayload<'a> {
+    pub(super) bytes: &'a Bytes,
+    pub(super) view: MessageView<'a>,
+}
+
+/// One of a nested field's values, with the object or array that holds it.
+#[derive(Clone, Copy)]
+struct HeldValue<'a> {
+    holder: JsonRef<'a>,
+    value: JsonRef<'a>,
 }
 
 /// One of a nested field's values in the original message.
@@ -32,31 +56,25 @@ pub(super) struct DecodedPayload {
 struct OriginalField<'a> {
     sent: JsonRef<'a>,
     decoded: JsonRef<'a>,
+    view: MessageView<'a>,
 }
 
 impl DecodedPayload {
     fn new(body: Json) -> Self {
-        Self { body, field_error: None, warning: None }
+        Self { body, field_error: None, warning: None, sent: None }
     }
 }
 
-impl PayloadCodec<'_> {
+impl<'a> PayloadCodec<'a> {
     /// Decodes a payload with the first chain that fits. After an error, `trace` shows the chain that got furthest.
     pub(super) fn decode(self, payload: &Bytes, trace: &mut LayerTrace) -> Result<DecodedPayload, DecodeError> {
-        let mut furthest_chain = &self.settings.layers;
+        let mut furthest_chain = 0;
         let mut furthest_depth = 0;
-        for chain in self.settings.chains() {
+        for chain in 0..self.chains.len() {
             let attempt =
-                trace.attempt(|trace| chain.decode(payload, &self.context, trace).map_err(|_| trace.layers.len()));
-            let warning = trace.take_warning();
+                trace.attempt(|trace| self.decode_with(chain, payload, trace).map_err(|_| trace.layers.len()));
             match attempt {
-                Ok(body) => {
-                    let mut decoded = DecodedPayload { body, field_error: None, warning };
-                    for position in 0..self.settings.fields.len() {
-                        self.decode_field(position, &mut decoded, trace);
-                    }
-                    return Ok(decoded);
-                }
+                Ok(decoded) => return Ok(decoded),
                 Err(depth) if depth > furthest_depth => {
                     furthest_chain = chain;
                     furthest_depth = depth;
@@ -65,18 +83,60 @@ impl PayloadCodec<'_> {
             }
         }
         // This fails again, and leaves its layers in the trace.
-        let failed = furthest_chain.decode(payload, &self.context, trace);
-        trace.take_warning();
-        failed.map(DecodedPayload::new)
+        self.decode_with(furthest_chain, payload, trace)
     }
 
-    /// Decodes a payload as [`Self::decode`] does, but also fails if a nested field does not decode.
-    pub(super) fn decode_strictly(self, payload: &Bytes, trace: &mut LayerTrace) -> Result<Json, DecodeError> {
-        let decoded = self.decode(payload, trace)?;
-        match decoded.field_error {
-            Some(error) => Err(error),
-            None => Ok(decoded.body),
+    /// Decodes a payload with the chain at that position, and then its nested fields.
+    fn decode_with(self, chain: usize, payload: &Bytes, trace: &mut LayerTrace) -> Result<DecodedPayload, DecodeError> {
+        let result = self.decode_chain(&self.chains[chain], payload.into(), &self.context(), trace);
+        let warning = trace.take_warning();
+        let (body, plaintext) = result?;
+
+        let sent = plaintext.map(|plaintext| SentPayload {
+            payload: payload.clone(),
+            plaintext,
+            chain,
+            format: self.chains[chain].format(),
+            outer: body.clone(),
+            field_plaintexts: Vec::new(),
+        });
+        let mut decoded = DecodedPayload { body, field_error: None, warning, sent };
+        for position in 0..self.envelope.fields.len() {
+            self.decode_field(position, &mut decoded, trace);
         }
+        Ok(decoded)
+    }
+
+    /// Runs one chain. If the envelope has signatures, the value comes with its serialized bytes.
+    fn decode_chain(
+        self,
+        chain: &Chain,
+        bytes: Buffer,
+        context: &MessageContext,
+        trace: &mut LayerTrace,
+    ) -> Result<(Json, Option<Bytes>), DecodeError> {
+        if self.envelope.signatures.is_empty() {
+            return Ok((chain.decode(bytes, context, trace)?, None));
+        }
+        let plaintext = Bytes::from(chain.unwrap(bytes, context, trace)?);
+        Ok((chain.parse(&plaintext, context, trace)?, Some(plaintext)))
+    }
+
+    /// Returns the context for the payload's own layers.
+    pub(super) fn context(&self) -> MessageContext<'_> {
+        MessageContext {
+            content_type: self.content_type,
+            recorded_layers: self.recorded_layers,
+            values: Some(&self.view),
+            ..MessageContext::default()
+        }
+    }
+
+    /// Returns the codec for one value of a nested field within `body`. A string is already UTF-8. Tagged bytes may
+    /// still declare a charset of their own.
+    fn for_field(self, field: &'a NestedField, body: &'a Json, holder: JsonRef<'a>, json_type: JsonType) -> Self {
+        let content_type = if json_type == JsonType::String { plain::UTF8_TEXT } else { "" };
+        Self { content_type, view: view_of_field(self.view, field, body, holder), ..self }
     }
 
     /// Whether the entry of `fields` at `position` applies to this body. Of several entries for one path, only the
@@ -87,8 +147,8 @@ impl PayloadCodec<'_> {
         };
         let holds = |field: &NestedField| field.when.iter().all(is_met);
 
-        let field = &self.settings.fields[position];
-        let earlier = &self.settings.fields[..position];
+        let field = &self.envelope.fields[position];
+        let earlier = &self.envelope.fields[..position];
         holds(field) && !earlier.iter().any(|other| other.path == field.path && holds(other))
     }
 
@@ -97,14 +157,15 @@ impl PayloadCodec<'_> {
         if !self.field_applies(position, decoded.body.node()) {
             return;
         }
-        let field = &self.settings.fields[position];
+        let field = &self.envelope.fields[position];
         let body = decoded.body.clone();
         let mut decoded_bytes = 0;
 
-        let new_body = replace_values(&body, field, |sent| {
+        let new_body = replace_values(&body, field, |HeldValue { holder, value: sent }| {
             // A field that is in each item of a list is listed only once among the layers.
             let trace = if decoded_bytes == 0 { &mut *trace } else { &mut LayerTrace::default() };
-            let Some(value) = self.decode_field_value(field, sent, decoded, trace) else { return Ok(None) };
+            let codec = self.for_field(field, &body, holder, sent.json_type());
+            let Some(value) = codec.decode_field_value(field, sent, decoded, trace) else { return Ok(None) };
 
             decoded_bytes += value.as_str().len();
             if decoded_bytes > limits::MAX_INFLATED_BYTES {
@@ -131,11 +192,10 @@ impl PayloadCodec<'_> {
         trace: &mut LayerTrace,
     ) -> Option<Json> {
         let bytes = field_bytes(sent)?;
-        let context = self.field_context(sent.json_type());
         let attempt = trace.attempt(|trace| {
             trace.push(Layer::Field, &bytes);
-            match field.layers.decode(bytes, &context, trace) {
-                Ok(value) if is_decoded_value(field, value.node()) => Ok(value),
+            match self.decode_chain(&field.layers, bytes.into(), &self.context(), trace) {
+                Ok((value, plaintext)) if is_decoded_value(field, value.node()) => Ok((value, plaintext)),
                 Ok(_) => Err(None),
                 Err(error) => Err(Some(error)),
             }
@@ -145,8 +205,13 @@ impl PayloadCodec<'_> {
         }
 
         match attempt {
-            Ok(value) => Some(value),
-            Err(Some(error)) if !field.optional && decoded.field_error.is_none() => {
+            Ok((value, plaintext)) => {
+                if let (Some(sent), Some(plaintext)) = (&mut decoded.sent, plaintext) {
+                    sent.field_plaintexts.push((field.path.clone(), plaintext));
+                }
+                Some(value)
+            }
+            Err(Some(error)) if !field.is_optional && decoded.field_error.is_none() => {
                 decoded.field_error = Some(DecodeError { why: format!("in {}: {}", field.path, error.why), ..error });
                 None
             }
@@ -155,78 +220,71 @@ impl PayloadCodec<'_> {
     }
 
     /// Encodes `body` in place of the payload `original`, which may be empty.
-    pub(super) fn encode(self, body: &Json, original: &Bytes) -> Result<Vec<u8>, DecodeError> {
+    pub(super) fn encode(self, body: &Json, original: OriginalPayload) -> Result<Vec<u8>, DecodeError> {
         let recorded_chain = self.recorded_chain();
-        let chain = recorded_chain.unwrap_or(&self.settings.layers);
+        let chain = recorded_chain.unwrap_or(&self.chains[0]);
+        let context = MessageContext { original_values: Some(&original.view), ..self.context() };
         // If the sender encoded none of the nested fields, they stay unencoded.
-        let had_plain_fields = recorded_chain.is_some() && !self.context.recorded_layers.contains(&Layer::Field);
-        if self.settings.fields.is_empty() || had_plain_fields {
-            return chain.encode(body, original, &self.context);
+        let had_plain_fields = recorded_chain.is_some() && !self.recorded_layers.contains(&Layer::Field);
+        if self.envelope.fields.is_empty() || had_plain_fields {
+            return chain.encode(body, original.bytes, &context);
         }
 
-        let stages = self.decoding_stages(chain, original);
+        let stages = PayloadCodec { view: original.view, ..self }.decoding_stages(chain, original.bytes);
         let mut encoded = body.clone();
-        for (position, field) in self.settings.fields.iter().enumerate().rev() {
+        for (position, field) in self.envelope.fields.iter().enumerate().rev() {
             if !self.field_applies(position, body.node()) {
                 continue;
             }
-            let mut sent = Vec::new();
-            let mut decoded = Vec::new();
+            let mut originals = Vec::new();
             // If an edit has changed which entry applies, the original tells nothing about this one.
             if self.field_applies(position, stages[position].node()) {
-                sent = field.path.find_all(stages[position].node());
-                decoded = field.path.find_all(stages[position + 1].node());
+                let decoded = field.path.find_all(stages[position + 1].node());
+                for (sent, decoded) in find_values(field, &stages[position]).into_iter().zip(decoded) {
+                    let view = view_of_field(original.view, field, &stages[position], sent.holder);
+                    originals.push(OriginalField { sent: sent.value, decoded, view });
+                }
             }
-            encoded = self.encode_field(&encoded, field, &sent, &decoded)?;
+            encoded = self.encode_field(&encoded, field, &originals)?;
         }
-        chain.encode(&encoded, original, &self.context)
+        chain.encode(&encoded, original.bytes, &context)
     }
 
     /// Returns the chain that the record was decoded with, or `None` if it was not decoded with any of them.
-    fn recorded_chain(&self) -> Option<&Chain> {
+    fn recorded_chain(self) -> Option<&'a Chain> {
         let mut payload_layers = Vec::new();
-        for &layer in self.context.recorded_layers {
+        for &layer in self.recorded_layers {
             match layer {
                 Layer::Field => break,
-                Layer::IntegerKeys | Layer::Charset => {}
+                _ if layer.is_implicit() => {}
                 _ => payload_layers.push(layer),
             }
         }
-        let fitting = self.settings.chains().filter(|chain| payload_layers.ends_with(&Vec::from_iter(chain.layers())));
+        let fitting = self.chains.iter().filter(|chain| payload_layers.ends_with(&Vec::from_iter(chain.layers())));
         fitting.max_by_key(|chain| chain.layers().count())
     }
 
     /// Returns the original body as it was before each entry of `fields` was decoded, and then after them all.
     fn decoding_stages(self, chain: &Chain, original: &Bytes) -> Vec<Json> {
-        let body = chain.decode(original, &self.context, &mut LayerTrace::default());
+        let body = chain.decode(original, &self.context(), &mut LayerTrace::default());
         let mut decoded = DecodedPayload::new(body.unwrap_or_else(|_| JsonRef::NULL.into()));
 
         let mut stages = vec![decoded.body.clone()];
-        for position in 0..self.settings.fields.len() {
+        for position in 0..self.envelope.fields.len() {
             self.decode_field(position, &mut decoded, &mut LayerTrace::default());
             stages.push(decoded.body.clone());
         }
         stages
     }
 
-    /// Returns `body` with every value of one nested field encoded. `sent` and `decoded` are that field's values in the
-    /// original, before and after decoding.
-    fn encode_field(
-        self,
-        body: &Json,
-        field: &NestedField,
-        sent: &[JsonRef],
-        decoded: &[JsonRef],
-    ) -> Result<Json, DecodeError> {
-        let mut original_positions = edit_alignment::pair_items(decoded, &field.path.find_all(body.node())).into_iter();
-        replace_values(body, field, |value| {
-            let original = match original_positions.next().flatten() {
-                Some(position) if position < sent.len() => {
-                    Some(OriginalField { sent: sent[position], decoded: decoded[position] })
-                }
-                _ => None,
-            };
-            self.encode_field_value(field, value, original)
+    /// Returns `body` with every value of one nested field encoded. `originals` is that field's values in the original.
+    fn encode_field(self, body: &Json, field: &NestedField, originals: &[OriginalField]) -> Result<Json, DecodeError> {
+        let decoded: Vec<JsonRef> = originals.iter().map(|original| original.decoded).collect();
+        let mut original_positions =
+            edit_alignment::pair_items(&decoded, &field.path.find_all(body.node())).into_iter();
+        replace_values(body, field, |held| {
+            let original = original_positions.next().flatten().and_then(|position| originals.get(position));
+            self.encode_field_value(field, body, held, original)
         })
     }
 
@@ -234,14 +292,15 @@ impl PayloadCodec<'_> {
     fn encode_field_value(
         self,
         field: &NestedField,
-        value: JsonRef,
-        original: Option<OriginalField>,
+        body: &Json,
+        HeldValue { holder, value }: HeldValue,
+        original: Option<&OriginalField>,
     ) -> Result<Option<Json>, DecodeError> {
         if !is_decoded_value(field, value) {
             return Ok(None);
         }
         // An array or object that was sent unencoded stays so. A text that did not decode is encoded once it is edited.
-        if let Some(OriginalField { sent, decoded }) = original
+        if let Some(&OriginalField { sent, decoded, .. }) = original
             && sent == decoded
             && is_decoded_value(field, decoded)
             && (value.is_container() || value == sent)
@@ -254,7 +313,11 @@ impl PayloadCodec<'_> {
             Some(original) if original_bytes.is_some() => original.sent.json_type() == JsonType::String,
             _ => field.layers.encodes_to_text(),
         };
-        let context = self.field_context(if is_string { JsonType::String } else { JsonType::Object });
+        let codec = self.for_field(field, body, holder, if is_string { JsonType::String } else { JsonType::Object });
+        let mut context = codec.context();
+        if let Some(original) = original {
+            context.original_values = Some(&original.view);
+        }
         let bytes = field.layers.encode(&value.into(), &original_bytes.unwrap_or_default(), &context)?;
 
         Ok(Some(match str::from_utf8(&bytes) {
@@ -262,13 +325,37 @@ impl PayloadCodec<'_> {
             _ => Json::binary(&bytes),
         }))
     }
+}
 
-    /// Returns the context for a field's value of that type. A string is already UTF-8. Tagged bytes may still declare
-    /// a charset of their own.
-    fn field_context(&self, json_type: JsonType) -> MessageContext<'_> {
-        let content_type = if json_type == JsonType::String { plain::UTF8_TEXT } else { "" };
-        MessageContext { content_type, ..self.context }
-    }
+/// Returns what the layers of a nested field see of `body`, for the value that `holder` has.
+fn view_of_field<'a>(
+    view: MessageView<'a>,
+    field: &'a NestedField,
+    body: &'a Json,
+    holder: JsonRef<'a>,
+) -> MessageView<'a> {
+    MessageView { bodies: [body.node(), JsonRef::NULL], holder: Some((&field.parent, holder)), ..view }
+}
+
+/// Returns every value of a nested field, in text order.
+fn find_values<'a>(field: &NestedField, body: &'a Json) -> Vec<HeldValue<'a>> {
+    let mut values = Vec::new();
+    let mut add_values_in = |holder: JsonRef<'a>| {
+        field.key.any_value(holder, &mut |value| {
+            values.push(HeldValue { holder, value });
+            false
+        })
+    };
+    // A key looks through an array, whose items are then the holders. A position or a `*` does not.
+    let key = field.key.segments()[0].exact_key().filter(|key| key.parse::<usize>().is_err());
+    field.parent.any_value(body.node(), &mut |parent| {
+        if key.is_some() && parent.json_type() == JsonType::Array {
+            parent.items().any(&mut add_values_in)
+        } else {
+            add_values_in(parent)
+        }
+    });
+    values
 }
 
 /// Returns the content of a string or of tagged bytes. Returns `None` if it is empty, or for any other value.
@@ -295,12 +382,12 @@ fn is_decoded_value(field: &NestedField, value: JsonRef) -> bool {
 fn replace_values(
     body: &Json,
     field: &NestedField,
-    mut replace: impl FnMut(JsonRef) -> Result<Option<Json>, DecodeError>,
+    mut replace: impl FnMut(HeldValue) -> Result<Option<Json>, DecodeError>,
 ) -> Result<Json, DecodeError> {
     let mut editor = JsonEditor::new(body.node());
-    for old in field.path.find_all(body.node()) {
+    for old in find_values(field, body) {
         if let Some(new) = replace(old)? {
-            editor.replace(old, &new);
+            editor.replace(old.value, &new);
         }
     }
     let Some(edited) = editor.finish() else { return Ok(body.clone()) };

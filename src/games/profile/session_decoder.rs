@@ -3,9 +3,11 @@
 use bytes::Bytes;
 
 use super::{
+    clients::{Clients, EarlierValues},
     definition::{Profile, ProfileSource},
     describe,
-    payload::DecodedPayload,
+    message_codec::{DecodedMessage, EmptyPayload, MessageCodec},
+    message_view::MessageView,
 };
 use crate::{
     decode::{
@@ -20,6 +22,7 @@ pub(super) struct ProfileReader {
     profile: Profile,
     /// The connections that opened a WebSocket at one of the profile's paths.
     websockets: RecentMap<ConnectionId, Claim>,
+    clients: Clients,
 }
 
 /// On what condition a message belongs to the profile, judging by its host and path.
@@ -35,7 +38,7 @@ enum Claim {
 
 impl ProfileReader {
     pub(super) fn new(profile: Profile) -> Self {
-        Self { profile, websockets: RecentMap::default() }
+        Self { profile, websockets: RecentMap::default(), clients: Clients::default() }
     }
 
     /// Returns the profile's claim to a request, or `None` if the request cannot be the profile's.
@@ -59,26 +62,100 @@ impl ProfileReader {
     }
 
     /// Decodes and labels a record. Returns `false`, and leaves the record alone, if it does not meet the claim.
-    fn decode_record(&self, record: &mut Record, payload: &Bytes, claim: Claim, trace: &mut LayerTrace) -> bool {
+    fn decode_record(&mut self, record: &mut Record, payload: &Bytes, claim: Claim, trace: &mut LayerTrace) -> bool {
         let file = self.profile.file();
-        let codec = self.profile.codec_for(record);
+        let outer_layer_count = trace.layers.len();
+        let empty = if claim == Claim::Certain { EmptyPayload::HasNoBody } else { EmptyPayload::MustDecode };
+        let (result, earlier) = self.decode_with_best_values(record, payload, empty, trace);
+        let signature_notes = trace.take_notes();
 
-        if claim != Claim::Certain {
-            let attempt = trace.attempt(|trace| match codec.decode(payload, trace) {
-                Ok(decoded) if claim == Claim::IfItDecodes || file.has_sign(decoded.body.node()) => Ok(decoded),
-                _ => Err(()),
-            });
-            let Ok(decoded) = attempt else { return false };
-            set_body(record, decoded);
-        } else if !payload.is_empty() {
-            match codec.decode(payload, trace) {
-                Ok(decoded) => set_body(record, decoded),
-                Err(error) => set_undecoded(record, payload, &error),
+        let has_sign = |decoded: &DecodedMessage| decoded.body.as_ref().is_some_and(|body| file.has_sign(body.node()));
+        match result {
+            Ok(decoded) if claim != Claim::IfItHasSigns || has_sign(&decoded) => set_body(record, decoded),
+            Err(error) if claim == Claim::Certain => set_undecoded(record, payload, &error),
+            _ => {
+                trace.truncate(outer_layer_count);
+                return false;
             }
+        }
+        // A store's copy has no keys, so it knows less about a signature than the profile did.
+        if self.profile.source() != ProfileSource::Stored {
+            record.notes.retain(|note| !note.is_about_signature());
+            record.notes.extend(signature_notes);
         }
         record.protocol = self.profile.protocol().clone();
         describe::describe(file, record);
+
+        if let Some(earlier) = earlier {
+            // The layers tell whether the body has a query's payload in it.
+            record.layers.clone_from(&trace.layers);
+            self.clients.learn(self.profile.envelopes(), record, earlier);
+        }
         true
+    }
+
+    /// Decodes a message with the values of the client that it most likely comes from. If it does not decode with
+    /// those, or its signature is not right, then other clients' values are tried.
+    fn decode_with_best_values(
+        &self,
+        record: &Record,
+        payload: &Bytes,
+        empty: EmptyPayload,
+        trace: &mut LayerTrace,
+    ) -> (Result<DecodedMessage, DecodeError>, Option<EarlierValues>) {
+        let envelopes = self.profile.envelopes();
+        let envelope = envelopes.of(record);
+        let decode = |earlier: Option<&EarlierValues>, trace: &mut LayerTrace| {
+            let (remembered, of_request) = EarlierValues::split(earlier);
+            let view = MessageView::new(envelopes, record, remembered, of_request);
+            let result = MessageCodec { envelope, record, view }.decode(payload, empty, trace);
+            let fit = Fit::of(&result, trace);
+            (result, fit)
+        };
+        if !envelopes.has_state {
+            return (decode(None, trace).0, None);
+        }
+
+        let outer_layer_count = trace.layers.len();
+        let likeliest = self.clients.likeliest_values(envelopes, record);
+        let (result, mut best_fit) = decode(Some(&likeliest), trace);
+        if best_fit == Fit::Whole {
+            return (result, Some(likeliest));
+        }
+
+        let mut best = None;
+        for other in self.clients.other_values(record, &likeliest, envelope.reads_remembered) {
+            let (_, fit) = decode(Some(&other), &mut LayerTrace::default());
+            if fit > best_fit {
+                (best, best_fit) = (Some(other), fit);
+            }
+            if best_fit == Fit::Whole {
+                break;
+            }
+        }
+        let Some(best) = best else { return (result, Some(likeliest)) };
+        trace.truncate(outer_layer_count);
+        trace.take_notes();
+        (decode(Some(&best), trace).0, Some(best))
+    }
+}
+
+/// How well a message decodes with one client's values.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Fit {
+    Undecoded,
+    /// A signature is wrong, or cannot be checked.
+    Unsigned,
+    Whole,
+}
+
+impl Fit {
+    fn of(result: &Result<DecodedMessage, DecodeError>, trace: &LayerTrace) -> Self {
+        match result {
+            Ok(DecodedMessage { field_error: None, .. }) if trace.notes().is_empty() => Self::Whole,
+            Ok(DecodedMessage { field_error: None, .. }) => Self::Unsigned,
+            _ => Self::Undecoded,
+        }
     }
 }
 
@@ -90,6 +167,7 @@ impl SessionDecoder for ProfileReader {
                 Kind::Request if http.header("upgrade").is_some_and(|to| to.eq_ignore_ascii_case("websocket")) => {
                     if let Some(claim) = self.claim(http, &record.host) {
                         self.websockets.insert(record.conn, claim);
+                        self.clients.open_websocket(self.profile.envelopes(), record);
                     }
                     return false;
                 }
@@ -118,8 +196,8 @@ impl SessionDecoder for ProfileReader {
     }
 }
 
-fn set_body(record: &mut Record, decoded: DecodedPayload) {
-    record.body = Body::Json(decoded.body);
+fn set_body(record: &mut Record, decoded: DecodedMessage) {
+    record.body = decoded.body.map_or(Body::None, Body::Json);
     record.undecoded = decoded.field_error.and_then(|error| error.note());
     // A record keeps its notes when it is decoded again, so it may have this one already.
     if let Some(note) = decoded.warning.map(Note::Remark)

@@ -5,9 +5,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use foldhash::HashSet;
 use parking_lot::Mutex;
+use toml::{Table, Value};
 
-use super::{cipher, definition::Profile};
+use super::{
+    cipher,
+    definition::Profile,
+    expression::{self, GIVEN},
+};
 use crate::files;
 
 /// A store's folder of profiles, which are saved without their keys.
@@ -31,7 +37,9 @@ impl ProfileLibrary {
     /// Returns the paths of the saved profiles, sorted. A folder that cannot be read has none.
     pub(in crate::games) fn files(&self) -> Vec<PathBuf> {
         let Ok(entries) = fs::read_dir(&self.folder) else { return Vec::new() };
-        let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
+        // A link in somebody else's store could lead to any file of this machine, or to a device that never ends.
+        let is_file = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|file_type| file_type.is_file());
+        let mut paths: Vec<PathBuf> = entries.flatten().filter(is_file).map(|entry| entry.path()).collect();
         paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
         paths.sort();
         paths
@@ -53,7 +61,8 @@ impl ProfileLibrary {
 
             // The file there may be the very one that was given, with the user's keys and comments.
             let path = self.folder.join(format!("{name}.toml"));
-            let saved = files::read_text(&path).ok().and_then(|saved| without_keys(&saved));
+            let saved = if path.is_file() { files::read_text(&path).ok() } else { None };
+            let saved = saved.and_then(|saved| without_keys(&saved));
             if saved.as_ref() != Some(text) {
                 files::write_private(&path, text.as_bytes())?;
             }
@@ -65,18 +74,80 @@ impl ProfileLibrary {
 /// Returns a profile's text without its keys, and without its comments, which may hold an older key. Returns `None` if
 /// the text is not TOML.
 fn without_keys(text: &str) -> Option<String> {
-    let mut profile: toml::Table = text.parse().ok()?;
-    remove_aes_keys(&mut profile);
-    for direction in ["request", "response"] {
-        if let Some(toml::Value::Table(settings)) = profile.get_mut(direction) {
-            remove_aes_keys(settings);
+    let mut profile: Table = text.parse().ok()?;
+    let mut names = HashSet::default();
+    for (section, value) in &profile {
+        list_names(section, value, &mut names);
+    }
+    for (section, value) in &mut profile {
+        match section.as_str() {
+            "keys" | "tables" => edit_texts(value, &mut |_| GIVEN.into()),
+            "values" | "client" => edit_texts(value, &mut expression::without_secret_texts),
+            "labels" | "codes" | "secrets" | "failure" => {}
+            _ => remove_keys_from_settings(value, &names),
         }
     }
     Some(profile.to_string())
 }
 
-fn remove_aes_keys(table: &mut toml::Table) {
-    if let Some(toml::Value::Table(aes)) = table.get_mut("aes") {
-        cipher::remove_keys(aes);
+/// Adds to `names` the names that a setting, or any setting within it, gives to values.
+fn list_names(setting: &str, value: &Value, names: &mut HashSet<String>) {
+    match value {
+        Value::Table(table) if matches!(setting, "keys" | "values" | "remember") => names.extend(table.keys().cloned()),
+        Value::Table(table) => {
+            for (setting, value) in table {
+                list_names(setting, value, names);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                list_names(setting, item, names);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Removes the keys from every setting, at any depth, that may hold one or an expression.
+fn remove_keys_from_settings(value: &mut Value, names: &HashSet<String>) {
+    if let Value::Array(items) = value {
+        for item in items {
+            remove_keys_from_settings(item, names);
+        }
+    }
+    let Value::Table(table) = value else { return };
+    for (setting, value) in table {
+        match setting.as_str() {
+            "key" | "iv" => edit_texts(value, &mut |text| without_key(text, names)),
+            "value" | "remember" => edit_texts(value, &mut expression::without_secret_texts),
+            "when" => {}
+            _ => remove_keys_from_settings(value, names),
+        }
+    }
+}
+
+/// Returns what may be stored of a cipher's `key` or `iv`.
+fn without_key(text: &str, names: &HashSet<String>) -> String {
+    let is_expression = text.contains(['(', '[', '+']) && expression::parse_bytes(text).is_err();
+    let is_part_of_message = text.starts_with("request.") || matches!(text, "path" | "target");
+    if cipher::is_keyword(text) || names.contains(text) {
+        text.into()
+    } else if is_expression || is_part_of_message || text.starts_with(['\'', '"']) {
+        expression::without_secret_texts(text)
+    } else {
+        GIVEN.into()
+    }
+}
+
+/// Replaces a text, or each text within a table, with what `edit` returns for it.
+fn edit_texts(value: &mut Value, edit: &mut dyn FnMut(&str) -> String) {
+    match value {
+        Value::String(text) => *text = edit(text),
+        Value::Table(table) => {
+            for (_, value) in table {
+                edit_texts(value, edit);
+            }
+        }
+        _ => {}
     }
 }

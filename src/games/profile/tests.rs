@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use super::{Profile, ProfileSource};
 use crate::{
-    decode::{Game, Games, Interpreter, layers::LayerTrace},
+    decode::{Game, Games, Interpreter, layers::protobuf::Schema},
     games::{self, Keys},
     model::{Dir, HttpHead, Json, Kind, Layer, Record, Transport},
     testing::{any_json, seeded},
 };
 
 fn parse(text: &str) -> anyhow::Result<Profile> {
-    Profile::parse(text, Path::new("p.toml"), &Keys::default(), ProfileSource::UserFile)
+    Profile::parse(text, Path::new("p.toml"), &Keys::default(), &Schema::default(), ProfileSource::UserFile)
 }
 
 /// Builds a profile that has these layers in both directions, followed by the settings in `more`.
@@ -78,12 +78,11 @@ fn a_key_and_iv_are_taken_from_either_end() {
         ("appended", "appended", vec![&cipher, key, iv], 2),
     ] {
         let profile = profile("['aes', 'json']", &format!("[aes]\nkey = '{key_is}'\niv = '{iv_is}'\nkey_size = 16"));
-        let codec = profile.codec(Dir::Up);
-        let mut trace = LayerTrace::with_steps();
-        let body = codec.decode(&parts.concat().into(), &mut trace).unwrap().body;
-        assert_eq!((body.as_str(), trace.into_steps()[0].details.len()), (r#"{"a":1}"#, shown));
-        let encoded = codec.encode(&body, &Default::default()).unwrap();
-        assert_eq!(codec.decode(&encoded.into(), &mut LayerTrace::default()).unwrap().body, body);
+        let games = Games::new(vec![Game::from(profile)]);
+        let [mut request, _] = exchange(&games, "http://h/", &parts.concat(), b"");
+        assert_eq!((request.node().text(), games.layer_steps(&request)[0].details.len()), (r#"{"a":1}"#, shown));
+        games.rewrite(&mut request, &json!({"a": 2})).unwrap();
+        assert_eq!(exchange(&games, "http://h/", &request.raw, b"")[0].node().text(), r#"{"a":2}"#);
     }
 }
 
@@ -201,11 +200,11 @@ proptest! {
     ) {
         let layers = format!("{:?}", [&wrappings[..], &[core]].concat());
         let more = format!("fields = [{{ path = 'inner', layers = {layers} }}]\n[aes]\nkey = 'appended'\nkey_size = 32\niv = 'key'");
-        let profile = profile(&layers, &more);
+        let games = Games::new(vec![Game::from(profile(&layers, &more))]);
         let body = json!({"inner": [value]});
-        let codec = profile.codec(Dir::Down);
-        let decoded = codec.decode(&codec.encode(&Json::from_serialize(&body), &Default::default()).unwrap().into(), &mut LayerTrace::default()).unwrap();
-        prop_assert_eq!((decoded.body.value(), decoded.field_error), (body, None));
-        let _ = codec.decode(&noise.into(), &mut LayerTrace::default());
+        let [_, mut answer] = exchange(&games, "http://h/", &noise, b"");
+        games.rewrite(&mut answer, &body).unwrap();
+        let [_, answer] = exchange(&games, "http://h/", b"", &answer.raw);
+        prop_assert_eq!((answer.node().value(), answer.undecoded), (body, None));
     }
 }

@@ -15,31 +15,48 @@ use toml::{
 
 use crate::model::text;
 
-/// A mistake in a profile's file.
+/// A mistake in a profile's file, or in a `--key` argument for it.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub(super) struct ProfileError {
-    /// The byte of the file at which the mistake is, once that is known.
-    offset: Option<usize>,
+    location: Location,
     message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Location {
+    /// The mistake is in the file, and the table or list around it has yet to say where.
+    Unknown,
+    /// The byte of the file at which the mistake is.
+    Offset(usize),
+    Argument,
 }
 
 impl ProfileError {
     /// Returns an error that points at a value of the file.
     pub(super) fn at<T>(value: &Spanned<T>, message: impl Into<String>) -> Self {
-        Self { offset: Some(value.span().start), message: message.into() }
+        Self { location: Location::Offset(value.span().start), message: message.into() }
     }
 
-    /// Returns the line of `text` that has the mistake, counting from 1.
-    pub(super) fn line_in(&self, text: &str) -> usize {
-        let before = &text[..text.floor_char_boundary(self.offset.unwrap_or(0))];
-        before.matches('\n').count() + 1
+    /// Returns an error about a `--key` argument.
+    pub(super) fn in_argument(message: String) -> Self {
+        Self { location: Location::Argument, message }
+    }
+
+    /// Returns the line of `text` that has the mistake, counting from 1, or `None` if it is not in the file.
+    pub(super) fn line_in(&self, text: &str) -> Option<usize> {
+        let offset = match self.location {
+            Location::Unknown => 0,
+            Location::Offset(offset) => offset,
+            Location::Argument => return None,
+        };
+        Some(text[..text.floor_char_boundary(offset)].matches('\n').count() + 1)
     }
 }
 
 impl de::Error for ProfileError {
     fn custom<T: fmt::Display>(message: T) -> Self {
-        Self { offset: None, message: message.to_string() }
+        Self { location: Location::Unknown, message: message.to_string() }
     }
 
     fn invalid_type(_: Unexpected, expected: &dyn Expected) -> Self {
@@ -62,7 +79,7 @@ impl de::Error for ProfileError {
 pub(super) fn from_toml<'de, T: de::Deserialize<'de>>(text: &'de str) -> Result<T, ProfileError> {
     // The parser's full message would quote the line, which may hold a key.
     let table = DeTable::parse(text).map_err(|error| ProfileError {
-        offset: error.span().map(|span| span.start),
+        location: error.span().map_or(Location::Unknown, |span| Location::Offset(span.start)),
         message: error.message().into(),
     })?;
     T::deserialize(TomlValue(Spanned::new(table.span(), DeValue::Table(table.into_inner()))))
@@ -103,7 +120,10 @@ impl<'de, I: Iterator<Item = TomlValue<'de>>> SeqAccess<'de> for Members<I> {
         let start = member.0.span().start;
         match seed.deserialize(member) {
             Ok(value) => Ok(Some(value)),
-            Err(error) => Err(ProfileError { offset: error.offset.or(Some(start)), ..error }),
+            Err(error) if error.location == Location::Unknown => {
+                Err(ProfileError { location: Location::Offset(start), ..error })
+            }
+            Err(error) => Err(error),
         }
     }
 }

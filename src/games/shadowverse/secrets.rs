@@ -1,5 +1,7 @@
 //! Tells the scrubber which of Shadowverse's fields are secret, and how headers are computed from them.
 
+use std::sync::Arc;
+
 use super::{
     api, battle_node,
     identity::{self, Udid},
@@ -101,13 +103,17 @@ fn derive(record: &Record) -> Vec<Derived> {
 
     // The whole stand-in takes the half's place, so that those requests get a right `PARAM` too.
     let half = String::from_utf8_lossy(udid.iv()).into_owned();
-    derived.push(Derived { value: half, from: vec![udid.as_str().into()], make: |whole| whole.concat() });
+    derived.push(Derived { value: half, from: vec![udid.as_str().into()], make: Arc::new(|whole| whole.concat()) });
     derived
 }
 
 /// Returns the `SID` whose seed is these parts, joined.
 fn derived_sid(parts: Vec<String>) -> Derived {
-    Derived { value: identity::sid(&parts.concat()), from: parts, make: |parts| identity::sid(&parts.concat()) }
+    Derived {
+        value: identity::sid(&parts.concat()),
+        from: parts,
+        make: Arc::new(|parts| identity::sid(&parts.concat())),
+    }
 }
 
 /// Returns the UDID of the client that a record belongs to, if the record has all of it.

@@ -290,7 +290,7 @@ pub(super) fn is_api_call<H: AsRef<str>>(http: &HttpHead, payload: &[u8], host: 
     if http.method != "POST" {
         return false;
     }
-    if http.header("SID").is_some() && http.header("PARAM").is_some() {
+    if http.header("SID").is_some() && http.header("PARAM").is_some() && has_another_sign(http, payload) {
         return true;
     }
 
@@ -306,4 +306,14 @@ pub(super) fn is_api_call<H: AsRef<str>>(http: &HttpHead, payload: &[u8], host: 
     }
     envelope::has_valid_padding(payload)
         && Envelope::new(payload).is_ok_and(|envelope| ID_KEYS.iter().any(|key| envelope.contains(key)))
+}
+
+/// Whether a request with the API's `SID` and `PARAM` headers has anything else of the game's. Related games send
+/// those headers too.
+fn has_another_sign(http: &HttpHead, payload: &[u8]) -> bool {
+    let is_obfuscated = |name: &&str| http.header(name).and_then(identity::deobfuscate).is_some();
+    http.path().contains("/shadowverse/")
+        || ["UDID", "SHORT_UDID"].iter().any(is_obfuscated)
+        || (msgpack::starts_like_container(payload) && memchr::memmem::find(payload, b"viewer_id").is_some())
+        || (!payload.is_ascii() && envelope::has_valid_padding(payload))
 }

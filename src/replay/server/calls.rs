@@ -8,6 +8,7 @@ use super::{conditional, reply::Reply, state::ServerState};
 use crate::{
     model::{Body, ConnectionId, Dir, HttpHead, Json, Kind, Record, Transport},
     replay::{incomplete_payloads, script::ScriptStep},
+    scrub::TrafficSecrets,
 };
 
 /// How many keys are tried on a request whose sender is unknown.
@@ -54,8 +55,8 @@ pub(super) async fn answer(state: &ServerState, conn: ConnectionId, request: Rec
         state.report_miss(&mut reply, head, why);
     }
 
-    // A response may change how the client's next request is signed, so the decoder must see it.
-    if request.key.is_some() {
+    // A response may change how the client's next request is encrypted or signed, so the decoder must see it.
+    if request.key.is_some() || script.games.extension_for::<dyn TrafficSecrets>(&request).is_some() {
         state.decoder.lock().decode_http(conn, response_head, response.raw);
     }
     Ok(reply)

@@ -91,6 +91,10 @@ fn operation_headers(head: &HttpHead) -> Map<String, Value> {
 }
 
 fn query_fields(message: &Record) -> Map<String, Value> {
+    // A payload in the query is compared as the body, decoded.
+    if message.layers.contains(&Layer::Query) {
+        return Map::new();
+    }
     let (_, query) = message.url().split_once('?').unwrap_or_default();
     form_fields(query.split('#').next().unwrap_or_default().as_bytes())
 }

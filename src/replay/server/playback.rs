@@ -55,6 +55,8 @@ struct SocketPlayback<'a> {
     /// When the first push in the queue began to wait.
     waiting_since: Instant,
     heartbeats_answered: usize,
+    /// The client's last message, whose keys the pushes are encoded for.
+    newest_emit: Option<Record>,
 }
 
 impl<'a> SocketPlayback<'a> {
@@ -70,6 +72,7 @@ impl<'a> SocketPlayback<'a> {
             queue: triggers.initial_pushes.iter().copied().collect(),
             waiting_since: Instant::now(),
             heartbeats_answered: 0,
+            newest_emit: None,
         }
     }
 
@@ -137,6 +140,7 @@ impl<'a> SocketPlayback<'a> {
 
     /// Answers a message from the client, and releases the pushes that followed its recorded counterpart.
     fn on_emit(&mut self, emit: &Record) {
+        self.newest_emit = Some(emit.clone());
         if emit.kind == Kind::Ack {
             return;
         }
@@ -290,6 +294,9 @@ impl<'a> SocketPlayback<'a> {
 
     fn encode(&self, record: &Record) -> Result<Vec<WebSocketMessage>> {
         let mut record = self.load_complete(record)?;
+        if let Some(emit) = &self.newest_emit {
+            self.state.script.adapter(&record).adapt_push(emit, &mut record);
+        }
         let body = Json::from(record.node());
         self.state.script.encode_messages(self.socket, &mut record, &body)
     }

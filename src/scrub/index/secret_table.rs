@@ -10,7 +10,11 @@ use super::{
     placeholder::PlaceholderFormat,
     search::SecretIndex,
 };
-use crate::scrub::{secret_class::SecretClass, secrets::Derived, words::is_blank};
+use crate::scrub::{
+    secret_class::SecretClass,
+    secrets::{self, Derived},
+    words::is_blank,
+};
 
 /// A value that the user gave is replaced even within other words from this length on.
 const MIN_GIVEN_BYTES_EVERYWHERE: usize = 8;
@@ -26,7 +30,7 @@ pub(crate) struct SecretTable {
 /// The inputs and the function of a [`Derived`].
 struct Derivation {
     inputs: Vec<String>,
-    compute: fn(&[&str]) -> String,
+    compute: secrets::Derivation,
 }
 
 impl SecretTable {
@@ -66,7 +70,7 @@ impl SecretTable {
         let index = self.add(SecretClass::Token, &derived.value);
         self.derivations
             .entry(index)
-            .or_insert_with(|| Derivation { inputs: derived.from.clone(), compute: derived.make });
+            .or_insert_with(|| Derivation { inputs: derived.from.clone(), compute: derived.make.clone() });
     }
 
     /// Assigns the placeholders and builds the index. They are assigned only now, because none may equal a real secret.

@@ -1,6 +1,7 @@
 //! Detects the format of a body or a string, and hands it to the walk for that format.
 
 use super::{
+    body_formats::BodyFormats,
     multipart, url,
     visitor::Visitor,
     walker::{FormatAttempt, Walker},
@@ -9,7 +10,12 @@ use super::{
 use crate::{
     decode::layers::plain,
     model::{Json, JsonRef, JsonType, Kind, MediaType, Record},
-    scrub::{base64::MIN_BASE64_BYTES, report::Omission, secret_class::TextKind},
+    scrub::{
+        base64::MIN_BASE64_BYTES,
+        report::Omission,
+        secret_class::{SecretClass, TextKind},
+        secrets::TrafficSecrets,
+    },
 };
 
 /// A shorter string with control characters cannot hold a credential, and is more likely a separator.
@@ -40,6 +46,16 @@ const BYTE_FLAGS: [u8; 256] = {
 impl<V: Visitor> Walker<'_, V> {
     /// Walks a record's own body, or the body that was delivered in its place.
     pub(crate) fn walk_body(&mut self, record: &Record, body: JsonRef) -> Option<Json> {
+        self.formats = BodyFormats::of(record);
+        let scrubbed = self.walk_body_by_format(record, body);
+        let Some(traffic) = self.rule_book.games.extension_for::<dyn TrafficSecrets>(record) else { return scrubbed };
+        let so_far = scrubbed.as_ref().map_or(body, Json::node);
+        traffic
+            .scrub_body(record, body, so_far, &mut |text| self.walk_classified(SecretClass::Token, text))
+            .or(scrubbed)
+    }
+
+    fn walk_body_by_format(&mut self, record: &Record, body: JsonRef) -> Option<Json> {
         if body.json_type() != JsonType::String || !self.is_parsing {
             return self.walk_json(body, None, None);
         }

@@ -50,7 +50,7 @@ impl<V: Visitor> Walker<'_, V> {
         });
     }
 
-    fn walk_header_value(&mut self, name: &str, value: &str) -> Option<String> {
+    pub(super) fn walk_header_value(&mut self, name: &str, value: &str) -> Option<String> {
         if is_one_of(name, &["cookie", "cookie2"]) {
             return self.walk_cookies(value);
         }

@@ -8,7 +8,9 @@ use super::{visitor::Visitor, walker::Walker};
 use crate::{
     model::{Record, Splice, Transport},
     scrub::{
+        rules::KeyChain,
         secret_class::{SecretClass, TextKind},
+        secrets::{TrafficSecrets, TrafficValue},
         words::{advance_past, static_regex},
     },
 };
@@ -24,19 +26,19 @@ impl<V: Visitor> Walker<'_, V> {
         let is_socket = record.http.as_ref().is_some_and(|http| http.query_parameter("EIO").is_some());
         let path_kind =
             if record.protocol.is_transport() && !is_socket { TextKind::Value } else { TextKind::Vocabulary };
+        let traffic = self.rule_book.games.extension_for::<dyn TrafficSecrets>(record);
+        if let Some(traffic) = traffic {
+            traffic.scrub_metadata(record, &mut |value| self.walk_traffic_value(value));
+        }
         if let Some(http) = &mut record.http {
             self.walk_head(http, path_kind);
         }
 
-        let ids = [
-            (SecretClass::Token, &mut record.key),
-            (SecretClass::Id, &mut record.player),
-            (SecretClass::Id, &mut record.battle),
-        ];
-        for (class, id) in ids {
-            if let Some(id) = id {
-                update(id, |id| self.walk_classified(class, id));
-            }
+        if let Some(key) = record.key.as_mut().filter(|_| traffic.is_none()) {
+            update(key, |key| self.walk_classified(SecretClass::Token, key));
+        }
+        for id in [&mut record.player, &mut record.battle].into_iter().flatten() {
+            update(id, |id| self.walk_classified(SecretClass::Id, id));
         }
         update(&mut record.host, |host| self.walk_host(host));
 
@@ -61,6 +63,15 @@ impl<V: Visitor> Walker<'_, V> {
         }
         if let Some(delivered) = record.delivered.as_ref().and_then(|body| self.walk_body(record, body.node())) {
             record.delivered = Some(delivered);
+        }
+    }
+
+    fn walk_traffic_value(&mut self, value: TrafficValue) -> Option<String> {
+        match value {
+            TrafficValue::Secret(text) => self.walk_classified(SecretClass::Token, text),
+            TrafficValue::Header(name, text) => self.walk_header_value(name, text),
+            TrafficValue::Field(name, text) => self.walk_value(self.classify(&KeyChain::root(name), None), text),
+            TrafficValue::Url(text) => self.as_request(|walker| walker.walk_url(text, TextKind::Vocabulary)),
         }
     }
 
