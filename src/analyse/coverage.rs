@@ -166,9 +166,9 @@ impl NamedMessages<'_> {
         self.shapes.iter().find(|shape| shape.dir == Dir::Down && !shape.is_ack).map(|shape| &shape.body)
     }
 
-    /// Whether a message went this way whose body is never known.
-    fn lacks_body(&self, dir: Dir) -> bool {
-        self.counts.contains_key(&dir) && !self.shapes.iter().any(|shape| shape.dir == dir)
+    /// Whether the body of some message in this direction is known.
+    fn has_body(&self, dir: Dir) -> bool {
+        self.shapes.iter().any(|shape| shape.dir == dir && !shape.is_ack)
     }
 }
 
@@ -230,7 +230,7 @@ fn judge(expected: &NamedMessages, found: &NamedMessages, findings: &[Finding]) 
     if findings.is_empty() {
         // What counts is what the server sends, where it sends anything.
         let dir = if expected.counts.contains_key(&Dir::Down) { Dir::Down } else { Dir::Up };
-        let was_compared = !expected.lacks_body(dir) && !found.lacks_body(dir);
+        let was_compared = expected.has_body(dir) && found.has_body(dir);
         return if was_compared { CoverageState::Same } else { CoverageState::Unseen };
     }
 

@@ -4,6 +4,7 @@
 
 mod csv_output;
 mod merge;
+mod repeats;
 mod rows;
 mod run;
 mod sorter;

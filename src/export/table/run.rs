@@ -1,6 +1,7 @@
 //! Runs an extraction from start to end: collects the secrets, gathers and sorts the rows, and writes the table.
 
 use std::{
+    cell::RefCell,
     fs::{self, File},
     io::{self, BufRead, BufReader, BufWriter, Seek, Write},
     path::{Path, PathBuf},
@@ -13,6 +14,7 @@ use rayon::prelude::*;
 use super::{
     csv_output::{Columns, CsvWriter},
     merge::{Conflict, merge_versions},
+    repeats::RepeatedLists,
     rows::{RecordRows, RowVersion, read_rows},
     sorter::{MAX_BUFFERED_BYTES, RowSorter},
 };
@@ -90,19 +92,28 @@ pub fn extract_table(
     let progress = Progress::new(&readers, on_progress);
 
     let mut collector = (!options.keep_secrets).then(|| SecretCollector::new(games));
+    let repeats = RefCell::new(RepeatedLists::new(&options.path));
+    let select = |record: &Record| {
+        let is_selected = select(record);
+        if is_selected {
+            repeats.borrow_mut().observe(record);
+        }
+        is_selected
+    };
     // Like NDJSON, a table takes exactly the records that match.
-    let mut selections = select_and_collect(&readers, select, ExportFormat::Ndjson, collector.as_mut(), &progress);
+    let mut selections = select_and_collect(&readers, &select, ExportFormat::Ndjson, collector.as_mut(), &progress);
     for selection in &mut selections {
         selection.finish(|_| true, &mut ScrubReport::default());
     }
     ensure_whole(&readers)?;
     let scrubber = collector.map(SecretCollector::finish);
 
+    let repeats = repeats.into_inner();
     let mut summary = TableSummary::default();
     let mut sorter = RowSorter::new(scratch_folder, MAX_BUFFERED_BYTES);
     let records = selected_records(&readers, &selections, &progress).map(|(_, record)| record);
     for batch in record_batches(records) {
-        let read = |record| scrub_and_read(record, scrubber.as_ref(), options);
+        let read = |record| scrub_and_read(record, &repeats, scrubber.as_ref(), options);
         for rows in batch.into_par_iter().map(read).collect::<Vec<_>>() {
             for version in summary.count_record(rows) {
                 sorter.add(version).with_context(cannot_write)?;
@@ -132,7 +143,15 @@ fn ensure_whole(readers: &[Arc<Reader>]) -> Result<()> {
 }
 
 /// Returns a record's rows, or `None` if its body is unknown or may not be shown.
-fn scrub_and_read(mut record: Record, scrubber: Option<&Scrubber>, options: &TableOptions) -> Option<RecordRows> {
+fn scrub_and_read(
+    mut record: Record,
+    repeats: &RepeatedLists,
+    scrubber: Option<&Scrubber>,
+    options: &TableOptions,
+) -> Option<RecordRows> {
+    if repeats.is_repeated(&record) {
+        return Some(RecordRows { has_path: true, ..RecordRows::default() });
+    }
     let has_path = options.path.find_first(record.node()).is_some();
     if has_path && let Some(scrubber) = scrubber {
         // With no transport, the scrubber has no wire bytes to encode again.

@@ -26,7 +26,8 @@ foreach (var line in File.ReadLines(args[0]))
 #if !NO_MESSAGEPACK
         var packed = Convert.FromBase64String(Field("msgpack"));
         var again = MessagePack.MessagePackSerializer.Serialize(type, MessagePack.MessagePackSerializer.Deserialize(type, packed));
-        AssertSame(MessagePack.MessagePackSerializer.ConvertToJson(packed), MessagePack.MessagePackSerializer.ConvertToJson(again));
+        string AsJson(byte[] bytes) => JsonSerializer.Serialize(MessagePack.MessagePackSerializer.Deserialize<object>(bytes));
+        AssertSame(AsJson(packed), AsJson(again));
         throughMessagePack++;
 #endif
     }

@@ -63,7 +63,7 @@ fn import_awkward_traffic(tap: &Tap) {
             json!({"absent": 0, "null": 2, "php": [], "never": null, "mixed": [{}], "blob": {"$bin": ""}}),
         ),
         answer("/maps", json!({"by_id": {"1": [1], "2026-01-01": []}, "half": {"total": 2, "17": "a"}, "none": {}})),
-        answer("/maps", json!({"by_id": {}, "half": {"total": 0}, "none": {}, "odd": {"$ext": [5, "AA=="]}})),
+        answer("/maps", json!({"by_id": {}, "half": {"total": 0}, "none": {}, "odd": {"$ext": [-1, "AAAAAQ=="]}})),
         answer("/<b>&/1st", json!([[1, "a", {"b": null}], []])),
         answer("/scalar", json!(null)),
         answer("/scalar", json!(5)),

@@ -53,6 +53,15 @@ fn the_newest_row_wins_whatever_was_imported_last() {
 }
 
 #[test]
+fn a_list_that_comes_back_unchanged_is_the_newest() {
+    let tap = Tap::new();
+    import(&tap, "one", 1, &[1, 2, 1].map(|cost| answer("/shop", json!([{"id": 7, "cost": cost}]))));
+    let (summary, table) = extract(&tap, ".", "id", "t.json", &[]);
+    assert_eq!(table, "[\n{\"id\":7,\"cost\":1}\n]\n");
+    assert!(summary.contains("is 1 (one #6), and was 2 (one #4)") && summary.contains("from 3 records"), "{summary}");
+}
+
+#[test]
 fn keys_may_be_composite_nested_or_missing() {
     let row = |set: Value, number: Value| json!({"set": {"id": set}, "no": number});
     let rows = [
