@@ -3,13 +3,14 @@
 //! Two requests for the same thing still differ in tokens and times. So a parameter counts only if it is named like an
 //! id, or if both recordings sent one of its values.
 
-use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, hash::BuildHasher, sync::Arc};
 
 use foldhash::{HashMap, HashSet, quality::FixedState};
+use indexmap::IndexSet;
 
 use super::{
-    exact_path::ExactPath, example::Example, id_detection::is_id_field, value_changes::ValueChanges,
-    value_diff::compare_values,
+    exact_path::ExactPath, example::Example, id_detection::is_id_field, samples::decoded_size,
+    value_changes::ValueChanges, value_diff::compare_values,
 };
 use crate::model::{BodyPath, Dir, JsonRef, JsonType, Record, RecordId, SkippedCheck, fold_key, text};
 
@@ -85,10 +86,10 @@ impl NamedCalls {
     }
 
     /// The distinct answers to each request, newest first.
-    fn answers_by_request(&self) -> HashMap<u64, indexmap::IndexSet<u64>> {
+    fn answers_by_request(&self) -> HashMap<u64, IndexSet<u64>> {
         let mut calls: Vec<_> = self.calls.iter().collect();
-        calls.sort_by_key(|&((_, answer), &time)| std::cmp::Reverse((time, self.answers[answer].record.id)));
-        let mut answers: HashMap<u64, indexmap::IndexSet<u64>> = HashMap::default();
+        calls.sort_by_key(|&((_, answer), &time)| Reverse((time, self.answers[answer].record.id)));
+        let mut answers: HashMap<u64, IndexSet<u64>> = HashMap::default();
         for ((parameters, answer), _) in calls {
             answers.entry(self.request_key(parameters)).or_default().insert(*answer);
         }
@@ -121,7 +122,7 @@ impl<'a> ReferenceCalls<'a> {
         let named = self.by_name.entry(record.name.clone()).or_default();
         let (parameters, answer) = &call;
         named.answers.entry(*answer).or_insert_with(|| {
-            self.bytes += super::samples::decoded_size(record);
+            self.bytes += decoded_size(record);
             Example::new(record, 0)
         });
         for (path, value) in parameters {

@@ -4,6 +4,7 @@ use std::{fmt, str::FromStr};
 
 use anyhow::{Result, bail};
 
+use super::id_detection::name_without_ids;
 use crate::{
     model::{BodyPath, Dir, Record},
     query,
@@ -45,8 +46,7 @@ impl ExactPath {
     /// Whether a record comes from a server, has the right name, and has a value at this path.
     pub(super) fn is_in(&self, record: &Record) -> bool {
         let has_name = |name: &String| {
-            name.eq_ignore_ascii_case(&record.name)
-                || name.eq_ignore_ascii_case(&super::id_detection::name_without_ids(&record.name))
+            name.eq_ignore_ascii_case(&record.name) || name.eq_ignore_ascii_case(&name_without_ids(&record.name))
         };
         record.dir == Dir::Down
             && self.name.as_ref().is_none_or(has_name)

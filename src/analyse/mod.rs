@@ -24,6 +24,7 @@ mod suppress;
 mod tests;
 mod value_changes;
 mod value_diff;
+mod value_findings;
 mod value_shape;
 
 pub use checker::Checker;
