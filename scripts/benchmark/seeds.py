@@ -82,5 +82,8 @@ def of(rig: Rig) -> Iterator[tuple[str, bytes]]:
     yield from (("layers", file.read_bytes()) for file in ROOT.glob("tests/data/layers/*.bin"))
     yield from (("layers", seed) for seed in (b"<a b='&lt;'>c<d/><!--e--></a>", b"--B\r\nA: b\r\n\r\nc\r\n--B--"))
     yield from (("stream", seed) for seed in STREAMS)
+    grpc = b"\x5f\x10application/grpc"
+    call = b"\0\0\x15\x01\x04\0\0\0\x01\x83\x86\x84" + grpc + b"\0\0\x07\0\x01\0\0\0\x01\0\0\0\0\x02\x08\x01"
+    yield "http2", call + b"~~\0\0\0\x04\0\0\0\0\0\0\0\x13\x01\x05\0\0\0\x01\x88" + grpc
     yield from (("typed", seed.encode()) for seed in TYPED)
     yield from (("saved", seed.encode()) for seed in SAVED)

@@ -129,6 +129,9 @@ fn write_fields(out: &mut BufferedStdout, record: &Record) -> io::Result<()> {
         write(DIM, "event", event)?;
     }
     write(DIM, "conn", &format!("{} {}", record.conn, record.host))?;
+    if let Some(stream) = record.stream {
+        write(DIM, "stream", &stream.to_string())?;
+    }
     if let Some(http) = &record.http {
         write(DIM, "url", &http.url)?;
     }
@@ -168,7 +171,11 @@ fn write_fields(out: &mut BufferedStdout, record: &Record) -> io::Result<()> {
 fn write_http_head(out: &mut BufferedStdout, http: &HttpHead) -> io::Result<()> {
     writeln!(out, "\n{}", text::printable(&text::escape_non_utf8(http.start_line())))?;
     let games = games::builtin();
-    for (name, value) in http.headers().chain(http.trailers()) {
+    let header_count = http.raw_headers().count();
+    for (position, (name, value)) in http.headers().chain(http.trailers()).enumerate() {
+        if position == header_count {
+            writeln!(out, "{}", out.paint(BOLD, "Trailers:"))?;
+        }
         let label = out.paint(DIM, text::printable(&name));
         match present::reveal_header(&games, &name, &value) {
             Some(revealed) => writeln!(out, "{label}: {} (revealed)", text::printable(&revealed))?,

@@ -1,4 +1,4 @@
-//! Turns one connection's wire events into records: HTTP messages, WebSocket messages and raw TCP frames.
+//! Turns one connection's wire events into records: HTTP messages, gRPC and WebSocket messages and raw TCP frames.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use foldhash::HashSet;
 
 use super::{
     FrameChunk, FrameFormat, FrameSplitter,
+    grpc_body::{GrpcBody, MessagePiece},
     http_pairing::PendingRequests,
     partial_message::PartialMessage,
     record_emitter::Emitter,
@@ -14,12 +15,11 @@ use super::{
 };
 use crate::{
     model::{
-        Authority, ConnectionId, Dir, HttpHead, Kind, Opcode, Protocol, Record, RecordSink, Time, Transport, Undecoded,
+        Authority, ConnectionId, Dir, HttpHead, Kind, Opcode, Protocol, Record, RecordSink, StreamId, Time, Transport,
+        Undecoded,
     },
-    wire::{BodyEnd, Event, WebSocketMessage},
+    wire::{BodyEnd, Event, WebSocketMessage, grpc::Flavor},
 };
-
-const SWITCHING_PROTOCOLS: u16 = 101;
 
 /// The state that all of a session's connections share.
 #[derive(Default)]
@@ -27,8 +27,8 @@ pub(super) struct SharedState {
     /// The formats of the games that use raw TCP.
     frame_formats: Vec<Arc<FrameFormat>>,
     engineio_sessions: SessionTable,
-    /// The connection and direction of each message whose body is still arriving.
-    pub(super) unfinished: HashSet<(ConnectionId, Dir)>,
+    /// The connection, stream and direction of each message whose body is still arriving.
+    pub(super) unfinished: HashSet<(ConnectionId, Option<StreamId>, Dir)>,
     /// How many bytes those bodies hold in memory, in all.
     buffered_bytes: usize,
 }
@@ -39,14 +39,17 @@ impl SharedState {
     }
 }
 
-/// The decoder's state for one connection.
+/// The decoder's state for one connection, or for one stream of an HTTP/2 connection.
 #[derive(Default)]
 pub(super) struct Connection {
     /// The server's host, from the latest request's URL or else from whoever opened the connection.
     pub(super) host: String,
     /// The message whose body is arriving in each direction.
     partial: [Option<Box<PartialMessage>>; 2],
-    requests: PendingRequests,
+    /// The gRPC body that is arriving in each direction. `partial` then holds its current message.
+    grpc: [Option<Box<GrpcBody>>; 2],
+    stream: Option<StreamId>,
+    pub(super) requests: PendingRequests,
     websocket: WebSocketProtocol,
     frames: FrameSplitter,
 }
@@ -64,6 +67,10 @@ enum WebSocketProtocol {
 }
 
 impl Connection {
+    pub(super) fn for_stream(stream: StreamId, host: String) -> Self {
+        Self { stream: Some(stream), host, ..Self::default() }
+    }
+
     /// Handles one wire event, which was seen at `time` in direction `dir`.
     pub(super) fn handle(
         &mut self,
@@ -74,20 +81,27 @@ impl Connection {
         shared: &mut SharedState,
         emitter: &mut Emitter,
     ) {
-        let new_record = || Record { conn, dir, time, ..Record::default() };
+        let stream = self.stream;
+        let new_record = || Record { conn, stream, dir, time, ..Record::default() };
+        if let Some(body) = &mut self.grpc[dir] {
+            body.latest_time = time;
+        }
         match event {
             Event::Head(head) => {
                 self.frames.disable();
-                self.finish_message(dir, BodyEnd::Cut("another message began".into()), shared, emitter);
-                self.start_http_message(new_record(), head, emitter.sink);
-                shared.unfinished.insert((conn, dir));
+                self.end_body(dir, BodyEnd::Cut("another message began".into()), shared, emitter);
+                self.start_http_message(new_record(), head, shared, emitter);
             }
             Event::Body(piece) => {
-                if let Some(message) = &mut self.partial[dir] {
+                if let Some(body) = &mut self.grpc[dir] {
+                    body.push(piece);
+                    self.take_grpc_messages(dir, shared, emitter);
+                } else if let Some(message) = &mut self.partial[dir] {
                     message.push(piece, &mut shared.buffered_bytes, emitter.sink);
                 }
             }
-            Event::End(ending) => self.finish_message(dir, ending, shared, emitter),
+            Event::Http2(_) => {}
+            Event::End(ending) => self.end_body(dir, ending, shared, emitter),
             Event::Interim(head) => self.handle_interim_response(new_record(), head, emitter),
             Event::Message(message) => self.handle_websocket_message(new_record(), message, shared, emitter),
             Event::Raw(bytes) | Event::Lost(bytes, _) if bytes.is_empty() => {}
@@ -110,7 +124,7 @@ impl Connection {
     /// Emits whatever the connection left unfinished.
     pub(super) fn close(mut self, shared: &mut SharedState, emitter: &mut Emitter) {
         for dir in Dir::BOTH {
-            self.finish_message(dir, BodyEnd::Cut("the recording ended first".into()), shared, emitter);
+            self.end_body(dir, BodyEnd::Cut("the recording ended first".into()), shared, emitter);
             if let WebSocketProtocol::EngineIo(session) = &self.websocket {
                 session.lock().flush(dir, &mut |record| emitter.emit(record));
             }
@@ -122,7 +136,22 @@ impl Connection {
         self.partial[dir].as_deref_mut()
     }
 
-    fn start_http_message(&mut self, mut record: Record, mut head: HttpHead, sink: &mut dyn RecordSink) {
+    /// Adds a note to the record of the message that is arriving in that direction.
+    pub(super) fn add_note(&mut self, dir: Dir, note: String) {
+        if let Some(message) = &mut self.partial[dir] {
+            message.record.notes.push(note.into());
+        } else if let Some(body) = &mut self.grpc[dir] {
+            body.head.notes.push(note.into());
+        }
+    }
+
+    fn start_http_message(
+        &mut self,
+        mut record: Record,
+        mut head: HttpHead,
+        shared: &mut SharedState,
+        emitter: &mut Emitter,
+    ) {
         let dir = record.dir;
         if dir == Dir::Up {
             record.kind = Kind::Request;
@@ -131,11 +160,54 @@ impl Connection {
             }
         } else {
             record.kind = Kind::Response;
-            self.publish_unfinished_request(sink);
+            self.publish_unfinished_request(emitter.sink);
             self.requests.pair_response(&mut record, &mut head);
         }
+        let grpc_flavor = Flavor::of(&head);
         let record = Record { host: self.host.clone(), http: Some(head), transport: Transport::Http, ..record };
-        self.partial[dir] = Some(Box::new(PartialMessage::new(record)));
+        let Some(flavor) = grpc_flavor else {
+            shared.unfinished.insert((record.conn, self.stream, dir));
+            self.partial[dir] = Some(Box::new(PartialMessage::new(record)));
+            return;
+        };
+
+        let mut body = Box::new(GrpcBody::new(record, flavor));
+        if dir == Dir::Up {
+            body.head.id = emitter.emit(body.head.clone());
+            self.requests.add_finished(&body.head);
+        }
+        self.grpc[dir] = Some(body);
+    }
+
+    /// Emits a record for each gRPC message that has arrived whole, and buffers the start of the next.
+    fn take_grpc_messages(&mut self, dir: Dir, shared: &mut SharedState, emitter: &mut Emitter) {
+        while let Some(body) = &mut self.grpc[dir]
+            && let Some(MessagePiece { bytes, is_last }) = body.next_piece()
+        {
+            let message = self.partial[dir].get_or_insert_with(|| Box::new(PartialMessage::new(body.new_message())));
+            message.push(bytes, &mut shared.buffered_bytes, emitter.sink);
+            if is_last {
+                self.finish_message(dir, BodyEnd::Whole, shared, emitter);
+            } else {
+                shared.unfinished.insert((body.head.conn, self.stream, dir));
+            }
+        }
+    }
+
+    /// Ends whatever is arriving in that direction. A gRPC response gets its record now.
+    fn end_body(&mut self, dir: Dir, ending: BodyEnd, shared: &mut SharedState, emitter: &mut Emitter) {
+        if let Some(body) = &mut self.grpc[dir] {
+            body.end_input();
+            self.take_grpc_messages(dir, shared, emitter);
+        }
+        let Some(body) = self.grpc[dir].take() else {
+            self.finish_message(dir, ending, shared, emitter);
+            return;
+        };
+        self.finish_message(dir, BodyEnd::Cut(body.cut_reason(&ending)), shared, emitter);
+        if let Some(response) = body.into_response(ending) {
+            emitter.emit(response);
+        }
     }
 
     /// Publishes a request that the server answers before its body has ended, so that it gets its id first.
@@ -160,12 +232,12 @@ impl Connection {
         });
     }
 
-    /// Ends the HTTP message or TCP frame that is arriving in that direction, if there is one, and emits its record.
+    /// Ends the HTTP message, gRPC message or TCP frame that is arriving in that direction, if there is one, and emits its record.
     fn finish_message(&mut self, dir: Dir, ending: BodyEnd, shared: &mut SharedState, emitter: &mut Emitter) {
         let Some(message) = self.partial[dir].take() else { return };
         let is_published = message.is_published();
         let mut record = message.finish(ending, &mut shared.buffered_bytes);
-        shared.unfinished.remove(&(record.conn, dir));
+        shared.unfinished.remove(&(record.conn, self.stream, dir));
 
         if !is_published {
             record.id = emitter.sink.next_id();
@@ -189,7 +261,7 @@ impl Connection {
         let Some((session, packets)) = polled else { return };
         for packet in packets {
             shared.engineio_sessions.learn_id(&session, &packet);
-            let record = Record { conn, dir, time, host: self.host.clone(), ..Record::default() };
+            let record = Record { conn, stream: self.stream, dir, time, host: self.host.clone(), ..Record::default() };
             session.lock().push(record, packet, Delivery::Polling, &mut |record| emitter.emit(record));
         }
     }
@@ -197,7 +269,7 @@ impl Connection {
     /// If a response switches to WebSocket, notes whether its URL belongs to an Engine.IO session.
     fn detect_upgrade(&mut self, record: &Record, sessions: &mut SessionTable) {
         if let Some(head) = &record.http
-            && head.status == Some(SWITCHING_PROTOCOLS)
+            && head.switches_protocols()
         {
             self.websocket = match sessions.find_or_open(head) {
                 Some(session) => WebSocketProtocol::EngineIo(session),
@@ -269,7 +341,7 @@ impl Connection {
             FrameChunk::Part(bytes) | FrameChunk::Last(bytes) => bytes,
         };
 
-        shared.unfinished.insert((record.conn, dir));
+        shared.unfinished.insert((record.conn, self.stream, dir));
         let record = self.tcp_record(record, Bytes::new());
         let frame = self.partial[dir].get_or_insert_with(|| Box::new(PartialMessage::new(record)));
         frame.push(bytes, &mut shared.buffered_bytes, emitter.sink);

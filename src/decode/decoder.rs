@@ -7,8 +7,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::{
-    ConnectionCiphers, Games, Interpreter,
-    connection::{Connection, SharedState},
+    ConnectionCiphers, Games, Interpreter, connection::SharedState, multiplexed::MultiplexedConnection,
     record_emitter::Emitter,
 };
 use crate::{
@@ -22,7 +21,7 @@ const SLOW_BODY_DELAY: Duration = Duration::from_millis(25);
 /// Decodes one session, of any number of connections.
 pub struct Decoder {
     interpreter: Interpreter,
-    connections: HashMap<ConnectionId, Connection>,
+    connections: HashMap<ConnectionId, MultiplexedConnection>,
     shared: SharedState,
 }
 
@@ -38,7 +37,7 @@ impl Decoder {
 
     /// Sets the host of a connection's server, for records that have no URL to name it.
     pub fn open(&mut self, conn: ConnectionId, host: String) {
-        self.connections.entry(conn).or_default().host = host;
+        self.connections.entry(conn).or_default().base.host = host;
     }
 
     /// Handles one event from a [`Conversation`](crate::wire::Conversation). Each record that it completes goes to
@@ -87,8 +86,9 @@ impl Decoder {
     /// Returns `true` if some body started too recently to count as slow, so that the caller should call again soon.
     pub fn tick(&mut self, now: Time, sink: &mut dyn RecordSink) -> bool {
         let mut has_recent_body = false;
-        for &(conn, dir) in &self.shared.unfinished {
-            let message = self.connections.get_mut(&conn).and_then(|connection| connection.partial_message(dir));
+        for &(conn, stream, dir) in &self.shared.unfinished {
+            let message =
+                self.connections.get_mut(&conn).and_then(|connection| connection.get_mut(stream)?.partial_message(dir));
             match message {
                 Some(message) if message.is_published() || now.since(message.record.time) >= SLOW_BODY_DELAY => {
                     message.publish(sink);

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::{
-    Codec, DecodeError, Game, Games,
+    Codec, DecodeError, Game, Games, grpc,
     layers::{LayerTrace, compression, json_rewrite, plain, protobuf::Schema},
     socketio,
 };
@@ -128,6 +128,10 @@ impl PayloadEncoder<'_> {
                 let attachment = self.encode_payload(record, body)?;
                 socketio::encode_packet(record, &Json::array([Json::binary(&attachment)]))
             }
+            Transport::Grpc => {
+                let payload = self.encode_payload(record, body)?;
+                grpc::with_payload(record, &payload)
+            }
             Transport::Http => {
                 let payload = self.encode_payload(record, body)?;
                 encode_http_body(record, payload)
@@ -138,6 +142,9 @@ impl PayloadEncoder<'_> {
     fn encode_payload(&self, record: &mut Record, body: &mut Json) -> Result<Vec<u8>, DecodeError> {
         match self.codec {
             Some(codec) => codec.encode_replacing(self.sent, record, body),
+            None if record.transport == Transport::Grpc => {
+                grpc::encode(record, &original_payload(record), body, self.schema)
+            }
             None => {
                 let message_type = self.schema.http_message(record);
                 plain::rewrite_typed(
@@ -175,6 +182,7 @@ pub fn original_payload(record: &Record) -> Bytes {
     match (&record.transport, &record.http) {
         (Transport::None | Transport::Decoded, _) => Bytes::new(),
         (Transport::SocketIo(_), _) => socketio::attachment_contents(record).into_iter().next().unwrap_or_default(),
+        (Transport::Grpc, _) => grpc::payload(record, &mut LayerTrace::default()).unwrap_or_default(),
         (Transport::Http, Some(http)) => {
             compression::decode_content(http, &record.raw, &mut LayerTrace::default()).unwrap_or_default()
         }

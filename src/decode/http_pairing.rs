@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::model::{HttpHead, Record, RecordId, Time, limits};
+use crate::model::{HttpHead, Kind, Record, RecordId, Time, limits};
 
 /// One connection's requests that have no response yet. In HTTP/1, responses come in the order of their requests.
 #[derive(Default)]
@@ -36,6 +36,10 @@ impl PendingRequests {
 
     /// Queues a request whose body has ended, unless it was queued before or the queue is full.
     pub(super) fn add_finished(&mut self, request: &Record) {
+        // A TCP frame or a gRPC message expects no response.
+        if request.kind != Kind::Request {
+            return;
+        }
         let was_queued = std::mem::take(&mut self.is_unfinished_queued);
         if !was_queued && self.queue.len() < limits::MAX_UNANSWERED {
             self.push(request);
@@ -58,9 +62,13 @@ impl PendingRequests {
         head.url.clone_from(&request.url);
     }
 
+    /// Returns the id of the request that has waited longest.
+    pub(super) fn oldest(&self) -> Option<RecordId> {
+        self.queue.front().map(|request| request.id)
+    }
+
     fn push(&mut self, request: &Record) {
-        // A TCP frame that spans reads has no HTTP head, and expects no response.
-        let Some(head) = &request.http else { return };
+        let Some(head) = request.http.as_ref().filter(|_| request.kind == Kind::Request) else { return };
         let pending =
             PendingRequest { id: request.id, time: request.time, method: head.method.clone(), url: head.url.clone() };
         self.queue.push_back(pending);

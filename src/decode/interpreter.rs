@@ -5,12 +5,15 @@ use std::panic::{self, AssertUnwindSafe};
 use foldhash::HashMap;
 
 use super::{
-    DecodeContext, Games, Payload, RecentMap, SessionDecoder,
+    DecodeContext, Games, Payload, RecentMap, SessionDecoder, grpc,
     layers::{LayerStep, LayerTrace, compression, plain},
     socketio,
     tcp_connections::TcpConnections,
 };
-use crate::model::{Body, HttpHead, Json, Kind, Opcode, Protocol, Record, RecordId, Transport, Undecoded, limits};
+use crate::{
+    model::{Body, HttpHead, Json, Kind, Opcode, Protocol, Record, RecordId, Transport, Undecoded, limits},
+    wire::grpc::Flavor,
+};
 
 /// The lowest HTTP status that counts as a failure.
 const FIRST_ERROR_STATUS: u16 = 400;
@@ -135,6 +138,7 @@ impl Interpreter {
         if record.undecoded.is_none() || record.transport == Transport::Tcp {
             match record.transport {
                 Transport::Http => self.decode_http(record, context),
+                Transport::Grpc => self.decode_grpc(record, context),
                 Transport::SocketIo(_) => {
                     socketio::decode_packet(record, context, |record, payload, context| {
                         self.offer_to_games(record, payload, context)
@@ -166,8 +170,13 @@ impl Interpreter {
             let is_too_large = record.size > limits::MAX_MESSAGE_BYTES as u64;
             record.undecoded = Some(if is_too_large { Undecoded::TooLarge } else { Undecoded::Deferred });
         }
+        let has_grpc_type = record.protocol == Protocol::GRPC;
         if let Some(labels) = inherited {
             labels.apply_to(record);
+        }
+        // A response that only has a status need not have gRPC's media type.
+        if (has_grpc_type || record.protocol == Protocol::GRPC) && record.kind == Kind::Response {
+            record.failure = record.http.as_ref().and_then(grpc::failure).or(record.failure.take());
         }
     }
 
@@ -198,6 +207,16 @@ impl Interpreter {
         let content_type = record.header("content-type").unwrap_or_default();
         let message_type = self.games.schema().http_message(record);
         let (body, error) = plain::decode_typed(&payload, content_type, message_type.as_ref(), &mut context.trace);
+        record.body = body;
+        record.undecoded = error.and_then(|error| error.note());
+    }
+
+    fn decode_grpc(&mut self, record: &mut Record, context: &mut DecodeContext) {
+        let (body, error) = match grpc::payload(record, &mut context.trace) {
+            Ok(payload) if self.offer_to_games(record, Payload::Http(&payload), context) => return,
+            Ok(payload) => grpc::decode(record, &payload, self.games.schema(), &mut context.trace),
+            Err(error) => (Body::None, Some(error)),
+        };
         record.body = body;
         record.undecoded = error.and_then(|error| error.note());
     }
@@ -243,6 +262,8 @@ impl Games {
 /// Sets a record's protocol, name, heartbeat flag and failure from its transport alone, as for a record of no game.
 pub(super) fn label_by_transport(record: &mut Record) {
     let (protocol, name) = match (&record.transport, &record.http) {
+        (Transport::Grpc, Some(http)) => (Protocol::GRPC, grpc::method_name(http)),
+        (Transport::Http, Some(http)) if Flavor::of(http).is_some() => (Protocol::GRPC, grpc::method_name(http)),
         (Transport::Http, Some(http)) => (Protocol::HTTP, http.path()),
         (Transport::WebSocket(Opcode::Text), _) => (Protocol::WEBSOCKET, "text"),
         (Transport::WebSocket(Opcode::Binary), _) => (Protocol::WEBSOCKET, "binary"),

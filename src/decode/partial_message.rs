@@ -1,4 +1,4 @@
-//! An HTTP message or a TCP frame while its body arrives.
+//! An HTTP message, a gRPC message or a TCP frame while its body arrives.
 //!
 //! A quick, small one becomes a record when it ends. A slow or large one is published early and then revised, and its
 //! pieces go straight to the sink, so that a crash or a body of gigabytes loses nothing.
@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::interpreter::label_by_transport;
 use crate::{
-    model::{Body, Json, Note, Record, RecordSink, limits},
+    model::{Body, Json, Note, Record, RecordSink, Transport, limits},
     wire::BodyEnd,
 };
 
@@ -71,7 +71,7 @@ impl PartialMessage {
         if passes_limit(self.record.size + piece_len as u64) {
             return true;
         }
-        if !(1..=MAX_PREVIEW_BYTES).contains(&self.record.size) {
+        if !(1..=MAX_PREVIEW_BYTES).contains(&self.record.size) || self.record.transport != Transport::Http {
             return false;
         }
         let declared_size = self.record.header("content-length").and_then(|length| length.parse().ok());

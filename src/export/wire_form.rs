@@ -37,6 +37,7 @@ pub struct WireForm {
 enum WireTransport {
     #[default]
     Http,
+    Grpc,
     WebSocket,
     Polling,
     Tcp,
@@ -84,7 +85,10 @@ impl WireForm {
         match &record.transport {
             Transport::None => return None,
             Transport::Decoded => return Self::make_up(record, games),
-            Transport::Http => {
+            Transport::Http | Transport::Grpc => {
+                if record.transport == Transport::Grpc {
+                    wire.transport = WireTransport::Grpc;
+                }
                 wire.start_line = record.http.as_ref().map(|http| text::escape_non_utf8(http.start_line()).into());
                 wire.base64 = Some(to_base64(&record.raw));
             }
@@ -131,8 +135,9 @@ impl WireForm {
         let messages: Vec<(Opcode, Vec<u8>)> = self.frames.iter().map(WireMessage::decode).collect::<Option<_>>()?;
         let is_base64 = |(opcode, bytes): &(Opcode, Vec<u8>)| *opcode == Opcode::Text && bytes.starts_with(b"b");
         record.transport = match (self.transport, self.engine_io) {
-            (WireTransport::Http, _) if record.http.is_none() => return None,
+            (WireTransport::Http | WireTransport::Grpc, _) if record.http.is_none() => return None,
             (WireTransport::Http, _) => Transport::Http,
+            (WireTransport::Grpc, _) => Transport::Grpc,
             (WireTransport::Tcp, _) => Transport::Tcp,
             (_, None) => Transport::WebSocket(messages.first()?.0),
             (transport, Some(version)) => {

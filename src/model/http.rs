@@ -7,7 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::text::escape_non_utf8;
 
+/// How the start line of an HTTP/2 message gives its version.
+const HTTP2: &[u8] = b"HTTP/2";
+
 /// The head of a request or response. A response repeats its request's method and URL.
+///
+/// An HTTP/2 head is held as text too. Its start line stands for `:method`, `:path` and `:status`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HttpHead {
     pub method: String,
@@ -17,7 +22,7 @@ pub struct HttpHead {
     pub status: Option<u16>,
     /// The start line, the headers and the blank line, as they were on the wire.
     pub head: Bytes,
-    /// Header lines that followed a chunked body.
+    /// Header lines that followed the body.
     pub trailers: Bytes,
 }
 
@@ -77,6 +82,37 @@ impl HttpHead {
         lines.into()
     }
 
+    /// Appends one header to such lines.
+    pub(crate) fn write_header_line(lines: &mut Vec<u8>, name: &[u8], value: &[u8]) {
+        write_header(lines, name, value);
+    }
+
+    /// The name and value of each header in such lines.
+    pub(crate) fn split_header_lines(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+        lines(text).filter_map(split_header)
+    }
+
+    /// Whether the message crossed as HTTP/2.
+    pub fn is_http2(&self) -> bool {
+        let line = self.start_line();
+        if self.status.is_some() { line.starts_with(HTTP2) } else { line.ends_with(HTTP2) }
+    }
+
+    /// Marks this head as that of an HTTP/2 message, which has no reason phrase.
+    pub fn into_http2(self) -> Self {
+        let start_line = match self.status {
+            Some(status) => [HTTP2, b" ", status.to_string().as_bytes()].concat(),
+            None => [self.method.as_bytes(), b" ", self.raw_target(), b" ", HTTP2].concat(),
+        };
+        Self { head: [&start_line, &self.head[self.start_line().len()..]].concat().into(), ..self }
+    }
+
+    /// Marks this head as HTTP/2's if another tool's name for its version says so, as `h2` and `HTTP/2.0` do.
+    pub fn with_version(self, version: &str) -> Self {
+        let is_http2 = ["h2", "h2c", "HTTP/2", "HTTP/2.0"].iter().any(|name| version.eq_ignore_ascii_case(name));
+        if is_http2 { self.into_http2() } else { self }
+    }
+
     /// The URL's path and query.
     pub fn target(&self) -> &str {
         target_start(self.url.as_bytes()).map_or("/", |start| &self.url[start..])
@@ -118,9 +154,9 @@ impl HttpHead {
         self.raw_headers().map(as_text)
     }
 
-    /// The name and value of each header that followed a chunked body, as text.
+    /// The name and value of each header that followed the body, as text.
     pub fn trailers(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
-        lines(&self.trailers).filter_map(split_header).map(as_text)
+        Self::split_header_lines(&self.trailers).map(as_text)
     }
 
     /// The exact values of every header called `name`, in any letter case.
@@ -147,6 +183,20 @@ impl HttpHead {
     /// Whether this head's `Upgrade` header names WebSocket.
     pub fn is_websocket_upgrade(&self) -> bool {
         self.header_list_items("upgrade").any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
+    }
+
+    /// Whether this request opens a WebSocket on an HTTP/2 stream (RFC 8441).
+    pub fn is_websocket_connect(&self) -> bool {
+        self.method == "CONNECT" && self.header(":protocol").is_some_and(|name| name.eq_ignore_ascii_case("websocket"))
+    }
+
+    /// Whether this response is followed by another protocol: a 101, or the success of an HTTP/2 `CONNECT`.
+    pub fn switches_protocols(&self) -> bool {
+        match self.status {
+            Some(101) => true,
+            Some(200..300) => self.method == "CONNECT" && self.is_http2(),
+            _ => false,
+        }
     }
 
     /// Gives each header called `name` a new value in its place, or with `None` removes it. It never adds a header.
@@ -270,7 +320,7 @@ fn is_named(line: &[u8], name: &str) -> bool {
 }
 
 fn split_header(line: &[u8]) -> Option<(&[u8], &[u8])> {
-    // The search starts at the second byte, because of HTTP/2's `:authority` in imported files.
+    // The search starts at the second byte, because of HTTP/2's pseudo-headers, such as `:authority`.
     let colon = 1 + memchr::memchr(b':', line.get(1..)?)?;
     Some((&line[..colon], line[colon + 1..].trim_ascii()))
 }

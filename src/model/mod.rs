@@ -36,7 +36,7 @@ pub use media_type::MediaType;
 pub use note::{Note, Undecoded};
 pub use path::{BodyPath, PathSegment, fold_key};
 pub use protocol::Protocol;
-pub use record::{Body, ConnectionId, Kind, Record, RecordId};
+pub use record::{Body, ConnectionId, Kind, Record, RecordId, StreamId};
 pub(crate) use record_json::RecordJson;
 pub use sink::RecordSink;
 pub(crate) use splice::Splice;

@@ -12,6 +12,7 @@ impl Protocol {
     pub const HTTP: Self = Self::from_static("http");
     pub const WEBSOCKET: Self = Self::from_static("websocket");
     pub const SOCKETIO: Self = Self::from_static("socketio");
+    pub const GRPC: Self = Self::from_static("grpc");
     pub const TCP: Self = Self::from_static("tcp");
 
     pub const fn from_static(name: &'static str) -> Self {
@@ -20,7 +21,7 @@ impl Protocol {
 
     /// Whether this is a generic protocol, which means that no game's codec has claimed the record.
     pub fn is_transport(&self) -> bool {
-        [Self::HTTP, Self::WEBSOCKET, Self::SOCKETIO, Self::TCP].contains(self)
+        [Self::HTTP, Self::WEBSOCKET, Self::SOCKETIO, Self::GRPC, Self::TCP].contains(self)
     }
 
     pub fn named(name: &str) -> Self {

@@ -13,6 +13,9 @@ pub type RecordId = u64;
 /// Numbers a connection within its session.
 pub type ConnectionId = u64;
 
+/// Numbers a stream within its HTTP/2 connection.
+pub type StreamId = u32;
+
 /// One request, response, Socket.IO packet or other message.
 ///
 /// Users see a record as [`Record::write_json`] writes it. The store has a form of its own for the disk.
@@ -22,6 +25,8 @@ pub struct Record {
     pub id: RecordId,
     pub time: Time,
     pub conn: ConnectionId,
+    /// The HTTP/2 stream that the message was on.
+    pub stream: Option<StreamId>,
     pub dir: Dir,
     pub kind: Kind,
     /// The server's name or address, without its port.

@@ -13,8 +13,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{ser::Formatter, value::RawValue};
 
 use super::{
-    Body, ConnectionId, Dir, HttpHead, Json, Kind, Note, PacketFraming, Protocol, Record, RecordId, Transport,
-    Undecoded, text,
+    Body, ConnectionId, Dir, HttpHead, Json, Kind, Note, PacketFraming, Protocol, Record, RecordId, StreamId,
+    Transport, Undecoded, text,
 };
 
 /// The JSON object of a record, with its keys in the order in which they are written.
@@ -28,6 +28,8 @@ pub(crate) struct RecordJson<'a, W> {
     pub(crate) session: Option<Cow<'a, str>>,
     time: String,
     conn: ConnectionId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream: Option<StreamId>,
     dir: Dir,
     kind: Kind,
     protocol: Cow<'a, Protocol>,
@@ -75,6 +77,9 @@ struct HttpHeadJson<'a> {
     url: Cow<'a, str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<u16>,
+    /// `HTTP/2`, or absent for HTTP/1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<Cow<'a, str>>,
     headers: Option<HeaderList<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     trailers: Option<HeaderList<'a>>,
@@ -108,6 +113,7 @@ impl<'a, W> RecordJson<'a, W> {
             session: None,
             time: record.time.to_string(),
             conn: record.conn,
+            stream: record.stream,
             dir: record.dir,
             kind: record.kind,
             protocol: Cow::Borrowed(&record.protocol),
@@ -157,6 +163,7 @@ impl<'a, W> RecordJson<'a, W> {
             id: self.id,
             time: self.time.parse()?,
             conn: self.conn,
+            stream: self.stream,
             dir: self.dir,
             kind: self.kind,
             host: self.host.unwrap_or_default().into_owned(),
@@ -190,6 +197,7 @@ impl<'a> HttpHeadJson<'a> {
             method: Cow::Borrowed(&http.method),
             url: Cow::Borrowed(&http.url),
             status: http.status,
+            version: if http.is_http2() { Some("HTTP/2".into()) } else { None },
             headers: Some(http.headers().collect()),
             trailers: None,
             head_base64: None,
@@ -209,6 +217,7 @@ impl<'a> HttpHeadJson<'a> {
             None => HttpHead::request(&self.method, &self.url, headers),
             Some(status) => HttpHead::response(status, HttpHead::reason_phrase(status).unwrap_or_default(), headers),
         };
+        listed = listed.with_version(self.version.as_deref().unwrap_or_default());
         listed.method = self.method.into_owned();
         listed.url = self.url.into_owned();
         listed.trailers = HttpHead::header_lines(as_byte_pairs(&self.trailers));
@@ -277,10 +286,11 @@ mod tests {
     #[test]
     fn every_key_is_written_as_it_was_read() {
         let text = concat!(
-            r#"{"id":1,"session":"s","time":"2026-06-07T12:05:10.10Z","conn":2,"dir":"down","kind":"ack","#,
+            r#"{"id":1,"session":"s","time":"2026-06-07T12:05:10.10Z","conn":2,"stream":7,"dir":"down","kind":"ack","#,
             r#""protocol":"p","name":"n","event":"e","namespace":"/c","ack_id":3,"pair":4,"took_ms":5.5,"#,
             r#""battle":"b","player":"me","host":"h","size":6,"#,
-            r#""http":{"method":"GET","url":"http://h/","status":200,"headers":[["A","1"]],"trailers":[["B","2"]]},"#,
+            r#""http":{"method":"GET","url":"http://h/","status":200,"version":"HTTP/2","#,
+            r#""headers":[["A","1"]],"trailers":[["B","2"]]},"#,
             r#""body":{"k":1.50,"k":"\""},"delivered":null,"failure":"f","marked":true,"comment":"c","#,
             r#""notes":["hi","left out: why"]}"#,
         );

@@ -1,4 +1,4 @@
-//! How a record's payload travelled: as an HTTP body, a WebSocket message, a Socket.IO packet or TCP bytes.
+//! How a record's payload travelled: as an HTTP body, a gRPC or WebSocket message, a Socket.IO packet or TCP bytes.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,8 @@ pub enum Transport {
     None,
     /// An HTTP body without its chunk framing.
     Http,
+    /// A gRPC message with its five-byte prefix. The record's `http` is the head of the body that carried it.
+    Grpc,
     /// A WebSocket message, with its fragments joined, unmasked and inflated.
     WebSocket(Opcode),
     /// A Socket.IO packet and then its attachments, each as its WebSocket message.

@@ -35,8 +35,8 @@ pub(super) enum ClientHandshakeError {
     NoCommonCurve,
     #[error("no signature algorithm in common with the client, which needs RSA or ECDSA with SHA-256 or better")]
     NoCommonSignature,
-    #[error("the client does not offer HTTP/1.1, and shadowtap speaks no HTTP/2")]
-    NoHttp1,
+    #[error("the client offers no protocol by ALPN that is spoken here")]
+    NoCommonProtocol,
     #[error("the client's TLS hello was refused ({0})")]
     BadHello(rustls::Error),
     #[error("the client takes shadowtap's certificate for expired, or not yet valid. Check the client's clock")]
@@ -74,7 +74,7 @@ impl ClientHandshakeError {
                 Incompatible::NoSignatureSchemesInCommon | Incompatible::SignatureAlgorithmsExtensionRequired,
             )
             | rustls::Error::General(_) => Self::NoCommonSignature,
-            rustls::Error::NoApplicationProtocol => Self::NoHttp1,
+            rustls::Error::NoApplicationProtocol => Self::NoCommonProtocol,
             other => Self::BadHello(other),
         }
     }
@@ -114,7 +114,7 @@ impl ClientHandshakeError {
             Self::NoCommonCipher(_) => "no common cipher",
             Self::NoCommonCurve => "no common curve",
             Self::NoCommonSignature => "no common signature algorithm",
-            Self::NoHttp1 => "no HTTP/1",
+            Self::NoCommonProtocol => "no common protocol",
             Self::BadHello(_) => "bad hello",
             Self::WrongClock => "wrong clock",
             Self::UntrustedCa { .. } => "untrusted CA",

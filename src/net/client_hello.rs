@@ -1,7 +1,9 @@
 //! Peeks at a client's TLS ClientHello, and completes the handshake with a certificate that suits it.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
-use rustls::{CipherSuite, server::Acceptor};
+use rustls::{CipherSuite, ServerConfig, server::Acceptor};
 use tokio_rustls::TlsAcceptor;
 
 use super::{MaybeTlsStream, PeekableSocket, client_handshake_error::ClientHandshakeError};
@@ -19,6 +21,10 @@ const TLS_1_2: u16 = 0x0303;
 pub struct ClientHello {
     /// The server name (SNI), in lower case. `None` if the client sent none.
     pub host: Option<String>,
+    /// The protocols that the client offers by ALPN, the one that it prefers first.
+    pub protocols: Vec<Vec<u8>>,
+    /// The protocols that the handshake may settle on. With `None` they are those of HTTP/1.
+    chosen: Option<Vec<Vec<u8>>>,
     key_kind: KeyKind,
     cipher_suites: Vec<CipherSuite>,
 }
@@ -55,6 +61,8 @@ impl ClientHello {
                     let host = hello.server_name().map(|name| Authority::new(name, None).host);
                     return Ok(Self {
                         host,
+                        protocols: hello.alpn().into_iter().flatten().map(<[u8]>::to_vec).collect(),
+                        chosen: None,
                         key_kind: KeyKind::for_client(&hello),
                         cipher_suites: hello.cipher_suites().into(),
                     });
@@ -66,6 +74,16 @@ impl ClientHello {
                 }
             }
         }
+    }
+
+    /// Returns whether the client offers that protocol by ALPN.
+    pub fn offers(&self, protocol: &[u8]) -> bool {
+        self.protocols.iter().any(|offered| offered == protocol)
+    }
+
+    /// Makes the handshake settle on one of the protocols that the client offers, or on none.
+    pub fn choosing(self, protocol: Option<&[u8]>) -> Self {
+        Self { chosen: Some(protocol.into_iter().map(<[u8]>::to_vec).collect()), ..self }
     }
 
     /// Completes the handshake with a certificate for the client's SNI, or for `host` if it sent none. An error says
@@ -88,10 +106,15 @@ impl ClientHello {
         certificates: &LeafCertificates,
     ) -> Result<MaybeTlsStream> {
         let own_ip = socket.local_addr()?.ip();
-        let config = match &self.host {
+        let mut config = match &self.host {
             Some(host) => certificates.server_config(&[host], self.key_kind, own_ip)?,
             None => certificates.server_config(hosts, self.key_kind, own_ip)?,
         };
+        if let Some(chosen) = &self.chosen {
+            let mut choosing = ServerConfig::clone(&config);
+            choosing.alpn_protocols.clone_from(chosen);
+            config = Arc::new(choosing);
+        }
 
         let old_version = old_version_error(socket.peeked());
         let error = match TlsAcceptor::from(config).accept(socket).await {

@@ -36,6 +36,14 @@ impl MaybeTlsStream {
         }
     }
 
+    /// Returns the protocol that ALPN settled on, if any.
+    pub fn alpn_protocol(&self) -> Option<&[u8]> {
+        match self {
+            Self::Plain(_) => None,
+            Self::Tls(tls) => tls.get_ref().1.alpn_protocol(),
+        }
+    }
+
     /// Closes the connection with a TCP reset, so that the peer does not take it for a clean end.
     pub fn reset(self) {
         let _ = socket2::SockRef::from(self.tcp()).set_linger(Some(Duration::ZERO));

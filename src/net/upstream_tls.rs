@@ -49,8 +49,10 @@ pub enum ServerHandshakeError {
     NoCommonCipher,
     #[error("it does not serve that name. Use one that it has, with --resolve NAME=ADDR if need be")]
     UnknownName,
-    #[error("it does not offer HTTP/1.1, and shadowtap speaks no HTTP/2. {WITHOUT_DECRYPTING}")]
-    NoHttp1,
+    #[error(
+        "it speaks none of the protocols that the client offered by ALPN, and shadowtap does not translate between HTTP/1 and HTTP/2"
+    )]
+    NoCommonProtocol,
     #[error("its answer is not TLS. If it speaks plain HTTP, use --route ADDR=http://…")]
     NotTls,
     #[error("it did not answer the hello in time. If it speaks plain HTTP, use --route ADDR=http://…")]
@@ -63,7 +65,7 @@ pub enum ServerHandshakeError {
     Other(rustls::Error),
 }
 
-/// Opens TLS connections that offer HTTP/1.1.
+/// Opens TLS connections to upstreams.
 pub struct UpstreamTlsConnector(TlsConnector);
 
 tokio::task_local! {
@@ -104,19 +106,29 @@ impl ResolvesClientCert for TaskClientCertificate {
 
 impl UpstreamTlsConnector {
     pub fn new(mut config: ClientConfig) -> Self {
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
         config.client_auth_cert_resolver = Arc::new(TaskClientCertificate);
         Self(Arc::new(config).into())
     }
 
-    /// Performs the handshake on `socket`, and verifies that the server's certificate is for `name`.
+    /// Performs the handshake on `socket`, and verifies that the server's certificate is for `name`. Offers HTTP/1.1.
     pub async fn connect(
         &self,
         socket: PeekableSocket,
         name: ServerName<'static>,
         timeout: Duration,
     ) -> Result<MaybeTlsStream, ServerHandshakeError> {
-        let result = self.handshake(socket, name, timeout).await;
+        self.connect_offering(socket, name, vec![b"http/1.1".to_vec()], timeout).await
+    }
+
+    /// Performs the handshake as [`Self::connect`] does, and offers these `protocols` by ALPN.
+    pub async fn connect_offering(
+        &self,
+        socket: PeekableSocket,
+        name: ServerName<'static>,
+        protocols: Vec<Vec<u8>>,
+        timeout: Duration,
+    ) -> Result<MaybeTlsStream, ServerHandshakeError> {
+        let result = self.handshake(socket, name, protocols, timeout).await;
         if let Err(error) = &result {
             log::warning!("TLS with an upstream failed", cause = error.log_label());
         }
@@ -127,10 +139,11 @@ impl UpstreamTlsConnector {
         &self,
         socket: PeekableSocket,
         name: ServerName<'static>,
+        protocols: Vec<Vec<u8>>,
         timeout: Duration,
     ) -> Result<MaybeTlsStream, ServerHandshakeError> {
         let handshake = async {
-            let connected = time::timeout(timeout, self.0.connect(name.clone(), socket)).await;
+            let connected = time::timeout(timeout, self.0.with_alpn(protocols).connect(name.clone(), socket)).await;
             (connected, CERTIFICATE_REQUESTED.with(Cell::get))
         };
         let (connected, certificate_requested) = CERTIFICATE_REQUESTED.scope(Cell::new(false), handshake).await;
@@ -188,7 +201,7 @@ impl ServerHandshakeError {
             Self::OldVersion => "old version",
             Self::NoCommonCipher => "no common cipher",
             Self::UnknownName => "unknown name",
-            Self::NoHttp1 => "no HTTP/1",
+            Self::NoCommonProtocol => "no common protocol",
             Self::NotTls => "not TLS",
             Self::TimedOut => "timed out",
             Self::HungUp(_) => "hung up",
@@ -213,7 +226,7 @@ impl ServerHandshakeError {
             rustls::Error::AlertReceived(Alert::HandshakeFailure | Alert::InsufficientSecurity)
             | rustls::Error::PeerMisbehaved(PeerMisbehaved::SelectedUnofferedCipherSuite) => Self::NoCommonCipher,
             rustls::Error::AlertReceived(Alert::UnrecognisedName) => Self::UnknownName,
-            rustls::Error::AlertReceived(Alert::NoApplicationProtocol) => Self::NoHttp1,
+            rustls::Error::AlertReceived(Alert::NoApplicationProtocol) => Self::NoCommonProtocol,
             rustls::Error::InvalidMessage(
                 InvalidMessage::InvalidContentType | InvalidMessage::UnknownProtocolVersion,
             ) => Self::NotTls,

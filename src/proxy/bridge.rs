@@ -1,19 +1,25 @@
 //! Joins a client to its upstream once that is known: does the TLS handshakes on both sides, then starts the relay.
 
+use std::time::Duration;
+
 use super::{
+    alpn,
     connect_error::{ConnectError, FailedParty},
     connection::{Connection, with_client_timeout},
     relay,
     tap::{Recording, Tap, TapMode},
     target::{Scheme, Target},
-    upstream::ConnectedUpstream,
+    upstream::{ConnectedUpstream, HTTP1_ALPN},
 };
 use crate::{
     log,
     model::Authority,
     net::{ClientHello, MaybeTlsStream, PeekableSocket},
-    wire::Origin,
+    wire::{Origin, http2},
 };
+
+/// How long a client gets to start TLS after its server has opened with what looks like HTTP/2.
+const HTTP2_CLIENT_WAIT: Duration = Duration::from_secs(5);
 
 /// The outcome of opening a TCP connection to the upstream. An error is passed along until the client's handshake is
 /// done, so that the client can be told.
@@ -104,13 +110,14 @@ pub(super) async fn forward_proxy_requests(
     let client = MaybeTlsStream::Plain(client);
     let secure = target.scheme == Scheme::Https;
     let tls_name = if secure { Some(target.host.as_str()) } else { None };
-    let server = match Box::pin(upstream_handshake(connection, target, dialled, tls_name)).await {
-        Ok(server) => server,
-        Err(error) => {
-            connection.refuse(client, &target.host, error).await;
-            return None;
-        }
-    };
+    let server =
+        match Box::pin(upstream_handshake(connection, target, dialled, tls_name, vec![HTTP1_ALPN.to_vec()])).await {
+            Ok(server) => server,
+            Err(error) => {
+                connection.refuse(client, &target.host, error).await;
+                return None;
+            }
+        };
 
     let origin = Origin { authority: target.authority(), secure };
     let recording = if connection.intercepts(target) { Recording::On } else { Recording::Off };
@@ -121,7 +128,7 @@ pub(super) async fn forward_proxy_requests(
     relay::run(client, server, Tap::new(connection, origin, TapMode::Proxied(target.clone()), recording)).await
 }
 
-/// Does the client's handshake and then the upstream's. Returns `None` if either failed, which is then recorded, or if
+/// Does the handshakes with the client and the upstream. Returns `None` if either failed, which is then recorded, or if
 /// the client left without sending anything.
 async fn establish(
     connection: &Connection,
@@ -134,9 +141,9 @@ async fn establish(
     let client_uses_tls = target.scheme != Scheme::Tcp && client_starts_tls(&mut client, plain_server).await;
 
     let mut authority = target.authority();
-    let client = if client_uses_tls {
-        match with_client_timeout(client_handshake(connection, client, target, entry, &mut authority)).await.flatten() {
-            Ok(client) => client,
+    let (client, server) = if client_uses_tls {
+        match tls_client_handshakes(connection, client, target, dialled, entry, &mut authority).await {
+            Ok(both) => both,
             Err(error) => {
                 connection.record_error(&authority.host, &FailedParty::Client.error(error));
                 return None;
@@ -146,12 +153,13 @@ async fn establish(
         // The client closed without sending anything, as a port check does.
         return None;
     } else {
-        MaybeTlsStream::Plain(client)
+        let server_uses_tls = entry != EntryMode::Requested && target.scheme == Scheme::Https;
+        let tls_name = if server_uses_tls { Some(target.host.as_str()) } else { None };
+        let server = handshake_for_plain_client(connection, client.peeked(), target, dialled, tls_name).await;
+        (MaybeTlsStream::Plain(client), server)
     };
 
-    let server_uses_tls = if entry == EntryMode::Requested { client_uses_tls } else { target.scheme == Scheme::Https };
-    let tls_name = if server_uses_tls { Some(authority.host.as_str()) } else { None };
-    match upstream_handshake(connection, target, dialled, tls_name).await {
+    match server {
         Ok(server) => Some(Established { client, server, origin: Origin { authority, secure: client_uses_tls } }),
         Err(error) if target.scheme == Scheme::Tcp => {
             connection.record_error(&authority.host, &error);
@@ -164,15 +172,17 @@ async fn establish(
     }
 }
 
-/// Accepts the client's TLS. Sets the host of `authority` to the client's SNI, even if the handshake then fails.
-async fn client_handshake(
+/// Accepts the client's TLS, and does any handshake with the upstream. The outer error is the client's. Sets the host of
+/// `authority` to the client's SNI, even if the handshake then fails.
+async fn tls_client_handshakes(
     connection: &Connection,
     mut client: PeekableSocket,
     target: &Target,
+    dialled: Dialled,
     entry: EntryMode,
     authority: &mut Authority,
-) -> anyhow::Result<MaybeTlsStream> {
-    let hello = ClientHello::peek(&mut client).await?;
+) -> anyhow::Result<(MaybeTlsStream, Result<MaybeTlsStream, ConnectError>)> {
+    let hello = with_client_timeout(ClientHello::peek(&mut client)).await??;
     // A client that follows an edited response names the proxy, and not the node.
     if entry != EntryMode::Followed
         && let Some(host) = &hello.host
@@ -186,7 +196,46 @@ async fn client_handshake(
         EntryMode::Routed => &[&target.host, &own_address],
         EntryMode::Followed => &[&own_address],
     };
-    hello.accept_as_any(client, names_without_sni, &connection.state.certificates).await
+    let certificates = &connection.state.certificates;
+    let server_uses_tls = entry == EntryMode::Requested || target.scheme == Scheme::Https;
+    let tls_name = if server_uses_tls { Some(authority.host.as_str()) } else { None };
+
+    let has_map_path = !connection.state.dialer.path_prefix(target).is_empty();
+    if let Some(offer) = alpn::http1_offer(&hello, has_map_path) {
+        // The server has no choice to make, so the client need not wait for it.
+        let client = with_client_timeout(hello.accept_as_any(client, names_without_sni, certificates)).await??;
+        return Ok((client, upstream_handshake(connection, target, dialled, tls_name, offer).await));
+    }
+
+    let server = if has_map_path {
+        Err(alpn::map_path_error())
+    } else {
+        upstream_handshake(connection, target, dialled, tls_name, hello.protocols.clone()).await
+    };
+    let protocol = alpn::protocol_for_client(&hello, server.as_ref().ok());
+    let hello = hello.choosing(protocol);
+    Ok((with_client_timeout(hello.accept_as_any(client, names_without_sni, certificates)).await??, server))
+}
+
+/// Does any handshake with the upstream for a client that speaks no TLS, and has sent `start` so far.
+async fn handshake_for_plain_client(
+    connection: &Connection,
+    start: &[u8],
+    target: &Target,
+    dialled: Dialled,
+    tls_name: Option<&str>,
+) -> Result<MaybeTlsStream, ConnectError> {
+    if !start.starts_with(http2::PREFACE) {
+        return upstream_handshake(connection, target, dialled, tls_name, vec![HTTP1_ALPN.to_vec()]).await;
+    }
+    if !connection.state.dialer.path_prefix(target).is_empty() {
+        return Err(alpn::map_path_error());
+    }
+    let server = upstream_handshake(connection, target, dialled, tls_name, vec![http2::ALPN.to_vec()]).await?;
+    if server.is_tls() && server.alpn_protocol().is_none() {
+        return Err(FailedParty::Upstream.error("the client speaks HTTP/2, and the upstream does not offer it"));
+    }
+    Ok(server)
 }
 
 /// Starts TLS with the upstream under `tls_name`. With no name, the connection stays plain. A map's URL overrules that.
@@ -195,6 +244,7 @@ async fn upstream_handshake(
     target: &Target,
     dialled: Dialled,
     tls_name: Option<&str>,
+    protocols: Vec<Vec<u8>>,
 ) -> Result<MaybeTlsStream, ConnectError> {
     let dialer = &connection.state.dialer;
     let tls_name = match dialer.find_map(target) {
@@ -203,17 +253,21 @@ async fn upstream_handshake(
         None => tls_name,
     };
     match tls_name {
-        Some(name) => dialer.start_tls(dialled?, target, name).await,
+        Some(name) => dialer.start_tls(dialled?, target, name, protocols).await,
         None => dialled.map(MaybeTlsStream::Plain),
     }
 }
 
-/// Returns whether the client's first bytes are TLS. Returns `false` as soon as `server` speaks first.
+/// Returns whether the client's first bytes are TLS. Returns `false` as soon as `server` speaks first, unless it speaks
+/// HTTP/2, whose clients do not wait for that.
 async fn client_starts_tls(client: &mut PeekableSocket, server: Option<&mut PeekableSocket>) -> bool {
     let server_speaks = async {
         let Some(server) = server else { return std::future::pending().await };
         if server.peeked().is_empty() {
             let _ = server.peek_more().await;
+        }
+        if http2::starts_with_settings(server.peeked()) {
+            tokio::time::sleep(HTTP2_CLIENT_WAIT).await;
         }
     };
     tokio::select! {
@@ -243,6 +297,7 @@ fn note_interception(
         target: target.clone(),
         address: if dialer.is_proxied(target) { None } else { server.peer_addr().ok() },
         tls_name: if server.is_tls() { Some(server_name.clone()) } else { None },
+        protocol: server.alpn_protocol().map(<[u8]>::to_vec),
         origin: origin.clone(),
     };
     connection.state.upstreams.lock().insert(connection.number, upstream);

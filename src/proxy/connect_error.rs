@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use crate::log;
+use crate::{log, model::HttpHead};
 
 /// Why a client could not be connected to its server.
 #[derive(Debug)]
@@ -44,13 +44,21 @@ impl FailedParty {
 impl ConnectError {
     /// Returns the bytes of an HTTP response that reports this error to the client.
     pub(super) fn http_response(&self) -> Vec<u8> {
+        let (head, body) = self.response();
+        [&head.head, body.as_bytes()].concat()
+    }
+
+    /// Returns the head and the body of that response.
+    pub(super) fn response(&self) -> (HttpHead, String) {
         let status = match self.party {
-            FailedParty::Client => "400 Bad Request",
-            FailedParty::Upstream => "502 Bad Gateway",
-            FailedParty::Proxy => "403 Forbidden",
+            FailedParty::Client => 400,
+            FailedParty::Upstream => 502,
+            FailedParty::Proxy => 403,
         };
         let body = format!("shadowtap: {}\n", self.message);
-        let headers = "Content-Type: text/plain; charset=utf-8\r\nConnection: close";
-        format!("HTTP/1.1 {status}\r\n{headers}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).into_bytes()
+        let length = body.len().to_string();
+        let headers =
+            [("Content-Type", "text/plain; charset=utf-8"), ("Connection", "close"), ("Content-Length", &length)];
+        (HttpHead::response(status, HttpHead::reason_phrase(status).unwrap_or_default(), headers), body)
     }
 }

@@ -12,6 +12,7 @@ use tokio::{io::AsyncWriteExt, time};
 
 use super::{
     connect_error::{ConnectError, FailedParty},
+    http2_opening,
     path_prefix::PathPrefixer,
     recorder_queue::RecorderInput,
     state::ProxyState,
@@ -159,7 +160,10 @@ impl Drop for Connection {
 }
 
 async fn respond_and_close(client: &mut MaybeTlsStream, error: &ConnectError) -> io::Result<()> {
-    if wire::looks_like_request(&net::read_some(client).await?) == Some(true) {
+    let start = net::read_some(client).await?;
+    if start.starts_with(wire::http2::PREFACE) {
+        http2_opening::refuse(client, start, error).await?;
+    } else if wire::looks_like_request(&start) == Some(true) {
         client.write_all(&error.http_response()).await?;
     }
     client.shutdown().await?;

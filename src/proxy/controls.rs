@@ -12,7 +12,7 @@ use super::{
     state::ProxyState,
 };
 use crate::{
-    model::{Json, Kind, Record, RecordId},
+    model::{Dir, Json, Kind, Protocol, Record, RecordId, Transport},
     query::QueryError,
 };
 
@@ -70,7 +70,15 @@ impl Controls {
     /// Sends a request of this capture to its server again, with `body` in place of its own if one is given. The
     /// request and its response, or an error, become new records.
     pub fn resend(&self, request: &Record, body: Option<&Json>) -> Result<()> {
-        ensure!(request.kind == Kind::Request, "only a request can be sent again, and this is no request");
+        let is_grpc_message = request.transport == Transport::Grpc && request.dir == Dir::Up;
+        ensure!(
+            request.kind == Kind::Request || is_grpc_message,
+            "only a request can be sent again, and this is no request"
+        );
+        ensure!(
+            is_grpc_message || request.protocol != Protocol::GRPC,
+            "a gRPC request has no body of its own: send the client's message again, which makes a call of it"
+        );
         let is_whole = request.raw.len() as u64 == request.size && !request.is_unfinished();
         ensure!(is_whole, "its body is too large to send again, or has not all arrived");
 
@@ -81,8 +89,8 @@ impl Controls {
 
         let edited = self.edit(request, body)?;
         let note = format!("sent again from record {}{}", request.id, if edited.is_some() { ", edited" } else { "" });
-        let wire = intercepted_record::encode_http(edited.as_ref().unwrap_or(request));
-        self.state.runtime.spawn(resend::run(self.state.clone(), upstream, wire, note));
+        let request = edited.unwrap_or_else(|| request.clone());
+        self.state.runtime.spawn(resend::run(self.state.clone(), upstream, request, note));
         Ok(())
     }
 

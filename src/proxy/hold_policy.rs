@@ -7,7 +7,7 @@ use super::{connection::Connection, game_hooks::NodeFollower, state::ProxyState}
 use crate::{
     decode::socketio::{AttachmentCounter, polling},
     model::{Authority, ConnectionId, Dir, HttpHead, Kind, Record, limits},
-    wire::Event,
+    wire::{Event, grpc::Flavor},
 };
 
 /// The most of a request's body that is kept to tell whether its response may name a node.
@@ -139,6 +139,11 @@ impl<'a> HoldPolicy<'a> {
         self.attachments[dir].outstanding() > 0
     }
 
+    /// Returns whether any request's response has not begun.
+    pub(super) fn awaits_response(&self) -> bool {
+        !self.unanswered.is_empty()
+    }
+
     /// Returns whether the next HTTP head in that direction must be held until [`Self::decide`] has seen it.
     pub(super) fn should_hold_head(&self, dir: Dir) -> bool {
         self.has_rules_or_breakpoints()
@@ -205,7 +210,7 @@ impl<'a> HoldPolicy<'a> {
         interim.status == Some(100) && std::mem::take(&mut request.is_continue_sent)
     }
 
-    /// Returns whether a rule or a breakpoint could match an HTTP message, or a Socket.IO packet in its body.
+    /// Returns whether a rule or a breakpoint could match an HTTP message, or a Socket.IO packet or gRPC message in its body.
     fn could_match_head(&self, dir: Dir, head: &HttpHead) -> bool {
         if !self.has_rules_or_breakpoints() {
             return false;
@@ -218,6 +223,11 @@ impl<'a> HoldPolicy<'a> {
             head.url = request.url.clone();
         }
 
+        if Flavor::of(&head).is_some() {
+            // The length is that of all the messages together.
+            head.replace_header("content-length", None);
+            return self.could_match(dir, Kind::Message, Some(head));
+        }
         let kind = if dir == Dir::Up { Kind::Request } else { Kind::Response };
         (polling::carries_packets(&head) && self.should_hold_message(dir)) || self.could_match(dir, kind, Some(head))
     }
@@ -232,6 +242,10 @@ impl<'a> HoldPolicy<'a> {
         let outline = Record { conn: self.conn, dir, kind, name, host: self.host.clone(), http, ..Record::default() };
         self.state.intercept_config.could_apply(&outline)
     }
+}
+
+pub(super) fn expects_continue(request: &HttpHead) -> bool {
+    request.header("expect").is_some_and(|expected| expected.eq_ignore_ascii_case("100-continue"))
 }
 
 fn is_event_stream(content_type: &str) -> bool {

@@ -7,6 +7,7 @@
 //! A message that the `hold_policy` says may have to change is held until it is whole. The recorder decodes it, and
 //! `intercept` decides what is sent in its place, while the `send_queue` keeps all that follows it in order.
 
+mod alpn;
 mod answer_file;
 mod bridge;
 mod ca_download;
@@ -20,6 +21,9 @@ mod hold_buffer;
 mod hold_frames;
 mod hold_policy;
 mod host_map;
+mod http2_editor;
+mod http2_opening;
+mod http2_tap;
 mod intercept;
 mod intercept_config;
 mod intercepted_record;
@@ -33,6 +37,7 @@ mod recorder_queue;
 mod recorder_sink;
 mod relay;
 mod resend;
+mod resend_http2;
 mod rule;
 mod send_queue;
 mod settings;

@@ -9,7 +9,10 @@ use super::{
     target::{Scheme, Target},
     upstream::{self, LoopbackAccess, UpstreamDialer},
 };
-use crate::net::{self, ServerHandshakeError};
+use crate::{
+    net::{self, ServerHandshakeError},
+    wire::http2,
+};
 
 /// The stage at which connecting to an upstream failed, with a message for the user.
 pub enum ProbeError {
@@ -44,7 +47,8 @@ pub fn probe(
             }
             let server_name = ServerName::try_from(name.clone())
                 .map_err(|error| ProbeError::Handshake(format!("{name}: {error}")))?;
-            let Err(error) = dialer.handshake(socket, target, server_name).await else { return Ok(()) };
+            let protocols = vec![http2::ALPN.to_vec(), upstream::HTTP1_ALPN.to_vec()];
+            let Err(error) = dialer.handshake(socket, target, server_name, protocols).await else { return Ok(()) };
             failures.push((error, name));
         }
 

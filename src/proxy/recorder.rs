@@ -13,7 +13,7 @@ use anyhow::{Result, anyhow};
 
 use super::{
     hold_buffer,
-    intercept::{InterceptedMessage, Interceptor},
+    intercept::{HeldGrpcBody, InterceptedMessage, Interceptor},
     recorder_queue::RecorderInput,
     recorder_sink::RecorderSink,
     state::ProxyState,
@@ -119,6 +119,7 @@ impl Recorder {
             RecorderInput::Held { conn, dir, events, local_ip, reply } => {
                 let messages = hold_buffer::websocket_messages(&events);
                 self.sink.collecting = Some(InterceptedMessage::new(conn, dir, local_ip, messages));
+                let grpc_body = HeldGrpcBody::find(&events);
                 let mut ciphers = None;
                 for (time, event) in events {
                     match event {
@@ -128,6 +129,7 @@ impl Recorder {
                 }
                 if let Some(mut message) = self.sink.collecting.take() {
                     message.ciphers = ciphers;
+                    message.grpc_body = grpc_body;
                     self.interceptor.submit(message, reply);
                 }
             }
@@ -198,7 +200,7 @@ fn count_as_lost(event: &Event, loss: &mut WriteLoss) {
     match event {
         Event::Head(_) | Event::Interim(_) => loss.records += 1,
         Event::Body(piece) => loss.bytes += piece.len() as u64,
-        Event::End(_) => {}
+        Event::End(_) | Event::Http2(_) => {}
         Event::Message(_) | Event::Raw(_) | Event::Lost(..) => {
             loss.records += 1;
             loss.bytes += event.retained_bytes() as u64;

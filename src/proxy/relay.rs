@@ -245,7 +245,7 @@ impl Relay<'_> {
         if dir == Dir::Up && sender == SenderState::Broken && queue.is_stalled() {
             return Some(AfterWrite::Abort(RelayAbort::SenderBroke(dir)));
         }
-        if queue.is_waiting() {
+        if queue.is_waiting() || self.tap.is_editor_waiting(dir) {
             return None;
         }
         if self.tap.is_done(dir) {

@@ -11,21 +11,25 @@ use super::{
     connection::Connection,
     path_prefix::PathPrefixer,
     recorder_queue::RecorderInput,
+    resend_http2::Http2Request,
     state::ProxyState,
     upstream::ConnectedUpstream,
 };
 use crate::{
     log,
-    model::{Dir, Time},
+    model::{Dir, Record, Time},
     net::{self, MaybeTlsStream},
-    wire::{Conversation, Event},
+    wire::{
+        self, Conversation, Event, Http2Event,
+        grpc::{self, Flavor},
+    },
 };
 
 /// How long the server gets to respond. A resent request has no client that could give up on it.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Sends the bytes of `request` to `upstream`. Records the request with `note`, and then its response or an error.
-pub(super) async fn run(state: Arc<ProxyState>, upstream: ConnectedUpstream, request: Bytes, note: String) {
+/// Sends `request` to `upstream`. Records the request with `note`, and then its response or an error.
+pub(super) async fn run(state: Arc<ProxyState>, upstream: ConnectedUpstream, request: Record, note: String) {
     let connection = Connection::new(state.clone(), (Ipv4Addr::LOCALHOST, 0).into());
     let conn = connection.number;
     let host = &upstream.origin.authority.host;
@@ -43,14 +47,13 @@ pub(super) async fn run(state: Arc<ProxyState>, upstream: ConnectedUpstream, req
 async fn connect_and_send(
     connection: &Connection,
     upstream: &ConnectedUpstream,
-    request: Bytes,
+    request: Record,
 ) -> Result<(), ConnectError> {
     let mut stream = connection.state.dialer.dial_again(upstream).await?;
-    let mut exchange = ResentExchange { connection, conversation: Conversation::new(upstream.origin.clone()) };
-    exchange.record(Dir::Up, request.clone());
-    let request = match PathPrefixer::new(connection.state.dialer.path_prefix(&upstream.target)) {
-        Some(mut prefixer) => prefixer.rewrite(request),
-        None => request,
+    let mut exchange = ResentExchange {
+        connection,
+        conversation: Conversation::new(upstream.origin.clone()),
+        path_prefixer: PathPrefixer::new(connection.state.dialer.path_prefix(&upstream.target)),
     };
     let outcome = match time::timeout(RESPONSE_TIMEOUT, exchange.run(&mut stream, request)).await {
         Ok(outcome) => outcome,
@@ -65,21 +68,39 @@ async fn connect_and_send(
 struct ResentExchange<'a> {
     connection: &'a Connection,
     conversation: Conversation,
+    path_prefixer: Option<Box<PathPrefixer>>,
 }
 
 impl ResentExchange<'_> {
     /// Writes the request, and reads until the response has ended.
-    async fn run(&mut self, stream: &mut MaybeTlsStream, request: Bytes) -> anyhow::Result<()> {
-        stream.write_all(&request).await?;
-        stream.flush().await?;
+    async fn run(&mut self, stream: &mut MaybeTlsStream, request: Record) -> anyhow::Result<()> {
+        let mut head = request.http.unwrap_or_default();
+        let mut body = request.raw;
+        if let Some(flavor) = Flavor::of(&head) {
+            body = grpc::encode_body(flavor, body.into(), &[]).into();
+            head.replace_header("content-length", Some(&body.len().to_string()));
+        }
+        let mut http2 = head.is_http2().then(|| Http2Request::new(&head, body.clone()));
+        let mut outgoing = if http2.is_some() { Bytes::new() } else { wire::encode_with_body(&head, &body) };
+        let mut bytes = Bytes::new();
         loop {
+            if let Some(http2) = &mut http2 {
+                outgoing = http2.next_bytes(bytes).map_err(anyhow::Error::msg)?;
+            }
+            if !outgoing.is_empty() {
+                self.record(Dir::Up, outgoing.clone());
+                if let Some(prefixer) = &mut self.path_prefixer {
+                    outgoing = prefixer.rewrite(outgoing);
+                }
+                stream.write_all(&std::mem::take(&mut outgoing)).await?;
+                stream.flush().await?;
+            }
             self.connection.state.queue.wait_for_room().await;
-            let bytes = net::read_some(stream).await?;
-            let is_closed = bytes.is_empty();
-            if self.record(Dir::Down, bytes) {
+            bytes = net::read_some(stream).await?;
+            if self.record(Dir::Down, bytes.clone()) {
                 return Ok(());
             }
-            ensure!(!is_closed, "it closed the connection");
+            ensure!(!bytes.is_empty(), "it closed the connection");
         }
     }
 
@@ -90,7 +111,8 @@ impl ResentExchange<'_> {
         } else {
             std::iter::from_fn(|| self.conversation.step(dir, &mut bytes)).collect()
         };
-        let has_message_ended = events.iter().any(|event| matches!(event, Event::End(_)));
+        let has_message_ended =
+            events.iter().any(|event| matches!(event, Event::End(_) | Event::Http2(Http2Event::Closed(_))));
 
         let conn = self.connection.number;
         let time = Time::now();

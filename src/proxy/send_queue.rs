@@ -99,7 +99,7 @@ impl QueuedChunk {
     }
 
     /// Returns whether the chunk has its final verdict and any delay is over. If not, `context` is woken later.
-    fn is_due(&mut self, context: &mut Context) -> bool {
+    pub(super) fn is_due(&mut self, context: &mut Context) -> bool {
         while let ChunkAction::Undecided(next_verdict) = &mut self.action {
             let Poll::Ready(verdict) = Pin::new(next_verdict).poll(context) else { return false };
             let verdict = verdict.unwrap_or_default();
@@ -107,6 +107,11 @@ impl QueuedChunk {
             self.delay = verdict.delay;
         }
         self.delay.as_mut().is_none_or(|delay| delay.as_mut().poll(context).is_ready())
+    }
+
+    /// Returns what is to be done with a chunk that is due.
+    pub(super) fn into_action(self) -> ChunkAction {
+        self.action
     }
 }
 

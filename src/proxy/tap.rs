@@ -11,7 +11,9 @@ use super::{
     connection::Connection,
     hold_buffer::{self, HeldMessage, HoldBuffer},
     hold_frames::{FrameCollector, FramePiece},
-    hold_policy::{HoldDecision, HoldPolicy},
+    hold_policy::{self, HoldDecision, HoldPolicy},
+    http2_editor::Http2Editor,
+    http2_tap::Http2Tap,
     recorder_queue::RecorderInput,
     send_queue::{ChunkAction, ChunkKind, QueuedChunk, SendQueue},
     stream_transform::ConnectionTransform,
@@ -27,7 +29,7 @@ const IDLE_OUTBOX_CAPACITY: usize = 4;
 
 /// How a [`Tap`] parses its connection.
 pub(super) enum TapMode {
-    /// HTTP/1, and whatever it upgrades to.
+    /// HTTP of either version, and whatever it upgrades to.
     Http,
     /// HTTP/1 requests for this server with absolute URLs, which are rewritten to the form that a server expects.
     Proxied(Target),
@@ -67,6 +69,8 @@ pub(super) struct Tap<'a> {
     held: [Option<Box<HoldBuffer>>; 2],
     /// Follows the frames of a connection that is neither HTTP nor WebSocket.
     frames: Option<Box<FrameCollector>>,
+    /// Takes each direction's bytes once it carries HTTP/2.
+    http2: Option<Box<Http2Tap<'a>>>,
     request_count: u64,
     /// Whether nothing more will be sent in that direction.
     has_ended: [bool; 2],
@@ -95,6 +99,7 @@ impl<'a> Tap<'a> {
             recording,
             held: Default::default(),
             frames: None,
+            http2: None,
             request_count: 0,
             has_ended: [false; 2],
             has_client_closed: false,
@@ -143,6 +148,10 @@ impl<'a> Tap<'a> {
         let mut unqueued = 0;
         while !self.is_diverted(dir) {
             let event_start = chunk.len() - input.len();
+            if self.conversation.is_http2(dir) {
+                self.send_queues[dir].push_bytes(chunk.slice(unqueued..event_start));
+                return self.feed_http2(dir, input);
+            }
             if self.held[dir].is_none() && !input.is_empty() && self.should_start_holding(dir) {
                 self.held[dir] = Some(Box::default());
                 self.send_queues[dir].push_bytes(chunk.slice(unqueued..event_start));
@@ -216,17 +225,14 @@ impl<'a> Tap<'a> {
         for note in self.send_queues[dir].notes.drain(..) {
             self.connection.record_note(&self.host, "relay", note);
         }
-        affects_opposite
+        affects_opposite | self.advance_editor(dir, context)
     }
 
     /// Handles the end of one direction's stream, clean or with `error`. Records an error if the server left a request
     /// unanswered.
     pub(super) fn finish(&mut self, dir: Dir, error: Option<&io::Error>) {
-        let was_response_due = dir == Dir::Down
-            && !self.has_client_closed
-            && !self.send_queues[Dir::Up].is_cut
-            && self.conversation.unanswered() > 0
-            && self.conversation.expects_head(dir);
+        let was_response_due =
+            dir == Dir::Down && !self.has_client_closed && !self.send_queues[Dir::Up].is_cut && self.owes_response();
         self.has_client_closed |= dir == Dir::Up;
         self.end_direction(dir, error.map(|error| format!("the connection broke ({error})")));
 
@@ -241,6 +247,12 @@ impl<'a> Tap<'a> {
         }
     }
 
+    /// Returns whether the server has yet to begin the response to some request.
+    fn owes_response(&mut self) -> bool {
+        (self.conversation.unanswered() > 0 && self.conversation.expects_head(Dir::Down))
+            || self.conversation.http2_mut().is_some_and(|parser| parser.streams.owes_response())
+    }
+
     /// Notes that nothing more can be written in that direction, because its receiver is gone.
     pub(super) fn abandon(&mut self, dir: Dir) {
         self.has_ended[dir] = true;
@@ -250,6 +262,9 @@ impl<'a> Tap<'a> {
     fn end_direction(&mut self, dir: Dir, cut_reason: Option<String>) {
         let time = Time::now();
         self.has_ended[dir] = true;
+        if let Some(editor) = self.http2.as_mut().and_then(|http2| http2.editor.as_mut()) {
+            editor.finish(dir, &mut self.outbox);
+        }
         for mut event in self.conversation.finish(dir) {
             if let Event::End(end) = &mut event
                 && let Some(reason) = &cut_reason
@@ -344,7 +359,7 @@ impl<'a> Tap<'a> {
                 HoldStep::Release
             }
             Event::Head(head) => match self.hold_policy.decide(dir, head) {
-                HoldDecision::Hold if dir == Dir::Up && expects_continue(head) => HoldStep::AskForBody,
+                HoldDecision::Hold if dir == Dir::Up && hold_policy::expects_continue(head) => HoldStep::AskForBody,
                 HoldDecision::Hold => HoldStep::KeepHolding,
                 HoldDecision::Pass => HoldStep::Release,
                 HoldDecision::Exempt(note) => {
@@ -480,8 +495,49 @@ impl Tap<'_> {
     }
 }
 
-fn expects_continue(request: &HttpHead) -> bool {
-    request.header("expect").is_some_and(|expected| expected.eq_ignore_ascii_case("100-continue"))
+/// The hand-over of HTTP/2 to an [`Http2Tap`].
+impl<'a> Tap<'a> {
+    /// Returns whether an HTTP/2 editor has more to send in that direction, so that it must not end yet.
+    pub(super) fn is_editor_waiting(&self, dir: Dir) -> bool {
+        // An HTTP/2 client that has closed its side is gone, since it could grant no more window.
+        let editor = self.http2.as_ref().and_then(|http2| http2.editor.as_ref());
+        dir == Dir::Down && !self.has_ended[Dir::Up] && editor.is_some_and(Http2Editor::owes_client)
+    }
+
+    fn feed_http2(&mut self, dir: Dir, chunk: Bytes) {
+        for held_dir in Dir::BOTH {
+            if self.conversation.is_http2(held_dir) {
+                self.release(held_dir);
+            }
+        }
+        let http2 = self.http2.get_or_insert_with(|| {
+            let is_recorded = self.recording == Recording::On;
+            let policy = std::mem::replace(&mut self.hold_policy, HoldPolicy::new(self.connection, is_recorded));
+            Box::new(Http2Tap::new(self.connection, self.host.clone(), is_recorded, policy))
+        });
+        http2.feed(dir, chunk, &mut self.conversation, &mut self.send_queues[dir], &mut self.outbox);
+        self.flush_outbox();
+    }
+
+    /// Queues what an HTTP/2 editor can send now, if there is one. Returns `true` if the opposite direction must be
+    /// polled.
+    fn advance_editor(&mut self, dir: Dir, context: &mut Context) -> bool {
+        let Some(editor) = self.http2.as_mut().and_then(|http2| http2.editor.as_mut()) else { return false };
+        let Some(parser) = self.conversation.http2_mut() else { return false };
+        let frames = editor.advance(dir, context, &mut parser.streams, &mut self.outbox);
+        let mut affects_opposite = editor.take_needs_advance(dir.opposite());
+        // Writing to a server that has closed would fail, and the client would then no longer be read.
+        if dir == Dir::Down || !self.has_ended[Dir::Down] {
+            self.send_queues[dir].push_bytes(frames);
+        }
+        if editor.is_broken {
+            affects_opposite |= !std::mem::replace(&mut self.send_queues[Dir::Down].is_cut, true);
+        }
+        if !self.outbox.is_empty() {
+            self.flush_outbox();
+        }
+        affects_opposite
+    }
 }
 
 /// Dropping a tap records the messages that were still arriving. This also happens when the proxy stops.

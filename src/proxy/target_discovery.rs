@@ -11,7 +11,7 @@ use super::{
     bridge, ca_download,
     connect_error::{ConnectError, FailedParty},
     connection::{Connection, with_client_timeout},
-    socks,
+    http2_opening, socks,
     target::{Scheme, Target},
     upstream::{self, LoopbackAccess},
 };
@@ -174,7 +174,10 @@ async fn serve_http(connection: &Connection, trust: ClientTrust, mut client: Pee
         }
     };
 
-    if request.method == "CONNECT" {
+    if request.is_http2() {
+        let dialled = dial_if_allowed(connection, &target, ClientTrust::Untrusted).await;
+        bridge::intercept_or_tunnel(connection, client, &target, dialled).await;
+    } else if request.method == "CONNECT" {
         client.consume(request.head.len());
         let target = Target { scheme: Scheme::Http, ..target };
         open_tunnel(connection, trust, client, target, TunnelProtocol::HttpConnect).await;
@@ -197,6 +200,13 @@ async fn serve_http(connection: &Connection, trust: ClientTrust, mut client: Pee
 
 /// Parses the client's next request head without consuming it, and returns it with the server that it names.
 async fn peek_request(client: &mut PeekableSocket, origin: &Origin) -> anyhow::Result<(HttpHead, Target)> {
+    if client.peek_until(|start| wire::http2::is_preface(start)).await? {
+        let request = http2_opening::peek_request(client, origin).await?;
+        let target = Target::from_url(&request.url).map_err(anyhow::Error::msg)?;
+        // `:scheme` may say https, but the client speaks no TLS.
+        return Ok((request, Target { scheme: Scheme::Http, ..target }));
+    }
+
     let mut searched = 0;
     let find_head = |bytes: &Bytes| {
         if let Some(end) = wire::find_head_end(bytes, searched) {

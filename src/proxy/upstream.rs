@@ -34,6 +34,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// a refused connection.
 const CONNECT_ATTEMPT_DELAY: Duration = Duration::from_millis(150);
 
+/// The name of HTTP/1.1 in ALPN.
+pub(super) const HTTP1_ALPN: &[u8] = b"http/1.1";
+
 /// Connects to upstream servers, with the user's settings for maps, DNS, another proxy and certificates.
 pub(super) struct UpstreamDialer {
     pub(super) resolver: Arc<Resolver>,
@@ -54,6 +57,8 @@ pub(super) struct ConnectedUpstream {
     pub(super) address: Option<SocketAddr>,
     /// The name that the server's certificate is for, or `None` if it speaks no TLS.
     pub(super) tls_name: Option<String>,
+    /// The protocol that the server chose by ALPN, if any.
+    pub(super) protocol: Option<Vec<u8>>,
     pub(super) origin: Origin,
 }
 
@@ -213,21 +218,22 @@ impl UpstreamDialer {
             None => self.dial(&server.target, LoopbackAccess::OnlyByOverride, &[]).await?,
         };
         match &server.tls_name {
-            Some(name) => self.start_tls(socket, &server.target, name).await,
+            Some(name) => self.start_tls(socket, &server.target, name, server.protocol.iter().cloned().collect()).await,
             None => Ok(MaybeTlsStream::Plain(socket)),
         }
     }
 
-    /// Does the TLS handshake with the upstream of `target`, whose certificate must be for `host`.
+    /// Does the TLS handshake with the upstream of `target`, whose certificate must be for `host`. Offers `protocols`.
     pub(super) async fn start_tls(
         &self,
         socket: PeekableSocket,
         target: &Target,
         host: &str,
+        protocols: Vec<Vec<u8>>,
     ) -> Result<MaybeTlsStream, ConnectError> {
         let name = ServerName::try_from(host.to_owned())
             .map_err(|_| FailedParty::Client.error(format!("{host:?} cannot be a TLS server's name")))?;
-        self.handshake(socket, target, name)
+        self.handshake(socket, target, name, protocols)
             .await
             .map_err(|error| FailedParty::Upstream.error(describe_handshake_error(&error, host)))
     }
@@ -238,12 +244,14 @@ impl UpstreamDialer {
         socket: PeekableSocket,
         target: &Target,
         name: ServerName<'static>,
+        protocols: Vec<Vec<u8>>,
     ) -> Result<MaybeTlsStream, ServerHandshakeError> {
         // A route or a map gives the server two names, and `--client-cert` may use either.
         let applies = |own: &&ClientCertificate| own.host.matches(&name.to_str()) || own.host.matches(&target.host);
         let certificate = self.client_certificates.iter().filter(applies).max_by_key(|own| own.host.base().len());
         let certificate = certificate.map(|own| own.key.clone());
-        net::with_client_certificate(certificate, self.tls.connect(socket, name, CONNECT_TIMEOUT)).await
+        net::with_client_certificate(certificate, self.tls.connect_offering(socket, name, protocols, CONNECT_TIMEOUT))
+            .await
     }
 }
 

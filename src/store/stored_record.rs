@@ -46,6 +46,9 @@ pub(super) struct StoredRecord<'a> {
     heartbeat: bool,
     failure: Option<&'a str>,
     undecoded: Option<StoredUndecoded<'a>>,
+    /// Format 1 does not have this field. It can be left out only while it is the last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stream: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,6 +66,7 @@ struct StoredHttpHead<'a> {
 enum StoredTransport<'a> {
     None,
     Http,
+    Grpc,
     WebSocket(#[serde(with = "StoredOpcode")] Opcode),
     SocketIo(#[serde(borrow)] StoredPacketFraming<'a>),
     Tcp,
@@ -217,6 +221,7 @@ impl<'a> From<&'a Record> for StoredRecord<'a> {
             heartbeat: record.heartbeat,
             failure: record.failure.as_deref(),
             undecoded: record.undecoded.as_ref().map(StoredUndecoded::from),
+            stream: record.stream,
         }
     }
 }
@@ -228,6 +233,7 @@ impl From<StoredRecord<'_>> for Record {
             id: stored.id,
             time: stored.time,
             conn: stored.conn,
+            stream: stored.stream,
             dir: stored.dir,
             kind: stored.kind,
             host: stored.host.into(),
@@ -292,6 +298,7 @@ impl<'a> From<&'a Transport> for StoredTransport<'a> {
         match transport {
             Transport::None => Self::None,
             Transport::Http => Self::Http,
+            Transport::Grpc => Self::Grpc,
             Transport::WebSocket(opcode) => Self::WebSocket(*opcode),
             Transport::SocketIo(framing) => Self::SocketIo(StoredPacketFraming {
                 engine: framing.engine,
@@ -313,6 +320,7 @@ impl From<StoredTransport<'_>> for Transport {
         match stored {
             StoredTransport::None => Self::None,
             StoredTransport::Http => Self::Http,
+            StoredTransport::Grpc => Self::Grpc,
             StoredTransport::WebSocket(opcode) => Self::WebSocket(opcode),
             StoredTransport::SocketIo(framing) => Self::SocketIo(PacketFraming {
                 engine: framing.engine,

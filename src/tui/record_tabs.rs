@@ -151,7 +151,11 @@ fn header_items(record: &Record, games: &Games) -> Vec<TextItem> {
     let mut items = Vec::new();
     if let Some(http) = &record.http {
         items.push(TextItem::text("start line", text::escape_non_utf8(http.start_line()), BOLD));
-        for (name, value) in http.headers().chain(http.trailers()) {
+        let header_count = http.raw_headers().count();
+        for (position, (name, value)) in http.headers().chain(http.trailers()).enumerate() {
+            if position == header_count {
+                items.push(TextItem::text("trailers", "", BOLD));
+            }
             match present::reveal_header(games, &name, &value) {
                 Some(revealed) => {
                     items.push(TextItem::text(name, value, DIM));
@@ -173,6 +177,7 @@ fn header_items(record: &Record, games: &Games) -> Vec<TextItem> {
         ("ack id", packet.and_then(|packet| packet.ack_id).map(|id| id.to_string())),
         ("host", Some(record.host.clone())),
         ("conn", Some(record.conn.to_string())),
+        ("stream", record.stream.map(|stream| stream.to_string())),
         ("player", record.player.clone()),
         ("battle", record.battle.clone()),
     ];

@@ -6,9 +6,10 @@ use std::collections::VecDeque;
 use bytes::{Buf, Bytes};
 
 use super::{
-    event::{BodyEnd, Event},
+    event::{BodyEnd, Event, Http2Event},
     http,
     http_body::BodyParser,
+    http2::{self, Http2Parser},
     origin::Origin,
     parse_error::ParseError,
     partial_buffer::PartialBuffer,
@@ -21,6 +22,14 @@ const SNIFF_BYTES: usize = 32;
 
 const SWITCHING_PROTOCOLS: u16 = 101;
 
+/// How much of HTTP/2's preface looks like an HTTP/1 head.
+const PREFACE_HEAD_BYTES: usize = b"PRI * HTTP/2.0\r\n\r\n".len();
+
+/// How much of what may be a server's first HTTP/2 frames is kept until the client shows what it speaks.
+const MAX_EARLY_FRAME_BYTES: usize = 1024;
+
+const CONNECTION_ENDED: &str = "the connection ended first";
+
 /// Parses one connection. Give each side's bytes to [`Self::step`], in the order in which they were seen.
 pub struct Conversation {
     origin: Origin,
@@ -30,6 +39,8 @@ pub struct Conversation {
     unanswered: VecDeque<RequestKind>,
     /// Whether an HTTP head has been parsed yet. Until then, other bytes are no error but just another protocol.
     has_seen_http: bool,
+    /// The parser for each direction whose state is [`ParserState::Http2`].
+    http2: Option<Box<Http2Parser>>,
 }
 
 /// The kind of message that the next bytes of a stream start, for [`Conversation::resume`].
@@ -56,6 +67,7 @@ enum ParserState {
     Head,
     Body(BodyParser),
     WebSocket(Box<WebSocketParser>),
+    Http2,
     Raw,
 }
 
@@ -69,9 +81,9 @@ enum RequestKind {
 }
 
 impl Conversation {
-    /// Creates a parser for HTTP/1 and what it upgrades to. A stream that starts as anything else is returned raw.
+    /// Creates a parser for HTTP and what it upgrades to. A stream that starts as anything else is returned raw.
     pub fn new(origin: Origin) -> Self {
-        Self { origin, parsers: Default::default(), unanswered: VecDeque::new(), has_seen_http: false }
+        Self { origin, parsers: Default::default(), unanswered: VecDeque::new(), has_seen_http: false, http2: None }
     }
 
     /// Creates a parser that returns all bytes as [`Event::Raw`].
@@ -111,6 +123,24 @@ impl Conversation {
         matches!(self.parsers[dir].state, ParserState::WebSocket(_))
     }
 
+    /// Returns whether that direction now carries HTTP/2 frames.
+    pub fn is_http2(&self, dir: Dir) -> bool {
+        matches!(self.parsers[dir].state, ParserState::Http2)
+    }
+
+    /// Returns the HTTP/2 parser, once the connection has begun to speak that.
+    pub fn http2_mut(&mut self) -> Option<&mut Http2Parser> {
+        self.http2.as_deref_mut()
+    }
+
+    /// Returns whether the connection speaks HTTP/2, every event has been taken, and no frame has been read in part.
+    /// From here on a caller can read the frames itself, through [`Self::http2_mut`].
+    pub fn is_between_frames(&self) -> bool {
+        let is_idle =
+            |parser: &DirectionParser| parser.pending_events.is_empty() && !matches!(parser.state, ParserState::Raw);
+        self.parsers.iter().all(is_idle) && self.http2.as_ref().is_some_and(|http2| http2.is_between_frames())
+    }
+
     /// Returns whether the next byte in that direction starts an HTTP or WebSocket message.
     pub fn is_between_messages(&self, dir: Dir) -> bool {
         let parser = &self.parsers[dir];
@@ -120,7 +150,7 @@ impl Conversation {
         match &parser.state {
             ParserState::Head => parser.partial.is_empty(),
             ParserState::WebSocket(websocket) => websocket.is_between_messages(),
-            ParserState::Body(_) | ParserState::Raw => false,
+            ParserState::Body(_) | ParserState::Http2 | ParserState::Raw => false,
         }
     }
 
@@ -141,11 +171,15 @@ impl Conversation {
             ParserState::Head => self.step_head(dir, input),
             ParserState::Body(body) => body.step(input, &mut parser.partial),
             ParserState::WebSocket(websocket) => websocket.step(input).map(|message| message.map(Event::Message)),
+            ParserState::Http2 => {
+                let stepped = self.http2.as_mut()?.step(dir, input, &mut parser.pending_events);
+                stepped.map(|()| parser.pending_events.pop_front())
+            }
             ParserState::Raw if input.is_empty() => Ok(None),
             ParserState::Raw => Ok(Some(Event::Raw(std::mem::take(input)))),
         };
         match parsed {
-            Ok(Some(Event::End(end))) => {
+            Ok(Some(Event::End(end))) if !self.is_http2(dir) => {
                 self.parsers[dir].state = ParserState::Head;
                 Some(Event::End(end))
             }
@@ -167,7 +201,17 @@ impl Conversation {
             ParserState::Body(BodyParser::UntilClose | BodyParser::Length(0)) => {
                 events.push(Event::End(BodyEnd::Whole));
             }
-            ParserState::Body(_) => events.push(Event::End(BodyEnd::Cut("the connection ended first".into()))),
+            ParserState::Body(_) => events.push(Event::End(BodyEnd::Cut(CONNECTION_ENDED.into()))),
+            ParserState::Http2 => {
+                let mut cut = VecDeque::new();
+                let unparsed = self.http2.as_mut().map(|http2| http2.finish(dir, CONNECTION_ENDED, &mut cut));
+                events.extend(cut);
+                events.push(Event::Lost(unparsed.unwrap_or_default(), "the connection ended inside a frame".into()));
+            }
+            ParserState::Head if dir == Dir::Down && !partial.is_empty() && http2::may_start_settings(&partial) => {
+                let why = format!("HTTP: {}", why_no_head(dir, &partial));
+                events.push(if self.has_seen_http { Event::Lost(partial, why) } else { Event::Raw(partial) });
+            }
             ParserState::Head if !partial.is_empty() => {
                 events.push(Event::Lost(partial, "the connection ended inside a head".into()));
             }
@@ -198,7 +242,14 @@ impl Conversation {
                 parser.state = ParserState::WebSocket(Box::default());
                 return Ok(self.step(dir, input));
             }
-            return Err(ParseError::new(parser.partial.take(), "it is not HTTP/1"));
+            // An HTTP/2 server may speak first.
+            let start = [parser.partial.as_slice(), &input[..input.len().min(MAX_EARLY_FRAME_BYTES)]].concat();
+            let may_be_early = dir == Dir::Down && !self.has_seen_http && start.len() < MAX_EARLY_FRAME_BYTES;
+            if may_be_early && http2::may_start_settings(&start) {
+                parser.partial.read_until(input, |_, _| None);
+                return Ok(None);
+            }
+            return Err(ParseError::new(parser.partial.take(), why_no_head(dir, &start)));
         }
 
         let Some(head) = http::read_within_head_limit(&mut parser.partial, input, http::find_head_end)? else {
@@ -208,7 +259,34 @@ impl Conversation {
             Dir::Up => self.begin_request(head.clone()),
             Dir::Down => self.begin_response(head.clone()),
         };
-        event.map(Some).map_err(|reason| ParseError::new(head, reason))
+        match event {
+            Ok(event) => Ok(Some(event)),
+            Err(_) if dir == Dir::Up && head == http2::PREFACE[..PREFACE_HEAD_BYTES] => Ok(Some(self.begin_http2(dir))),
+            Err(reason) => Err(ParseError::new(head, reason)),
+        }
+    }
+
+    /// Switches to HTTP/2 at the client's preface or at the server's 101. Returns the first event of HTTP/2.
+    fn begin_http2(&mut self, dir: Dir) -> Event {
+        self.has_seen_http = true;
+        self.parsers[dir].state = ParserState::Http2;
+        let preface = &http2::PREFACE[PREFACE_HEAD_BYTES..];
+        let http2 = self.http2.get_or_insert_with(|| Box::new(Http2Parser::new(self.origin.clone(), preface)));
+        if dir == Dir::Down {
+            http2.upgrade();
+            self.unanswered.clear();
+            return Event::Http2(Http2Event::Upgraded);
+        }
+
+        // A client that asked to upgrade may send its preface before the server's 101.
+        let server = &mut self.parsers[Dir::Down];
+        if self.unanswered.is_empty() && matches!(server.state, ParserState::Head) {
+            server.state = ParserState::Http2;
+            let mut early_frames = server.partial.take();
+            let events = std::iter::from_fn(|| self.step(Dir::Down, &mut early_frames)).collect();
+            self.parsers[Dir::Down].pending_events = events;
+        }
+        Event::Http2(Http2Event::Stream(0))
     }
 
     fn begin_request(&mut self, head: Bytes) -> Result<Event, String> {
@@ -233,6 +311,14 @@ impl Conversation {
         self.has_seen_http = true;
         let status = response.status.unwrap_or_default();
         if matches!(status, 100..200) && status != SWITCHING_PROTOCOLS {
+            return Ok(Event::Interim(response));
+        }
+
+        if status == SWITCHING_PROTOCOLS
+            && response.header("upgrade").is_some_and(|name| name.eq_ignore_ascii_case("h2c"))
+        {
+            let upgraded = self.begin_http2(Dir::Down);
+            self.parsers[Dir::Down].pending_events.push_back(upgraded);
             return Ok(Event::Interim(response));
         }
 
@@ -275,6 +361,10 @@ impl Conversation {
                 }
                 Event::Lost(unparsed, format!("WebSocket: {reason}"))
             }
+            ParserState::Http2 => {
+                let earlier = self.http2.as_mut().map(|http2| http2.finish(dir, &reason, &mut parser.pending_events));
+                Event::Lost([earlier.unwrap_or_default(), unparsed].concat().into(), format!("HTTP/2: {reason}"))
+            }
             state => {
                 if matches!(state, ParserState::Body(_)) {
                     parser.pending_events.push_back(Event::End(BodyEnd::Cut(reason.clone())));
@@ -284,6 +374,14 @@ impl Conversation {
         };
         self.parsers[dir].pending_events.push_back(event);
     }
+}
+
+/// Says why a stream that begins with `start` has no HTTP/1 head there.
+fn why_no_head(dir: Dir, start: &[u8]) -> &'static str {
+    if dir == Dir::Down && http2::starts_with_settings(start) {
+        return "the server speaks only HTTP/2, and the client spoke HTTP/1";
+    }
+    "it is not HTTP/1"
 }
 
 /// Returns `false` once `buffered`, followed by `input`, is certainly not the start of an HTTP/1 head.

@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{HttpHead, Opcode};
+use super::http2::ErrorCode;
+use crate::model::{HttpHead, Opcode, StreamId};
 
 /// One thing that was parsed from one direction of a connection.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,14 +15,33 @@ pub enum Event {
     Body(Bytes),
     /// The end of an HTTP message.
     End(BodyEnd),
-    /// A 1xx response other than 101.
+    /// A 1xx response. A 101 is one only if it upgrades to HTTP/2, where the final response follows.
     Interim(HttpHead),
     /// A WebSocket message or control frame.
     Message(WebSocketMessage),
-    /// Bytes that are neither HTTP/1 nor WebSocket.
+    /// Bytes that are neither HTTP nor WebSocket.
     Raw(Bytes),
     /// The bytes at which the parser gave up, and the reason. All later bytes in that direction are `Raw`.
     Lost(Bytes, String),
+    /// Something that only HTTP/2 has.
+    Http2(Http2Event),
+}
+
+/// What HTTP/2 adds to the events of HTTP/1, which each of its streams has too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Http2Event {
+    /// The events that follow in this direction are on this stream, or with 0 on none.
+    Stream(StreamId),
+    /// The HTTP/1 request that awaits its response will get it on stream 1.
+    Upgraded,
+    /// The server will push the response to this request, which the client never sent.
+    Promise(Box<HttpHead>),
+    /// A note for the record of the message that is arriving. Only the proxy makes these.
+    Note(String),
+    /// The stream is over, in both directions. It has a code if this direction's sender reset it.
+    Closed(Option<ErrorCode>),
+    /// The sender ends the connection with an error, and this text to explain it.
+    GoAway(ErrorCode, Bytes),
 }
 
 /// How the body of an HTTP message ended.
@@ -60,7 +80,9 @@ impl Event {
             Self::Head(http) | Self::Interim(http) => http.head.len(),
             Self::Body(bytes) | Self::Raw(bytes) | Self::Lost(bytes, _) => bytes.len(),
             Self::Message(message) => message.payload.len(),
-            Self::End(_) => 0,
+            Self::Http2(Http2Event::Promise(request)) => request.head.len(),
+            Self::Http2(Http2Event::GoAway(_, text)) => text.len(),
+            Self::End(_) | Self::Http2(_) => 0,
         }
     }
 }

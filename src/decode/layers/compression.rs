@@ -20,6 +20,9 @@ const BROTLI_WINDOW_BITS: u32 = 22;
 const ZSTD_LEVEL: i32 = 1;
 const LZ4_MAGIC: &[u8] = b"\x04\x22\x4d\x18";
 
+/// The end of the empty block with which a deflate stream is flushed.
+const DEFLATE_FLUSH: [u8; 4] = [0, 0, 0xff, 0xff];
+
 /// The position in a gzip header of the flags for a file name, a comment and extra fields.
 const GZIP_FLAGS_POSITION: usize = 3;
 
@@ -69,7 +72,15 @@ pub fn decompress(layer: Layer, compressed: &[u8]) -> Result<Vec<u8>, DecodeErro
     };
 
     let mut content = Vec::new();
-    reader.take(limits::MAX_INFLATED_BYTES as u64 + 1).read_to_end(&mut content).map_err(to_error)?;
+    if let Err(error) = reader.take(limits::MAX_INFLATED_BYTES as u64 + 1).read_to_end(&mut content) {
+        // Some servers flush their compressor and never close it, which browsers accept.
+        let is_only_flushed = matches!(layer, Layer::Gzip | Layer::Zlib | Layer::Deflate)
+            && error.kind() == io::ErrorKind::UnexpectedEof
+            && compressed.ends_with(&DEFLATE_FLUSH);
+        if !is_only_flushed {
+            return Err(to_error(error));
+        }
+    }
     if content.len() > limits::MAX_INFLATED_BYTES {
         return Err(too_large(layer));
     }
@@ -201,6 +212,16 @@ pub(super) fn has_zlib_header(bytes: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_stream_that_was_flushed_and_never_closed_is_read() {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        io::Write::write_all(&mut encoder, b"all of it").unwrap();
+        io::Write::flush(&mut encoder).unwrap();
+        let flushed = encoder.get_ref();
+        assert_eq!(decompress(Layer::Gzip, flushed).unwrap(), b"all of it");
+        assert!(decompress(Layer::Gzip, &flushed[..flushed.len() - 1]).is_err());
+    }
 
     #[test]
     fn every_content_encoding_goes_both_ways() {

@@ -102,9 +102,13 @@ pub(super) fn origin(record: &Record) -> String {
 fn write_head<'a>(json: &mut JsonBuffer, head: &'a HttpHead, cookies: impl Iterator<Item = &'a str>, body_size: u64) {
     let start_line = escape_non_utf8(head.start_line());
     let version = start_line.split(' ').find(|word| word.starts_with("HTTP/")).unwrap_or("HTTP/1.1");
+    let version = if head.is_http2() { "HTTP/2.0" } else { version };
     let cookies =
         cookies.filter_map(|pair| pair.trim().split_once('=')).map(|(name, value)| (name.into(), value.into()));
     json.member("httpVersion", version).pairs("cookies", cookies).pairs("headers", head.headers());
+    if !head.trailers.is_empty() {
+        json.pairs("_trailers", head.trailers());
+    }
     json.raw(r#","headersSize":-1"#).member("bodySize", &body_size);
 }
 

@@ -1,5 +1,6 @@
 //! The HAR 1.2 export format, with WebSocket messages in Chrome's `_webSocketMessages`.
 
+mod grpc_calls;
 mod http;
 mod json_buffer;
 
@@ -7,7 +8,7 @@ use std::io;
 
 use foldhash::HashMap;
 
-use self::json_buffer::JsonBuffer;
+use self::{grpc_calls::GrpcCalls, json_buffer::JsonBuffer};
 use super::{
     exchange::{Exchange, PendingRequests, is_http_message},
     spool::Spool,
@@ -16,7 +17,8 @@ use super::{
 };
 use crate::{
     decode::socketio,
-    model::{ConnectionId, Dir, HttpHead, Kind, Opcode, Record, Transport},
+    model::{ConnectionId, Dir, HttpHead, Kind, Opcode, Record, StreamId, Transport},
+    wire::grpc::Flavor,
 };
 
 const SWITCHING_PROTOCOLS: u16 = 101;
@@ -27,7 +29,8 @@ pub(super) struct HarWriter {
     current_part: usize,
     entry_count: u64,
     pending_requests: PendingRequests,
-    web_sockets: HashMap<ConnectionId, WebSocketEntry>,
+    grpc_calls: GrpcCalls,
+    web_sockets: HashMap<(ConnectionId, Option<StreamId>), WebSocketEntry>,
     json: JsonBuffer,
 }
 
@@ -49,6 +52,7 @@ impl HarWriter {
             current_part: Spool::FIRST_PART,
             entry_count: 0,
             pending_requests: PendingRequests::default(),
+            grpc_calls: GrpcCalls::default(),
             web_sockets: HashMap::default(),
             json: JsonBuffer::default(),
         })
@@ -78,13 +82,14 @@ impl HarWriter {
             json.member("comment", &remarks.join("; "));
         }
 
-        if response.and_then(Record::status) != Some(SWITCHING_PROTOCOLS) {
+        if !response.and_then(|response| response.http.as_ref()).is_some_and(HttpHead::switches_protocols) {
             return json.raw("}").move_to(&mut self.spool, self.current_part);
         }
         // The socket's messages go at the end of this part, and the next part starts by closing their list.
         json.raw(r#","_resourceType":"websocket","_webSocketMessages":["#)
             .move_to(&mut self.spool, self.current_part)?;
-        self.web_sockets.insert(first.conn, WebSocketEntry { part: self.current_part, message_count: 0 });
+        self.web_sockets
+            .insert((first.conn, first.stream), WebSocketEntry { part: self.current_part, message_count: 0 });
         self.current_part = self.spool.add_part();
         self.spool.append(self.current_part, b"]}")
     }
@@ -92,10 +97,10 @@ impl HarWriter {
     /// Adds a record's WebSocket messages to the entry of its connection.
     fn write_web_socket_messages(&mut self, exported: ExportRecord) -> io::Result<()> {
         let ExportRecord { record, mut large_payload, .. } = exported;
-        if !self.web_sockets.contains_key(&record.conn) {
+        if !self.web_sockets.contains_key(&(record.conn, record.stream)) {
             self.write_entry(made_up_upgrade(&record))?;
         }
-        let Some(entry) = self.web_sockets.get_mut(&record.conn) else { return Ok(()) };
+        let Some(entry) = self.web_sockets.get_mut(&(record.conn, record.stream)) else { return Ok(()) };
 
         let direction = if record.dir == Dir::Up { "send" } else { "receive" };
         let micros = record.time.nanos().max(0) / 1000;
@@ -120,10 +125,22 @@ impl HarWriter {
 
 impl FormatWriter for HarWriter {
     fn write(&mut self, exported: ExportRecord) -> io::Result<WriteOutcome> {
-        if is_http_message(&exported.record) {
-            if let Some(exchange) = self.pending_requests.add(exported) {
+        let record = &exported.record;
+        let has_grpc_head = record.http.as_ref().and_then(Flavor::of).is_some();
+        if is_http_message(record) {
+            let exchange = if record.kind == Kind::Request && has_grpc_head {
+                self.grpc_calls.start(exported)
+            } else if self.grpc_calls.is_ended_by(record) {
+                self.grpc_calls.end(exported)
+            } else {
+                self.pending_requests.add(exported)
+            };
+            if let Some(exchange) = exchange {
                 self.write_entry(exchange)?;
             }
+            return Ok(WriteOutcome::Written);
+        }
+        if has_grpc_head && self.grpc_calls.add_message(record) {
             return Ok(WriteOutcome::Written);
         }
 
@@ -139,7 +156,7 @@ impl FormatWriter for HarWriter {
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        for exchange in self.pending_requests.take_unanswered() {
+        for exchange in self.pending_requests.take_unanswered().chain(self.grpc_calls.take_unanswered()) {
             self.write_entry(exchange)?;
         }
         self.spool.append(self.current_part, b"\n]}}\n")?;
@@ -158,6 +175,7 @@ fn made_up_upgrade(first_message: &Record) -> Exchange {
         kind,
         time: first_message.time,
         conn: first_message.conn,
+        stream: first_message.stream,
         http: Some(head),
         ..Record::default()
     };

@@ -69,7 +69,7 @@ impl HarEntry {
             url.splice(..2, *b"http");
         }
         let method = text_field(request, "method").unwrap_or("GET".into());
-        let head = HttpHead::request_from_bytes(&method, &url, headers(request));
+        let head = HttpHead::request_from_bytes(&method, &url, headers(request)).with_version(&version(request));
 
         // HTTP Toolkit saves a request body that is not text in `_content`.
         let content = match request.get("_content") {
@@ -77,7 +77,7 @@ impl HarEntry {
             _ => field(request, "postData"),
         };
         let (body, end) = body::recover(request, content, &head);
-        Ok(message_to_feed::http_message(conn, time, head, body, end))
+        Ok(message_to_feed::http_message(conn, time, head, body, with_trailers(end, request)))
     }
 
     /// Returns the items of the response, or of the failure that came in its place. There may be neither.
@@ -91,13 +91,13 @@ impl HarEntry {
         };
 
         let reason = text_field(response, "statusText").unwrap_or_default();
-        let head = HttpHead::response(status, &reason, headers(response));
+        let head = HttpHead::response(status, &reason, headers(response)).with_version(&version(response));
         let (body, mut end) = body::recover(response, field(response, "content"), &head);
         // These responses never have a body, whatever length they state.
         if matches!(status, 101 | 204 | 304) || text_field(request, "method").as_deref() == Some("HEAD") {
             end = BodyEnd::Whole;
         }
-        message_to_feed::http_message(conn, time, head, body, end)
+        message_to_feed::http_message(conn, time, head, body, with_trailers(end, response))
     }
 }
 
@@ -139,6 +139,16 @@ pub(super) fn parse_websocket_message(saved: JsonRef) -> Result<SavedWebSocketMe
 fn positive_number(value: JsonRef) -> Option<f64> {
     let number: f64 = value.scalar_text()?.parse().ok()?;
     if number > 0.0 { Some(number) } else { None }
+}
+
+fn version(message: JsonRef) -> String {
+    text_field(message, "httpVersion").unwrap_or_default()
+}
+
+/// Adds to the ending of a whole body the message's `_trailers`, which HTTP Toolkit writes too.
+fn with_trailers(end: BodyEnd, message: JsonRef) -> BodyEnd {
+    let trailers = HttpHead::header_lines(name_value_pairs(field(message, "_trailers")));
+    if end == BodyEnd::Whole && !trailers.is_empty() { BodyEnd::Trailers(trailers) } else { end }
 }
 
 fn headers(message: JsonRef<'_>) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {

@@ -116,6 +116,7 @@ impl FlowConverter {
 
     /// Stores a request or a response. Its content still has its `Content-Encoding`.
     fn store_http_message(&mut self, message: Netstring, head: HttpHead) -> Result<StoredItems> {
+        let head = head.with_version(&message.get("http_version").text());
         let content = message.get("content");
         let trailers = HttpHead::header_lines(header_pairs(message.get("trailers")));
         let end = if content.is_null() {

@@ -51,7 +51,10 @@ pub(super) fn is_tls_record(bytes: &[u8]) -> bool {
 fn is_http_request(bytes: &[u8]) -> bool {
     let target = bytes.splitn(2, |&byte| byte == b' ').nth(1).unwrap_or_default();
     wire::looks_like_request(bytes) == Some(true)
-        && (target.starts_with(b"/") || target.starts_with(b"http") || bytes.starts_with(b"CONNECT "))
+        && (target.starts_with(b"/")
+            || target.starts_with(b"http")
+            || bytes.starts_with(b"CONNECT ")
+            || bytes.starts_with(b"PRI * "))
 }
 
 /// Whether `bytes` are whole WebSocket messages and nothing else, or end in the start of a long text.

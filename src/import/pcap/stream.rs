@@ -134,10 +134,6 @@ impl StreamDecoder {
     }
 
     fn add_plaintext(&mut self, dir: Dir, time: Time, mut bytes: Bytes, out: &mut StreamOutput) {
-        if self.preamble_bytes == Some(0) && dir == Dir::Up && bytes.starts_with(b"PRI * HTTP/2") {
-            out.count_warning("connection", "stayed as raw bytes: HTTP/2 is unsupported");
-            self.conversation = Conversation::raw(self.origin.clone());
-        }
         if !self.resynchronize(dir, time, &bytes, out) {
             self.add_unparsed(dir, time, bytes, out);
             return;
@@ -164,7 +160,7 @@ impl StreamDecoder {
     fn track_proxy_handshake(&mut self, dir: Dir, time: Time, event: &Event, out: &mut StreamOutput) {
         match event {
             Event::Raw(raw) => self.extend_preamble(raw.len()),
-            Event::Head(http) if http.method == "CONNECT" => {
+            Event::Head(http) if http.method == "CONNECT" && !http.is_http2() => {
                 self.is_opening_tunnel = true;
                 if let Ok(server) = http.url.parse() {
                     self.origin.authority = server;

@@ -4,6 +4,7 @@ use std::{net::IpAddr, ops::Range};
 
 use bytes::Bytes;
 
+use super::grpc_edits::{self, HeldGrpcBody};
 use crate::{
     decode::{
         ConnectionCiphers, Games,
@@ -14,10 +15,11 @@ use crate::{
         intercepted_record::{self, Disposition, InterceptedRecord},
         send_queue::ChunkAction,
     },
-    wire::WebSocketMessage,
+    wire::{WebSocketMessage, grpc::Flavor},
 };
 
-/// The unit that a relay holds: one HTTP message, one TCP frame, or one WebSocket message with its attachments.
+/// The unit that a relay holds: one HTTP message, gRPC message or TCP frame, or one WebSocket message with its
+/// attachments.
 pub(in crate::proxy) struct InterceptedMessage {
     pub(in crate::proxy) conn: ConnectionId,
     pub(in crate::proxy) dir: Dir,
@@ -29,11 +31,13 @@ pub(in crate::proxy) struct InterceptedMessage {
     polling_body: Option<Record>,
     /// The connection's stream ciphers, if the message is a TCP frame under one.
     pub(in crate::proxy) ciphers: Option<ConnectionCiphers>,
+    /// The HTTP message that carries the records, if they are the messages of a whole gRPC-Web body.
+    pub(in crate::proxy) grpc_body: Option<HeldGrpcBody>,
     /// The records that can be edited, which are those that have their whole payload.
     pub(super) parts: Vec<MessagePart>,
 }
 
-/// One record of a held message. Only a polling body has several.
+/// One record of a held message. Only a polling body or a gRPC-Web body has several.
 pub(super) struct MessagePart {
     pub(super) intercepted: InterceptedRecord,
     /// The record's range in [`InterceptedMessage::messages`]. It is empty for an HTTP message or a TCP frame.
@@ -49,7 +53,7 @@ impl InterceptedMessage {
         local_ip: IpAddr,
         messages: Vec<WebSocketMessage>,
     ) -> Self {
-        Self { conn, dir, local_ip, messages, polling_body: None, ciphers: None, parts: Vec::new() }
+        Self { conn, dir, local_ip, messages, polling_body: None, ciphers: None, grpc_body: None, parts: Vec::new() }
     }
 
     /// Takes a copy of a record that was decoded from this message, and returns whether it did. It does not if any of
@@ -66,10 +70,14 @@ impl InterceptedMessage {
     /// Returns the range of `messages` that `record` was decoded from, or `None` if it is not among them. A polling
     /// body also gives `None`, and its packets become `messages`.
     fn locate(&mut self, record: &Record) -> Option<Range<usize>> {
-        if record.transport == Transport::Tcp {
+        if matches!(record.transport, Transport::Tcp | Transport::Grpc) {
             return Some(0..0);
         }
         if record.transport == Transport::Http {
+            // The request and the response of a gRPC call have no body to edit.
+            if record.http.as_ref().and_then(Flavor::of).is_some() {
+                return None;
+            }
             let Some(messages) = polling::read_packets(record) else { return Some(0..0) };
             self.messages = messages;
             self.polling_body = Some(record.clone());
@@ -97,6 +105,13 @@ impl InterceptedMessage {
     pub(super) fn encode_edits(&mut self, games: &Games) -> ChunkAction {
         if let Some(frame) = self.records().find(|intercepted| intercepted.record.transport == Transport::Tcp) {
             return self.frame_action(frame, games);
+        }
+        if self.records().any(|intercepted| intercepted.record.transport == Transport::Grpc) {
+            let action = grpc_edits::encode(&self.records().collect::<Vec<_>>(), self.grpc_body.as_ref());
+            return action.unwrap_or_else(|error| {
+                self.undo_edits(&format!("passed on as it came: the gRPC-Web body cannot be encoded: {error}"));
+                ChunkAction::Keep
+            });
         }
         let mut messages = Vec::new();
         let mut copied_up_to = 0;

@@ -4,10 +4,12 @@
 //! The stage takes only whole messages that the recorder has decoded and stored. Each message has a task of its own, so
 //! one that waits holds up no other. What is done to it goes back to the recorder as an annotation.
 
+mod grpc_edits;
 mod interceptor;
 mod message;
 mod rule_runner;
 
+pub(super) use grpc_edits::HeldGrpcBody;
 pub(super) use interceptor::Interceptor;
 pub(super) use message::InterceptedMessage;
 pub(super) use rule_runner::start_rules;

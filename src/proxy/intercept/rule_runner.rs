@@ -7,9 +7,10 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, task};
 
+use super::grpc_edits;
 use crate::{
     decode::Games,
-    model::{Json, Record, text},
+    model::{Dir, Json, Record, Transport, text},
     proxy::{
         answer_file,
         intercepted_record::{self, Disposition, InterceptedRecord, ProxyAnswer},
@@ -109,6 +110,9 @@ impl RuleRunner {
             RuleAction::Delay(time) => return Ok(RuleEffect::Delayed(*time)),
             RuleAction::Answer(file) if record.expects_answer() => {
                 return answer_file::encode_answer(games, record, file).map(RuleEffect::Answered);
+            }
+            RuleAction::Answer(file) if record.transport == Transport::Grpc && record.dir == Dir::Up => {
+                return grpc_edits::encode_answer(games, record, file).map(RuleEffect::Answered);
             }
             RuleAction::Answer(file) => answer_file::read_body(file)?.body,
             RuleAction::Rewrite(_) if record.undecoded.is_some() => bail!("the body did not decode"),

@@ -30,23 +30,29 @@ impl<V: Visitor> Walker<'_, V> {
             http.head = [line.as_bytes(), &http.head[http.start_line().len()..]].concat().into();
         }
 
-        self.walk_headers(http);
+        self.walk_headers(http, path_kind);
         if !http.trailers.is_empty() {
             // With an empty start line in front, the trailers parse as headers.
             let mut trailers = HttpHead { head: [b"\n", &http.trailers[..]].concat().into(), ..HttpHead::default() };
-            self.walk_headers(&mut trailers);
+            self.walk_headers(&mut trailers, path_kind);
             http.trailers = trailers.head.slice(1..);
         }
     }
 
-    fn walk_headers(&mut self, http: &mut HttpHead) {
+    fn walk_headers(&mut self, http: &mut HttpHead, path_kind: TextKind) {
         http.edit_headers(|name, value| {
             // A folded line continues a value that has been replaced by now.
             let is_folded_line = name.starts_with([' ', '\t']);
             if is_folded_line || self.visitor.visit_text(name, TextKind::Vocabulary).is_some() {
                 return HeaderEdit::Remove;
             }
-            self.walk_header_value(name, value).map_or(HeaderEdit::Keep, HeaderEdit::Replace)
+            // Browsers' HAR files repeat the URL in this pseudo-header.
+            let scrubbed = if name == ":path" {
+                self.as_request(|walker| walker.walk_url(value, path_kind))
+            } else {
+                self.walk_header_value(name, value)
+            };
+            scrubbed.map_or(HeaderEdit::Keep, HeaderEdit::Replace)
         });
     }
 
@@ -63,6 +69,9 @@ impl<V: Visitor> Walker<'_, V> {
         if is_one_of(name, &["sec-websocket-protocol"]) {
             return self.walk_subprotocols(value);
         }
+        if name.rsplit_once('-').is_some_and(|(_, suffix)| is_one_of(suffix, &["bin"])) {
+            return self.walk_binary_metadata(value);
+        }
         if let Some(class) = self.classify_header(name).or_else(|| self.client_id_class(&KeyChain::root(name))) {
             return self.walk_listed_header(class, name, value);
         }
@@ -76,10 +85,22 @@ impl<V: Visitor> Walker<'_, V> {
         if is_one_of(name, &["user-agent"]) {
             return self.walk_text(value, TextKind::Vocabulary);
         }
-        if is_one_of(name, &[":path"]) {
-            return self.walk_url(value, TextKind::Vocabulary);
+        if is_one_of(name, &["grpc-message"]) {
+            return self.walk_percent_encoded(None, value);
         }
         self.walk_string(value, TextKind::Value)
+    }
+
+    /// Walks the base64 of a gRPC header whose name ends in `-bin`. Its bytes cannot be checked, so all of it goes.
+    fn walk_binary_metadata(&mut self, value: &str) -> Option<String> {
+        if V::IS_COLLECTING
+            && let Ok(bytes) = from_base64(value.as_bytes())
+            && let Ok(text) = str::from_utf8(&bytes)
+        {
+            self.walk_classified(SecretClass::LikelyToken, text);
+        }
+        let placeholder = self.walk_classified(SecretClass::Token, value);
+        if V::IS_COLLECTING { None } else { Some(to_base64(placeholder.unwrap_or_default().as_bytes())) }
     }
 
     fn classify_header(&self, name: &str) -> Option<SecretClass> {

@@ -70,6 +70,11 @@ fn every_field_keeps_its_position_and_its_bytes() {
 
     assert_eq!(encode(&StoredRecord::from(&record)), stored);
     assert_eq!(decode(stored).unwrap(), record);
+
+    let on_stream = Record { stream: Some(9), ..record };
+    let stored = [b"\xdc\x00\x1b", &stored[3..], b"\x09"].concat();
+    assert_eq!(encode(&StoredRecord::from(&on_stream)), stored);
+    assert_eq!(decode(&stored).unwrap(), on_stream);
 }
 
 #[test]
@@ -87,6 +92,7 @@ fn every_transport_keeps_its_stored_form() {
     for (transport, stored) in [
         (Transport::None, json!("None")),
         (Transport::Http, json!("Http")),
+        (Transport::Grpc, json!("Grpc")),
         (Transport::Tcp, json!("Tcp")),
         (Transport::Decoded, json!("Decoded")),
         (Transport::WebSocket(Opcode::Text), json!({"WebSocket": "Text"})),

@@ -1,6 +1,7 @@
 //! Bytes to records, through the library alone.
 
 mod charsets;
+pub mod http2;
 mod rewriting;
 pub mod shadowverse;
 mod socketio;

@@ -29,11 +29,6 @@ fn a_clients_tls_trouble_is_explained() {
     fails_to_shake_hands(rig.dial(), rig.trusting_the_ca(), "other.test");
     rig.noted(CLIENT, "shadowtap ca new --host other.test");
 
-    let mut only_h2 = ClientConfig::clone(&rig.trusting_the_ca());
-    only_h2.alpn_protocols = vec![b"h2".into()];
-    fails_to_shake_hands(rig.dial(), only_h2.into(), "localhost");
-    rig.noted(CLIENT, "speaks no HTTP/2");
-
     for (version, suite, words) in [
         (3, 0x002f, "no cipher in common*TLS_RSA_WITH_AES_128_CBC_SHA"),
         (3, 0xc013, "no cipher in common*TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA"),

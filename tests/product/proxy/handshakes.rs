@@ -72,7 +72,6 @@ fn an_upstreams_refusal_names_its_cause() {
         ("rsa:2048", "-tls1_3 -groups X448", "no cipher or curve in common"),
         ("rsa:2048", "-tls1_2 -Verify 1", "requires a client certificate"),
         ("rsa:2048", "-tls1_3 -Verify 1", "requires a client certificate"),
-        ("rsa:2048", "-alpn h2", "speaks no HTTP/2"),
         ("rsa:1024", "-tls1_2 -cipher ALL:@SECLEVEL=0", "2048 bits or more"),
     ] {
         let (answer, check) = try_upstream(key, flags);

@@ -8,6 +8,7 @@ mod failures;
 mod fidelity;
 mod follow;
 mod handshakes;
+mod http2;
 mod limits;
 mod log;
 mod maps;

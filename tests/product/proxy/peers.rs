@@ -192,7 +192,7 @@ pub fn client_config(roots: RootCertStore, versions: &[&'static SupportedProtoco
         .unwrap()
         .with_root_certificates(roots)
         .with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    config.alpn_protocols = vec![b"http/1.1".into()];
     config.into()
 }
 
@@ -248,8 +248,15 @@ impl Origin {
         self.shake_hands(self.accept()).unwrap()
     }
 
-    pub fn shake_hands(&self, mut end: End) -> std::io::Result<End> {
-        let mut tls = ServerConnection::new(self.tls.clone()).unwrap();
+    pub fn shake_hands(&self, end: End) -> std::io::Result<End> {
+        self.shake_hands_speaking(end, &[])
+    }
+
+    /// Chooses the first of `protocols` that the client offers by ALPN.
+    pub fn shake_hands_speaking(&self, mut end: End, protocols: &[&str]) -> std::io::Result<End> {
+        let mut config = ServerConfig::clone(&self.tls);
+        config.alpn_protocols = protocols.iter().map(|&protocol| protocol.into()).collect();
+        let mut tls = ServerConnection::new(config.into()).unwrap();
         tls.complete_io(&mut end.tcp)?;
         Ok(End { io: Box::new(StreamOwned::new(tls, end.tcp.try_clone()?)), ..end })
     }
