@@ -106,6 +106,9 @@ pub mod games;
 pub mod view;
 
 #[doc(hidden)]
+pub mod report;
+
+#[doc(hidden)]
 pub mod tui;
 
 #[doc(hidden)]

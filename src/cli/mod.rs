@@ -35,6 +35,7 @@ mod record_line;
 mod redecode;
 mod redirect;
 mod replay_source;
+mod report;
 mod schema;
 mod search;
 mod serve;
@@ -101,6 +102,7 @@ enum Command {
     Check(check::CheckCommand),
     Diff(diff::DiffCommand),
     Coverage(coverage::CoverageCommand),
+    Report(report::ReportCommand),
     Serve(serve::ServeCommand),
     Verify(verify::VerifyCommand),
     Export(export::ExportCommand),
@@ -151,6 +153,7 @@ fn run() -> Result<ExitStatus> {
         Command::Check(command) => command.run(&global),
         Command::Diff(command) => command.run(&global),
         Command::Coverage(command) => command.run(&global),
+        Command::Report(command) => command.run(&global),
         Command::Serve(command) => command.run(&global),
         Command::Verify(command) => command.run(&global),
         Command::Schema(command) => command.run(&global),

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     decode::Games,
-    model::{Authority, Record, RecordId},
+    model::{Record, RecordId},
     scrub::{ScrubReport, Scrubber, SecretCollector},
     store::{Reader, SelectAll, Session, Store},
 };
@@ -70,7 +70,7 @@ pub fn sessions(
     let scrubber = collector.map(SecretCollector::finish);
     let mut report = ScrubReport::default();
     for selection in &mut selections {
-        selection.finish(|host| may_reveal_host(host, scrubber.as_ref()), &mut report);
+        selection.finish(scrubber.as_ref(), &mut report);
     }
 
     let pass =
@@ -202,13 +202,6 @@ pub(super) fn select_and_collect(
         }
     }
     selections
-}
-
-/// Whether an export may show that there was a connection to a host whose traffic was only tunnelled. Such a host is
-/// the user's own browsing, unless it is local or a game's.
-fn may_reveal_host(host: &str, scrubber: Option<&Scrubber>) -> bool {
-    let is_local = host.is_empty() || Authority::new(host, None).is_loopback();
-    is_local || scrubber.is_none_or(|scrubber| scrubber.is_game_host(host))
 }
 
 /// Returns `None` for the one format that is not written record by record.

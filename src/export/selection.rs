@@ -1,11 +1,14 @@
 //! Decides in an export's first pass which of a session's records are written, and numbers them in the second.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::options::ExportFormat;
+use super::{
+    options::ExportFormat,
+    tunnel_filter::{TunnelFilter, is_about_connection},
+};
 use crate::{
-    model::{ConnectionId, Kind, Protocol, Record, RecordId, Transport},
-    scrub::{Omission, ScrubReport},
+    model::{ConnectionId, Record, RecordId, Transport},
+    scrub::{Omission, ScrubReport, Scrubber},
 };
 
 /// The records of one session that an export writes: those that the user selected, and those that they need.
@@ -17,8 +20,7 @@ pub(super) struct Selection {
     latest_exchanges: HashMap<ConnectionId, Vec<RecordId>>,
     /// The first battle that each connection names. A socket opens before any message on it names one.
     first_battles: HashMap<ConnectionId, String>,
-    /// The hosts with which some message was exchanged and decoded.
-    hosts_with_messages: HashSet<String>,
+    tunnels: TunnelFilter,
     /// By host, the selected records that show only that there was a connection, or an attempt at one.
     connection_records: HashMap<String, Vec<RecordId>>,
 }
@@ -30,7 +32,7 @@ impl Selection {
             ids: Vec::new(),
             latest_exchanges: HashMap::default(),
             first_battles: HashMap::default(),
-            hosts_with_messages: HashSet::default(),
+            tunnels: TunnelFilter::default(),
             connection_records: HashMap::default(),
         }
     }
@@ -50,9 +52,7 @@ impl Selection {
                 ids.push(pair);
             }
         }
-        if !is_about_connection(record) && !self.hosts_with_messages.contains(&record.host) {
-            self.hosts_with_messages.insert(record.host.clone());
-        }
+        self.tunnels.observe(record);
     }
 
     /// Adds the record that was just observed, with the records that it needs.
@@ -79,11 +79,10 @@ impl Selection {
         }
     }
 
-    /// Completes the selection. The records of a host whose traffic was never decoded stay in it only if
-    /// `may_reveal_host` returns `true`, and are otherwise counted in `report`.
-    pub(super) fn finish(&mut self, may_reveal_host: impl Fn(&str) -> bool, report: &mut ScrubReport) {
+    /// Completes the selection. The records that a [`TunnelFilter`] hides are counted in `report`.
+    pub(super) fn finish(&mut self, scrubber: Option<&Scrubber>, report: &mut ScrubReport) {
         for (host, mut ids) in std::mem::take(&mut self.connection_records) {
-            if self.hosts_with_messages.contains(&host) || may_reveal_host(&host) {
+            if !self.tunnels.hides_host(&host, scrubber) {
                 self.ids.extend(ids);
                 continue;
             }
@@ -109,14 +108,6 @@ impl Selection {
     /// The first battle that a message on the connection names.
     pub(super) fn first_battle(&self, conn: ConnectionId) -> Option<&str> {
         self.first_battles.get(&conn).map(String::as_str)
-    }
-}
-
-/// Whether the record is a tunnel, the `CONNECT` that asked for one, or a connection that failed.
-fn is_about_connection(record: &Record) -> bool {
-    match &record.http {
-        Some(http) => http.method == "CONNECT",
-        None => matches!(record.kind, Kind::Control | Kind::Error) && record.protocol == Protocol::TCP,
     }
 }
 

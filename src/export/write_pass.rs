@@ -88,7 +88,7 @@ impl<'a> WritePass<'a> {
 }
 
 /// Groups records into batches of about [`BATCH_BYTES`].
-pub(super) fn record_batches(records: impl Iterator<Item = Record>) -> impl Iterator<Item = Vec<Record>> {
+pub(crate) fn record_batches(records: impl Iterator<Item = Record>) -> impl Iterator<Item = Vec<Record>> {
     batches(records, BATCH_BYTES, memory_size)
 }
 

@@ -19,6 +19,8 @@ pub struct Battle {
     pub players: [String; 2],
     /// What the game calls a message's two sequence numbers.
     pub counters: [&'static str; 2],
+    /// The fields that nearly every message has, and that say nothing of the battle.
+    pub envelope_fields: &'static [&'static str],
     /// The battle's messages, in the order of their turns.
     pub steps: Vec<BattleStep>,
     pub turns: Vec<Turn>,
@@ -45,6 +47,8 @@ pub struct BattleStep {
     pub description: Vec<String>,
     /// Whether the message only repeats an action that another message describes, as a relay, echo or gesture.
     pub is_repeat: bool,
+    /// Whether the message is part of the game itself, and not of meeting in a room, chatting or reconnecting.
+    pub is_gameplay: bool,
     /// The position in [`Battle::steps`] of the message that this one relays or answers, if it does.
     pub follows: Option<usize>,
     /// The cards that the message moves or acts on, each as its owner's side and its index.

@@ -9,6 +9,9 @@ use crate::model::{CitedValue, Contradiction, Finding, RecordCitation, RecordId,
 /// The label of a finding's detail that says what a suspect did. It marks the record that it cites.
 pub const SUSPECT_LABEL: &str = "suspect";
 
+/// The label of a finding's detail that says why a suspect went wrong. It marks the record that it cites.
+pub const CAUSE_LABEL: &str = "cause";
+
 /// The label of a finding's detail that says how the fault went on. It marks the first record that it cites.
 pub const LATER_LABEL: &str = "later";
 
@@ -72,8 +75,10 @@ impl Marks {
             }
             add(found.record.as_ref().or(expected.record.as_ref()), mark);
         }
-        for detail in fault.details.iter().filter(|detail| [SUSPECT_LABEL, LATER_LABEL].contains(&detail.label)) {
-            add(detail.records.first(), plain(&detail.text));
+        for detail in &fault.details {
+            if [SUSPECT_LABEL, CAUSE_LABEL, LATER_LABEL].contains(&detail.label) {
+                add(detail.records.first(), plain(&detail.text));
+            }
         }
     }
 }

@@ -46,6 +46,7 @@ impl Inspector {
             KeyAction::ToggleBattle if scope == KeyScope::Battle => self.go_back()?,
             KeyAction::ToggleBattle => self.open_battle()?,
             KeyAction::Export => self.open_export_menu()?,
+            KeyAction::Report => self.prompt_for_report_path()?,
             _ => match scope {
                 KeyScope::Record => self.perform_on_record_screen(action)?,
                 KeyScope::Battle => self.perform_on_battle_screen(action)?,

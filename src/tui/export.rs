@@ -57,12 +57,10 @@ impl Inspector {
 
     /// Starts the export to `path`, or asks first if that would replace anything.
     pub(super) fn export_to(&mut self, format: usize, path: &str) -> Result<()> {
-        // Windows puts quotes around a path that it copies.
-        let path = path.trim_matches('"');
-        ensure!(!path.is_empty(), "nothing was exported: it needs a path");
-
+        let out = typed_path(path).context("nothing was exported: it needs a path")?;
         let format = ExportFormat::all(&self.view.games)[format];
-        let options = ExportOptions { format, out: expand_home(path), keep_secrets: false, force: false };
+        let options = ExportOptions { format, out, keep_secrets: false, force: false };
+        let path = path.trim_matches('"');
         if options.would_replace().with_context(|| format!("cannot write {path}"))? {
             let replaced = if options.out.is_dir() { "any earlier export in it" } else { "it" };
             self.confirmation = Some(Confirmation {
@@ -83,7 +81,11 @@ impl Inspector {
             // The marks come from the store, because the session's statistics may not have reached every mark yet.
             let marked = store.filtered_reader(&session, Arc::new("is:marked".parse::<Query>()?))?;
             let ids: Vec<RecordId> = marked.records().map(|record| record.id).collect();
-            export::records(&store, &session, &ids, &games, &options)
+            let summary = export::records(&store, &session, &ids, &games, &options)?;
+            if let Some(damage) = summary.damage.first() {
+                bail!("the export lacks what could not be read: {damage}; {}", one_line(&summary));
+            }
+            Ok(one_line(&summary))
         }));
         self.show_message("Exporting…");
     }
@@ -103,13 +105,20 @@ impl Inspector {
     /// Waits for the export to end, and returns its report in one line. Returns `None` if no export was running.
     pub(super) fn wait_for_export(&mut self) -> Result<Option<String>> {
         let Some(thread) = self.export_thread.take() else { return Ok(None) };
-        let summary = thread.join().map_err(|_| anyhow!("the export crashed"))??;
-        let report = summary.to_string().replace('\n', "; ");
-        if let Some(damage) = summary.damage.first() {
-            bail!("the export lacks what could not be read: {damage}; {report}");
-        }
-        Ok(Some(report))
+        thread.join().map_err(|_| anyhow!("the export crashed"))?.map(Some)
     }
+}
+
+/// Joins the lines of a summary, for the inspector's last line.
+pub(super) fn one_line(summary: &impl ToString) -> String {
+    summary.to_string().replace('\n', "; ")
+}
+
+/// Returns the path that the user typed, or `None` if they typed none.
+pub(super) fn typed_path(typed: &str) -> Option<PathBuf> {
+    // Windows puts quotes around a path that it copies.
+    let typed = typed.trim_matches('"');
+    (!typed.is_empty()).then(|| expand_home(typed))
 }
 
 /// Replaces a leading `~` with the home folder. No shell has read the typed path, and a folder named `~` is easy to

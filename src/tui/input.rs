@@ -73,6 +73,10 @@ impl Inspector {
             ConfirmedAction::Quit => {}
             ConfirmedAction::OverwriteExport(options) if is_yes => self.start_export(options),
             ConfirmedAction::OverwriteExport(options) => self.prompt_for_another_export_path(&options),
+            ConfirmedAction::OverwriteReport(options) if is_yes => self.start_report(options),
+            ConfirmedAction::OverwriteReport(options) => {
+                self.open_prompt(PromptKind::ReportPath, options.out.display().to_string());
+            }
         }
         None
     }
@@ -189,6 +193,7 @@ impl Inspector {
                 }
             }
             PromptKind::ExportPath(format) => self.export_to(format, text)?,
+            PromptKind::ReportPath => self.report_to(text)?,
         }
         Ok(())
     }

@@ -22,10 +22,11 @@ use super::{
 };
 use crate::{
     decode::Games,
-    export::{ExportOptions, ExportSummary},
+    export::ExportOptions,
     model::{Record, RecordId},
     present::battle::CardNames,
     proxy::{Controls, ProxyStatus},
+    report::ReportOptions,
     store::{Session, Store},
     view::{self, SessionView},
 };
@@ -79,6 +80,8 @@ pub(super) enum ConfirmedAction {
     Quit,
     /// Run this export, which replaces an existing file or folder.
     OverwriteExport(ExportOptions),
+    /// Write this report, which replaces an existing file.
+    OverwriteReport(ReportOptions),
 }
 
 /// The terminal user interface for one session: its screens, prompts and messages.
@@ -93,7 +96,8 @@ pub struct Inspector {
     warnings: Option<Receiver<String>>,
     /// The latest of `warnings`, until the user dismisses it.
     pub(super) last_warning: Option<String>,
-    pub(super) export_thread: Option<JoinHandle<Result<ExportSummary>>>,
+    /// The thread that writes an export or a report, and returns what to tell the user of it.
+    pub(super) export_thread: Option<JoinHandle<Result<String>>>,
     pub(super) file: Option<OpenedFile>,
 
     // The screens. Each one that is open covers those before it.

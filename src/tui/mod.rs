@@ -28,6 +28,7 @@ mod record_pane;
 mod record_screen;
 mod record_table;
 mod record_tabs;
+mod report;
 mod status_bars;
 mod terminal;
 mod text_view;

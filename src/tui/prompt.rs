@@ -38,6 +38,7 @@ pub(super) enum PromptKind {
     Comment(RecordId),
     /// Where to export, in the format at this position among all export formats.
     ExportPath(usize),
+    ReportPath,
     Breakpoint,
 }
 
@@ -53,6 +54,7 @@ impl PromptKind {
             Self::Search => "search",
             Self::Comment(_) => "comment",
             Self::ExportPath(_) => "export to",
+            Self::ReportPath => "report to",
             Self::Breakpoint => "break on",
         }
     }
@@ -64,6 +66,7 @@ impl PromptKind {
             Self::Search => "keys and values, in any letter case; then n and N",
             Self::Comment(_) => "stored with the record; empty removes it",
             Self::ExportPath(_) => "a file or folder; secrets are scrubbed",
+            Self::ReportPath => "one HTML page with the findings, battles and calls; secrets are scrubbed",
             Self::Breakpoint => "a query, such as  name:PlayActions dir:down ; empty holds nothing",
         }
     }

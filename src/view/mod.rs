@@ -4,6 +4,7 @@
 //! background threads, whose results the front end collects by calling an `update` method.
 
 mod battle_grouping;
+mod battle_moments;
 mod battle_timeline;
 mod filter_search;
 mod filtered_ids;
@@ -19,6 +20,7 @@ mod stats_scan;
 mod worker;
 
 pub use battle_grouping::BattleGrouping;
+pub use battle_moments::{Moment, moments};
 pub use battle_timeline::{BattleTimeline, TimelineRow, TimelineRowKind, battle_id_near, newest_battle_id};
 pub use filter_search::ListFilter;
 pub use filtered_ids::FilteredIds;

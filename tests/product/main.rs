@@ -13,6 +13,7 @@ mod log;
 mod loss;
 mod proxy;
 mod replay;
+mod report;
 mod setup;
 mod store;
 mod support;

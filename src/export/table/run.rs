@@ -103,7 +103,7 @@ pub fn extract_table(
     // Like NDJSON, a table takes exactly the records that match.
     let mut selections = select_and_collect(&readers, &select, ExportFormat::Ndjson, collector.as_mut(), &progress);
     for selection in &mut selections {
-        selection.finish(|_| true, &mut ScrubReport::default());
+        selection.finish(None, &mut ScrubReport::default());
     }
     ensure_whole(&readers)?;
     let scrubber = collector.map(SecretCollector::finish);

@@ -56,6 +56,31 @@ fn one_players_recording_is_told_with_names() {
 }
 
 #[test]
+fn the_board_at_a_message_has_counters_costs_and_spellboost() {
+    let tap = Tap::new();
+    let mut rows = rows();
+    let code = json!({"key1": "36", "key2": "11", "key3": "0", "key4": "143", "key5": "5", "key6": "0"});
+    let orders = json!([
+        {"playerParam": {"isSelf": 1, "maxPP": 1}},
+        {"move": {"idx": [4], "isSelf": 1, "from": 0, "to": 10}},
+        {"alter": {"idx": [3, 4], "isSelf": 1, "type": "add", "spellboost": "a2"}},
+        {"alter": {"idx": [4], "isSelf": 1, "type": "add", "cost": "s0"}},
+    ]);
+    rows[4].2 = json!({"orderList": orders});
+    rows[6].2 = json!({"battleCode": code, "cemetery": [0, 0]});
+    write(&tap, rows);
+
+    let at = |id| tap.run(&["battle", "battle.ndjson", "--at", id]);
+    let start = at("5");
+    assert!(start.contains("P1 life ~20  PP 1/1  EP ~2"), "{start}");
+    assert!(start.contains("#1 (900000010), #3 (900000030, boost 2), #4 (900000040, cost 0, boost 2)"), "{start}");
+    // The code bears out P1's counters. It leaves P2 three short of a usual start, which only life can account for.
+    let end = at("7");
+    assert!(end.contains("P1 life 20  PP ?/1  EP 2") && end.contains("P2 life ~17  PP 0/0  EP ~3"), "{end}");
+    assert!(tap.error(&["battle", "battle.ndjson", "--at", "99"]).contains("no message of a battle"));
+}
+
+#[test]
 fn a_rematch_under_the_same_id_starts_afresh() {
     let tap = Tap::new();
     write(&tap, [rows(), rows()].concat());

@@ -196,6 +196,40 @@ fn marked_records_are_exported_scrubbed() {
 }
 
 #[test]
+fn a_key_writes_the_report() {
+    let (tap, mut driver) = demo(SMALL);
+    let report = |driver: &mut Driver| {
+        driver.press("R").shows("report to: report-");
+        driver.send(Event::Key(KeyEvent::new(KeyCode::Char('u'), KeyModifiers::CONTROL)));
+        driver.send(Event::Paste(tap.path("out.html").display().to_string()));
+        driver.press("\n");
+    };
+    report(&mut driver);
+    driver.awaits("wrote 1 finding, 1 battle and");
+    let page = std::fs::read_to_string(tap.path("out.html")).unwrap();
+    assert!(page.contains("selfDeck") && !page.contains("Made-up Player"));
+
+    std::fs::write(tap.path("out.html"), "mine").unwrap();
+    report(&mut driver);
+    driver.shows("(y/n)").press("n").shows("report to: ");
+    assert_eq!(std::fs::read_to_string(tap.path("out.html")).unwrap(), "mine");
+    driver.press("\ny").awaits("wrote 1 finding");
+}
+
+#[test]
+fn a_wrong_reveal_is_shown_as_pushed_and_marked_even_among_folded_repeats() {
+    let mut records = recording();
+    let push = records.iter_mut().find(|record| record.node().get("knownList").is_some()).unwrap();
+    let body = push.node().text().replace("900111010", "900111020");
+    push.body = shadowtap::model::Body::Json(shadowtap::model::Json::from_serialize(
+        &serde_json::from_str::<serde_json::Value>(&body).unwrap(),
+    ));
+    let (_tap, mut driver) = stored(records, LARGE, InspectorOptions::default());
+    driver.press("bHgJ").shows("plays #1 (900111010): hand").shows("plays #1 (900111020) for 1 PP");
+    driver.shows("✗ wrong-card: knownList/0/cardId is 900111020, but record");
+}
+
+#[test]
 fn battle() {
     let cards = [(900_111_010, "Made-up Fairy".to_owned())].into_iter().collect();
     let (_tap, mut driver) = stored(recording(), LARGE, InspectorOptions { cards, ..InspectorOptions::default() });

@@ -55,6 +55,7 @@ fn build_battle(messages: &[SidedMessage], names: &CardNames) -> Option<Battle> 
         id: first.record.battle.clone(),
         players: [0, 1].map(|side| player_name(messages, side)),
         counters: SEQUENCE_FIELDS,
+        envelope_fields: &battle_node::ENVELOPE_FIELDS,
         ..Battle::default()
     };
     let turns = split_into_turns(messages);
@@ -131,6 +132,9 @@ impl<'a> StepBuilder<'a> {
             counters: [gesture_seq.or(pub_seq), play_seq],
             description: describe_message(message, parsed, [&before, &self.board], self.names),
             is_repeat: gesture_seq.is_some() || tracking == Tracking::KnowledgeOnly,
+            is_gameplay: parsed.source.is_some()
+                || !parsed.events.is_empty()
+                || matches!(message.name(), "Swap" | "Judge" | "Retire" | "BattleFinish" | "End"),
             follows: None,
             involved_cards: acting_card.into_iter().chain(involved).map(|card| (card.side, card.index)).collect(),
             boards: self.views.of(&self.board),

@@ -13,7 +13,7 @@ use crate::{
     model::{Finding, FindingDetail, Findings, RecordCitation, RecordId, RuleId},
     present::{
         battle::SIDE_LABELS,
-        marks::{LATER_LABEL, SUSPECT_LABEL},
+        marks::{CAUSE_LABEL, LATER_LABEL, SUSPECT_LABEL},
     },
 };
 
@@ -208,7 +208,7 @@ impl<'a> TurnEndComparison<'a> {
         let lists = [
             (SUSPECT_LABEL, &diagnosis.omissions),
             ("or else", &diagnosis.alternatives),
-            ("cause", &diagnosis.unpriced_plays),
+            (CAUSE_LABEL, &diagnosis.unpriced_plays),
         ];
         let mut details = Vec::new();
         for (label, statements) in lists {
