@@ -29,7 +29,7 @@ use crate::{
     replay::{
         OutcomeChecker, Speed,
         causes::{self, StepFindings},
-        client::{self, ClientOptions, StepOutcome, StepResult, Target},
+        client::{self, CheckedRun, ClientOptions, StepOutcome, StepResult, Target},
         junit::{self, TestCase},
     },
 };
@@ -101,6 +101,8 @@ struct RunResults {
     uncompared_bodies: u64,
     /// By reason, how many steps were not played.
     skips: IndexMap<String, u64>,
+    /// What `check`'s rules could not judge.
+    skipped_checks: Vec<SkippedCheck>,
 }
 
 /// How a step went, as far as is known when it has been played.
@@ -154,8 +156,9 @@ impl RunResults {
     }
 
     /// Adds what `check`'s rules found in the run, and gives each step the findings that those do not explain.
-    fn finish(&mut self, checked: Vec<Finding>, games: &Games, checker: &OutcomeChecker) {
-        let mut found = causes::join(games, checked, &mut self.steps);
+    fn finish(&mut self, checked: CheckedRun, games: &Games, checker: &OutcomeChecker) {
+        self.skipped_checks = checked.skipped.into_iter().filter(causes::is_about_relay).collect();
+        let mut found = causes::join(games, checked.findings, &mut self.steps);
         for (case, step) in self.cases.iter_mut().zip(&mut self.steps) {
             case.findings = std::mem::take(&mut step.findings);
             if let Some(cause) = step.cause {
@@ -278,6 +281,7 @@ impl VerifyCommand {
         for (why, &steps) in &results.skips {
             skipped.push(SkippedCheck::new(text::pluralize(steps, "step"), why));
         }
+        skipped.extend(results.skipped_checks.iter().cloned());
         skipped.extend(distinct.overflow());
         if results.uncompared_bodies > 0 {
             let why = "only its result was compared, since its recorded body is not all there";

@@ -7,14 +7,19 @@ use super::{
 };
 use crate::{
     decode::Games,
-    model::{Finding, RecordId, RuleId},
+    model::{Finding, RecordId, RuleId, SkippedCheck},
 };
+
+const NOT_RELAYED: &str = "not-relayed";
 
 /// The rules of `check` that the steps apply too, and better: a step knows what the recorded server answered.
 const RULES_OF_STEPS: [&str; 5] = ["result-code", "missing-ack", "wrong-ack", "no-answer", "empty-answer"];
 
 /// The rules of `check` that say why a push of their finding's name did not come as recorded.
-const CAUSES_OF_MISSING_PUSHES: [&str; 3] = ["not-relayed", "relay-changed", "heartbeat-stopped"];
+const CAUSES_OF_MISSING_PUSHES: [&str; 3] = [NOT_RELAYED, "relay-changed", "heartbeat-stopped"];
+
+/// The rules of `check` that say why a response has not the recorded shape.
+const CAUSES_OF_BAD_RESPONSES: [&str; 2] = ["bad-answer", "lost-sid"];
 
 /// The rule of `check` that a lost push breaks, when the next one comes.
 const SEQUENCE_GAP: &str = "play-seq-gap";
@@ -58,7 +63,7 @@ impl StepFindings {
     /// Whether a finding of `check`'s rules is the cause of one of this step's.
     fn is_explained_by(&self, own: &Finding, cause: &Finding) -> bool {
         if self.kind == StepKind::Call {
-            return self.is_cited_by(cause);
+            return CAUSES_OF_BAD_RESPONSES.contains(&cause.rule.0) && self.is_cited_by(cause);
         }
         if self.kind != StepKind::Push || own.name != cause.name {
             return false;
@@ -100,10 +105,15 @@ pub fn join(games: &Games, checked: Vec<Finding>, steps: &mut [StepFindings]) ->
     causes
 }
 
-/// Whether a finding is about calls, all of which passed as steps.
+/// Whether `check` could not follow all of a relay. What else it could not check, the steps have checked.
+pub fn is_about_relay(skipped: &SkippedCheck) -> bool {
+    skipped.what.split(", ").any(|rule| rule == NOT_RELAYED)
+}
+
+/// Whether a finding is about bad responses, all of which are no worse than the recorded ones.
 fn is_answered_as_recorded(finding: &Finding, steps: &[StepFindings]) -> bool {
-    let mut calls = steps.iter().filter(|step| step.kind == StepKind::Call && step.is_cited_by(finding)).peekable();
-    calls.peek().is_some() && calls.all(|step| step.findings.is_empty())
+    let mut calls = steps.iter().filter(|step| step.kind == StepKind::Call && step.is_cited_by(finding));
+    CAUSES_OF_BAD_RESPONSES.contains(&finding.rule.0) && calls.all(|step| step.findings.is_empty())
 }
 
 /// For a gap in a player's pushes, returns the step just before it if that step's push did not come.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::{
     analyse::Checker,
     decode::Games,
-    model::{Finding, Record, RecordCitation, RecordId, Time},
+    model::{Finding, Record, RecordCitation, RecordId, SkippedCheck, Time},
 };
 
 /// How long after the run the checks are told that it is, once a push has been waited for in vain. That is past the
@@ -20,6 +20,12 @@ pub(super) struct LiveChecks {
     /// By the id of a live record, its recorded counterpart.
     counterparts: HashMap<RecordId, RecordCitation>,
     has_missed_push: bool,
+}
+
+/// What the rules of `check` made of a run.
+pub struct CheckedRun {
+    pub findings: Vec<Finding>,
+    pub skipped: Vec<SkippedCheck>,
 }
 
 impl LiveChecks {
@@ -45,7 +51,7 @@ impl LiveChecks {
     }
 
     /// Ends the run, and returns all that the checks found.
-    pub(super) fn finish(mut self) -> Vec<Finding> {
+    pub(super) fn finish(mut self) -> CheckedRun {
         if self.has_missed_push {
             let now = Time::now();
             self.checker.tick(now.with_nanos(now.nanos() + OVERDUE.as_nanos() as i64));
@@ -56,7 +62,7 @@ impl LiveChecks {
         for finding in &mut findings {
             self.cite_recording(finding);
         }
-        findings
+        CheckedRun { findings, skipped: self.checker.skipped_checks() }
     }
 
     /// Replaces a finding's citations of live records. One with no recorded counterpart is dropped.

@@ -16,6 +16,7 @@ mod seating;
 mod target;
 
 pub use self::{
+    live_checks::CheckedRun,
     options::ClientOptions,
     outcome::{StepKind, StepOutcome, StepResult},
     runner::play,

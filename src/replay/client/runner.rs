@@ -14,7 +14,7 @@ use super::{
     base_path::{self, EndpointTally, WrongBase},
     http_client::{self, Unreachable},
     id_map::{IdMap, set_keeping_type},
-    live_checks::LiveChecks,
+    live_checks::{CheckedRun, LiveChecks},
     live_socket::{Arrival, LiveSocket, SocketConnection},
     options::ClientOptions,
     outcome::{StepKind, StepOutcome, StepResult},
@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     decode::socketio::{self, Peer},
-    model::{Dir, Finding, HttpHead, Json, Kind, Opcode, Record, Transport, text},
+    model::{Dir, HttpHead, Json, Kind, Opcode, Record, Transport, text},
     replay::{
         Script,
         live_decoder::LiveDecoder,
@@ -52,7 +52,7 @@ pub async fn play(
     script: &Script,
     options: &ClientOptions,
     report: &mut dyn FnMut(StepOutcome) -> Result<()>,
-) -> Result<Vec<Finding>> {
+) -> Result<CheckedRun> {
     ensure!(
         script.has_client,
         "it holds only the server's pushes and nothing that a client sent, so there is no client to play. \
@@ -145,7 +145,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    async fn run(mut self) -> Result<Vec<Finding>> {
+    async fn run(mut self) -> Result<CheckedRun> {
         while let Some(next) = self.scheduler.next_move(self.plan, &self.players, |step| self.awaited_by(step)) {
             match next {
                 NextMove::Play(seat) => self.play_next_step(seat).await?,

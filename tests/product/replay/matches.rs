@@ -78,6 +78,8 @@ impl Match {
         }
         for player in 0..2 {
             rows.push(player, "BattleStart", json!({"turnState": u8::from(player != self.first)}));
+            let hand: Value = (1..=3).map(|idx| json!({"pos": idx - 1, "idx": idx})).collect();
+            rows.push(player, "Deal", json!({"self": hand, "oppo": hand}));
         }
         for player in [self.first, 1 - self.first] {
             rows.relay(player, "TurnStart");
@@ -110,6 +112,10 @@ fn with_matches(live: Match) -> Tap {
     HEALTHY.write(&tap, "recorded");
     live.write(&tap, "live");
     tap
+}
+
+fn with_flags<'a>(flags: &[&'a str]) -> Vec<&'a str> {
+    [&RECORDED, flags].concat()
 }
 
 #[test]
@@ -175,6 +181,48 @@ fn a_node_may_say_nothing_until_both_players_are_there() {
     let tap = with_matches(HEALTHY);
     let server = serve(&tap, &LIVE);
     assert_eq!(verify(&tap, park_first_socket(server.address), &RECORDED), NOTHING);
+}
+
+#[test]
+fn a_lost_push_is_one_finding_and_a_baseline_accepts_only_that_push() {
+    let tap = with_matches(Match { lost: &[1], ..HEALTHY });
+    let server = serve(&tap, &LIVE);
+    let target = format!("http://{}/", server.address);
+    let flags = with_flags(&["--timeout", "3s", "--junit", "report.xml", "--target", &target]);
+    let output = String::from_utf8(tap.exits(1, &[&["verify"], &flags[..]].concat()).stdout).unwrap();
+    let verdicts: Vec<&str> = output
+        .lines()
+        .filter(|line| line.contains("player 2") && line.contains("push PlayActions"))
+        .filter_map(|line| line.split(' ').next())
+        .collect();
+    assert_eq!(verdicts, ["MISS", "ok", "ok"], "{output}");
+    assert!(output.matches("error[").count() == 1 && output.contains("error[not-relayed]"), "{output}");
+    let report = fs::read_to_string(tap.path("report.xml")).unwrap();
+    assert!(report.contains(r#"failures="1""#) && report.contains(r#"<failure type="not-relayed""#), "{report}");
+
+    assert_eq!(verify(&tap, server.address, &with_flags(&["--timeout", "3s", "--write-baseline", "known"])), NOTHING);
+    let known = with_flags(&["--timeout", "3s", "--baseline", "known"]);
+    assert_eq!(verify(&tap, server.address, &known), NOTHING);
+    server.stop();
+
+    Match { lost: &[1, 2], ..HEALTHY }.write(&tap, "worse");
+    let worse =
+        tap.start(&["serve", "--quiet", "--listen", "127.0.0.1:0", "worse/player0.ndjson", "worse/player1.ndjson"]);
+    let found = verify(&tap, worse.address, &known);
+    assert!(found.len() == 1 && found[0].starts_with("not-relayed PlayActions"), "{found:?}");
+}
+
+#[test]
+fn the_rules_of_check_judge_the_live_run_and_cite_the_recording() {
+    let tap = with_matches(Match { first: 1, card_offset: 1, ..HEALTHY });
+    let server = serve(&tap, &LIVE);
+    let target = format!("http://{}/", server.address);
+    tap.run(&["import", RECORDED[0], RECORDED[1], "--name", "recorded"]);
+    let findings = tap.json(&["verify", "recorded", "--target", &target]);
+    assert_eq!(findings.iter().map(|finding| &finding["rule"]).collect::<Vec<_>>(), ["wrong-card"]);
+    assert_eq!(findings[0]["count"], 6);
+    let cited = findings[0]["contradictions"][0]["found"]["record"].to_string();
+    assert_eq!(tap.json(&["show", &cited])[0]["body"]["knownList"][0]["idx"], 1);
 }
 
 #[test]
