@@ -76,16 +76,19 @@ impl Menu {
         Self::new("Keys", entries)
     }
 
-    /// Makes the list of findings. Each is followed by its evidence, which may lead to other records than it does.
+    /// Makes the list of findings. Each is followed by its evidence, which may lead to other records than it does,
+    /// and then by its effects.
     pub(super) fn of_findings<'a>(findings: impl Iterator<Item = &'a Finding>) -> Self {
         let mut entries = Vec::new();
-        for finding in findings.flat_map(Finding::with_effects) {
+        let faults = findings.flat_map(|cause| cause.with_effects().enumerate());
+        for (position, finding) in faults {
             let choice = finding.records.first().map(|cited| MenuChoice::Record(cited.id));
             let mut text = finding.message.clone();
             if finding.count > 1 {
                 text += &format!(" ({} times)", finding.count);
             }
-            entries.push(MenuEntry { label: StyledText::new(finding.rule.to_string(), ERROR), text, choice });
+            let label = if position == 0 { finding.rule.to_string() } else { format!("└ {}", finding.rule) };
+            entries.push(MenuEntry { label: StyledText::new(label, ERROR), text, choice });
 
             for detail in finding.details.iter().take(MAX_FINDING_DETAILS) {
                 entries.push(MenuEntry {

@@ -12,6 +12,7 @@ mod layers;
 mod log;
 mod loss;
 mod proxy;
+mod relay;
 mod replay;
 mod report;
 mod setup;

@@ -177,6 +177,21 @@ fn a_lost_ack_is_found_while_the_game_is_frozen_and_then_its_resend() {
 }
 
 #[test]
+fn a_resend_after_a_prompt_ack_is_not_the_servers_fault() {
+    let mut live = Live::default();
+    live.exchange("TurnEnd", 1);
+    live.wait(5);
+    live.exchange("TurnEnd", 1);
+    assert_eq!(live.finish(), []);
+
+    let late = live.send("Echo", 2);
+    live.wait(5);
+    live.exchange("Echo", 2);
+    live.ack(late, json!([2]));
+    assert_eq!(live.finish(), [("resend", 1)]);
+}
+
+#[test]
 fn an_ack_that_may_be_on_its_way_is_not_missing() {
     let mut live = Live::default();
     live.send("ChatStamp", 1);

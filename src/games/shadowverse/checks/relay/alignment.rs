@@ -44,7 +44,7 @@ pub(super) fn explain(sent: &VecDeque<TurnMessage>, pushed: &VecDeque<TurnMessag
     let mut first_edit = Mismatch::Lost;
     for (row, message) in sent.iter().enumerate().take(WINDOW).rev() {
         for (column, push) in pushed.iter().enumerate().take(WINDOW).rev() {
-            let lost_cost = if message.is_optional { 0 } else { LOST_OR_INVENTED };
+            let lost_cost = if message.is_optional { REPEATED } else { LOST_OR_INVENTED };
             let mut best = (lost_cost + costs[row + 1][column], Mismatch::Lost);
 
             let extra_cost = if push.repeats.is_some() { REPEATED } else { LOST_OR_INVENTED };

@@ -7,7 +7,10 @@ use super::{
     fault::{Evidence, Fault, PlayerNames, RELAY_CHANGED, show},
     turn_message::TurnMessage,
 };
-use crate::model::{FindingId, Findings};
+use crate::{
+    games::shadowverse::board::{PLACEHOLDER_CARD_IDS, array_field, integer_field},
+    model::{FindingId, Findings, JsonRef, JsonType},
+};
 
 /// A field that the server did not keep.
 struct Change {
@@ -27,7 +30,7 @@ pub(super) fn check(
     names: PlayerNames,
     findings: &mut Findings,
 ) -> Option<FindingId> {
-    let change = first_change(sent, push)?;
+    let Some(change) = first_change(sent, push) else { return check_choices(sent, push, names, findings) };
     let PlayerNames { sender, recipient } = names;
     let sent_text = describe_field(change.sent_name, change.sent.as_ref());
     let pushed_text = describe_field(change.pushed_name, change.pushed.as_ref());
@@ -42,6 +45,54 @@ pub(super) fn check(
         help: change.help,
     };
     fault.report(change.pushed_name, findings)
+}
+
+/// Reports a `selectCard` that the opponent's client cannot use. A server may hide it, or turn it into the list of
+/// the chosen cards. Only a choice that is made in the open may stay in the object that the client sent.
+fn check_choices(
+    sent: &TurnMessage,
+    push: &TurnMessage,
+    names: PlayerNames,
+    findings: &mut Findings,
+) -> Option<FindingId> {
+    if sent.content.key_actions.is_empty() {
+        return None;
+    }
+    let PlayerNames { sender, recipient } = names;
+    let numbers = |list: JsonRef| -> Vec<i64> { list.items().filter_map(JsonRef::as_integer).collect() };
+    let actions = array_field(sent.record.node(), "keyAction").zip(array_field(push.record.node(), "keyAction"));
+    for (position, (sent_action, pushed_action)) in actions.enumerate() {
+        let Some(choice) = pushed_action.get("selectCard") else { continue };
+        let Some(chosen) = sent_action.get("selectCard").and_then(|sent| sent.get("cardId")).map(numbers) else {
+            continue;
+        };
+        let listed = numbers(choice.get("cardId").unwrap_or(choice));
+        let (problem, value) = if choice.json_type() == JsonType::Object && integer_field(choice, "open") == Some(0) {
+            ("as the object that the client sends".into(), json!({"cardId": listed, "open": 0}))
+        } else if !listed.is_empty() && listed != chosen && !listed.iter().all(|id| PLACEHOLDER_CARD_IDS.contains(id)) {
+            (format!("with {}", show(Some(&listed))), json!(listed))
+        } else {
+            continue;
+        };
+
+        let fault = Fault {
+            rule: RELAY_CHANGED,
+            name: &push.record.name,
+            field: &format!("/keyAction/{position}/selectCard"),
+            message: format!("{sender} chose {}, but {recipient} got selectCard {problem}", show(Some(&chosen))),
+            expected: Evidence::sent(
+                &sent.record,
+                format!("{sender}: {}, chooses {}", sent.describe(), show(Some(&chosen))),
+            )
+            .with_value(Some(&chosen)),
+            found: Evidence::pushed(&push.record, format!("to {recipient}: selectCard {}", show(Some(&value))))
+                .with_value(Some(value)),
+            help: "push selectCard as the bare list of the chosen ids, or leave it out if the choice is hidden: the \
+                   opponent's client cannot read the object, and drops the play",
+        };
+        return fault.report("selectCard", findings);
+    }
+    None
 }
 
 fn describe_field(name: &str, value: Option<&Value>) -> String {

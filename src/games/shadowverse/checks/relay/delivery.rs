@@ -6,7 +6,8 @@ use super::{
     super::{acks, push_sequence},
     alignment::{self, Mismatch, WINDOW},
     changed_fields,
-    fault::{Evidence, Fault, NOT_RELAYED, PlayerNames, RELAY_CHANGED, RELAYED_TWICE},
+    extra_pushes::{audit_push_alone, report_invented, report_repeat, report_returned},
+    fault::{Evidence, Fault, NOT_RELAYED, PlayerNames, RELAY_CHANGED},
     fields::{OPPONENT_SIDE, OWN_SIDE},
     revealed_cards,
     seat::Seat,
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     games::shadowverse::board::Board,
-    model::{Dir, FindingId, Findings, Record, RecordCitation, Time},
+    model::{Dir, FindingId, Findings, Record, Time},
 };
 
 /// A push that was only on its way when the recording ended would have come within this time.
@@ -36,6 +37,17 @@ pub(super) enum Progress {
     /// A capture is running, and nothing has come up to this time.
     IdleAt(Time),
     Ended,
+}
+
+impl Progress {
+    /// Returns how long a client must have waited for a push by now, for the server to be blamed.
+    pub(super) fn patience(self) -> Duration {
+        match self {
+            Self::Reading => Duration::MAX,
+            Self::IdleAt(_) => LIVE_PUSH_TIMEOUT,
+            Self::Ended => IN_FLIGHT_GRACE,
+        }
+    }
 }
 
 /// How many turn messages were audited.
@@ -85,7 +97,11 @@ impl Delivery<'_> {
     fn audit_pushes_as_sent(&mut self) {
         while let Some(push) = self.recipient.pushed.waiting.pop_front() {
             let has_orders = push.record.node().get("orderList").is_some();
-            if push.follows_hole || push.follows_gap || (push.content.is_play() && !has_orders) {
+            let is_turn_missing = push.content.step == TurnStep::TurnStart
+                && self.sender.has_turns()
+                && !std::mem::take(&mut self.sender.delivery.has_turn_ended);
+            self.recipient.delivery.has_turn_ended = push.content.step == TurnStep::TurnEnd;
+            if push.follows_hole || push.follows_gap || is_turn_missing || (push.content.is_play() && !has_orders) {
                 self.forget_cards();
             }
             let fault = audit_push_alone(&push, self.names(), self.findings);
@@ -133,6 +149,16 @@ impl Delivery<'_> {
 
     /// Audits the first waiting message in each direction. Returns `false` if more must come first.
     fn audit_next(&mut self, progress: Progress) -> bool {
+        // Two players who were both told to begin do send the same messages at the same time.
+        let turn_states = [&self.sender, &self.recipient].map(|seat| seat.opening.turn_state);
+        if turn_states != [Some(0); 2]
+            && let Some(push) = self.recipient.pushed.waiting.pop_front_if(|push| push.returns.is_some())
+        {
+            let fault = report_returned(&push, self.names().recipient, self.findings);
+            self.note_fault(fault);
+            return true;
+        }
+
         let sent = &self.sender.sent.waiting;
         let pushed = &self.recipient.pushed.waiting;
         let (Some(message), Some(push)) = (sent.front(), pushed.front()) else { return false };
@@ -216,7 +242,7 @@ impl Delivery<'_> {
         let Some(message) = self.sender.sent.waiting.pop_front() else { return };
         self.tally.followed += 1;
         self.recipient.delivery.lag = lag_between(&message, &push);
-        if message.follows_hole {
+        if message.follows_hole || self.recipient.sent.has_hole {
             self.forget_cards();
         }
 
@@ -409,53 +435,4 @@ impl Delivery<'_> {
 
 fn lag_between(message: &TurnMessage, push: &TurnMessage) -> i64 {
     push.record.time.nanos().saturating_sub(message.record.time.nanos())
-}
-
-/// Checks what a push shows without the message that it relays.
-pub(super) fn audit_push_alone(push: &TurnMessage, names: PlayerNames, findings: &mut Findings) -> Option<FindingId> {
-    // A follower may attack twice, and a card may return to the hand. The other steps come once in a turn.
-    if push.content.step != TurnStep::PlayActions
-        && !push.follows_gap
-        && !push.follows_hole
-        && let Some(first) = push.repeats.clone()
-    {
-        return report_repeat(first, push, names, findings);
-    }
-    revealed_cards::check_played_card_is_named(None, push, names, findings)
-}
-
-fn report_repeat(
-    first: RecordCitation,
-    push: &TurnMessage,
-    names: PlayerNames,
-    findings: &mut Findings,
-) -> Option<FindingId> {
-    let PlayerNames { sender, recipient } = names;
-    let action = push.describe();
-    let fault = Fault {
-        rule: RELAYED_TWICE,
-        name: &push.record.name,
-        field: "",
-        message: format!("{sender}'s {action} was pushed to {recipient} twice"),
-        expected: Evidence::new("pushed", first, format!("to {recipient}: {action}")),
-        found: Evidence::new("again", &push.record, format!("to {recipient}: the same, as a new push")),
-        help: "push each message once; if the client resends a pubSeq that you have seen, only ack it again",
-    };
-    fault.report((), findings)
-}
-
-fn report_invented(push: &TurnMessage, names: PlayerNames, findings: &mut Findings) -> Option<FindingId> {
-    let PlayerNames { sender, recipient } = names;
-    let action = push.describe();
-    let fault = Fault {
-        rule: RELAY_CHANGED,
-        name: &push.record.name,
-        field: "",
-        message: format!("{recipient} was pushed a {action} that {sender} did not send"),
-        expected: Evidence::absent("sent", format!("{sender}: nothing")),
-        found: Evidence::pushed(&push.record, format!("to {recipient}: {action}")),
-        help: "push a turn's messages only to the sender's opponent, and make up none: a client runs each as its \
-               opponent's move",
-    };
-    fault.report("invented", findings)
 }

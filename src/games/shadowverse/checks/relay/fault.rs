@@ -13,6 +13,7 @@ pub(super) const WRONG_CARD: RuleId = RuleId("wrong-card");
 pub(super) const CARD_NOT_REVEALED: RuleId = RuleId("card-not-revealed");
 pub(super) const PLAYERS_DISAGREE: RuleId = RuleId("players-disagree");
 pub(super) const WRONG_RESULT: RuleId = RuleId("wrong-result");
+pub(super) const SAME_SHUFFLE: RuleId = RuleId("same-shuffle");
 
 /// One occurrence of a relay's fault.
 pub(super) struct Fault<'a> {

@@ -6,13 +6,17 @@
 mod alignment;
 mod changed_fields;
 mod delivery;
+mod extra_pushes;
 mod fault;
 mod fields;
+mod handover;
 mod opening;
 mod outcome;
 mod pairing;
 mod revealed_cards;
 mod seat;
+mod seat_audit;
+mod shuffle;
 mod turn_message;
 
 use std::collections::BTreeSet;
@@ -20,23 +24,32 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use self::{
-    delivery::{Delivery, IN_FLIGHT_GRACE, MAX_WAITING_MESSAGES, Progress, Tally},
-    fault::{CARD_NOT_REVEALED, NOT_RELAYED, PLAYERS_DISAGREE, RELAY_CHANGED, RELAYED_TWICE, WRONG_CARD, WRONG_RESULT},
-    fields::OWN_SIDE,
+    delivery::{IN_FLIGHT_GRACE, Progress, Tally},
+    fault::{
+        CARD_NOT_REVEALED, NOT_RELAYED, PLAYERS_DISAGREE, RELAY_CHANGED, RELAYED_TWICE, SAME_SHUFFLE, WRONG_CARD,
+        WRONG_RESULT,
+    },
     opening::Stage,
     pairing::Evidence,
     seat::{Seat, SeatKey, SeatNumber},
-    turn_message::{TurnMessage, TurnStep},
+    turn_message::TurnStep,
 };
 use super::{battle_message::BattleMessage, player::equal_or_unknown, push_sequence::GapState};
 use crate::{
     decode::RecentMap,
-    games::shadowverse::board::Board,
     model::{Dir, FindingId, Findings, Record, RuleId, SkippedCheck, Time, text},
 };
 
-pub(super) const RELAY_RULES: [RuleId; 7] =
-    [NOT_RELAYED, RELAYED_TWICE, RELAY_CHANGED, WRONG_CARD, PLAYERS_DISAGREE, WRONG_RESULT, CARD_NOT_REVEALED];
+pub(super) const RELAY_RULES: [RuleId; 8] = [
+    NOT_RELAYED,
+    RELAYED_TWICE,
+    RELAY_CHANGED,
+    WRONG_CARD,
+    PLAYERS_DISAGREE,
+    WRONG_RESULT,
+    CARD_NOT_REVEALED,
+    SAME_SHUFFLE,
+];
 
 /// The rules that need both players' recordings, in whole or in part.
 const TWO_SIDED_RULES: &[RuleId] = RELAY_RULES.split_at(6).0;
@@ -96,7 +109,7 @@ impl RelayAudit {
 
         let had_turns = seat.has_turns();
         let went_first = seat.goes_first();
-        read_into_seat(seat, message, findings);
+        seat_audit::read(seat, message, findings);
         if seat.opponent.is_none() {
             if seat.has_turns() && (!had_turns || seat.goes_first() != went_first) {
                 self.find_opponent(number, Evidence::SameFile);
@@ -121,8 +134,7 @@ impl RelayAudit {
     /// Notes that the recording may lack messages of a connection, or has one that cannot be read.
     pub(super) fn note_hole(&mut self, connection: &ConnectionSeat, dir: Dir) {
         if let Some(seat) = self.seat_of(connection) {
-            let queue = if dir == Dir::Up { &mut seat.sent } else { &mut seat.pushed };
-            queue.has_hole = true;
+            seat.note_hole(dir);
         }
     }
 
@@ -219,8 +231,16 @@ impl RelayAudit {
     ) -> Option<SeatNumber> {
         let stage = if record.dir == Dir::Down { Stage::from_name(&record.name) } else { None };
         let is_turn_message = TurnStep::from_name(&record.name).is_some();
+        let key = || SeatKey::of_record(recording, record);
         let continues = |seat: &Seat| match stage {
-            Some(Stage::Matched) => !seat.is_finished() && seat.opening.seed == opening::seed_of(record.node()),
+            Some(Stage::Matched) => {
+                let is_sent_twice = seat.conn == record.conn
+                    && seat.key.battle_id_hash == key().battle_id_hash
+                    && !seat.opening.has_started
+                    && !seat.opening.is_dealt
+                    && record.time.since(seat.began_at) < IN_FLIGHT_GRACE;
+                !seat.is_finished() && (is_sent_twice || seat.opening.seed == opening::seed_of(record.node()))
+            }
             Some(Stage::Deal) => !seat.is_finished() && !seat.has_turns(),
             Some(Stage::BattleStart) => !seat.is_finished(),
             _ => true,
@@ -234,7 +254,7 @@ impl RelayAudit {
             }
         }
 
-        let key = SeatKey::of_record(recording, record);
+        let key = key();
         let is_in_battle = stage.is_some() || is_turn_message || matches!(&*record.name, "Retire" | "BattleFinish");
         if !is_in_battle {
             return None;
@@ -252,10 +272,17 @@ impl RelayAudit {
             return Some(number);
         }
 
+        let mut seat = Box::new(Seat::new(key, record, connection.has_client_messages));
+        let previous =
+            connection.number.or(self.by_account.get(&key).copied()).and_then(|number| self.seats.get(&number));
+        if let Some(previous) = previous.filter(|previous| previous.key == key && previous.has_turns()) {
+            seat.opening.set_previous(&previous.opening);
+        }
+
         self.make_room(findings);
         let number = self.next_number;
         self.next_number += 1;
-        self.seats.insert(number, Box::new(Seat::new(key, record, connection.has_client_messages)));
+        self.seats.insert(number, seat);
         self.unpaired.insert(number);
         if key.account_hash.is_some() && key.battle_id_hash.is_some() {
             self.by_account.insert(key, number);
@@ -265,9 +292,7 @@ impl RelayAudit {
     }
 
     fn make_room(&mut self, findings: &mut Findings) {
-        let waiting = |audit: &Self| -> usize {
-            audit.unpaired.iter().filter_map(|number| audit.seats.get(number)).map(|seat| seat.waiting_messages()).sum()
-        };
+        let waiting = |audit: &Self| -> usize { audit.seats.values().map(|seat| seat.waiting_messages()).sum() };
         while self.next_number - self.oldest_number >= MAX_SEATS || waiting(self) > MAX_WAITING_IN_ALL {
             self.remove_oldest_seat(findings);
         }
@@ -316,91 +341,11 @@ impl RelayAudit {
     fn audit(&mut self, number: SeatNumber, progress: Progress, findings: &mut Findings) {
         let Some(seat) = self.seats.get_mut(&number) else { return };
         let Some(opponent) = seat.opponent else {
-            audit_alone(seat, progress, findings);
+            seat_audit::audit_alone(seat, progress, findings);
             return;
         };
         let [Some(seat), Some(other)] = self.seats.get_disjoint_mut([&number, &opponent]) else { return };
 
-        let names = seat.names(Some(other));
-        let fault = seat.opening.compare(&mut other.opening, names, findings);
-        seat.note_fault(fault);
-        other.note_fault(fault);
-        Delivery { sender: seat, recipient: other, tally: &mut self.tally, findings }.run(progress);
-        Delivery { sender: other, recipient: seat, tally: &mut self.tally, findings }.run(progress);
-
-        let are_both_finished = seat.is_finished() && other.is_finished();
-        if are_both_finished || progress == Progress::Ended {
-            seat.outcome.check(Some(&mut other.outcome), names, findings);
-        }
-        if are_both_finished && seat.waiting_messages() + other.waiting_messages() == 0 {
-            for finished in [seat, other] {
-                finished.board = Board::default();
-                finished.sent.forget_recent();
-                finished.pushed.forget_recent();
-            }
-        }
-    }
-}
-
-/// Takes a new event into its player's seat.
-fn read_into_seat(seat: &mut Seat, message: &BattleMessage, findings: &mut Findings) {
-    let record = message.record;
-    if let Some(step) = TurnStep::from_name(&record.name) {
-        seat.is_fault_in_turn &= step != TurnStep::TurnStart;
-        if record.dir == Dir::Down {
-            seat.add_push(TurnMessage::new(step, record, message.play_seq));
-            return;
-        }
-        if seat.outcome.retirement.is_none() && !seat.outcome.has_sent_final {
-            seat.outcome.last_turn_message = record.id;
-        }
-        seat.add_sent(TurnMessage::new(step, record, message.pub_seq));
-        return;
-    }
-
-    match (&*record.name, record.dir) {
-        ("Matched" | "BattleStart" | "Deal" | "Swap" | "Ready", Dir::Down) if !seat.has_turns() => {
-            let fault = seat.opening.read(record, findings);
-            seat.note_fault(fault);
-            revealed_cards::apply(&mut seat.board, record, OWN_SIDE);
-            if seat.opening.is_dealt {
-                seat.sent.has_hole = false;
-                seat.pushed.has_hole = false;
-                seat.pushed.has_gap = false;
-            }
-        }
-        ("InitNetwork", Dir::Down) => seat.reconnect(record.conn),
-        ("Judge", _) => {
-            if let Some(end) = seat.pushed.waiting.iter_mut().rfind(|push| push.content.step == TurnStep::TurnEnd) {
-                end.is_judged = true;
-            }
-        }
-        ("Retire", Dir::Up) if !seat.is_finished() => seat.outcome.retirement = Some(record.into()),
-        ("TurnEndFinal", Dir::Up) => seat.outcome.has_sent_final = true,
-        ("TurnEndFinal", Dir::Down) => seat.outcome.has_got_final = true,
-        ("BattleFinish", Dir::Down) => {
-            let player = seat.names(None).recipient;
-            seat.outcome.read_finish(record, player, findings);
-        }
-        _ => {}
-    }
-}
-
-/// Audits a seat whose opponent is not known. While more can be read, its messages wait for the opponent's recording.
-fn audit_alone(seat: &mut Seat, progress: Progress, findings: &mut Findings) {
-    let limit = if progress == Progress::Reading { MAX_WAITING_MESSAGES } else { 0 };
-    let names = seat.names(None);
-    while seat.pushed.waiting.len() > limit
-        && let Some(push) = seat.pushed.waiting.pop_front()
-    {
-        seat.note_fault(delivery::audit_push_alone(&push, names, findings));
-        seat.delivery.is_out_of_step = true;
-    }
-    if seat.sent.waiting.len() > limit {
-        seat.sent.waiting.drain(..seat.sent.waiting.len() - limit);
-        seat.sent.mark_hole_at_front();
-    }
-    if progress != Progress::Reading && seat.is_finished() {
-        seat.outcome.check(None, names, findings);
+        seat_audit::audit_pair(seat, other, progress, &mut self.tally, findings);
     }
 }

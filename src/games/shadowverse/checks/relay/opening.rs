@@ -7,15 +7,13 @@ use foldhash::fast::FixedState;
 use super::{
     fault::{Evidence, Fault, PLAYERS_DISAGREE, PlayerNames, WRONG_CARD, show},
     fields::{at_pointer, is_self},
-    turn_message::copy_for_audit,
+    shuffle::DeckOrder,
+    turn_message::{MAX_KEPT_BYTES, copy_for_audit},
 };
 use crate::{
     games::shadowverse::board::{array_field, integer_field},
     model::{FindingId, Findings, JsonRef, Record},
 };
-
-/// An opening message that is larger than this is not kept. A real one has a few kilobytes.
-const MAX_KEPT_BYTES: usize = 64 * 1024;
 
 /// An opening hand has three cards. A higher position than this allows is ignored.
 const MAX_HAND_SIZE: usize = 9;
@@ -48,7 +46,7 @@ enum Topic {
     Hand,
 }
 
-const SHARED_FACTS: [SharedFact; 9] = [
+const SHARED_FACTS: [SharedFact; 12] = [
     SharedFact { told: "/selfInfo/seed", source: "/selfInfo/seed", topic: Topic::Seed },
     SharedFact { told: "/oppoInfo/seed", source: "/selfInfo/seed", topic: Topic::Seed },
     SharedFact { told: "/seed", source: "/seed", topic: Topic::Seed },
@@ -57,6 +55,9 @@ const SHARED_FACTS: [SharedFact; 9] = [
     SharedFact { told: "/oppoInfo/classId", source: "/selfInfo/classId", topic: Topic::Opponent },
     SharedFact { told: "/oppoInfo/subclassId", source: "/selfInfo/subclassId", topic: Topic::Opponent },
     SharedFact { told: "/oppoInfo/charaId", source: "/selfInfo/charaId", topic: Topic::Opponent },
+    SharedFact { told: "/oppoInfo/sleeveId", source: "/selfInfo/sleeveId", topic: Topic::Opponent },
+    SharedFact { told: "/oppoInfo/emblemId", source: "/selfInfo/emblemId", topic: Topic::Opponent },
+    SharedFact { told: "/oppoInfo/degreeId", source: "/selfInfo/degreeId", topic: Topic::Opponent },
     SharedFact { told: "/oppoInfo/deckCount", source: "/selfInfo/deckCount", topic: Topic::Opponent },
 ];
 
@@ -99,15 +100,26 @@ pub(super) struct Opening {
     pub(super) turn_state: Option<i64>,
     /// The player's own `idxChangeSeed`, and then the opponent's.
     pub(super) shuffle_seeds: Option<[i64; 2]>,
-    pub(super) deck_hash: Option<u64>,
+    deck_order: Option<DeckOrder>,
     /// The hashes of the player's own name, and then of the opponent's.
     pub(super) name_hashes: Option<[u64; 2]>,
+    /// Whether `BattleStart` has come.
+    pub(super) has_started: bool,
     pub(super) is_dealt: bool,
+    own_shuffle_seed: Option<i64>,
+    /// What the player was dealt in the room's battle before this one.
+    previous: Option<PreviousDeal>,
     hands: Hands,
     /// The pushes that wait for the other player's, by stage.
     pushes: [Option<Box<OpeningPush>>; STAGES.len()],
     /// The `Matched` that has the deck, until the hand is final.
     deck: Option<Box<Record>>,
+}
+
+struct PreviousDeal {
+    seed: i64,
+    shuffle_seed: i64,
+    deck_order: DeckOrder,
 }
 
 impl Stage {
@@ -135,7 +147,11 @@ impl Opening {
             return None;
         }
         self.hands.update(body);
-        let fault = self.check_dealt_cards(record, findings);
+        let fault = self.check_dealt_cards(record, findings).or_else(|| self.check_second_seed(record, findings));
+        if let Some(shuffle_seed) = integer_field(body, "idxChangeSeed") {
+            self.own_shuffle_seed = Some(shuffle_seed);
+            self.check_fresh_shuffle(findings);
+        }
 
         let Some(stage) = Stage::from_name(&record.name) else { return fault };
         match stage {
@@ -143,11 +159,14 @@ impl Opening {
                 let hash = |pointer| Some(FixedState::default().hash_one(at_pointer(body, pointer)?.text()));
                 self.seed = seed_of(body);
                 self.turn_state = integer_field(body, "turnState");
-                self.deck_hash = hash("/selfDeck");
+                self.deck_order = DeckOrder::parse(record);
                 self.name_hashes = hash("/selfInfo/userName").zip(hash("/oppoInfo/userName")).map(Into::into);
                 self.deck = Some(Box::new(copy_for_audit(record)));
             }
-            Stage::BattleStart => self.turn_state = integer_field(body, "turnState").or(self.turn_state),
+            Stage::BattleStart => {
+                self.has_started = true;
+                self.turn_state = integer_field(body, "turnState").or(self.turn_state);
+            }
             Stage::Deal => {
                 self.is_dealt = true;
                 self.shuffle_seeds =
@@ -177,12 +196,67 @@ impl Opening {
                 && let Some(theirs) = other.pushes[slot].take()
                 && let Some(own) = self.pushes[slot].take()
             {
+                if stage == Stage::Matched {
+                    fault = self.check_own_identity(other, findings);
+                }
                 let mut topics = Vec::new();
                 fault = compare_pushes(stage, &own, &theirs, names, &mut topics, findings).or(fault);
                 fault = compare_pushes(stage, &theirs, &own, swapped_names, &mut topics, findings).or(fault);
             }
         }
         fault
+    }
+
+    pub(super) fn deck_hash(&self) -> Option<u64> {
+        self.deck_order.as_ref().map(|order| order.hash)
+    }
+
+    /// Notes that this battle is a rematch of the one that had the `previous` opening.
+    pub(super) fn set_previous(&mut self, previous: &Self) {
+        if let Some(seed) = previous.seed
+            && let Some(shuffle_seed) = previous.own_shuffle_seed
+            && let Some(deck_order) = previous.deck_order.clone()
+        {
+            self.previous = Some(PreviousDeal { seed, shuffle_seed, deck_order });
+        }
+    }
+
+    /// Reports a rematch that is dealt as the battle before it was. If its `idxChangeSeed` is the same too, nothing in
+    /// it is random: it is a replay of a recording, and no fault.
+    fn check_fresh_shuffle(&mut self, findings: &mut Findings) {
+        if let Some(previous) = self.previous.take()
+            && let Some(order) = &self.deck_order
+            && order.is_copy_of(&previous.deck_order)
+            && self.seed == Some(previous.seed)
+            && self.own_shuffle_seed != Some(previous.shuffle_seed)
+        {
+            order.report_same_as(&previous.deck_order, findings);
+        }
+    }
+
+    /// Reports two players who were told that they are the same one.
+    fn check_own_identity(&self, other: &Self, findings: &mut Findings) -> Option<FindingId> {
+        let own = self.deck_order.as_ref()?;
+        let theirs = other.deck_order.as_ref()?;
+        let has_same_name = self.name_hashes?[0] == other.name_hashes?[0];
+        if has_same_name && own.is_copy_of(theirs) { own.report_one_identity(theirs, findings) } else { None }
+    }
+
+    /// Reports a second `Matched` for one battle that has another seed.
+    fn check_second_seed(&self, record: &Record, findings: &mut Findings) -> Option<FindingId> {
+        let first = self.deck.as_deref().filter(|_| Stage::from_name(&record.name) == Some(Stage::Matched))?;
+        let first_seed = self.seed?;
+        let seed = seed_of(record.node()).filter(|&seed| seed != first_seed)?;
+        let fault = Fault {
+            rule: PLAYERS_DISAGREE,
+            name: &record.name,
+            field: "/selfInfo/seed",
+            message: format!("a player got Matched twice for one battle, with seed {first_seed} and then {seed}"),
+            expected: Evidence::pushed(first, format!("Matched, seed {first_seed}")).with_value(Some(first_seed)),
+            found: Evidence::new("again", record, format!("Matched, seed {seed}")).with_value(Some(seed)),
+            help: "roll a battle and send Matched once, although both players' requests lead there",
+        };
+        fault.report("twice", findings)
     }
 
     /// Reports a card in the push's `cards` whose id is not the one that `selfDeck` gave its index.

@@ -13,7 +13,7 @@ const LOST_BY_RETIRING: i64 = 106;
 #[derive(Default)]
 pub(super) struct Outcome {
     /// The player's `Retire`, if it came before the result.
-    pub(super) retirement: Option<RecordCitation>,
+    pub(super) retirement: Option<(RecordCitation, Time)>,
     /// Whether the player sent `TurnEndFinal`, which closes the action that decided the battle.
     pub(super) has_sent_final: bool,
     /// The last turn message that the player sent before its `Retire` or `TurnEndFinal`.
@@ -23,6 +23,7 @@ pub(super) struct Outcome {
     /// The first `BattleFinish`.
     pub(super) result: Option<BattleResult>,
     is_checked: bool,
+    is_reported_missing: bool,
 }
 
 pub(super) struct BattleResult {
@@ -121,9 +122,37 @@ impl Outcome {
         }
     }
 
+    /// Returns what should have brought this player a result, and when by its own clock: its `Retire`, or the
+    /// opponent's result. `lag` is how many nanoseconds this player's clock is ahead of the opponent's.
+    pub(super) fn result_due(&self, opponent: Option<&Self>, lag: i64) -> Option<(RecordCitation, Time)> {
+        if self.result.is_some() || self.is_reported_missing {
+            return None;
+        }
+        let theirs =
+            opponent.and_then(|opponent| opponent.result.as_ref()).filter(|result| result.is_decided_by_play());
+        let by_opponent = theirs
+            .map(|result| (result.citation.clone(), result.time.with_nanos(result.time.nanos().saturating_add(lag))));
+        self.retirement.clone().or(by_opponent)
+    }
+
+    /// Reports that `player` got no result, although the battle ended at the record `end`.
+    pub(super) fn report_missing(&mut self, end: RecordCitation, player: &str, findings: &mut Findings) {
+        self.is_reported_missing = true;
+        let fault = Fault {
+            rule: WRONG_RESULT,
+            name: "BattleFinish",
+            field: "",
+            message: format!("the battle ended, but {player} never got BattleFinish"),
+            expected: Evidence::new("ended", end, "by a Retire, or with the opponent's result".into()),
+            found: Evidence::absent("pushed", format!("to {player}: nothing")),
+            help: "push BattleFinish to both players: a client does not leave the battle until it has its own",
+        };
+        fault.report("missing", findings);
+    }
+
     /// Reports a player who retired and did not lose by that. Returns whether it did.
     fn check_retirement(&self, player: &str, findings: &mut Findings) -> bool {
-        let (Some(retirement), Some(result)) = (&self.retirement, &self.result) else { return false };
+        let (Some((retirement, _)), Some(result)) = (&self.retirement, &self.result) else { return false };
         // A Retire can cross the action that ends the battle anyway, or the opponent's loss of its connection.
         let was_too_late = self.has_sent_final || self.has_got_final || !result.is_decided_by_play();
         if result.code == LOST_BY_RETIRING || was_too_late {

@@ -67,16 +67,17 @@ fn is_same_player(seat: &Seat, other: &Seat) -> bool {
     if seat.key.recording == other.key.recording {
         // Two copies of one installation claim one account, but then they are connected at the same time.
         let overlap = !seat.is_closed && !other.is_closed && !seat.is_finished() && !other.is_finished();
-        let have_other_decks = both_differ(seat.opening.deck_hash, other.opening.deck_hash);
+        let have_other_decks = both_differ(seat.opening.deck_hash(), other.opening.deck_hash());
         if both_equal(seat.key.account_hash, other.key.account_hash) {
-            return !overlap || !have_other_decks || (seat.has_turns() && other.has_turns());
+            let are_told_apart = have_other_decks || both_differ(seat.opening.turn_state, other.opening.turn_state);
+            return !overlap || !are_told_apart || (seat.has_turns() && other.has_turns());
         }
         if both_differ(seat.key.account_hash, other.key.account_hash) {
             return false;
         }
     }
     if both_differ(seat.goes_first(), other.goes_first())
-        || both_differ(seat.opening.deck_hash, other.opening.deck_hash)
+        || both_differ(seat.opening.deck_hash(), other.opening.deck_hash())
     {
         return false;
     }

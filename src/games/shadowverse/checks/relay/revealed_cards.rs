@@ -8,7 +8,8 @@ use super::{
 use crate::{
     games::shadowverse::{
         board::{
-            Board, BoardMessage, CardKey, DealtCard, PLACEHOLDER_CARD_IDS, SidedMessage, array_field, integer_field,
+            Board, BoardMessage, CardKey, Change, DealtCard, PLACEHOLDER_CARD_IDS, SidedMessage, array_field,
+            integer_field,
         },
         codes::DECK,
     },
@@ -34,7 +35,13 @@ pub(super) struct RevealedCard {
 /// Applies a message on the connection of `side` to a player's board.
 pub(super) fn apply(board: &mut Board, record: &Record, side: usize) {
     let mut message = BoardMessage::parse(SidedMessage { record, side });
+    // What a turn's message only claims about a card is what the audit checks, so it must not become a fact.
+    if message.source.is_some() {
+        message.events.retain(|event| !matches!(event.change, Change::Reveal(_) | Change::Mention(_)));
+    }
     if side != OWN_SIDE {
+        // The player's client carries the action out too, and so learns what it makes of the cards.
+        message.side = OWN_SIDE;
         message.record = OPPONENTS_ACTION;
     }
     board.apply(&message);

@@ -6,13 +6,14 @@ use foldhash::fast::FixedState;
 
 use super::{
     fault::PlayerNames,
+    handover::Handover,
     opening::Opening,
     outcome::Outcome,
     turn_message::{Content, TurnMessage, TurnStep},
 };
 use crate::{
     games::shadowverse::{board::Board, turn_counter::Actor},
-    model::{ConnectionId, FindingId, Record, RecordCitation, Time},
+    model::{ConnectionId, Dir, FindingId, Record, RecordCitation, Time},
     present::battle::SIDE_LABELS,
 };
 
@@ -53,6 +54,7 @@ pub(super) struct Seat {
     /// Whose turn the first turn message belongs to.
     pub(super) first_actor: Option<Actor>,
     pub(super) opening: Opening,
+    pub(super) handover: Handover,
     pub(super) outcome: Outcome,
     /// The player's own cards, from what it was dealt and what both players sent.
     pub(super) board: Board,
@@ -74,6 +76,8 @@ pub(super) struct MessageQueue {
     /// Whether the server has skipped a `playSeq` since the last turn message.
     pub(super) has_gap: bool,
     recent: VecDeque<RecentMessage>,
+    /// How many of the latest messages are known to be in one turn.
+    count_in_turn: usize,
 }
 
 /// What is kept of a message to recognise a repeat of it.
@@ -91,6 +95,8 @@ pub(super) struct DeliveryState {
     pub(super) is_out_of_step: bool,
     /// The time of a push less that of its sent message, in nanoseconds. It includes the difference of two clocks.
     pub(super) lag: i64,
+    /// In a file of pushes, whether the opponent's turn was pushed to its end, and this player's has not begun.
+    pub(super) has_turn_ended: bool,
     /// The sent messages that were reported as lost after a wait, in case their pushes come after all.
     pub(super) given_up: VecDeque<Content>,
 }
@@ -110,6 +116,7 @@ impl Seat {
             has_client_messages,
             first_actor: None,
             opening: Opening::default(),
+            handover: Handover::default(),
             outcome: Outcome::default(),
             board: Board::default(),
             sent: queue(),
@@ -125,6 +132,12 @@ impl Seat {
             self.fault = fault;
             self.is_fault_in_turn = true;
         }
+    }
+
+    /// Notes that a message in the direction `dir` may be missing from the recording.
+    pub(super) fn note_hole(&mut self, dir: Dir) {
+        let queue = if dir == Dir::Up { &mut self.sent } else { &mut self.pushed };
+        queue.has_hole = true;
     }
 
     pub(super) fn is_finished(&self) -> bool {
@@ -186,6 +199,7 @@ impl Seat {
             message.is_optional |= message.number.is_none() || previous.conn != self.conn;
         }
         if !self.sent.is_retransmission(&message) {
+            self.pushed.count_in_turn = 0;
             self.sent.add(message, self.conn);
         }
     }
@@ -196,7 +210,13 @@ impl Seat {
         if self.pushed.is_retransmission(&push) {
             return;
         }
-        push.repeats = self.pushed.repeat_in_turn(&push.content);
+        if !self.pushed.has_hole && !self.pushed.has_gap {
+            push.returns = self.sent.latest_in_turn(&push.content);
+        }
+        if push.returns.is_none() {
+            push.repeats = self.pushed.repeat_in_turn(&push.content);
+            self.sent.count_in_turn = 0;
+        }
         self.pushed.add(push, self.conn);
     }
 }
@@ -208,18 +228,20 @@ impl MessageQueue {
         message.number.is_some() && self.recent.iter().any(is_same)
     }
 
+    /// Returns the latest message, if it is in the current turn and is the same move as `content`.
+    fn latest_in_turn(&self, content: &Content) -> Option<RecordCitation> {
+        let latest =
+            self.recent.back().filter(|latest| self.count_in_turn > 0 && latest.content.is_same_move(content))?;
+        Some(latest.citation.clone())
+    }
+
     /// Returns the latest message with this content in the current turn.
     fn repeat_in_turn(&self, content: &Content) -> Option<RecordCitation> {
-        for earlier in self.recent.iter().rev() {
-            if earlier.content == *content {
-                return Some(earlier.citation.clone());
-            }
-            // A TurnStart after any other message begins a new turn.
-            if earlier.content.step == TurnStep::TurnStart || content.step == TurnStep::TurnStart {
-                break;
-            }
-        }
-        None
+        let in_turn = if self.has_hole || self.has_gap { 0 } else { self.count_in_turn };
+        // A TurnStart after any other message begins a new turn.
+        let count = if content.step == TurnStep::TurnStart { in_turn.min(1) } else { in_turn };
+        let first = self.recent.iter().rev().take(count).find(|earlier| earlier.content == *content)?;
+        Some(first.citation.clone())
     }
 
     fn add(&mut self, mut message: TurnMessage, conn: ConnectionId) {
@@ -234,6 +256,8 @@ impl MessageQueue {
             citation,
         });
 
+        let begins_turn = self.has_hole || self.has_gap || message.content.step == TurnStep::TurnStart;
+        self.count_in_turn = if begins_turn { 1 } else { self.count_in_turn + 1 };
         message.follows_hole = std::mem::take(&mut self.has_hole);
         message.follows_gap = std::mem::take(&mut self.has_gap);
         let position = self.position_by_number(&message);

@@ -11,6 +11,9 @@ use crate::{
     model::{Body, Dir, Json, JsonRef, Record, RecordCitation},
 };
 
+/// A message that is larger than this is not kept, and so not audited. A real one has a few kilobytes.
+pub(super) const MAX_KEPT_BYTES: usize = 64 * 1024;
+
 /// The messages that a relay must pass on. `TurnEndFinal` is not among them: a server may answer it with the result.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum TurnStep {
@@ -74,6 +77,8 @@ pub(super) struct TurnMessage {
     pub(super) is_optional: bool,
     /// The earlier push of the same turn that has the same content as this push.
     pub(super) repeats: Option<RecordCitation>,
+    /// The message that this push's own recipient has just sent, if the push is the same move.
+    pub(super) returns: Option<RecordCitation>,
     /// Whether the recipient has judged the turn that this push ends.
     pub(super) is_judged: bool,
     /// Whether the tracked cards have had this sent message's orders.
@@ -92,6 +97,7 @@ impl TurnMessage {
             // A note on a whole message says that the proxy held it back or dropped it.
             is_optional: !record.notes.is_empty(),
             repeats: None,
+            returns: None,
             is_judged: false,
             is_applied: false,
         }
