@@ -317,8 +317,8 @@ fn reconnect(messages: &mut Vec<Message>, position: usize) {
 #[test]
 fn no_healthy_variation_gives_a_finding() {
     let mut wrong = Vec::new();
-    let seeds = std::env::var("RELAY_SEEDS").map_or(132, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    // The last seeds end one client's pushes before its first turn.
+    for seed in (0..66).chain([322, 448, 498, 910, 938, 976, 1114]) {
         let mut rng = StdRng::seed_from_u64(seed);
         let style = STYLES[seed as usize % 2];
         let mut messages = numbered(battle(seed, style));

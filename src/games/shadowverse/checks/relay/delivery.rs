@@ -98,7 +98,7 @@ impl Delivery<'_> {
         while let Some(push) = self.recipient.pushed.waiting.pop_front() {
             let has_orders = push.record.node().get("orderList").is_some();
             let is_turn_missing = push.content.step == TurnStep::TurnStart
-                && self.sender.has_turns()
+                && (self.sender.has_turns() || self.recipient.delivery.has_turn_ended)
                 && !std::mem::take(&mut self.sender.delivery.has_turn_ended);
             self.recipient.delivery.has_turn_ended = push.content.step == TurnStep::TurnEnd;
             if push.follows_hole || push.follows_gap || is_turn_missing || (push.content.is_play() && !has_orders) {
