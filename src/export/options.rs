@@ -49,7 +49,7 @@ impl ExportFormat {
             Self::Fixtures => "A folder of JSON files for tests, `serve` and `verify`",
             Self::Ndjson => "A record a line, as `search --json` prints them",
             Self::Har => "HAR 1.2, with WebSocket messages",
-            Self::Files => "A folder of the downloads, by host and path, for a static server",
+            Self::Files => "A folder of the downloads, by host and path",
             Self::Game(format) => format.about,
         }
     }

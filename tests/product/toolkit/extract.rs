@@ -58,7 +58,7 @@ fn a_list_that_comes_back_unchanged_is_the_newest() {
     import(&tap, "one", 1, &[1, 2, 1].map(|cost| answer("/shop", json!([{"id": 7, "cost": cost}]))));
     let (summary, table) = extract(&tap, ".", "id", "t.json", &[]);
     assert_eq!(table, "[\n{\"id\":7,\"cost\":1}\n]\n");
-    assert!(summary.contains("is 1 (one #6), and was 2 (one #4)") && summary.contains("from 3 records"), "{summary}");
+    assert!(summary.contains("is 1 (one #6), and was 2 (one #4)") && summary.contains("from 6 records"), "{summary}");
 }
 
 #[test]
