@@ -78,6 +78,9 @@ def of(rig: Rig) -> Iterator[tuple[str, bytes]]:
         yield "bodies", json.dumps({"log": {"entries": [entry]}}).encode()
     for profile in ROOT.glob("src/games/*/profile.toml"):
         yield "profile", profile.read_bytes().replace(b'\nname = "', b'\nname = "own-', 1) + b"\0" + CALL
+    for profile in ROOT.glob("examples/profiles/*.toml"):
+        if b"\n[tcp]" in profile.read_bytes() or b"\nscript = " in profile.read_bytes():
+            yield "profile", profile.read_bytes() + b"\0~~\4\0\0\0seed~~\6\0\0\0frame\0"
     yield from (("payload", seed) for seed in (b'{"a":[1e3,"\\u9032"]}', b"\x82\xa1a\xc4\x01b\x01\xc0", b"\x05\x01\0"))
     yield from (("layers", file.read_bytes()) for file in ROOT.glob("tests/data/layers/*.bin"))
     yield from (("layers", seed) for seed in (b"<a b='&lt;'>c<d/><!--e--></a>", b"--B\r\nA: b\r\n\r\nc\r\n--B--"))

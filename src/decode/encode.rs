@@ -76,14 +76,11 @@ impl Games {
         if !record.raw.is_empty() && !self.has_stream_cipher(record) {
             return Ok(record.raw.clone());
         }
-        match record.body.json() {
-            Some(body) if record.undecoded.is_none() => {
-                let encoder =
-                    PayloadEncoder { codec: self.of(record).map(Game::codec), schema: self.schema(), sent: None };
-                encoder.encode_payload(&mut record.clone(), &mut body.clone()).map(Bytes::from)
-            }
-            _ => Err(DecodeError::new(Layer::Frame, "it was not decrypted")),
+        if record.undecoded.is_some() {
+            return Err(DecodeError::new(Layer::Frame, "it was not decrypted"));
         }
+        let encoder = PayloadEncoder { codec: self.of(record).map(Game::codec), schema: self.schema(), sent: None };
+        encoder.encode_payload(&mut record.clone(), &mut record.body_json()).map(Bytes::from)
     }
 }
 

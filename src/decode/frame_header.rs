@@ -56,6 +56,9 @@ impl FromStr for HeaderField {
         let field_type = match type_name.strip_prefix("bytes").map(str::parse) {
             Some(Ok(count @ 1..=MAX_HEADER_BYTES)) => FieldType::Bytes(count),
             Some(_) => return Err(format!("bytes needs a count from 1 to {MAX_HEADER_BYTES}, as in bytes4")),
+            None if matches!(type_name.as_str(), "u16" | "u24" | "u32" | "u64") => {
+                return Err(format!("{type_name} needs a byte order: {type_name}be or {type_name}le"));
+            }
             None => text::parse_choice("type", &type_name, NUMBER_TYPES)?,
         };
         Ok(Self { name: name.trim().into(), field_type })
@@ -173,6 +176,12 @@ impl HeaderLayout {
 
     pub fn has_length(&self) -> bool {
         self.length_position.is_some()
+    }
+
+    /// The header's length, or `None` if it has a varint.
+    pub(super) fn fixed_len(&self) -> Option<usize> {
+        let has_varint = self.fields.iter().any(|field| matches!(field.field_type, FieldType::Varint));
+        if has_varint { None } else { Some(self.fields.iter().map(HeaderField::max_bytes).sum()) }
     }
 
     /// The names of the fields that a body shows, which are all but the length.

@@ -34,7 +34,7 @@ pub enum FrameBoundary {
 
 impl FrameFormat {
     /// Returns whether a connection to `host` that starts so is the game's, or `None` until there are enough bytes.
-    pub(super) fn claims(&self, host: &str, dir: Dir, start: &[u8]) -> Option<bool> {
+    pub fn claims(&self, host: &str, dir: Dir, start: &[u8]) -> Option<bool> {
         let server = Authority::new(host, None);
         let is_listed = self.hosts.is_empty() || self.hosts.iter().any(|listed| listed.matches(host));
         if is_listed || server.ip().is_some() || server.is_loopback() {
@@ -71,8 +71,16 @@ impl FrameBoundary {
         }
     }
 
+    /// Returns the length of the payload in a frame of that length, or `None` if it depends on the header's values.
+    pub fn payload_len(&self, frame_len: usize) -> Option<usize> {
+        match self {
+            Self::Header(layout) => frame_len.checked_sub(layout.fixed_len()?),
+            Self::Delimiter(delimiter) => frame_len.checked_sub(delimiter.len()),
+        }
+    }
+
     /// Whether `bytes` are one whole frame, and no more.
-    pub(super) fn is_one_frame(&self, bytes: &[u8]) -> bool {
+    pub fn is_one_frame(&self, bytes: &[u8]) -> bool {
         match self {
             Self::Header(layout) => layout.split(bytes).is_ok(),
             Self::Delimiter(delimiter) => {

@@ -25,7 +25,8 @@ use crate::{
     decode::{Games, Interpreter},
     export::fixtures::{FORMAT, MANIFEST, ManifestEntry, VERSION, is_fixture_path},
     files,
-    model::{ConnectionId, Layer, Note, Record, RecordId, Transport},
+    model::{ConnectionId, Layer, Note, Protocol, Record, RecordId, Transport},
+    wire::Event,
 };
 
 const NO_SCHEMA_WARNING: &str =
@@ -48,6 +49,8 @@ pub(super) struct FixturesFeed {
     has_warned_of_schema: bool,
     /// The TCP connections whose wire bytes are no longer one cipher stream, because a frame's body has won.
     broken_streams: HashSet<ConnectionId>,
+    /// The TCP connections that were recorded read by read, and that a profile cuts into frames now.
+    recut_streams: HashSet<ConnectionId>,
 }
 
 /// The messages of a fixture file, which is an exchange or a script.
@@ -123,6 +126,7 @@ impl FixturesFeed {
             interpreter: Interpreter::new(games.clone()),
             has_warned_of_schema: false,
             broken_streams: HashSet::new(),
+            recut_streams: HashSet::new(),
         })
     }
 
@@ -144,6 +148,16 @@ impl FixturesFeed {
             }
         }
         Ok(())
+    }
+
+    /// Whether a TCP record was stored without its frames' format, which `--profile` gives now.
+    fn needs_cutting(&self, record: &Record) -> bool {
+        let mut formats = self.games.iter().filter(|game| game.is_chosen()).filter_map(|game| game.codec().framing());
+        let format = formats.find(|format| format.claims(&record.host, record.dir, &record.raw) == Some(true));
+        format.is_some_and(|format| {
+            let is_read = record.undecoded.is_some() && !format.boundaries[record.dir].is_one_frame(&record.raw);
+            record.protocol == Protocol::TCP || (is_read && record.has_whole_payload())
+        })
     }
 
     /// Makes a record's wire bytes agree with its body. If they differ the body wins, since people read and edit that.
@@ -203,7 +217,15 @@ impl Feed for FixturesFeed {
             }
         }
         let Some((_, record)) = self.loaded.pop_first() else { return Ok(FeedState::Ended) };
-        items.push(self.reconcile_body_and_wire(record).into());
+        let is_tcp = record.transport == Transport::Tcp;
+        if is_tcp && self.needs_cutting(&record) && self.recut_streams.insert(record.conn) {
+            items.push(FeedItem::open(record.time, record.conn, record.host.clone()));
+        }
+        if is_tcp && self.recut_streams.contains(&record.conn) {
+            items.push(FeedItem::event(record.time, record.conn, record.dir, Event::Raw(record.raw)));
+        } else {
+            items.push(self.reconcile_body_and_wire(record).into());
+        }
         Ok(FeedState::MayHaveMore)
     }
 }

@@ -41,6 +41,8 @@ pub enum Layer {
     Charset,
     /// A function of a profile's Lua script.
     Script,
+    /// Bytes that are left unparsed.
+    Bytes,
     Bzip2,
     /// LZ4's frame format.
     Lz4,
@@ -84,7 +86,7 @@ impl Layer {
     /// Whether this layer encodes to binary data, and not to text.
     pub fn is_binary(self) -> bool {
         let is_binary_format = matches!(self, Self::Msgpack | Self::Protobuf | Self::Amf | Self::Amf0 | Self::Amf3);
-        is_binary_format || self.is_incompressible() || self == Self::Utf16
+        is_binary_format || self.is_incompressible() || matches!(self, Self::Utf16 | Self::Bytes)
     }
 
     /// Whether bytes under this layer look random, so that compressing them is wasted work.
@@ -118,6 +120,7 @@ impl fmt::Display for Layer {
             Self::List => "list",
             Self::Charset => "charset",
             Self::Script => "script",
+            Self::Bytes => "bytes",
             Self::Bzip2 => "bzip2",
             Self::Lz4 => "LZ4",
             Self::Lz4Block => "LZ4 block",

@@ -452,8 +452,11 @@ impl RecordSink for Writer {
     }
 
     fn add(&mut self, record: Record) {
-        if self.mode != WriteMode::Rewrite {
+        // Decoding pairs TCP frames anew, even in a rewrite.
+        if self.mode != WriteMode::Rewrite || record.transport == Transport::Tcp {
             self.link_to_request(&record);
+        }
+        if self.mode != WriteMode::Rewrite {
             self.store_marks_of(&record);
         }
         if record.marks_gap() {

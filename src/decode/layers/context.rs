@@ -1,8 +1,8 @@
 //! What the layers of a chain know about the message whose payload they decode or encode.
 
-use std::{borrow::Cow, cell::RefCell};
+use std::borrow::Cow;
 
-use super::{cipher_keys::CipherKeys, script::state::ScriptState};
+use super::{cipher_keys::CipherKeys, script::state::MessageState};
 use crate::{
     decode::DecodeError,
     model::{Dir, Layer},
@@ -25,7 +25,7 @@ pub struct MessageContext<'a> {
     /// For encoding: the values that the original decodes with, where they may be others.
     pub original_values: Option<&'a dyn MessageValues>,
     /// What script layers have kept from the connection's earlier messages. With `None`, they start with nothing.
-    pub script_state: Option<&'a RefCell<ScriptState>>,
+    pub script_state: Option<&'a MessageState>,
 }
 
 /// Computes a profile's values for one message. `layer` is the layer that asks, which an error names.

@@ -29,6 +29,7 @@ pub mod multipart;
 pub mod multipart_form;
 pub mod plain;
 pub mod protobuf;
+pub mod raw_bytes;
 mod registry;
 pub mod script;
 pub mod sized_zlib;

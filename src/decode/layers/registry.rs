@@ -16,6 +16,7 @@ use super::{
     msgpack::Msgpack,
     multipart_form::Multipart,
     protobuf::Protobuf,
+    raw_bytes::RawBytes,
     sized_zlib::SizedZlib,
     stream_cipher::StreamCipher,
     text::Text,
@@ -65,6 +66,7 @@ const LAYERS: &[(&str, Constructor)] = &[
     ("form", || AnyLayer::Value(Box::new(Form))),
     ("list", || AnyLayer::Value(Box::new(List))),
     ("text", || AnyLayer::Value(Box::new(Text))),
+    ("bytes", || AnyLayer::Value(Box::new(RawBytes))),
 ];
 
 impl FromStr for AnyLayer {
@@ -129,6 +131,7 @@ mod tests {
                 (_, "list") => (vec![name], r#"["a",["1","2"]]"#),
                 (_, "protobuf") => (vec![name], r#"{"1":"a"}"#),
                 (_, "amf") => (vec![name], r#"{"version":0,"headers":[],"messages":[]}"#),
+                (_, "bytes") => (vec![name], r#"{"$bin":"/w=="}"#),
                 (_, "text") => (vec![name], r#""a""#),
                 _ => (vec![name], r#"{"a":"1"}"#),
             };

@@ -1,29 +1,39 @@
 //! The script layer: a profile's Lua functions as a byte layer or a value layer, for what no setting can say.
 
 mod deadline;
+mod overtime;
 mod pattern;
 mod sandbox;
 pub(super) mod state;
 mod values;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU32, Ordering},
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
 use mlua::{Lua, Value};
 use parking_lot::Mutex;
 
-use self::sandbox::{Sandbox, ScriptFailure};
-pub use self::{sandbox::ScriptError, state::ScriptState};
+use self::{
+    overtime::Overtime,
+    sandbox::{Sandbox, ScriptFailure},
+};
+pub use self::{
+    sandbox::ScriptError,
+    state::{MessageState, ScriptState},
+};
 use super::{Buffer, ByteLayer, LayerTrace, MessageContext, MessageValues, ValueLayer};
 use crate::{
     decode::DecodeError,
     model::{Dir, Json, Layer},
 };
 
-/// A layer's function that runs out of time this often in a row is not called again, so that it cannot hold up traffic.
-const MAX_TIMEOUTS_IN_A_ROW: u32 = 3;
+/// Past this [`Overtime`], a function is not called again, so that it cannot hold up the traffic.
+const MAX_FUNCTION_OVERTIME: Duration = Duration::from_secs(3);
+
+/// Past this [`Overtime`] of all its functions together, none of a script's is called again.
+const MAX_SCRIPT_OVERTIME: Duration = Duration::from_secs(10);
 
 /// A profile's script, which returns a table of layers by name.
 pub struct Script {
@@ -31,12 +41,17 @@ pub struct Script {
     source: String,
     /// Interpreters that have loaded the script. There are as many as threads have used at once.
     idle: Mutex<Vec<Sandbox>>,
+    overtime: Overtime,
 }
 
 impl Script {
     /// Takes the source of a script that starts at `first_line` of its profile. Nothing runs until it is needed.
     pub fn new(source: &str, first_line: usize) -> Arc<Self> {
-        Arc::new(Self { source: "\n".repeat(first_line.saturating_sub(1)) + source, idle: Mutex::default() })
+        Arc::new(Self {
+            source: "\n".repeat(first_line.saturating_sub(1)) + source,
+            idle: Mutex::default(),
+            overtime: Overtime::default(),
+        })
     }
 
     /// Loads the script, and returns the names of its layers. Fails if one of them lacks a function.
@@ -63,8 +78,8 @@ impl Script {
 pub struct ScriptLayer {
     script: Arc<Script>,
     name: String,
-    /// How often in a row each [`Operation`] has run out of time.
-    timeouts: [AtomicU32; 2],
+    /// Indexed by [`Operation`].
+    overtimes: [Overtime; 2],
 }
 
 /// Which of a layer's functions to call.
@@ -85,8 +100,9 @@ pub struct ScriptMessage<'a> {
 }
 
 impl ScriptLayer {
+    /// Returns the layer of that name. An empty name stands for the script's only layer.
     pub fn new(script: &Arc<Script>, name: &str) -> Self {
-        Self { script: script.clone(), name: name.into(), timeouts: Default::default() }
+        Self { script: script.clone(), name: name.into(), overtimes: Default::default() }
     }
 
     /// Calls a function that turns bytes into bytes.
@@ -110,15 +126,15 @@ impl ScriptLayer {
         output: impl FnOnce(&Value) -> mlua::Result<T>,
     ) -> Result<T, DecodeError> {
         let function = if operation == Operation::Decode { "decode" } else { "encode" };
-        let error =
-            |why: &dyn std::fmt::Display| DecodeError::new(Layer::Script, format!("{}.{function}: {why}", self.name));
-        let timeouts = &self.timeouts[operation as usize];
-        if timeouts.load(Ordering::Relaxed) >= MAX_TIMEOUTS_IN_A_ROW {
-            return Err(error(&format_args!(
-                "it is stopped, after running out of time {MAX_TIMEOUTS_IN_A_ROW} times in a row"
-            )));
+        let error = |why: &dyn std::fmt::Display| {
+            DecodeError::new(Layer::Script, format!("{}.{function}: {why}", self.name).trim_start_matches('.'))
+        };
+        let overtime = &self.overtimes[operation as usize];
+        if overtime.exceeds(MAX_FUNCTION_OVERTIME) || self.script.overtime.exceeds(MAX_SCRIPT_OVERTIME) {
+            return Err(error(&"it is stopped, because earlier calls took too long"));
         }
 
+        let started = Instant::now();
         let mut missing_value = None;
         let result = self.script.with_sandbox(|sandbox| {
             sandbox.run(input_bytes, |lua| {
@@ -142,22 +158,22 @@ impl ScriptLayer {
             })
         });
 
-        if matches!(&result, Err(failed) if failed.failure == ScriptFailure::OutOfTime) {
-            timeouts.fetch_add(1, Ordering::Relaxed);
-        } else {
-            timeouts.store(0, Ordering::Relaxed);
-        }
+        // One call counts no more than its limit, since the machine may have slept meanwhile.
+        let took = started.elapsed().min(sandbox::time_limit(input_bytes));
+        overtime.add_call(took, input_bytes);
+        self.script.overtime.add_call(took, input_bytes);
         result.map_err(|failed| missing_value.filter(|missing| missing.needs_key).unwrap_or_else(|| error(&failed)))
     }
 }
 
-/// Runs `call` with what a chain's context says of the message.
-fn with_message<T>(context: &MessageContext, call: impl FnOnce(ScriptMessage) -> T) -> T {
+/// Runs `call` with what a chain's context says of the message. Only decoding changes the connection's state.
+fn with_message<T>(context: &MessageContext, operation: Operation, call: impl FnOnce(ScriptMessage) -> T) -> T {
     let dir = context.values.map(MessageValues::dir).unwrap_or_default();
-    let values = context.values;
-    match context.script_state {
-        Some(state) => call(ScriptMessage { dir, header: None, values, state: &mut state.borrow_mut() }),
-        None => call(ScriptMessage { dir, header: None, values, state: &mut ScriptState::default() }),
+    let call_with = |state: &mut ScriptState| call(ScriptMessage { dir, header: None, values: context.values, state });
+    match (context.script_state, operation) {
+        (Some(state), Operation::Decode) => call_with(&mut state.current.borrow_mut()),
+        (Some(state), Operation::Encode) => call_with(&mut state.before.clone()),
+        (None, _) => call_with(&mut ScriptState::default()),
     }
 }
 
@@ -172,13 +188,14 @@ impl ByteLayer for ScriptLayer {
         context: &MessageContext,
         trace: &mut LayerTrace,
     ) -> Result<Buffer<'a>, DecodeError> {
-        let content = with_message(context, |message| self.transform(Operation::Decode, &encoded, message))?;
+        let content =
+            with_message(context, Operation::Decode, |message| self.transform(Operation::Decode, &encoded, message))?;
         trace.push(Layer::Script, &content);
         Ok(content.into())
     }
 
     fn encode(&self, content: &[u8], _: &[u8], context: &MessageContext) -> Result<Vec<u8>, DecodeError> {
-        with_message(context, |message| self.transform(Operation::Encode, content, message))
+        with_message(context, Operation::Encode, |message| self.transform(Operation::Encode, content, message))
     }
 
     /// The original may hold anything that the script leaves out of its content.
@@ -194,7 +211,7 @@ impl ValueLayer for ScriptLayer {
 
     fn decode(&self, encoded: Buffer, context: &MessageContext, trace: &mut LayerTrace) -> Result<Json, DecodeError> {
         let input = |lua: &Lua| values::bytes_to_lua(lua, &encoded);
-        let value = with_message(context, |message| {
+        let value = with_message(context, Operation::Decode, |message| {
             self.call(Operation::Decode, encoded.len(), message, input, values::json_from_lua)
         })?;
         trace.push(Layer::Script, value.as_bytes());
@@ -203,7 +220,7 @@ impl ValueLayer for ScriptLayer {
 
     fn encode(&self, value: &Json, _: &[u8], context: &MessageContext) -> Result<Vec<u8>, DecodeError> {
         let input = |lua: &Lua| values::json_to_lua(lua, &value.value());
-        with_message(context, |message| {
+        with_message(context, Operation::Encode, |message| {
             self.call(Operation::Encode, value.as_bytes().len(), message, input, values::bytes_from_lua)
         })
     }

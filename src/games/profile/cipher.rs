@@ -129,6 +129,22 @@ impl CipherBuilder<'_, '_> {
         Ok(KeyedCipher { cipher: Box::new(cipher), key, key_len, iv })
     }
 
+    /// Reads a key of a cipher that runs on from frame to frame, and so has no place for one that is sent along.
+    pub(super) fn computed_key(
+        &mut self,
+        name: &str,
+        written: &Option<Spanned<Value>>,
+    ) -> Result<Expression, ProfileError> {
+        match self.key_setting(name, written, &None)?.unwrap_or_else(|| self.missing(name)) {
+            KeySetting::Computed(expression) => Ok(expression),
+            _ => {
+                let why =
+                    format!("a stream's {name} is not sent with each frame; `remember` it from the one that has it");
+                Err(written.as_ref().map_or(ProfileError::in_argument(why.clone()), |at| ProfileError::at(at, why)))
+            }
+        }
+    }
+
     /// Reads the `key` or the `iv`: from the layer, or else from `--key`, or else from `[aes]`.
     fn key_setting(
         &mut self,

@@ -3,16 +3,17 @@
 use std::{fs, path::Path, sync::Arc};
 
 use anyhow::{Result, anyhow, ensure};
+use toml::Spanned;
 
 use super::{
     envelope::Envelopes,
     expression::{Compiler, Definitions},
     file::ProfileFile,
-    layer_list::{LayerBuilder, UnknownType},
+    layer_list::{LayerBuilder, ProfileScript, UnknownType},
     toml_reader::ProfileError,
 };
 use crate::{
-    decode::layers::protobuf::Schema,
+    decode::layers::{protobuf::Schema, script::Script},
     files,
     games::keys::Keys,
     model::{HttpHead, Protocol, text},
@@ -72,7 +73,8 @@ impl Profile {
         let compiler = Compiler::new(profile, &definitions, keys).map_err(with_line)?;
         // A store's copy must open whatever schemas the store has gained since.
         let unknown_type = if source == ProfileSource::Stored { UnknownType::ByNumber } else { UnknownType::Error };
-        let layers = LayerBuilder { compiler, profile, keys, schema, unknown_type };
+        let script = file.script.as_ref().map(|written| load_script(written, text, path, source)).transpose()?;
+        let layers = LayerBuilder { compiler, profile, keys, schema, unknown_type, script };
         let envelopes = Envelopes::new(&file, layers).map_err(with_line)?;
         Ok(Self(Arc::new(ProfileData { text: text.into(), file, envelopes, source })))
     }
@@ -109,4 +111,19 @@ impl Profile {
         let paths = &self.0.file.paths;
         paths.is_empty() || paths.iter().any(|path| path.get_ref().matches(request.path()))
     }
+}
+
+/// Takes the `script` of the profile whose whole `text` this is, and checks it unless it is a store's copy.
+fn load_script(written: &Spanned<String>, text: &str, path: &Path, source: ProfileSource) -> Result<ProfileScript> {
+    let (before, quoted) = text.split_at(written.span().start);
+    // TOML drops a line break right after the opening quotes.
+    let starts_on_next_line = quoted.trim_start_matches(['\'', '"']).starts_with(['\r', '\n']);
+    let first_line = before.matches('\n').count() + 1 + usize::from(starts_on_next_line);
+
+    let script = Script::new(written.get_ref(), first_line);
+    let layer_names = (source != ProfileSource::Stored)
+        .then(|| script.layer_names())
+        .transpose()
+        .map_err(|error| anyhow!("{}, line {}: {}", path.display(), error.line.unwrap_or(first_line), error.message))?;
+    Ok(ProfileScript { script, layer_names })
 }

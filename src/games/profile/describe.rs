@@ -16,7 +16,10 @@ pub(super) fn describe(file: &ProfileFile, record: &mut Record) {
     let body = record.node();
     let name_parts: Vec<Cow<str>> =
         file.direction(record.dir).name.iter().filter_map(|path| meaningful_text(path.find_first(body)?)).collect();
-    let name = name_parts.join("/");
+    let mut name = name_parts.join("/");
+    if let Some(shown) = file.tcp.as_ref().and_then(|tcp| tcp.get_ref().names.get(&name)) {
+        name.clone_from(shown);
+    }
 
     if record.dir == Dir::Down
         && let Some(reason) = file.failure.iter().find_map(|condition| failure_reason(file, condition, body))

@@ -9,6 +9,7 @@ use super::{
     file::{DirectionSettings, FieldSettings, MessageSettings, ProfileFile},
     layer_list::LayerBuilder,
     signature::Signature,
+    tcp::protocol::TcpProtocol,
     toml_reader::ProfileError,
 };
 use crate::{
@@ -38,6 +39,8 @@ pub(super) struct Envelopes {
     pub(super) named: BTreeMap<String, Expression>,
     /// Whether any message gives values to a later one.
     pub(super) has_state: bool,
+    /// The frames around the payloads, for a game that uses raw TCP.
+    pub(super) tcp: Option<Arc<TcpProtocol>>,
 }
 
 /// The envelopes of one `[[message]]` table.
@@ -100,6 +103,11 @@ impl Envelopes {
         }
         let special = file.message.iter().map(|message| builder.build_special(message)).collect::<Result<_, _>>()?;
 
+        let mut tcp = None;
+        if let Some(written) = &file.tcp {
+            tcp = Some(Arc::new(TcpProtocol::new(written, file.host_patterns(), &mut builder.layers)?));
+        }
+
         let mut compiler = builder.layers.compiler;
         let mut client = None;
         if let Some(written) = &file.client {
@@ -107,7 +115,7 @@ impl Envelopes {
         }
         let request_inputs = Vec::from_iter(builder.request_inputs);
         let has_state = !request_inputs.is_empty() || file.remembered().next().is_some();
-        Ok(Self { usual, special, inputs: compiler.into_inputs(), request_inputs, client, named, has_state })
+        Ok(Self { usual, special, inputs: compiler.into_inputs(), request_inputs, client, named, has_state, tcp })
     }
 
     /// Returns the envelope in which a record is decoded and encoded. Only a response has its name by then.
@@ -246,7 +254,9 @@ impl EnvelopeBuilder<'_> {
         let mut used = self.layers.compiler.take_used();
         let is_remembered =
             |(id, _): &(InputId, Secrecy)| matches!(self.layers.compiler.input(*id).source, Source::Remembered { .. });
-        let reads_remembered = used.iter().any(is_remembered);
+        // Only running a script tells which values it reads.
+        let script_may_read = file.script.is_some() && file.remembered().next().is_some();
+        let reads_remembered = script_may_read || used.iter().any(is_remembered);
         let mut remember = Vec::new();
         for (name, value) in own.remember.as_ref().or(usual.remember.as_ref()).into_iter().flatten() {
             if remember.len() == MAX_REMEMBERED {

@@ -9,6 +9,7 @@ use super::{
     cipher::CipherSettings,
     layer_list::LayerList,
     signature::SignatureSettings,
+    tcp::settings::TcpSettings,
     toml_reader::{self, ProfileError, deserialize_from_str},
 };
 use crate::{
@@ -45,6 +46,10 @@ pub(super) struct ProfileFile {
     pub(super) values: BTreeMap<String, Spanned<String>>,
     #[serde(default)]
     pub(super) aes: CipherSettings,
+    /// The source of the Lua script that `script` layers call.
+    pub(super) script: Option<Spanned<String>>,
+    /// The frames of a game that uses raw TCP, and no HTTP.
+    pub(super) tcp: Option<Spanned<TcpSettings>>,
     pub(super) request: Spanned<DirectionSettings>,
     pub(super) response: Spanned<DirectionSettings>,
     #[serde(default)]

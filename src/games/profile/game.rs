@@ -10,13 +10,14 @@ use super::{
     envelope::Envelope,
     message_codec::{self, EmptyPayload, MessageCodec},
     message_view::MessageView,
-    scrubbing,
+    script_states, scrubbing,
     session_decoder::ProfileReader,
     stored_values::StoredValues,
+    tcp::stream_cipher::ProfileCipher,
 };
 use crate::{
     decode::{
-        Codec, DecodeError, Game, Selection, SessionDecoder,
+        Codec, DecodeError, FrameFormat, Game, Selection, SessionDecoder, StreamCipher,
         layers::{Chain, LayerTrace, compression},
     },
     model::{Dir, HttpHead, Json, JsonRef, Kind, Layer, Record},
@@ -174,6 +175,14 @@ impl Codec for Profile {
         describe::describe(self.file(), record);
     }
 
+    fn framing(&self) -> Option<Arc<FrameFormat>> {
+        Some(self.envelopes().tcp.as_ref()?.format.clone())
+    }
+
+    fn stream_cipher(&self) -> Option<Box<dyn StreamCipher>> {
+        Some(Box::new(ProfileCipher::new(self)?))
+    }
+
     fn may_name_by_body(&self, request: &HttpHead) -> bool {
         self.source() != ProfileSource::Stored
             && !self.file().direction(Dir::Up).name.is_empty()
@@ -209,10 +218,17 @@ impl Codec for Profile {
     fn trace_layers(&self, record: &Record, trace: &mut LayerTrace) -> bool {
         let payload = match &record.http {
             Some(http) => compression::decode_content(http, &record.raw, trace).unwrap_or_default(),
-            None => record.raw.clone(),
+            None => record.plain_frame.as_ref().unwrap_or(&record.raw).clone(),
         };
+        if record.plain_frame.is_some()
+            && let Some(&cipher) = record.layers.first().filter(|&&layer| layer != Layer::Frame)
+        {
+            trace.push(cipher, &payload);
+        }
         let stored = StoredValues::of(record);
+        let script_state = script_states::stored_state(&stored, record.dir).ok();
         let view = MessageView::new(self.envelopes(), record, &stored, &stored);
+        let view = MessageView { script_state: script_state.as_ref(), ..view };
         let codec = MessageCodec { envelope: self.envelopes().of(record), record, view };
         let decoded = codec.decode(&payload, EmptyPayload::HasNoBody, trace);
         // Without the key that the record was decoded with, the trace skips from the ciphertext to the stored body.

@@ -1,6 +1,6 @@
 //! A profile's lists of layers: how they are written, and how each becomes a chain.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{
     Deserialize, Deserializer,
@@ -18,10 +18,11 @@ use crate::{
     decode::layers::{
         AnyLayer, Chain,
         protobuf::{Protobuf, Schema},
+        script::{Script, ScriptLayer},
         split::Split,
     },
     games::keys::Keys,
-    model::Layer,
+    model::{Layer, text},
 };
 
 const MAX_LAYERS: usize = 16;
@@ -37,6 +38,7 @@ pub(super) struct WrittenLayer(Box<LayerSettings>);
 #[serde(deny_unknown_fields)]
 struct LayerSettings {
     layer: String,
+    name: Option<String>,
     key: Option<Spanned<Value>>,
     key_size: Option<Spanned<usize>>,
     iv: Option<Spanned<Value>>,
@@ -57,6 +59,14 @@ pub(super) struct LayerBuilder<'a> {
     /// The message types of `--proto`.
     pub(super) schema: &'a Schema,
     pub(super) unknown_type: UnknownType,
+    pub(super) script: Option<ProfileScript>,
+}
+
+/// A profile's `script`.
+pub(super) struct ProfileScript {
+    pub(super) script: Arc<Script>,
+    /// The names of its layers. `None` for a store's copy, whose script runs only once a command needs it.
+    pub(super) layer_names: Option<Vec<String>>,
 }
 
 /// What becomes of a protobuf message type that the schema lacks.
@@ -95,6 +105,7 @@ impl LayerSettings {
     /// Fails if a setting is present that is not among `allowed`.
     fn allow_only(&self, allowed: &[&str]) -> Result<(), String> {
         let settings = [
+            ("name", self.name.is_some()),
             ("key", self.key.is_some()),
             ("key_size", self.key_size.is_some()),
             ("iv", self.iv.is_some()),
@@ -153,7 +164,15 @@ impl LayerBuilder<'_> {
         }
         let mut layers = Vec::new();
         for written in list.get_ref() {
-            layers.push(self.build_layer(written, aes, place)?);
+            let settings = &written.get_ref().0;
+            if settings.layer != "script" {
+                layers.push(self.build_layer(written, aes, place)?);
+                continue;
+            }
+            let script = settings.allow_only(&["name"]).and_then(|()| self.script_layer(settings.name.as_deref()));
+            let script = Box::new(script.map_err(|why| ProfileError::at(written, why))?);
+            let is_last = layers.len() + 1 == list.get_ref().len();
+            layers.push(if is_last { AnyLayer::Value(script) } else { AnyLayer::Bytes(script) });
         }
         Chain::try_from(layers).map_err(|why| ProfileError::at(list, why))
     }
@@ -201,6 +220,23 @@ impl LayerBuilder<'_> {
             CipherBuilder { cipher, compiler: &mut self.compiler, place, profile: self.profile, keys: self.keys };
         let shared = if id == Layer::Aes { aes } else { &CipherSettings::default() };
         Ok(AnyLayer::Bytes(Box::new(builder.build(&settings.cipher_settings(), shared)?)))
+    }
+
+    /// Returns the script's layer of that name, or with no name its only one.
+    pub(super) fn script_layer(&self, name: Option<&str>) -> Result<ScriptLayer, String> {
+        let ProfileScript { script, layer_names } = self.script.as_ref().ok_or("the profile has no `script`")?;
+        let name = match (name, layer_names.as_deref()) {
+            (_, None) => name.unwrap_or_default(),
+            (None, Some([only])) => only,
+            (None, Some(names)) => {
+                return Err(format!("this needs the name of one of the script's layers: {}", names.join(", ")));
+            }
+            (Some(name), Some(names)) => {
+                let choices: Vec<(&str, &str)> = names.iter().map(|name| (name.as_str(), name.as_str())).collect();
+                text::parse_choice("layer in the script called", name, &choices)?
+            }
+        };
+        Ok(ScriptLayer::new(script, name))
     }
 
     /// Without any schema a named type is read by number, so that the profile is of use before `--proto` is given.

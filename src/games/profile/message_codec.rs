@@ -9,12 +9,15 @@ use super::{
     expression::Source,
     message_view::MessageView,
     payload::{DecodedPayload, OriginalPayload, PayloadCodec},
-    query,
+    query, script_states,
     signature::{self, Location, Signature},
     stored_values::StoredValues,
 };
 use crate::{
-    decode::{self, DecodeError, layers::LayerTrace},
+    decode::{
+        self, DecodeError,
+        layers::{LayerTrace, script::MessageState},
+    },
     model::{Body, Json, JsonRef, Kind, Layer, Note, Record},
 };
 
@@ -154,6 +157,8 @@ impl<'a> MessageCodec<'a> {
             let (Some(DecodedPayload { sent: Some(sent), .. }), Some(codec)) = (part, codec) else { continue };
             if let Some(found) = path.find_first(sent.outer.node()) {
                 let unsigned = sent.outer.replace(found, &Json::from_serialize(""));
+                let unsigned =
+                    codec.frame_layout().map_or(Ok(unsigned.clone()), |frame| frame.payload_of(&unsigned))?;
                 return codec.chains[sent.chain].serialize(&unsigned, &sent.plaintext, &codec.context());
             }
         }
@@ -177,12 +182,14 @@ pub(super) fn encode(
     record: &mut Record,
     body: &mut Json,
 ) -> Result<Vec<u8>, DecodeError> {
+    let values = StoredValues::of(record);
     let encoder = Encoder {
+        script_state: script_states::stored_state(&values, record.dir)?,
         envelopes,
         envelope: envelopes.of(sent),
         sent,
         sent_values: StoredValues::of(sent),
-        values: StoredValues::of(record),
+        values,
     };
     let mut payload = encoder.encode_payloads(record, body)?;
     for signature in &encoder.envelope.signatures {
@@ -214,16 +221,22 @@ struct Encoder<'a> {
     sent: &'a Record,
     sent_values: StoredValues,
     values: StoredValues,
+    script_state: MessageState,
 }
 
 impl Encoder<'_> {
     fn codec<'a>(&'a self, record: &'a Record, values: &'a StoredValues) -> MessageCodec<'a> {
-        MessageCodec { envelope: self.envelope, record, view: MessageView::new(self.envelopes, record, values, values) }
+        let view = MessageView::new(self.envelopes, record, values, values);
+        MessageCodec {
+            envelope: self.envelope,
+            record,
+            view: MessageView { script_state: Some(&self.script_state), ..view },
+        }
     }
 
     /// Returns the payload of the HTTP body, and puts any payload of the query into the record's URL.
     fn encode_payloads(&self, record: &mut Record, body: &Json) -> Result<Bytes, DecodeError> {
-        if body.node() == JsonRef::NULL && self.sent.body.json().is_none() {
+        if body.node() == JsonRef::NULL && self.sent.body.json().is_none() && self.envelopes.tcp.is_none() {
             return Ok(Bytes::new());
         }
         let codec = self.codec(record, &self.values);

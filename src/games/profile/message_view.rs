@@ -15,7 +15,7 @@ use super::{
 use crate::{
     decode::{
         DecodeError,
-        layers::{MessageValues, from_base64},
+        layers::{MessageValues, from_base64, script::MessageState},
     },
     model::{BodyPath, Dir, HttpHead, Json, JsonRef, JsonType, Kind, Layer, Record},
 };
@@ -36,6 +36,7 @@ pub(super) struct MessageView<'a> {
     pub(super) holder: Option<(&'a BodyPath, JsonRef<'a>)>,
     /// While a signature is computed: the exact bytes of the HTTP body's and of the query's payload.
     pub(super) sent: [Option<&'a SentPayload>; 2],
+    pub(super) script_state: Option<&'a MessageState>,
 }
 
 /// A payload's exact bytes at each stage of decoding, which is what signatures cover.
@@ -71,6 +72,7 @@ impl<'a> MessageView<'a> {
             bodies: [JsonRef::NULL; 2],
             holder: None,
             sent: [None; 2],
+            script_state: None,
         }
     }
 

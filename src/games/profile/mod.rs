@@ -15,12 +15,14 @@ mod path;
 mod payload;
 mod query;
 mod replay;
+mod script_states;
 mod scrubbing;
 mod session_decoder;
 mod signature;
 mod signature_layer;
 mod stored_copies;
 mod stored_values;
+mod tcp;
 #[cfg(test)]
 mod tests;
 mod toml_reader;

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::{
     envelope::{Envelope, NestedField},
     message_view::{MessageView, SentPayload},
+    tcp::frame_layout::{FrameLayout, FrameParts},
 };
 use crate::{
     decode::{
@@ -88,7 +89,10 @@ impl<'a> PayloadCodec<'a> {
 
     /// Decodes a payload with the chain at that position, and then its nested fields.
     fn decode_with(self, chain: usize, payload: &Bytes, trace: &mut LayerTrace) -> Result<DecodedPayload, DecodeError> {
-        let result = self.decode_chain(&self.chains[chain], payload.into(), &self.context(), trace);
+        if let Some(state) = self.view.script_state {
+            state.rewind();
+        }
+        let result = self.decode_outermost(&self.chains[chain], payload, trace);
         let warning = trace.take_warning();
         let (body, plaintext) = result?;
 
@@ -105,6 +109,42 @@ impl<'a> PayloadCodec<'a> {
             self.decode_field(position, &mut decoded, trace);
         }
         Ok(decoded)
+    }
+
+    /// The layout of the TCP frame that the payload is given in, if the game uses raw TCP.
+    pub(super) fn frame_layout(self) -> Option<&'a FrameLayout> {
+        Some(&self.view.envelopes.tcp.as_ref()?.layouts[self.view.dir])
+    }
+
+    /// Runs the payload's own chain, within any TCP frame. A frame's empty payload is `null` if the chain refuses it.
+    fn decode_outermost(
+        self,
+        chain: &Chain,
+        payload: &Bytes,
+        trace: &mut LayerTrace,
+    ) -> Result<(Json, Option<Bytes>), DecodeError> {
+        let Some(layout) = self.frame_layout() else {
+            return self.decode_chain(chain, payload.into(), &self.context(), trace);
+        };
+        let frame = layout.split(payload)?;
+        trace.push(Layer::Frame, frame.payload);
+        let (value, plaintext) = match self.decode_chain(chain, frame.payload.into(), &self.context(), trace) {
+            Err(_) if frame.payload.is_empty() => (JsonRef::NULL.into(), None),
+            result => result?,
+        };
+        Ok((frame.into_body(value)?, plaintext))
+    }
+
+    /// The inverse of [`Self::decode_outermost`].
+    fn encode_outermost(self, chain: &Chain, body: &Json, original: OriginalPayload) -> Result<Vec<u8>, DecodeError> {
+        let context = MessageContext { original_values: Some(&original.view), ..self.context() };
+        let Some(layout) = self.frame_layout() else { return chain.encode(body, original.bytes, &context) };
+        let FrameParts { payload: old_payload, .. } = layout.split(original.bytes).unwrap_or_default();
+        let value = layout.payload_of(body)?;
+        if value.node() == JsonRef::NULL && old_payload.is_empty() {
+            return layout.join(body.node(), &[]);
+        }
+        layout.join(body.node(), &chain.encode(&value, old_payload, &context)?)
     }
 
     /// Runs one chain. If the envelope has signatures, the value comes with its serialized bytes.
@@ -128,6 +168,7 @@ impl<'a> PayloadCodec<'a> {
             content_type: self.content_type,
             recorded_layers: self.recorded_layers,
             values: Some(&self.view),
+            script_state: self.view.script_state,
             ..MessageContext::default()
         }
     }
@@ -223,11 +264,10 @@ impl<'a> PayloadCodec<'a> {
     pub(super) fn encode(self, body: &Json, original: OriginalPayload) -> Result<Vec<u8>, DecodeError> {
         let recorded_chain = self.recorded_chain();
         let chain = recorded_chain.unwrap_or(&self.chains[0]);
-        let context = MessageContext { original_values: Some(&original.view), ..self.context() };
         // If the sender encoded none of the nested fields, they stay unencoded.
         let had_plain_fields = recorded_chain.is_some() && !self.recorded_layers.contains(&Layer::Field);
         if self.envelope.fields.is_empty() || had_plain_fields {
-            return chain.encode(body, original.bytes, &context);
+            return self.encode_outermost(chain, body, original);
         }
 
         let stages = PayloadCodec { view: original.view, ..self }.decoding_stages(chain, original.bytes);
@@ -247,7 +287,7 @@ impl<'a> PayloadCodec<'a> {
             }
             encoded = self.encode_field(&encoded, field, &originals)?;
         }
-        chain.encode(&encoded, original.bytes, &context)
+        self.encode_outermost(chain, &encoded, original)
     }
 
     /// Returns the chain that the record was decoded with, or `None` if it was not decoded with any of them.
@@ -266,8 +306,8 @@ impl<'a> PayloadCodec<'a> {
 
     /// Returns the original body as it was before each entry of `fields` was decoded, and then after them all.
     fn decoding_stages(self, chain: &Chain, original: &Bytes) -> Vec<Json> {
-        let body = chain.decode(original, &self.context(), &mut LayerTrace::default());
-        let mut decoded = DecodedPayload::new(body.unwrap_or_else(|_| JsonRef::NULL.into()));
+        let outermost = self.decode_outermost(chain, original, &mut LayerTrace::default());
+        let mut decoded = DecodedPayload::new(outermost.map_or_else(|_| JsonRef::NULL.into(), |(body, _)| body));
 
         let mut stages = vec![decoded.body.clone()];
         for position in 0..self.envelope.fields.len() {

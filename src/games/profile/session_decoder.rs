@@ -8,13 +8,15 @@ use super::{
     describe,
     message_codec::{DecodedMessage, EmptyPayload, MessageCodec},
     message_view::MessageView,
+    script_states::ScriptStates,
+    tcp::pairing::Pairing,
 };
 use crate::{
     decode::{
-        self, DecodeContext, DecodeError, Payload, RecentMap, SessionDecoder,
-        layers::{LayerTrace, charset, plain},
+        self, DecodeContext, DecodeError, Payload, PlainFrame, RecentMap, SessionDecoder,
+        layers::{LayerTrace, charset, plain, script::MessageState},
     },
-    model::{Authority, Body, ConnectionId, HttpHead, Kind, Note, Record, Transport},
+    model::{Authority, Body, ConnectionId, HttpHead, Json, Kind, Note, Record, Transport},
 };
 
 /// The state that decoding with one profile needs across the records of one session.
@@ -23,6 +25,8 @@ pub(super) struct ProfileReader {
     /// The connections that opened a WebSocket at one of the profile's paths.
     websockets: RecentMap<ConnectionId, Claim>,
     clients: Clients,
+    script_states: ScriptStates,
+    pairing: Pairing,
 }
 
 /// On what condition a message belongs to the profile, judging by its host and path.
@@ -38,14 +42,20 @@ enum Claim {
 
 impl ProfileReader {
     pub(super) fn new(profile: Profile) -> Self {
-        Self { profile, websockets: RecentMap::default(), clients: Clients::default() }
+        Self {
+            profile,
+            websockets: RecentMap::default(),
+            clients: Clients::default(),
+            script_states: ScriptStates::default(),
+            pairing: Pairing::default(),
+        }
     }
 
     /// Returns the profile's claim to a request, or `None` if the request cannot be the profile's.
     fn claim(&self, request: &HttpHead, host: &str) -> Option<Claim> {
         let file = self.profile.file();
         let source = self.profile.source();
-        if source == ProfileSource::Stored || !self.profile.matches_path(request) {
+        if source == ProfileSource::Stored || file.tcp.is_some() || !self.profile.matches_path(request) {
             return None;
         }
         if source == ProfileSource::Chosen || file.hosts.iter().any(|listed| listed.0.matches(host)) {
@@ -66,13 +76,14 @@ impl ProfileReader {
         let file = self.profile.file();
         let outer_layer_count = trace.layers.len();
         let empty = if claim == Claim::Certain { EmptyPayload::HasNoBody } else { EmptyPayload::MustDecode };
-        let (result, earlier) = self.decode_with_best_values(record, payload, empty, trace);
+        let script_state = file.script.is_some().then(|| self.script_states.before(record));
+        let (result, earlier) = self.decode_with_best_values(record, payload, empty, script_state.as_ref(), trace);
         let signature_notes = trace.take_notes();
 
         let has_sign = |decoded: &DecodedMessage| decoded.body.as_ref().is_some_and(|body| file.has_sign(body.node()));
         match result {
             Ok(decoded) if claim != Claim::IfItHasSigns || has_sign(&decoded) => set_body(record, decoded),
-            Err(error) if claim == Claim::Certain => set_undecoded(record, payload, &error),
+            Err(error) if claim == Claim::Certain => self.set_undecoded(record, payload, &error),
             _ => {
                 trace.truncate(outer_layer_count);
                 return false;
@@ -91,7 +102,55 @@ impl ProfileReader {
             record.layers.clone_from(&trace.layers);
             self.clients.learn(self.profile.envelopes(), record, earlier);
         }
+        if let Some(state) = script_state {
+            self.script_states.learn(record, state);
+        }
         true
+    }
+
+    /// Decodes, labels and pairs a frame of one of the profile's TCP connections.
+    fn decode_frame(&mut self, record: &mut Record, frame: Result<&PlainFrame, &DecodeError>, trace: &mut LayerTrace) {
+        record.protocol = self.profile.protocol().clone();
+        record.name = "message".into();
+        record.pair = None;
+        record.took = None;
+        let frame = match frame {
+            Ok(frame) => frame,
+            Err(error) => {
+                record.body = Body::Bytes;
+                record.undecoded = error.note();
+                return;
+            }
+        };
+
+        if self.profile.envelopes().tcp.as_ref().is_some_and(|tcp| tcp.format.has_stream_cipher) {
+            record.plain_frame = Some(frame.bytes.clone());
+        }
+        if let Some(cipher) = frame.cipher {
+            trace.push(cipher, &frame.bytes);
+        }
+        self.decode_record(record, &frame.bytes, Claim::Certain, trace);
+        if let Some(settings) = &self.profile.file().tcp {
+            self.pairing.observe(settings.get_ref(), record);
+        }
+    }
+
+    /// Marks a record as not decoded, and shows its payload as that of no game. An error page says more as text than
+    /// as a note, and a TCP frame's header may still give its name.
+    fn set_undecoded(&self, record: &mut Record, payload: &Bytes, error: &DecodeError) {
+        let text = charset::decode(payload.clone(), decode::content_type(record), &mut LayerTrace::default());
+        record.body = plain::decode(&text, "", &mut LayerTrace::default()).0;
+        record.undecoded = error.note();
+
+        if let Some(tcp) = &self.profile.envelopes().tcp
+            && let Ok(frame) = tcp.layouts[record.dir].split(payload)
+        {
+            let value = match plain::as_text(frame.payload, "") {
+                Some(text) => Json::from_serialize(text),
+                None => Json::binary(frame.payload),
+            };
+            record.body = frame.into_body(value).map_or(Body::Bytes, Body::Json);
+        }
     }
 
     /// Decodes a message with the values of the client that it most likely comes from. If it does not decode with
@@ -101,13 +160,14 @@ impl ProfileReader {
         record: &Record,
         payload: &Bytes,
         empty: EmptyPayload,
+        script_state: Option<&MessageState>,
         trace: &mut LayerTrace,
     ) -> (Result<DecodedMessage, DecodeError>, Option<EarlierValues>) {
         let envelopes = self.profile.envelopes();
         let envelope = envelopes.of(record);
         let decode = |earlier: Option<&EarlierValues>, trace: &mut LayerTrace| {
             let (remembered, of_request) = EarlierValues::split(earlier);
-            let view = MessageView::new(envelopes, record, remembered, of_request);
+            let view = MessageView { script_state, ..MessageView::new(envelopes, record, remembered, of_request) };
             let result = MessageCodec { envelope, record, view }.decode(payload, empty, trace);
             let fit = Fit::of(&result, trace);
             (result, fit)
@@ -174,6 +234,10 @@ impl SessionDecoder for ProfileReader {
                 Kind::Request => (payload, self.claim(http, &record.host)),
                 _ => return false,
             },
+            (Payload::Frame(frame), _) => {
+                self.decode_frame(record, frame, &mut context.trace);
+                return true;
+            }
             (Payload::Message(payload), _) if matches!(record.transport, Transport::WebSocket(_)) => {
                 (payload, self.websockets.get(&record.conn).copied())
             }
@@ -205,12 +269,4 @@ fn set_body(record: &mut Record, decoded: DecodedMessage) {
     {
         record.notes.push(note);
     }
-}
-
-/// Marks a record as not decoded, and shows its payload as that of no game. An error page says more as text than as a
-/// note.
-fn set_undecoded(record: &mut Record, payload: &Bytes, error: &DecodeError) {
-    let text = charset::decode(payload.clone(), decode::content_type(record), &mut LayerTrace::default());
-    record.body = plain::decode(&text, "", &mut LayerTrace::default()).0;
-    record.undecoded = error.note();
 }

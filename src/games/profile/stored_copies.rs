@@ -118,9 +118,9 @@ fn remove_keys_from_settings(value: &mut Value, names: &HashSet<String>) {
     let Value::Table(table) = value else { return };
     for (setting, value) in table {
         match setting.as_str() {
-            "key" | "iv" => edit_texts(value, &mut |text| without_key(text, names)),
+            "key" | "iv" | "first_key" => edit_texts(value, &mut |text| without_key(text, names)),
             "value" | "remember" => edit_texts(value, &mut expression::without_secret_texts),
-            "when" => {}
+            "when" | "names" | "answers" => {}
             _ => remove_keys_from_settings(value, names),
         }
     }

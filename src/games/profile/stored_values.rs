@@ -14,7 +14,7 @@ const REQUEST_PREFIX: &str = "request.";
 const HEX_SUFFIX: &str = ":hex";
 
 /// A longer value is not kept. It is no key, and each later record would repeat it.
-const MAX_VALUE_BYTES: usize = 8 << 10;
+pub(super) const MAX_VALUE_BYTES: usize = 8 << 10;
 
 /// The most values that a record's `key` is read for.
 const MAX_VALUES: usize = 256;

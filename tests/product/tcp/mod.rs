@@ -1,9 +1,12 @@
 //! Rules, breakpoints, fixtures and replay on games' own TCP protocols, between peers that share no code with shadowtap.
 
+mod profiles;
+mod scripts;
 mod supercell;
 
 use std::{
-    io::{self, Read},
+    fs,
+    io::{self, Read, Write},
     net::{SocketAddr, TcpListener, TcpStream},
     process::Stdio,
     sync::{Arc, Mutex},
@@ -12,6 +15,8 @@ use std::{
 };
 
 use rc4::{KeyInit, Rc4, StreamCipher};
+
+use serde_json::{Value, json};
 
 use crate::support::{Running, Tap, eventually};
 
@@ -57,6 +62,15 @@ impl Server {
         })
     }
 
+    /// Sends a client `greeting`, and then hears as hex all that it sends until it closes.
+    fn greet_and_listen(mut stream: TcpStream, greeting: &[u8], heard: &Heard) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        stream.write_all(greeting)?;
+        stream.read_to_end(&mut bytes)?;
+        heard.add(hex::encode(bytes).as_bytes());
+        Ok(())
+    }
+
     /// Starts a capture in front of the server, as the session `s`, with a pipe for its commands.
     fn capture(&self, tap: &Tap, arguments: &[&str]) -> Running {
         let route = format!("127.0.0.1:0={}", self.url());
@@ -64,6 +78,17 @@ impl Server {
         command.stdin(Stdio::piped());
         Running::start(command, tap)
     }
+}
+
+/// Saves a profile as `game.toml`, and returns the arguments that choose it.
+fn profile(tap: &Tap, text: &str) -> [&'static str; 2] {
+    fs::write(tap.path("game.toml"), text).unwrap();
+    ["--profile", "game.toml"]
+}
+
+/// Returns one field of each record.
+fn column(records: &[Value], key: &str) -> Value {
+    records.iter().map(|record| record[key].clone()).collect()
 }
 
 fn connect(address: SocketAddr) -> TcpStream {

@@ -1,9 +1,5 @@
 //! Supercell's RC4 era, where each connection has its own nonce and each direction one keystream.
 
-use std::io::Write;
-
-use serde_json::json;
-
 use super::*;
 
 const LOGIN: u16 = 10101;

@@ -1,5 +1,6 @@
 -- Runs before a profile's script. It takes away every way out of the interpreter, and replaces each function that could
 -- run for long where the hook that reads the clock is not called.
+-- luacheck: globals string table
 
 ---Raises an error once the call's time is up.
 ---@type fun()
@@ -10,7 +11,7 @@ local check_time = select(1, ...)
 
 ---Returns the first and last position of the first match at or after `start`, and then its captures. A match that ends
 ---at `last_end` does not count.
----@type fun(subject: string, pattern: string, mode: SearchMode, start: integer?, last_end: integer?): integer?, integer?, ...
+---@type fun(text: string, pattern: string, mode: SearchMode, start: integer?, last_end: integer?): ...
 local search = select(2, ...)
 
 local error, pcall, tostring, type = error, pcall, tostring, type
@@ -25,7 +26,8 @@ local MAX_LIST_LENGTH = 1 << 24
 local globals, strings, tables = _G, string, table
 
 -- Without metatables there is no `__gc`, during which Lua calls no hook, and no `__close` to outlive an error.
-for _, name in ipairs({ "collectgarbage", "dofile", "getmetatable", "load", "loadfile", "print", "setmetatable", "warn" }) do
+local REMOVED = { "collectgarbage", "dofile", "getmetatable", "load", "loadfile", "print", "setmetatable", "warn" }
+for _, name in ipairs(REMOVED) do
   globals[name] = nil
 end
 strings.dump = nil
@@ -177,8 +179,8 @@ local function expand(template, whole, found)
     if not percent then
       return concat(parts)
     end
-    local code = byte(template, percent + 1) or 0
-    local part = code == byte("%") and "%" or code == byte("0") and whole or code <= byte("9") and found[code - byte("0")]
+    local code = sub(template, percent + 1, percent + 1)
+    local part = code == "%" and "%" or code == "0" and whole or found[tonumber(code)]
     parts[#parts + 1] = part or error("invalid use of '%' in the replacement")
     start = percent + 2
   end

@@ -107,7 +107,7 @@ impl Sandbox {
         input_bytes: usize,
         work: impl FnOnce(&Lua) -> mlua::Result<T>,
     ) -> Result<T, ScriptError> {
-        let time_limit = TIME_LIMIT * (1 + (input_bytes >> 20) as u32);
+        let time_limit = time_limit(input_bytes);
         let memory_limit = MEMORY_LIMIT + input_bytes * MEMORY_PER_INPUT_BYTE;
         self.deadline.restart(time_limit);
 
@@ -125,7 +125,13 @@ impl Sandbox {
 
     /// Returns a layer's `decode` or `encode`.
     pub(super) fn function(&self, layer: &str, function: &str) -> mlua::Result<Function> {
-        if let Value::Table(functions) = self.layers.raw_get(layer)?
+        let mut functions = self.layers.raw_get(layer)?;
+        if layer.is_empty()
+            && let Some(only) = self.layers.pairs::<Value, Value>().next()
+        {
+            (_, functions) = only?;
+        }
+        if let Value::Table(functions) = functions
             && let Value::Function(found) = functions.raw_get(function)?
         {
             return Ok(found);
@@ -147,6 +153,11 @@ impl Sandbox {
             Ok(names)
         })
     }
+}
+
+/// Returns the time that a call with an input of that size may take.
+pub(super) fn time_limit(input_bytes: usize) -> Duration {
+    TIME_LIMIT * (1 + (input_bytes >> 20) as u32)
 }
 
 /// Makes it an error to create a global variable, which all connections would share.

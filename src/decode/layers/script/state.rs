@@ -3,6 +3,8 @@
 //! The state is held outside Lua, as plain data. So a connection needs no interpreter of its own, a call that fails
 //! changes nothing, and the state can be copied when a client's and a server's part ways.
 
+use std::cell::RefCell;
+
 use mlua::{Lua, Result, Table, Value};
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +34,33 @@ enum Datum {
     Table(Entries),
 }
 
+/// The state of a connection while a chain works on one of its messages. Decoding changes it, and encoding does not.
+#[derive(Default)]
+pub struct MessageState {
+    pub(super) before: ScriptState,
+    pub(super) current: RefCell<ScriptState>,
+}
+
+impl MessageState {
+    pub fn new(before: ScriptState) -> Self {
+        Self { current: RefCell::new(before.clone()), before }
+    }
+
+    /// Undoes what decoding has changed, for another attempt at the same message.
+    pub fn rewind(&self) {
+        self.current.borrow_mut().clone_from(&self.before);
+    }
+
+    pub fn into_before_and_after(self) -> (ScriptState, ScriptState) {
+        (self.before, self.current.into_inner())
+    }
+}
+
 impl ScriptState {
+    pub fn is_empty(&self) -> bool {
+        self.connection.is_empty() && self.directions.iter().all(Vec::is_empty)
+    }
+
     /// Returns a new `message` table that has `state` and `connection`.
     pub(super) fn to_message_table(&self, lua: &Lua, dir: Dir) -> Result<Table> {
         let message = lua.create_table_with_capacity(0, 5)?;

@@ -82,7 +82,7 @@ fn what_would_take_too_much_is_refused() {
 #[test]
 fn a_function_that_keeps_running_out_of_time_is_not_called_again() {
     let layer = layer("while bytes == '' do end return 1");
-    for _ in 0..MAX_TIMEOUTS_IN_A_ROW {
+    for _ in 0..4 {
         assert!(decode(&layer, b"").unwrap_err().starts_with("a.decode: line 2: it ran for longer than"));
     }
     assert!(decode(&layer, b"fine").unwrap_err().contains("it is stopped"));
