@@ -235,7 +235,8 @@ impl Conversation {
             return Ok(None);
         }
 
-        if !could_be_head(dir, parser.partial.as_slice(), input) {
+        let is_text_protocol = !self.has_seen_http && ends_other_first_line(parser.partial.as_slice(), input);
+        if is_text_protocol || !could_be_head(dir, parser.partial.as_slice(), input) {
             // An eager client sends frames before the server has accepted its upgrade.
             let has_asked_to_upgrade = self.unanswered.back() == Some(&RequestKind::WebSocketUpgrade);
             if dir == Dir::Up && parser.partial.is_empty() && has_asked_to_upgrade {
@@ -397,6 +398,17 @@ fn could_be_head(dir: Dir, buffered: &[u8], input: &[u8]) -> bool {
         Dir::Down => http::looks_like_response(&start[..length]),
     };
     looks_like_head != Some(false)
+}
+
+/// Whether `input` ends a stream's first line, and that line names no HTTP version. A game's `LOGIN ada` starts as a
+/// request does, and no empty line will follow it.
+fn ends_other_first_line(buffered: &[u8], input: &[u8]) -> bool {
+    let Some(end) = memchr::memchr2(b'\n', 0, input) else { return false };
+    if memchr::memchr2(b'\n', 0, buffered).is_some() {
+        return false;
+    }
+    let line = [buffered, &input[..end]].concat();
+    !line.trim_ascii().is_empty() && memchr::memmem::find(&line, b"HTTP/").is_none()
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 mod charles;
 mod exact_bytes;
 mod game;
-mod packets;
+pub mod packets;
 mod rows;
 mod tls;
 

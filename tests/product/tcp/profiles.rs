@@ -1,6 +1,9 @@
 //! Games that a profile's `[tcp]` describes.
 
+use shadowtap::model::Dir;
+
 use super::*;
+use crate::import::packets;
 
 /// The greeting gives the key. Both directions are RC4 from then on, and the length counts its own header.
 const KEYED: &str = r#"
@@ -185,6 +188,23 @@ fn a_session_that_was_recorded_without_the_profile_is_decoded_later() {
         let bodies = json!(["hio", "hh", {"do": "a"}, {"do": "b"}, {"do": "c"}]);
         assert_eq!(column(&tap.json(&["search", "--session", folder]), "body"), bodies);
     }
+}
+
+#[test]
+fn a_pcap_is_cut_into_frames_even_if_they_start_as_http_does() {
+    let tap = Tap::new();
+    let sent = [
+        (0, Dir::Up, &b"NICK ada\r\nJOIN #harbour\r\n"[..]),
+        (1, Dir::Down, b"ikn\r\n"),
+        (0, Dir::Down, b"ikn\r\nji\r\n"),
+        (1, Dir::Up, b"NICK bo\r\n"),
+    ];
+    let segments = packets::segments(sent.map(|(conn, dir, bytes)| (conn, dir, bytes.to_vec())), 3);
+    fs::write(tap.path("in.pcap"), packets::pcap(&segments, packets::ETHERNET).concat()).unwrap();
+    let text = LINES.replace(r#"["json"], name = ["do"]"#, r#"[{ layer = "split", separator = " " }], name = ["0"]"#);
+    tap.run(&[&["import", "in.pcap"][..], &profile(&tap, &text)].concat());
+    let bodies = json!([["NICK", "ada"], ["JOIN", "#harbour"], "hio", "hio", "hh", ["NICK", "bo"]]);
+    assert_eq!(column(&tap.search("protocol:lines"), "body"), bodies);
 }
 
 #[test]
