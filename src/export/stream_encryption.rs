@@ -11,26 +11,40 @@ use crate::{
 /// The cipher of each exported connection, which has seen only the scrubbed frames.
 pub(super) struct StreamEncrypter<'a> {
     games: &'a Games,
-    ciphers: RecentMap<ConnectionId, Option<Box<dyn StreamCipher>>>,
+    streams: RecentMap<ConnectionId, Stream>,
+}
+
+#[derive(Default)]
+enum Stream {
+    #[default]
+    New,
+    Running(Box<dyn StreamCipher>),
+    /// A frame could not be encrypted. It may have held the key of those after it.
+    Broken,
 }
 
 impl<'a> StreamEncrypter<'a> {
     pub(super) fn new(games: &'a Games) -> Self {
-        Self { games, ciphers: RecentMap::default() }
+        Self { games, streams: RecentMap::default() }
     }
 
     /// Gives wire bytes to a scrubbed record that has only its plain frame. If they cannot be made, as when the frame
-    /// that starts the cipher is not exported, the record keeps only its body.
+    /// that starts the cipher is not exported, the record and all later ones of its connection keep only their bodies.
     pub(super) fn encrypt(&mut self, record: &mut Record, report: &mut ScrubReport) {
         let Some(plain) = record.plain_frame.take().filter(|_| record.transport == Transport::Tcp) else { return };
-        let cipher = self.ciphers.entry(record.conn);
-        if cipher.is_none() {
-            *cipher = self.games.of(record).and_then(|game| game.codec().stream_cipher());
+        let stream = self.streams.entry(record.conn);
+        if matches!(stream, Stream::New)
+            && let Some(cipher) = self.games.of(record).and_then(|game| game.codec().stream_cipher())
+        {
+            *stream = Stream::Running(cipher);
         }
 
-        if let Some(Ok(wire)) = cipher.as_mut().map(|cipher| cipher.encrypt(record.dir, &plain)) {
+        if let Stream::Running(cipher) = stream
+            && let Ok(wire) = cipher.encrypt(record.dir, &plain)
+        {
             record.set_raw(wire);
         } else {
+            *stream = Stream::Broken;
             report.count_omission(Omission::Wire);
             record.raw = Bytes::new();
             record.transport = Transport::Decoded;

@@ -105,6 +105,10 @@ pub(super) async fn run(
                 }
             }
         }
+        // A client that has closed only its own side still waits for the answers.
+        if incoming == Dir::Up {
+            time::sleep(CLOSE_TIMEOUT).await;
+        }
         Ok(())
     };
     tokio::select! {

@@ -222,6 +222,72 @@ fn what_no_rule_can_change_goes_on_byte_for_byte() {
 }
 
 #[test]
+fn a_recording_with_http_and_tcp_is_served_on_one_port_and_verified_in_two_runs() {
+    let tap = Tap::new();
+    let chosen = profile(&tap, KEYED);
+    let web = Server::start(|mut stream, _| {
+        while read_bytes(&mut stream, 1)? != b"!" {}
+        stream.write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 4\r\n\r\nnews")
+    });
+    let fetch_news = |address| {
+        let mut client = connect(address);
+        client.write_all(b"POST / HTTP/1.1\r\nHost: h\r\nConnection: close\r\nContent-Length: 1\r\n\r\n!").unwrap();
+        assert!(io::read_to_string(client).unwrap().ends_with("news"));
+    };
+    let game = Server::start(converse);
+    let web_url = format!("http://{}", web.address);
+    let proxy = game.capture(&tap, &[["--route", &format!("127.0.0.1:0={web_url}")], chosen].concat());
+    let web_route =
+        eventually("the second route", || proxy.stderr().split("listening on ").nth(2)?.lines().next()?.parse().ok());
+    fetch_news(web_route);
+    assert_eq!(Peer::join(proxy.address).say(1, "lantern"), "lantern");
+    proxy.stop();
+
+    let served = tap.start(&[&["serve", "s", "--quiet", "--listen", "127.0.0.1:0"][..], &chosen].concat());
+    fetch_news(served.address);
+    let mut client = Peer::join(served.address);
+    client.send(1, 1, &json!({"word": "lantern"})).unwrap();
+    client.stream.shutdown(std::net::Shutdown::Write).unwrap();
+    assert_eq!(client.receive().unwrap().1, json!({"echo": "lantern"}));
+
+    for (target, skipped) in [(game.url(), "it is HTTP"), (web_url, "own TCP protocol")] {
+        let steps = tap.run(&[&["verify", "s", "--target", &target][..], &chosen].concat());
+        assert!(steps.contains(skipped) && steps.lines().any(|line| line.starts_with("ok")), "{steps}");
+    }
+    assert_eq!(game.heard(2), ["lantern"; 2]);
+}
+
+#[test]
+fn the_keystream_goes_on_after_a_frame_that_is_too_large_to_edit() {
+    let tap = Tap::new();
+    let server = Server::start(|mut stream, heard| {
+        let mut keystream = rc4(b"harbour", 0);
+        loop {
+            let length = u32::from_le_bytes(read_bytes(&mut stream, 4)?.try_into().unwrap());
+            let mut payload = read_bytes(&mut stream, length as usize)?;
+            keystream.apply_keystream(&mut payload);
+            heard.add(&payload[payload.len().saturating_sub(8)..]);
+        }
+    });
+    let text = r#"
+        name = "large"
+        tcp = { header = ["length:u32le"], cipher = { layer = "rc4", key = "text:harbour" } }
+        request.layers = ["text"]
+        response.layers = ["text"]"#;
+    let proxy = server.capture(&tap, &[["--rule", r#"last => . + " one""#], profile(&tap, text)].concat());
+    let mut client = connect(proxy.address);
+    let mut keystream = rc4(b"harbour", 0);
+    for (count, mut payload) in (1..).zip([b"first".to_vec(), vec![b'a'; 17 << 20], b"last".to_vec()]) {
+        keystream.apply_keystream(&mut payload);
+        client.write_all(&[&(payload.len() as u32).to_le_bytes(), &payload[..]].concat()).unwrap();
+        server.heard(count);
+    }
+    assert_eq!(server.heard(3), ["first", "aaaaaaaa", "last one"]);
+    proxy.stop();
+    assert!(tap.search("is:undecoded")[0]["notes"].to_string().contains("the limit on editing is 16 MiB"));
+}
+
+#[test]
 fn a_mistake_in_the_table_is_reported_with_its_line() {
     let tap = Tap::new();
     for (right, wrong, expected) in [

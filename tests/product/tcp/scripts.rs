@@ -33,6 +33,10 @@ fn a_cipher_of_swaps_under_a_key_from_the_login_is_edited() {
     let records = tap.search("");
     assert_eq!((column(&records, "name"), &records[1]["pair"]), (json!(["Login", "LoginOk", "Chat"]), &json!(1)));
     assert!(!fs::read_to_string(tap.path("store/profiles/swap-cipher.toml")).unwrap().contains("made-up!"));
+
+    // An export empties the bytes that the next key comes from, so no later frame may be encrypted under another.
+    let export = tap.exits(0, &["export", "--format", "fixtures", "--out", "fixtures", "--profile", "game.toml"]);
+    assert!(String::from_utf8([export.stdout, export.stderr].concat()).unwrap().contains("2 wire forms"));
 }
 
 /// Sends requests on one connection through a capture, and returns the bodies that the server got.
