@@ -37,7 +37,7 @@ pub(super) struct Arrival {
 /// A connection that is ready for a socket's messages.
 pub(super) enum SocketConnection {
     WebSocket(Box<HttpConnection>),
-    Tcp(PeekableSocket, FrameCoder),
+    Tcp(PeekableSocket, Box<FrameCoder>),
 }
 
 /// The live counterpart of one recorded socket.
@@ -87,7 +87,7 @@ impl LiveSocket {
                             announce(Some(frame));
                         }
                     };
-                    if let Err(why) = tcp_socket::run(stream, coder, outgoing, on_frame).await {
+                    if let Err(why) = tcp_socket::run(stream, *coder, outgoing, on_frame).await {
                         let flaw = Some(format!("{why:#}"));
                         announce(Some(WebSocketMessage { flaw, ..WebSocketMessage::new(Opcode::Binary, Vec::new()) }));
                     }

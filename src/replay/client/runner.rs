@@ -389,7 +389,8 @@ impl<'a> Runner<'a> {
         let arrivals = self.arrival_sender.clone();
         if let Some(server) = self.options.target.tcp_server() {
             let coder = FrameCoder::new(&self.script.games, recorded, Dir::Down)?;
-            let connection = SocketConnection::Tcp(self.with_timeout(http_client::connect_raw(server)).await?, coder);
+            let connection =
+                SocketConnection::Tcp(self.with_timeout(http_client::connect_raw(server)).await?, coder.into());
             self.has_reached_server = true;
             let conn = self.decoder.open_tcp(recorded);
             self.sockets[socket] =
