@@ -263,7 +263,10 @@ impl Games {
 pub(super) fn label_by_transport(record: &mut Record) {
     let (protocol, name) = match (&record.transport, &record.http) {
         (Transport::Grpc, Some(http)) => (Protocol::GRPC, grpc::method_name(http)),
-        (Transport::Http, Some(http)) if Flavor::of(http).is_some() => (Protocol::GRPC, grpc::method_name(http)),
+        // Version 0.1.0 stored a gRPC-Web body whole, in an ordinary record.
+        (Transport::Http, Some(http)) if record.size == 0 && Flavor::of(http).is_some() => {
+            (Protocol::GRPC, grpc::method_name(http))
+        }
         (Transport::Http, Some(http)) => (Protocol::HTTP, http.path()),
         (Transport::WebSocket(Opcode::Text), _) => (Protocol::WEBSOCKET, "text"),
         (Transport::WebSocket(Opcode::Binary), _) => (Protocol::WEBSOCKET, "binary"),

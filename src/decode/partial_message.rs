@@ -59,6 +59,10 @@ impl PartialMessage {
         *buffered_bytes += piece.len();
         match pieces.last_mut() {
             Some(last) if last.len() + piece.len() < MERGE_BELOW_BYTES => *last = [&last[..], &piece].concat().into(),
+            // A piece shares its memory with the frames of other streams, which a slow body must not keep alive.
+            _ if self.record.stream.is_some() && self.published_size.is_some() => {
+                pieces.push(Bytes::copy_from_slice(&piece))
+            }
             _ => pieces.push(piece),
         }
     }
@@ -102,8 +106,11 @@ impl PartialMessage {
             return;
         }
         sink.add(record);
-        for piece in self.pieces.iter().flatten() {
+        for piece in self.pieces.iter_mut().flatten() {
             sink.spill(self.record.id, piece.clone());
+            if self.record.stream.is_some() {
+                *piece = Bytes::copy_from_slice(piece);
+            }
         }
     }
 

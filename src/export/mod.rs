@@ -9,6 +9,7 @@ mod fixtures_writer;
 mod folder_writer;
 mod game_format;
 mod game_output;
+mod grpc_selection;
 mod har;
 mod large_payload;
 mod mirror;

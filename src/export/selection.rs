@@ -3,11 +3,12 @@
 use foldhash::HashMap;
 
 use super::{
+    grpc_selection::CallSelection,
     options::ExportFormat,
     tunnel_filter::{TunnelFilter, is_about_connection},
 };
 use crate::{
-    model::{ConnectionId, Record, RecordId, Transport},
+    model::{ConnectionId, Record, RecordId, StreamId, Transport},
     scrub::{Omission, ScrubReport, Scrubber},
 };
 
@@ -17,7 +18,8 @@ pub(super) struct Selection {
     /// The ids of the records to write. [`Self::finish`] sorts them.
     ids: Vec<RecordId>,
     /// The latest HTTP request and response of each connection. In HAR, a WebSocket's messages go within that exchange.
-    latest_exchanges: HashMap<ConnectionId, Vec<RecordId>>,
+    latest_exchanges: HashMap<(ConnectionId, Option<StreamId>), Vec<RecordId>>,
+    grpc_calls: CallSelection,
     /// The first battle that each connection names. A socket opens before any message on it names one.
     first_battles: HashMap<ConnectionId, String>,
     tunnels: TunnelFilter,
@@ -31,6 +33,7 @@ impl Selection {
             format,
             ids: Vec::new(),
             latest_exchanges: HashMap::default(),
+            grpc_calls: CallSelection::default(),
             first_battles: HashMap::default(),
             tunnels: TunnelFilter::default(),
             connection_records: HashMap::default(),
@@ -44,8 +47,14 @@ impl Selection {
         {
             self.first_battles.entry(record.conn).or_insert_with(|| battle.clone());
         }
-        if record.http.is_some() && matches!(self.format, ExportFormat::Har) {
-            let ids = self.latest_exchanges.entry(record.conn).or_default();
+        if !matches!(self.format, ExportFormat::Ndjson) {
+            self.grpc_calls.observe(record, &mut self.ids);
+        }
+        if let Some(http) = &record.http
+            && matches!(self.format, ExportFormat::Har)
+            && (record.stream.is_none() || http.method == "CONNECT")
+        {
+            let ids = self.latest_exchanges.entry((record.conn, record.stream)).or_default();
             ids.clear();
             ids.push(record.id);
             if let Some(pair) = record.pair {
@@ -57,6 +66,7 @@ impl Selection {
 
     /// Adds the record that was just observed, with the records that it needs.
     pub(super) fn select(&mut self, record: &Record) {
+        self.grpc_calls.select(record, &mut self.ids);
         let is_about_connection = is_about_connection(record);
         let ids = if is_about_connection {
             self.connection_records.entry(record.host.clone()).or_default()
@@ -73,7 +83,7 @@ impl Selection {
         }
         if !is_about_connection
             && matches!(record.transport, Transport::SocketIo(_) | Transport::WebSocket(_))
-            && let Some(upgrade) = self.latest_exchanges.remove(&record.conn)
+            && let Some(upgrade) = self.latest_exchanges.remove(&(record.conn, record.stream))
         {
             ids.extend(upgrade);
         }

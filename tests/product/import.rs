@@ -3,6 +3,7 @@
 mod charles;
 mod exact_bytes;
 mod game;
+mod http2;
 pub mod packets;
 mod rows;
 mod tls;

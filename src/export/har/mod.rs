@@ -128,7 +128,7 @@ impl FormatWriter for HarWriter {
         let record = &exported.record;
         let has_grpc_head = record.http.as_ref().and_then(Flavor::of).is_some();
         if is_http_message(record) {
-            let exchange = if record.kind == Kind::Request && has_grpc_head {
+            let exchange = if record.kind == Kind::Request && has_grpc_head && record.size == 0 {
                 self.grpc_calls.start(exported)
             } else if self.grpc_calls.is_ended_by(record) {
                 self.grpc_calls.end(exported)

@@ -42,19 +42,8 @@ fn body(conn: usize, round: usize) -> String {
 /// between them, and a resuming client asks before the handshake ends.
 pub fn traffic() -> (Vec<Sent>, String) {
     let (mut sent, log) = (Vec::new(), Arc::new(Log::default()));
-    let own = rcgen::generate_simple_self_signed(["game.test".into()]).unwrap();
     for (number, suite) in suites().enumerate() {
-        let provider = Arc::new(CryptoProvider { cipher_suites: vec![suite], ..aws_lc_rs::default_provider() });
-        let mut roots = RootCertStore::empty();
-        roots.add(own.cert.der().clone()).unwrap();
-        let client = ClientConfig::builder_with_provider(provider.clone()).with_protocol_versions(&[suite.version()]);
-        let mut client = client.unwrap().with_root_certificates(roots).with_no_client_auth();
-        let server = ServerConfig::builder_with_provider(provider).with_protocol_versions(&[suite.version()]);
-        let key = PrivateKeyDer::try_from(own.signing_key.serialize_der()).unwrap();
-        let mut server =
-            server.unwrap().with_no_client_auth().with_single_cert(vec![own.cert.der().clone()], key).unwrap();
-        (client.key_log, client.enable_early_data, server.max_early_data_size) = (log.clone(), true, 1000);
-        let (client, server) = (Arc::new(client), Arc::new(server));
+        let (client, server) = configs(suite, &log);
         for conn in [2 * number, 2 * number + 1] {
             let client = ClientConnection::new(client.clone(), "game.test".try_into().unwrap()).unwrap();
             converse(conn, client, ServerConnection::new(server.clone()).unwrap(), &mut sent);
@@ -65,24 +54,55 @@ pub fn traffic() -> (Vec<Sent>, String) {
     (sent, log)
 }
 
+/// One connection on which each side sends its `turns`, and its key log.
+pub fn encrypt(turns: &[(Dir, Vec<u8>)]) -> (Vec<Sent>, String) {
+    let (mut sent, log) = (Vec::new(), Arc::new(Log::default()));
+    let (client, server) = configs(suites().next().unwrap(), &log);
+    let client = ClientConnection::new(client, "game.test".try_into().unwrap()).unwrap();
+    let mut ends = [Connection::from(client), ServerConnection::new(server).unwrap().into()];
+    for (speaker, plain) in turns {
+        transmit(0, &mut ends, *speaker, plain, &mut sent);
+    }
+    let log = log.0.lock().unwrap().clone();
+    (sent, log)
+}
+
+fn configs(suite: SupportedCipherSuite, log: &Arc<Log>) -> (Arc<ClientConfig>, Arc<ServerConfig>) {
+    let own = rcgen::generate_simple_self_signed(["game.test".into()]).unwrap();
+    let provider = Arc::new(CryptoProvider { cipher_suites: vec![suite], ..aws_lc_rs::default_provider() });
+    let mut roots = RootCertStore::empty();
+    roots.add(own.cert.der().clone()).unwrap();
+    let client = ClientConfig::builder_with_provider(provider.clone()).with_protocol_versions(&[suite.version()]);
+    let mut client = client.unwrap().with_root_certificates(roots).with_no_client_auth();
+    let server = ServerConfig::builder_with_provider(provider).with_protocol_versions(&[suite.version()]);
+    let key = PrivateKeyDer::try_from(own.signing_key.serialize_der()).unwrap();
+    let mut server = server.unwrap().with_no_client_auth().with_single_cert(vec![own.cert.der().clone()], key).unwrap();
+    (client.key_log, client.enable_early_data, server.max_early_data_size) = (log.clone(), true, 1000);
+    (Arc::new(client), Arc::new(server))
+}
+
+/// Has `speaker` send `plain`, and carries TLS records both ways until neither end has more.
+fn transmit(conn: usize, ends: &mut [Connection; 2], speaker: Dir, plain: &[u8], sent: &mut Vec<Sent>) {
+    ends[speaker].writer().write_all(plain).unwrap();
+    while let Some(dir) = Dir::BOTH.into_iter().find(|&dir| ends[dir].wants_write()) {
+        let mut bytes = Vec::new();
+        ends[dir].write_tls(&mut bytes).unwrap();
+        let (mut rest, hearer) = (&bytes[..], &mut ends[dir.opposite()]);
+        while !rest.is_empty() {
+            hearer.read_tls(&mut rest).unwrap();
+            hearer.process_new_packets().unwrap();
+            let _ = hearer.reader().read_to_end(&mut Vec::new());
+        }
+        sent.push((conn, dir, bytes));
+    }
+}
+
 fn converse(conn: usize, mut client: ClientConnection, server: ServerConnection, sent: &mut Vec<Sent>) {
     let request = |round| format!("GET /{conn}/{round} HTTP/1.1\r\nHost: game.test\r\n\r\n");
     let asked_early = client.early_data().map(|mut early| early.write_all(request(0).as_bytes()).unwrap()).is_some();
     let mut ends = [Connection::from(client), server.into()];
-    let mut say = |ends: &mut [Connection; 2], speaker: Dir, text: &str| {
-        ends[speaker].writer().write_all(text.as_bytes()).unwrap();
-        while let Some(dir) = Dir::BOTH.into_iter().find(|&dir| ends[dir].wants_write()) {
-            let mut bytes = Vec::new();
-            ends[dir].write_tls(&mut bytes).unwrap();
-            let (mut rest, hearer) = (&bytes[..], &mut ends[dir.opposite()]);
-            while !rest.is_empty() {
-                hearer.read_tls(&mut rest).unwrap();
-                hearer.process_new_packets().unwrap();
-                let _ = hearer.reader().read_to_end(&mut Vec::new());
-            }
-            sent.push((conn, dir, bytes));
-        }
-    };
+    let mut say =
+        |ends: &mut [Connection; 2], speaker, text: &str| transmit(conn, ends, speaker, text.as_bytes(), sent);
     for round in 0..2 {
         say(&mut ends, Dir::Up, &if asked_early && round == 0 { String::new() } else { request(round) });
         let body = body(conn, round);

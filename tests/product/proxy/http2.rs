@@ -79,6 +79,51 @@ fn every_export_gives_back_the_version_the_trailers_and_the_messages() {
 }
 
 #[test]
+fn selecting_one_record_of_a_call_exports_all_of_it() {
+    let rig = Rig::routed(&[]);
+    watch_busy_connection(&rig);
+    for (format, query) in [("fixtures", "Wayfarer"), ("har", "protocol:grpc is:failed")] {
+        rig.tap.run(&["export", query, "--format", format, "--out", format]);
+        let other = Tap::new();
+        other.run(&["import", rig.tap.path(format).to_str().unwrap()]);
+        assert_eq!(column(&other.search(""), "/kind"), ["request", "message", "message", "message", "response"]);
+    }
+}
+
+#[test]
+fn the_response_to_an_upgrade_is_edited() {
+    let rig = Rig::routed(&["--rule", "dir:down => .n = 22"]);
+    let (mut client, mut server) = rig.pair();
+    cross(&mut client, &mut server, "GET /a HTTP/1.1\r\nHost: h\r\nUpgrade: h2c\r\n\r\n");
+    let opening = b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: h2c\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+    server.send([&opening[..], b"\0\0\x01\x01\x04\0\0\0\x01\x88\0\0\x07\0\x01\0\0\0\x01{\"n\":1}"].concat());
+    client.expect(opening);
+    cross(&mut client, &mut server, [PREFACE, b"\0\0\0\x04\0\0\0\0\0"].concat());
+    let data = loop {
+        let header = client.read(9);
+        let payload = client.read(header[2].into());
+        if header[3] == 0 {
+            break payload;
+        }
+    };
+    assert_eq!(data, br#"{"n":22}"#);
+}
+
+#[test]
+fn a_held_response_outlives_its_server() {
+    let mut rig = Rig::routed(&["--break", "kind:response"]);
+    let (mut client, mut server) = rig.pair();
+    cross(&mut client, &mut server, [PREFACE, b"\0\0\0\x04\0\0\0\0\0"].concat());
+    client.send(b"\0\0\x03\x01\x05\0\0\0\x01\x82\x86\x84");
+    rig.record("kind:request");
+    server.send(b"\0\0\0\x04\0\0\0\0\0\0\0\x01\x01\x04\0\0\0\x01\x88\0\0\x04\0\x01\0\0\0\x01last");
+    server.stop_sending();
+    rig.noted("kind:response", "held at");
+    rig.command("resume");
+    assert!(client.rest().ends_with("last"));
+}
+
+#[test]
 fn secrets_in_metadata_trailers_and_messages_are_scrubbed() {
     const TOKEN: &str = "k3y9Zq71Lm0pXw55";
     const HIDDEN: &str = "v8Rr20cTn6bHs4Je";
