@@ -2,7 +2,10 @@
 
 use super::{
     DecodeError, Games,
-    layers::{LayerStep, LayerTrace, compression, form, from_base64, msgpack, plain, text},
+    layers::{
+        LayerStep, LayerTrace, MessageContext, ValueLayer, amf::Amf, compression, form, from_base64, msgpack, plain,
+        protobuf, text,
+    },
 };
 use crate::model::{HttpHead, Json, Layer};
 
@@ -29,7 +32,7 @@ impl Games {
             Err(Some(error)) => Err(error),
             Err(None) => Err(DecodeError::new(
                 Layer::Text,
-                "it is no JSON, msgpack, form, base64, hex, gzip, zlib or game's message",
+                "it is no JSON, msgpack, protobuf, AMF, form, base64, hex, gzip, zlib or game's message",
             )),
         }
     }
@@ -117,8 +120,21 @@ impl Games {
         if first_error.is_some() {
             return Err(first_error);
         }
-        decode_form_or_text(payload, trace).ok_or(None)
+        decode_amf_or_protobuf(payload, trace).or_else(|| decode_form_or_text(payload, trace)).ok_or(None)
     }
+}
+
+/// Decodes a payload as an AMF envelope or as protobuf. Returns `None` if it is neither.
+fn decode_amf_or_protobuf(payload: &[u8], trace: &mut LayerTrace) -> Option<Json> {
+    if let Ok(json) = Amf::Remoting.decode(payload.into(), &MessageContext::default(), trace) {
+        return Some(json);
+    }
+    // A word inside base64 or hex is often base64 too, and the few bytes that it gives can be a message by chance.
+    let text_encodings = trace.layers.iter().filter(|layer| matches!(layer, Layer::Base64 | Layer::Hex)).count();
+    if text_encodings > 1 || !protobuf::is_likely_message(payload) {
+        return None;
+    }
+    protobuf::decode(payload, None, trace).ok()
 }
 
 /// Decodes a payload as a form, or as text if it came out of some other layer. Returns `None` if it is neither.

@@ -42,6 +42,11 @@ pub fn is_media_type(content_type: &str) -> bool {
     !is_framed && ["protobuf", "protobuffer", "/proto", "+proto"].iter().any(|end| media.ends_with(end))
 }
 
+/// Whether bytes of no known format seem to be a message.
+pub fn is_likely_message(bytes: &[u8]) -> bool {
+    matches!(guess::content(bytes), guess::Content::Message(_))
+}
+
 /// Decodes one message, which must use up every byte.
 pub fn decode(bytes: &[u8], message_type: Option<&MessageType>, trace: &mut LayerTrace) -> Result<Json, DecodeError> {
     let json = to_json::message_to_json(bytes, message_type.map(MessageType::descriptor)).map_err(error)?;

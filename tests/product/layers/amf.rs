@@ -36,6 +36,14 @@ fn an_edit_keeps_types_classes_and_references() {
 }
 
 #[test]
+fn objects_that_refer_to_each_other_survive_an_edit_beside_them() {
+    // The array holds a, b and "x", where a is {"k": b} and b is {"k": a}.
+    let original = "0a00000003 03 00016b 03 00016b 070001 000009 000009 070002 020001";
+    let edited = edit(&chain("amf0"), &unhex(&format!("{original}78")), &[("x", "y")]);
+    assert_eq!(edited, Ok(unhex(&format!("{original}79"))));
+}
+
+#[test]
 fn flex_messages_in_an_envelope_go_both_ways() {
     let amf = chain("amf");
     assert_eq!(decode(&amf, &data("flex.bin")), Ok(json(FLEX).to_string()));

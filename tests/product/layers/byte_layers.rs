@@ -108,6 +108,22 @@ fn messagepack_csharps_extensions_keep_their_form() {
 }
 
 #[test]
+fn a_pasted_payload_needs_no_list_of_layers() {
+    let [(_, bzip2), (_, lz4), .., (_, extension), _] = COMPRESSED;
+    let cases = [
+        (bzip2, REPEATS),
+        (lz4, REPEATS),
+        (extension, REPEATS),
+        ("089601 12026869", r#"{"1":150,"2":"hi"}"#),
+        ("0003 0000 0000", r#"{"version":3,"headers":[],"messages":[]}"#),
+    ];
+    let games = shadowtap::games::builtin();
+    for (pasted, expected) in cases {
+        assert_eq!(games.read_loose(pasted.as_bytes()).map(|(value, _)| value), Ok(json(expected)));
+    }
+}
+
+#[test]
 fn bombs_stop_at_the_limit() {
     // One literal, a match that repeats it past the limit, and a last literal.
     let block = [&[0x1f, 0, 1, 0][..], &vec![0xff; limits::MAX_INFLATED_BYTES / 255 + 1], &[0, 0x10, 0]].concat();

@@ -65,6 +65,10 @@ impl<'a> Original<'a> {
 }
 
 impl<'a> Edited<'a> {
+    pub(super) fn is_unchanged(self) -> bool {
+        self.original.is_some_and(|old| old.json == self.json)
+    }
+
     /// The original's container, if it is an array, an object or a dictionary.
     pub(super) fn old_container(self) -> Option<&'a Container<'a>> {
         self.original?.node().container()

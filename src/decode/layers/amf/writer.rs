@@ -35,6 +35,8 @@ pub(super) struct Writer {
     traits: HashMap<(usize, Vec<String>), usize>,
     /// Where each shared value of the original was last written, and as what JSON.
     shared: HashMap<NodeId, (TableEntry, Json)>,
+    /// Whether any shared value that has been written differs from its original.
+    has_edited_shared: bool,
     /// The arrays and objects around the current value, outermost first.
     ancestors: Vec<TableEntry>,
 }
@@ -57,9 +59,10 @@ impl Writer {
         }
         let version = if is_switch { Version::Amf3 } else { version };
 
-        // Two values that were one object stay so, unless an edit has made them differ.
+        // Two values that were one object stay so, unless an edit has made them differ. Within a cycle, the copies of
+        // one object differ as JSON even before any edit.
         if let Some((entry, json)) = value.original.and_then(|old| self.shared.get(&old.id))
-            && json.node() == value.json
+            && (json.node() == value.json || (value.is_unchanged() && !self.has_edited_shared))
             && self.write_reference(*entry, version).is_ok()
         {
             return Ok(());
@@ -80,6 +83,7 @@ impl Writer {
         let entry = TableEntry { version, marker, index: *count };
         *count += 1;
         if let Some(old) = value.original.filter(|old| old.node().is_shared) {
+            self.has_edited_shared |= !value.is_unchanged();
             self.shared.insert(old.id, (entry, value.json.into()));
         }
         self.ancestors.push(entry);
