@@ -4,7 +4,11 @@ use bytes::Bytes;
 
 use super::incomplete_payloads;
 use crate::{
-    decode::{Games, socketio::PacketType},
+    decode::{
+        Games,
+        layers::{amf, protobuf},
+        socketio::PacketType,
+    },
     model::{Body, JsonType, Kind, Layer, Opcode, PacketFraming, Protocol, Record, Transport},
 };
 
@@ -55,6 +59,10 @@ fn layer_of_content_type(record: &Record) -> Option<Layer> {
         Some(Layer::Form)
     } else if content_type.contains("msgpack") {
         Some(Layer::Msgpack)
+    } else if protobuf::is_media_type(&content_type) {
+        Some(Layer::Protobuf)
+    } else if amf::is_media_type(&content_type) {
+        Some(Layer::Amf)
     } else {
         None
     }

@@ -56,7 +56,7 @@ impl<V: Visitor> Walker<'_, V> {
             Some("$float64") => float.text().parse().map(f64::to_bits),
             _ => return false,
         };
-        bits.is_ok_and(|bits| self.visitor.visit_number(&bits.to_string(), TextKind::Kept).is_some())
+        bits.is_ok_and(|bits| self.visitor.visit_number(&bits.to_string(), TextKind::Value).is_some())
     }
 }
 

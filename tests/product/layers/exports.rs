@@ -64,7 +64,6 @@ fn assert_wire_is_body(names: &str, (body, wire): &(Value, Vec<u8>)) {
 }
 
 #[test]
-#[ignore = "walk_body does not set the formats yet"]
 fn secrets_under_protobufs_numbers_are_scrubbed() {
     // As a float, the id's bits are a usual number.
     let id = 1_234_567_891;
@@ -137,7 +136,6 @@ fn a_mistake_in_a_proto_file_has_its_line() {
 }
 
 #[test]
-#[ignore = "walk_body does not set the formats yet"]
 fn amf_and_compressed_msgpack_are_scrubbed_with_no_profile() {
     let call = |target: &str, value: Value| {
         encoded("amf", json!({"version": 3, "messages": [{"target": target, "response": "/1", "value": value}]}))

@@ -161,7 +161,7 @@ impl<'a> Edited<'a> {
         for (member, source) in members.iter().zip(edit_alignment::pair(&old_members, &members)) {
             let key = member.key.and_then(JsonRef::as_str).unwrap_or_default();
             object.members.push(EditedMember {
-                name: if key.starts_with('$') { key[1..].to_owned().into() } else { key },
+                name: key.strip_prefix('$').map(|name| name.to_owned().into()).unwrap_or(key),
                 value: Edited {
                     json: member.value,
                     original: source.and_then(|source| old_values.get(source).copied()),
