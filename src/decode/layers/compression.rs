@@ -14,6 +14,9 @@ use crate::{
 /// How many of a message's `Content-Encoding`s are applied.
 const MAX_CONTENT_ENCODINGS: usize = 8;
 
+/// The most bzip2 streams or LZ4 frames in one payload. Even an empty one costs megabytes of set-up.
+const MAX_STREAMS: usize = 64;
+
 pub(super) const BROTLI_BUFFER_BYTES: usize = 4096;
 const BROTLI_QUALITY: u32 = 2;
 const BROTLI_WINDOW_BITS: u32 = 22;
@@ -63,48 +66,55 @@ pub fn decompress(layer: Layer, compressed: &[u8]) -> Result<Vec<u8>, DecodeErro
         Layer::Deflate => Box::new(bufread::DeflateDecoder::new(compressed)),
         Layer::Brotli => Box::new(brotli::Decompressor::new(compressed, BROTLI_BUFFER_BYTES)),
         Layer::Zstd => Box::new(zstd::Decoder::with_buffer(compressed).map_err(to_error)?),
-        Layer::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(compressed)),
-        Layer::Lz4 if !compressed.starts_with(LZ4_MAGIC) => {
-            return Err(DecodeError::new(layer, "it does not start as a frame does; try lz4-block or sized-lz4"));
-        }
-        Layer::Lz4 => Box::new(Lz4Frames(lz4_flex::frame::FrameDecoder::new(compressed))),
+        Layer::Bzip2 | Layer::Lz4 => return decompress_streams(layer, compressed),
         _ => return Err(DecodeError::new(layer, "it is no compression")),
     };
 
     let mut content = Vec::new();
-    if let Err(error) = reader.take(limits::MAX_INFLATED_BYTES as u64 + 1).read_to_end(&mut content) {
+    match read_within_limit(reader, &mut content) {
         // Some servers flush their compressor and never close it, which browsers accept.
-        let is_only_flushed = matches!(layer, Layer::Gzip | Layer::Zlib | Layer::Deflate)
-            && error.kind() == io::ErrorKind::UnexpectedEof
-            && compressed.ends_with(&DEFLATE_FLUSH);
-        if !is_only_flushed {
-            return Err(to_error(error));
-        }
-    }
-    if content.len() > limits::MAX_INFLATED_BYTES {
-        return Err(too_large(layer));
+        Err(error)
+            if matches!(layer, Layer::Gzip | Layer::Zlib | Layer::Deflate)
+                && error.kind() == io::ErrorKind::UnexpectedEof
+                && compressed.ends_with(&DEFLATE_FLUSH) => {}
+        read => read.map_err(to_error)?,
     }
     Ok(content)
 }
 
 /// Returns the error for content that would pass the size limit.
 pub(super) fn too_large(layer: Layer) -> DecodeError {
-    DecodeError::new(layer, format!("it inflates past the limit of {} MiB", limits::MAX_INFLATED_BYTES >> 20))
+    DecodeError::new(layer, describe_limit())
 }
 
-/// Reads LZ4 frames one after another. The decoder alone stops at the end of each.
-struct Lz4Frames<'a>(lz4_flex::frame::FrameDecoder<&'a [u8]>);
-
-impl Read for Lz4Frames<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let unread = self.0.get_ref().len();
-            let count = self.0.read(buffer)?;
-            if count > 0 || self.0.get_ref().len() == unread {
-                return Ok(count);
-            }
+/// Decompresses the bzip2 streams or LZ4 frames that follow one another in `compressed`.
+fn decompress_streams(layer: Layer, mut compressed: &[u8]) -> Result<Vec<u8>, DecodeError> {
+    if layer == Layer::Lz4 && !compressed.starts_with(LZ4_MAGIC) {
+        return Err(DecodeError::new(layer, "it does not start as a frame does; try lz4-block or sized-lz4"));
+    }
+    let mut content = Vec::new();
+    for _ in 0..MAX_STREAMS {
+        let read = match layer {
+            Layer::Lz4 => read_within_limit(lz4_flex::frame::FrameDecoder::new(&mut compressed), &mut content),
+            _ => read_within_limit(bzip2::bufread::BzDecoder::new(&mut compressed), &mut content),
+        };
+        read.map_err(|error| DecodeError::new(layer, error))?;
+        if compressed.is_empty() {
+            return Ok(content);
         }
     }
+    Err(DecodeError::new(layer, format!("it passes the limit of {MAX_STREAMS} streams")))
+}
+
+/// Appends all that `reader` gives to `content`, which must stay within the size limit.
+fn read_within_limit(reader: impl Read, content: &mut Vec<u8>) -> io::Result<()> {
+    let room = limits::MAX_INFLATED_BYTES - content.len();
+    reader.take(room as u64 + 1).read_to_end(content)?;
+    if content.len() > limits::MAX_INFLATED_BYTES { Err(io::Error::other(describe_limit())) } else { Ok(()) }
+}
+
+fn describe_limit() -> String {
+    format!("it inflates past the limit of {} MiB", limits::MAX_INFLATED_BYTES >> 20)
 }
 
 /// Compresses bytes with the algorithm that `layer` names, at a fast setting.

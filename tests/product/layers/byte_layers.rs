@@ -138,6 +138,9 @@ fn bombs_stop_at_the_limit() {
     for (names, bomb) in cases {
         assert!(decode(&chain(names), &bomb).unwrap_err().ends_with("past the limit of 32 MiB"), "{names}");
     }
+    for (names, stream) in &COMPRESSED[..2] {
+        assert!(decode(&chain(names), &unhex(stream).repeat(10_000)).unwrap_err().ends_with("limit of 64 streams"));
+    }
 }
 
 #[test]
