@@ -67,7 +67,10 @@ impl Marks {
             let Contradiction { field, expected, found } = contradiction;
             let mut mark = plain(if occurrence == 0 { &fault.message } else { "the same fault again" });
             if !field.is_empty() {
-                mark.text = describe_values(contradiction);
+                // The finding's message tells of the first occurrence only.
+                if occurrence > 0 {
+                    mark.text = describe_values(contradiction);
+                }
                 mark.field = Some(field.clone());
             }
             if found.record.is_some() {

@@ -41,9 +41,7 @@ impl<W: Write> PageWriter<W> {
     pub(super) fn start(mut out: W) -> io::Result<Self> {
         // The policy lets only the page's own script and style run, and lets nothing be fetched.
         let [script, style] = [SCRIPT, STYLE].map(policy_hash);
-        let policy = format!(
-            "default-src 'none'; script-src '{script}'; style-src '{style}'; base-uri 'none'; form-action 'none'"
-        );
+        let policy = format!("default-src 'none'; script-src '{script}'; style-src '{style}'; base-uri 'none'");
         write!(
             out,
             "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\

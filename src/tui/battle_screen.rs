@@ -175,6 +175,8 @@ impl BattleScreen {
         let sequence_headings = battle.counters.map(|name| format!("{name:>SEQUENCE_WIDTH$} ")).concat();
         let mut headings = LineBuilder::new(area.width);
         headings.spaces(NAME_COLUMN).column("MESSAGE", NAME_WIDTH, DIM).text(&sequence_headings, DIM);
+        // Findings name messages by their records, for which the rows have no room.
+        headings.right_aligned(&format!("record {} · ~ is inferred ", battle.steps[selected.step].record), DIM);
         headings.draw(take_top(&mut area, 1), 0, buffer);
 
         let rows = self.timeline.rows();

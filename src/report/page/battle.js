@@ -1,5 +1,8 @@
 // The battle: steps through its moments, and draws the boards, the marks, and what was sent beside what was pushed.
 
+/** How many cards the style sheet puts in a row of a wide board. */
+const CARDS_PER_ROW = 5;
+
 /** The battle and the moment that are shown. */
 const shown = { battle: -1, moment: 0 };
 
@@ -89,6 +92,8 @@ function showMoment(battleNumber, position) {
   if (battleNumber !== shown.battle) {
     /** @type {HTMLSelectElement} */ (byId("battle-choice")).selectedIndex = battleNumber;
     drawTrack(battle);
+    const needsTwoRows = battle.zones.some((zone) => zone.inPlay && zone.cards.length > CARDS_PER_ROW);
+    byId("boards").classList.toggle("large-hands", needsTwoRows);
   }
   shown.battle = battleNumber;
   shown.moment = position ?? Math.max(0, battle.moments.findIndex((moment) => moment.turn > 0));

@@ -90,7 +90,7 @@ function drawJsonTree(text, { depth, faults = [], lastKeys = [] }) {
       fill(rest);
       appendChildren(rest, last, depth - 1, paths);
     };
-    fill(rest, button("link leaf", showRest, `+ ${last.map((child) => child.key).join(", ")}`));
+    fill(rest, button("link leaf", showRest, `+ ${pluralize(last.length, "routine field")}`));
   }
   return tree;
 }

@@ -28,6 +28,11 @@ impl BestSources {
         best
     }
 
+    /// Returns whether any message reports an action of a side.
+    pub(crate) fn has_actions(&self, side: usize) -> bool {
+        self.any[side].is_some()
+    }
+
     /// Returns whether any message says how a side's actions move the cards.
     pub(crate) fn has_orders(&self, side: usize) -> bool {
         self.with_orders[side].is_some()

@@ -35,11 +35,10 @@ pub(crate) struct DealtCard {
 impl Board {
     /// Applies all of a message.
     pub(crate) fn apply(&mut self, message: &BoardMessage) {
-        for &event in &message.events {
-            self.apply_event(message, event, Tracking::All);
-        }
+        self.track(message, Tracking::All);
     }
 
+    /// Applies as much of a message as `tracking` says.
     pub(crate) fn track(&mut self, message: &BoardMessage, tracking: Tracking) {
         for &event in &message.events {
             self.apply_event(message, event, tracking);

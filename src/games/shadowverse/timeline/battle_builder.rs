@@ -63,7 +63,8 @@ fn build_battle(messages: &[SidedMessage], names: &CardNames) -> Option<Battle> 
     let parsed_turns: Vec<Vec<BoardMessage>> = turns.iter().map(|turn| parse_all(&turn.messages)).collect();
     let sources = BestSources::find(parsed_turns.iter().flatten());
     // The second player has done nothing before the third of `turns`, which begin with the opening.
-    let are_moves_known = [0, 1].map(|side| sources.has_orders(side) || turns.len() < 3);
+    let has_not_begun = |side| !sources.has_actions(side) && turns.len() < 3;
+    let are_moves_known = [0, 1].map(|side| sources.has_orders(side) || has_not_begun(side));
     let views = BoardViews::new(names, are_moves_known);
     let mut builder = StepBuilder { names, sources, board: Board::default(), views, numbered: HashSet::default() };
     let mut turns_played = [0; 2];

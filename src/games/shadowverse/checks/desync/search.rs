@@ -17,6 +17,9 @@ const BEAM_WIDTH: usize = 16;
 const MAX_ROUNDS: usize = 6;
 const MAX_OMISSIONS: usize = 128;
 
+/// How many events a search may replay in all, which bounds its time.
+const MAX_REPLAYED_EVENTS: usize = 2_000_000;
+
 // What counts against an explanation. A sum that it misses outweighs several omissions.
 const MISSED_SUM_PENALTY: u32 = 60;
 const OMISSION_PENALTY: u32 = 10;
@@ -83,6 +86,8 @@ impl<'a> Search<'a> {
         }
 
         let mut seen: HashSet<Vec<usize>> = tried.iter().map(|known| known.omissions.clone()).collect();
+        let events: usize = self.turn.actions.iter().map(|action| action.events.len()).sum();
+        let max_tries = MAX_REPLAYED_EVENTS / events.max(1);
         for _ in 0..MAX_ROUNDS {
             // An explanation is extended only if that could still come near the best.
             let limit = tried.iter().map(Explanation::penalty).min().unwrap_or_default() + OMISSION_PENALTY;
@@ -95,7 +100,7 @@ impl<'a> Search<'a> {
                     }
                     let mut omissions = base.omissions.clone();
                     omissions.insert(omissions.partition_point(|&known| known < position), position);
-                    if seen.insert(omissions.clone()) {
+                    if seen.len() < max_tries && seen.insert(omissions.clone()) {
                         extended.push(self.evaluate(omissions, penalty));
                     }
                 }
