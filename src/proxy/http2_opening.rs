@@ -17,24 +17,74 @@ use crate::{
 };
 
 /// How long a client gets to send a request before it is taken to wait for the server's `SETTINGS`.
-const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const FIRST_REQUEST_WAIT: Duration = Duration::from_millis(200);
+
+/// The length of a frame that acknowledges `SETTINGS`.
+const ACK_FRAME_BYTES: usize = 9;
+
+/// What a client has sent so far, before it has a server.
+struct Opening {
+    parser: Http2Parser,
+    parsed_bytes: usize,
+    request: Option<(StreamId, HttpHead)>,
+    /// Where the client's first acknowledgement of `SETTINGS` ends.
+    ack_end: Option<usize>,
+}
+
+impl Opening {
+    fn new(origin: Origin) -> Self {
+        Self { parser: Http2Parser::new(origin, PREFACE), parsed_bytes: 0, request: None, ack_end: None }
+    }
+
+    /// Parses the client's next bytes.
+    fn add(&mut self, mut input: Bytes) -> anyhow::Result<()> {
+        self.parsed_bytes += input.len();
+        while let Some(frame) = self.parser.read_frame(Dir::Up, &mut input).map_err(anyhow::Error::msg)? {
+            match frame {
+                Frame::Headers { stream, block: HeaderBlock::Head(request), .. } if self.request.is_none() => {
+                    self.request = Some((stream, request));
+                }
+                Frame::SettingsAck if self.ack_end.is_none() => self.ack_end = Some(self.parsed_bytes - input.len()),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Peeks at the client's bytes until `is_enough` holds.
+    async fn peek_until(&mut self, client: &mut PeekableSocket, is_enough: fn(&Self) -> bool) -> anyhow::Result<()> {
+        loop {
+            self.add(client.peeked().slice(self.parsed_bytes..))?;
+            if is_enough(self) {
+                return Ok(());
+            }
+            ensure!(self.parsed_bytes <= 2 * limits::MAX_HEAD_BYTES, "the HTTP/2 client sends no request");
+            ensure!(client.peek_more().await?, "the HTTP/2 client left before its first request");
+        }
+    }
+}
 
 /// Returns the client's first request, whose `:authority` names the server. Its bytes stay in the socket.
+///
+/// gRPC's clients send no request until a server has sent `SETTINGS`. They get empty ones from the proxy, and their
+/// acknowledgement of those is taken out, since the server would not expect it.
 pub(super) async fn peek_request(client: &mut PeekableSocket, origin: &Origin) -> anyhow::Result<HttpHead> {
-    let mut parser = Http2Parser::new(origin.clone(), PREFACE);
-    let mut parsed_bytes = 0;
-    let find_request = |bytes: &Bytes| {
-        let unparsed = bytes.slice(std::mem::replace(&mut parsed_bytes, bytes.len())..);
-        let found = next_request(&mut parser, unparsed).map_err(anyhow::Error::msg).and_then(|request| {
-            ensure!(request.is_some() || bytes.len() <= 2 * limits::MAX_HEAD_BYTES, "the client sends no request");
-            Ok(request)
-        });
-        found.transpose()
-    };
-    let (_, request) = time::timeout(FIRST_REQUEST_TIMEOUT, client.peek_until(find_request)).await.context(
-        "the HTTP/2 client waits for a server before it names one, as gRPC clients do. Have it use this port as its proxy, or add --route ADDR=URL",
-    )???;
-    Ok(request)
+    let mut opening = Opening::new(origin.clone());
+    match time::timeout(FIRST_REQUEST_WAIT, opening.peek_until(client, |sent| sent.request.is_some())).await {
+        Ok(peeked) => peeked?,
+        Err(_) => {
+            let mut frames = FrameWriter::default();
+            frames.settings_without_websockets(&[]);
+            client.write_all(&frames.take()).await?;
+            opening.peek_until(client, |sent| sent.request.is_some() && sent.ack_end.is_some()).await?;
+
+            let ack_end = opening.ack_end.context("the client did not acknowledge")?;
+            let before_ack = client.peeked().slice(..ack_end - ACK_FRAME_BYTES);
+            client.consume(ack_end);
+            client.unread(&before_ack);
+        }
+    }
+    Ok(opening.request.context("the client sent no request")?.1)
 }
 
 /// Answers the first request with the error, and ends the connection. `input` is what has been read of it so far.
@@ -45,16 +95,15 @@ pub(super) async fn refuse(client: &mut MaybeTlsStream, mut input: Bytes, error:
     client.write_all(&frames.take()).await?;
     client.flush().await?;
 
-    let mut parser = Http2Parser::new(Origin::default(), PREFACE);
+    let mut opening = Opening::new(Origin::default());
     let stream = loop {
-        match next_request(&mut parser, input) {
-            Ok(Some((stream, _))) => break stream,
-            Ok(None) => input = net::read_some(client).await?,
-            Err(_) => return Ok(()),
-        }
-        if input.is_empty() {
+        if input.is_empty() || opening.add(input).is_err() {
             return Ok(());
         }
+        if let Some((stream, _)) = opening.request {
+            break stream;
+        }
+        input = net::read_some(client).await?;
     };
 
     let (head, body) = error.response();
@@ -65,14 +114,4 @@ pub(super) async fn refuse(client: &mut MaybeTlsStream, mut input: Bytes, error:
     frames.data(stream, &[], true);
     frames.go_away(stream, ErrorCode::NO_ERROR, &[]);
     client.write_all(&frames.take()).await
-}
-
-/// Reads frames until one starts a request. Returns `None` if `input` is used up first.
-fn next_request(parser: &mut Http2Parser, mut input: Bytes) -> Result<Option<(StreamId, HttpHead)>, String> {
-    while let Some(frame) = parser.read_frame(Dir::Up, &mut input)? {
-        if let Frame::Headers { stream, block: HeaderBlock::Head(request), .. } = frame {
-            return Ok(Some((stream, request)));
-        }
-    }
-    Ok(None)
 }

@@ -169,6 +169,18 @@ fn a_listen_port_finds_the_server_by_authority_or_refuses_in_http2() {
 }
 
 #[test]
+fn a_client_that_waits_for_settings_gets_them_from_a_listen_port() {
+    const SETTINGS: &[u8] = b"\0\0\0\x04\0\0\0\0\0";
+    const REQUEST: &[u8] = b"\0\0\x0e\x01\x05\0\0\0\x01\x82\x86\x84\x01\x09game.test";
+    let rig = Rig::listening(&["--intercept", "game.test", "--resolve", "game.test:80={origin}"]);
+    let mut client = rig.dial();
+    client.send([PREFACE, SETTINGS].concat());
+    client.expect(SETTINGS);
+    client.send([b"\0\0\0\x04\x01\0\0\0\0", REQUEST].concat());
+    rig.origin.accept().expect([PREFACE, SETTINGS, REQUEST].concat());
+}
+
+#[test]
 fn a_client_of_only_http2_reaches_a_plain_route_or_learns_why_not() {
     let rig = Rig::routed(&[]);
     let mut client = rig.dial().secure(offering(&rig.trusting_the_ca(), &["h2"]), "localhost");
