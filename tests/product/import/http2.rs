@@ -1,6 +1,6 @@
 //! HTTP/2 and gRPC in packet captures and in mitmproxy's flows.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use shadowtap::model::Dir;
 
 use super::{
@@ -8,7 +8,10 @@ use super::{
     packets::{self, ETHERNET},
     tls,
 };
-use crate::decoding::http2::{BUSY_LINES, busy_connection, line, message};
+use crate::{
+    decoding::http2::{BUSY_LINES, busy_connection, line, message},
+    support::Tap,
+};
 
 fn lines(records: &[Value]) -> Vec<String> {
     records.iter().map(line).collect()
@@ -71,4 +74,23 @@ fn a_flow_keeps_its_version_its_trailers_and_each_message() {
     ];
     assert_eq!(lines(&records), expected);
     assert!(records.iter().all(|record| record["http"]["version"] == "HTTP/2"));
+}
+
+#[test]
+fn a_browsers_pseudo_headers_are_scrubbed_as_the_url_is() {
+    const PATH: &str = "/users/k3y9Zq71Lm0pXw55/items?token=v8Rr20cTn6bHs4Je";
+    let headers = [(":authority", "203.0.113.9"), (":path", PATH), ("x-api-key", "k3y9Zq71Lm0pXw55")];
+    let headers = headers.map(|(name, value)| json!({"name": name, "value": value}));
+    let request = json!({"url": format!("https://203.0.113.9{PATH}"), "httpVersion": "h2", "headers": headers});
+    let tap = Tap::new();
+    std::fs::write(tap.path("a.har"), json!({"log": {"entries": [{"request": request}]}}).to_string()).unwrap();
+    tap.run(&["import", "a.har"]);
+    tap.run(&["export", "--format", "ndjson", "--out", "out"]);
+
+    let text = std::fs::read_to_string(tap.path("out")).unwrap();
+    assert!(!["k3y9", "v8Rr", "203.0.113.9"].iter().any(|secret| text.contains(secret)), "{text}");
+    let http = &serde_json::from_str::<Value>(&text).unwrap()["http"];
+    let value = |position: usize| http["headers"][position][1].as_str().unwrap();
+    assert_eq!(http["url"], format!("https://{}{}", value(0), value(1)));
+    assert_eq!(http["version"], "HTTP/2");
 }
