@@ -186,8 +186,9 @@ fn a_resend_after_a_prompt_ack_is_not_the_servers_fault() {
 
     let late = live.send("Echo", 2);
     live.wait(5);
-    live.exchange("Echo", 2);
+    let again = live.send("Echo", 2);
     live.ack(late, json!([2]));
+    live.ack(again, json!([2]));
     assert_eq!(live.finish(), [("resend", 1)]);
 }
 

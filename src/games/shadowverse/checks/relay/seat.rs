@@ -289,8 +289,9 @@ impl MessageQueue {
         }
     }
 
-    /// Frees what is kept to recognise repeats.
-    pub(super) fn forget_recent(&mut self) {
+    /// Frees what only a running battle needs.
+    pub(super) fn free_memory(&mut self) {
+        self.waiting.shrink_to_fit();
         self.recent = VecDeque::new();
     }
 }

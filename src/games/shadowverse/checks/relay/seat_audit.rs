@@ -109,11 +109,11 @@ pub(super) fn audit_pair(
     if are_both_finished || progress == Progress::Ended {
         seat.outcome.check(Some(&mut other.outcome), names, findings);
     }
-    if are_both_finished && seat.waiting_messages() + other.waiting_messages() == 0 {
+    if (seat.is_finished() || other.is_finished()) && seat.waiting_messages() + other.waiting_messages() == 0 {
         for finished in [seat, other] {
             finished.board = Board::default();
-            finished.sent.forget_recent();
-            finished.pushed.forget_recent();
+            finished.sent.free_memory();
+            finished.pushed.free_memory();
         }
     }
 }
