@@ -34,6 +34,17 @@ pub trait Codec: Send + Sync {
     /// Gives a made-up answer what it takes from `request` in order to be encoded. It starts as a copy of the request.
     fn prepare_answer(&self, _request: &Record, _answer: &mut Record) {}
 
+    /// Whether the keys or signatures of the response to that request may depend on what the request holds.
+    fn answer_depends_on(&self, _request: &HttpHead) -> bool {
+        false
+    }
+
+    /// Encodes a response for the request that its client sent, where the server answered `edited` in its place.
+    /// Returns `None` if that makes no difference, or if the response is not right for `edited` either.
+    fn answer_original_request(&self, _edited: &Record, _response: &Record) -> Option<Record> {
+        None
+    }
+
     /// Fills in the fields that follow from a body which another tool decoded: `failure`, `heartbeat`, a missing name.
     fn describe(&self, _record: &mut Record) {}
 

@@ -210,7 +210,8 @@ impl<'a> HoldPolicy<'a> {
         interim.status == Some(100) && std::mem::take(&mut request.is_continue_sent)
     }
 
-    /// Returns whether a rule or a breakpoint could match an HTTP message, or a Socket.IO packet or gRPC message in its body.
+    /// Returns whether a rule or a breakpoint could match an HTTP message, or a Socket.IO packet or gRPC message in its
+    /// body. A response also counts if an edit of its request could change its keys or signatures.
     fn could_match_head(&self, dir: Dir, head: &HttpHead) -> bool {
         if !self.has_rules_or_breakpoints() {
             return false;
@@ -219,6 +220,11 @@ impl<'a> HoldPolicy<'a> {
         if dir == Dir::Down {
             // The request came before the first breakpoint was set, so its URL is unknown.
             let Some(request) = &self.being_answered.head else { return true };
+            if self.state.games.iter().any(|game| game.codec().answer_depends_on(request))
+                && self.could_match_head(Dir::Up, request)
+            {
+                return true;
+            }
             head.method = request.method.clone();
             head.url = request.url.clone();
         }

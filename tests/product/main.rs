@@ -4,6 +4,7 @@ mod analyse;
 mod architecture;
 mod decoding;
 mod desync;
+mod envelopes;
 mod export;
 mod games;
 mod import;

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc};
 use super::{envelope::Envelopes, message_view::MessageView, stored_values::StoredValues};
 use crate::{
     decode::RecentMap,
-    model::{ConnectionId, Kind, Record, RecordId},
+    model::{ConnectionId, Kind, Note, Record, RecordId},
 };
 
 /// How many clients' values are tried on a message whose own client is not known.
@@ -94,7 +94,7 @@ impl Clients {
             let newest = tried.client_id.as_ref().and_then(|id| self.by_id.get(id));
             for values in newest.into_iter().chain(&self.recent) {
                 if !tried.remembered.as_ref().is_some_and(|tried| Arc::ptr_eq(tried, values)) {
-                    others.push(EarlierValues { remembered: Some(values.clone()), ..tried.clone() });
+                    others.push(EarlierValues { remembered: Some(values.clone()), is_guess: false, ..tried.clone() });
                 }
             }
         }
@@ -122,18 +122,18 @@ impl Clients {
         let named_id = if earlier.client_id.is_none() && is_decoded { client_id(&view) } else { None };
         let for_response = (record.kind == Kind::Request).then(|| view.values_for_response());
 
-        let is_confirmed = is_decoded && record.body.json().is_some() && envelopes.of(record).reads_remembered;
-        earlier.is_guess &= !is_confirmed;
         if let Some(id) = named_id {
-            if earlier.is_guess {
-                earlier.remembered = self.by_id.get(&id).cloned();
-                earlier.is_guess = false;
+            // A guess counts only for a client that is new, as one is whose id is a token that it was just given.
+            if earlier.is_guess
+                && let Some(known) = self.by_id.get(&id)
+            {
+                earlier.remembered = Some(known.clone());
             }
             earlier.client_id = Some(id);
         }
         if !given.is_empty() {
             self.add_values(&mut earlier, &given);
-        } else if is_confirmed {
+        } else if is_decoded && !record.notes.iter().any(Note::is_about_signature) && record.kind != Kind::Response {
             self.note_use(&earlier);
         }
 
@@ -149,10 +149,12 @@ impl Clients {
 
     /// Gives a client new values. They are added to its newest, since other calls may have ended meanwhile.
     fn add_values(&mut self, earlier: &mut EarlierValues, given: &StoredValues) {
-        let newest = earlier.client_id.as_ref().and_then(|id| self.by_id.get(id)).or(earlier.remembered.as_ref());
+        let known = earlier.client_id.as_ref().and_then(|id| self.by_id.get(id));
+        let newest = known.or(earlier.remembered.as_ref());
         let values = Arc::new(newest.map_or(StoredValues::EMPTY, Arc::as_ref).with(given));
-        if let Some(outdated) = newest.filter(|_| !earlier.is_guess).cloned() {
-            self.recent.retain(|values| !Arc::ptr_eq(values, &outdated));
+        // Without an id, the values that these replace may be another client's, and so stay among the recent ones.
+        if let Some(outdated) = known {
+            self.recent.retain(|values| !Arc::ptr_eq(values, outdated));
         }
         self.recent.push_front(values.clone());
         self.recent.truncate(MAX_RECENT_CLIENTS);
@@ -164,7 +166,7 @@ impl Clients {
         earlier.is_guess = false;
     }
 
-    /// Notes that a client's values fit a message, so that they are tried early, and are known by its id from now on.
+    /// Notes that a client's values served for a message, so that they are tried early, and are known by its id from now on.
     fn note_use(&mut self, earlier: &EarlierValues) {
         let Some(values) = &earlier.remembered else { return };
         if let Some(position) = self.recent.iter().position(|recent| Arc::ptr_eq(recent, values)) {
@@ -172,10 +174,7 @@ impl Clients {
             self.recent.push_front(values.clone());
         }
         if let Some(id) = &earlier.client_id {
-            let known = self.by_id.entry(id.clone());
-            if known.is_empty() {
-                *known = values.clone();
-            }
+            *self.by_id.entry(id.clone()) = values.clone();
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use super::file::{FailureCondition, ProfileFile};
-use crate::model::{BodyPath, Dir, Glob, JsonRef, JsonType, Kind, Record, text};
+use crate::model::{BodyPath, Dir, Glob, Json, JsonRef, JsonType, Kind, Record, text};
 
 /// Names and reasons for failure are shown in lists and become file names, so longer ones are cut.
 const MAX_LABEL_CHARS: usize = 120;
@@ -22,7 +22,8 @@ pub(super) fn describe(file: &ProfileFile, record: &mut Record) {
     }
 
     if record.dir == Dir::Down
-        && let Some(reason) = file.failure.iter().find_map(|condition| failure_reason(file, condition, body))
+        && let Some(reason) =
+            file.failure.iter().find_map(|condition| failure_reason(file, condition.get_ref(), record))
     {
         record.failure = Some(text::clip(&reason, MAX_LABEL_CHARS));
     }
@@ -44,16 +45,26 @@ fn meaningful_text(value: JsonRef<'_>) -> Option<Cow<'_, str>> {
 }
 
 /// Returns why a response failed, in words, or `None` if it does not meet the condition.
-fn failure_reason(file: &ProfileFile, condition: &FailureCondition, body: JsonRef) -> Option<String> {
-    let value = condition.field.find_all(body).into_iter().find(|&value| means_failure(condition, value))?;
+fn failure_reason(file: &ProfileFile, condition: &FailureCondition, record: &Record) -> Option<String> {
+    let body = record.node();
+    let header_value;
+    let (keys, values) = match (&condition.field, &condition.header) {
+        (Some(field), _) => (field.keys(), field.find_all(body)),
+        (None, name) => {
+            let name = name.as_deref()?;
+            header_value = Json::from_serialize(record.header(name)?);
+            (vec![name], vec![header_value.node()])
+        }
+    };
+    let value = values.into_iter().find(|&value| means_failure(condition, value))?;
     let code = if value.json_type() == JsonType::Bool { None } else { meaningful_text(value) };
     let reason_in_body = condition.reason.as_ref().and_then(|path| meaningful_text(path.find_first(body)?));
-    let reason = reason_in_body.or_else(|| code_meaning(file, &condition.field.keys(), value).map(Cow::from));
+    let reason = reason_in_body.or_else(|| code_meaning(file, &keys, value).map(Cow::from));
 
     Some(match (code, reason) {
         (Some(code), Some(reason)) => format!("{code} {reason}"),
         (Some(text), None) | (None, Some(text)) => text.into(),
-        (None, None) => format!("{} is {}", condition.field, value.text()),
+        (None, None) => format!("{} is {}", keys.join("."), value.text()),
     })
 }
 

@@ -55,7 +55,7 @@ pub(super) struct ProfileFile {
     #[serde(default)]
     pub(super) message: Vec<Spanned<MessageSettings>>,
     #[serde(default)]
-    pub(super) failure: Vec<FailureCondition>,
+    pub(super) failure: Vec<Spanned<FailureCondition>>,
     #[serde(default)]
     pub(super) secrets: Secrets,
     #[serde(default)]
@@ -111,11 +111,13 @@ pub(super) struct FieldSettings {
     pub(super) optional: bool,
 }
 
-/// A `[[failure]]` table: one way in which a response's body says that the call failed.
+/// A `[[failure]]` table: one way in which a response says that the call failed.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct FailureCondition {
-    pub(super) field: BodyPath,
+    /// The field to test. A condition has either this or `header`.
+    pub(super) field: Option<BodyPath>,
+    pub(super) header: Option<String>,
     #[serde(default)]
     pub(super) is: Vec<Glob>,
     #[serde(default)]
@@ -159,6 +161,11 @@ impl ProfileFile {
             let starts_with_star = literals.len() > 1 && literals[0].is_empty();
             if !starts_with_star && !literals[0].starts_with('/') {
                 return Err(ProfileError::at(path, "a path starts with /, such as /api/*"));
+            }
+        }
+        for condition in &file.failure {
+            if condition.get_ref().field.is_some() == condition.get_ref().header.is_some() {
+                return Err(ProfileError::at(condition, "a [[failure]] names either a `field` or a `header`"));
             }
         }
         Ok(file)

@@ -8,7 +8,7 @@ use super::{
     definition::{Profile, ProfileSource},
     describe,
     envelope::Envelope,
-    message_codec::{self, EmptyPayload, MessageCodec},
+    message_codec::{self, DecodedMessage, EmptyPayload, MessageCodec},
     message_view::MessageView,
     script_states, scrubbing,
     session_decoder::ProfileReader,
@@ -17,10 +17,10 @@ use super::{
 };
 use crate::{
     decode::{
-        Codec, DecodeError, FrameFormat, Game, Selection, SessionDecoder, StreamCipher,
+        self, Codec, DecodeError, FrameFormat, Game, Selection, SessionDecoder, StreamCipher,
         layers::{Chain, LayerTrace, compression},
     },
-    model::{Dir, HttpHead, Json, JsonRef, Kind, Layer, Record},
+    model::{Body, Dir, HttpHead, Json, JsonRef, Kind, Layer, Record},
     present::Presenter,
     replay::ReplayAdapter,
     scrub::{Secrets, TrafficSecrets},
@@ -75,6 +75,32 @@ impl Profile {
             ProfileSource::Chosen | ProfileSource::UserFile => Selection::Chosen,
             ProfileSource::Stored => Selection::Dormant,
         }
+    }
+
+    /// Decodes a record from its wire bytes, with these values for those of earlier messages.
+    fn decode_stored(
+        &self,
+        record: &Record,
+        values: &StoredValues,
+        trace: &mut LayerTrace,
+    ) -> Result<DecodedMessage, DecodeError> {
+        let payload = match &record.http {
+            Some(http) => compression::decode_content(http, &record.raw, trace)?,
+            None => record.plain_frame.as_ref().unwrap_or(&record.raw).clone(),
+        };
+        if record.plain_frame.is_some()
+            && let Some(&cipher) = record.layers.first().filter(|&&layer| layer != Layer::Frame)
+        {
+            trace.push(cipher, &payload);
+        }
+        let script_state = script_states::stored_state(values, record.dir).ok();
+        let view = MessageView::new(self.envelopes(), record, values, values);
+        let view = MessageView { script_state: script_state.as_ref(), ..view };
+        MessageCodec { envelope: self.envelopes().of(record), record, view }.decode(
+            &payload,
+            EmptyPayload::HasNoBody,
+            trace,
+        )
     }
 
     /// Decodes a payload that came without its connection. The head of `record` serves as its request's too.
@@ -171,6 +197,31 @@ impl Codec for Profile {
         answer.key = self.values_for_answer(request, StoredValues::EMPTY).to_key(StoredValues::EMPTY);
     }
 
+    fn answer_depends_on(&self, request: &HttpHead) -> bool {
+        self.source() != ProfileSource::Stored
+            && !self.envelopes().request_inputs.is_empty()
+            && self.matches_path(request)
+    }
+
+    fn answer_original_request(&self, edited: &Record, response: &Record) -> Option<Record> {
+        let for_client = StoredValues::of(response);
+        let for_server = self.values_for_answer(edited, &for_client);
+        if for_server == for_client {
+            return None;
+        }
+        let mut trace = LayerTrace::default();
+        let decoded = self.decode_stored(response, &for_server, &mut trace).ok()?;
+        if decoded.field_error.is_some() || !trace.notes().is_empty() {
+            return None;
+        }
+
+        let body = decoded.body.map_or(Body::None, Body::Json);
+        let mut answer = Record { body, layers: trace.layers, undecoded: None, ..response.clone() };
+        let sent = Record { key: for_server.to_key(StoredValues::EMPTY), ..answer.clone() };
+        decode::encode_again(self, &sent, &mut answer).ok()?;
+        Some(answer)
+    }
+
     fn describe(&self, record: &mut Record) {
         describe::describe(self.file(), record);
     }
@@ -216,21 +267,7 @@ impl Codec for Profile {
     }
 
     fn trace_layers(&self, record: &Record, trace: &mut LayerTrace) -> bool {
-        let payload = match &record.http {
-            Some(http) => compression::decode_content(http, &record.raw, trace).unwrap_or_default(),
-            None => record.plain_frame.as_ref().unwrap_or(&record.raw).clone(),
-        };
-        if record.plain_frame.is_some()
-            && let Some(&cipher) = record.layers.first().filter(|&&layer| layer != Layer::Frame)
-        {
-            trace.push(cipher, &payload);
-        }
-        let stored = StoredValues::of(record);
-        let script_state = script_states::stored_state(&stored, record.dir).ok();
-        let view = MessageView::new(self.envelopes(), record, &stored, &stored);
-        let view = MessageView { script_state: script_state.as_ref(), ..view };
-        let codec = MessageCodec { envelope: self.envelopes().of(record), record, view };
-        let decoded = codec.decode(&payload, EmptyPayload::HasNoBody, trace);
+        let decoded = self.decode_stored(record, &StoredValues::of(record), trace);
         // Without the key that the record was decoded with, the trace skips from the ciphertext to the stored body.
         if !decoded.is_ok_and(|decoded| decoded.field_error.is_none())
             && record.undecoded.is_none()

@@ -27,6 +27,9 @@ use crate::{
 
 const MAX_LAYERS: usize = 16;
 
+/// The layers that a name alone cannot make, and that the registry therefore lacks.
+const LAYERS_THAT_NEED_SETTINGS: [&str; 2] = ["signature", "split"];
+
 /// Layers as they are written, outermost first.
 pub(super) type LayerList = Spanned<Vec<Spanned<WrittenLayer>>>;
 
@@ -201,7 +204,12 @@ impl LayerBuilder<'_> {
             _ => {}
         }
 
-        let layer: AnyLayer = settings.layer.parse().map_err(error)?;
+        let layer: AnyLayer = settings.layer.parse().map_err(|why| {
+            match text::closest_match(&settings.layer, LAYERS_THAT_NEED_SETTINGS) {
+                Some(nearest) => error(format!("there is no layer {:?}; did you mean {nearest}?", settings.layer)),
+                None => error(why),
+            }
+        })?;
         let id = match &layer {
             AnyLayer::Bytes(layer) => layer.id(),
             AnyLayer::Value(layer) => layer.id(),

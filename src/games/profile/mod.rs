@@ -26,6 +26,8 @@ mod tcp;
 #[cfg(test)]
 mod tests;
 mod toml_reader;
+#[cfg(test)]
+mod traffic_tests;
 
 pub(super) use definition::{Profile, ProfileSource};
 pub use stored_copies::ProfileLibrary;

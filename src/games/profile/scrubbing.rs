@@ -117,11 +117,12 @@ impl TrafficSecrets for Profile {
 
     fn scrub_metadata(&self, record: &mut Record, scrub: &mut dyn FnMut(TrafficValue) -> Option<String>) {
         // Encoding puts the scrubbed payload in its place. Until then, and in a response's URL, there must be none.
-        let request = Record { dir: Dir::Up, kind: Kind::Request, ..record.clone() };
-        if let (Some(chain), Some(head), Some(sent)) =
-            (&self.envelopes().of(&request).query, &mut record.http, &request.http)
-        {
-            query::set_payload(head, chain, &[], sent);
+        if record.url().contains('?') {
+            let request = Record { dir: Dir::Up, kind: Kind::Request, ..record.clone() };
+            let chain = self.envelopes().of(&request).query.as_ref();
+            if let (Some(chain), Some(head), Some(sent)) = (chain, &mut record.http, &request.http) {
+                query::set_payload(head, chain, &[], sent);
+            }
         }
 
         let scrub_value = |value: &StoredValue| {

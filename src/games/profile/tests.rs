@@ -13,7 +13,7 @@ use crate::{
     testing::{any_json, seeded},
 };
 
-fn parse(text: &str) -> anyhow::Result<Profile> {
+pub(super) fn parse(text: &str) -> anyhow::Result<Profile> {
     Profile::parse(text, Path::new("p.toml"), &Keys::default(), &Schema::default(), ProfileSource::UserFile)
 }
 
@@ -51,6 +51,22 @@ fn a_mistake_names_its_line_and_no_key() {
         ("layers = ['aes', 'json']\n[aes]\nkey = 7777", "line 7: key must be in quotes"),
         ("layers = ['aes', 'json']\n[aes]\nkey = '7777", "line 7: "),
         ("layers = ['aes', 'json']\n[aes]\nkey = 'appended'", "line 7: a key that is sent along needs a key_size"),
+        ("layers = ['aes', 'json']\n[aes]\nkey = 'x7777'", "line 7: a name here is not in [keys]"),
+        (
+            "layers = ['aes', 'json']\n[aes]\niv = \"field('iv')\"",
+            "line 7: the payload's own layers cannot read a field",
+        ),
+        ("layers = [\n{ layer = 'des', key = \"md5('7777')\" }, 'json']", "line 6: key must have 8 bytes, and has 16"),
+        ("layers = [\n{ layer = 'gzip', key = '7777' }, 'json']", "line 6: the layer gzip has no setting key"),
+        ("layers = [\n{ layer = 'aes', pading = 'zero' }, 'json']", "line 6: there is no setting \"pading\""),
+        ("layers = [\n'signatur', 'json']", "line 6: there is no layer \"signatur\"; did you mean signature?"),
+        ("layers = ['json']\n[keys]\na = 'text:'\nb = 7777", "line 8: a key must be in quotes"),
+        ("layers = ['json']\n[keys]\na = 'file:/7777'", "line 7: a key must be hex, text:…"),
+        ("layers = ['json']\n[values]\nunused = 'md5(a'", "line 7: a ) belongs at character 6"),
+        ("layers = ['json']\nsignatures = [{ value = 'body' }]", "line 6: a signature names one header"),
+        ("layers = ['json']\nremember.k = \"xor(field('k'), '7777')\"", "line 6: a remembered value is stored"),
+        ("layers = ['json']\n[[message]]\nnames = ['a']\nrequest.layers = ['form']", "line 8: a request has no name"),
+        ("layers = ['json']\n[[failure]]\nis = [1]", "line 6: a [[failure]] names either"),
     ] {
         let error = parse(&format!("{start}{rest}")).err().unwrap().to_string();
         assert!(error.starts_with(&format!("p.toml, {expected}")) && !error.contains("7777"), "{error}");
@@ -60,8 +76,22 @@ fn a_mistake_names_its_line_and_no_key() {
 #[test]
 fn the_manuals_examples_are_profiles() {
     let manual = include_str!("../../../docs/profiles.md");
-    let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
-    assert_eq!(parse(example).unwrap().name(), "skyfall");
+    let mut examples = manual.split("```toml").skip(1).map(|rest| rest.split("```").next().unwrap());
+    assert_eq!(parse(examples.next().unwrap()).unwrap().name(), "skyfall");
+    for example in examples {
+        parse(&format!("name = 'p'\n{example}")).unwrap();
+    }
+}
+
+#[test]
+fn every_profile_of_the_cookbook_loads() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/profiles");
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let profiles: Vec<_> = paths.filter(|path| path.extension().is_some_and(|extension| extension == "toml")).collect();
+    assert!(profiles.len() > 10);
+    for path in profiles {
+        games::load(&[path.display().to_string()], &Keys::default()).unwrap();
+    }
 }
 
 #[test]

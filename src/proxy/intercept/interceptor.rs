@@ -10,7 +10,8 @@ use tokio::{
 
 use super::{message::InterceptedMessage, rule_runner::RuleRunner};
 use crate::{
-    model::{Kind, Time, text},
+    decode::RecentMap,
+    model::{Kind, Record, RecordId, Time, text},
     proxy::{
         intercept_config::{PausedMessage, UserDecision},
         intercepted_record::{Disposition, InterceptedRecord},
@@ -25,17 +26,22 @@ use crate::{
 /// Once a message has spent this long in its rules, pings and heartbeats overtake it as they do a delayed message.
 const SLOW_RULE_THRESHOLD: Duration = Duration::from_millis(100);
 
+/// How many edited requests are kept until their responses come, at least.
+const MAX_EDITED_REQUESTS: usize = 256;
+
 /// The entry to the editing stage, with what all held messages share.
 pub(in crate::proxy) struct Interceptor {
     state: Arc<ProxyState>,
     rules: Vec<Arc<RuleRunner>>,
     node_listeners: Mutex<NodeListeners>,
+    /// The requests that were sent on edited, where the keys or signatures of their responses depend on them.
+    edited_requests: Mutex<RecentMap<RecordId, Record, MAX_EDITED_REQUESTS>>,
 }
 
 impl Interceptor {
     pub(in crate::proxy) fn new(state: Arc<ProxyState>, rules: Vec<Arc<RuleRunner>>) -> Arc<Self> {
         let node_listeners = Mutex::new(NodeListeners::new(state.clone()));
-        Arc::new(Self { state, rules, node_listeners })
+        Arc::new(Self { state, rules, node_listeners, edited_requests: Mutex::default() })
     }
 
     /// Starts a task for a held message and returns at once. The relay gets the verdict through `reply`, and sends the
@@ -44,6 +50,31 @@ impl Interceptor {
         if !message.parts.is_empty() {
             let interception = Interception { interceptor: self.clone(), message, is_delivered: false };
             self.state.runtime.spawn(interception.run(reply));
+        }
+    }
+
+    /// Keeps an edited request for [`Self::undo_effect_of_edit`].
+    fn note_edited_request(&self, intercepted: &InterceptedRecord) {
+        if let Some(edited) = intercepted.edited.as_ref().filter(|edited| edited.kind == Kind::Request)
+            && let (Some(game), Some(head)) = (self.state.games.of(edited), &edited.http)
+            && game.codec().answer_depends_on(head)
+        {
+            self.edited_requests.lock().insert(edited.id, edited.clone());
+        }
+    }
+
+    /// Encodes the response to an edited request again, since its client knows only the request that it sent.
+    fn undo_effect_of_edit(&self, intercepted: &mut InterceptedRecord) {
+        let response = &intercepted.record;
+        if response.kind == Kind::Response
+            && let Some(request) = response.pair.and_then(|id| self.edited_requests.lock().remove(&id))
+            && let Some(game) = self.state.games.of(response)
+            && let Some(for_client) = game.codec().answer_original_request(&request, response)
+        {
+            intercepted.apply_edit(for_client);
+            let notes = &mut intercepted.record.notes;
+            notes.retain(|note| !note.is_about_signature());
+            notes.push(String::from("encoded again for the request as its client sent it").into());
         }
     }
 
@@ -87,6 +118,9 @@ impl Interception {
             }
         }
 
+        for intercepted in self.message.records() {
+            self.interceptor.note_edited_request(intercepted);
+        }
         let delay = self.message.records().map(|intercepted| intercepted.delay).max().unwrap_or_default();
         let verdict = Verdict {
             action: self.message.encode_edits(&self.interceptor.state.games),
@@ -100,6 +134,7 @@ impl Interception {
         let interceptor = &self.interceptor;
         for part in &mut self.message.parts {
             let intercepted = &mut part.intercepted;
+            interceptor.undo_effect_of_edit(intercepted);
             if !part.is_exempt && intercepted.record.kind != Kind::Control {
                 let breakpoints = &interceptor.state.intercept_config.breakpoints;
                 let breakpoint = breakpoints.read().iter().find(|found| found.matches(&intercepted.record)).cloned();
