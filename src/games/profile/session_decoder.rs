@@ -91,8 +91,7 @@ impl ProfileReader {
         }
         // A store's copy has no keys, so it knows less about a signature than the profile did.
         if self.profile.source() != ProfileSource::Stored {
-            record.notes.retain(|note| !note.is_about_signature());
-            record.notes.extend(signature_notes);
+            self.set_signature_notes(record, signature_notes);
         }
         record.protocol = self.profile.protocol().clone();
         describe::describe(file, record);
@@ -151,6 +150,20 @@ impl ProfileReader {
             };
             record.body = frame.into_body(value).map_or(Body::Bytes, Body::Json);
         }
+    }
+
+    /// Replaces a record's notes about its signatures.
+    fn set_signature_notes(&self, record: &mut Record, mut notes: Vec<Note>) {
+        // The store has a request as its client sent it, and the response as the server signed it for the edited one.
+        let may_answer_edit = record.kind == Kind::Response
+            && record.delivered.is_some()
+            && !self.profile.envelopes().request_inputs.is_empty()
+            && !record.notes.iter().any(|note| matches!(note, Note::WrongSignature(_)));
+        if may_answer_edit && notes.iter().any(|note| matches!(note, Note::WrongSignature(_))) {
+            notes = vec![Note::UncheckedSignature("the response may be signed for an edited request".into())];
+        }
+        record.notes.retain(|note| !note.is_about_signature());
+        record.notes.extend(notes);
     }
 
     /// Decodes a message with the values of the client that it most likely comes from. If it does not decode with
