@@ -117,6 +117,7 @@ impl CaptureCommand {
             upstream_ca: self.upstream_ca.clone(),
             intercept: self.intercept.iter().chain(mapped_hosts).cloned().collect(),
             follow: !self.relay.no_follow,
+            upstreams_speak_http2: false,
             rules: self.relay.rule.clone(),
             breakpoints: self.relay.breakpoints.clone(),
             max_connections: Some(self.relay.max_connections.get()),

@@ -81,13 +81,14 @@ impl ServeCommand {
             log: Box::new(report_warning),
         };
         let scheme = if script.has_http() { Scheme::Http } else { Scheme::Tcp };
+        let upstreams_speak_http2 = script.has_http2();
         let server = Server::start(Arc::new(script), options)?;
 
         // A proxy in front of the server terminates TLS and records the session. The server is its only upstream.
         let address = server.address();
         let target = Target { scheme, host: address.ip().to_string(), port: address.port() };
         let routes = self.listen.iter().map(|&listen| Route { listen, target: target.clone() }).collect();
-        let settings = ProxySettings { routes, ..ProxySettings::default() };
+        let settings = ProxySettings { routes, upstreams_speak_http2, ..ProxySettings::default() };
         let stop = StopFlag::on_signals()?;
         let proxy = Proxy::start(settings, games.clone(), leaves, || self.live_view.create_session(&store, "serve-"))?;
         server.set_public_address(proxy.status().listeners[0]);

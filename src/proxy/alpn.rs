@@ -22,11 +22,18 @@ pub(super) fn http1_offer(hello: &ClientHello, has_map_path: bool) -> Option<Vec
 
 /// Returns the protocol to give the client: the server's choice, if the server speaks TLS.
 ///
-/// For any other server it is HTTP/1, unless that server has opened with HTTP/2 or the client offers nothing else.
-pub(super) fn protocol_for_client<'a>(hello: &ClientHello, server: Option<&'a MaybeTlsStream>) -> Option<&'a [u8]> {
+/// For any other server it is HTTP/1, unless that server is known to speak HTTP/2 or has opened with it, or the client
+/// offers nothing else.
+pub(super) fn protocol_for_client<'a>(
+    hello: &ClientHello,
+    server: Option<&'a MaybeTlsStream>,
+    is_known_to_speak_http2: bool,
+) -> Option<&'a [u8]> {
     let preferred = match server {
         Some(server @ MaybeTlsStream::Tls(_)) => return server.alpn_protocol(),
-        Some(MaybeTlsStream::Plain(server)) if http2::starts_with_settings(server.peeked()) => {
+        Some(MaybeTlsStream::Plain(server))
+            if is_known_to_speak_http2 || http2::starts_with_settings(server.peeked()) =>
+        {
             [http2::ALPN, HTTP1_ALPN, HTTP1_0_ALPN]
         }
         _ => [HTTP1_ALPN, HTTP1_0_ALPN, http2::ALPN],

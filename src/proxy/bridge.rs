@@ -212,7 +212,7 @@ async fn tls_client_handshakes(
     } else {
         upstream_handshake(connection, target, dialled, tls_name, hello.protocols.clone()).await
     };
-    let protocol = alpn::protocol_for_client(&hello, server.as_ref().ok());
+    let protocol = alpn::protocol_for_client(&hello, server.as_ref().ok(), connection.state.upstreams_speak_http2);
     let hello = hello.choosing(protocol);
     Ok((with_client_timeout(hello.accept_as_any(client, names_without_sni, certificates)).await??, server))
 }

@@ -91,6 +91,7 @@ impl Proxy {
             intercepted_hosts: games.hosts().into_iter().chain(settings.intercept).collect(),
             games,
             follows_nodes: settings.follow,
+            upstreams_speak_http2: settings.upstreams_speak_http2,
             intercept_config,
             session_name: session.name().into(),
             upstreams: Mutex::default(),

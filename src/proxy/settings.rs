@@ -34,6 +34,8 @@ pub struct ProxySettings {
     pub intercept: Vec<HostPattern>,
     /// Whether to lead the client's battle socket through the proxy too.
     pub follow: bool,
+    /// Whether every upstream without TLS is known to take HTTP/2 by prior knowledge, as that of `serve` may be.
+    pub upstreams_speak_http2: bool,
     pub rules: Vec<Rule>,
     pub breakpoints: Vec<Breakpoint>,
     /// The limit on open connections. `None` means [`crate::model::limits::MAX_CONNECTIONS`].

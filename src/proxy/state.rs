@@ -29,6 +29,8 @@ pub(super) struct ProxyState {
     pub(super) intercepted_hosts: Vec<HostPattern>,
     /// Whether responses that name a battle node are edited to lead the client through the proxy.
     pub(super) follows_nodes: bool,
+    /// Whether every upstream without TLS is known to take HTTP/2 by prior knowledge.
+    pub(super) upstreams_speak_http2: bool,
     pub(super) intercept_config: InterceptConfig,
     pub(super) session_name: String,
     /// The upstream of each recent connection, for reconnecting or for sending one of its requests again.

@@ -7,11 +7,11 @@ use anyhow::Result;
 use super::{
     Script,
     client::{StepKind, StepOutcome, StepResult},
-    incomplete_payloads,
+    grpc_call, incomplete_payloads,
 };
 use crate::{
     analyse::{RecordingShapes, ShapeComparer, UnusedPaths},
-    model::{Body, CitedValue, Contradiction, Dir, Finding, FindingDetail, Kind, Record, RuleId},
+    model::{Body, CitedValue, Contradiction, Dir, Finding, FindingDetail, Kind, Protocol, Record, RuleId},
     scrub::SecretCollector,
 };
 
@@ -147,6 +147,10 @@ impl<'a> OutcomeChecker<'a> {
         let live_code = adapter.result_code(live);
         let has_other_status = outcome.expected.is_none_or(|expected| expected.status() != live.status());
         let is_changed = match outcome.expected {
+            // The text that comes with a status may differ.
+            Some(expected) if expected.protocol == Protocol::GRPC => {
+                has_other_status || grpc_call::status(expected) != grpc_call::status(live)
+            }
             Some(expected) => {
                 let recorded_code = adapter.result_code(expected);
                 let has_other_code = recorded_code.is_some() && live_code.is_some() && recorded_code != live_code;
@@ -165,6 +169,8 @@ impl<'a> OutcomeChecker<'a> {
                 code.to_string()
             } else if has_other_status && let Some(status) = record.status() {
                 status.to_string()
+            } else if record.protocol == Protocol::GRPC && grpc_call::status(record).is_none() {
+                "no grpc-status".into()
             } else {
                 "success".into()
             }
@@ -204,7 +210,7 @@ impl<'a> OutcomeChecker<'a> {
         let live = Record { name: expected.name.clone(), protocol: expected.protocol.clone(), ..live.clone() };
         let differences = self.comparer.compare_records(expected, &live);
         // A plain socket's messages have no names, so each has only its own counterpart to go by.
-        if differences.is_empty() || expected.kind == Kind::Message {
+        if differences.is_empty() || (expected.kind == Kind::Message && expected.protocol != Protocol::GRPC) {
             return differences;
         }
 

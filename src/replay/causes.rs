@@ -105,9 +105,11 @@ pub fn join(games: &Games, checked: Vec<Finding>, steps: &mut [StepFindings]) ->
     causes
 }
 
-/// Whether `check` could not follow all of a relay. What else it could not check, the steps have checked.
+/// Whether `check` could not follow all of a battle's relay. A notice that also names the steps' rules says only that
+/// there was no battle.
 pub fn is_about_relay(skipped: &SkippedCheck) -> bool {
-    skipped.what.split(", ").any(|rule| rule == NOT_RELAYED)
+    let rules: Vec<&str> = skipped.what.split(", ").collect();
+    rules.contains(&NOT_RELAYED) && !rules.iter().any(|rule| RULES_OF_STEPS.contains(rule))
 }
 
 /// Whether a finding is about bad responses, all of which are no worse than the recorded ones.

@@ -12,14 +12,26 @@ use tokio::io::AsyncWriteExt;
 use crate::{
     model::{Authority, Dir, HttpHead, limits},
     net::{self, MaybeTlsStream},
-    wire::{BodyEnd, Conversation, Event, MessageStart, Origin},
+    wire::{BodyEnd, Conversation, Event, Http2Event, MessageStart, Origin, http2::PREFACE},
 };
 
 /// How much of a body is written together with its head. Hand-written servers often expect a small message to come in
 /// one read.
 const MAX_BODY_BYTES_WITH_HEAD: usize = 64 << 10;
 
-/// One end of an HTTP/1 connection.
+/// The `HTTP2-Settings` of a request to upgrade: no server push, and the largest window for a stream.
+pub(super) const UPGRADE_SETTINGS: &str = "AAIAAAAAAAR_____";
+
+/// The frames that follow the preface once a server has agreed to upgrade: those settings, the largest window for the
+/// connection, and the ack of the server's settings. With them the response can come without another word.
+#[rustfmt::skip]
+const UPGRADE_FRAMES: &[u8] = &[
+    0, 0, 12, 4, 0, 0, 0, 0, 0,   0, 2, 0, 0, 0, 0,   0, 4, 0x7f, 0xff, 0xff, 0xff,
+    0, 0, 4, 8, 0, 0, 0, 0, 0,    0x7f, 0xff, 0, 0,
+    0, 0, 0, 4, 1, 0, 0, 0, 0,
+];
+
+/// One end of an HTTP/1 connection. If the server agrees to upgrade it to HTTP/2, that one response can be read.
 pub(super) struct HttpConnection {
     stream: MaybeTlsStream,
     /// The direction of what the peer sends.
@@ -50,6 +62,10 @@ impl HttpConnection {
             match self.next_event().await? {
                 None => return Ok(None),
                 Some(Event::Head(head)) => return Ok(Some(head)),
+                Some(Event::Interim(head)) if head.status == Some(101) => {
+                    self.stream.write_all(&[PREFACE, UPGRADE_FRAMES].concat()).await?;
+                    self.stream.flush().await?;
+                }
                 Some(Event::Interim(_)) => {}
                 Some(Event::Lost(_, why)) => bail!(why),
                 Some(_) => bail!("what came is not HTTP/1"),
@@ -100,13 +116,16 @@ impl HttpConnection {
         (self.stream, self.unread)
     }
 
-    async fn next_event(&mut self) -> Result<Option<Event>> {
+    /// Returns the next part of what the peer sends, or `None` once it has closed the connection.
+    pub(super) async fn next_event(&mut self) -> Result<Option<Event>> {
         loop {
             if let Some(events) = &mut self.last_events {
                 return Ok(events.pop_front());
             }
-            if let Some(event) = self.parser.step(self.incoming, &mut self.unread) {
-                return Ok(Some(event));
+            match self.parser.step(self.incoming, &mut self.unread) {
+                Some(Event::Http2(Http2Event::Stream(_) | Http2Event::Upgraded)) => continue,
+                Some(event) => return Ok(Some(event)),
+                None => {}
             }
             self.unread = net::read_some(&mut self.stream).await?;
             if self.unread.is_empty() {
@@ -116,18 +135,28 @@ impl HttpConnection {
     }
 }
 
-/// Whether the sender of this message will use its connection for another.
+/// Whether the sender of this message will use its connection for another HTTP/1 message.
 pub(super) fn keeps_alive(head: &HttpHead) -> bool {
     let line = head.start_line();
     let is_http_1_0 = line.starts_with(b"HTTP/1.0") || line.ends_with(b" HTTP/1.0");
-    !is_http_1_0 && !head.header_list_items("connection").any(|option| option.eq_ignore_ascii_case("close"))
+    !is_http_1_0
+        && !head.is_http2()
+        && !head.header_list_items("connection").any(|option| option.eq_ignore_ascii_case("close"))
 }
 
 /// Whether a recorded header is sent again. Those that describe one connection are not, nor those whose name HTTP/1
 /// does not allow, such as HTTP/2's `:authority`.
 pub(super) fn is_replayed_header(name: &[u8]) -> bool {
-    const HOP_BY_HOP: [&[u8]; 7] =
-        [b"connection", b"expect", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"];
+    const HOP_BY_HOP: [&[u8]; 8] = [
+        b"connection",
+        b"expect",
+        b"http2-settings",
+        b"keep-alive",
+        b"te",
+        b"trailer",
+        b"transfer-encoding",
+        b"upgrade",
+    ];
     let name = name.to_ascii_lowercase();
     let is_of_handshake = name.starts_with(b"sec-websocket-") && name != b"sec-websocket-protocol";
     let is_valid = name.iter().all(|&byte| byte > b' ' && byte != b':');

@@ -21,7 +21,7 @@ pub(super) struct LiveDecoder {
 /// A decoded HTTP request or response.
 pub(super) struct DecodedHttp {
     pub(super) record: Record,
-    /// The Engine.IO packets in the body, if it is a polling body.
+    /// The Engine.IO packets of a polling body, or the messages of a gRPC request.
     pub(super) packets: Vec<Record>,
 }
 
@@ -93,7 +93,13 @@ impl LiveDecoder {
         self.sink.records.remove(0)
     }
 
-    fn decode(&mut self, conn: ConnectionId, dir: Dir, events: impl IntoIterator<Item = Event>) -> Vec<Record> {
+    /// Returns the records that these events complete.
+    pub(super) fn decode(
+        &mut self,
+        conn: ConnectionId,
+        dir: Dir,
+        events: impl IntoIterator<Item = Event>,
+    ) -> Vec<Record> {
         for event in events {
             self.decoder.event(conn, dir, Time::now(), event, &mut self.sink);
         }

@@ -11,6 +11,8 @@ mod assertions;
 pub mod causes;
 pub mod client;
 mod connection;
+mod grpc_call;
+mod http2;
 mod incomplete_payloads;
 pub mod junit;
 mod lazy_bodies;

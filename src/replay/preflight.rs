@@ -3,6 +3,7 @@
 //! Without them, no live message would match a recorded one.
 
 use anyhow::{Result, bail, ensure};
+use foldhash::HashSet;
 
 use super::{
     live_decoder::LiveDecoder,
@@ -20,6 +21,7 @@ pub(super) fn check_decoders(script: &Script) -> Result<()> {
     if let Some(record) = script.records().find(|record| record.notes.contains(&Note::Locked)) {
         bail!("record {} is {} traffic, and {}", record.id, record.protocol, Note::Locked);
     }
+    check_protobuf_schema(script)?;
     let mut tried = Vec::new();
     for step in script.steps.iter().filter(|step| !step.record.protocol.is_transport()) {
         let layers: Vec<_> = step.records().map(|record| &record.layers).collect();
@@ -42,6 +44,25 @@ pub(super) fn check_all_decrypted(script: &Script) -> Result<()> {
                 record.id
             );
         }
+    }
+    Ok(())
+}
+
+/// Fails if gRPC messages decode to other fields now than they did. It tries the first of each method and direction.
+fn check_protobuf_schema(script: &Script) -> Result<()> {
+    let mut tried = HashSet::default();
+    for record in script.records().filter(|record| record.transport == Transport::Grpc) {
+        if record.node().entries().next().is_none() || !tried.insert((&record.name, record.dir)) {
+            continue;
+        }
+        let recorded = script.load_body(record)?;
+        let mut again = recorded.clone().into_owned();
+        Interpreter::new(script.games.clone()).interpret(&mut again);
+        ensure!(
+            recorded.raw.is_empty() || again.node().value() == recorded.node().value(),
+            "record {} was decoded with other --proto files; give the same ones, or `shadowtap redecode` with these",
+            record.id
+        );
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use crate::{
         layers::{amf, protobuf},
         socketio::PacketType,
     },
-    model::{Body, JsonType, Kind, Layer, Opcode, PacketFraming, Protocol, Record, Transport},
+    model::{Body, HttpHead, JsonType, Kind, Layer, Opcode, PacketFraming, Protocol, Record, Transport},
 };
 
 /// Gives a [`Transport::Decoded`] record the transport that fits its kind, and drops the other tool's row.
@@ -18,6 +18,9 @@ pub(super) fn restore_transport(record: &mut Record, games: &Games) {
     // A fragment is stored with no transport. It is never sent, but it needs a step so that the gap is reported.
     if incomplete_payloads::is_fragment(record) {
         record.transport = Transport::WebSocket(Opcode::Binary);
+    }
+    if let Some(head) = &mut record.http {
+        restate_websocket_connect(head);
     }
     if record.transport != Transport::Decoded {
         return;
@@ -30,6 +33,7 @@ pub(super) fn restore_transport(record: &mut Record, games: &Games) {
         Kind::Ack => packet(record.pair),
         Kind::Message if record.protocol == Protocol::TCP => return,
         Kind::Message if games.framing_of(record).is_some() => Transport::Tcp,
+        Kind::Message if record.protocol == Protocol::GRPC => Transport::Grpc,
         Kind::Message if record.name == "binary" => Transport::WebSocket(Opcode::Binary),
         Kind::Message => Transport::WebSocket(Opcode::Text),
         Kind::Control if PacketType::of_control(record) == Some(PacketType::Close) => {
@@ -46,6 +50,17 @@ pub(super) fn restore_transport(record: &mut Record, games: &Games) {
     }
     if record.body != Body::Bytes {
         record.set_raw(Bytes::new());
+    }
+}
+
+/// Turns the opening of a WebSocket on an HTTP/2 stream into the upgrade of HTTP/1.1, which is how it is replayed.
+fn restate_websocket_connect(head: &mut HttpHead) {
+    if head.is_websocket_connect() {
+        *head = HttpHead::request("GET", &head.url, head.raw_headers());
+        head.set_header("Upgrade", "websocket");
+    } else if head.method == "CONNECT" && head.switches_protocols() {
+        let response = HttpHead::response(101, "Switching Protocols", head.raw_headers());
+        *head = HttpHead { method: "GET".into(), url: head.url.clone(), ..response };
     }
 }
 

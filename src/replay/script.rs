@@ -3,10 +3,12 @@
 use std::{borrow::Cow, sync::Arc};
 
 use anyhow::{Result, anyhow};
+use foldhash::HashMap;
 use indexmap::IndexSet;
 
 use super::{
     adapter::{PlainAdapter, ReplayAdapter},
+    grpc_call::GrpcCall,
     lazy_bodies,
 };
 use crate::{
@@ -14,7 +16,9 @@ use crate::{
         Games,
         socketio::{self, Handshake},
     },
-    model::{Body, EngineIoVersion, HttpHead, Json, Opcode, PacketFraming, Protocol, Record, Time, Transport},
+    model::{
+        Body, EngineIoVersion, HttpHead, Json, Opcode, PacketFraming, Protocol, Record, RecordId, Time, Transport,
+    },
     store::Reader,
     wire::WebSocketMessage,
 };
@@ -26,6 +30,8 @@ pub struct Script {
     pub(super) games: Games,
     pub(super) steps: Vec<ScriptStep>,
     pub(super) sockets: Vec<RecordedSocket>,
+    /// By the id of its request, what each gRPC call has besides that request and its response.
+    pub(super) grpc_calls: HashMap<RecordId, GrpcCall>,
     /// The players' accounts, indexed by seat. `None` stands for the traffic that is nobody's.
     pub(super) players: IndexSet<Option<String>>,
     /// Whether anything that a client sent was recorded.
@@ -47,6 +53,8 @@ pub(super) struct ScriptStep {
 pub(super) enum ClientAction {
     /// An HTTP request, with its response if that was recorded.
     Call(Option<Box<Record>>),
+    /// A message or the response of the gRPC call whose request has this id. That call's `Call` step only starts it.
+    InCall(RecordId),
     Open(usize),
     Send(usize),
     Receive(usize),
@@ -73,6 +81,11 @@ impl Script {
     /// Returns the protocol of any raw TCP traffic in the recording, which cannot be replayed.
     pub fn unreplayable_protocol(&self) -> Option<&Protocol> {
         self.tcp_protocol.as_ref()
+    }
+
+    /// Whether any request or response of the recording crossed as HTTP/2.
+    pub fn has_http2(&self) -> bool {
+        self.records().any(|record| record.http.as_ref().is_some_and(HttpHead::is_http2))
     }
 
     /// Returns the adapter of a record's game, or the one for ordinary traffic if it is no game's.
@@ -172,7 +185,7 @@ impl ClientAction {
     /// Returns the socket that the action is on, or `None` for a call.
     pub(super) fn socket(&self) -> Option<usize> {
         match *self {
-            Self::Call(_) => None,
+            Self::Call(_) | Self::InCall(_) => None,
             Self::Open(socket) | Self::Send(socket) | Self::Receive(socket) | Self::Close(socket) => Some(socket),
         }
     }

@@ -8,6 +8,7 @@ use indexmap::IndexSet;
 
 use super::{
     adapter::ReplayAdapter,
+    grpc_call::{self, GrpcCall},
     lazy_bodies, preflight,
     restore_transport::restore_transport,
     script::{ClientAction, RecordedSocket, Script, ScriptStep},
@@ -18,7 +19,7 @@ use crate::{
         Games,
         socketio::{self, Handshake, PacketType},
     },
-    model::{ConnectionId, Dir, HttpHead, Kind, Protocol, Record, RecordId, Transport},
+    model::{ConnectionId, Dir, HttpHead, Kind, Protocol, Record, RecordId, StreamId, Transport},
     store::Reader,
 };
 
@@ -67,9 +68,20 @@ fn build(mut records: Vec<Record>, games: Games, store: Option<Arc<Reader>>) -> 
 
     let steps = Vec::with_capacity(records.len());
     let mut builder = ScriptBuilder {
-        script: Script { games, steps, sockets: Vec::new(), players: IndexSet::new(), has_client, tcp_protocol, store },
+        script: Script {
+            games,
+            steps,
+            sockets: Vec::new(),
+            grpc_calls: HashMap::default(),
+            players: IndexSet::new(),
+            has_client,
+            tcp_protocol,
+            store,
+        },
         call_steps: HashMap::default(),
-        sockets_by_conn: HashMap::default(),
+        grpc_requests: HashMap::default(),
+        latest_sent: 0,
+        sockets_by_stream: HashMap::default(),
         sockets_by_sid: HashMap::default(),
         closed_by: HashMap::default(),
         last_frames,
@@ -94,12 +106,23 @@ fn build(mut records: Vec<Record>, games: Games, store: Option<Arc<Reader>>) -> 
     }
 }
 
+/// An HTTP/1 connection, or one stream of an HTTP/2 connection.
+type Stream = (ConnectionId, Option<StreamId>);
+
+fn stream_of(record: &Record) -> Stream {
+    (record.conn, record.stream)
+}
+
 /// A script under construction, with the indexes that say where later records belong.
 struct ScriptBuilder {
     script: Script,
     /// The step of each request, by its record's id.
     call_steps: HashMap<RecordId, usize>,
-    sockets_by_conn: HashMap<ConnectionId, usize>,
+    /// The id of the latest gRPC request on each stream.
+    grpc_requests: HashMap<Stream, RecordId>,
+    /// The id of the latest record that a client sent.
+    latest_sent: RecordId,
+    sockets_by_stream: HashMap<Stream, usize>,
     /// An Engine.IO session that polls spans connections, so it is also found by its id.
     sockets_by_sid: HashMap<String, usize>,
     /// For each closed socket, the direction of the message that began to close it.
@@ -112,12 +135,20 @@ struct ScriptBuilder {
 
 impl ScriptBuilder {
     fn add(&mut self, record: Record) {
+        if record.dir == Dir::Up {
+            self.latest_sent = record.id;
+        }
         match record.kind {
+            _ if record.transport == Transport::Grpc => self.add_grpc_message(record),
             Kind::Request if websocket::is_socket_transport(&record) => {
                 self.find_or_open_socket(record);
             }
             Kind::Request if record.http.is_some() => {
                 self.call_steps.insert(record.id, self.script.steps.len());
+                if grpc_call::flavor_of(&record).is_some() {
+                    self.grpc_requests.insert(stream_of(&record), record.id);
+                    self.script.grpc_calls.insert(record.id, GrpcCall::new(&record));
+                }
                 let seat = self.seat_of(self.player_of(&record));
                 self.script.steps.push(ScriptStep { seat, action: ClientAction::Call(None), record });
             }
@@ -131,7 +162,7 @@ impl ScriptBuilder {
     /// Adds a TCP frame. A recording does not say when a connection closed, so one that has had its last frame closes
     /// just before the next one opens.
     fn add_frame(&mut self, frame: Record) {
-        let socket = match self.sockets_by_conn.get(&frame.conn) {
+        let socket = match self.sockets_by_stream.get(&stream_of(&frame)) {
             Some(&socket) => socket,
             None => {
                 for socket in std::mem::take(&mut self.finished_tcp_sockets) {
@@ -149,11 +180,33 @@ impl ScriptBuilder {
         self.script.steps.push(ScriptStep { seat: 0, action, record: frame });
     }
 
+    /// Adds a gRPC message to its call. One whose call began before the recording did cannot be replayed.
+    fn add_grpc_message(&mut self, message: Record) {
+        let Some(&request) = self.grpc_requests.get(&stream_of(&message)) else { return };
+        let Some(call) = self.script.grpc_calls.get_mut(&request) else { return };
+        let steps = &mut self.script.steps;
+        let position = steps.len();
+        let start = &mut steps[self.call_steps[&request]];
+        if call.message_steps.is_empty() && message.dir == Dir::Up {
+            start.record = grpc_call::with_first_message(&start.record, &message);
+        }
+        call.add_message(position, &message, self.latest_sent);
+        let seat = start.seat;
+        steps.push(ScriptStep { seat, action: ClientAction::InCall(request), record: message });
+    }
+
     fn add_response(&mut self, response: Record) {
         if let Some(&call) = response.pair.and_then(|request| self.call_steps.get(&request)) {
+            let ScriptStep { seat, record: request, .. } = &self.script.steps[call];
+            if let Some(grpc) = self.script.grpc_calls.get_mut(&request.id) {
+                grpc.status = grpc_call::status(&response);
+                let end =
+                    ScriptStep { seat: *seat, action: ClientAction::InCall(request.id), record: response.clone() };
+                self.script.steps.push(end);
+            }
             self.script.steps[call].action = ClientAction::Call(Some(response.into()));
         } else if response.status() == Some(101)
-            && let Some(&socket) = self.sockets_by_conn.get(&response.conn)
+            && let Some(&socket) = self.sockets_by_stream.get(&stream_of(&response))
         {
             self.script.sockets[socket].upgrade_response = response.http;
         }
@@ -169,7 +222,7 @@ impl ScriptBuilder {
         {
             socket = *self.sockets_by_sid.entry(sid.to_owned()).or_insert(new_socket);
         }
-        self.sockets_by_conn.insert(request.conn, socket);
+        self.sockets_by_stream.insert(stream_of(&request), socket);
 
         if socket == new_socket {
             let open_step = self.script.steps.len();
@@ -182,7 +235,7 @@ impl ScriptBuilder {
     /// Returns the socket that a message is on, or `None` if the message crossed the close of its socket, so that
     /// nobody was listening any more.
     fn socket_of_message(&mut self, message: &Record, is_close: bool) -> Option<usize> {
-        let Some(&socket) = self.sockets_by_conn.get(&message.conn) else {
+        let Some(&socket) = self.sockets_by_stream.get(&stream_of(message)) else {
             return Some(self.find_or_open_socket(missing_upgrade(message)));
         };
         match self.closed_by.get(&socket) {
@@ -190,7 +243,12 @@ impl ScriptBuilder {
             // Some tools keep one upgrade for several sockets.
             Some(Dir::Up) if message.dir == Dir::Up && !is_close => {
                 let upgrade = self.script.open_step(socket).record.clone();
-                Some(self.find_or_open_socket(Record { time: message.time, conn: message.conn, ..upgrade }))
+                Some(self.find_or_open_socket(Record {
+                    time: message.time,
+                    conn: message.conn,
+                    stream: message.stream,
+                    ..upgrade
+                }))
             }
             Some(_) => None,
         }
@@ -269,6 +327,7 @@ fn missing_upgrade(first: &Record) -> Record {
         id: first.id,
         time: first.time,
         conn: first.conn,
+        stream: first.stream,
         host: first.host.clone(),
         kind: Kind::Request,
         protocol: Protocol::HTTP,

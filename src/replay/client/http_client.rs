@@ -4,24 +4,42 @@ use std::{io, net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
+use h2::client::SendRequest;
 use parking_lot::Mutex;
 use rustls::{ClientConfig, pki_types::ServerName};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
 
+use super::{http_version::HttpVersion, streamed_call::StreamedCall};
 use crate::{
-    model::{Authority, Dir, HttpHead},
+    model::{Authority, Dir, HttpHead, limits},
     net::{MaybeTlsStream, PeekableSocket},
-    replay::connection::{HttpConnection, ReceivedBody, is_replayed_header, keeps_alive},
+    replay::{
+        connection::{HttpConnection, ReceivedBody, UPGRADE_SETTINGS, is_replayed_header, keeps_alive},
+        http2,
+    },
+    wire::http2::ALPN,
 };
 
-/// Sends requests to the live server. Clones share one kept-alive connection.
+/// Sends requests to the live server. Clones share one kept-alive connection of each version of HTTP.
 #[derive(Clone)]
 pub(super) struct HttpClient {
     tls: TlsConnector,
     /// The connection of the last call, if it can take another. All calls go to the one target.
     idle: Arc<Mutex<Option<HttpConnection>>>,
+    http2: Arc<Mutex<Http2Connection>>,
+}
+
+/// What a client has of an HTTP/2 connection to the target.
+#[derive(Clone, Default)]
+enum Http2Connection {
+    #[default]
+    None,
+    /// A connection that the server may have closed since.
+    Open(SendRequest<Bytes>),
+    /// The server chose HTTP/1 when it was offered both.
+    Declined,
 }
 
 /// The error that no connection could be made to this host and port.
@@ -31,12 +49,20 @@ pub(super) struct Unreachable(String);
 
 impl HttpClient {
     pub(super) fn new(tls: ClientConfig) -> Self {
-        Self { tls: Arc::new(tls).into(), idle: Arc::default() }
+        Self { tls: Arc::new(tls).into(), idle: Arc::default(), http2: Arc::default() }
     }
 
     /// Sends a request and returns its response. Of a body too large to decode, only the start is kept.
-    pub(super) async fn call(self, request: HttpHead, body: Bytes) -> Result<(HttpHead, Bytes)> {
+    pub(super) async fn call(self, request: HttpHead, body: Bytes, version: HttpVersion) -> Result<(HttpHead, Bytes)> {
+        if let Some(answer) = self.call_in_http2(&request, &body, version).await? {
+            return Ok(answer);
+        }
         let mut head = head_to_send(&request);
+        if version == HttpVersion::Upgrade {
+            head.set_header("Connection", "Upgrade, HTTP2-Settings");
+            head.set_header("Upgrade", "h2c");
+            head.set_header("HTTP2-Settings", UPGRADE_SETTINGS);
+        }
         let has_length = head.header("content-length").is_some() || request.header("transfer-encoding").is_some();
         if has_length || !body.is_empty() {
             head.set_header("Content-Length", &body.len().to_string());
@@ -51,6 +77,89 @@ impl HttpClient {
                 Ok((response, body))
             }
         }
+    }
+
+    /// Does what [`Self::call`] does, or returns `None` if the call is to be made in HTTP/1.
+    async fn call_in_http2(
+        &self,
+        request: &HttpHead,
+        body: &Bytes,
+        version: HttpVersion,
+    ) -> Result<Option<(HttpHead, Bytes)>> {
+        let mut may_repeat = matches!(*self.http2.lock(), Http2Connection::Open(_));
+        while let Some(mut sender) = self.http2_sender(request, version).await? {
+            let mut head = request.clone();
+            head.replace_header("Content-Length", Some(&body.len().to_string()));
+            let to_send = http2::request_to_send(&head)?;
+            let exchange = async {
+                let (response, mut stream) = sender.send_request(to_send, body.is_empty())?;
+                if !body.is_empty() {
+                    stream.send_data(body.clone(), true)?;
+                }
+                response.await
+            };
+            match exchange.await {
+                Ok(response) => {
+                    let (parts, mut stream) = response.into_parts();
+                    let (ReceivedBody::Whole(body) | ReceivedBody::TooLarge(body)) =
+                        http2::read_body(&mut stream).await?;
+                    return Ok(Some((http2::received_response(&parts), body)));
+                }
+                // A server may close a connection at any time, so HTTP clients try again on a new one.
+                Err(error) if may_repeat && (error.is_io() || error.is_go_away()) => {
+                    may_repeat = false;
+                    *self.http2.lock() = Http2Connection::None;
+                }
+                Err(error) => return Err(http2::describe_error(error)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Starts a call whose bodies are streams.
+    pub(super) async fn start_call(self, mut request: HttpHead, version: HttpVersion) -> Result<StreamedCall> {
+        // The messages are sent as they are, and may have other lengths than the recorded ones.
+        request.replace_header("Content-Length", None);
+        request.replace_header("Content-Encoding", None);
+        let Some(mut sender) = self.http2_sender(&request, version).await? else {
+            return Ok(StreamedCall::Http1(self.connect(&request).await?.into(), head_to_send(&request)));
+        };
+        let (response, stream) = sender.send_request(http2::request_to_send(&request)?, false)?;
+        Ok(StreamedCall::Http2(response, stream))
+    }
+
+    /// Returns an HTTP/2 connection that can take a request, or `None` if the request is to be sent in HTTP/1.
+    async fn http2_sender(&self, request: &HttpHead, version: HttpVersion) -> Result<Option<SendRequest<Bytes>>> {
+        let known = self.http2.lock().clone();
+        match (version, known) {
+            (HttpVersion::Http1 | HttpVersion::Upgrade, _) | (HttpVersion::Negotiated, Http2Connection::Declined) => {
+                return Ok(None);
+            }
+            (_, Http2Connection::Open(sender)) => {
+                if let Ok(sender) = sender.ready().await {
+                    return Ok(Some(sender));
+                }
+            }
+            _ => {}
+        }
+
+        let stream = self.open_stream(request, vec![ALPN.to_vec(), b"http/1.1".to_vec()]).await?;
+        if stream.is_tls() && stream.alpn_protocol() != Some(ALPN) {
+            ensure!(version == HttpVersion::Negotiated, "gRPC needs HTTP/2, which the server does not offer by ALPN");
+            *self.http2.lock() = Http2Connection::Declined;
+            *self.idle.lock() = Some(HttpConnection::new(stream, Dir::Down));
+            return Ok(None);
+        }
+        let (sender, connection) = h2::client::Builder::new()
+            .enable_push(false)
+            .max_header_list_size(limits::MAX_HEAD_BYTES as u32)
+            .initial_connection_window_size(http2::WINDOW_BYTES)
+            .initial_window_size(http2::WINDOW_BYTES)
+            .handshake(stream)
+            .await?;
+        tokio::spawn(connection);
+        *self.http2.lock() = Http2Connection::Open(sender.clone());
+        Ok(Some(sender.ready().await.map_err(http2::describe_error)?))
     }
 
     /// Opens a WebSocket, and returns the server's 101 response with the connection.
@@ -90,21 +199,23 @@ impl HttpClient {
     }
 
     async fn connect(&self, request: &HttpHead) -> Result<HttpConnection> {
+        Ok(HttpConnection::new(self.open_stream(request, Vec::new()).await?, Dir::Down))
+    }
+
+    /// Connects to the server of a request. With TLS, it offers `protocols` by ALPN.
+    async fn open_stream(&self, request: &HttpHead, protocols: Vec<Vec<u8>>) -> Result<MaybeTlsStream> {
         let server = Authority::from_url(&request.url).context("its URL is not valid")?;
         let connected = if request.url.starts_with("https:") {
-            self.connect_tls(&server).await
+            self.connect_tls(&server, protocols).await
         } else {
             connect_tcp(&server, 80).await.map(MaybeTlsStream::Plain)
         };
-        match connected {
-            Ok(stream) => Ok(HttpConnection::new(stream, Dir::Down)),
-            Err(error) => Err(with_hint(error).context(Unreachable(host_header(request).into()))),
-        }
+        connected.map_err(|error| with_hint(error).context(Unreachable(host_header(request).into())))
     }
 
-    async fn connect_tls(&self, server: &Authority) -> io::Result<MaybeTlsStream> {
+    async fn connect_tls(&self, server: &Authority, protocols: Vec<Vec<u8>>) -> io::Result<MaybeTlsStream> {
         let name = ServerName::try_from(server.host.clone()).map_err(io::Error::other)?;
-        let stream = self.tls.connect(name, connect_tcp(server, 443).await?).await?;
+        let stream = self.tls.with_alpn(protocols).connect(name, connect_tcp(server, 443).await?).await?;
         Ok(MaybeTlsStream::Tls(Box::new(stream.into())))
     }
 }

@@ -1,7 +1,9 @@
 //! Plays the clients of a recording against a live server, for `verify` and `demo`.
 
 mod base_path;
+mod grpc_calls;
 mod http_client;
+mod http_version;
 mod id_map;
 mod live_checks;
 mod live_socket;
@@ -13,6 +15,7 @@ mod renumbering;
 mod runner;
 mod scheduler;
 mod seating;
+mod streamed_call;
 mod target;
 
 pub use self::{

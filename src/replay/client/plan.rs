@@ -109,6 +109,9 @@ impl<'a> Planner<'a> {
     fn is_reported(&mut self, step: &ScriptStep) -> bool {
         let record = &step.record;
         match step.action {
+            // The server pushed what has an even stream id, with no request from the client.
+            ClientAction::Call(_) => record.stream.is_none_or(|stream| stream % 2 == 1),
+            ClientAction::InCall(_) => !self.is_foreign(record),
             ClientAction::Open(socket) if self.is_foreign(record) => {
                 self.foreign_sockets.insert(socket);
                 true

@@ -113,7 +113,9 @@ impl Player {
         for (name, value) in recorded.raw_headers() {
             headers.push((name, ids.replace_in_bytes(adapter, str::from_utf8(name).unwrap_or_default(), value)));
         }
-        if !self.cookies.is_empty() {
+        // HTTP/2 may have a line for each cookie, which HTTP/1 does not allow.
+        let has_split_cookies = recorded.is_http2() && recorded.raw_header_values("cookie").count() > 1;
+        if !self.cookies.is_empty() || has_split_cookies {
             self.merge_cookies(&mut headers);
         }
 

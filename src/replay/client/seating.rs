@@ -191,7 +191,7 @@ impl MoveFinder {
                 self.unacked.extract_if(.., |emit| Some(&*emit) == key.as_ref()).count() > 0
             }
             ClientAction::Receive(_) if record.heartbeat => self.is_latest_heartbeat_a_move,
-            ClientAction::Call(_) => !self.is_over || part != MatchPart::Other,
+            ClientAction::Call(_) | ClientAction::InCall(_) => !self.is_over || part != MatchPart::Other,
             ClientAction::Open(_) | ClientAction::Close(_) => {
                 self.has_left |= self.is_over;
                 !self.is_over

@@ -5,12 +5,15 @@ use std::{io, sync::Arc};
 use anyhow::Result;
 use bytes::Bytes;
 
-use super::{calls, polling, state::ServerState, tcp, upgrade};
+use super::{http2_connection, requests, state::ServerState, tcp, upgrade};
 use crate::{
-    decode::socketio,
-    model::{Dir, HttpHead, limits},
+    model::{Dir, HttpHead},
     net::{ClientHello, MaybeTlsStream, PeekableSocket},
-    replay::connection::{HttpConnection, ReceivedBody},
+    replay::{
+        connection::{HttpConnection, ReceivedBody},
+        http2,
+    },
+    wire::http2::is_preface,
 };
 
 /// Answers a client's requests until the connection ends, or has been upgraded and its WebSocket has ended.
@@ -18,15 +21,21 @@ pub(super) async fn serve_connection(state: Arc<ServerState>, mut client: Peekab
     if let Some(socket) = tcp::find_socket(&state, &mut client).await? {
         return tcp::play(&state, socket, client).await;
     }
+    if client.peek_until(|start| is_preface(start)).await? {
+        return http2_connection::serve(state, client).await;
+    }
     let stream = accept_tls_if_offered(&state, client).await?;
     let mut connection = HttpConnection::new(stream, Dir::Up);
 
     while let Some((head, body)) = read_request(&state, &mut connection).await? {
-        let conn = state.decoder.lock().open();
-        let decoded = state.decoder.lock().decode_http(conn, head.clone(), body);
-
+        // Some clients ask for the upgrade with every request, and do as well without it.
+        if http2::asks_for_upgrade(&head) && state.has_http2 {
+            return http2_connection::upgrade(state, connection, head, body).await;
+        }
         let reply = if head.is_websocket_upgrade() {
-            match upgrade::accept(&state, &decoded.record) {
+            let conn = state.decoder.lock().open();
+            let request = state.decoder.lock().decode_http(conn, head.clone(), body).record;
+            match upgrade::accept(&state, &request) {
                 Ok((reply, channel)) => {
                     if reply.send(&head, &mut connection).await.is_ok() {
                         upgrade::relay(&state, conn, connection, channel).await;
@@ -34,16 +43,14 @@ pub(super) async fn serve_connection(state: Arc<ServerState>, mut client: Peekab
                     state.decoder.lock().close(conn);
                     return Ok(());
                 }
-                Err(why) => state.error_reply(404, &head, &why),
+                Err(why) => {
+                    state.decoder.lock().close(conn);
+                    state.error_reply(404, &head, &why)
+                }
             }
-        } else if socketio::request::is_polling(&head) {
-            let answered = polling::answer(&state, decoded.record, decoded.packets).await;
-            answered.unwrap_or_else(|why| state.error_reply(400, &head, &why))
         } else {
-            let answered = calls::answer(&state, conn, decoded.record, &head).await;
-            answered.unwrap_or_else(|why| state.error_reply(500, &head, &format!("{why:#}")))
+            requests::answer(&state, &head, body).await
         };
-        state.decoder.lock().close(conn);
 
         let keeps_alive = reply.keeps_alive(&head);
         reply.send(&head, &mut connection).await?;
@@ -82,10 +89,7 @@ async fn read_request(state: &ServerState, connection: &mut HttpConnection) -> R
 
     match connection.read_body().await {
         Ok(ReceivedBody::Whole(body)) => return Ok(Some((head, body))),
-        Ok(ReceivedBody::TooLarge(_)) => {
-            let why = format!("its body is larger than {} MiB", limits::MAX_MESSAGE_BYTES >> 20);
-            refuse(state, connection, &head, 413, &why).await?;
-        }
+        Ok(ReceivedBody::TooLarge(_)) => refuse(state, connection, &head, 413, &requests::describe_too_large()).await?,
         Err(why) => refuse(state, connection, &head, 400, &format!("{why:#}")).await?,
     }
     Ok(None)

@@ -9,7 +9,7 @@ use super::{
     match_key,
 };
 use crate::{
-    model::{HttpHead, Record},
+    model::{HttpHead, Protocol, Record},
     replay::{Script, incomplete_payloads},
 };
 
@@ -145,7 +145,9 @@ impl Variants {
 
 impl ResponseScope {
     fn of(request: &Record, response: &Record) -> Self {
+        // A gRPC call that had not ended is played as far as it went.
         if incomplete_payloads::why_incomplete(response).is_some()
+            && request.protocol != Protocol::GRPC
             && !incomplete_payloads::is_open_event_stream(response)
         {
             return Self::Incomplete;

@@ -2,18 +2,24 @@
 
 use anyhow::Result;
 use bytes::Bytes;
+use h2::server::SendResponse;
 use jiff::{Timestamp, fmt::rfc2822::DateTimePrinter};
 
 use crate::{
     model::HttpHead,
-    replay::connection::{HttpConnection, is_replayed_header, keeps_alive},
+    replay::{
+        connection::{HttpConnection, is_replayed_header, keeps_alive},
+        http2,
+    },
 };
 
 /// An HTTP response that is ready to be sent.
 pub(super) struct Reply {
     pub(super) head: HttpHead,
     pub(super) body: Bytes,
-    /// Whether the body is only a start, so that the connection must break off after it.
+    /// Header lines to follow the body. They are sent only in HTTP/2.
+    pub(super) trailers: Bytes,
+    /// Whether the body is only a start, so that it must not be given an end.
     pub(super) is_truncated: bool,
 }
 
@@ -22,7 +28,7 @@ impl Reply {
     pub(super) fn new(recorded: &HttpHead, body: Bytes) -> Self {
         let status = recorded.status.filter(|status| (100..1000).contains(status)).unwrap_or(200);
         let headers = recorded.raw_headers().filter(|(name, _)| is_replayed_header(name));
-        Self { head: head_with(status, headers), body, is_truncated: false }
+        Self { head: head_with(status, headers), body, trailers: recorded.trailers.clone(), is_truncated: false }
     }
 
     pub(super) fn status(&self) -> u16 {
@@ -38,16 +44,39 @@ impl Reply {
         keeps_alive(request) && keeps_alive(&self.head) && !self.is_truncated
     }
 
-    /// Sends the reply to `request`, with a current `Date` and the `Content-Length` that its body needs.
+    /// Sends the reply to `request` in HTTP/1.
     pub(super) async fn send(mut self, request: &HttpHead, connection: &mut HttpConnection) -> Result<()> {
-        let status = self.status();
-        self.head.set_header("Date", &DateTimePrinter::new().timestamp_to_rfc9110_string(&Timestamp::now())?);
-        if status != 101 && !keeps_alive(request) {
+        if self.status() != 101 && !keeps_alive(request) {
             self.head.set_header("Connection", "close");
         }
-        if matches!(status, 100..200 | 204 | 304) {
+        self.frame_for(request)?;
+        connection.send(&self.head, &self.body).await
+    }
+
+    /// Sends the reply to `request` on its HTTP/2 stream. That of a truncated reply stays open until the client ends it.
+    pub(super) async fn send_on_stream(mut self, request: &HttpHead, mut responder: SendResponse<Bytes>) -> Result<()> {
+        self.frame_for(request)?;
+        let is_last = self.trailers.is_empty() && !self.is_truncated;
+        let is_only_head = is_last && self.body.is_empty();
+        let mut stream = responder.send_response(http2::response_to_send(&self.head)?, is_only_head)?;
+        if !self.body.is_empty() {
+            stream.send_data(self.body, is_last)?;
+        }
+        if self.is_truncated {
+            http2::keep_open(stream).await;
+        } else if !is_last {
+            stream.send_trailers(http2::trailers_to_send(&self.trailers))?;
+        }
+        Ok(())
+    }
+
+    /// Sets a current `Date` and the `Content-Length` that the body needs, and drops a body that must not be sent.
+    fn frame_for(&mut self, request: &HttpHead) -> Result<()> {
+        self.head.set_header("Date", &DateTimePrinter::new().timestamp_to_rfc9110_string(&Timestamp::now())?);
+        if matches!(self.status(), 100..200 | 204 | 304) {
             self.head.replace_header("Content-Length", None);
-            return connection.send(&self.head, &[]).await;
+            self.body.clear();
+            return Ok(());
         }
         // The answer to a recorded `HEAD` keeps the length of the body that it does not have.
         if request.method != "HEAD" || !self.body.is_empty() {
@@ -58,7 +87,7 @@ impl Reply {
         if request.method == "HEAD" {
             self.body.clear();
         }
-        connection.send(&self.head, &self.body).await
+        Ok(())
     }
 }
 

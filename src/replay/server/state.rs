@@ -31,6 +31,8 @@ const MAX_POLLING_SESSIONS: usize = 256;
 pub(super) struct ServerState {
     pub(super) script: Arc<Script>,
     pub(super) options: ServerOptions,
+    /// Whether the recording has HTTP/2.
+    pub(super) has_http2: bool,
     /// Where the server listens.
     pub(super) address: SocketAddr,
     /// Where clients connect, if that is to a proxy in front of the server.
@@ -51,6 +53,7 @@ impl ServerState {
         let initial_progress = options.waits_for_all_players.then_some(0);
         Self {
             address,
+            has_http2: script.has_http2(),
             public_address: OnceLock::new(),
             decoder: Mutex::new(LiveDecoder::new(script.games.clone())),
             matcher: Mutex::new(RequestMatcher::new(&script, &options.ignore)),

@@ -33,7 +33,9 @@ pub(super) async fn find_socket(state: &ServerState, client: &mut PeekableSocket
             return Ok(state.tcp_sockets.lock().take(Dir::Down, None));
         }
     }
-    let is_http = |start: &Bytes| Some(ClientHello::starts_stream(start)? || wire::looks_like_request(start)?);
+    let is_http = |start: &Bytes| {
+        Some(ClientHello::starts_stream(start)? || wire::looks_like_request(start)? || wire::http2::is_preface(start)?)
+    };
     if has_http && client.peek_until(is_http).await? {
         return Ok(None);
     }

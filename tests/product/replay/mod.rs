@@ -2,6 +2,7 @@
 
 mod bytes;
 mod headers;
+mod http2;
 mod incomplete;
 mod matches;
 mod plain;
