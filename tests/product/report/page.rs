@@ -52,8 +52,8 @@ fn a_finding_leads_to_its_moment_and_the_battle_steps() {
 
     // The letters of a filter are no keys of the battle.
     let moment = browser.text("#moment-count");
-    type_filter(&mut browser, "gift/top 2011");
-    assert_eq!(browser.text(".call .name"), "↓ gift/top");
+    type_filter(&mut browser, "gift/top session_ticket");
+    assert_eq!(browser.text(".call .name"), "↑ gift/top");
     assert_eq!(browser.text("#moment-count"), moment);
 }
 
