@@ -24,7 +24,8 @@ const MEMORY_PER_INPUT_BYTE: usize = 16;
 /// The clock is read this often. One instruction may copy or compare all of the memory, so the count must be small.
 const INSTRUCTIONS_PER_CHECK: u32 = 100;
 
-const MAX_SOURCE_BYTES: usize = 1 << 20;
+/// Compiling cannot be interrupted, and its time can grow with the square of the length, as for a long chain of `or`.
+const MAX_SOURCE_BYTES: usize = 128 << 10;
 
 const MAX_MESSAGE_CHARS: usize = 200;
 
@@ -66,8 +67,8 @@ impl Sandbox {
     pub(super) fn load(source: &str) -> Result<Self, ScriptError> {
         let mut sandbox = Self::new().map_err(|error| describe(&error))?;
         sandbox.layers = sandbox.run(0, |lua| {
-            if source.len() > MAX_SOURCE_BYTES {
-                return Err(mlua::Error::runtime(format!("it is longer than {} MiB", MAX_SOURCE_BYTES >> 20)));
+            if source.trim_start_matches('\n').len() > MAX_SOURCE_BYTES {
+                return Err(mlua::Error::runtime(format!("it is longer than {} KiB", MAX_SOURCE_BYTES >> 10)));
             }
             let Value::Table(layers) = lua.load(source).set_name("=script").set_mode(ChunkMode::Text).call(())? else {
                 return Err(mlua::Error::runtime("it must end by returning a table of its layers"));

@@ -71,6 +71,7 @@ fn what_would_take_too_much_is_refused() {
         ("local list = {} list[1] = list return list", "holds itself"),
         ("local list = { ('a'):rep(1 << 20) } for _ = 1, 60 do list = { list, list } end return list", "larger than"),
         ("message.state.log = ('a'):rep(1 << 20) return 1", "its state is larger than 128 KiB"),
+        (&format!("return a{}", " or a".repeat(30_000)), "it is longer than 128 KiB"),
         ("message.state.call = error return 1", "its state cannot hold a function"),
     ] {
         let error = run(body).unwrap_err();
