@@ -155,10 +155,11 @@ const PATTERN_CALLS: &str = "local subject, pattern, start = ...
 proptest! {
     #![proptest_config(ProptestConfig { cases: 1500, ..seeded() })]
 
+    /// No pattern leaves a capture open. That is always an error here, and in Lua only if the capture is used.
     #[test]
     fn patterns_match_as_in_lua_itself(
         subject in "[aab1 ()^-]{0,8}",
-        pattern in r"\^?((a|b|\.|%d|%A|%s|%-|\[ab\]|\[\^a-b\]|\[%d-\]|\[\]a\])[*+?-]?|\(a*\)|\(\.-\)|\(\)|%b\(\)|%f\[%w\]|%1|[()\[%$]){0,4}\$?",
+        pattern in r"\^?((a|b|\.|%d|%A|%s|%-|\[ab\]|\[\^a-b\]|\[%d-\]|\[\]a\])[*+?-]?|\(a*\)|\(\.-\)|\(\)|%b\(\)|%f\[%w\]|%1|[)\[%$]){0,4}\$?",
         start in -10..10_i64,
     ) {
         let call = |lua: &Lua| lua.load(PATTERN_CALLS).call::<String>((&*subject, &*pattern, start));
