@@ -85,12 +85,10 @@ impl<'a> Http2Tap<'a> {
             Event::Head(request) if dir == Dir::Up && self.may_lead_to_node(request) => {
                 self.policies.insert(stream, HoldPolicy::new(self.connection, true));
             }
-            Event::Lost(..) if dir == Dir::Down && self.is_recorded => {
-                if conversation.http2_mut().is_some_and(|parser| !parser.streams.has_sent_settings(dir)) {
-                    let message = "the client speaks HTTP/2, and the upstream did not answer in it. \
-                                   shadowtap does not translate between HTTP/1 and HTTP/2";
-                    self.connection.record_error(&self.host, &FailedParty::Upstream.error(message));
-                }
+            Event::Lost(..) if dir == Dir::Down && self.is_recorded && !has_server_opened(conversation) => {
+                let message = "the client speaks HTTP/2, and the upstream did not answer in it. \
+                               shadowtap does not translate between HTTP/1 and HTTP/2";
+                self.connection.record_error(&self.host, &FailedParty::Upstream.error(message));
             }
             _ => {}
         }
@@ -108,4 +106,8 @@ impl<'a> Http2Tap<'a> {
             && state.follows_nodes
             && state.games.extensions::<dyn NodeFollower>().any(|follower| follower.resembles_api_call(request))
     }
+}
+
+fn has_server_opened(conversation: &mut Conversation) -> bool {
+    conversation.http2_mut().is_some_and(|parser| parser.streams.has_sent_settings(Dir::Down))
 }

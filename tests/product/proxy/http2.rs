@@ -4,6 +4,7 @@ mod peers;
 mod programs;
 
 use h2::Reason;
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde_json::json;
 use shadowtap::{decode::layers::to_base64, model::Dir, wire::grpc::encode_frame};
 
@@ -269,6 +270,49 @@ fn other_streams_overtake_one_that_is_held() {
     rig.command("resume [4]");
     assert_eq!(held.text(), "[4]");
     assert_eq!(column(&rig.records("name:/held", 2), "/stream"), [1, 1]);
+}
+
+#[test]
+fn many_streams_that_overtake_each_other_keep_their_own_bodies() {
+    const COUNT: usize = 60;
+    let rig = Rig::routed(&["--rule", "name:/slow/* => delay 20ms"]);
+    let mut peers = Peers::connect(&rig);
+    let mut random = SmallRng::seed_from_u64(1);
+    let mut calls = Vec::new();
+    for number in 0..COUNT {
+        let path = format!("/{}/{number}", if random.random() { "slow" } else { "quick" });
+        let body = path.repeat(random.random_range(0..12_000));
+        calls.push((peers.post(&path, &[], body.clone()), path, body));
+    }
+    // The peers share a window among their streams, so all of them must be read at once.
+    std::thread::scope(|scope| {
+        for (mut client, path, body) in calls {
+            scope.spawn(move || assert!(client.text() == format!("{path} {body}"), "{path}"));
+        }
+        for _ in 0..COUNT {
+            let mut server = peers.accept();
+            scope.spawn(move || {
+                let body = server.body.rest();
+                server.reply([format!("{} ", server.path).as_bytes(), &body].concat());
+            });
+        }
+    });
+    for response in rig.records("kind:response", COUNT) {
+        assert!(response["body"].as_str().unwrap().starts_with(&format!("{} ", response["name"].as_str().unwrap())));
+    }
+}
+
+#[test]
+fn a_goaway_refuses_the_request_that_is_held() {
+    const SETTINGS: &[u8] = b"\0\0\0\x04\0\0\0\0\0";
+    const GOAWAY_AFTER_3: &[u8] = b"\0\0\x08\x07\0\0\0\0\0\0\0\0\x03\0\0\0\0";
+    let rig = Rig::routed(&["--break", "kind:request"]);
+    let (mut client, mut server) = rig.pair();
+    client.send([PREFACE, SETTINGS, b"\0\0\x03\x01\x05\0\0\0\x01\x82\x86\x84"].concat());
+    rig.noted("kind:request", "held at");
+    cross(&mut server, &mut client, [SETTINGS, GOAWAY_AFTER_3].concat());
+    client.expect(b"\0\0\x04\x03\0\0\0\0\x01\0\0\0\x07");
+    rig.noted("kind:request", "never delivered");
 }
 
 #[test]
