@@ -16,7 +16,7 @@ const NOT_RELAYED: &str = "not-relayed";
 const RULES_OF_STEPS: [&str; 5] = ["result-code", "missing-ack", "wrong-ack", "no-answer", "empty-answer"];
 
 /// The rules of `check` that say why a push of their finding's name did not come as recorded.
-const CAUSES_OF_MISSING_PUSHES: [&str; 3] = [NOT_RELAYED, "relay-changed", "heartbeat-stopped"];
+const CAUSES_OF_MISSING_PUSHES: [&str; 4] = [NOT_RELAYED, "relay-changed", "wrong-result", "heartbeat-stopped"];
 
 /// The rules of `check` that say why a response has not the recorded shape.
 const CAUSES_OF_BAD_RESPONSES: [&str; 2] = ["bad-answer", "lost-sid"];

@@ -164,7 +164,7 @@ impl<'a> Runner<'a> {
     fn reason_to_skip(&self, position: usize) -> Option<&'a str> {
         let planned = &self.plan[position];
         let is_close = matches!(planned.step.action, ClientAction::Close(_));
-        planned.skipped.as_deref().or(self.seating.reason_to_skip(position).filter(|_| !is_close))
+        planned.skipped.as_deref().or(self.seating.reason_to_skip(planned.step.seat, position).filter(|_| !is_close))
     }
 
     /// Returns what the step at a position of the plan is waiting for.

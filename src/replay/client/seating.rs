@@ -22,6 +22,8 @@ pub(super) struct Seating {
     matches: Vec<Match>,
     /// By position in the plan, how each step belongs to a match.
     roles: HashMap<usize, Role>,
+    /// For each player who cannot play a match, the step that seated it there, and the reason.
+    stopped_seats: HashMap<usize, (usize, &'static str)>,
 }
 
 /// One recorded match.
@@ -65,7 +67,8 @@ enum Role {
 
 impl Seating {
     pub(super) fn new(script: &Script, plan: &[PlannedStep]) -> Self {
-        let mut seating = Self { matches: find_matches(script, plan), roles: HashMap::default() };
+        let mut seating =
+            Self { matches: find_matches(script, plan), roles: HashMap::default(), stopped_seats: HashMap::default() };
         for (number, found) in seating.matches.iter().enumerate() {
             seating.roles.extend(found.sides.iter().map(|side| (side.seating_step, Role::Seating(number))));
         }
@@ -88,10 +91,11 @@ impl Seating {
         }
     }
 
-    /// Returns why the live server's seating keeps a step from being played, if it does.
-    pub(super) fn reason_to_skip(&self, position: usize) -> Option<&'static str> {
-        let &Role::Move(number) = self.roles.get(&position)? else { return None };
-        if let TurnOrder::Unplayable(why) = self.matches[number].order { Some(why) } else { None }
+    /// Returns why the live server's seating keeps a step from being played, if it does. A player who cannot play a
+    /// match never comes to its end, and so to nothing after it.
+    pub(super) fn reason_to_skip(&self, seat: usize, position: usize) -> Option<&'static str> {
+        let &(seating_step, why) = self.stopped_seats.get(&seat)?;
+        (position > seating_step).then_some(why)
     }
 
     /// Whether a step must wait because the opponent's steps still use the socket that it needs. `remaining_steps`
@@ -130,6 +134,9 @@ impl Seating {
         };
         let agrees = current.order == TurnOrder::Unknown || current.order == told;
         current.order = if agrees { told } else { TurnOrder::Unplayable(SAME_TURN) };
+        if let TurnOrder::Unplayable(why) = current.order {
+            self.stopped_seats.extend(current.sides.iter().map(|side| (side.seat, (side.seating_step, why))));
+        }
     }
 
     /// Returns the opponent of `seat` in a match, if the two have exchanged their moves.

@@ -139,6 +139,37 @@ fn whoever_the_server_seats_first_plays_the_first_players_moves() {
 }
 
 #[test]
+fn a_player_whose_file_stops_leaves_before_the_other_wins_by_that() {
+    let tap = with_matches(HEALTHY);
+    for (file, ending) in RECORDED.into_iter().zip([None, Some(r#""result":201"#)]) {
+        let rows = fs::read_to_string(tap.path(file)).unwrap();
+        let kept = rows
+            .lines()
+            .filter(|row| !row.contains("Retire") && !row.contains("Leave") && !row.contains(r#""result":106"#));
+        let rows = kept.collect::<Vec<_>>().join("\n").replace(r#""result":105"#, ending.unwrap_or_default());
+        // The pause lets the first player's close arrive before the result is pushed.
+        let (earlier, last) = rows.rsplit_once('\n').unwrap();
+        let last = if ending.is_some() { last.replace("12:00:00", "12:00:01") } else { last.into() };
+        fs::write(tap.path(file), format!("{earlier}\n{last}")).unwrap();
+    }
+    let server = serve(&tap, &with_flags(&["--speed", "1"]));
+    assert_eq!(verify(&tap, server.address, &RECORDED), NOTHING);
+    server.stop();
+    assert_eq!(served(&tap, "(name:close dir:up) or name:BattleFinish")[0]["name"], "close");
+}
+
+#[test]
+fn a_match_in_which_both_go_first_is_one_finding() {
+    let tap = with_matches(HEALTHY);
+    let rows = fs::read_to_string(tap.path(LIVE[1])).unwrap();
+    fs::write(tap.path(LIVE[1]), rows.replace(r#""turnState":1"#, r#""turnState":0"#)).unwrap();
+    let server = serve(&tap, &LIVE);
+    assert_eq!(verify(&tap, server.address, &RECORDED), ["players-disagree BattleStart /turnState"]);
+    server.stop();
+    assert!(served(&tap, "name:Leave").is_empty());
+}
+
+#[test]
 fn one_players_moves_are_not_played_in_the_other_seat() {
     let tap = with_matches(Match { first: 1, ..HEALTHY });
     let server = serve(&tap, &LIVE);

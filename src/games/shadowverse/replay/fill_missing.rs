@@ -1,6 +1,6 @@
 //! Prepares a recording for replay: says whose each record is, and restores what the SVSim loader's files leave out.
 //!
-//! They lack each socket's upgrade, its opening emits and its heartbeats, and each emit's envelope and ack.
+//! They lack each socket's upgrade, its opening emits, its heartbeats and its close, and each emit's envelope and ack.
 
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
@@ -28,6 +28,9 @@ const OPENING_EMITS: [OpeningEmit; 3] = [
     OpeningEmit { emit: "InitBattle", push: "Matched" },
     OpeningEmit { emit: "Loaded", push: "BattleStart" },
 ];
+
+/// The result that BattleFinish gives the player whose opponent has gone.
+const WON_BY_DISCONNECTION: i64 = 201;
 
 /// What is added to a file's connection number for each further battle in it. No capture or importer counts this high.
 const BATTLE_CONN_STEP: ConnectionId = 1 << 48;
@@ -74,6 +77,38 @@ pub(super) fn complete(records: &mut Vec<Record>) {
         }
     }
     *records = completer.records;
+    restore_disconnections(records, &sockets);
+}
+
+/// Closes the socket of a player whose records just stop, before the opponent is told that it has won by that.
+fn restore_disconnections(records: &mut Vec<Record>, sockets: &IndexMap<ConnectionId, SocketFacts>) {
+    // By battle, the latest record of each socket that has not been closed.
+    let mut open: HashMap<&String, IndexMap<ConnectionId, usize>> = HashMap::default();
+    let last_records: HashMap<ConnectionId, usize> =
+        records.iter().enumerate().map(|(position, record)| (record.conn, position)).collect();
+    let mut closes = Vec::new();
+
+    for (position, record) in records.iter().enumerate() {
+        let Some(battle) = sockets.get(&record.conn).and_then(|socket| socket.battle.as_ref()) else { continue };
+        let open = open.entry(battle).or_default();
+        if record.kind == Kind::Control && record.name == "close" {
+            open.swap_remove(&record.conn);
+            continue;
+        }
+        open.insert(record.conn, position);
+
+        let result = || record.node().get("result").and_then(JsonRef::as_integer);
+        if record.name == "BattleFinish" && result() == Some(WON_BY_DISCONNECTION) {
+            let has_stopped = |conn: &ConnectionId, _: &mut usize| last_records[conn] < position;
+            for (_, last) in open.extract_if(.., has_stopped) {
+                closes
+                    .push((position, Record { time: record.time, ..place_beside(messages::close(), &records[last]) }));
+            }
+        }
+    }
+    for (position, close) in closes.into_iter().rev() {
+        records.insert(position, close);
+    }
 }
 
 /// Gives each battle in a loader's file a connection of its own. One file holds all of a player's battles, and each
