@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::{disputed_turn::DisputedTurn, sum_fit::BoardFit};
 use crate::games::shadowverse::{
     action::ActionKind,
-    board::{ActionSource, Board, BoardEvent, BoardMessage, Change, Tracking, other_side},
+    board::{ActionSource, Board, BoardEvent, BoardMessage, CardKey, Change, Tracking, other_side},
 };
 
 /// How many of the best explanations of each size are extended by one more omission.
@@ -155,12 +155,11 @@ impl<'a> Search<'a> {
             let omitted = omissions.iter().map(|&at| &self.omissions[at]).filter(|known| known.action == position);
             let omitted: Vec<&BoardEvent> = omitted.flat_map(|known| &action.events[known.events.clone()]).collect();
 
-            let needs_its_card = |event: &&BoardEvent| {
-                event.change == Change::Engage || action.action.is_some_and(|(_, card)| card == event.card)
-            };
-            let is_refused = action.events.iter().filter(needs_its_card).any(|event| is_misplaced(&boards, event));
+            let targets = action.events.iter().filter(|event| event.change == Change::Engage).map(|event| event.card);
+            let mut needed_cards = targets.chain(action.action.map(|(_, card)| card));
+            let is_refused = needed_cards.any(|card| is_misplaced(&boards, card));
             for event in &action.events {
-                let is_impossible = matches!(event.change, Change::Move { .. }) && is_misplaced(&boards, event);
+                let is_impossible = matches!(event.change, Change::Move { .. }) && is_misplaced(&boards, event.card);
                 if !is_refused && !is_impossible && !omitted.contains(&event) {
                     boards[other_side(actor)].apply_event(action, *event, Tracking::All);
                 }
@@ -171,9 +170,9 @@ impl<'a> Search<'a> {
     }
 }
 
-/// Returns whether the two boards have an event's card in different zones.
-fn is_misplaced(boards: &[Board; 2], event: &BoardEvent) -> bool {
-    let [first, second] = [0, 1].map(|client| boards[client].card(event.card).and_then(|card| card.zone));
+/// Returns whether the two boards have a card in different zones.
+fn is_misplaced(boards: &[Board; 2], key: CardKey) -> bool {
+    let [first, second] = [0, 1].map(|client| boards[client].card(key).and_then(|card| card.zone));
     first != second
 }
 
