@@ -109,6 +109,13 @@ impl TrafficSecrets for Profile {
         for input in secret_inputs(self.envelopes(), record) {
             derived.extend(find_in_input(&view, input, add_secret));
         }
+        // No pattern can name a part of a header or of a path, so such a client's id is found by its value.
+        for &id in self.envelopes().client.iter().flat_map(|client| &client.inputs) {
+            let input = &self.envelopes().inputs[id];
+            if input.is_cut() {
+                derived.extend(find_in_input(&view, input, add_secret));
+            }
+        }
         for entry in &self.envelopes().of_named(record).remember {
             derived.extend(derive_remembered(&view, entry));
         }

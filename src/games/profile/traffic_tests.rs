@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::tests::parse;
+use super::{Profile, ProfileSource, tests::parse};
 use crate::{
     decode::{Game, Games, Interpreter, layers::aes},
     games,
@@ -289,4 +289,43 @@ fn two_header_names_do_not_make_a_call_shadowverses() {
     let mut session = Session::of(games::builtin());
     assert_eq!(session.ask("/say", &headers, &"QUJD".repeat(16)).protocol.as_str(), "http");
     assert_eq!(session.ask("/shadowverse/load/index", &headers, "damaged").protocol.as_str(), "shadowverse-api");
+}
+
+#[test]
+fn a_part_of_a_header_or_of_the_path_gets_a_stand_in_within_it() {
+    let mut session = Session::new(
+        r#"client = "before(after(header('Who'), 'me:'), ';')"
+        aes = { key = "after(path, '/s/')", iv = "zeros(16)" }
+        request.layers = ["hex", "aes", "json"]
+        response.layers = ["json"]"#,
+    );
+    let key = "q7w8e9r0t1y2u3i4";
+    let payload = hex::encode(aes::encrypt(b"[7]", key.as_bytes(), Some(&[0; 16])).unwrap());
+    let request = session.ask(&format!("/s/{key}"), &[("Who", "me:z5x6c7v8b9;v:1")], &payload);
+    let [scrubbed] = session.scrubbed([request]);
+
+    let text = format!("{scrubbed:?}");
+    assert!(!text.contains(key) && !text.contains("z5x6c7v8b9") && text.contains(";v:1"), "{text}");
+    let again = session.ask(scrubbed.http.as_ref().unwrap().target(), &[], str::from_utf8(&scrubbed.raw).unwrap());
+    assert_eq!(again.node().text(), "[7]");
+}
+
+#[test]
+fn a_protobuf_type_goes_by_the_path_and_an_unknown_one_is_a_mistake() {
+    let folder = tempfile::tempdir().unwrap();
+    let proto = folder.path().join("a.proto");
+    std::fs::write(&proto, "syntax = 'proto3'; message Buy { int32 item = 1; }").unwrap();
+    let schema = games::ProtoFiles::read(&[proto], None).unwrap().schema();
+    let load = |name: &str| {
+        let text = format!(
+            "name = 'p'\nrequest.layers = ['protobuf']\nresponse.layers = ['protobuf']\n[[message]]\npaths = ['/buy']\n\
+             request.layers = [{{ layer = 'protobuf', message = '{name}' }}]"
+        );
+        Profile::parse(&text, "p.toml".as_ref(), &games::Keys::default(), &schema, ProfileSource::UserFile)
+    };
+
+    let mut session = Session::of(Games::new(vec![Game::from(load("Buy").unwrap())]));
+    assert_eq!(session.ask("/buy", &[], "\x08\x05").node().text(), r#"{"item":5}"#);
+    assert_eq!(session.ask("/sell", &[], "\x08\x05").node().text(), r#"{"1":5}"#);
+    assert!(load("Buyy").err().unwrap().to_string().starts_with("p.toml, line 6: "));
 }

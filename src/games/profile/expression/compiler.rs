@@ -33,6 +33,9 @@ const MAX_GROWTH: usize = 64;
 
 const MAX_RSA_KEYS: usize = 8;
 
+/// How many parts an RSA operation counts as, since it is far slower than any other.
+const NODES_PER_RSA_OPERATION: usize = 40;
+
 /// The names that stand for a part of the message, or for a missing key.
 const BUILTIN_NAMES: [&str; 7] = ["path", "target", "method", "body", "plaintext", "content", GIVEN];
 
@@ -426,6 +429,7 @@ impl<'a> Compiler<'a> {
         value: &Syntax,
         scope: Scope,
     ) -> Result<Node, ProfileError> {
+        self.nodes_in_expression += NODES_PER_RSA_OPERATION;
         let key_node = self.compile_syntax(key, scope)?;
         let value = self.compile_syntax(value, scope.secret())?;
         let Some((number, key)) = self.rsa_key(&key_node, scope)? else { return Ok(key_node) };
@@ -444,6 +448,7 @@ impl<'a> Compiler<'a> {
         data: &Syntax,
         scope: Scope,
     ) -> Result<Node, ProfileError> {
+        self.nodes_in_expression += NODES_PER_RSA_OPERATION;
         let key_node = self.compile_syntax(key, scope)?;
         let data = self.compile_syntax(data, scope)?;
         let Some((_, key)) = self.rsa_key(&key_node, scope)? else { return Ok(key_node) };

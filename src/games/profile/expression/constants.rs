@@ -17,7 +17,7 @@ use crate::{
 /// The word that stands in a profile for a key that the user must give with `--key`.
 pub(in crate::games::profile) const GIVEN: &str = "given";
 
-/// The size of the largest constant, which has room for an RSA key of 8192 bits.
+/// The size of the largest constant, which has room for an RSA key as PEM.
 pub(super) const MAX_CONSTANT_BYTES: usize = 8 << 10;
 
 /// The entry of a table that applies to any other index.

@@ -5,11 +5,15 @@ use rsa::{
     Oaep, Pkcs1v15Encrypt, Pkcs1v15Sign, PrivateKey, PublicKey,
     pkcs1::{DecodeRsaPrivateKey, DecodeRsaPublicKey},
     pkcs8::{DecodePrivateKey, DecodePublicKey},
+    traits::PublicKeyParts,
 };
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
 use crate::decode::layers::from_base64;
+
+/// The size of the longest key. The time that one operation takes grows with the cube of that size.
+const MAX_KEY_BITS: usize = 4096;
 
 pub(in crate::games::profile) struct RsaKey {
     public: PublicKey,
@@ -44,6 +48,14 @@ impl RsaHash {
 impl RsaKey {
     /// Parses a private or a public key, as PEM or DER, in the form of PKCS #1 or of PKCS #8.
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let key = Self::parse_any_size(bytes)?;
+        if key.public.size() * 8 > MAX_KEY_BITS {
+            return Err(format!("an RSA key may have at most {MAX_KEY_BITS} bits"));
+        }
+        Ok(key)
+    }
+
+    fn parse_any_size(bytes: &[u8]) -> Result<Self, String> {
         let der = pem_content(bytes).unwrap_or_else(|| bytes.to_vec());
         if let Some(private) = PrivateKey::from_pkcs8_der(&der).ok().or_else(|| PrivateKey::from_pkcs1_der(&der).ok()) {
             return Ok(Self { public: private.to_public_key(), private: Some(private) });

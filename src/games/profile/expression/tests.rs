@@ -86,6 +86,7 @@ fn no_expression_makes_unbounded_work() {
     refused(compile(&"(".repeat(100_000)), "nested");
     refused(compile(&format!("body{}", "[1:]".repeat(100_000))), "nested");
     refused(compile("zeros(999999999)"), "a length is");
+    refused(compile(&["rsa_sign_sha1(given, body)"; 5].join("+")), "parts");
 
     let doubling: Vec<_> = (0..60).map(|n| (format!("v{n}"), format!("md5(v{0} + v{0})", n + 1))).collect();
     refused(compile_with("v0", &[doubling, vec![("v60".into(), "body".into())]].concat()), "parts");
