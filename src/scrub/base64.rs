@@ -44,3 +44,10 @@ pub(crate) fn try_decompress(bytes: &[u8]) -> Option<Vec<u8>> {
         _ => None,
     })
 }
+
+/// Whether base64 has both letter cases in bulk, as that of random bytes does. A path or a hash in hex does not.
+pub(crate) fn looks_random(base64: &str) -> bool {
+    // Each case makes up 41% of random base64, so 54 letters of it fail this about once in 100,000 times.
+    let is_common = |is_of_case: fn(&u8) -> bool| base64.bytes().filter(is_of_case).count() * 8 >= base64.len();
+    is_common(u8::is_ascii_uppercase) && is_common(u8::is_ascii_lowercase)
+}

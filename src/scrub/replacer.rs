@@ -13,7 +13,7 @@ use crate::{
         Games,
         layers::{LayerTrace, to_base64},
     },
-    model::Splice,
+    model::{Layer, Splice},
 };
 
 /// Fewer bytes than this cannot be a game's ciphertext with its key.
@@ -112,12 +112,19 @@ impl Replacer<'_> {
         }
 
         let is_ciphertext = bytes.len() >= MIN_CIPHERTEXT_BYTES
-            && (self.is_game_payload(word.as_bytes()) || self.is_game_payload(&bytes));
+            && (self.is_game_ciphertext(word, word.as_bytes()) || self.is_game_ciphertext(word, &bytes));
         if is_ciphertext || self.binary_holds_secret(&bytes) { self.visit_bytes(word) } else { None }
     }
 
-    fn is_game_payload(&self, payload: &[u8]) -> bool {
-        self.games.iter().any(|game| game.codec().read_loose(payload, &mut LayerTrace::default()).is_some())
+    /// Whether `payload`, which is `word` or its bytes, may be a game's ciphertext. A profile that `--profile` named
+    /// claims every payload, so a claim that decrypted nothing counts only if the word looks random.
+    fn is_game_ciphertext(&self, word: &str, payload: &[u8]) -> bool {
+        self.games.iter().any(|game| {
+            let mut trace = LayerTrace::default();
+            let Some(result) = game.codec().read_loose(payload, &mut trace) else { return false };
+            let hides_content = |&layer: &Layer| layer.is_incompressible() || layer == Layer::Obfuscation;
+            (result.is_ok() && trace.layers.iter().any(hides_content)) || base64::looks_random(word)
+        })
     }
 
     fn binary_holds_secret(&self, bytes: &[u8]) -> bool {

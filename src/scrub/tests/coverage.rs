@@ -80,3 +80,20 @@ fn a_server_that_is_known_late_asks_for_a_second_reading() {
     collector.collect(&Record { protocol: API, ..request("http://localhost:5148/a", &[], &json!({})) });
     assert!(collector.needs_second_pass());
 }
+
+#[test]
+fn a_named_profile_empties_its_ciphertext_but_no_path_or_hash() {
+    let game_data = json!({
+        "url": "http://cdn.test/files/music/2d18ea5973365d0f865afd402334d679/pak/tune20240419114.pak",
+        "sha256": "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+    });
+    // `{"note":"never learned from a key"}` under XOR with the letter k.
+    let sealed = hex::encode(br#"{"note":"never learned from a key"}"#.map(|byte| byte ^ b'k'));
+    let random = "ksAbwJeZPLOHMF3HdzO+ooFwSsOexYTuv/C725Ipys66iKk3gp5tMypglubQ5e8w";
+    let games = with_profile(
+        "name = 'p'\nrequest.layers = ['hex', { layer = 'xor', key = 'text:k' }, 'json']\nresponse.layers = ['text']",
+    );
+    let body = json!({"data": game_data, "sealed": sealed, "random": random});
+    let (after, _) = scrub_all(&games, vec![request("http://site.test/a", &[], &body)]);
+    assert_eq!(after[0].node().value(), json!({"data": game_data, "sealed": "", "random": ""}));
+}
