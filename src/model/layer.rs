@@ -67,6 +67,8 @@ pub enum Layer {
     Signature,
     /// A marker that the layers after it are those of a payload in the URL's query.
     Query,
+    /// Percent-encoding, as of a value in a URL.
+    Percent,
 }
 
 impl Layer {
@@ -139,6 +141,7 @@ impl fmt::Display for Layer {
             Self::Amf3 => "AMF3",
             Self::Signature => "signature",
             Self::Query => "query",
+            Self::Percent => "percent-encoding",
         })
     }
 }

@@ -13,7 +13,7 @@ pub fn to_base64(bytes: &[u8]) -> String {
     base64_simd::STANDARD.encode_to_string(bytes)
 }
 
-/// The base64 layer. Encoding leaves out the padding if the original did.
+/// The base64 layer. Encoding follows the original's padding, line length and closing white space.
 pub struct Base64;
 
 impl ByteLayer for Base64 {
@@ -37,7 +37,7 @@ impl ByteLayer for Base64 {
         if is_unpadded(original) {
             text.truncate(text.trim_end_matches('=').len());
         }
-        Ok(text.into_bytes())
+        Ok(with_lines_like(text.into_bytes(), original))
     }
 
     fn can_reuse(&self, _: &[u8], _: &MessageContext) -> bool {
@@ -49,4 +49,17 @@ impl ByteLayer for Base64 {
 fn is_unpadded(text: &[u8]) -> bool {
     let letter_count = text.iter().filter(|byte| !byte.is_ascii_whitespace()).count();
     letter_count % 4 != 0 && from_base64(text).is_ok()
+}
+
+/// Breaks `text` into lines as long as the first of `original`, and ends it with the same white space. Some clients
+/// cannot read a message without its last line break.
+pub(super) fn with_lines_like(mut text: Vec<u8>, original: &[u8]) -> Vec<u8> {
+    let (lines, closing) = original.split_at(original.trim_ascii_end().len());
+    let lines = lines.trim_ascii_start();
+    if let Some(length) = memchr::memchr2(b'\r', b'\n', lines) {
+        let line_break: &[u8] = if lines[length..].starts_with(b"\r\n") { b"\r\n" } else { &lines[length..=length] };
+        text = text.chunks(length).collect::<Vec<_>>().join(line_break);
+    }
+    text.extend_from_slice(closing);
+    text
 }

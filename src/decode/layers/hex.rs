@@ -1,9 +1,9 @@
 //! The hex layer: two hexadecimal digits for each byte.
 
-use super::{Buffer, ByteLayer, LayerTrace, MessageContext};
+use super::{Buffer, ByteLayer, LayerTrace, MessageContext, base64::with_lines_like};
 use crate::{decode::DecodeError, model::Layer};
 
-/// The hex layer. Encoding uses capital letters if the original did.
+/// The hex layer. Encoding follows the original's letter case and closing white space.
 pub struct Hex;
 
 impl ByteLayer for Hex {
@@ -26,7 +26,7 @@ impl ByteLayer for Hex {
     fn encode(&self, content: &[u8], original: &[u8], _: &MessageContext) -> Result<Vec<u8>, DecodeError> {
         let is_uppercase = original.iter().any(u8::is_ascii_uppercase);
         let text = if is_uppercase { hex::encode_upper(content) } else { hex::encode(content) };
-        Ok(text.into_bytes())
+        Ok(with_lines_like(text.into_bytes(), original))
     }
 
     fn can_reuse(&self, _: &[u8], _: &MessageContext) -> bool {

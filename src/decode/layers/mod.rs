@@ -27,6 +27,7 @@ pub mod lz4_block;
 pub mod msgpack;
 pub mod multipart;
 pub mod multipart_form;
+pub mod percent;
 pub mod plain;
 pub mod protobuf;
 pub mod raw_bytes;

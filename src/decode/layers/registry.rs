@@ -15,6 +15,7 @@ use super::{
     lz4_block::Lz4Block,
     msgpack::Msgpack,
     multipart_form::Multipart,
+    percent::Percent,
     protobuf::Protobuf,
     raw_bytes::RawBytes,
     sized_zlib::SizedZlib,
@@ -37,6 +38,7 @@ type Constructor = fn() -> AnyLayer;
 const LAYERS: &[(&str, Constructor)] = &[
     ("base64", || AnyLayer::Bytes(Box::new(Base64))),
     ("hex", || AnyLayer::Bytes(Box::new(Hex))),
+    ("percent", || AnyLayer::Bytes(Box::new(Percent))),
     ("gzip", || AnyLayer::Bytes(Box::new(Compression(Layer::Gzip)))),
     ("zlib", || AnyLayer::Bytes(Box::new(Compression(Layer::Zlib)))),
     ("sized-zlib", || AnyLayer::Bytes(Box::new(SizedZlib))),

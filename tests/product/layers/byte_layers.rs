@@ -162,3 +162,25 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_edit_keeps_the_line_breaks_of_base64_and_hex() {
+    for (layers, original, edited) in [
+        ("base64 text", "YWFhYWFhYWE=\n", "YWFhYWFhYWFi\n"),
+        ("base64 text", "YWFh\r\nYWFh\r\nYWE=\r\n", "YWFh\r\nYWFh\r\nYWFi\r\n"),
+        ("base64 text", "\nYWFhYWFh\nYWE=", "YWFhYWFh\nYWFi"),
+        ("hex text", "6161616161616161\r\n", "616161616161616162\r\n"),
+    ] {
+        assert_eq!(encode(&chain(layers), r#""aaaaaaaab""#, original.as_bytes()).unwrap(), edited.as_bytes());
+    }
+}
+
+#[test]
+fn percent_encoded_base64_keeps_its_plus() {
+    let chain = chain("percent base64 text");
+    for sent in ["Pz8/Pj4%2BYQ%3D%3D", "Pz8%2fPj4+YQ=="] {
+        assert_eq!(decode(&chain, sent.as_bytes()).unwrap(), r#""???>>>a""#);
+        assert_eq!(edit(&chain, sent.as_bytes(), &[]).unwrap(), sent.as_bytes());
+        assert_eq!(edit(&chain, sent.as_bytes(), &[("a", "b")]).unwrap(), b"Pz8%2FPj4%2BYg%3D%3D");
+    }
+}
