@@ -1,9 +1,11 @@
 //! Replaces the ids that the recorded server handed out with those that the live server does.
 
 use foldhash::HashMap;
+use percent_encoding::{percent_decode, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::{
+    decode::layers::percent::RESERVED,
     model::{JsonRef, JsonType},
     replay::ReplayAdapter,
 };
@@ -93,23 +95,56 @@ impl IdMap {
         mut field: &'a str,
         bytes: &'a [u8],
     ) -> Vec<u8> {
-        let is_separator = |byte: &u8| b"/?&= ;,".contains(byte);
         let mut replaced = Vec::with_capacity(bytes.len());
-        for piece in bytes.split_inclusive(is_separator) {
-            let word_length = piece.iter().position(is_separator).unwrap_or(piece.len());
-            let (word, separator) = piece.split_at(word_length);
-            let text = str::from_utf8(word).unwrap_or_default();
-            replaced.extend_from_slice(self.live_id(adapter, field, text).map_or(word, str::as_bytes));
-            replaced.extend_from_slice(separator);
-            field = if separator == b"/" { "id" } else { text };
+        let is_url = field.is_empty();
+        for (part, end) in split_after(bytes, b"?& ;,") {
+            if let Some(live_part) = self.with_live_token(part, is_url) {
+                replaced.extend(live_part);
+                replaced.extend_from_slice(end);
+                field = "";
+                continue;
+            }
+            for (word, separator) in split_after(part, b"/=") {
+                let text = str::from_utf8(word).unwrap_or_default();
+                replaced.extend_from_slice(self.live_id(adapter, field, text).map_or(word, str::as_bytes));
+                replaced.extend_from_slice(separator);
+                field = if separator == b"/" { "id" } else { text };
+            }
+            replaced.extend_from_slice(end);
         }
         replaced
+    }
+
+    /// Replaces a distinctive id that is all of `part`, or all after its first `=`. Such an id may be base64, with `/`
+    /// and `=` of its own. The live one is percent-encoded if the recorded one was, or might have been.
+    fn with_live_token(&self, part: &[u8], is_url: bool) -> Option<Vec<u8>> {
+        let after_name = memchr::memchr(b'=', part).map(|equals| equals + 1);
+        for start in [Some(0), after_name].into_iter().flatten() {
+            let (name, sent) = part.split_at(start);
+            let recorded = match str::from_utf8(sent) {
+                Ok(text) if self.distinctive.contains_key(text) => text.into(),
+                _ => percent_decode(sent).decode_utf8_lossy(),
+            };
+            let Some(live) = self.distinctive.get(&*recorded) else { continue };
+            let is_escaped = utf8_percent_encode(&recorded, RESERVED).to_string().as_bytes() == sent;
+            let needs_escapes = recorded.as_bytes() != sent || (is_url && is_escaped);
+            let live = if needs_escapes { utf8_percent_encode(live, RESERVED).to_string() } else { live.clone() };
+            return Some([name, live.as_bytes()].concat());
+        }
+        None
     }
 
     fn live_id(&self, adapter: &dyn ReplayAdapter, field: &str, recorded_id: &str) -> Option<&str> {
         let of_kind = adapter.id_kind(field).and_then(|kind| self.by_kind.get(&(kind.into(), recorded_id.into())));
         of_kind.or_else(|| self.distinctive.get(recorded_id)).map(String::as_str)
     }
+}
+
+/// Splits bytes at any of `separators`, and returns each piece with the separator that ends it, if one does.
+fn split_after<'a>(bytes: &'a [u8], separators: &'static [u8]) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+    let is_separator = |byte: &u8| separators.contains(byte);
+    let pieces = bytes.split_inclusive(is_separator);
+    pieces.map(move |piece| piece.split_at(piece.iter().position(is_separator).unwrap_or(piece.len())))
 }
 
 /// Returns the text of a number or a string. Returns `None` for any other value, and for `""` and 0, which are no ids.
@@ -148,5 +183,21 @@ mod tests {
         assert_eq!(later, json!({"room_id": 71, "in": [{"room_id": "71"}], "gold": 6, "auth": "live"}));
         assert_eq!(ids.replace_in_bytes(&PlainAdapter, "", b"/\x97?room_id=6&n=6"), b"/\x97?room_id=71&n=6");
         assert_eq!(ids.replace_in_bytes(&PlainAdapter, "Authorization", b"Bearer recorded-token"), b"Bearer live");
+    }
+
+    #[test]
+    fn a_token_in_base64_is_replaced_in_headers_and_urls() {
+        let mut ids = IdMap::default();
+        let recorded = Json::from_serialize(&json!({"token": "ab/cd+efgh==", "session": "plainplain"}));
+        let live = Json::from_serialize(&json!({"token": "x+y/z=", "session": "p+q="}));
+        ids.learn(&PlainAdapter, recorded.node(), live.node());
+        for (field, sent, expected) in [
+            ("X-Token", "ab/cd+efgh==", "x+y/z="),
+            ("Authorization", "Bearer ab/cd+efgh==", "Bearer x+y/z="),
+            ("Authorize", "v=1&token=ab/cd+efgh==&s=plainplain", "v=1&token=x+y/z=&s=p+q="),
+            ("", "/a?token=ab%2Fcd%2Befgh%3D%3D&s=plainplain", "/a?token=x%2By%2Fz%3D&s=p%2Bq%3D"),
+        ] {
+            assert_eq!(ids.replace_in_bytes(&PlainAdapter, field, sent.as_bytes()), expected.as_bytes(), "{sent}");
+        }
     }
 }

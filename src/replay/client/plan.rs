@@ -170,10 +170,15 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// Whether a request did not decode, or is a `POST` with no body.
+/// Whether a request did not decode, or is a `POST` whose body a log left out. A head that came off the wire has
+/// `Host` or `Content-Length`, and then no body means that none was sent.
 fn lacks_body(request: &Record) -> bool {
     let is_post = request.http.as_ref().is_some_and(|head| head.method == "POST");
-    request.undecoded.is_some() || (is_post && request.body == Body::None)
+    let is_known_empty = match request.header("content-length") {
+        Some(length) => length == "0",
+        None => request.header("host").is_some(),
+    };
+    request.undecoded.is_some() || (is_post && request.body == Body::None && !is_known_empty)
 }
 
 /// How well a recorded host fits as the one that the target stands for. The first field counts most.

@@ -7,7 +7,7 @@ use tokio::time;
 use super::{conditional, reply::Reply, state::ServerState};
 use crate::{
     model::{Body, ConnectionId, Dir, HttpHead, Json, Kind, Record, Transport},
-    replay::{incomplete_payloads, script::ScriptStep},
+    replay::{connection::keeps_alive, incomplete_payloads, script::ScriptStep},
     scrub::TrafficSecrets,
 };
 
@@ -50,6 +50,10 @@ pub(super) async fn answer(state: &ServerState, conn: ConnectionId, request: Rec
     reply.is_truncated = is_truncated;
     if let Some(recorded_request) = found.call.and_then(|call| call.record.http.as_ref()) {
         conditional::adapt_reply(&mut reply, recorded_request, head)?;
+        // The client of a server that closes unasked may read until it does.
+        if keeps_alive(recorded_request) && !keeps_alive(&response_head) {
+            reply.head.set_header("Connection", "close");
+        }
     }
     if let Some(why) = &found.miss {
         state.report_miss(&mut reply, head, why);

@@ -132,3 +132,25 @@ fn verify_does_not_blame_a_server_that_closes_idle_connections() {
     let (address, _) = origin(vec![b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\na".to_vec(); 20]);
     assert_eq!(verify(&tap, address, &["recorded"]), NOTHING);
 }
+
+#[test]
+fn serve_closes_the_connection_where_the_recorded_server_did() {
+    let keep_alive_request = b"GET /motd HTTP/1.1\r\nHost: site.test\r\n\r\n";
+    let tap = record(vec![(keep_alive_request.to_vec(), response("200 OK", "hello"))]);
+    let server = serve(&tap, &["recorded"]);
+    let mut connection = TcpStream::connect(server.address).unwrap();
+    connection.set_read_timeout(Some(std::time::Duration::from_secs(30))).unwrap();
+    connection.write_all(keep_alive_request).unwrap();
+    let mut answer = String::new();
+    connection.read_to_string(&mut answer).unwrap();
+    assert!(answer.contains("Connection: close\r\n") && answer.ends_with("hello"), "{answer}");
+}
+
+#[test]
+fn verify_sends_a_games_post_that_had_no_body() {
+    let tap = record(vec![(request("POST /terms", ""), response("200 OK", r#"{"agreed":true}"#))]);
+    std::fs::write(tap.path("p.toml"), "name = 'p'\nrequest.layers = ['form']\nresponse.layers = ['json']").unwrap();
+    tap.run(&["redecode", "--profile", "p.toml"]);
+    let (server, _requests) = origin(vec![response("200 OK", r#"{"agreed":"yes"}"#)]);
+    assert_eq!(verify(&tap, server, &["recorded", "--profile", "p.toml"]), ["type-changed /terms /agreed"]);
+}
