@@ -61,6 +61,11 @@ impl Coverage {
 
     /// Returns the rules that could not be checked on this recording, grouped by reason.
     fn skipped_checks(&self) -> Vec<SkippedCheck> {
+        let has_api_calls = self.has_requests || self.has_responses;
+        if !has_api_calls && !self.has_events.contains(&true) && self.polled_messages == 0 {
+            return vec![SkippedCheck::new("Shadowverse's rules", "there is no Shadowverse traffic")];
+        }
+
         let mut skipped = Vec::new();
         let mut skip = |rules: &[RuleId], why: &str| skipped.push(SkippedCheck::of_rules(rules, why));
         let battle_rules = [&[DESYNC][..], &RELAY_RULES, &SEQUENCE_RULES, &CONNECTION_RULES].concat();
@@ -79,7 +84,7 @@ impl Coverage {
             skip(&battle_rules, "there is no Shadowverse battle");
         }
 
-        if !self.has_requests && !self.has_responses {
+        if !has_api_calls {
             skip(&API_RULES, "there are no Shadowverse API calls");
         } else if !self.has_requests {
             skip(&[CLIENT_ERROR, NO_ANSWER], "there are no API requests");
