@@ -11,6 +11,7 @@ use super::{
     signature::SignatureSettings,
     tcp::settings::TcpSettings,
     toml_reader::{self, ProfileError, deserialize_from_str},
+    value_table::ValueTable,
 };
 use crate::{
     model::{BodyPath, Dir, Glob, HostPattern, JsonRef, Protocol},
@@ -61,7 +62,7 @@ pub(super) struct ProfileFile {
     #[serde(default)]
     pub(super) labels: BTreeMap<BodyPath, String>,
     #[serde(default)]
-    pub(super) codes: BTreeMap<BodyPath, BTreeMap<String, String>>,
+    pub(super) codes: BTreeMap<BodyPath, ValueTable<String>>,
 }
 
 /// The `[request]` or `[response]` table, or the settings with which a `[[message]]` overrides it.

@@ -28,6 +28,7 @@ mod tests;
 mod toml_reader;
 #[cfg(test)]
 mod traffic_tests;
+mod value_table;
 
 pub(super) use definition::{Profile, ProfileSource};
 pub use stored_copies::ProfileLibrary;

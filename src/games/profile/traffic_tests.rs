@@ -329,3 +329,31 @@ fn a_protobuf_type_goes_by_the_path_and_an_unknown_one_is_a_mistake() {
     assert_eq!(session.ask("/sell", &[], "\x08\x05").node().text(), r#"{"1":5}"#);
     assert!(load("Buyy").err().unwrap().to_string().starts_with("p.toml, line 6: "));
 }
+
+#[test]
+fn or_signs_a_request_that_lacks_the_signed_field() {
+    const OF_NOTHING: &str = "d41d8cd98f00b204e9800998ecf8427e";
+    const OF_ABC: &str = "900150983cd24fb0d6963f7d28e17f72";
+    let mut session = Session::new(
+        r#"request.layers = ["form"]
+        request.signatures = [{ header = "Code", value = "hex(md5(or(field('data'), '')))" }]
+        response.layers = ["json"]"#,
+    );
+    assert_eq!(session.ask("/", &[("Code", OF_ABC)], "data=abc").notes, []);
+    assert!(is_wrong(&session.ask("/", &[("Code", OF_ABC)], "")));
+
+    let empty = session.ask("/", &[("Code", OF_NOTHING)], "");
+    let [exported] = session.scrubbed([empty]);
+    assert!(exported.notes.is_empty() && !exported.is_body_unknown(), "{exported:?}");
+    assert_eq!(exported.header("Code"), Some(OF_NOTHING));
+}
+
+#[test]
+fn or_does_not_hide_a_key_that_was_not_given() {
+    let mut session = Session::new(
+        r#"keys.other = "given"
+        request = { layers = [{ layer = "xor", key = "or(other, secret)" }, "text"] }
+        response.layers = ["json"]"#,
+    );
+    assert!(session.ask("/", &[], "QQQQ").undecoded.unwrap().reason().contains("--key p.other"));
+}

@@ -40,13 +40,14 @@ const NODES_PER_RSA_OPERATION: usize = 40;
 const BUILTIN_NAMES: [&str; 7] = ["path", "target", "method", "body", "plaintext", "content", GIVEN];
 
 /// The functions that are not in [`FUNCTIONS`], because an argument of theirs is a name, a number or an RSA key.
-const SPECIAL_FUNCTIONS: [&str; 13] = [
+const SPECIAL_FUNCTIONS: [&str; 14] = [
     "field",
     "header",
     "query",
     "cookie",
     "plaintext",
     "public",
+    "or",
     "pad",
     "zeros",
     "rsa_decrypt",
@@ -352,6 +353,10 @@ impl<'a> Compiler<'a> {
                 Err(scope.error(format!("{name} takes one name in quotes, as in {name}('id')")))
             }
             ("public", [value]) => self.compile_syntax(value, scope.public()),
+            ("or", [value, fallback]) => {
+                Ok(Node::Or(Box::new([self.compile_syntax(value, scope)?, self.compile_syntax(fallback, scope)?])))
+            }
+            ("or", _) => Err(scope.error("or takes a value, and the one to use where that is missing")),
             ("zeros", [Syntax::Number(length)]) => constant(vec![0; checked_length(*length, scope)?], scope),
             ("pad", [_, Syntax::Number(length)]) => {
                 self.compile_function(Function::Pad(checked_length(*length, scope)?), &arguments[..1], scope)
@@ -515,8 +520,11 @@ fn known_bytes(node: &Node) -> Option<&[u8]> {
 
 /// Returns how many times longer than the longest input or constant a node's value can be.
 fn growth(node: &Node) -> usize {
-    let Node::Call(function, arguments) = node else { return 1 };
-    function.growth(&arguments.iter().map(growth).collect::<Vec<_>>())
+    match node {
+        Node::Call(function, arguments) => function.growth(&arguments.iter().map(growth).collect::<Vec<_>>()),
+        Node::Or(choices) => growth(&choices[0]).max(growth(&choices[1])),
+        _ => 1,
+    }
 }
 
 fn list_inputs(node: &Node, inputs: &mut Vec<InputId>) {
@@ -526,6 +534,10 @@ fn list_inputs(node: &Node, inputs: &mut Vec<InputId>) {
             for argument in arguments {
                 list_inputs(argument, inputs);
             }
+        }
+        Node::Or(choices) => {
+            list_inputs(&choices[0], inputs);
+            list_inputs(&choices[1], inputs);
         }
         Node::Lookup(_, inner) | Node::RsaSignature(_, _, inner) => list_inputs(inner, inputs),
         Node::Constant(_) | Node::Input(_) | Node::Content => {}

@@ -85,6 +85,7 @@ fn no_expression_makes_unbounded_work() {
     refused(compile(&format!("{}'a'{}", "hex(".repeat(20), ")".repeat(20))), "a constant may have");
     refused(compile(&"(".repeat(100_000)), "nested");
     refused(compile(&format!("body{}", "[1:]".repeat(100_000))), "nested");
+    refused(compile(&format!("{}body{}", "hex(or('',".repeat(7), "))".repeat(7))), "times as long");
     refused(compile("zeros(999999999)"), "a length is");
     refused(compile(&["rsa_sign_sha1(given, body)"; 5].join("+")), "parts");
 

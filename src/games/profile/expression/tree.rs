@@ -30,6 +30,8 @@ pub(super) enum Node {
     /// The bytes that a signature sits in, without that signature.
     Content,
     Call(Function, Vec<Node>),
+    /// A value, and the one to use where the message does not give it.
+    Or(Box<[Node; 2]>),
     Lookup(Arc<Table>, Box<Node>),
     RsaSignature(Arc<RsaKey>, RsaHash, Box<Node>),
 }
@@ -122,6 +124,7 @@ impl Node {
             Self::Call(Function::Hash(_) | Function::Hmac(_), _) => false,
             Self::Call(Function::Before | Function::After | Function::Without, arguments) => arguments[0].reveals_key(),
             Self::Call(_, arguments) => arguments.iter().any(Self::reveals_key),
+            Self::Or(choices) => choices.iter().any(Self::reveals_key),
             Self::Constant(Constant::Missing(_)) | Self::Input(_) | Self::Content | Self::RsaSignature(..) => false,
         }
     }
@@ -143,6 +146,11 @@ impl<'a> Evaluation<'a> {
                 };
                 Ok(result.map_err(error)?.into())
             }
+            Node::Or(choices) => match self.evaluate(&choices[0]) {
+                // A key that the user forgot must be reported, and not replaced.
+                Err(error) if !error.needs_key => self.evaluate(&choices[1]),
+                first => first,
+            },
             Node::Lookup(table, index) => match table.get(&self.evaluate(index)?) {
                 Some(constant) => self.read(constant),
                 None => Err(error(&format!("the table {} has no entry for this message", table.name))),

@@ -1,13 +1,11 @@
 //! The `[tcp]` table as its author writes it. `docs/tcp.md` describes each setting.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use crate::{
     decode::HeaderField,
-    games::profile::toml_reader::deserialize_from_str,
+    games::profile::{toml_reader::deserialize_from_str, value_table::ValueTable},
     model::{BodyPath, Dir, Glob},
 };
 
@@ -29,10 +27,10 @@ pub(in crate::games::profile) struct TcpSettings {
     pub(super) pair: Vec<BodyPath>,
     /// By the name of a request, the names of its answers.
     #[serde(default)]
-    pub(super) answers: BTreeMap<String, Vec<Glob>>,
+    pub(super) answers: ValueTable<Vec<Glob>>,
     /// The names to show in place of those that the messages have, which are often numbers.
     #[serde(default)]
-    pub names: BTreeMap<String, String>,
+    pub names: ValueTable<String>,
 }
 
 pub(super) type FieldList = Spanned<Vec<WrittenField>>;

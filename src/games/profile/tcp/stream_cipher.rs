@@ -147,7 +147,9 @@ impl ProfileCipher {
 
 /// Returns the key that applies now, or `None` if frames are not encrypted yet.
 fn current_key(settings: &KeystreamSettings, view: &MessageView) -> Result<Option<Vec<u8>>, DecodeError> {
-    let is_given = settings.key.inputs.iter().all(|&id| view.input(id, settings.layer).is_ok());
+    let has_inputs = settings.key.inputs.iter().all(|&id| view.input(id, settings.layer).is_ok());
+    // With `or`, a key can have a value although an input has none.
+    let is_given = has_inputs || settings.key.evaluate(Some(view), settings.layer).is_ok();
     let expression = if is_given { Some(&settings.key) } else { settings.first_key.as_ref() };
     expression.map(|key| Ok(key.evaluate(Some(view), settings.layer)?.into_owned())).transpose()
 }
