@@ -53,7 +53,7 @@ jobs:
         run: |
           name="shadowtap-$TARGET"
           mkdir "$name" dist
-          cp -R README.md LICENSE-APACHE LICENSE-MIT docs "$name"
+          cp -R README.md LICENSE-APACHE LICENSE-MIT docs examples "$name"
           if [ "$RUNNER_OS" = Windows ]; then
             cp "target/$TARGET/release/shadowtap.exe" "$name"
             7z a "dist/$name.zip" "$name"
