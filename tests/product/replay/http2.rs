@@ -43,11 +43,13 @@ enum Health {
     Bad,
 }
 
+/// The path and the body of each request that a server has had.
+type Requests = Arc<Mutex<Vec<(String, Vec<u8>)>>>;
+
 /// An HTTP/2 server with a page, and a gRPC method of each kind.
 struct Origin {
     address: SocketAddr,
-    /// The path and the body of each request.
-    requests: Arc<Mutex<Vec<(String, Vec<u8>)>>>,
+    requests: Requests,
     runtime: Runtime,
 }
 
@@ -76,7 +78,7 @@ async fn answer(
     health: Health,
     request: Request<RecvStream>,
     mut responder: SendResponse<Bytes>,
-    requests: Arc<Mutex<Vec<(String, Vec<u8>)>>>,
+    requests: Requests,
 ) -> Result<(), h2::Error> {
     let (head, mut body) = request.into_parts();
     let path = head.uri.path();
