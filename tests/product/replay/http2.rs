@@ -181,14 +181,14 @@ fn run<T>(origin: &Origin, work: impl Future<Output = T>) -> T {
     origin.runtime.block_on(async { tokio::time::timeout(Duration::from_secs(60), work).await.unwrap() })
 }
 
-/// Records the session `recorded`, and exports it as `fixtures`.
+/// Records the session `recorded`, and exports it as `fixtures`. They are not scrubbed, since there is no schema.
 fn record() -> (Tap, Origin, Vec<Answer>) {
     let (tap, origin) = (Tap::new(), Origin::start(Health::Good));
     let route = format!("127.0.0.1:0=http://{}", origin.address);
     let proxy = tap.start(&["capture", "--quiet", "--name", "recorded", "--route", &route]);
     let answers = run(&origin, Client::talk(proxy.address));
     proxy.stop();
-    tap.run(&["export", "--format", "fixtures", "--out", "fixtures"]);
+    tap.run(&["export", "--format", "fixtures", "--out", "fixtures", "--keep-secrets"]);
     (tap, origin, answers)
 }
 
