@@ -19,7 +19,10 @@ use crate::{
 /// Fewer bytes than this cannot be a game's ciphertext with its key.
 const MIN_CIPHERTEXT_BYTES: usize = 40;
 
-/// A strict scrubber takes a JSON number of this many digits for an id.
+/// What stands in place of a text that may or may not be secret.
+const WITHHELD_TEXT: &str = "…";
+
+/// Where no key can be trusted, a JSON number of this many digits is taken for an id.
 const MIN_ID_DIGITS: usize = 6;
 
 /// A strict scrubber takes this many digits in a row, within a string, for an id.
@@ -45,7 +48,7 @@ impl Visitor for Replacer<'_> {
     #[inline]
     fn visit_text(&mut self, text: &str, kind: TextKind) -> Option<String> {
         if self.is_strict && kind.is_value() && !is_date_or_count(text) {
-            return Some("…".into());
+            return Some(WITHHELD_TEXT.into());
         }
         self.replace_known(text, kind)
     }
@@ -62,6 +65,26 @@ impl Visitor for Replacer<'_> {
         }
         let may_be_id = self.is_strict && kind == TextKind::Value && number.len() >= MIN_ID_DIGITS && is_number(number);
         may_be_id.then(|| PlaceholderFormat::of(SecretClass::Id, number).for_uncollected())
+    }
+
+    fn visit_unnamed_text(&mut self, text: &str) -> Option<String> {
+        if text.is_empty() {
+            return None;
+        }
+        if let Some(placeholder) = self.visit_whole_text(text) {
+            return Some(placeholder);
+        }
+        self.report.count_omission(Omission::Unnamed);
+        Some(WITHHELD_TEXT.into())
+    }
+
+    fn visit_unnamed_number(&mut self, number: &str) -> Option<String> {
+        if number.trim_start_matches('-').len() < MIN_ID_DIGITS {
+            return None;
+        }
+        self.report.count_omission(Omission::Unnamed);
+        // Zero fits a field of any width.
+        Some("0".into())
     }
 
     #[inline]

@@ -24,6 +24,8 @@ pub enum Omission {
     Unlisted,
     /// A payload of a profile that is not loaded.
     NoProfile,
+    /// A string or a long number of protobuf, in a field that no schema names and no profile covers.
+    Unnamed,
     /// Wire bytes that could not be encoded from the scrubbed body.
     Wire,
     /// A payload that is too large for the format.
@@ -55,6 +57,11 @@ impl Omission {
             Self::Tunnelled => ("record", "of hosts whose traffic was never read"),
             Self::Unlisted => ("payload", "a kind of message whose secret fields are not known"),
             Self::NoProfile => ("payload", "decoded by a profile that was not given with --profile"),
+            Self::Unnamed => (
+                "protobuf value",
+                "in a field with no name, so it may be a player's name or id; to keep it, run redecode with --proto, \
+                 or give a --profile or --keep-secrets",
+            ),
             Self::Wire => ("wire form", "could not be encoded again; the decoded body is there"),
             Self::TooLarge => ("payload", "over 16 MiB, which only fixtures and har hold"),
             Self::NoPlace => ("record", "this format has no place for it"),

@@ -46,7 +46,7 @@ const BYTE_FLAGS: [u8; 256] = {
 impl<V: Visitor> Walker<'_, V> {
     /// Walks a record's own body, or the body that was delivered in its place.
     pub(crate) fn walk_body(&mut self, record: &Record, body: JsonRef) -> Option<Json> {
-        self.formats = BodyFormats::of(record);
+        self.formats = BodyFormats::of(record, self.rule_book.games.schema());
         let scrubbed = self.walk_body_by_format(record, body);
         let Some(traffic) = self.rule_book.games.extension_for::<dyn TrafficSecrets>(record) else { return scrubbed };
         let so_far = scrubbed.as_ref().map_or(body, Json::node);

@@ -157,12 +157,14 @@ impl<V: Visitor> Walker<'_, V> {
             if let Some(scrubbed) = self.walk_json_string(&text, path, class) {
                 editor.replace_with_string(scalar, &scrubbed);
             }
-        } else if scalar.json_type() == JsonType::Number
-            && let Some(scrubbed) = self.walk_number(scalar.text(), class)
-        {
-            editor.replace_with_number(scalar, &scrubbed);
-        } else if self.is_secret_as_float(path, scalar) {
-            editor.replace_with_number(scalar, "0");
+        } else if scalar.json_type() == JsonType::Number {
+            let mut scrubbed = self.walk_number(scalar.text(), class);
+            if scrubbed.is_none() && self.formats.is_protobuf {
+                scrubbed = self.walk_protobuf_number(path, scalar.text());
+            }
+            if let Some(scrubbed) = scrubbed {
+                editor.replace_with_number(scalar, &scrubbed);
+            }
         }
     }
 
@@ -171,7 +173,13 @@ impl<V: Visitor> Walker<'_, V> {
         if is_tagged_binary && class != Some(SecretClass::Keep) {
             return self.visitor.visit_bytes(text);
         }
-        self.walk_value(class.or_else(|| self.class_of_numbered_field(path, text)), text)
+        let class = class.or_else(|| self.class_of_numbered_field(path, text));
+        let is_secret = class.is_some_and(|class| class.is_secret() || class == SecretClass::LoginParameter);
+        // The collecting pass still looks into such a text, whose secrets may also be elsewhere.
+        if !V::IS_COLLECTING && !is_secret && self.is_unnamed_field(path) {
+            return self.visitor.visit_unnamed_text(text);
+        }
+        self.walk_value(class, text)
     }
 
     #[inline]

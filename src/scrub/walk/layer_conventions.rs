@@ -1,13 +1,12 @@
 //! Finds the secrets that no key names in the JSON that the protobuf, AMF and XML layers give.
 
+use std::iter::successors;
+
 use super::{visitor::Visitor, walker::Walker};
-use crate::{
-    model::JsonRef,
-    scrub::{
-        rules::{KeyChain, rpc::is_login_method},
-        secret_class::{SecretClass, TextKind},
-        words::{is_number, looks_generated},
-    },
+use crate::scrub::{
+    rules::{KeyChain, rpc::is_login_method},
+    secret_class::{SecretClass, TextKind},
+    words::{is_number, looks_generated},
 };
 
 /// The `operation` of the Flex command that logs in. Its body is the user and the password.
@@ -48,15 +47,40 @@ impl<V: Visitor> Walker<'_, V> {
         looks_generated(text).then_some(SecretClass::Token)
     }
 
-    /// Whether a float that protobuf guessed from a fixed-width field has the bits of a known secret integer.
+    /// Whether the value at `path` is in a protobuf field that no schema names and no profile covers.
     #[inline]
-    pub(super) fn is_secret_as_float(&mut self, path: Option<&KeyChain>, float: JsonRef) -> bool {
-        let bits = match path.filter(|_| self.formats.is_protobuf).map(|path| path.key) {
-            Some("$float32") => float.text().parse().map(|float: f32| u64::from(float.to_bits())),
-            Some("$float64") => float.text().parse().map(f64::to_bits),
-            _ => return false,
+    pub(super) fn is_unnamed_field(&self, path: Option<&KeyChain>) -> bool {
+        if !self.formats.is_protobuf || !self.rules.is_unknown_game || self.encoding_depth > 0 {
+            return false;
+        }
+        let keys = || successors(path, |path| path.parent).map(|path| path.key).filter(|key| !key.starts_with('$'));
+        if !keys().next().is_some_and(is_number) {
+            return false;
+        }
+        // The keys of a declared map may be numbers too.
+        let Some(message_type) = &self.formats.message_type else { return true };
+        let mut keys: Vec<&str> = keys().collect();
+        keys.reverse();
+        !message_type.declares(&keys)
+    }
+
+    /// Walks a protobuf number that the general rules have left as it is.
+    pub(super) fn walk_protobuf_number(&mut self, path: Option<&KeyChain>, number: &str) -> Option<String> {
+        // A float that was guessed from a fixed-width field may be the bits of an id.
+        let bits = match path?.key {
+            "$float32" => number.parse().ok().map(|float: f32| float.to_bits().to_string()),
+            "$float64" => number.parse().ok().map(|float: f64| float.to_bits().to_string()),
+            _ => None,
         };
-        bits.is_ok_and(|bits| self.visitor.visit_number(&bits.to_string(), TextKind::Value).is_some())
+        if let Some(bits) = &bits
+            && self.visitor.visit_number(bits, TextKind::Value).is_some()
+        {
+            return Some("0".into());
+        }
+        if !self.is_unnamed_field(path) {
+            return None;
+        }
+        self.visitor.visit_unnamed_number(bits.as_deref().unwrap_or(number))
     }
 }
 

@@ -33,6 +33,16 @@ pub(crate) trait Visitor {
         (!encoded.is_empty() && self.omit(Omission::Bytes)).then(String::new)
     }
 
+    /// Receives a string of which nothing says what it is.
+    fn visit_unnamed_text(&mut self, _text: &str) -> Option<String> {
+        None
+    }
+
+    /// Receives a number of which nothing says what it is, and which is no known secret.
+    fn visit_unnamed_number(&mut self, _number: &str) -> Option<String> {
+        None
+    }
+
     /// Whether a text has a known secret in it, in any spelling.
     fn contains_secret(&mut self, _text: &str) -> bool {
         false

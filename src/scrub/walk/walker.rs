@@ -31,7 +31,7 @@ pub(crate) struct Walker<'a, V> {
     /// Who sent the part of the record that is being walked.
     dir: Dir,
     /// How many encodings within a string enclose the current value.
-    encoding_depth: usize,
+    pub(super) encoding_depth: usize,
     /// How many objects, arrays and XML elements enclose the current value, over all those encodings.
     pub(super) container_depth: usize,
     /// How many levels enclose the current document's top-level fields: one in XML, for its root element.

@@ -83,9 +83,58 @@ fn secrets_under_protobufs_numbers_are_scrubbed() {
     let on_wire: Value = decode(&chain("protobuf"), &play.1).unwrap().parse().unwrap();
     assert_eq!(
         [&on_wire["1"], &on_wire["2"]["1"], &on_wire["3"]],
-        [&"volcano".into(), &known["password"], &known["user_id"]]
+        [&"…".into(), &known["password"], &known["user_id"]]
     );
     assert_eq!(on_wire["4"], json!({"$fixed32": 0}));
+}
+
+#[test]
+fn protobuf_that_nothing_names_is_withheld() {
+    let (name, id) = ("Wayfarer", 7_654_321);
+    let body = json!({
+        "1": [name, "see you"], "2": {"1": id, "2": 99_999, "3": -id}, "3": {"$fixed32": 1_234_567_891},
+        "4": {"$fixed64": id}, "5": {"$group": {"1": name}}, "6": "",
+    });
+    let tap = Tap::new();
+    import(&tap, &[("/play", PROTOBUF, encoded("protobuf", body))], &[]);
+
+    let on_wire: Value = decode(&chain("protobuf"), &exported(&tap)[0].1).unwrap().parse().unwrap();
+    let withheld = json!({
+        "1": ["…", "…"], "2": {"1": 0, "2": 99_999, "3": 0}, "3": {"$fixed32": 0},
+        "4": {"$fixed64": 0}, "5": {"$group": {"1": "…"}}, "6": "",
+    });
+    assert_eq!(on_wire, withheld);
+
+    let write = |command: &[&str]| {
+        let said = tap.exits(0, &[command, &["--out", "out", "--force"]].concat());
+        let written = fs::read_to_string(tap.path("out")).unwrap();
+        (written.contains(name), written.contains("7654321"), String::from_utf8([said.stdout, said.stderr].concat()))
+    };
+    let (has_name, has_id, said) = write(&["export", "--format", "ndjson"]);
+    let said = said.unwrap();
+    assert!(!has_name && !has_id && said.contains("7 protobuf values") && said.contains("--proto"), "{said}");
+    assert!(matches!(write(&["schema", "in", "--format", "markdown"]), (false, false, _)));
+    assert!(matches!(write(&["report", "in"]), (false, false, _)));
+    assert!(matches!(write(&["export", "--format", "ndjson", "--keep-secrets"]), (true, true, _)));
+
+    let profile =
+        "name = 'town'\nhosts = ['game.test']\n[request]\nlayers = ['protobuf']\n[response]\nlayers = ['json']";
+    fs::write(tap.path("town.toml"), profile).unwrap();
+    assert!(matches!(write(&["export", "--format", "ndjson", "--profile", "town.toml"]), (true, true, _)));
+}
+
+#[test]
+fn only_the_unknown_fields_of_a_declared_message_are_withheld() {
+    let tap = Tap::new();
+    let schema = "syntax = 'proto3'; message Bag { string stage = 1; map<int32, string> slots = 2; Bag inner = 3; }";
+    fs::write(tap.path("bag.proto"), schema).unwrap();
+    let body = json!({"1": "volcano", "2": {"1": 7, "2": "axe"}, "3": {"9": "Wayfarer"}, "8": 7_654_321});
+    let requests = [("/bag", "application/x-protobuf; messageType=Bag", encoded("protobuf", body))];
+    import(&tap, &requests, &["--proto", "bag.proto"]);
+
+    let (body, wire) = exported(&tap).remove(0);
+    assert_eq!(body, json!({"stage": "volcano", "slots": {"7": "axe"}, "inner": {"9": "…"}, "8": 0}));
+    assert_eq!(wire, encoded("protobuf", json!({"1": "volcano", "2": {"1": 7, "2": "axe"}, "3": {"9": "…"}, "8": 0})));
 }
 
 #[test]

@@ -84,6 +84,21 @@ impl Schema {
 }
 
 impl MessageType {
+    /// Whether the JSON keys `path`, from the outermost, lead through declared fields and the keys of maps alone.
+    pub fn declares(&self, path: &[&str]) -> bool {
+        let mut message = Some(self.descriptor.clone());
+        let mut keys = path.iter();
+        while let Some(key) = keys.next() {
+            let Some(field) = message.and_then(|message| message.get_field_by_name(key)) else { return false };
+            message = field.kind().as_message().cloned();
+            if field.is_map() {
+                keys.next();
+                message = message.and_then(|entry| entry.map_entry_value_field().kind().as_message().cloned());
+            }
+        }
+        true
+    }
+
     pub(super) fn descriptor(&self) -> &MessageDescriptor {
         &self.descriptor
     }
