@@ -70,6 +70,7 @@ fn what_would_take_too_much_is_refused() {
         (&format!("{holes} assert(#list > 1 << 40, 'too long') table.insert(list, 1, 0)"), "too long"),
         ("local list = {} list[1] = list return list", "holds itself"),
         ("local list = { ('a'):rep(1 << 20) } for _ = 1, 60 do list = { list, list } end return list", "larger than"),
+        ("return ('\\1'):rep(8 << 20)", "larger than"),
         ("message.state.log = ('a'):rep(1 << 20) return 1", "its state is larger than 128 KiB"),
         (&format!("return a{}", " or a".repeat(30_000)), "it is longer than 128 KiB"),
         ("message.state.call = error return 1", "its state cannot hold a function"),
@@ -78,6 +79,12 @@ fn what_would_take_too_much_is_refused() {
         assert!(error.contains(expected), "{body}: {error}");
     }
     assert_eq!(run("return (''):rep(1 << 60)").unwrap(), "\"\"");
+}
+
+#[test]
+fn a_table_with_numbers_and_names_has_each_key_once() {
+    let body = "return { [2] = {}, [1] = 'number', ['1'] = 'name', a = { 1.5, null, '\\255', 1/0 } }";
+    assert_eq!(run(body).unwrap(), r#"{"2":[],"1":"name","a":[1.5,null,{"$bin":"/w=="},{"$float":"inf"}]}"#);
 }
 
 #[test]
