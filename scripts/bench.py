@@ -6,7 +6,7 @@ Needs Debian, root (to install the peers), micromamba or conda, and about 20 GB 
 
 from collections.abc import Callable
 
-from benchmark import commands, proxies, release, store
+from benchmark import builds, commands, proxies, release, store
 from benchmark.rig import Rig, main
 
 PARTS: dict[str, Callable[[Rig], None]] = {
@@ -17,8 +17,9 @@ PARTS: dict[str, Callable[[Rig], None]] = {
     "commands": commands.run,
     "inspector": commands.inspector,
     "release": release.run,
+    "build": builds.run,
 }
 
 
 if __name__ == "__main__":
-    main(__doc__, PARTS)
+    main(__doc__, PARTS, on_request=["build"])

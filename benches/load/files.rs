@@ -54,7 +54,11 @@ pub fn pcap(file: &Path, flavour: Flavour, records: usize) -> Result<()> {
     let mut out = BufWriter::new(File::create(file)?);
     // The magic number, version 2.4, the snap length, Ethernet.
     out.write_all(&[0xa1b2_c3d4, 0x0004_0002, 0, 0, 65_535, 1].map(u32::to_le_bytes).concat())?;
-    let server_port = if flavour == Flavour::Supercell { 9339 } else { 80 };
+    let server_port = match flavour {
+        Flavour::Supercell => 9339,
+        Flavour::Frames => 7000,
+        _ => 80,
+    };
     let mut sequences: HashMap<ConnectionId, [u32; 2]> = HashMap::new();
     for (number, Piece { conn, dir, bytes }) in traffic::generate(flavour, 0, records).enumerate() {
         let ends = [([127, 1, (conn >> 15) as u8, 1], 0x8000 | conn as u16), ([127, 0, 0, 1], server_port)];

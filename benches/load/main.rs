@@ -1,6 +1,8 @@
 //! The traffic, clients and origin that `scripts/bench.py` measures with. All of it stays on loopback.
 
 mod files;
+mod formats;
+mod http2_origin;
 mod other_games;
 mod sockets;
 mod traffic;
@@ -26,6 +28,8 @@ enum Command {
     Pcap { file: PathBuf, flavour: Flavour, records: usize },
     /// Answer calls and echo WebSocket messages over TLS, and print the port
     Origin { certificate: PathBuf, key: PathBuf },
+    /// Answer HTTP/2 requests and gRPC calls over TLS with the content of these files, and print the port
+    Http2Origin { certificate: PathBuf, key: PathBuf, json: PathBuf, grpc: PathBuf },
     /// Load the origin through a proxy, and print how many round trips took how many seconds
     Client {
         work: Work,
@@ -51,6 +55,9 @@ fn main() -> Result<()> {
         Command::Store { folder, flavour, records, sessions } => files::store(&folder, flavour, records, sessions),
         Command::Pcap { file, flavour, records } => files::pcap(&file, flavour, records),
         Command::Origin { certificate, key } => runtime.block_on(sockets::origin(&certificate, &key)),
+        Command::Http2Origin { certificate, key, json, grpc } => {
+            runtime.block_on(http2_origin::serve(&certificate, &key, &json, &grpc))
+        }
         Command::Client { work, proxy, origin_port, trusted, seconds, most } => {
             let origin = format!("localhost:{origin_port}");
             runtime.block_on(sockets::client(work, proxy, &origin, trusted, Duration::from_secs_f64(seconds), most))

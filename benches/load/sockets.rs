@@ -25,7 +25,10 @@ use shadowtap::{
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use crate::traffic::{self, Flavour, Game};
+use crate::{
+    formats::Plaintext,
+    traffic::{self, Flavour, Game},
+};
 
 const IN_FLIGHT: usize = 32;
 
@@ -35,6 +38,10 @@ const IDLE_SOCKETS: usize = 2000;
 pub enum Work {
     /// Encrypted calls on 32 connections
     Calls,
+    /// The same for `profiles/keyed.toml`
+    Keyed,
+    /// The same for `profiles/scripted.toml`
+    Scripted,
     /// Text of 400 bytes, 32 in flight on one WebSocket
     Echoes,
     /// The same with encrypted battle events
@@ -44,36 +51,50 @@ pub enum Work {
 }
 
 /// For each connection, one player's requests and their responses.
-fn calls() -> Vec<Vec<[Vec<u8>; 2]>> {
+fn calls(work: Work) -> Vec<Vec<[Vec<u8>; 2]>> {
     let mut game = Game::new(1);
     let mut visit = |number| {
         let player = game.player(number);
         // Numbered, so that the origin can find the response without decrypting anything.
         let mut call = |call: usize| {
-            let [request, response] = game.call(&player, Flavour::Calls, call == 0);
+            let [request, response] = match work {
+                Work::Keyed => game.exchange().signed(Plaintext::Json, number as u64, call),
+                Work::Scripted => game.exchange().signed(Plaintext::Packed, number as u64, call),
+                _ => game.call(&player, Flavour::Calls, call == 0),
+            };
             let line = memchr::memchr(b'\n', &request).map_or(0, |end| end + 1);
-            [[&request[..line], format!("Call: {number}/{call}\r\n").as_bytes(), &request[line..]].concat(), response]
+            let header = format!("Call: {}\r\n", call_id(work, number, call));
+            [[&request[..line], header.as_bytes(), &request[line..]].concat(), response]
         };
         (0..200).map(&mut call).collect()
     };
     (0..IN_FLIGHT).map(&mut visit).collect()
 }
 
-pub async fn origin(certificate: &Path, key: &Path) -> Result<()> {
-    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+fn call_id(work: Work, player: usize, call: usize) -> String {
+    format!("{}/{player}/{call}", work as u8)
+}
+
+pub fn acceptor(certificate: &Path, key: &Path, alpn_protocols: Vec<Vec<u8>>) -> Result<TlsAcceptor> {
+    let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions()?;
     let chain = vec![CertificateDer::from_pem_file(certificate)?];
-    let acceptor = TlsAcceptor::from(Arc::new(
-        config.with_no_client_auth().with_single_cert(chain, PrivateKeyDer::from_pem_file(key)?)?,
-    ));
-    let numbered = |(number, visit): (usize, Vec<_>)| {
-        visit
-            .into_iter()
-            .enumerate()
-            .map(move |(call, [_, response]): (_, [_; 2])| (format!("{number}/{call}"), response))
-    };
-    let responses: Arc<HashMap<String, Vec<u8>>> =
-        Arc::new(calls().into_iter().enumerate().flat_map(numbered).collect());
+    let mut config = builder.with_no_client_auth().with_single_cert(chain, PrivateKeyDer::from_pem_file(key)?)?;
+    config.alpn_protocols = alpn_protocols;
+    Ok(Arc::new(config).into())
+}
+
+pub async fn origin(certificate: &Path, key: &Path) -> Result<()> {
+    let acceptor = acceptor(certificate, key, Vec::new())?;
+    let mut responses = HashMap::new();
+    for work in [Work::Calls, Work::Keyed, Work::Scripted] {
+        for (player, visit) in calls(work).into_iter().enumerate() {
+            for (call, [_, response]) in visit.into_iter().enumerate() {
+                responses.insert(call_id(work, player, call), response);
+            }
+        }
+    }
+    let responses = Arc::new(responses);
     let _ = rlimit::increase_nofile_limit(1 << 14);
     let listener = net::bind(([127, 0, 0, 1], 0).into())?;
     println!("{}", listener.local_addr()?.port());
@@ -184,7 +205,7 @@ pub async fn client(
     };
     let messages: Vec<Vec<u8>> = (1..5000).map(message).collect();
 
-    let visits = calls().into_iter().map(|visit| visit.iter().map(|[request, _]| addressed(request)).collect());
+    let visits = calls(work).into_iter().map(|visit| visit.iter().map(|[request, _]| addressed(request)).collect());
     let visits: Vec<Vec<Vec<u8>>> = visits.collect::<Result<_>>()?;
 
     let (start, done) = (Instant::now(), Cell::new(0));
@@ -211,7 +232,7 @@ pub async fn client(
         }
     };
     let outcome = match work {
-        Work::Calls => try_join_all(visits.iter().map(call)).await.map(drop),
+        Work::Calls | Work::Keyed | Work::Scripted => try_join_all(visits.iter().map(call)).await.map(drop),
         Work::Echoes | Work::Events => echo.await,
         Work::Idle => {
             let mut held = Vec::new();

@@ -12,12 +12,19 @@ use shadowtap::{
     wire,
 };
 
-use crate::other_games;
+use crate::{
+    formats::{Exchange, Plaintext},
+    other_games,
+};
+
+const DECK_CARDS: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Flavour {
     /// Logins, calls of all sizes, and battles
     Usual,
+    /// Battles alone, each from its deal, so that the relay audit follows every action
+    Battles,
     /// Calls alone
     Calls,
     /// Calls that are mostly Japanese text
@@ -29,9 +36,21 @@ pub enum Flavour {
     Supercell,
     GalaxyLife,
     Triton,
+    Http2,
+    Grpc,
+    Protobuf,
+    Amf,
+    /// For `profiles/xml-game.toml`
+    Xml,
+    /// For `profiles/frames.toml`
+    Frames,
+    /// For `profiles/keyed.toml`
+    Keyed,
+    /// For `profiles/scripted.toml`
+    Scripted,
 }
 
-/// The bytes of one record.
+/// The bytes of one record, or of one direction of a gRPC call.
 pub struct Piece {
     pub conn: ConnectionId,
     pub dir: Dir,
@@ -114,6 +133,17 @@ impl Game {
             }
             Flavour::GalaxyLife => (0..exchanges).for_each(|_| add(conn, other_games::galaxy_life(&mut self.rng))),
             Flavour::Triton => (0..exchanges).for_each(|_| add(conn, other_games::triton(&mut self.rng))),
+            Flavour::Battles => {}
+            Flavour::Http2 => (0..exchanges).for_each(|number| add(conn, self.exchange().http2(number))),
+            Flavour::Grpc => (0..exchanges).for_each(|number| add(conn, self.exchange().grpc(number))),
+            Flavour::Protobuf => (0..exchanges).for_each(|_| add(conn, self.exchange().protobuf())),
+            Flavour::Amf => (0..exchanges).for_each(|_| add(conn, self.exchange().amf())),
+            Flavour::Xml => (0..exchanges).for_each(|_| add(conn, self.exchange().xml())),
+            Flavour::Frames => (0..exchanges).for_each(|_| add(conn, self.exchange().frames())),
+            Flavour::Keyed | Flavour::Scripted => {
+                let plaintext = if flavour == Flavour::Keyed { Plaintext::Json } else { Plaintext::Packed };
+                (0..exchanges).for_each(|number| add(conn, self.exchange().signed(plaintext, first as u64, number)))
+            }
             Flavour::Tiny => {
                 add(conn, upgrade(&player, 1));
                 for beat in 0..exchanges {
@@ -129,10 +159,14 @@ impl Game {
             }
             _ => (0..exchanges).for_each(|number| add(conn, self.call(&player, flavour, number == 0))),
         }
-        if flavour == Flavour::Usual {
-            self.battle([(conn + 1, player), (conn + 2, opponent)], &mut pieces);
+        if matches!(flavour, Flavour::Usual | Flavour::Battles) {
+            self.battle([(conn + 1, player), (conn + 2, opponent)], flavour == Flavour::Battles, &mut pieces);
         }
         pieces
+    }
+
+    pub fn exchange(&mut self) -> Exchange {
+        Exchange::new(&mut self.rng)
     }
 
     /// A request and its response. A few in a million have what the search benchmark looks for.
@@ -209,13 +243,27 @@ impl Game {
         }
     }
 
-    fn battle(&mut self, sides: [(ConnectionId, Player); 2], pieces: &mut Vec<Piece>) {
+    /// Adds one battle. Unless it `is_dealt`, it has only turns, and pushes too bare for the relay audit to follow.
+    fn battle(&mut self, sides: [(ConnectionId, Player); 2], is_dealt: bool, pieces: &mut Vec<Piece>) {
         let bid = self.rng.random_range(100_000_000_000..1_000_000_000_000);
         let mut add = |side: usize, dir, bytes| pieces.push(Piece { conn: sides[side].0, dir, bytes });
         for (side, (_, player)) in sides.iter().enumerate() {
             Dir::BOTH.into_iter().zip(upgrade(player, bid)).for_each(|(dir, bytes)| add(side, dir, bytes));
         }
         let (mut published, mut played) = ([0; 2], [0; 2]);
+        let mut decks = [Vec::new(), Vec::new()];
+        if is_dealt {
+            let seed = self.rng.random_range(1..1_000_000_000);
+            for (side, deck) in decks.iter_mut().enumerate() {
+                deck.extend((0..DECK_CARDS).map(|_| self.card()));
+                for mut push in opening(bid, seed, side, deck) {
+                    played[side] += 1;
+                    push["playSeq"] = played[side].into();
+                    add(side, Dir::Down, event(Dir::Down, "synchronize", None, &push));
+                }
+            }
+        }
+        let mut plays = [0; 2];
         for turn in 0..self.rng.random_range(8..20) {
             let (own, other) = (turn % 2, 1 - turn % 2);
             let code: Vec<String> = [200, 900, 400_000_000]
@@ -235,14 +283,23 @@ impl Game {
                 (own, "TurnEnd", json!({"battleCode": code(0)})),
                 (other, "Judge", json!({"battleCode": code(3)})),
             ]);
-            for (side, uri, payload) in messages {
+            for (side, uri, mut payload) in messages {
+                if is_dealt {
+                    plays[own] += usize::from(uri == "PlayActions");
+                    follow_deck(uri, &mut payload, plays[own]);
+                }
                 published[side] += 1;
                 add(side, Dir::Up, emit(&sides[side].1, bid, uri, published[side], &payload));
                 add(side, Dir::Down, text(Dir::Down, &format!("43{0}[{0}]", published[side])));
-                if matches!(uri, "TurnStart" | "PlayActions" | "TurnEnd") {
+                if matches!(uri, "TurnStart" | "PlayActions" | "TurnEnd") || (is_dealt && uri == "Judge") {
                     played[other] += 1;
                     let mut push = json!({"uri": uri, "playSeq": played[other], "resultCode": 1});
-                    if uri == "PlayActions" {
+                    if uri == "PlayActions" && is_dealt {
+                        let index = plays[own];
+                        push["playIdx"] = index.into();
+                        push["type"] = payload["type"].clone();
+                        push["knownList"] = json!([{"idx": index, "cardId": decks[own][index - 1], "to": 20}]);
+                    } else if uri == "PlayActions" {
                         push["knownList"] =
                             json!([{"idx": payload["playIdx"], "cardId": self.card(), "to": 20, "spellboost": 0}]);
                     }
@@ -275,6 +332,29 @@ impl Game {
     fn text(&mut self, words: usize) -> String {
         (0..words).filter_map(|_| self.words.choose(&mut self.rng).map(String::as_str)).collect()
     }
+}
+
+/// Returns the pushes that begin a battle for one side, without their `playSeq`.
+fn opening(bid: u64, seed: u32, side: usize, deck: &[u32]) -> [Value; 4] {
+    let deck = Value::from_iter(deck.iter().zip(1..).map(|(id, index)| json!({"idx": index, "cardId": id})));
+    let hand = Value::from_iter((0..3).map(|position| json!({"pos": position, "idx": position + 1})));
+    let [own, other] = [side, 1 - side].map(|side| json!({"seed": seed, "classId": side + 1, "charaId": side + 1}));
+    [
+        json!({"uri": "Matched", "bid": bid.to_string(), "selfInfo": own, "oppoInfo": other, "selfDeck": deck}),
+        json!({"uri": "BattleStart", "turnState": side, "selfInfo": own, "oppoInfo": other, "resultCode": 1}),
+        json!({"uri": "Deal", "self": hand, "oppo": hand, "resultCode": 1}),
+        json!({"uri": "Ready", "self": hand, "oppo": hand, "idxChangeSeed": seed + side as u32, "resultCode": 1}),
+    ]
+}
+
+/// Makes a random action agree with the deal: a turn starts with a draw, and a play is of the card at `index`.
+fn follow_deck(uri: &str, payload: &mut Value, index: usize) {
+    let to_orders = |index: usize, from: u8, to: u8| json!([{"move": {"idx": [index], "isSelf": u8::from(uri != "Echo"), "from": from, "to": to}}]);
+    *payload = match uri {
+        "TurnStart" => json!({"orderList": to_orders(index + 4, 0, 10)}),
+        "PlayActions" | "Echo" => json!({"playIdx": index, "type": 30, "orderList": to_orders(index, 10, 20)}),
+        _ => return,
+    };
 }
 
 pub const OK: &str = "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\n";

@@ -1,191 +1,182 @@
-"""What is meant to exhaust the proxy, or to make it lose something."""
+"""What is meant to make the proxy lose something: kills, and a long soak with an upstream that keeps dying."""
 
-import contextlib
-import functools
-import gzip
+import json
 import os
 import random
-import resource
 import socket
 import statistics
 import subprocess
-import threading
 import time
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
-from .proxies import client
-from .rig import Rig, milliseconds, output, spawn, table
-from .servers import Proxy, game_origin, wait_for
+from .messages import CLIENT_PREFACE, OK_FIELDS, POST_FIELDS, SERVER_PREFACE, http2_body, http2_head, response
+from .proxies import EDIT_CALLS, client, oha_command
+from .rig import PROFILES, Argument, Rig, milliseconds, spawn, table
+from .servers import MEMORY_CAP_MIB, Proxy, game_origin, http2_origin, tunnel
 
-MEMORY_CAP_MIB, TIME_CAP, CONNECTIONS = 256, 30, 5000
+KILLS, SOAK_MESSAGES = 100, 5_000_000
 
-GET = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
-UPGRADE = b"GET / HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\n\r\n"
-SWITCH = b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n\r\n"
+#: For how long the clients run between two starts of the upstream.
+ROUND_SECONDS = 1.5
 
+#: A message has arrived once this has, which is the end of its body. No rule changes it.
+BODY_END = b'"end"}'
+BODY = b'{"gold":1,"last":' + BODY_END
 
-def response(body: bytes, headers: bytes = b"") -> bytes:
-    return b"HTTP/1.1 200 OK\r\n%bContent-Length: %d\r\n\r\n%b" % (headers, len(body), body)
+#: A profile whose script passes the bytes on.
+SCRIPT_PROFILE = """
+name = "scripted"
+script = "local function same(bytes) return bytes end return { same = { decode = same, encode = same } }"
+request.layers = ["script", "json"]
+response.layers = ["script", "json"]
+"""
 
+#: For each kind of client in the soak, the query that finds its messages.
+SOAK_QUERIES = {
+    "calls": "protocol:shadowverse-api",
+    "keyed": "protocol:keyed",
+    "scripted": "protocol:scripted",
+    "events": "name:PlayActions",
+    "echoes": "kind:message not protocol:grpc",
+    "http2": "protocol:http .rows",
+    "grpc": "protocol:grpc kind:message",
+}
 
-def frame(first_byte: int, payload: bytes, length: int | None = None) -> bytes:
-    return bytes([first_byte, 127]) + (length or len(payload)).to_bytes(8) + payload
-
-
-def cases() -> Iterator[tuple[str, bytes, bytes]]:
-    """Each as what the client sends and what the server does."""
-    zeros, deflater = bytes(1 << 30), zlib.compressobj(wbits=-15)
-    yield "gzip of 1 GiB", GET, response(gzip.compress(zeros, 6), b"Content-Encoding: gzip\r\n")
-    bomb = deflater.compress(zeros) + deflater.flush(zlib.Z_SYNC_FLUSH)[:-4]
-    yield "permessage-deflate of 1 GiB", UPGRADE, SWITCH + frame(0xC2, bomb)
-    yield "A `Content-Length` of 9 GB", GET, b"HTTP/1.1 200 OK\r\nContent-Length: 9000000000\r\n\r\n" + zeros[: 1 << 20]
-    yield (
-        "A frame that promises 2^62 bytes, and sends 200 MiB",
-        UPGRADE,
-        SWITCH + frame(0x82, zeros[: 200 << 20], 1 << 62),
-    )
-    yield (
-        "A msgpack array that promises 2^32 items",
-        GET,
-        response(b"\xdd\xff\xff\xff\xff", b"Content-Type: application/msgpack\r\n"),
-    )
-    yield (
-        "JSON nested 5,000,000 deep",
-        GET,
-        response(b"[" * 5_000_000 + b"]" * 5_000_000, b"Content-Type: application/json\r\n"),
-    )
-    yield "A head of 100 MiB", GET, b"HTTP/1.1 200 OK\r\nX: " + b"x" * (100 << 20)
-    yield "1,000,000 requests with no answer", GET * 1_000_000, b""
-    opening = SWITCH + frame(0x81, b'0{"sid":"s"}')
-    yield (
-        "A packet that promises 10^9 attachments",
-        UPGRADE,
-        opening + frame(0x81, b'451000000000-["e"]') + frame(0x82, b"\4") * 100_000,
-    )
-    asking = b"".join(frame(0x81, b'42%d["e"]' % number) for number in range(1_000_000))
-    yield "1,000,000 events that get no ack", UPGRADE, opening + asking
+SOAK_FLAGS: list[Argument] = [
+    *EDIT_CALLS,
+    *("--rule", "protocol:scripted dir:down .rows => .rows[0].number = 9"),
+    *("--rule", 'protocol:grpc kind:message dir:down => .["2"] = 9'),
+    *("--profile", PROFILES / "keyed.toml", "--profile", PROFILES / "scripted.toml"),
+]
 
 
-def exchange(origin: socket.socket, proxy: Proxy, up: bytes, down: bytes) -> None:
-    """Both must arrive unchanged."""
+@dataclass
+class Victim:
+    """A kind of capture that is killed."""
 
-    def play(connection: socket.socket, send: bytes, expect: bytes, sends_first: bool) -> None:
-        with connection:
-            connection.settimeout(TIME_CAP)
-            if sends_first:
-                connection.sendall(send)
-            arrived.append(connection.makefile("rb").read(len(expect)) == expect)
-            if not sends_first:
-                connection.sendall(send)
-
-    arrived: list[bool] = []
-    server = threading.Thread(target=lambda: play(origin.accept()[0], down, up, False))
-    server.start()
-    play(tunnel(origin, proxy), up, down, True)
-    server.join()
-    assert arrived == [True, True]
+    title: str
+    #: Gives the request and the response of the connection's call of that number.
+    call: Callable[[int], tuple[bytes, bytes]]
+    flags: list[Argument]
 
 
-def tunnel(origin: socket.socket, proxy: Proxy) -> socket.socket:
-    connection = wait_for(proxy.port)
-    connection.sendall(b"CONNECT 127.0.0.1:%d HTTP/1.1\r\n\r\n" % origin.getsockname()[1])
-    assert connection.recv(99).startswith(b"HTTP/1.1 200")
-    return connection
+def http1_call(_: int) -> tuple[bytes, bytes]:
+    media_type = b"Content-Type: application/json\r\n"
+    request = b"POST / HTTP/1.1\r\nHost: localhost\r\n%bContent-Length: %d\r\n\r\n%b" % (media_type, len(BODY), BODY)
+    return request, response(BODY, media_type)
 
 
-def never_read(origin: socket.socket, proxy: Proxy) -> None:
-    """The server must be made to wait."""
-    with tunnel(origin, proxy) as connection, origin.accept()[0] as server:
-        connection.sendall(GET)
-        server.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-        server.settimeout(2)
-        with contextlib.suppress(TimeoutError):
-            for _ in range(1000):
-                server.sendall(bytes(1 << 20))
-            raise AssertionError("the proxy took 1 GiB that nobody read")
+def http2_call(number: int) -> tuple[bytes, bytes]:
+    stream = 2 * number + 1
+    request, answer = (http2_head(stream, fields) + http2_body(stream, BODY) for fields in (POST_FIELDS, OK_FIELDS))
+    return (request, answer) if number else (CLIENT_PREFACE + request, SERVER_PREFACE + answer)
 
 
-def crowd(origin: socket.socket, proxy: Proxy) -> None:
-    """Twice as many as the limit, which say nothing. One that came before them must go on."""
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    with tunnel(origin, proxy) as connection, origin.accept()[0] as server, contextlib.ExitStack() as others:
-        last = [others.enter_context(wait_for(proxy.port)) for _ in range(2 * CONNECTIONS)][-1]
-        assert last.recv(1) == b""
-        connection.sendall(GET)
-        assert server.recv(len(GET), socket.MSG_WAITALL) == GET
+def receive(connection: socket.socket) -> None:
+    received = b""
+    connection.settimeout(5)
+    while BODY_END not in received:
+        more = connection.recv(1 << 16)
+        assert more, "the proxy hung up"
+        received += more
 
 
-def hostile(rig: Rig) -> None:
+def kill(rig: Rig, victim: Victim, rng: random.Random) -> float:
+    """Kills a capture amid calls at an easy pace, which leaves the most in memory for longest.
+
+    Returns the age of the oldest message that was lost.
+    """
+    with (
+        socket.create_server(("127.0.0.1", 0)) as origin,
+        Proxy(rig, "shadowtap", 0, flags=victim.flags, cap_mib=MEMORY_CAP_MIB) as proxy,
+    ):
+        with tunnel(origin, proxy) as connection, origin.accept()[0] as server:
+            heard, end = list[float](), time.perf_counter() + rng.uniform(0.2, 0.6)
+            for peer in (connection, server):
+                peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while time.perf_counter() < end:
+                request, answer = victim.call(len(heard) // 2)
+                for sender, message, receiver in ((connection, request, server), (server, answer, connection)):
+                    sender.sendall(message)
+                    receive(receiver)
+                    heard.append(time.perf_counter())
+                time.sleep(rng.uniform(0, 0.004))
+            proxy.process.kill()
+            killed = time.perf_counter()
+        proxy.process.wait()
+    assert "--rule" not in victim.flags or rig.records(proxy.stored, "is:edited"), "the rule edited nothing"
+    assert "--profile" not in victim.flags or rig.records(proxy.stored, "protocol:scripted"), "the script read nothing"
+    return max((killed - moment for moment in heard[rig.records(proxy.stored, ".last=end") :]), default=0)
+
+
+def kills(rig: Rig) -> None:
     def rows() -> Iterator[list[str]]:
-        plays: list[tuple[str, Callable[[socket.socket, Proxy], None]]] = [
-            *((title, functools.partial(exchange, up=up, down=down)) for title, up, down in cases()),
-            ("A client that never reads", never_read),
-            (f"{2 * CONNECTIONS:,} connections, with `--max-connections {CONNECTIONS}`", crowd),
-        ]
-        flags = ["--max-connections", str(CONNECTIONS)]
-        for title, play in plays:
-            with socket.create_server(("127.0.0.1", 0)) as origin, Proxy(rig, "shadowtap", 0, flags=flags) as proxy:
-                start = time.perf_counter()
-                play(origin, proxy)
-                time.sleep(0.5)
-                peak = proxy.resident_kib("VmHWM") / 1024
-            assert proxy.process.returncode == 0 and peak < MEMORY_CAP_MIB and time.perf_counter() - start < TIME_CAP, (
-                title,
-                peak,
-            )
-            notes = output(
-                *rig.ours(proxy.stored), "search", "note:* not name:upstream*", "--limit", 1, "--jq", ".notes[0]"
-            )
-            yield [title, f"{peak:.0f} MiB", notes.strip().strip('"')]
+        for victim in victims:
+            if rig.wants(victim.title):
+                ages = [kill(rig, victim, rng) for _ in range(rig.scaled(KILLS // len(victims)))]
+                oldest.append(max(ages))
+                yield [victim.title, str(len(ages)), milliseconds(max(ages)), milliseconds(statistics.median(ages))]
 
-    table(f"Hostile traffic, within {MEMORY_CAP_MIB} MiB and {TIME_CAP} s", ["Case", "Peak", "Its note"], rows())
+    profile = rig.scratch / "same.toml"
+    profile.write_text(SCRIPT_PROFILE)
+    rule: list[Argument] = ["--rule", "dir:down => .gold = 2"]
+    victims = [
+        Victim("HTTP/1.1", http1_call, []),
+        Victim("HTTP/1.1, with a rule", http1_call, rule),
+        Victim("HTTP/2", http2_call, []),
+        Victim("HTTP/2, with a rule", http2_call, rule),
+        Victim("HTTP/2, with a rule and a script", http2_call, [*rule, "--profile", profile]),
+    ]
+    rng, oldest = random.Random(1), list[float]()
+    table("Kills, and the age of the oldest message that each cost", ["Capture", "Kills", "At worst", "Median"], rows())
+    assert max(oldest, default=0) < 0.1
 
 
-def kills(rig: Rig, times: int = 100) -> None:
-    """Each capture is killed amid calls at an easy pace, which leaves the most in memory for longest."""
-    rng, ages = random.Random(1), list[float]()
-    for _ in range(times):
-        with socket.create_server(("127.0.0.1", 0)) as origin, Proxy(rig, "shadowtap", 0) as proxy:
-            with tunnel(origin, proxy) as connection, origin.accept()[0] as server:
-                heard, end = list[float](), time.perf_counter() + rng.uniform(0.2, 0.6)
-                while time.perf_counter() < end:
-                    for sender, message, receiver in ((connection, GET, server), (server, response(b"{}"), connection)):
-                        sender.sendall(message)
-                        receiver.recv(len(message), socket.MSG_WAITALL)
-                        heard.append(time.perf_counter())
-                    time.sleep(rng.uniform(0, 0.004))
-                proxy.process.kill()
-                killed = time.perf_counter()
-            proxy.process.wait()
-        ages.append(max((killed - moment for moment in heard[rig.records(proxy.stored) :]), default=0))
-    oldest, usual = milliseconds(max(ages)), milliseconds(statistics.median(ages))
-    print(f"\nKills: over {times}, the oldest message lost was {oldest} old, and {usual} at the median")
-    assert max(ages) < 0.1
+def soak_round(rig: Rig, proxy: Proxy, rng: random.Random) -> dict[str, int]:
+    """Runs every kind of client, and kills the upstream under them or just after them. Returns the answers they heard."""
+    clients: dict[str, subprocess.Popen[str]] = {}
+    with game_origin(rig) as proxy.origin, http2_origin(rig) as http2_port:
+        for work in SOAK_QUERIES:
+            command = client(rig, work, proxy, ROUND_SECONDS)
+            if work in ("http2", "grpc"):
+                # At a limited rate, since oha would otherwise dial a dead upstream as fast as it can.
+                command = [*oha_command(rig, work, ROUND_SECONDS), "-c", 2, "-p", 8, "-q", 5000]
+                command += ["-x", f"http://127.0.0.1:{proxy.port}", f"https://127.0.0.1:{http2_port}/shop.Cards/List"]
+            clients[work] = spawn(*command, stdout=subprocess.PIPE)
+        time.sleep(rng.uniform(0.7, 2) * ROUND_SECONDS)
+
+    heard = {}
+    for work, process in clients.items():
+        said = process.communicate(timeout=60)[0]
+        is_oha = work in ("http2", "grpc")
+        heard[work] = json.loads(said)["statusCodeDistribution"].get("200", 0) if is_oha else int(said.split()[0])
+    return heard
 
 
-def soak(rig: Rig, messages: int = 5_000_000) -> None:
-    """Three kinds of client at once. The upstream is killed under them, or just after them, again and again."""
-    queries = {"calls": "protocol:shadowverse-api", "events": "name:PlayActions", "echoes": "kind:message"}
+def soak(rig: Rig) -> None:
+    """Every kind of client at once, through one proxy with rules, profiles and a cap on its memory."""
     heard, rng, samples = Counter[str](), random.Random(1), list[tuple[int, int]]()
-    with Proxy(rig, "shadowtap", 0) as proxy:
-        while 2 * heard.total() < messages:
+    with Proxy(rig, "shadowtap", 0, flags=SOAK_FLAGS, cap_mib=MEMORY_CAP_MIB) as proxy:
+        while 2 * heard.total() < rig.scaled(SOAK_MESSAGES):
             assert len(samples) < 500, "the clients are getting nowhere"
-            with game_origin(rig) as proxy.origin:
-                clients = {work: spawn(*client(rig, work, proxy, 1.5), stdout=subprocess.PIPE) for work in queries}
-                time.sleep(rng.uniform(1.5, 3))
-            heard.update({work: int(process.communicate()[0].split()[0]) for work, process in clients.items()})
+            heard.update(soak_round(rig, proxy, rng))
             time.sleep(1)
+            assert proxy.process.poll() is None, f"the proxy exited with {proxy.process.returncode}"
             samples.append((proxy.resident_kib() // 1024, len(os.listdir(f"/proc/{proxy.process.pid}/fd"))))
         peak = proxy.resident_kib("VmHWM") // 1024
     print(f"\nSoak: {len(samples)} restarts of the upstream; peak {peak} MiB; (MiB, descriptors) after each: {samples}")
-    for work, query in queries.items():
-        up, down = (
-            rig.records(proxy.stored, f"{query} dir:{way} not is:undecoded not note:cut*") for way in ("up", "down")
+    is_whole = proxy.process.returncode == 0
+    for work, query in SOAK_QUERIES.items():
+        up, down, edited = (
+            rig.records(proxy.stored, f"{query} {which} not is:undecoded not note:cut*")
+            for which in ("dir:up", "dir:down", "is:edited")
         )
-        print(f"{work}: the clients heard {heard[work]:,} answers; stored are {up:,} up and {down:,} down")
-        assert up >= down >= heard[work]
-    print(
-        f"{rig.records(proxy.stored):,} records in all, {rig.records(proxy.stored, 'kind:error'):,} of them broken connections"
-    )
+        print(
+            f"{work}: the clients heard {heard[work]:,} answers; stored are {up:,} up and {down:,} down, {edited:,} edited"
+        )
+        is_whole &= up >= down >= heard[work] > 0
+    broken = rig.records(proxy.stored, "kind:error")
+    print(f"{rig.records(proxy.stored):,} records in all, {broken:,} of them broken connections")
+    assert is_whole, "something is missing"

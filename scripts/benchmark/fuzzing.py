@@ -35,5 +35,5 @@ def run(rig: Rig) -> None:
         (CORPORA / corpus).mkdir(parents=True, exist_ok=True)
         (CORPORA / corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        rows = pool.map(fuzz, sorted(CORPORA.iterdir()))
+        rows = pool.map(fuzz, sorted(corpus for corpus in CORPORA.iterdir() if rig.wants(corpus.name)))
         table(f"Fuzzing, {rig.seconds:.0f} s each", ["Corpus", "Inputs tried", "Edges reached"], rows)

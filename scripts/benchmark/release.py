@@ -2,25 +2,14 @@
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 from . import commands, store
 from .proxies import client, oha, rate
-from .rig import PEERS, Argument, Rig, output, table
+from .rig import RELEASE, Argument, Rig, output, release_source, table
 from .servers import Proxy, game_origin, web_origin
-
-RELEASE = "ed9adf0"
 
 #: Gives the time that each row's work took one build, in any unit.
 Measurement = Callable[[Rig], dict[str, float]]
-
-
-def release_source() -> Path:
-    source = PEERS / f"shadowtap-{RELEASE}"
-    if not source.exists():
-        output("git", "clone", "--quiet", ".", source)
-        output("git", "-C", source, "checkout", "--quiet", RELEASE)
-    return source
 
 
 def relaying(rig: Rig) -> dict[str, float]:

@@ -5,7 +5,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .commands import write_saz
-from .rig import MITMDUMP, ROOT, Argument, Rig, output, timed
+from .messages import (
+    CONTINUATION,
+    END_HEADERS,
+    END_STREAM,
+    HEADERS,
+    OK_FIELDS,
+    POST_FIELDS,
+    RST_STREAM,
+    SERVER_PREFACE,
+    http2_body,
+    http2_frame,
+    http2_head,
+    response,
+)
+from .rig import MITMDUMP, PROFILES, ROOT, Argument, Rig, output, timed
 
 #: In a connection, `~~` parts the turns, the client's first.
 CALL = (
@@ -23,8 +37,33 @@ STREAMS = [
         b"HTTP/1.1 101 OK\r\nSec-WebSocket-Extensions: permessage-deflate\r\n\r\n\xc1\x04\xab\xae\x05\x00"
     ),
     b'POST /?EIO=3&transport=polling HTTP/1.1\r\nContent-Length: 9\r\n\r\n7:42["a"]',
+    (
+        b"POST /a.B/C HTTP/1.1\r\nContent-Type: application/grpc-web-text\r\nContent-Length: 12\r\n\r\nAAAAAAIIAQ==~~"
+        b"HTTP/1.1 200 OK\r\nContent-Type: application/grpc-web\r\n\r\n\0\0\0\0\2\x08\1\x80\0\0\0\x0fgrpc-status:0\r\n"
+    ),
+    b"GET / HTTP/1.1\r\nUpgrade: h2c\r\nHTTP2-Settings: \r\n\r\n~~HTTP/1.1 101 OK\r\nUpgrade: h2c\r\n\r\n"
+    + SERVER_PREFACE
+    + http2_head(1, OK_FIELDS, flags=END_STREAM),
     b"\x27\x74\0\0\x04\0\0abcd~~\x4e\x84\0\0\x04\0\0\0\0\0\0",
 ]
+#: For any profile: a call, a call with a signature, and frames with lengths of each byte order or with a delimiter.
+PROFILE_TRAFFIC = [
+    CALL,
+    b"POST /login HTTP/1.1\r\nX-Player: 1\r\nX-Code: 0\r\nContent-Length: 2\r\n\r\n{}~~"
+    + response(b'{"session_key":"0123456789abcdef"}'),
+    b"~~\4\0\0\0seed~~\6\0\0\0frame\0",
+    b"\0\0\0\2\0\7{}~~\1\0\4\0\0\5\1\2\x08\1",
+]
+CHARLES_ENTRY = {
+    "method": "POST", "protocolVersion": "HTTP/1.1", "scheme": "https", "host": "game.test", "actualPort": 8443,
+    "path": "/a", "query": "b=1", "webSocket": False, "times": {"start": "2026-06-07T12:00:00.000+02:00"},
+    "request": {"header": {"headers": [{"name": "Content-Type", "value": "application/json"}]}, "body": {"text": "{}"}},
+    "response": {"status": 200, "header": {"firstLine": "HTTP/1.1 200 OK"}, "body": {"encoded": "AAE=", "encoding": "base64"}},
+}  # fmt: skip
+PROTO = (
+    b"syntax = 'proto2'; enum E { Z = 0; } message A { optional A a = 1; map<int32, E> m = 2; repeated sint32 r = 3;"
+    b"optional group G = 4 { optional bytes b = 1; } }\0\x0a\2\x18\1\x12\4\x08\1\x10\0\x1a\1\3\x23\x0a\0\x24"
+)
 TYPED = ['(name:na* or ..b>=5) not /x+/ ~b "進化" => delay 1s', "127.0.0.1:80=tcp://[::1]:9", "2027-01-02T03:04:05Z"]
 SAVED = [
     "listen = ['8080']\nno-follow = true\nrule = ['name:a => drop']\nresolve = 'a.test=[::1]:1'\n",
@@ -38,6 +77,24 @@ TEXTS = [
     ("text/xml", "<login><token kind='a'>a1b2c3d4e5f6</token></login>"),
     ("text/plain", 'Bearer a1b2c3d4e5f6 from 10.0.0.1, me@game.test {"udid":"'),
 ]
+
+
+def http2_connections() -> Iterator[bytes]:
+    """Each from just after the client's preface."""
+    grpc, message = b"application/grpc", b"\0\0\0\0\2\x08\1"
+    trailers = http2_frame(HEADERS, END_HEADERS | END_STREAM, 1, b"\x40\x0bgrpc-status\x015")
+    reply = SERVER_PREFACE + http2_head(1, OK_FIELDS, grpc) + http2_body(1, message * 2, flags=0) + trailers
+    yield http2_head(1, POST_FIELDS, grpc) + http2_body(1, message) + b"~~" + reply
+
+    padded_with_priority = http2_frame(HEADERS, 0x28, 1, b"\1" + bytes(5) + POST_FIELDS + b"\0")
+    request = padded_with_priority + http2_frame(CONTINUATION, END_HEADERS, 1, b"\x40\1a\x81\x1f\xbe")
+    push_promise = http2_frame(5, END_HEADERS, 1, b"\0\0\0\2" + POST_FIELDS)
+    reset_and_goaway = http2_frame(RST_STREAM, 0, 1, b"\0\0\0\2") + http2_frame(7, 0, 0, b"\0\0\0\1\0\0\0\1why")
+    pushed = http2_head(2, OK_FIELDS) + http2_body(2, b"{}")
+    yield request + http2_body(1, b"{}") + b"~~" + SERVER_PREFACE + push_promise + pushed + reset_and_goaway
+
+    connect = http2_head(1, b"\x02\x07CONNECT\0\x09:protocol\x09websocket" + POST_FIELDS[1:])
+    yield connect + b"~~" + SERVER_PREFACE + http2_head(1, OK_FIELDS) + http2_body(1, b'\x81\x0742["a"]')
 
 
 def of(rig: Rig) -> Iterator[tuple[str, bytes]]:
@@ -66,27 +123,32 @@ def of(rig: Rig) -> Iterator[tuple[str, bytes]]:
             alone = json.dumps(manifest | {"files": [listed | {"path": "1.json"}]})
             yield "fixtures", alone.encode() + b"\0" + (fixtures / listed["path"]).read_bytes()
 
-    for flavour in ("usual", "tiny", "supercell", "galaxy-life", "triton"):
+    for flavour in ("usual", "tiny", "supercell", "galaxy-life", "triton", "http2", "grpc", "protobuf", "amf"):
         output(rig.load, "pcap", rig.scratch / "pcap", flavour, 4)
         yield "import-pcap", (rig.scratch / "pcap").read_bytes()
         store = rig.made_up(flavour, 4)
         yield "bodies", export(store, "ndjson", "", "--keep-secrets").read_bytes()
         yield from (("store", file.read_bytes()) for file in store.glob("sessions/*/*.blocks"))
+    yield "bodies", export(rig.made_up("battles", 1), "ndjson", "id:<40", "--keep-secrets").read_bytes()
     for kind, text in TEXTS:
-        response = {"status": 200, "content": {"mimeType": kind, "text": text}}
-        entry = {"request": {"method": "GET", "url": "http://game.test/?token=a1b2c3d4e5f6"}, "response": response}
+        answer = {"status": 200, "content": {"mimeType": kind, "text": text}}
+        entry = {"request": {"method": "GET", "url": "http://game.test/?token=a1b2c3d4e5f6"}, "response": answer}
         yield "bodies", json.dumps({"log": {"entries": [entry]}}).encode()
     for profile in ROOT.glob("src/games/*/profile.toml"):
         yield "profile", profile.read_bytes().replace(b'\nname = "', b'\nname = "own-', 1) + b"\0" + CALL
-    for profile in ROOT.glob("examples/profiles/*.toml"):
-        if b"\n[tcp]" in profile.read_bytes() or b"\nscript = " in profile.read_bytes():
-            yield "profile", profile.read_bytes() + b"\0~~\4\0\0\0seed~~\6\0\0\0frame\0"
+    for profile in [*ROOT.glob("examples/profiles/*.toml"), *PROFILES.glob("*.toml")]:
+        yield from (("profile", profile.read_bytes() + b"\0" + traffic) for traffic in PROFILE_TRAFFIC)
+    yield "import-charles", json.dumps([CHARLES_ENTRY]).encode()
+    yield from (
+        ("proto", file.read_bytes()) for file in ROOT.glob("tests/data/layers/*") if file.suffix in (".proto", ".binpb")
+    )
+    yield "proto", PROTO
     yield from (("payload", seed) for seed in (b'{"a":[1e3,"\\u9032"]}', b"\x82\xa1a\xc4\x01b\x01\xc0", b"\x05\x01\0"))
     yield from (("layers", file.read_bytes()) for file in ROOT.glob("tests/data/layers/*.bin"))
+    yield from (("layers", file.read_bytes()) for file in ROOT.glob("tests/data/layers/*.bz2"))
+    yield "layers", b"\x04\x22\x4d\x18\x60\x40\x82\x04\0\0\x80seed\0\0\0\0"
     yield from (("layers", seed) for seed in (b"<a b='&lt;'>c<d/><!--e--></a>", b"--B\r\nA: b\r\n\r\nc\r\n--B--"))
     yield from (("stream", seed) for seed in STREAMS)
-    grpc = b"\x5f\x10application/grpc"
-    call = b"\0\0\x15\x01\x04\0\0\0\x01\x83\x86\x84" + grpc + b"\0\0\x07\0\x01\0\0\0\x01\0\0\0\0\x02\x08\x01"
-    yield "http2", call + b"~~\0\0\0\x04\0\0\0\0\0\0\0\x13\x01\x05\0\0\0\x01\x88" + grpc
+    yield from (("http2", seed) for seed in http2_connections())
     yield from (("typed", seed.encode()) for seed in TYPED)
     yield from (("saved", seed.encode()) for seed in SAVED)
