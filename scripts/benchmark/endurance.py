@@ -145,7 +145,7 @@ def soak_round(rig: Rig, proxy: Proxy, rng: random.Random) -> dict[str, int]:
                 command = [*oha_command(rig, work, ROUND_SECONDS), "-c", 2, "-p", 8, "-q", 5000]
                 command += ["-x", f"http://127.0.0.1:{proxy.port}", f"https://127.0.0.1:{http2_port}/shop.Cards/List"]
             clients[work] = spawn(*command, stdout=subprocess.PIPE)
-        time.sleep(rng.uniform(0.7, 2) * ROUND_SECONDS)
+        time.sleep(rng.uniform(1, 2) * ROUND_SECONDS)
 
     heard = {}
     for work, process in clients.items():

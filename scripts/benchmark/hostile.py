@@ -15,7 +15,7 @@ from .messages import GET
 from .rig import Argument, Rig, output, table
 from .servers import DOWNLOAD_MB, MEMORY_CAP_MIB, Proxy, capped, tunnel, wait_for, web_origin
 
-TIME_CAP, CONNECTIONS = 30, 5000
+PEAK_MIB, TIME_CAP, CONNECTIONS = 256, 30, 5000
 
 #: A peer that has heard nothing for this many seconds takes the other's turn to be over.
 QUIET_SECONDS = 0.5
@@ -46,9 +46,10 @@ def exchange(origin: socket.socket, proxy: Proxy, up: bytes, down: bytes) -> Non
                 connection.sendall(send)
 
     arrived: list[bool] = []
-    server = threading.Thread(target=lambda: play(origin.accept()[0], down, up, False))
+    client = tunnel(origin, proxy)
+    server = threading.Thread(target=play, args=[origin.accept()[0], down, up, False])
     server.start()
-    play(tunnel(origin, proxy), up, down, True)
+    play(client, up, down, True)
     server.join()
     assert arrived == [True, True], "the traffic was changed or cut"
 
@@ -135,6 +136,8 @@ def attempt(rig: Rig, case: Case | None, play: Play, has_rules: bool) -> Outcome
 
     if proxy.process.returncode != 0:
         faults.append(f"it exited with {proxy.process.returncode}")
+    if peak > PEAK_MIB:
+        faults.append("it took too much memory")
     if seconds > TIME_CAP:
         faults.append("it took too long")
     for query, count in [
@@ -184,7 +187,7 @@ def run(rig: Rig) -> None:
 
     failed: list[str] = []
     require_cap()
-    heading = f"Hostile traffic, within {MEMORY_CAP_MIB} MiB and {TIME_CAP} s"
+    heading = f"Hostile traffic, within {PEAK_MIB} MiB and {TIME_CAP} s, under a limit of {MEMORY_CAP_MIB} MiB of writable memory"
     table(heading, ["Case", "Watched", "With rules that edit everything", "Its note"], rows())
     if failed:
         raise SystemExit(f"failed: {'; '.join(failed)}")

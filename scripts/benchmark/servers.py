@@ -16,7 +16,8 @@ Name = Literal["shadowtap", "ed9adf0", "proxelar", "mitmdump", "nginx"]
 
 DOWNLOAD_MB = 500
 
-MEMORY_CAP_MIB = 256
+#: The kernel refuses the proxy more than this. It counts memory that was never touched too, such as threads' stacks.
+MEMORY_CAP_MIB = 384
 
 #: mimalloc reserves address space a gigabyte at a time, and a limit on data would count all of that.
 SMALL_RESERVATIONS = "MIMALLOC_ARENA_RESERVE=32MiB"
