@@ -123,7 +123,7 @@ impl PayloadEncoder<'_> {
             Transport::SocketIo(_) if self.codec.is_none() => socketio::encode_packet(record, body),
             Transport::SocketIo(_) => {
                 let attachment = self.encode_payload(record, body)?;
-                socketio::encode_packet(record, &Json::array([Json::binary(&attachment)]))
+                socketio::encode_packet_with_attachment(record, &attachment)
             }
             Transport::Grpc => {
                 let payload = self.encode_payload(record, body)?;

@@ -19,6 +19,8 @@ pub(super) struct Selection {
     ids: Vec<RecordId>,
     /// The latest HTTP request and response of each connection. In HAR, a WebSocket's messages go within that exchange.
     latest_exchanges: HashMap<(ConnectionId, Option<StreamId>), Vec<RecordId>>,
+    /// For HAR: the last message of each WebSocket that is not within HTTP/2.
+    last_web_socket_messages: HashMap<ConnectionId, RecordId>,
     grpc_calls: CallSelection,
     /// The first battle that each connection names. A socket opens before any message on it names one.
     first_battles: HashMap<ConnectionId, String>,
@@ -33,6 +35,7 @@ impl Selection {
             format,
             ids: Vec::new(),
             latest_exchanges: HashMap::default(),
+            last_web_socket_messages: HashMap::default(),
             grpc_calls: CallSelection::default(),
             first_battles: HashMap::default(),
             tunnels: TunnelFilter::default(),
@@ -61,6 +64,9 @@ impl Selection {
                 ids.push(pair);
             }
         }
+        if matches!(self.format, ExportFormat::Har) && is_on_web_socket(record) && record.stream.is_none() {
+            self.last_web_socket_messages.insert(record.conn, record.id);
+        }
         self.tunnels.observe(record);
     }
 
@@ -82,7 +88,7 @@ impl Selection {
             ids.push(pair);
         }
         if !is_about_connection
-            && matches!(record.transport, Transport::SocketIo(_) | Transport::WebSocket(_))
+            && is_on_web_socket(record)
             && let Some(upgrade) = self.latest_exchanges.remove(&(record.conn, record.stream))
         {
             ids.extend(upgrade);
@@ -115,10 +121,19 @@ impl Selection {
         self.ids.binary_search(&id).ok().map(|position| position as u64)
     }
 
+    /// Whether the record is the last message of its WebSocket.
+    pub(super) fn ends_web_socket(&self, record: &Record) -> bool {
+        self.last_web_socket_messages.get(&record.conn) == Some(&record.id)
+    }
+
     /// The first battle that a message on the connection names.
     pub(super) fn first_battle(&self, conn: ConnectionId) -> Option<&str> {
         self.first_battles.get(&conn).map(String::as_str)
     }
+}
+
+fn is_on_web_socket(record: &Record) -> bool {
+    matches!(record.transport, Transport::SocketIo(_) | Transport::WebSocket(_))
 }
 
 /// Numbers records and connections from 1, so that an export does not depend on what else the store held.

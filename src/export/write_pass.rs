@@ -71,11 +71,12 @@ impl<'a> WritePass<'a> {
 
         let numbered = prepared.map(|mut record| {
             let first_battle = first_battle(&record, selection, self.scrubber);
+            let ends_web_socket = selection.ends_web_socket(&record);
             let large_payload = record.spilled.then(|| Box::new(LargePayload::new(reader.clone(), record.clone())));
             if !matches!(self.format, ExportFormat::Ndjson) {
                 self.numbering.renumber(&mut record, selection);
             }
-            ExportRecord { record, first_battle, large_payload }
+            ExportRecord { record, first_battle, large_payload, ends_web_socket }
         });
         for batch in batches(numbered, BATCH_BYTES, |exported| memory_size(&exported.record)) {
             // The writer closes the channel only when it has failed, and then it reports the error itself.

@@ -12,11 +12,13 @@ pub(super) struct ExportRecord {
     pub(super) first_battle: Option<String>,
     /// The record's payload, if that is too large to be in the record.
     pub(super) large_payload: Option<Box<LargePayload>>,
+    /// Whether the record is the last message of its WebSocket. Only HAR is told.
+    pub(super) ends_web_socket: bool,
 }
 
 impl From<Record> for ExportRecord {
     fn from(record: Record) -> Self {
-        Self { record, first_battle: None, large_payload: None }
+        Self { record, first_battle: None, large_payload: None, ends_web_socket: false }
     }
 }
 

@@ -91,6 +91,29 @@ pub(in crate::decode) fn encode_packet(record: &mut Record, body: &Json) -> Resu
     Ok(raw)
 }
 
+/// Returns the raw bytes of `record` as a packet whose only argument is `attachment`.
+pub(in crate::decode) fn encode_packet_with_attachment(
+    record: &mut Record,
+    attachment: &[u8],
+) -> Result<Vec<u8>, DecodeError> {
+    if record.packet().is_none_or(|framing| framing.packed || framing.attachments.len() != 1) {
+        return encode_packet(record, &Json::array([Json::binary(attachment)]));
+    }
+
+    // The attachment takes the place of an empty one, which spares it a trip through base64 and JSON.
+    let mut raw = encode_packet(record, &Json::array([Json::binary(&[])]))?;
+    if let Transport::SocketIo(framing) = &mut record.transport
+        && let [empty_message_length] = framing.attachments[..]
+    {
+        let message = binary::wrap_message(attachment, framing);
+        framing.attachments[0] = message.len() as u32;
+        raw.truncate(raw.len() - empty_message_length as usize);
+        raw.extend(message);
+        return Ok(raw);
+    }
+    Err(DecodeError::new(Layer::Json, "the packet has no place for its attachment"))
+}
+
 /// Returns an event's data: its name, and then its arguments. A name that was sent as a number stays one.
 fn with_event_name(arguments: &Json, name: Option<&str>, original: Option<&OriginalPacket>) -> Json {
     if name.is_none() && original.is_some_and(|old| old.data.as_str() == "[]") {

@@ -37,7 +37,7 @@ pub use self::{
 pub(super) use self::{
     assembler::Delivery,
     decode::decode_packet,
-    encode::encode_packet,
+    encode::{encode_packet, encode_packet_with_attachment},
     messages::attachment_contents,
     sessions::{SessionTable, SharedAssembler, detect_session},
 };

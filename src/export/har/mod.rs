@@ -144,15 +144,20 @@ impl FormatWriter for HarWriter {
             return Ok(WriteOutcome::Written);
         }
 
-        match &exported.record.transport {
+        let ended_socket = if exported.ends_web_socket { Some((record.conn, record.stream)) } else { None };
+        let outcome = match &record.transport {
             // A polled packet is already in the HTTP body that carried it.
-            Transport::SocketIo(packet) if packet.polled => {}
+            Transport::SocketIo(packet) if packet.polled => WriteOutcome::Written,
             Transport::SocketIo(_) | Transport::WebSocket(Opcode::Text | Opcode::Binary) => {
                 self.write_web_socket_messages(exported)?;
+                WriteOutcome::Written
             }
-            _ => return Ok(WriteOutcome::NoPlace),
+            _ => WriteOutcome::NoPlace,
+        };
+        if let Some(entry) = ended_socket.and_then(|socket| self.web_sockets.remove(&socket)) {
+            self.spool.close_part(entry.part)?;
         }
-        Ok(WriteOutcome::Written)
+        Ok(outcome)
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {

@@ -6,7 +6,7 @@ use foldhash::{HashMap, quality::RandomState};
 
 use super::{
     key_chain::{KeyChain, Siblings},
-    pairs::{ValueKey, name_key_prefix},
+    pairs::{NameKey, ValueKey},
     rpc::is_parameters_key,
 };
 use crate::{
@@ -50,6 +50,8 @@ struct KeyFacts {
     as_sibling: Vec<usize>,
     /// Set if the key may hold the value of a name and value pair.
     value_key: Option<ValueKey>,
+    /// Set if the key may hold the name of such a pair.
+    name_key: Option<NameKey>,
     /// Whether the key may hold the parameters of an RPC call.
     holds_parameters: bool,
     /// For a form's key such as `auth[id]`, the part before the last brackets.
@@ -127,10 +129,11 @@ impl KeyPatterns {
             let mut classes = HashMap::default();
             siblings.visit_members(|key, value| {
                 if let Some(name) = value.filter(|name| name.len() < MAX_KEY_BYTES)
-                    && let Some(prefix) = name_key_prefix(key, name)
+                    && let Some(name_key) = &self.facts(key).name_key
+                    && name_key.may_hold(name)
                     && let Some(class) = self.secret_class_of(message_name, name)
                 {
-                    classes.insert(prefix, class);
+                    classes.insert(name_key.prefix.clone(), class);
                 }
             });
             classes
@@ -191,6 +194,7 @@ impl KeyPatterns {
             as_key,
             as_sibling,
             value_key: ValueKey::parse(key),
+            name_key: NameKey::parse(key),
             holds_parameters: is_parameters_key(key),
             form_parent: bracketed.map(|(parent, _)| parent.to_owned()),
         }

@@ -55,14 +55,30 @@ pub(crate) fn is_value_key(key: &str) -> bool {
     ValueKey::parse(key).is_some_and(|value_key| value_key.prefix.is_empty())
 }
 
-/// Returns the folded prefix of a key that holds a pair's `name`: `field0` for `field[0][name]`, and nothing for `Key`.
-/// Returns `None` for any other key.
-pub(crate) fn name_key_prefix(key: &str, name: &str) -> Option<String> {
-    let key = fold_key(key.trim_start_matches('@'));
-    if NAME_KEYS.contains(&key.as_str()) || (PASSWORD_NAME_KEYS.contains(&key.as_str()) && is_password(name)) {
-        return Some(String::new());
+/// A key that may hold a pair's name.
+#[derive(Clone)]
+pub(super) struct NameKey {
+    /// The folded start of the key: `field0` for `field[0][name]`, and nothing for `Key`.
+    pub(super) prefix: String,
+    names_only_passwords: bool,
+}
+
+impl NameKey {
+    /// Returns `None` unless `key` may hold a pair's name.
+    pub(super) fn parse(key: &str) -> Option<Self> {
+        let key = fold_key(key.trim_start_matches('@'));
+        let names_only_passwords = PASSWORD_NAME_KEYS.contains(&key.as_str());
+        if names_only_passwords || NAME_KEYS.contains(&key.as_str()) {
+            return Some(Self { prefix: String::new(), names_only_passwords });
+        }
+        let prefix = key.strip_suffix("name").or(key.strip_suffix("key"))?;
+        Some(Self { prefix: prefix.into(), names_only_passwords })
     }
-    key.strip_suffix("name").or(key.strip_suffix("key")).map(Into::into)
+
+    /// Whether `name` is a pair's name when this key holds it.
+    pub(super) fn may_hold(&self, name: &str) -> bool {
+        !self.names_only_passwords || is_password(name)
+    }
 }
 
 /// Whether a secret key is a password's, whose value may be any words at all.
