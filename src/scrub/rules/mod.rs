@@ -6,6 +6,7 @@ mod default_patterns;
 mod key_chain;
 mod key_patterns;
 pub(crate) mod pairs;
+mod positions;
 pub(crate) mod rpc;
 mod rule_book;
 

@@ -6,6 +6,7 @@ use super::{
     covered_hosts::Coverage,
     default_patterns::DEFAULT_LISTS,
     key_patterns::{KeyPatterns, matches_message_name},
+    positions::PositionPatterns,
 };
 use crate::{
     decode::Games,
@@ -33,6 +34,7 @@ pub(crate) struct RuleBook {
 /// The compiled patterns for one game's traffic: its own, and then the default ones.
 pub(crate) struct GameRules {
     pub(crate) fields: KeyPatterns,
+    pub(crate) positions: PositionPatterns,
     pub(crate) headers: KeyPatterns,
     /// The names of the messages whose bodies are left out.
     dropped: Vec<Glob>,
@@ -168,6 +170,7 @@ impl RuleBook {
 
         GameRules {
             fields: KeyPatterns::new(&fields),
+            positions: PositionPatterns::new(&fields),
             headers: KeyPatterns::new(&headers),
             dropped,
             hooks: own.map(|own| own.hooks.clone()).unwrap_or_default(),

@@ -97,3 +97,14 @@ fn a_named_profile_empties_its_ciphertext_but_no_path_or_hash() {
     let (after, _) = scrub_all(&games, vec![request("http://site.test/a", &[], &body)]);
     assert_eq!(after[0].node().value(), json!({"data": game_data, "sealed": "", "random": ""}));
 }
+
+#[test]
+fn a_pattern_names_a_position_in_any_list_of_values() {
+    let games = with_profile(
+        "name = 'p'\nrequest.layers = ['json']\nresponse.layers = ['json']\nsecrets.names = ['1.1', 'rows.0', '11']",
+    );
+    let body = |[a, b, c, d]: [&str; 4]| json!(["", ["7", a], {"rows": [[b, "x"], [c, "y"]], "other": ["k", "l"]}, 3, 4, 5, 6, 7, 8, 9, 10, d]);
+    let sent = request("http://127.0.0.1/a", &[], &body(["Wexcombe", "Quillon", "Harrowby", "Tansley"]));
+    let (after, _) = scrub_all(&games, vec![sent]);
+    assert_eq!(after[0].node().value(), body(["Player1", "Player2", "Player3", "Player4"]));
+}

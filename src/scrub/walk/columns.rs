@@ -35,16 +35,23 @@ pub(super) enum ArrayLayout {
 }
 
 impl<V: Visitor> Walker<'_, V> {
-    /// Tells whether an array is a table with a secret column, or a row of one. `items` is just past its `[`.
+    /// Tells whether an array is a table with a secret column, or a row of one, or has positions that patterns name.
+    /// `items` is just past its `[`.
     #[inline]
     pub(super) fn array_layout(&self, mut items: JsonScanner, path: Option<&KeyChain>) -> ArrayLayout {
-        if items.next() == Some(JsonToken::Open(JsonType::Array)) {
+        let first = items.next();
+        if first == Some(JsonToken::Open(JsonType::Array)) {
             if let Some(columns) = self.columns_beside(path) {
                 return ArrayLayout::Rows { columns, first_row: 0 };
             }
             if let Some(columns) = self.columns_of_first_row(items) {
                 return ArrayLayout::Rows { columns, first_row: 1 };
             }
+        } else if matches!(first, Some(JsonToken::Scalar(_)))
+            && let Some(columns) = self.rules.positions.classify(self.message_name, path)
+        {
+            // In a list of objects, a pattern's number is a key of each, as in protobuf.
+            return ArrayLayout::Row(columns);
         } else if path.is_some_and(|path| is_one_of(path.key, &SINGLE_ROW_KEYS))
             && let Some(columns) = self.columns_beside(path)
         {
