@@ -203,9 +203,12 @@ pub async fn client(
         Work::Events => traffic::emit(&player, 1, "PlayActions", number, &game.action()),
         _ => traffic::text(Dir::Up, &format!("{:.<400.400}", format!("{number} {}", game.action()))),
     };
-    let messages: Vec<Vec<u8>> = (1..5000).map(message).collect();
+    let (messages, visits): (Vec<Vec<u8>>, _) = match work {
+        Work::Calls | Work::Keyed | Work::Scripted => (Vec::new(), calls(work)),
+        Work::Echoes | Work::Events | Work::Idle => ((1..5000).map(message).collect(), Vec::new()),
+    };
 
-    let visits = calls(work).into_iter().map(|visit| visit.iter().map(|[request, _]| addressed(request)).collect());
+    let visits = visits.into_iter().map(|visit| visit.iter().map(|[request, _]| addressed(request)).collect());
     let visits: Vec<Vec<Vec<u8>>> = visits.collect::<Result<_>>()?;
 
     let (start, done) = (Instant::now(), Cell::new(0));

@@ -12,6 +12,7 @@ use tokio::{io::AsyncWriteExt, time};
 
 use super::{
     connect_error::{ConnectError, FailedParty},
+    editing_backlog::EditingBacklog,
     http2_opening,
     path_prefix::PathPrefixer,
     recorder_queue::RecorderInput,
@@ -43,6 +44,7 @@ pub(super) struct Connection {
     pub(super) number: ConnectionId,
     /// The address on which the client reached the proxy.
     pub(super) local_addr: SocketAddr,
+    pub(super) backlog: Arc<EditingBacklog>,
 }
 
 impl Connection {
@@ -50,7 +52,7 @@ impl Connection {
     pub(super) fn new(state: Arc<ProxyState>, local_addr: SocketAddr) -> Self {
         state.open_connections.fetch_add(1, Ordering::Relaxed);
         let number = state.last_connection_number.fetch_add(1, Ordering::Relaxed) + 1;
-        Self { state, number, local_addr }
+        Self { state, number, local_addr, backlog: Arc::default() }
     }
 
     /// Returns a new connection, or `None` if too many are open. Only the first of a run of refusals is recorded.

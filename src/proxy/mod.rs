@@ -16,6 +16,7 @@ mod connection;
 mod controls;
 mod dns_server;
 mod drain;
+mod editing_backlog;
 mod game_hooks;
 mod hold_buffer;
 mod hold_frames;

@@ -116,7 +116,7 @@ impl Recorder {
             RecorderInput::Event { conn, dir, time, event } => {
                 self.decoder.event(conn, dir, time, event, &mut self.sink)
             }
-            RecorderInput::Held { conn, dir, events, local_ip, reply } => {
+            RecorderInput::Held { conn, dir, events, local_ip, reply, entry } => {
                 let messages = hold_buffer::websocket_messages(&events);
                 self.sink.collecting = Some(InterceptedMessage::new(conn, dir, local_ip, messages));
                 let grpc_body = HeldGrpcBody::find(&events);
@@ -130,7 +130,7 @@ impl Recorder {
                 if let Some(mut message) = self.sink.collecting.take() {
                     message.ciphers = ciphers;
                     message.grpc_body = grpc_body;
-                    self.interceptor.submit(message, reply);
+                    self.interceptor.submit(message, reply, entry);
                 }
             }
             RecorderInput::Exempt { conn, dir, note } => self.sink.exempt(conn, dir, note),

@@ -10,7 +10,7 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
-use super::send_queue::Verdict;
+use super::{editing_backlog::BacklogEntry, send_queue::Verdict};
 use crate::{
     model::{ConnectionId, Dir, Json, Note, Record, RecordId, Time},
     wire::Event,
@@ -37,6 +37,7 @@ pub(super) enum RecorderInput {
         /// The address on which the client reached the proxy.
         local_ip: IpAddr,
         reply: oneshot::Sender<Verdict>,
+        entry: BacklogEntry,
     },
     /// Rules and breakpoints do not apply to the next message in this direction. Its record gets this note, which says
     /// why.

@@ -9,9 +9,9 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::{path_prefix::PathPrefixer, stream_transform::ConnectionTransform, tap::Tap};
+use super::{editing_backlog, path_prefix::PathPrefixer, stream_transform::ConnectionTransform, tap::Tap};
 use crate::{
     model::Dir,
     net::{self, MaybeTlsStream, PeekableSocket},
@@ -147,9 +147,11 @@ impl Relay<'_> {
         context: &mut Context,
         ready: &mut Vec<Bytes>,
     ) -> Poll<AfterWrite> {
-        let could_read = self.may_read(dir);
+        let could_read = self.may_read(dir, context);
+        let may_hold = self.tap.connection.state.intercept_config.is_active();
+        let mut from = from.take(if may_hold { editing_backlog::MAX_READ_BYTES } else { u64::MAX });
         let mut has_read = false;
-        if could_read && let Poll::Ready(read) = pin!(net::read_some(from)).poll(context) {
+        if could_read && let Poll::Ready(read) = pin!(net::read_some(&mut from)).poll(context) {
             self.handle_read(dir, read);
             has_read = true;
         }
@@ -175,12 +177,15 @@ impl Relay<'_> {
         if let Some(ending) = self.ending(dir) {
             return Poll::Ready(ending);
         }
-        let can_read_again = !could_read && self.may_read(dir);
+        let can_read_again = !could_read && self.may_read(dir, context);
         if has_read || !ready.is_empty() || can_read_again { Poll::Ready(AfterWrite::Continue) } else { Poll::Pending }
     }
 
-    fn may_read(&self, dir: Dir) -> bool {
-        self.senders[dir] == SenderState::Open && self.tap.send_queues[dir].has_room() && !self.tap.is_done(dir)
+    fn may_read(&self, dir: Dir, context: &Context) -> bool {
+        self.senders[dir] == SenderState::Open
+            && self.tap.send_queues[dir].has_room()
+            && !self.tap.is_done(dir)
+            && self.tap.connection.backlog.has_room(dir, context)
     }
 
     /// Gives the tap the result of one read: bytes, the end of the stream, or an error.

@@ -399,7 +399,8 @@ impl<'a> Tap<'a> {
     fn await_verdict(&mut self, dir: Dir, HeldMessage { wire, kind, events }: HeldMessage) {
         let (reply, verdict) = oneshot::channel();
         let local_ip = self.connection.local_addr.ip();
-        self.outbox.push(RecorderInput::Held { conn: self.connection.number, dir, events, local_ip, reply });
+        let entry = self.connection.backlog.add(dir);
+        self.outbox.push(RecorderInput::Held { conn: self.connection.number, dir, events, local_ip, reply, entry });
         self.send_queues[dir].push(QueuedChunk::awaiting_verdict(wire, kind, verdict));
     }
 

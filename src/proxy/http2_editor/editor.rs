@@ -25,11 +25,11 @@ const CONNECTION_WINDOW: i64 = 4 << 20;
 /// A stream's sender gets no more window while this much of its data waits to be sent on.
 const MAX_STREAM_QUEUE_BYTES: usize = 256 << 10;
 
-/// The same for all of a sender's streams together. It is also the most that is held of their unfinished messages.
+/// The same for all of a sender's streams together, with what is held of their unfinished messages.
 const MAX_CONNECTION_QUEUE_BYTES: usize = 4 * limits::MAX_MESSAGE_BYTES;
 
-/// The connection is cut when this much waits, which only a sender that ignores its windows can bring about.
-const MAX_OVERRUN_BYTES: usize = 4 * MAX_CONNECTION_QUEUE_BYTES;
+/// The connection is cut when this much waits. Windows cannot prevent that, since they count no heads.
+const MAX_OVERRUN_BYTES: usize = 2 * MAX_CONNECTION_QUEUE_BYTES;
 
 /// Relays both directions of an HTTP/2 connection frame by frame. Its arrays are indexed by [`Dir`].
 pub(in crate::proxy) struct Http2Editor<'a> {
@@ -145,11 +145,14 @@ impl<'a> Http2Editor<'a> {
             }
         }
 
+        if self.sender_window[dir] < -CONNECTION_WINDOW {
+            return Err("a peer sent far more than its flow-control window allows".into());
+        }
         let sides = || self.streams.values().map(|stream| &stream.sides[dir]);
         if sides().map(|side| side.queue.bytes()).sum::<usize>() > MAX_OVERRUN_BYTES {
             return Err(format!("more than the limit of {} MiB waited to be sent", MAX_OVERRUN_BYTES >> 20));
         }
-        if sides().map(|side| side.held_bytes()).sum::<usize>() > MAX_CONNECTION_QUEUE_BYTES {
+        if sides().map(|side| side.held_bytes()).sum::<usize>() >= MAX_CONNECTION_QUEUE_BYTES {
             for stream in self.streams.values_mut() {
                 stream.release_with_note(dir, "passed on as it came: too many large bodies were held".into(), outbox);
             }
@@ -380,7 +383,7 @@ impl<'a> Http2Editor<'a> {
         let mut queued_bytes = 0;
         for (&id, stream) in &mut self.streams {
             let side = &mut stream.sides[dir];
-            queued_bytes += side.queue.bytes();
+            queued_bytes += side.queue.bytes() + side.held_bytes();
             let window = initial.saturating_add(side.sender_credit);
             if !side.is_received
                 && side.queue.bytes() < MAX_STREAM_QUEUE_BYTES

@@ -14,6 +14,9 @@ use crate::{
 /// What each item counts towards the size of its queue, besides its own bytes.
 const ITEM_OVERHEAD_BYTES: usize = 256;
 
+/// What a message that awaits its verdict counts besides that.
+const VERDICT_OVERHEAD_BYTES: usize = 1024;
+
 /// One thing to send on a stream.
 pub(super) enum Outgoing {
     Head(HttpHead),
@@ -57,7 +60,11 @@ impl Outgoing {
                 Self::Head(head) => head.head.len(),
                 Self::Data(bytes) | Self::End(bytes) => bytes.len(),
                 Self::Reset(_) => 0,
-                Self::Awaiting(message) => message.body.len() + message.head.as_ref().map_or(0, |head| head.head.len()),
+                Self::Awaiting(message) => {
+                    VERDICT_OVERHEAD_BYTES
+                        + message.body.len()
+                        + message.head.as_ref().map_or(0, |head| head.head.len())
+                }
             }
     }
 }

@@ -202,7 +202,8 @@ impl<'a> EditedStream<'a> {
         }
         let events = events.into_iter().map(|event| (time, event)).collect();
         let local_ip = self.connection.local_addr.ip();
-        outbox.push(RecorderInput::Held { conn: self.connection.number, dir, events, local_ip, reply });
+        let entry = self.connection.backlog.add(dir);
+        outbox.push(RecorderInput::Held { conn: self.connection.number, dir, events, local_ip, reply, entry });
     }
 
     /// Stops holding in that direction. What was held is recorded, and queued to be sent unchanged.

@@ -13,6 +13,7 @@ use crate::{
     decode::RecentMap,
     model::{Kind, Record, RecordId, Time, text},
     proxy::{
+        editing_backlog::BacklogEntry,
         intercept_config::{PausedMessage, UserDecision},
         intercepted_record::{Disposition, InterceptedRecord},
         node_following::NodeListeners,
@@ -46,10 +47,15 @@ impl Interceptor {
 
     /// Starts a task for a held message and returns at once. The relay gets the verdict through `reply`, and sends the
     /// message on unchanged if none comes.
-    pub(in crate::proxy) fn submit(self: &Arc<Self>, message: InterceptedMessage, reply: oneshot::Sender<Verdict>) {
+    pub(in crate::proxy) fn submit(
+        self: &Arc<Self>,
+        message: InterceptedMessage,
+        reply: oneshot::Sender<Verdict>,
+        entry: BacklogEntry,
+    ) {
         if !message.parts.is_empty() {
             let interception = Interception { interceptor: self.clone(), message, is_delivered: false };
-            self.state.runtime.spawn(interception.run(reply));
+            self.state.runtime.spawn(interception.run(reply, entry));
         }
     }
 
@@ -98,7 +104,7 @@ struct Interception {
 }
 
 impl Interception {
-    async fn run(mut self, mut reply: oneshot::Sender<Verdict>) {
+    async fn run(mut self, mut reply: oneshot::Sender<Verdict>, entry: BacklogEntry) {
         {
             let mut editing = pin!(self.apply_rules_and_breakpoints());
             if time::timeout(SLOW_RULE_THRESHOLD, &mut editing).await.is_err() {
@@ -110,6 +116,8 @@ impl Interception {
             }
         }
 
+        // A message at a breakpoint must not keep its connection from being read.
+        drop(entry);
         if self.is_paused() {
             reply = postpone(reply);
             tokio::select! {

@@ -6,7 +6,7 @@ use super::graph::{Content, Graph, Node, NodeId, Version};
 use crate::model::limits;
 
 /// The most values and references of one payload. It bounds the memory that the graph takes.
-const MAX_VALUES: usize = 1 << 22;
+const MAX_VALUES: usize = 1 << 20;
 
 pub(super) type ReadResult<T> = Result<T, String>;
 

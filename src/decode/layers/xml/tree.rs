@@ -10,7 +10,7 @@ use super::escapes;
 const MAX_DEPTH: usize = 58;
 
 /// The most nodes and attributes of one document. It bounds the memory that the tree takes.
-const MAX_NODES: usize = 1 << 21;
+const MAX_NODES: usize = 1 << 20;
 
 pub(super) const TEXT_KEY: &str = "#text";
 pub(super) const CDATA_START: &str = "<![CDATA[";
