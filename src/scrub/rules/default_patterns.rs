@@ -13,14 +13,11 @@ pub(super) const DEFAULT_LISTS: [(SecretClass, &str); 12] = [
     (SecretClass::Token, CREDENTIAL_HEADERS),
     (SecretClass::Address, ADDRESSES),
     (SecretClass::Id, ACCOUNTS),
-    (SecretClass::Name, "kongregate_username personaname realname+steamid"),
+    (SecretClass::Name, "*user_name *nick_name *player_name personaname realname+steamid"),
     (SecretClass::Detail, "fb_sig_*"),
     (SecretClass::Signature, "sign st"),
     (SecretClass::Code, CODES),
-    (
-        SecretClass::Mention,
-        "*user_name nick nick_name login user users u who author friend friends players profile profiles",
-    ),
+    (SecretClass::Mention, "nick login user users u who author friend friends players profile profiles"),
 ];
 
 /// Exceptions to the wildcards below, and values that a client or server must get back unchanged.

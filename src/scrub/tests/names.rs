@@ -46,3 +46,12 @@ fn a_name_that_stays_somewhere_is_counted() {
     scrubber.scrub_record(&mut record, &mut ScrubReport::default());
     assert_eq!(scrubber.count_spared_names(), 1);
 }
+
+#[test]
+fn a_game_with_no_profile_loses_the_names_under_the_usual_keys() {
+    for key in ["username", "opponentUserName", "nickname", "nick_name", "PlayerName"] {
+        let body = json!({key: "Wexcombe", "news": "Wexcombe wins", "name": "Sword"});
+        let after = scrub_all(&games::builtin(), vec![request("http://site.test/a", &[], &body)]).0.remove(0);
+        assert_eq!(after.node().value(), json!({key: "Player1", "news": "Player1 wins", "name": "Sword"}));
+    }
+}

@@ -89,7 +89,7 @@ fn a_stores_copy_of_a_profile_covers_what_was_recorded_before_it() {
 #[test]
 fn a_private_server_is_covered_in_sessions_before_the_game_called_it() {
     let tap = Tap::new();
-    let news = json!({"user_name": "Wexcombe", "text": "Wexcombe wins"});
+    let news = json!({"now_name": "Wexcombe", "text": "Wexcombe wins"});
     write_har(&tap, "a.har", &[entry("POST", "http://127.0.0.1:5148/news", &json!({}), &news)]);
     let mut call = entry("POST", "http://127.0.0.1:5148/load/index", &json!({}), &json!({}));
     call["request"]["headers"] = json!([{"name": "SID", "value": "1"}, {"name": "PARAM", "value": "1"}]);
