@@ -105,6 +105,9 @@ impl ShapeComparer {
         let mut findings = Vec::new();
         for found in source.messages() {
             if let Some(expected) = reference.counterpart(found) {
+                if found.always_failed() && !expected.always_failed() {
+                    findings.push(always_failed_finding(found, &quoter));
+                }
                 findings.extend(self.compare_messages(expected, found, &mut quoter));
             }
         }
@@ -128,6 +131,14 @@ impl ShapeComparer {
         let game_checks = self.games.extension_for::<dyn GameChecks>(&reference.first().record);
         MessageDiff::new(reference, game_checks, self.strict, quoter).compare_with(source)
     }
+}
+
+/// The finding for a call that never succeeds. Its error may well have the shape of a real answer, or no body at all.
+fn always_failed_finding(responses: &MessageShape, quoter: &Quoter) -> Finding {
+    let name = quoter.message_name(responses);
+    let sentence = format!("every {name} response is a failure, where the reference has one that succeeds");
+    let finding = Finding::for_record(RuleId::RESULT_CODE, &responses.first().record, sentence);
+    Finding { name, count: responses.failed_responses, ..finding }
 }
 
 fn shape_of_record(record: &Record) -> RecordingShapes {

@@ -59,6 +59,8 @@ pub(super) struct MessageShape {
     pub(super) dir: Dir,
     pub(super) is_ack: bool,
     pub(super) body: ValueShape,
+    /// How many of the messages were responses that failed, by their HTTP status or their game's result code.
+    pub(super) failed_responses: u64,
 }
 
 impl MessageShape {
@@ -70,6 +72,11 @@ impl MessageShape {
     /// What reports call this kind of message: "request", "push", "ack" and so on.
     pub(super) fn role(&self) -> &'static str {
         self.first().role()
+    }
+
+    /// Whether every one of the messages was a response that failed.
+    pub(super) fn always_failed(&self) -> bool {
+        self.failed_responses == self.body.count()
     }
 
     /// What tells this shape from others of the same name.
@@ -149,8 +156,10 @@ impl RecordingShapes {
                 dir: record.dir,
                 is_ack,
                 body: ValueShape::default(),
+                failed_responses: 0,
             });
         }
+        messages[position].failed_responses += u64::from(record.kind == Kind::Response && record.failure.is_some());
         add_body(&mut messages[position].body, record, self.records_read);
     }
 
@@ -165,7 +174,10 @@ impl RecordingShapes {
         for theirs in other.by_name.into_values().flatten() {
             let messages = self.by_name.entry(theirs.name.clone()).or_default();
             match messages.iter_mut().find(|mine| mine.variant() == theirs.variant()) {
-                Some(mine) => mine.body.merge(theirs.body),
+                Some(mine) => {
+                    mine.body.merge(theirs.body);
+                    mine.failed_responses += theirs.failed_responses;
+                }
                 None => messages.push(theirs),
             }
         }

@@ -217,7 +217,8 @@ impl<'a> OutcomeChecker<'a> {
         // As in `diff`, a key is required only if every recorded message of that name has it.
         let live_shapes = RecordingShapes::from_records([live]);
         let mut findings = self.comparer.compare_recordings(self.recorded_shapes(), &live_shapes).0;
-        findings.retain(|finding| finding.rule != RuleId::MISSING_MESSAGE);
+        // One message says nothing of the others, and its result code has a check of its own.
+        findings.retain(|finding| ![RuleId::MISSING_MESSAGE, RuleId::RESULT_CODE].contains(&finding.rule));
         findings
     }
 

@@ -86,3 +86,16 @@ fn a_damaged_source_is_an_error() {
     fs::write(tap.path("cut.har"), &har[..har.len() - 40]).unwrap();
     assert!(tap.error(&["coverage", "official", "cut.har"]).contains("cannot be read whole"));
 }
+
+#[test]
+fn a_call_that_always_fails_is_not_covered_whatever_its_shape() {
+    let tap = Tap::new();
+    let text = |path: &str, status| {
+        download(&format!("http://game.test{path}"), status, &[("Content-Type", "text/plain")], b"some text")
+    };
+    import(&tap, "official", 1, &[text("/always", 200), text("/both", 404), text("/once", 200)]);
+    import(&tap, "mine", 2, &[text("/always", 404), text("/both", 404), text("/once", 500), text("/once", 200)]);
+    assert_eq!(rows(&tap, &[]), ["/once same 1 2", "/always differs 1 1", "/both same 1 1"]);
+    let findings = String::from_utf8(tap.exits(1, &["diff", "official", "mine"]).stdout).unwrap();
+    assert!(findings.contains("error[result-code]: every /always response is a failure"), "{findings}");
+}
