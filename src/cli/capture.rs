@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use clap::{Args, ValueHint};
 
 use super::{
@@ -104,6 +104,9 @@ fn parse_dns_address(text: &str) -> Result<SocketAddr, String> {
 impl CaptureCommand {
     pub(super) fn proxy_settings(&self) -> Result<ProxySettings> {
         let upstream_proxy = self.upstream_proxy.as_deref().filter(|url| !url.is_empty()).map(str::parse).transpose();
+        if let Some(map) = HostMap::find_contradiction(&self.map) {
+            bail!("--map has two URLs for {}; keep one, or give each a port, as HOST:PORT=URL", map.host);
+        }
         let mapped_hosts = self.map.iter().map(|map| &map.host);
         let mut settings = ProxySettings {
             listen: self.listen.clone(),

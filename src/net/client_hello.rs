@@ -126,11 +126,15 @@ impl ClientHello {
             ClientHandshakeError::in_handshake(error, &self.cipher_suites, certificates.ca().path())
         });
         let cause = cause.logged();
-        if self.host.is_none()
-            && cause.may_concern_name()
-            && let Some(uncovered) = hosts.iter().find_map(|host| certificates.ca().check_covers(host).err())
-        {
-            bail!("{cause}. If it does trust the CA: it sent no SNI, and {uncovered}");
+        if self.host.is_none() && cause.may_concern_name() {
+            if let Some(uncovered) = hosts.iter().find_map(|host| certificates.ca().check_covers(host).err()) {
+                bail!("{cause}. If it does trust the CA: it sent no SNI, and {uncovered}");
+            }
+            // BoringSSL cannot check an IP address against the CA's name constraints, and so refuses the certificate.
+            bail!(
+                "{cause}. If it does trust the CA: it sent no SNI, and some clients, such as gRPC's, refuse this CA's \
+                 certificates for an IP address. Have it dial a name, such as localhost"
+            );
         }
         bail!(cause)
     }

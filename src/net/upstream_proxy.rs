@@ -15,7 +15,8 @@ use crate::{
     wire,
 };
 
-const PROXY_AUTHENTICATION_REQUIRED: u16 = 407;
+/// The statuses that ask for a login. The standard one is 407, but tinyproxy answers a wrong login with 401.
+const LOGIN_STATUSES: [u16; 2] = [401, 407];
 
 const LOGIN_ADVICE: &str = "Give the right login in its URL, as USER:PASSWORD@HOST:PORT";
 
@@ -71,10 +72,7 @@ impl UpstreamProxy {
         // Only the status is quoted, since a proxy's own words may repeat the login.
         let response = wire::parse_response(head).map_err(|_| anyhow!("its answer is not HTTP"))?;
         let status = response.status.unwrap_or_default();
-        ensure!(
-            status != PROXY_AUTHENTICATION_REQUIRED,
-            "it answered {status}, which asks for a login. {LOGIN_ADVICE}"
-        );
+        ensure!(!LOGIN_STATUSES.contains(&status), "it answered {status}, which asks for a login. {LOGIN_ADVICE}");
         ensure!((200..300).contains(&status), "it answered CONNECT with status {status}");
         Ok(socket)
     }

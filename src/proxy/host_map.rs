@@ -23,6 +23,14 @@ pub(super) fn find<'a>(maps: &'a [HostMap], host: &str, port: u16) -> Option<&'a
     applicable.min_by_key(|map| Reverse((map.port.is_some(), map.host.base().len())))
 }
 
+impl HostMap {
+    /// Returns a map whose host and port another of `maps` sends somewhere else, so that one of them could never apply.
+    pub fn find_contradiction(maps: &[Self]) -> Option<&Self> {
+        maps.iter()
+            .find(|map| maps.iter().any(|other| other.host == map.host && other.port == map.port && other != *map))
+    }
+}
+
 impl FromStr for HostMap {
     type Err = String;
 
@@ -82,6 +90,16 @@ mod tests {
             assert_eq!([found("::1", 80), found("::1", 81)], [Some((5, "")), None]);
             maps.reverse();
         }
+    }
+
+    #[test]
+    fn one_host_and_port_cannot_go_to_two_places() {
+        let contradicts = |second: &str| {
+            let maps: [HostMap; 2] = ["game.test=http://localhost:1", second].map(|text| text.parse().unwrap());
+            HostMap::find_contradiction(&maps).is_some()
+        };
+        assert!(contradicts("Game.test=http://localhost:2") && contradicts("game.test=http://localhost:1/v2"));
+        assert!(!contradicts("game.test=http://localhost:1/") && !contradicts("game.test:80=http://localhost:2"));
     }
 
     #[test]

@@ -105,6 +105,7 @@ fn a_clients_failure_names_its_cause() {
         ("-tls1_2 -sigalgs RSA+SHA1 -cipher ALL:@SECLEVEL=0", "no signature algorithm in common"),
         ("-tls1_2 -verify_return_error", "does not trust the CA"),
         ("-tls1_3 -verify_return_error", "does not trust the CA"),
+        ("-noservername -verify_return_error", "does not trust the CA*dial a name, such as localhost"),
         ("-tls1_2 -verify_return_error -CAfile certs/ca.pem -attime 4000000000", "Check the client's clock"),
     ] {
         let rig = Rig::routed(&[]);

@@ -63,14 +63,16 @@ fn a_socks_proxy_carries_a_host_that_is_not_intercepted_too() {
 
 #[test]
 fn a_refused_login_is_explained_without_being_shown() {
-    let rig = start("http", &[]);
-    let mut client = ask_for_tunnel(&rig, "game.test:443");
-    let mut proxy = rig.origin.accept();
-    proxy.head();
-    proxy.send(format!("HTTP/1.1 407 Wrong: {LOGIN}\r\n\r\n"));
-    assert!(client.head().starts_with("HTTP/1.1 502"));
-    rig.noted("kind:error", "asks for a login");
-    assert_login_is_nowhere(&rig);
+    for status in [401, 407] {
+        let rig = start("http", &[]);
+        let mut client = ask_for_tunnel(&rig, "game.test:443");
+        let mut proxy = rig.origin.accept();
+        proxy.head();
+        proxy.send(format!("HTTP/1.1 {status} Wrong: {LOGIN}\r\n\r\n"));
+        assert!(client.head().starts_with("HTTP/1.1 502"));
+        rig.noted("kind:error", "asks for a login");
+        assert_login_is_nowhere(&rig);
+    }
 }
 
 #[test]
