@@ -113,6 +113,13 @@ impl ExtractCommand {
                 "left out {records} whose body is not decoded, cut short, or cannot be scrubbed"
             ));
         }
+        if summary.records_changed_by_scrubbing > 0 {
+            let records = pluralize(summary.records_changed_by_scrubbing, "record");
+            output::warn(format_args!(
+                "scrubbing changed the rows of {records}: secrets became stand-ins, or binary values were emptied. \
+                 --keep-secrets gives the captured values"
+            ));
+        }
         if summary.rows_without_key > 0 {
             output::warn(format_args!("left out {} without {key}", pluralize(summary.rows_without_key, "row")));
         }

@@ -6,8 +6,14 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueHint};
 
 use super::{
-    card_names::CardNameArgs, comparison_args::JudgingArgs, decoder_args::DecoderArgs, exit_status::ExitStatus,
-    global_args::GlobalArgs, output, signals::StopFlag, source_set::SourceSet,
+    card_names::CardNameArgs,
+    comparison_args::JudgingArgs,
+    decoder_args::DecoderArgs,
+    exit_status::ExitStatus,
+    global_args::GlobalArgs,
+    output,
+    signals::StopFlag,
+    source_set::{SourceSet, ensure_not_a_source},
 };
 use crate::{
     analyse::{Coverage, RecordingShapes, ShapeComparer},
@@ -55,6 +61,7 @@ struct StoppableSources {
 impl ReportCommand {
     pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
         ensure!(self.out.as_os_str() != "-", "--out takes a path, because a report appears whole or not at all");
+        ensure_not_a_source(&self.out, self.sources.iter().chain(&self.reference))?;
         let games = self.decoders.load_games()?;
         let comparer = self.judging.comparer(&games)?;
         let options = ReportOptions {

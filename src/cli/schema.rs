@@ -6,7 +6,11 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 
 use super::{
-    decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs, output, source_set::SourceSet,
+    decoder_args::DecoderArgs,
+    exit_status::ExitStatus,
+    global_args::GlobalArgs,
+    output,
+    source_set::{SourceSet, ensure_not_a_source},
 };
 use crate::{
     analyse::{CSharpNamespace, SCHEMA_FILE_SUFFIX, Schema},
@@ -55,6 +59,7 @@ enum SchemaFormat {
 impl SchemaCommand {
     pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
         let cannot_write = || format!("cannot write {}", self.out.display());
+        ensure_not_a_source(&self.out, &self.sources)?;
         self.check_output_path().with_context(cannot_write)?;
 
         let games = self.decoders.load_games()?;

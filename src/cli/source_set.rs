@@ -1,8 +1,8 @@
 //! Reads several SOURCE arguments together, and labels each record with the source that it came from.
 
-use std::{iter, sync::Arc};
+use std::{fs, iter, path::Path, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indexmap::IndexSet;
 use indicatif::ProgressBar;
 
@@ -22,6 +22,16 @@ struct LabelledSource {
     label: Arc<str>,
     reader: Reader,
     source: Source,
+}
+
+/// Fails if writing `out` would replace one of the sources called `names`, which `--force` is never meant to do.
+pub(super) fn ensure_not_a_source<'a>(out: &Path, names: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    let Ok(real_out) = fs::canonicalize(out) else { return Ok(()) };
+    for name in names {
+        let is_out = real_out.is_file() && fs::canonicalize(name).is_ok_and(|source| source == real_out);
+        ensure!(!is_out, "--out {} would replace the source {name}; choose another path", out.display());
+    }
+    Ok(())
 }
 
 impl SourceSet {

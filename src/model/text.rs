@@ -47,7 +47,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// Whether a terminal acts on a character: a control character, a line separator or a change of text direction.
-fn is_terminal_control(character: char) -> bool {
+pub(crate) fn is_terminal_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

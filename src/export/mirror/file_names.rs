@@ -5,7 +5,7 @@ use std::fmt::Write;
 use foldhash::{HashMap, HashSet};
 use percent_encoding::percent_decode_str;
 
-use crate::model::{Authority, HttpHead, Record};
+use crate::model::{Authority, HttpHead, Record, text::is_terminal_control};
 
 /// The file that a static server sends for a folder's URL.
 const INDEX_FILE: &str = "index.html";
@@ -121,12 +121,13 @@ fn with_suffix(path: &str, suffix: &str) -> String {
     format!("{stem}{suffix}{extension}")
 }
 
-/// Percent-encodes what Windows does not allow in a name, and changes a name that is reserved or too long.
+/// Percent-encodes what Windows does not allow in a name or what would disguise it, and changes a name that is reserved
+/// or too long.
 fn legal_name(segment: &[u8]) -> String {
     let mut name = String::new();
     for chunk in segment.utf8_chunks() {
         for character in chunk.valid().chars() {
-            if character.is_control() || r#"<>:"/\|?*"#.contains(character) {
+            if is_terminal_control(character) || r#"<>:"/\|?*"#.contains(character) {
                 push_escaped(&mut name, character.encode_utf8(&mut [0; 4]).as_bytes());
             } else {
                 name.push(character);
@@ -141,7 +142,8 @@ fn legal_name(segment: &[u8]) -> String {
         push_escaped(&mut name, &[last as u8]);
     }
 
-    if name.is_empty() || is_device_name(&name) {
+    // Git takes its settings, which may name programs to run, from a folder called `.git`.
+    if name.is_empty() || is_device_name(&name) || name.eq_ignore_ascii_case(".git") {
         name.insert(0, '_');
     }
     if name.len() > MAX_NAME_BYTES {
@@ -182,6 +184,8 @@ mod tests {
             ("//x/./%E9%80%B2%20a%2Fb", "h/x/進 a/b"),
             ("/..%5Cc:%FF%00", "h/..%5Cc%3A%FF%00"),
             ("/nul.txt/Com1%20.x/console.", "h/_nul.txt/_Com1 .x/console%2E"),
+            ("/%E2%80%AEgnp.exe", "h/%E2%80%AEgnp.exe"),
+            ("/.Git/config", "h/_.Git/config"),
             ("/Card.png", "h/Card.png"),
             ("/card.png", "h/card(3).png"),
             ("/card(2).png", "h/card(2).png"),

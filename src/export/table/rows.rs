@@ -79,6 +79,8 @@ pub(super) struct RecordRows {
     pub(super) without_key: u64,
     /// How many rows have the key of another, different row of this record.
     pub(super) sharing_key: u64,
+    /// Whether scrubbing changed anything at the path.
+    pub(super) is_changed_by_scrubbing: bool,
 }
 
 /// Reads the rows at `path` in a record. `key_paths` lead from a row to the parts of its key.

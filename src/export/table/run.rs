@@ -26,7 +26,7 @@ use crate::{
         write_pass::record_batches,
     },
     files::{Access, PendingFile},
-    model::{BodyPath, Json, Record, Transport},
+    model::{BodyPath, Json, JsonRef, Record, Transport},
     scrub::{ScrubReport, Scrubber, SecretCollector},
     store::{Reader, Session, Store},
 };
@@ -62,6 +62,8 @@ pub struct TableSummary {
     pub records_with_path: u64,
     /// How many matching records have a body that is not decoded, is cut short, or cannot be scrubbed.
     pub unreadable_records: u64,
+    /// How many records' rows differ from what was captured.
+    pub records_changed_by_scrubbing: u64,
     pub rows_without_key: u64,
     /// How many rows had the key of another, different row of the same record.
     pub rows_sharing_key: u64,
@@ -153,15 +155,26 @@ fn scrub_and_read(
         return Some(RecordRows { has_path: true, ..RecordRows::default() });
     }
     let has_path = options.path.find_first(record.node()).is_some();
+    let mut is_changed_by_scrubbing = false;
     if has_path && let Some(scrubber) = scrubber {
+        let captured = text_at(&options.path, &record);
         // With no transport, the scrubber has no wire bytes to encode again.
         record.transport = Transport::Decoded;
         scrubber.scrub_record(&mut record, &mut ScrubReport::default());
+        is_changed_by_scrubbing = text_at(&options.path, &record) != captured;
     }
     if record.undecoded.is_some() || !record.has_whole_payload() {
         return None;
     }
-    Some(if has_path { read_rows(&record, &options.path, &options.key_paths) } else { RecordRows::default() })
+    if !has_path {
+        return Some(RecordRows::default());
+    }
+    Some(RecordRows { is_changed_by_scrubbing, ..read_rows(&record, &options.path, &options.key_paths) })
+}
+
+/// The JSON of everything that a record's body has at `path`.
+fn text_at(path: &BodyPath, record: &Record) -> String {
+    path.find_all(record.node()).into_iter().map(JsonRef::text).collect()
 }
 
 impl TableSummary {
@@ -173,6 +186,7 @@ impl TableSummary {
             return Vec::new();
         };
         self.records_with_path += u64::from(rows.has_path);
+        self.records_changed_by_scrubbing += u64::from(rows.is_changed_by_scrubbing);
         self.rows_without_key += rows.without_key;
         self.rows_sharing_key += rows.sharing_key;
         rows.versions

@@ -153,3 +153,14 @@ fn a_damaged_session_gives_no_table() {
     assert!(tap.error(&["extract", "--path", ".", "--by", "id", "--out", "t.json"]).contains("cannot be read whole"));
     assert!(!tap.path("t.json").exists());
 }
+
+#[test]
+fn a_table_that_scrubbing_changed_says_so() {
+    const WARNING: &str = "scrubbing changed the rows of 1 record";
+    for row in [json!({"id": 1, "user_id": 48_151_623}), json!({"id": 1, "mask": {"$bin": "/wA="}})] {
+        let (summary, table) = table_of(json!({"list": [row]}), "list", "id");
+        assert!(summary.contains(WARNING) && table[0] != row, "{summary}");
+    }
+    let (summary, _) = table_of(json!({"token": "4f9a0c77e1b2d3", "list": [{"id": 1}]}), "list", "id");
+    assert!(!summary.contains("scrubbing"), "{summary}");
+}

@@ -5,4 +5,5 @@ mod csharp;
 mod exact;
 mod extract;
 mod files;
+mod outputs;
 mod traffic;
