@@ -2,6 +2,7 @@
 
 import contextlib
 import resource
+import select
 import socket
 import subprocess
 import sys
@@ -19,6 +20,10 @@ PEAK_MIB, TIME_CAP, CONNECTIONS = 256, 30, 5000
 
 #: A peer that has heard nothing for this many seconds takes the other's turn to be over.
 QUIET_SECONDS = 0.5
+
+#: With rules, a peer gives up after sending for this many seconds. The proxy reads no faster than the rules run, and a
+#: million messages would take them minutes.
+TURN_SECONDS = 8
 
 EDIT_ALL = ["--rule", "dir:up => .edited = 1", "--rule", "dir:down => .edited = 1"]
 
@@ -58,7 +63,6 @@ def exchange_anyhow(origin: socket.socket, proxy: Proxy, up: bytes, down: bytes)
     """For a proxy with rules, which may change the traffic, answer by itself, or cut the connection."""
 
     last_heard = time.perf_counter()
-    deadline = last_heard + TIME_CAP
 
     def discard(connection: socket.socket) -> None:
         nonlocal last_heard
@@ -71,8 +75,11 @@ def exchange_anyhow(origin: socket.socket, proxy: Proxy, up: bytes, down: bytes)
             connection.settimeout(TIME_CAP)
             threading.Thread(target=discard, args=[connection], daemon=True).start()
         for connection, traffic in ((client, up), (server, down)):
+            rest, deadline = memoryview(traffic), time.perf_counter() + TURN_SECONDS
             with contextlib.suppress(ConnectionError):
-                connection.sendall(traffic)
+                while rest and time.perf_counter() < deadline:
+                    if select.select([], [connection], [], 0.1)[1]:
+                        rest = rest[connection.send(rest) :]
             last_heard = time.perf_counter()
             while time.perf_counter() < min(last_heard + QUIET_SECONDS, deadline):
                 time.sleep(0.05)
