@@ -93,6 +93,9 @@ def write_saz(har: Path, saz: Path) -> None:
 
 def replay(rig: Rig, kind: Input, store: Path, scratch: Path) -> Usage:
     port, fixtures = free_port(), store.parent / "exported/fixtures"
+    if kind.flavour == "grpc":
+        # Scrubbing withholds the values of protobuf with no schema, and then no recorded call would match.
+        timed(*rig.ours(store), "export", "--format", "fixtures", "--out", fixtures, "--force", "--keep-secrets")
     target = f"tcp://127.0.0.1:{port}" if kind.flavour == "frames" else f"http://127.0.0.1:{port}/"
     with spawn(*rig.ours(scratch), "serve", fixtures, "--quiet", "--listen", port, *kind.flags()) as server:
         try:

@@ -69,8 +69,6 @@ fn what_would_take_too_much_is_refused() {
         ("return table.move({}, 1, 1 << 60, 2)", "too long"),
         (&format!("{holes} assert(#list > 1 << 40, 'too long') table.insert(list, 1, 0)"), "too long"),
         ("local list = {} list[1] = list return list", "holds itself"),
-        ("local list = { ('a'):rep(1 << 20) } for _ = 1, 60 do list = { list, list } end return list", "larger than"),
-        ("return ('\\1'):rep(8 << 20)", "larger than"),
         ("message.state.log = ('a'):rep(1 << 20) return 1", "its state is larger than 128 KiB"),
         (&format!("return a{}", " or a".repeat(30_000)), "it is longer than 128 KiB"),
         ("message.state.call = error return 1", "its state cannot hold a function"),
@@ -79,6 +77,19 @@ fn what_would_take_too_much_is_refused() {
         assert!(error.contains(expected), "{body}: {error}");
     }
     assert_eq!(run("return (''):rep(1 << 60)").unwrap(), "\"\"");
+}
+
+#[test]
+fn a_result_that_is_small_only_in_lua_is_refused() {
+    // A large input raises the time limit, which a debug build might otherwise reach first.
+    let input = vec![0; 24 << 20];
+    for body in [
+        "local list = { ('a'):rep(1 << 20) } for _ = 1, 60 do list = { list, list } end return list",
+        "return ('\\1'):rep(8 << 20)",
+    ] {
+        let error = decode(&layer(body), &input).unwrap_err();
+        assert!(error.contains("larger than"), "{body}: {error}");
+    }
 }
 
 #[test]
