@@ -167,7 +167,9 @@ impl Interpreter {
         label_by_transport(record);
 
         if record.spilled && record.raw.is_empty() {
-            let is_too_large = record.size > limits::MAX_MESSAGE_BYTES as u64;
+            // A body that was cut short may have left memory for the size that it declared.
+            let declared_size = record.header("content-length").and_then(|length| length.parse().ok());
+            let is_too_large = record.size.max(declared_size.unwrap_or(0)) > limits::MAX_MESSAGE_BYTES as u64;
             record.undecoded = Some(if is_too_large { Undecoded::TooLarge } else { Undecoded::Deferred });
         }
         let has_grpc_type = record.protocol == Protocol::GRPC;

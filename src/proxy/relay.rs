@@ -113,6 +113,8 @@ async fn copy_direction(
         let is_written = write_chunks(&mut ready, to).await.is_ok();
         match next {
             AfterWrite::Continue if is_written => continue,
+            // The client must still be read, since the editor needs its window updates for what the server has sent.
+            AfterWrite::Continue if dir == Dir::Up && relay.lock().tap.is_editing_http2() => continue,
             // The receiver is gone. The other direction finds that out at its next read.
             AfterWrite::Continue => relay.lock().tap.abandon(dir),
             AfterWrite::Shutdown => {
@@ -259,6 +261,9 @@ impl Relay<'_> {
 
         match sender {
             SenderState::Closed => Some(AfterWrite::Shutdown),
+            // A reset would discard what the editor has just sent, long after the server did. HTTP/2's own frames tell
+            // the client which responses are whole.
+            SenderState::Broken if dir == Dir::Down && self.tap.is_editing_http2() => Some(AfterWrite::Shutdown),
             SenderState::Broken => Some(AfterWrite::Abort(RelayAbort::SenderBroke(dir))),
             SenderState::ClosedWhileHolding if self.has_client_finished() => Some(AfterWrite::Shutdown),
             SenderState::Open | SenderState::ClosedWhileHolding | SenderState::NeedsReconnect => None,

@@ -505,6 +505,11 @@ impl<'a> Tap<'a> {
         dir == Dir::Down && !self.has_ended[Dir::Up] && editor.is_some_and(Http2Editor::owes_client)
     }
 
+    /// Returns whether the connection's HTTP/2 frames are being written anew.
+    pub(super) fn is_editing_http2(&self) -> bool {
+        self.http2.as_ref().is_some_and(|http2| http2.editor.is_some())
+    }
+
     fn feed_http2(&mut self, dir: Dir, chunk: Bytes) {
         for held_dir in Dir::BOTH {
             if self.conversation.is_http2(held_dir) {

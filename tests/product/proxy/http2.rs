@@ -316,6 +316,43 @@ fn a_goaway_refuses_the_request_that_is_held() {
 }
 
 #[test]
+fn a_cut_download_past_the_limit_is_noted_as_too_large() {
+    let rig = Rig::routed(&[]);
+    let mut peers = Peers::connect(&rig);
+    let mut client = peers.post("/large", &[], "");
+    let mut server = peers.accept();
+    let mut body = server.begin(&[("content-length", "20000000")]);
+    body.send_data(vec![0; 40_000].into(), false).unwrap();
+    let mut response = client.response().unwrap();
+    response.read(40_000);
+    body.send_reset(Reason::CANCEL);
+    let notes = rig.noted("kind:response", "cut short")["notes"].to_string();
+    assert!(notes.contains("larger than the limit"), "{notes}");
+}
+
+#[test]
+fn a_held_response_reaches_its_client_after_the_server_has_reset_the_connection() {
+    const SETTINGS: &[u8] = b"\0\0\0\x04\0\0\0\0\0";
+    const NO_WINDOW: &[u8] = b"\0\0\x06\x04\0\0\0\0\0\0\x04\0\0\0\0";
+    const PING: &[u8] = b"\0\0\x08\x06\0\0\0\0\x0012345678";
+    const DATA: &[u8] = b"\0\0\x04\0\x01\0\0\0\x01rest";
+    let rig = Rig::routed(&["--rule", "name:other => drop"]);
+    let (mut client, mut server) = rig.pair();
+    client.send([PREFACE, NO_WINDOW, b"\0\0\x03\x01\x05\0\0\0\x01\x82\x86\x84"].concat());
+    rig.record("kind:request");
+    server.send([SETTINGS, b"\0\0\x01\x01\x04\0\0\0\x01\x88", DATA].concat());
+    rig.record("kind:response");
+    socket2::SockRef::from(&server.tcp).set_linger(Some(std::time::Duration::ZERO)).unwrap();
+    drop(server);
+
+    client.send([PING, b"\0\0\x04\x08\0\0\0\0\x01\0\0\0\x04"].concat());
+    // A reset would make this read fail, and could have taken the end of the response with it.
+    let mut received = Vec::new();
+    std::io::Read::read_to_end(&mut client.tcp, &mut received).unwrap();
+    assert!(received.windows(DATA.len()).any(|frame| frame == DATA));
+}
+
+#[test]
 fn drops_answers_resets_and_pushes_concern_one_stream() {
     let tap = Tap::new();
     std::fs::write(tap.path("a.json"), r#"{"1":"Made"}"#).unwrap();
