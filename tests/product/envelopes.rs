@@ -139,6 +139,20 @@ fn verify_and_serve_take_up_each_others_keys() {
 }
 
 #[test]
+fn verify_sends_every_call_of_an_export_that_has_no_wire_bytes() {
+    // With no bytes to try the keys on, only the calls of a single player can be tied to their login.
+    let mut har: Value = serde_json::from_str(HAR).unwrap();
+    har["log"]["entries"] = json!([entry(0), entry(2)]);
+    let tap = imported(&har.to_string());
+    tap.run(&with_profile(&["export", "--format", "ndjson", "--out", "bodies.ndjson", "--keep-secrets"]));
+    let server = serve(&tap, "s");
+    let target = format!("http://{}", server.address);
+    let output = tap.exits(0, &with_profile(&["verify", "bodies.ndjson", "--target", &target]));
+    let output = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(output.contains("no findings in 2 steps") && !output.contains("not checked"), "{output}");
+}
+
+#[test]
 fn the_response_to_an_edited_request_is_signed_for_the_request_that_was_sent() {
     let tap = imported(HAR);
     tap.run(&with_profile(&["export", "--format", "fixtures", "--out", "real", "--keep-secrets"]));

@@ -147,6 +147,20 @@ impl Clients {
         }
     }
 
+    /// Learns from a record that has only its body, as in NDJSON, and returns the `key` that it would have. With no bytes
+    /// to try them on, values that may be another client's are not returned.
+    pub(super) fn learn_from_body(&mut self, envelopes: &Envelopes, record: &Record) -> Option<String> {
+        let mut earlier = self.likeliest_values(envelopes, record);
+        let has_one_client = self.recent.len() == 1;
+        if has_one_client && earlier.remembered.is_none() && envelopes.of(record).reads_remembered {
+            earlier.remembered = self.recent.front().cloned();
+        }
+        let is_known = has_one_client || !earlier.is_guess;
+        let mut learned = record.clone();
+        self.learn(envelopes, &mut learned, earlier);
+        learned.key.filter(|_| is_known)
+    }
+
     /// Gives a client new values. They are added to its newest, since other calls may have ended meanwhile.
     fn add_values(&mut self, earlier: &mut EarlierValues, given: &StoredValues) {
         let known = earlier.client_id.as_ref().and_then(|id| self.by_id.get(id));

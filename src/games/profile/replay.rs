@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::{
+    clients::Clients,
     definition::Profile,
     message_view::MessageView,
     scrubbing,
@@ -44,6 +45,7 @@ impl ReplayAdapter for Profile {
             given_by_client: HashMap::default(),
             given_by_response: HashMap::default(),
             given_by_pushes: HashMap::default(),
+            restored_keys: self.restore_keys(setup.recorded),
             last_request: None,
             live_values: HashMap::default(),
         };
@@ -60,6 +62,25 @@ impl Profile {
         let stored = StoredValues::of(request);
         let view = MessageView::of_decoded(self.envelopes(), request, &stored);
         recorded.with(&stored).with(&view.values_to_remember(request)).with(&view.values_for_response())
+    }
+
+    /// Returns the `key` of each record that lost it with its wire bytes, in NDJSON or in an export that had no keys.
+    fn restore_keys(&self, recorded: &[&Record]) -> HashMap<RecordId, String> {
+        let mut keys = HashMap::default();
+        let own_records = || recorded.iter().filter(|record| record.protocol == *self.protocol());
+        let has_lost_key = |record: &Record| record.key.is_none() && record.raw.is_empty();
+        if !self.envelopes().has_state || !own_records().any(|record| has_lost_key(record)) {
+            return keys;
+        }
+        let mut clients = Clients::default();
+        for record in own_records() {
+            if let Some(key) = clients.learn_from_body(self.envelopes(), record)
+                && has_lost_key(record)
+            {
+                keys.insert(record.id, key);
+            }
+        }
+        keys
     }
 
     /// Returns the values that a decoded record gives to later messages.
@@ -96,6 +117,8 @@ struct ProfileAccount {
     given_by_response: HashMap<RecordId, StoredValues>,
     /// The values that the recorded server gave on sockets, by name, in order.
     given_by_pushes: HashMap<String, VecDeque<StoredValue>>,
+    /// The `key` of each recorded message that has lost its own.
+    restored_keys: HashMap<RecordId, String>,
     last_request: Option<RecordId>,
     /// The live value for each recorded one, by its name and bytes.
     live_values: HashMap<(String, Vec<u8>), StoredValue>,
@@ -103,7 +126,10 @@ struct ProfileAccount {
 
 impl ProfileAccount {
     fn note_recorded(&mut self, record: &Record) {
-        let given = self.profile.values_given_by(record);
+        let given = match self.restored_keys.get(&record.id) {
+            Some(key) => self.profile.values_given_by(&Record { key: Some(key.clone()), ..record.clone() }),
+            None => self.profile.values_given_by(record),
+        };
         if given.is_empty() {
             return;
         }
@@ -133,6 +159,9 @@ impl ClientAccount for ProfileAccount {
     fn prepare(&mut self, message: &mut Record, body: &mut Value) {
         if message.kind == Kind::Request {
             self.last_request = Some(message.id);
+        }
+        if let Some(key) = self.restored_keys.get(&message.id) {
+            message.key = Some(key.clone());
         }
         let live = |value: &StoredValue| {
             self.live_values.get(&(value.name.clone(), value.bytes.clone())).unwrap_or(value).clone()
