@@ -36,6 +36,12 @@ impl ReplaySourceArgs {
         if let Some(protocol) = script.unreplayable_protocol() {
             output::warn(format_args!("the raw TCP traffic ({protocol}) of {label} is not replayed"));
         }
+        if let Some(id) = script.first_with_script_state() {
+            output::warn(format_args!(
+                "from record {id} on, {label} depends on the state of the profile's script. Its messages are sent in the \
+                 recorded state, so a peer that has another seed or order of messages will misread them"
+            ));
+        }
         Ok((script, source))
     }
 }

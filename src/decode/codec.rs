@@ -34,6 +34,17 @@ pub trait Codec: Send + Sync {
     /// Gives a made-up answer what it takes from `request` in order to be encoded. It starts as a copy of the request.
     fn prepare_answer(&self, _request: &Record, _answer: &mut Record) {}
 
+    /// Whether the two peers' scripts would be left in different states, if one sent `sent` and the other got
+    /// `delivered` or nothing. Later messages would then be read wrongly. A [`StreamCipher`] follows edits, and does not count.
+    fn splits_script_state(&self, _sent: &Record, _delivered: Option<&Record>) -> bool {
+        false
+    }
+
+    /// Whether a record was decoded with a state that a script kept from earlier messages, outside a [`StreamCipher`].
+    fn has_script_state(&self, _record: &Record) -> bool {
+        false
+    }
+
     /// Whether the keys or signatures of the response to that request may depend on what the request holds.
     fn answer_depends_on(&self, _request: &HttpHead) -> bool {
         false

@@ -55,6 +55,16 @@ impl InterceptedRecord {
         self.edited = Some(edited);
     }
 
+    /// Adds a note if the record is withheld, and its receiver needs it in order to read later messages.
+    pub(super) fn note_missed_state(&mut self, games: &Games) {
+        if self.disposition != Disposition::Pass
+            && games.of(&self.record).is_some_and(|game| game.codec().splits_script_state(&self.record, None))
+        {
+            let note = "its receiver misses a change of the script's state, and may misread later messages";
+            self.record.notes.push(note.into());
+        }
+    }
+
     /// Discards any edit, and marks the record as not delivered.
     pub(super) fn withhold(&mut self, disposition: Disposition) {
         self.disposition = disposition;
@@ -78,6 +88,10 @@ pub(super) fn with_body(games: &Games, record: &Record, body: &Json) -> Result<O
     if record.undecoded.is_none() && edited.body == record.body {
         return Ok(None);
     }
+    ensure!(
+        !games.of(record).is_some_and(|game| game.codec().splits_script_state(record, Some(&edited))),
+        "the new body would change the state that the profile's script keeps, so later messages would be misread"
+    );
     Ok(Some(edited))
 }
 

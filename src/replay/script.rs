@@ -83,6 +83,13 @@ impl Script {
         self.tcp_protocol.as_ref()
     }
 
+    /// Returns the first record that was decoded with the state of a profile's script.
+    pub fn first_with_script_state(&self) -> Option<RecordId> {
+        let has_state =
+            |record: &&Record| self.games.of(record).is_some_and(|game| game.codec().has_script_state(record));
+        self.records().find(has_state).map(|record| record.id)
+    }
+
     /// Whether any request or response of the recording crossed as HTTP/2.
     pub fn has_http2(&self) -> bool {
         self.records().any(|record| record.http.as_ref().is_some_and(HttpHead::is_http2))

@@ -18,7 +18,10 @@ use super::{
 use crate::{
     decode::{
         self, Codec, DecodeError, FrameFormat, Game, Selection, SessionDecoder, StreamCipher,
-        layers::{Chain, LayerTrace, compression},
+        layers::{
+            Chain, LayerTrace, compression,
+            script::{MessageState, ScriptState},
+        },
     },
     model::{Body, Dir, HttpHead, Json, JsonRef, Kind, Layer, Record},
     present::Presenter,
@@ -84,6 +87,26 @@ impl Profile {
         values: &StoredValues,
         trace: &mut LayerTrace,
     ) -> Result<DecodedMessage, DecodeError> {
+        let script_state = script_states::stored_state(values, record.dir).ok();
+        self.decode_in_state(record, values, script_state.as_ref(), trace)
+    }
+
+    /// Returns the script's state before a record and after it, or `None` if the record does not keep the first.
+    fn script_states_around(&self, record: &Record) -> Option<(ScriptState, ScriptState)> {
+        let values = StoredValues::of(record);
+        let state = script_states::stored_state(&values, record.dir).ok()?;
+        // The state counts even if a later layer fails, as it does for the session's decoder.
+        let _ = self.decode_in_state(record, &values, Some(&state), &mut LayerTrace::default());
+        Some(state.into_before_and_after())
+    }
+
+    fn decode_in_state(
+        &self,
+        record: &Record,
+        values: &StoredValues,
+        script_state: Option<&MessageState>,
+        trace: &mut LayerTrace,
+    ) -> Result<DecodedMessage, DecodeError> {
         let payload = match &record.http {
             Some(http) => compression::decode_content(http, &record.raw, trace)?,
             None => record.plain_frame.as_ref().unwrap_or(&record.raw).clone(),
@@ -93,9 +116,7 @@ impl Profile {
         {
             trace.push(cipher, &payload);
         }
-        let script_state = script_states::stored_state(values, record.dir).ok();
-        let view = MessageView::new(self.envelopes(), record, values, values);
-        let view = MessageView { script_state: script_state.as_ref(), ..view };
+        let view = MessageView { script_state, ..MessageView::new(self.envelopes(), record, values, values) };
         MessageCodec { envelope: self.envelopes().of(record), record, view }.decode(
             &payload,
             EmptyPayload::HasNoBody,
@@ -159,8 +180,10 @@ impl Profile {
             return None;
         }
 
-        // The better attempt runs again, to fill the caller's trace.
-        let mut result = self.read_alone(&best.record, best.envelope, trace);
+        // The better attempt runs again, to fill the caller's trace. Its first error stands, since a script that ran too
+        // long may have been stopped since.
+        let again = self.read_alone(&best.record, best.envelope, trace);
+        let mut result = best.result.clone().and(again);
         if let Err(error) = &mut result
             && let Err(other_error) = &other.result
             && other_error != error
@@ -194,7 +217,25 @@ impl Codec for Profile {
     }
 
     fn prepare_answer(&self, request: &Record, answer: &mut Record) {
-        answer.key = self.values_for_answer(request, StoredValues::EMPTY).to_key(StoredValues::EMPTY);
+        let mut values = self.values_for_answer(request, StoredValues::EMPTY);
+        if self.file().script.is_some() {
+            let after = self.script_states_around(request).map(|(_, after)| after);
+            values = values.with(&StoredValues::from_iter([script_states::to_stored(after.as_ref(), Dir::Down)]));
+        }
+        answer.key = values.to_key(StoredValues::EMPTY);
+    }
+
+    fn splits_script_state(&self, sent: &Record, delivered: Option<&Record>) -> bool {
+        if self.file().script.is_none() {
+            return false;
+        }
+        let Some((before, of_sender)) = self.script_states_around(sent) else { return true };
+        let of_receiver = delivered.and_then(|edited| self.script_states_around(edited));
+        !of_sender.is_same_as(of_receiver.map_or(before, |(_, after)| after))
+    }
+
+    fn has_script_state(&self, record: &Record) -> bool {
+        self.file().script.is_some() && script_states::has_stored_state(record)
     }
 
     fn answer_depends_on(&self, request: &HttpHead) -> bool {

@@ -34,13 +34,22 @@ impl ScriptStates {
         let mut values: Vec<StoredValue> = stored.iter().cloned().collect();
         values.retain(|value| !Dir::BOTH.map(value_name).contains(&value.name.as_str()));
         if !before.is_empty() {
-            // A state that is too large to store must still not pass for an empty one.
-            let bytes = rmp_serde::to_vec(&before).ok().filter(|bytes| bytes.len() <= MAX_VALUE_BYTES);
-            let name = value_name(record.dir).into();
-            values.push(StoredValue { name, bytes: bytes.unwrap_or_default(), spelling: Spelling::Hex });
+            values.push(to_stored(Some(&before), record.dir));
         }
         record.key = StoredValues::from_iter(values).to_key(StoredValues::EMPTY);
     }
+}
+
+/// Returns the value that a record of that direction keeps of the state before it. A state that is unknown, or too large
+/// to store, gives one that cannot be read, so that it does not pass for an empty state.
+pub(super) fn to_stored(state: Option<&ScriptState>, dir: Dir) -> StoredValue {
+    let bytes = state.and_then(|state| rmp_serde::to_vec(state).ok()).filter(|bytes| bytes.len() <= MAX_VALUE_BYTES);
+    StoredValue { name: value_name(dir).into(), bytes: bytes.unwrap_or_default(), spelling: Spelling::Hex }
+}
+
+/// Whether a record was decoded with any state.
+pub(super) fn has_stored_state(record: &Record) -> bool {
+    StoredValues::of(record).get(value_name(record.dir)).is_some()
 }
 
 /// Returns the state that a record was decoded with. `values` is those in its `key`.

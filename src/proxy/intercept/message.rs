@@ -103,6 +103,9 @@ impl InterceptedMessage {
 
     /// Returns what the relay must do with the message's bytes, given the edits and dispositions of its records.
     pub(super) fn encode_edits(&mut self, games: &Games) -> ChunkAction {
+        for part in &mut self.parts {
+            part.intercepted.note_missed_state(games);
+        }
         if let Some(frame) = self.records().find(|intercepted| intercepted.record.transport == Transport::Tcp) {
             return self.frame_action(frame, games);
         }

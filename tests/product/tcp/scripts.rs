@@ -115,6 +115,66 @@ fn a_script_on_http_keeps_state_and_its_failure_is_a_note() {
     assert_eq!(tap.search("dir:up"), requests);
 }
 
+/// Each message is shifted by the number of bytes before it on its connection, in both directions together.
+const RUNNING: &str = r#"name = "running"
+script = '''
+local function shift(bytes, count)
+  return (bytes:gsub(".", function(byte) return string.char(byte:byte() + count) end))
+end
+return { shift = {
+  decode = function(bytes, message)
+    local count = message.connection.count or 0
+    message.connection.count = count + #bytes
+    return shift(bytes, -count)
+  end,
+  encode = function(bytes, message) return shift(bytes, message.connection.count or 0) end,
+} }
+'''
+request = { layers = ["script", "json"] }
+response = { layers = ["script", "json"] }
+"#;
+
+#[test]
+fn an_edit_that_would_split_a_scripts_state_is_refused_and_a_replay_warns() {
+    let tap = Tap::new();
+    let rule = ["--rule", "dir:up => . + 5"];
+    let received = post(&tap, &[rule, profile(&tap, RUNNING)].concat(), &[b"1", b"8", b"4"]);
+    assert_eq!(received, [b"6", b"8", b"9"]);
+    let notes = tap.search("dir:up")[1]["notes"].to_string();
+    assert!(notes.contains("changed nothing: the new body would change the state"), "{notes}");
+
+    let session = tap.json(&["sessions"])[0]["name"].as_str().unwrap().to_owned();
+    let serve = tap.start(&["serve", &session, "--listen", "127.0.0.1:0", "--profile", "game.toml"]);
+    assert!(serve.stop().contains("depends on the state of the profile's script"));
+}
+
+#[test]
+fn a_made_up_answer_is_encoded_in_the_state_that_its_request_left() {
+    let tap = Tap::new();
+    fs::write(tap.path("answer.json"), "[5]").unwrap();
+    let server = Server::start(|stream, heard| Server::greet_and_listen(stream, b"", heard));
+    let route = format!("127.0.0.1:0={}", server.url().replace("tcp:", "http:"));
+    let capture = ["capture", "--quiet", "--route", &route, "--rule", "dir:up => answer answer.json"];
+    let proxy = tap.start(&[&capture[..], &profile(&tap, RUNNING)].concat());
+    let mut client = connect(proxy.address);
+    client.write_all(b"POST / HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 2\r\n\r\n12").unwrap();
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") {
+        head.extend(read_bytes(&mut client, 1).unwrap());
+    }
+    assert_eq!(read_bytes(&mut client, 3).unwrap(), b"]7_");
+    proxy.stop();
+    assert!(tap.search("dir:up")[0]["notes"].to_string().contains("misses a change of the script's state"));
+}
+
+#[test]
+fn decode_names_the_line_of_an_endless_loop() {
+    let tap = Tap::new();
+    fs::write(tap.path("body"), "endless").unwrap();
+    let error = tap.error(&[&["decode", "body"][..], &profile(&tap, COUNTING)].concat());
+    assert!(error.contains("line 8: it ran for longer than"), "{error}");
+}
+
 #[test]
 fn a_packed_struct_is_decoded_and_a_mistake_has_its_line() {
     let tap = Tap::new();

@@ -61,6 +61,17 @@ impl ScriptState {
         self.connection.is_empty() && self.directions.iter().all(Vec::is_empty)
     }
 
+    /// Whether both states hold the same, in whatever order Lua listed their tables.
+    pub fn is_same_as(mut self, mut other: Self) -> bool {
+        for state in [&mut self, &mut other] {
+            for entries in state.directions.iter_mut().chain([&mut state.connection]) {
+                sort(entries);
+            }
+        }
+        // The bytes are compared, so that a NaN equals itself.
+        rmp_serde::to_vec(&self).ok() == rmp_serde::to_vec(&other).ok()
+    }
+
     /// Returns a new `message` table that has `state` and `connection`.
     pub(super) fn to_message_table(&self, lua: &Lua, dir: Dir) -> Result<Table> {
         let message = lua.create_table_with_capacity(0, 5)?;
@@ -77,6 +88,15 @@ impl ScriptState {
         self.directions[dir] = direction;
         Ok(())
     }
+}
+
+fn sort(entries: &mut Entries) {
+    for (_, value) in entries.iter_mut() {
+        if let Datum::Table(inner) = value {
+            sort(inner);
+        }
+    }
+    entries.sort_by_cached_key(|(key, _)| rmp_serde::to_vec(key).ok());
 }
 
 fn table_to_lua(lua: &Lua, entries: &Entries) -> Result<Table> {
