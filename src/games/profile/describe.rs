@@ -122,7 +122,7 @@ pub(super) fn explain(file: &ProfileFile, keys: &[&str], value: JsonRef) -> Opti
 
 fn code_meaning<'a>(file: &'a ProfileFile, keys: &[&str], value: JsonRef) -> Option<&'a str> {
     let meanings = closest_entry(&file.codes, keys)?;
-    meanings.get(&*value.scalar_text()?).map(String::as_str)
+    meanings.get(&value.scalar_text()?).map(String::as_str)
 }
 
 /// Of the entries whose path matches the end of `keys`, returns the one that names the most keys.
