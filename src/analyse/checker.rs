@@ -67,6 +67,15 @@ impl Checker {
         }
     }
 
+    /// Takes in a new version of a record that was checked before a rule or a breakpoint had acted on it.
+    pub fn revise(&mut self, record: &Record) {
+        if record.is_intercepted() {
+            for run in &mut self.runs {
+                run.note_interception(record);
+            }
+        }
+    }
+
     /// Reports the signatures that were found wrong when the record was decoded.
     fn check_signatures(&mut self, record: &Record) {
         for note in &record.notes {

@@ -16,6 +16,9 @@ pub trait CheckRun: Send {
     /// Checks the next record. It is given every record, whatever its protocol, and each recording's in order.
     fn check_record(&mut self, record: &Record, findings: &mut Findings);
 
+    /// Takes in what the proxy has done to a record since it was checked. Only a live capture revises records.
+    fn note_interception(&mut self, record: &Record);
+
     /// Reports the answers that are overdue at `now`. It is called only during a live capture, while nothing arrives.
     fn tick(&mut self, now: Time, findings: &mut Findings);
 

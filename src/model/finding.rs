@@ -141,6 +141,14 @@ impl Finding {
         Self { help: Some(help), ..self }
     }
 
+    /// Says that the fault may be the user's doing, because a rule or a breakpoint changed the message `edited`.
+    pub(super) fn attribute_to_edit(&mut self, edited: RecordCitation) {
+        self.message.insert_str(0, "after an edit by the proxy, ");
+        let text = "a rule or a breakpoint changed or dropped this message".into();
+        self.details.insert(0, FindingDetail { label: "edited", text, records: vec![edited] });
+        self.help = Some("the server may not be at fault: try again without that rule or breakpoint");
+    }
+
     /// The finding as `--json` prints it.
     pub fn to_json(&self) -> Json {
         Json::from_serialize(&self.to_value())

@@ -7,7 +7,7 @@ use std::{
 
 use foldhash::{HashMap, quality::FixedState};
 
-use super::{Finding, RuleId, SkippedCheck, text};
+use super::{Finding, RecordCitation, RuleId, SkippedCheck, text};
 
 /// The most findings of one rule that are kept. Further ones are only counted.
 const MAX_FINDINGS_PER_RULE: usize = 1000;
@@ -35,12 +35,14 @@ pub struct Findings {
     changed: BTreeSet<usize>,
     /// The rule whose new findings are effects for now, and their cause.
     current_cause: Option<(RuleId, FindingId)>,
+    /// The message that the proxy changed, and that new findings may follow from for now.
+    current_edit: Option<RecordCitation>,
 }
 
 impl Findings {
     /// Adds a finding. One with the same rule and `cause` as an earlier one is merged into it: its count and evidence
     /// are added there. Returns the finding that now holds it, or `None` if its rule has too many.
-    pub fn add(&mut self, cause: impl Hash, finding: Finding) -> Option<FindingId> {
+    pub fn add(&mut self, cause: impl Hash, mut finding: Finding) -> Option<FindingId> {
         let key = cause_hash(finding.rule, cause);
         if let Some(&position) = self.positions.get(&key) {
             return self.add_effect(FindingId(position), finding);
@@ -50,6 +52,9 @@ impl Findings {
         *total += 1;
         if *total > MAX_FINDINGS_PER_RULE {
             return None;
+        }
+        if let Some(edited) = &self.current_edit {
+            finding.attribute_to_edit(edited.clone());
         }
         if let Some((rule, parent)) = self.current_cause
             && rule == finding.rule
@@ -92,6 +97,13 @@ impl Findings {
         self.current_cause = cause.map(|cause| (rule, cause));
         check(self);
         self.current_cause = None;
+    }
+
+    /// Runs `check`. If the proxy has `edited` a message, each new finding that it adds says that this may be its cause.
+    pub fn after_edit(&mut self, edited: Option<RecordCitation>, check: impl FnOnce(&mut Self)) {
+        self.current_edit = edited;
+        check(self);
+        self.current_edit = None;
     }
 
     /// The finding with this rule and cause, or the one that it is grouped under.

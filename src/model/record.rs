@@ -103,6 +103,16 @@ impl Record {
         self.notes.iter().any(|note| matches!(note, Note::Unrecorded(_)))
     }
 
+    /// Whether the proxy may have edited, dropped or held back the message, which always leaves a remark.
+    pub fn is_intercepted(&self) -> bool {
+        self.delivered.is_some() || self.notes.iter().any(|note| matches!(note, Note::Remark(_)))
+    }
+
+    /// Whether the proxy passed nothing on, so that the other side never got the message.
+    pub fn is_withheld(&self) -> bool {
+        self.delivered.as_ref().is_some_and(|body| body.as_str() == "null")
+    }
+
     /// Borrows the decoded body. It is JSON `null` if there is no body, or only bytes.
     pub fn node(&self) -> JsonRef<'_> {
         self.body.json().map_or(JsonRef::NULL, Json::node)

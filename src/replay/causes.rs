@@ -34,6 +34,8 @@ pub struct StepFindings {
     player: Option<usize>,
     /// The recorded message, or for a call its recorded response.
     record: RecordId,
+    /// For an ack, the recorded emit that it answers.
+    acked: Option<RecordId>,
     is_missing: bool,
     is_heartbeat: bool,
 }
@@ -46,6 +48,7 @@ impl StepFindings {
             kind: outcome.kind,
             player: outcome.player,
             record: outcome.expected.unwrap_or(outcome.recorded).id,
+            acked: if outcome.kind == StepKind::Ack { outcome.recorded.pair } else { None },
             is_missing: matches!(outcome.result, StepResult::Missing(_)),
             is_heartbeat: outcome.recorded.heartbeat,
         }
@@ -79,10 +82,10 @@ impl StepFindings {
 /// `steps`, and what a step explains becomes an effect of that step's finding.
 pub fn join(games: &Games, checked: Vec<Finding>, steps: &mut [StepFindings]) -> Vec<Finding> {
     let mut causes = Vec::new();
-    for finding in checked {
+    for finding in checked.into_iter().flat_map(without_step_rule) {
         let is_about_client =
             games.extensions::<dyn ReplayAdapter>().any(|adapter| adapter.client_rules().contains(&finding.rule));
-        if is_about_client || RULES_OF_STEPS.contains(&finding.rule.0) || is_answered_as_recorded(&finding, steps) {
+        if is_about_client || is_answered_as_recorded(&finding, steps) {
             continue;
         }
         if let Some(lost) = lost_push_before_gap(&finding, steps) {
@@ -94,7 +97,7 @@ pub fn join(games: &Games, checked: Vec<Finding>, steps: &mut [StepFindings]) ->
         causes.push(finding);
     }
 
-    for step in steps {
+    for step in steps.iter_mut() {
         for own in std::mem::take(&mut step.findings) {
             match causes.iter().find(|cause| cause.with_effects().any(|part| step.is_explained_by(&own, part))) {
                 Some(cause) => step.cause = Some(cause.rule),
@@ -102,7 +105,37 @@ pub fn join(games: &Games, checked: Vec<Finding>, steps: &mut [StepFindings]) ->
             }
         }
     }
-    causes
+
+    let mut independent = Vec::new();
+    for cause in causes {
+        match first_missing_ack(&cause, steps) {
+            Some(ack) => {
+                if let Some(missing) = steps[ack].findings.first_mut() {
+                    missing.effects.push(cause);
+                }
+            }
+            None => independent.push(cause),
+        }
+    }
+    independent
+}
+
+/// Returns a finding itself, or, if the steps apply its rule too, only its effects that the steps cannot find.
+fn without_step_rule(finding: Finding) -> Vec<Finding> {
+    if !RULES_OF_STEPS.contains(&finding.rule.0) {
+        return vec![finding];
+    }
+    finding.effects.into_iter().filter(|effect| !RULES_OF_STEPS.contains(&effect.rule.0)).collect()
+}
+
+/// For messages that were not relayed, returns the step of the first one's ack if none of them got an ack either.
+fn first_missing_ack(finding: &Finding, steps: &[StepFindings]) -> Option<usize> {
+    if finding.rule.0 != NOT_RELAYED {
+        return None;
+    }
+    let missing_ack = |emit: RecordId| steps.iter().position(|step| step.is_missing && step.acked == Some(emit));
+    let acks: Option<Vec<usize>> = finding.records.iter().map(|cited| missing_ack(cited.id)).collect();
+    acks?.first().copied()
 }
 
 /// Whether `check` could not follow all of a battle's relay. A notice that also names the steps' rules says only that
@@ -132,4 +165,46 @@ fn lost_push_before_gap(finding: &Finding, steps: &[StepFindings]) -> Option<usi
 /// Returns the first key of a finding's path.
 fn top_field(finding: &Finding) -> Option<&str> {
     finding.path.as_deref()?.split('/').nth(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::RecordCitation;
+
+    fn citing(rule: &'static str, ids: &[RecordId]) -> Finding {
+        let records = ids.iter().map(|&id| RecordCitation { source: None, id }).collect();
+        Finding { records, ..Finding::new(RuleId(rule), "PlayActions", "") }
+    }
+
+    /// Returns the steps of an emit, record 1, whose ack and push are both missing.
+    fn steps_of_ignored_emit() -> [StepFindings; 2] {
+        let missing = |kind, rule, record, acked| StepFindings {
+            findings: vec![citing(rule, &[record])],
+            cause: None,
+            kind,
+            player: Some(0),
+            record,
+            acked,
+            is_missing: true,
+            is_heartbeat: false,
+        };
+        [missing(StepKind::Ack, "missing-ack", 2, Some(1)), missing(StepKind::Push, "missing-message", 3, None)]
+    }
+
+    #[test]
+    fn a_message_with_no_ack_and_no_push_is_one_finding() {
+        let games = crate::games::builtin();
+        let lost = citing(NOT_RELAYED, &[1]);
+        let grouped = Finding { effects: vec![lost.clone()], ..citing("missing-ack", &[1]) };
+        for checked in [lost.clone(), grouped] {
+            let mut steps = steps_of_ignored_emit();
+            assert_eq!(join(&games, vec![checked], &mut steps), []);
+            assert_eq!(steps[0].findings[0].effects, std::slice::from_ref(&lost));
+            assert_eq!(steps[1].findings, []);
+        }
+
+        let also_acked = vec![citing(NOT_RELAYED, &[1, 7])];
+        assert_eq!(join(&games, also_acked.clone(), &mut steps_of_ignored_emit()), also_acked);
+    }
 }

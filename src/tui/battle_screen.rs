@@ -179,6 +179,9 @@ impl BattleScreen {
         headings.right_aligned(&format!("record {} · ~ is inferred ", battle.steps[selected.step].record), DIM);
         headings.draw(take_top(&mut area, 1), 0, buffer);
 
+        if let Some(last_mark) = self.last_mark_row() {
+            self.cursor.top = self.cursor.top.max((last_mark + 1).saturating_sub(area.height.into()));
+        }
         let rows = self.timeline.rows();
         let visible = self.cursor.scroll_into_view(area, rows.len());
         for (screen_row, row) in rows[visible].iter().enumerate() {
@@ -198,6 +201,14 @@ impl BattleScreen {
 
     fn selected_row(&self) -> Option<&TimelineRow> {
         self.timeline.rows().get(self.cursor.selected)
+    }
+
+    /// Returns the row of the selected message's last mark, which is kept on the screen with the selection.
+    fn last_mark_row(&self) -> Option<usize> {
+        let step = self.selected_row()?.step;
+        let from_selection = self.timeline.rows().iter().enumerate().skip(self.cursor.selected);
+        let of_step = from_selection.take_while(|(_, row)| row.step == step);
+        of_step.filter(|(_, row)| matches!(row.kind, TimelineRowKind::Mark(_))).map(|(position, _)| position).last()
     }
 
     fn set_anchor(&mut self, anchor: Option<RecordId>) {

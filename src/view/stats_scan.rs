@@ -121,6 +121,8 @@ impl StatsScan {
         report.marks.push((record.id, record.marked));
         if self.unfinished.remove(&record.id) {
             self.check(record);
+        } else if let Some(checker) = &mut self.checker {
+            checker.revise(record);
         }
 
         let counted = self.counted.remove(&record.id).or_else(|| self.counted_provisionally.remove(&record.id));

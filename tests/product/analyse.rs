@@ -81,7 +81,7 @@ fn bend(rows: &mut [Row], first: usize) {
     }
 }
 
-const BENT: &str = "the clients part in P1's turn 3, over P1's hand (1041 vs 7)";
+const BENT: &str = "the clients diverge in P1's turn 3, over P1's hand (1041 vs 7)";
 
 #[test]
 fn a_desync_is_told_once_with_what_led_to_it() {
@@ -93,7 +93,7 @@ fn a_desync_is_told_once_with_what_led_to_it() {
     assert_eq!(finding["sources"], json!(["a.ndjson", "b.ndjson"]));
     let output = tap.exits(1, &["check", "a.ndjson", "b.ndjson"]);
     let [text, summary] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert!(text.starts_with("error[desync]: ") && text.contains("still apart after P1's turn 4"));
+    assert!(text.starts_with("error[desync]: ") && text.contains("still diverged after P1's turn 4"));
     assert!(text.contains("no action that a client left out gives these sums"), "{text}");
     assert!(summary.contains("cannot hold acks") && summary.contains("8 turn ends"), "{summary}");
     assert!(String::from_utf8(tap.exits(0, &["check", "b.ndjson"]).stderr).unwrap().contains("not checked: desync"));

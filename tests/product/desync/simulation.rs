@@ -38,7 +38,7 @@ pub(super) struct Sent {
     pub(super) is_planted: bool,
 }
 
-/// A battle up to the end of the turn in which its clients part. Client 0 goes first.
+/// A battle up to the end of the turn in which its clients diverge. Client 0 goes first.
 pub(super) struct Battle {
     pub(super) decks: [Vec<i64>; 2],
     pub(super) messages: Vec<Sent>,

@@ -224,6 +224,9 @@ fn a_wrong_reveal_is_shown_as_pushed_and_marked_even_among_folded_repeats() {
     push.body = shadowtap::model::Body::Json(shadowtap::model::Json::from_serialize(
         &serde_json::from_str::<serde_json::Value>(&body).unwrap(),
     ));
+    let (_small_tap, mut small) = stored(records.clone(), SMALL, InspectorOptions::default());
+    small.press("!").shows("wrong-card").press("j\nb").shows("  ✗ wrong-card: ");
+
     let (_tap, mut driver) = stored(records, LARGE, InspectorOptions::default());
     driver.press("bHgJ").shows("plays #1 (900111010): hand").shows("plays #1 (900111020) for 1 PP");
     driver.shows("  ✗ wrong-card: ");
@@ -257,7 +260,7 @@ fn findings_mark_rows_and_turns_as_they_arise() {
     judge.body =
         Body::Json(body.replace(body.node().descendants("key2").next().unwrap(), &Json::from_serialize("999")));
     live.add(Record { time: Time::now(), ..judge });
-    driver.shows("\n !").press("!").shows("desync").press("j\n\n").shows("! desync: the clients part");
+    driver.shows("\n !").press("!").shows("desync").press("j\n\n").shows("! desync: the clients diverge");
     driver.press("bK").shows("their turn 1 ! desync");
 }
 

@@ -1,5 +1,6 @@
 //! The relay audit on seeded battles: each planted bug is one finding, and no healthy variation gives any.
 
+mod proxy_edits;
 mod traffic;
 
 use std::fs;
@@ -84,6 +85,7 @@ type Bug = fn(&mut Vec<Message>);
 const BUGS: &[(&str, Bug)] = &[
     ("not-relayed", |all| all.retain(|message| message.dir == Dir::Up || message.body["type"] != 10)),
     ("not-relayed", |all| all.retain(|message| !message.is(Dir::Down, "TurnEndActions"))),
+    ("not-relayed", |all| all.retain(|message| !message.is(Dir::Down, "PlayActions"))),
     ("not-relayed", |all| drop(all.remove(push_with(all, "PlayActions", "uList")))),
     ("not-relayed", |all| drop(all.remove(push_with(all, "TurnStart", "uri")))),
     ("not-relayed", |all| drop(all.remove(push_with(all, "TurnEnd", "uri")))),
@@ -102,6 +104,12 @@ const BUGS: &[(&str, Bug)] = &[
         *all = all.iter().flat_map(|message| vec![message.clone(); 1 + usize::from(is_doubled(message))]).collect();
     }),
     ("relay-changed", |all| edit_pushes(all, "PlayActions", |body| add_to(&mut body["playIdx"], 1))),
+    ("relay-changed", |all| edit_pushes(all, "PlayActions", |body| body["playIdx"] = 0.into())),
+    ("relay-changed", |all| {
+        for push in all.iter_mut().filter(|message| message.is(Dir::Down, "PlayActions")) {
+            push.client = 1 - push.client;
+        }
+    }),
     ("relay-changed", |all| first_push(all, "PlayActions", "oppoTargetList")["type"] = 20.into()),
     ("relay-changed", |all| first_push(all, "PlayActions", "oppoTargetList")["oppoTargetList"][0]["isSelf"] = 1.into()),
     ("relay-changed", |all| {
@@ -151,6 +159,7 @@ const BUGS: &[(&str, Bug)] = &[
     }),
     ("card-not-revealed", |all| edit_pushes(all, "PlayActions", |body| drop(remove(body, "knownList")))),
     ("card-not-revealed", |all| add_to(&mut first_push(all, "PlayActions", "knownList")["knownList"][0]["idx"], 1)),
+    ("card-not-revealed", |all| first_push(all, "PlayActions", "knownList")["knownList"][0]["isSelf"] = 1.into()),
     ("players-disagree", |all| edit_pushes(all, "BattleStart", |body| body["turnState"] = 0.into())),
     ("players-disagree", |all| add_to(&mut first_push(all, "Deal", "uri")["oppoIdxChangeSeed"], 1)),
     ("players-disagree", |all| first_push(all, "BattleStart", "uri")["oppoInfo"]["classId"] = 7.into()),
@@ -166,6 +175,7 @@ const BUGS: &[(&str, Bug)] = &[
     }),
     ("wrong-result", |all| edit_pushes(all, "BattleFinish", |body| body["result"] = 105.into())),
     ("wrong-result", |all| edit_pushes(all, "BattleFinish", |body| body["result"] = 106.into())),
+    ("wrong-result", |all| edit_pushes(all, "BattleFinish", |body| drop(remove(body, "result")))),
     ("wrong-result", |all| {
         all.retain(|message| !message.is(Dir::Up, "Retire"));
         edit_pushes(all, "BattleFinish", |body| body["result"] = 101.into());
@@ -180,6 +190,14 @@ const BUGS: &[(&str, Bug)] = &[
 const SEQUENCE_BUGS: &[(&str, Bug)] = &[
     ("play-seq-absent", |all| drop(remove(first_push(all, "PlayActions", "uri"), "playSeq"))),
     ("play-seq-repeated", |all| add_to(&mut first_push(all, "PlayActions", "uri")["playSeq"], -1)),
+    ("play-seq-repeated", |all| {
+        // The count stops rising at the first turn.
+        let start = push_with(all, "TurnStart", "uri");
+        let number = all[start].body["playSeq"].clone();
+        for push in all[start..].iter_mut().filter(|message| message.dir == Dir::Down) {
+            push.body["playSeq"] = number.clone();
+        }
+    }),
     ("play-seq-gap", |all| drop(all.remove(push_with(all, "PlayActions", "uList")))),
     ("play-seq-gap", |all| drop(all.remove(push_with(all, "TurnEnd", "uri")))),
     ("play-seq-gap", |all| {
@@ -383,6 +401,22 @@ fn one_side_shows_some_faults_and_says_what_it_cannot() {
     let checker = check(&numbered(messages), Layout::Pushes);
     assert_eq!(rules(checker.findings()), ["wrong-card"]);
     assert!(has_skipped(&checker, "not-relayed"));
+}
+
+#[test]
+fn pushes_alone_show_a_doubled_play_unless_its_card_came_back() {
+    let mut messages = battle(1, Style::PassesOn);
+    let position = push_with(&messages, "PlayActions", "knownList");
+    repeat(&mut messages, position);
+    let recipient = Layout::OneSide(messages[position].client);
+    for layout in [Layout::Pushes, recipient] {
+        assert_eq!(rules(check(&numbered(messages.clone()), layout).findings()), ["relayed-twice"], "{layout:?}");
+    }
+
+    let first = &mut messages[position].body;
+    let to_hand = json!({"move": {"idx": [first["playIdx"]], "isSelf": 1, "from": 20, "to": 10}});
+    first["orderList"].as_array_mut().unwrap().push(to_hand);
+    assert_eq!(check(&numbered(messages), Layout::Pushes).findings(), []);
 }
 
 #[test]

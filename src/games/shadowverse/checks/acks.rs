@@ -48,6 +48,8 @@ struct PendingAck {
     has_client_pinged: bool,
     /// Whether the server has answered something that was sent after the message.
     is_overtaken: bool,
+    /// Whether the proxy may have held back this message or one before it, so that its ack can come at any time.
+    is_held: bool,
 }
 
 /// What is kept of a sent message to recognise a resend of it.
@@ -56,6 +58,8 @@ struct SentMessage {
     message: RecordSummary,
     /// Whether the server acked it in time, so that it gave no cause for a resend.
     is_acked: bool,
+    /// Whether the proxy may have held it back, which makes the client resend it whatever the server does.
+    is_held: bool,
 }
 
 /// Returns the finding that the message `sent` got no ack, if there is one.
@@ -88,6 +92,8 @@ impl AckCheck {
         };
         for earlier in self.pending.iter_mut().take(position) {
             earlier.is_overtaken = true;
+            // The proxy keeps the order of messages, so it has let this one go.
+            earlier.is_held = false;
         }
         let Some(PendingAck { message: sent, pub_seq: Some(expected), .. }) = self.pending.remove(position) else {
             return;
@@ -107,6 +113,24 @@ impl AckCheck {
             .with_help("the ack's first argument must be the message's pubSeq, or the client's queue stalls");
         finding.records = vec![ack.into(), sent.citation];
         findings.add((&ack.session, &sent.name), finding);
+    }
+
+    /// Notes that the proxy has edited, dropped or held back a message that the client sent.
+    pub(super) fn note_interception(&mut self, record: &Record) {
+        if record.is_withheld() {
+            self.pending.retain(|pending| pending.message.citation.id != record.id);
+            self.recently_sent.retain(|sent| sent.message.citation.id != record.id);
+            return;
+        }
+        for pending in self.pending.iter_mut().filter(|pending| pending.message.citation.id >= record.id) {
+            pending.is_held = true;
+            if let Some(edited) = record.delivered.as_ref().filter(|_| pending.message.citation.id == record.id) {
+                pending.pub_seq = edited.node().get("pubSeq").and_then(JsonRef::as_integer);
+            }
+        }
+        for sent in self.recently_sent.iter_mut().filter(|sent| sent.message.citation.id >= record.id) {
+            sent.is_held = true;
+        }
     }
 
     pub(super) fn on_server_message(&mut self) {
@@ -152,7 +176,8 @@ impl AckCheck {
                 Some(Dir::Up) => pending.has_server_sent,
                 None => false,
             };
-            if could_have_acked || pending.is_overtaken || now.since(pending.message.time) > LATE_ACK_GRACE {
+            let is_due = could_have_acked || pending.is_overtaken || now.since(pending.message.time) > LATE_ACK_GRACE;
+            if is_due && !pending.is_held {
                 pending.report_if_unanswered(findings);
             } else {
                 not_due += 1;
@@ -170,6 +195,7 @@ impl AckCheck {
             has_server_sent: false,
             has_client_pinged: false,
             is_overtaken: false,
+            is_held: self.pending.back().is_some_and(|earlier| earlier.is_held),
         });
         if self.pending.len() > MAX_PENDING_ACKS
             && let Some(oldest) = self.pending.pop_front()
@@ -188,7 +214,7 @@ impl AckCheck {
         if self.recently_sent.len() == RESEND_WINDOW {
             self.recently_sent.pop_front();
         }
-        self.recently_sent.push_back(SentMessage { pub_seq, message: record.into(), is_acked: false });
+        self.recently_sent.push_back(SentMessage { pub_seq, message: record.into(), is_acked: false, is_held: false });
         Novelty::NewEvent
     }
 }
@@ -199,7 +225,7 @@ impl SentMessage {
         let key = (&resend.session, &resend.name);
         let ack_fault = findings.id_of(WRONG_ACK, key).or_else(|| findings.id_of(MISSING_ACK, key));
         let was_ack_due = ack_fault.is_some() || resend.time.since(self.message.time) > LATE_ACK_GRACE;
-        if self.is_acked || !was_ack_due || resend.packet().is_none() {
+        if self.is_acked || self.is_held || !was_ack_due || resend.packet().is_none() {
             return;
         }
 
@@ -217,11 +243,12 @@ impl SentMessage {
 impl PendingAck {
     fn is_overdue(&self, now: Time) -> bool {
         let waited = now.since(self.message.time);
-        waited > CLIENT_ACK_TIMEOUT || (!self.is_answered && self.is_overtaken && waited > LATE_ACK_GRACE)
+        let is_skipped = !self.is_answered && self.is_overtaken && waited > LATE_ACK_GRACE;
+        !self.is_held && (waited > CLIENT_ACK_TIMEOUT || is_skipped)
     }
 
     fn report_if_unanswered(&self, findings: &mut Findings) {
-        if self.is_answered {
+        if self.is_answered || self.is_held {
             return;
         }
         let sent = &self.message;

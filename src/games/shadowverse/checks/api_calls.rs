@@ -58,6 +58,32 @@ struct PendingCall {
     caller: Caller,
     /// Whether a response is known to exist: the stored request points to it, or its start has come.
     is_answered: bool,
+    handling: Handling,
+}
+
+/// What the proxy did with a request.
+#[derive(Clone, Copy, PartialEq)]
+enum Handling {
+    Forwarded,
+    /// The request may have been held back, so its response can come at any time.
+    Held,
+    Edited,
+    /// The server never got the request. Any response is the proxy's own.
+    Withheld,
+}
+
+impl Handling {
+    fn of(request: &Record) -> Self {
+        if request.is_withheld() {
+            Self::Withheld
+        } else if request.delivered.is_some() {
+            Self::Edited
+        } else if request.is_intercepted() {
+            Self::Held
+        } else {
+            Self::Forwarded
+        }
+    }
 }
 
 /// What a request's headers say about the client that sent it.
@@ -126,6 +152,13 @@ impl ApiCallCheck {
         }
     }
 
+    /// Notes that the proxy has edited, dropped or held back a request that was read before.
+    pub(super) fn note_interception(&mut self, request: &Record) {
+        if let Some(call) = self.pending.get_mut(&request.id) {
+            call.handling = Handling::of(request);
+        }
+    }
+
     /// Drops the requests that wait for a response, without reporting them.
     pub(super) fn forget_pending(&mut self) {
         self.pending.clear();
@@ -141,8 +174,13 @@ impl ApiCallCheck {
         self.is_from_other_tool = record.transport == Transport::Decoded;
 
         let caller = Caller { sid: record.header("SID").map(str::to_owned), has_udid: record.header("UDID").is_some() };
-        let call =
-            PendingCall { request: record.into(), conn: record.conn, caller, is_answered: record.pair.is_some() };
+        let call = PendingCall {
+            request: record.into(),
+            conn: record.conn,
+            caller,
+            is_answered: record.pair.is_some(),
+            handling: Handling::of(record),
+        };
         self.pending.insert(record.id, call);
         if self.pending.len() > limits::MAX_UNANSWERED
             && let Some((_, oldest)) = self.pending.pop_first()
@@ -162,7 +200,16 @@ impl ApiCallCheck {
         }
 
         let call = record.pair.and_then(|id| self.pending.remove(&id));
-        let caller = call.map(|call| call.caller).unwrap_or_default();
+        match call {
+            Some(PendingCall { handling: Handling::Withheld, .. }) => {}
+            Some(PendingCall { handling: Handling::Edited, request, caller, .. }) => {
+                findings.after_edit(Some(request.citation), |findings| self.check_response(record, caller, findings));
+            }
+            _ => self.check_response(record, call.map(|call| call.caller).unwrap_or_default(), findings),
+        }
+    }
+
+    fn check_response(&mut self, record: &Record, caller: Caller, findings: &mut Findings) {
         if record.node().text() == "{}" && !is_http_error(record) {
             self.read_bare_response(record, caller, findings);
             return;
@@ -213,7 +260,7 @@ impl ApiCallCheck {
 
 impl PendingCall {
     fn report_if_unanswered(&self, details: Vec<FindingDetail>, findings: &mut Findings) {
-        if self.is_answered {
+        if self.is_answered || self.handling != Handling::Forwarded {
             return;
         }
         let name = &self.request.name;

@@ -3,9 +3,10 @@
 use super::{
     client_history::ClientHistory,
     player::{BattleOpening, PlayerNumber},
+    relay::seed_of,
 };
 use crate::{
-    games::shadowverse::battle_node::DEAL_MESSAGES,
+    games::shadowverse::{battle_node::DEAL_MESSAGES, board::integer_field},
     model::{Dir, JsonRef, Record},
 };
 
@@ -30,9 +31,7 @@ impl ConnectionBattle {
         match (record.name.as_str(), record.dir) {
             ("Matched", Dir::Down) => {
                 self.opening_history = ClientHistory::default();
-                let body = record.node();
-                let own_seed = body.get("selfInfo").and_then(|info| integer_field(info, "seed"));
-                let seed = own_seed.or_else(|| integer_field(body, "seed"));
+                let seed = seed_of(record.node());
                 self.opening = BattleOpening { matched_at: Some(record.time), seed, ..BattleOpening::default() };
             }
             ("Deal", Dir::Down) => {
@@ -53,8 +52,4 @@ impl ConnectionBattle {
 /// Combines the two shuffle seeds of a `Deal` into a number that is the same for both players.
 fn combined_shuffle_seeds(deal: JsonRef) -> Option<i64> {
     Some(integer_field(deal, "idxChangeSeed")? ^ integer_field(deal, "oppoIdxChangeSeed")?)
-}
-
-fn integer_field(object: JsonRef, key: &str) -> Option<i64> {
-    object.get(key)?.as_integer()
 }

@@ -31,7 +31,7 @@ use self::{
     client_log::CLIENT_ERROR,
     desync::DESYNC,
     node_connection::NodeConnection,
-    relay::RelayAudit,
+    relay::{Causes, RelayAudit},
     skipped_checks::{Coverage, MAX_NODE_CONNECTIONS},
 };
 use super::{API, NODE};
@@ -86,9 +86,10 @@ impl CheckRun for AllChecks {
             recording.api_calls.forget_pending();
         } else if record.protocol == API || record.kind == Kind::Error {
             recording.coverage.count(record);
-            let cause =
-                if client_log::uploads_log(record) { self.relay.account_fault(recording_index, record) } else { None };
-            findings.with_cause_of(CLIENT_ERROR, cause, |findings| recording.api_calls.read(record, findings));
+            let is_log = record.kind == Kind::Request && client_log::uploads_log(record);
+            let causes =
+                if is_log { self.relay.client_error_causes(recording_index, record) } else { Causes::default() };
+            causes.explain(CLIENT_ERROR, findings, |findings| recording.api_calls.read(record, findings));
         } else if record.protocol == NODE {
             recording.coverage.count(record);
             if skipped_checks::is_polled(record) {
@@ -97,14 +98,18 @@ impl CheckRun for AllChecks {
             let message = BattleMessage::parse(record);
             let connection = recording.connection(record.conn, findings);
             let novelty = connection.read(&message, findings);
+            if record.kind == Kind::Event && record.is_intercepted() {
+                connection.note_interception(record);
+            }
             self.relay.note_activity(&connection.seat, record, connection.is_closed);
             if record.kind == Kind::Event && record.is_body_unknown() {
                 self.relay.note_hole(&connection.seat, record.dir);
             } else if novelty == Novelty::NewEvent {
                 let gaps = connection.pushes.take_gap_state();
                 self.relay.read(recording_index, &mut connection.seat, &message, gaps, findings);
-                let cause = self.relay.desync_cause(&connection.seat, findings).or(connection.pushes.fault);
-                findings.with_cause_of(DESYNC, cause, |findings| {
+                let mut causes = self.relay.desync_causes(&connection.seat, findings);
+                causes.fault = causes.fault.or(connection.pushes.fault);
+                causes.explain(DESYNC, findings, |findings| {
                     self.battles.read(recording_index, &mut connection.battle, &message, findings);
                 });
             }
@@ -113,6 +118,19 @@ impl CheckRun for AllChecks {
         {
             connection.read_control(record, findings);
             self.relay.note_activity(&connection.seat, record, connection.is_closed);
+        }
+    }
+
+    fn note_interception(&mut self, record: &Record) {
+        let recording_index = self.recording_index(record);
+        let recording = &mut self.recordings[recording_index];
+        if record.protocol == API {
+            recording.api_calls.note_interception(record);
+        } else if record.kind == Kind::Event
+            && let Some(connection) = recording.connections.get_mut(&record.conn)
+        {
+            connection.note_interception(record);
+            self.relay.note_interception(&connection.seat, record);
         }
     }
 

@@ -57,6 +57,15 @@ impl NodeConnection {
         Novelty::NothingNew
     }
 
+    /// Stops timing the server's answer to an event that the proxy has edited, dropped or held back.
+    pub(super) fn note_interception(&mut self, event: &Record) {
+        match event.dir {
+            Dir::Up if event.heartbeat => self.heartbeats = HeartbeatCheck::default(),
+            Dir::Up => self.acks.note_interception(event),
+            Dir::Down => {}
+        }
+    }
+
     /// Reads a control record of the connection, such as a ping or a close.
     pub(super) fn read_control(&mut self, record: &Record, findings: &mut Findings) {
         self.advance_to(record, findings);

@@ -164,13 +164,11 @@ impl PushSequenceCheck {
 
     /// Reports a push whose number another push has had. The same push may be sent again, and is nothing new.
     fn check_repeat(&mut self, push: &NumberedPush, findings: &mut Findings) -> Novelty {
+        // An equal push with this number proves nothing: if the number never rises, each turn has the same pushes again.
+        let is_other_push =
+            |earlier: &&NumberedPush| earlier.record.name != push.record.name || earlier.action != push.action;
         let mut same_number = self.recent.iter().filter(|earlier| earlier.play_seq == push.play_seq);
-        let Some(first) = same_number.clone().next() else { return Novelty::NothingNew };
-        let is_same_push =
-            |earlier: &NumberedPush| earlier.record.name == push.record.name && earlier.action == push.action;
-        if same_number.any(is_same_push) {
-            return Novelty::NothingNew;
-        }
+        let Some(first) = same_number.find(is_other_push) else { return Novelty::NothingNew };
 
         let message = format!(
             "{} has playSeq {}, which {} already had, so the client does not run it",

@@ -175,8 +175,8 @@ impl<'a> TurnEndComparison<'a> {
         let players = self.player_names();
         let differences = self.describe_differences(&players);
         let message = match diagnosis.and_then(headline) {
-            Some(headline) => format!("the clients part in {}: {headline}", self.turn_name()),
-            None => format!("the clients part in {}, over {differences}", self.turn_name()),
+            Some(headline) => format!("the clients diverge in {}: {headline}", self.turn_name()),
+            None => format!("the clients diverge in {}, over {differences}", self.turn_name()),
         };
 
         let mut details = diagnosis.map(|diagnosis| self.diagnosis_details(diagnosis)).unwrap_or_default();
@@ -236,7 +236,7 @@ impl<'a> TurnEndComparison<'a> {
 
     /// Makes a finding that has only details, to be merged into the battle's first one.
     fn later_finding(&self, diagnosis: Option<&Diagnosis>) -> Finding {
-        let mut text = format!("still apart after {}", self.turn_name());
+        let mut text = format!("still diverged after {}", self.turn_name());
         if let Some(missed) = diagnosis.and_then(|diagnosis| self.name_missed_sums(diagnosis)) {
             text += &format!(", with no explanation for {missed}");
         }

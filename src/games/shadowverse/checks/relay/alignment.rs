@@ -39,6 +39,15 @@ pub(super) fn explain(sent: &VecDeque<TurnMessage>, pushed: &VecDeque<TurnMessag
         return Mismatch::Overtaken(position);
     }
 
+    // A turn whose end comes in place of an action has lost that action, however many others it has lost too.
+    if sent[0].content.step == TurnStep::PlayActions
+        && matches!(pushed[0].content.step, TurnStep::TurnEndActions | TurnStep::TurnEnd)
+        && pushed[0].repeats.is_none()
+        && position_in_turn(&pushed[0], sent).is_some()
+    {
+        return Mismatch::Lost;
+    }
+
     // `costs[row][column]` is the least cost of explaining the sent messages from `row` and the pushes from `column`.
     let mut costs = [[0; WINDOW + 1]; WINDOW + 1];
     let mut first_edit = Mismatch::Lost;
@@ -47,7 +56,8 @@ pub(super) fn explain(sent: &VecDeque<TurnMessage>, pushed: &VecDeque<TurnMessag
             let lost_cost = if message.is_optional { REPEATED } else { LOST_OR_INVENTED };
             let mut best = (lost_cost + costs[row + 1][column], Mismatch::Lost);
 
-            let extra_cost = if push.repeats.is_some() { REPEATED } else { LOST_OR_INVENTED };
+            let is_repeat = push.repeats.is_some() && !push.repeats_changed_push;
+            let extra_cost = if is_repeat { REPEATED } else { LOST_OR_INVENTED };
             if extra_cost + costs[row][column + 1] < best.0 {
                 best = (extra_cost + costs[row][column + 1], Mismatch::Extra);
             }
@@ -82,7 +92,7 @@ fn position_in_turn(wanted: &TurnMessage, messages: &VecDeque<TurnMessage>) -> O
         if has_ended && message.content.step == TurnStep::TurnStart {
             return None;
         }
-        if message.content == wanted.content {
+        if message.content == wanted.content && message.returns.is_none() {
             return Some(position);
         }
         has_ended |= message.content.step == TurnStep::TurnEnd;

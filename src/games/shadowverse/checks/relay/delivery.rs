@@ -6,7 +6,7 @@ use super::{
     super::{acks, push_sequence},
     alignment::{self, Mismatch, WINDOW},
     changed_fields,
-    extra_pushes::{audit_push_alone, report_invented, report_repeat, report_returned},
+    extra_pushes::{audit_push_alone, report_invented, report_repeat, report_returned, returned_finding},
     fault::{Evidence, Fault, NOT_RELAYED, PlayerNames, RELAY_CHANGED},
     fields::{OPPONENT_SIDE, OWN_SIDE},
     revealed_cards,
@@ -14,7 +14,7 @@ use super::{
     turn_message::{TurnMessage, TurnStep},
 };
 use crate::{
-    games::shadowverse::board::Board,
+    games::shadowverse::board::{Board, CardKey},
     model::{Dir, FindingId, Findings, Record, Time},
 };
 
@@ -241,7 +241,9 @@ impl Delivery<'_> {
 
         let Some(message) = self.sender.sent.waiting.pop_front() else { return };
         self.tally.followed += 1;
-        self.recipient.delivery.lag = lag_between(&message, &push);
+        if !message.is_held {
+            self.recipient.delivery.lag = lag_between(&message, &push);
+        }
         if message.follows_hole || self.recipient.sent.has_hole {
             self.forget_cards();
         }
@@ -249,16 +251,30 @@ impl Delivery<'_> {
         let names = self.names();
         let mut fault = changed_fields::check(&message, &push, names, self.findings);
         if message.content.is_same_move(&push.content) {
-            let unnamed = revealed_cards::check_played_card_is_named(Some(&message), &push, names, self.findings);
+            let unnamed = self.check_played_card_is_named(&message, &push);
             fault = unnamed.or(fault);
             if unnamed.is_none() && !message.is_applied {
                 self.note_fault(fault);
                 self.check_card_ids(&message.record, &push);
                 return;
             }
+        } else {
+            for later in self.recipient.pushed.waiting.iter_mut().filter(|later| later.content == push.content) {
+                later.repeats_changed_push = true;
+            }
         }
         self.note_fault(fault);
         self.apply_unless_done(&message);
+    }
+
+    /// Reports a play whose push does not name its card, unless the proxy may have kept that card from the server.
+    fn check_played_card_is_named(&mut self, message: &TurnMessage, push: &TurnMessage) -> Option<FindingId> {
+        let card = CardKey { side: OWN_SIDE, index: message.content.card_index? };
+        let has_edits = self.sender.edited.is_some() || self.recipient.edited.is_some();
+        if has_edits && self.sender.board.dealt_card(card).is_none() {
+            return None;
+        }
+        revealed_cards::check_played_card_is_named(Some(message), push, self.names(), self.findings)
     }
 
     /// Applies the action `sent` to the tracked cards, and checks the ids that its push reveals.
@@ -319,7 +335,8 @@ impl Delivery<'_> {
             help: "push each TurnStart, PlayActions, TurnEndActions and TurnEnd to the opponent, whatever its type; \
                    look for a handler that returns early or throws",
         };
-        let cause = gap.or_else(|| acks::missing_ack_finding(&message.record, self.findings));
+        let returned = if message.is_returned { returned_finding(self.findings) } else { None };
+        let cause = gap.or(returned).or_else(|| acks::missing_ack_finding(&message.record, self.findings));
         let fault = match cause {
             Some(cause) => self.findings.add_effect(cause, fault.into_finding()),
             None => fault.report((), self.findings),
@@ -411,7 +428,7 @@ impl Delivery<'_> {
     /// Returns whether the recipient's recording goes on for long enough that it would hold the push of `message`.
     fn was_push_due(&self, message: &TurnMessage) -> bool {
         let recipient = &*self.recipient;
-        if recipient.delivery.is_out_of_step || recipient.pushed.has_hole || message.follows_hole {
+        if recipient.delivery.is_out_of_step || recipient.pushed.has_hole || message.follows_hole || message.is_held {
             return false;
         }
 

@@ -7,10 +7,13 @@ use super::{
 };
 use crate::model::{FindingId, Findings, Record, RecordCitation};
 
+/// The cause under which all pushes that went back to their senders are one finding.
+const RETURNED: &str = "returned";
+
 /// Checks what a push shows without the message that it relays.
 pub(super) fn audit_push_alone(push: &TurnMessage, names: PlayerNames, findings: &mut Findings) -> Option<FindingId> {
-    // A follower may attack twice, and a card may return to the hand. The other steps come once in a turn.
-    if push.content.step != TurnStep::PlayActions
+    // A follower may attack twice, and a played card may return to the hand. The other steps come once in a turn.
+    if (push.content.step != TurnStep::PlayActions || push.replays_spent_card)
         && let Some(first) = push.repeats.clone()
     {
         return report_repeat(first, push, names, findings);
@@ -68,7 +71,12 @@ pub(super) fn report_returned(push: &TurnMessage, player: &str, findings: &mut F
         found: Evidence::pushed(&push.record, format!("to {player}: the same")),
         help: "push a turn's messages only to the sender's opponent: a client runs each push as its opponent's move",
     };
-    fault.report("returned", findings)
+    fault.report(RETURNED, findings)
+}
+
+/// Returns the finding about pushes that went back to their senders, once one has been reported.
+pub(super) fn returned_finding(findings: &Findings) -> Option<FindingId> {
+    findings.id_of(RELAY_CHANGED, RETURNED)
 }
 
 /// Reports an `Echo` that was pushed to `recipient`.

@@ -34,9 +34,9 @@ impl Handover {
             ("TurnEnd", Dir::Down, _) => self.phase = Phase::OpponentsTurnEnded,
             ("Judge", Dir::Up, Phase::OpponentsTurnEnded) => self.phase = Phase::Judging(record.into(), record.time),
             ("Judge", Dir::Down, Phase::OwnTurnEnded) if !self.has_extra_turn => self.stray_judge = Some(record.into()),
-            ("Judge", Dir::Down, _) | ("TurnStart" | "TurnEndFinal" | "InitNetwork", _, _) => {
-                self.phase = Phase::InTurn
-            }
+            ("Judge", Dir::Up, Phase::OwnTurnEnded)
+            | ("Judge", Dir::Down, _)
+            | ("TurnStart" | "TurnEndFinal" | "InitNetwork", _, _) => self.phase = Phase::InTurn,
             _ => {}
         }
     }
@@ -63,6 +63,11 @@ impl Handover {
             Phase::Judging(_, time) if !self.has_extra_turn => Some(time),
             _ => None,
         }
+    }
+
+    /// Notes that the server may not have got the client's `Judge` when it was sent.
+    pub(super) fn stop_waiting(&mut self) {
+        self.take_waiting_judge();
     }
 
     /// Reports the `Judge` that `player` waits for.

@@ -4,6 +4,7 @@
 //! This file gives each message to the seat of its player, finds each seat's opponent, and bounds what is kept.
 
 mod alignment;
+mod causes;
 mod changed_fields;
 mod delivery;
 mod extra_pushes;
@@ -23,6 +24,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
+pub(super) use self::{causes::Causes, opening::seed_of};
 use self::{
     delivery::{IN_FLIGHT_GRACE, Progress, Tally},
     fault::{
@@ -37,7 +39,7 @@ use self::{
 use super::{battle_message::BattleMessage, player::equal_or_unknown, push_sequence::GapState};
 use crate::{
     decode::RecentMap,
-    model::{Dir, FindingId, Findings, Record, RuleId, SkippedCheck, Time, text},
+    model::{Dir, Findings, Record, RecordCitation, RuleId, SkippedCheck, Time, text},
 };
 
 pub(super) const RELAY_RULES: [RuleId; 8] = [
@@ -110,6 +112,9 @@ impl RelayAudit {
         let had_turns = seat.has_turns();
         let went_first = seat.goes_first();
         seat_audit::read(seat, message, findings);
+        if record.is_intercepted() {
+            seat.note_interception(record);
+        }
         if seat.opponent.is_none() {
             if seat.has_turns() && (!had_turns || seat.goes_first() != went_first) {
                 self.find_opponent(number, Evidence::SameFile);
@@ -138,21 +143,34 @@ impl RelayAudit {
         }
     }
 
-    /// Returns the finding that would explain why the clients of a connection's battle part in the current turn. A wrong
-    /// seed or card may show many turns later, but any other fault shows at the end of its own turn.
-    pub(super) fn desync_cause(&self, connection: &ConnectionSeat, findings: &Findings) -> Option<FindingId> {
-        let seat = self.seats.get(&connection.number?)?;
-        let is_lasting = |fault| [PLAYERS_DISAGREE, WRONG_CARD, CARD_NOT_REVEALED].contains(&findings.get(fault).rule);
-        seat.fault.filter(|&fault| seat.is_fault_in_turn || is_lasting(fault))
+    /// Notes that the proxy has edited, dropped or held back an event that was read before.
+    pub(super) fn note_interception(&mut self, connection: &ConnectionSeat, event: &Record) {
+        if let Some(seat) = self.seat_of(connection) {
+            seat.note_interception(event);
+        }
     }
 
-    /// Returns the latest finding about the newest battle of the client that sent an API request.
-    pub(super) fn account_fault(&self, recording: usize, request: &Record) -> Option<FindingId> {
+    /// Returns what would explain a desync in the current turn of a connection's battle. A wrong seed or card may show
+    /// many turns later, but any other fault shows at the end of its own turn.
+    pub(super) fn desync_causes(&self, connection: &ConnectionSeat, findings: &Findings) -> Causes {
+        let Some(seat) = connection.number.and_then(|number| self.seats.get(&number)) else { return Causes::default() };
+        let is_lasting = |fault| [PLAYERS_DISAGREE, WRONG_CARD, CARD_NOT_REVEALED].contains(&findings.get(fault).rule);
+        let fault = seat.fault.filter(|&fault| seat.is_fault_in_turn || is_lasting(fault));
+        Causes { fault, edited: self.edit_in_battle(seat) }
+    }
+
+    /// Returns what would explain an error in the log that `request` uploads, from its client's newest battle.
+    pub(super) fn client_error_causes(&self, recording: usize, request: &Record) -> Causes {
         let account_hash = SeatKey::of_record(recording, request).account_hash;
         let newest_first = (self.oldest_number..self.next_number).rev().filter_map(|number| self.seats.get(&number));
         let mut own_seats = newest_first
             .filter(|seat| seat.key.recording == recording && equal_or_unknown(seat.key.account_hash, account_hash));
-        own_seats.next()?.fault
+        own_seats.next().map(|seat| Causes { fault: seat.fault, edited: self.edit_in_battle(seat) }).unwrap_or_default()
+    }
+
+    /// Returns a message of either player of a seat's battle that the proxy changed or dropped.
+    fn edit_in_battle(&self, seat: &Seat) -> Option<RecordCitation> {
+        seat.edited.clone().or_else(|| self.seats.get(&seat.opponent?)?.edited.clone())
     }
 
     /// Reports what is overdue at the time `now`, in a running capture.
@@ -205,7 +223,8 @@ impl RelayAudit {
         }
         if self.tally.unmatched > 0 {
             let why = format!(
-                "for {}, the other side is not recorded: a recording begins or ends there, or a client reconnected",
+                "for {}, the other side is not recorded: a recording begins or ends there, a client reconnected, or \
+                 the proxy held it back",
                 text::pluralize(self.tally.unmatched, "turn message")
             );
             skipped.push(SkippedCheck::of_rules(SENT_MESSAGE_RULES, why));
@@ -239,7 +258,7 @@ impl RelayAudit {
                     && !seat.opening.has_started
                     && !seat.opening.is_dealt
                     && record.time.since(seat.began_at) < IN_FLIGHT_GRACE;
-                !seat.is_finished() && (is_sent_twice || seat.opening.seed == opening::seed_of(record.node()))
+                !seat.is_finished() && (is_sent_twice || seat.opening.seed == seed_of(record.node()))
             }
             Some(Stage::Deal) => !seat.is_finished() && !seat.has_turns(),
             Some(Stage::BattleStart) => !seat.is_finished(),

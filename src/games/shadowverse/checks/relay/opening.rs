@@ -67,8 +67,8 @@ impl Topic {
             Self::Seed => "roll one seed for the battle and give it to both, or each random effect goes two ways",
             Self::FirstTurn => "decide once who begins: that player gets turnState 0, and the other gets 1",
             Self::ShuffleSeed => {
-                "give each player the other's idxChangeSeed as oppoIdxChangeSeed, or the clients part once a card goes \
-                 back into a deck"
+                "give each player the other's idxChangeSeed as oppoIdxChangeSeed, or the clients diverge once a card \
+                 goes back into a deck"
             }
             Self::Opponent => "fill each player's oppoInfo from the same data as the other player's selfInfo",
             Self::Hand => "tell each player the indices that the other really holds, also after the mulligan",
@@ -135,7 +135,7 @@ impl Stage {
 }
 
 /// Returns the seed in a `Matched`.
-pub(super) fn seed_of(matched: JsonRef) -> Option<i64> {
+pub(in crate::games::shadowverse::checks) fn seed_of(matched: JsonRef) -> Option<i64> {
     at_pointer(matched, "/selfInfo/seed").or(matched.get("seed"))?.as_integer()
 }
 

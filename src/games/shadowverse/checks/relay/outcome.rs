@@ -9,6 +9,9 @@ use crate::{
 /// The `result` for the player who retired.
 const LOST_BY_RETIRING: i64 = 106;
 
+const RETIREMENT_HELP: &str =
+    "a result is from its recipient's side: give the player who retired 106, and the other 105";
+
 /// How one player's battle ended.
 #[derive(Default)]
 pub(super) struct Outcome {
@@ -22,6 +25,8 @@ pub(super) struct Outcome {
     pub(super) has_got_final: bool,
     /// The first `BattleFinish`.
     pub(super) result: Option<BattleResult>,
+    /// A `BattleFinish` after the player's `Retire` whose `result` is 0 or missing.
+    pub(super) finish_without_result: Option<RecordCitation>,
     is_checked: bool,
     is_reported_missing: bool,
 }
@@ -77,7 +82,12 @@ impl Outcome {
     /// Reads a `BattleFinish` to `player`. A server may repeat it, but not with another result.
     pub(super) fn read_finish(&mut self, record: &Record, player: &str, findings: &mut Findings) {
         // The code 0 says that the battle is not over.
-        let Some(code) = integer_field(record.node(), "result").filter(|&code| code != 0) else { return };
+        let Some(code) = integer_field(record.node(), "result").filter(|&code| code != 0) else {
+            if self.retirement.is_some() {
+                self.finish_without_result = Some(record.into());
+            }
+            return;
+        };
         let result = BattleResult { code, citation: record.into(), time: record.time };
         let Some(first) = &self.result else {
             self.result = Some(result);
@@ -138,6 +148,19 @@ impl Outcome {
     /// Reports that `player` got no result, although the battle ended at the record `end`.
     pub(super) fn report_missing(&mut self, end: RecordCitation, player: &str, findings: &mut Findings) {
         self.is_reported_missing = true;
+        if let Some(finish) = self.finish_without_result.take() {
+            let fault = Fault {
+                rule: WRONG_RESULT,
+                name: "BattleFinish",
+                field: "/result",
+                message: format!("{player} retired, but got a BattleFinish whose result is 0 or missing"),
+                expected: Evidence::new("sent", end, format!("{player}: Retire")).with_value(Some(LOST_BY_RETIRING)),
+                found: Evidence::new("pushed", finish, format!("to {player}: no result")),
+                help: RETIREMENT_HELP,
+            };
+            fault.report("empty", findings);
+            return;
+        }
         let fault = Fault {
             rule: WRONG_RESULT,
             name: "BattleFinish",
@@ -161,8 +184,7 @@ impl Outcome {
         let message = format!("{player} retired, but got {}", result.describe());
         let expected =
             Evidence::new("sent", retirement.clone(), format!("{player}: Retire")).with_value(Some(LOST_BY_RETIRING));
-        let help = "a result is from its recipient's side: give the player who retired 106, and the other 105";
-        result.report(message, expected, player, help, findings);
+        result.report(message, expected, player, RETIREMENT_HELP, findings);
         true
     }
 }

@@ -22,6 +22,12 @@ const OTHER_FORM_KEY_ACTIONS: [i64; 2] = [2, 3];
 /// Stands on a player's board for the id of any record of its opponent, which may be in another recording.
 const OPPONENTS_ACTION: RecordId = RecordId::MAX;
 
+const NO_ENTRY_HELP: &str =
+    "add {idx, cardId} of the played card to knownList, or the opponent's client plays its dummy card";
+
+const WRONG_SIDE_HELP: &str =
+    "give the played card isSelf 0 in knownList: there, isSelf 1 means one of the recipient's own cards";
+
 /// One of the sender's cards that a push names.
 pub(super) struct RevealedCard {
     /// The card's position in `knownList`.
@@ -136,11 +142,20 @@ pub(super) fn check_played_card_is_named(
     findings: &mut Findings,
 ) -> Option<FindingId> {
     let index = push.content.card_index.filter(|_| push.content.is_play())?;
-    let names_card =
-        |entry| integer_field(entry, "idx") == Some(index) && integer_field(entry, "cardId").is_some_and(|id| id > 0);
-    if array_field(push.record.node(), "knownList").any(names_card) {
+    let mut entries = array_field(push.record.node(), "knownList")
+        .filter(|&entry| {
+            integer_field(entry, "idx") == Some(index) && integer_field(entry, "cardId").is_some_and(|id| id > 0)
+        })
+        .peekable();
+    let has_entry = entries.peek().is_some();
+    if entries.any(|entry| !is_self(entry)) {
         return None;
     }
+    let (problem, help) = if has_entry {
+        (format!("index {index} in knownList has isSelf 1"), WRONG_SIDE_HELP)
+    } else {
+        (format!("no cardId for index {index} in knownList"), NO_ENTRY_HELP)
+    };
 
     let PlayerNames { sender, recipient } = names;
     let action = format!("{sender}: {}", push.describe());
@@ -156,8 +171,8 @@ pub(super) fn check_played_card_is_named(
             "{sender} plays index {index} from the hand, but knownList does not tell {recipient} the card"
         ),
         expected,
-        found: Evidence::pushed(&push.record, format!("to {recipient}: no cardId for index {index} in knownList")),
-        help: "add {idx, cardId} of the played card to knownList, or the opponent's client plays its dummy card",
+        found: Evidence::pushed(&push.record, format!("to {recipient}: {problem}")),
+        help,
     };
-    fault.report((), findings)
+    fault.report(has_entry, findings)
 }

@@ -61,10 +61,12 @@ pub(super) struct Seat {
     pub(super) sent: MessageQueue,
     pub(super) pushed: MessageQueue,
     pub(super) delivery: DeliveryState,
-    /// The latest finding about this battle that can make the two clients part.
+    /// The latest finding about this battle that can make the two clients diverge.
     pub(super) fault: Option<FindingId>,
     /// Whether that finding last grew in the current turn.
     pub(super) is_fault_in_turn: bool,
+    /// The latest of the player's messages and pushes that the proxy changed or dropped.
+    pub(super) edited: Option<RecordCitation>,
 }
 
 /// The turn messages of one direction that wait for their counterparts.
@@ -78,6 +80,8 @@ pub(super) struct MessageQueue {
     recent: VecDeque<RecentMessage>,
     /// How many of the latest messages are known to be in one turn.
     count_in_turn: usize,
+    /// Whether the latest message is a push that plays a card and leaves it outside the hand.
+    has_latest_spent_card: bool,
 }
 
 /// What is kept of a message to recognise a repeat of it.
@@ -124,6 +128,7 @@ impl Seat {
             delivery: DeliveryState::default(),
             fault: None,
             is_fault_in_turn: false,
+            edited: None,
         }
     }
 
@@ -138,6 +143,22 @@ impl Seat {
     pub(super) fn note_hole(&mut self, dir: Dir) {
         let queue = if dir == Dir::Up { &mut self.sent } else { &mut self.pushed };
         queue.has_hole = true;
+    }
+
+    /// Notes that the proxy has edited, dropped or held back an event. The server answers for what it got and what it
+    /// sent, so only a client's message changes what is audited.
+    pub(super) fn note_interception(&mut self, event: &Record) {
+        if event.delivered.is_some() && !event.heartbeat {
+            self.edited = Some(event.into());
+        }
+        if event.dir == Dir::Down {
+            return;
+        }
+        match event.name.as_str() {
+            "Judge" => self.handover.stop_waiting(),
+            "Retire" => self.outcome.retirement = None,
+            _ => self.sent.note_interception(event),
+        }
     }
 
     pub(super) fn is_finished(&self) -> bool {
@@ -198,6 +219,7 @@ impl Seat {
             // Without the same counter on both, a resend looks just like the same move made twice.
             message.is_optional |= message.number.is_none() || previous.conn != self.conn;
         }
+        message.is_held = self.sent.waiting.back().is_some_and(|earlier| earlier.is_held);
         if !self.sent.is_retransmission(&message) {
             self.pushed.count_in_turn = 0;
             self.sent.add(message, self.conn);
@@ -213,19 +235,43 @@ impl Seat {
         if !self.pushed.has_hole && !self.pushed.has_gap {
             push.returns = self.sent.latest_in_turn(&push.content);
         }
-        if push.returns.is_none() {
+        if push.returns.is_some() {
+            if let Some(sent) = self.sent.waiting.back_mut() {
+                sent.is_returned = true;
+            }
+        } else {
             push.repeats = self.pushed.repeat_in_turn(&push.content);
+            push.replays_spent_card = self.pushed.has_latest_spent_card
+                && self.pushed.recent.back().is_some_and(|latest| latest.content == push.content);
             self.sent.count_in_turn = 0;
         }
+        self.pushed.has_latest_spent_card = push.spends_card();
         self.pushed.add(push, self.conn);
     }
 }
 
 impl MessageQueue {
-    /// Returns whether the same message has come before with the same sequence number.
+    /// Returns whether this message has come before with its sequence number, and no other message has had that.
     fn is_retransmission(&self, message: &TurnMessage) -> bool {
-        let is_same = |earlier: &RecentMessage| earlier.number == message.number && earlier.content == message.content;
-        message.number.is_some() && self.recent.iter().any(is_same)
+        let mut same_number = self.recent.iter().filter(|earlier| earlier.number == message.number).peekable();
+        let is_repeated = message.number.is_some() && same_number.peek().is_some();
+        is_repeated && same_number.all(|earlier| earlier.content == message.content)
+    }
+
+    /// Replaces a sent message with what the server got in its place, which may be nothing.
+    fn note_interception(&mut self, record: &Record) {
+        let Some(position) = self.waiting.iter().rposition(|message| message.record.id == record.id) else { return };
+        if record.is_withheld() {
+            self.recent.retain(|earlier| earlier.citation.id != record.id);
+            if self.waiting.remove(position).is_some_and(|message| message.follows_hole) {
+                self.mark_hole_at_front();
+            }
+            return;
+        }
+        self.waiting[position].revise(record);
+        for message in self.waiting.range_mut(position..) {
+            message.is_held = true;
+        }
     }
 
     /// Returns the latest message, if it is in the current turn and is the same move as `content`.

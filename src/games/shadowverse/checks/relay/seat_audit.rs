@@ -137,7 +137,8 @@ fn check_waits(seat: &mut Seat, opponent: Option<&Seat>, progress: Progress, fin
         seat.handover.report_unanswered(player, findings);
     }
     let due = seat.outcome.result_due(opponent.map(|opponent| &opponent.outcome), seat.delivery.lag);
-    if let Some((end, _)) = due.filter(|(_, time)| is_overdue(*time)) {
+    let is_answered = progress == Progress::Ended && seat.outcome.finish_without_result.is_some();
+    if let Some((end, _)) = due.filter(|(_, time)| is_answered || is_overdue(*time)) {
         seat.outcome.report_missing(end, player, findings);
     }
 }

@@ -7,6 +7,7 @@ use crate::{
     games::shadowverse::{
         action::{Action, ActionKind},
         board::{array_field, integer_field},
+        codes::HAND,
     },
     model::{Body, Dir, Json, JsonRef, Record, RecordCitation},
 };
@@ -75,8 +76,16 @@ pub(super) struct TurnMessage {
     /// Whether a healthy server may leave this sent message without a push, because it is a resend or may not have
     /// reached the server.
     pub(super) is_optional: bool,
+    /// Whether the proxy may have held back this sent message or one before it, so that its push can come at any time.
+    pub(super) is_held: bool,
+    /// Whether this sent message was pushed back to its sender.
+    pub(super) is_returned: bool,
     /// The earlier push of the same turn that has the same content as this push.
     pub(super) repeats: Option<RecordCitation>,
+    /// Whether this push plays a card that the push just before it has played and left outside the hand.
+    pub(super) replays_spent_card: bool,
+    /// Whether the push in `repeats` had a changed move, so that this one may be another move with the same change.
+    pub(super) repeats_changed_push: bool,
     /// The message that this push's own recipient has just sent, if the push is the same move.
     pub(super) returns: Option<RecordCitation>,
     /// Whether the recipient has judged the turn that this push ends.
@@ -94,16 +103,38 @@ impl TurnMessage {
             number,
             follows_hole: false,
             follows_gap: false,
-            // A note on a whole message says that the proxy held it back or dropped it.
-            is_optional: !record.notes.is_empty(),
+            is_optional: false,
+            is_held: false,
+            is_returned: false,
             repeats: None,
+            replays_spent_card: false,
+            repeats_changed_push: false,
             returns: None,
             is_judged: false,
             is_applied: false,
         }
     }
 
-    /// Describes the message, such as "PlayActions: plays index 8".
+    /// Takes the content from a newer version of the message's record, which the proxy may have edited.
+    pub(super) fn revise(&mut self, record: &Record) {
+        self.record = copy_for_audit(record);
+        self.content = Content::parse(self.content.step, self.record.node(), record.dir);
+    }
+
+    /// Returns whether the message plays a card, and its orders show that the card does not come back to the hand.
+    pub(super) fn spends_card(&self) -> bool {
+        let Some(orders) = self.record.node().get("orderList").filter(|_| self.content.is_play()) else { return false };
+        let mut moves = orders.items().filter_map(|order| order.get("move"));
+        let may_return_card = |order: JsonRef| {
+            // An order may name a group of cards in place of their indices.
+            let indices: Vec<i64> = array_field(order, "idx").filter_map(JsonRef::as_integer).collect();
+            let may_name_card = indices.is_empty() || self.content.card_index.is_some_and(|own| indices.contains(&own));
+            integer_field(order, "to") == Some(HAND) && may_name_card
+        };
+        !moves.any(may_return_card)
+    }
+
+    /// Describes the message, such as "PlayActions (plays index 8)".
     pub(super) fn describe(&self) -> String {
         let name = &self.record.name;
         let Some(index) = self.content.card_index else { return name.clone() };
