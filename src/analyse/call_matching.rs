@@ -9,8 +9,8 @@ use foldhash::{HashMap, HashSet, quality::FixedState};
 use indexmap::IndexSet;
 
 use super::{
-    exact_path::ExactPath, example::Example, id_detection::is_id_field, samples::decoded_size,
-    value_changes::ValueChanges, value_diff::compare_values,
+    compared_values_path::ExactPath, id_detection::is_id_field, quotable_records::Example,
+    secret_scan_sample::decoded_size, value_diff::compare_values, value_diffs_by_path::ValueChanges,
 };
 use crate::model::{BodyPath, Dir, JsonRef, JsonType, Record, RecordId, SkippedCheck, fold_key, text};
 

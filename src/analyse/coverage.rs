@@ -5,10 +5,10 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use serde_json::json;
 
 use super::{
-    compare::ShapeComparer,
+    compare_recordings::ShapeComparer,
     schema::table_cell,
     scrubbed_quotes::Quoter,
-    shapes::{MessageShape, RecordingShapes},
+    shapes_by_message::{MessageShape, RecordingShapes},
     value_shape::ValueShape,
 };
 use crate::model::{Dir, Finding, Json, JsonType, Protocol, RuleId, SkippedCheck, fold_key, text};

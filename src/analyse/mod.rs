@@ -5,34 +5,34 @@
 //! follows the number of distinct shapes, sockets and faults, not of records.
 
 mod call_matching;
-mod checker;
-mod compare;
+mod compare_recordings;
+mod compared_values_path;
 mod coverage;
-mod exact_path;
-mod example;
-mod game_checks;
+mod game_check_runner;
+mod game_checks_trait;
 mod id_detection;
-mod infer;
-mod message_diff;
-mod number_range;
-mod samples;
+mod ignored_findings;
+mod message_shape_diff;
+mod observed_number_types;
+mod quotable_records;
 mod schema;
 mod scrubbed_quotes;
-mod shapes;
-mod suppress;
+mod secret_scan_sample;
+mod shape_inference;
+mod shapes_by_message;
 #[cfg(test)]
 mod tests;
-mod value_changes;
 mod value_diff;
+mod value_diffs_by_path;
 mod value_findings;
 mod value_shape;
 
-pub use checker::Checker;
-pub use compare::ShapeComparer;
+pub use compare_recordings::ShapeComparer;
+pub use compared_values_path::{ExactPath, UnusedPaths};
 pub use coverage::{Coverage, CoverageRow, CoverageState};
-pub use exact_path::{ExactPath, UnusedPaths};
-pub use game_checks::{CheckRun, DiffTolerance, GameChecks};
+pub use game_check_runner::Checker;
+pub use game_checks_trait::{CheckRun, DiffTolerance, GameChecks};
 pub use id_detection::is_id;
+pub use ignored_findings::{Baseline, IgnorePattern};
 pub use schema::{CSharpNamespace, SCHEMA_FILE_SUFFIX, Schema};
-pub use shapes::RecordingShapes;
-pub use suppress::{Baseline, IgnorePattern};
+pub use shapes_by_message::RecordingShapes;

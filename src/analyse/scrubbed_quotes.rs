@@ -5,9 +5,9 @@ use std::{cell::OnceCell, hash::BuildHasher, sync::Arc};
 use foldhash::{HashMap, quality::FixedState};
 
 use super::{
-    example::Example,
     id_detection::is_id,
-    shapes::{MessageShape, RecordingShapes},
+    quotable_records::Example,
+    shapes_by_message::{MessageShape, RecordingShapes},
     value_shape::ShapeStep,
 };
 use crate::{

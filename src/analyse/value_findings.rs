@@ -5,11 +5,11 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::{
-    example::Example,
-    message_diff::MAX_QUOTED_COLUMNS,
+    message_shape_diff::MAX_QUOTED_COLUMNS,
+    quotable_records::Example,
     scrubbed_quotes::Quoter,
-    value_changes::{ValueChange, ValueChanges},
     value_diff::{Difference, Location, Row, member_at},
+    value_diffs_by_path::{ValueChange, ValueChanges},
     value_shape::ShapeStep,
 };
 use crate::model::{Finding, FindingDetail, RuleId, text};

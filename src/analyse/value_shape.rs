@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{example::Example, number_range::NumberRange};
+use super::{observed_number_types::NumberRange, quotable_records::Example};
 use crate::model::JsonType;
 
 /// An object with more distinct keys than this is taken for a map, whatever its keys look like.

@@ -11,9 +11,9 @@ use rustls::pki_types::CertificateDer;
 use time::{Duration, OffsetDateTime};
 
 use super::{
-    certificate::{CERTIFICATE_FILE, Certificate, REPLACED_CERTIFICATES_FILE, read_all_pem},
+    common_certificate_fields::base_params,
     name_constraints,
-    params::base_params,
+    read_ca_certificates::{CERTIFICATE_FILE, Certificate, REPLACED_CERTIFICATES_FILE, read_all_pem},
 };
 use crate::{files, model::HostPattern};
 

@@ -16,7 +16,10 @@ use rustls::{
 };
 use time::Duration;
 
-use super::{authority::Ca, params::base_params, provider::crypto_provider, revocation::RevocationListeners};
+use super::{
+    authority::Ca, common_certificate_fields::base_params, crypto_provider::crypto_provider,
+    revocation::RevocationListeners,
+};
 use crate::{decode::RecentMap, files};
 
 /// How long a leaf is valid. Apple's systems refuse leaves that live much longer.

@@ -20,7 +20,7 @@ use tokio::{
     sync::Semaphore,
 };
 
-use super::{authority::Ca, params::BACKDATING};
+use super::{authority::Ca, common_certificate_fields::BACKDATING};
 
 /// How long the list is valid. A capture's leaves do not outlive it.
 const LIST_LIFETIME: Duration = Duration::days(390);

@@ -11,7 +11,7 @@ use super::{
     exit_status::ExitStatus,
     global_args::GlobalArgs,
     output::{self, BOLD, BufferedStdout, DIM, ERROR},
-    source::Source,
+    source_argument::Source,
 };
 use crate::{
     analyse::Checker,

@@ -11,7 +11,7 @@ use clap::{Args, ValueHint};
 
 use super::{
     breakpoint_console, ca, decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs,
-    live_view::LiveViewArgs, output, redirect::RedirectArgs, signals::StopFlag,
+    hosts_redirect_args::RedirectArgs, live_view::LiveViewArgs, output, signals::StopFlag,
 };
 use crate::{
     ca::LeafCertificates,

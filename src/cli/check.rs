@@ -4,7 +4,8 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{
-    decoder_args::DecoderArgs, exit_status::ExitStatus, findings, global_args::GlobalArgs, source_set::SourceSet,
+    decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs, multiple_sources::SourceSet,
+    print_findings,
 };
 use crate::{
     analyse::Checker,
@@ -59,12 +60,12 @@ impl CheckCommand {
         }
 
         // The findings in the readable part of a damaged source are still of use, but they get no summary.
-        findings::print_for_sources(&found, self.json, &self.sources)?;
+        print_findings::print_for_sources(&found, self.json, &self.sources)?;
         read_whole?;
 
         let mut coverage = vec![text::pluralize(records, "record")];
         coverage.extend(checker.coverage());
-        findings::print_summary(&found, &format!("in {}", coverage.join(", ")), &checker.skipped_checks());
+        print_findings::print_summary(&found, &format!("in {}", coverage.join(", ")), &checker.skipped_checks());
         Ok(ExitStatus::success_if(found.is_empty()))
     }
 }

@@ -10,8 +10,8 @@ use super::{
     decoder_args::DecoderArgs,
     exit_status::ExitStatus,
     global_args::GlobalArgs,
+    multiple_sources::SourceSet,
     output::{self, BufferedStdout, TableColumn},
-    source_set::SourceSet,
 };
 use crate::{
     analyse::{Coverage, RecordingShapes},

@@ -7,9 +7,9 @@ use super::{
     comparison_args::{self, ComparisonArgs},
     decoder_args::DecoderArgs,
     exit_status::ExitStatus,
-    findings,
     global_args::GlobalArgs,
-    source_set::SourceSet,
+    multiple_sources::SourceSet,
+    print_findings,
 };
 use crate::analyse::RecordingShapes;
 
@@ -56,12 +56,16 @@ impl DiffCommand {
 
         let suppressed: Vec<_> = found.extract_if(.., |finding| comparer.is_suppressed(finding)).collect();
         self.comparison.move_to_new_baseline(&mut found)?;
-        findings::print(&found, self.json)?;
+        print_findings::print(&found, self.json)?;
 
         skipped.extend(shapes.iter().flat_map(RecordingShapes::skipped_checks));
         comparison_args::report_stale_baseline(&suppressed, &comparer);
         let known = comparison_args::describe_suppressed(&suppressed);
-        findings::print_summary(&found, &format!("in {} against {}{known}", self.source, self.reference), &skipped);
+        print_findings::print_summary(
+            &found,
+            &format!("in {} against {}{known}", self.source, self.reference),
+            &skipped,
+        );
         Ok(ExitStatus::success_if(found.is_empty()))
     }
 }

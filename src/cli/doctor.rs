@@ -10,9 +10,9 @@ use super::{
     capture::{CaptureCommand, RelayArgs},
     exit_status::ExitStatus,
     global_args::{self, GlobalArgs},
+    hosts_redirect_args,
     live_view::LiveViewArgs,
     output::{BOLD, BufferedStdout, ERROR, SUCCESS, WARNING},
-    redirect,
 };
 use crate::{
     log,
@@ -58,7 +58,7 @@ impl DoctorCommand {
         net::client_config(&settings.upstream_ca)?;
         let client_certificates = settings.client_certificates.iter().map(|file| file.load()).collect::<Result<_>>()?;
 
-        let hosts = redirect::hosts_to_redirect(decoders, &decoders.load_games()?, &settings);
+        let hosts = hosts_redirect_args::hosts_to_redirect(decoders, &decoders.load_games()?, &settings);
         let redirect = redirection.plan(&hosts);
         if redirection.redirect {
             redirect.add_listeners(&mut settings);

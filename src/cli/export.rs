@@ -10,7 +10,7 @@ use clap::{
 
 use super::{
     decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs, output, search::parse_query,
-    signals::StopFlag, stored_sessions,
+    session_lookup, signals::StopFlag,
 };
 use crate::{
     export::{self, ExportFormat, ExportOptions},
@@ -103,8 +103,8 @@ impl ExportCommand {
             output::info(format_args!("exporting session {}, the newest", newest.name()));
             return Ok(vec![newest]);
         }
-        let mut sessions = stored_sessions::named_or_all(store, &self.session)?;
-        stored_sessions::sort_and_dedup(&mut sessions);
+        let mut sessions = session_lookup::named_or_all(store, &self.session)?;
+        session_lookup::sort_and_dedup(&mut sessions);
         Ok(sessions)
     }
 }

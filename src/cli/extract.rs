@@ -7,7 +7,7 @@ use clap::{Args, ValueHint};
 
 use super::{
     decoder_args::DecoderArgs, exit_status::ExitStatus, export::with_progress, global_args::GlobalArgs, output,
-    search::parse_query, stored_sessions,
+    search::parse_query, session_lookup,
 };
 use crate::{
     export::{self, TableFormat, TableOptions, TableSummary},
@@ -66,8 +66,8 @@ impl ExtractCommand {
         let query = parse_query(&self.query)?;
         let games = self.decoders.load_games()?;
         let store = global.open_store()?;
-        let mut sessions = stored_sessions::named_or_all(&store, &self.session)?;
-        stored_sessions::sort_and_dedup(&mut sessions);
+        let mut sessions = session_lookup::named_or_all(&store, &self.session)?;
+        session_lookup::sort_and_dedup(&mut sessions);
 
         let summary = with_progress("extracting", |progress| {
             export::extract_table(&store, &sessions, &|record| query.matches(record), &games, &options, progress)

@@ -10,7 +10,7 @@ use clap::Args;
 
 use super::{
     card_names::CardNameArgs, decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs,
-    signals::StopFlag, source::Source,
+    signals::StopFlag, source_argument::Source,
 };
 use crate::tui::{self, Inspector, InspectorOptions};
 

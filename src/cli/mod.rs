@@ -18,36 +18,36 @@ mod doctor;
 mod exit_status;
 mod export;
 mod extract;
-mod findings;
 mod global_args;
-mod help;
+mod hosts_redirect_args;
 mod import;
 mod import_progress;
 mod inspect;
+mod interruptible_stdio;
 mod jq_output;
 mod live_view;
 mod log_file;
-#[cfg(windows)]
-mod log_off;
 mod log_writer;
+mod multiple_sources;
 mod output;
+mod print_findings;
 mod record_line;
 mod redecode;
-mod redirect;
 mod replay_source;
 mod report;
 mod schema;
 mod search;
 mod serve;
+mod session_lookup;
 mod sessions;
 mod show;
 mod signals;
-mod source;
+mod source_argument;
 mod source_names;
-mod source_set;
-mod stdio;
-mod stored_sessions;
+mod unwrapped_help_examples;
 mod verify;
+#[cfg(windows)]
+mod windows_logoff;
 
 use std::{ffi::OsString, process::ExitCode};
 
@@ -77,7 +77,7 @@ impl Cli {
     /// Parses the arguments, with the settings file as their defaults.
     /// A mistake in the arguments, and `--help`, give a [`clap::Error`].
     pub fn parse_with_config(arguments: Vec<OsString>) -> Result<Self> {
-        let parsed = config_file::parse(help::keep_examples_whole(Self::command()), arguments)?;
+        let parsed = config_file::parse(unwrapped_help_examples::keep_examples_whole(Self::command()), arguments)?;
         let mut cli = Self::from_arg_matches(&parsed.matches)?;
         if cli.global.log.is_some() {
             cli.invocation = Invocation::new(&Self::command(), &parsed.matches, parsed.setting_names);

@@ -10,7 +10,7 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::stdio::Stdio;
+use super::interruptible_stdio::Stdio;
 use crate::model::{
     Record,
     text::{self, Width},

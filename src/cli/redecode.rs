@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::{decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs, output, stored_sessions};
+use super::{decoder_args::DecoderArgs, exit_status::ExitStatus, global_args::GlobalArgs, output, session_lookup};
 use crate::{
     decode::{Games, Interpreter},
     log,
@@ -32,7 +32,7 @@ impl RedecodeCommand {
     pub(super) fn run(self, global: &GlobalArgs) -> Result<ExitStatus> {
         let store = global.open_store()?;
         let games = self.decoders.load_games_and_save_profiles()?;
-        let sessions = stored_sessions::named_or_all(&store, &self.session)?;
+        let sessions = session_lookup::named_or_all(&store, &self.session)?;
 
         let mut failures = 0;
         for session in &sessions {

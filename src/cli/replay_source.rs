@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::{global_args::GlobalArgs, output, source::Source};
+use super::{global_args::GlobalArgs, output, source_argument::Source};
 use crate::{decode::Games, log, replay::Script};
 
 #[derive(Args)]

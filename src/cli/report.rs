@@ -11,9 +11,9 @@ use super::{
     decoder_args::DecoderArgs,
     exit_status::ExitStatus,
     global_args::GlobalArgs,
+    multiple_sources::{SourceSet, ensure_not_a_source},
     output,
     signals::StopFlag,
-    source_set::{SourceSet, ensure_not_a_source},
 };
 use crate::{
     analyse::{Coverage, RecordingShapes, ShapeComparer},

@@ -9,8 +9,8 @@ use super::{
     decoder_args::DecoderArgs,
     exit_status::ExitStatus,
     global_args::GlobalArgs,
+    multiple_sources::{SourceSet, ensure_not_a_source},
     output,
-    source_set::{SourceSet, ensure_not_a_source},
 };
 use crate::{
     analyse::{CSharpNamespace, SCHEMA_FILE_SUFFIX, Schema},

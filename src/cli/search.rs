@@ -14,8 +14,8 @@ use super::{
     jq_output::JqOutput,
     output::{self, BufferedStdout, TableColumn},
     record_line::{RecordLineWriter, TimeColumn},
+    session_lookup::{self, report_damage},
     signals::StopFlag,
-    stored_sessions::{self, report_damage},
 };
 use crate::{
     log,
@@ -97,9 +97,9 @@ impl SearchCommand {
         let store = global.open_store()?;
         let query = parse_query(&self.query)?;
         let mut printer = MatchPrinter::new(&self, global, &query)?;
-        let mut sessions = stored_sessions::named_or_all(&store, &self.session)?;
+        let mut sessions = session_lookup::named_or_all(&store, &self.session)?;
         if !self.session.is_empty() {
-            stored_sessions::sort_and_dedup(&mut sessions);
+            session_lookup::sort_and_dedup(&mut sessions);
         }
 
         if self.follow {
@@ -229,7 +229,7 @@ impl<'a> MatchPrinter<'a> {
                     on_end(stream);
                 }
                 MergeEvent::Failed(error) => {
-                    stored_sessions::report_unopened(&error);
+                    session_lookup::report_unopened(&error);
                     self.unopened_sessions += 1;
                 }
             }

@@ -14,7 +14,7 @@ use super::{
     exit_status::ExitStatus,
     global_args::GlobalArgs,
     output::{self, BufferedStdout, TableColumn},
-    stored_sessions::{self, report_damage},
+    session_lookup::{self, report_damage},
 };
 use crate::{
     model::{Time, text},
@@ -83,7 +83,7 @@ impl SessionsCommand {
             None => list(&store, self.json)?,
             Some(SessionsAction::Rename { session, new_name }) => store.rename(&store.session(&session)?, &new_name)?,
             Some(SessionsAction::Delete { session, yes }) => {
-                let sessions = stored_sessions::named_or_all(&store, &session)?;
+                let sessions = session_lookup::named_or_all(&store, &session)?;
                 delete(&store, sessions, "", yes)?;
             }
             Some(SessionsAction::Prune { older_than, yes }) => prune(&store, older_than, yes)?,
@@ -149,7 +149,7 @@ fn open_all(store: &Store, unopened: &mut u64) -> Result<impl Iterator<Item = Re
     let skip_failure = move |opened: Result<Reader>| match opened {
         Ok(reader) => Some(reader),
         Err(error) => {
-            stored_sessions::report_unopened(&error);
+            session_lookup::report_unopened(&error);
             *unopened += 1;
             None
         }
@@ -185,7 +185,7 @@ fn prune(store: &Store, age: Duration, skip_question: bool) -> Result<()> {
 
 /// Deletes sessions after asking. In the question and the report, `qualifier` follows the number of sessions.
 fn delete(store: &Store, mut sessions: Vec<Session>, qualifier: &str, skip_question: bool) -> Result<()> {
-    stored_sessions::sort_and_dedup(&mut sessions);
+    session_lookup::sort_and_dedup(&mut sessions);
     let count = text::pluralize(sessions.len() as u64, "session");
     let size = text::format_size(sessions.iter().map(Session::disk_size).sum());
     let description = format!("{count} ({size}){qualifier}");

@@ -10,7 +10,7 @@ use super::{
     exit_status::ExitStatus,
     global_args::GlobalArgs,
     output::{self, BOLD, BufferedStdout, DIM, ERROR, WARNING},
-    stored_sessions::report_damage,
+    session_lookup::report_damage,
 };
 use crate::{
     games,

@@ -51,7 +51,7 @@ impl StopFlag {
 
         ARE_CAUGHT.store(true, Ordering::Relaxed);
         #[cfg(windows)]
-        super::log_off::on_log_off(request_stop.clone());
+        super::windows_logoff::on_log_off(request_stop.clone());
         on_first_signal(request_stop)?;
         Ok(stop)
     }

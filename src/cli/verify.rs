@@ -15,9 +15,9 @@ use super::{
     comparison_args::{self, ComparisonArgs},
     decoder_args::DecoderArgs,
     exit_status::ExitStatus,
-    findings,
     global_args::GlobalArgs,
     output::{BufferedStdout, DIM, ERROR, SUCCESS, WARNING},
+    print_findings,
     replay_source::ReplaySourceArgs,
 };
 use crate::{
@@ -275,7 +275,7 @@ impl VerifyCommand {
             writeln!(out)?;
             out.flush()?;
         }
-        findings::print(&found, self.json)?;
+        print_findings::print(&found, self.json)?;
 
         let mut skipped = Vec::new();
         for (why, &steps) in &results.skips {
@@ -291,7 +291,7 @@ impl VerifyCommand {
         comparison_args::report_stale_baseline(results.suppressed.list(), comparer);
         let known = comparison_args::describe_suppressed(results.suppressed.list());
         let scope = format!("in {} ({}){known}", text::pluralize(played, "step"), text::format_duration(elapsed));
-        findings::print_summary(&found, &scope, &skipped);
+        print_findings::print_summary(&found, &scope, &skipped);
         Ok(ExitStatus::success_if(found.is_empty()))
     }
 }

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::{
-    ConnectionCiphers, Games, Interpreter, connection::SharedState, multiplexed::MultiplexedConnection,
-    record_emitter::Emitter,
+    ConnectionCiphers, Games, Interpreter, http2_stream_dispatch::MultiplexedConnection, record_emitter::Emitter,
+    wire_events_to_records::SharedState,
 };
 use crate::{
     model::{ConnectionId, Dir, Record, RecordId, RecordSink, Time},

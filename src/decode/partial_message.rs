@@ -5,7 +5,7 @@
 
 use bytes::Bytes;
 
-use super::interpreter::label_by_transport;
+use super::payload_decoding::label_by_transport;
 use crate::{
     model::{Body, Json, Note, Record, RecordSink, Transport, limits},
     wire::BodyEnd,

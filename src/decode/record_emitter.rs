@@ -1,6 +1,6 @@
 //! Joins the two stages of decoding: it interprets each framed record, and hands it to the sink.
 
-use super::interpreter::Interpreter;
+use super::payload_decoding::Interpreter;
 use crate::model::{Record, RecordId, RecordSink};
 
 /// Interprets records on their way to the sink.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{
-    codec::{DecodeContext, Payload, SessionDecoder},
+    bounded_map::RecentMap,
     error::DecodeError,
-    framing::{FrameFormat, FrameSplitter},
-    game::Games,
-    recent_map::RecentMap,
-    stream_cipher::{ConnectionCiphers, PlainFrame},
+    game_codec_trait::{DecodeContext, Payload, SessionDecoder},
+    game_registry::Games,
+    tcp_framing::{FrameFormat, FrameSplitter},
+    tcp_stream_cipher::{ConnectionCiphers, PlainFrame},
 };
 use crate::model::{Body, ConnectionId, Dir, Json, JsonRef, Layer, Record, limits};
 

@@ -5,15 +5,15 @@ use std::io::{self, Write};
 use foldhash::HashMap;
 
 use super::{
-    exchange::{Exchange, PendingRequests, is_http_message},
+    fixture_wire_bytes::WireForm,
     fixtures::{
         BATTLES_FOLDER, CONNECTIONS_FOLDER, EXCHANGES_FOLDER, FILE_NUMBER_DIGITS, FORMAT, MANIFEST, ManifestEntry,
         VERSION,
     },
     folder_writer::FolderWriter,
+    format_writer_trait::{ExportRecord, FormatWriter, WriteOutcome},
     large_payload::chunked_writer,
-    wire_form::WireForm,
-    writer::{ExportRecord, FormatWriter, WriteOutcome},
+    request_response_pairing::{Exchange, PendingRequests, is_http_message},
 };
 use crate::{
     decode::Games,

@@ -3,35 +3,35 @@
 //! Sessions are read twice. The first pass collects their secrets and selects the records, and the second scrubs and
 //! writes them. The output appears at its path only once it is whole.
 
-mod exchange;
+mod fixture_wire_bytes;
 pub mod fixtures;
 mod fixtures_writer;
 mod folder_writer;
-mod game_format;
-mod game_output;
-mod grpc_selection;
+mod format_writer_trait;
+mod game_format_traits;
+mod game_format_writer;
 mod har;
 mod large_payload;
 mod mirror;
+mod multi_section_file;
 mod ndjson;
 mod options;
+mod request_response_pairing;
 mod run;
+mod scrub_and_write_pass;
+mod select_whole_grpc_calls;
 mod selection;
-mod spool;
-mod staging;
-mod stream_encryption;
+mod staging_folder;
 mod summary;
 mod table;
-mod tunnel_filter;
-mod wire_form;
-mod write_pass;
-mod writer;
+mod tcp_frame_reencryption;
+mod tunnelled_host_filter;
 
-pub use game_format::{FileChunk, FileFormat, GameFormatWriter, GameFormats};
+pub use fixture_wire_bytes::WireForm;
+pub use game_format_traits::{FileChunk, FileFormat, GameFormatWriter, GameFormats};
 pub use options::{ExportFormat, ExportOptions};
 pub use run::{records, sessions};
+pub(crate) use scrub_and_write_pass::record_batches;
 pub use summary::ExportSummary;
 pub use table::{Conflict, TableFormat, TableOptions, TableSummary, extract_table};
-pub(crate) use tunnel_filter::TunnelFilter;
-pub use wire_form::WireForm;
-pub(crate) use write_pass::record_batches;
+pub(crate) use tunnelled_host_filter::TunnelFilter;

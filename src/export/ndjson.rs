@@ -5,7 +5,7 @@ use std::{
     io::{self, BufWriter, Write},
 };
 
-use super::writer::{ExportRecord, FormatWriter, WriteOutcome};
+use super::format_writer_trait::{ExportRecord, FormatWriter, WriteOutcome};
 
 pub(super) struct NdjsonWriter(pub(super) BufWriter<File>);
 

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::{
     fixtures,
-    game_format::{FileFormat, GameFormats},
+    game_format_traits::{FileFormat, GameFormats},
 };
 use crate::decode::Games;
 

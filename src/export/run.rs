@@ -11,16 +11,16 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     fixtures_writer::FixturesWriter,
-    game_output::GameFormatOutput,
+    format_writer_trait::FormatWriter,
+    game_format_writer::GameFormatOutput,
     har::HarWriter,
     mirror::{Mirror, MirrorSummary},
     ndjson::NdjsonWriter,
     options::{ExportFormat, ExportOptions},
+    scrub_and_write_pass::{WritePass, record_batches, write_batches},
     selection::Selection,
-    staging::StagedOutput,
+    staging_folder::StagedOutput,
     summary::ExportSummary,
-    write_pass::{WritePass, record_batches, write_batches},
-    writer::FormatWriter,
 };
 use crate::{
     decode::Games,

@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 
 use super::{
-    grpc_selection::CallSelection,
     options::ExportFormat,
-    tunnel_filter::{TunnelFilter, is_about_connection},
+    select_whole_grpc_calls::CallSelection,
+    tunnelled_host_filter::{TunnelFilter, is_about_connection},
 };
 use crate::{
     model::{ConnectionId, Record, RecordId, StreamId, Transport},

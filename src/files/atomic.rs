@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{private::private_file_options, restrict};
+use super::{owner_only_files::private_file_options, restrict};
 
 /// Who may read a file that is written.
 #[derive(Clone, Copy, PartialEq)]

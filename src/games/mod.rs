@@ -3,18 +3,18 @@
 //! Each game has a folder with its hosts, codec, names and codes. To add one, write its folder and list it in
 //! `builtin_games`.
 
-mod keys;
 mod profile;
 mod proto_files;
 pub mod shadowverse;
 pub mod supercell;
+mod user_supplied_keys;
 
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
-pub use keys::Keys;
 pub use profile::ProfileLibrary;
 pub use proto_files::ProtoFiles;
+pub use user_supplied_keys::Keys;
 
 use self::profile::{Profile, ProfileSource};
 use crate::{

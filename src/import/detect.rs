@@ -13,15 +13,15 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     ImportObserver, RowFormat,
-    feed::Feed,
     fixtures::{self, FixturesFeed},
     har::{self, charles},
     input_file::InputFile,
-    line_feed::LineFeed,
     mitmproxy,
     ndjson::NdjsonReader,
     pcap::{self, KeyLog, PcapFeed},
+    record_per_line_feed::LineFeed,
     saz,
+    traffic_event_feed::Feed,
 };
 use crate::{decode::Games, files, log};
 

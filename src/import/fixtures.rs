@@ -17,9 +17,9 @@ use serde::Deserialize;
 
 use super::{
     ImportObserver,
-    feed::{Feed, FeedItem, FeedState},
     input_file::InputFile,
     ndjson::{self, ExportedRecord},
+    traffic_event_feed::{Feed, FeedItem, FeedState},
 };
 use crate::{
     decode::{Games, Interpreter},

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::feed::FeedItem;
+use super::traffic_event_feed::FeedItem;
 use crate::{
     model::{Authority, ConnectionId, Dir, HttpHead, Kind, Opcode, Record, Time, text},
     wire::{BodyEnd, Event, WebSocketMessage},

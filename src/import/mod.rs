@@ -4,21 +4,21 @@
 //! connections, in order of time, and `merge` passes the items of all feeds to one decoder.
 
 mod detect;
-mod feed;
 mod fixtures;
+mod game_row_format_traits;
 mod har;
 mod input_file;
-mod line_feed;
-mod merge;
+mod merge_feeds_by_time;
 mod message_to_feed;
 mod mitmproxy;
 mod ndjson;
-mod observer;
 mod pcap;
 mod peek_reader;
-mod row_format;
+mod progress_observer;
+mod record_per_line_feed;
 mod saz;
-mod sorter;
+mod sort_by_time;
+mod traffic_event_feed;
 
 use std::{path::PathBuf, rc::Rc};
 
@@ -26,8 +26,8 @@ use anyhow::{Context, Result, ensure};
 
 use self::{detect::FeedOpener, pcap::KeyLog};
 pub use self::{
-    observer::ImportObserver,
-    row_format::{RowFormat, RowReader},
+    game_row_format_traits::{RowFormat, RowReader},
+    progress_observer::ImportObserver,
 };
 use crate::{decode::Games, model::RecordSink};
 
@@ -49,7 +49,7 @@ pub fn import(
         opener.open_named_path(path).with_context(|| format!("cannot import {}", path.display()))?;
     }
 
-    let traffic_items = merge::decode_feeds(opener.into_feeds(), games, &*observer, sink)?;
+    let traffic_items = merge_feeds_by_time::decode_feeds(opener.into_feeds(), games, &*observer, sink)?;
     ensure!(!observer.is_stopped(), "interrupted; nothing was imported");
     let names: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
     ensure!(traffic_items > 0, "there is no traffic to read in {}", names.join(", "));

@@ -9,11 +9,11 @@ use anyhow::Result;
 use bytes::Bytes;
 
 use super::{
-    feed::FeedItem,
     input_file::InputFile,
     message_to_feed::{self, MAX_ENTRY_BYTES},
     peek_reader::PeekReader,
-    sorter::{SortedFeed, StoredItems, TimeSorter},
+    sort_by_time::{SortedFeed, StoredItems, TimeSorter},
+    traffic_event_feed::FeedItem,
 };
 use crate::{
     files,

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow};
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 
-use super::{port_owner::PortOwner, socket::PeekableSocket};
+use super::{peekable_socket::PeekableSocket, port_owner::PortOwner};
 use crate::os_user;
 
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;

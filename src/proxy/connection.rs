@@ -13,8 +13,8 @@ use tokio::{io::AsyncWriteExt, time};
 use super::{
     connect_error::{ConnectError, FailedParty},
     editing_backlog::EditingBacklog,
-    http2_opening,
-    path_prefix::PathPrefixer,
+    http2_first_request,
+    mapped_path_prefix::PathPrefixer,
     recorder_queue::RecorderInput,
     state::ProxyState,
     target::Target,
@@ -164,7 +164,7 @@ impl Drop for Connection {
 async fn respond_and_close(client: &mut MaybeTlsStream, error: &ConnectError) -> io::Result<()> {
     let start = net::read_some(client).await?;
     if start.starts_with(wire::http2::PREFACE) {
-        http2_opening::refuse(client, start, error).await?;
+        http2_first_request::refuse(client, start, error).await?;
     } else if wire::looks_like_request(&start) == Some(true) {
         client.write_all(&error.http_response()).await?;
     }

@@ -7,8 +7,8 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{
-    answer_file,
-    rule::{Breakpoint, Rule},
+    respond_from_file,
+    rule_parser::{Breakpoint, Rule},
     settings::ProxySettings,
     target::Scheme,
 };
@@ -70,7 +70,7 @@ impl InterceptConfig {
         for rule in &settings.rules {
             config.check_can_match(&rule.query, games).with_context(|| format!("{rule} would do nothing"))?;
             if let Some(file) = rule.file() {
-                answer_file::read_body(file)?;
+                respond_from_file::read_body(file)?;
             }
         }
         for breakpoint in &settings.breakpoints {

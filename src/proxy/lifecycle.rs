@@ -15,15 +15,15 @@ use parking_lot::Mutex;
 use tokio::{net::TcpListener, runtime::Runtime};
 
 use super::{
-    controls::Controls,
+    breakpoint_control_handle::Controls,
     dns_server::DnsSockets,
-    drain,
     intercept::{self, Interceptor},
     intercept_config::InterceptConfig,
     listener::{self, ListenerKind},
     recorder,
     recorder_queue::RecorderQueue,
     settings::ProxySettings,
+    shutdown_drain,
     state::ProxyState,
     target_discovery::ClientTrust,
     upstream::UpstreamDialer,
@@ -152,7 +152,8 @@ impl Proxy {
     pub fn stop(self) -> Result<Writer> {
         let open_connections = self.state.open_connections.load(Ordering::Relaxed);
         log::info!("stopping the proxy", open_connections = open_connections);
-        if open_connections > 0 && !drain::wait_until_drained(&self.runtime, &self.state.queue, DRAIN_TIMEOUT) {
+        if open_connections > 0 && !shutdown_drain::wait_until_drained(&self.runtime, &self.state.queue, DRAIN_TIMEOUT)
+        {
             log::info!("traffic was still flowing at the stop");
         }
 

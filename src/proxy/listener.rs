@@ -5,7 +5,7 @@ use std::{io, net::SocketAddr, sync::Arc};
 use tokio::net::TcpListener;
 
 use super::{
-    bridge::{self, EntryMode},
+    connect_client_to_upstream::{self, EntryMode},
     connection::{Connection, with_client_timeout},
     state::ProxyState,
     target::{Scheme, Target},
@@ -73,7 +73,7 @@ async fn serve_client(connection: Connection, kind: Arc<ListenerKind>, client: P
         ListenerKind::General(trust) => Box::pin(target_discovery::serve_client(connection, *trust, client)).await,
         ListenerKind::Route(target) => {
             let dialled = connection.dial(target, LoopbackAccess::Allowed).await;
-            bridge::intercept(&connection, client, target, dialled, EntryMode::Routed).await;
+            connect_client_to_upstream::intercept(&connection, client, target, dialled, EntryMode::Routed).await;
         }
         ListenerKind::Node(node, access) => serve_node_client(connection, node, *access, client).await,
     }
@@ -93,5 +93,5 @@ async fn serve_node_client(
     let target = Target { scheme, host: node.host.clone(), port: node.port.unwrap_or(default_port) };
 
     let dialled = connection.dial(&target, access).await;
-    bridge::intercept(&connection, client, &target, dialled, EntryMode::Followed).await;
+    connect_client_to_upstream::intercept(&connection, client, &target, dialled, EntryMode::Followed).await;
 }

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use foldhash::HashMap;
 
-use super::{intercept::InterceptedMessage, node_following, recorder_queue::Annotation, state::ProxyState};
+use super::{battle_node_redirect, intercept::InterceptedMessage, recorder_queue::Annotation, state::ProxyState};
 use crate::{
     model::{ConnectionId, Dir, Kind, Record, RecordId, RecordSink, limits},
     store::Writer,
@@ -148,7 +148,7 @@ impl RecordSink for RecorderSink {
             self.intercepted.insert(record.id, record.clone());
         } else {
             self.note_split_packet(&mut record);
-            node_following::note_missed_nodes(&self.state, &mut record);
+            battle_node_redirect::note_missed_nodes(&self.state, &mut record);
         }
         self.writer.add(record);
     }

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::{editing_backlog, path_prefix::PathPrefixer, stream_transform::ConnectionTransform, tap::Tap};
+use super::{editing_backlog, mapped_path_prefix::PathPrefixer, stream_transform::ConnectionTransform, tap::Tap};
 use crate::{
     model::Dir,
     net::{self, MaybeTlsStream, PeekableSocket},

@@ -9,7 +9,7 @@ use tokio::{io::AsyncWriteExt, time};
 use super::{
     connect_error::{ConnectError, FailedParty},
     connection::Connection,
-    path_prefix::PathPrefixer,
+    mapped_path_prefix::PathPrefixer,
     recorder_queue::RecorderInput,
     resend_http2::Http2Request,
     state::ProxyState,

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf, str::FromStr};
 
 use super::{
     host_map::HostMap,
-    rule::{Breakpoint, Rule},
+    rule_parser::{Breakpoint, Rule},
     target::Target,
 };
 use crate::{

@@ -8,10 +8,10 @@ use bytes::Bytes;
 use tokio::{io::AsyncWriteExt, time};
 
 use super::{
-    bridge, ca_download,
+    ca_download, connect_client_to_upstream,
     connect_error::{ConnectError, FailedParty},
     connection::{Connection, with_client_timeout},
-    http2_opening, socks,
+    http2_first_request, socks,
     target::{Scheme, Target},
     upstream::{self, LoopbackAccess},
 };
@@ -159,7 +159,7 @@ async fn relay_or_record_error(
     match dialled {
         // The proxy has no certificate for this host, so it cannot tell the client.
         Err(error) if !connection.intercepts(target) => connection.record_error(&target.host, &error),
-        dialled => bridge::intercept_or_tunnel(connection, client, target, dialled).await,
+        dialled => connect_client_to_upstream::intercept_or_tunnel(connection, client, target, dialled).await,
     }
 }
 
@@ -176,7 +176,7 @@ async fn serve_http(connection: &Connection, trust: ClientTrust, mut client: Pee
 
     if request.is_http2() {
         let dialled = dial_if_allowed(connection, &target, ClientTrust::Untrusted).await;
-        bridge::intercept_or_tunnel(connection, client, &target, dialled).await;
+        connect_client_to_upstream::intercept_or_tunnel(connection, client, &target, dialled).await;
     } else if request.method == "CONNECT" {
         client.consume(request.head.len());
         let target = Target { scheme: Scheme::Http, ..target };
@@ -190,10 +190,10 @@ async fn serve_http(connection: &Connection, trust: ClientTrust, mut client: Pee
         }
     } else if has_absolute_url(&request) {
         let dialled = dial_if_allowed(connection, &target, trust).await;
-        return bridge::forward_proxy_requests(connection, client, &target, dialled).await;
+        return connect_client_to_upstream::forward_proxy_requests(connection, client, &target, dialled).await;
     } else {
         let dialled = dial_if_allowed(connection, &target, ClientTrust::Untrusted).await;
-        bridge::intercept_or_tunnel(connection, client, &target, dialled).await;
+        connect_client_to_upstream::intercept_or_tunnel(connection, client, &target, dialled).await;
     }
     None
 }
@@ -201,7 +201,7 @@ async fn serve_http(connection: &Connection, trust: ClientTrust, mut client: Pee
 /// Parses the client's next request head without consuming it, and returns it with the server that it names.
 async fn peek_request(client: &mut PeekableSocket, origin: &Origin) -> anyhow::Result<(HttpHead, Target)> {
     if client.peek_until(|start| wire::http2::is_preface(start)).await? {
-        let request = http2_opening::peek_request(client, origin).await?;
+        let request = http2_first_request::peek_request(client, origin).await?;
         let target = Target::from_url(&request.url).map_err(anyhow::Error::msg)?;
         // `:scheme` may say https, but the client speaks no TLS.
         return Ok((request, Target { scheme: Scheme::Http, ..target }));
@@ -268,7 +268,7 @@ async fn open_tunnel(
     match dial_if_allowed(connection, &target, trust).await {
         Ok(server) => {
             if client.write_all(protocol.success_reply()).await.is_ok() {
-                bridge::intercept_or_tunnel(connection, client, &target, Ok(server)).await;
+                connect_client_to_upstream::intercept_or_tunnel(connection, client, &target, Ok(server)).await;
             }
         }
         Err(error) => {

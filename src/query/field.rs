@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, str::FromStr};
 
-use super::path::parse_path;
+use super::body_path_syntax::parse_path;
 use crate::{
     model::{BodyPath, JsonRef, JsonType, Record, text},
     store::IndexTag,

@@ -7,7 +7,7 @@ use jiff::{Timestamp, civil, tz::TimeZone};
 use super::{
     expression::Expression,
     field::{QueryField, RecordState},
-    number::Operator,
+    number_comparison::Operator,
     pattern::TextPattern,
     term::Term,
 };

@@ -1,13 +1,13 @@
 //! The query language: one parser and one matcher for search, export, the inspector and rules.
 
-mod early_match;
+mod body_path_syntax;
 mod expression;
 mod field;
 mod field_value;
 pub mod jq;
-mod number;
+mod match_before_body;
+mod number_comparison;
 mod parser;
-mod path;
 mod pattern;
 mod selector;
 mod term;
@@ -15,7 +15,7 @@ mod term;
 mod tests;
 mod value_comparison;
 
+pub use body_path_syntax::{parse_path_argument, quote};
 pub use field::{GroupKey, QueryField, RecordState};
 pub use parser::QueryError;
-pub use path::{parse_path_argument, quote};
 pub use selector::Query;

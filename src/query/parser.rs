@@ -9,11 +9,11 @@
 use std::fmt;
 
 use super::{
+    body_path_syntax::{parse_path, unquote},
     expression::Expression,
     field::QueryField,
     field_value::parse_field_value,
-    number::Operator,
-    path::{parse_path, unquote},
+    number_comparison::Operator,
     pattern::TextPattern,
     term::Term,
     value_comparison::{PathPrefilter, ValueTest},

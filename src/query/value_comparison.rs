@@ -3,7 +3,7 @@
 use memchr::memmem::Finder;
 
 use super::{
-    number::{Decimal, Operator},
+    number_comparison::{Decimal, Operator},
     pattern::json_spelling,
 };
 use crate::{

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
-use super::restore_transport::restore_transport;
+use super::infer_missing_transport::restore_transport;
 use crate::{
     decode::Games,
     model::{Body, Dir, Json, JsonRef, JsonType, Record},

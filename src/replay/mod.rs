@@ -6,30 +6,30 @@
 //! A *call* is an HTTP request with its response. An *emit* is a message that a client sends on a socket, and a *push*
 //! is one that the server sends. A *seat* numbers one of the recording's players, from 0.
 
-mod adapter;
-mod assertions;
 pub mod causes;
+mod check_required_keys;
 pub mod client;
-mod connection;
+mod game_adapter_trait;
 mod grpc_call;
-mod http2;
+mod h2_crate_conversion;
+mod http1_connection;
 mod incomplete_payloads;
+mod infer_missing_transport;
 pub mod junit;
 mod lazy_bodies;
 mod live_decoder;
-mod preflight;
-mod restore_transport;
-mod script;
-mod script_builder;
+mod recorded_steps;
+mod recorded_steps_builder;
+mod replayable_tcp_frames;
 pub mod server;
 mod speed;
 mod tcp_socket;
-mod tcp_steps;
+mod verify_findings;
 mod websocket;
 
 pub use self::{
-    adapter::{AccountSetup, ClientAccount, MatchPart, PlainAdapter, ReplayAdapter},
-    assertions::OutcomeChecker,
-    script::Script,
+    game_adapter_trait::{AccountSetup, ClientAccount, MatchPart, PlainAdapter, ReplayAdapter},
+    recorded_steps::Script,
     speed::Speed,
+    verify_findings::OutcomeChecker,
 };

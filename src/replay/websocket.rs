@@ -12,7 +12,7 @@ use tokio_tungstenite::{
     },
 };
 
-use super::connection::HttpConnection;
+use super::http1_connection::HttpConnection;
 use crate::{
     decode::socketio,
     model::{Opcode, Record, limits},

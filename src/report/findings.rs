@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::record_keys::RecordKeys;
+use super::unique_record_ids::RecordKeys;
 use crate::{
     analyse::{Coverage, CoverageState},
     model::{Finding, RecordCitation, text},

@@ -5,12 +5,12 @@
 
 mod battles;
 mod calls;
+mod checks_and_secrets_pass;
 mod findings;
 mod html;
 mod options;
-mod record_keys;
 mod run;
-mod survey;
+mod unique_record_ids;
 
 pub use options::{ReportOptions, ReportSummary};
 pub use run::{Recordings, write};

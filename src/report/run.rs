@@ -13,11 +13,11 @@ use serde_json::{Value, json};
 use super::{
     battles::describe_battle,
     calls::Call,
+    checks_and_secrets_pass::Survey,
     findings::{TextScrubber, describe_coverage, describe_finding},
     html::{BlockKind, PageWriter},
     options::{ReportOptions, ReportSummary, Scrubbing},
-    record_keys::RecordKeys,
-    survey::Survey,
+    unique_record_ids::RecordKeys,
 };
 use crate::{
     analyse::Coverage,

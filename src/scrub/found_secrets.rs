@@ -4,10 +4,10 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::{
+    game_secret_lists::{Derived, SecretHooks, TrafficSecrets},
     index::{SecretTable, SubstringFilter},
     rules::RuleBook,
     secret_class::SecretClass,
-    secrets::{Derived, SecretHooks, TrafficSecrets},
     walk::{Visitor, Walker},
 };
 use crate::{decode::Games, model::Record};

@@ -9,25 +9,25 @@
 //! - `index` holds the collected secrets with their placeholders, and finds them in text.
 
 mod base64;
-mod collector;
+mod engineio_polling_bodies;
 mod found_secrets;
+mod game_secret_lists;
 mod index;
-mod polling;
 mod reencode;
 mod replacer;
 mod report;
 mod rules;
 mod scrubber;
 mod secret_class;
-mod secrets;
+mod secret_collector;
 #[cfg(test)]
 mod tests;
+mod text_predicates;
 mod walk;
-mod words;
 
-pub use collector::SecretCollector;
+pub use engineio_polling_bodies::rebuild_polling_bodies;
 pub use found_secrets::FoundSecrets;
-pub use polling::rebuild_polling_bodies;
+pub use game_secret_lists::{Derivation, Derived, SecretHooks, Secrets, TrafficSecrets, TrafficValue};
 pub use report::{Omission, ScrubReport};
 pub use scrubber::Scrubber;
-pub use secrets::{Derivation, Derived, SecretHooks, Secrets, TrafficSecrets, TrafficValue};
+pub use secret_collector::SecretCollector;

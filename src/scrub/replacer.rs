@@ -5,8 +5,8 @@ use super::{
     index::{KnownSecret, PlaceholderFormat, SecretIndex},
     report::{Omission, ScrubReport},
     secret_class::{SecretClass, TextKind},
+    text_predicates::{find_runs, is_number},
     walk::Visitor,
-    words::{find_runs, is_number},
 };
 use crate::{
     decode::{

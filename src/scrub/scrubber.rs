@@ -3,14 +3,14 @@
 use bytes::Bytes;
 
 use super::{
+    engineio_polling_bodies,
+    game_secret_lists::TrafficSecrets,
     index::SecretIndex,
-    polling,
     reencode::{clear_payload, remove_digest_headers, set_body},
     replacer::Replacer,
     report::{Omission, ScrubReport},
     rules::{GameRules, RuleBook},
     secret_class::TextKind,
-    secrets::TrafficSecrets,
     walk::Walker,
 };
 use crate::{
@@ -53,7 +53,9 @@ impl Scrubber {
         walker.walk_metadata(record);
         record.session = record.session.take().map(|name| self.scrub_text(&name).into());
 
-        if polling::is_polling_body(record) && polling::replace_packets(record, &[]).is_some() {
+        if engineio_polling_bodies::is_polling_body(record)
+            && engineio_polling_bodies::replace_packets(record, &[]).is_some()
+        {
             record.delivered = None;
             remove_digest_headers(record);
             return;
@@ -129,7 +131,7 @@ impl Scrubber {
         if record.body == Body::None && record.size == 0 && record.raw.is_empty() {
             return None;
         }
-        if record.undecoded.is_some() || polling::is_polling_body(record) {
+        if record.undecoded.is_some() || engineio_polling_bodies::is_polling_body(record) {
             return Some(Omission::Undecoded);
         }
         let body: &Json = match &record.body {

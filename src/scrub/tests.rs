@@ -1,9 +1,9 @@
 //! Tests of the scrubber as a whole, and the helpers that its other tests share.
 
-mod coverage;
 mod formats;
-mod names;
-mod unnamed;
+mod game_host_scope;
+mod player_names;
+mod secrets_without_telling_keys;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -138,7 +138,7 @@ fn stand_ins_keep_the_shape_and_nothing_else() {
     };
     let one = body("01234567-89ab-4cde-8f01-23456789abcd", "14000000AB", "203.0.113.9:3001/socket.io/");
     assert_eq!(one, body("fedcba98-7654-4321-bfed-cba987654321", "FFFF0123CD", "198.51.100.77:3001/socket.io/"));
-    assert!(words::is_uuid(one["udid"].as_str().unwrap()));
+    assert!(text_predicates::is_uuid(one["udid"].as_str().unwrap()));
     assert_eq!(
         [&one["node_server_url"], &one["birth"], &one["country_code"]],
         ["192.0.2.1:3001/socket.io/", "1900-02-01", "XXB"]

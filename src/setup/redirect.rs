@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
 use anyhow::{Result, bail, ensure};
 
-use super::{HostsFile, HostsLease, command_line::ADMINISTRATORS_SHELL, ports};
+use super::{HostsFile, HostsLease, external_command::ADMINISTRATORS_SHELL, port_conflicts};
 use crate::{
     model::{Authority, HostPattern},
     net::ResolveOverride,
@@ -89,7 +89,7 @@ impl Redirect {
             }
             return Err(error);
         }
-        if let Some(problem) = listen_addresses(settings).find_map(ports::find_problem) {
+        if let Some(problem) = listen_addresses(settings).find_map(port_conflicts::find_problem) {
             bail!("{}. The hosts file was not changed. To get the port: {}", problem.message, problem.cure);
         }
         self.hosts.add_leased_lines(&LOOPBACK, &self.names)

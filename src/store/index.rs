@@ -13,7 +13,7 @@ use super::{
     block::{BlockLocation, BlockSummary},
     bloom::{self, FILTER_BYTES},
     index_database,
-    marks::Marks,
+    user_bookmarks::Marks,
 };
 
 /// A set of the blocks of one group, with a bit for each.

@@ -15,15 +15,16 @@ use parking_lot::Mutex;
 
 use super::{
     Damage, DamageKind, SelectAll, Selector, Session, Store,
-    amendments::Amendments,
     block::{self, BlockLocation, BlockSummary},
     block_decoder::BlockDecoder,
     bloom::{BloomBuilder, FILTER_BYTES},
     checksummed_frames::FrameReader,
-    damage::DamageLog,
+    corruption_kinds::DamageLog,
     index::{self, BlockGroup, Catalog, CatalogBlock, MAX_BLOCKS_PER_GROUP},
-    marks::Marks,
-    payload_files, stored_record,
+    payload_files,
+    sealed_record_updates::Amendments,
+    stored_record,
+    user_bookmarks::Marks,
 };
 use crate::model::{Record, RecordId, Time, text};
 

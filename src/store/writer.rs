@@ -17,17 +17,17 @@ use bytes::Bytes;
 
 use super::{
     Session, Store, WriteLoss,
-    amendments::{Amendment, LateAnswer},
+    background_disk_sync::{SyncBatch, SyncFailures, Syncer},
     block::BlockLocation,
     block_encoder::BlockEncoder,
     checksummed_frames::{self, AppendFile},
     id_allocator,
     index::{BlockGroup, MAX_BLOCKS_PER_GROUP},
-    marks,
     payload_files::PayloadFileWriter,
+    sealed_record_updates::{Amendment, LateAnswer},
     session::FileLengths,
     stored_record::StoredRecord,
-    syncer::{SyncBatch, SyncFailures, Syncer},
+    user_bookmarks,
 };
 use crate::{
     files, log,
@@ -358,7 +358,7 @@ impl Writer {
 
     /// Stores the mark and the comment that an imported record may have.
     fn store_marks_of(&mut self, record: &Record) {
-        let frames = marks::encode_frames(record);
+        let frames = user_bookmarks::encode_frames(record);
         if !frames.is_empty()
             && let Err(error) = self.write_marks(&frames)
         {

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use super::{
     battle_screen::BattleScreen,
+    connection_instructions::CaptureSetup,
     cursor::Motion,
     inspector::{Confirmation, ConfirmedAction, Inspector, TerminalRequest},
     key_bindings::{CopyTarget, KeyAction, KeyScope},
@@ -12,7 +13,6 @@ use super::{
     query_completion::name_term,
     record_screen::RecordScreen,
     record_tabs::clipboard_text,
-    welcome::CaptureSetup,
 };
 use crate::{
     model::{RecordId, text},

@@ -12,7 +12,7 @@ use super::{
     card_panel::{SIDE_STYLES, draw_card_panel},
     cursor::{Click, Cursor, Motion},
     layout::{take_bottom, take_right, take_top},
-    line::LineBuilder,
+    styled_line::LineBuilder,
     theme::{BOLD, DIM, ERROR, NOTICE, PLAIN},
     widgets::{Focus, draw_selection},
 };

@@ -4,7 +4,7 @@ use ratatui::{buffer::Buffer, layout::Rect, style::Style};
 
 use super::{
     layout::{take_bottom, take_right},
-    line::LineBuilder,
+    styled_line::LineBuilder,
     theme::{ACCENT, BOLD, PLAIN, SUCCESS},
     widgets::{Focus, draw_border},
 };

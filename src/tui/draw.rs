@@ -8,14 +8,14 @@ use ratatui::{
 };
 
 use super::{
+    connection_instructions,
     inspector::Inspector,
     intercept::InterceptState,
     layout::{take_bottom, take_top},
-    line::LineBuilder,
     prompt::PROMPT_ROWS,
     status_bars,
+    styled_line::LineBuilder,
     theme::{ALARM, ERROR, NOTICE, REVERSED, StyledText},
-    welcome,
     widgets::{draw_paragraphs, draw_placeholder, wrap},
 };
 use crate::store::WriteLoss;
@@ -66,7 +66,11 @@ impl Inspector {
             screen.draw(&self.view.stats, area, buffer);
         } else if self.view.metrics.records == 0 {
             let listeners = self.proxy_status.as_ref().map_or(&[][..], |status| &status.listeners);
-            draw_placeholder(&welcome::paragraphs(&self.setup, listeners, self.view.metrics.is_live), area, buffer);
+            draw_placeholder(
+                &connection_instructions::paragraphs(&self.setup, listeners, self.view.metrics.is_live),
+                area,
+                buffer,
+            );
         } else {
             let held = self.intercept.as_ref().map(InterceptState::held_ids).unwrap_or_default();
             self.traffic.draw(&self.view, &held, area, buffer);

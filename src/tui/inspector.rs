@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 
 use super::{
     battle_screen::BattleScreen,
+    connection_instructions::CaptureSetup,
     intercept::InterceptState,
     key_bindings::KeyScope,
     menu::Menu,
@@ -18,7 +19,6 @@ use super::{
     record_screen::RecordScreen,
     theme::{ERROR, SUCCESS, StyledText},
     traffic_screen::TrafficScreen,
-    welcome::CaptureSetup,
 };
 use crate::{
     decode::Games,

@@ -9,7 +9,7 @@ use ratatui::{
 use super::{
     cursor::{Click, Cursor, Motion},
     key_bindings::{KeyScope, bindings_in},
-    line::LineBuilder,
+    styled_line::LineBuilder,
     theme::{ACCENT, BOLD, DIM, ERROR, PLAIN, StyledText},
     widgets::{Focus, draw_border, draw_selection, wrap},
 };

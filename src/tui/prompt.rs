@@ -10,8 +10,8 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
     key_bindings::LineEdit,
-    line::LineBuilder,
     query_completion::{completions, name_term},
+    styled_line::LineBuilder,
     theme::{ACCENT, ALARM, BOLD, DIM, ERROR, PLAIN},
 };
 use crate::{

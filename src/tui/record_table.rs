@@ -4,7 +4,7 @@ use ratatui::{buffer::Buffer, layout::Rect, style::Style};
 
 use super::{
     layout::take_top,
-    line::LineBuilder,
+    styled_line::LineBuilder,
     theme::{ANNOTATION, BOLD, DIM, ERROR, NOTICE, PLAIN, SUCCESS, direction_style},
 };
 use crate::{

@@ -6,7 +6,7 @@ use ratatui::{buffer::Buffer, layout::Rect};
 
 use super::{
     key_bindings::{BINDINGS, KeyAction, KeyScope},
-    line::LineBuilder,
+    styled_line::LineBuilder,
     theme::{ACCENT, BOLD, DIM, ERROR, NOTICE, PLAIN, REVERSED, SUCCESS, StyledText},
     traffic_screen::TrafficScreen,
 };

@@ -22,9 +22,9 @@ use ratatui::{
 use super::{
     clipboard::Clipboard,
     external_editor,
-    grapheme_repair::GraphemeRepair,
     input_thread::InputThread,
     inspector::{Inspector, TerminalRequest},
+    redraw_grapheme_rows::GraphemeRepair,
 };
 use crate::proxy::Proxy;
 

@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 
 use super::{
     cursor::{Cursor, Motion},
-    line::LineBuilder,
+    styled_line::LineBuilder,
     theme::{ACCENT, DIM, PLAIN, SUCCESS},
 };
 use crate::{

@@ -9,10 +9,10 @@ use ratatui::{
 use super::{
     cursor::{Click, Cursor},
     layout::{take_bottom, take_right, take_top},
-    line::LineBuilder,
     record_list::RecordList,
     record_pane::RecordPane,
     record_table::draw_record_table,
+    styled_line::LineBuilder,
     theme::{DIM, ERROR, PLAIN, StyledText},
     widgets::{Focus, draw_border, draw_paragraphs, draw_placeholder, draw_selection},
 };

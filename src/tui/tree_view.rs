@@ -5,7 +5,7 @@ use regex::bytes::Regex;
 
 use super::{
     cursor::{Motion, half_page_rows},
-    line::LineBuilder,
+    styled_line::LineBuilder,
     theme::{ACCENT, ANNOTATION, BOLD, DIM, ERROR, JSON_NUMBER, JSON_STRING, PLAIN},
 };
 use crate::{

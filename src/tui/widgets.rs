@@ -10,7 +10,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
     layout::take_top,
-    line::LineBuilder,
+    styled_line::LineBuilder,
     theme::{ACCENT, BOLD, DIM, PLAIN, REVERSED, StyledText},
 };
 use crate::model::text::{self, Width};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{
+    background_reader::{ReadJob, ReadWorker},
     session_stats::SessionStats,
     session_view::SessionView,
-    worker::{ReadJob, ReadWorker},
 };
 use crate::{
     decode::Games,

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use super::worker::{MAX_IDS_PER_STEP, ReadJob};
+use super::background_reader::{MAX_IDS_PER_STEP, ReadJob};
 use crate::{
     model::{Kind, Record, RecordId},
     query::Query,

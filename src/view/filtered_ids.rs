@@ -11,9 +11,9 @@ use std::{
 use anyhow::Result;
 
 use super::{
+    background_reader::ReadWorker,
     filter_search::{FilterSearch, ListFilter, SearchReport},
     session_view::SessionView,
-    worker::ReadWorker,
 };
 use crate::model::RecordId;
 

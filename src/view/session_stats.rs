@@ -8,9 +8,9 @@ use std::{
 use anyhow::Result;
 
 use super::{
+    background_reader::ReadWorker,
     name_counts::NameCounts,
     stats_scan::{ConnectionChange, StatsReport, StatsScan},
-    worker::ReadWorker,
 };
 use crate::{
     decode::Games,

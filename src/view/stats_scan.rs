@@ -3,8 +3,8 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{
+    background_reader::{MAX_IDS_PER_STEP, ReadJob},
     name_counts::NameCounts,
-    worker::{MAX_IDS_PER_STEP, ReadJob},
 };
 use crate::{
     analyse::Checker,

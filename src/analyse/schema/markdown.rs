@@ -1,10 +1,10 @@
 //! Writes a schema as a Markdown reference: each message with its fields, their types and how often they come.
 
-use super::observed::{Schema, example_values, type_names};
+use super::collect_message_shapes::{Schema, example_values, type_names};
 use crate::{
     analyse::{
         scrubbed_quotes::Quoter,
-        shapes::MessageShape,
+        shapes_by_message::MessageShape,
         value_shape::{ShapeStep, ValueShape},
     },
     model::text,

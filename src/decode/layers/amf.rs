@@ -5,18 +5,18 @@
 
 mod amf0_reader;
 mod amf3_reader;
-mod envelope;
-mod flex;
-mod graph;
-mod original;
+mod flex_externalizable_classes;
+mod match_edits_to_original;
 mod reader;
+mod remoting_envelope;
 mod to_json;
+mod value_graph;
 mod writer;
 
 use self::{
-    graph::{Graph, Version},
-    original::Original,
+    match_edits_to_original::Original,
     reader::Reader,
+    value_graph::{Graph, Version},
     writer::Writer,
 };
 use super::{Buffer, LayerTrace, MessageContext, ValueLayer};
@@ -65,7 +65,7 @@ impl ValueLayer for Amf {
     fn decode(&self, encoded: Buffer, _: &MessageContext, trace: &mut LayerTrace) -> Result<Json, DecodeError> {
         let json = match self.version() {
             Some(version) => decode_value(&encoded, version).map(|(_, json)| json),
-            None => envelope::decode(&encoded),
+            None => remoting_envelope::decode(&encoded),
         };
         let json = json.map_err(|why| DecodeError::new(self.id(), why))?;
         trace.push(self.id(), json.as_bytes());
@@ -75,7 +75,7 @@ impl ValueLayer for Amf {
     fn encode(&self, value: &Json, original: &[u8], _: &MessageContext) -> Result<Vec<u8>, DecodeError> {
         let encoded = match self.version() {
             Some(version) => encode_value(value, original, version),
-            None => envelope::encode(value.node(), original),
+            None => remoting_envelope::encode(value.node(), original),
         };
         encoded.map_err(|why| DecodeError::new(self.id(), why))
     }

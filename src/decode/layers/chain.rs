@@ -1,6 +1,6 @@
 //! A chain of layers that decodes wire bytes to a JSON value, and encodes a value to wire bytes again.
 
-use super::{buffer::Buffer, context::MessageContext, trace::LayerTrace};
+use super::{buffer::Buffer, decoding_trace::LayerTrace, message_context::MessageContext};
 use crate::{
     decode::DecodeError,
     model::{Json, Layer},

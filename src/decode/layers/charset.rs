@@ -7,7 +7,7 @@ use bytes::Bytes;
 use encoding_rs::{Encoding, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE};
 use foldhash::HashMap;
 
-use super::{LayerTrace, control_bytes::has_binary_controls};
+use super::{LayerTrace, binary_detection::has_binary_controls};
 use crate::{
     decode::DecodeError,
     model::{Layer, MediaType},

@@ -1,6 +1,6 @@
 //! Where a cipher layer gets its key and IV: from the message's context, or from either end of the ciphertext.
 
-use super::trace::LayerTrace;
+use super::decoding_trace::LayerTrace;
 use crate::{decode::DecodeError, model::Layer};
 
 /// The length of the longest AES key, and so the position of a new IV in the text from [`CipherKeys::generate`].

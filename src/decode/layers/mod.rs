@@ -7,15 +7,14 @@
 pub mod aes;
 pub mod amf;
 pub mod base64;
+mod binary_detection;
 pub mod block_cipher;
 mod buffer;
 mod chain;
 pub mod charset;
 mod cipher_keys;
 pub mod compression;
-pub(crate) mod content_stream;
-mod context;
-mod control_bytes;
+mod decoding_trace;
 pub mod edit_alignment;
 pub mod form;
 pub mod hex;
@@ -24,6 +23,7 @@ pub mod json_text;
 mod json_writer;
 pub mod list;
 pub mod lz4_block;
+mod message_context;
 pub mod msgpack;
 pub mod multipart;
 pub mod multipart_form;
@@ -36,8 +36,8 @@ pub mod script;
 pub mod sized_zlib;
 pub mod split;
 pub mod stream_cipher;
+pub(crate) mod streaming_decompression;
 pub mod text;
-mod trace;
 pub mod utf16;
 pub mod xml;
 
@@ -46,7 +46,7 @@ pub use self::{
     buffer::Buffer,
     chain::{ByteLayer, Chain, ValueLayer},
     cipher_keys::{CipherKeys, KeySource},
-    context::{MessageContext, MessageValues},
+    decoding_trace::{LayerStep, LayerTrace},
+    message_context::{MessageContext, MessageValues},
     registry::AnyLayer,
-    trace::{LayerStep, LayerTrace},
 };

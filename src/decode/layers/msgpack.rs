@@ -5,16 +5,16 @@
 //!
 //! A message that MessagePack-CSharp compressed is shown as the value inside.
 
+mod encode_edits;
 mod from_json;
 mod header;
 mod lz4_extension;
-mod rewrite;
-mod same_shape;
+mod scalar_edit_fast_path;
 mod to_json;
 
 pub use self::{
+    encode_edits::rewrite,
     from_json::{Style, encode, encode_value},
-    rewrite::rewrite,
     to_json::{decode, is_compressed, starts_like_container},
 };
 use super::{Buffer, LayerTrace, MessageContext, ValueLayer};

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use super::{
     LayerTrace, MessageContext, ValueLayer,
     amf::{self, Amf},
+    binary_detection::has_binary_controls,
     charset,
-    control_bytes::has_binary_controls,
     form::{self, Form},
     json_text::{self, JsonText},
     json_writer::text_or_binary_bytes,

@@ -5,7 +5,7 @@
 
 mod field_type;
 mod from_json;
-mod guess;
+mod guess_field_type;
 mod scalar;
 mod schema;
 mod to_json;
@@ -44,7 +44,7 @@ pub fn is_media_type(content_type: &str) -> bool {
 
 /// Whether bytes of no known format seem to be a message.
 pub fn is_likely_message(bytes: &[u8]) -> bool {
-    matches!(guess::content(bytes), guess::Content::Message(_))
+    matches!(guess_field_type::content(bytes), guess_field_type::Content::Message(_))
 }
 
 /// Decodes one message, which must use up every byte.

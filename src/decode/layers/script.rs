@@ -1,11 +1,11 @@
 //! The script layer: a profile's Lua functions as a byte layer or a value layer, for what no setting can say.
 
+mod cumulative_time_limit;
 mod deadline;
-mod overtime;
-mod pattern;
+mod lua_string_patterns;
+mod lua_value_conversion;
+pub(super) mod per_connection_state;
 mod sandbox;
-pub(super) mod state;
-mod values;
 
 use std::{
     sync::Arc,
@@ -16,12 +16,12 @@ use mlua::{Lua, Value};
 use parking_lot::Mutex;
 
 use self::{
-    overtime::Overtime,
+    cumulative_time_limit::Overtime,
     sandbox::{Sandbox, ScriptFailure},
 };
 pub use self::{
+    per_connection_state::{MessageState, ScriptState},
     sandbox::ScriptError,
-    state::{MessageState, ScriptState},
 };
 use super::{Buffer, ByteLayer, LayerTrace, MessageContext, MessageValues, ValueLayer};
 use crate::{
@@ -112,7 +112,13 @@ impl ScriptLayer {
         bytes: &[u8],
         message: ScriptMessage,
     ) -> Result<Vec<u8>, DecodeError> {
-        self.call(operation, bytes.len(), message, |lua| values::bytes_to_lua(lua, bytes), values::bytes_from_lua)
+        self.call(
+            operation,
+            bytes.len(),
+            message,
+            |lua| lua_value_conversion::bytes_to_lua(lua, bytes),
+            lua_value_conversion::bytes_from_lua,
+        )
     }
 
     /// Calls a function with what `input` makes, and converts its result with `output`. The limits grow with
@@ -210,18 +216,18 @@ impl ValueLayer for ScriptLayer {
     }
 
     fn decode(&self, encoded: Buffer, context: &MessageContext, trace: &mut LayerTrace) -> Result<Json, DecodeError> {
-        let input = |lua: &Lua| values::bytes_to_lua(lua, &encoded);
+        let input = |lua: &Lua| lua_value_conversion::bytes_to_lua(lua, &encoded);
         let value = with_message(context, Operation::Decode, |message| {
-            self.call(Operation::Decode, encoded.len(), message, input, values::json_from_lua)
+            self.call(Operation::Decode, encoded.len(), message, input, lua_value_conversion::json_from_lua)
         })?;
         trace.push(Layer::Script, value.as_bytes());
         Ok(value)
     }
 
     fn encode(&self, value: &Json, _: &[u8], context: &MessageContext) -> Result<Vec<u8>, DecodeError> {
-        let input = |lua: &Lua| values::json_to_lua(lua, &value.value());
+        let input = |lua: &Lua| lua_value_conversion::json_to_lua(lua, &value.value());
         with_message(context, Operation::Encode, |message| {
-            self.call(Operation::Encode, value.as_bytes().len(), message, input, values::bytes_from_lua)
+            self.call(Operation::Encode, value.as_bytes().len(), message, input, lua_value_conversion::bytes_from_lua)
         })
     }
 }

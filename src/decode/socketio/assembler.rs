@@ -2,10 +2,10 @@
 
 use super::{
     acks::PendingAcks,
-    attachments::AttachmentCounter,
-    binary::{self, Base64Message},
+    binary_placeholders::{self, Base64Message},
     packet::PacketHeader,
-    version::VersionDetector,
+    pending_attachment_count::AttachmentCounter,
+    version_detection::VersionDetector,
 };
 use crate::{
     decode::layers::LayerTrace,
@@ -52,7 +52,7 @@ impl Assembler {
     ) {
         let dir = record.dir;
         // A client that cannot take binary messages gets them as text.
-        let base64 = binary::parse_base64_message(&message, self.detector.version());
+        let base64 = binary_placeholders::parse_base64_message(&message, self.detector.version());
         let is_binary = base64.is_some() || message.opcode == Opcode::Binary;
 
         if is_binary

@@ -3,9 +3,9 @@
 use bytes::Bytes;
 
 use super::{
-    binary,
-    messages::{attachment_contents, packet_content},
+    binary_placeholders,
     packet::{PacketHeader, PacketType},
+    split_websocket_messages::{attachment_contents, packet_content},
 };
 use crate::{
     decode::{DecodeContext, DecodeError, Payload, layers::plain},
@@ -53,7 +53,7 @@ pub(in crate::decode) fn decode_packet(
         arguments = editor.finish().unwrap_or(arguments);
     }
     if !attachments.is_empty() {
-        arguments = binary::insert_attachments(&arguments, &attachments);
+        arguments = binary_placeholders::insert_attachments(&arguments, &attachments);
     }
     if !is_msgpack {
         context.trace.push(Layer::Json, arguments.as_bytes());

@@ -3,9 +3,9 @@
 use bytes::Bytes;
 
 use super::{
-    binary,
-    messages::packet_content,
+    binary_placeholders,
     packet::{BINARY_TYPE_OFFSET, MAIN_NAMESPACE, PacketHeader, PacketType},
+    split_websocket_messages::packet_content,
 };
 use crate::{
     decode::{
@@ -66,11 +66,11 @@ pub(in crate::decode) fn encode_packet(record: &mut Record, body: &Json) -> Resu
     if framing.packed {
         let map = encode_msgpack(framing, socket_type, data, original, msgpack::Style::from_layers(&record.layers));
         framing.attachments.clear();
-        return Ok(binary::wrap_message(&map, framing));
+        return Ok(binary_placeholders::wrap_message(&map, framing));
     }
 
     let (data, attachments) = if has_arguments {
-        binary::extract_attachments(&data, original.map_or(JsonRef::NULL, |old| old.data.node()))
+        binary_placeholders::extract_attachments(&data, original.map_or(JsonRef::NULL, |old| old.data.node()))
     } else {
         (data, Vec::new())
     };
@@ -84,7 +84,7 @@ pub(in crate::decode) fn encode_packet(record: &mut Record, body: &Json) -> Resu
 
     framing.attachments.clear();
     for attachment in attachments {
-        let message = binary::wrap_message(&attachment, framing);
+        let message = binary_placeholders::wrap_message(&attachment, framing);
         framing.attachments.push(message.len() as u32);
         raw.extend(message);
     }
@@ -105,7 +105,7 @@ pub(in crate::decode) fn encode_packet_with_attachment(
     if let Transport::SocketIo(framing) = &mut record.transport
         && let [empty_message_length] = framing.attachments[..]
     {
-        let message = binary::wrap_message(attachment, framing);
+        let message = binary_placeholders::wrap_message(attachment, framing);
         framing.attachments[0] = message.len() as u32;
         raw.truncate(raw.len() - empty_message_length as usize);
         raw.extend(message);

@@ -10,34 +10,34 @@
 
 mod acks;
 mod assembler;
-mod attachments;
-mod binary;
-mod control;
+mod binary_placeholders;
+mod control_packets;
 mod decode;
 mod encode;
 mod handshake;
-mod messages;
 mod packet;
-mod peer;
+mod pending_attachment_count;
+mod ping_pong_peer;
 pub mod polling;
 pub mod request;
-mod sessions;
-mod version;
+mod session_lookup;
+mod split_websocket_messages;
+mod version_detection;
 
 pub use self::{
     acks::AckKey,
-    attachments::AttachmentCounter,
-    control::{ControlPacket, ack_record, connect_reply},
+    control_packets::{ControlPacket, ack_record, connect_reply},
     handshake::Handshake,
-    messages::to_messages,
     packet::{PacketType, is_heartbeat},
-    peer::{Peer, Reaction, UpgradeStep},
-    version::{is_implicit_connect, learn_framing},
+    pending_attachment_count::AttachmentCounter,
+    ping_pong_peer::{Peer, Reaction, UpgradeStep},
+    split_websocket_messages::to_messages,
+    version_detection::{is_implicit_connect, learn_framing},
 };
 pub(super) use self::{
     assembler::Delivery,
     decode::decode_packet,
     encode::{encode_packet, encode_packet_with_attachment},
-    messages::attachment_contents,
-    sessions::{SessionTable, SharedAssembler, detect_session},
+    session_lookup::{SessionTable, SharedAssembler, detect_session},
+    split_websocket_messages::attachment_contents,
 };

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 
 use super::{
-    binary::{self, BASE64_PREFIX},
-    control::ControlPacket,
+    binary_placeholders::{self, BASE64_PREFIX},
+    control_packets::ControlPacket,
     request,
 };
 use crate::{
@@ -167,7 +167,9 @@ fn parse_binary_body(mut body: Bytes) -> Option<Vec<WebSocketMessage>> {
 
 fn packet_from_text(packet: Bytes, version: EngineIoVersion) -> Option<WebSocketMessage> {
     match &packet[..] {
-        [BASE64_PREFIX, ..] => Some(WebSocketMessage::new(Opcode::Binary, binary::from_text(&packet, version)?)),
+        [BASE64_PREFIX, ..] => {
+            Some(WebSocketMessage::new(Opcode::Binary, binary_placeholders::from_text(&packet, version)?))
+        }
         [b'0'..=b'6', ..] => Some(WebSocketMessage::new(Opcode::Text, packet)),
         _ => None,
     }
@@ -176,7 +178,7 @@ fn packet_from_text(packet: Bytes, version: EngineIoVersion) -> Option<WebSocket
 fn packet_to_text(message: &WebSocketMessage, version: EngineIoVersion) -> String {
     match str::from_utf8(&message.payload) {
         Ok(text) if message.opcode == Opcode::Text => text.to_owned(),
-        _ => binary::to_text(&message.payload, version),
+        _ => binary_placeholders::to_text(&message.payload, version),
     }
 }
 

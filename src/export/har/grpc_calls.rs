@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::{
-    export::{exchange::Exchange, writer::ExportRecord},
+    export::{format_writer_trait::ExportRecord, request_response_pairing::Exchange},
     model::{ConnectionId, Dir, Note, Record, StreamId, Transport},
     wire::grpc::{self, Flavor},
 };

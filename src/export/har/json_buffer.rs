@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::{
     export::{
         large_payload::{LargePayload, chunked_writer},
-        spool::Spool,
+        multi_section_file::Spool,
     },
     model::Json,
 };

@@ -10,10 +10,10 @@ use foldhash::HashMap;
 
 use self::{grpc_calls::GrpcCalls, json_buffer::JsonBuffer};
 use super::{
-    exchange::{Exchange, PendingRequests, is_http_message},
-    spool::Spool,
-    staging::StagedOutput,
-    writer::{ExportRecord, FormatWriter, WriteOutcome},
+    format_writer_trait::{ExportRecord, FormatWriter, WriteOutcome},
+    multi_section_file::Spool,
+    request_response_pairing::{Exchange, PendingRequests, is_http_message},
+    staging_folder::StagedOutput,
 };
 use crate::{
     decode::socketio,

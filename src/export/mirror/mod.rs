@@ -3,12 +3,12 @@
 //! The second pass only lists the responses that hold a part of each URL. Each file is then streamed from the store,
 //! and named once all are written, since a name depends on which other files there are.
 
-mod assemble;
-mod downloads;
 mod file_names;
+mod join_byte_ranges;
+mod ranges_by_file_version;
+mod response_file_range;
 mod summary;
-mod versions;
-mod write;
+mod write_downloaded_files;
 
 pub(super) use summary::MirrorSummary;
-pub(super) use write::Mirror;
+pub(super) use write_downloaded_files::Mirror;

@@ -2,7 +2,7 @@
 
 use std::{fmt, path::Path};
 
-use super::versions::Defect;
+use super::ranges_by_file_version::Defect;
 use crate::model::text::{format_size, pluralize};
 
 #[derive(Default)]

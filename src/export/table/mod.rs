@@ -3,11 +3,11 @@
 //! Every version of every row goes through a sort on disk, so a table may be larger than memory.
 
 mod csv_output;
-mod merge;
-mod repeats;
-mod rows;
+mod external_row_sort;
+mod merge_row_versions;
+mod rows_from_record;
 mod run;
-mod sorter;
+mod skip_duplicate_lists;
 
-pub use merge::Conflict;
+pub use merge_row_versions::Conflict;
 pub use run::{TableFormat, TableOptions, TableSummary, extract_table};

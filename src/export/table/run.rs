@@ -13,17 +13,17 @@ use rayon::prelude::*;
 
 use super::{
     csv_output::{Columns, CsvWriter},
-    merge::{Conflict, merge_versions},
-    repeats::RepeatedLists,
-    rows::{RecordRows, RowVersion, read_rows},
-    sorter::{MAX_BUFFERED_BYTES, RowSorter},
+    external_row_sort::{MAX_BUFFERED_BYTES, RowSorter},
+    merge_row_versions::{Conflict, merge_versions},
+    rows_from_record::{RecordRows, RowVersion, read_rows},
+    skip_duplicate_lists::RepeatedLists,
 };
 use crate::{
     decode::Games,
     export::{
         options::ExportFormat,
         run::{Progress, open_readers, select_and_collect, selected_records},
-        write_pass::record_batches,
+        scrub_and_write_pass::record_batches,
     },
     files::{Access, PendingFile},
     model::{BodyPath, Json, JsonRef, Record, Transport},

@@ -19,7 +19,7 @@ use crate::{
             stream_cipher::StreamCipher,
         },
     },
-    games::keys::Keys,
+    games::user_supplied_keys::Keys,
     model::{Layer, text},
 };
 

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{
-    definition::{Profile, ProfileSource},
-    describe,
-    envelope::Envelope,
+    compiled_message_layout::Envelope,
+    expression_input_values::MessageView,
+    loaded_profile::{Profile, ProfileSource},
     message_codec::{self, DecodedMessage, EmptyPayload, MessageCodec},
-    message_view::MessageView,
-    script_states, scrubbing,
+    record_labelling, script_states, scrubbing,
     session_decoder::ProfileReader,
-    stored_values::StoredValues,
     tcp::stream_cipher::ProfileCipher,
+    values_from_earlier_messages::StoredValues,
 };
 use crate::{
     decode::{
@@ -264,7 +263,7 @@ impl Codec for Profile {
     }
 
     fn describe(&self, record: &mut Record) {
-        describe::describe(self.file(), record);
+        record_labelling::describe(self.file(), record);
     }
 
     fn framing(&self) -> Option<Arc<FrameFormat>> {
@@ -323,10 +322,10 @@ impl Codec for Profile {
 
 impl Presenter for Profile {
     fn summary(&self, record: &Record) -> Option<String> {
-        describe::summary(self.file(), record)
+        record_labelling::summary(self.file(), record)
     }
 
     fn explain(&self, _: &Record, path: &[&str], value: JsonRef) -> Option<String> {
-        describe::explain(self.file(), path, value)
+        record_labelling::explain(self.file(), path, value)
     }
 }

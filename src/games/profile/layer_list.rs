@@ -21,7 +21,7 @@ use crate::{
         script::{Script, ScriptLayer},
         split::Split,
     },
-    games::keys::Keys,
+    games::user_supplied_keys::Keys,
     model::{Layer, text},
 };
 

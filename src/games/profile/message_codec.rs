@@ -5,13 +5,14 @@ use std::{borrow::Cow, slice};
 use bytes::Bytes;
 
 use super::{
-    envelope::{Envelope, Envelopes},
+    compiled_message_layout::{Envelope, Envelopes},
     expression::Source,
-    message_view::MessageView,
-    payload::{DecodedPayload, OriginalPayload, PayloadCodec},
-    query, script_states,
+    expression_input_values::MessageView,
+    payload_codec::{DecodedPayload, OriginalPayload, PayloadCodec},
+    script_states,
     signature::{self, Location, Signature},
-    stored_values::StoredValues,
+    url_query,
+    values_from_earlier_messages::StoredValues,
 };
 use crate::{
     decode::{
@@ -72,7 +73,7 @@ impl<'a> MessageCodec<'a> {
             message.warning = message.warning.take().or(part.warning);
             Some(part.body)
         });
-        Ok(DecodedMessage { body: query::join_parts(query, body), ..message })
+        Ok(DecodedMessage { body: url_query::join_parts(query, body), ..message })
     }
 
     fn decode_parts(self, payload: &Bytes, empty: EmptyPayload, trace: &mut LayerTrace) -> Result<Parts, DecodeError> {
@@ -90,7 +91,7 @@ impl<'a> MessageCodec<'a> {
 
     fn query_payload(self) -> Bytes {
         match (&self.envelope.query, &self.record.http) {
-            (Some(chain), Some(request)) => query::payload(request, chain).into_owned().into(),
+            (Some(chain), Some(request)) => url_query::payload(request, chain).into_owned().into(),
             _ => Bytes::new(),
         }
     }
@@ -169,7 +170,7 @@ impl<'a> MessageCodec<'a> {
 fn find_signature<'a>(view: &MessageView<'a>, location: &Location) -> Option<Cow<'a, [u8]>> {
     match location {
         Location::Header(name) => view.head?.raw_header_values(name).next().map(Cow::from),
-        Location::Query(name) => query::parameter(view.head?, name),
+        Location::Query(name) => url_query::parameter(view.head?, name),
         Location::Field(path) => view.read_source(&Source::Field(path.clone()), None),
     }
 }
@@ -196,9 +197,9 @@ pub(super) fn encode(
         let Some(value) = encoder.sign(signature, record, &payload)? else { continue };
         match (&signature.location, &mut record.http) {
             (Location::Header(name), Some(head)) => head.set_header(name, signature::as_text(&value)?),
-            (Location::Query(name), Some(head)) => query::replace_parameter(head, name, &value),
+            (Location::Query(name), Some(head)) => url_query::replace_parameter(head, name, &value),
             (Location::Field(path), _) => {
-                let parts = query::split_parts(sent, body.node());
+                let parts = url_query::split_parts(sent, body.node());
                 let Some(old) = parts.into_iter().find_map(|part| path.find_first(part)) else { continue };
                 let new = if old.is_container() {
                     Json::binary(&value)
@@ -246,7 +247,7 @@ impl Encoder<'_> {
             return Ok(codec.body_codec().encode(body, original)?.into());
         };
 
-        let [body, query] = query::split_parts(self.sent, body.node());
+        let [body, query] = url_query::split_parts(self.sent, body.node());
         if query == JsonRef::NULL {
             return Err(DecodeError::new(Layer::Query, "the body must keep what the query holds"));
         }
@@ -254,7 +255,7 @@ impl Encoder<'_> {
             if body == JsonRef::NULL { Vec::new() } else { codec.body_codec().encode(&body.into(), original)? };
         let query = query_codec.encode(&query.into(), OriginalPayload { bytes: &sent.query_payload(), ..original })?;
         if let (Some(head), Some(sent_head), Some(chain)) = (&mut record.http, &self.sent.http, &self.envelope.query) {
-            query::set_payload(head, chain, &query, sent_head);
+            url_query::set_payload(head, chain, &query, sent_head);
         }
         Ok(payload.into())
     }

@@ -7,11 +7,11 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::{
-    clients::Clients,
-    definition::Profile,
-    message_view::MessageView,
+    expression_input_values::MessageView,
+    loaded_profile::Profile,
+    per_client_values::Clients,
     scrubbing,
-    stored_values::{StoredValue, StoredValues},
+    values_from_earlier_messages::{StoredValue, StoredValues},
 };
 use crate::{
     decode,

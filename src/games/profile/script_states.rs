@@ -1,7 +1,7 @@
 //! Keeps each connection's state for the script layers of a profile, and stores with each record the state that it was
 //! decoded with. That is in the record's `key`, so that the record can be encoded again on its own.
 
-use super::stored_values::{MAX_VALUE_BYTES, Spelling, StoredValue, StoredValues};
+use super::values_from_earlier_messages::{MAX_VALUE_BYTES, Spelling, StoredValue, StoredValues};
 use crate::{
     decode::{
         DecodeError, RecentMap,

@@ -6,13 +6,13 @@
 use std::{borrow::Cow, sync::Arc};
 
 use super::{
-    definition::Profile,
-    envelope::{Envelopes, Remembered},
+    compiled_message_layout::{Envelopes, Remembered},
     expression::{Input, InputId, Secrecy, Source},
-    message_view::{self, MessageView},
-    query,
+    expression_input_values::{self, MessageView},
+    loaded_profile::Profile,
     signature::Location,
-    stored_values::{Spelling, StoredValue, StoredValues},
+    url_query,
+    values_from_earlier_messages::{Spelling, StoredValue, StoredValues},
 };
 use crate::{
     decode::{
@@ -128,7 +128,7 @@ impl TrafficSecrets for Profile {
             let request = Record { dir: Dir::Up, kind: Kind::Request, ..record.clone() };
             let chain = self.envelopes().of(&request).query.as_ref();
             if let (Some(chain), Some(head), Some(sent)) = (chain, &mut record.http, &request.http) {
-                query::set_payload(head, chain, &[], sent);
+                url_query::set_payload(head, chain, &[], sent);
             }
         }
 
@@ -149,12 +149,12 @@ impl TrafficSecrets for Profile {
         stand_in: &mut dyn FnMut(&str) -> Option<String>,
     ) -> Option<Json> {
         let values_at =
-            |path: &BodyPath, body| query::split_parts(record, body).map(|part| path.find_all(part)).concat();
+            |path: &BodyPath, body| url_query::split_parts(record, body).map(|part| path.find_all(part)).concat();
         let mut edits = Vec::new();
         for input in secret_inputs(self.envelopes(), record).filter(|input| !input.is_cut()) {
             let Source::Field(path) = &input.source else { continue };
             for (old, new) in values_at(path, original).into_iter().zip(values_at(path, scrubbed)) {
-                let [old, new] = [old, new].map(|value| message_view::tagged_base64(value).unwrap_or(value));
+                let [old, new] = [old, new].map(|value| expression_input_values::tagged_base64(value).unwrap_or(value));
                 if matches!(old.json_type(), JsonType::String | JsonType::Number)
                     && let Some(text) = old.scalar_text().and_then(|text| stand_in(&text))
                 {
@@ -223,7 +223,9 @@ impl Profile {
 fn find_in_input(view: &MessageView, input: &Input, add_secret: &mut dyn FnMut(&str)) -> Option<Derived> {
     let sent = input.cut(view.read_source(&input.source, view.head)?)?;
     let is_tagged = match &input.source {
-        Source::Field(path) => view.find_field(path).and_then(message_view::tagged_base64).is_some() && !input.is_cut(),
+        Source::Field(path) => {
+            view.find_field(path).and_then(expression_input_values::tagged_base64).is_some() && !input.is_cut()
+        }
         _ => false,
     };
     let write_sent =

@@ -3,11 +3,11 @@
 use bytes::Bytes;
 
 use super::{
-    clients::{Clients, EarlierValues},
-    definition::{Profile, ProfileSource},
-    describe,
+    expression_input_values::MessageView,
+    loaded_profile::{Profile, ProfileSource},
     message_codec::{DecodedMessage, EmptyPayload, MessageCodec},
-    message_view::MessageView,
+    per_client_values::{Clients, EarlierValues},
+    record_labelling,
     script_states::ScriptStates,
     tcp::pairing::Pairing,
 };
@@ -94,7 +94,7 @@ impl ProfileReader {
             self.set_signature_notes(record, signature_notes);
         }
         record.protocol = self.profile.protocol().clone();
-        describe::describe(file, record);
+        record_labelling::describe(file, record);
 
         if let Some(earlier) = earlier {
             // The layers tell whether the body has a query's payload in it.

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::{
     battle_node_layers::{ENCRYPTED, MsgpackString, NodeCipher, UNENCRYPTED},
-    codes,
     identity::Udid,
+    result_and_state_codes,
 };
 use crate::{
     decode::{
@@ -121,7 +121,7 @@ pub(super) fn describe(record: &mut Record) -> Option<Udid> {
             "bid" if !matches!(value.text(), "null" | "\"\"" | "0") => {
                 record.battle = value.scalar_text().map(Into::into)
             }
-            "resultCode" => record.failure = value.as_integer().and_then(codes::node_failure),
+            "resultCode" => record.failure = value.as_integer().and_then(result_and_state_codes::node_failure),
             _ => {}
         }
     }

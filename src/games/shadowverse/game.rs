@@ -6,19 +6,19 @@ use anyhow::Context;
 use serde_json::Value;
 
 use super::{
-    api, battle_node, checks, community, explain,
+    api, battle_node, checks, community,
     identity::{self, Udid},
     node_address,
-    protocol::{API, API_HOST, CDN_HOST, NODE, PORTAL_HOST},
+    protocol_names_and_hosts::{API, API_HOST, CDN_HOST, NODE, PORTAL_HOST},
     replay, secrets,
     session_decoder::{self, ShadowverseReader},
-    timeline,
+    timeline, value_explanations,
 };
 use crate::{
     analyse::GameChecks,
     decode::{self, Codec, DecodeError, Game, SessionDecoder, layers::LayerTrace},
     export::{FileFormat, GameFormats},
-    games::keys::Keys,
+    games::user_supplied_keys::Keys,
     import::{RowFormat, RowReader},
     model::{Authority, HostPattern, HttpHead, Json, JsonRef, Layer, Record},
     present::{
@@ -100,15 +100,19 @@ impl Codec for Shadowverse {
 
 impl Presenter for Shadowverse {
     fn summary(&self, record: &Record) -> Option<String> {
-        if record.protocol == API { explain::summarize_call(record) } else { timeline::summarize_message(record) }
+        if record.protocol == API {
+            value_explanations::summarize_call(record)
+        } else {
+            timeline::summarize_message(record)
+        }
     }
 
     fn explain(&self, record: &Record, path: &[&str], value: JsonRef) -> Option<String> {
-        explain::explain_value(record, path, value)
+        value_explanations::explain_value(record, path, value)
     }
 
     fn unpack(&self, path: &[&str], value: JsonRef) -> Option<Result<Json, DecodeError>> {
-        explain::unpack_card_master(path, value)
+        value_explanations::unpack_card_master(path, value)
     }
 
     fn reveal_header(&self, name: &str, value: &str) -> Option<String> {

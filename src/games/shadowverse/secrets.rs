@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     api, battle_node,
     identity::{self, Udid},
-    protocol::API,
+    protocol_names_and_hosts::API,
 };
 use crate::{
     model::{Dir, HttpHead, JsonRef, Record},

@@ -10,7 +10,7 @@ use super::{
     battle_node,
     envelope::{self, Envelope},
     identity::{self, Udid},
-    protocol::{API, API_HOST, NODE, PORTAL_HOST},
+    protocol_names_and_hosts::{API, API_HOST, NODE, PORTAL_HOST},
 };
 use crate::{
     decode::{

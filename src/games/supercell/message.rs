@@ -8,7 +8,7 @@ use super::{
     cipher,
     fields::Fields,
     frame::{self, FrameHeader, HEADER_BYTES, MAX_PAYLOAD_BYTES},
-    names,
+    message_names,
 };
 use crate::{
     decode::{
@@ -57,7 +57,7 @@ pub(super) fn field<'a>(record: &'a Record, name: &str) -> Option<JsonRef<'a>> {
 /// Sets a record's name, and whether it is a heartbeat or a failure, from its body.
 pub(super) fn describe(record: &mut Record) {
     let Some(id) = id(record) else { return };
-    record.name = names::message_name(id).map_or_else(|| id.to_string(), Into::into);
+    record.name = message_names::message_name(id).map_or_else(|| id.to_string(), Into::into);
     record.heartbeat = matches!(id, frame::KEEP_ALIVE | frame::KEEP_ALIVE_SERVER);
     record.failure = failure(record, id);
 }
@@ -66,9 +66,9 @@ fn failure(record: &Record, id: u16) -> Option<String> {
     if id == frame::LOGIN_FAILED
         && let Some(code) = field(record, "code").and_then(JsonRef::as_integer)
     {
-        return Some(format!("{code} {}", names::login_failure(code).unwrap_or("login failed")));
+        return Some(format!("{code} {}", message_names::login_failure(code).unwrap_or("login failed")));
     }
-    let name = names::message_name(id)?;
+    let name = message_names::message_name(id)?;
     FAILURE_ENDINGS.iter().any(|ending| name.ends_with(ending)).then(|| name.into())
 }
 

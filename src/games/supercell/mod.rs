@@ -6,8 +6,8 @@ mod fields;
 mod frame;
 mod key_names;
 mod message;
+mod message_names;
 mod nacl;
-mod names;
 mod presenter;
 mod rc4;
 mod reencrypt;
@@ -30,7 +30,7 @@ use self::{
     reencrypt::RelayKeys,
     replay::SupercellAdapter,
 };
-use super::keys::{Keys, parse_hex};
+use super::user_supplied_keys::{Keys, parse_hex};
 use crate::{
     decode::{Codec, DecodeError, FrameFormat, Game, Selection, SessionDecoder, StreamCipher, layers::LayerTrace},
     model::{Dir, Json, Layer, Record},

@@ -3,7 +3,7 @@
 use super::{
     frame,
     message::{self, field},
-    names, rc4,
+    message_names, rc4,
 };
 use crate::{
     model::{JsonRef, Record, text},
@@ -36,14 +36,14 @@ impl Presenter for SupercellPresenter {
 
     fn explain(&self, record: &Record, path: &[&str], value: JsonRef) -> Option<String> {
         let meaning = match path {
-            ["id"] => names::message_name(value.as_integer()?.try_into().ok()?)?,
+            ["id"] => message_names::message_name(value.as_integer()?.try_into().ok()?)?,
             ["payload"] => "the decrypted message",
             ["trailing"] => match message::id(record)? {
                 frame::END_CLIENT_TURN => "the commands, which have no lengths",
                 frame::OWN_HOME_DATA => "the avatar's data",
                 _ => "bytes past the known layout",
             },
-            ["fields", "code"] => names::login_failure(value.as_integer()?)?,
+            ["fields", "code"] => message_names::login_failure(value.as_integer()?)?,
             ["fields", "method"] => nonce_method_name(value.as_integer()),
             ["fields", "seed"] => "scrambles the server's random bytes into the RC4 nonce",
             ["fields", "checksum"] => "of the client's game state; the server's must agree",

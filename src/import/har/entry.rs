@@ -3,12 +3,12 @@
 //! Any field except the URL may be missing, null or of another type than the specification says.
 
 use super::{
-    body,
     fields::{field, name_value_pairs, string_bytes, text_field},
+    recover_body_bytes,
 };
 use crate::{
     decode::layers::from_base64,
-    import::{feed::FeedItem, message_to_feed},
+    import::{message_to_feed, traffic_event_feed::FeedItem},
     model::{ConnectionId, Dir, HttpHead, Json, JsonRef, Opcode, Time},
     wire::{BodyEnd, WebSocketMessage},
 };
@@ -76,7 +76,7 @@ impl HarEntry {
             Some(content) if content.get("text").is_some() => content,
             _ => field(request, "postData"),
         };
-        let (body, end) = body::recover(request, content, &head);
+        let (body, end) = recover_body_bytes::recover(request, content, &head);
         Ok(message_to_feed::http_message(conn, time, head, body, with_trailers(end, request)))
     }
 
@@ -92,7 +92,7 @@ impl HarEntry {
 
         let reason = text_field(response, "statusText").unwrap_or_default();
         let head = HttpHead::response(status, &reason, headers(response)).with_version(&version(response));
-        let (body, mut end) = body::recover(response, field(response, "content"), &head);
+        let (body, mut end) = recover_body_bytes::recover(response, field(response, "content"), &head);
         // These responses never have a body, whatever length they state.
         if matches!(status, 101 | 204 | 304) || text_field(request, "method").as_deref() == Some("HEAD") {
             end = BodyEnd::Whole;

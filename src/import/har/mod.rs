@@ -1,23 +1,23 @@
 //! Reads HTTP Archive (HAR) files, as browsers, Charles, Fiddler and mitmproxy write them, and Charles's own JSON
 //! sessions.
 
-mod body;
 pub(super) mod charles;
 mod entry;
 mod fields;
-mod scanner;
+mod recover_body_bytes;
+mod streaming_json_reader;
 
 use anyhow::Result;
 
 use self::{
     entry::{HarEntry, StartTimeMeaning},
-    scanner::HarScanner,
+    streaming_json_reader::HarScanner,
 };
 use super::{
     input_file::InputFile,
     message_to_feed,
     peek_reader::PeekReader,
-    sorter::{SortedFeed, StoredItems, TimeSorter},
+    sort_by_time::{SortedFeed, StoredItems, TimeSorter},
 };
 use crate::{
     files,

@@ -7,9 +7,9 @@ use super::netstring::Netstring;
 use crate::{
     decode::RecentMap,
     import::{
-        feed::FeedItem,
         message_to_feed,
-        sorter::{StoredItems, TimeSorter},
+        sort_by_time::{StoredItems, TimeSorter},
+        traffic_event_feed::FeedItem,
     },
     model::{Authority, ConnectionId, Dir, HttpHead, Opcode, Time},
     wire::{BodyEnd, Event, WebSocketMessage},

@@ -13,7 +13,7 @@ use super::{
     input_file::InputFile,
     message_to_feed::{self, MAX_ENTRY_BYTES},
     peek_reader::PeekReader,
-    sorter::SortedFeed,
+    sort_by_time::SortedFeed,
 };
 
 /// Enough of the start of a flow to hold its first key.

@@ -5,9 +5,9 @@ use std::{collections::BTreeSet, net::SocketAddr};
 use foldhash::HashMap;
 
 use super::{
-    link::TcpSegment,
-    output::StreamOutput,
-    stream::StreamDecoder,
+    decode_reassembled_stream::StreamDecoder,
+    feed_item_sink::StreamOutput,
+    link_and_ip_layers::TcpSegment,
     tcp::{MAX_REORDERING_DELAY, TcpReassembler},
 };
 use crate::{

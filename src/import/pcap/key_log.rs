@@ -5,7 +5,7 @@ use std::{path::PathBuf, rc::Rc};
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
-use super::container::{ContainerEntry, ContainerReader};
+use super::file_formats::{ContainerEntry, ContainerReader};
 use crate::{
     files,
     import::{ImportObserver, input_file::InputFile, peek_reader::PeekReader},

@@ -6,12 +6,12 @@
 
 mod cipher;
 mod connections;
-mod container;
+mod decode_reassembled_stream;
+mod feed_item_sink;
+mod file_formats;
 mod key_log;
-mod link;
-mod output;
-mod sniff;
-mod stream;
+mod link_and_ip_layers;
+mod midstream_protocol_guess;
 mod tcp;
 mod tls;
 mod tls_fields;
@@ -22,16 +22,16 @@ use anyhow::Result;
 
 use self::{
     connections::ConnectionTable,
-    container::{ContainerEntry, ContainerReader},
+    feed_item_sink::{RepeatedWarnings, StreamOutput},
+    file_formats::{ContainerEntry, ContainerReader},
     key_log::TlsSecrets,
-    link::{LinkDecoder, PacketContent},
-    output::{RepeatedWarnings, StreamOutput},
+    link_and_ip_layers::{LinkDecoder, PacketContent},
 };
-pub(super) use self::{container::is_pcap, key_log::KeyLog};
+pub(super) use self::{file_formats::is_pcap, key_log::KeyLog};
 use super::{
-    feed::{Feed, FeedItem, FeedState},
     input_file::InputFile,
     peek_reader::PeekReader,
+    traffic_event_feed::{Feed, FeedItem, FeedState},
 };
 use crate::model::text;
 

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
 
-use super::link::TcpSegment;
+use super::link_and_ip_layers::TcpSegment;
 use crate::model::Time;
 
 /// How long a capture may have packets out of order.

@@ -5,7 +5,7 @@
 use serde::de::IgnoredAny;
 
 use super::scanner::{Word, string_end};
-use crate::model::{limits, splice::Splice};
+use crate::model::{limits, replace_text_ranges::Splice};
 
 /// An integer with fewer digits than this is finite as an `f64`, and need not be parsed to know it.
 const MAX_UNCHECKED_DIGITS: usize = 300;

@@ -6,7 +6,7 @@ use super::{
     owned::{Json, needs_escapes},
     value_ref::JsonRef,
 };
-use crate::model::splice::Splice;
+use crate::model::replace_text_ranges::Splice;
 
 /// Edits one JSON value. The text is copied only if something is edited.
 ///

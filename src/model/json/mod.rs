@@ -9,8 +9,8 @@ mod members;
 mod owned;
 mod pretty;
 mod scanner;
+mod split_keeping_whitespace;
 mod value_ref;
-mod whitespace;
 
 pub use compact::JsonError;
 pub use editor::JsonEditor;
@@ -18,5 +18,5 @@ pub use members::JsonMember;
 pub use owned::Json;
 pub(crate) use scanner::NumberForm;
 pub use scanner::{JsonScanner, JsonToken};
+pub(crate) use split_keeping_whitespace::SpacedValue;
 pub use value_ref::{JsonRef, JsonType};
-pub(crate) use whitespace::SpacedValue;

@@ -4,7 +4,7 @@ use std::{borrow::Cow, ops::Range};
 
 use serde_json::Value;
 
-use crate::model::splice::range_within;
+use crate::model::replace_text_ranges::range_within;
 
 /// A value inside a [`Json`](super::Json) text, read in place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

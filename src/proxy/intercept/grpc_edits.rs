@@ -12,8 +12,8 @@ use crate::{
     },
     model::{Body, Dir, HttpHead, Record, Time},
     proxy::{
-        answer_file,
         intercepted_record::{Disposition, InterceptedRecord},
+        respond_from_file,
         send_queue::ChunkAction,
     },
     wire::{
@@ -79,7 +79,7 @@ pub(super) fn encode_answer(games: &Games, request: &Record, file: &Path) -> Res
     let flavor = request.http.as_ref().and_then(Flavor::of).context("the message has no gRPC head")?;
     let mut message = Record { dir: Dir::Down, body: Body::None, ..request.clone() };
     message.set_raw(Bytes::new());
-    games.rewrite(&mut message, &answer_file::read_body(file)?.body).context("the file cannot be encoded")?;
+    games.rewrite(&mut message, &respond_from_file::read_body(file)?.body).context("the file cannot be encoded")?;
 
     let body = grpc::encode_body(flavor, message.raw.to_vec(), grpc::SUCCESS_TRAILERS);
     let mut head =

@@ -8,15 +8,15 @@ use tokio::{
     time,
 };
 
-use super::{message::InterceptedMessage, rule_runner::RuleRunner};
+use super::{held_message::InterceptedMessage, rule_runner::RuleRunner};
 use crate::{
     decode::RecentMap,
     model::{Kind, Record, RecordId, Time, text},
     proxy::{
+        battle_node_redirect::NodeListeners,
         editing_backlog::BacklogEntry,
         intercept_config::{PausedMessage, UserDecision},
         intercepted_record::{Disposition, InterceptedRecord},
-        node_following::NodeListeners,
         recorder_queue::{Annotation, RecorderInput},
         send_queue::{ChunkAction, Verdict},
         state::ProxyState,

@@ -5,11 +5,11 @@
 //! one that waits holds up no other. What is done to it goes back to the recorder as an annotation.
 
 mod grpc_edits;
+mod held_message;
 mod interceptor;
-mod message;
 mod rule_runner;
 
 pub(super) use grpc_edits::HeldGrpcBody;
+pub(super) use held_message::InterceptedMessage;
 pub(super) use interceptor::Interceptor;
-pub(super) use message::InterceptedMessage;
 pub(super) use rule_runner::start_rules;

@@ -12,9 +12,9 @@ use crate::{
     decode::Games,
     model::{Dir, Json, Record, Transport, text},
     proxy::{
-        answer_file,
         intercepted_record::{self, Disposition, InterceptedRecord, ProxyAnswer},
-        rule::{Rule, RuleAction},
+        respond_from_file,
+        rule_parser::{Rule, RuleAction},
     },
     query::jq::{self, FilterOutput, FilterPurpose, WorkerError, WorkerProcess},
 };
@@ -109,12 +109,12 @@ impl RuleRunner {
             RuleAction::Drop => return Ok(RuleEffect::Dropped),
             RuleAction::Delay(time) => return Ok(RuleEffect::Delayed(*time)),
             RuleAction::Answer(file) if record.expects_answer() => {
-                return answer_file::encode_answer(games, record, file).map(RuleEffect::Answered);
+                return respond_from_file::encode_answer(games, record, file).map(RuleEffect::Answered);
             }
             RuleAction::Answer(file) if record.transport == Transport::Grpc && record.dir == Dir::Up => {
                 return grpc_edits::encode_answer(games, record, file).map(RuleEffect::Answered);
             }
-            RuleAction::Answer(file) => answer_file::read_body(file)?.body,
+            RuleAction::Answer(file) => respond_from_file::read_body(file)?.body,
             RuleAction::Rewrite(_) if record.undecoded.is_some() => bail!("the body did not decode"),
             RuleAction::Rewrite(filter) => self.run_filter(filter, &record.body_json())?,
         };

@@ -1,6 +1,6 @@
 //! Rewrites two spellings that jq reads and jaq's lexer does not: `.5`, and a surrogate pair in a string.
 
-use super::source::{Region, SourceScanner};
+use super::filter_text_scanner::{Region, SourceScanner};
 
 /// The length of a character that is written as two `\u` escapes.
 const PAIR_LENGTH: usize = r"\ud83c\udfb4".len();

@@ -7,22 +7,22 @@
 
 mod arithmetic;
 mod builtins;
+mod compile_and_run;
 mod desugar;
-mod filter;
+mod filter_text_scanner;
 mod jaq_traits;
 mod literals;
-mod nesting;
+mod nesting_limit;
 mod number;
 mod paths;
-mod program;
 mod regexp;
-mod source;
+mod validated_filter;
 mod value;
 pub mod worker;
 mod worker_handle;
 mod worker_protocol;
 
-pub use filter::JqFilter;
+pub use validated_filter::JqFilter;
 pub use worker_handle::{WorkerError, WorkerProcess};
 pub use worker_protocol::{FilterOutput, FilterPurpose};
 

@@ -2,8 +2,8 @@ use proptest::prelude::*;
 
 use super::{
     JqFilter,
-    nesting::{MAX_BRACKET_DEPTH, MAX_CHAIN_TOKENS},
-    program::Program,
+    compile_and_run::Program,
+    nesting_limit::{MAX_BRACKET_DEPTH, MAX_CHAIN_TOKENS},
 };
 use crate::{
     model::Json,

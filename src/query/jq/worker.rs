@@ -14,7 +14,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    program::Program,
+    compile_and_run::Program,
     worker_protocol::{FilterPurpose, FrameTag, PIPE_BUFFER_BYTES, read_frame, write_frame},
 };
 use crate::model::{Json, limits};

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    filter::JqFilter,
+    validated_filter::JqFilter,
     worker::{self, MAX_MEMORY_MIB, MAX_STACK_MIB},
     worker_protocol::{FilterOutput, FilterPurpose, FrameTag, PIPE_BUFFER_BYTES, read_frame, write_frame},
 };

@@ -10,7 +10,7 @@ use tokio::{
     task::AbortHandle,
 };
 
-use super::{outcome::StepResult, streamed_call::StreamedCall};
+use super::{step_outcome::StepResult, streamed_call::StreamedCall};
 use crate::{
     model::{ConnectionId, Dir, HttpHead, Kind, Record, RecordId, limits},
     replay::{grpc_call, live_decoder::LiveDecoder},

@@ -16,8 +16,8 @@ use crate::{
     model::{Authority, Dir, HttpHead, limits},
     net::{MaybeTlsStream, PeekableSocket},
     replay::{
-        connection::{HttpConnection, ReceivedBody, UPGRADE_SETTINGS, is_replayed_header, keeps_alive},
-        http2,
+        h2_crate_conversion,
+        http1_connection::{HttpConnection, ReceivedBody, UPGRADE_SETTINGS, is_replayed_header, keeps_alive},
     },
     wire::http2::ALPN,
 };
@@ -90,7 +90,7 @@ impl HttpClient {
         while let Some(mut sender) = self.http2_sender(request, version).await? {
             let mut head = request.clone();
             head.replace_header("Content-Length", Some(&body.len().to_string()));
-            let to_send = http2::request_to_send(&head)?;
+            let to_send = h2_crate_conversion::request_to_send(&head)?;
             let exchange = async {
                 let (response, mut stream) = sender.send_request(to_send, body.is_empty())?;
                 if !body.is_empty() {
@@ -102,15 +102,15 @@ impl HttpClient {
                 Ok(response) => {
                     let (parts, mut stream) = response.into_parts();
                     let (ReceivedBody::Whole(body) | ReceivedBody::TooLarge(body)) =
-                        http2::read_body(&mut stream).await?;
-                    return Ok(Some((http2::received_response(&parts), body)));
+                        h2_crate_conversion::read_body(&mut stream).await?;
+                    return Ok(Some((h2_crate_conversion::received_response(&parts), body)));
                 }
                 // A server may close a connection at any time, so HTTP clients try again on a new one.
                 Err(error) if may_repeat && (error.is_io() || error.is_go_away()) => {
                     may_repeat = false;
                     *self.http2.lock() = Http2Connection::None;
                 }
-                Err(error) => return Err(http2::describe_error(error)),
+                Err(error) => return Err(h2_crate_conversion::describe_error(error)),
             }
         }
         Ok(None)
@@ -124,7 +124,7 @@ impl HttpClient {
         let Some(mut sender) = self.http2_sender(&request, version).await? else {
             return Ok(StreamedCall::Http1(self.connect(&request).await?.into(), head_to_send(&request)));
         };
-        let (response, stream) = sender.send_request(http2::request_to_send(&request)?, false)?;
+        let (response, stream) = sender.send_request(h2_crate_conversion::request_to_send(&request)?, false)?;
         Ok(StreamedCall::Http2(response, stream))
     }
 
@@ -153,13 +153,13 @@ impl HttpClient {
         let (sender, connection) = h2::client::Builder::new()
             .enable_push(false)
             .max_header_list_size(limits::MAX_HEAD_BYTES as u32)
-            .initial_connection_window_size(http2::WINDOW_BYTES)
-            .initial_window_size(http2::WINDOW_BYTES)
+            .initial_connection_window_size(h2_crate_conversion::WINDOW_BYTES)
+            .initial_window_size(h2_crate_conversion::WINDOW_BYTES)
             .handshake(stream)
             .await?;
         tokio::spawn(connection);
         *self.http2.lock() = Http2Connection::Open(sender.clone());
-        Ok(Some(sender.ready().await.map_err(http2::describe_error)?))
+        Ok(Some(sender.ready().await.map_err(h2_crate_conversion::describe_error)?))
     }
 
     /// Opens a WebSocket, and returns the server's 101 response with the connection.

@@ -1,6 +1,6 @@
 //! Chooses the version of HTTP in which a recorded request is sent again.
 
-use crate::{model::HttpHead, replay::http2, wire::grpc::Flavor};
+use crate::{model::HttpHead, replay::h2_crate_conversion, wire::grpc::Flavor};
 
 /// How a request comes to its version of HTTP.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +20,7 @@ impl HttpVersion {
         if Flavor::of(recorded) == Some(Flavor::Native) {
             Self::Http2
         } else if !recorded.is_http2() {
-            if http2::asks_for_upgrade(recorded) && !is_secure { Self::Upgrade } else { Self::Http1 }
+            if h2_crate_conversion::asks_for_upgrade(recorded) && !is_secure { Self::Upgrade } else { Self::Http1 }
         } else if is_secure {
             Self::Negotiated
         } else if recorded.url.starts_with("http:") {

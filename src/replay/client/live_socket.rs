@@ -10,13 +10,13 @@ use tokio::{
 };
 use tokio_tungstenite::tungstenite::protocol::Role;
 
-use super::renumbering::Renumbering;
+use super::ack_id_renumbering::Renumbering;
 use crate::{
     decode::socketio::{ControlPacket, Peer, Reaction},
     model::{ConnectionId, Dir, Kind, Opcode, Record, RecordId, limits},
     net::PeekableSocket,
     replay::{
-        connection::HttpConnection,
+        http1_connection::HttpConnection,
         tcp_socket::{self, FrameCoder},
         websocket,
     },

@@ -1,6 +1,6 @@
 //! Plays the clients of a recording against a live server, for `verify` and `demo`.
 
-mod base_path;
+mod ack_id_renumbering;
 mod grpc_calls;
 mod http_client;
 mod http_version;
@@ -8,20 +8,20 @@ mod id_map;
 mod live_checks;
 mod live_socket;
 mod options;
-mod outcome;
-mod plan;
 mod player;
-mod renumbering;
+mod player_role_assignment;
 mod runner;
 mod scheduler;
-mod seating;
+mod step_outcome;
+mod step_selection;
 mod streamed_call;
 mod target;
+mod wrong_base_path_detection;
 
 pub use self::{
     live_checks::CheckedRun,
     options::ClientOptions,
-    outcome::{StepKind, StepOutcome, StepResult},
     runner::play,
+    step_outcome::{StepKind, StepOutcome, StepResult},
     target::Target,
 };

@@ -14,26 +14,25 @@ use tokio::{
 };
 
 use super::{
-    base_path::{EndpointTally, WrongBase},
     grpc_calls::GrpcCalls,
     http_client::Unreachable,
     id_map::IdMap,
     live_checks::{CheckedRun, LiveChecks},
     live_socket::{Arrival, LiveSocket},
     options::ClientOptions,
-    outcome::{StepKind, StepOutcome, StepResult},
-    plan::{self, PlannedStep},
     player::Player,
+    player_role_assignment::Seating,
     scheduler::{Awaited, NextMove, Scheduler},
-    seating::Seating,
+    step_outcome::{StepKind, StepOutcome, StepResult},
+    step_selection::{self, PlannedStep},
+    wrong_base_path_detection::{EndpointTally, WrongBase},
 };
 use crate::{
     model::{Dir, HttpHead, Kind, Record, text},
     replay::{
-        Script,
+        Script, check_required_keys,
         live_decoder::LiveDecoder,
-        preflight,
-        script::{ClientAction, ScriptStep},
+        recorded_steps::{ClientAction, ScriptStep},
     },
 };
 
@@ -50,13 +49,13 @@ pub async fn play(
         "it holds only the server's pushes and nothing that a client sent, so there is no client to play. \
          `shadowtap serve` can play it"
     );
-    preflight::check_all_decrypted(script)?;
+    check_required_keys::check_all_decrypted(script)?;
     let players = Player::for_each_seat(script, options)?;
 
     let signups = if options.signup { signup_steps(script, &players) } else { Vec::new() };
     let mut plan: Vec<PlannedStep> = signups.iter().map(PlannedStep::from).collect();
-    plan.extend(plan::plan_steps(script));
-    plan::skip_other_transport(script, &options.target, &mut plan)?;
+    plan.extend(step_selection::plan_steps(script));
+    step_selection::skip_other_transport(script, &options.target, &mut plan)?;
     Runner::new(script, options, report, players, &plan).run().await
 }
 

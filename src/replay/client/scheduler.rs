@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{options::ClientOptions, plan::PlannedStep, player::Player};
+use super::{options::ClientOptions, player::Player, step_selection::PlannedStep};
 use crate::{
     model::Time,
-    replay::{Speed, script::ClientAction},
+    replay::{Speed, recorded_steps::ClientAction},
 };
 
 /// How long a player who waits for a push holds up the others. Two machines' clocks may have put a recorded push

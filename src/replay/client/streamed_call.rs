@@ -7,7 +7,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::{
     model::HttpHead,
-    replay::{connection::HttpConnection, http2},
+    replay::{h2_crate_conversion, http1_connection::HttpConnection},
     wire::Event,
 };
 
@@ -38,9 +38,9 @@ impl StreamedCall {
                     std::future::pending().await
                 };
                 let receive = async {
-                    let (parts, mut body) = response.await.map_err(http2::describe_error)?.into_parts();
-                    report(Event::Head(http2::received_response(&parts)));
-                    while !report(http2::next_body_event(&mut body).await) {}
+                    let (parts, mut body) = response.await.map_err(h2_crate_conversion::describe_error)?.into_parts();
+                    report(Event::Head(h2_crate_conversion::received_response(&parts)));
+                    while !report(h2_crate_conversion::next_body_event(&mut body).await) {}
                     Ok(())
                 };
                 tokio::select! {

@@ -5,13 +5,13 @@ use std::{io, sync::Arc};
 use anyhow::Result;
 use bytes::Bytes;
 
-use super::{http2_connection, requests, state::ServerState, tcp, upgrade};
+use super::{http2_connection, request_handler, state::ServerState, tcp, upgrade};
 use crate::{
     model::{Dir, HttpHead},
     net::{ClientHello, MaybeTlsStream, PeekableSocket},
     replay::{
-        connection::{HttpConnection, ReceivedBody},
-        http2,
+        h2_crate_conversion,
+        http1_connection::{HttpConnection, ReceivedBody},
     },
     wire::http2::is_preface,
 };
@@ -29,7 +29,7 @@ pub(super) async fn serve_connection(state: Arc<ServerState>, mut client: Peekab
 
     while let Some((head, body)) = read_request(&state, &mut connection).await? {
         // Some clients ask for the upgrade with every request, and do as well without it.
-        if http2::asks_for_upgrade(&head) && state.has_http2 {
+        if h2_crate_conversion::asks_for_upgrade(&head) && state.has_http2 {
             return http2_connection::upgrade(state, connection, head, body).await;
         }
         let reply = if head.is_websocket_upgrade() {
@@ -49,7 +49,7 @@ pub(super) async fn serve_connection(state: Arc<ServerState>, mut client: Peekab
                 }
             }
         } else {
-            requests::answer(&state, &head, body).await
+            request_handler::answer(&state, &head, body).await
         };
 
         let keeps_alive = reply.keeps_alive(&head);
@@ -89,7 +89,9 @@ async fn read_request(state: &ServerState, connection: &mut HttpConnection) -> R
 
     match connection.read_body().await {
         Ok(ReceivedBody::Whole(body)) => return Ok(Some((head, body))),
-        Ok(ReceivedBody::TooLarge(_)) => refuse(state, connection, &head, 413, &requests::describe_too_large()).await?,
+        Ok(ReceivedBody::TooLarge(_)) => {
+            refuse(state, connection, &head, 413, &request_handler::describe_too_large()).await?
+        }
         Err(why) => refuse(state, connection, &head, 400, &format!("{why:#}")).await?,
     }
     Ok(None)

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     model::{Body, ConnectionId, Dir, HttpHead, Kind, Record, Time},
-    replay::{grpc_call, http2},
+    replay::{grpc_call, h2_crate_conversion},
     wire::{BodyEnd, Event},
 };
 
@@ -62,7 +62,7 @@ async fn play_recorded(
     incoming: &mut IncomingMessages<'_>,
     responder: &mut SendResponse<Bytes>,
 ) -> Result<()> {
-    let response = http2::response_to_send(&call.reply.head)?;
+    let response = h2_crate_conversion::response_to_send(&call.reply.head)?;
     // A call that ends with no message may have its status in the head, which then waits for the client's messages.
     if call.reply.head.header("grpc-status").is_some() {
         for recorded in &call.messages {
@@ -84,7 +84,7 @@ async fn play_recorded(
                 Ok(frame) => send_frame(&mut stream, frame).await?,
                 Err(why) => {
                     state.log_miss(&format!("{} was broken off: {why:#}", recorded.name));
-                    return Ok(stream.send_trailers(http2::trailers_to_send(BROKEN_OFF))?);
+                    return Ok(stream.send_trailers(h2_crate_conversion::trailers_to_send(BROKEN_OFF))?);
                 }
             }
         }
@@ -92,11 +92,11 @@ async fn play_recorded(
     }
 
     if call.reply.is_truncated {
-        http2::keep_open(stream).await;
+        h2_crate_conversion::keep_open(stream).await;
         return Ok(());
     }
     pause(state, previous_time, call.response.time).await;
-    Ok(stream.send_trailers(http2::trailers_to_send(&call.reply.trailers))?)
+    Ok(stream.send_trailers(h2_crate_conversion::trailers_to_send(&call.reply.trailers))?)
 }
 
 /// Sends a frame once the client has room for some of it, so that a long stream is not all queued in memory.
@@ -131,7 +131,7 @@ impl IncomingMessages<'_> {
     /// Returns the next message, or `None` once the client has sent its last. Fails if it has cancelled the call.
     async fn next(&mut self) -> Result<Option<Record>> {
         while self.decoded.is_empty() && !self.has_ended {
-            let event = http2::next_body_event(&mut self.body).await;
+            let event = h2_crate_conversion::next_body_event(&mut self.body).await;
             if let Event::End(BodyEnd::Cut(why)) = &event {
                 bail!("the client broke off: {why}");
             }

@@ -7,12 +7,12 @@ use bytes::Bytes;
 use h2::{RecvStream, server::SendResponse};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
-use super::{grpc_stream, requests, state::ServerState};
+use super::{grpc_stream, request_handler, state::ServerState};
 use crate::{
     model::{HttpHead, limits},
     replay::{
-        connection::{HttpConnection, ReceivedBody},
-        http2,
+        h2_crate_conversion,
+        http1_connection::{HttpConnection, ReceivedBody},
     },
     wire::{
         grpc::Flavor,
@@ -67,8 +67,8 @@ async fn serve_streams(
     let mut connection = h2::server::Builder::new()
         .max_concurrent_streams(MAX_CONCURRENT_STREAMS)
         .max_header_list_size(limits::MAX_HEAD_BYTES as u32)
-        .initial_connection_window_size(http2::WINDOW_BYTES)
-        .initial_window_size(http2::WINDOW_BYTES)
+        .initial_connection_window_size(h2_crate_conversion::WINDOW_BYTES)
+        .initial_window_size(h2_crate_conversion::WINDOW_BYTES)
         .handshake(stream)
         .await?;
 
@@ -78,9 +78,9 @@ async fn serve_streams(
         let state = state.clone();
         match upgraded.take() {
             Some((head, body)) => tokio::spawn(async move {
-                requests::answer(&state, &head, body).await.send_on_stream(&head, responder).await
+                request_handler::answer(&state, &head, body).await.send_on_stream(&head, responder).await
             }),
-            None => tokio::spawn(answer_stream(state, http2::received_request(&parts), body, responder)),
+            None => tokio::spawn(answer_stream(state, h2_crate_conversion::received_request(&parts), body, responder)),
         };
     }
     Ok(())
@@ -95,9 +95,9 @@ async fn answer_stream(
     if Flavor::of(&head) == Some(Flavor::Native) {
         return grpc_stream::play(&state, head, body, responder).await;
     }
-    let reply = match http2::read_body(&mut body).await? {
-        ReceivedBody::Whole(body) => requests::answer(&state, &head, body).await,
-        ReceivedBody::TooLarge(_) => state.error_reply(413, &head, &requests::describe_too_large()),
+    let reply = match h2_crate_conversion::read_body(&mut body).await? {
+        ReceivedBody::Whole(body) => request_handler::answer(&state, &head, body).await,
+        ReceivedBody::TooLarge(_) => state.error_reply(413, &head, &request_handler::describe_too_large()),
     };
     reply.send_on_stream(&head, responder).await
 }

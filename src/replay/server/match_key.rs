@@ -4,7 +4,7 @@ use bytes::Bytes;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
 use serde_json::{Map, Value, json};
 
-use super::conditional;
+use super::conditional_requests;
 use crate::{
     decode::layers::{LayerTrace, compression, multipart},
     model::{Body, HttpHead, JsonType, Layer, MediaType, Record, text},
@@ -76,7 +76,8 @@ pub(super) fn exact_text(bytes: &[u8]) -> String {
 
 fn operation_headers(head: &HttpHead) -> Map<String, Value> {
     // For `GET` and `HEAD`, the answer to other ranges and validators can be worked out.
-    let conditions: &[&str] = if conditional::is_get_or_head(head) { &[] } else { &conditional::CONDITION_HEADERS };
+    let conditions: &[&str] =
+        if conditional_requests::is_get_or_head(head) { &[] } else { &conditional_requests::CONDITION_HEADERS };
     let mut headers = Map::new();
     for name in OPERATION_HEADERS.iter().chain(conditions) {
         for value in head.raw_header_values(name) {

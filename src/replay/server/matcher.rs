@@ -12,7 +12,7 @@ use crate::{
     model::{HttpHead, Record},
     replay::{
         Script, incomplete_payloads,
-        script::{ClientAction, ScriptStep},
+        recorded_steps::{ClientAction, ScriptStep},
     },
 };
 

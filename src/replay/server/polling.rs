@@ -5,10 +5,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{
-    channel::{self, TransportEnd},
-    playback,
     polling_session::PollingSession,
     reply::Reply,
+    socket_message_queues::{self, TransportEnd},
+    socket_playback,
     state::ServerState,
 };
 use crate::{
@@ -39,7 +39,7 @@ pub(super) fn start_upgrade(state: &Arc<ServerState>, request: &Record) -> Optio
     let sid = session_id(request)?.to_owned();
     let session = state.polling_sessions.lock().get(&sid)?.clone();
     let state = state.clone();
-    let (transport, mut websocket) = channel::open();
+    let (transport, mut websocket) = socket_message_queues::open();
 
     tokio::spawn(async move {
         while let Some(packet) = websocket.emits.recv().await {
@@ -67,8 +67,8 @@ fn session_id(request: &Record) -> Option<&str> {
 fn open_session(state: &Arc<ServerState>, request: &Record) -> Result<Arc<PollingSession>, String> {
     let socket = state.find_socket(request)?;
     let version = state.script.sockets[socket].version().ok_or("that socket did not speak Engine.IO")?;
-    let sid = playback::new_sid();
-    let session = Arc::new(PollingSession::new(version, playback::start(state, socket, &sid, &["websocket"])));
+    let sid = socket_playback::new_sid();
+    let session = Arc::new(PollingSession::new(version, socket_playback::start(state, socket, &sid, &["websocket"])));
     state.polling_sessions.lock().insert(sid, session.clone());
     Ok(session)
 }

@@ -10,7 +10,7 @@ use tokio::{
     time,
 };
 
-use super::channel::{PlaybackEnd, TransportEnd};
+use super::socket_message_queues::{PlaybackEnd, TransportEnd};
 use crate::{
     decode::socketio::{ControlPacket, polling},
     model::{EngineIoVersion, Record},

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 
 use super::{
-    conditional::{self, Conditions},
+    conditional_requests::{self, Conditions},
     match_key,
 };
 use crate::{
@@ -92,7 +92,7 @@ impl Variants {
                 ResponseScope::Conditional { .. } => {
                     let response = script.steps[steps[0]].response().and_then(|response| response.http.as_ref());
                     variant.conditions.are_repeated_by(&conditions)
-                        || response.is_some_and(|response| conditional::covers_range(response, &live))
+                        || response.is_some_and(|response| conditional_requests::covers_range(response, &live))
                 }
             };
             if can_answer {
@@ -153,10 +153,12 @@ impl ResponseScope {
             return Self::Incomplete;
         }
         match (&request.http, &response.http) {
-            (Some(request), Some(response)) if conditional::is_conditional(request, response) => Self::Conditional {
-                status: response.status.unwrap_or_default(),
-                range_and_version: range_and_version(response),
-            },
+            (Some(request), Some(response)) if conditional_requests::is_conditional(request, response) => {
+                Self::Conditional {
+                    status: response.status.unwrap_or_default(),
+                    range_and_version: range_and_version(response),
+                }
+            }
             _ => Self::Any,
         }
     }

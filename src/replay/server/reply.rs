@@ -8,8 +8,8 @@ use jiff::{Timestamp, fmt::rfc2822::DateTimePrinter};
 use crate::{
     model::HttpHead,
     replay::{
-        connection::{HttpConnection, is_replayed_header, keeps_alive},
-        http2,
+        h2_crate_conversion,
+        http1_connection::{HttpConnection, is_replayed_header, keeps_alive},
     },
 };
 
@@ -58,14 +58,14 @@ impl Reply {
         self.frame_for(request)?;
         let is_last = self.trailers.is_empty() && !self.is_truncated;
         let is_only_head = is_last && self.body.is_empty();
-        let mut stream = responder.send_response(http2::response_to_send(&self.head)?, is_only_head)?;
+        let mut stream = responder.send_response(h2_crate_conversion::response_to_send(&self.head)?, is_only_head)?;
         if !self.body.is_empty() {
             stream.send_data(self.body, is_last)?;
         }
         if self.is_truncated {
-            http2::keep_open(stream).await;
+            h2_crate_conversion::keep_open(stream).await;
         } else if !is_last {
-            stream.send_trailers(http2::trailers_to_send(&self.trailers))?;
+            stream.send_trailers(h2_crate_conversion::trailers_to_send(&self.trailers))?;
         }
         Ok(())
     }

@@ -10,8 +10,8 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::{
-    matcher::RequestMatcher, options::ServerOptions, polling_session::PollingSession, reply::Reply,
-    tcp_choice::TcpSockets, triggers::SocketTriggers,
+    matcher::RequestMatcher, options::ServerOptions, polling_session::PollingSession,
+    replies_by_client_message::SocketTriggers, reply::Reply, tcp_connection_matching::TcpSockets,
 };
 use crate::{
     decode::RecentMap,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use tokio::time;
 
-use super::{channel::TransportEnd, playback, state::ServerState};
+use super::{socket_message_queues::TransportEnd, socket_playback, state::ServerState};
 use crate::{
     model::{Dir, Record},
     net::{ClientHello, PeekableSocket},
@@ -67,7 +67,7 @@ pub(super) async fn play(state: &Arc<ServerState>, socket: usize, client: Peekab
     let opening = &state.script.open_step(socket).record;
     let coder = FrameCoder::new(&state.script.games, opening, Dir::Up)?;
     let conn = state.decoder.lock().open_tcp(opening);
-    let TransportEnd { emits, pushes } = playback::start(state, socket, "", &[]);
+    let TransportEnd { emits, pushes } = socket_playback::start(state, socket, "", &[]);
 
     // The decoder needs the server's frames too, since they may hold the keys of the client's.
     let on_frame = |dir, frame| {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio_tungstenite::tungstenite::{handshake::derive_accept_key, protocol::Role};
 
-use super::{channel::TransportEnd, playback, polling, reply::Reply, state::ServerState};
+use super::{polling, reply::Reply, socket_message_queues::TransportEnd, socket_playback, state::ServerState};
 use crate::{
     model::{ConnectionId, Dir, HttpHead, Record},
-    replay::{connection::HttpConnection, websocket},
+    replay::{http1_connection::HttpConnection, websocket},
 };
 
 /// Returns the 101 response to an upgrade request and the queues to its playback, or why the request is refused.
@@ -20,7 +20,7 @@ pub(super) fn accept(state: &Arc<ServerState>, request: &Record) -> Result<(Repl
         None => {
             let socket = state.find_socket(request)?;
             recorded_head = state.script.sockets[socket].upgrade_response.clone();
-            playback::start(state, socket, &playback::new_sid(), &[])
+            socket_playback::start(state, socket, &socket_playback::new_sid(), &[])
         }
     };
 

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::{
-    entry::{MIN_UNMISTAKABLE_CHARS, Reach},
     normalize::{is_separator, without_separators},
+    secret_entry::{MIN_UNMISTAKABLE_CHARS, Reach},
 };
 use crate::scrub::{
     secret_class::{SecretClass, TextKind},
-    words::is_number,
+    text_predicates::is_number,
 };
 
 /// Fewer bytes than this can equal a secret by chance, once separators are ignored or a hash is decoded as text.

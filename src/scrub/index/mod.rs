@@ -1,12 +1,12 @@
 //! Holds the collected secrets with their placeholders, and finds them in text however they are spelled.
 
 mod bloom;
-mod entry;
 mod false_matches;
-mod needles;
+mod multi_string_matcher;
 mod normalize;
 mod placeholder;
 mod search;
+mod secret_entry;
 mod secret_table;
 mod substring_filter;
 

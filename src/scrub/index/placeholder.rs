@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use crate::scrub::{
     secret_class::SecretClass,
-    words::{is_number, is_uuid},
+    text_predicates::{is_number, is_uuid},
 };
 
 /// A number with more digits than a `u64` can have is treated as text.

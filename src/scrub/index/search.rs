@@ -12,14 +12,14 @@ use foldhash::quality::FixedState;
 use rayon::prelude::*;
 
 use super::{
-    entry::{MIN_UNMISTAKABLE_CHARS, Reach, SecretEntries, SecretEntry},
     false_matches::{MIN_DISTINCTIVE_BYTES, continues_across, is_within_hash, is_within_reach, respelled_reach},
-    needles::{Needle, NeedleSet},
+    multi_string_matcher::{Needle, NeedleSet},
     normalize::{MAX_ESCAPE_DEPTH, NormalizedText, is_separator},
+    secret_entry::{MIN_UNMISTAKABLE_CHARS, Reach, SecretEntries, SecretEntry},
 };
 use crate::scrub::{
     secret_class::{SecretClass, TextKind},
-    words::find_runs,
+    text_predicates::find_runs,
 };
 
 const CACHE_SLOTS: usize = 4096;

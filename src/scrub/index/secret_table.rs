@@ -6,14 +6,14 @@ use foldhash::{HashMap, HashSet, fast::RandomState, quality::FixedState};
 use indexmap::IndexMap;
 
 use super::{
-    entry::{Reach, SecretEntries, SecretEntry},
     placeholder::PlaceholderFormat,
     search::SecretIndex,
+    secret_entry::{Reach, SecretEntries, SecretEntry},
 };
 use crate::scrub::{
+    game_secret_lists::{self, Derived},
     secret_class::SecretClass,
-    secrets::{self, Derived},
-    words::is_blank,
+    text_predicates::is_blank,
 };
 
 /// A value that the user gave is replaced even within other words from this length on.
@@ -30,7 +30,7 @@ pub(crate) struct SecretTable {
 /// The inputs and the function of a [`Derived`].
 struct Derivation {
     inputs: Vec<String>,
-    compute: secrets::Derivation,
+    compute: game_secret_lists::Derivation,
 }
 
 impl SecretTable {

@@ -3,10 +3,10 @@
 //! At the top of a request they are usually a device's or an account's credential. Deeper in a body, and in a response,
 //! they are more often an item's id. A game that has lists of its own says there which they are.
 
-use super::{key_chain::KeyChain, rpc::is_parameters_key};
+use super::{rpc_credentials::is_parameters_key, value_location::KeyChain};
 use crate::{
     model::fold_key,
-    scrub::{secret_class::SecretClass, words::is_number},
+    scrub::{secret_class::SecretClass, text_predicates::is_number},
 };
 
 /// What may stand before `uuid` or `uid` in such a key, after an optional `X-`.

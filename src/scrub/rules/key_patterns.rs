@@ -5,13 +5,13 @@ use std::{borrow::Cow, hash::BuildHasher, sync::OnceLock};
 use foldhash::{HashMap, quality::RandomState};
 
 use super::{
-    key_chain::{KeyChain, Siblings},
-    pairs::{NameKey, ValueKey},
-    rpc::is_parameters_key,
+    name_value_pairs::{NameKey, ValueKey},
+    rpc_credentials::is_parameters_key,
+    value_location::{KeyChain, Siblings},
 };
 use crate::{
     model::{Glob, fold_key},
-    scrub::{secret_class::SecretClass, secrets::SecretPattern, words::is_number},
+    scrub::{game_secret_lists::SecretPattern, secret_class::SecretClass, text_predicates::is_number},
 };
 
 /// A text of this length or more is taken for data and not for the name of a field.

@@ -1,14 +1,14 @@
 //! Decides from a value's key, header name and neighbours whether it is secret.
 
 pub(crate) mod client_ids;
-mod covered_hosts;
 mod default_patterns;
-mod key_chain;
+mod game_by_host;
 mod key_patterns;
-pub(crate) mod pairs;
+pub(crate) mod name_value_pairs;
 mod positions;
-pub(crate) mod rpc;
-mod rule_book;
+pub(crate) mod rpc_credentials;
+mod rules_for_record;
+mod value_location;
 
-pub(crate) use key_chain::{ColumnClasses, KeyChain, KeyCounts, NamedValue, Siblings};
-pub(crate) use rule_book::{GameRules, RuleBook};
+pub(crate) use rules_for_record::{GameRules, RuleBook};
+pub(crate) use value_location::{ColumnClasses, KeyChain, KeyCounts, NamedValue, Siblings};

@@ -1,10 +1,10 @@
 //! Matches the items of an array against the patterns that end in a position, such as `args.1`.
 
 use super::{
-    key_chain::{ColumnClasses, KeyChain},
     key_patterns::matches_message_name,
+    value_location::{ColumnClasses, KeyChain},
 };
-use crate::scrub::{secret_class::SecretClass, secrets::SecretPattern};
+use crate::scrub::{game_secret_lists::SecretPattern, secret_class::SecretClass};
 
 /// Each of a game's patterns whose key is a number up to 255, with that number and its class.
 pub(crate) struct PositionPatterns(Vec<(usize, SecretClass, SecretPattern)>);

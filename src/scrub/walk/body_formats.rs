@@ -3,7 +3,7 @@
 use crate::{
     decode::layers::protobuf::{MessageType, Schema},
     model::{Dir, Layer, Record},
-    scrub::rules::rpc::is_login_method,
+    scrub::rules::rpc_credentials::is_login_method,
 };
 
 /// The layers of a body that decide where its secrets may be.

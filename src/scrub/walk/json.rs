@@ -1,13 +1,13 @@
 //! Walks JSON in one pass over its tokens.
 
-use super::{columns::ArrayLayout, visitor::Visitor, walker::Walker};
+use super::{secret_table_columns::ArrayLayout, visitor::Visitor, walker::Walker};
 use crate::{
     decode::layers::{from_base64, to_base64},
     model::{Json, JsonEditor, JsonRef, JsonScanner, JsonToken, JsonType},
     scrub::{
-        rules::{KeyChain, Siblings, pairs::names_next_item},
+        rules::{KeyChain, Siblings, name_value_pairs::names_next_item},
         secret_class::{SecretClass, TextKind},
-        words::is_number,
+        text_predicates::is_number,
     },
 };
 

@@ -5,20 +5,20 @@
 //! the scrubbed form of its input, or `None` if nothing in it changed.
 
 mod body_formats;
-mod columns;
-mod detect;
-mod encoded;
-mod head;
+mod format_dispatch;
+mod hex_and_base64;
+mod html_tag_values;
+mod http_head;
+mod javascript_literals;
 mod json;
-mod key_value;
-mod keys;
-mod layer_conventions;
-mod markup;
-mod metadata;
+mod key_value_text;
 mod multipart;
 mod nested_json;
 mod percent;
-mod script_literals;
+mod protobuf_amf_xml_secrets;
+mod record_metadata;
+mod secret_table_columns;
+mod secrets_in_key_names;
 mod text;
 mod token_formats;
 mod url;

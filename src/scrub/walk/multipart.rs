@@ -11,7 +11,7 @@ use crate::{
         report::Omission,
         rules::{KeyChain, NamedValue, Siblings},
         secret_class::{SecretClass, TextKind},
-        words::advance_past,
+        text_predicates::advance_past,
     },
 };
 

@@ -7,7 +7,7 @@ use regex::Regex;
 use super::{visitor::Visitor, walker::Walker};
 use crate::{
     model::text::escape_non_utf8,
-    scrub::{base64, secret_class::SecretClass, words::static_regex},
+    scrub::{base64, secret_class::SecretClass, text_predicates::static_regex},
 };
 
 /// The escape of a byte outside ASCII, whose `%` has been escaped again.

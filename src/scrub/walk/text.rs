@@ -4,8 +4,8 @@
 use std::{iter::Peekable, vec};
 
 use super::{
-    key_value::{trailing_key, unquoted_value},
-    markup::secrets_in_markup,
+    html_tag_values::secrets_in_markup,
+    key_value_text::{trailing_key, unquoted_value},
     nested_json::{JsonExtent, find_object_start},
     visitor::Visitor,
     walker::{FormatAttempt, LabelledSecret, Walker},
@@ -16,7 +16,7 @@ use crate::{
         base64,
         report::Omission,
         secret_class::{SecretClass, TextKind},
-        words::{advance_past, offset_in},
+        text_predicates::{advance_past, offset_in},
     },
 };
 

@@ -11,7 +11,7 @@ use crate::{
     scrub::{
         base64::MIN_BASE64_BYTES,
         secret_class::{SecretClass, TextKind},
-        words::{advance_past, static_regex},
+        text_predicates::{advance_past, static_regex},
     },
 };
 

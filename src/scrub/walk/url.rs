@@ -12,7 +12,7 @@ use crate::{
     scrub::{
         rules::{KeyChain, NamedValue, Siblings},
         secret_class::{SecretClass, TextKind},
-        words::{advance_past, is_number, is_one_of, looks_generated},
+        text_predicates::{advance_past, is_number, is_one_of, looks_generated},
     },
 };
 

@@ -4,9 +4,9 @@ use super::{body_formats::BodyFormats, visitor::Visitor};
 use crate::{
     model::{Dir, Splice},
     scrub::{
-        rules::{GameRules, KeyChain, RuleBook, client_ids, pairs::is_password},
+        rules::{GameRules, KeyChain, RuleBook, client_ids, name_value_pairs::is_password},
         secret_class::{SecretClass, TextKind},
-        words::{is_blank, is_number},
+        text_predicates::{is_blank, is_number},
     },
 };
 

@@ -1,9 +1,9 @@
-//! Walks well-formed XML, including XML-RPC and property lists. `markup` handles the rest, such as HTML.
+//! Walks well-formed XML, including XML-RPC and property lists. `html_tag_values` handles the rest, such as HTML.
 
 use std::borrow::Cow;
 
 use super::{
-    markup::LABEL_ATTRIBUTES,
+    html_tag_values::LABEL_ATTRIBUTES,
     visitor::Visitor,
     walker::Walker,
     xml_tree::{XmlChild, XmlElement},
@@ -12,9 +12,9 @@ use crate::{
     model::Splice,
     scrub::{
         index::NormalizedText,
-        rules::{KeyChain, NamedValue, Siblings, pairs::is_value_key},
+        rules::{KeyChain, NamedValue, Siblings, name_value_pairs::is_value_key},
         secret_class::{SecretClass, TextKind},
-        words::{is_one_of, looks_generated},
+        text_predicates::{is_one_of, looks_generated},
     },
 };
 

@@ -2,8 +2,8 @@
 
 use xmlparser::{ElementEnd, Token, Tokenizer};
 
-use super::markup::name_labels_content;
-use crate::scrub::{rules::rpc::is_login_method, words::is_one_of};
+use super::html_tag_values::name_labels_content;
+use crate::scrub::{rules::rpc_credentials::is_login_method, text_predicates::is_one_of};
 
 /// A document that is nested deeper than this does not parse.
 const MAX_ELEMENT_DEPTH: usize = 128;

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{capture_plan::CapturePlan, check::DoctorCheck};
 use crate::{
     net::ResolveOverride,
-    setup::{command_line::ADMINISTRATORS_SHELL, hosts_text::HostsEntry},
+    setup::{external_command::ADMINISTRATORS_SHELL, hosts_text::HostsEntry},
 };
 
 const SUBJECT: &str = "hosts";

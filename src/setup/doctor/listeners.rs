@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use super::{capture_plan::CapturePlan, check::DoctorCheck};
 use crate::{
     net::PortOwner,
-    setup::{command_line::ADMINISTRATORS_SHELL, listen_addresses, ports},
+    setup::{external_command::ADMINISTRATORS_SHELL, listen_addresses, port_conflicts},
 };
 
 const SUBJECT: &str = "port";
@@ -33,7 +33,7 @@ pub(super) fn check(plan: &CapturePlan) -> Vec<DoctorCheck> {
 }
 
 fn check_address(plan: &CapturePlan, address: SocketAddr) -> DoctorCheck {
-    let Some(problem) = ports::find_problem(address) else {
+    let Some(problem) = port_conflicts::find_problem(address) else {
         let mut message = format!("{address} is free");
         if let Some(owner) = PortOwner::conflicting_with(address) {
             message += &format!(", beside {owner} on {}", owner.address);

@@ -7,7 +7,7 @@ use crate::{
     model::Authority,
     net::{PortOwner, ResolveOverride},
     proxy::{self, ProbeError, ProxySettings, Scheme, Target},
-    setup::{CommandLine, listen_addresses, ports},
+    setup::{CommandLine, listen_addresses, port_conflicts},
 };
 
 const SUBJECT: &str = "upstream";
@@ -203,7 +203,7 @@ fn report_unreachable(address: &Authority, mut message: String) -> DoctorCheck {
     {
         message += &format!(". {owner} listens on {}", owner.address);
     }
-    DoctorCheck::failed(SUBJECT, message, ports::list_listeners_command())
+    DoctorCheck::failed(SUBJECT, message, port_conflicts::list_listeners_command())
 }
 
 /// The files in the current folder that are named like certificates, sorted.

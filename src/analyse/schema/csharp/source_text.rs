@@ -4,7 +4,7 @@ use super::{
     names::{CSharpNamespace, NameScope, comment_text, identifier, literal},
     types::{MapKey, Property, RecordType, TypeKind, TypeTable, ValueType},
 };
-use crate::analyse::{number_range::NumberWidth, schema::observed::Schema};
+use crate::analyse::{observed_number_types::NumberWidth, schema::collect_message_shapes::Schema};
 
 /// The types that keep absent keys, `[]` and bytes as they were sent. They go in a namespace of their own.
 const SUPPORT_CODE: &str = include_str!("Serialization.cs");

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use super::names::{NameScope, identifier, singular};
 use crate::{
     analyse::{
-        number_range::{NumberRange, NumberWidth},
+        observed_number_types::{NumberRange, NumberWidth},
         scrubbed_quotes::Quoter,
         value_shape::{FieldShape, ValueShape},
     },

@@ -2,8 +2,8 @@
 
 use super::{
     amf3_reader,
-    graph::{Container, Content, NodeId, Version, amf0},
     reader::{ReadResult, Reader},
+    value_graph::{Container, Content, NodeId, Version, amf0},
 };
 
 /// Reads the value at `depth`, and returns its node.

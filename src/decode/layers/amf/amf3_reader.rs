@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use super::{
-    flex::{self, FlaggedFields, Layout, MORE_FLAGS},
-    graph::{Container, Content, NodeId, Version, amf3},
+    flex_externalizable_classes::{self, FlaggedFields, Layout, MORE_FLAGS},
     reader::{ReadResult, Reader, TableString, Traits},
+    value_graph::{Container, Content, NodeId, Version, amf3},
 };
 use crate::model::text;
 
@@ -143,7 +143,7 @@ fn read_dynamic_members<'a>(reader: &mut Reader<'a>, container: &mut Container<'
 }
 
 fn read_externalized(reader: &mut Reader, object: &mut Container, depth: usize) -> ReadResult<()> {
-    match flex::layout(object.class) {
+    match flex_externalizable_classes::layout(object.class) {
         Some(Layout::Wrapper(name)) => object.members.push((name, read_value(reader, depth + 1)?)),
         Some(Layout::Message(classes)) => {
             for &fields in classes {

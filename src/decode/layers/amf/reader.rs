@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::graph::{Content, Graph, Node, NodeId, Version};
+use super::value_graph::{Content, Graph, Node, NodeId, Version};
 use crate::model::limits;
 
 /// The most values and references of one payload. It bounds the memory that the graph takes.

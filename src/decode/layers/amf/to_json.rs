@@ -1,8 +1,8 @@
 //! Converts a graph of AMF values to compact JSON text, with a copy for each reference.
 
 use super::{
-    flex,
-    graph::{Container, Content, Graph, NodeId, tag},
+    flex_externalizable_classes,
+    value_graph::{Container, Content, Graph, NodeId, tag},
 };
 use crate::{decode::layers::json_writer::JsonWriter, model::JsonType};
 
@@ -86,8 +86,8 @@ impl Expander<'_> {
             }
             if let Content::Bytes(bytes) = self.graph[value].content
                 && object.is_externalizable
-                && flex::is_uuid_field(name)
-                && let Some(uuid) = flex::format_uuid(bytes)
+                && flex_externalizable_classes::is_uuid_field(name)
+                && let Some(uuid) = flex_externalizable_classes::format_uuid(bytes)
             {
                 out.string(&uuid)?;
             } else {

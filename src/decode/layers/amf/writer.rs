@@ -5,9 +5,9 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::{
-    flex::{self, FlaggedFields, Layout, MORE_FLAGS},
-    graph::{Content, NodeId, Version, amf0, amf3},
-    original::{Edited, EditedMember, EditedObject, Original, Shape, number_of},
+    flex_externalizable_classes::{self, FlaggedFields, Layout, MORE_FLAGS},
+    match_edits_to_original::{Edited, EditedMember, EditedObject, Original, Shape, number_of},
+    value_graph::{Content, NodeId, Version, amf0, amf3},
 };
 use crate::model::{Json, JsonRef};
 
@@ -259,7 +259,9 @@ impl Writer {
         let is_dynamic = old.map_or(object.class.is_empty(), |old| old.is_dynamic);
         let dynamic_bit = usize::from(is_dynamic) << 3;
 
-        if let Some(layout) = flex::layout(&object.class).filter(|_| old.is_none_or(|old| old.is_externalizable)) {
+        if let Some(layout) =
+            flex_externalizable_classes::layout(&object.class).filter(|_| old.is_none_or(|old| old.is_externalizable))
+        {
             self.write_traits(dynamic_bit | 0b111, vec![object.class.to_string()]);
             return self.write_externalized(layout, &object);
         }
@@ -333,8 +335,8 @@ impl Writer {
     }
 
     fn write_message_field(&mut self, member: &EditedMember) -> WriteResult {
-        let text = member.value.json.as_str().filter(|_| flex::is_uuid_field(&member.name));
-        match text.and_then(|text| flex::parse_uuid(&text)) {
+        let text = member.value.json.as_str().filter(|_| flex_externalizable_classes::is_uuid_field(&member.name));
+        match text.and_then(|text| flex_externalizable_classes::parse_uuid(&text)) {
             Some(uuid) => self.write_value(Edited { json: Json::binary(&uuid).node(), ..member.value }, Version::Amf3),
             None => self.write_value(member.value, Version::Amf3),
         }
@@ -401,7 +403,8 @@ fn needs_amf3(shape: &Shape) -> bool {
     match shape {
         Shape::Bytes(_) | Shape::Dictionary(_) => true,
         Shape::Object(object) => {
-            object.items.is_some() || matches!(flex::layout(&object.class), Some(Layout::Message(_)))
+            object.items.is_some()
+                || matches!(flex_externalizable_classes::layout(&object.class), Some(Layout::Message(_)))
         }
         _ => false,
     }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use prost_reflect::Kind;
 
-use super::{guess, wire::WireType};
+use super::{guess_field_type, wire::WireType};
 use crate::model::{Json, JsonRef, JsonType};
 
 /// The tags that show a fixed-width field with no schema, each with its wire type and the kind that it is read as.
@@ -24,9 +24,9 @@ const UINT64: RangeInclusive<i128> = 0..=u64::MAX as i128;
 pub(super) fn guess_fixed_tag(bits: u64, wire_type: WireType) -> &'static (&'static str, WireType, Kind) {
     let [float32, fixed32, float64, fixed64] = &FIXED_TAGS;
     match wire_type {
-        WireType::Fixed32 if guess::is_likely_float(f32::from_bits(bits as u32).into()) => float32,
+        WireType::Fixed32 if guess_field_type::is_likely_float(f32::from_bits(bits as u32).into()) => float32,
         WireType::Fixed32 => fixed32,
-        _ if guess::is_likely_float(f64::from_bits(bits)) => float64,
+        _ if guess_field_type::is_likely_float(f64::from_bits(bits)) => float64,
         _ => fixed64,
     }
 }

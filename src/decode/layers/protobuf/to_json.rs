@@ -4,7 +4,7 @@ use prost_reflect::{Kind, MessageDescriptor};
 
 use super::{
     field_type::{FieldType, Repetition},
-    guess::{self, Content},
+    guess_field_type::{self, Content},
     scalar,
     wire::{self, Field, MAX_DEPTH, WireType},
 };
@@ -98,7 +98,7 @@ fn write_field(
     }
 
     // An empty value could be anything, so it is taken for what its neighbours are.
-    let is_message = |field: &Field| matches!(guess::content(field.value), Content::Message(_));
+    let is_message = |field: &Field| matches!(guess_field_type::content(field.value), Content::Message(_));
     let is_delimited = |field: &Field| field.wire_type == WireType::Delimited;
     let has_untyped_messages = field_type.is_none()
         && fields.iter().any(|field| field.value.is_empty())
@@ -137,7 +137,7 @@ fn write_untyped_item(item: &Field, depth: usize, out: &mut JsonWriter) -> Resul
             out.tagged(tag, |out| out.value_with(|json| scalar::write_json(item.bits(), kind, json)))
         }
         WireType::Group => out.tagged("$group", |out| write_nested(item.value, None, depth, out)),
-        WireType::Delimited => match guess::content(item.value) {
+        WireType::Delimited => match guess_field_type::content(item.value) {
             Content::Text(text) => out.string(text),
             Content::Message(fields) if depth < MAX_DEPTH => write_message(fields, None, depth + 1, out),
             Content::Message(_) | Content::Bytes => out.binary(item.value),

@@ -7,7 +7,7 @@ use std::{fmt, sync::LazyLock, time::Duration};
 use mlua::{Function, HookTriggers, Lua, LuaOptions, MultiValue, StdLib, Table, Value, VmState, chunk::ChunkMode};
 use regex::Regex;
 
-use super::{deadline::Deadline, pattern};
+use super::{deadline::Deadline, lua_string_patterns};
 use crate::model::text;
 
 const PRELUDE: &str = include_str!("prelude.lua");
@@ -86,7 +86,8 @@ impl Sandbox {
         let for_pcall = deadline.clone();
         let check_time = lua.create_function(move |_, ()| for_pcall.check())?;
         let for_search = deadline.clone();
-        let search = lua.create_function(move |lua, request| pattern::search_for_lua(lua, request, &for_search))?;
+        let search =
+            lua.create_function(move |lua, request| lua_string_patterns::search_for_lua(lua, request, &for_search))?;
         lua.load(PRELUDE).set_name("=prelude").call::<()>((check_time, search))?;
         lua.globals().raw_set("null", Value::NULL)?;
 

@@ -192,7 +192,7 @@ proptest! {
     #[test]
     fn a_body_that_came_from_a_script_goes_back_unchanged(value in any_json()) {
         let lua = Lua::new();
-        let through_lua = |value| values::json_from_lua(&values::json_to_lua(&lua, &value).unwrap()).unwrap();
+        let through_lua = |value| lua_value_conversion::json_from_lua(&lua_value_conversion::json_to_lua(&lua, &value).unwrap()).unwrap();
         let once = through_lua(value);
         prop_assert_eq!(through_lua(once.value()), once);
     }

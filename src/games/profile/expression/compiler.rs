@@ -8,16 +8,16 @@ use toml::{Spanned, Value};
 
 use super::{
     constants::{self, Constant, GIVEN, MAX_CONSTANT_BYTES, Table},
+    evaluation::{Expression, Node},
     functions::{FUNCTIONS, Function},
-    input::{Encoding, Input, InputId, Source},
+    parser::{self, Syntax},
     rsa_key::{RsaHash, RsaKey, RsaPadding},
-    syntax::{self, Syntax},
-    tree::{Expression, Node},
+    traffic_inputs::{Encoding, Input, InputId, Source},
 };
 use crate::{
     games::{
-        keys::Keys,
-        profile::{path::parse_path, toml_reader::ProfileError},
+        profile::{body_path_syntax::parse_path, toml_reader::ProfileError},
+        user_supplied_keys::Keys,
     },
     model::{Dir, text},
 };
@@ -204,7 +204,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn define<T>(&mut self, name: &'a str, definition: Definition<'a>, at: &Spanned<T>) -> Result<(), ProfileError> {
-        let is_plain = name.chars().all(|next| next != '.' && syntax::is_name_character(next));
+        let is_plain = name.chars().all(|next| next != '.' && parser::is_name_character(next));
         if !is_plain || !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
             return Err(ProfileError::at(at, "a name starts with a letter, and has only letters, digits and _"));
         }
@@ -233,7 +233,7 @@ impl<'a> Compiler<'a> {
 
         let mut inputs = Vec::new();
         list_inputs(&root, &mut inputs);
-        let mut origin = syntax::without_secret_texts(written.get_ref());
+        let mut origin = parser::without_secret_texts(written.get_ref());
         if let Node::Input(id) = root {
             origin = self.inputs[id].to_string();
         } else if !inputs.is_empty() {
@@ -258,7 +258,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn compile_text(&mut self, scope: Scope) -> Result<Node, ProfileError> {
-        let syntax = syntax::parse(scope.written.get_ref()).map_err(|why| scope.error(why))?;
+        let syntax = parser::parse(scope.written.get_ref()).map_err(|why| scope.error(why))?;
         self.compile_syntax(&syntax, scope)
     }
 

@@ -9,8 +9,8 @@ use crate::{
     decode::layers::from_base64,
     files,
     games::{
-        keys::{self, Keys},
         profile::toml_reader::ProfileError,
+        user_supplied_keys::{self, Keys},
     },
 };
 
@@ -76,8 +76,8 @@ pub(in crate::games::profile) fn parse_bytes(text: &str) -> Result<Vec<u8>, Stri
         _ if text.trim_start().starts_with("-----BEGIN ") => Some(text.into()),
         Some(("text", text)) => Some(text.into()),
         Some(("base64", text)) => from_base64(text.as_bytes()).ok(),
-        Some(("hex", text)) => keys::parse_hex(text),
-        _ => keys::parse_hex(text),
+        Some(("hex", text)) => user_supplied_keys::parse_hex(text),
+        _ => user_supplied_keys::parse_hex(text),
     };
     let bytes = bytes.ok_or("must be hex, text:…, base64:… or PEM")?;
     if bytes.len() > MAX_CONSTANT_BYTES {

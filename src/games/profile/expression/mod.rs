@@ -5,18 +5,18 @@
 
 mod compiler;
 mod constants;
+mod evaluation;
 mod functions;
-mod input;
+mod parser;
 mod rsa_key;
-mod syntax;
 #[cfg(test)]
 mod tests;
-mod tree;
+mod traffic_inputs;
 
 pub(super) use self::{
     compiler::{Compiler, Definitions, Place, Secrecy},
     constants::{GIVEN, parse_bytes},
-    input::{Input, InputId, Source},
-    syntax::without_secret_texts,
-    tree::Expression,
+    evaluation::Expression,
+    parser::without_secret_texts,
+    traffic_inputs::{Input, InputId, Source},
 };

@@ -5,7 +5,7 @@ use toml::{Spanned, Value};
 
 use crate::{
     decode::HeaderField,
-    games::profile::{toml_reader::deserialize_from_str, value_table::ValueTable},
+    games::profile::{toml_reader::deserialize_from_str, value_lookup_table::ValueTable},
     model::{BodyPath, Dir, Glob},
 };
 

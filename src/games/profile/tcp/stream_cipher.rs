@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::protocol::{Algorithm, KeystreamSettings, TcpProtocol};
+use super::compiled_settings::{Algorithm, KeystreamSettings, TcpProtocol};
 use crate::{
     decode::{
         DecodeError, PlainFrame, Rc4Keystream, StreamCipher,
@@ -14,11 +14,11 @@ use crate::{
         },
     },
     games::profile::{
-        definition::Profile,
-        describe,
+        expression_input_values::MessageView,
+        loaded_profile::Profile,
         message_codec::{EmptyPayload, MessageCodec},
-        message_view::MessageView,
-        stored_values::StoredValues,
+        record_labelling,
+        values_from_earlier_messages::StoredValues,
     },
     model::{Body, Dir, Layer, Record, Transport},
 };
@@ -137,7 +137,7 @@ impl ProfileCipher {
         let Ok(decoded) = codec.decode(plain, EmptyPayload::HasNoBody, &mut LayerTrace::default()) else { return };
 
         record.body = decoded.body.map_or(Body::None, Body::Json);
-        describe::describe(self.profile.file(), &mut record);
+        record_labelling::describe(self.profile.file(), &mut record);
         let given = MessageView::of_decoded(envelopes, &record, &self.remembered).values_to_remember(&record);
         if !given.is_empty() {
             self.remembered = self.remembered.with(&given);

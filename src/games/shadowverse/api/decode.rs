@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use super::{
     body_layers,
-    describe::result_code,
+    record_labelling::result_code,
     viewer_id::{self, ENCRYPTED_ID_LEN, decrypt_viewer_id},
 };
 use crate::{

@@ -2,14 +2,14 @@
 
 mod body_layers;
 mod decode;
-mod describe;
 mod encode;
+mod record_labelling;
 mod viewer_id;
 
 pub(super) use self::{
     body_layers::{is_encrypted, is_portal, response_layers},
     decode::{DecodedBody, DecryptError, UdidCandidates, decode, decode_loose, decrypt_without_iv, recover_udid},
-    describe::{assigned_viewer_id, describe, endpoint, matching_state, result_code},
     encode::encode,
+    record_labelling::{assigned_viewer_id, describe, endpoint, matching_state, result_code},
     viewer_id::{decrypt_viewer_id, encrypt_viewer_id},
 };

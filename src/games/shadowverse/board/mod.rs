@@ -3,24 +3,24 @@
 //! A message is first read into [`BoardEvent`]s, which a [`Board`] then applies. The board does not know the game's
 //! cards or rules: it has only what the traffic says, and the few numbers with which every battle starts.
 
+mod authoritative_message_choice;
 mod card;
+mod card_fields;
 mod event;
-mod fields;
-mod message;
-mod read_message;
+mod message_to_events;
+mod message_with_side;
 mod side;
-mod sources;
 #[cfg(test)]
 mod tests;
 mod tracker;
 
 pub(crate) use self::{
+    authoritative_message_choice::BestSources,
     card::Card,
+    card_fields::{array_field, cards_named_by, integer_field, owner_side, targets},
     event::{Alteration, BoardEvent, CardKey, Change},
-    fields::{array_field, cards_named_by, integer_field, owner_side, targets},
-    message::{ActionSource, SidedMessage, other_side},
-    read_message::{BoardMessage, PLACEHOLDER_CARD_IDS},
+    message_to_events::{BoardMessage, PLACEHOLDER_CARD_IDS},
+    message_with_side::{ActionSource, SidedMessage, other_side},
     side::{Certainty, Side},
-    sources::BestSources,
     tracker::{Board, DealtCard, Tracking},
 };

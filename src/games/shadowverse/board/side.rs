@@ -1,7 +1,7 @@
 //! One player's half of the board: the cards in their zones, and the leader's counters.
 
 use super::{card::Card, event::Change};
-use crate::games::shadowverse::codes::{CEMETERY, DECK, FIELD, HAND};
+use crate::games::shadowverse::result_and_state_codes::{CEMETERY, DECK, FIELD, HAND};
 
 const STARTING_LIFE: i64 = 20;
 const USUAL_DECK_SIZE: i64 = 40;

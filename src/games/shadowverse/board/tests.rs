@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    games::shadowverse::codes::{CEMETERY, DECK, FIELD, HAND},
+    games::shadowverse::result_and_state_codes::{CEMETERY, DECK, FIELD, HAND},
     model::{Body, Dir, Json, Record},
 };
 

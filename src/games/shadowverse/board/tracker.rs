@@ -3,8 +3,8 @@
 use super::{
     card::Card,
     event::{BoardEvent, CardKey, Change},
-    message::{ActionSource, other_side},
-    read_message::BoardMessage,
+    message_to_events::BoardMessage,
+    message_with_side::{ActionSource, other_side},
     side::{STARTING_EVOLUTION_POINTS, Side},
 };
 use crate::model::RecordId;

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, time::Duration};
 
 use super::{
-    battle_message::{BattleMessage, Novelty},
+    battle_message_fields::{BattleMessage, Novelty},
     record_summary::RecordSummary,
 };
 use crate::{

@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use foldhash::HashSet;
 
-use super::{client_log, record_summary::RecordSummary};
+use super::{record_summary::RecordSummary, uploaded_error_logs};
 use crate::{
     games::shadowverse::{
         api,
-        codes::{MATCHING_ERROR, SESSION_ERROR},
+        result_and_state_codes::{MATCHING_ERROR, SESSION_ERROR},
     },
     model::{ConnectionId, Finding, FindingDetail, Findings, Kind, Record, RecordId, RuleId, Time, Transport, limits},
 };
@@ -170,7 +170,7 @@ impl ApiCallCheck {
     }
 
     fn read_request(&mut self, record: &Record, findings: &mut Findings) {
-        client_log::check_uploaded_log(record, findings);
+        uploaded_error_logs::check_uploaded_log(record, findings);
         self.is_from_other_tool = record.transport == Transport::Decoded;
 
         let caller = Caller { sid: record.header("SID").map(str::to_owned), has_udid: record.header("UDID").is_some() };

@@ -5,11 +5,11 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 
 use super::{
-    battle_message::BattleMessage,
-    client_battle::{BattleProgress, ClientBattle, TurnEndCode, turn_message_name},
-    connection_battle::ConnectionBattle,
+    battle_message_fields::BattleMessage,
+    client_turn_state::{BattleProgress, ClientBattle, TurnEndCode, turn_message_name},
+    connection_battle_identity::ConnectionBattle,
     desync::{DESYNC, Divergence, TurnEndComparison},
-    player::{PairingEvidence, Player, PlayerIdentity, PlayerNumber, equal_or_unknown},
+    opponent_evidence::{PairingEvidence, Player, PlayerIdentity, PlayerNumber, equal_or_unknown},
 };
 use crate::{
     decode::RecentMap,

@@ -3,36 +3,36 @@
 //! This file hands each record to the checks of its recording, its connection and its battle.
 
 mod acks;
+mod allowed_field_differences;
 mod api_calls;
-mod battle_message;
+mod battle_message_fields;
 mod battle_pairing;
-mod client_battle;
-mod client_history;
-mod client_log;
-mod connection_battle;
+mod client_board_history;
+mod client_turn_state;
+mod connection_battle_identity;
 mod desync;
 mod heartbeat;
 mod node_connection;
-mod player;
+mod opponent_evidence;
 mod push_sequence;
 mod record_summary;
 mod relay;
 mod skipped_checks;
 #[cfg(test)]
 mod tests;
-mod tolerance;
+mod uploaded_error_logs;
 
 use foldhash::HashMap;
 
 use self::{
     api_calls::ApiCallCheck,
-    battle_message::{BattleMessage, Novelty},
+    battle_message_fields::{BattleMessage, Novelty},
     battle_pairing::BattlePairing,
-    client_log::CLIENT_ERROR,
     desync::DESYNC,
     node_connection::NodeConnection,
     relay::{Causes, RelayAudit},
     skipped_checks::{Coverage, MAX_NODE_CONNECTIONS},
+    uploaded_error_logs::CLIENT_ERROR,
 };
 use super::{API, NODE};
 use crate::{
@@ -50,7 +50,7 @@ impl GameChecks for ShadowverseChecks {
     }
 
     fn tolerance(&self, protocol: &Protocol, path: &[&str]) -> DiffTolerance {
-        if *protocol == NODE { tolerance::battle_field_tolerance(path) } else { DiffTolerance::None }
+        if *protocol == NODE { allowed_field_differences::battle_field_tolerance(path) } else { DiffTolerance::None }
     }
 }
 
@@ -86,7 +86,7 @@ impl CheckRun for AllChecks {
             recording.api_calls.forget_pending();
         } else if record.protocol == API || record.kind == Kind::Error {
             recording.coverage.count(record);
-            let is_log = record.kind == Kind::Request && client_log::uploads_log(record);
+            let is_log = record.kind == Kind::Request && uploaded_error_logs::uploads_log(record);
             let causes =
                 if is_log { self.relay.client_error_causes(recording_index, record) } else { Causes::default() };
             causes.explain(CLIENT_ERROR, findings, |findings| recording.api_calls.read(record, findings));

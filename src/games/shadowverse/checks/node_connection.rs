@@ -2,14 +2,14 @@
 
 use super::{
     acks::AckCheck,
-    battle_message::{BattleMessage, Novelty},
-    connection_battle::ConnectionBattle,
+    battle_message_fields::{BattleMessage, Novelty},
+    connection_battle_identity::ConnectionBattle,
     heartbeat::{HEARTBEAT_STOPPED, HeartbeatCheck},
     push_sequence::PushSequenceCheck,
     relay::ConnectionSeat,
 };
 use crate::{
-    games::shadowverse::codes,
+    games::shadowverse::result_and_state_codes,
     model::{Dir, Finding, Findings, JsonRef, Kind, Record, RecordId, RuleId, Time},
 };
 
@@ -161,5 +161,5 @@ fn report_failure(record: &Record, findings: &mut Findings) {
 /// Returns the failure that an ack's second argument reports, if it has one.
 fn ack_failure(ack: &Record) -> Option<String> {
     let result = ack.node().items().nth(1)?;
-    codes::node_failure(result.get("resultCode")?.as_integer()?)
+    result_and_state_codes::node_failure(result.get("resultCode")?.as_integer()?)
 }

@@ -4,7 +4,7 @@
 use std::{collections::VecDeque, ops::Range, time::Duration};
 
 use super::{
-    battle_message::{BattleMessage, Novelty},
+    battle_message_fields::{BattleMessage, Novelty},
     record_summary::RecordSummary,
 };
 use crate::model::{CitedValue, Contradiction, Finding, FindingDetail, FindingId, Findings, Json, RuleId, Time};

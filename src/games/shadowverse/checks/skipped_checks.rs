@@ -7,11 +7,11 @@ use indexmap::IndexMap;
 use super::{
     acks::{MISSING_ACK, RESEND, WRONG_ACK},
     api_calls::{BAD_ANSWER, EMPTY_ANSWER, LOST_SID, NO_ANSWER},
-    client_log::CLIENT_ERROR,
     desync::DESYNC,
     heartbeat::HEARTBEAT_STOPPED,
     push_sequence::{PLAY_SEQ_ABSENT, PLAY_SEQ_GAP, PLAY_SEQ_REPEATED},
     relay::RELAY_RULES,
+    uploaded_error_logs::CLIENT_ERROR,
 };
 use crate::model::{Dir, Kind, Record, RuleId, SkippedCheck, text};
 

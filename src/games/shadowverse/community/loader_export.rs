@@ -1,6 +1,6 @@
 //! Exports records as the SVSim loader's `traffic.ndjson` and `battle-traffic.ndjson`.
 
-use super::{loader_import, rows, seats::SeatedRows};
+use super::{first_player_order::SeatedRows, loader_import, message_rows};
 use crate::{
     export::{FileChunk, FileFormat, GameFormatWriter},
     games::shadowverse::{API, api, battle_node::ENVELOPE_FIELDS, identity::Udid},
@@ -40,11 +40,11 @@ struct LoaderWriter {
 impl GameFormatWriter for LoaderWriter {
     fn write(&mut self, record: &Record, out: &mut Vec<FileChunk>) -> bool {
         let is_call = record.protocol == API && matches!(record.kind, Kind::Request | Kind::Response);
-        if !is_call && !rows::is_battle_message(record) {
+        if !is_call && !message_rows::is_battle_message(record) {
             return false;
         }
 
-        let text = if let Some(row) = rows::original_row(record, loader_import::is_row) {
+        let text = if let Some(row) = message_rows::original_row(record, loader_import::is_row) {
             format!("{row}\n")
         } else {
             let fields = if is_call { call_fields(record) } else { battle_fields(record) };

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-use super::rows;
+use super::message_rows;
 use crate::{
     decode::layers::LayerTrace,
     games::shadowverse::{API, api, battle_node, identity::Udid},
@@ -40,7 +40,7 @@ struct UnansweredCall {
 
 impl RowReader for LoaderImporter {
     fn read(&mut self, line: Bytes) -> Result<Record, String> {
-        let row = rows::parse_json(line.clone())?;
+        let row = message_rows::parse_json(line.clone())?;
         let text = |key| row.node().get(key).and_then(JsonRef::as_str);
         let time = text("ts").ok_or("it has no ts")?.parse()?;
         let direction = text("direction").ok_or("it has no direction")?.to_ascii_lowercase();
@@ -93,7 +93,7 @@ impl LoaderImporter {
     }
 
     fn read_battle_message(&mut self, row: Bytes, dir: Dir, uri: Option<&str>, body: Json) -> Record {
-        let mut record = rows::battle_record(row, dir, uri, body);
+        let mut record = message_rows::battle_record(row, dir, uri, body);
         battle_node::describe(&mut record);
         if record.battle.is_some() || record.name == "InitNetwork" {
             self.battle.clone_from(&record.battle);
@@ -104,7 +104,7 @@ impl LoaderImporter {
 
 fn api_record(row: Bytes, dir: Dir, head: HttpHead, body: Json) -> Record {
     let host = Authority::from_url(&head.url).unwrap_or_default().host;
-    Record { protocol: API, host, http: Some(head), ..rows::row_record(row, dir, body) }
+    Record { protocol: API, host, http: Some(head), ..message_rows::row_record(row, dir, body) }
 }
 
 #[cfg(test)]

@@ -3,12 +3,12 @@
 //! The SVSim loader is a mod of the client that logs its decoded traffic. OpenVerse is a preservation server.
 
 mod client_numbers;
+mod first_player_order;
 mod loader_export;
 mod loader_import;
-mod rows;
-mod seats;
-mod stubs;
-mod tsv;
+mod message_rows;
+mod openverse_battle_tsv;
+mod openverse_response_stubs;
 
 use super::identity::Udid;
 use crate::{export::FileFormat, import::RowReader};
@@ -20,8 +20,8 @@ pub(super) fn rows(start: &str, udid: Option<&Udid>) -> Option<Box<dyn RowReader
         if loader_import::is_row(line) {
             return Some(Box::new(loader_import::LoaderImporter::new(udid.cloned())));
         }
-        if tsv::is_row(line) {
-            return Some(Box::new(tsv::TsvImporter));
+        if openverse_battle_tsv::is_row(line) {
+            return Some(Box::new(openverse_battle_tsv::TsvImporter));
         }
     }
     None
@@ -29,5 +29,5 @@ pub(super) fn rows(start: &str, udid: Option<&Udid>) -> Option<Box<dyn RowReader
 
 /// Returns the formats that Shadowverse adds to `export --format`.
 pub(super) fn formats() -> Vec<FileFormat> {
-    vec![loader_export::FORMAT, tsv::FORMAT, stubs::FORMAT]
+    vec![loader_export::FORMAT, openverse_battle_tsv::FORMAT, openverse_response_stubs::FORMAT]
 }

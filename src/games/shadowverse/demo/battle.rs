@@ -7,10 +7,10 @@ use super::{
     players::{BATTLE_ID, PLAYERS},
 };
 use crate::games::shadowverse::{
-    action::Action,
     board_checksum,
-    codes::{CEMETERY, DECK, FIELD, HAND},
-    replay::messages::merge_objects,
+    play_action_type::Action,
+    replay::synthetic_socket_records::merge_objects,
+    result_and_state_codes::{CEMETERY, DECK, FIELD, HAND},
 };
 
 pub(super) const DECK_SIZE: u64 = 40;

@@ -6,9 +6,9 @@ use super::players::{BATTLE_ID, PLAYERS, ROOM_ID};
 use crate::{
     games::shadowverse::{
         API,
-        codes::SUCCESS,
         identity::obfuscate,
-        replay::messages::{self, EmitEnvelope, merge_objects},
+        replay::synthetic_socket_records::{self, EmitEnvelope, merge_objects},
+        result_and_state_codes::SUCCESS,
     },
     model::{Body, ConnectionId, Dir, HttpHead, Json, Kind, Record, RecordId, Time, Transport},
 };
@@ -99,11 +99,11 @@ impl RecordingBuilder {
     /// Adds the request that opens a player's socket.
     pub(super) fn connect(&mut self, seat: usize) {
         let headers = [DEMO_HEADER, ("BattleId", ROOM_ID)];
-        self.add_on_socket(seat, messages::upgrade_request("https://localhost/socket.io/", &headers));
+        self.add_on_socket(seat, synthetic_socket_records::upgrade_request("https://localhost/socket.io/", &headers));
     }
 
     pub(super) fn close(&mut self, seat: usize) {
-        self.add_on_socket(seat, messages::close());
+        self.add_on_socket(seat, synthetic_socket_records::close());
     }
 
     /// Adds a player's emit, in its envelope, and the server's ack.
@@ -117,7 +117,7 @@ impl RecordingBuilder {
             battle_id: BATTLE_ID,
             pub_seq: Some(self.pub_seq[seat]),
         };
-        self.add_with_ack(seat, messages::event(Dir::Up, "msg", &envelope.wrap(uri, payload)));
+        self.add_with_ack(seat, synthetic_socket_records::event(Dir::Up, "msg", &envelope.wrap(uri, payload)));
     }
 
     /// Adds two gestures: a touch of the card with that index, and the drag that follows it.
@@ -127,24 +127,24 @@ impl RecordingBuilder {
 
         let player = &PLAYERS[seat];
         let touch = json!([TOUCH, player.viewer_id, player.udid, 0, idx]);
-        self.add_on_socket(seat, messages::event(Dir::Up, "hand", &touch));
+        self.add_on_socket(seat, synthetic_socket_records::event(Dir::Up, "hand", &touch));
         self.pause(150);
 
         self.pub_seq[seat] += 1;
         let slide = json!([SLIDE_OBJECT, player.viewer_id, player.udid, self.pub_seq[seat], "0"]);
-        self.add_with_ack(seat, messages::event(Dir::Up, "hand", &slide));
+        self.add_with_ack(seat, synthetic_socket_records::event(Dir::Up, "hand", &slide));
     }
 
     /// Adds a player's heartbeat and the server's answer.
     pub(super) fn heartbeat(&mut self, seat: usize) {
-        self.add_on_socket(seat, messages::client_heartbeat(self.play_seq[seat]));
-        self.add_on_socket(seat, messages::server_heartbeat());
+        self.add_on_socket(seat, synthetic_socket_records::client_heartbeat(self.play_seq[seat]));
+        self.add_on_socket(seat, synthetic_socket_records::server_heartbeat());
     }
 
     /// Adds a push without a `playSeq`, which the client handles at once.
     pub(super) fn push_unsequenced(&mut self, seat: usize, uri: &str, payload: Value) {
         let body = merge_objects(json!({"uri": uri}), payload);
-        self.add_on_socket(seat, messages::event(Dir::Down, "synchronize", &body));
+        self.add_on_socket(seat, synthetic_socket_records::event(Dir::Down, "synchronize", &body));
     }
 
     /// Adds a push with the next `playSeq`, which the client handles in order.
@@ -157,9 +157,9 @@ impl RecordingBuilder {
     /// Adds an emit that asks for an ack under the player's latest `pubSeq`, and that ack.
     fn add_with_ack(&mut self, seat: usize, mut emit: Record) {
         let pub_seq = self.pub_seq[seat];
-        emit.transport = messages::packet_transport(Some(pub_seq));
+        emit.transport = synthetic_socket_records::packet_transport(Some(pub_seq));
         emit.id = self.add_on_socket(seat, emit.clone());
-        self.add_on_socket(seat, messages::ack(&emit, &pub_seq.into()));
+        self.add_on_socket(seat, synthetic_socket_records::ack(&emit, &pub_seq.into()));
     }
 
     fn add_on_socket(&mut self, seat: usize, record: Record) -> RecordId {

@@ -7,7 +7,7 @@ use super::{
     builder::RecordingBuilder,
     players::{BATTLE_ID, PLAYERS, ROOM_ID},
 };
-use crate::{games::shadowverse::codes, model::Record};
+use crate::{games::shadowverse::result_and_state_codes, model::Record};
 
 /// The address of the battle node. `serve` puts its own in its place.
 const NODE_URL: &str = "localhost:3001/socket.io/";
@@ -81,7 +81,9 @@ fn meet_in_room(builder: &mut RecordingBuilder) {
     for seat in 0..2 {
         builder.push_unsequenced(seat, "RoomReady", json!({"resultCode": 1}));
     }
-    for (seat, state) in [codes::MATCHED_AS_OWNER, codes::MATCHED].into_iter().enumerate() {
+    for (seat, state) in
+        [result_and_state_codes::MATCHED_AS_OWNER, result_and_state_codes::MATCHED].into_iter().enumerate()
+    {
         let matched = json!({
             "matching_state": state, "timeout_period": 60, "retry_period": 1,
             "battle_id": BATTLE_ID, "node_server_url": NODE_URL,

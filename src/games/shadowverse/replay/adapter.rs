@@ -7,19 +7,19 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::{
+    calls_by_player,
     client_account::{self, Install},
-    fill_missing, messages,
+    complete_recording,
     number_or_string::set_id,
-    players,
+    synthetic_socket_records,
 };
 use crate::{
     decode::layers::{aes, json_rewrite, msgpack},
     games::shadowverse::{
-        API, NODE, api, battle_node,
-        codes::{MATCHING_ERROR, RETRY, SERVER_ERROR, SUCCESS},
-        envelope,
+        API, NODE, api, battle_node, envelope,
         identity::{self, Udid},
         node_address,
+        result_and_state_codes::{MATCHING_ERROR, RETRY, SERVER_ERROR, SUCCESS},
     },
     model::{Authority, Body, Dir, HttpHead, Json, JsonRef, Kind, Layer, Record, RuleId, Time},
     replay::{AccountSetup, ClientAccount, MatchPart, ReplayAdapter},
@@ -63,7 +63,7 @@ pub(in crate::games::shadowverse) struct ShadowverseReplay;
 
 impl ReplayAdapter for ShadowverseReplay {
     fn complete_recording(&self, records: &mut Vec<Record>) {
-        fill_missing::complete(records);
+        complete_recording::complete(records);
     }
 
     fn player<'a>(&self, record: &'a Record) -> Option<&'a str> {
@@ -115,8 +115,8 @@ impl ReplayAdapter for ShadowverseReplay {
 
     fn heartbeat(&self, dir: Dir) -> Option<Record> {
         match dir {
-            Dir::Up => Some(messages::client_heartbeat(0)),
-            Dir::Down => Some(messages::server_heartbeat()),
+            Dir::Up => Some(synthetic_socket_records::client_heartbeat(0)),
+            Dir::Down => Some(synthetic_socket_records::server_heartbeat()),
         }
     }
 
@@ -201,7 +201,7 @@ impl ReplayAdapter for ShadowverseReplay {
         if request.protocol == NODE {
             battle_node::decrypt_text(request.header("viewerId")?)
         } else {
-            players::udid_prefix(request)
+            calls_by_player::udid_prefix(request)
         }
     }
 

@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    messages,
     number_or_string::{parse_id, set_id},
+    synthetic_socket_records,
 };
 use crate::{
     games::shadowverse::{
@@ -146,7 +146,7 @@ impl Install {
             _ => (address.trim_end_matches('/'), "socket.io/"),
         };
         let scheme = if is_secure { "https" } else { "http" };
-        upgrade.set_url(messages::socket_url(&format!("{scheme}://{authority}/{path}")));
+        upgrade.set_url(synthetic_socket_records::socket_url(&format!("{scheme}://{authority}/{path}")));
     }
 
     fn prepare_emit(&self, body: &mut Value) {

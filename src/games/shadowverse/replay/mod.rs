@@ -1,10 +1,10 @@
 //! How Shadowverse's client and server behave, for `serve` and `verify`.
 
 mod adapter;
+mod calls_by_player;
 mod client_account;
-mod fill_missing;
-pub(super) mod messages;
+mod complete_recording;
 mod number_or_string;
-mod players;
+pub(super) mod synthetic_socket_records;
 
 pub(super) use self::adapter::ShadowverseReplay;

@@ -5,16 +5,16 @@ use foldhash::HashSet;
 use super::{
     board_view::BoardViews,
     describe::describe_message,
-    follow_ups::link_follow_ups,
     grouping::{assign_sides, put_first_player_on_side_zero, split_into_battles, split_into_turns},
+    link_pushes_to_actions::link_follow_ups,
 };
 use crate::{
     games::shadowverse::{
         NODE, battle_node,
         board::{BestSources, Board, BoardMessage, Change, SidedMessage, Tracking, array_field, other_side},
         board_checksum::BattleCode,
-        explain::{CLASSES, code_name},
         turn_counter::is_turn_end,
+        value_explanations::{CLASSES, code_name},
     },
     model::{Dir, JsonRef, Kind, Record, RecordId},
     present::battle::{Battle, BattleStep, CardNames, Turn},

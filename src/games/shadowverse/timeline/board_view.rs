@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::{
     games::shadowverse::{
         board::{Board, Card, Certainty, Side},
-        codes::{CEMETERY, DECK, FIELD, HAND, NOWHERE},
-        explain::ZONES,
+        result_and_state_codes::{CEMETERY, DECK, FIELD, HAND, NOWHERE},
+        value_explanations::ZONES,
     },
     present::{
         battle::CardNames,

@@ -3,16 +3,16 @@
 use super::board_view::card_name;
 use crate::{
     games::shadowverse::{
-        action::{Action, ActionKind},
         battle_node,
         board::{
             Board, BoardMessage, CardKey, Change, SidedMessage, array_field, cards_named_by, integer_field, owner_side,
             targets,
         },
         board_checksum,
-        codes::{DECK, HAND, NOWHERE},
-        explain::{self, KEY_ACTIONS, code_name, zone_name},
+        play_action_type::{Action, ActionKind},
+        result_and_state_codes::{DECK, HAND, NOWHERE},
         turn_counter::is_turn_end,
+        value_explanations::{self, KEY_ACTIONS, code_name, zone_name},
     },
     model::{JsonRef, JsonType, Kind, Record},
     present::battle::CardNames,
@@ -42,7 +42,8 @@ pub(super) fn describe_message(
     let body = message.record.node();
     let describer = MessageDescriber { message, parsed, body, boards, names };
     let headline = describer.headline();
-    let mut lines = vec![headline.unwrap_or_else(|| explain::summarize_fields(message.record, body, is_routine_field))];
+    let mut lines =
+        vec![headline.unwrap_or_else(|| value_explanations::summarize_fields(message.record, body, is_routine_field))];
     describer.describe_orders(&mut lines);
     lines.retain(|line| !line.is_empty());
     lines
@@ -104,7 +105,9 @@ impl<'a> MessageDescriber<'a> {
                 let seed = body.get("selfInfo")?.get("seed")?.scalar_text()?;
                 format!("against {opponent}, seed {seed}")
             }
-            "BattleStart" => explain::explain_value(self.message.record, &["turnState"], body.get("turnState")?)?,
+            "BattleStart" => {
+                value_explanations::explain_value(self.message.record, &["turnState"], body.get("turnState")?)?
+            }
             "Swap" if body.get("idxList").is_some() => self.describe_mulligan(),
             name if battle_node::DEAL_MESSAGES.contains(&name) => self.describe_deal(),
             "TurnStart" => "starts the turn".into(),
@@ -123,7 +126,7 @@ impl<'a> MessageDescriber<'a> {
                 None => "echoes".into(),
             },
             "Retire" => "concedes".into(),
-            "BattleFinish" => explain::battle_result(integer_field(body, "result")?)?,
+            "BattleFinish" => value_explanations::battle_result(integer_field(body, "result")?)?,
             "Touch" => match body.items().nth(TOUCHED_CARD_POSITION).and_then(JsonRef::as_integer) {
                 Some(index) => format!("touches {}", self.label(CardKey { side: self.message.side, index })),
                 None => "touches a card".into(),

@@ -3,8 +3,8 @@
 mod battle_builder;
 mod board_view;
 mod describe;
-mod follow_ups;
 mod grouping;
+mod link_pushes_to_actions;
 
 pub(super) use battle_builder::build_battles;
 pub(super) use describe::summarize_message;

@@ -7,10 +7,10 @@ use super::{Runner, with_recorded_url};
 use crate::{
     model::{Json, Record, text},
     replay::client::{
-        base_path::{self, WrongBase},
         http_version::HttpVersion,
-        outcome::StepResult,
+        step_outcome::StepResult,
         target::Target,
+        wrong_base_path_detection::{self, WrongBase},
     },
 };
 
@@ -102,7 +102,7 @@ impl Runner<'_> {
     ) -> Result<(), WrongBase> {
         if let Ok(request) = self.prepare_request(seat, &other, recorded)
             && let Ok((_, response)) = self.exchange(seat, request, recorded).await
-            && base_path::has_endpoint(self.script, expected, &response)
+            && wrong_base_path_detection::has_endpoint(self.script, expected, &response)
         {
             let wrong = self.options.target.clone().into();
             return Err(WrongBase::Found { call: recorded.name.clone(), wrong, right: other.into() });

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Runner, with_recorded_url};
 use crate::{
     model::{Dir, Kind, Record, RecordId, text},
-    replay::{client::outcome::StepResult, grpc_call, incomplete_payloads},
+    replay::{client::step_outcome::StepResult, grpc_call, incomplete_payloads},
 };
 
 impl Runner<'_> {

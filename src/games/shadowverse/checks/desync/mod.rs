@@ -3,14 +3,14 @@
 //! The actions since the clients last agreed are replayed on a board for each client, with some of them left out of the
 //! board of the client that only watched. The omissions that give the sums which the clients sent are the suspects.
 
-mod comparison;
-mod disputed_turn;
-mod search;
-mod sum_fit;
-mod suspects;
+mod checksum_fit_score;
+mod compare_board_checksums;
+mod mismatched_turn_evidence;
+mod missed_change_search;
+mod rank_suspect_actions;
 mod wording;
 
 pub(super) use self::{
-    comparison::{DESYNC, TurnEndComparison},
-    disputed_turn::Divergence,
+    compare_board_checksums::{DESYNC, TurnEndComparison},
+    mismatched_turn_evidence::Divergence,
 };

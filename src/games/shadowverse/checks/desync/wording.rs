@@ -1,10 +1,10 @@
 //! Says in words what an action did, and which card a client has where it should not be because it missed that.
 
-use super::{disputed_turn::DisputedTurn, search::affects_sums};
+use super::{mismatched_turn_evidence::DisputedTurn, missed_change_search::affects_sums};
 use crate::games::shadowverse::{
     board::{Alteration, Board, BoardEvent, BoardMessage, CardKey, Change, other_side},
-    codes::{BANISHED, CEMETERY, DECK, FIELD, HAND},
-    explain::zone_name,
+    result_and_state_codes::{BANISHED, CEMETERY, DECK, FIELD, HAND},
+    value_explanations::zone_name,
 };
 
 /// Words the facts about one action of a disputed turn.

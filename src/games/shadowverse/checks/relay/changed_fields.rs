@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    fault::{Evidence, Fault, PlayerNames, RELAY_CHANGED, show},
-    turn_message::TurnMessage,
+    pending_turn_message::TurnMessage,
+    rules_and_findings::{Evidence, Fault, PlayerNames, RELAY_CHANGED, show},
 };
 use crate::{
     games::shadowverse::board::{PLACEHOLDER_CARD_IDS, array_field, integer_field},

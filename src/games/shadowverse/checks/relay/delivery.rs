@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::{
     super::{acks, push_sequence},
-    alignment::{self, Mismatch, WINDOW},
     changed_fields,
+    classify_push_mismatch::{self, Mismatch, WINDOW},
     extra_pushes::{audit_push_alone, report_invented, report_repeat, report_returned, returned_finding},
-    fault::{Evidence, Fault, NOT_RELAYED, PlayerNames, RELAY_CHANGED},
     fields::{OPPONENT_SIDE, OWN_SIDE},
+    pending_turn_message::{TurnMessage, TurnStep},
+    player_message_state::Seat,
     revealed_cards,
-    seat::Seat,
-    turn_message::{TurnMessage, TurnStep},
+    rules_and_findings::{Evidence, Fault, NOT_RELAYED, PlayerNames, RELAY_CHANGED},
 };
 use crate::{
     games::shadowverse::board::{Board, CardKey},
@@ -187,7 +187,7 @@ impl Delivery<'_> {
         } else if has_hole {
             self.recipient.delivery.is_out_of_step = true;
         } else {
-            match alignment::explain(sent, pushed) {
+            match classify_push_mismatch::explain(sent, pushed) {
                 Mismatch::Changed => self.audit_pair(0),
                 Mismatch::Lost => self.report_lost(None),
                 Mismatch::Extra => self.report_extra(),

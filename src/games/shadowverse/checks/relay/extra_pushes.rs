@@ -1,9 +1,9 @@
 //! Reports pushes that should not have been sent at all, and checks a push whose sent message is not recorded.
 
 use super::{
-    fault::{Evidence, Fault, PlayerNames, RELAY_CHANGED, RELAYED_TWICE},
+    pending_turn_message::{TurnMessage, TurnStep},
     revealed_cards,
-    turn_message::{TurnMessage, TurnStep},
+    rules_and_findings::{Evidence, Fault, PlayerNames, RELAY_CHANGED, RELAYED_TWICE},
 };
 use crate::model::{FindingId, Findings, Record, RecordCitation};
 

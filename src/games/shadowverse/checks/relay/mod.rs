@@ -3,40 +3,40 @@
 //!
 //! This file gives each message to the seat of its player, finds each seat's opponent, and bounds what is kept.
 
-mod alignment;
+mod audit_runner;
+mod battle_result;
+mod battle_start_consistency;
 mod causes;
 mod changed_fields;
+mod classify_push_mismatch;
+mod deck_shuffle;
 mod delivery;
 mod extra_pushes;
-mod fault;
 mod fields;
-mod handover;
-mod opening;
-mod outcome;
-mod pairing;
+mod opponent_pairing;
+mod pending_turn_message;
+mod player_message_state;
 mod revealed_cards;
-mod seat;
-mod seat_audit;
-mod shuffle;
-mod turn_message;
+mod rules_and_findings;
+mod turn_handover;
 
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-pub(super) use self::{causes::Causes, opening::seed_of};
 use self::{
+    battle_start_consistency::Stage,
     delivery::{IN_FLIGHT_GRACE, Progress, Tally},
-    fault::{
+    opponent_pairing::Evidence,
+    pending_turn_message::TurnStep,
+    player_message_state::{Seat, SeatKey, SeatNumber},
+    rules_and_findings::{
         CARD_NOT_REVEALED, NOT_RELAYED, PLAYERS_DISAGREE, RELAY_CHANGED, RELAYED_TWICE, SAME_SHUFFLE, WRONG_CARD,
         WRONG_RESULT,
     },
-    opening::Stage,
-    pairing::Evidence,
-    seat::{Seat, SeatKey, SeatNumber},
-    turn_message::TurnStep,
 };
-use super::{battle_message::BattleMessage, player::equal_or_unknown, push_sequence::GapState};
+pub(super) use self::{battle_start_consistency::seed_of, causes::Causes};
+use super::{battle_message_fields::BattleMessage, opponent_evidence::equal_or_unknown, push_sequence::GapState};
 use crate::{
     decode::RecentMap,
     model::{Dir, Findings, Record, RecordCitation, RuleId, SkippedCheck, Time, text},
@@ -111,7 +111,7 @@ impl RelayAudit {
 
         let had_turns = seat.has_turns();
         let went_first = seat.goes_first();
-        seat_audit::read(seat, message, findings);
+        audit_runner::read(seat, message, findings);
         if record.is_intercepted() {
             seat.note_interception(record);
         }
@@ -341,7 +341,7 @@ impl RelayAudit {
             .unpaired
             .iter()
             .filter(|&&other| other != number)
-            .filter_map(|&other| Some((pairing::evidence(seat, self.seats.get(&other)?)?, other)));
+            .filter_map(|&other| Some((opponent_pairing::evidence(seat, self.seats.get(&other)?)?, other)));
         let Some((_, opponent)) = candidates.min().filter(|(evidence, _)| *evidence <= least_sure) else { return };
         let [Some(seat), Some(other)] = self.seats.get_disjoint_mut([&number, &opponent]) else { return };
 
@@ -360,11 +360,11 @@ impl RelayAudit {
     fn audit(&mut self, number: SeatNumber, progress: Progress, findings: &mut Findings) {
         let Some(seat) = self.seats.get_mut(&number) else { return };
         let Some(opponent) = seat.opponent else {
-            seat_audit::audit_alone(seat, progress, findings);
+            audit_runner::audit_alone(seat, progress, findings);
             return;
         };
         let [Some(seat), Some(other)] = self.seats.get_disjoint_mut([&number, &opponent]) else { return };
 
-        seat_audit::audit_pair(seat, other, progress, &mut self.tally, findings);
+        audit_runner::audit_pair(seat, other, progress, &mut self.tally, findings);
     }
 }

@@ -1,9 +1,9 @@
 //! Checks the cards that a push reveals in its `knownList` against those that the server dealt.
 
 use super::{
-    fault::{CARD_NOT_REVEALED, Evidence, Fault, PlayerNames, WRONG_CARD},
     fields::{OWN_SIDE, is_self},
-    turn_message::TurnMessage,
+    pending_turn_message::TurnMessage,
+    rules_and_findings::{CARD_NOT_REVEALED, Evidence, Fault, PlayerNames, WRONG_CARD},
 };
 use crate::{
     games::shadowverse::{
@@ -11,7 +11,7 @@ use crate::{
             Board, BoardMessage, CardKey, Change, DealtCard, PLACEHOLDER_CARD_IDS, SidedMessage, array_field,
             integer_field,
         },
-        codes::DECK,
+        result_and_state_codes::DECK,
     },
     model::{FindingId, Findings, JsonRef, JsonType, Record, RecordCitation, RecordId},
 };
