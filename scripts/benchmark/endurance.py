@@ -18,6 +18,9 @@ from .servers import MEMORY_CAP_MIB, Proxy, game_origin, http2_origin, tunnel
 
 KILLS, SOAK_MESSAGES = 100, 5_000_000
 
+#: The soak's limit on writable memory, which counts the untouched stacks of about forty threads.
+SOAK_MEMORY_CAP_MIB = 512
+
 #: For how long the clients run between two starts of the upstream.
 ROUND_SECONDS = 1.5
 
@@ -158,7 +161,7 @@ def soak_round(rig: Rig, proxy: Proxy, rng: random.Random) -> dict[str, int]:
 def soak(rig: Rig) -> None:
     """Every kind of client at once, through one proxy with rules, profiles and a cap on its memory."""
     heard, rng, samples = Counter[str](), random.Random(1), list[tuple[int, int]]()
-    with Proxy(rig, "shadowtap", 0, flags=SOAK_FLAGS, cap_mib=MEMORY_CAP_MIB) as proxy:
+    with Proxy(rig, "shadowtap", 0, flags=SOAK_FLAGS, cap_mib=SOAK_MEMORY_CAP_MIB) as proxy:
         while 2 * heard.total() < rig.scaled(SOAK_MESSAGES):
             assert len(samples) < 500, "the clients are getting nowhere"
             heard.update(soak_round(rig, proxy, rng))
