@@ -9,16 +9,7 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-const FLAGS: [&str; 8] = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--remote-debugging-pipe",
-];
+use crate::support::CHROMIUM_FLAGS;
 
 /// The events that a healthy page never causes.
 const TROUBLE_EVENTS: [&str; 3] = ["Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening"];
@@ -37,7 +28,10 @@ impl Browser {
         let profile = tempfile::tempdir().unwrap();
         let mut command = Command::new("sh");
         // Chromium reads commands from descriptor 3, and answers on 4.
-        command.args(["-c", "exec chromium \"$@\" 3<&0 4>&1 </dev/null >&2", "sh"]).args(FLAGS);
+        command
+            .args(["-c", "exec chromium \"$@\" 3<&0 4>&1 </dev/null >&2", "sh"])
+            .args(CHROMIUM_FLAGS)
+            .arg("--remote-debugging-pipe");
         command.arg(format!("--user-data-dir={}", profile.path().display()));
         if nix::unistd::geteuid().is_root() {
             command.arg("--no-sandbox");

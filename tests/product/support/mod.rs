@@ -11,6 +11,17 @@ use std::{
 
 use serde_json::Value;
 
+/// Runs Chromium with no window, and keeps it from contacting any server of its own.
+pub const CHROMIUM_FLAGS: [&str; 7] = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+];
+
 pub struct Tap {
     folder: tempfile::TempDir,
 }

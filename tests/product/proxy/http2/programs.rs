@@ -155,14 +155,8 @@ fn chromium_works_with_every_request_stored() {
         let site = Site::start(flags);
         let trust = format!("--ignore-certificate-errors-spki-list={}", site.leaf_key_hash());
         let page = format!("{}/page.html", site.secure_url);
-        let mut arguments = vec![
-            "--headless",
-            "--disable-gpu",
-            "--disable-quic",
-            "--no-first-run",
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--disable-sync",
+        let mut arguments = crate::support::CHROMIUM_FLAGS.to_vec();
+        arguments.extend([
             "--no-proxy-server",
             "--user-data-dir=chromium",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -170,7 +164,7 @@ fn chromium_works_with_every_request_stored() {
             &trust,
             "--dump-dom",
             &page,
-        ];
+        ]);
         if site.run("id", &["-u"]).trim() == "0" {
             arguments.push("--no-sandbox");
         }
